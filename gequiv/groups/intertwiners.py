@@ -1,0 +1,163 @@
+"""Bases of the equivariant linear maps between blocks, from the generators alone."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from scipy import sparse
+
+from gequiv.errors import LimitError
+from gequiv.groups.blocks import split_blocks
+from gequiv.groups.generators import Generators
+from gequiv.groups.rep import Rep, require_same_group
+from gequiv.groups.subgroups import orbit_labels, walk
+
+MAX_PAIRS = 2**25
+MAX_UNKNOWNS = 4096
+
+
+@dataclass(frozen=True, eq=False)
+class OrbitBasis:
+    """Maps with disjoint supports: entry (i, o) belongs to map `index[i, o]`, with `scale[i, o]`.
+
+    Entries that the signs force to zero have scale 0.
+    """
+
+    size: int
+    index: np.ndarray
+    scale: np.ndarray
+
+    def rows(self) -> sparse.csr_array:
+        """(size, inputs * outputs)."""
+        entries = (self.scale.ravel(), (self.index.ravel(), np.arange(self.index.size)))
+        return sparse.csr_array(entries, shape=(max(self.size, 1), self.index.size))[: self.size]
+
+
+@dataclass(frozen=True, eq=False)
+class DenseBasis:
+    """Maps as an array (size, inputs, outputs)."""
+
+    maps: np.ndarray
+
+    @property
+    def size(self) -> int:
+        return len(self.maps)
+
+    def rows(self) -> sparse.csr_array:
+        """(size, inputs * outputs)."""
+        size, inputs, outputs = self.maps.shape
+        return sparse.csr_array(self.maps.reshape(size, inputs * outputs))
+
+
+Basis = OrbitBasis | DenseBasis
+
+
+@lru_cache(maxsize=1024)
+def basis(source: Generators, target: Generators) -> Basis:
+    """A basis of the equivariant maps `x -> x @ B` between two blocks.
+
+    Each map has squared Frobenius norm `target.dim`, so it keeps the mean variance of independent
+    inputs. The maps, their order and their signs are a stored format.
+    """
+    if source.is_signed_permutation and target.is_signed_permutation:
+        return _pair_orbits(source, target)
+    if target.is_signed_permutation:
+        maps = _transported(source, target)
+    elif source.is_signed_permutation:
+        maps = _transported(target.dual(), source).transpose(0, 2, 1)
+    else:
+        maps = _solved(source, target)
+    norms = np.sqrt(np.square(maps).sum(axis=(1, 2), keepdims=True) / target.dim)
+    return DenseBasis(maps / norms)
+
+
+def intertwiner_dim(rep_in: Rep, rep_out: Rep) -> int:
+    """The number of free weights of an equivariant linear map, without biases.
+
+    >>> import gequiv as gq
+    >>> nodes = gq.groups.symmetric(100).natural()
+    >>> gq.intertwiner_dim(nodes, nodes)
+    2
+    """
+    require_same_group(rep_in, rep_out)
+    return sum(
+        source.channels * target.channels * basis(source.action, target.action).size
+        for source in split_blocks(rep_in.generators)
+        for target in split_blocks(rep_out.generators)
+    )
+
+
+def _pair_orbits(source: Generators, target: Generators) -> OrbitBasis:
+    """One map for each orbit of index pairs, unless going round the orbit flips its sign."""
+    shape = (source.dim, target.dim)
+    pairs = source.dim * target.dim
+    if pairs > MAX_PAIRS:
+        raise LimitError(
+            f"A map between orbits of {source.dim:,} and {target.dim:,} features has {pairs:,} "
+            f"entries; the limit is {MAX_PAIRS:,}. Use shorter orbits, such as G.cosets(H)."
+        )
+    moves = (source.perms[:, :, None] * target.dim + target.perms[:, None, :]).reshape(-1, pairs)
+    flips = ((source.signs < 0)[:, :, None] ^ (target.signs < 0)[:, None, :]).reshape(-1, pairs)
+    if flips.any():
+        # Follow (pair, +) and (pair, -) apart. An orbit that holds both must be zero.
+        labels = orbit_labels(np.hstack([moves + pairs * flips, moves + pairs * ~flips]))
+        plus, minus = labels[:pairs], labels[pairs:]
+        sign = np.sign(minus - plus)
+        index = np.zeros(pairs, np.int32)
+        index[sign != 0] = np.unique(np.minimum(plus, minus)[sign != 0], return_inverse=True)[1]
+    else:
+        index, sign = orbit_labels(moves), np.ones(pairs)
+    counts = np.bincount(index, weights=np.abs(sign))
+    scale = sign * np.sqrt(target.dim / np.maximum(counts, 1))[index]
+    return OrbitBasis(int((counts > 0).sum()), index.reshape(shape), scale.reshape(shape))
+
+
+def _transported(source: Generators, target: Generators) -> np.ndarray:
+    """Maps onto one signed orbit. Its first neuron's weights fix those of the others."""
+    _limit_unknowns(source.dim)
+    moves = np.argsort(target.perms, axis=1)
+    # A neuron with weights w at site i needs weights sign * dual(s) w at the site that s moves i to.
+    duals = source.dual().dense()
+    signs = np.take_along_axis(target.signs, moves, axis=1)
+    carry = np.empty((target.dim, source.dim, source.dim))
+    for site, (letter, previous) in walk(moves.tolist(), 0).items():
+        if letter < 0:
+            carry[site] = np.eye(source.dim)
+        else:
+            carry[site] = signs[letter, previous] * duals[letter] @ carry[previous]
+    constraints = signs[:, :, None, None] * (duals[:, None] @ carry) - carry[moves]
+    first = _null_space(constraints.reshape(-1, source.dim))
+    return np.einsum("oij,rj->rio", carry, first)
+
+
+def _solved(source: Generators, target: Generators) -> np.ndarray:
+    unknowns = source.dim * target.dim
+    _limit_unknowns(unknowns)
+    pairs = zip(source.dual().dense(), target.dense(), strict=True)
+    constraints = np.vstack([np.kron(a, b) - np.eye(unknowns) for a, b in pairs])
+    return _null_space(constraints).reshape(-1, source.dim, target.dim)
+
+
+def _limit_unknowns(unknowns: int) -> None:
+    if unknowns > MAX_UNKNOWNS:
+        raise LimitError(
+            f"A map between these dense blocks has {unknowns:,} unknowns; the limit is "
+            f"{MAX_UNKNOWNS:,}. Put a permutation representation between them, or change basis so "
+            "that the matrices are block-diagonal."
+        )
+
+
+def _null_space(constraints: np.ndarray) -> np.ndarray:
+    """Orthonormal rows that depend on the null space alone, not on the SVD's choice of basis."""
+    _, values, vectors = np.linalg.svd(constraints, full_matrices=False)
+    space = vectors[values < 1e-8 * max(1.0, values[0])]
+    chosen = np.empty((0, len(space)))
+    # Gram-Schmidt on the projections of e_0, e_1, ... The threshold is no simple fraction, so that
+    # no natural example sits on it, and is small enough that a full basis always passes.
+    threshold = 0.0731 / constraints.shape[1] ** 0.5
+    for column in space.T:
+        for _ in range(2):
+            column = column - chosen.T @ (chosen @ column)
+        if np.linalg.norm(column) > threshold:
+            chosen = np.vstack([chosen, column / np.linalg.norm(column)])
+    return chosen @ space

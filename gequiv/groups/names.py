@@ -1,0 +1,97 @@
+"""The catalogue by name, as configs use it."""
+
+import re
+from collections.abc import Callable
+
+from gequiv.errors import InputError, LimitError
+from gequiv.groups import catalogue
+from gequiv.groups.generators import Generators
+from gequiv.groups.group import Group, direct_product
+from gequiv.groups.rep import Rep
+
+MAX_NAMED_DEGREE = 1_000_000
+
+_FIXED: dict[str, Callable[[], Group]] = {
+    "klein": catalogue.klein,
+    "d2": catalogue.klein,
+    "t": catalogue.tetrahedral,
+    "td": lambda: catalogue.tetrahedral(reflections=True),
+    "th": lambda: catalogue.tetrahedral(inversion=True),
+    "o": catalogue.octahedral,
+    "oh": lambda: catalogue.octahedral(reflections=True),
+    "i": catalogue.icosahedral,
+    "ih": lambda: catalogue.icosahedral(reflections=True),
+}
+_SIZED: dict[str, Callable[[int], Group]] = {
+    "c": catalogue.cyclic,
+    "z": catalogue.cyclic,
+    "d": catalogue.dihedral,
+    "s": catalogue.symmetric,
+    "a": catalogue.alternating,
+    "b": catalogue.signed_permutations,
+    "flips": catalogue.sign_flips,
+    "board": catalogue.board,
+}
+_SHAPED: dict[str, Callable[[list[int]], Group]] = {
+    "torus": catalogue.lattice,
+    "lattice": lambda shape: catalogue.lattice(shape, point_group=True),
+    "triangular": lambda shape: catalogue.lattice(shape, point_group=True, kind="triangular"),
+}
+
+
+def named(name: str) -> Group:
+    """A catalogue group by name, in any letter case; "x" between names is the direct product.
+
+    >>> import gequiv as gq
+    >>> [gq.groups.named(name).order for name in ("C8", "Oh", "lattice4x4", "S5 x S4")]
+    [8, 48, 128, 2880]
+    """
+    parts = re.split(r"x(?=[a-z])", str(name).lower().replace(" ", ""))
+    factors = [_factor(part, name) for part in parts]
+    return factors[0] if len(factors) == 1 else direct_product(*factors)
+
+
+def _factor(part: str, name: str) -> Group:
+    if part in _FIXED:
+        return _FIXED[part]()
+    if match := re.fullmatch(r"([a-z]+)(\d+(?:x\d+)*)", part):
+        family, shape = match[1], [int(size) for size in match[2].split("x")]
+        degree = 1
+        for size in shape * (2 if family in ("flips", "board") and len(shape) == 1 else 1):
+            degree *= size
+        if degree > MAX_NAMED_DEGREE:
+            raise LimitError(f"{name!r} is too large: the limit is {MAX_NAMED_DEGREE:,} points.")
+        if family in _SHAPED:
+            return _SHAPED[family](shape)
+        if family == "board" and len(shape) == 2:
+            return catalogue.board(*shape)
+        if family in _SIZED and len(shape) == 1:
+            return _SIZED[family](shape[0])
+    raise InputError(
+        f"Unknown group {name!r}. Names look like C8, D4, Klein, S5, A5, flips3, B3, T, Td, Th, O, "
+        "Oh, I, Ih, board3x3, torus8x8, lattice8x8, triangular6x6 or S5 x S4."
+    )
+
+
+def named_action(name: str, dim: int) -> Rep:
+    """A catalogue group's action on `dim` features.
+
+    That is its natural action if the sizes agree. Otherwise Cn and Dn turn a plane (C2 swaps its
+    two coordinates), a permutation group moves equal runs of consecutive features, and a group in
+    space acts on consecutive vectors.
+    """
+    group = named(name)
+    natural = group.natural()
+    if dim == natural.dim:
+        return natural
+    if dim == 2 and (match := re.fullmatch(r"([cdz])(\d+)", name.strip().lower())):
+        if group == catalogue.klein():
+            return Rep(group, Generators.from_permutations([[0, 1]] * 2, [[-1, -1], [1, -1]]))
+        return catalogue.plane_rotations(int(match[2]), reflections=match[1] == "d")
+    if dim % natural.dim == 0 and not hasattr(group, "factors"):
+        copies = dim // natural.dim
+        return natural.tensor(group.trivial(copies)) if natural.is_permutation else copies * natural
+    raise InputError(
+        f"{name} acts on {natural.dim} features, and there are {dim}. Choose another group, or "
+        "declare its generators."
+    )
