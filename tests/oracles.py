@@ -20,7 +20,9 @@ def elements(*reps):
     found = [[np.eye(stack.shape[1]) for stack in stacks]]
     for element in found:
         for letter in range(len(stacks[0])):
-            product = [stack[letter] @ matrix for stack, matrix in zip(stacks, element, strict=True)]
+            product = [
+                stack[letter] @ matrix for stack, matrix in zip(stacks, element, strict=True)
+            ]
             if not any(np.abs(product[0] - other[0]).max() < 1e-6 for other in found):
                 found.append(product)
     return [np.array(images) for images in zip(*found, strict=True)][1:]

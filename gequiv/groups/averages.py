@@ -1,0 +1,38 @@
+"""Averages over the group, from the generators alone."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from gequiv.groups.blocks import split_blocks
+from gequiv.groups.generators import Generators
+from gequiv.groups.intertwiners import basis
+from gequiv.groups.rep import Rep
+
+
+@lru_cache(maxsize=512)
+def fixed_vectors(action: Generators) -> tuple[np.ndarray, np.ndarray]:
+    """A block's fixed vectors and the invariant functionals dual to them, each (count, sites).
+
+    The mean of `g.x` over the group is `x @ functionals.T @ vectors`.
+    """
+    one = Generators.identity(len(action), 1)
+    vectors, functionals = basis(one, action).rows().toarray(), basis(action, one).rows().toarray()
+    return vectors, np.linalg.solve(functionals @ vectors.T, functionals)
+
+
+def group_mean(rep: Rep, x: np.ndarray) -> np.ndarray:
+    """The mean of `g.x` over the group, for (..., dim) features."""
+    result = np.zeros(np.shape(x))
+    for block in split_blocks(rep.generators):
+        vectors, functionals = fixed_vectors(block.action)
+        result[..., block.positions] = x[..., block.positions] @ functionals.T @ vectors
+    return result
+
+
+def orbit_numbers(rep: Rep) -> np.ndarray:
+    """(dim,): the number of each feature's orbit. A scale commutes if it is constant on each."""
+    labels = np.empty(rep.dim, np.int32)
+    for number, positions in enumerate(rep.orbits()):
+        labels[positions] = number
+    return labels
