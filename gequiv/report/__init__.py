@@ -1,0 +1,1 @@
+"""Tables, fits, figures and the HTML page, from a run directory's files alone."""
