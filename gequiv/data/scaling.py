@@ -1,0 +1,165 @@
+"""Shifts and scales that commute with the group."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gequiv.errors import InputError, suggest
+from gequiv.groups import Rep
+from gequiv.groups.averages import group_mean, orbit_numbers
+from gequiv.groups.blocks import split_blocks
+
+MODES = ("standard", "unit", "none")
+_ROUNDING = 16 * np.finfo(float).eps
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """`scaled = (raw - shift) / scale` for inputs and outputs, as float64 vectors.
+
+    The group fixes each shift, and each scale is equal on features that the group mixes. So a
+    model that is equivariant in scaled units is equivariant in the data's own.
+
+    >>> import gequiv as gq
+    >>> rep = gq.Rep.from_permutations([[1, 0, 2]], signs=[[1, 1, -1]])
+    >>> scaling = Scaling.fit([[1, 3, 2], [3, 5, 4]], [[0], [4]], rep, rep.group.trivial())
+    >>> scaling.x_shift, scaling.x_scale**2
+    (array([3., 3., 0.]), array([ 2.,  2., 10.]))
+    """
+
+    x_shift: np.ndarray
+    x_scale: np.ndarray
+    y_shift: np.ndarray
+    y_scale: np.ndarray
+
+    @classmethod
+    def fit(
+        cls,
+        x: ArrayLike,
+        y: ArrayLike,
+        rep_in: Rep,
+        rep_out: Rep,
+        mode: str = "standard",
+        task: str = "regression",
+    ) -> Self:
+        """The scaling of rows x (n, rep_in.dim) and y (n, rep_out.dim), and of all their images.
+
+        Args:
+            mode: "standard" gives mean 0 and variance 1. "unit" puts the inputs that the group only
+                permutes in [0, 1] and the others in [-1, 1], and standardises y. "none" leaves
+                both as they are.
+            task: "classification" leaves y alone.
+        """
+        if mode not in MODES:
+            raise InputError(f"Unknown scaling {mode!r}. {suggest(mode, MODES)}")
+        x, y = checked_rows(x, y, rep_in, rep_out)
+        for_x = {"standard": standard_scaling, "unit": _unit_scaling, "none": _no_scaling}[mode]
+        for_y = _no_scaling if mode == "none" or task == "classification" else standard_scaling
+        return cls(*for_x(x, rep_in), *for_y(y, rep_out))
+
+
+def checked_rows(
+    x: ArrayLike, y: ArrayLike, rep_in: Rep, rep_out: Rep
+) -> tuple[np.ndarray, np.ndarray]:
+    """Finite float64 (n, rep_in.dim) and (n, rep_out.dim). One output may come as (n,)."""
+    x, y = np.asarray(x, np.float64), np.asarray(y, np.float64)
+    y = y[:, None] if y.ndim == 1 else y
+    if x.shape[1:] != (rep_in.dim,) or y.shape != (len(x), rep_out.dim) or not len(x):
+        raise InputError(
+            f"Expected x of shape (n, {rep_in.dim}) and y of shape (n, {rep_out.dim}), with n at "
+            f"least 1; got {x.shape} and {y.shape}."
+        )
+    for name, values in (("x", x), ("y", y)):
+        if not np.isfinite(values).all():
+            row, column = np.argwhere(~np.isfinite(values))[0]
+            raise InputError(f"{name}[{row}, {column}] is NaN or infinite. Remove that row.")
+    return x, y
+
+
+def _no_scaling(x: np.ndarray, rep: Rep) -> tuple[np.ndarray, np.ndarray]:
+    return np.zeros(rep.dim), np.ones(rep.dim)
+
+
+def standard_scaling(x: np.ndarray, rep: Rep) -> tuple[np.ndarray, np.ndarray]:
+    """The mean of the rows' images, and their deviation, pooled over each orbit of features."""
+    orbits, unit, shift = _centre(x, rep)
+    squares = np.zeros(rep.dim)
+    for rows in _chunks(x):
+        z = (rows - shift) / unit
+        sums = np.einsum("ni,ni->i", z, z)
+        for positions, metric in _skewed_blocks(rep):
+            part = z[:, positions]
+            sums[positions] = (part @ metric * part).sum(axis=0)
+        squares += sums
+    variance = np.bincount(orbits, squares) / (np.bincount(orbits) * len(x))
+    return shift, _unless_constant(np.sqrt(variance)[orbits] * unit, shift, orbits)
+
+
+def _unit_scaling(x: np.ndarray, rep: Rep) -> tuple[np.ndarray, np.ndarray]:
+    orbits, unit, shift = _centre(x, rep)
+    low, high = -_orbit_max(-x.min(axis=0), orbits), _orbit_max(x.max(axis=0), orbits)
+    reach = np.maximum(x.max(axis=0) - shift, shift - x.min(axis=0))
+    for block in split_blocks(rep.generators):
+        if Rep(rep.group, block.action).is_permutation:
+            shift[block.positions] = low[block.positions]
+            reach[block.positions] = (high - low)[block.positions]
+        elif not block.action.is_signed_permutation:
+            # With Q an invariant metric, no image of z has an entry i past sqrt(Q^-1_ii z.Q.z).
+            metric = _metric(Rep(rep.group, block.action))
+            z = (x[:, block.positions] - shift[block.positions]) / unit[block.positions]
+            length = np.sqrt((z @ metric * z).sum(axis=2).max(axis=0))
+            bound = np.outer(length, np.sqrt(np.linalg.inv(metric).diagonal()))
+            reach[block.positions] = bound * unit[block.positions]
+    return shift, _unless_constant(_orbit_max(reach, orbits), shift, orbits)
+
+
+def _centre(x: np.ndarray, rep: Rep) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each feature's orbit, a power of 2 near its size (squares of 1e200 overflow), and mean."""
+    orbits = _orbit_numbers(rep)
+    peak = _orbit_max(np.maximum(x.max(axis=0), -x.min(axis=0)), orbits)
+    unit = np.ldexp(1.0, np.frexp(peak)[1] - 1)
+    offsets = sum(((rows - x[0]) / unit).sum(axis=0) for rows in _chunks(x))
+    return orbits, unit, group_mean(rep, x[0] / unit + offsets / len(x)) * unit + 0.0
+
+
+_orbit_numbers = lru_cache(maxsize=32)(orbit_numbers)
+
+
+def _chunks(x: np.ndarray) -> Iterator[np.ndarray]:
+    step = max(1, 2**18 // x.shape[1])
+    return (x[start : start + step] for start in range(0, len(x), step))
+
+
+def _orbit_max(values: np.ndarray, orbits: np.ndarray) -> np.ndarray:
+    peaks = np.full(orbits.max() + 1, -np.inf)
+    np.maximum.at(peaks, orbits, values)
+    return peaks[orbits]
+
+
+def _unless_constant(scale: np.ndarray, shift: np.ndarray, orbits: np.ndarray) -> np.ndarray:
+    """A feature that varies only by rounding gets a scale under which that stays rounding."""
+    size = _orbit_max(np.abs(shift), orbits)
+    return np.where(scale > _ROUNDING * size, scale, np.maximum(size, 1.0))
+
+
+@lru_cache(maxsize=32)
+def _skewed_blocks(rep: Rep) -> list[tuple[np.ndarray, np.ndarray]]:
+    """The positions and metric of each block whose images change the sum of squares."""
+    blocks = [block for block in split_blocks(rep.generators) if not block.action.is_orthogonal]
+    return [(block.positions, _metric(Rep(rep.group, block.action))) for block in blocks]
+
+
+@lru_cache(maxsize=32)
+def _metric(rep: Rep) -> np.ndarray:
+    """The mean of g^T g over the group."""
+    if rep.is_orthogonal:
+        return np.eye(rep.dim)
+    if rep.group.is_listable:
+        matrices = rep.matrices()
+        return (matrices.swapaxes(1, 2) @ matrices).mean(axis=0)
+    pairs = rep.dual().tensor(rep.dual())
+    return group_mean(pairs, np.eye(rep.dim).ravel()).reshape(rep.dim, rep.dim)

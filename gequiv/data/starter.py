@@ -1,0 +1,160 @@
+"""The commented config that `gequiv init` prints."""
+
+import json
+import os
+import textwrap
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from gequiv.data.cells import read_labels, read_numbers
+from gequiv.data.inference import doubt_about_text, holds_text
+from gequiv.data.reading import read_table
+from gequiv.data.table import ELEMENT, Table, name_key
+from gequiv.errors import InputError
+
+_TARGET_NAMES = ("target", "label", "class", "y")
+_MOST_LISTED = 200
+
+_SYNTHETIC = """\
+[data]
+target = "hexagon"     # a built-in source; `gequiv init FILE` starts from a file of your own
+noise = 0.1
+samples = 1000
+
+# A built-in source brings its own symmetry. For a file, declare it:
+# [[symmetry.generators]]
+# cycles = [["left", "right"]]     # moves each column's value to the next
+# negate = ["sideways"]            # then flips these signs
+"""
+
+_SPLIT = """\
+test = 0.2             # a fraction or a number of rows; or test_path = "..."
+validation = 0.1       # of the rest; 0 for none
+split = "orbit"        # at random, keeping rows related by the group together; or "tail"
+"""
+
+_SYMMETRY = """\
+# Until you declare a symmetry, the model has none. Give one table for each generator of the
+# group, naming inputs and targets alike, then test it with `gequiv check`.
+# [[symmetry.generators]]
+# {example}
+# Its keys: cycles (each column's value moves to the next), negate (signs flip after the move),
+# values (categories move) and classes (labels move). By position: perm, sign, matrix,
+# output_perm, output_sign and output_matrix.
+"""
+
+_REST = """\
+[model]
+kind = "averaged"      # or "len"; "plain" and "augmented" are the baselines
+width = 64             # orbits of neurons; for plain and augmented, neurons
+depth = 1
+activation = "silu"
+
+[train]
+optimizer = "adam"     # or "adamw", "sgd", "lbfgs", "lm"
+steps = 6000
+batch_size = 256       # left out: the full batch
+penalty = 1e-5         # on the squared path norm; "auto" chooses it on the validation rows
+seed = 0
+
+# `gequiv sweep` trains every combination of these lists.
+# [sweep]
+# kind = ["plain", "averaged"]
+# width = [8, 32, 128]
+# samples = {samples}
+# seed = [0, 1, 2]
+"""
+
+
+def starter_config(path: str | os.PathLike[str] | None = None) -> str:
+    """A config that runs as it stands: on a file's own columns, or on a built-in source."""
+    if path is None:
+        return f"{_SYNTHETIC}\n{_REST.format(samples=[100, 1000])}"
+    table = read_table(path)
+    flaws = {name: _flaws(table, name) for name in table.columns}
+    groups: dict[str, list[str]] = {}
+    for name in table.columns:
+        match = ELEMENT.fullmatch(name)
+        if flaws[name] is not None:
+            groups.setdefault(match[1] if match else name, []).append(name)
+    if len(groups) < 2:
+        raise InputError(
+            f"{table.source} has {len(groups)} usable column(s) or array(s), and needs an input "
+            "and a target. Check that its cells are plain numbers or categories."
+        )
+    target = _likely_target(table, groups)
+    inputs = [name for group, names in groups.items() if group != target for name in names]
+    bad = np.zeros(len(table.frame), bool)
+    for rows in flaws.values():
+        bad |= False if rows is None else rows
+    lines = [
+        *_description(table, [name for name in groups if name != target], target),
+        "[data]",
+        f"path = {_toml(Path(path).absolute().as_posix())}",
+        _line(f"targets = {_toml([target])}", "a guess: check it. The other columns are inputs"),
+        _line(
+            f"ignore = {_toml([n for n in flaws if flaws[n] is None] + list(table.unusable))}",
+            "columns to leave out, such as identifiers and other answers",
+        ),
+        _line(f'task = "{_task(table, groups[target])}"', '"regression" or "classification"'),
+        _line("categorical = []", "numeric columns to one-hot code, as text columns are"),
+    ]
+    if bad.any():
+        reason = f"{bad.sum():,} row(s) have a missing or non-numeric cell"
+        lines.append(_line("drop_bad_rows = true", reason))
+    example = f"cycles = {_toml([inputs[:2]])}" if inputs[1:] else f"negate = {_toml(inputs)}"
+    most = max(1, int((~bad).sum()) // 2)
+    samples = sorted({max(1, most // 10), most})
+    parts = ["\n".join([*lines, _SPLIT]), _SYMMETRY.format(example=example)]
+    return "\n".join([*parts, _REST.format(samples=samples)])
+
+
+def _flaws(table: Table, name: str) -> np.ndarray | None:
+    """A column's bad rows; None if it is better left out."""
+    cells = table.frame[name]
+    if not holds_text(table, name):
+        bad = ~np.isfinite(read_numbers(cells, table.decimal))
+    elif doubt_about_text(table, name):
+        return None
+    else:
+        bad = read_labels(cells, table.decimal).isna()
+    return None if bad.mean() > 0.5 else bad
+
+
+def _likely_target(table: Table, groups: dict[str, list[str]]) -> str:
+    spelled = {name_key(name): name for name in groups}
+    is_coordinate = table.is_text and "x" in spelled
+    names = [
+        name for name in _TARGET_NAMES if name in spelled and (name != "y" or not is_coordinate)
+    ]
+    return spelled[names[0]] if names else list(groups)[-1]
+
+
+def _task(table: Table, targets: Sequence[str]) -> str:
+    name = targets[0]
+    labelled = name_key(name) in ("label", "class") and table.frame[name].nunique() <= 100
+    return "classification" if labelled or holds_text(table, name) else "regression"
+
+
+def _description(table: Table, inputs: Sequence[str], target: str) -> list[str]:
+    def shown(name: str) -> str:
+        columns = table.names.find(name)
+        if len(columns) > 1:
+            return f"{_toml(columns[0])} to {_toml(columns[-1])}"
+        return _toml(name) + " (text)" * holds_text(table, columns[0])
+
+    more = [f"and {len(inputs) - _MOST_LISTED:,} more"] * (len(inputs) > _MOST_LISTED)
+    names = ", ".join([*map(shown, [*inputs[:_MOST_LISTED], target]), *more])
+    text = f"{_toml(table.source)} has {len(table.frame):,} rows, and the columns {names}."
+    return [f"# {line}" for line in textwrap.wrap(text, 96, break_on_hyphens=False)]
+
+
+def _toml(value: object) -> str:
+    """Strings and lists of them are spelled in TOML as they are in JSON, but for DEL."""
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def _line(setting: str, comment: str) -> str:
+    return f"{setting:<21}  # {comment}"

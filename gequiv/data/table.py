@@ -1,0 +1,120 @@
+"""Named columns, with what a message needs to point at one of their cells."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import pandas as pd
+
+from gequiv.errors import InputError, suggest
+
+ELEMENT = re.compile(r"(.+)\[(\d+)\]")
+"""The name of one column of an array, such as `X[3]`."""
+
+
+def name_key(name: str) -> str:
+    """What two spellings of a name share: letter case, spaces and underscores do not count."""
+    return re.sub(r"[\s_\u200b\ufeff]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def element_names(array: str, size: int) -> list[str]:
+    return [array] if size == 1 else [f"{array}[{index}]" for index in range(size)]
+
+
+def listed(names: Sequence[str], most: int = 12) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(repr, names[:most])) + more
+
+
+class Names:
+    """Finds columns by name. An array's name, `X`, stands for all of `X[0]`, `X[1]`, ..."""
+
+    def __init__(self, columns: Iterable[str]) -> None:
+        self._exact = {name: [name] for name in columns}
+        arrays: dict[str, list[str]] = {}
+        for name in self._exact:
+            if match := ELEMENT.fullmatch(name):
+                arrays.setdefault(match[1], []).append(name)
+        self._exact = arrays | self._exact
+        self._loose: dict[str, list[str]] = {}
+        for name in self._exact:
+            self._loose.setdefault(name_key(name), []).append(name)
+
+    def find(self, name: str) -> list[str]:
+        """The columns that `name` means; none if it is unknown."""
+        if name in self._exact:
+            return self._exact[name]
+        spellings = self._loose.get(name_key(name), [])
+        if len(spellings) > 1:
+            raise InputError(f"{name!r} could mean {listed(spellings)}. Spell it exactly.")
+        return self._exact[spellings[0]] if spellings else []
+
+    def suggest(self, name: str) -> str:
+        return suggest(name, self._exact)
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A file's cells, unconverted. For a text file, the frame's index holds the line numbers."""
+
+    frame: pd.DataFrame
+    source: str
+    is_text: bool = False
+    has_header: bool = True
+    decimal: str = "."
+    unusable: dict[str, str] = field(default_factory=dict)
+    """Arrays that could not become columns, each with the reason."""
+    notes: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if twice := [name for name, count in Counter(self.columns).items() if count > 1]:
+            raise InputError(
+                f"{self.source} has more than one column named {listed(twice)}. Rename them."
+            )
+        if self.frame.empty:
+            reason = next(iter(self.unusable.values()), None)
+            raise InputError(reason or f"{self.source} has no rows of data. Check the file.")
+
+    @cached_property
+    def columns(self) -> list[str]:
+        return list(self.frame.columns)
+
+    @cached_property
+    def names(self) -> Names:
+        return Names(self.columns)
+
+    def select(self, names: Sequence[str], key: str) -> list[str]:
+        """The columns that the config's `key` names."""
+        columns = []
+        for name in names:
+            if not (found := self.names.find(name)):
+                problem = f"data.{key} names {name!r}, but {self.source} has no such column."
+                raise InputError(self.unusable.get(name) or f"{problem} {self.advice(name)}")
+            columns += found
+        if twice := [name for name, count in Counter(columns).items() if count > 1]:
+            raise InputError(f"data.{key} names {listed(twice)} twice. List each column once.")
+        return columns
+
+    def renamed(self, names: dict[str, str]) -> "Table":
+        """Only the columns in `names`, each under its new name."""
+        return replace(self, frame=self.frame[list(names)].set_axis(list(names.values()), axis=1))
+
+    def advice(self, missing: str) -> str:
+        """What to do about a column that is not there."""
+        if self.has_header:
+            return self.names.suggest(missing)
+        return (
+            f"It has no header line, so its columns are called column1 to {self.columns[-1]}. "
+            "Add a line of names, or set data.header to the number of that line."
+        )
+
+    def place(self, row: int, column: str) -> str:
+        """Where a cell is, given its row's position in the frame."""
+        if self.is_text:
+            where = f"line {self.frame.index[row]} (data row {row + 1})"
+        else:
+            where = f"row {row} (counted from 0)"
+        return f"{self.source}, {where}, column {column!r}"
