@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, NonNegativeInt, PositiveInt, ValidationError
 
 from gequiv.errors import InputError
 
@@ -23,13 +23,13 @@ class Data(BaseModel):
     task: str = "regression"
     inputs: list[str] = []
     targets: list[str] = []
-    rows: dict[str, int | None] = {}
+    rows: dict[str, NonNegativeInt | None] = {}
     notes: list[str] = []
 
 
 class Symmetry(BaseModel):
     name: str | None = None
-    order: int | None = None
+    order: PositiveInt | None = None
 
 
 class Manifest(BaseModel):

@@ -1,0 +1,215 @@
+"""What each figure shows, as plain data. `drawing` turns it into pictures."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gequiv.report.comparisons import Gain
+from gequiv.report.study import AXES, Study, logarithm
+from gequiv.report.wording import number, spread
+
+NAMES = ("gain", "width", "parameters", "samples", "penalty", "path_norm", "learning")
+MAX_PANELS = 6
+BANDS = "Lines are geometric means over seeds, and bands run from the lowest seed to the highest."
+
+
+class Line(NamedTuple):
+    """Points (k,) of one kind. `y`, `low` and `high` are base-10 logarithms, as is a log `x`."""
+
+    kind: str
+    x: np.ndarray
+    y: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    dashed: bool = False
+    ringed: np.ndarray | None = None
+
+
+class Panel(NamedTuple):
+    title: list[str]
+    lines: list[Line]
+
+
+class Chart(NamedTuple):
+    """Panels on shared axes.
+
+    `styles` names the solid and the dashed lines, if there are both. `level` is the height of a
+    dotted line, and `zero` the place that stands for 0 on a logarithmic x axis.
+    """
+
+    name: str
+    caption: str
+    x_label: str
+    y_label: str
+    panels: list[Panel]
+    styles: tuple[str, ...] = ()
+    level: float | None = None
+    zero: float | None = None
+    log_x: bool = True
+
+
+def charts(
+    study: Study, history: pd.DataFrame, by_width: list[Gain], by_neurons: list[Gain]
+) -> list[Chart]:
+    """The figures that this study has the runs for."""
+    curves = [_curves(study, against) for against in ("width", "parameters", "samples")]
+    every = [_gains(by_width, by_neurons), *curves, *_penalties(study), _learning(study, history)]
+    return [chart for chart in every if chart and chart.panels]
+
+
+def _panels(
+    rows: pd.DataFrame,
+    held: str,
+    lines: Callable[[str, pd.DataFrame], list[Line]],
+    most: int = MAX_PANELS,
+    fixed: str = "",
+) -> tuple[list[Panel], str]:
+    """A panel for each variant and value of `held`, and a sentence if some had to be left out."""
+    variants = spread(rows["variant"].unique(), MAX_PANELS)
+    room = MAX_PANELS // len(variants) if len(variants) > 1 else most
+    panels = []
+    for variant in variants:
+        own = rows[rows["variant"] == variant]
+        for value in spread(sorted(set(own[held])), room):
+            size = f"{number(value)} samples" if held == "samples" else f"width {number(value)}"
+            title = [", ".join(filter(None, [fixed, size])), *filter(None, [variant])]
+            kinds = own[own[held] == value].groupby("kind", sort=False)
+            panels.append(Panel(title, [line for k, runs in kinds for line in lines(str(k), runs)]))
+    total = len(rows[["variant", held]].drop_duplicates())
+    return panels, f" {len(panels)} of {total:,} panels are shown." * (len(panels) < total)
+
+
+def _line(kind: str, runs: pd.DataFrame, by: str, x: str, y: str) -> Line:
+    """The mean and range over seeds at each value of `by`."""
+    points = runs.groupby(by)
+    places = points[x].mean().to_numpy()
+    order = np.argsort(places, kind="stable")
+    heights = (points[y].agg(name).to_numpy()[order] for name in ("mean", "min", "max"))
+    return Line(kind, places[order], *heights)
+
+
+def _floor_note(study: Study) -> str:
+    return "" if study.floor is None else " Errors of zero are drawn on the dotted line."
+
+
+def _curves(study: Study, against: str) -> Chart | None:
+    varied, held = ("samples", "width") if against == "samples" else ("width", "samples")
+    runs = study.chosen
+    runs = runs.assign(x=runs[against] if against == "parameters" else logarithm(runs[against]))
+    runs = runs.dropna(subset="x")
+    if runs[varied].nunique() < 2:
+        return None
+    panels, omitted = _panels(
+        runs, held, lambda kind, own: [_line(kind, own, varied, "x", "error")]
+    )
+    label = {"samples": "training samples"}.get(against, against)
+    caption = BANDS + _floor_note(study) + omitted
+    return Chart(against, caption, label, study.measure.label, panels, level=study.floor)
+
+
+def _gains(by_width: list[Gain], by_neurons: list[Gain]) -> Chart | None:
+    rows = pd.DataFrame(
+        [
+            (*gain[:4], dashed, *gain.ratio[:3])
+            for dashed, gains in enumerate((by_width, by_neurons))
+            for gain in gains
+            if not gain.bound
+        ],
+        columns=["variant", "kind", "width", "samples", "dashed", "value", "low", "high"],
+    )
+    varied, held = ("width", "samples") if rows["width"].nunique() > 1 else ("samples", "width")
+    if rows[varied].nunique() < 2:
+        return None
+
+    def lines(kind: str, own: pd.DataFrame) -> list[Line]:
+        found = []
+        for dashed, part in own.sort_values(varied).groupby("dashed"):
+            y, low, high = part[["value", "low", "high"]].to_numpy(float).T
+            found.append(Line(kind, logarithm(part[varied]), y, low, high, bool(dashed)))
+        return found
+
+    panels, omitted = _panels(rows, held, lines)
+    caption = (
+        "The plain net's error divided by each kind's: above the dotted line, the symmetry helps. "
+        f"Bands are 95% intervals over seeds.{omitted}"
+    )
+    if any(gain.bound for gain in (*by_width, *by_neurons)):
+        caption += " Gains that are only bounds are in the table alone."
+    styles = ("equal width", "equal neurons") if rows["dashed"].any() else ()
+    label = "width" if varied == "width" else "training samples"
+    return Chart("gain", caption, label, "gain over plain", panels, styles, level=0.0)
+
+
+def _widest(runs: pd.DataFrame) -> tuple[pd.DataFrame, str]:
+    """The runs at the largest of the widths that the most kinds have reached, and its name."""
+    width = runs.groupby("width")["kind"].nunique().iloc[::-1].idxmax()
+    return runs[runs["width"] == width], f"width {number(width)}"
+
+
+def _penalties(study: Study) -> list[Chart]:
+    if "penalty" not in study.tuned:
+        return []
+    runs = study.choose([key for key in study.tuned if key != "penalty"])
+    if "penalty_rule" in study.results:
+        runs = runs[study.results.loc[runs.index, "penalty_rule"].isna()]
+    runs = runs.assign(x=logarithm(runs["penalty"]))
+    if runs["penalty"].nunique() < 2 or runs["x"].isna().all():
+        return []
+    left, right = runs["x"].min(), runs["x"].max()
+    zero = left - max(1, (right - left) / 3) if runs["x"].isna().any() else None
+    runs, width = _widest(runs if zero is None else runs.fillna({"x": zero}))
+    winners = runs.dropna(subset="val_loss").sort_values("val_loss", kind="stable")
+    runs = runs.assign(won=runs.index.isin(winners.drop_duplicates(AXES).index))
+
+    def chart(name: str, y: str, label: str, caption: str) -> Chart:
+        def lines(kind: str, own: pd.DataFrame) -> list[Line]:
+            wins = own.groupby("x")["won"].sum()
+            rings = wins.index[(wins == wins.max()) & (wins > 0)]
+            # A line from zero to the least penalty would have no meaning on this axis.
+            parts = [_line(kind, part, "x", "x", y) for _, part in own.groupby(own["x"] == zero)]
+            return [line._replace(ringed=np.isin(line.x, rings)) for line in parts]
+
+        known = runs.dropna(subset=y)
+        panels, omitted = _panels(known, "samples", lines, 3, width) if len(known) else ([], "")
+        return Chart(name, caption + omitted, "penalty", label, panels, zero=zero)
+
+    rings = " A ring marks the penalty that validation rows chose most often." * study.validated
+    errors = chart("penalty", "error", study.measure.label, BANDS + rings + _floor_note(study))
+    norms = chart(
+        "path_norm", "path_norm", "path norm", "The same runs' path norms, in scaled units."
+    )
+    return [errors._replace(level=study.floor), norms]
+
+
+def _learning(study: Study, history: pd.DataFrame) -> Chart | None:
+    runs = study.chosen[study.chosen["run"].isin(history["run"])]
+    caption = (
+        "Losses in scaled units, without the penalty. Each line is one run: the lowest seed's."
+    )
+    if runs.empty:
+        results = study.results[study.results["run"].isin(history["run"])]
+        runs = results.assign(variant=study.describe(results.index, study.tuned))
+        caption += " Runs that did not finish are drawn as far as they got."
+    if runs.empty:
+        return None
+    runs, width = _widest(runs)
+
+    def lines(kind: str, own: pd.DataFrame) -> list[Line]:
+        run = own["run"].iloc[own["seed"].argmin()]
+        steps = history[history["run"] == run].sort_values("step")
+        x, found = steps["step"].to_numpy(float), []
+        for column in ("train_loss", "val_loss"):
+            y = logarithm(steps[column])
+            if (known := ~np.isnan(y)).any():
+                band = np.full(known.sum(), np.nan)
+                dashed = validated and column == "train_loss"
+                found.append(Line(kind, x[known], y[known], band, band, dashed))
+        return found
+
+    validated = bool(history["val_loss"].notna().any())
+    panels, omitted = _panels(runs, "samples", lines, 3, width)
+    label, styles = ("loss", ("validation", "training")) if validated else ("training loss", ())
+    panels = [panel for panel in panels if panel.lines]
+    return Chart("learning", caption + omitted, "step", label, panels, styles, log_x=False)

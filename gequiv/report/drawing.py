@@ -1,0 +1,247 @@
+"""Charts as PNG and PDF files, through Matplotlib's object interface alone."""
+
+import io
+import math
+import textwrap
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib import font_manager
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.backends.backend_pdf import FigureCanvasPdf
+from matplotlib.figure import Figure
+from matplotlib.image import imsave
+from matplotlib.lines import Line2D
+
+from gequiv.report import ticks
+from gequiv.report.charts import Chart, Line
+from gequiv.report.study import KINDS
+from gequiv.report.wording import clip
+
+DPI = 250
+INK = "#222222"
+# Colours that stay apart for colour-blind readers, with a marker each for print in grey.
+_LOOKS = [
+    ("#D55E00", "s", "■"),
+    ("#CC79A7", "v", "▼"),
+    ("#0072B2", "o", "●"),
+    ("#009E73", "D", "◆"),
+]
+_FONT = "DejaVu Sans"
+_FALLBACK_FONTS = (
+    "Noto Sans CJK JP",
+    "Noto Sans CJK SC",
+    "Arial Unicode MS",
+    "Microsoft YaHei",
+    "WenQuanYi Zen Hei",
+    "Droid Sans Fallback",
+)
+_LEFT, _RIGHT, _BOTTOM, _TEXT_LINE = 0.64, 0.1, 0.42, 0.15  # inches
+
+
+class Key(NamedTuple):
+    """An entry of the legend. `symbol` is the marker as a character."""
+
+    label: str
+    colour: str = INK
+    marker: str = ""
+    symbol: str = ""
+    dashed: bool = False
+
+
+class Drawing(NamedTuple):
+    """A figure's two files, and its parts for a page that lays the panels out to fit the screen."""
+
+    png: bytes
+    pdf: bytes
+    panels: list[bytes]
+    keys: list[Key]
+    columns: int
+    cropped: bool
+
+
+def draw(chart: Chart) -> Drawing:
+    """Three panels a row fill a page's width, and a lone panel fills one of two columns."""
+    count = len(chart.panels)
+    columns = 2 if count == 4 else min(count, 3)
+    rows = math.ceil(count / columns)
+    width, letters = (2.3, 28) if columns == 3 else (3.3, 44)
+    titles = [
+        [line for part in panel.title for line in textwrap.wrap(_legible(clip(part, 120)), letters)]
+        for panel in chart.panels
+    ]
+    top = 0.09 + _TEXT_LINE * max(map(len, titles))
+    height = _BOTTOM + (1.6 if columns == 3 else 1.9) + top
+    keys = _keys(chart)
+    across = len(keys) if columns > 1 else min(len(keys), 3)
+    strip = 0.1 + 0.16 * math.ceil(len(keys) / across)
+    size = np.array([columns * width, rows * height + strip])
+    figure = Figure(figsize=tuple(size), dpi=DPI, facecolor="white")
+    figure.set_layout_engine("none")
+    frame = _Frame(chart)
+    for index, (panel, title) in enumerate(zip(chart.panels, titles, strict=True)):
+        row, column = divmod(index, columns)
+        corner = np.array([column * width + _LEFT, (rows - 1 - row) * height + _BOTTOM])
+        extent = np.array([width - _LEFT - _RIGHT, height - _BOTTOM - top])
+        axes = figure.add_axes((*corner / size, *extent / size), facecolor="white")
+        frame.apply(axes, "\n".join(title))
+        for line in panel.lines:
+            _plot(axes, line, frame.y_limits[1], markers=chart.log_x)
+    _legend(figure, keys, across)
+
+    canvas, pdf = FigureCanvasAgg(figure), io.BytesIO()
+    canvas.draw()
+    pixels = np.array(canvas.buffer_rgba())
+    FigureCanvasPdf(figure).print_pdf(pdf, metadata={"CreationDate": None})
+    tall, wide, skip = (round(inches * DPI) for inches in (height, width, strip))
+    cells = [divmod(index, columns) for index in range(count)]
+    panels = [_png(pixels[skip + i * tall :, j * wide :][:tall, :wide]) for i, j in cells]
+    return Drawing(_png(pixels), pdf.getvalue(), panels, keys, columns, frame.cropped)
+
+
+class _Frame:
+    """The limits, ticks and labels that a chart's panels share."""
+
+    def __init__(self, chart: Chart) -> None:
+        self.chart = chart
+        lines = [line for panel in chart.panels for line in panel.lines]
+        x, y = (np.concatenate([getattr(line, name) for line in lines]) for name in "xy")
+        kept = ticks.without_outliers(y)
+        self.cropped = len(kept) < len(y)
+        # A band may leave the frame: with two seeds an interval can span decades.
+        reach = max(0.3, np.ptp(kept) / 2)
+        bands = np.concatenate([end for line in lines for end in (line.low, line.high)])
+        bands = bands[np.isfinite(bands)].clip(kept[0] - reach, kept[-1] + reach)
+        level = [] if chart.level is None else [chart.level]
+        self.y_limits = ticks.limits(np.concatenate([kept, bands, level]), least=0.3)
+        self.y_ticks = ticks.log_ticks(*self.y_limits, 6)
+        self.x_limits = ticks.limits(x, least=0.3 if chart.log_x else 2)
+        if not chart.log_x:
+            self.x_ticks = ticks.step_ticks(*self.x_limits)
+        elif chart.zero is None:
+            self.x_ticks = ticks.size_ticks(x, *self.x_limits)
+        else:
+            places, labels = ticks.log_ticks(chart.zero + 0.99, self.x_limits[1], 4)
+            self.x_ticks = [chart.zero, *places], ["0", *labels]
+
+    def apply(self, axes: Axes, title: str) -> None:
+        axes.set(xlim=self.x_limits, ylim=self.y_limits, axisbelow=True)
+        axes.minorticks_off()
+        axes.tick_params(length=2.5, width=0.6, pad=2, color=INK)
+        axes.grid(visible=True, color="#e6e6e6", linewidth=0.5)
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.spines[["left", "bottom"]].set(linewidth=0.6, color=INK)
+        axes.set_xticks(*self.x_ticks, **_text(7))
+        axes.set_yticks(*self.y_ticks, **_text(7))
+        axes.set_xlabel(self.chart.x_label, **_text(8))
+        axes.set_ylabel(self.chart.y_label, **_text(8))
+        # Fixed places spare Matplotlib from measuring every tick label, twice for each file.
+        width, height = axes.bbox.width / DPI, axes.bbox.height / DPI
+        axes.xaxis.set_label_coords(0.5, -0.22 / height)
+        axes.yaxis.set_label_coords(-(_LEFT - 0.17) / width, 0.5)
+        axes.set_title(title, y=1, pad=4, **_text(8, title))
+        if self.chart.level is not None:
+            axes.axhline(self.chart.level, color=INK, linewidth=0.8, linestyle=":")
+
+
+def _look(kind: str) -> tuple[str, str, str]:
+    return _LOOKS[KINDS.index(kind)] if kind in KINDS else ("#666666", "*", "★")
+
+
+def _plot(axes: Axes, line: Line, ceiling: float, *, markers: bool) -> None:
+    colour, marker, _ = _look(line.kind)
+    if len(line.x) == 1:
+        axes.vlines(line.x, line.low, line.high, color=colour, alpha=0.25, linewidth=4)
+    elif (line.high > line.low).any():
+        axes.fill_between(line.x, line.low, line.high, color=colour, alpha=0.17, linewidth=0)
+    axes.plot(
+        line.x,
+        line.y,
+        color=colour,
+        linewidth=1.2,
+        linestyle="--" if line.dashed else "-",
+        marker=marker if (markers and len(line.x) <= 30) or len(line.x) == 1 else "",
+        markersize=3.2,
+        markerfacecolor="white" if line.dashed else colour,
+    )
+    style: dict[str, Any] = {"color": colour, "linestyle": ""}
+    if line.ringed is not None and line.ringed.any():
+        axes.plot(line.x[line.ringed], line.y[line.ringed], marker="o", ms=8, mfc="none", **style)
+    if len(above := line.x[line.y > ceiling]):
+        axes.plot(above, [ceiling] * len(above), marker="^", ms=5, clip_on=False, **style)
+
+
+def _keys(chart: Chart) -> list[Key]:
+    kinds = dict.fromkeys(line.kind for panel in chart.panels for line in panel.lines)
+    keys = [Key(kind, *_look(kind)) for kind in dict.fromkeys([*KINDS, *kinds]) if kind in kinds]
+    if not chart.log_x:
+        keys = [Key(key.label, key.colour) for key in keys]
+    return keys + [Key(name, dashed=bool(index)) for index, name in enumerate(chart.styles)]
+
+
+def _legend(figure: Figure, keys: list[Key], across: int) -> None:
+    handles = [
+        Line2D(
+            [],
+            [],
+            color=key.colour,
+            marker=key.marker,
+            ls="--" if key.dashed else "-",
+            lw=1.2,
+            ms=3.2,
+        )
+        for key in keys
+    ]
+    legend = figure.legend(
+        handles,
+        [_legible(clip(key.label, 20)) for key in keys],
+        loc="upper center",
+        ncols=across,
+        frameon=False,
+        fontsize=8,
+        columnspacing=1.2,
+        handletextpad=0.5,
+        borderaxespad=0.2,
+    )
+    for text in legend.get_texts():
+        text.set(**_text(8, text.get_text()))
+
+
+def _text(size: float, content: str = "") -> dict[str, Any]:
+    """Settings under which text is drawn as typed, whatever it holds."""
+    family = [_FONT, *({_font_for(letter) for letter in content} - {_FONT, None})]
+    return {"size": size, "family": family, "color": INK, "parse_math": False, "usetex": False}
+
+
+def _legible(text: str) -> str:
+    """The text, with an escape such as \\u4e2d for each letter that no known font can draw."""
+    return "".join(letter if _font_for(letter) else ascii(letter)[1:-1] for letter in text)
+
+
+@cache
+def _font_for(letter: str) -> str | None:
+    installed = set(font_manager.get_font_names())
+    for name in (_FONT, *_FALLBACK_FONTS):
+        if name in installed:
+            font = font_manager.get_font(
+                font_manager.findfont(font_manager.FontProperties(family=[name]))
+            )
+            if font.get_char_index(ord(letter)):
+                return name
+    return None
+
+
+def _png(pixels: np.ndarray) -> bytes:
+    file = io.BytesIO()
+    options = {"compress_level": 3}
+    imsave(
+        file,
+        np.ascontiguousarray(pixels),
+        format="png",
+        origin="upper",
+        dpi=DPI,
+        pil_kwargs=options,
+    )
+    return file.getvalue()

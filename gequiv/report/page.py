@@ -1,0 +1,106 @@
+"""The report: one self-contained HTML page, and its figures as files."""
+
+import base64
+import contextlib
+import os
+import uuid
+from importlib import resources
+from pathlib import Path
+
+import jinja2
+
+from gequiv.errors import StorageError
+from gequiv.report import findings, tables
+from gequiv.report.charts import NAMES, charts
+from gequiv.report.comparisons import gains, savings, slopes
+from gequiv.report.files import Manifest, read_history
+from gequiv.report.study import Study
+
+
+def write_report(directory: str | os.PathLike[str]) -> Path:
+    """Write a run directory's report.html and figures/, and return the page's path.
+
+    The sweep need not be finished, and its data and checkpoints are not read. Each file is replaced
+    whole, and figures that an earlier report drew and this one does not are removed.
+    """
+    from gequiv.report.drawing import draw  # Matplotlib is slow to import, and only this needs it
+
+    study = Study(directory)
+    history = read_history(study.directory)
+    by_width, by_neurons, saved = gains(study, "width"), gains(study, "neurons"), savings(study)
+    figures = {c.name: (c, draw(c)) for c in charts(study, history, by_width, by_neurons)}
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
+    template = resources.files("gequiv.report").joinpath("page.html.jinja").read_text("utf-8")
+    page = environment.from_string(template).render(
+        name=study.directory.resolve().name,
+        measure=study.measure.label,
+        progress=findings.progress(study),
+        best=findings.best(study),
+        headlines=findings.headlines(study, by_width, by_neurons, saved),
+        notes=[*study.caveats(), *study.manifest.data.notes, *study.manifest.notes],
+        figures=figures,
+        gains=tables.gain_table(by_width, by_neurons),
+        savings=tables.saving_table(saved),
+        slopes={
+            against: tables.slope_table(slopes(study, against), against)
+            for against in ("width", "parameters", "samples")
+        },
+        choices=tables.choice_table(study),
+        errors=tables.error_table(study),
+        runs=tables.run_table(study),
+        facts=_facts(study.manifest),
+        config=study.config,
+    )
+    path, folder = study.directory / "report.html", study.directory / "figures"
+    try:
+        folder.mkdir(exist_ok=True)
+        for name, (_, drawing) in figures.items():
+            _replace(folder / f"{name}.png", drawing.png)
+            _replace(folder / f"{name}.pdf", drawing.pdf)
+        _replace(path, page.encode("utf-8", "replace"))
+        for name in set(NAMES) - set(figures):
+            for suffix in ("png", "pdf"):
+                (folder / f"{name}.{suffix}").unlink(missing_ok=True)
+    except OSError as error:
+        raise StorageError(
+            f"The report could not be written in {study.directory}: {error}. The results are "
+            "intact. Make room or allow writing there, then run gequiv report."
+        ) from error
+    return path
+
+
+def _facts(manifest: Manifest) -> dict[str, str]:
+    data = manifest.data
+
+    def listed(values: dict) -> str:
+        return ", ".join(f"{key} {value}" for key, value in values.items() if value is not None)
+
+    def names(values: list[str], most: int = 50) -> str:
+        return ", ".join(values[:most]) + f", ... ({len(values):,} in all)" * (len(values) > most)
+
+    programs = [f"{program}: {name}" for program, name in manifest.implementations.items()]
+    facts = {
+        "Data": data.source,
+        "Task": data.task,
+        "Inputs": names(data.inputs),
+        "Targets": names(data.targets),
+        "Rows": listed(data.rows),
+        "Group": manifest.group.name,
+        "Devices": listed(manifest.devices),
+        "Implementations": "; ".join(programs),
+        "Versions": listed(manifest.versions),
+    }
+    return {name: text for name, text in facts.items() if text}
+
+
+def _replace(path: Path, content: bytes) -> None:
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+    try:
+        draft.write_bytes(content)
+        draft.replace(path)
+    finally:
+        with contextlib.suppress(OSError):
+            draft.unlink()

@@ -1,0 +1,77 @@
+"""The few lines of plain text that the command line prints."""
+
+import os
+import textwrap
+
+from gequiv.report import findings
+from gequiv.report.comparisons import Gain, gains, savings
+from gequiv.report.study import Study
+from gequiv.report.tables import mean_error, table
+from gequiv.report.wording import ABSENT, clip, number, power, spread
+
+COLUMNS = 100
+MAX_ROWS = 12
+MAX_NOTES = 4
+
+
+def summarize(directory: str | os.PathLike[str]) -> str:
+    """A run directory's best run, errors and gains, as text that is short for any sweep."""
+    study = Study(directory)
+    sentence, scores = findings.best(study)
+    head = [findings.progress(study), sentence]
+    if scores:
+        head.append("  " + ", ".join(f"{name} {value}" for name, value in scores.items()))
+    by_width, gained = gains(study, "width"), []
+    series = findings.headlines(study, by_width, gains(study, "neurons"), savings(study))
+    for title, lines in series.items():
+        gained += [clip(title, 2 * COLUMNS) + ":", *(f"  {line}" for line in lines)]
+    if any("[" in line for line in gained):
+        gained.append("Brackets are 95% intervals over seeds.")
+    recorded = [*study.manifest.data.notes, *study.manifest.notes]
+    notes = [clip(note, 3 * COLUMNS) for note in (*study.caveats(), *recorded[:MAX_NOTES])]
+    if len(recorded) > MAX_NOTES:
+        notes.append(f"The report has {len(recorded) - MAX_NOTES:,} more notes.")
+    blocks = [_wrap(head), _errors(study, by_width), _wrap(gained), _wrap(notes)]
+    return "\n\n".join("\n".join(block) for block in blocks if block)
+
+
+def _wrap(lines: list[str]) -> list[str]:
+    return [textwrap.fill(line, COLUMNS, subsequent_indent="    ") for line in lines]
+
+
+def _errors(study: Study, by_width: list[Gain]) -> list[str]:
+    """The kinds side by side, at evenly spaced sizes if there are too many."""
+    if len(study.results) == 1 or study.chosen.empty:
+        return []
+    points = dict.fromkeys(
+        zip(*(study.chosen[key] for key in ("variant", "samples", "width")), strict=True)
+    )
+    variants = list(study.grids)[:MAX_ROWS]
+    room = MAX_ROWS // len(variants)
+    sizes = sorted({size for _, size, _ in points})
+    widths = sorted({width for _, _, width in points})
+    sizes = spread(sizes, max(min(3, room), room // len(widths)))
+    widths = spread(widths, room // len(sizes))
+    kinds = study.kinds[:4]
+    compared = [kind for kind in kinds if any(gain.kind == kind for gain in by_width)]
+    signs = {"": "", "at least": "> ", "at most": "< "}
+    ratios = {gain[:4]: f"{signs[gain.bound]}{power(gain.ratio.value)}x" for gain in by_width}
+    rows = []
+    for variant in variants:
+        grids = study.grids[variant]
+        for size, width in ((n, m) for n in sizes for m in widths if (variant, n, m) in points):
+            i, j = int(study.widths.searchsorted(width)), int(study.samples.searchsorted(size))
+            errors = [mean_error(grids[kind], i, j) if kind in grids else ABSENT for kind in kinds]
+            gained = [ratios.get((variant, kind, width, size), ABSENT) for kind in compared]
+            rows.append([clip(variant, 48), number(size), number(width), *errors, *gained])
+    if not rows:
+        return []
+    names = [f"{kind} gain" if len(compared) > 1 else "gain" for kind in compared]
+    caption = study.measure.label[0].upper() + study.measure.label[1:]
+    caption += ", geometric mean over seeds" if study.chosen["seed"].nunique() > 1 else ""
+    if len(rows) < len(points):
+        caption += f" ({len(rows)} of {len(points):,} rows; the report has them all)"
+    shown = table(caption, ["setting", "samples", "width", *kinds, *names], rows)
+    lines = [shown.header, *shown.rows]
+    spans = [max(map(len, column)) + 2 for column in zip(*lines, strict=True)]
+    return [f"{caption}:", *("".join(map(str.rjust, line, spans)) for line in lines)]

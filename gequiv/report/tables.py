@@ -1,0 +1,133 @@
+"""A study's numbers as rows of text, for the page and the printed summary."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from gequiv.report.comparisons import Gain, Saving, Slope
+from gequiv.report.results import METRICS
+from gequiv.report.seeds import seed_mean
+from gequiv.report.study import Grid, Study
+from gequiv.report.wording import ABSENT, exponent, interval, number, power, setting, whole
+
+MAX_RUNS = 500
+
+
+class Table(NamedTuple):
+    caption: str
+    header: list[str]
+    rows: list[list[str]]
+
+
+def table(caption: str, header: list[str], rows: Iterable[list[str]]) -> Table:
+    """A table without the columns that are blank throughout."""
+    cells = list(rows)
+    kept = [i for i in range(len(header)) if any(row[i] for row in cells)]
+    return Table(caption, [header[i] for i in kept], [[row[i] for i in kept] for row in cells])
+
+
+def mean_error(grid: Grid, i: int, j: int) -> str:
+    """The geometric mean over seeds at the i-th width and j-th sample size."""
+    errors, zeros = grid.error[:, i, j], grid.zero[:, i, j].sum()
+    if zeros and zeros == (~np.isnan(errors)).sum():
+        return "0"
+    return ("< " if zeros else "") + power(float(seed_mean(errors)))
+
+
+def error_table(study: Study) -> Table:
+    rows = []
+    for variant, grids in study.grids.items():
+        for j, i in np.ndindex(len(study.samples), len(study.widths)):
+            for kind, grid in grids.items():
+                seeds = ~np.isnan(grid.error[:, i, j]), i, j
+                if not seeds[0].any():
+                    continue
+                logs = np.sort(np.where(grid.zero[seeds], -np.inf, grid.error[seeds]))
+                ends = ["0" if np.isinf(log) else power(log) for log in logs[[0, -1]]]
+                size = [number(study.samples[j]), number(study.widths[i])]
+                error = [mean_error(grid, i, j), " to ".join(ends) if len(logs) > 1 else ""]
+                costs = [whole(cost[seeds].mean()) for cost in (grid.parameters, grid.neurons)]
+                rows.append([variant, kind, *size, *error, str(len(logs)), *costs])
+    header = ["setting", "kind", "samples", "width", study.measure.label, "range", "seeds"]
+    return table("Errors: geometric means over seeds", [*header, "parameters", "neurons"], rows)
+
+
+def gain_table(by_width: list[Gain], by_neurons: list[Gain]) -> Table:
+    cells: dict[tuple, list[str]] = {}
+    for column, gains in enumerate((by_width, by_neurons)):
+        for gain in gains:
+            size = number(gain.samples), number(gain.width)
+            row = cells.setdefault((gain.variant, gain.kind, *size), [ABSENT, ABSENT])
+            row[column] = gain.text()
+    return table(
+        "Gains over the plain net",
+        ["setting", "kind", "samples", "width", "at equal width", "at equal neurons"],
+        ([*key, *row] for key, row in cells.items()),
+    )
+
+
+def saving_table(savings: list[Saving]) -> Table:
+    return table(
+        "Samples needed to match the plain net of the same width",
+        ["setting", "kind", "width", "plain's samples", "samples needed", "factor saved"],
+        (
+            [
+                row.variant,
+                row.kind,
+                number(row.width),
+                number(row.samples),
+                row.text(),
+                row.factor(),
+            ]
+            for row in savings
+        ),
+    )
+
+
+def slope_table(slopes: list[Slope], against: str) -> Table:
+    held = "width" if against == "samples" else "samples"
+    return table(
+        f"Slopes against {against}",
+        ["setting", "kind", held, "slope", "last step", "sizes", "seeds"],
+        (
+            [
+                row.variant,
+                row.kind,
+                number(row.held),
+                interval(row.fit, exponent),
+                exponent(row.last) if row.sizes > 2 else "",
+                str(row.sizes),
+                str(row.fit.seeds),
+            ]
+            for row in slopes
+        ),
+    )
+
+
+def choice_table(study: Study) -> Table:
+    """How often validation chose each value of each tuned setting."""
+    rows = []
+    for key in study.tuned if study.validated else []:
+        values = study.settings[key]
+        wins = Counter(zip(values[study.chosen.index], study.chosen["kind"], strict=True))
+        rows += [
+            [key, value, *(f"{wins[value, kind]:,}" for kind in study.kinds)]
+            for value in values.unique()
+        ]
+    return table("Times chosen on validation rows", ["setting", "value", *study.kinds], rows)
+
+
+def run_table(study: Study) -> Table:
+    """The runs that did not finish, then the rest."""
+    results = study.results.dropna(axis="columns", how="all")
+    shown = results.sort_values("status", key=lambda status: status == "done", kind="stable")
+    columns = [
+        map(number if name in METRICS else setting, values)
+        for name, values in shown.head(MAX_RUNS).items()
+    ]
+    caption = "Runs"
+    if len(results) > MAX_RUNS:
+        caption = f"{MAX_RUNS} of the {len(results):,} runs in results.csv"
+    return table(caption, list(results.columns), map(list, zip(*columns, strict=True)))

@@ -1,0 +1,75 @@
+"""Limits and labels for axes that hold base-10 logarithms.
+
+Plotting the logarithms lets errors span any range, and plain-text labels spare Matplotlib's
+formula parser, which would take most of the report's time.
+"""
+
+import math
+
+import numpy as np
+from matplotlib.ticker import MaxNLocator
+
+from gequiv.report.wording import number
+
+Ticks = tuple[list[float], list[str]]
+OUTLIER_GAP = 6
+_RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+
+
+def limits(values: np.ndarray, least: float = 0.2) -> tuple[float, float]:
+    """A padded range, of length at least `least`, that holds these values."""
+    low, high = float(values.min()), float(values.max())
+    pad = max(0.07 * (high - low), (least - high + low) / 2)
+    return low - pad, high + pad
+
+
+def without_outliers(logs: np.ndarray) -> np.ndarray:
+    """The finite values, less a minority that lies `OUTLIER_GAP` decades above all the others."""
+    logs = np.sort(logs[np.isfinite(logs)])
+    middle = len(logs) * 2 // 3
+    gaps = np.flatnonzero(np.diff(logs[middle:]) > OUTLIER_GAP)
+    return logs[: middle + gaps[0] + 1] if len(gaps) else logs
+
+
+def log_ticks(low: float, high: float, most: int) -> Ticks:
+    """Up to `most` round values between 10**low and 10**high.
+
+    >>> log_ticks(-2.1, -0.9, 5)[1], log_ticks(-9, 0.5, 4)[1]
+    (['0.01', '0.02', '0.05', '0.1'], ['10⁻⁹', '10⁻⁶', '10⁻³', '10⁰'])
+    """
+    decades = range(math.floor(low), math.floor(high) + 1)
+    options = [(1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 7, 8), (1, 1.5, 2, 3, 5, 7), (1, 2, 5), (1, 3)]
+    for digits in options:
+        marks = [(d, e) for e in decades for d in digits if low <= e + math.log10(d) <= high]
+        if len(marks) <= most:
+            break
+    else:
+        inside = [e for e in decades if e >= low]
+        step = math.ceil(len(inside) / most)
+        marks = [(1, e) for e in inside if e % step == 0]
+    if all(-3 <= e <= 3 for _, e in marks):
+        labels = [number(d * 10.0**e) for d, e in marks]
+    else:
+        labels = [
+            f"{d:g}\N{MULTIPLICATION SIGN}" * (d != 1) + "10" + str(e).translate(_RAISED)
+            for d, e in marks
+        ]
+    return [e + math.log10(d) for d, e in marks], labels
+
+
+def size_ticks(logs: np.ndarray, low: float, high: float) -> Ticks:
+    """The sizes that were trained if they fit along the axis, and round values otherwise."""
+    sizes = np.unique(logs.round(9))
+    labels = [number(10**size) for size in sizes]
+    if (
+        sizes[0] >= 0
+        and np.diff(sizes).min(initial=np.inf) > (high - low) * max(map(len, labels)) / 22
+    ):
+        return list(sizes), labels
+    return log_ticks(low, high, 4)
+
+
+def step_ticks(low: float, high: float) -> Ticks:
+    steps = MaxNLocator(4, integer=True).tick_values(max(low, 0), high)
+    inside = [float(step) for step in steps if low <= step <= high]
+    return inside, [number(step) for step in inside]
