@@ -19,6 +19,7 @@ Neurons = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 MAX_WEIGHTS = 2**25  # entries of w, counting every image of every atom
 _CHUNK = 2**20  # pre-activations held at once
+_SMALLEST = 2**12
 
 
 class BarronMeasure:
@@ -117,10 +118,13 @@ class BarronMeasure:
 
     def sample(self, n: int, seed: Seed = 0) -> Neurons:
         """`n` independent neurons (a, w, b), of shapes (n,), (n, dim) and (n,)."""
-        uniform = stream(seed, "neurons").uniform(size=whole_number("n", n))
-        levels = np.cumsum(self.probabilities)
-        picks = np.searchsorted(levels / levels[-1], uniform, side="right")
+        picks = self._picks(whole_number("n", n), seed)
         return self.a[picks], self.w[picks], self.b[picks]
+
+    def _picks(self, n: int, seed: Seed) -> np.ndarray:
+        levels = np.cumsum(self.probabilities)
+        uniform = stream(seed, "neurons").uniform(size=n)
+        return np.searchsorted(levels / levels[-1], uniform, side="right")
 
 
 class BarronTarget(Target):
@@ -182,7 +186,9 @@ def responses(
 
 def activate(activation: Activation, z: np.ndarray) -> np.ndarray:
     """An activation on a NumPy array, in float64."""
-    padded = np.zeros(max(4096, 1 << (z.size - 1).bit_length()))  # few shapes, few compilations
+    padded = np.zeros(
+        max(_SMALLEST, 1 << (z.size - 1).bit_length())
+    )  # few shapes, few compilations
     padded[: z.size] = z.ravel()
     with jax.enable_x64():
         return np.asarray(_compiled(activation)(padded))[: z.size].reshape(z.shape)
@@ -190,7 +196,20 @@ def activate(activation: Activation, z: np.ndarray) -> np.ndarray:
 
 @lru_cache(maxsize=64)
 def _compiled(activation: Activation) -> Callable[[np.ndarray], jax.Array]:
-    return jax.jit(resolve(activation))
+    function = resolve(activation)
+    compiled = jax.jit(lambda z: function(z))
+    probe = np.linspace(-3, 3, _SMALLEST)
+    try:
+        values, some = np.asarray(compiled(probe)), np.asarray(compiled(probe[::2].repeat(2)))
+    except TypeError:  # JAX's errors for NumPy calls and Python branches on traced values
+        values = some = np.empty(0)
+    fits = values.shape == probe.shape and values.dtype == np.float64
+    if not fits or not np.allclose(values[::2], some[::2], rtol=1e-9, atol=0, equal_nan=True):
+        raise InputError(
+            "An activation must be written with jax.numpy, act on each entry separately, and keep "
+            "float64 inputs in float64."
+        )
+    return compiled
 
 
 def _mean_neuron(measure: BarronMeasure, activation: Activation, x: np.ndarray) -> np.ndarray:

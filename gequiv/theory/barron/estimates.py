@@ -1,0 +1,46 @@
+"""Monte Carlo estimates, and the inputs that they are taken over."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gequiv.errors import InputError
+from gequiv.groups import Rep
+
+
+class Estimate(NamedTuple):
+    """A Monte Carlo `value` and its standard `error`."""
+
+    value: float
+    error: float
+
+    def __str__(self) -> str:
+        return f"{self.value:.4g} +- {self.error:.2g}"
+
+
+def mean_variance(draws: np.ndarray) -> float:
+    """The variance of the mean of independent draws; unknown (infinite) from a single one."""
+    return float(draws.var(ddof=1) / len(draws)) if len(draws) > 1 else np.inf
+
+
+def as_rows(name: str, values: ArrayLike, dim: int) -> np.ndarray:
+    """`values` as (rows, dim) float64, or an error that names the argument."""
+    try:
+        rows = np.asarray(values, float)
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must be an array of numbers, of shape (rows, {dim}).") from None
+    rows = rows[:, None] if rows.ndim == dim == 1 else rows
+    if rows.shape[1:] != (dim,) or not len(rows) or not np.isfinite(rows).all():
+        raise InputError(
+            f"{name} must be finite and of shape (rows, {dim}), with a row or more; the shape is "
+            f"{rows.shape}."
+        )
+    return rows
+
+
+def reach(rep: Rep, x: np.ndarray) -> float:
+    """The largest coordinate among the images of the rows. Assumption 1 asks for at most 1."""
+    if rep.is_signed_permutation:
+        return float(np.abs(x).max())
+    return max(float(np.abs(x @ matrix.T).max()) for matrix in rep.matrices())

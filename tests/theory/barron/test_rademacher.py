@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+
+import gequiv as gq
+from gequiv.data.domains import stream
+from gequiv.theory import Domain, rademacher_complexity
+from tests import oracles
+from tests.theory.barron.cases import C4, C6
+
+
+def by_exhaustion(x, rep, sigma, scales, draws):
+    """The same draws of signs, with (w, b) tried on a fine grid of the 1-sphere at each scale."""
+    u, v = (grid.ravel() for grid in np.meshgrid(*[np.linspace(-1, 1, 81)] * 2))
+    half = np.stack([(u + v) / 2, (u - v) / 2, 1 - np.maximum(abs(u), abs(v))], axis=1)
+    sphere = np.vstack([half, half * [1, 1, -1]])
+    z = np.einsum("gij,nj->gni", oracles.elements(rep)[0], x) @ sphere[:, :2].T + sphere[:, 2]
+    signs = stream(0, "signs").choice([-1.0, 1.0], (draws, len(x)))
+    values = [np.abs(signs @ sigma(s * z).mean(axis=0)) / (s + 1) / len(x) for s in scales]
+    return np.max(values, axis=(0, 2)).mean()
+
+
+@pytest.mark.parametrize(
+    ("activation", "sigma", "scales"),
+    [("relu", lambda z: np.maximum(z, 0), [1e9]), ("tanh", np.tanh, np.geomspace(0.5, 12, 16))],
+)
+def test_ascent_matches_an_exhaustive_search(activation, sigma, scales):
+    rep = gq.groups.plane_rotations(3)
+    x = Domain("disk", 2).sample(24)
+    found = rademacher_complexity(x, rep, activation, draws=16)
+    assert found.lower.value == pytest.approx(by_exhaustion(x, rep, sigma, scales, 16), rel=0.005)
+
+
+def test_ascent_improves_on_its_starts():
+    x = Domain("cube", 6).sample(32)
+    start, end = (rademacher_complexity(x, None, "hat", steps=n).lower.value for n in (0, 60))
+    assert end > 1.05 * start
+
+
+def test_under_the_bound_linear_in_the_radius_and_no_larger_with_symmetry():
+    x = Domain("cube", 2).sample(100)
+    plain, averaged = rademacher_complexity(x), rademacher_complexity(x, C4)
+    assert 0 < averaged.lower.value < plain.lower.value < plain.bound == averaged.bound
+    assert plain.bound == pytest.approx(4 * np.sqrt(np.log(6) / 100))
+    assert 0 < plain.lower.error < 0.1 * plain.lower.value
+    assert rademacher_complexity(x, radius=3).lower.value == pytest.approx(3 * plain.lower.value)
+    assert "lower estimate" in str(plain)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (([[1.0, 1.0]], C6), "Assumption 1 .* reaches 1.366"),
+        (([[0.0, 0.0, 0.0]], C6), r"shape \(rows, 2\)"),
+        (([[0.0, 0.0]], C6, lambda z: z * z), "Assumption 2"),
+        ((np.zeros((5, 11)), gq.groups.symmetric(11).natural()), "past the limit"),
+    ],
+)
+def test_refusals(arguments, words):
+    with pytest.raises(gq.InputError, match=words):
+        rademacher_complexity(*arguments)
