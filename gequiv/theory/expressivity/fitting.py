@@ -1,0 +1,177 @@
+"""Least squares for small ReLU LENs, from many starts at once.
+
+This is NumPy, not JAX, because a search meets a new shape with every architecture, and compiling
+would take longer than fitting.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gequiv.errors import InputError, LimitError
+from gequiv.groups.averages import group_mean, orbit_numbers
+from gequiv.groups.intertwiners import basis
+from gequiv.groups.rep import Rep
+from gequiv.theory.expressivity.net import ReluNet, real_array
+from gequiv.theory.expressivity.points import orbit_means, row_norms
+
+MAX_JACOBIAN_ENTRIES = 2**26
+MAX_PARAMETERS = 2000
+_BATCH_ENTRIES = 2**22
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Inputs (n, d), targets (n, k) and weights (n,) that sum to 1."""
+
+    x: np.ndarray
+    y: np.ndarray
+    weights: np.ndarray
+
+    @classmethod
+    def checked(cls, x: ArrayLike, y: ArrayLike, weights: ArrayLike | None) -> "Rows":
+        inputs, targets = real_array("x", x), real_array("y", y)
+        columns = targets[:, None] if targets.ndim == 1 else targets
+        if inputs.ndim != 2 or columns.ndim != 2 or len(inputs) != len(columns) or not columns.size:
+            raise InputError(
+                "x and y must have shapes (n, inputs) and (n, outputs), with n at least 1; got "
+                f"{inputs.shape} and {targets.shape}."
+            )
+        shares = np.ones(len(inputs)) if weights is None else real_array("weights", weights)
+        if shares.shape != (len(inputs),) or shares.min() < 0 or not shares.any():
+            raise InputError(
+                f"weights must be {len(inputs)} numbers, one a row, none negative and not all 0."
+            )
+        return cls(inputs, columns, shares / shares.sum())
+
+
+def _maps(source: Rep, target: Rep) -> np.ndarray:
+    """(count, source.dim, target.dim): a basis of the equivariant linear maps."""
+    rows = basis(source.generators, target.generators).rows().toarray()
+    return rows.reshape(len(rows), source.dim, target.dim)
+
+
+class _Problem:
+    """The net as a function of (starts, parameters), the first layer's coming first."""
+
+    def __init__(
+        self, rows: Rows, rep_in: Rep, orbits: Sequence[Rep], rep_out: Rep, use_bias: bool
+    ) -> None:
+        one = rep_in.group.trivial()
+        self.x = np.column_stack([rows.x, np.ones(len(rows.x))]) if use_bias else rows.x
+        self.root = np.sqrt(rows.weights)
+        self.y = (rows.y * self.root[:, None]).T
+        self.reads = [_maps(rep_in + one if use_bias else rep_in, orbit) for orbit in orbits]
+        self.writes = [_maps(orbit, rep_out) for orbit in orbits]
+        self.shifts = _maps(one, rep_out)[: None if use_bias else 0, 0]
+        counts = [len(maps) for maps in (*self.reads, *self.writes, self.shifts)]
+        self.cuts, self.size = np.cumsum(counts)[:-1], sum(counts)
+        self.first_layer = sum(counts[: len(orbits)])
+        self.width = sum(orbit.dim for orbit in orbits)
+
+    def weights(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """(starts, width, inputs), (starts, width, outputs) and (starts, outputs)."""
+        parts = iter(np.split(theta, self.cuts, axis=1))
+        alpha = np.concatenate([np.einsum("rp,pio->roi", next(parts), m) for m in self.reads], 1)
+        beta = np.concatenate([np.einsum("rp,pok->rok", next(parts), m) for m in self.writes], 1)
+        return alpha, beta, next(parts) @ self.shifts
+
+    def residuals(self, theta: np.ndarray) -> np.ndarray:
+        """(starts, outputs * n), weighted."""
+        alpha, beta, shift = self.weights(theta)
+        outputs = beta.mT @ np.maximum(alpha @ self.x.T, 0) + shift[:, :, None]
+        return (outputs * self.root - self.y).reshape(len(theta), -1)
+
+    def jacobian(self, theta: np.ndarray) -> np.ndarray:
+        """(starts, parameters, outputs * n), weighted."""
+        alpha, beta, _ = self.weights(theta)
+        before = alpha @ self.x.T
+        active, after = before > 0, np.maximum(before, 0)
+        first, second, start = [], [], 0
+        for reads, writes in zip(self.reads, self.writes, strict=True):
+            orbit = slice(start, start := start + writes.shape[1])
+            # The slope of each output in each input, as each parameter changes it.
+            slopes = (
+                np.einsum("pio,rok->rpkio", reads, beta[:, orbit]) @ active[:, None, None, orbit]
+            )
+            first.append(np.einsum("rpkin,ni->rpkn", slopes, self.x))
+            second.append(writes.mT @ after[:, None, orbit])
+        shape = (len(theta), *self.shifts.shape, len(self.x))
+        blocks = [*first, *second, np.broadcast_to(self.shifts[:, :, None], shape)]
+        return (np.concatenate(blocks, axis=1) * self.root).reshape(len(theta), self.size, -1)
+
+
+def _step(jacobian: np.ndarray, residuals: np.ndarray, damping: np.ndarray) -> np.ndarray:
+    normal = jacobian @ jacobian.mT
+    scale = np.trace(normal, axis1=1, axis2=2) + 1e-30
+    normal += (damping * scale)[:, None, None] * np.eye(normal.shape[1])
+    return -np.linalg.solve(normal, jacobian @ residuals[:, :, None])[:, :, 0]
+
+
+def _descend(problem: _Problem, theta: np.ndarray, steps: int) -> tuple[np.ndarray, np.ndarray]:
+    """Solve for the output weights, then take damped Gauss-Newton steps until each start stalls."""
+    damping = np.full(len(theta), 1e-3)
+    linear = problem.jacobian(theta)[:, problem.first_layer :]
+    theta[:, problem.first_layer :] += _step(linear, problem.residuals(theta), damping)
+    residuals = problem.residuals(theta)
+    losses = np.square(residuals).sum(axis=1)
+    moving = np.arange(len(theta))
+    for _ in range(steps):
+        step = _step(problem.jacobian(theta[moving]), residuals[moving], damping[moving])
+        trial = problem.residuals(theta[moving] + step)
+        trial_losses = np.square(trial).sum(axis=1)
+        gains = losses[moving] - trial_losses
+        stalled = (np.abs(gains) <= 1e-9 * losses[moving]) | (losses[moving] < 1e-29)
+        better = gains > 0
+        accepted = moving[better]
+        theta[accepted] += step[better]
+        residuals[accepted], losses[accepted] = trial[better], trial_losses[better]
+        damping[moving] = np.maximum(damping[moving] * np.where(better, 0.2, 8), 1e-13)
+        moving = moving[~stalled & (damping[moving] < 1e3)]
+        if not len(moving):
+            break
+    return theta, losses
+
+
+def best_net(
+    rows: Rows,
+    rep_in: Rep,
+    orbits: Sequence[Rep],
+    rep_out: Rep,
+    *,
+    use_bias: bool,
+    restarts: int,
+    steps: int,
+    seed: int,
+) -> ReluNet:
+    """The best net with these hidden orbits that any of the starts reaches."""
+    x_shift = group_mean(rep_in, rows.weights @ rows.x) * use_bias
+    y_shift = group_mean(rep_out, rows.weights @ rows.y) * use_bias
+    x, y = rows.x - x_shift, rows.y - y_shift
+    # Inputs are scaled orbit by orbit. Outputs share one scale, or the loss would change.
+    spreads = row_norms(x.T * np.sqrt(rows.weights))
+    x_scale = orbit_means(orbit_numbers(rep_in), spreads)
+    x_scale = np.where(x_scale > 0, x_scale, 1) * rep_in.dim**0.5
+    y_scale = row_norms(row_norms(y) * np.sqrt(rows.weights)) or 1
+    problem = _Problem(
+        Rows(x / x_scale, y / y_scale, rows.weights), rep_in, orbits, rep_out, use_bias
+    )
+    entries = y.size * max(problem.size, problem.width, rep_in.dim**2)
+    if entries > MAX_JACOBIAN_ENTRIES or problem.size > MAX_PARAMETERS:
+        raise LimitError(
+            f"{problem.size:,} parameters on {len(y):,} rows are too many for this search. Use "
+            "fewer rows, or train gequiv.nn.LEN(rep_in, [architecture.hidden]) with gequiv.fit."
+        )
+    theta = np.random.RandomState(seed).normal(size=(restarts, problem.size))
+    best = theta[:1]
+    if problem.size:
+        theta[:, problem.first_layer :] = 0
+        batches = np.array_split(theta, min(restarts, 1 + restarts * entries // _BATCH_ENTRIES))
+        ends, losses = zip(*(_descend(problem, batch, steps) for batch in batches), strict=True)
+        best = np.concatenate(ends)[[np.concatenate(losses).argmin()]]
+    first, beta, shift = (array[0] for array in problem.weights(best))
+    alpha = first[:, : rep_in.dim] / x_scale
+    bias = first[:, -1] - alpha @ x_shift if use_bias else None
+    return ReluNet(alpha, beta * y_scale, bias, shift * y_scale + y_shift)
