@@ -1,16 +1,72 @@
-"""Neural networks in JAX that obey a finite symmetry exactly."""
+"""Neural networks in JAX that obey a finite symmetry exactly.
+
+Groups load at once. Everything else loads on first use, so importing a layer never imports Orbax,
+pandas or Matplotlib.
+"""
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gequiv import groups
-from gequiv.errors import InputError, LimitError
+from gequiv.errors import InputError, Interrupted, LimitError, StorageError
 from gequiv.groups import Group, Rep, intertwiner_dim
 
-__all__ = ["Group", "InputError", "LimitError", "Rep", "groups", "intertwiner_dim"]
+if TYPE_CHECKING:
+    from gequiv import linen, nn, pure, theory
+    from gequiv.api import export, load, run_sweep
+    from gequiv.data.target import Target
+    from gequiv.nn.measures import path_norm, risk, to_dense
+    from gequiv.ops.equivariance import assert_equivariant, equivariance_error
+    from gequiv.train.fit import fit
+    from gequiv.train.models import restore_model, save_model
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Group",
+    "InputError",
+    "Interrupted",
+    "LimitError",
+    "Rep",
+    "StorageError",
+    "Target",
+    "assert_equivariant",
+    "equivariance_error",
+    "export",
+    "fit",
+    "groups",
+    "intertwiner_dim",
+    "linen",
+    "load",
+    "nn",
+    "path_norm",
+    "pure",
+    "restore_model",
+    "risk",
+    "run_sweep",
+    "save_model",
+    "theory",
+    "to_dense",
+]
+
+_HOMES = {
+    "api": ("export", "load", "run_sweep"),
+    "data.target": ("Target",),
+    "nn.measures": ("path_norm", "risk", "to_dense"),
+    "ops.equivariance": ("assert_equivariant", "equivariance_error"),
+    "train.fit": ("fit",),
+    "train.models": ("restore_model", "save_model"),
+}
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("data", "theory", "nn", "linen", "pure"):
+    if name in ("linen", "nn", "pure", "theory"):
         return importlib.import_module(f"gequiv.{name}")
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"gequiv.{home}"), name)
     raise AttributeError(f"module 'gequiv' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

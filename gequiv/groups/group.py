@@ -80,6 +80,15 @@ class Group:
         except LimitError:
             return False
 
+    def has_at_most(self, elements: int) -> bool:
+        """Whether the order is at most `elements`, found without listing any more than that."""
+        if self._order is not None:
+            return self._order <= elements
+        try:
+            return _listing(self._generators, elements).order > 0
+        except LimitError:
+            return False
+
     @property
     def order(self) -> int:
         """The number of elements. It is computed on first use, never on construction."""

@@ -116,7 +116,7 @@ def _transported(source: Generators, target: Generators) -> np.ndarray:
     """Maps onto one signed orbit. Its first neuron's weights fix those of the others."""
     _limit_unknowns(source.dim)
     moves = np.argsort(target.perms, axis=1)
-    # A neuron with weights w at site i needs weights sign * dual(s) w at the site that s moves i to.
+    # A neuron with weights w at site i needs sign * dual(s) w at the site that s moves i to.
     duals = source.dual().dense()
     signs = np.take_along_axis(target.signs, moves, axis=1)
     carry = np.empty((target.dim, source.dim, source.dim))

@@ -106,9 +106,9 @@ class Listing:
             )
 
 
-def list_elements(generators: Generators) -> Listing:
+def list_elements(generators: Generators, limit: int = MAX_ORDER) -> Listing:
     if not generators.is_signed_permutation:
-        return list_matrices(generators.dense(), tolerance=1e-7)
+        return list_matrices(generators.dense(), 1e-7, limit)
     # An element is stored as its image of (1, ..., dim), which shows both moves and signs.
     dtype = np.int16 if generators.dim < 2**15 else np.int32
     perms, signs = generators.perms, generators.signs.astype(dtype)
@@ -117,17 +117,17 @@ def list_elements(generators: Generators) -> Listing:
         np.arange(1, generators.dim + 1, dtype=dtype),
         lambda element: element[perms] * signs,
         lambda element: numbers.setdefault(element.tobytes(), len(numbers)),
-        min(MAX_ORDER, MAX_ENTRIES // (generators.dim * len(generators))),
+        min(limit, MAX_ENTRIES // (generators.dim * len(generators))),
     )
 
 
-def list_matrices(matrices: np.ndarray, tolerance: float) -> Listing:
+def list_matrices(matrices: np.ndarray, tolerance: float, limit: int = MAX_ORDER) -> Listing:
     """List a matrix group, taking elements within `tolerance` of each other as equal."""
     dim = matrices.shape[1]
     probe = np.sin(np.arange(1, dim * dim + 1) ** 2.0)
     probe /= np.abs(probe).sum() * tolerance
     buckets: defaultdict[int, list[int]] = defaultdict(list)
-    limit = min(MAX_MATRIX_ORDER, MAX_ENTRIES // (len(matrices) * dim * dim))
+    limit = min(limit, MAX_MATRIX_ORDER, MAX_ENTRIES // (len(matrices) * dim * dim))
     found = np.empty((limit + 1, dim * dim))
     count = 0
 

@@ -4,11 +4,11 @@ import pytest
 import gequiv as gq
 
 ORDERS = {
-    **{"C1": 1, "C8": 8, "D3": 6, "D4": 8, "Klein": 4, "S1": 1, "S2": 2, "S5": 120, "A3": 3},
-    **{"A4": 12, "A5": 60, "A6": 360, "flips3": 8, "B1": 2, "B3": 48, "T": 12, "Td": 24, "Th": 24},
-    **{"O": 24, "Oh": 48, "I": 60, "Ih": 120, "board3": 8, "board2x3": 4, "torus4x3": 12},
-    **{"lattice5": 10, "lattice4x4": 128, "lattice2x2": 8, "lattice3x4x3": 576},
-    **{"triangular3x3": 108, "triangular4x4": 192, "S5 x S4": 2880, "Z2xZ2xtorus2x3": 24},
+    "C1": 1, "C8": 8, "D3": 6, "D4": 8, "Klein": 4, "S1": 1, "S2": 2, "S5": 120, "A3": 3,
+    "A4": 12, "A5": 60, "A6": 360, "flips3": 8, "B1": 2, "B3": 48, "T": 12, "Td": 24, "Th": 24,
+    "O": 24, "Oh": 48, "I": 60, "Ih": 120, "board3": 8, "board2x3": 4, "torus4x3": 12,
+    "lattice5": 10, "lattice4x4": 128, "lattice2x2": 8, "lattice3x4x3": 576,
+    "triangular3x3": 108, "triangular4x4": 192, "S5 x S4": 2880, "Z2xZ2xtorus2x3": 24,
 }
 
 

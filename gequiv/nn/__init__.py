@@ -1,0 +1,28 @@
+"""Flax NNX layers. Features are the last axis, and any leading axes are batch axes.
+
+The layers made of matrix products share four keyword arguments:
+
+- `implementation`: "auto" chooses by shape and device; a name runs that route or raises.
+  The parameters are the same under all of them.
+- `dtype`: the arithmetic's. Default: that of the inputs and parameters together.
+- `param_dtype`: the parameters'. Default: float32.
+- `precision`: the matrix products'. The default, "highest", keeps the symmetry exact to rounding
+  on every device; `None` allows a GPU's TF32.
+"""
+
+from gequiv.nn.networks import LEN, GroupAveragedMLP, LENLinear
+from gequiv.nn.norms import LayerNorm, Normalizer, RMSNorm
+from gequiv.nn.orbitwise import Dropout, InvariantPool
+from gequiv.nn.symmetrize import Symmetrize
+
+__all__ = [
+    "LEN",
+    "Dropout",
+    "GroupAveragedMLP",
+    "InvariantPool",
+    "LENLinear",
+    "LayerNorm",
+    "Normalizer",
+    "RMSNorm",
+    "Symmetrize",
+]

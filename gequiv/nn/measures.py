@@ -1,0 +1,108 @@
+"""What can be asked of a whole model: its risk, its path norm and its plain matrices."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+
+from gequiv.errors import InputError
+from gequiv.nn.base import NetworkFront
+from gequiv.nn.symmetrize import Symmetrize
+from gequiv.ops.losses import as_targets, row_loss
+from gequiv.pure.network import Dense
+
+# NNX's transforms refuse functions with keyword-only arguments, so there are none here.
+
+Loss = str | Callable[[Any, jax.Array], jax.Array]
+
+
+def path_norm(model: Any, plus_one: bool = True) -> jax.Array:
+    """The Barron path norm P, with `P^2 = 1/m sum_i (|a_i| (||w_i||_1 + |b_i| + 1))^2`.
+
+    `|a_i|` is a 2-norm. `plus_one=False` drops the 1, without which a penalised ReLU net has a true
+    minimiser. In a LEN with one hidden layer of m orbits, each orbit counts through its first
+    neuron, with `a_i` = m x the orbit's size x that neuron's output weights. As an extension, a
+    deeper LEN's P is the sum over paths of the products of absolute weights, with hidden biases as
+    inputs of 1. Output biases never count, and `Symmetrize` changes nothing.
+    """
+    return jnp.linalg.norm(path_terms(model, plus_one))
+
+
+def path_terms(model: Any, plus_one: bool) -> jax.Array:
+    """A vector whose 2-norm is the path norm."""
+    while isinstance(model, Symmetrize):
+        model = model.module
+    net = _network(model, "The path norm", "Use penalty=0, with weight decay if you need it.")
+    return net.pure._path_terms(net.params, float(plus_one))
+
+
+def risk(
+    model: Callable[[jax.Array], Any],
+    x: ArrayLike,
+    y: ArrayLike,
+    penalty: ArrayLike = 0.0,
+    loss: Loss = "mse",
+    plus_one: bool = True,
+) -> jax.Array:
+    """The mean loss plus `penalty * path_norm(model)**2`.
+
+    For this package's nets and a named loss, the value and gradient take one pass over tiles of
+    rows, which is the fastest route. All of JAX's transformations apply.
+
+    Args:
+        model: Any function of `x`, unless there is a penalty.
+        x: (..., inputs).
+        y: (..., outputs). A lone output's axis may be left out, and classes may be integers.
+        loss: "mse", the mean over rows and outputs; "cross_entropy", of logits; or a function of
+            the outputs and `y`, whose result is averaged.
+        plus_one: As in `path_norm`.
+
+    >>> import gequiv as gq
+    >>> from flax import nnx
+    >>> net = gq.nn.GroupAveragedMLP(gq.groups.symmetric(3).natural(), 16, rngs=nnx.Rngs(0))
+    >>> x, y = jnp.ones((8, 3)), jnp.zeros(8)
+    >>> value, grads = nnx.value_and_grad(gq.risk)(net, x, y, penalty=1e-5)
+    >>> grads["w"].shape
+    (16, 3)
+    """
+    if isinstance(loss, str) and is_network(model):
+        options: dict[str, Any] = {"penalty": penalty, "loss": loss, "plus_one": plus_one}
+        return model.pure.risk(model.params, x, y, **options)  # type: ignore[attr-defined]
+    outputs, y = model(jnp.asarray(x)), jnp.asarray(y)
+    if isinstance(loss, str):
+        outputs = with_output_axis(outputs, jnp.ndim(x))
+        mean = row_loss(loss)(outputs, as_targets(y, outputs.shape, loss)).mean()
+    else:
+        mean = jnp.mean(loss(outputs, y))
+    if isinstance(penalty, int | float) and penalty == 0:
+        return mean
+    return mean + penalty * jnp.square(path_terms(model, plus_one)).sum()
+
+
+def with_output_axis(outputs: jax.Array, input_axes: int) -> jax.Array:
+    return outputs[..., None] if outputs.ndim == 1 and input_axes > 1 else outputs
+
+
+def is_network(model: Any) -> bool:
+    """Whether a call of the model is that of its pure layer. A subclass's may not be."""
+    return isinstance(model, NetworkFront) and type(model).__call__ is NetworkFront.__call__
+
+
+def to_dense(model: Any) -> Dense:
+    """Plain `(W, b)` for each layer of a `GroupAveragedMLP`, `LEN` or `LENLinear`.
+
+    The model is `x @ W + b` for each in turn, with its activation between them.
+    """
+    net = _network(model, "to_dense", "Call it on each of the model's layers.")
+    return net.pure.to_dense(net.params)
+
+
+def _network(model: Any, what: str, advice: str) -> NetworkFront:
+    if not isinstance(model, NetworkFront):
+        raise InputError(
+            f"{what} is defined for gequiv.nn's GroupAveragedMLP, LEN and LENLinear, not for "
+            f"{type(model).__name__}. {advice}"
+        )
+    return model

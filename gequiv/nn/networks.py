@@ -1,0 +1,173 @@
+"""The averaged net, and layer-wise equivariant networks."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax.numpy as jnp
+from flax import nnx
+from jax.typing import ArrayLike
+
+from gequiv import pure
+from gequiv.groups import Rep
+from gequiv.nn.base import NetworkFront, forwarded
+from gequiv.ops.activations import Activation
+from gequiv.pure.base import Params
+
+
+class GroupAveragedMLP(NetworkFront):
+    """A two-layer net, averaged over the group.
+
+    `f(x) = 1/(m |G|) sum_i sum_g rep_out(g)^-1 a_i sigma(w_i . g x + b_i)`. The parameters `w`
+    (m, inputs), `b` (m,) and `a` (m, outputs) are stored in that scaling, in which Adam at about
+    0.03 suits every width. The rows x (m |G|) hidden values are never held at once.
+
+    Args:
+        rep_in: The group's action on the inputs.
+        width: m, the number of orbits.
+        rep_out: Its action on the outputs. Default: one invariant output.
+        activation: A name, or any elementwise function.
+        implementation: "auto", "tiled", "spectral", "xla", "pallas" or "reference".
+
+    >>> import gequiv as gq
+    >>> plane = gq.groups.plane_rotations(8)
+    >>> net = gq.nn.GroupAveragedMLP(plane, 256, rngs=nnx.Rngs(0))
+    >>> net(jnp.ones((5, 2))).shape, net.neurons, gq.equivariance_error(net, plane) < 1e-5
+    ((5, 1), 2048, True)
+    """
+
+    _names = ("w", "b", "a")
+    w: nnx.Param
+    b: nnx.Param
+    a: nnx.Param
+    width = forwarded("width")
+    neurons = forwarded("neurons")
+    activation = forwarded("activation")
+
+    def __init__(
+        self,
+        rep_in: Rep,
+        width: int,
+        rep_out: Rep | None = None,
+        activation: Activation = "relu",
+        *,
+        implementation: str = "auto",
+        dtype: Any = None,
+        param_dtype: Any = jnp.float32,
+        precision: Any = "highest",
+        rngs: nnx.Rngs,
+    ) -> None:
+        options = _options(implementation, dtype, param_dtype, precision)
+        layer = pure.GroupAveragedMLP(rep_in, width, rep_out, activation, **options)  # type: ignore[arg-type]
+        super().__init__(layer, layer.init(rngs.params()))
+
+
+class LENLinear(NetworkFront):
+    """Any equivariant affine map between two representations of a group.
+
+    `kernel` and `bias` are vectors of free weights, or None if the symmetry leaves none. The first
+    values keep the variance of independent inputs. Only the generators are needed, so the group
+    may be far too large to list.
+
+    Args:
+        rep_in: The group's action on the inputs.
+        rep_out: Its action on the outputs.
+        use_bias: Whether to add an invariant vector.
+        implementation: "auto", "dense" or "fourier".
+
+    >>> import gequiv as gq
+    >>> nodes = gq.groups.symmetric(100).natural()
+    >>> layer = gq.nn.LENLinear(nodes, 8 * nodes, rngs=nnx.Rngs(0))
+    >>> layer(jnp.ones((5, 100))).shape, layer.kernel.shape, layer.bias.shape
+    ((5, 800), (16,), (8,))
+    """
+
+    _names = ("kernel", "bias")
+    pure: pure.LENLinear
+    kernel: nnx.Param | None
+    bias: nnx.Param | None
+
+    def __init__(
+        self,
+        rep_in: Rep,
+        rep_out: Rep,
+        use_bias: bool = True,
+        *,
+        implementation: str = "auto",
+        dtype: Any = None,
+        param_dtype: Any = jnp.float32,
+        precision: Any = "highest",
+        rngs: nnx.Rngs,
+    ) -> None:
+        options = _options(implementation, dtype, param_dtype, precision)
+        layer = pure.LENLinear(rep_in, rep_out, use_bias, **options)
+        super().__init__(layer, layer.init(rngs.params()))
+
+    def to_dense(self) -> tuple[Any, Any]:
+        """`W` (inputs, outputs) and `b` (outputs,) such that the layer is `x @ W + b`."""
+        return self.pure.to_dense(self.params)[0]
+
+    def set_dense(self, matrix: ArrayLike, bias: ArrayLike | None = None) -> None:
+        """Make the layer `x @ matrix + bias`. A map that is not equivariant is refused."""
+        for name, value in self.pure.from_dense(matrix, bias).items():
+            getattr(self, name)[...] = value
+
+
+class LEN(NetworkFront):
+    """A layer-wise equivariant network: `LENLinear` layers with an activation between them.
+
+    Args:
+        rep_in: The group's action on the inputs.
+        hidden: One representation for each hidden layer, such as `64 * G.regular()` or any sum of
+            `G.cosets(H)`. The activation must commute with them.
+        rep_out: The action on the outputs. Default: one invariant output.
+        activation: A name, or any elementwise function.
+        use_bias: Whether the layers have biases.
+        implementation: "auto", "dense" or "fourier"; with one hidden layer also "tiled", "xla",
+            "pallas" or "reference".
+
+    >>> import gequiv as gq
+    >>> G = gq.groups.board(3)
+    >>> cells = G.natural()
+    >>> net = gq.nn.LEN(cells, [16 * G.regular()] * 2, cells, "silu", rngs=nnx.Rngs(0))
+    >>> net(jnp.ones((5, 9))).shape, len(net.layers)
+    ((5, 9), 3)
+    """
+
+    hidden = forwarded("hidden")
+    neurons = forwarded("neurons")
+    activation = forwarded("activation")
+
+    def __init__(
+        self,
+        rep_in: Rep,
+        hidden: Sequence[Rep],
+        rep_out: Rep | None = None,
+        activation: Activation = "relu",
+        use_bias: bool = True,
+        *,
+        implementation: str = "auto",
+        dtype: Any = None,
+        param_dtype: Any = jnp.float32,
+        precision: Any = "highest",
+        rngs: nnx.Rngs,
+    ) -> None:
+        options = _options(implementation, dtype, param_dtype, precision)
+        net = pure.LEN(rep_in, hidden, rep_out, activation, use_bias, **options)  # type: ignore[arg-type]
+        super().__init__(net, {})
+        options["implementation"] = net.layers[0].implementation
+        self.layers = nnx.List(
+            [LENLinear(*layer._ends, use_bias, **options, rngs=rngs) for layer in net.layers]
+        )
+
+    @property
+    def params(self) -> Params:
+        return {"layers": [layer.params for layer in self.layers]}
+
+
+def _options(implementation: str, dtype: Any, param_dtype: Any, precision: Any) -> dict[str, Any]:
+    return {
+        "implementation": implementation,
+        "dtype": dtype,
+        "param_dtype": param_dtype,
+        "precision": precision,
+    }

@@ -1,0 +1,60 @@
+"""The group average of any module or function."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+from flax import nnx
+from jax.typing import ArrayLike
+
+from gequiv.groups import Rep
+from gequiv.nn.base import forwarded
+from gequiv.pure.symmetrize import Averaging
+
+
+class Symmetrize(nnx.Module):
+    """`f(x) = 1/|G| sum_g rep_out(g)^-1 module(g x)`, at |G| times the module's cost.
+
+    Every element sees the same dropout masks. The module's own state, such as batch statistics,
+    moves as in one call on `x`. Further arguments of a call are passed on untransformed.
+
+    Args:
+        module: An NNX module or a function of (..., inputs) arrays.
+        rep_in: The group's action on the inputs.
+        rep_out: Its action on the outputs. Default: they are invariant, and may be any pytree.
+        chunk_size: How many elements are evaluated together, which bounds memory in both passes.
+            Default: as many as make a few thousand rows on a CPU, and more on an accelerator.
+
+    >>> import gequiv as gq
+    >>> pair = gq.groups.symmetric(2).natural()
+    >>> gq.nn.Symmetrize(lambda x: x[..., 0], pair)(jax.numpy.array([1.0, 3.0])).tolist()
+    2.0
+    """
+
+    rep_in = forwarded("rep_in")
+    rep_out = forwarded("rep_out")
+
+    def __init__(
+        self,
+        module: Callable[..., Any],
+        rep_in: Rep,
+        rep_out: Rep | None = None,
+        *,
+        chunk_size: int | None = None,
+    ) -> None:
+        self.pure = Averaging.of(module, rep_in, rep_out, chunk_size)
+        self.module = module
+
+    def __call__(self, x: ArrayLike, *args: Any, **kwargs: Any) -> Any:
+        if not isinstance(self.module, nnx.Module):
+            return self.pure.average(lambda x: self.module(x, *args, **kwargs), x)
+
+        def call_a_copy(x: jax.Array) -> Any:
+            streams = {k: nnx.clone(v) for k, v in kwargs.items() if isinstance(v, nnx.Rngs)}
+            return nnx.clone(self.module)(x, *args, **kwargs | streams)
+
+        out = self.pure.average(call_a_copy, x)
+        has_state = jax.tree.leaves(nnx.state(self.module, nnx.Not(nnx.Param)))
+        if has_state or any(isinstance(value, nnx.Rngs) for value in kwargs.values()):
+            self.module(x, *args, **kwargs)  # under jit, only the changes of state remain of this
+        return out

@@ -1,0 +1,59 @@
+"""Which activations commute with a hidden representation."""
+
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
+
+import jax.numpy as jnp
+import numpy as np
+
+from gequiv.errors import InputError
+from gequiv.groups import Rep
+from gequiv.ops.activations import Activation, resolve
+
+_PROBES = np.concatenate([-np.geomspace(0.01, 30, 50), [0], np.geomspace(0.01, 30, 50)])
+
+
+def commutes(activation: Activation, rep: Rep) -> bool:
+    """Whether `sigma(g.x) = g.sigma(x)` for every element g.
+
+    Permutations always do. Otherwise each row of each generator must have one entry c, with
+    `sigma(c t) = c sigma(t)`: any positive c for ReLU, and c = -1 for an odd function.
+    """
+    if rep.is_permutation:
+        return True
+    if not rep.generators.is_monomial:
+        return _is_linear(activation)
+    return all(_scales(activation, float(c)) for c in np.unique(rep.generators.signs))
+
+
+def require_commuting(activation: Activation, rep: Rep, label: str) -> None:
+    if commutes(activation, rep):
+        return
+    if not rep.generators.is_monomial:
+        cause, other = "mixes features instead of permuting them", ""
+    elif rep.is_signed_permutation:
+        cause, other = "flips signs", ", or an odd activation such as tanh"
+    else:
+        cause = "rescales features"
+        other = ", or relu" if (rep.generators.signs > 0).all() else ""
+    name = getattr(activation, "__name__", activation)
+    raise InputError(
+        f"The activation {name} does not commute with {label}, which {cause}, so the net would not "
+        f"be equivariant. Use a permutation representation such as 8 * G.regular(){other}."
+    )
+
+
+def _evaluate(activation: Activation, points: np.ndarray) -> np.ndarray:
+    # A new thread is outside any trace or mesh, so a layer can be built inside jit or shard_map.
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(lambda: np.asarray(resolve(activation)(jnp.asarray(points)))).result()
+
+
+@lru_cache(maxsize=256)
+def _scales(activation: Activation, factor: float) -> bool:
+    scaled, plain = _evaluate(activation, np.array([factor * _PROBES, _PROBES]))
+    return bool(np.allclose(scaled, factor * plain, rtol=1e-5, atol=1e-7))
+
+
+def _is_linear(activation: Activation) -> bool:
+    return _scales(activation, -2.0) and _scales(activation, 3.0)

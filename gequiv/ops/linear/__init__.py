@@ -1,0 +1,1 @@
+"""Equivariant linear maps, from their free weights."""

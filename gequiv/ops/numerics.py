@@ -1,0 +1,26 @@
+"""The number format of a layer's arithmetic."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+
+class Numerics(NamedTuple):
+    """The dtype that operands are cast to, and the precision of their products."""
+
+    dtype: Any
+    precision: Any
+
+    def einsum(self, subscripts: str, *operands: Any) -> jax.Array:
+        cast = [jnp.asarray(operand, self.dtype) for operand in operands]
+        return jnp.einsum(subscripts, *cast, precision=self.precision)
+
+    def matmul(self, left: Any, right: Any) -> jax.Array:
+        left, right = jnp.asarray(left, self.dtype), jnp.asarray(right, self.dtype)
+        return jnp.matmul(left, right, precision=self.precision)
+
+
+def exact(array: jax.Array) -> Numerics:
+    """For deriving weights from parameters, where a lower precision would break the symmetry."""
+    return Numerics(array.dtype, "highest")

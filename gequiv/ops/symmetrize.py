@@ -1,0 +1,73 @@
+"""The group average of any function, a few elements at a time."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from gequiv.errors import InputError
+from gequiv.groups import Rep
+from gequiv.ops.actions import element_table
+from gequiv.ops.platform import platform
+
+CPU_ROWS = 4096
+ACCELERATOR_ROWS = 2**17
+
+
+def group_average(
+    function: Callable[[jax.Array], Any],
+    x: jax.Array,
+    rep_in: Rep,
+    rep_out: Rep | None,
+    chunk_size: int | None = None,
+) -> Any:
+    """The mean over g of `rep_out(g)^-1 function(g.x)`.
+
+    `function` always sees the shape of `x`. Without `rep_out` it may return any pytree. Neither
+    pass holds the work of more than `chunk_size` elements.
+    """
+    order = rep_in.group.listing.order
+    if chunk_size is None:
+        budget = CPU_ROWS if platform() == "cpu" else ACCELERATOR_ROWS
+        chunk_size = max(1, budget // max(1, math.prod(x.shape[:-1])))
+    chunks = -(-order // chunk_size)
+    numbers = np.arange(chunks * -(-order // chunks)).reshape(chunks, -1)
+    moves = element_table(rep_in).take(numbers % order)
+    undo = None if rep_out is None else element_table(rep_out, "inverse").take(numbers % order)
+
+    def term(move: Any, back: Any) -> Any:
+        out = function(move.on_rows(x))
+        if rep_out is None:
+            return out
+        if getattr(out, "shape", ())[-1:] != (rep_out.dim,):
+            raise InputError(
+                f"rep_out has {rep_out.dim} features, but the function returned "
+                f"{jax.tree.map(jnp.shape, out)}. Return one array with them in its last axis."
+            )
+        return back.on_rows(out)
+
+    def partial_sum(chunk: tuple) -> Any:
+        move, back, used = chunk
+
+        def add(terms: jax.Array) -> jax.Array:
+            kept = jnp.where(used.reshape(-1, *[1] * (terms.ndim - 1)), terms, 0)
+            return kept.sum(axis=0, dtype=jnp.promote_types(terms.dtype, jnp.float32))
+
+        return jax.tree.map(add, jax.vmap(term)(move, back))
+
+    every = (moves, undo, numbers < order)
+    total = partial_sum(first := jax.tree.map(lambda table: table[0], every))
+    if chunks > 1:
+        recomputed = jax.checkpoint(partial_sum, prevent_cse=False)
+        total, _ = jax.lax.scan(
+            lambda total, chunk: (jax.tree.map(jnp.add, total, recomputed(chunk)), None),
+            jax.tree.map(jnp.zeros_like, total),  # only the types of the first sum are used
+            every,
+        )
+    types = jax.eval_shape(jax.vmap(term), *first[:2])
+    return jax.tree.map(
+        lambda t, like: (t / order).astype(jnp.result_type(like, 1.0)), total, types
+    )

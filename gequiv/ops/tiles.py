@@ -1,0 +1,152 @@
+"""Walk a batch in tiles of rows, so that only one tile's hidden features exist at a time."""
+
+import sys
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.custom_derivatives import SymbolicZero
+from jax.sharding import PartitionSpec
+
+from gequiv.ops.platform import platform
+
+CPU_TILE_ROWS = 256
+CPU_TILE_ENTRIES = 2**22
+ACCELERATOR_TILE_ENTRIES = 2**28
+
+RowLoss = Callable[[jax.Array, jax.Array], jax.Array]
+"""Outputs and targets, each (rows, outputs), to one loss a row."""
+
+
+class Kernel(NamedTuple):
+    """A network, split into the work done once a call and the work done for each tile."""
+
+    weights: Any
+    """Derived from the parameters."""
+    forward: Callable[[Any, jax.Array], jax.Array]
+    """(weights, (rows, inputs)) -> (rows, outputs). It closes over no traced value."""
+    tile: int
+    """The most rows to give `forward` at once."""
+
+
+def tile_rows(hidden: int, *, cache_sized: bool | None = None) -> int:
+    """The tile for `hidden` features a row: small on a CPU, large on an accelerator."""
+    if platform() == "cpu" if cache_sized is None else cache_sized:
+        return max(8, min(CPU_TILE_ROWS * max(1, 512 // hidden), CPU_TILE_ENTRIES // hidden))
+    return max(128, ACCELERATOR_TILE_ENTRIES // hidden)
+
+
+def map_rows(kernel: Kernel, x: jax.Array) -> jax.Array:
+    """The outputs for (..., inputs). A backward pass recomputes each tile instead of storing it."""
+    if is_explicitly_sharded(x):
+        sharding = jax.typeof(x).sharding
+        spec = PartitionSpec(*sharding.spec[:-1], None)
+        return jax.shard_map(
+            lambda weights, shard: map_rows(kernel._replace(weights=weights), shard),
+            mesh=sharding.mesh,
+            in_specs=(PartitionSpec(), spec),
+            out_specs=spec,
+        )(kernel.weights, jax.sharding.reshard(x, sharding.update(spec=spec)))
+    rows = x.reshape(-1, x.shape[-1])
+    if len(rows) <= kernel.tile:
+        out = kernel.forward(kernel.weights, rows)
+    else:
+        forward = jax.checkpoint(kernel.forward, prevent_cse=False)
+        out = jax.lax.map(partial(forward, kernel.weights), _split(rows, kernel.tile, True))
+        out = out.swapaxes(0, 1).reshape(-1, out.shape[-1])[: len(rows)]
+    return out.reshape(*x.shape[:-1], out.shape[-1])
+
+
+def whole_batch(kernel: Kernel, x: jax.Array) -> jax.Array:
+    """`map_rows` with a single tile, for nets whose features are cheaper to store than to redo."""
+    return map_rows(kernel._replace(tile=sys.maxsize), x)
+
+
+def is_explicitly_sharded(x: jax.Array) -> bool:
+    return any(jax.typeof(x).sharding.spec)
+
+
+def sum_rows(
+    kernel: Kernel,
+    loss: RowLoss,
+    x: jax.Array,
+    y: jax.Array,
+    count: jax.Array | None = None,
+) -> jax.Array:
+    """The sum of `loss` over the first `count` rows; by default, over all of them.
+
+    A tile's share of the gradient is known as soon as its loss is, so differentiation takes a
+    single pass and recomputes nothing. A CPU skips the tiles past `count`, and then offers first
+    derivatives alone.
+    """
+
+    def tile_loss(weights: Any, x: jax.Array, y: jax.Array, used: jax.Array) -> jax.Array:
+        return jnp.where(used, loss(kernel.forward(weights, x), y), 0).sum()
+
+    if len(x) <= kernel.tile:
+        return tile_loss(kernel.weights, x, y, jnp.arange(len(x)) < _default(count, len(x)))
+
+    skips = count is not None and platform() == "cpu"
+    x_tiles, y_tiles = (_split(array, kernel.tile, not skips) for array in (x, y))
+    tiles, size = x_tiles.shape[:2]
+
+    def walk(f: Callable, weights: Any, x: jax.Array, y: jax.Array, count: jax.Array) -> Any:
+        def visit(i: Any) -> Any:
+            numbers = i * size + jnp.arange(size) if skips else i + tiles * jnp.arange(size)
+            return f(weights, x[i], y[i], numbers < count)
+
+        def add(i: Any, total: Any) -> Any:
+            return jax.tree.map(jnp.add, total, visit(i))
+
+        zero = _varying_zero((weights, x, y, count))
+        start = jax.tree.map(lambda s: jnp.full(s.shape, zero, s.dtype), jax.eval_shape(visit, 0))
+        return jax.lax.fori_loop(0, (count + size - 1) // size if skips else tiles, add, start)
+
+    total = jax.custom_jvp(lambda *arguments: walk(tile_loss, *arguments))
+
+    @partial(total.defjvp, symbolic_zeros=True)
+    def one_pass(primals: tuple, tangents: tuple) -> tuple[jax.Array, jax.Array]:
+        if all(isinstance(tangent, SymbolicZero) for tangent in tangents[1:]):
+            value, grads = walk(jax.value_and_grad(tile_loss), *primals)
+            pairs = zip(jax.tree.leaves(grads), jax.tree.leaves(tangents[0]), strict=True)
+            terms = [(g * t).sum(dtype=value.dtype) for g, t in pairs if isinstance(t, jax.Array)]
+            return value, sum(terms, jnp.zeros_like(value))
+        # The data move too, and their gradient does not fit in a running sum.
+        filled = jax.tree.map(
+            lambda p, t: t if isinstance(t, jax.Array) else jnp.zeros_like(p),
+            primals[:3],
+            tangents[:3],
+        )
+        recomputed = partial(walk, jax.checkpoint(tile_loss, prevent_cse=False), count=primals[3])
+        return jax.jvp(recomputed, primals[:3], filled)
+
+    # Under shard_map, weights must vary like the data, or every tile would do an all-reduce.
+    zero = _varying_zero((kernel.weights, x, y))
+    weights = jax.tree.map(lambda w: w + zero.astype(w.dtype), kernel.weights)
+    return total(weights, x_tiles, y_tiles, jnp.asarray(_default(count, len(x))))
+
+
+def _default(count: jax.Array | None, rows: int) -> jax.Array | int:
+    return rows if count is None else count
+
+
+def _varying_zero(tree: Any) -> jax.Array:
+    """A zero that, under shard_map, varies over every mesh axis that some leaf varies over."""
+    zeros = [jnp.zeros_like(leaf.ravel()[0], jnp.float32) for leaf in jax.tree.leaves(tree)]
+    return sum(zeros[1:], zeros[0])
+
+
+def _split(rows: jax.Array, tile: int, interleaved: bool) -> jax.Array:
+    """(tiles, size, features), padded with copies of the last row.
+
+    Interleaved tiles draw on the whole batch, so a batch sharded over devices keeps them all busy.
+    """
+    tiles = -(-len(rows) // tile)
+    size = -(-len(rows) // (tiles * 8)) * 8
+    filler = jnp.broadcast_to(rows[-1], (tiles * size - len(rows), rows.shape[1]))
+    padded = jnp.concatenate([rows, filler])
+    if interleaved:
+        return padded.reshape(size, tiles, -1).swapaxes(0, 1)
+    return padded.reshape(tiles, size, -1)

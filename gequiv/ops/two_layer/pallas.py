@@ -1,0 +1,180 @@
+"""A fused GPU kernel, through Pallas's Triton back end. The hidden tile never leaves the chip.
+
+Every operand is stored with its few features first: x (inputs, rows), inner (inputs, neurons),
+outer (outputs, neurons), and outputs and their cotangent (outputs, rows). Up to `UNROLLED` features
+are taken one by one as outer products; more are padded, and taken `CHUNK` at a time by dots.
+No result is summed atomically, so the kernel is deterministic.
+"""
+
+import sys
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.experimental import pallas as pl
+from jax.experimental.pallas import triton
+
+from gequiv.ops.activations import Elementwise
+from gequiv.ops.numerics import Numerics
+from gequiv.ops.tiles import Kernel
+from gequiv.ops.two_layer.neurons import Neurons, with_ones
+
+BLOCK = 64
+CHUNK = 16
+UNROLLED = 8
+BACKWARD_PROGRAMS = 1024
+
+
+class _Options(NamedTuple):
+    sigma: Elementwise
+    precision: Any
+    interpret: bool
+
+
+def kernel(net: Neurons, sigma: Elementwise, numerics: Numerics, interpret: bool = False) -> Kernel:
+    """Float32, with reverse-mode first derivatives alone."""
+    options = _Options(sigma, numerics.precision, interpret)
+
+    def forward(net: Neurons, x: jax.Array) -> jax.Array:
+        operands = (_padded(part.astype(jnp.float32)) for part in (with_ones(x).T, *net))
+        return _fused(options, *operands)[: len(net.outer), : len(x)].T
+
+    return Kernel(net, forward, sys.maxsize)
+
+
+def _padded(array: jax.Array) -> jax.Array:
+    features, length = array.shape
+    extra = 0 if features <= UNROLLED else -features % CHUNK
+    return jnp.pad(array, ((0, extra), (0, -length % BLOCK)))
+
+
+def _chunks(ref: Any) -> list:
+    if ref.shape[0] <= UNROLLED:
+        return list(range(ref.shape[0]))
+    return [pl.ds(start, CHUNK) for start in range(0, ref.shape[0], CHUNK)]
+
+
+def _block(number: Any) -> Any:
+    return pl.ds(number * BLOCK, BLOCK)
+
+
+def _tile(options: _Options, left: Any, rows: Any, right: Any, neurons: Any) -> jax.Array:
+    """(BLOCK, BLOCK): `left[:, rows].T @ right[:, neurons]`."""
+    total = jnp.zeros((BLOCK, BLOCK), jnp.float32)
+    for chunk in _chunks(left):
+        u, v = left[chunk, rows], right[chunk, neurons]
+        total += u[:, None] * v if u.ndim == 1 else jnp.dot(u.T, v, precision=options.precision)
+    return total
+
+
+def _contract(options: _Options, ref: Any, span: Any, tile: jax.Array, axis: int) -> list:
+    """`ref[:, span]` times the tile, summed over the tile's `axis`; one result a chunk."""
+    results = []
+    for chunk in _chunks(ref):
+        part = ref[chunk, span]
+        if part.ndim == 1:
+            results.append((jnp.expand_dims(part, 1 - axis) * tile).sum(axis=axis))
+        else:
+            results.append(jnp.dot(part, tile.T if axis else tile, precision=options.precision))
+    return results
+
+
+def _accumulate(outputs: list, start: Any, stop: Any, terms: Callable[[Any], list]) -> None:
+    """Write the sum of `terms` over a range of blocks to the output refs, chunk by chunk."""
+    places = [(ref, chunk) for ref in outputs for chunk in _chunks(ref)]
+    shapes = [(BLOCK,) if isinstance(chunk, int) else (CHUNK, BLOCK) for _, chunk in places]
+    totals = jax.lax.fori_loop(
+        start,
+        stop,
+        lambda i, totals: [a + b for a, b in zip(totals, terms(_block(i)), strict=True)],
+        [jnp.zeros(shape, jnp.float32) for shape in shapes],
+    )
+    for (ref, chunk), total in zip(places, totals, strict=True):
+        ref[chunk, :] = total
+
+
+def _forward(options: _Options, x: Any, inner: Any, outer: Any, out: Any) -> None:
+    rows = _block(pl.program_id(0))
+
+    def terms(neurons: Any) -> list:
+        hidden = options.sigma(_tile(options, x, rows, inner, neurons))
+        return _contract(options, outer, neurons, hidden, 1)
+
+    _accumulate([out], 0, inner.shape[1] // BLOCK, terms)
+
+
+def _pulled_back(options: _Options, refs: tuple, rows: Any, neurons: Any) -> tuple:
+    """A tile's hidden values, and the cotangent of their pre-activations."""
+    x, inner, outer, cotangent = refs
+    z = _tile(options, x, rows, inner, neurons)
+    return jax.jvp(options.sigma, (z,), (_tile(options, cotangent, rows, outer, neurons),))
+
+
+def _input_gradient(options: _Options, *refs: Any) -> None:
+    rows, inner = _block(pl.program_id(0)), refs[1]
+
+    def terms(neurons: Any) -> list:
+        _, slope = _pulled_back(options, refs[:4], rows, neurons)
+        return _contract(options, inner, neurons, slope, 1)
+
+    _accumulate([refs[4]], 0, inner.shape[1] // BLOCK, terms)
+
+
+def _weight_gradient(options: _Options, share: int, *refs: Any) -> None:
+    neurons, x, cotangent = _block(pl.program_id(0)), refs[0], refs[3]
+
+    def terms(rows: Any) -> list:
+        hidden, slope = _pulled_back(options, refs[:4], rows, neurons)
+        return _contract(options, x, rows, slope, 0) + _contract(
+            options, cotangent, rows, hidden, 0
+        )
+
+    start = pl.program_id(1) * share
+    _accumulate(list(refs[4:]), start, jnp.minimum(start + share, x.shape[1] // BLOCK), terms)
+
+
+def _launch(options: _Options, body: partial, **layout: Any) -> Callable:
+    return pl.pallas_call(
+        body,
+        name=f"two_layer{body.func.__name__}",
+        compiler_params=triton.CompilerParams(num_warps=4, num_stages=2),
+        interpret=options.interpret,
+        **layout,
+    )
+
+
+def _over_rows(options: _Options, body: Callable, features: int, rows: int) -> Callable:
+    return _launch(
+        options,
+        partial(body, options),
+        grid=(rows // BLOCK,),
+        out_shape=jax.ShapeDtypeStruct((features, rows), jnp.float32),
+        out_specs=pl.BlockSpec((features, BLOCK), lambda i: (0, i)),
+    )
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _fused(options: _Options, x: jax.Array, inner: jax.Array, outer: jax.Array) -> jax.Array:
+    return _over_rows(options, _forward, len(outer), x.shape[1])(x, inner, outer)
+
+
+def _backward(options: _Options, operands: tuple, cotangent: jax.Array) -> tuple:
+    x, *weights = operands
+    row_blocks, neuron_blocks = x.shape[1] // BLOCK, weights[0].shape[1] // BLOCK
+    # The rows are split too, so that a narrow net still fills the device.
+    share = -(-row_blocks // max(1, BACKWARD_PROGRAMS // neuron_blocks))
+    splits = -(-row_blocks // share)
+    partial_sums = _launch(
+        options,
+        partial(_weight_gradient, options, share),
+        grid=(neuron_blocks, splits),
+        out_shape=[jax.ShapeDtypeStruct((splits, *w.shape), jnp.float32) for w in weights],
+        out_specs=[pl.BlockSpec((None, len(w), BLOCK), lambda n, s: (s, 0, n)) for w in weights],
+    )(*operands, cotangent)
+    x_gradient = _over_rows(options, _input_gradient, *x.shape)(*operands, cotangent)
+    return x_gradient, *(part.sum(axis=0) for part in partial_sums)
+
+
+_fused.defvjp(lambda options, *operands: (_fused(options, *operands), operands), _backward)

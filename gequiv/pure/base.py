@@ -1,0 +1,80 @@
+"""What all layers share: initialisation from a description, dtypes, and checks of the input."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+
+from gequiv.errors import InputError
+from gequiv.groups import Rep
+
+Params = Any
+
+
+@dataclass(frozen=True, eq=False)
+class Initial:
+    """A parameter's shape, and the normal distribution of its first value."""
+
+    shape: tuple[int, ...]
+    std: float | np.ndarray = 0.0
+    mean: float = 0.0
+
+    def draw(self, key: jax.Array, dtype: Any) -> jax.Array:
+        dtype = jax.dtypes.canonicalize_dtype(dtype)
+        if not np.any(self.std):
+            return jnp.full(self.shape, self.mean, dtype)
+        return self.mean + jax.random.normal(key, self.shape, dtype) * jnp.asarray(self.std, dtype)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layer(ABC):
+    dtype: Any = None
+    param_dtype: Any = jnp.float32
+
+    @abstractmethod
+    def _initial(self) -> Params:
+        """The parameters' tree, with an `Initial` for each leaf."""
+
+    @abstractmethod
+    def apply(self, params: Params, x: ArrayLike) -> jax.Array:
+        """(..., inputs) -> (..., outputs)."""
+
+    def init(self, key: jax.Array) -> Params:
+        """New parameters."""
+        leaves, tree = jax.tree.flatten(self._initial())
+        keys = jax.random.split(key, len(leaves))
+        return tree.unflatten(
+            leaf.draw(key, self.param_dtype) for leaf, key in zip(leaves, keys, strict=True)
+        )
+
+    def _input(self, params: Params, x: ArrayLike, rep: Rep) -> jax.Array:
+        """`x` in the dtype of the arithmetic, once it and `params` are known to fit."""
+        shapes, wanted = (jax.tree.map(lambda p: p.shape, t) for t in (params, self._initial()))
+        if jax.tree.leaves(shapes) != jax.tree.leaves(wanted):
+            raise InputError(
+                f"This {type(self).__name__} has parameters of shapes {wanted}, but was given "
+                f"{shapes}. Use the parameters that its own init returned."
+            )
+        x = features(x, rep)
+        dtype = self.dtype or jnp.result_type(x, *jax.tree.leaves(params), 1.0)
+        return x.astype(jax.dtypes.canonicalize_dtype(dtype))
+
+
+def features(x: ArrayLike, rep: Rep) -> jax.Array:
+    x = jnp.asarray(x)
+    if x.shape[-1:] != (rep.dim,):
+        raise InputError(
+            f"The input has shape {x.shape}, but its representation has {rep.dim} features. "
+            f"Features are the last axis: give shape (..., {rep.dim})."
+        )
+    return x
+
+
+def settle(layer: object, **values: Any) -> None:
+    """Set a frozen dataclass's fields to their resolved values, from `__post_init__`."""
+    for name, value in values.items():
+        object.__setattr__(layer, name, value)

@@ -1,0 +1,60 @@
+"""The group average of a deep plain net: what a config's `kind = "averaged"` means at depth > 1."""
+
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import jax
+from jax.typing import ArrayLike
+
+from gequiv.errors import InputError
+from gequiv.groups import Rep
+from gequiv.ops.numerics import Numerics
+from gequiv.ops.symmetrize import group_average
+from gequiv.ops.tiles import Kernel, map_rows
+from gequiv.pure.base import Params, settle
+from gequiv.pure.len import LEN
+from gequiv.pure.network import Dense, Network
+
+
+@dataclass(frozen=True)
+class DeepAveraged(Network):
+    """`Symmetrize(plain, rep_in, rep_out)` as a `Network`, so that the trainer can tile it."""
+
+    plain: LEN
+    rep_in: Rep
+    rep_out: Rep
+    order: int = field(init=False)
+
+    def __post_init__(self) -> None:
+        settle(self, order=self.rep_in.group.listing.order)
+
+    @property
+    def neurons(self) -> int:
+        return self.plain.neurons * self.order
+
+    def apply(self, params: Params, x: ArrayLike) -> jax.Array:
+        return map_rows(*self._prepare(params, x))
+
+    def to_dense(self, params: Params) -> Dense:
+        raise InputError("An averaged deep net is no single stack of matrices.")
+
+    def _initial(self) -> Params:
+        return self.plain._initial()
+
+    def _choose(self, rows: int, numerics: Numerics, first_order: bool) -> str:
+        return self.plain._route(rows, numerics, False)
+
+    def _kernel(self, params: Params, route: str, numerics: Numerics) -> Kernel:
+        weights, forward, tile = self.plain._kernel(params, route, numerics)
+
+        def averaged(weights: Any, x: jax.Array) -> jax.Array:
+            # The rows come in tiles, so all elements fit at once and nothing is recomputed.
+            return group_average(
+                partial(forward, weights), x, self.rep_in, self.rep_out, self.order
+            )
+
+        return Kernel(weights, averaged, max(8, 4 * tile // self.order))
+
+    def _path_terms(self, params: Params, offset: float) -> jax.Array:
+        return self.plain._path_terms(params, offset)

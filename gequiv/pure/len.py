@@ -1,0 +1,194 @@
+"""Layer-wise equivariant networks, and their linear layers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import pairwise
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+
+from gequiv.errors import InputError
+from gequiv.groups import Rep
+from gequiv.groups.rep import require_same_group
+from gequiv.ops.activations import Activation, canonical, resolve
+from gequiv.ops.commuting import require_commuting
+from gequiv.ops.linear import dense, layout
+from gequiv.ops.linear import dispatch as linear
+from gequiv.ops.numerics import Numerics
+from gequiv.ops.tiles import Kernel, map_rows, whole_batch
+from gequiv.ops.two_layer import dispatch as two_layer
+from gequiv.ops.two_layer.neurons import Neurons
+from gequiv.pure.base import Initial, Params, settle
+from gequiv.pure.network import Dense, Network, barron_terms, sum_over_paths
+
+
+@dataclass(frozen=True)
+class LENLinear(Network):
+    """`gequiv.nn.LENLinear`, with parameters `{"kernel": (weights,), "bias": (biases,)}`.
+
+    A parameter that would have no entries is left out.
+    """
+
+    rep_in: Rep
+    rep_out: Rep
+    use_bias: bool = True
+
+    def __post_init__(self) -> None:
+        require_same_group(self.rep_in, self.rep_out)
+        self._require_implementation(linear.IMPLEMENTATIONS)
+        self._initial()  # refuses a map that is too large
+
+    def apply(self, params: Params, x: ArrayLike) -> jax.Array:
+        return whole_batch(*self._prepare(params, x))
+
+    def to_dense(self, params: Params) -> Dense:
+        layer = self._affine(jax.tree.map(jnp.asarray, params), "dense")
+        matrix = dense.matrix(self.rep_in, self.rep_out, layer.kernel)
+        if layer.bias is None:
+            return [(matrix, jnp.zeros(self.rep_out.dim, matrix.dtype))]
+        return [(matrix, dense.matrix(self._one, self.rep_out, layer.bias)[0])]
+
+    def from_dense(self, matrix: ArrayLike, bias: ArrayLike | None = None) -> Params:
+        """The parameters of `x @ matrix + bias`, which must be equivariant."""
+        shift = np.zeros(self.rep_out.dim) if bias is None else np.asarray(bias, float)
+        if not self.use_bias and shift.any():
+            raise InputError("This layer has no bias. Build it with use_bias=True.")
+        params = {}
+        for name, rep, full, shape in (
+            ("kernel", self.rep_in, np.asarray(matrix, float), (self.rep_in.dim, self.rep_out.dim)),
+            ("bias", self._one, shift, (self.rep_out.dim,)),
+        ):
+            if full.shape != shape:
+                raise InputError(f"The dense {name} must have shape {shape}, not {full.shape}.")
+            weights, distance = dense.project(rep, self.rep_out, np.atleast_2d(full))
+            if not distance <= 1e-4 * np.linalg.norm(full):
+                raise InputError(
+                    f"The dense {name} is not equivariant: the nearest one that is differs by "
+                    f"{distance / np.linalg.norm(full):.1e} of its norm. Check the "
+                    "representations, and that the layer is x @ matrix + bias."
+                )
+            if name in self._initial():
+                params[name] = jnp.asarray(weights, jax.dtypes.canonicalize_dtype(self.param_dtype))
+        return params
+
+    @cached_property
+    def _one(self) -> Rep:
+        return self.rep_in.group.trivial()
+
+    @cached_property
+    def _description(self) -> Params:
+        grid = layout.pieces(self.rep_in, self.rep_out)
+        std = np.empty(layout.weight_count(self.rep_in, self.rep_out), np.float32)
+        for column in zip(*grid, strict=True):
+            fan_in = sum(piece.source.channels * piece.basis.size for piece in column)
+            for piece in column:
+                std[piece.start : piece.stop] = max(fan_in, 1) ** -0.5
+        biases = layout.weight_count(self._one, self.rep_out) if self.use_bias else 0
+        both = {"kernel": Initial(std.shape, std), "bias": Initial((biases,))}
+        return {name: initial for name, initial in both.items() if initial.shape[0]}
+
+    def _initial(self) -> Params:
+        return dict(self._description)
+
+    def _affine(self, params: Params, route: str) -> linear.Affine:
+        route = linear.choose(self.rep_in, self.rep_out) if route == "auto" else route
+        kernel = params["kernel"] if "kernel" in params else jnp.zeros(0, jnp.float32)
+        return linear.Affine(self.rep_in, self.rep_out, kernel, params.get("bias"), route)
+
+    def _choose(self, rows: int, numerics: Numerics, first_order: bool) -> str:
+        return linear.choose(self.rep_in, self.rep_out)
+
+    def _kernel(self, params: Params, route: str, numerics: Numerics) -> Kernel:
+        return linear.stack_kernel([self._affine(params, route)], None, numerics)
+
+    def _path_terms(self, params: Params, offset: float) -> jax.Array:
+        return sum_over_paths(self.to_dense(params))
+
+
+@dataclass(frozen=True)
+class LEN(Network):
+    """`gequiv.nn.LEN`, with parameters `{"layers": [...]}`, one entry for each `LENLinear`."""
+
+    rep_in: Rep
+    hidden: Sequence[Rep]
+    rep_out: Rep = None  # type: ignore[assignment]
+    activation: Activation = "relu"
+    use_bias: bool = True
+    layers: tuple[LENLinear, ...] = field(init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        hidden = tuple(self.hidden) if isinstance(self.hidden, Sequence) else (self.hidden,)
+        require_same_group(self.rep_in, *hidden)
+        rep_out = self.rep_in.group.trivial() if self.rep_out is None else self.rep_out
+        settle(self, hidden=hidden, rep_out=rep_out, activation=canonical(self.activation))
+        for number, rep in enumerate(hidden):
+            require_commuting(self.activation, rep, f"hidden representation {number}")
+        fused = two_layer.IMPLEMENTATIONS if len(hidden) == 1 else ()
+        self._require_implementation([*linear.IMPLEMENTATIONS, *fused])
+        layers = [
+            LENLinear(
+                *ends,
+                self.use_bias,
+                implementation="dense" if self.implementation in fused else self.implementation,
+                dtype=self.dtype,
+                param_dtype=self.param_dtype,
+                precision=self.precision,
+            )
+            for ends in pairwise((self.rep_in, *hidden, rep_out))
+        ]
+        settle(self, layers=tuple(layers))
+
+    @property
+    def neurons(self) -> int:
+        """The hidden units of all layers."""
+        return sum(rep.dim for rep in self.hidden)
+
+    def apply(self, params: Params, x: ArrayLike) -> jax.Array:
+        kernel, x = self._prepare(params, x)
+        # Recomputing pays only where the hidden layer dwarfs both ends.
+        fused = self.implementation_for() in two_layer.IMPLEMENTATIONS
+        return map_rows(kernel, x) if fused else whole_batch(kernel, x)
+
+    def to_dense(self, params: Params) -> Dense:
+        pairs = zip(self.layers, params["layers"], strict=True)
+        return [layer.to_dense(own)[0] for layer, own in pairs]
+
+    def _initial(self) -> Params:
+        return {"layers": [layer._initial() for layer in self.layers]}
+
+    def _choose(self, rows: int, numerics: Numerics, first_order: bool) -> str:
+        routes = [layer.implementation_for() for layer in self.layers]
+        if routes != ["dense", "dense"]:
+            return routes[0] if len(set(routes)) == 1 else ", ".join(routes)
+        ends, sigma = (self.rep_in.dim, self.rep_out.dim), resolve(self.activation)
+        return two_layer.choose(rows, self.neurons, ends, sigma, numerics, first_order)
+
+    def _kernel(self, params: Params, route: str, numerics: Numerics) -> Kernel:
+        sigma = resolve(self.activation)
+        if route not in two_layer.IMPLEMENTATIONS:
+            pairs = zip(self.layers, params["layers"], strict=True)
+            affine = [layer._affine(own, layer.implementation) for layer, own in pairs]
+            return linear.stack_kernel(affine, sigma, numerics)
+        net, shift = self._neurons(params)
+        weights, forward, tile = two_layer.neurons_kernel(route, net, sigma, numerics)
+        return Kernel((weights, shift), lambda w, x: forward(w[0], x) + w[1].astype(x.dtype), tile)
+
+    def _neurons(self, params: Params) -> tuple[Neurons, jax.Array]:
+        """A net with one hidden layer, which is left in inner order, and its output bias."""
+        pairs = zip(self.layers, params["layers"], strict=True)
+        first, second = (layer._affine(own, "dense") for layer, own in pairs)
+        (w, b), (a, shift) = linear.derive(first, True, False), linear.derive(second, False, True)
+        b = jnp.zeros_like(w[:1]) if b is None else b
+        return Neurons(jnp.vstack([w, b]), a.T), jnp.zeros_like(a[:1]) if shift is None else shift
+
+    def _path_terms(self, params: Params, offset: float) -> jax.Array:
+        if len(self.hidden) != 1:
+            return sum_over_paths(self.to_dense(params))
+        orbits = self.hidden[0].orbits()
+        first = np.argsort(layout.inner_order(self.hidden[0]))[[orbit[0] for orbit in orbits]]
+        inner, outer = (part[:, first].T for part in self._neurons(params)[0])
+        shares = jnp.asarray([[len(orbits) * len(orbit)] for orbit in orbits], outer.dtype)
+        return barron_terms(inner[:, :-1], inner[:, -1], outer * shares, offset)

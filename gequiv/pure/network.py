@@ -1,0 +1,125 @@
+"""Layers made of matrix products: their choice of kernel, their risk and their path norm."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+
+from gequiv.errors import InputError, suggest
+from gequiv.groups import Rep
+from gequiv.ops.losses import as_targets, row_loss
+from gequiv.ops.numerics import Numerics
+from gequiv.ops.tiles import Kernel, is_explicitly_sharded, sum_rows
+from gequiv.pure.base import Layer, Params
+
+Dense = list[tuple[jax.Array, jax.Array]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Network(Layer):
+    """A layer made of matrix products, which the trainer can tile and penalise."""
+
+    implementation: str = "auto"
+    precision: Any = "highest"
+
+    @property
+    def _ends(self) -> tuple[Rep, Rep]:
+        """Every subclass has these two fields, each in its own place among the arguments."""
+        return self.rep_in, self.rep_out  # type: ignore[attr-defined]
+
+    @abstractmethod
+    def _kernel(self, params: Params, route: str, numerics: Numerics) -> Kernel:
+        """The net as `ops.tiles` takes it."""
+
+    @abstractmethod
+    def _choose(self, rows: int, numerics: Numerics, first_order: bool) -> str:
+        """What "auto" means."""
+
+    @abstractmethod
+    def _path_terms(self, params: Params, offset: float) -> jax.Array:
+        """A vector whose 2-norm is the path norm."""
+
+    @abstractmethod
+    def to_dense(self, params: Params) -> Dense:
+        """Plain `(W, b)` for each layer, with `W` of shape (inputs, outputs)."""
+
+    def path_norm(self, params: Params, *, plus_one: bool = True) -> jax.Array:
+        """See `gequiv.path_norm`."""
+        return jnp.linalg.norm(self._path_terms(params, float(plus_one)))
+
+    def risk(
+        self,
+        params: Params,
+        x: ArrayLike,
+        y: ArrayLike,
+        *,
+        penalty: ArrayLike = 0.0,
+        loss: str = "mse",
+        plus_one: bool = True,
+    ) -> jax.Array:
+        """See `gequiv.risk`."""
+        kernel, x = self._prepare(params, x)
+        y = as_targets(jnp.asarray(y), (*x.shape[:-1], self._ends[1].dim), loss)
+        if is_explicitly_sharded(x) or not x.size:
+            mean = row_loss(loss)(self.apply(params, x), y).mean()
+        else:
+            x, y = x.reshape(-1, x.shape[-1]), y.reshape(-1, y.shape[-1])
+            mean = sum_rows(kernel, row_loss(loss), x, y) / len(x)
+        if isinstance(penalty, int | float) and penalty == 0:
+            return mean
+        return mean + penalty * jnp.square(self._path_terms(params, float(plus_one))).sum()
+
+    def implementation_for(self, rows: int = 1024, *, first_order: bool = False) -> str:
+        """The implementation that a batch of `rows` gets on the current device.
+
+        `first_order` asks for the trainer's choice, which may give up higher derivatives.
+        """
+        return self._route(rows, self._numerics(self.dtype or self.param_dtype), first_order)
+
+    def _route(self, rows: int, numerics: Numerics, first_order: bool) -> str:
+        if self.implementation == "auto":
+            return self._choose(rows, numerics, first_order)
+        return self.implementation
+
+    def _numerics(self, dtype: Any) -> Numerics:
+        return Numerics(jax.dtypes.canonicalize_dtype(dtype), self.precision)
+
+    def _prepare(
+        self, params: Params, x: ArrayLike, *, first_order: bool = False
+    ) -> tuple[Kernel, jax.Array]:
+        """The kernel for a batch, and the batch in the kernel's dtype."""
+        x = self._input(params, x, self._ends[0])
+        numerics = self._numerics(x.dtype)
+        route = self._route(x.size // x.shape[-1], numerics, first_order)
+        return self._kernel(jax.tree.map(jnp.asarray, params), route, numerics), x
+
+    def _require_implementation(self, known: Sequence[str]) -> None:
+        if self.implementation not in ("auto", *known):
+            raise InputError(
+                f"This {type(self).__name__} has no implementation {self.implementation!r}. "
+                + suggest(self.implementation, ("auto", *known))
+            )
+
+
+def barron_terms(w: jax.Array, b: jax.Array, a: jax.Array, offset: float) -> jax.Array:
+    """Terms whose squares sum to `1/m sum_i (|a_i| (||w_i||_1 + |b_i| + offset))^2`."""
+    reach = magnitude(w).sum(axis=1) + magnitude(b) + offset
+    return (a * reach[:, None]).ravel() / len(w) ** 0.5
+
+
+def sum_over_paths(layers: Dense) -> jax.Array:
+    """(1,): the products of absolute weights along all paths, with hidden biases as inputs of 1."""
+    reach = jnp.ones(len(layers[0][0]), layers[0][0].dtype)
+    for number, (matrix, bias) in enumerate(layers, 1):
+        reach = (reach[:, None] * magnitude(matrix)).sum(axis=0)
+        reach = reach + magnitude(bias) if number < len(layers) else reach
+    return reach.sum(keepdims=True)
+
+
+def magnitude(x: jax.Array) -> jax.Array:
+    """|x|, with slope 0 at 0. `jnp.abs` has slope 1 there, which would push zero weights down."""
+    return x * jnp.sign(x)

@@ -1,0 +1,137 @@
+"""Normalisation that commutes with the group."""
+
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+
+from gequiv.groups import Rep
+from gequiv.groups.averages import group_mean, orbit_numbers
+from gequiv.groups.rep import require_same_group
+from gequiv.ops.linear import dense, layout
+from gequiv.ops.orbits import invariant_part, mean_squares
+from gequiv.pure.base import Initial, Layer, Params, features
+
+
+def _widened(x: jax.Array) -> jax.Array:
+    """Statistics are taken in float32 at least."""
+    return x.astype(jnp.promote_types(x.dtype, jnp.float32))
+
+
+@dataclass(frozen=True)
+class RMSNorm(Layer):
+    """`gequiv.nn.RMSNorm`, with parameters `{"scale": (orbits,)}`."""
+
+    rep: Rep
+    _: KW_ONLY
+    epsilon: float = 1e-6
+    use_scale: bool = True
+
+    def __post_init__(self) -> None:
+        require_same_group(self.rep)
+
+    @cached_property
+    def _labels(self) -> np.ndarray:
+        return orbit_numbers(self.rep)
+
+    def _initial(self) -> Params:
+        return (
+            {"scale": Initial((int(self._labels.max()) + 1,), mean=1.0)} if self.use_scale else {}
+        )
+
+    def apply(self, params: Params, x: ArrayLike) -> jax.Array:
+        x = self._input(params, x, self.rep)
+        return self._normalized(params, _widened(x)).astype(x.dtype)
+
+    def _normalized(self, params: Params, x: jax.Array) -> jax.Array:
+        if self.rep.is_orthogonal:
+            squares = jnp.square(x)
+        else:
+            squares = mean_squares(self.rep, x)[..., self._labels]
+        x = x * jax.lax.rsqrt(squares.mean(axis=-1, keepdims=True) + self.epsilon)
+        return x * params["scale"][self._labels] if self.use_scale else x
+
+
+@dataclass(frozen=True, kw_only=True)
+class LayerNorm(RMSNorm):
+    """`gequiv.nn.LayerNorm`, with parameters `{"scale": (orbits,), "bias": (biases,)}`."""
+
+    use_bias: bool = True
+
+    def _initial(self) -> Params:
+        biases = layout.weight_count(self._one, self.rep) if self.use_bias else 0
+        return super()._initial() | ({"bias": Initial((biases,))} if biases else {})
+
+    @cached_property
+    def _one(self) -> Rep:
+        return self.rep.group.trivial()
+
+    @cached_property
+    def _centring(self) -> tuple[np.ndarray, np.ndarray]:
+        """The invariant parts of the all-ones direction and of the mean, scaled to project."""
+        ones = np.ones(self.rep.dim)
+        direction, functional = group_mean(self.rep, ones), group_mean(self.rep.dual(), ones)
+        overlap = direction @ functional
+        return direction, functional / overlap if abs(overlap) > 1e-6 else 0 * functional
+
+    def _normalized(self, params: Params, x: jax.Array) -> jax.Array:
+        direction, functional = (jnp.asarray(vector, x.dtype) for vector in self._centring)
+        centred = x - (x * functional).sum(axis=-1, keepdims=True) * direction
+        out = super()._normalized(params, centred)
+        if "bias" not in params:
+            return out
+        return out + dense.matrix(self._one, self.rep, jnp.asarray(params["bias"]))[0]
+
+
+@dataclass(frozen=True)
+class Normalizer:
+    """`gequiv.nn.Normalizer`, with state `{"mean": (dim,), "variance": (dim,), "count": ()}`."""
+
+    rep: Rep
+    _: KW_ONLY
+    epsilon: float = 1e-8
+    axis_name: str | None = None
+    param_dtype: Any = jnp.float32
+
+    def __post_init__(self) -> None:
+        require_same_group(self.rep)
+
+    def init(self) -> Params:
+        """The state before any rows, in which `apply` changes nothing."""
+        zeros = jnp.zeros(self.rep.dim, jax.dtypes.canonicalize_dtype(self.param_dtype))
+        return {"mean": zeros, "variance": zeros + 1, "count": _widened(zeros[0])}
+
+    def update(self, state: Params, x: ArrayLike) -> Params:
+        """The state after the (..., dim) rows `x`, and their images, have been counted too."""
+        rows = _widened(features(x, self.rep)).reshape(-1, self.rep.dim)
+        rows = jax.lax.stop_gradient(
+            rows.astype(jnp.promote_types(rows.dtype, state["mean"].dtype))
+        )
+        if not len(rows):
+            return state
+
+        def total(values: jax.Array | int) -> jax.Array:
+            return values if self.axis_name is None else jax.lax.psum(values, self.axis_name)
+
+        def squares(values: jax.Array) -> jax.Array:
+            return mean_squares(self.rep, values)[..., orbit_numbers(self.rep)]
+
+        count = total(len(rows))
+        mean = invariant_part(self.rep, total(rows.sum(axis=0)) / count)
+        variance = total(squares(rows - mean).sum(axis=0)) / count
+        share, gap = count / (state["count"] + count), mean - state["mean"]
+        merged = {
+            "mean": state["mean"] + share * gap,
+            "variance": (1 - share) * (state["variance"] + share * squares(gap)) + share * variance,
+            "count": state["count"] + count,
+        }
+        return {name: value.astype(state[name].dtype) for name, value in merged.items()}
+
+    def apply(self, state: Params, x: ArrayLike) -> jax.Array:
+        """(..., dim) -> (..., dim)."""
+        centred = features(x, self.rep) - state["mean"]
+        return centred * jax.lax.rsqrt(state["variance"] + self.epsilon)

@@ -1,0 +1,77 @@
+"""Layers without parameters that treat each orbit of features as a unit."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+
+from gequiv.errors import InputError, suggest
+from gequiv.groups import Rep
+from gequiv.groups.averages import orbit_numbers
+from gequiv.groups.blocks import split_blocks
+from gequiv.groups.rep import require_same_group
+from gequiv.ops.orbits import mean_squares, per_orbit
+from gequiv.pure.base import features
+
+_REDUCTIONS = {"mean": jnp.mean, "sum": jnp.sum, "max": jnp.max}
+
+
+@dataclass(frozen=True)
+class Dropout:
+    """`gequiv.nn.Dropout`."""
+
+    rep: Rep
+    rate: float
+
+    def __post_init__(self) -> None:
+        require_same_group(self.rep)
+        if not 0 <= self.rate <= 1:
+            raise InputError(f"rate is the share of orbits dropped, from 0 to 1; got {self.rate}.")
+
+    def apply(self, key: jax.Array, x: ArrayLike) -> jax.Array:
+        """(..., dim) -> (..., dim), with a mask drawn from `key`."""
+        x = features(x, self.rep)
+        shape = (*x.shape[:-1], self._labels.max() + 1)
+        kept = jax.random.bernoulli(key, 1.0 - self.rate, shape)[..., self._labels]
+        return jnp.where(kept, x / (1 - self.rate or 1), 0)
+
+    @cached_property
+    def _labels(self) -> np.ndarray:
+        return orbit_numbers(self.rep)
+
+
+@dataclass(frozen=True)
+class InvariantPool:
+    """`gequiv.nn.InvariantPool`."""
+
+    rep_in: Rep
+    reduction: str = "mean"
+
+    def __post_init__(self) -> None:
+        require_same_group(self.rep_in)
+        if self.reduction not in (known := [*_REDUCTIONS, "rms"]):
+            raise InputError(
+                f"Unknown reduction {self.reduction!r}. {suggest(self.reduction, known)}"
+            )
+        if self.reduction != "rms" and not self.rep_in.is_permutation:
+            raise InputError(
+                f"The {self.reduction} of an orbit is invariant only if the group permutes the "
+                "features without changing signs or mixing them. Use reduction='rms'."
+            )
+
+    @cached_property
+    def rep_out(self) -> Rep:
+        """One invariant feature for each orbit."""
+        blocks = split_blocks(self.rep_in.generators)
+        return self.rep_in.group.trivial(sum(block.channels for block in blocks))
+
+    def apply(self, x: ArrayLike) -> jax.Array:
+        """(..., dim) -> (..., orbits)."""
+        x = features(x, self.rep_in)
+        if self.reduction != "rms":
+            return per_orbit(self.rep_in, x, lambda _, part: _REDUCTIONS[self.reduction](part, -1))
+        squares = mean_squares(self.rep_in, x.astype(jnp.result_type(x, 1.0)))
+        return jnp.where(squares > 0, jnp.sqrt(jnp.where(squares > 0, squares, 1)), squares)
