@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from gequiv.data.barron import BarronMeasure, BarronTarget
+    from gequiv.data.check import Verdict, check_symmetry
     from gequiv.data.domains import Domain
     from gequiv.data.scaling import Scaling
     from gequiv.data.synthetic import make_target
@@ -16,6 +17,8 @@ __all__ = [
     "Domain",
     "Scaling",
     "Target",
+    "Verdict",
+    "check_symmetry",
     "make_target",
 ]
 
@@ -25,6 +28,8 @@ _MODULES = {
     "Domain": "domains",
     "Scaling": "scaling",
     "Target": "target",
+    "Verdict": "check",
+    "check_symmetry": "check",
     "make_target": "synthetic",
 }
 

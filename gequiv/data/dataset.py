@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from gequiv.data.check import Verdict, check_symmetry
 from gequiv.data.declaration import array_schema, representations, synthetic_action
 from gequiv.data.inference import choose_columns, infer_columns
 from gequiv.data.limits import check_shape
@@ -73,6 +74,15 @@ class Dataset:
             return x[:samples], y[:samples]
         rows = np.sort(np.random.RandomState([seed, 1]).permutation(len(x))[:samples])
         return x[rows], y[rows]
+
+    def check_symmetry(self) -> list[Verdict]:
+        """A verdict on each generator, from all of a table's rows or from 4,000 fresh ones."""
+        parts = [self.pool or self.training_rows(4000, seed=0)]
+        parts += [part for part in (self.validation, self.test) if part and self.pool]
+        x, y = (_joined(arrays) for arrays in zip(*parts, strict=True))
+        columns = self.schema.input_columns + self.schema.target_columns
+        names = [name for column in columns for name in column.features]
+        return check_symmetry(x, y, self.rep_in, self.rep_out, task=self.task, names=names)
 
 
 def load_dataset(data: DataConfig, symmetry: SymmetryConfig, source: Any = None) -> Dataset:
@@ -169,8 +179,9 @@ def _read(
         if path:
             tables[name] = matched(read_table(path, dialect, names), names, ignored)
     notes += [note for table in tables.values() for note in table.notes]
-    categorical += targets * classify
-    columns = infer_columns(list(tables.values()), inputs, targets, categorical, moves, notes)
+    columns = infer_columns(
+        list(tables.values()), names, targets, classify, categorical, moves, notes
+    )
     schema = Schema(tuple(columns[: len(inputs)]), tuple(columns[len(inputs) :]), ignored, dialect)
     if schema.classes is not None and len(schema.classes) < 2:
         raise InputError(f"{targets[0]!r} has only one class. Classification needs two or more.")

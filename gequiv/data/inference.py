@@ -19,7 +19,7 @@ from gequiv.data.limits import MAX_CATEGORIES
 from gequiv.data.moves import Move
 from gequiv.data.schema import Column
 from gequiv.data.settings import DataConfig
-from gequiv.data.table import Table, listed
+from gequiv.data.table import Table, listed, name_key
 from gequiv.errors import InputError, LimitError, suggest
 
 _DRESSED_NUMBER = re.compile(r"[^\w]{0,3}\d.*|\w{3} \d[\d.,]*")  # 12 kg, $3, 5%, EUR 3, 2024-01-31
@@ -77,7 +77,11 @@ def doubt_about_text(table: Table, name: str) -> str | None:
     numbers = ~np.isnan(read_numbers(cells, table.decimal))
     if numbers.any():
         row = int(numbers.argmax())
-        return f"{table.place(row, name)}: {str(cells.iloc[row])!r} is a number among text."
+        text = int((~numbers & pd.notna(labels)).argmax())
+        return (
+            f"{table.place(text, name)}: {labels[text]!r} is not a number, though other cells of "
+            f"the column, such as {labels[row]!r}, are."
+        )
     if all(_DRESSED_NUMBER.fullmatch(text) for text in texts):
         row = int(pd.notna(labels).argmax())
         return (
@@ -89,23 +93,36 @@ def doubt_about_text(table: Table, name: str) -> str | None:
     return None
 
 
+def lookalikes(labels: Sequence[str]) -> list[str]:
+    """Two labels that differ only in letter case, spacing or a full stop, if there are any."""
+    first: dict[str, str] = {}
+    for label in labels:
+        if (other := first.setdefault(name_key(label).removesuffix(".") or label, label)) != label:
+            return [other, label]
+    return []
+
+
 def infer_columns(
     tables: Sequence[Table],
-    inputs: Sequence[str],
+    names: Sequence[str],
     targets: Sequence[str],
+    classify: bool,
     categorical: Sequence[str],
     moves: Sequence[Move],
     notes: list[str],
 ) -> list[Column]:
-    """The inputs, then the targets. Columns that the group exchanges share their categories.
+    """A column for each name. Columns that the group exchanges share their categories.
 
     The first table decides which columns hold text, and all of them give categories.
     """
-    names, first = [*inputs, *targets], tables[0]
-    forced = {*categorical, *(name for move in moves for name in move.relabel)}
+    first = tables[0]
+    relabelled = [name for move in moves for name in move.relabel]
+    forced = {*categorical, *relabelled, *(targets if classify else ())}
     text = {name for name in names if name not in forced and holds_text(first, name)}
     for name in (name for name in names if name in text):
         if name in targets:
+            if doubt := doubt_about_text(first, name):
+                raise InputError(f"{doubt} The target of a regression must hold numbers.")
             row = int(np.isnan(read_numbers(first.frame[name], first.decimal)).argmax())
             raise InputError(
                 f"{first.place(row, name)}: the target holds text, such as "
@@ -122,7 +139,14 @@ def infer_columns(
             if text.isdisjoint(linked):
                 continue
             _require_plain_text(first, linked, text)
-        categories |= dict.fromkeys(linked, _categories(tables, linked, moves, notes))
+        labels = _categories(tables, linked, moves, notes)
+        if set(categorical).isdisjoint(linked) and (alike := lookalikes(labels)):
+            raise InputError(
+                f"Column {linked[0]!r} of {first.source} holds {listed(alike)}, which look like "
+                "one category. Spell them alike, or list the column in data.categorical to keep "
+                "them apart."
+            )
+        categories |= dict.fromkeys(linked, labels)
     return [Column(name, categories.get(name)) for name in names]
 
 

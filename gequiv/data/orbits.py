@@ -28,6 +28,11 @@ def row_orbits(x: np.ndarray, rep: Rep) -> np.ndarray:
     return pd.factorize(_close_orbits(x, rep))[0]
 
 
+def row_hashes(x: np.ndarray) -> np.ndarray:
+    """(rows,): 64 bits for each row, equal for equal rows."""
+    return _hashes(x, Generators.identity(1, x.shape[1]))
+
+
 def signed_points(action: Generators) -> np.ndarray:
     """Signed permutations as plain ones, of the features and, if need be, their negatives."""
     if (action.signs > 0).all():
@@ -98,7 +103,7 @@ def _close_orbits(x: np.ndarray, rep: Rep) -> np.ndarray:
             return np.stack([np.linalg.norm(z[:, part], axis=1) for part in parts], 1) @ weights
 
     keys = _in_chunks(lambda rows: invariants((rows - shift) / scale), x, max(rep.dim, 4 * order))
-    distinct = ~pd.Series(_hashes(x, Generators.identity(1, rep.dim))).duplicated().to_numpy()
+    distinct = ~pd.Series(row_hashes(x)).duplicated().to_numpy()
     # As wide as is harmless, to catch copies saved with few digits; narrower if rows chain up.
     tolerance = min(2e-3, 0.1 / np.sqrt(len(x)))
     while True:
@@ -110,7 +115,7 @@ def _close_orbits(x: np.ndarray, rep: Rep) -> np.ndarray:
 
 def _clusters(cells: np.ndarray) -> np.ndarray:
     """Connect the rows whose grid cells touch."""
-    cell_of = pd.factorize(_hashes(cells, Generators.identity(1, cells.shape[1])))[0]
+    cell_of = pd.factorize(row_hashes(cells))[0]
     occupied = np.empty((cell_of.max() + 1, cells.shape[1]))
     occupied[cell_of] = cells
     pairs = spatial.KDTree(occupied).query_pairs(1.5, p=np.inf, output_type="ndarray")

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gequiv.errors import InputError, suggest
-from gequiv.groups import Rep
+from gequiv.groups import Rep, cyclic
 from gequiv.groups.averages import group_mean, orbit_numbers
 from gequiv.groups.blocks import split_blocks
 
@@ -97,6 +97,11 @@ def standard_scaling(x: np.ndarray, rep: Rep) -> tuple[np.ndarray, np.ndarray]:
         squares += sums
     variance = np.bincount(orbits, squares) / (np.bincount(orbits) * len(x))
     return shift, _unless_constant(np.sqrt(variance)[orbits] * unit, shift, orbits)
+
+
+def column_scaling(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's own mean and deviation."""
+    return standard_scaling(x, cyclic(1).trivial(x.shape[1]))
 
 
 def _unit_scaling(x: np.ndarray, rep: Rep) -> tuple[np.ndarray, np.ndarray]:

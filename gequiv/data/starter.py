@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from gequiv.data.cells import read_labels, read_numbers
-from gequiv.data.inference import doubt_about_text, holds_text
+from gequiv.data.inference import doubt_about_text, holds_text, lookalikes
 from gequiv.data.reading import read_table
 from gequiv.data.table import ELEMENT, Table, name_key
 from gequiv.errors import InputError
@@ -99,7 +99,7 @@ def starter_config(path: str | os.PathLike[str] | None = None) -> str:
             "columns to leave out, such as identifiers and other answers",
         ),
         _line(f'task = "{_task(table, groups[target])}"', '"regression" or "classification"'),
-        _line("categorical = []", "numeric columns to one-hot code, as text columns are"),
+        _categorical(table, [*inputs, *groups[target]]),
     ]
     if bad.any():
         reason = f"{bad.sum():,} row(s) have a missing or non-numeric cell"
@@ -121,6 +121,16 @@ def _flaws(table: Table, name: str) -> np.ndarray | None:
     else:
         bad = read_labels(cells, table.decimal).isna()
     return None if bad.mean() > 0.5 else bad
+
+
+def _categorical(table: Table, names: Sequence[str]) -> str:
+    texts = [name for name in names if holds_text(table, name)]
+    labels = {name: read_labels(table.frame[name], table.decimal).categories for name in texts}
+    alike = {name: pair for name in texts if (pair := lookalikes(list(labels[name])))}
+    comment = "numeric columns to one-hot code, as text columns are"
+    if alike:
+        comment = f"keeps {_toml(next(iter(alike.values())))} apart; if they are one, mend the file"
+    return _line(f"categorical = {_toml(list(alike))}", comment)
 
 
 def _likely_target(table: Table, groups: dict[str, list[str]]) -> str:

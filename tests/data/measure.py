@@ -1,0 +1,55 @@
+"""The figures in docs/data.md: `python -m tests.data.measure check` or `... load`."""
+
+import itertools
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from gequiv.data import check_symmetry
+from gequiv.data.dataset import load_dataset
+from gequiv.data.settings import DataConfig, SymmetryConfig
+from tests.data import scenarios
+
+
+def check():
+    """Count the verdicts on made-up data."""
+    for family, rows in itertools.product(["RIGHT", "LOPSIDED", "WRONG"], [50, 300, 2000]):
+        outcomes = Counter()
+        cases = itertools.product(getattr(scenarios, family).items(), [0, 0.3, 1])
+        for seed, ((name, scenario), noise) in enumerate(cases):
+            (verdict,) = check_symmetry(*scenarios.draw(scenario, rows, noise, [rows, seed]))
+            outcomes[verdict.outcome] += 1
+            if verdict.outcome == ("agrees" if family == "WRONG" else "disagrees"):
+                print(f"  mistaken: {name}, noise {noise}. {verdict}")
+        print(family.lower(), rows, "rows:", dict(outcomes), flush=True)
+
+
+def load(path=None):
+    """Read CSV files of 13 columns and split them by orbit, each in a process of its own."""
+    if path is not None:
+        start = time.process_time()
+        symmetry = SymmetryConfig(group="S4")
+        dataset = load_dataset(DataConfig(path=path, targets=["c12"]), symmetry)
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
+        print(f"{dataset.available:,} to train, {time.process_time() - start:.1f} s, {peak:.0f} MB")
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        for rows in (1000, 250_000, 1_000_000):
+            path = Path(folder, "rows.csv")
+            for start in range(0, rows, 50_000):
+                values = np.random.default_rng(start).normal(size=(min(rows, 50_000), 13))
+                frame = pd.DataFrame(values).add_prefix("c")
+                frame.to_csv(path, index=False, header=not start, mode="a" if start else "w")
+            print(f"{rows:,} rows, {path.stat().st_size / 1e6:.0f} MB:", end=" ", flush=True)
+            subprocess.run([sys.executable, "-m", "tests.data.measure", "load", path], check=True)
+
+
+if __name__ == "__main__":
+    {"check": check, "load": load}[sys.argv[1]](*sys.argv[2:])
