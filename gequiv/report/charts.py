@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 
 from gequiv.report.comparisons import Gain
+from gequiv.report.results import EQUIVARIANT
 from gequiv.report.study import AXES, Study, logarithm
 from gequiv.report.wording import number, spread
 
 NAMES = ("gain", "width", "parameters", "samples", "penalty", "path_norm", "learning")
 MAX_PANELS = 6
-BANDS = "Lines are geometric means over seeds, and bands run from the lowest seed to the highest."
+BANDS = "Lines are geometric means over seeds, and bands run from the worst seed to the best."
 
 
 class Line(NamedTuple):
@@ -32,11 +33,18 @@ class Panel(NamedTuple):
     lines: list[Line]
 
 
+class Level(NamedTuple):
+    """A dotted horizontal line."""
+
+    height: float
+    label: str
+
+
 class Chart(NamedTuple):
     """Panels on shared axes.
 
-    `styles` names the solid and the dashed lines, if there are both. `level` is the height of a
-    dotted line, and `zero` the place that stands for 0 on a logarithmic x axis.
+    `styles` names the solid and the dashed lines, if there are both. `zero` is the place that
+    stands for 0 on a logarithmic x axis.
     """
 
     name: str
@@ -45,7 +53,7 @@ class Chart(NamedTuple):
     y_label: str
     panels: list[Panel]
     styles: tuple[str, ...] = ()
-    level: float | None = None
+    level: Level | None = None
     zero: float | None = None
     log_x: bool = True
 
@@ -63,12 +71,12 @@ def _panels(
     rows: pd.DataFrame,
     held: str,
     lines: Callable[[str, pd.DataFrame], list[Line]],
-    most: int = MAX_PANELS,
     fixed: str = "",
 ) -> tuple[list[Panel], str]:
     """A panel for each variant and value of `held`, and a sentence if some had to be left out."""
     variants = spread(rows["variant"].unique(), MAX_PANELS)
-    room = MAX_PANELS // len(variants) if len(variants) > 1 else most
+    # Four values make a square. Of more, one row is enough: the tables hold the rest.
+    room = min(MAX_PANELS // len(variants), 4 if rows[held].nunique() == 4 else 3)
     panels = []
     for variant in variants:
         own = rows[rows["variant"] == variant]
@@ -90,8 +98,8 @@ def _line(kind: str, runs: pd.DataFrame, by: str, x: str, y: str) -> Line:
     return Line(kind, places[order], *heights)
 
 
-def _floor_note(study: Study) -> str:
-    return "" if study.floor is None else " Errors of zero are drawn on the dotted line."
+def _floor(study: Study) -> Level | None:
+    return None if study.floor is None else Level(study.floor, "zero error")
 
 
 def _curves(study: Study, against: str) -> Chart | None:
@@ -105,17 +113,17 @@ def _curves(study: Study, against: str) -> Chart | None:
         runs, held, lambda kind, own: [_line(kind, own, varied, "x", "error")]
     )
     label = {"samples": "training samples"}.get(against, against)
-    caption = BANDS + _floor_note(study) + omitted
-    return Chart(against, caption, label, study.measure.label, panels, level=study.floor)
+    caption = BANDS + omitted
+    return Chart(against, caption, label, study.measure.label, panels, level=_floor(study))
 
 
 def _gains(by_width: list[Gain], by_neurons: list[Gain]) -> Chart | None:
     rows = pd.DataFrame(
         [
-            (*gain[:4], dashed, *gain.ratio[:3])
+            (*gain[:4], dashed, gain.ratio.value, *gain.span)
             for dashed, gains in enumerate((by_width, by_neurons))
             for gain in gains
-            if not gain.bound
+            if not gain.bound and (gain.kind in EQUIVARIANT or not dashed)
         ],
         columns=["variant", "kind", "width", "samples", "dashed", "value", "low", "high"],
     )
@@ -133,13 +141,15 @@ def _gains(by_width: list[Gain], by_neurons: list[Gain]) -> Chart | None:
     panels, omitted = _panels(rows, held, lines)
     caption = (
         "The plain net's error divided by each kind's: above the dotted line, the symmetry helps. "
-        f"Bands are 95% intervals over seeds.{omitted}"
+        f"{BANDS}{omitted}"
     )
     if any(gain.bound for gain in (*by_width, *by_neurons)):
         caption += " Gains that are only bounds are in the table alone."
     styles = ("equal width", "equal neurons") if rows["dashed"].any() else ()
     label = "width" if varied == "width" else "training samples"
-    return Chart("gain", caption, label, "gain over plain", panels, styles, level=0.0)
+    return Chart(
+        "gain", caption, label, "gain over plain", panels, styles, level=Level(0, "no gain")
+    )
 
 
 def _widest(runs: pd.DataFrame) -> tuple[pd.DataFrame, str]:
@@ -172,24 +182,23 @@ def _penalties(study: Study) -> list[Chart]:
             return [line._replace(ringed=np.isin(line.x, rings)) for line in parts]
 
         known = runs.dropna(subset=y)
-        panels, omitted = _panels(known, "samples", lines, 3, width) if len(known) else ([], "")
+        panels, omitted = _panels(known, "samples", lines, width) if len(known) else ([], "")
         return Chart(name, caption + omitted, "penalty", label, panels, zero=zero)
 
     rings = " A ring marks the penalty that validation rows chose most often." * study.validated
-    errors = chart("penalty", "error", study.measure.label, BANDS + rings + _floor_note(study))
+    errors = chart("penalty", "error", study.measure.label, BANDS + rings)
     norms = chart(
         "path_norm", "path_norm", "path norm", "The same runs' path norms, in scaled units."
     )
-    return [errors._replace(level=study.floor), norms]
+    return [errors._replace(level=_floor(study)), norms]
 
 
 def _learning(study: Study, history: pd.DataFrame) -> Chart | None:
-    runs = study.chosen[study.chosen["run"].isin(history["run"])]
-    caption = (
-        "Losses in scaled units, without the penalty. Each line is one run: the lowest seed's."
-    )
+    recorded = history["run"].unique()
+    runs = study.chosen[study.chosen["run"].isin(recorded)]
+    caption = "Losses in scaled units, without the penalty. Each line is one run: the first seed's."
     if runs.empty:
-        results = study.results[study.results["run"].isin(history["run"])]
+        results = study.results[study.results["run"].isin(recorded)]
         runs = results.assign(variant=study.describe(results.index, study.tuned))
         caption += " Runs that did not finish are drawn as far as they got."
     if runs.empty:
@@ -209,7 +218,7 @@ def _learning(study: Study, history: pd.DataFrame) -> Chart | None:
         return found
 
     validated = bool(history["val_loss"].notna().any())
-    panels, omitted = _panels(runs, "samples", lines, 3, width)
+    panels, omitted = _panels(runs, "samples", lines, width)
     label, styles = ("loss", ("validation", "training")) if validated else ("training loss", ())
     panels = [panel for panel in panels if panel.lines]
     return Chart("learning", caption + omitted, "step", label, panels, styles, log_x=False)

@@ -15,7 +15,8 @@ from gequiv.report.wording import interval, number, power, whole
 class Gain(NamedTuple):
     """The plain net's error over a kind's, as a base-10 logarithm.
 
-    `bound` is "at least" or "at most" if one of the two errors was zero.
+    `span` holds the least and the greatest of the seeds' ratios. `bound` is "at least" or "at most"
+    if one of the two errors was zero.
     """
 
     variant: str
@@ -23,6 +24,7 @@ class Gain(NamedTuple):
     width: float
     samples: float
     ratio: Estimate
+    span: tuple[float, float]
     bound: str
     interpolated: bool
 
@@ -35,7 +37,8 @@ class Gain(NamedTuple):
 class Saving(NamedTuple):
     """The samples, as a base-10 logarithm, with which a kind matches the plain net's `samples`.
 
-    `bound` is "at most" or "more than" if the match lies outside the measured sizes.
+    `bound` is "at most" or "more than" if the match cannot be placed within `span`, the least and
+    the greatest of the sizes measured.
     """
 
     variant: str
@@ -43,10 +46,15 @@ class Saving(NamedTuple):
     width: float
     samples: float
     needed: Estimate
+    span: tuple[float, float]
     bound: str
 
     def text(self) -> str:
-        return f"{self.bound or 'about'} {interval(self.needed, whole)}"
+        def show(log: float) -> str:
+            inside = float(np.clip(log, *self.span))
+            return ("< " if log < inside else "> " if log > inside else "") + whole(inside)
+
+        return f"{self.bound or 'about'} {interval(self.needed, show)}"
 
     def factor(self) -> str:
         word = {"at most": "at least", "more than": "less than", "": "about"}[self.bound]
@@ -87,7 +95,8 @@ def gains(study: Study, equal: str) -> list[Gain]:
             ratio = jackknife(lambda means: means[:, 0], ratios[paired][:, None])
             bound = "at most" if above else "at least" if below else ""
             size = study.widths[i], study.samples[j]
-            found.append(Gain(variant, kind, *size, ratio, bound, bool(between[paired].any())))
+            span = ratios[paired].min(), ratios[paired].max()
+            found.append(Gain(variant, kind, *size, ratio, span, bound, between[paired].any()))
     return found
 
 
@@ -131,7 +140,8 @@ def savings(study: Study) -> list[Saving]:
             else:
                 both = np.column_stack([grid.error[:, i], plain.error[:, i, j]])
                 needed, bound = jackknife(partial(_crossings, sizes), both), ""
-            found.append(Saving(variant, kind, study.widths[i], study.samples[j], needed, bound))
+            size, span = (study.widths[i], study.samples[j]), sizes[measured[[0, -1]]]
+            found.append(Saving(variant, kind, *size, needed, (span[0], span[1]), bound))
     return found
 
 

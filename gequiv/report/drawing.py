@@ -2,7 +2,6 @@
 
 import io
 import math
-import textwrap
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -18,7 +17,7 @@ from matplotlib.lines import Line2D
 from gequiv.report import ticks
 from gequiv.report.charts import Chart, Line
 from gequiv.report.study import KINDS
-from gequiv.report.wording import clip
+from gequiv.report.wording import clip, wrap_list
 
 DPI = 250
 INK = "#222222"
@@ -48,7 +47,7 @@ class Key(NamedTuple):
     colour: str = INK
     marker: str = ""
     symbol: str = ""
-    dashed: bool = False
+    style: str = "solid"
 
 
 class Drawing(NamedTuple):
@@ -67,15 +66,15 @@ def draw(chart: Chart) -> Drawing:
     count = len(chart.panels)
     columns = 2 if count == 4 else min(count, 3)
     rows = math.ceil(count / columns)
-    width, letters = (2.3, 28) if columns == 3 else (3.3, 44)
+    width, letters = (2.3, 25) if columns == 3 else (3.3, 40)
     titles = [
-        [line for part in panel.title for line in textwrap.wrap(_legible(clip(part, 120)), letters)]
+        [line for part in panel.title for line in wrap_list(_legible(clip(part, 120)), letters)]
         for panel in chart.panels
     ]
     top = 0.09 + _TEXT_LINE * max(map(len, titles))
     height = _BOTTOM + (1.6 if columns == 3 else 1.9) + top
     keys = _keys(chart)
-    across = len(keys) if columns > 1 else min(len(keys), 3)
+    across = len(keys) if columns > 1 else min(len(keys), 3 if len(keys) == 3 else 2)
     strip = 0.1 + 0.16 * math.ceil(len(keys) / across)
     size = np.array([columns * width, rows * height + strip])
     figure = Figure(figsize=tuple(size), dpi=DPI, facecolor="white")
@@ -110,11 +109,11 @@ class _Frame:
         x, y = (np.concatenate([getattr(line, name) for line in lines]) for name in "xy")
         kept = ticks.without_outliers(y)
         self.cropped = len(kept) < len(y)
-        # A band may leave the frame: with two seeds an interval can span decades.
+        # A band may leave the frame: one seed can be decades from the rest.
         reach = max(0.3, np.ptp(kept) / 2)
         bands = np.concatenate([end for line in lines for end in (line.low, line.high)])
         bands = bands[np.isfinite(bands)].clip(kept[0] - reach, kept[-1] + reach)
-        level = [] if chart.level is None else [chart.level]
+        level = [] if chart.level is None else [chart.level.height]
         self.y_limits = ticks.limits(np.concatenate([kept, bands, level]), least=0.3)
         self.y_ticks = ticks.log_ticks(*self.y_limits, 6)
         self.x_limits = ticks.limits(x, least=0.3 if chart.log_x else 2)
@@ -123,7 +122,8 @@ class _Frame:
         elif chart.zero is None:
             self.x_ticks = ticks.size_ticks(x, *self.x_limits)
         else:
-            places, labels = ticks.log_ticks(chart.zero + 0.99, self.x_limits[1], 4)
+            low, high = min(x[x > chart.zero], default=chart.zero + 1) - 0.05, self.x_limits[1]
+            places, labels = ticks.log_ticks(low, high, min(4, int(high - low) + 1))
             self.x_ticks = [chart.zero, *places], ["0", *labels]
 
     def apply(self, axes: Axes, title: str) -> None:
@@ -143,7 +143,7 @@ class _Frame:
         axes.yaxis.set_label_coords(-(_LEFT - 0.17) / width, 0.5)
         axes.set_title(title, y=1, pad=4, **_text(8, title))
         if self.chart.level is not None:
-            axes.axhline(self.chart.level, color=INK, linewidth=0.8, linestyle=":")
+            axes.axhline(self.chart.level.height, color=INK, linewidth=0.8, linestyle=":")
 
 
 def _look(kind: str) -> tuple[str, str, str]:
@@ -178,7 +178,8 @@ def _keys(chart: Chart) -> list[Key]:
     keys = [Key(kind, *_look(kind)) for kind in dict.fromkeys([*KINDS, *kinds]) if kind in kinds]
     if not chart.log_x:
         keys = [Key(key.label, key.colour) for key in keys]
-    return keys + [Key(name, dashed=bool(index)) for index, name in enumerate(chart.styles)]
+    keys += [Key(name, style=s) for name, s in zip(chart.styles, ("solid", "dashed"), strict=False)]
+    return [*keys, Key(chart.level.label, style="dotted")] if chart.level else keys
 
 
 def _legend(figure: Figure, keys: list[Key], across: int) -> None:
@@ -188,7 +189,7 @@ def _legend(figure: Figure, keys: list[Key], across: int) -> None:
             [],
             color=key.colour,
             marker=key.marker,
-            ls="--" if key.dashed else "-",
+            ls=key.style,
             lw=1.2,
             ms=3.2,
         )

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from gequiv.errors import InputError
 from gequiv.report.comparisons import Gain, Saving
-from gequiv.report.results import best_run
+from gequiv.report.results import EQUIVARIANT, best_run
 from gequiv.report.study import Study
 from gequiv.report.wording import clip, count, number, power, setting, whole
 
@@ -63,17 +63,24 @@ def headlines(
     found = {}
     neurons, samples = _by_series(by_neurons), _by_series(saved)
     for series, gains in list(_by_series(by_width).items())[:MAX_HEADLINES]:
+        variant, kind = series
         lines = [_gain("width", gains)]
-        if series in neurons:
+        if kind in EQUIVARIANT and series in neurons:
             lines.append(_gain("neuron count", neurons[series]))
-        else:
+        elif kind in EQUIVARIANT:
             lines.append("At equal neuron count: not measured; it needs plain nets that wide.")
         if series in samples:
             lines.append(_saving(samples[series][-1]))
-        variant, kind = series
         title = f"Gain of {kind} over plain in {study.measure.label}"
         found[title + (f" ({variant})" if variant else "")] = lines
     return found
+
+
+def left_out(by_width: list[Gain]) -> list[str]:
+    """A note, if some comparisons have no headline."""
+    total = len(_by_series(by_width))
+    note = f"The report's tables hold {total:,} comparisons; the first {MAX_HEADLINES} are quoted."
+    return [note] if total > MAX_HEADLINES else []
 
 
 def _by_series(rows: Sequence[Row]) -> dict[tuple[str, str], list[Row]]:
@@ -95,7 +102,7 @@ def _gain(equal: str, gains: list[Gain]) -> str:
 
 
 def _saving(saving: Saving) -> str:
-    bound = " (a bound: the match lies outside the measured range)" if saving.bound else ""
+    bound = " (only a bound: nothing is extrapolated)" if saving.bound else ""
     return (
         f"Samples: at width {number(saving.width)} it needs {saving.text()} to match plain with "
         f"{number(saving.samples)}, a factor of {saving.factor()}{bound}."

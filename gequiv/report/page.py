@@ -40,7 +40,12 @@ def write_report(directory: str | os.PathLike[str]) -> Path:
         progress=findings.progress(study),
         best=findings.best(study),
         headlines=findings.headlines(study, by_width, by_neurons, saved),
-        notes=[*study.caveats(), *study.manifest.data.notes, *study.manifest.notes],
+        notes=[
+            *study.caveats(),
+            *findings.left_out(by_width),
+            *study.manifest.data.notes,
+            *study.manifest.notes,
+        ],
         figures=figures,
         gains=tables.gain_table(by_width, by_neurons),
         savings=tables.saving_table(saved),

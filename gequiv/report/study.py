@@ -111,12 +111,13 @@ class Study:
             error, tested = 1 - error, self.manifest.data.rows.get(self.measure.rows)
         zero = error <= 0
         if zero.any():
-            least = error[error > 0].min(initial=1 / tested if tested else 1.0)
+            positive = error[np.isfinite(error) & ~zero]
+            least = 1 / tested if tested else min(positive, default=2e-16)
             self.floor = float(np.log10(least) - np.log10(2))
         return table.assign(
             kind=table["kind"].astype(str),
             zero=zero,
-            error=np.where(zero, self.floor or 0.0, logarithm(error)),
+            error=np.where(zero, self.floor or 0, logarithm(error)),
             **{name: logarithm(table[name]) for name in ("parameters", "neurons", "path_norm")},
         )
 
@@ -160,7 +161,10 @@ class Study:
         notes, status, tuned = [], self.results["status"], ", ".join(self.tuned)
         total = count(len(status), "run")
         if unfinished := (status == "unfinished").sum():
-            notes.append(f"Unfinished: {unfinished:,} of {total}. Continue with gequiv resume.")
+            notes.append(
+                f"Unfinished: {unfinished:,} of {total}, so choices and means may still change. "
+                "Continue with gequiv resume."
+            )
         if diverged := (status == "diverged").sum():
             notes.append(f"Diverged, and left out of every mean: {diverged:,} of {total}.")
         if self.done.empty:

@@ -7,7 +7,7 @@ from gequiv.report import findings
 from gequiv.report.comparisons import Gain, gains, savings
 from gequiv.report.study import Study
 from gequiv.report.tables import mean_error, table
-from gequiv.report.wording import ABSENT, clip, number, power, spread
+from gequiv.report.wording import ABSENT, clip, number, power, spread, wrap_list
 
 COLUMNS = 100
 MAX_ROWS = 12
@@ -18,9 +18,9 @@ def summarize(directory: str | os.PathLike[str]) -> str:
     """A run directory's best run, errors and gains, as text that is short for any sweep."""
     study = Study(directory)
     sentence, scores = findings.best(study)
-    head = [findings.progress(study), sentence]
-    if scores:
-        head.append("  " + ", ".join(f"{name} {value}" for name, value in scores.items()))
+    head = [findings.progress(study), *wrap_list(sentence, COLUMNS)]
+    listed = ", ".join(f"{name} {value}" for name, value in scores.items())
+    head += [f"  {line}" for line in wrap_list(listed, COLUMNS - 2)]
     by_width, gained = gains(study, "width"), []
     series = findings.headlines(study, by_width, gains(study, "neurons"), savings(study))
     for title, lines in series.items():
@@ -28,7 +28,8 @@ def summarize(directory: str | os.PathLike[str]) -> str:
     if any("[" in line for line in gained):
         gained.append("Brackets are 95% intervals over seeds.")
     recorded = [*study.manifest.data.notes, *study.manifest.notes]
-    notes = [clip(note, 3 * COLUMNS) for note in (*study.caveats(), *recorded[:MAX_NOTES])]
+    notes = [*study.caveats(), *findings.left_out(by_width), *recorded[:MAX_NOTES]]
+    notes = [clip(note, 3 * COLUMNS) for note in notes]
     if len(recorded) > MAX_NOTES:
         notes.append(f"The report has {len(recorded) - MAX_NOTES:,} more notes.")
     blocks = [_wrap(head), _errors(study, by_width), _wrap(gained), _wrap(notes)]

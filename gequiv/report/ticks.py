@@ -38,14 +38,14 @@ def log_ticks(low: float, high: float, most: int) -> Ticks:
     (['0.01', '0.02', '0.05', '0.1'], ['10⁻⁹', '10⁻⁶', '10⁻³', '10⁰'])
     """
     decades = range(math.floor(low), math.floor(high) + 1)
-    options = [(1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 7, 8), (1, 1.5, 2, 3, 5, 7), (1, 2, 5), (1, 3)]
+    options = [(1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 7, 8, 9), (1, 1.5, 2, 3, 5, 7), (1, 2, 5), (1, 3)]
     for digits in options:
         marks = [(d, e) for e in decades for d in digits if low <= e + math.log10(d) <= high]
         if len(marks) <= most:
             break
     else:
         inside = [e for e in decades if e >= low]
-        step = math.ceil(len(inside) / most)
+        step = math.ceil(len(inside) / max(most, 1))
         marks = [(1, e) for e in inside if e % step == 0]
     if all(-3 <= e <= 3 for _, e in marks):
         labels = [number(d * 10.0**e) for d, e in marks]
@@ -66,10 +66,10 @@ def size_ticks(logs: np.ndarray, low: float, high: float) -> Ticks:
         and np.diff(sizes).min(initial=np.inf) > (high - low) * max(map(len, labels)) / 22
     ):
         return list(sizes), labels
-    return log_ticks(low, high, 4)
+    return log_ticks(low, high, min(4, int(high - low) + 2))
 
 
 def step_ticks(low: float, high: float) -> Ticks:
-    steps = MaxNLocator(4, integer=True).tick_values(max(low, 0), high)
+    steps = MaxNLocator(4, steps=[1, 2, 5, 10], integer=True).tick_values(max(low, 0), high)
     inside = [float(step) for step in steps if low <= step <= high]
     return inside, [number(step) for step in inside]

@@ -1,5 +1,6 @@
 """Numbers and names as short text."""
 
+import textwrap
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -59,6 +60,17 @@ def clip(text: str, length: int) -> str:
     text = "".join(letter if letter.isprintable() else " " for letter in text)
     head = length * 2 // 3
     return text if len(text) <= length else f"{text[:head]}...{text[head + 3 - length :]}"
+
+
+def wrap_list(text: str, length: int) -> list[str]:
+    """Lines of at most `length` characters, broken after commas where that is enough.
+
+    >>> wrap_list("width 1,024, 10,000 samples", 25)
+    ['width 1,024,', '10,000 samples']
+    """
+    parts = (part if len(part) >= length else part.replace(" ", "\0") for part in text.split(", "))
+    lines = textwrap.wrap(", ".join(parts), length, break_on_hyphens=False)
+    return [line.replace("\0", " ") for line in lines]
 
 
 def spread(items: Sequence[Item], most: int) -> list[Item]:

@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+
+from gequiv.report.charts import charts
+from gequiv.report.comparisons import gains
+from gequiv.report.files import read_history
+from gequiv.report.study import Study
+from tests.report.sweeps import GRID, power_law, write_sweep
+
+
+def chart_of(directory):
+    study = Study(directory)
+    found = charts(study, read_history(directory), gains(study, "width"), gains(study, "neurons"))
+    return {chart.name: chart for chart in found}
+
+
+def test_curves_hold_the_geometric_mean_and_the_range_over_seeds(tmp_path):
+    found = chart_of(write_sweep(tmp_path, lambda run: power_law(run) * 2 ** run["seed"], **GRID))
+    assert list(found) == ["gain", "width", "parameters", "samples", "learning"]
+    panel = found["samples"].panels[1]
+    assert panel.title == ["width 16"]
+    assert [line.kind for line in panel.lines] == ["plain", "averaged"]
+    line, n = panel.lines[1], np.array(GRID["samples"])
+    np.testing.assert_allclose(
+        10 ** np.array(line[1:5]), [n, 1 / (6 * n), 1 / (12 * n), 1 / (3 * n)]
+    )
+    by_width, by_neurons = found["gain"].panels[0].lines
+    assert 10**by_width.y == pytest.approx([3] * 3)
+    assert 10**by_neurons.y == pytest.approx([1.5] * 2)
+
+
+def test_the_penalty_path_rings_the_choice_of_the_validation_rows(tmp_path):
+    def edit(row):
+        rule = {"penalty": 1e-3, "penalty_rule": "auto"} if row["penalty"] == 7 else {}
+        return {"val_loss": abs(row["penalty"] - 1e-2)} | rule
+
+    penalties = [0.0, 1e-4, 1e-2, 7.0]
+    write_sweep(tmp_path, lambda run: 1 + run["penalty"], edit=edit, penalty=penalties)
+    chart = chart_of(tmp_path)["penalty"]
+    positive, zero = chart.panels[0].lines
+    assert 10**positive.x == pytest.approx([1e-4, 1e-2])
+    assert 10**positive.y == pytest.approx([1.0001, 1.01])
+    assert list(zero.x) == [chart.zero]
+    assert [*zero.ringed, *positive.ringed] == [False, False, True]
+
+
+def test_without_validation_rows_each_setting_has_its_own_panels(tmp_path):
+    write_sweep(tmp_path, validation=False, **GRID, optimizer=["adam", "sgd", "lm"])
+    chart = chart_of(tmp_path)["width"]
+    assert [panel.title for panel in chart.panels] == [
+        [f"{size} samples", f"optimizer {name}"]
+        for name in ("adam", "sgd", "lm")
+        for size in ("100", "1,600")
+    ]
+    assert "6 of 9 panels" in chart.caption
+
+
+def test_learning_curves_are_the_chosen_runs_own(tmp_path):
+    write_sweep(tmp_path, lambda run: 1 / run["steps"], steps=[100, 500], seed=[3, 4])
+    history = read_history(tmp_path)
+    run = Study(tmp_path).results.query("steps == 500 and seed == 3")["run"].item()
+    training, validation = chart_of(tmp_path)["learning"].panels[0].lines
+    expected = history[history["run"] == run]
+    np.testing.assert_allclose(10**training.y, expected["train_loss"])
+    np.testing.assert_allclose(10**validation.y, expected["val_loss"])

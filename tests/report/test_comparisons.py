@@ -1,0 +1,99 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from gequiv.report.comparisons import gains, savings, slopes
+from gequiv.report.study import Study
+from tests.report.sweeps import GRID, power_law, realistic, write_sweep
+
+
+@pytest.fixture
+def study(tmp_path):
+    return lambda law=power_law, **options: Study(write_sweep(tmp_path, law, **GRID | options))
+
+
+@pytest.mark.parametrize(
+    ("against", "exponent"), [("width", -0.5), ("parameters", -0.25), ("samples", -1)]
+)
+def test_slopes(study, against, exponent):
+    found = slopes(study(edit=lambda row: {"parameters": row["width"] ** 2}), against)
+    assert len(found) == 6
+    for slope in found:
+        assert (*slope.fit, slope.last) == pytest.approx((*[exponent] * 3, 3, exponent))
+
+
+def test_the_last_step_shows_a_plateau(study):
+    slope = slopes(study(lambda run: 1 / min(run["width"], 16)), "width")[0]
+    assert (slope.fit.value, slope.last) == pytest.approx((-0.5, 0))
+
+
+def test_gain_at_equal_width_is_paired_by_seed(study):
+    def edit(row):
+        return {"status": "diverged"} if (row["kind"], row["seed"]) == ("plain", 3) else {}
+
+    found = study(realistic, seed=[0, 1, 2, 3], edit=edit)
+    errors = found.results.query("width == 64 and samples == 1600 and seed < 3")
+    logs = [
+        np.log10(errors["test_mse"][errors["kind"] == kind].to_numpy()) for kind in GRID["kind"]
+    ]
+    low, high = stats.ttest_rel(*logs).confidence_interval()
+    gain = gains(found, "width")[-1]
+    assert gain.ratio == pytest.approx((np.mean(logs[0] - logs[1]), low, high, 3))
+
+
+@pytest.mark.parametrize(
+    ("widths", "compared", "text"),
+    [([4, 16, 64], {4, 16}, "1.5 [1.5, 1.5]"), ([4, 32], {4}, "about 1.5 [1.5, 1.5]")],
+)
+def test_gain_at_equal_neurons_stays_within_the_plain_widths(study, widths, compared, text):
+    found = gains(study(width=widths), "neurons")
+    assert {gain.width for gain in found} == compared
+    assert {gain.text() for gain in found} == {text}
+
+
+def test_samples_saved(study):
+    found = {(row.width, row.samples): row for row in savings(study())}
+    assert set(found) == {(m, n) for m in GRID["width"] for n in (400, 1600)}
+    for (_, samples), row in found.items():
+        assert 10**row.needed.value == pytest.approx(samples / 3)
+        assert row.factor() == "about 3"
+
+
+@pytest.mark.parametrize(
+    ("scale", "needed", "factor"),
+    [(0.01, "at most 100", "at least 16"), (10, "more than 1,600", "less than 1")],
+)
+def test_a_match_outside_the_measured_sizes_is_a_bound(study, scale, needed, factor):
+    row = savings(study(lambda run: (1 if run["kind"] == "plain" else scale) / run["samples"]))[-1]
+    assert (row.text(), row.factor()) == (needed, factor)
+
+
+def test_an_interval_for_the_samples_stops_at_the_measured_sizes(study):
+    def law(run):
+        return (1 if run["kind"] == "plain" else [1 / 8, 1 / 2][run["seed"]]) / run["samples"]
+
+    assert savings(study(law, seed=[0, 1]))[-1].text() == "about 400 [< 100, > 1,600]"
+
+
+def test_a_lucky_dip_is_not_a_match(study):
+    def law(run):
+        return 1 if run["kind"] == "plain" else {100: 0.5, 400: 2, 1600: 0.5}[run["samples"]]
+
+    assert 10 ** savings(study(law))[-1].needed.value == pytest.approx(800)
+
+
+def test_training_errors_say_nothing_about_samples_saved(study):
+    assert savings(study(test=False, validation=False)) == []
+
+
+def test_zero_errors_give_bounds_and_stay_out_of_slopes(study):
+    def law(run):
+        exact = run["width"] == 64 and run["seed"] == 0
+        exact &= run["samples"] in ([100, 400] if run["kind"] == "plain" else [400, 1600])
+        return 0.0 if exact else power_law(run)
+
+    found = study(law)
+    bounds = {gain.samples: gain.bound for gain in gains(found, "width") if gain.width == 64}
+    assert bounds == {100: "at most", 1600: "at least"}
+    assert [slope.fit.value for slope in slopes(found, "width")] == pytest.approx([-0.5] * 6)
+    assert savings(found)[-1].text() == "at most 400"

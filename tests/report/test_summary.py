@@ -1,0 +1,54 @@
+import subprocess
+import sys
+
+from gequiv.report import summarize
+from gequiv.report.results import best_run, read_results
+from tests.report.sweeps import GRID, write_sweep
+
+
+def test_summary_of_a_known_law(tmp_path):
+    text = summarize(write_sweep(tmp_path, **GRID, notes=["Ran in float32."]))
+    flat = " ".join(text.split())
+    for words in (
+        "54 of 54 runs finished on grid.csv (group: C4, order 4).",
+        f"Best run on validation rows: {best_run(read_results(tmp_path))} (averaged, width 64",
+        "samples width plain averaged gain 100 4 0.005 0.00167 3x",
+        "At equal width: 3x [3, 3] at width 64 and 1,600 samples",
+        "At equal neuron count: 1.5x [1.5, 1.5] at width 16",
+        "needs about 533 [533, 533] to match plain with 1,600, a factor of about 3.",
+        "Ran in float32.",
+    ):
+        assert words in flat
+    assert text.isascii()
+
+
+def test_it_says_when_a_plain_net_did_better_and_what_was_not_measured(tmp_path):
+    write_sweep(tmp_path, lambda run: 1 if run["kind"] == "plain" else 2, **GRID | {"width": [8]})
+    text = " ".join(summarize(tmp_path).split())
+    for words in ("Best equivariant run", "width: 0.5x", "count: not measured", "only a bound"):
+        assert words in text
+
+
+def test_summary_is_short_for_any_sweep(tmp_path):
+    names = [f"\x1b[2J\n{'long ' * 99}{i}" for i in range(15)]
+    sweep = GRID | {"width": list(range(1, 9)), "seed": [0], "activation": names}
+    for validation in (True, False):
+        text = summarize(write_sweep(tmp_path, validation=validation, notes=names, **sweep))
+        assert len(text.splitlines()) < 65
+        assert max(map(len, text.splitlines())) <= 100
+        assert "\x1b" not in text
+        assert "rows; the report has them all" in text
+        assert "11 more notes" in text
+        assert ("15 comparisons; the first 3" in text) != validation
+
+
+def test_imports_stay_light(tmp_path):
+    script = """
+import sys
+from gequiv.report import results, summarize, write_report
+summarize(sys.argv[1]), results.best_run(results.read_results(sys.argv[1]))
+assert "matplotlib" not in sys.modules
+write_report(sys.argv[1])
+assert not {"jax", "gequiv.sweep", "matplotlib.pyplot"} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", script, write_sweep(tmp_path)], check=True)
