@@ -4,7 +4,10 @@ from gequiv.data.barron import BarronMeasure, BarronTarget
 from gequiv.data.domains import Domain
 from gequiv.theory.barron.bounds import BarronBounds, Bound, theory_penalty
 from gequiv.theory.barron.constants import ActivationConstants, activation_constants
+from gequiv.theory.barron.factor import Delta, delta
+from gequiv.theory.barron.guarantees import Guarantee, guarantee
 from gequiv.theory.barron.rademacher import Rademacher, rademacher_complexity
+from gequiv.theory.barron.sampling import sample_network, sampling_error
 from gequiv.theory.barron.supports import disjoint_bias, subcube_images
 
 __all__ = [
@@ -13,11 +16,17 @@ __all__ = [
     "BarronMeasure",
     "BarronTarget",
     "Bound",
+    "Delta",
     "Domain",
+    "Guarantee",
     "Rademacher",
     "activation_constants",
+    "delta",
     "disjoint_bias",
+    "guarantee",
     "rademacher_complexity",
+    "sample_network",
+    "sampling_error",
     "subcube_images",
     "theory_penalty",
 ]

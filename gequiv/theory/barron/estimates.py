@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from gequiv.errors import InputError
 from gequiv.groups import Rep
@@ -16,7 +15,8 @@ class Estimate(NamedTuple):
     error: float
 
     def __str__(self) -> str:
-        return f"{self.value:.4g} +- {self.error:.2g}"
+        rounding = self.error < 1e-12 * abs(self.value)
+        return f"{self.value:.4g} +- {0 if rounding else self.error:.2g}"
 
 
 def mean_variance(draws: np.ndarray) -> float:
@@ -24,7 +24,7 @@ def mean_variance(draws: np.ndarray) -> float:
     return float(draws.var(ddof=1) / len(draws)) if len(draws) > 1 else np.inf
 
 
-def as_rows(name: str, values: ArrayLike, dim: int) -> np.ndarray:
+def as_rows(name: str, values: object, dim: int) -> np.ndarray:
     """`values` as (rows, dim) float64, or an error that names the argument."""
     try:
         rows = np.asarray(values, float)

@@ -1,0 +1,218 @@
+"""The factor delta: how much averaging over the group shrinks a neuron's second moment."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gequiv.data.barron import BarronMeasure, BarronTarget, responses
+from gequiv.data.domains import BLOCK, Domain, Seed, domain_for
+from gequiv.data.target import Target
+from gequiv.errors import InputError, whole_number
+from gequiv.groups.averages import group_mean
+from gequiv.groups.rep import Rep, require_same_group
+from gequiv.ops.activations import Activation, canonical
+from gequiv.theory.barron.estimates import Estimate, as_rows, mean_variance
+from gequiv.theory.barron.networks import Training, is_model, read_model
+
+# Second moments are kept in this order. Each row below picks the combination that it names.
+_AVERAGED, _PLAIN, _AVERAGED_MEAN, _PLAIN_MEAN = np.eye(4)
+_NEGLIGIBLE = 1e-24  # relative to the largest second moment: the square of rounding
+
+
+@dataclass(frozen=True)
+class Delta:
+    """What a symmetry buys. With psi = a sigma(w . x + b) and G psi its average over the group:
+
+    Attributes:
+        supremum: The paper's delta*, the largest E (G psi)^2 / E psi^2 over the inputs tried, and
+            so an estimate from below. It is 1 once the group fixes a point where psi is not 0.
+        mean: The same ratio with both sides averaged over the inputs. Theorem 1 holds with it too.
+        error_ratio: The squared error of an averaged net of sampled neurons over that of a plain
+            one of the same width. NaN if neither has any error.
+        plain_error: The plain net's expected squared error, times its width.
+        averaged_error: The same for the averaged net.
+        order: The group's order. For sigma >= 0, delta is at least 1 / order.
+    """
+
+    supremum: Estimate
+    mean: Estimate
+    error_ratio: Estimate
+    plain_error: Estimate
+    averaged_error: Estimate
+    order: int
+
+    @property
+    def value(self) -> float:
+        """The paper's delta, min(1, delta*)."""
+        return min(1.0, self.supremum.value)
+
+    def __str__(self) -> str:
+        return (
+            f"delta, supremum        {self.supremum}\n"
+            f"delta, mean            {self.mean}\n"
+            f"1 / group order        {1 / self.order:.4g}\n"
+            f"averaged / plain error {self.error_ratio}"
+        )
+
+
+class _Neurons(NamedTuple):
+    values: Callable[[np.ndarray], Iterator[np.ndarray]]  # runs of (rows, neurons, elements)
+    probabilities: np.ndarray
+    symmetric: bool  # whether a neuron stands for all its images, or for the first alone
+    draws: int | None
+
+
+def delta(
+    source: Any,
+    inputs: ArrayLike | Domain | str | None = None,
+    *,
+    rep: Rep | None = None,
+    activation: Activation | None = None,
+    points: int = 8192,
+    seed: Seed = 0,
+) -> Delta:
+    """How much a group's averaging lowers the approximation error, for some neurons.
+
+    Args:
+        source: The neurons: a `BarronTarget`; a `BarronMeasure`; a two-layer net with one
+            invariant output, trained or not; a model from `gq.load`; or a function
+            (n, dim) -> (n,), which stands for a neuron of any shape and its images.
+        inputs: (rows, dim) data, or a domain to draw `points` rows from. Default: a target's own
+            domain, a loaded model's training rows, or else the default domain of a `Target`.
+        rep: The action to average over. Default: the source's own.
+        activation: For a `BarronMeasure`, which has none of its own. Default: "relu".
+        points: The number of rows drawn from a domain.
+        seed: An int or a tuple of ints.
+
+    Errors count the choice of inputs, and of atoms if a sampler drew them.
+
+    >>> import gequiv as gq
+    >>> corner = BarronMeasure(1.0, [1.0, 1.0], -1.5).symmetrized(gq.groups.plane_rotations(4))
+    >>> round(delta(corner).value, 6)
+    0.25
+    """
+    if activation is not None and not isinstance(source, BarronMeasure):
+        raise InputError("activation= is for a BarronMeasure. Other sources bring their own.")
+    own: Rep | None = None
+    if isinstance(source, BarronTarget):
+        inputs = source.domain if inputs is None else inputs
+        own, activation, source = source.rep_in, source.activation, source.measure
+    elif is_model(source):
+        net = read_model(source)
+        if net.run is not None:
+            if inputs is None:
+                inputs = net.run.training(Training()).rows[0]
+            elif isinstance(inputs, Domain | str):
+                inputs = domain_for(net.rep, inputs).sample(points, seed)
+            inputs = net.run.scaled_inputs(as_rows("inputs", inputs, net.rep.dim))
+        activation, source = net.activation, net.neurons.symmetrized(net.rep)
+    elif isinstance(source, Target) or not (callable(source) or isinstance(source, BarronMeasure)):
+        raise InputError(
+            f"delta needs neurons, and {source!r} has none. Pass a BarronTarget, a BarronMeasure, "
+            "or a net with its inputs; an untrained GroupAveragedMLP gives a first idea."
+        )
+    if rep is None:
+        rep = own or getattr(source, "rep", None)
+        if rep is None or rep.group.order == 1:
+            raise InputError("These neurons have no symmetry of their own. Name one with rep=.")
+    require_same_group(rep)
+    if isinstance(source, BarronMeasure):
+        neurons = _of_measure(source, rep, canonical(activation or "relu"))
+    else:
+        neurons = _of_function(source, rep)
+    if isinstance(inputs, Domain | str | None):
+        domain = domain_for(rep, inputs)
+        x = domain.sample(whole_number("points", points, 2), seed)
+        # Random rows never land on the fixed points, which a convex domain holds.
+        fixed = group_mean(rep, x[: 0 if domain.name == "custom" else BLOCK])
+    else:
+        x, fixed = as_rows("inputs", inputs, rep.dim), np.empty((0, rep.dim))
+    return _estimate(neurons, x, fixed, rep.group.order)
+
+
+def _of_measure(measure: BarronMeasure, rep: Rep, activation: Activation) -> _Neurons:
+    images, order = measure.symmetrized(rep), rep.group.order
+
+    def values(x: np.ndarray) -> Iterator[np.ndarray]:
+        for run in responses(images, activation, x):
+            yield (run * images.a).reshape(len(run), -1, order)
+
+    probabilities = images.probabilities.reshape(-1, order).sum(axis=1)
+    return _Neurons(values, probabilities, images is measure, measure._draws)
+
+
+def _of_function(function: Callable[[np.ndarray], Any], rep: Rep) -> _Neurons:
+    neuron = Target(function, rep, check=False)
+
+    def values(x: np.ndarray) -> Iterator[np.ndarray]:
+        rows = max(1, 2**20 // (rep.group.order * rep.dim))
+        for start in range(0, len(x), rows):
+            yield neuron(rep.orbit(x[start : start + rows])).swapaxes(1, 2)
+
+    return _Neurons(values, np.ones(1), True, None)
+
+
+def _moments(neurons: _Neurons, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The four second moments at each row, (rows, 4), and each neuron's pull on their means."""
+    by_row, by_neuron = [], np.zeros((4, len(neurons.probabilities)))
+    for run in neurons.values(x):
+        plain = run if neurons.symmetric else run[..., :1]
+        first = np.stack([run.mean(axis=2), plain.mean(axis=2)])
+        second = np.stack([first[0] ** 2, (plain**2).mean(axis=2)])
+        means = first @ neurons.probabilities
+        by_row.append(np.vstack([second @ neurons.probabilities, means**2]).T)
+        by_neuron += np.concatenate([second, 2 * means[..., None] * first]).sum(axis=1)
+    return np.concatenate(by_row), by_neuron.T / len(x)
+
+
+def _estimate(neurons: _Neurons, x: np.ndarray, fixed: np.ndarray, order: int) -> Delta:
+    by_row, by_neuron = _moments(neurons, x)
+    totals = by_row.mean(axis=0)
+    if not totals[:2].any():
+        raise InputError(
+            f"Every neuron is 0 on all {len(x):,} inputs, so delta is 0 / 0. Raise points, or "
+            "check that the neurons' supports meet the domain."
+        )
+
+    def error(combination: np.ndarray) -> float:
+        variance = mean_variance(by_row @ combination)
+        return (variance + _atom_variance(neurons, by_neuron @ combination)) ** 0.5
+
+    def ratio(top: np.ndarray, bottom: np.ndarray) -> Estimate:
+        above, below, floor = max(totals @ top, 0), totals @ bottom, 1e-12 * totals.max()
+        if below <= floor:
+            return Estimate(np.inf if above > floor else np.nan, np.nan)
+        return Estimate(float(above / below), float(error(top - above / below * bottom) / below))
+
+    averaged, plain = _AVERAGED - _AVERAGED_MEAN, _PLAIN - _PLAIN_MEAN
+    everywhere = np.vstack([by_row, _moments(neurons, fixed)[0]]) if len(fixed) else by_row
+    return Delta(
+        supremum=_supremum(neurons, np.vstack([x, fixed]), everywhere),
+        mean=ratio(_AVERAGED, _PLAIN),
+        error_ratio=ratio(averaged, plain),
+        plain_error=Estimate(max(float(totals @ plain), 0.0), error(plain)),
+        averaged_error=Estimate(max(float(totals @ averaged), 0.0), error(averaged)),
+        order=order,
+    )
+
+
+def _supremum(neurons: _Neurons, x: np.ndarray, by_row: np.ndarray) -> Estimate:
+    above, below = by_row[:, 0], by_row[:, 1]
+    floor = _NEGLIGIBLE * by_row.max()
+    counted = np.maximum(above, below) > floor
+    if not below[counted].all():
+        return Estimate(np.inf, 0.0)
+    ratios = np.divide(above, below, out=np.zeros(len(x)), where=counted)
+    row = ratios.argmax()
+    pulls = _moments(neurons, x[row : row + 1])[1] @ (_AVERAGED - ratios[row] * _PLAIN)
+    return Estimate(float(ratios[row]), float(_atom_variance(neurons, pulls) ** 0.5 / below[row]))
+
+
+def _atom_variance(neurons: _Neurons, pulls: np.ndarray) -> float:
+    """The variance that comes from holding draws of a sampler in place of its measure."""
+    if neurons.draws is None:
+        return 0.0
+    return mean_variance(pulls.reshape(neurons.draws, -1).mean(axis=1))

@@ -1,0 +1,102 @@
+"""Models as the Barron paper sees them: the neurons of a group-averaged two-layer net."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from flax import nnx
+
+from gequiv.data.barron import BarronMeasure, activate
+from gequiv.data.target import Target
+from gequiv.errors import InputError
+from gequiv.groups import Rep
+from gequiv.nn import LEN, GroupAveragedMLP
+from gequiv.ops.activations import Activation
+
+
+class Training(NamedTuple):
+    """What is known of how a model was trained."""
+
+    target: Target | None = None
+    rows: Any = None
+    penalty: float | None = None
+    barron_norm: float | None = None
+
+
+class Run(NamedTuple):
+    """A model from `gq.load`, which brings its scaling and says how it was trained."""
+
+    loaded: Any
+
+    @property
+    def output_scale(self) -> float:
+        return float(self.loaded.scaling.y_scale[0])
+
+    def scaled_inputs(self, x: np.ndarray) -> np.ndarray:
+        return (x - self.loaded.scaling.x_shift) / self.loaded.scaling.x_scale
+
+    def scaled_outputs(self, y: np.ndarray) -> np.ndarray:
+        return (y - self.loaded.scaling.y_shift) / self.output_scale
+
+    def training(self, given: Training) -> Training:
+        raise NotImplementedError
+
+
+class Shallow(NamedTuple):
+    """The function `mean_i mean_g a_i sigma(w_i . g x + b_i) + offset`."""
+
+    neurons: BarronMeasure
+    offset: float
+    rep: Rep
+    activation: Activation
+    run: Run | None
+
+    @property
+    def is_scaled(self) -> bool:
+        if self.run is None:
+            return False
+        scaling = self.run.loaded.scaling
+        changes = scaling.x_shift, scaling.y_shift, scaling.x_scale - 1, scaling.y_scale - 1
+        return any(np.any(change) for change in changes)
+
+    def without_offset(self) -> BarronMeasure:
+        """The same function with the offset as one more neuron: the paper's nets have none."""
+        if not self.offset:
+            return self.neurons
+        biases = np.linspace(-8, 8, 65)
+        heights = activate(self.activation, biases)
+        best = (np.abs(heights) / (np.abs(biases) + 1)).argmax()
+        a, w, b = self.neurons.a, self.neurons.w, self.neurons.b
+        shares = np.append(a / len(a), self.offset / heights[best])
+        return BarronMeasure(
+            shares * len(shares), np.vstack([w, 0 * w[0]]), np.append(b, biases[best])
+        )
+
+
+def is_model(source: object) -> bool:
+    return isinstance(getattr(source, "model", source), nnx.Module)
+
+
+def read_model(model: Any) -> Shallow:
+    """A net's neurons, or a refusal that says how it differs from the paper's."""
+    run = Run(model) if hasattr(model, "scaling") else None
+    net = model.model if run else model
+    if not isinstance(net, GroupAveragedMLP | LEN) or len(getattr(net, "hidden", [0])) != 1:
+        raise InputError(
+            "The theory covers nets with one hidden layer, as a GroupAveragedMLP or a LEN (in a "
+            f"config, depth = 1), and this {type(net).__name__} is not one."
+        )
+    if net.rep_out.dim != 1 or not net.rep_out.is_trivial:
+        kind = "invariant" if net.rep_out.is_trivial else "equivariant"
+        raise InputError(
+            f"The theory covers regression of one invariant output, and this model has "
+            f"{net.rep_out.dim} {kind} output(s). Train a model for a single invariant target."
+        )
+    if isinstance(net, GroupAveragedMLP):
+        a, w, b = (np.asarray(value[...], float) for value in (net.a, net.w, net.b))
+        return Shallow(BarronMeasure(a[:, 0], w, b), 0.0, net.rep_in, net.activation, run)
+    (w, b), (a, offset) = ([np.asarray(v, float) for v in layer.to_dense()] for layer in net.layers)
+    orbits = net.hidden[0].orbits()
+    first = [orbit[0] for orbit in orbits]
+    shares = len(orbits) * np.array([len(orbit) for orbit in orbits])
+    neurons = BarronMeasure(shares * a[first, 0], w.T[first], b[first])
+    return Shallow(neurons, float(offset[0]), net.rep_in, net.activation, run)

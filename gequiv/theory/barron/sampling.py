@@ -1,0 +1,80 @@
+"""Theorem 1's construction: a net whose neurons are drawn from the target's measure."""
+
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+
+from gequiv.data.barron import BarronTarget, no_symmetry, responses
+from gequiv.data.domains import Seed
+from gequiv.errors import InputError, whole_number
+from gequiv.nn import GroupAveragedMLP
+from gequiv.theory.barron.estimates import Estimate, mean_variance
+
+
+def sample_network(
+    target: BarronTarget, width: int, *, averaged: bool = True, seed: Seed = 0
+) -> GroupAveragedMLP:
+    """A net of `width` independent neurons from a target's measure, with no training.
+
+    At least one draw in six meets both of Theorem 1's inequalities. `averaged=False` gives the
+    plain net of Corollary 1, with the same neurons. The weights have JAX's default float type.
+
+    >>> import gequiv as gq
+    >>> corner = gq.theory.BarronMeasure(1.0, [1.0, 1.0], -1.0)
+    >>> target = BarronTarget(corner.symmetrized(gq.groups.plane_rotations(4)))
+    >>> float(sample_network(target, 1)(np.ones(2))[0]), float(target(np.ones(2))[0])
+    (0.25, 0.25)
+    """
+    a, w, b = _checked(target).measure.sample(whole_number("width", width), seed)
+    rep = target.rep_in if averaged else no_symmetry(target.rep_in.dim)
+    dtype = jnp.result_type(float)
+    net = GroupAveragedMLP(
+        rep, width, activation=target.activation, param_dtype=dtype, rngs=nnx.Rngs(0)
+    )
+    net.a[...], net.w[...], net.b[...] = (jnp.asarray(v, dtype) for v in (a[:, None], w, b))
+    return net
+
+
+def sampling_error(
+    target: BarronTarget,
+    width: int,
+    *,
+    averaged: bool = True,
+    trials: int = 256,
+    points: int = 4096,
+    seed: Seed = 0,
+) -> Estimate:
+    """The measured mean squared difference between `sample_network`'s nets and the target.
+
+    It draws `trials` nets and `points` inputs, and its error counts both. Trial t is the net that
+    `sample_network` gives for the seed `(seed, t)`. `delta` predicts the result without any net.
+    """
+    measure, order = _checked(target).measure, target.rep_in.group.order
+    seeds = seed if isinstance(seed, tuple) else (seed,)
+    width, atoms = whole_number("width", width), len(measure.a)
+    picks = [measure._picks(width, (*seeds, t)) for t in range(whole_number("trials", trials, 2))]
+    weights = np.array([np.bincount(row, minlength=atoms) for row in picks]) * measure.a / width
+    neurons = measure.symmetrized(target.rep_in) if averaged else measure
+    if averaged and neurons is measure:
+        weights = weights.reshape(trials, -1, order).sum(axis=2)  # images share their average
+    x = target.domain.sample(whole_number("points", points, 2), seed)
+    by_trial, by_point = np.zeros(trials), []
+    for rows in np.array_split(x, min(points, 1 + points * trials // 2**22)):
+        values, start = target(rows), 0
+        for run in responses(neurons, target.activation, rows):
+            features = run.reshape(len(run), weights.shape[1], -1).mean(axis=2)
+            squares = (features @ weights.T - values[start : start + len(run)]) ** 2
+            by_trial += squares.sum(axis=0) / points
+            by_point.append(squares.mean(axis=1))
+            start += len(run)
+    variance = mean_variance(by_trial) + mean_variance(np.concatenate(by_point))
+    return Estimate(float(by_trial.mean()), variance**0.5)
+
+
+def _checked(target: BarronTarget) -> BarronTarget:
+    if not isinstance(target, BarronTarget):
+        raise InputError(
+            f"Neurons are drawn from a BarronTarget's measure, and {target!r} has none. Build one "
+            "with BarronTarget(measure)."
+        )
+    return target
