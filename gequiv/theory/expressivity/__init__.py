@@ -15,6 +15,7 @@ from gequiv.theory.expressivity.classification import NetClass, classify_net
 from gequiv.theory.expressivity.hyperplanes import boundary_hyperplanes, width_lower_bound
 from gequiv.theory.expressivity.layerwise import is_admitted, symmetric_channels
 from gequiv.theory.expressivity.lifts import lift, merge_orbits, to_len
+from gequiv.theory.expressivity.models import lift_mlp, to_model, to_relu_net
 from gequiv.theory.expressivity.net import ReluNet
 
 __all__ = [
@@ -27,9 +28,12 @@ __all__ = [
     "is_admitted",
     "len_architectures",
     "lift",
+    "lift_mlp",
     "merge_orbits",
     "search_len",
     "symmetric_channels",
     "to_len",
+    "to_model",
+    "to_relu_net",
     "width_lower_bound",
 ]

@@ -142,7 +142,7 @@ def len_architectures(
     group, width = rep_in.group, whole_number("width", width)
     rep_out = group.trivial() if rep_out is None else rep_out
     types = [subgroup for subgroup in group.subgroups() if group.order <= width * subgroup.order]
-    found = []
+    found: list[LENArchitecture] = []
     for counts in _multisets([group.order // subgroup.order for subgroup in types], width):
         if len(found) == MAX_ARCHITECTURES:
             raise LimitError(

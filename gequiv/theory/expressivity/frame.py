@@ -40,7 +40,8 @@ class Frame:
     """A net and its symmetry. `net` is the given net in the orthogonal coordinates."""
 
     def __init__(self, net: ReluNet, rep_in: Rep, rep_out: Rep | None) -> None:
-        self.rep_out = checked_output(net, rep_in, rep_out)
+        require_net(net)
+        self.rep_out = fitting_output(net.alpha.shape[1], net.beta.shape[1], rep_in, rep_out)
         self.inputs, self.outputs = Axes(rep_in, net.tolerance), Axes(self.rep_out, net.tolerance)
         self.net = _transformed(net, self.inputs.backward, self.outputs.forward)
 
@@ -55,14 +56,8 @@ def _transformed(net: ReluNet, before: np.ndarray, after: np.ndarray) -> ReluNet
     return ReluNet(alpha, beta, net.bias, output_bias, tolerance=net.tolerance)
 
 
-def checked_output(net: ReluNet, rep_in: Rep, rep_out: Rep | None) -> Rep:
-    """`rep_out`, or invariant outputs for None, once both representations are seen to fit."""
-    require_net(net)
-    return fitting_output(net.alpha.shape[1], net.beta.shape[1], rep_in, rep_out)
-
-
 def fitting_output(inputs: int, outputs: int, rep_in: Rep, rep_out: Rep | None) -> Rep:
-    """As `checked_output`, given the numbers of inputs and outputs."""
+    """`rep_out`, or invariant outputs for None, once both are seen to fit these sizes."""
     require_same_group(rep_in)
     rep_out = rep_in.group.trivial(outputs) if rep_out is None else rep_out
     require_same_group(rep_in, rep_out)

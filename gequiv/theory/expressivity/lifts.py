@@ -3,14 +3,13 @@
 import numpy as np
 
 from gequiv.errors import InputError, LimitError
-from gequiv.groups.averages import group_mean
 from gequiv.groups.listing import MAX_ENTRIES
 from gequiv.groups.rep import Rep
 from gequiv.groups.subgroups import orbit_labels
 from gequiv.theory.expressivity import points
 from gequiv.theory.expressivity.channels import Channels
 from gequiv.theory.expressivity.equivariance import why_not_equivariant
-from gequiv.theory.expressivity.frame import Frame, checked_output, output_units
+from gequiv.theory.expressivity.frame import Frame, output_units
 from gequiv.theory.expressivity.hyperplanes import planes_of
 from gequiv.theory.expressivity.net import ReluNet
 
@@ -27,8 +26,8 @@ def lift(net: ReluNet, rep_in: Rep, rep_out: Rep | None = None) -> ReluNet:
     >>> lifted.width, lifted([1.0, -3.0])
     (4, array([1.]))
     """
-    rep_out = checked_output(net, rep_in, rep_out)
-    order = rep_in.group.listing.order
+    frame = Frame(net, rep_in, rep_out)
+    rep_out, order = frame.rep_out, rep_in.group.listing.order
     if order * (net.alpha.size + net.beta.size) > MAX_ENTRIES:
         raise LimitError(
             f"The lift has {order * net.width:,} neurons, and more than {MAX_ENTRIES:,} weights. "
@@ -38,7 +37,7 @@ def lift(net: ReluNet, rep_in: Rep, rep_out: Rep | None = None) -> ReluNet:
         rep_in.dual().orbit(net.alpha).reshape(-1, rep_in.dim),
         rep_out.orbit(net.beta).reshape(-1, rep_out.dim) / order,
         np.repeat(net.bias, order),
-        group_mean(rep_out, net.output_bias),
+        points.invariant_part(frame.net.output_bias, frame.outputs.action) @ frame.outputs.backward,
         tolerance=net.tolerance,
     )
 

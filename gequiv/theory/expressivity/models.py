@@ -1,0 +1,169 @@
+"""Between plain arrays and the trainable layers."""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+
+from gequiv import nn, pure
+from gequiv.errors import InputError, suggest
+from gequiv.groups.rep import Rep
+from gequiv.ops.activations import Activation, canonical
+from gequiv.theory.expressivity.frame import Frame, fitting_output
+from gequiv.theory.expressivity.layerwise import Neurons
+from gequiv.theory.expressivity.lifts import lift
+from gequiv.theory.expressivity.net import ReluNet, require_net
+from gequiv.theory.expressivity.points import row_norms
+from gequiv.theory.expressivity.stacks import read_stack
+
+
+def to_relu_net(model: Any, *, tolerance: float | None = None) -> ReluNet:
+    """A trained two-layer ReLU model as a `ReluNet` with the same function.
+
+    Args:
+        model: A `gequiv.nn.GroupAveragedMLP` or `LEN`; an `nnx.Sequential` of a linear layer, ReLU
+            and a linear layer; or a list of the two linear layers, each an `nnx.Linear`, a Linen
+            `Dense`'s parameters, or a pair (W, b) for `x @ W + b`.
+        tolerance: As in `ReluNet`. The default follows the precision of the model's weights.
+
+    >>> import gequiv as gq
+    >>> rep = gq.groups.plane_rotations(5)
+    >>> net = gq.theory.to_relu_net(gq.nn.GroupAveragedMLP(rep, 8, rngs=nnx.Rngs(0)))
+    >>> net.width, gq.theory.classify_net(net, rep).kind
+    (40, 'LEN')
+    """
+    stack = read_stack(model)
+    if len(stack.layers) != 2:
+        raise InputError(
+            f"A ReluNet has two linear layers, and this model has {len(stack.layers)}. Of these "
+            "tools, only lift_mlp takes other depths."
+        )
+    if stack.activation not in (None, "relu"):
+        name = getattr(stack.activation, "__name__", stack.activation)
+        raise InputError(
+            f"The model's activation is {name}, and a ReluNet's is relu. Of these tools, only "
+            "lift_mlp takes other activations."
+        )
+    (first, bias), (second, output_bias) = stack.layers
+    tolerance = stack.tolerance if tolerance is None else tolerance
+    return ReluNet(first.T, second, bias, output_bias, tolerance=tolerance)
+
+
+def to_model(
+    net: ReluNet,
+    rep_in: Rep,
+    rep_out: Rep | None = None,
+    *,
+    kind: str = "len",
+    param_dtype: Any = jnp.float32,
+) -> nn.LEN | nn.GroupAveragedMLP:
+    """A `ReluNet` that is a LEN, as a trainable model with the same function.
+
+    Each neuron is rescaled so that its input and output weights are equally long. Any other net
+    becomes a LEN through `to_len`, `merge_orbits` or `lift`.
+
+    Args:
+        net: The net.
+        rep_in: The action on its inputs.
+        rep_out: The action on its outputs. Default: they are invariant.
+        kind: "len" gives a `gequiv.nn.LEN` with the same neurons. "averaged" gives a
+            `GroupAveragedMLP` with a unit for each orbit, and one more for an output bias.
+        param_dtype: The parameters' type.
+
+    >>> import gequiv as gq
+    >>> klein = gq.Rep.from_matrices([[[0, 1], [1, 0]], [[-1, 0], [0, -1]]])
+    >>> net = gq.theory.to_len(gq.theory.ReluNet([[1, 0], [0, -1], [-1, 1]], [1, 1, 1]), klein)
+    >>> gq.theory.to_model(net, klein).neurons
+    6
+    >>> gq.theory.to_model(net, klein, kind="averaged").width
+    2
+    """
+    if kind not in ("len", "averaged"):
+        raise InputError(f"Unknown kind {kind!r}. {suggest(kind, ['len', 'averaged'])}")
+    require_net(net)
+    if not net.width:  # a layer cannot be empty
+        alpha, beta = (np.zeros((1, array.shape[1])) for array in (net.alpha, net.beta))
+        net = ReluNet(alpha, beta, None, net.output_bias, tolerance=net.tolerance)
+    frame = Frame(net, rep_in, rep_out)
+    neurons = Neurons(frame)
+    neurons.require_len()
+    sizes = row_norms(neurons.beta)
+    net = neurons.symmetric(np.where(sizes > 0, sizes, 1) ** 0.5)
+    hidden = Rep.from_permutations(neurons.perms, group=rep_in.group, check=False)
+    options = {"param_dtype": param_dtype, "rngs": nnx.Rngs(0)}
+    if kind == "averaged":
+        return _averaged(net, rep_in, hidden, frame.rep_out, options)
+    model = nn.LEN(rep_in, [hidden], frame.rep_out, "relu", **options)
+    model.layers[0].set_dense(net.alpha.T, net.bias)
+    model.layers[1].set_dense(net.beta, net.output_bias)
+    return model
+
+
+def _averaged(
+    net: ReluNet, rep_in: Rep, hidden: Rep, rep_out: Rep, options: dict[str, Any]
+) -> nn.GroupAveragedMLP:
+    units = [(net.alpha[o[0]], net.bias[o[0]], len(o) * net.beta[o[0]]) for o in hidden.orbits()]
+    if net.output_bias.any():
+        units.append((np.zeros(rep_in.dim), 1.0, net.output_bias))
+    w, b, a = (np.array(column) for column in zip(*units, strict=True))
+    model = nn.GroupAveragedMLP(rep_in, len(units), rep_out, "relu", **options)
+    for parameter, value in [(model.w, w), (model.b, b), (model.a, a * len(units))]:
+        parameter[...] = jnp.asarray(value, parameter.dtype)
+    return model
+
+
+def lift_mlp(
+    model: Any,
+    rep_in: Rep,
+    rep_out: Rep | None = None,
+    activation: Activation | None = None,
+    *,
+    param_dtype: Any = jnp.float32,
+) -> nn.LEN:
+    """A trainable LEN that computes the group average of an MLP of any depth (Appendix E).
+
+    A hidden layer of m neurons becomes `m * G.regular()`. The average is that of `lift`, and
+    training the result can go on to mix the |G| copies, which `gequiv.nn.Symmetrize` cannot.
+
+    Args:
+        model: The MLP, in any of the forms that `to_relu_net` takes.
+        rep_in: The action on its inputs.
+        rep_out: The action on its outputs. Default: they are invariant.
+        activation: What lies between its layers. Default: the model's own, or ReLU for a list.
+        param_dtype: The parameters' type.
+
+    >>> import gequiv as gq
+    >>> layers = [(np.ones((3, 16)), None), (np.ones((16, 8)), None), (np.ones((8, 1)), None)]
+    >>> [rep.dim for rep in gq.theory.lift_mlp(layers, gq.groups.symmetric(3).natural()).hidden]
+    [96, 48]
+    """
+    layers, own, _ = read_stack(model)
+    if len(layers) < 2:
+        raise InputError("An MLP has at least two linear layers. For one, use gequiv.nn.LENLinear.")
+    if own and activation and canonical(activation) != own:
+        raise InputError(
+            f"The model's activation is {own}, not {activation}. Leave out activation=."
+        )
+    (first, first_bias), *middle, (last, last_bias) = layers
+    rep_out = fitting_output(len(first), len(last_bias), rep_in, rep_out)
+    regular = rep_in.group.regular()
+    hidden = [len(bias) * regular for _, bias in layers[:-1]]
+    activation = activation or own or "relu"
+    result = nn.LEN(rep_in, hidden, rep_out, activation, param_dtype=param_dtype, rngs=nnx.Rngs(0))
+
+    # The ends are those of the two-layer lift.
+    start = lift(ReluNet(first.T, np.zeros(len(first_bias)), first_bias), rep_in)
+    end = lift(ReluNet(np.zeros((len(last), rep_in.dim)), last, None, last_bias), rep_in, rep_out)
+    result.layers[0].set_dense(start.alpha.T, start.bias)
+    result.layers[-1].set_dense(end.beta, end.output_bias)
+    # A middle layer is kron(W, I). Its parameters are laid out as (maps, inputs, outputs), so they
+    # follow from those of I, and the matrix with |G|^2 times the entries is never formed.
+    if middle:
+        block = pure.LENLinear(regular, regular, param_dtype=param_dtype)
+        identity = block.from_dense(np.eye(regular.dim), np.ones(regular.dim))
+        for layer, (matrix, bias) in zip(list(result.layers)[1:-1], middle, strict=True):
+            for name, values in [("kernel", matrix), ("bias", bias)]:
+                spread = np.kron(np.asarray(identity[name], float), values.ravel())
+                getattr(layer, name)[...] = jnp.asarray(spread, identity[name].dtype)
+    return result
