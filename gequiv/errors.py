@@ -17,7 +17,7 @@ class StorageError(OSError):
     """A result could not be written. What was saved before is intact."""
 
 
-class Interrupted(Exception):
+class Interrupted(KeyboardInterrupt):
     """Training stopped on a signal after saving a checkpoint. The same call continues it."""
 
 

@@ -5,6 +5,9 @@ import jax
 import pytest
 from hypothesis import settings
 
+# Virtual devices, so that the sharded routes are tested on any machine.
+jax.config.update("jax_num_cpu_devices", 2)
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

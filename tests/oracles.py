@@ -1,5 +1,6 @@
 """Slow, plain NumPy versions of what the package computes, and random examples to try them on."""
 
+import jax
 import numpy as np
 
 import gequiv as gq
@@ -79,3 +80,23 @@ def random_rep(group, rng, permutation=False):
     rep = sum(int(rng.integers(1, 4)) * kinds[i] for i in rng.integers(len(kinds), size=3))
     shuffle = rng.permutation(rep.dim)
     return gq.Rep.from_matrices(rep.generator_matrices()[:, shuffle][:, :, shuffle], group=group)
+
+
+def dense_net(layers, x, sigma):
+    """A stack of (W, b) in float64."""
+    for number, (matrix, bias) in enumerate(layers):
+        x = (sigma(x) if number else x) @ np.asarray(matrix, float) + np.asarray(bias, float)
+    return x
+
+
+def random_like(tree, rng):
+    """Parameters of the same shapes with no zeros, so that biases are tested too."""
+    return jax.tree.map(lambda p: (0.5 * rng.normal(size=p.shape)).astype(p.dtype), tree)
+
+
+def assert_close(got, wanted, tolerance):
+    """Each leaf agrees to `tolerance` of the largest entry that the wanted leaf has."""
+    for a, b in zip(jax.tree.leaves(got), jax.tree.leaves(wanted), strict=True):
+        a, b = np.asarray(a, float), np.asarray(b, float)
+        assert a.shape == b.shape
+        np.testing.assert_allclose(a, b, rtol=0, atol=tolerance * np.abs(b).max(initial=1e-30))

@@ -21,9 +21,9 @@ def hat(x: jax.Array) -> jax.Array:
     return jax.nn.relu(1 - jnp.abs(x))
 
 
-def gelu(x: jax.Array) -> jax.Array:
+def gelu(x: jax.Array, erf: Elementwise = jax.lax.erf) -> jax.Array:
     """x Phi(x) exactly. `jax.nn.gelu` defaults to an approximation."""
-    return x * (1 + jax.lax.erf(x * 0.5**0.5)) / 2
+    return x * (1 + erf(x * 0.5**0.5)) / 2
 
 
 def bump(x: jax.Array) -> jax.Array:

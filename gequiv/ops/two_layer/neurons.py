@@ -29,6 +29,8 @@ class Orbits(NamedTuple):
 
     def inner(self, elements: Any = slice(None)) -> jax.Array:
         """(inputs + 1, elements, m). Moving the weights is far cheaper than moving the data."""
+        if self.rep_in.group.order == 1:
+            return jnp.vstack([self.w.T, self.b])[:, None]
         table = element_table(self.rep_in, "transpose", small_as_dense=True).take(elements)
         moved = table.on_columns(self.w.T)
         return jnp.concatenate([moved, jnp.broadcast_to(self.b, (1, *moved.shape[1:]))])

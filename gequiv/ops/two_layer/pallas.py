@@ -6,6 +6,7 @@ are taken one by one as outer products; more are padded, and taken `CHUNK` at a 
 No result is summed atomically, so the kernel is deterministic.
 """
 
+import math
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -16,7 +17,7 @@ import jax.numpy as jnp
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import triton
 
-from gequiv.ops.activations import Elementwise
+from gequiv.ops.activations import Elementwise, gelu
 from gequiv.ops.numerics import Numerics
 from gequiv.ops.tiles import Kernel
 from gequiv.ops.two_layer.neurons import Neurons, with_ones
@@ -33,9 +34,24 @@ class _Options(NamedTuple):
     interpret: bool
 
 
+@jax.custom_jvp
+def _erf(x: jax.Array) -> jax.Array:
+    """Triton has no erf. This is Abramowitz and Stegun's 7.1.26, good to 1.5e-7."""
+    t = 1 / (1 + 0.3275911 * jnp.abs(x))
+    series = jnp.zeros_like(x)
+    for coefficient in (1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592):
+        series = (series + coefficient) * t
+    value = 1 - series * jnp.exp(-x * x)
+    return jnp.where(x < 0, -value, value)
+
+
+_erf.defjvps(lambda tangent, _, x: tangent * jnp.exp(-x * x) * (2 / math.sqrt(math.pi)))
+_WITHOUT_ERF: dict[Any, Elementwise] = {jax.lax.erf: _erf, gelu: partial(gelu, erf=_erf)}
+
+
 def kernel(net: Neurons, sigma: Elementwise, numerics: Numerics, interpret: bool = False) -> Kernel:
     """Float32, with reverse-mode first derivatives alone."""
-    options = _Options(sigma, numerics.precision, interpret)
+    options = _Options(_WITHOUT_ERF.get(sigma, sigma), numerics.precision, interpret)
 
     def forward(net: Neurons, x: jax.Array) -> jax.Array:
         operands = (_padded(part.astype(jnp.float32)) for part in (with_ones(x).T, *net))

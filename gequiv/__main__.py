@@ -1,0 +1,6 @@
+"""`python -m gequiv`."""
+
+from gequiv.cli import main
+
+if __name__ == "__main__":
+    main()

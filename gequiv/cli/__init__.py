@@ -1,0 +1,35 @@
+"""The command line: arguments in, text and an exit status out."""
+
+import logging
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from gequiv.errors import InputError, StorageError
+
+BAD_INPUT, STOPPED, FAILED = 2, 75, 1
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command, and exit with its status."""
+    from gequiv.cli.commands import app
+
+    with warnings.catch_warnings():
+        warnings.showwarning = _show_warning
+        logging.getLogger("absl").setLevel(logging.CRITICAL)  # Orbax logs the errors that it raises
+        try:
+            app(arguments, prog_name="gequiv")
+        except InputError as error:
+            _fail(error, BAD_INPUT)
+        except StorageError as error:
+            _fail(error, FAILED)
+
+
+def _fail(error: Exception, status: int) -> None:
+    print(f"error: {error}", file=sys.stderr)
+    sys.exit(status)
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    print(f"warning: {message}", file=sys.stderr)

@@ -1,0 +1,65 @@
+"""Settings of the whole process, which a command may change and the library never does."""
+
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from gequiv.cli import STOPPED
+from gequiv.errors import InputError
+
+HOST_VARIABLES = ("JAX_COORDINATOR_ADDRESS", "JAX_NUM_PROCESSES", "JAX_PROCESS_ID")
+
+
+def use_compilation_cache() -> None:
+    import jax
+
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
+        directory = Path(home) / "gequiv" / "jax"
+        try:
+            directory.mkdir(parents=True, exist_ok=True)
+        except OSError:
+            return  # it is only a cache
+        jax.config.update("jax_compilation_cache_dir", str(directory))
+    if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+
+
+def join_hosts() -> None:
+    """Join a job of several processes: as `HOST_VARIABLES` say, or else as the cluster does."""
+    import jax
+
+    address, count, number = (os.environ.get(name, "") for name in HOST_VARIABLES)
+    try:
+        if not count and not number:
+            jax.distributed.initialize()
+            return
+        jax.distributed.initialize(
+            *(address, int(count), int(number)),
+            coordinator_bind_address=address,
+            cluster_detection_method="deactivate",
+        )
+    except ValueError as error:
+        raise InputError(
+            f"--distributed could not find the other hosts ({error}). Run it under Slurm or on a "
+            f"TPU VM, or set {', '.join(HOST_VARIABLES)}."
+        ) from None
+
+
+@contextmanager
+def stoppable() -> Iterator[None]:
+    """Exit with status 75 on SIGTERM or Ctrl-C, also before training starts and after it ends."""
+    is_main = threading.current_thread() is threading.main_thread()
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler) if is_main else None
+    try:
+        yield
+    except KeyboardInterrupt as stop:
+        print(f"{str(stop) or 'Stopped.'} The same command continues it.", file=sys.stderr)
+        sys.exit(STOPPED)
+    finally:
+        if before is not None:
+            signal.signal(signal.SIGTERM, before)

@@ -1,0 +1,87 @@
+"""Rough models of time and memory. They steer the packing, and never a result's meaning."""
+
+import os
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Self
+
+import jax
+import numpy as np
+
+from gequiv.ops.tiles import tile_rows
+from gequiv.pure import LEN
+from gequiv.pure.deep_averaged import DeepAveraged
+from gequiv.sweep.nets import Net, parameter_count
+from gequiv.sweep.runs import Run
+from gequiv.train.solvers import LBFGS_MEMORY
+
+CPU_PACK_BYTES = 2**29
+MAX_WORKERS = 16
+
+
+@dataclass(frozen=True)
+class Hardware:
+    platform: str
+    kind: str
+    count: int
+    hosts: int
+    memory: int
+    """Bytes that a pack may take on each device."""
+    workers: int
+    """Packs to train at once. One small run cannot keep several CPU cores busy."""
+
+    @classmethod
+    def here(cls) -> Self:
+        device = jax.local_devices()[0]
+        limit = (device.memory_stats() or {}).get("bytes_limit", 2**33)
+        is_cpu = device.platform == "cpu"
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        return cls(
+            *(device.platform, device.device_kind, jax.device_count(), jax.process_count()),
+            memory=CPU_PACK_BYTES if is_cpu else int(0.6 * limit),
+            workers=min(cores or 1, MAX_WORKERS) if is_cpu and jax.device_count() == 1 else 1,
+        )
+
+    @property
+    def is_cpu(self) -> bool:
+        return self.platform == "cpu"
+
+    @property
+    def compile_seconds(self) -> float:
+        return 2.0 if self.is_cpu else 8.0
+
+
+def _multiplications(net: Net) -> int:
+    """For one row's forward pass."""
+    if isinstance(net, DeepAveraged):
+        return net.order * _multiplications(net.plain)
+    hidden = [rep.dim for rep in net.hidden] if isinstance(net, LEN) else [net.neurons]
+    return sum(a * b for a, b in pairwise([net.rep_in.dim, *hidden, net.rep_out.dim]))
+
+
+def step_seconds(run: Run, net: Net, rows: int, padded_rows: int, hardware: Hardware) -> float:
+    """One step on `rows` of `padded_rows`, in a net as wide as `net`."""
+    tile = tile_rows(net.neurons)
+    visited = min(padded_rows, -(-rows // tile) * tile) if hardware.is_cpu else padded_rows
+    per_row = 1e-10 * _multiplications(net) + net.neurons * (
+        1e-9 if run.activation == "relu" else 3e-9
+    )
+    seconds = visited * per_row + padded_rows * net.rep_in.dim * 5e-10
+    if run.optimizer == "lm":
+        size = parameter_count(net)
+        seconds = 4 * seconds + (visited * net.rep_out.dim + size / 3) * size**2 * 8e-11
+    seconds *= 2 if run.dtype == "float64" else 1
+    return (1e-5 + seconds if hardware.is_cpu else seconds / 500) / hardware.count
+
+
+def run_bytes(run: Run, net: Net, held_rows: int, step_rows: int, hardware: Hardware) -> int:
+    """What one more run adds to a pack."""
+    size = parameter_count(net)
+    entries = 2 * held_rows * (net.rep_in.dim + net.rep_out.dim) + 8 * size
+    entries += 4 * LBFGS_MEMORY * size if run.optimizer == "lbfgs" else 0
+    if not hardware.is_cpu:  # there, the runs' temporaries exist side by side
+        entries += 4 * min(step_rows, tile_rows(net.neurons)) * net.neurons + 3 * _multiplications(
+            net
+        )
+        entries += (4 * size + 2 * 8192) * size if run.optimizer == "lm" else 0
+    return entries * np.dtype(run.dtype).itemsize

@@ -1,0 +1,108 @@
+"""Every layer under JAX's transformations and dtypes."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from flax import nnx
+from jax.sharding import AxisType, NamedSharding
+from jax.sharding import PartitionSpec as P
+
+import gequiv as gq
+from tests import oracles
+
+G = gq.groups.symmetric(3)
+REP = G.natural() + G.sign()
+HIDDEN = 2 * G.regular()
+
+
+def normalizer(**options):
+    norm = gq.nn.Normalizer(REP, **options)
+    norm.update(np.random.default_rng(0).normal(1, 2, (9, 4)))
+    return norm
+
+
+def layer(kind, *arguments, **fixed):
+    return lambda **options: kind(*arguments, **fixed, **options, rngs=nnx.Rngs(0))
+
+
+LAYERS = {
+    "averaged": layer(gq.nn.GroupAveragedMLP, REP, 90, REP, "silu"),
+    "rectified": layer(gq.nn.GroupAveragedMLP, REP, 90),
+    "linear": layer(gq.nn.LENLinear, REP, REP),
+    "two-layer": layer(gq.nn.LEN, REP, [90 * G.regular()], REP, "tanh"),
+    "fourier": layer(gq.nn.LEN, REP, [HIDDEN] * 2, REP, "tanh", implementation="fourier"),
+    "symmetrize": lambda **options: gq.nn.Symmetrize(
+        nnx.Sequential(nnx.Linear(4, 4, **options, rngs=nnx.Rngs(0)), jnp.tanh),
+        *(REP, REP),
+        chunk_size=4,
+    ),
+    "layer norm": layer(gq.nn.LayerNorm, REP),
+    "rms norm": layer(gq.nn.RMSNorm, REP),
+    "normalizer": normalizer,
+    "pool": lambda **_: gq.nn.InvariantPool(REP, "rms"),
+}
+each_layer = pytest.mark.parametrize("name", LAYERS)
+
+
+@each_layer
+@pytest.mark.usefixtures("x64")
+def test_batch_axes_vmap_scan_and_derivatives(name):
+    module = LAYERS[name](param_dtype=jnp.float64)
+    x, step = np.random.default_rng(0).normal(size=(2, 3, 2, 4))
+
+    @nnx.jit
+    def results(module, x):
+        def scalar(row):
+            return jnp.sin(module(row)).sum()
+
+        scanned = jax.lax.scan(lambda _, rows: (None, module(rows)), None, x)[1]
+        slope = jax.jvp(module, (x,), (step,))[1]
+        derivatives = jax.grad(scalar)(x[0, 0]), jax.hessian(scalar)(x[0, 0])
+        return module(x), jax.vmap(jax.vmap(module))(x), scanned, slope, *derivatives
+
+    out, mapped, scanned, slope, _, hessian = results(module, x)
+    ahead, behind = (results(module, x + h * step) for h in (1e-6, -1e-6))
+    assert out.dtype == jnp.float64
+    oracles.assert_close((mapped, scanned), (out, out), 1e-12)
+    oracles.assert_close(slope, (ahead[0] - behind[0]) / 2e-6, 1e-6)
+    np.testing.assert_allclose(hessian @ step[0, 0], (ahead[4] - behind[4]) / 2e-6, atol=1e-6)
+
+
+@each_layer
+def test_bfloat16_and_empty_batches(name):
+    x = jnp.asarray(np.random.default_rng(0).normal(size=(600, 4)), jnp.bfloat16)
+    module = LAYERS[name](param_dtype=jnp.bfloat16)
+    call = nnx.jit(lambda module, x: (module(x), module(x[:0])))
+    (out, empty), (wanted, _) = call(module, x), call(module, x.astype(jnp.float32))
+    assert (out.dtype, wanted.dtype) == (jnp.bfloat16, jnp.float32)
+    assert empty.shape == (0, out.shape[1])
+    oracles.assert_close(out, wanted, 0.05)
+
+
+@each_layer
+@pytest.mark.parametrize("axes", ["manual", "explicit"])
+def test_a_sharded_batch(name, axes):
+    graph, params, rest = nnx.split(LAYERS[name](), nnx.Param, ...)
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(1200, 4)).astype(np.float32)
+    y = np.ones(jax.eval_shape(lambda: nnx.merge(graph, params, rest)(x)).shape, np.float32)
+
+    def loss(params, x, y):
+        module = nnx.merge(graph, params, rest)
+        return gq.risk(module, x, y) + module(x).mean()
+
+    wanted = jax.jit(jax.value_and_grad(loss))(params, x, y)
+    mesh = jax.make_mesh((jax.device_count(),), ("rows",), (AxisType.Explicit,))
+    with jax.set_mesh(mesh):
+        x, y = jax.device_put((x, y), NamedSharding(mesh, P("rows")))
+        sharded = jax.shard_map(lambda *a: jax.lax.pmean(loss(*a), "rows"), out_specs=P())
+        got = jax.jit(jax.value_and_grad(sharded if axes == "manual" else loss))(params, x, y)
+    oracles.assert_close(got, wanted, 2e-5)
+
+
+def test_dtype_sets_the_arithmetic_and_leaves_the_parameters():
+    net = LAYERS["averaged"](dtype=jnp.bfloat16)
+    x = jnp.ones((600, 4))
+    grads = nnx.jit(nnx.grad(gq.risk))(net, x, x)
+    assert (net(x[0]).dtype, grads["w"].dtype) == (jnp.bfloat16, jnp.float32)

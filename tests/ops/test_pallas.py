@@ -1,0 +1,87 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import gequiv as gq
+from gequiv.ops.activations import ACTIVATIONS
+from gequiv.ops.numerics import Numerics
+from gequiv.ops.two_layer import dispatch, pallas
+from gequiv.ops.two_layer.neurons import Neurons
+from tests import oracles
+from tests.devices import abstract_device, lowered
+
+pytestmark = pytest.mark.filterwarnings("ignore:The Pallas Triton backend is deprecated")
+
+S4 = gq.groups.symmetric(4).natural()
+
+
+@pytest.mark.parametrize(
+    ("inputs", "outputs", "activation"), [(2, 1, "relu"), (20, 3, "silu"), (4, 17, "gelu")]
+)
+def test_the_interpreted_kernel_matches_the_formula(inputs, outputs, activation, monkeypatch):
+    monkeypatch.setattr(pallas, "BACKWARD_PROGRAMS", 6)  # so that the last share of rows is short
+    rng, sigma = np.random.default_rng(0), ACTIVATIONS[activation]
+    shapes = (300, inputs), (inputs + 1, 130), (outputs, 130), (300, outputs)
+    x, inner, outer, weights = (rng.normal(size=shape).astype(np.float32) for shape in shapes)
+    net = Neurons(inner, outer)
+    fused = pallas.kernel(net, sigma, Numerics(jnp.float32, "highest"), interpret=True).forward
+
+    def results(forward):
+        out, pull_back = jax.vjp(forward, net, x)
+        return out, pull_back(weights)
+
+    def formula(net, x):
+        return sigma(x @ net.inner[:-1] + net.inner[-1]) @ net.outer.T
+
+    got, wanted = jax.jit(lambda: (results(fused), results(formula)))()
+    oracles.assert_close(got, wanted, 1e-5)
+
+
+def test_the_self_check_passes_a_right_kernel_and_fails_a_wrong_one(monkeypatch):
+    check = dispatch.pallas_works.__wrapped__
+    assert check(jax.nn.relu, 2, 1, interpret=True)
+    monkeypatch.setattr(pallas, "with_ones", lambda x: jnp.pad(x, ((0, 0), (0, 1))))
+    with pytest.warns(UserWarning, match="differs from the reference"):
+        assert not check(jax.nn.relu, 2, 1, interpret=True)
+
+
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+def test_every_activation_lowers_for_cuda(activation):
+    rep = 5 * S4 if activation in ("relu", "gelu") else S4
+    net = gq.pure.GroupAveragedMLP(rep, 64, rep, activation, implementation="pallas")
+    x = jax.ShapeDtypeStruct((1000, rep.dim), jnp.float32)
+    params = jax.eval_shape(net.init, jax.random.key(0))
+    assert lowered("cuda", jax.grad(net.risk, (0, 1)), params, x, x).count("xla.gpu.triton") == 3
+
+
+@pytest.mark.parametrize("verified", [True, False])
+def test_auto_takes_it_only_for_a_first_order_step_on_a_verified_gpu(verified, monkeypatch):
+    monkeypatch.setattr(dispatch, "pallas_works", lambda *_: verified)
+    net = gq.pure.GroupAveragedMLP(S4, 256)
+    with abstract_device("cuda"):
+        assert net.implementation_for(65_536) == "xla"
+        assert (net.implementation_for(65_536, first_order=True) == "pallas") == verified
+    with abstract_device("tpu"):
+        assert net.implementation_for(65_536, first_order=True) == "xla"
+
+
+@pytest.mark.parametrize("platform", ["cuda", "tpu"])
+def test_accelerators_keep_second_derivatives_and_get_no_long_loop(platform):
+    net = gq.pure.GroupAveragedMLP(S4, 256, activation="silu")
+    params = jax.eval_shape(net.init, jax.random.key(0))
+    x, y = (jax.ShapeDtypeStruct((32_768, n), jnp.float32) for n in (4, 1))
+
+    def curvature(params, x, y):
+        return jax.jvp(jax.grad(lambda p: net.risk(p, x, y)), (params,), (params,))
+
+    text = lowered(platform, curvature, params, x, y)
+    assert "stablehlo.while" not in text
+    assert "HIGHEST" in text
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+@pytest.mark.parametrize(("inputs", "outputs"), [(2, 1), (20, 1), (12, 12)])
+def test_on_a_gpu_the_kernel_matches_the_reference(activation, inputs, outputs):
+    assert dispatch.pallas_works(ACTIVATIONS[activation], inputs, outputs)

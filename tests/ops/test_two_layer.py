@@ -1,0 +1,155 @@
+from dataclasses import replace
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import gequiv as gq
+from gequiv.ops.activations import ACTIVATIONS, resolve
+from gequiv.ops.losses import mse
+from gequiv.ops.tiles import sum_rows
+from tests import oracles
+from tests.ops.test_activations import FORMULAS
+
+S4 = gq.groups.symmetric(4)
+SKEW = oracles.skewed(gq.groups.plane_rotations(3, reflections=True), np.random.default_rng(0))
+B3 = gq.groups.signed_permutations(3)
+TORUS = gq.groups.lattice((4, 4), point_group=True)
+RING = gq.groups.dihedral(5)
+
+CASES = {
+    "plane": (gq.groups.plane_rotations(8), None),
+    "vector": (S4.natural(), S4.natural() + S4.sign()),
+    "skew": (SKEW + SKEW, SKEW),
+    "gathered": (13 * B3.natural(), 13 * B3.natural()),
+    "wide": (7 * S4.natural(), None),
+    "lattice": (TORUS.natural(), None),
+    "odd shift": (2 * RING.natural(), RING.natural()),
+}
+
+
+def problem(case, activation, implementation, rows=1100, width=23):
+    rep_in, rep_out = CASES[case]
+    net = gq.pure.GroupAveragedMLP(
+        rep_in, width, rep_out, activation, implementation=implementation, param_dtype=float
+    )
+    rng = np.random.default_rng(1)
+    params = oracles.random_like(jax.eval_shape(net.init, jax.random.key(0)), rng)
+    return (
+        net,
+        params,
+        rng.normal(size=(rows, rep_in.dim)),
+        rng.normal(size=(rows, net.rep_out.dim)),
+    )
+
+
+def everything(net, params, x, y):
+    risk = partial(net.risk, penalty=1e-3)
+    return net.apply(params, x), jax.value_and_grad(risk)(params, x, y)
+
+
+ROUTES = [(case, "tiled") for case in list(CASES)[:5]]
+ROUTES += [("plane", "xla"), ("vector", "xla"), ("lattice", "spectral"), ("odd shift", "spectral")]
+
+
+@pytest.mark.usefixtures("x64")
+@pytest.mark.parametrize(("case", "implementation"), ROUTES)
+def test_routes_match_the_formula_and_the_reference(case, implementation):
+    net, params, x, y = problem(case, "relu", implementation, width=70 if case == "plane" else 23)
+    out, gradient = jax.jit(everything, static_argnums=0)(net, params, x, y)
+    ends = (net.rep_in, net.rep_out)
+    wanted = oracles.averaged_net(*(params[k] for k in "wba"), x, *ends, FORMULAS["relu"])
+    oracles.assert_close(out, wanted, 1e-12)
+    reference = replace(net, implementation="reference")
+    oracles.assert_close(
+        (out, gradient), jax.jit(everything, static_argnums=0)(reference, params, x, y), 1e-11
+    )
+
+
+@pytest.mark.usefixtures("x64")
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+def test_every_activation_is_tiled(activation):
+    net, params, x, y = problem("vector", activation, "tiled", rows=300)
+
+    def risk(params):
+        out = oracles.averaged_net(
+            *map(params.get, "wba"), x, *CASES["vector"], FORMULAS[activation]
+        )
+        return np.square(out - y).mean()
+
+    step = oracles.random_like(params, np.random.default_rng(2))
+    value, slope = jax.jit(lambda p: jax.jvp(lambda p: net.risk(p, x, y), (p,), (step,)))(params)
+    ahead, behind = (jax.tree.map(lambda p, s, h=h: p + h * s, params, step) for h in (1e-8, -1e-8))
+    assert value == pytest.approx(risk(params), rel=1e-12)
+    assert slope == pytest.approx((risk(ahead) - risk(behind)) / 2e-8, rel=1e-4, abs=1e-7)
+
+
+@pytest.mark.usefixtures("x64")
+@pytest.mark.parametrize("activation", ["relu", "silu"])
+def test_second_derivatives_and_gradients_of_the_data(activation):
+    net, params, x, y = problem("plane", activation, "tiled", rows=600, width=70)
+    step = oracles.random_like(params, np.random.default_rng(2))
+
+    @partial(jax.jit, static_argnums=0)
+    def derivatives(net, params):
+        def forces_loss(params):
+            return jnp.square(jax.grad(lambda x: net.apply(params, x).sum())(x)).mean()
+
+        curvature = jax.jvp(jax.grad(lambda p: net.risk(p, x, y)), (params,), (step,))[1]
+        return curvature, jax.grad(net.risk, (0, 1, 2))(params, x, y), jax.grad(forces_loss)(params)
+
+    reference = replace(net, implementation="reference")
+    oracles.assert_close(derivatives(net, params), derivatives(reference, params), 1e-11)
+
+
+def test_rows_past_the_count_do_not_matter():
+    net, params, x, y = problem("vector", "silu", "tiled")
+
+    @jax.jit
+    @jax.value_and_grad
+    def mean(params, count):
+        kernel, inputs = net._prepare(params, x)
+        return sum_rows(kernel, mse, inputs, jnp.asarray(y), count) / count
+
+    for count in (5, 700):
+        wanted = jax.jit(jax.value_and_grad(net.risk))(params, x[:count], y[:count])
+        oracles.assert_close(mean(params, count), wanted, 1e-5)
+
+
+@pytest.mark.parametrize("through", ["risk", "apply"])
+def test_the_hidden_matrix_is_never_held(through):
+    group = gq.groups.symmetric(5)
+    net = gq.pure.GroupAveragedMLP(group.natural().tensor(group.trivial(4)), 256)
+    x, y = (jax.ShapeDtypeStruct((65_536, n), jnp.float32) for n in (20, 1))
+    loss = net.risk if through == "risk" else lambda p, x, y: mse(net.apply(p, x), y).mean()
+    params = jax.eval_shape(net.init, jax.random.key(0))
+    program = jax.jit(jax.value_and_grad(loss)).lower(params, x, y).compile()
+    assert program.memory_analysis().temp_size_in_bytes < 300e6  # the matrix would take 8 GB
+
+
+def test_auto_says_what_it_chose():
+    torus = gq.groups.lattice((16, 16)).natural()
+    assert gq.pure.GroupAveragedMLP(torus, 16).implementation_for() == "spectral"
+    assert gq.pure.GroupAveragedMLP(S4.natural(), 16).implementation_for() == "tiled"
+    assert gq.pure.LEN(S4.natural(), [16 * S4.regular()]).implementation_for() == "tiled"
+
+
+@pytest.mark.parametrize(("name", "cause"), [("pallas", "needs a GPU"), ("spectral", "cycles")])
+def test_a_named_route_that_cannot_run_raises(name, cause):
+    net, params, x, _ = problem("plane", "relu", name)
+    with pytest.raises(gq.InputError, match=cause):
+        net.apply(params, x)
+
+
+def test_an_unknown_route_is_refused():
+    with pytest.raises(gq.InputError, match="Did you mean 'tiled'"):
+        gq.pure.GroupAveragedMLP(S4.natural(), 4, implementation="tile")
+
+
+def test_a_users_activation():
+    net, params, x, _ = problem("plane", jnp.sin, "auto", rows=9)
+    wanted = oracles.averaged_net(*map(params.get, "wba"), x, net.rep_in, net.rep_out, np.sin)
+    assert resolve(net.activation) is jnp.sin
+    oracles.assert_close(jax.jit(net.apply)(params, x), wanted, 1e-5)
