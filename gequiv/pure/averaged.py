@@ -56,7 +56,7 @@ class GroupAveragedMLP(Network):
         return {
             "w": Initial((m, d), d**-0.5),
             "b": Initial((m,), 0.5),
-            "a": Initial((m, self.rep_out.dim), 1.0),
+            "a": Initial((m, self.rep_out.dim), 2.0),
         }
 
     def _orbits(self, params: Params) -> Orbits:

@@ -104,10 +104,11 @@ def unflattened(net: Net, weights: np.ndarray) -> Params:
 
 @dataclass(frozen=True)
 class Embedding:
-    """A net inside a wider one that computes the same function of the same parameters."""
+    """A net as a solver sees it: inside a wider one, and with `a` divided by `output_gain`."""
 
     net: Net
     wide: Net
+    output_gain: float
 
     @property
     def places(self) -> Params:
@@ -115,6 +116,9 @@ class Embedding:
         return _places(self.net, self.wide)
 
     def padded(self, params: Params) -> Params:
+        return self._spread(_times_a(params, 1 / self.output_gain))
+
+    def _spread(self, params: Params) -> Params:
         def place(values: np.ndarray, places: np.ndarray, like: Any) -> np.ndarray:
             leaf = np.zeros(like.shape, self.wide.param_dtype)
             leaf.flat[places] = np.ravel(values)
@@ -124,20 +128,22 @@ class Embedding:
 
     def own(self, padded: Params) -> np.ndarray:
         """The narrow net's parameters, flattened."""
-        return flattened(jax.tree.map(np.take, padded, self.places))
+        return flattened(_times_a(jax.tree.map(np.take, padded, self.places), self.output_gain))
 
     def gain(self) -> Params:
         """Factors that silence the padding, and undo the wider net's division by its width."""
-        gain = self.padded(jax.tree.map(np.ones_like, self.places))
-        if isinstance(self.net, pure.GroupAveragedMLP):
-            gain["a"] *= self.wide.neurons / self.net.neurons
-        return gain
+        ones = self._spread(jax.tree.map(np.ones_like, self.places))
+        return _times_a(ones, self.output_gain * self.wide.neurons / self.net.neurons)
 
     @property
     def path_factor(self) -> float:
         """The narrow net's squared path norm over the wider one's."""
         one_layer = len(getattr(getattr(self.net, "plain", self.net), "hidden", [0])) == 1
         return self.net.neurons / self.wide.neurons if one_layer else 1.0
+
+
+def _times_a(params: Params, factor: float) -> Params:
+    return params | {"a": params["a"] * factor} if "a" in params else params
 
 
 @lru_cache(maxsize=256)

@@ -143,7 +143,7 @@ class PackWork:
         return Outcome("done", metrics, history.tolist())
 
     def _embedding(self, run: Run) -> Embedding:
-        return Embedding(self.study.net(run), self._wide)
+        return Embedding(self.study.net(run), self._wide, solvers.output_gain(run.optimizer))
 
     def _set(self, run: Run) -> tuple[Rows, Scaling]:
         """A run's training rows and scaling. Weights to start from bring their own scaling."""

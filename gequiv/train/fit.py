@@ -78,8 +78,8 @@ def fit(
         penalty: The weight of the squared path norm, or "auto" to choose it on `validation`.
         validation: Held-out `(x, y)`, evaluated in `eval()` mode.
         batch_size: Rows drawn, with replacement, for each step. Default: the full batch.
-        learning_rate: Default: 0.03 for a `GroupAveragedMLP`, else 0.01. For such a net, "sgd"
-            multiplies it by the width.
+        learning_rate: Default: 0.03 for a `GroupAveragedMLP`, else 0.01. For such a net, Adam
+            moves `a` eight times as far, and "sgd" multiplies the rate by the width.
         schedule: "cosine" decay to 0, or "constant".
         weight_decay: For "adamw".
         loss: As in `risk`.
@@ -141,8 +141,19 @@ def _job(model: Any, settings: Settings, rows: tuple, held_out: tuple | None) ->
         weight_decay=real(settings.weight_decay),
         penalty=None,
         seed=np.uint32(settings.seed % 2**32),
-        gain=None,
+        gain=_gains(model, settings),
     )
+
+
+def _gains(model: Any, settings: Settings) -> list[np.ndarray]:
+    """One for each parameter, in its dtype."""
+    modules = nnx.iter_modules(model)
+    outputs = {(*path, "a") for path, module in modules if isinstance(module, GroupAveragedMLP)}
+    return [
+        np.asarray(solvers.output_gain(settings.optimizer) if path in outputs else 1, leaf.dtype)
+        for path, variable in nnx.to_flat_state(nnx.state(model, nnx.Param))
+        for leaf in jax.tree.leaves(variable)
+    ]
 
 
 def _driver(model: Any, general: ModuleLearner, settings: Settings, job: Job) -> Driver:
@@ -150,6 +161,7 @@ def _driver(model: Any, general: ModuleLearner, settings: Settings, job: Job) ->
     params, rest = jax.device_get(general.arrays(model))
     if not params:
         raise InputError("The model has no parameters (nnx.Param) to train.")
+    params = list(map(np.divide, params, job.gain))
     if settings.optimizer in solvers.SECOND_ORDER:
         params = [np.asarray(leaf, np.float64) for leaf in params]
     if settings.optimizer == "lm":
@@ -159,7 +171,8 @@ def _driver(model: Any, general: ModuleLearner, settings: Settings, job: Job) ->
     devices = jax.local_devices()[:1]
     if is_network(model) and isinstance(settings.loss, str) and job.x.ndim == 2:
         learner = NetLearner(model.pure, settings.loss, settings.plus_one)
-        params = jax.tree.structure(model.params).unflatten(params)
+        tree = jax.tree.structure(model.params)
+        params, job = tree.unflatten(params), job._replace(gain=tree.unflatten(job.gain))
         if (batch or len(job.x)) * getattr(model, "neurons", 0) >= MIN_SHARED_WORK:
             devices = jax.devices()
     params, rest, jobs = jax.tree.map(
@@ -204,8 +217,8 @@ def _result(model: Any, general: ModuleLearner, settings: Settings, states: Stat
     scores = last if states.best is None else states.best.loss
     chosen = int(np.where((states.status == DIVERGED) | np.isnan(scores), np.inf, scores).argmin())
     state = jax.tree.map(lambda leaf: leaf[chosen], states)
-    pairs = zip(jax.tree.leaves(state.params), general.arrays(model)[0], strict=True)
-    params = [jax.numpy.asarray(new.astype(old.dtype)) for new, old in pairs]
+    pairs = zip(jax.tree.leaves(state.params), _gains(model, settings), strict=True)
+    params = [jax.numpy.asarray((leaf * gain).astype(gain.dtype)) for leaf, gain in pairs]
     recorded = state.history_steps > 0
     history = {"step": state.history_steps[recorded], "train_loss": state.history[recorded, 0]}
     if not np.isnan(state.history[:, 1]).all():

@@ -29,10 +29,10 @@ class Job(NamedTuple):
     """None if no run of the program has one."""
     seed: Any
     gain: Params
-    """Factors on the parameters, which are 0 on padding. None if the program has no padding."""
+    """Factors from the solver's variables to the model's parameters. They are 0 on padding."""
 
     def effective(self, params: Params) -> Params:
-        return params if self.gain is None else jax.tree.map(jnp.multiply, params, self.gain)
+        return jax.tree.map(jnp.multiply, params, self.gain)
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,15 @@ def default_learning_rate(mean_field: bool) -> float:
     return 0.03 if mean_field else 0.01
 
 
+def output_gain(optimizer: Any) -> float:
+    """An averaged net's `a` must travel much further than `w` and `b`, so solvers work on a / 8.
+
+    That is a power of 2, so the change of variable is exact. A user's own optimiser is left alone,
+    and so is SGD, whose steps would grow by the square.
+    """
+    return 8.0 if optimizer in ("adam", "adamw", *SECOND_ORDER) else 1.0
+
+
 def step_size(optimizer: Any, learning_rate: float | None, width: int | None) -> float:
     """The rate that Optax is given. `width` is that of a net that divides by it, or else None."""
     rate = default_learning_rate(width is not None) if learning_rate is None else learning_rate
