@@ -136,7 +136,11 @@ def _judge_overlap(images: Images, names: list[str], signed: bool) -> Finding:
         if not _is_clear(gap):
             size = _ceiling(gap)
             return _unknown(f"These rows are too few or too noisy to rule out a gap of {size:.2g}.")
-    elif idle := images.idle_strays():
+        return _unknown(
+            f"A network finds a gap of {gap.root:.2g} of the targets' deviation{where}, but that "
+            "could come from the edge of the region that the data cover."
+        )
+    if idle := images.idle_strays():
         held = images.holding(idle)
         if held.covered.sum() >= MIN_ROWS and _contradicts(held):
             columns = listed([names[column] for column in idle], 4)
@@ -171,7 +175,8 @@ def _is_absent(gap: Mean, trial: Trial) -> bool:
 def _contradicts(images: Images) -> bool:
     """Whether the gap is clear among real rows, and is not the network's own fault."""
     gap = images.trial.mean(images.gaps, images.covered)
-    if not _is_clear(gap):
+    # Along the edge of the data, images are slightly outside, and a kink there makes a small gap.
+    if not _is_clear(gap) or gap.root < 0.3 * (1 - images.covered.mean()):
         return False
     if images.look_real:
         return True

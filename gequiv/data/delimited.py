@@ -18,6 +18,8 @@ from gequiv.data.text import read_text
 from gequiv.errors import InputError
 
 _SUMMARY = re.compile(r"(grand |sub)?totals?:?|sum:?|mean:?|average:?", re.IGNORECASE)
+_PANDAS = tuple(int(part) for part in pd.__version__.split(".")[:2])
+_EXACT_FLOATS = {"float_precision": "round_trip"} if _PANDAS < (3, 1) else {}  # then the default
 
 
 def read_delimited(path: Path, dialect: Dialect, expected: Sequence[str]) -> Table:
@@ -58,7 +60,7 @@ def _parse(stream: io.BytesIO, layout: Layout, source: str) -> pd.DataFrame:
                 skipinitialspace=True,
                 keep_default_na=False,
                 na_values=[""],
-                float_precision="round_trip",
+                **_EXACT_FLOATS,
             )
     except pd.errors.ParserError as error:
         if match := re.search(r"in line (\d+), saw", str(error)):

@@ -27,13 +27,12 @@ _DRESSED_NUMBER = re.compile(r"[^\w]{0,3}\d.*|\w{3} \d[\d.,]*")  # 12 kg, $3, 5%
 
 def choose_columns(table: Table, data: DataConfig) -> tuple[list[str], list[str]]:
     """The names of the inputs and of the targets, as the table spells them."""
-    if data.targets is None and not table.names.find("y"):
+    has_y = not table.is_text and (table.names.find("y") or "y" in table.unusable)
+    if data.targets is None and not has_y:
         raise InputError(
-            f"Say what to predict, as in data.targets = [{table.columns[-1]!r}]. "
-            f"{table.source} has {listed(table.columns)}."
+            f"Say what to predict, as in data.targets = [{table.columns[-1]!r}]. The columns of "
+            f"{table.source} are {listed(table.columns)}."
         )
-    if data.targets is None and table.is_text:
-        raise InputError("Say what to predict, as in data.targets = ['y'].")
     targets = table.select(data.targets or ["y"], "targets")
     ignore = [name for name in data.ignore or () if name not in table.unusable]
     unused = {*targets, *table.select(ignore, "ignore")}

@@ -141,8 +141,11 @@ def _start(
         if record.filled + (record.filled > 1 and not record.cells[0]) >= usual
     ]
     heads = list(itertools.takewhile(lambda at: _holds_names(records, at), full[:20]))
+    first = next((at for at in full if not records[at].is_comment), full[0])
+    while first and all(_is_number(cell) for cell in records[first - 1].cells if cell):
+        first -= 1  # a row with missing cells, not a title
     if header is False:
-        return next((at for at in full if not records[at].is_comment), full[0]), False
+        return first, False
     wanted = {name_key(name) for name in expected}
     hits = {
         at: len(wanted & {name_key(name.removeprefix("# ")) for name in records[at].cells})
@@ -153,10 +156,10 @@ def _start(
     if hits[best]:
         return best, True
     if not heads:
-        above = full[0] - 1  # a header with gaps, or a first row with missing cells
+        above = first - 1  # a header with gaps, or with too few names
         if above >= 0 and 2 * records[above].filled > usual and not records[above].is_comment:
             return above, header or _holds_names(records, above)
-        return full[0], bool(header)
+        return first, bool(header)
     # A comment, or a line with a gap below it, is a title if more names follow.
     for at, below in itertools.pairwise(heads):
         if not records[at].is_comment and records[below].first == records[at].last + 1:

@@ -15,20 +15,21 @@ WIDTH = 64
 BATCH = 128
 CHUNK_STEPS = 50
 BLOCK = 512
-RAMPS = 16
+WAVES = 16
 MAX_DETAILED_INPUTS = 24
+SPARSITY = 0.8  # the group lasso that removes the cosines which only fit noise
 PADDING = 16  # tables of similar width share one compiled program
 REACH = 30.0  # in deviations; inputs further out are clipped, to keep the outputs finite
 
 Weights = dict[str, Any]
 _DIRECTION = optax.chain(
-    optax.clip_by_global_norm(1.0), optax.scale_by_adam(b2=0.99), optax.add_decayed_weights(0.1)
+    optax.clip_by_global_norm(1.0), optax.scale_by_adam(b2=0.99), optax.add_decayed_weights(0.03)
 )
 
 
 @dataclass(frozen=True, eq=False)
 class _Coding:
-    """Standardised columns, then ramps between the quantiles of some, for finer detail."""
+    """Standardised columns, then cosines of the ranks of some, for finer detail."""
 
     shift: np.ndarray
     scale: np.ndarray
@@ -38,15 +39,16 @@ class _Coding:
     def fit(cls, values: np.ndarray, detailed: bool = False) -> Self:
         knots = {}
         if detailed and values.shape[1] <= MAX_DETAILED_INPUTS:
-            quantiles = np.quantile(values, np.linspace(0, 1, RAMPS + 1), axis=0).T
+            quantiles = np.quantile(values, np.linspace(0, 1, WAVES + 1), axis=0).T
             knots = {i: row for i, row in enumerate(quantiles) if (np.diff(row) > 0).all()}
         return cls(*column_scaling(values), knots)
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
         parts = [np.clip((values - self.shift) / self.scale, -REACH, REACH)]
         for column, knots in self.knots.items():
-            ramps = (values[:, column, None] - knots[:-1]) / np.diff(knots)
-            parts.append(np.clip(ramps, 0, 1) / 2 - 0.25)
+            rank = np.interp(values[:, column], knots, np.linspace(0, np.pi, len(knots)))
+            waves = np.arange(1, WAVES + 1)
+            parts.append(1.5 * np.cos(np.outer(rank, waves)) / np.sqrt(waves))
         padding = np.zeros((len(values), -values.shape[1] % PADDING))
         return np.hstack([*parts, padding], dtype=np.float32)
 
@@ -67,11 +69,11 @@ class Probe:
         x_coding, y_coding = _Coding.fit(x, detailed), _Coding.fit(y)
         inputs, outputs = x_coding(x), y_coding(y)
         stopping = units // FOLDS % 7 == 0
-        weights = []
+        weights, sparsity = [], SPARSITY if x_coding.knots else 0.0
         for fold in range(FOLDS):
             rest = units % FOLDS != fold
             rows, watched = np.flatnonzero(rest & ~stopping), np.flatnonzero(rest & stopping)
-            weights.append(_train(inputs, outputs, rows, watched, steps, fold))
+            weights.append(_train(inputs, outputs, rows, watched, steps, sparsity, fold))
         return cls(weights, x_coding, y_coding)
 
     def __call__(self, x: np.ndarray, units: np.ndarray) -> np.ndarray:
@@ -97,18 +99,28 @@ def _predict(weights: Weights, x: np.ndarray) -> np.ndarray:
 
 
 @jax.jit
-def _descend(state: tuple[Weights, Any], batches: tuple[Any, Any, Any]) -> tuple[Weights, Any]:
+def _descend(
+    state: tuple[Weights, Any], batches: tuple[Any, Any, Any], sparsity: float
+) -> tuple[Weights, Any]:
     def step(state: tuple[Weights, Any], batch: tuple[Any, Any, Any]) -> tuple[Any, None]:
         (weights, moments), (x, y, rate) = state, batch
         slopes = jax.grad(lambda w: jnp.square(_forward(w, x) - y).sum() / BATCH)(weights)
         direction, moments = _DIRECTION.update(slopes, moments, weights)
+        lengths = jnp.linalg.norm(weights["first"], axis=1, keepdims=True)
+        direction["first"] += sparsity * weights["first"] / (lengths + 1e-3)
         return (jax.tree.map(lambda w, d: w - rate * d, weights, direction), moments), None
 
     return jax.lax.scan(step, state, batches)[0]
 
 
 def _train(
-    x: np.ndarray, y: np.ndarray, rows: np.ndarray, watched: np.ndarray, steps: int, seed: int
+    x: np.ndarray,
+    y: np.ndarray,
+    rows: np.ndarray,
+    watched: np.ndarray,
+    steps: int,
+    sparsity: float,
+    seed: int,
 ) -> Weights:
     """Adam with a cosine schedule. The result is the best state on the `watched` rows."""
     random = np.random.RandomState(seed)
@@ -127,7 +139,7 @@ def _train(
     progress = np.linspace(0, 1, chunks * CHUNK_STEPS, dtype=np.float32).reshape(chunks, -1)
     for rates in 0.01 * np.minimum(progress * 6, 1) * (1 + np.cos(np.pi * progress)):
         batch = random.choice(rows, (CHUNK_STEPS, BATCH))
-        state = _descend(state, (x[batch], y[batch], rates))
+        state = _descend(state, (x[batch], y[batch], rates), sparsity)
         error = np.square(_predict(state[0], x[watched]) - y[watched]).sum()
         if error < lowest:
             best, lowest = state[0], error

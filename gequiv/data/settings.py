@@ -1,7 +1,7 @@
 """The `[data]` and `[symmetry]` tables of a config."""
 
-import codecs
 import os
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
@@ -71,16 +71,22 @@ Category = Annotated[str | bool | int | float, BeforeValidator(_category)]
 class Dialect(Section):
     """How a text table is written. What is left out is worked out from each file."""
 
-    separator: str | None = Field(default=None, pattern=r"^[\t !#-~]$")
+    separator: str | None = None
     decimal: Literal[".", ","] | None = None
     encoding: str | None = None
     header: Annotated[bool | int, BeforeValidator(_header)] | None = None
+
+    @field_validator("separator")
+    @classmethod
+    def _one_character(cls, mark: str | None) -> str | None:
+        if mark is not None and not re.fullmatch(r"[\t !#-~]", mark):
+            raise ValueError('give one character, such as ";", "\\t" or " " (any run of spaces)')
+        return mark
 
     @field_validator("encoding")
     @classmethod
     def _known_encoding(cls, name: str | None) -> str | None:
         try:
-            codecs.lookup(name or "utf-8")
             "a".encode(name or "utf-8")
         except LookupError:
             raise ValueError('name an encoding, such as "utf-8" or "cp1251"') from None

@@ -1,4 +1,4 @@
-"""Made-up data with a known answer, for the symmetry check. `measure.py` runs many draws of them."""
+"""Made-up data with a known answer, for the symmetry check. `measure.py` runs all of them."""
 
 import numpy as np
 
