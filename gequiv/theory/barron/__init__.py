@@ -2,8 +2,9 @@
 
 from gequiv.data.barron import BarronMeasure, BarronTarget
 from gequiv.data.domains import Domain
-from gequiv.theory.barron.bounds import BarronBounds, Bound, theory_penalty
+from gequiv.theory.barron.bounds import BarronBounds, Bound
 from gequiv.theory.barron.constants import ActivationConstants, activation_constants
+from gequiv.theory.barron.estimates import Estimate
 from gequiv.theory.barron.factor import Delta, delta
 from gequiv.theory.barron.guarantees import Guarantee, guarantee
 from gequiv.theory.barron.rademacher import Rademacher, rademacher_complexity
@@ -18,6 +19,7 @@ __all__ = [
     "Bound",
     "Delta",
     "Domain",
+    "Estimate",
     "Guarantee",
     "Rademacher",
     "activation_constants",
@@ -28,5 +30,4 @@ __all__ = [
     "sample_network",
     "sampling_error",
     "subcube_images",
-    "theory_penalty",
 ]

@@ -185,7 +185,8 @@ class BarronBounds:
     def _admitted(self, penalty: float | None, least: float, result: str) -> float:
         if penalty is None:
             return self.min_penalty
-        if non_negative("penalty", penalty) < least * (1 - 1e-9):
+        # The activation's constants are good to six digits, and a sweep rounds its penalty to them.
+        if non_negative("penalty", penalty) < least * (1 - 1e-5):
             raise InputError(
                 f"{result} needs a penalty of at least {least:.6g} (Eq. 27), and this one is "
                 f"{penalty:.6g}. Proposition 3 holds for any penalty."

@@ -103,6 +103,7 @@ def delta(
     elif is_model(source):
         net = read_model(source)
         if net.run is not None:
+            own = source.rep_in
             if inputs is None:
                 inputs = net.run.training(Training()).rows[0]
             elif isinstance(inputs, Domain | str):

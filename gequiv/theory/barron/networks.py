@@ -38,7 +38,25 @@ class Run(NamedTuple):
         return (y - self.loaded.scaling.y_shift) / self.output_scale
 
     def training(self, given: Training) -> Training:
-        raise NotImplementedError
+        """`given`, with its gaps filled from the config."""
+        from gequiv.data.dataset import load_dataset  # pandas is needed for nothing else here
+        from gequiv.data.settings import DataConfig, SymmetryConfig
+
+        tables = self.loaded.config
+        data, train = DataConfig(**tables["data"]), tables["train"]
+        named = bool(data.path or data.target)
+        own = Training(penalty=train["penalty"], barron_norm=train.get("barron_norm"))
+        if given.rows is None and not named and given.target is None:
+            raise InputError(
+                "This run's data were passed in from Python, so its config cannot find them. Pass "
+                "its Target or its training rows."
+            )
+        if given.rows is None or data.target:
+            symmetry = SymmetryConfig(**tables.get("symmetry", {}))
+            dataset = load_dataset(data, symmetry, None if named else given.target)
+            rows = dataset.training_rows(data.samples, train["seed"])
+            own = own._replace(target=dataset.target, rows=rows)
+        return own._replace(**{k: v for k, v in given._asdict().items() if v is not None})
 
 
 class Shallow(NamedTuple):
@@ -94,6 +112,11 @@ def read_model(model: Any) -> Shallow:
     if isinstance(net, GroupAveragedMLP):
         a, w, b = (np.asarray(value[...], float) for value in (net.a, net.w, net.b))
         return Shallow(BarronMeasure(a[:, 0], w, b), 0.0, net.rep_in, net.activation, run)
+    if not net.hidden[0].generators.is_monomial:
+        raise InputError(
+            "The theory covers a LEN whose hidden units the group permutes, and this one mixes "
+            "them. Build its hidden layer from G.regular() and G.cosets(H)."
+        )
     (w, b), (a, offset) = ([np.asarray(v, float) for v in layer.to_dense()] for layer in net.layers)
     orbits = net.hidden[0].orbits()
     first = [orbit[0] for orbit in orbits]

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import gequiv as gq
-from gequiv.theory import BarronBounds, theory_penalty
+from gequiv.theory import BarronBounds
+from gequiv.theory.barron.bounds import theory_penalty
 
 RELU = BarronBounds("relu", 1, dim=2, samples=10**4, width=100, delta=0.25, noise=0.1)
 SIGMOID = BarronBounds("sigmoid", 2, 10, 10**6, 1000, noise=0.1**0.5, failure=0.01)

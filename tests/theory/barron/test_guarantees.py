@@ -5,7 +5,8 @@ from flax import nnx
 
 import gequiv as gq
 from gequiv.data import make_target
-from gequiv.theory import BarronBounds, guarantee, sample_network, theory_penalty
+from gequiv.theory import BarronBounds, guarantee, sample_network
+from gequiv.theory.barron.bounds import theory_penalty
 from tests.theory.barron import cases
 from tests.theory.barron.cases import C4, C6
 
@@ -72,6 +73,13 @@ def test_a_len_with_short_orbits_and_an_output_bias(offset):
     assert promise.path_norm == pytest.approx(with_constant if offset else norm, rel=1e-5)
 
 
+def test_a_len_whose_hidden_units_change_sign():
+    net = gq.nn.LEN(C4, [2 * C4 + C4.group.regular()], activation="tanh", rngs=nnx.Rngs(0))
+    error = float(np.mean((net(ROWS[0]) - ROWS[1]) ** 2))
+    promise = guarantee(net, TARGET, ROWS, barron_norm=9)
+    assert promise.risk.terms["training error"] == pytest.approx(error, rel=1e-4)
+
+
 def test_every_unmet_assumption_is_named_at_once():
     target = make_target("example_5_1", noise=2.0, options={"domain": "gaussian"})
     words = "Assumption 1: .* unit cube.* Assumption 3: .* Barron norm: .* for 'relu'"
@@ -88,6 +96,7 @@ FAR = (np.ones((3, 2)), np.zeros(3))
     [
         (lambda: nnx.Linear(2, 1, rngs=nnx.Rngs(0)), {}, "one hidden layer"),
         (lambda: gq.nn.LEN(C4, [C4.group.regular()] * 2, rngs=nnx.Rngs(0)), {}, "depth = 1"),
+        (lambda: gq.nn.LEN(C6, [C6], activation=lambda z: z, rngs=nnx.Rngs(0)), {}, "mixes them"),
         (lambda: averaged(rep_out=C4), {}, "2 equivariant output"),
         (lambda: averaged(activation=jnp.sin), {"barron_norm": 1}, "Assumption 2"),
         (lambda: averaged(C6), {}, "does not preserve the cube"),

@@ -1,0 +1,66 @@
+"""The presets, and what several parts share."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+import gequiv as gq
+from gequiv.report.slopes import fit_slope
+from gequiv.theory import BarronMeasure, BarronTarget
+
+Results = Iterator[tuple[str, pd.DataFrame | Figure]]
+
+COLOURS = {"plain": "#D55E00", "augmented": "#CC79A7", "averaged": "#0072B2", "len": "#009E73"}
+MARKERS = {"plain": "s", "augmented": "v", "averaged": "o", "len": "D"}
+
+
+@dataclass(frozen=True)
+class Preset:
+    """How much work to do. `share` keeps that many entries of each list of cases; None, all."""
+
+    share: int | None
+    seeds: int
+    points: int
+    trials: int
+    draws: int
+    steps: int
+    widths: tuple[int, ...]
+    samples: tuple[int, ...]
+    kinds: tuple[str, ...] = tuple(COLOURS)
+
+
+PRESETS = {
+    "quick": Preset(1, 2, 2048, 32, 4, 20, (4, 8), (32, 64), ("plain", "averaged")),
+    "full": Preset(None, 4, 8192, 256, 32, 1500, (2, 4, 8, 16), (32, 100, 320, 1000)),
+    "large": Preset(None, 16, 32768, 1024, 256, 10_000, (2, 8, 32, 128), (64, 512, 4096, 32768)),
+}
+
+MIRROR = gq.groups.sign_flips(1).natural()
+SWAP = gq.groups.symmetric(2).natural()
+C4, C6 = gq.groups.plane_rotations(4), gq.groups.plane_rotations(6)
+
+
+def ramp(rep: gq.Rep, w: list[float], low: float, high: float) -> BarronTarget:
+    """The mean of relu(w . g x + b) over the group and over b uniform between two ends."""
+    nodes, weights = np.polynomial.legendre.leggauss(24)
+    measure = BarronMeasure(1.0, w, low + (high - low) * (nodes + 1) / 2, weights)
+    return BarronTarget(measure.symmetrized(rep))
+
+
+RAMPS = {
+    "reflection": (MIRROR, [1.0], -1.0, 0.0),
+    "C4, square": (C4, [1.0, 1.0], -2.0, -1.0),
+    "C6, disk": (C6, [1.0, 0.0], -1.0, -np.cos(np.pi / 6)),
+    "swap, fixed w": (SWAP, [1.0, 1.0], -2.0, -1.0),
+    "reflection, overlapping": (MIRROR, [1.0], 1.0, 2.0),
+}
+
+
+def slope(points: pd.DataFrame, size: str, value: str) -> dict[str, float | None]:
+    """The exponent of `value` against `size`, with its 95 % interval over the seeds."""
+    grid = points.pivot_table(index="seed", columns=size, values=value)
+    fitted = fit_slope(grid.columns, grid.to_numpy())
+    return {"slope": fitted.value, "low": fitted.low, "high": fitted.high}
