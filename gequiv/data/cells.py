@@ -1,7 +1,6 @@
 """What a cell holds: a number, a category, or nothing."""
 
 import math
-import numbers
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -32,7 +31,7 @@ def to_number(cell: object, decimal: str = ".") -> float:
     >>> to_number(" 1.234,5 ", decimal=","), to_number("1.0D-03"), to_number("1,5")
     (1234.5, 0.001, nan)
     """
-    if isinstance(cell, numbers.Real | np.bool_):
+    if isinstance(cell, float | np.floating):
         return float(cell)
     text = str(cell).strip().replace("\u2212", "-")
     if _NUMBER[decimal].fullmatch(text):

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from gequiv.data.check import Verdict, check_symmetry
 from gequiv.data.declaration import array_schema, representations, synthetic_action
 from gequiv.data.inference import choose_columns, infer_columns
 from gequiv.data.limits import check_shape
@@ -74,15 +73,6 @@ class Dataset:
             return x[:samples], y[:samples]
         rows = np.sort(np.random.RandomState([seed, 1]).permutation(len(x))[:samples])
         return x[rows], y[rows]
-
-    def check_symmetry(self) -> list[Verdict]:
-        """A verdict on each generator, from all of a table's rows or from 4,000 fresh ones."""
-        parts = [self.pool or self.training_rows(4000, seed=0)]
-        parts += [part for part in (self.validation, self.test) if part and self.pool]
-        x, y = (_joined(arrays) for arrays in zip(*parts, strict=True))
-        columns = self.schema.input_columns + self.schema.target_columns
-        names = [name for column in columns for name in column.features]
-        return check_symmetry(x, y, self.rep_in, self.rep_out, task=self.task, names=names)
 
 
 def load_dataset(data: DataConfig, symmetry: SymmetryConfig, source: Any = None) -> Dataset:

@@ -150,7 +150,7 @@ def _start(
     hits = {
         at: len(wanted & {name_key(name.removeprefix("# ")) for name in records[at].cells})
         for at in range((heads or full)[-1 if heads else 0] + 1)
-        if 2 * records[at].filled > usual and (at in heads or not heads or at < full[0])
+        if 2 * records[at].filled >= usual and (at in heads or not heads or at < full[0])
     }
     best = max(reversed(hits), key=hits.__getitem__)
     if hits[best]:

@@ -11,6 +11,11 @@ def outcomes(verdicts):
     return [verdict.outcome for verdict in verdicts]
 
 
+def checked(dataset):
+    x, y = map(np.vstack, zip(dataset.pool, dataset.validation, strict=True))
+    return check_symmetry(x, y, dataset.rep_in, dataset.rep_out, task=dataset.task)
+
+
 def test_a_sum_is_swapped_not_flipped_and_the_strength_is_the_gap():
     x = np.random.default_rng(0).normal(size=(600, 2))
     rep = gq.Rep.from_permutations([[1, 0], [0, 1]], [[1, 1], [-1, 1]])
@@ -99,13 +104,13 @@ def test_noisy_targets(scenario, expected):
 
 
 def test_tic_tac_toe(real_data):
-    assert outcomes(helpers.tic_tac_toe(real_data).check_symmetry()) == ["agrees"] * 2
+    assert outcomes(checked(helpers.tic_tac_toe(real_data))) == ["agrees"] * 2
 
 
 @pytest.mark.slow
 def test_grid_stability(real_data):
     producer = {"cycles": [["tau1", "tau2"], ["p1", "p2"], ["g1", "g2"]]}
-    verdicts = helpers.grid(real_data, [*helpers.GRID_GENERATORS, producer]).check_symmetry()
+    verdicts = checked(helpers.grid(real_data, [*helpers.GRID_GENERATORS, producer]))
     assert outcomes(verdicts) == ["agrees", "agrees", "disagrees"]
 
 
@@ -113,8 +118,15 @@ def test_grid_stability(real_data):
 def test_bolt(real_data):
     right = helpers.BOLT_GENERATOR
     unsigned = {"perm": right["perm"]}
-    assert outcomes(helpers.bolt(real_data).check_symmetry()) == ["agrees"]
-    assert outcomes(helpers.bolt(real_data, unsigned).check_symmetry()) == ["disagrees"]
-    (verdict,) = helpers.bolt(real_data, unsigned | {"sign": right["sign"]}).check_symmetry()
+    assert outcomes(checked(helpers.bolt(real_data))) == ["agrees"]
+    assert outcomes(checked(helpers.bolt(real_data, unsigned))) == ["disagrees"]
+    (verdict,) = checked(helpers.bolt(real_data, unsigned | {"sign": right["sign"]}))
     assert verdict.outcome == "disagrees"
-    assert "opposite sign on 'Y[1]', 'Y[3]', 'Y[5]'" in verdict.text
+    assert "opposite sign on 'y[1]', 'y[3]', 'y[5]'" in verdict.text
+
+
+@pytest.mark.slow
+def test_poker(real_data):
+    assert outcomes(checked(helpers.poker(real_data))) == ["agrees"] * 4
+    one_rank = {"values": [{"columns": ["d2"], "cycles": [list(range(1, 14))]}]}
+    assert outcomes(checked(helpers.poker(real_data, [one_rank]))) == ["disagrees"]

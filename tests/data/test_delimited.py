@@ -126,6 +126,8 @@ def test_overrides(saved):
         (CLEAN.replace("7.75", "7,75"), "line 4 has more cells"),
         (CLEAN + BODY * 100 + "1,2,3,4,5,6\n", "line 406 has more cells"),
         (HEADER + each_line("{},1", BODY), "line 2 has more cells"),
+        (HEADER + "1,5,2,5,3,5\n" * 3, "line 2 has more cells.*decimal commas"),
+        (CLEAN.replace("8,9", "9" * 400 + ",9"), "line 5 .*not a finite number"),
         (CLEAN.replace("8,9", '"8,9'), "line 5.*quotation mark"),
         (HEADER + "m,m,kg\n" + BODY, "line 2 .*'m' is not a number"),
         (HEADER + each_line("${}", BODY), "line 2 .*'left'.*without units or symbols"),
