@@ -1,4 +1,8 @@
 import os
+import shutil
+import signal
+import tempfile
+import time
 from pathlib import Path
 
 import jax
@@ -10,6 +14,20 @@ jax.config.update("jax_num_cpu_devices", 2)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    """One new compilation cache for this run and the processes that it starts."""
+    if not hasattr(config, "workerinput"):
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = folder = tempfile.mkdtemp("gequiv-tests")
+        config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
+    jax.config.update("jax_compilation_cache_dir", os.environ["JAX_COMPILATION_CACHE_DIR"])
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and jax.default_backend() != "gpu":
+        pytest.skip("needs a GPU")
 
 
 @pytest.fixture
@@ -27,6 +45,19 @@ def real_data():
     return folder.resolve()
 
 
-def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu") and jax.default_backend() != "gpu":
-        pytest.skip("needs a GPU")
+@pytest.fixture
+def sigterm_after(monkeypatch):
+    """Call it with n, and this process gets one SIGTERM when n more checkpoints have been saved."""
+    from gequiv.train.checkpoints import Checkpoints
+
+    save, remaining = Checkpoints.save, [0]
+
+    def counted(*arguments):
+        save(*arguments)
+        remaining[0] -= 1
+        if remaining[0] == 0:
+            os.kill(os.getpid(), signal.SIGTERM)
+            time.sleep(0.3)  # handlers run in the main thread
+
+    monkeypatch.setattr(Checkpoints, "save", counted)
+    return lambda count: remaining.__setitem__(0, count)

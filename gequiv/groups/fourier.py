@@ -94,6 +94,7 @@ class Spectrum:
 @lru_cache(maxsize=64)
 def spectrum(group: Group, action: Generators) -> Spectrum:
     listing = group.listing
+    action, units = action.balanced() or (action, np.ones(action.dim))
     if action.is_signed_permutation:
         # The block is one orbit, so the images of its first coordinate span it.
         perms, signs = listing.signed_images(action)
@@ -108,7 +109,7 @@ def spectrum(group: Group, action: Generators) -> Spectrum:
         maps = np.tensordot(irrep.matrices, first, (0, 0)).transpose(0, 2, 1, 3) / listing.order
         _, values, vectors = np.linalg.svd(maps.reshape(-1, dim * action.dim), full_matrices=False)
         independent = vectors[values > 1e-8].reshape(-1, dim, action.dim) * np.sqrt(dim)
-        analysis.append(irrep.frame @ independent)
+        analysis.append(irrep.frame @ independent / units)
     inverse = np.linalg.inv(np.vstack([part.reshape(-1, action.dim) for part in analysis])).T
     pieces = np.split(inverse, np.cumsum([part.size // action.dim for part in analysis])[:-1])
     synthesis = [piece.reshape(part.shape) for piece, part in zip(pieces, analysis, strict=True)]

@@ -12,7 +12,9 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from gequiv.errors import InputError
+from gequiv.errors import InputError, LimitError
+
+MAX_ENTRY = 1e5
 
 Word = tuple[int, ...]
 """Generator numbers. `(0, 1)` is generator 0 times generator 1, so generator 1 acts first."""
@@ -115,6 +117,22 @@ class Generators:
             return self
         return Generators(np.linalg.inv(self.dense()).transpose(0, 2, 1))
 
+    def balanced(self) -> tuple[Generators, np.ndarray] | None:
+        """The action on `x / units`, and the units, if the features' sizes differ widely.
+
+        Rank decisions fail when metres meet millimetres. This is Osborne's iteration.
+        """
+        if self.is_signed_permutation or self.is_orthogonal:
+            return None
+        matrices, units = self.dense(), np.ones(self.dim)
+        weights = np.square(matrices).sum(axis=0)
+        for _ in range(200):
+            scaled = weights * (units / units[:, None]) ** 2
+            units *= (scaled.sum(axis=1) / scaled.sum(axis=0)) ** 0.125
+        if units.max() < 13.7 * units.min():  # no natural example sits on this threshold
+            return None
+        return Generators(matrices * units / units[:, None]), units
+
     def evaluate(self, words: Sequence[Word]) -> Generators:
         """The products that `words` spell."""
         products = []
@@ -194,6 +212,11 @@ def parse_matrices(matrices: ArrayLike) -> np.ndarray:
     for number, matrix in enumerate(stack):
         if not np.isfinite(matrix).all():
             raise InputError(f"Generator {number} holds NaN or infinity. Give finite numbers.")
+        if np.abs(matrix).max() > MAX_ENTRY:
+            raise LimitError(
+                f"Generator {number} has an entry above {MAX_ENTRY:g}. Measure the features that "
+                "it mixes in more similar units."
+            )
         if np.linalg.slogdet(matrix)[1] < -30:
             raise InputError(f"Generator {number} is singular. A symmetry must be invertible.")
     return stack

@@ -61,12 +61,15 @@ def basis(source: Generators, target: Generators) -> Basis:
     """
     if source.is_signed_permutation and target.is_signed_permutation:
         return _pair_orbits(source, target)
+    source, units_in = source.balanced() or (source, np.ones(source.dim))
+    target, units_out = target.balanced() or (target, np.ones(target.dim))
     if target.is_signed_permutation:
         maps = _transported(source, target)
     elif source.is_signed_permutation:
         maps = _transported(target.dual(), source).transpose(0, 2, 1)
     else:
         maps = _solved(source, target)
+    maps = maps * units_out / units_in[:, None]
     norms = np.sqrt(np.square(maps).sum(axis=(1, 2), keepdims=True) / target.dim)
     return DenseBasis(maps / norms)
 

@@ -1,6 +1,7 @@
 """A trained run in forms that need no gequiv."""
 
 import io
+import warnings
 from dataclasses import replace
 from pathlib import Path
 
@@ -71,7 +72,14 @@ def _enough_precision(predictor: Predictor) -> str:
     with jax.enable_x64(False), np.errstate(over="ignore"):
         gap = np.abs(np.asarray(jax.jit(predictor)(x.astype(np.float32))) - wanted).max(axis=0)
     size = np.abs(wanted - scaling.y_shift).max(axis=0)
-    return "float32" if (gap <= FLOAT32_TOLERANCE * size).all() else "float64"
+    if (gap <= FLOAT32_TOLERANCE * size).all():
+        return "float32"
+    warnings.warn(
+        "float32 would cost this model accuracy, so the function is in float64. Call it with "
+        "jax_enable_x64 on, or export with the dtype float32.",
+        stacklevel=4,
+    )
+    return "float64"
 
 
 def _serialised(predictor: Predictor, dtype: str) -> bytes:

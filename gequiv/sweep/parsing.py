@@ -1,6 +1,7 @@
 """Read a config from a file or a dict, with one clear message for anything wrong in it."""
 
 import os
+import re
 import tomllib
 import typing
 from collections.abc import Mapping, Sequence
@@ -30,10 +31,8 @@ def read_config(source: ConfigSource, overrides: Sequence[str] = ()) -> Config:
         tables, base = _read_toml(Path(source)), Path(source).parent
     else:
         raise InputError(f"A config is the path of a TOML file, or a dict; got {type(source)}.")
-    _anchor(tables, base)
-    for override in overrides:
-        _override(tables, override)
-    _anchor(tables, Path())
+    overridden = {_override(tables, override) for override in overrides}
+    _anchor(tables, base, overridden)
     config = _validated(Config, tables)
     sweep = {key: _swept(key, values) for key, values in config.sweep.items()}
     return config.model_copy(update={"sweep": sweep})
@@ -51,23 +50,27 @@ def _read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not valid TOML: {error}. {advice}.") from None
 
 
-def _anchor(tables: dict[str, Any], base: Path) -> None:
-    def absolute(value: Any) -> Any:
+def _anchor(tables: dict[str, Any], base: Path, overridden: set[str]) -> None:
+    def absolute(value: Any, base: Path) -> Any:
         if isinstance(value, list):
-            return [absolute(item) for item in value]
+            return [absolute(item, base) for item in value]
         if not isinstance(value, str):
             return value
         if "://" in value:
             raise InputError(f"{value} is a URL. Download it, and give the path of the copy.")
+        if variable := re.match(r"\$(\w+)/", value):
+            if not os.environ.get(variable[1]):
+                raise InputError(f"{value} needs the environment variable {variable[1]}. Set it.")
+            value = str(Path(os.environ[variable[1]]).absolute() / value[variable.end() :])
         return os.path.normpath((base / Path(value).expanduser()).absolute())
 
     places = [("data", key) for key in PATH_KEYS] + [("train", "init_from"), ("sweep", "init_from")]
     for name, key in places:
         if isinstance(table := tables.get(name), dict) and key in table:
-            table[key] = absolute(table[key])
+            table[key] = absolute(table[key], Path() if f"{name}.{key}" in overridden else base)
 
 
-def _override(tables: dict[str, Any], override: str) -> None:
+def _override(tables: dict[str, Any], override: str) -> str:
     name, equals, text = override.partition("=")
     *parents, key = name.strip().split(".")
     if not equals or not parents:
@@ -89,6 +92,7 @@ def _override(tables: dict[str, Any], override: str) -> None:
     swept = parents in (["model"], ["train"]) or name.strip() == "data.samples"
     if swept and isinstance(tables.get("sweep"), dict):
         tables["sweep"].pop(key, None)
+    return name.strip()
 
 
 def _swept(key: str, values: Any) -> list[Any]:

@@ -69,3 +69,15 @@ def test_a_huge_map_is_refused_with_advice():
     regular = gq.groups.lattice((80, 80)).natural()
     with pytest.raises(gq.LimitError, match="shorter orbits"):
         gq.intertwiner_dim(regular, regular)
+
+
+@pytest.mark.parametrize("spread", [1e3, 1e5])
+def test_features_in_very_different_units(spread):
+    space = gq.groups.icosahedral().natural()
+    units = np.geomspace(1, spread, 3)
+    matrices = units[:, None] * space.generator_matrices() / units
+    rep = gq.Rep.from_matrices(matrices, group=space.group)
+    assert gq.intertwiner_dim(rep, rep) == gq.intertwiner_dim(rep.tensor(space), rep) == 1
+    np.testing.assert_allclose(basis(rep.generators, rep.generators).maps[0], np.eye(3), atol=1e-9)
+    with pytest.raises(gq.LimitError, match="more similar units"):
+        gq.Rep.from_matrices([[[0, 1e8], [1e-8, 0]]])

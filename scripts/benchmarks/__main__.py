@@ -1,0 +1,43 @@
+"""Time gequiv beside the textbook forms and NetKet, on the default JAX device."""
+
+import argparse
+import importlib
+import os
+
+import jax
+
+from benchmarks.timing import matmul_rate
+
+SUITES = {
+    "averaged": "loss and gradient of the group-averaged net",
+    "linear": "one regular-to-regular linear layer",
+    "build": "building a layer",
+    "memory": "a batch whose hidden matrix would take 8 GB",
+    "sweep": "a cold sweep of 120 runs (minutes)",
+    "scale": "sweeps of 500 and 5,000 runs (minutes)",
+}
+
+
+def main() -> None:
+    described = "; ".join(f"{name}: {text}" for name, text in SUITES.items())
+    parser = argparse.ArgumentParser("scripts/benchmark", description=__doc__)
+    parser.add_argument("suites", nargs="*", help=f"default: the first four. {described}")
+    parser.add_argument("--batch", type=int, help="default: 1,024 on a CPU, otherwise 65,536")
+    parser.add_argument("--repeats", type=int, default=21, help="timings of each side")
+    options = parser.parse_args()
+    if unknown := set(options.suites) - set(SUITES):
+        parser.error(f"unknown suite {unknown.pop()!r}; choose from {', '.join(SUITES)}")
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # some suites start processes
+    jax.config.update("jax_default_matmul_precision", "highest")  # equal on all sides
+    options.batch = options.batch or (1024 if jax.default_backend() == "cpu" else 65_536)
+    options.rate = matmul_rate()
+    print(
+        f"jax {jax.__version__} on {jax.devices()[0].device_kind}, {os.cpu_count()} cores; "
+        f"float32 matrix products run at {options.rate / 1e9:,.0f} GFLOP/s"
+    )
+    for name in options.suites or list(SUITES)[:4]:
+        print(f"\n## {name}: {SUITES[name]}\n", flush=True)
+        importlib.import_module(f"benchmarks.{name}").run(options)
+
+
+main()

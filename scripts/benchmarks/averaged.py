@@ -1,0 +1,89 @@
+"""Loss and gradient of a group-averaged ReLU net with one output, under squared error."""
+
+from argparse import Namespace
+from collections.abc import Callable
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+import gequiv as gq
+from benchmarks import peer, textbook
+from benchmarks.timing import Side, geometric_mean, milliseconds, print_row, require_close, that_fit
+
+S5 = gq.groups.symmetric(5)
+CASES = {
+    "a. C8 on the plane": (gq.groups.plane_rotations(8), 256, (8,)),
+    "b. S4 on 4 inputs": (gq.groups.symmetric(4).natural(), 256, None),
+    "c. D4 on an 8x8 board": (gq.groups.board(8).natural(), 256, None),
+    "d. S5 on 5 blocks of 4": (S5.natural().tensor(S5.trivial(4)), 64, None),
+    "e. shifts of a 16x16 torus": (gq.groups.lattice((16, 16)).natural(), 16, (16, 16)),
+}
+
+
+def problem(rep: gq.Rep, width: int, batch: int) -> tuple:
+    """The net as the trainer runs it, its parameters, and random data."""
+    route = gq.pure.GroupAveragedMLP(rep, width).implementation_for(batch, first_order=True)
+    net = gq.pure.GroupAveragedMLP(rep, width, implementation=route)
+    rng = np.random.default_rng(0)
+    x, y = (rng.normal(size=shape).astype(np.float32) for shape in ((batch, rep.dim), batch))
+    return net, jax.device_get(net.init(jax.random.key(0))), x, y
+
+
+def netket_side(
+    layer: Callable, embedding: np.ndarray, params: dict, x: np.ndarray, y: np.ndarray
+) -> Side:
+    def loss(params: dict, x: jax.Array, y: jax.Array) -> jax.Array:
+        z = layer({"params": {"kernel": params["w"], "bias": params["b"]}}, x)
+        out = jax.nn.relu(z).mean(axis=2) @ params["a"][:, 0] / z.shape[1]
+        return jnp.mean((out - y) ** 2)
+
+    lifted = params | {"w": (params["w"] @ embedding)[:, None]}
+    return Side(jax.value_and_grad(loss), lifted, (x @ embedding)[:, None], y)
+
+
+def netket_sides(rep: gq.Rep, width: int, torus: tuple | None, *data: object) -> dict:
+    embedding = np.eye(rep.dim, dtype=np.float32)
+    if not rep.is_permutation:  # NetKet takes permutations only: put the plane in R^8
+        angles = 2 * np.pi * np.arange(8) / 8
+        embedding, rep = np.float32([np.cos(angles), np.sin(angles)]) / 2, rep.group.natural()
+    perms = rep.orbit(np.arange(rep.dim))[peer.by_translation(rep.group) if torus else slice(None)]
+    layers = peer.symmetric_layers(perms, width, torus)
+    return {mode: partial(netket_side, layer, embedding, *data) for mode, layer in layers.items()}
+
+
+def run(options: Namespace) -> None:
+    print(f"Batch {options.batch:,}; times in ms, temporaries in MB.\n")
+    print_row(
+        *("case", "route", "gequiv", "textbook", "NetKet, best mode", "x textbook", "x NetKet"),
+        *("share of product rate", "MB", "MB, textbook"),
+        header=True,
+    )
+    gains = []
+    for case, (rep, width, torus) in CASES.items():
+        net, *data = problem(rep, width, options.batch)
+        plain = jax.value_and_grad(textbook.loss)
+        builders = {
+            "gequiv": partial(Side, jax.value_and_grad(net.risk), *data),
+            "textbook": partial(Side, plain, *data, np.float32(rep.matrices())),
+        }
+        sides = that_fit(builders | netket_sides(rep, width, torus, *data))
+        value, grads = sides["gequiv"]()
+        for name, side in sides.items():
+            theirs = side()
+            keys = "wba" if name in builders else "ba"  # NetKet's w may live in R^8
+            require_close(
+                name, (theirs[0], *map(theirs[1].get, keys)), (value, *map(grads.get, keys))
+            )
+        times = milliseconds(sides, options.repeats)
+        ours, usual = times.pop("gequiv"), times.pop("textbook", np.nan)
+        mode = min(times, key=times.get, default="")
+        gains.append(times.get(mode, np.nan) / ours)
+        operations = 4 * options.batch * net.neurons * (rep.dim + 1)
+        print_row(
+            *(case, net.implementation, f"{ours:.2f}", usual, f"{gains[-1] * ours:.1f} {mode}"),
+            *(usual / ours, gains[-1], f"{operations / options.rate / ours * 1e3:.0%}"),
+            *(sides["gequiv"].megabytes, getattr(sides.get("textbook"), "megabytes", np.nan)),
+        )
+    print(f"\nGeometric mean over NetKet: {geometric_mean(gains):.1f}x")

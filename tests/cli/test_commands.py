@@ -1,0 +1,125 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import tomli_w
+
+from gequiv.cli import main
+from tests.sweep.configs import table, table_config
+
+
+@pytest.fixture
+def gequiv(tmp_path, monkeypatch, capsys):
+    """Runs a command in a folder that holds t.csv and c.toml; gives status, output and errors."""
+    monkeypatch.chdir(tmp_path)
+    table().to_csv("t.csv", index=False)
+    Path("c.toml").write_text(tomli_w.dumps(table_config("t.csv")))
+
+    def run(command, *more):
+        with pytest.raises(SystemExit) as stop:
+            main([*command.split(), *more])
+        return stop.value.code, *capsys.readouterr()
+
+    return run
+
+
+def test_from_a_file_to_predictions_and_an_export(gequiv):
+    status, out, _ = gequiv("train c.toml --out run --set model.width=6")
+    assert (status, "width 6" in out) == (0, True)
+    names = {"checkpoints", "config.toml", "figures", "history.csv", "manifest.json", "report.html"}
+    assert {path.name for path in Path("run").glob("[!.]*")} == names | {"results.csv"}
+    results = Path("run/results.csv").read_bytes()
+    assert results.startswith(
+        b"run,kind,width,depth,samples,activation,optimizer,steps,penalty,learning_rate,seed,status,"
+        b"parameters,neurons,train_mse,val_mse,test_mse,test_relative_rmse,val_loss,path_norm,"
+        b"equivariance_error\n"
+    )
+
+    Path("t.csv").rename("elsewhere.csv")
+    status, _, err = gequiv("resume run")
+    assert (status, "--data" in err) == (2, True)
+    assert gequiv("resume run --data elsewhere.csv")[0] == 0
+    assert Path("run/results.csv").read_bytes() == results
+
+    table()[["right", "mood", "left"]].to_csv("new.csv", index=False, sep=";", decimal=",")
+    assert gequiv("predict run new.csv --out p.csv")[0] == 0
+    np.testing.assert_allclose(pd.read_csv("p.csv")["energy"], table()["energy"], rtol=0, atol=2)
+    assert "overwrite" in gequiv("predict run new.csv --out new.csv")[2]
+    table()[["right", "mood"]].to_csv("new.csv", index=False)
+    assert "lacks the column 'left'" in gequiv("predict run new.csv --out p.csv")[2]
+    assert "has no run" in gequiv("export run --out m.npz --run r0")[2]
+    assert gequiv("export run --out m.npz")[0] == 0
+    assert list(np.load("m.npz")["outputs"]) == ["energy"]
+
+    Path("run/report.html").unlink()
+    assert (gequiv("report run")[0], Path("run/report.html").exists()) == (0, True)
+    manifest = json.loads(Path("run/manifest.json").read_text())
+    Path("run/manifest.json").write_text(json.dumps(manifest | {"format_version": 2}))
+    for command in ("resume run", "report run", "export run --out m.npz"):
+        status, _, err = gequiv(command)
+        assert (status, "Upgrade gequiv" in err) == (2, True)
+
+
+TURN = [[np.cos(1), 0, -np.sin(1)], [0, 1, 0], [np.sin(1), 0, np.cos(1)]]
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("train.stpes=5", "Did you mean 'steps'?"),
+        ('data.targets=["enrgy"]', "enrgy"),
+        ("symmetry.generators=[{perm=[1, 0]}]", "3"),
+        ("data.path=nan.csv", "'left'"),
+        (f"symmetry.generators=[{{matrix={np.array(TURN).tolist()}}}]", "finite"),
+        ("data.path=absent.csv", "does not exist"),
+        ("data.samples=1000", "only 70 rows"),
+    ],
+)
+def test_bad_input_gets_one_message_and_status_2_before_anything_is_written(
+    gequiv, override, message
+):
+    numeric = table().assign(mood=np.arange(120.0))
+    numeric.to_csv("t.csv", index=False)
+    numeric.assign(left=numeric["left"].mask(numeric.index == 5)).to_csv("nan.csv", index=False)
+    status, out, err = gequiv("train c.toml --out run --set", override)
+    assert (status, out, err.count("\n"), Path("run").exists()) == (2, "", 1, False)
+    assert message in err
+
+
+def test_a_diverged_training_exits_with_1(gequiv):
+    options = "--set train.optimizer=sgd --set train.learning_rate=1e9"
+    status, _, err = gequiv(f"train c.toml --out run {options}")
+    assert (status, "diverged" in err) == (1, True)
+
+
+def test_init_gives_a_config_that_check_accepts(gequiv):
+    Path("new.toml").write_text(gequiv("init t.csv")[1])
+    status, out, _ = gequiv("check new.toml --set sweep.width=[4,8]")
+    assert status == 0
+    assert "Runs: 2. Programs: 1" in out
+
+
+def test_check_names_a_generator_that_the_data_contradict(gequiv):
+    x = np.random.default_rng(0).normal(size=(400, 2))
+    pd.DataFrame({"left": x[:, 0], "right": x[:, 1], "energy": x.sum(axis=1)}).to_csv(
+        "t.csv", index=False
+    )
+    status, out, _ = gequiv("check c.toml")
+    assert (status, "Generator 0: agrees" in out) == (0, True)
+    status, out, _ = gequiv("check c.toml --set symmetry.generators=[{sign=[-1,1]}]")
+    assert (status, "Generator 0: disagrees" in out) == (2, True)
+
+
+def test_sigterm_exits_with_75(gequiv, sigterm_after):
+    sigterm_after(1)
+    status, _, err = gequiv("train c.toml --out run --set train.checkpoint_every=0")
+    assert (status, "same command" in err) == (75, True)
+
+
+@pytest.mark.slow
+def test_the_demo_shows_a_plain_gain(gequiv):
+    assert gequiv("demo --out run")[0] == 0
+    errors = pd.read_csv("run/results.csv").groupby(["kind", "width", "samples"])["excess_risk"]
+    assert (errors.median()["plain"] / errors.median()["averaged"]).median() > 3

@@ -1,0 +1,127 @@
+"""Real processes, killed at awkward moments."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+
+import pandas as pd
+import pytest
+import tomli_w
+
+from tests.sweep.configs import config
+
+pytestmark = pytest.mark.slow
+
+# Runs the command line, and dies inside its n-th save: after Orbax has written, before the rename.
+DIES_IN_A_SAVE = """
+import os, pathlib, sys
+from gequiv.cli import main
+remaining, rename = int(sys.argv[1]), pathlib.Path.rename
+def dying(self, target):
+    global remaining
+    remaining -= self.name == "new"
+    return rename(self, target) if remaining else os.kill(os.getpid(), 9)
+pathlib.Path.rename = dying
+main(sys.argv[2:])
+"""
+
+
+@pytest.fixture
+def start(tmp_path):
+    processes = []
+
+    def start(tables, out, *options, program=("-m", "gequiv"), devices=1, **environment):
+        (path := tmp_path / f"{len(processes)}.toml").write_text(tomli_w.dumps(tables))
+        command = [sys.executable, *program, "sweep", path, "--out", tmp_path / out, *options]
+        environment |= {"JAX_NUM_CPU_DEVICES": str(devices), "JAX_PLATFORMS": "cpu"}
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        processes.append(subprocess.Popen(command, env=os.environ | environment, **pipes))
+        return processes[-1]
+
+    yield start
+    for process in processes:
+        process.kill()
+        process.communicate()
+
+
+def finish(process, status=0):
+    _, errors = process.communicate(timeout=600)
+    assert process.returncode == status, errors
+    return errors
+
+
+def wait_for_a_checkpoint(process, folder):
+    while not any(folder.glob("checkpoints/*/0*")):
+        assert process.poll() is None, process.communicate()
+        time.sleep(0.01)
+
+
+def test_sigkill_at_any_moment_changes_no_byte(start, tmp_path):
+    train = {"steps": 100, "batch_size": 16, "checkpoint_every": 0}
+    tables = config(train=train, optimizer=["adam", "sgd", "lbfgs", "lm"], width=[2, 4])
+    finish(start(tables, "calm"))
+    first = start(tables, "killed")
+    wait_for_a_checkpoint(first, tmp_path / "killed")
+    first.kill()
+    finish(first, -signal.SIGKILL)
+    for saves in ("2", "5"):
+        finish(start(tables, "killed", program=("-c", DIES_IN_A_SAVE, saves)), -signal.SIGKILL)
+        assert any(tmp_path.glob("killed/checkpoints/*/.*.partial"))
+    finish(start(tables, "killed"))
+    for name in ("results.csv", "history.csv"):
+        assert (tmp_path / "killed" / name).read_bytes() == (tmp_path / "calm" / name).read_bytes()
+
+
+def test_a_second_process_is_refused_and_ctrl_c_saves(start, tmp_path):
+    tables = config(train={"steps": 10**9, "checkpoint_every": 1})
+    first = start(tables, "run")
+    wait_for_a_checkpoint(first, tmp_path / "run")
+    assert "Another process" in finish(start(tables, "run"), 2)
+    first.send_signal(signal.SIGINT)
+    assert "everything saved" in finish(first, 75)
+
+
+GRID = config(train={"steps": 300, "checkpoint_every": 0}, width=[2, 4], seed=[0, 1, 2])
+
+
+def assert_same_results(*folders):
+    got, wanted = (pd.read_csv(folder / "results.csv") for folder in folders)
+    pd.testing.assert_frame_equal(got, wanted, rtol=1e-2, atol=1e-5)
+    assert set(got["status"]) == {"done"}
+
+
+def test_the_number_of_devices_may_change(start, tmp_path):
+    for before, after in ((4, 1), (1, 4)):
+        killed = start(GRID, str(before), program=("-c", DIES_IN_A_SAVE, "3"), devices=before)
+        finish(killed, -signal.SIGKILL)
+        assert any(tmp_path.glob(f"{before}/checkpoints/*/0*"))
+        finish(start(GRID, str(before), devices=after))
+    assert_same_results(tmp_path / "4", tmp_path / "1")
+
+
+def test_two_hosts_of_which_one_is_killed(start, tmp_path):
+    def hosts(*outs, tables=GRID):
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            address = f"127.0.0.1:{probe.getsockname()[1]}"
+        job = {"JAX_COORDINATOR_ADDRESS": address, "JAX_NUM_PROCESSES": "2", "devices": 2}
+        return [
+            start(tables, out, "--distributed", **job, JAX_PROCESS_ID=str(number))
+            for number, out in enumerate(outs)
+        ]
+
+    for process in hosts("here", "there"):
+        assert "do not see the same" in finish(process, 2)
+    first, second = hosts("run", "run")
+    wait_for_a_checkpoint(first, tmp_path / "run")
+    second.kill()
+    first.communicate(timeout=600)
+    assert first.returncode != 0
+    assert "unfinished" in (tmp_path / "run/results.csv").read_text()
+    for process in hosts("run", "run"):
+        finish(process)
+    finish(start(GRID, "alone"))
+    assert_same_results(tmp_path / "run", tmp_path / "alone")

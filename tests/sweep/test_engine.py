@@ -1,0 +1,251 @@
+import json
+import shutil
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+
+import gequiv as gq
+from gequiv.sweep import packs
+from gequiv.train import program
+from gequiv.train.objective import AUTO_PENALTIES
+from tests import oracles
+from tests.sweep.configs import SWAP, config, table, table_config
+
+ERRORS = ["train_mse", "val_mse", "test_mse", "excess_risk", "path_norm", "parameters", "neurons"]
+
+
+def sweep(tables, folder, data=None):
+    return gq.run_sweep(tables, folder, data, report=False).set_index("run")
+
+
+def contents(folder):
+    return {p: p.read_bytes() for p in folder.rglob("*") if p.is_file() and p.name != ".lock"}
+
+
+def assert_same_runs(some, others):
+    pd.testing.assert_frame_equal(some[ERRORS], others.loc[some.index, ERRORS], rtol=2e-4)
+
+
+SHORT_ORBITS = [{"count": 1}, {"count": 1, "stabilizer": [[0, 0]]}]
+slow = pytest.mark.slow
+
+
+@pytest.mark.parametrize(
+    ("model", "train"),
+    [
+        ({"activation": "sigmoid"}, {"optimizer": "sgd"}),
+        ({"kind": "len", "orbits": SHORT_ORBITS}, {"batch_size": 8}),
+        pytest.param({"kind": "len", "depth": 2}, {"optimizer": "adamw"}, marks=slow),
+        pytest.param({"depth": 2}, {"patience": 8}, marks=slow),
+        pytest.param({"kind": "augmented"}, {}, marks=slow),
+        pytest.param({"kind": "augmented"}, {"batch_size": 8}, marks=slow),
+        pytest.param({"kind": "plain"}, {"optimizer": "lbfgs"}, marks=slow),
+        pytest.param({}, {"optimizer": "lm"}, marks=slow),
+    ],
+)
+def test_a_packed_run_matches_the_same_run_alone(model, train, tmp_path):
+    tables = config(model=model, train=train | {"penalty": 1e-3})
+    packed = sweep(tables | {"sweep": {"width": [4, 6], "samples": [40, 70]}}, tmp_path / "packed")
+    assert len(json.loads((tmp_path / "packed/manifest.json").read_text())["packs"]) == 1
+    alone = sweep(tables, tmp_path / "alone")
+    assert_same_runs(alone, packed)
+    x = np.random.default_rng(0).normal(size=(5, 2))
+    twins = (gq.load(tmp_path / name, alone.index[0]) for name in ("packed", "alone"))
+    oracles.assert_close(*(predict(x) for predict in twins), 1e-3)
+    exact = packed["equivariance_error"] < 1e-5
+    assert (exact == packed["kind"].isin(["averaged", "len"])).all()
+
+
+@pytest.fixture(scope="module")
+def grid(tmp_path_factory):
+    tables = config(train={"batch_size": 16}, width=[2, 4], seed=[0, 1, 2])
+    folder = tmp_path_factory.mktemp("grid")
+    return tables, folder, sweep(tables, folder)
+
+
+def test_the_accelerators_vmap_gives_what_the_cpus_map_does(grid, tmp_path, monkeypatch):
+    monkeypatch.setattr(program, "platform", lambda: "gpu")
+    assert_same_runs(sweep(grid[0], tmp_path), grid[2])
+
+
+@pytest.mark.parametrize("optimizer", ["adam", pytest.param("lm", marks=slow)])
+def test_a_large_lone_run_shares_its_rows_between_devices(optimizer, tmp_path, monkeypatch):
+    tables = config({"samples": 41}, train={"optimizer": optimizer, "penalty": 1e-4})
+    wanted, sums, psum = sweep(tables, tmp_path / "one"), [], jax.lax.psum
+    monkeypatch.setattr(packs, "MIN_SHARED_WORK", 0)
+    monkeypatch.setattr(jax.lax, "psum", lambda *a: sums.append(a) or psum(*a))
+    assert_same_runs(sweep(tables, tmp_path / "all"), wanted)
+    assert sums
+
+
+def test_a_pack_that_runs_out_of_memory_shrinks_and_retries(grid, tmp_path, monkeypatch):
+    compiled = program.Program.compiled
+
+    def within(limit):
+        def attempt(self, states, jobs, lanes):
+            if lanes > limit:
+                raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
+            return compiled(self, states, jobs, lanes)
+
+        monkeypatch.setattr(program.Program, "compiled", attempt)
+
+    within(4)
+    with pytest.warns(UserWarning, match="3 runs at a time"):
+        assert_same_runs(sweep(grid[0], tmp_path / "a"), grid[2])
+    assert json.loads((tmp_path / "a/manifest.json").read_text())["packs"][0]["lanes"] == 3
+    within(0)
+    with (
+        pytest.warns(UserWarning, match="memory"),
+        pytest.raises(gq.LimitError, match="batch_size"),
+    ):
+        sweep(grid[0], tmp_path / "b")
+
+
+def test_an_interrupted_sweep_ends_with_the_same_files(grid, tmp_path, sigterm_after):
+    tables, folder, _ = grid
+    sigterm_after(1)
+    with pytest.raises(gq.Interrupted):
+        sweep(tables | {"train": tables["train"] | {"checkpoint_every": 0}}, tmp_path)
+    assert set(pd.read_csv(tmp_path / "results.csv")["status"]) == {"unfinished"}
+    with pytest.raises(gq.InputError, match="resume"):
+        gq.load(tmp_path)
+    sweep(tables, tmp_path)
+    for name in ("results.csv", "history.csv"):
+        assert (tmp_path / name).read_bytes() == (folder / name).read_bytes()
+
+
+def test_added_values_train_only_the_new_runs(grid, tmp_path):
+    tables, folder, before = grid
+    shutil.copytree(folder, tmp_path, dirs_exist_ok=True)
+    saved = contents(tmp_path / "checkpoints")
+    after = sweep(tables | {"sweep": {"width": [2, 4], "seed": [3, 0, 1, 2]}}, tmp_path)
+    assert (len(after), set(after["status"])) == (8, {"done"})
+    pd.testing.assert_frame_equal(after.loc[before.index], before, check_exact=True)
+    assert saved.items() < contents(tmp_path / "checkpoints").items()
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "message"),
+    [
+        ("train", {"steps": 21}, "steps was 20 and is now 21"),
+        ("train", {"patience": 5}, "patience was not set"),
+        ("data", {"noise": 0.2}, "data.noise was 0.1"),
+        ("sweep", {"seed": [0, 1]}, r"seed was \[0, 1, 2\]"),
+        ("symmetry", {"generators": [{"sign": [-1, -1]}]}, "symmetry has changed"),
+    ],
+)
+def test_a_change_is_refused_by_name(grid, name, change, message):
+    tables, folder, _ = grid
+    before = contents(folder)
+    with pytest.raises(gq.InputError, match=message):
+        sweep(tables | {name: tables.get(name, {}) | change}, folder)
+    assert contents(folder) == before
+
+
+def test_a_damaged_last_checkpoint_is_trained_again(grid, tmp_path):
+    tables, folder, _ = grid
+    shutil.copytree(folder, tmp_path, dirs_exist_ok=True)
+    shutil.rmtree(next(tmp_path.glob("checkpoints/*/*/state")))
+    with pytest.warns(UserWarning, match="damaged"), pytest.raises(gq.InputError, match="resume"):
+        gq.load(tmp_path)
+    with pytest.warns(UserWarning, match="damaged"):
+        sweep(tables, tmp_path)
+    assert (tmp_path / "results.csv").read_bytes() == (folder / "results.csv").read_bytes()
+
+
+def test_other_files_and_buckets_are_refused(tmp_path):
+    (tmp_path / "thesis.tex").write_text("mine")
+    with pytest.raises(gq.InputError, match="holds other files"):
+        sweep(config(), tmp_path)
+    assert [path.name for path in tmp_path.iterdir()] == ["thesis.tex"]
+    with pytest.raises(gq.InputError, match="share"):
+        sweep(config(), "gs://bucket/run")
+
+
+def test_a_diverged_run_leaves_its_neighbours_alone(tmp_path):
+    def results(name, other):
+        tables = config(train={"optimizer": "sgd"}, learning_rate=[0.01, other], seed=[0, 1])
+        return sweep(tables, tmp_path / name)
+
+    wild, calm = results("wild", 1e9), results("calm", 0.02)
+    assert list(wild["status"]) == ["done", "done", "diverged", "diverged"]
+    pd.testing.assert_frame_equal(wild[:2], calm[:2], check_exact=True, check_dtype=False)
+    with pytest.raises(gq.InputError, match="diverged"):
+        gq.load(tmp_path / "wild", wild.index[2])
+
+
+def test_errors_are_in_the_datas_units_and_the_directory_stands_alone(tmp_path):
+    frame, path = table(), tmp_path / "t.csv"
+    frame.to_csv(path, index=False)
+    row = sweep(table_config(path), tmp_path / "run").iloc[0]
+    frame.assign(energy=frame["energy"] + 1).to_csv(path, index=False)
+    with pytest.raises(gq.InputError, match="data have changed"):
+        sweep(table_config(path), tmp_path / "run")
+    path.unlink()
+    predict = gq.load((tmp_path / "run").rename(tmp_path / "moved"))
+    errors = (predict.predict(frame[frame.columns[::-1]])["energy"] - frame["energy"]) ** 2
+    wanted = [errors[:70].mean(), errors[70:90].mean(), errors[90:].mean()]
+    assert list(row[["train_mse", "val_mse", "test_mse"]]) == pytest.approx(wanted, rel=1e-4)
+    spread = frame["energy"][90:].var(ddof=0)
+    assert row["test_relative_rmse"] == pytest.approx((wanted[2] / spread) ** 0.5, rel=1e-4)
+    assert row["test_relative_rmse"] < 0.1
+    assert row["val_loss"] == pytest.approx(wanted[1] / frame["energy"][:70].var(ddof=0), rel=1e-4)
+    assert row["path_norm"] == pytest.approx(float(gq.path_norm(predict.model)), rel=1e-5)
+    x = np.array([[40.0, 1, 0, 55]])
+    assert predict.features == ["left", "mood=calm", "mood=wild", "right"]
+    assert jax.jit(predict)(x) == pytest.approx(predict(x), abs=1)  # float32 at 1e7
+    assert predict(x[:, [3, 1, 2, 0]]) == pytest.approx(predict(x), abs=1e-4)
+
+
+def test_init_from_starts_where_a_run_ended(tmp_path):
+    first = sweep(table_config(), tmp_path / "first", table())
+    tables = table_config()
+    tables["data"]["samples"] = 50
+    tables["train"] = {"steps": 1, "learning_rate": 1e-9, "init_from": str(tmp_path / "first")}
+    with pytest.raises(gq.InputError, match="width = 4, and this run has 5"):
+        sweep(tables | {"sweep": {"width": [5]}}, tmp_path / "second", table())
+    sweep(tables, tmp_path / "second", table())
+    shutil.rmtree(tmp_path / "first")
+    second = sweep(tables | {"sweep": {"seed": [0, 1]}}, tmp_path / "second", table())
+    assert list(second["test_mse"]) == pytest.approx([first["test_mse"].iloc[0]] * 2, rel=1e-4)
+
+
+def test_penalty_rules(tmp_path):
+    data = {"target": "example_5_1", "noise": 0.5}
+    tables = config(
+        data, {"width": 16}, {"steps": 300}, penalty=["auto", "theory", *AUTO_PENALTIES]
+    )
+    with pytest.warns(UserWarning, match="vacuous"):
+        results = sweep(tables, tmp_path)
+    auto, theory, fixed = results.iloc[0], results.iloc[1], results[2:]
+    best = fixed.loc[fixed["val_loss"].idxmin()]
+    assert list(auto[["penalty", *ERRORS]]) == list(best[["penalty", *ERRORS]])
+    assert (auto["penalty_rule"], theory["penalty_rule"]) == ("auto", "theory")
+    assert theory["path_norm"] < auto["path_norm"] / 10
+    assert gq.load(tmp_path, auto.name).config["train"]["penalty"] == best["penalty"]
+
+
+def test_classes_that_the_group_moves(tmp_path):
+    frame = table(300).drop(columns=["energy", "mood"])
+    frame["winner"] = np.where(frame["left"] > frame["right"], "L", "R")
+    tables = table_config()
+    tables["data"] |= {"targets": ["winner"], "task": "classification"}
+    tables["symmetry"] = {"generators": [SWAP["generators"][0] | {"classes": [["L", "R"]]}]}
+    row = sweep(tables, tmp_path, frame).iloc[0]
+    got = gq.load(tmp_path).predict(frame)
+    assert row["test_accuracy"] == (got["winner"] == frame["winner"])[-30:].mean() > 0.95
+    swapped = gq.load(tmp_path).predict(frame.rename(columns={"left": "right", "right": "left"}))
+    np.testing.assert_allclose(swapped["winner_prob_L"], got["winner_prob_R"], atol=1e-5)
+
+
+def test_a_group_too_large_to_list(tmp_path):
+    x = np.random.default_rng(0).normal(size=(100, 30))
+    data, tables = (x, (x**2).mean(axis=1)), {"symmetry": {"group": "S30"}, "train": {"steps": 300}}
+    with pytest.raises(gq.LimitError, match="short orbits"):
+        sweep(tables, tmp_path, data)
+    model = {"kind": "len", "orbits": [{"feature": "x[0]", "count": 8}]}
+    row = sweep(tables | {"model": model}, tmp_path, data).iloc[0]
+    assert (row["width"], row["neurons"]) == (8, 240)
+    assert row["test_relative_rmse"] < 0.3

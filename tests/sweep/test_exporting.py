@@ -1,0 +1,52 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+
+import gequiv as gq
+from tests import oracles
+from tests.sweep.configs import config, table, table_config
+
+MANUAL = Path(__file__).parents[2] / "docs" / "training.md"
+
+
+def documented_forward():
+    """The manual's NumPy forward pass."""
+    code = re.search(r"^def forward\(.*?(?=^\S)", MANUAL.read_text(), re.S | re.M)[0]
+    exec(code, namespace := {"np": np})
+    return lambda path, x: namespace["forward"](np.load(path), x, lambda z: z / (1 + np.exp(-z)))
+
+
+@pytest.mark.parametrize("model", [{}, {"kind": "len", "depth": 2}, {"depth": 2}])
+def test_both_forms_agree_with_predict(model, tmp_path):
+    gq.run_sweep(config({"scale": "standard"}, model), tmp_path / "run", report=False)
+    predict, x = gq.load(tmp_path / "run"), np.random.default_rng(0).normal(size=(7, 2))
+    for name in ("m.npz", "m.jax"):
+        gq.export(tmp_path / "run", tmp_path / name)
+    oracles.assert_close(documented_forward()(tmp_path / "m.npz", x), predict(x), 1e-5)
+    function = jax.export.deserialize(bytearray((tmp_path / "m.jax").read_bytes()))
+    oracles.assert_close(function.call(x.astype(np.float32)), predict(x), 1e-5)
+    s = predict.scaling
+    scaled = jax.jit(lambda x: predict.model(x))((x - s.x_shift) / s.x_scale)
+    oracles.assert_close(np.asarray(scaled) * s.y_scale + s.y_shift, predict(x), 1e-5)
+    with pytest.raises(gq.InputError, match=r"\.npz or \.jax"):
+        gq.export(tmp_path / "run", tmp_path / "m.onnx")
+
+
+@pytest.mark.slow
+def test_a_large_offset_is_exported_in_float64_and_runs_without_gequiv(tmp_path):
+    gq.run_sweep(table_config(), tmp_path / "run", table(), report=False)
+    with pytest.warns(UserWarning, match="float64"):
+        gq.export(tmp_path / "run", tmp_path / "m.jax")
+    script = (
+        "import sys; sys.modules['gequiv'] = None; import jax, numpy;"
+        "jax.config.update('jax_enable_x64', True);"
+        "f = jax.export.deserialize(bytearray(open('m.jax', 'rb').read()));"
+        "print(f.call(numpy.array([[40.0, 1, 0, 55]]))[0, 0])"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path)
+    assert float(printed) == pytest.approx(gq.load(tmp_path / "run")([40, 1, 0, 55])[0], abs=1e-4)

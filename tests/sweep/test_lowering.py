@@ -1,0 +1,37 @@
+import jax
+import numpy as np
+import pytest
+
+from gequiv.sweep import packs
+from gequiv.sweep.costs import Hardware
+from gequiv.sweep.parsing import read_config
+from gequiv.sweep.plan import make_packs
+from gequiv.sweep.study import Study
+from tests.devices import abstract_device, lowered
+from tests.sweep.configs import config
+
+
+@pytest.mark.filterwarnings("ignore:The Pallas Triton backend is deprecated")
+@pytest.mark.parametrize(
+    ("platform", "model", "train"),
+    [
+        ("cuda", {"implementation": "pallas"}, {"batch_size": 8}),
+        ("cuda", {"kind": "len", "depth": 2, "implementation": "fourier"}, {"optimizer": "lm"}),
+        ("cuda", {"kind": "augmented"}, {"batch_size": 8, "patience": 4}),
+        ("tpu", {}, {"batch_size": 8, "penalty": 1e-4}),
+        ("tpu", {"kind": "len", "depth": 2, "implementation": "fourier"}, {}),
+    ],
+)
+def test_the_whole_training_program_lowers_for_accelerators(platform, model, train):
+    with abstract_device(platform):
+        study = Study.of(read_config(config(model=model, train=train, width=[2, 4])))
+    (pack,) = make_packs(study, study.runs, Hardware.here())
+    shape = packs.Shape.of(study, pack)
+    work = packs.PackWork(study, pack, shape, shape.program(study), lambda run: None)
+    with jax.enable_x64(shape.run.dtype == "float64"):
+        advance = jax.vmap(shape.trainer(study).advance, (0, 0, None))
+        text = lowered(
+            platform, advance, *jax.device_get((work.first_state, work.jobs)), np.int32(9)
+        )
+    assert "stablehlo.while" in text
+    assert ("xla.gpu.triton" in text) == (model.get("implementation") == "pallas")
