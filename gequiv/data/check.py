@@ -150,7 +150,7 @@ def _judge_overlap(images: Images, names: list[str], signed: bool) -> Finding:
             aside = f"It also takes {columns} out of range; as they hardly affect the targets"
             return outcome, strength, f"{text} {aside}, they were held still."
     strays = [names[column] for column in images.strays()]
-    which = f" ({listed(strays, 4)} leave their range)" if strays else ""
+    which = f" (out of range: {listed(strays, 4)})" if strays else ""
     return _unknown(
         f"Its images lie largely outside the region that the data cover{which}. That is fine if "
         "only that region was sampled; if not, check what it moves and negates."

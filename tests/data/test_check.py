@@ -61,7 +61,7 @@ def test_what_the_data_cannot_tell():
         "10 different rows": (x[:10], y[:10]),
         "cannot predict": (x, noise),
         "leaves every row": (x[:, [0, 0]], y),
-        "'x[0]', 'x[1]' leave their range": (x + np.array([0, 20]), y),
+        "out of range: 'x[0]', 'x[1]'": (x + np.array([0, 20]), y),
     }
     for words, data in cases.items():
         (verdict,) = check_symmetry(*data, rep)
