@@ -12,7 +12,7 @@ from gequiv.errors import InputError, Interrupted, LimitError, StorageError
 from gequiv.groups import Group, Rep, intertwiner_dim
 
 if TYPE_CHECKING:
-    from gequiv import linen, nn, pure, theory
+    from gequiv import data, linen, nn, pure, report, theory
     from gequiv.api import export, load, run_sweep
     from gequiv.data.target import Target
     from gequiv.nn.measures import path_norm, risk, to_dense
@@ -31,6 +31,7 @@ __all__ = [
     "StorageError",
     "Target",
     "assert_equivariant",
+    "data",
     "equivariance_error",
     "export",
     "fit",
@@ -41,6 +42,7 @@ __all__ = [
     "nn",
     "path_norm",
     "pure",
+    "report",
     "restore_model",
     "risk",
     "run_sweep",
@@ -60,7 +62,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("linen", "nn", "pure", "theory"):
+    if name in ("data", "linen", "nn", "pure", "report", "theory"):
         return importlib.import_module(f"gequiv.{name}")
     for home, names in _HOMES.items():
         if name in names:

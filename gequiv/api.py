@@ -8,8 +8,7 @@ from typing import Any
 import pandas as pd
 
 from gequiv.errors import InputError, suggest
-from gequiv.report import write_report
-from gequiv.report.results import best_run, read_results
+from gequiv.report import best_run, read_results, write_report
 from gequiv.sweep import engine
 from gequiv.sweep.exporting import write_export
 from gequiv.sweep.manifest import Manifest

@@ -21,9 +21,9 @@ each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 def run_command(line):
     words = shlex.split(line, comments=True)
-    if "GEQUIV_DATA" in "".join(Path(w).read_text() for w in words if w.endswith((".toml", ".py"))):
-        if not Path(os.environ.get("GEQUIV_DATA", "missing")).is_dir():
-            return
+    files = "".join(Path(word).read_text() for word in words if word.endswith((".toml", ".py")))
+    if "GEQUIV_DATA" in files and not Path(os.environ.get("GEQUIV_DATA", "missing")).is_dir():
+        return
     if words[0] == "python":
         subprocess.run([sys.executable, *words[1:], "--quick"], check=True)
         return

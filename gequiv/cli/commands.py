@@ -1,6 +1,7 @@
 """The commands. Each imports what it needs, so that `--help` is quick."""
 
 import sys
+from contextlib import nullcontext
 from importlib import resources
 from pathlib import Path
 from typing import Annotated
@@ -83,7 +84,7 @@ def check(config: ConfigFile, overrides: Overrides = None) -> None:
     Starts(study, None, api.load)
     print(printing.plan(study, hardware, overview.programs(study, hardware)), flush=True)
     verdicts = overview.verdicts(study)
-    print("", *verdicts or ["No symmetry is declared."], sep="\n")
+    print("", "\n".join(map(str, verdicts)) or "No symmetry is declared.", sep="\n")
     if wrong := [str(v.generator) for v in verdicts if v.outcome == "disagrees"]:
         print(f"error: the data contradict generator {', '.join(wrong)}.", file=sys.stderr)
         raise typer.Exit(BAD_INPUT)
@@ -185,9 +186,7 @@ def _run(
     distributed: bool = False,
     single: bool = False,
 ) -> None:
-    with process.stoppable():
-        if distributed:
-            process.join_hosts()
+    with process.among_hosts() if distributed else nullcontext(), process.stoppable():
         process.use_compilation_cache()
         from gequiv.api import run_study
         from gequiv.report import summarize

@@ -8,9 +8,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from gequiv.cli import STOPPED
+from gequiv.cli import BAD_INPUT, FAILED, STOPPED
 from gequiv.errors import InputError
 
+PARTING_SECONDS = 20
 HOST_VARIABLES = ("JAX_COORDINATOR_ADDRESS", "JAX_NUM_PROCESSES", "JAX_PROCESS_ID")
 
 
@@ -29,7 +30,21 @@ def use_compilation_cache() -> None:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
 
 
-def join_hosts() -> None:
+@contextmanager
+def among_hosts() -> Iterator[None]:
+    """Be one process of a job. One that fails alone must not wait for ever on the others."""
+    _join_hosts()
+    try:
+        yield
+    except Exception as error:
+        status = BAD_INPUT if isinstance(error, InputError) else FAILED
+        watchdog = threading.Timer(PARTING_SECONDS, os._exit, [status])
+        watchdog.daemon = True
+        watchdog.start()
+        raise
+
+
+def _join_hosts() -> None:
     """Join a job of several processes: as `HOST_VARIABLES` say, or else as the cluster does."""
     import jax
 

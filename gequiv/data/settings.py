@@ -13,14 +13,14 @@ from gequiv.errors import InputError
 MAX_SAMPLES = 100_000_000
 
 
-def _plain(value: Any) -> Any:
+def to_plain(value: Any) -> Any:
     """What TOML would hold, from the tuples, arrays and paths that Python callers pass."""
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if isinstance(value, list | tuple | range):
-        return [_plain(item) for item in value]
+        return [to_plain(item) for item in value]
     if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: to_plain(item) for key, item in value.items()}
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
@@ -32,7 +32,7 @@ class Section(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _from_python(cls, values: Any) -> Any:
-        return _plain(values)
+        return to_plain(values)
 
     def given(self, *keys: str) -> list[str]:
         """Those of `keys` that have a value."""

@@ -33,8 +33,8 @@ def checked_images(images: Generators, group: Group) -> Generators:
     except LimitError:
         raise LimitError(
             "The group is too large to check that these images form a representation of it. "
-            "Derive them from a known one (+, *, tensor, dual, determinant, restrict), or pass "
-            "check=False if you are sure of them."
+            "Derive them from a known one (+, *, tensor, dual, determinant, restrict), or, in "
+            "Python, pass check=False if you are sure of them."
         ) from None
     if exact is not None:
         return Generators(exact)

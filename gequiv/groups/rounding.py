@@ -79,7 +79,7 @@ def exact_group(matrices: np.ndarray) -> Generators:
         raise InputError(
             f"The matrices generate an infinite group, or one of more than {MAX_MATRIX_ORDER:,} "
             f"elements. Check each generator. {ROUNDING_ADVICE} If the group is finite and that "
-            "large, pass check=False."
+            "large, Python's Rep.from_matrices takes check=False."
         ) from None
     exact = exact_representation(matrices, listing, accuracy)
     if exact is None:
@@ -124,7 +124,7 @@ def exact_representation(
     """The representation of a listed group within rounding of `matrices`, if there is one."""
     result = matrices.copy()
     for part in Generators(matrices).components():
-        window = np.ix_(range(len(matrices)), part, part)
+        window = np.ix_(np.arange(len(matrices)), part, part)
         typed = matrices[window]
         scale = max(1.0, np.abs(typed).max()) ** 2
         noise = scale * (1e-13 + 1e-15 * listing.order)

@@ -19,7 +19,8 @@ class GroupAveragedMLP(NetworkFront):
 
     `f(x) = 1/(m |G|) sum_i sum_g rep_out(g)^-1 a_i sigma(w_i . g x + b_i)`. The parameters `w`
     (m, inputs), `b` (m,) and `a` (m, outputs) are stored in that scaling, in which one learning
-    rate suits every width: about 0.1 for plain Adam. The rows x (m |G|) hidden values are never held at once.
+    rate suits every width: about 0.1 for plain Adam. The rows x (m |G|) hidden values are never
+    held at once.
 
     Args:
         rep_in: The group's action on the inputs.

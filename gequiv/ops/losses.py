@@ -1,5 +1,7 @@
 """Losses, one value a row."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 
@@ -28,7 +30,7 @@ def row_loss(name: str) -> RowLoss:
     return LOSSES[name]
 
 
-def as_targets(y: jax.Array, shape: tuple[int, ...], loss: str) -> jax.Array:
+def as_targets(y: Any, shape: tuple[int, ...], loss: str) -> jax.Array:
     """`y` in the outputs' shape. A lone output's axis may be missing, and labels may be numbers."""
     if loss == "cross_entropy" and shape[-1] < 2:
         raise InputError(

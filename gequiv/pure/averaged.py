@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
-from jax.typing import ArrayLike
 
 from gequiv.errors import whole_number
 from gequiv.groups import Rep
@@ -14,7 +13,7 @@ from gequiv.ops.numerics import Numerics
 from gequiv.ops.tiles import Kernel, map_rows
 from gequiv.ops.two_layer import dispatch
 from gequiv.ops.two_layer.neurons import Orbits
-from gequiv.pure.base import Initial, Params, settle
+from gequiv.pure.base import Initial, Params, compiled, settle
 from gequiv.pure.network import Dense, Network, barron_terms
 
 
@@ -44,11 +43,13 @@ class GroupAveragedMLP(Network):
         """The hidden units evaluated: the width times the group's order."""
         return self.width * self.rep_in.group.order
 
-    def apply(self, params: Params, x: ArrayLike) -> jax.Array:
+    @compiled
+    def _apply(self, params: Params, x: jax.Array) -> jax.Array:
         return map_rows(*self._prepare(params, x))
 
+    @compiled
     def to_dense(self, params: Params) -> Dense:
-        inner, outer = self._orbits(jax.tree.map(jnp.asarray, params)).neurons()
+        inner, outer = self._orbits(params).neurons()
         return [(inner[:-1], inner[-1]), (outer.T, jnp.zeros(len(outer), outer.dtype))]
 
     def _initial(self) -> Params:
@@ -73,5 +74,6 @@ class GroupAveragedMLP(Network):
             route, self._orbits(params), resolve(self.activation), numerics
         )
 
+    @compiled
     def _path_terms(self, params: Params, offset: float) -> jax.Array:
         return barron_terms(params["w"], params["b"], params["a"], offset)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jax
@@ -13,6 +14,9 @@ from gequiv.errors import InputError
 from gequiv.groups import Rep
 
 Params = Any
+
+compiled: Any = partial(jax.jit, static_argnums=0)
+"""`jit` for a method of a frozen layer."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,16 +44,19 @@ class Layer(ABC):
         """The parameters' tree, with an `Initial` for each leaf."""
 
     @abstractmethod
+    def _apply(self, params: Params, x: jax.Array) -> jax.Array:
+        """Subclasses compile this, so that a call outside `jit` is quick too."""
+
     def apply(self, params: Params, x: ArrayLike) -> jax.Array:
         """(..., inputs) -> (..., outputs)."""
+        return self._apply(params, jnp.asarray(x))
 
     def init(self, key: jax.Array) -> Params:
         """New parameters."""
         leaves, tree = jax.tree.flatten(self._initial())
         keys = jax.random.split(key, len(leaves))
-        return tree.unflatten(
-            leaf.draw(key, self.param_dtype) for leaf, key in zip(leaves, keys, strict=True)
-        )
+        drawn = [leaf.draw(key, self.param_dtype) for leaf, key in zip(leaves, keys, strict=True)]
+        return jax.tree.unflatten(tree, drawn)
 
     def _input(self, params: Params, x: ArrayLike, rep: Rep) -> jax.Array:
         """`x` in the dtype of the arithmetic, once it and `params` are known to fit."""

@@ -5,14 +5,13 @@ from functools import partial
 from typing import Any
 
 import jax
-from jax.typing import ArrayLike
 
 from gequiv.errors import InputError
 from gequiv.groups import Rep
 from gequiv.ops.numerics import Numerics
 from gequiv.ops.symmetrize import group_average
 from gequiv.ops.tiles import Kernel, map_rows
-from gequiv.pure.base import Params, settle
+from gequiv.pure.base import Params, compiled, settle
 from gequiv.pure.len import LEN
 from gequiv.pure.network import Dense, Network
 
@@ -33,7 +32,8 @@ class DeepAveraged(Network):
     def neurons(self) -> int:
         return self.plain.neurons * self.order
 
-    def apply(self, params: Params, x: ArrayLike) -> jax.Array:
+    @compiled
+    def _apply(self, params: Params, x: jax.Array) -> jax.Array:
         return map_rows(*self._prepare(params, x))
 
     def to_dense(self, params: Params) -> Dense:

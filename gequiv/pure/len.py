@@ -21,7 +21,7 @@ from gequiv.ops.numerics import Numerics
 from gequiv.ops.tiles import Kernel, map_rows, whole_batch
 from gequiv.ops.two_layer import dispatch as two_layer
 from gequiv.ops.two_layer.neurons import Neurons
-from gequiv.pure.base import Initial, Params, settle
+from gequiv.pure.base import Initial, Params, compiled, settle
 from gequiv.pure.network import Dense, Network, barron_terms, sum_over_paths
 
 
@@ -41,11 +41,13 @@ class LENLinear(Network):
         self._require_implementation(linear.IMPLEMENTATIONS)
         self._initial()  # refuses a map that is too large
 
-    def apply(self, params: Params, x: ArrayLike) -> jax.Array:
+    @compiled
+    def _apply(self, params: Params, x: jax.Array) -> jax.Array:
         return whole_batch(*self._prepare(params, x))
 
+    @compiled
     def to_dense(self, params: Params) -> Dense:
-        layer = self._affine(jax.tree.map(jnp.asarray, params), "dense")
+        layer = self._affine(params, "dense")
         matrix = dense.matrix(self.rep_in, self.rep_out, layer.kernel)
         if layer.bias is None:
             return [(matrix, jnp.zeros(self.rep_out.dim, matrix.dtype))]
@@ -104,6 +106,7 @@ class LENLinear(Network):
     def _kernel(self, params: Params, route: str, numerics: Numerics) -> Kernel:
         return linear.stack_kernel([self._affine(params, route)], None, numerics)
 
+    @compiled
     def _path_terms(self, params: Params, offset: float) -> jax.Array:
         return sum_over_paths(self.to_dense(params))
 
@@ -146,12 +149,14 @@ class LEN(Network):
         """The hidden units of all layers."""
         return sum(rep.dim for rep in self.hidden)
 
-    def apply(self, params: Params, x: ArrayLike) -> jax.Array:
+    @compiled
+    def _apply(self, params: Params, x: jax.Array) -> jax.Array:
         kernel, x = self._prepare(params, x)
         # Recomputing pays only where the hidden layer dwarfs both ends.
         fused = self.implementation_for() in two_layer.IMPLEMENTATIONS
         return map_rows(kernel, x) if fused else whole_batch(kernel, x)
 
+    @compiled
     def to_dense(self, params: Params) -> Dense:
         pairs = zip(self.layers, params["layers"], strict=True)
         return [layer.to_dense(own)[0] for layer, own in pairs]
@@ -184,6 +189,7 @@ class LEN(Network):
         b = jnp.zeros_like(w[:1]) if b is None else b
         return Neurons(jnp.vstack([w, b]), a.T), jnp.zeros_like(a[:1]) if shift is None else shift
 
+    @compiled
     def _path_terms(self, params: Params, offset: float) -> jax.Array:
         if len(self.hidden) != 1:
             return sum_over_paths(self.to_dense(params))

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jax
@@ -62,14 +63,21 @@ class Network(Layer):
         plus_one: bool = True,
     ) -> jax.Array:
         """See `gequiv.risk`."""
+        weight = None if isinstance(penalty, int | float) and penalty == 0 else penalty
+        return self._risk(loss, plus_one, params, jnp.asarray(x), jnp.asarray(y), weight)
+
+    @partial(jax.jit, static_argnums=(0, 1, 2))
+    def _risk(
+        self, loss: str, plus_one: bool, params: Params, x: jax.Array, y: jax.Array, penalty: Any
+    ) -> jax.Array:
         kernel, x = self._prepare(params, x)
-        y = as_targets(jnp.asarray(y), (*x.shape[:-1], self._ends[1].dim), loss)
+        y = as_targets(y, (*x.shape[:-1], self._ends[1].dim), loss)
         if is_explicitly_sharded(x) or not x.size:
             mean = row_loss(loss)(self.apply(params, x), y).mean()
         else:
             x, y = x.reshape(-1, x.shape[-1]), y.reshape(-1, y.shape[-1])
             mean = sum_rows(kernel, row_loss(loss), x, y) / len(x)
-        if isinstance(penalty, int | float) and penalty == 0:
+        if penalty is None:
             return mean
         return mean + penalty * jnp.square(self._path_terms(params, float(plus_one))).sum()
 

@@ -14,7 +14,7 @@ from gequiv.groups.averages import group_mean, orbit_numbers
 from gequiv.groups.rep import require_same_group
 from gequiv.ops.linear import dense, layout
 from gequiv.ops.orbits import invariant_part, mean_squares
-from gequiv.pure.base import Initial, Layer, Params, features
+from gequiv.pure.base import Initial, Layer, Params, compiled, features
 
 
 def _widened(x: jax.Array) -> jax.Array:
@@ -43,7 +43,8 @@ class RMSNorm(Layer):
             {"scale": Initial((int(self._labels.max()) + 1,), mean=1.0)} if self.use_scale else {}
         )
 
-    def apply(self, params: Params, x: ArrayLike) -> jax.Array:
+    @compiled
+    def _apply(self, params: Params, x: jax.Array) -> jax.Array:
         x = self._input(params, x, self.rep)
         return self._normalized(params, _widened(x)).astype(x.dtype)
 
@@ -107,14 +108,18 @@ class Normalizer:
 
     def update(self, state: Params, x: ArrayLike) -> Params:
         """The state after the (..., dim) rows `x`, and their images, have been counted too."""
-        rows = _widened(features(x, self.rep)).reshape(-1, self.rep.dim)
+        return self._update(state, features(x, self.rep))
+
+    @compiled
+    def _update(self, state: Params, x: jax.Array) -> Params:
+        rows = _widened(x).reshape(-1, self.rep.dim)
         rows = jax.lax.stop_gradient(
             rows.astype(jnp.promote_types(rows.dtype, state["mean"].dtype))
         )
         if not len(rows):
             return state
 
-        def total(values: jax.Array | int) -> jax.Array:
+        def total(values: Any) -> jax.Array:
             return values if self.axis_name is None else jax.lax.psum(values, self.axis_name)
 
         def squares(values: jax.Array) -> jax.Array:

@@ -1,5 +1,6 @@
 """Layers without parameters that treat each orbit of features as a unit."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -16,7 +17,7 @@ from gequiv.groups.rep import require_same_group
 from gequiv.ops.orbits import mean_squares, per_orbit
 from gequiv.pure.base import features
 
-_REDUCTIONS = {"mean": jnp.mean, "sum": jnp.sum, "max": jnp.max}
+_REDUCTIONS: dict[str, Callable] = {"mean": jnp.mean, "sum": jnp.sum, "max": jnp.max}
 
 
 @dataclass(frozen=True)

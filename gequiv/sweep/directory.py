@@ -9,12 +9,11 @@ from gequiv.sweep import manifest as manifests
 from gequiv.sweep.costs import Hardware
 from gequiv.sweep.manifest import Manifest
 from gequiv.sweep.plan import make_packs
-from gequiv.sweep.starts import Starts
 from gequiv.sweep.study import Study
 from gequiv.train import hosts, storage
 
 
-def claim(directory: Path, study: Study, starts: Starts, stack: ExitStack) -> Manifest:
+def claim(directory: Path, study: Study, stack: ExitStack) -> Manifest:
     """Lock the directory for the life of `stack`, and record the plan there.
 
     Packs that an earlier attempt planned are kept as they are. A refusal changes no file.
@@ -25,7 +24,6 @@ def claim(directory: Path, study: Study, starts: Starts, stack: ExitStack) -> Ma
             _require_ours(directory)
             stack.enter_context(storage.locked(directory))
             _planned(directory, study).write(directory)
-            starts.save()
             token = _token(directory)
     finally:
         token = hosts.gather(token)[0, 0]

@@ -34,7 +34,8 @@ def train(
     """Finish the study. The first process calls `then` while it still holds the directory."""
     starts = Starts(study, directory, load)
     with ExitStack() as held:
-        manifest = claim(directory, study, starts, held)
+        manifest = claim(directory, study, held)
+        starts.save()
         for note in study.dataset.notes + study.notes:
             warnings.warn(note, stacklevel=3)
         with stop_requests() as stop:
@@ -143,12 +144,11 @@ class _Engine:
 
         work, checkpoints = self._work(pack), self._checkpoints[pack.name]
         states = work.train(checkpoints, self._stop, on_progress=on_progress, on_shrink=on_shrink)
-        if hosts.is_primary():
-            found = work.finish(states, checkpoints, self._evaluator)
-            with self._lock:
-                self._outcomes |= found
-                if time.monotonic() >= self._tables_due:
-                    self._write_tables()
+        found = work.finish(states, checkpoints, self._evaluator)
+        with self._lock:
+            self._outcomes |= found
+            if time.monotonic() >= self._tables_due:
+                self._write_tables()
 
     def _write_tables(self) -> None:
         if hosts.is_primary():

@@ -45,7 +45,7 @@ def _matrices(predictor: Predictor, dtype: str) -> dict:
         net = net.plain
     with jax.enable_x64():
         params = jax.tree.map(lambda leaf: leaf.astype(np.float64), predictor._params)
-        layers = [list(map(np.array, layer)) for layer in jax.jit(net.to_dense)(params)]
+        layers = [list(map(np.array, layer)) for layer in net.to_dense(params)]
     layers[0][0] /= scaling.x_scale[:, None]
     layers[0][1] -= scaling.x_shift @ layers[0][0]
     layers[-1] = [

@@ -103,7 +103,7 @@ class Manifest:
         content = self.content | {"packs": [asdict(pack) for pack in self.packs]}
         entries = (f" {json.dumps(key)}: {json.dumps(value)}" for key, value in content.items())
         replace_file(directory / NAME, ("{\n" + ",\n".join(entries) + "\n}\n").encode())
-        replace_file(directory / "config.toml", tomli_w.dumps(content["config"]).encode())
+        replace_file(directory / "config.toml", tomli_w.dumps(self.content["config"]).encode())
 
     def require_same(self, study: Study, directory: Path) -> None:
         """Refuse anything but a continuation or an extension of what the directory holds."""

@@ -1,9 +1,8 @@
 """A trained net's errors. The net runs on the device; all sums are taken in float64 on the host."""
 
-from functools import cached_property, partial
+from functools import cached_property
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from scipy import special
 
@@ -17,23 +16,13 @@ from gequiv.sweep.nets import Net
 CPU_ROWS, ACCELERATOR_ROWS = 1024, 32_768
 
 
-@partial(jax.jit, static_argnums=0)
-def _apply(net: Net, params: Params, x: jax.Array) -> jax.Array:
-    return net.apply(params, x)
-
-
-@partial(jax.jit, static_argnums=(0, 2))
-def _squared_path_norm(net: Net, params: Params, plus_one: bool) -> jax.Array:
-    return jnp.square(net._path_terms(params, float(plus_one))).sum()
-
-
 def outputs(net: Net, params: Params, x: np.ndarray) -> np.ndarray:
     """(rows, outputs) in float64. Rows go in chunks of one size, so one program serves all."""
     size = CPU_ROWS if platform() == "cpu" else ACCELERATOR_ROWS
     chunks = np.zeros((max(1, -(-len(x) // size)), size, x.shape[1]), net.param_dtype)
     chunks.reshape(-1, x.shape[1])[: len(x)] = x
     params = jax.device_put(params)
-    return np.concatenate([_apply(net, params, chunk) for chunk in chunks])[: len(x)].astype(float)
+    return np.concatenate([net._apply(params, chunk) for chunk in chunks])[: len(x)].astype(float)
 
 
 class Evaluator:
@@ -53,7 +42,8 @@ class Evaluator:
         def predict(x: np.ndarray) -> np.ndarray:
             return outputs(net, params, (x - scaling.x_shift) / scaling.x_scale)
 
-        found = {"path_norm": float(_squared_path_norm(net, params, plus_one)) ** 0.5}
+        terms = np.asarray(net._path_terms(params, float(plus_one)), float)
+        found = {"path_norm": float(np.linalg.norm(terms))}
         for name, rows in (("train", training), ("val", data.validation), ("test", data.test)):
             if rows is not None:
                 found |= self._errors(name, predict(rows[0]), rows[1], scaling)

@@ -50,7 +50,7 @@ def _net(
     ends = spaces.rep_in, spaces.rep_out
     if kind == "len":
         kinds = json.loads(orbits) if orbits else [{"count": width}]
-        hidden = sum(orbit["count"] * _orbit(orbit, spaces) for orbit in kinds)
+        hidden: Any = sum(orbit["count"] * _orbit(orbit, spaces) for orbit in kinds)
         return pure.LEN(ends[0], [hidden] * depth, ends[1], activation, **options)
     free_in, free_hidden, free_out = map(cyclic(1).trivial, (ends[0].dim, width, ends[1].dim))
     if depth == 1:
@@ -97,9 +97,8 @@ def flattened(params: Params) -> np.ndarray:
 def unflattened(net: Net, weights: np.ndarray) -> Params:
     leaves, tree = jax.tree.flatten(net._initial())
     parts = np.split(weights, np.cumsum([np.prod(leaf.shape) for leaf in leaves[:-1]], dtype=int))
-    return tree.unflatten(
-        part.reshape(leaf.shape) for part, leaf in zip(parts, leaves, strict=True)
-    )
+    shaped = [part.reshape(leaf.shape) for part, leaf in zip(parts, leaves, strict=True)]
+    return jax.tree.unflatten(tree, shaped)
 
 
 @dataclass(frozen=True)
@@ -173,6 +172,7 @@ def module_of(net: Any, params: Params) -> nnx.Module:
     if isinstance(net, DeepAveraged):
         return nn.Symmetrize(module_of(net.plain, params), net.rep_in, net.rep_out)
     dtype = jax.dtypes.canonicalize_dtype(net.param_dtype)
+    front: Any
     front, size = (
         (nn.LEN, net.hidden) if isinstance(net, pure.LEN) else (nn.GroupAveragedMLP, net.width)
     )
@@ -181,5 +181,5 @@ def module_of(net: Any, params: Params) -> nnx.Module:
         lambda: front(net.rep_in, size, net.rep_out, net.activation, **options, rngs=nnx.Rngs(0))
     )
     arrays = [jax.device_put(leaf.astype(dtype)) for leaf in jax.tree.leaves(params)]
-    nnx.update(module, jax.tree.structure(nnx.state(module)).unflatten(arrays))
+    nnx.update(module, jax.tree.unflatten(jax.tree.structure(nnx.state(module)), arrays))
     return module

@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from gequiv.data.settings import _plain as to_plain
+from gequiv.data.settings import to_plain
 from gequiv.data.text import read_text
 from gequiv.errors import InputError, suggest
 from gequiv.sweep.config import SWEEPABLE, Config, Settings

@@ -8,6 +8,7 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from typing import Any
 
 from gequiv.sweep.costs import Hardware, run_bytes, step_seconds
 from gequiv.sweep.runs import Run
@@ -40,13 +41,10 @@ def widened(run: Run, width: int) -> Run:
 
 def template(study: Study, run: Run, width: int) -> Run:
     """A run that keeps only the settings which are compiled in."""
-    return replace(
-        widened(run, width),
-        **dict.fromkeys(("samples", "steps", "seed", "penalty", "weight_decay"), 0),
-        **dict.fromkeys(("learning_rate", "barron_norm", "init_from", "init_run")),
-        batch_size=study.batch(run),
-        patience=1 if run.patience else None,
-    )
+    data: dict[str, Any] = dict.fromkeys(("samples", "steps", "seed", "penalty", "weight_decay"), 0)
+    data |= dict.fromkeys(("learning_rate", "barron_norm", "init_from", "init_run"))
+    patience = 1 if run.patience else None
+    return replace(widened(run, width), batch_size=study.batch(run), patience=patience, **data)
 
 
 def pack_seconds(study: Study, pack: Pack, hardware: Hardware) -> float:

@@ -10,7 +10,7 @@ from gequiv.train.storage import Arrays
 
 
 class Checkpoints:
-    """Numbered subdirectories of `directory`. Every process reads them, and the first writes."""
+    """Numbered subdirectories of `directory`. With several processes, all save together."""
 
     def __init__(self, directory: Path) -> None:
         self.directory = directory
@@ -35,10 +35,9 @@ class Checkpoints:
         return None
 
     def save(self, arrays: Arrays, note: dict[str, Any]) -> None:
-        if not hosts.is_primary():
-            return
-        earlier = self._saved()
-        path = self.directory / f"{int(earlier[0].name) + 1 if earlier else 1:08d}"
+        earlier = self._saved() if hosts.is_primary() else []
+        number = hosts.gather(int(earlier[0].name) + 1 if earlier else 1)[0, 0]
+        path = self.directory / f"{number:08d}"
         storage.write(path, arrays, note)
         for old in earlier:
             if old != self._good:

@@ -85,7 +85,7 @@ class Driver:
                 now - self._saved_at >= self.checkpoint_every,
                 self.stop.is_set(),
             )
-            chunk, (due, stopping) = int(votes[:, 0].min()), votes[:, 1:].any(axis=0)
+            chunk, due, stopping = int(votes[:, 0].min()), votes[:, 1].any(), votes[:, 2].any()
             if finished or due or stopping:
                 self._store(own, hosts.fetch(states))
             if not (self.state.status == RUNNING).any():

@@ -172,7 +172,8 @@ def _driver(model: Any, general: ModuleLearner, settings: Settings, job: Job) ->
     if is_network(model) and isinstance(settings.loss, str) and job.x.ndim == 2:
         learner = NetLearner(model.pure, settings.loss, settings.plus_one)
         tree = jax.tree.structure(model.params)
-        params, job = tree.unflatten(params), job._replace(gain=tree.unflatten(job.gain))
+        params = jax.tree.unflatten(tree, params)
+        job = job._replace(gain=jax.tree.unflatten(tree, job.gain))
         if (batch or len(job.x)) * getattr(model, "neurons", 0) >= MIN_SHARED_WORK:
             devices = jax.devices()
     params, rest, jobs = jax.tree.map(

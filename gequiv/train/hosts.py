@@ -8,7 +8,7 @@ from jax.experimental import multihost_utils
 
 
 def is_primary() -> bool:
-    """Whether this is the one process that writes files."""
+    """Whether this is the one process that writes the tables and the report."""
     return jax.process_index() == 0
 
 

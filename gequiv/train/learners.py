@@ -1,7 +1,7 @@
 """What the loop needs from a model, for pure networks and for any NNX module."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
@@ -12,6 +12,7 @@ from jax.sharding import Mesh, PartitionSpec
 from gequiv.nn.measures import Loss, path_terms, risk, with_output_axis
 from gequiv.ops.losses import row_loss
 from gequiv.ops.tiles import sum_rows
+from gequiv.pure import GroupAveragedMLP
 from gequiv.pure.base import Params
 from gequiv.pure.network import Network
 
@@ -43,7 +44,7 @@ class NetLearner:
             return total(shared, x, y, count)
         (axis,), share = self.mesh.axis_names, -(-len(x) // self.mesh.size)
 
-        def on_device(shared: Any, x: jax.Array, y: jax.Array, count: jax.Array) -> jax.Array:
+        def on_device(shared: Any, x: jax.Array, y: jax.Array, count: Any) -> jax.Array:
             own = jnp.clip(count - share * jax.lax.axis_index(axis), 0, share)
             return jax.lax.psum(total(shared, x, y, own), axis)
 
@@ -58,6 +59,9 @@ class NetLearner:
         )(shared, jnp.pad(x, padding), jnp.pad(y, padding), len(x) if count is None else count)
 
     def outputs(self, params: Params, rest: Any, x: jax.Array) -> jax.Array:
+        """For Jacobians, row by row. There, moving a row is far cheaper than moving the weights."""
+        if isinstance(self.net, GroupAveragedMLP):
+            return replace(self.net, implementation="reference").apply(params, x)
         return self.net.apply(params, x)
 
     def path_terms(self, params: Params, rest: Any) -> jax.Array:
@@ -69,7 +73,8 @@ class ModuleLearner:
 
     def __init__(self, module: nnx.Module, loss: Loss, plus_one: bool) -> None:
         self.loss, self.plus_one = loss, plus_one
-        self._graph, params, rest = nnx.split(module, nnx.Param, ...)
+        self._graph = nnx.graphdef(module)
+        params, rest = nnx.state(module, nnx.Param, ...)
         self._trees = jax.tree.structure(params), jax.tree.structure(rest)
         self._key_kinds = [
             jax.random.key_impl(v) if is_key(v) else None for v in jax.tree.leaves(rest)
@@ -83,9 +88,7 @@ class ModuleLearner:
     def module(self, params: list, rest: list, training: bool = True) -> Any:
         pairs = zip(rest, self._key_kinds, strict=True)
         rest = [v if kind is None else jax.random.wrap_key_data(v, impl=kind) for v, kind in pairs]
-        module = nnx.merge(
-            self._graph, self._trees[0].unflatten(params), self._trees[1].unflatten(rest)
-        )
+        module = nnx.merge(self._graph, *map(jax.tree.unflatten, self._trees, (params, rest)))
         if not training:
             module.eval()
         return module
@@ -112,4 +115,4 @@ Learner = NetLearner | ModuleLearner
 
 
 def is_key(leaf: Any) -> bool:
-    return isinstance(leaf, jax.Array) and jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+    return hasattr(leaf, "dtype") and jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)

@@ -41,7 +41,7 @@ def save_model(model: nnx.Module, path: str | os.PathLike[str]) -> None:
     """Write all of an NNX module's state to the directory `path`, with Orbax.
 
     An earlier model at `path` is replaced once the new one is complete; anything else there is
-    refused. With several hosts, all must call this, and the first one writes.
+    refused. With several hosts, all must call this.
     """
     require_module(model, "save_model")
     directory = storage.local_path(path)
@@ -53,11 +53,10 @@ def save_model(model: nnx.Module, path: str | os.PathLike[str]) -> None:
         nnx.to_pure_dict(nnx.state(model)),
     )
     arrays = storage.named(hosts.fetch(state), "model")
-    if hosts.is_primary():
-        with storage.writing(directory):
-            directory.mkdir(parents=True, exist_ok=True)
-            (directory / MARKER).touch()
-        Checkpoints(directory).save(arrays, {"representations": fingerprints(model)})
+    with storage.writing(directory):
+        directory.mkdir(parents=True, exist_ok=True)
+        (directory / MARKER).touch()
+    Checkpoints(directory).save(arrays, {"representations": fingerprints(model)})
     hosts.gather(0)
 
 
@@ -94,7 +93,7 @@ def restore_model(model: Model, path: str | os.PathLike[str]) -> Model:
 
 def _like(array: np.ndarray, like: Any) -> jax.Array:
     if is_key(like):
-        return jax.random.wrap_key_data(array, dtype=like.dtype)
+        return jax.random.wrap_key_data(jnp.asarray(array), dtype=like.dtype)
     value = array.astype(jnp.result_type(like))
     is_placed = isinstance(like, jax.Array) and like.committed
     return jax.device_put(value, like.sharding if is_placed else None)

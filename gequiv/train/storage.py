@@ -6,7 +6,7 @@ import os
 import shutil
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ import jax
 import numpy as np
 
 from gequiv.errors import InputError, StorageError
+from gequiv.train import hosts
 
 FORMAT_VERSION = 1
 
@@ -94,12 +95,12 @@ def locked(directory: Path) -> Iterator[None]:
 
 
 @contextmanager
-def _orbax() -> Iterator[Any]:
-    """Orbax, acting for this process alone."""
+def _orbax(*, alone: bool) -> Iterator[Any]:
+    """Orbax, for all processes or for this one alone. Its saves are always collective."""
     from orbax.checkpoint import v1 as ocp
 
     context = ocp.Context()
-    if jax.process_count() > 1:
+    if alone and jax.process_count() > 1:
         context.multiprocessing.primary_host = jax.process_index()
         context.multiprocessing.active_processes = {jax.process_index()}
     with _orbax_lock, context:
@@ -115,24 +116,27 @@ def _checksum(arrays: Arrays) -> np.ndarray:
 
 
 def write(path: Path, arrays: Arrays, note: dict[str, Any]) -> None:
-    """Save to a new directory, which appears whole or not at all. Empty arrays are left out."""
+    """Save to a new directory, which appears whole or not at all. Empty arrays are left out.
+
+    Every process must call this, with the same arrays.
+    """
     text = json.dumps({"format_version": FORMAT_VERSION, **note})
     stored = {name: np.asarray(array) for name, array in arrays.items() if np.size(array)}
     stored["note"] = np.frombuffer(text.encode(), np.uint8)
     scratch = path.with_name(f".{path.name}.partial")
-    shutil.rmtree(scratch, ignore_errors=True)
-    try:
-        with writing(path), _orbax() as ocp:
+    with ExitStack() as cleanup, writing(path), _orbax(alone=False) as ocp:
+        if hosts.is_primary():
+            shutil.rmtree(scratch, ignore_errors=True)
             scratch.mkdir(parents=True)
-            ocp.save(scratch / "new", {**stored, "checksum": _checksum(stored)})
+            cleanup.callback(shutil.rmtree, scratch, ignore_errors=True)
+        ocp.save(scratch / "new", {**stored, "checksum": _checksum(stored)})
+        if hosts.is_primary():
             (scratch / "new").rename(path)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def read(path: Path) -> tuple[Arrays, dict[str, Any]]:
     try:
-        with _orbax() as ocp:
+        with _orbax(alone=True) as ocp:
             arrays = {name: np.asarray(array) for name, array in ocp.load(path).items()}
         intact = np.array_equal(arrays.pop("checksum"), _checksum(arrays))
     except Exception as error:  # damage surfaces as almost any exception, from several libraries
@@ -162,4 +166,4 @@ def filled(template: Any, arrays: Arrays, prefix: str) -> Any:
                 f"The checkpoint has no {name} of shape {like.shape}, so it comes from another "
                 "model or optimiser. Use the one that saved it, or a new directory."
             )
-    return jax.tree.structure(template).unflatten(leaves)
+    return jax.tree.unflatten(jax.tree.structure(template), leaves)

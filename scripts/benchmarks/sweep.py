@@ -8,7 +8,7 @@ from pathlib import Path
 import tomli_w
 
 from benchmarks.timing import print_row, whole_process
-from gequiv.report.results import read_results
+from gequiv.report import read_results
 
 CONFIG = {
     "data": {"target": "barron"},

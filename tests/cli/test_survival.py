@@ -54,8 +54,10 @@ def finish(process, status=0):
 
 
 def wait_for_a_checkpoint(process, folder):
+    deadline = time.monotonic() + 600
     while not any(folder.glob("checkpoints/*/0*")):
         assert process.poll() is None, process.communicate()
+        assert time.monotonic() < deadline
         time.sleep(0.01)
 
 
@@ -103,13 +105,13 @@ def test_the_number_of_devices_may_change(start, tmp_path):
 
 
 def test_two_hosts_of_which_one_is_killed(start, tmp_path):
-    def hosts(*outs, tables=GRID):
+    def hosts(*outs):
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
             address = f"127.0.0.1:{probe.getsockname()[1]}"
         job = {"JAX_COORDINATOR_ADDRESS": address, "JAX_NUM_PROCESSES": "2", "devices": 2}
         return [
-            start(tables, out, "--distributed", **job, JAX_PROCESS_ID=str(number))
+            start(GRID, out, "--distributed", **job, JAX_PROCESS_ID=str(number))
             for number, out in enumerate(outs)
         ]
 

@@ -242,7 +242,7 @@ def test_classes_that_the_group_moves(tmp_path):
 
 def test_a_group_too_large_to_list(tmp_path):
     x = np.random.default_rng(0).normal(size=(100, 30))
-    data, tables = (x, (x**2).mean(axis=1)), {"symmetry": {"group": "S30"}, "train": {"steps": 300}}
+    data, tables = (x, (x**2).mean(axis=1)), {"symmetry": {"group": "S30"}, "train": {"learning_rate": 0.1}}
     with pytest.raises(gq.LimitError, match="short orbits"):
         sweep(tables, tmp_path, data)
     model = {"kind": "len", "orbits": [{"feature": "x[0]", "count": 8}]}

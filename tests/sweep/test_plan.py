@@ -14,14 +14,14 @@ GPU = Hardware("gpu", "H100", 4, 1, 40 * 2**30, 1)
 
 
 def planned(hardware, **sweep):
-    study = Study.of(read_config(config(train={"steps": 300}, **sweep)))
+    study = Study.of(read_config(config((), {"activation": "relu"}, {"steps": 300}, **sweep)))
     return study, make_packs(study, study.runs, hardware)
 
 
 @pytest.mark.parametrize(("hardware", "most"), [(CPU, 5), (GPU, 1)])
 def test_a_few_programs_serve_a_whole_grid(hardware, most):
     grid = {"width": [8, 16, 32, 64, 128], "samples": [64, 256, 1024], "seed": [*range(8)]}
-    study, packs = planned(hardware, **grid, learning_rate=[0.01, 0.1])
+    study, packs = planned(hardware, **grid)
     assert len({Shape.of(study, pack) for pack in packs}) <= most
     assert sorted(name for pack in packs for name in pack.runs) == sorted(study.trials)
     for pack in packs:

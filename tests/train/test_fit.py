@@ -69,8 +69,8 @@ def test_it_takes_the_steps_of_a_handwritten_loop(name):
 
 @pytest.mark.parametrize("width", [1, 64, 4096])
 def test_the_default_learning_rate_suits_every_width(width):
-    teacher = averaged(1)
-    teacher.w[...], teacher.a[...] = jnp.array([[1.0, -0.5, 0.3]]), jnp.array([[3.0]])
+    teacher = averaged(1)  # one neuron cannot change its sign, so the teacher shares the student's
+    teacher.w[...], teacher.a[...] = jnp.array([[1.0, -0.5, 0.3]]), 3 * jnp.sign(teacher.a[...])
     y = np.asarray(teacher(X))
     result = gq.fit(averaged(width), X, y, steps=400)
     assert gq.risk(result.model, X, y) < 2e-3 * y.var()

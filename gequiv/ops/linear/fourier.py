@@ -39,7 +39,7 @@ def families(rep_in: Rep, rep_out: Rep) -> tuple[Family, ...]:
         [spectrum(group, block.action).analysis for block in split_blocks(rep.generators)]
         for rep in (rep_in, rep_out)
     ]
-    found = defaultdict(list)
+    found: dict[tuple, list[int]] = defaultdict(list)
     for number, irrep in enumerate(irreducibles(group)):
         counts = [tuple(len(parts[number]) for parts in side) for side in sides]
         if all(any(side) for side in counts):
