@@ -1,6 +1,9 @@
 """Theorem 2: the excess risk of penalised least squares, against sample size and width."""
 
 import itertools
+import re
+import warnings
+from collections.abc import Iterator
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -9,17 +12,18 @@ import pandas as pd
 
 import gequiv as gq
 from barron_parts.common import COLOURS, MARKERS, Preset, Results, slope
+from gequiv.theory.barron.bounds import THEORY_PENALTY_WARNING
 
 GROUPS = {"C4": (2, "cube"), "C6": (2, "disk"), "S3": (3, "cube")}
 ACTIVATIONS = ("relu", "tanh", "silu")
 NOISE = 0.3
-PENALTY = 3e-6
+PENALTY = 3e-7
 AXES = {"samples": ("rows M", "width"), "width": ("width m", "samples")}  # label, what is held
 
 
 def run(preset: Preset, sweeps: Path) -> Results:
     settings = list(itertools.product(GROUPS, ACTIVATIONS))[: preset.share]
-    points = pd.concat(fitted(*setting, preset, sweeps) for setting in settings)
+    points = pd.concat(table for setting in settings for table in fitted(*setting, preset, sweeps))
     yield "learning_points", points
     slopes = []
     for axis in AXES:
@@ -36,7 +40,10 @@ def run(preset: Preset, sweeps: Path) -> Results:
             )
         yield f"learning_{axis}", draw(shown, axis)
     yield "learning_slopes", pd.DataFrame(slopes)
-    covered = pd.concat(promised(*setting, preset, sweeps) for setting in settings)
+    print(THEORY_PENALTY_WARNING)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", re.escape(THEORY_PENALTY_WARNING))  # once is enough
+        covered = pd.concat(promised(*setting, preset, sweeps) for setting in settings)
     yield "theorem_2_points", covered
     largest = along(along(covered, "samples"), "width")
     shown = ["group", "activation", "barron_norm", "penalty", "excess_risk", "bound"]
@@ -44,9 +51,7 @@ def run(preset: Preset, sweeps: Path) -> Results:
     yield "theorem_2", draw_bounds(covered, points[points.kind == "averaged"])
 
 
-def config(
-    group: str, activation: str, preset: Preset, penalty: float | str, **sweep: list
-) -> dict:
+def config(group: str, activation: str, preset: Preset) -> dict:
     """A random Barron target with the model's own activation, so that the theorem applies."""
     dim, domain = GROUPS[group]
     return {
@@ -59,22 +64,32 @@ def config(
         },
         "symmetry": {"group": group},
         "model": {"activation": activation},
-        "train": {"optimizer": "lbfgs", "steps": preset.steps // 5, "penalty": penalty},
-        "sweep": {"width": list(preset.widths), "samples": list(preset.samples), **sweep},
     }
 
 
-def fitted(group: str, activation: str, preset: Preset, sweeps: Path) -> pd.DataFrame:
-    grid = {"kind": list(preset.kinds), "seed": list(range(preset.seeds))}
-    out = sweeps / f"learning-{group}-{activation}"
-    results = gq.run_sweep(config(group, activation, preset, PENALTY, **grid), out, report=False)
-    return results.assign(group=group)
+def fitted(group: str, activation: str, preset: Preset, sweeps: Path) -> Iterator[pd.DataFrame]:
+    """Every sample size at the largest width, then the other widths at the largest size."""
+    train = {"steps": preset.steps, "batch_size": 128, "learning_rate": 0.1, "penalty": PENALTY}
+    for axis, widths, samples in (
+        ("samples", preset.widths[-1:], preset.samples),
+        ("width", preset.widths[:-1], preset.samples[-1:]),
+    ):
+        grid = {"kind": preset.kinds, "width": widths, "samples": samples}
+        tables = {"train": train, "sweep": grid | {"seed": tuple(range(preset.seeds))}}
+        out = sweeps / f"learning-{group}-{activation}-{axis}"
+        results = gq.run_sweep(config(group, activation, preset) | tables, out, report=False)
+        yield results.assign(group=group)
 
 
 def promised(group: str, activation: str, preset: Preset, sweeps: Path) -> pd.DataFrame:
     """Averaged nets trained with Eq. 27's penalty: the only ones that Theorem 2 covers."""
+    tables = {
+        "train": {"optimizer": "lbfgs", "steps": 100, "penalty": "theory"},
+        "sweep": {"width": preset.widths, "samples": preset.samples},
+    }
     out = sweeps / f"theorem-2-{group}-{activation}"
-    results = gq.run_sweep(config(group, activation, preset, "theory"), out, report=False)
+    results = gq.run_sweep(config(group, activation, preset) | tables, out, report=False)
+    results = pd.concat(along(results, axis) for axis in AXES).drop_duplicates("run")
     promises = [gq.theory.guarantee(gq.load(out, name)) for name in results.run]
     return results.assign(
         group=group,

@@ -120,7 +120,7 @@ def domain_for(rep: Rep, domain: Domain | str | Sampler | None) -> Domain:
     if domain.name in _SHAPES and not domain.is_preserved_by(rep):
         raise InputError(
             f"The group does not preserve the {domain.name} domain, which only "
-            f"{_SHAPES[domain.name][2]} do. Leave out the domain to get one that it preserves."
+            f"{_SHAPES[domain.name][2]} do. Choose another domain or another group."
         )
     return domain
 

@@ -10,15 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from gequiv.data.barron import BarronMeasure, BarronTarget, no_symmetry, responses
+from gequiv.data.barron import MAX_WEIGHTS, BarronMeasure, BarronTarget, no_symmetry, responses
 from gequiv.data.domains import domain_for, stream, unit_ball
 from gequiv.data.target import Target
-from gequiv.errors import InputError, suggest, whole_number
+from gequiv.errors import InputError, LimitError, suggest, whole_number
 from gequiv.groups import Rep, plane_rotations, symmetric
 from gequiv.ops.activations import Activation, canonical
 
 Declare = Callable[[int], Rep] | None
 
+_PROBES = 512  # rows on which a random target is scaled
 _WAVE_NUMBER = 6.0
 _WAVES = np.array([[1, 0], [0.5, 0.75**0.5], [-0.5, 0.75**0.5]])
 _PAIRS = np.array(list(itertools.combinations(range(5), 2)))  # atom 0 is the central one
@@ -128,6 +129,11 @@ def _barron(
 ) -> Target:
     """Random neurons, averaged over the declared group, with a root mean square near 1."""
     dim, atoms = whole_number("dim", dim), whole_number("atoms", atoms)
+    if max(atoms, _PROBES) * max(dim, _PROBES) > MAX_WEIGHTS:
+        raise LimitError(
+            f"A Barron target of {atoms:,} atoms and {dim:,} inputs is too large. Each may be up "
+            f"to {MAX_WEIGHTS // _PROBES:,}, and their product up to {MAX_WEIGHTS:,}."
+        )
     try:
         rep = declare(dim) if declare else no_symmetry(dim)
     except InputError as error:
@@ -135,12 +141,12 @@ def _barron(
         raise type(error)(f"{error} {hint}") from None
     inputs = domain_for(rep, domain)
     rng = stream(seed, "barron")
-    x = inputs.sample(max(512, atoms), (seed, 1))
+    x = inputs.sample(max(_PROBES, atoms), (seed, 1))
     w = rng.standard_normal((atoms, dim))
-    w *= 2 / (x @ w.T).std(axis=0)[:, None]
+    w *= 2 / (x[:_PROBES] @ w.T).std(axis=0)[:, None]
     b = -(w * x[:atoms]).sum(axis=1)  # every neuron bends inside the domain
     unit = BarronMeasure(1.0, w, b).symmetrized(rep)
-    runs = responses(unit, canonical(activation), x[:512])
+    runs = responses(unit, canonical(activation), x[:_PROBES])
     neurons = np.concatenate([run.reshape(len(run), atoms, -1).mean(axis=2) for run in runs])
     a, means = rng.standard_normal(atoms), neurons.mean(axis=0)
     if atoms > 1 and means.any():

@@ -2,7 +2,6 @@
 
 import hashlib
 import math
-import numbers
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -19,12 +18,12 @@ from gequiv.ops.activations import Activation, canonical
 SYMMETRY_TOLERANCE = 1e-4  # relative; a function that computes in float32 passes
 
 
-def non_negative(name: str, value: object) -> float:
-    """`value` as a float, or an error that names the argument."""
-    real = isinstance(value, numbers.Real) and not isinstance(value, bool)
-    if not real or not 0 <= float(value) < math.inf:  # type: ignore[arg-type]
+def non_negative(name: str, value: Any) -> float:
+    """A number, or an array of no axes, as a float; or an error that names the argument."""
+    real = np.ndim(value) == 0 and np.asarray(value).dtype.kind in "iuf"
+    if not real or not 0 <= float(value) < math.inf:
         raise InputError(f"{name} must be a finite number of at least 0, not {value!r}.")
-    return float(value)  # type: ignore[arg-type]
+    return float(value)
 
 
 class Target:

@@ -104,6 +104,7 @@ def test_a_subgroup_may_be_declared():
         ("hexagon", {"options": {"dim": 3}}, "takes none"),
         ("barron", {"options": {"atom": 3}}, "Did you mean 'atoms'"),
         ("barron", {"options": {"noise": 3}}, "no option 'noise'"),
+        ("barron", {"options": {"dim": 10**9}}, "too large"),
         ("barron", {"options": {"atoms": 0}}, "atoms must be"),
         ("barron", {"options": {"activation": ["relu"]}}, "Unknown activation"),
         ("barron", {"declare": declaring("Oh")}, r"`dim` in \[data.options\]"),

@@ -4,7 +4,7 @@ import math
 from dataclasses import KW_ONLY, dataclass
 
 from gequiv.data.target import non_negative
-from gequiv.errors import InputError, whole_number
+from gequiv.errors import InputError, LimitError, whole_number
 from gequiv.ops.activations import Activation
 from gequiv.theory.barron.constants import activation_constants
 
@@ -14,6 +14,7 @@ THEORY_PENALTY_WARNING = (
 )
 
 MAX_NOISE = 3**-0.5  # uniform noise of this deviation just stays below 1, as Assumption 3 asks
+_MAX_NORM = 1e50  # the bounds grow as its fourth power
 _ZETA = math.pi**2 / 6
 
 
@@ -69,17 +70,20 @@ class BarronBounds:
 
     def __post_init__(self) -> None:
         activation_constants(self.activation)
-        non_negative("barron_norm", self.barron_norm)
+        for name in ("barron_norm", "delta", "noise", "failure"):
+            object.__setattr__(self, name, non_negative(name, getattr(self, name)))
         for name in ("dim", "samples", "width"):
             whole_number(name, getattr(self, name))
-        if non_negative("delta", self.delta) > 1:
+        if self.barron_norm > _MAX_NORM:
+            raise LimitError(f"barron_norm may be up to {_MAX_NORM:g}. Scale the outputs down.")
+        if self.delta > 1:
             raise InputError(f"delta is at most 1: pass min(1, {self.delta}).")
-        if non_negative("noise", self.noise) >= 1:
+        if self.noise >= 1:
             raise InputError(
                 f"Assumption 3 needs noise below 1, and its deviation is {self.noise}. Divide the "
                 "outputs, and so barron_norm, by the largest value that the noise can take."
             )
-        if not 0 < non_negative("failure", self.failure) < 1:
+        if not 0 < self.failure < 1:
             raise InputError(f"failure is a probability between 0 and 1, not {self.failure}.")
 
     @property
@@ -128,7 +132,8 @@ class BarronBounds:
 
     def gap(self, path_norm: float) -> Bound:
         """Proposition 3: |risk - training error| for any net, in terms of its own path norm."""
-        scale = self.constants["D_sigma"] * (non_negative("path_norm", path_norm) ** 2 + 1)
+        path_norm = non_negative("path_norm", path_norm)
+        scale = self.constants["D_sigma"] * (path_norm**2 + 1)
         deviation = self._deviation(_ZETA * (path_norm + 1) ** 2)
         return Bound({"complexity": scale * self._rate, "confidence": scale * deviation})
 
@@ -191,7 +196,7 @@ class BarronBounds:
                 f"{result} needs a penalty of at least {least:.6g} (Eq. 27), and this one is "
                 f"{penalty:.6g}. Proposition 3 holds for any penalty."
             )
-        return penalty
+        return float(penalty)
 
 
 def theory_penalty(

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gequiv.data.barron import BarronMeasure, BarronTarget, responses
-from gequiv.data.domains import BLOCK, Domain, Seed, domain_for
+from gequiv.data.domains import BLOCK, Domain, Sampler, Seed, domain_for
 from gequiv.data.target import Target
 from gequiv.errors import InputError, whole_number
 from gequiv.groups.averages import group_mean
@@ -67,7 +67,7 @@ class _Neurons(NamedTuple):
 
 def delta(
     source: Any,
-    inputs: ArrayLike | Domain | str | None = None,
+    inputs: ArrayLike | Domain | str | Sampler | None = None,
     *,
     rep: Rep | None = None,
     activation: Activation | None = None,
@@ -106,7 +106,7 @@ def delta(
             own = source.rep_in
             if inputs is None:
                 inputs = net.run.training(Training()).rows[0]
-            elif isinstance(inputs, Domain | str):
+            elif isinstance(inputs, Domain | str) or callable(inputs):
                 inputs = domain_for(net.rep, inputs).sample(points, seed)
             inputs = net.run.scaled_inputs(as_rows("inputs", inputs, net.rep.dim))
         activation, source = net.activation, net.neurons.symmetrized(net.rep)
@@ -124,7 +124,7 @@ def delta(
         neurons = _of_measure(source, rep, canonical(activation or "relu"))
     else:
         neurons = _of_function(source, rep)
-    if isinstance(inputs, Domain | str | None):
+    if isinstance(inputs, Domain | str | None) or callable(inputs):
         domain = domain_for(rep, inputs)
         x = domain.sample(whole_number("points", points, 2), seed)
         # Random rows never land on the fixed points, which a convex domain holds.

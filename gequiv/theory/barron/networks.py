@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 from flax import nnx
 
@@ -10,7 +11,10 @@ from gequiv.data.target import Target
 from gequiv.errors import InputError
 from gequiv.groups import Rep
 from gequiv.nn import LEN, GroupAveragedMLP
+from gequiv.nn.measures import to_dense
 from gequiv.ops.activations import Activation
+
+_dense = nnx.jit(to_dense)
 
 
 class Training(NamedTuple):
@@ -109,6 +113,8 @@ def read_model(model: Any) -> Shallow:
             f"The theory covers regression of one invariant output, and this model has "
             f"{net.rep_out.dim} {kind} output(s). Train a model for a single invariant target."
         )
+    if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(net.params)):
+        raise InputError("The model's weights are not finite. Train it with a lower learning rate.")
     if isinstance(net, GroupAveragedMLP):
         a, w, b = (np.asarray(value[...], float) for value in (net.a, net.w, net.b))
         return Shallow(BarronMeasure(a[:, 0], w, b), 0.0, net.rep_in, net.activation, run)
@@ -117,7 +123,7 @@ def read_model(model: Any) -> Shallow:
             "The theory covers a LEN whose hidden units the group permutes, and this one mixes "
             "them. Build its hidden layer from G.regular() and G.cosets(H)."
         )
-    (w, b), (a, offset) = ([np.asarray(v, float) for v in layer.to_dense()] for layer in net.layers)
+    (w, b), (a, offset) = ([np.asarray(v, float) for v in layer] for layer in _dense(net))
     orbits = net.hidden[0].orbits()
     first = [orbit[0] for orbit in orbits]
     shares = len(orbits) * np.array([len(orbit) for orbit in orbits])

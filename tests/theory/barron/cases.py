@@ -1,6 +1,7 @@
 """Measures whose sampling errors are known in closed form or by independent quadrature."""
 
 import numpy as np
+from flax import nnx
 
 import gequiv as gq
 from gequiv.theory import BarronMeasure, BarronTarget
@@ -32,3 +33,12 @@ def target(name, **options):
     nodes, weights = np.polynomial.legendre.leggauss(16)
     measure = BarronMeasure(1, w, low + (high - low) * (nodes + 1) / 2, weights)
     return BarronTarget(measure.symmetrized(rep), **options)
+
+
+_both = nnx.jit(lambda net, x: (net(x), gq.path_norm(net)))
+
+
+def evaluated(net, x):
+    """A net's outputs and path norm, compiled once in place of operation by operation."""
+    values, norm = _both(net, x)
+    return np.asarray(values, float), float(norm)

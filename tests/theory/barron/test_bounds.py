@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -10,45 +11,29 @@ from gequiv.theory.barron.bounds import theory_penalty
 RELU = BarronBounds("relu", 1, dim=2, samples=10**4, width=100, delta=0.25, noise=0.1)
 SIGMOID = BarronBounds("sigmoid", 2, 10, 10**6, 1000, noise=0.1**0.5, failure=0.01)
 
-# C1, C_sigma, D_sigma, Lambda_f, R_f; Eq. 27; Proposition 1 at Q = B; Eq. 28's terms and sum.
-REFERENCE = [
-    (
-        RELU,
-        [3, 27, 108, 5.449442544, 17.34832763],
-        1.445651495,
-        0.05354264796,
-        [0.0075, 8.67390897, 11.17619384, 78.24519819, 98.102801],
-    ),
-    (
-        replace(RELU, repaired=True),
-        [3, 48, 240, 5.449442544, 17.34832763],
-        3.212558878,
-        0.05354264796,
-        [0.0075, 19.27535327, 24.83598631, 173.8398652, 217.9587047],
-    ),
-    (
-        SIGMOID,
-        [3.25, 39, 156, 6.118476845, 56.06629161],
-        0.2742692275,
-        0.02109763288,
-        [0.00675, 4.936846095, 5.782341491, 41.1339384, 51.85987599],
-    ),
-    (
-        replace(SIGMOID, repaired=True),
-        [3.25, 78, 390, 6.118476845, 56.06629161],
-        0.6856730687,
-        0.02109763288,
-        [0.00675, 12.34211524, 14.45585373, 102.4245833, 129.2293022],
-    ),
+SETTINGS = [replace(one, repaired=flag) for one in (RELU, SIGMOID) for flag in (False, True)]
+# C1, C_sigma, D_sigma, Lambda_f, R_f, Eq. 27, and Proposition 1 at Q = B.
+CONSTANTS = [
+    [3, 27, 108, 5.449442544, 17.34832763, 1.445651495, 0.05354264796],
+    [3, 48, 240, 5.449442544, 17.34832763, 3.212558878, 0.05354264796],
+    [3.25, 39, 156, 6.118476845, 56.06629161, 0.2742692275, 0.02109763288],
+    [3.25, 78, 390, 6.118476845, 56.06629161, 0.6856730687, 0.02109763288],
+]
+# The terms of Eq. 28, and their sum.
+TERMS = [
+    [0.0075, 8.67390897, 11.17619384, 78.24519819, 98.102801],
+    [0.0075, 19.27535327, 24.83598631, 173.8398652, 217.9587047],
+    [0.00675, 4.936846095, 5.782341491, 41.1339384, 51.85987599],
+    [0.00675, 12.34211524, 14.45585373, 102.4245833, 129.2293022],
 ]
 
 
-@pytest.mark.parametrize(("bounds", "constants", "penalty", "complexity", "terms"), REFERENCE)
-def test_reference_settings(bounds, constants, penalty, complexity, terms):
-    excess = bounds.excess_risk()
-    assert list(bounds.constants.values()) == pytest.approx(constants, rel=1e-7)
-    assert bounds.min_penalty == pytest.approx(penalty, rel=1e-7)
-    assert bounds.rademacher(bounds.barron_norm).total == pytest.approx(complexity, rel=1e-7)
+@pytest.mark.parametrize("case", range(len(SETTINGS)))
+def test_reference_settings(case):
+    bounds, terms = SETTINGS[case], TERMS[case]
+    excess, complexity = bounds.excess_risk(), bounds.rademacher(bounds.barron_norm).total
+    found = [*bounds.constants.values(), bounds.min_penalty, complexity]
+    assert found == pytest.approx(CONSTANTS[case], rel=1e-7)
     assert [*excess.terms.values(), float(excess)] == pytest.approx(terms, rel=1e-7)
 
 
@@ -87,6 +72,10 @@ def test_the_theory_penalty_is_the_larger_of_two_terms():
     assert theory_penalty("relu", 1.0, 2, 10**8, width=10) == pytest.approx(0.3)
 
 
+def test_a_path_norm_may_be_a_jax_scalar():
+    assert RELU.gap(jnp.float32(2)) == RELU.gap(2)
+
+
 def test_a_bound_prints_its_terms():
     assert str(RELU.excess_risk()).startswith("98.1 = 0.0075 (approximation) + 8.674 (penalty)")
 
@@ -98,6 +87,7 @@ def test_a_bound_prints_its_terms():
         (lambda: replace(RELU, width=1, delta=1).excess_risk(2), "at least 3 "),
         (lambda: RELU.objective(1), "Proposition 4 needs a penalty"),
         (lambda: RELU.gap(-1), "path_norm must be"),
+        (lambda: replace(RELU, barron_norm=1e200), "may be up to"),
         (lambda: replace(RELU, delta=2), "at most 1"),
         (lambda: replace(RELU, noise=1), "Assumption 3"),
         (lambda: replace(RELU, failure=0), "between 0 and 1"),

@@ -14,7 +14,7 @@ def test_quick_mode(tmp_path):
     command = [sys.executable, SCRIPT, "--quick", "--out", tmp_path]
     finished = subprocess.run(command, capture_output=True, text=True, check=False)
     assert finished.returncode == 0, finished.stderr
-    assert "shrinks the fit almost to zero" in finished.stderr
+    assert "shrinks the fit almost to zero" in finished.stdout
     assert len(list(tmp_path.glob("barron_*.png"))) == 8
     tables = {path.stem: pd.read_csv(path) for path in tmp_path.glob("*.csv")}
     factors = tables["delta"].dropna()

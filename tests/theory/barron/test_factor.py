@@ -73,6 +73,14 @@ def test_a_fixed_point_makes_the_supremum_one_and_a_kink_through_it_does_not():
     )
 
 
+def test_inputs_may_come_from_a_sampler():
+    def circle(rng, n):
+        return oracles.rotation(rng.uniform(0, 7, n))[:, 0].T
+
+    measure = BarronMeasure(1, [1.0, 0.0], 1).symmetrized(C4)
+    assert delta(measure, circle).value == pytest.approx(2 / 3)  # the origin would give 1
+
+
 def test_a_subgroup_buys_less():
     half_turn = C6.restrict(C6.group.subgroup([[0, 0, 0]]))
     assert delta(cases.target("C6"), rep=half_turn).value == pytest.approx(1 / 2)
@@ -106,7 +114,7 @@ def test_a_nets_own_neurons(kind):
         net = gq.nn.GroupAveragedMLP(rep, 5, activation="tanh", rngs=rngs)
     else:
         net = gq.nn.LEN(rep, [5 * rep.group.regular()], activation="tanh", rngs=rngs)
-    (w, b), (a, _) = gq.to_dense(net)
+    (w, b), (a, _) = nnx.jit(gq.to_dense)(net)
     x = Domain("disk", 2).sample(50)
     images = np.einsum("gij,nj->gni", oracles.elements(rep)[0], x)
     units = np.tanh(images @ np.asarray(w, float) + np.asarray(b)) * np.asarray(a)[:, 0]

@@ -1,3 +1,4 @@
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -19,16 +20,21 @@ def averaged(rep=C4, **options):
     return gq.nn.GroupAveragedMLP(rep, 4, rngs=nnx.Rngs(0), **options)
 
 
+def measured(net):
+    values, norm = cases.evaluated(net, ROWS[0])
+    return np.mean((values - ROWS[1]) ** 2), norm
+
+
 def test_proposition_3_holds_for_any_net():
     net = averaged()
     promise = guarantee(net, TARGET, ROWS)
-    error, norm = float(np.mean((net(ROWS[0]) - ROWS[1]) ** 2)), float(gq.path_norm(net))
+    error, norm = measured(net)
     bounds = BarronBounds("relu", TARGET.barron_norm, 2, 500, 4, noise=0.1)
     assert promise.bounds == bounds
     assert promise.path_norm == pytest.approx(norm, rel=1e-5)
     assert promise.risk.terms["training error"] == pytest.approx(error, rel=1e-4)
     assert promise.risk.total == pytest.approx(error + bounds.gap(norm).total, rel=1e-5)
-    assert np.abs(net(ROWS[0])).max() < promise.output.total
+    assert np.abs(cases.evaluated(net, ROWS[0])[0]).max() < promise.output.total
     assert (promise.excess_risk, promise.assumed) == (None, ())
     assert "pass penalty=" in promise.withheld
     assert "Vacuous: predicting zero" in str(promise)
@@ -67,7 +73,7 @@ def test_a_len_with_short_orbits_and_an_output_bias(offset):
     net.layers[0].bias[...] += 0.3
     net.layers[1].bias[...] += offset
     promise = guarantee(net, TARGET, ROWS)
-    error, norm = float(np.mean((net(ROWS[0]) - ROWS[1]) ** 2)), float(gq.path_norm(net))
+    error, norm = measured(net)
     assert promise.risk.terms["training error"] == pytest.approx(error, rel=1e-4)
     with_constant = np.sqrt(5 / 4 * norm**2 + 5 * (offset * 9 / 8) ** 2)  # the neuron relu(8) / 8
     assert promise.path_norm == pytest.approx(with_constant if offset else norm, rel=1e-5)
@@ -75,7 +81,7 @@ def test_a_len_with_short_orbits_and_an_output_bias(offset):
 
 def test_a_len_whose_hidden_units_change_sign():
     net = gq.nn.LEN(C4, [2 * C4 + C4.group.regular()], activation="tanh", rngs=nnx.Rngs(0))
-    error = float(np.mean((net(ROWS[0]) - ROWS[1]) ** 2))
+    error, _ = measured(net)
     promise = guarantee(net, TARGET, ROWS, barron_norm=9)
     assert promise.risk.terms["training error"] == pytest.approx(error, rel=1e-4)
 
@@ -97,6 +103,7 @@ FAR = (np.ones((3, 2)), np.zeros(3))
         (lambda: nnx.Linear(2, 1, rngs=nnx.Rngs(0)), {}, "one hidden layer"),
         (lambda: gq.nn.LEN(C4, [C4.group.regular()] * 2, rngs=nnx.Rngs(0)), {}, "depth = 1"),
         (lambda: gq.nn.LEN(C6, [C6], activation=lambda z: z, rngs=nnx.Rngs(0)), {}, "mixes them"),
+        (lambda: jax.tree.map(lambda leaf: leaf * np.nan, averaged()), {}, "not finite"),
         (lambda: averaged(rep_out=C4), {}, "2 equivariant output"),
         (lambda: averaged(activation=jnp.sin), {"barron_norm": 1}, "Assumption 2"),
         (lambda: averaged(C6), {}, "does not preserve the cube"),

@@ -21,7 +21,10 @@ def by_exhaustion(x, rep, sigma, scales, draws):
 
 @pytest.mark.parametrize(
     ("activation", "sigma", "scales"),
-    [("relu", lambda z: np.maximum(z, 0), [1e9]), ("tanh", np.tanh, np.geomspace(0.5, 12, 16))],
+    [
+        ("relu", lambda z: np.maximum(z, 0), [1e9]),
+        pytest.param("tanh", np.tanh, np.geomspace(0.5, 12, 16), marks=pytest.mark.slow),
+    ],
 )
 def test_ascent_matches_an_exhaustive_search(activation, sigma, scales):
     rep = gq.groups.plane_rotations(3)
@@ -30,6 +33,7 @@ def test_ascent_matches_an_exhaustive_search(activation, sigma, scales):
     assert found.lower.value == pytest.approx(by_exhaustion(x, rep, sigma, scales, 16), rel=0.005)
 
 
+@pytest.mark.slow
 def test_ascent_improves_on_its_starts():
     x = Domain("cube", 6).sample(32)
     start, end = (rademacher_complexity(x, None, "hat", steps=n).lower.value for n in (0, 60))

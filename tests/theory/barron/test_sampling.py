@@ -25,7 +25,7 @@ def test_the_measured_nets_are_the_sampled_ones(averaged, spread, x64):
     target = BarronTarget(measure, cases.C4, activation="silu")
     x = target.domain.sample(40, 7)
     nets = [sample_network(target, 3, averaged=averaged, seed=(7, t)) for t in range(4)]
-    expected = np.mean([(net(x) - target(x)) ** 2 for net in nets])
+    expected = np.mean([(cases.evaluated(net, x)[0] - target(x)) ** 2 for net in nets])
     found = sampling_error(target, 3, averaged=averaged, trials=4, points=40, seed=7)
     assert found.value == pytest.approx(expected, rel=1e-10)
 
@@ -34,9 +34,10 @@ def test_drawn_nets_meet_theorem_1():
     target = cases.target("C4")
     bounds = BarronBounds("relu", target.barron_norm, 2, 1, 16, delta=gq.theory.delta(target).value)
     net, x = sample_network(target, 16), target.domain.sample(500)
-    assert 0 < np.mean((net(x) - target(x)) ** 2) < bounds.approximation().total
-    assert gq.path_norm(net) ** 2 < 2 * target.barron_norm**2
-    assert np.abs(net(x)).max() < bounds.output(float(gq.path_norm(net))).total
+    values, norm = cases.evaluated(net, x)
+    assert 0 < np.mean((values - target(x)) ** 2) < bounds.approximation().total
+    assert norm**2 < 2 * target.barron_norm**2
+    assert np.abs(values).max() < bounds.output(norm).total
 
 
 @pytest.mark.parametrize("function", [sample_network, sampling_error])
