@@ -20,7 +20,7 @@ def plan(study: Study, hardware: Hardware, programs: Sequence[PlannedProgram]) -
             "kernel": program.implementation,
             "runs": program.runs,
             "packs": program.packs,
-            "MB a pack": f"{program.memory / 1e6:,.1f}",
+            "MB a pack": f"{program.memory / 1e6:,.2f}",
             "seconds, roughly": f"{program.seconds:,.0f}",
         }
         for program in programs

@@ -12,8 +12,7 @@ from jax.sharding import PartitionSpec
 
 from gequiv.ops.platform import platform
 
-CPU_TILE_ROWS = 256
-CPU_TILE_ENTRIES = 2**22
+CPU_TILE_ENTRIES = 2**20
 ACCELERATOR_TILE_ENTRIES = 2**28
 
 RowLoss = Callable[[jax.Array, jax.Array], jax.Array]
@@ -34,7 +33,9 @@ class Kernel(NamedTuple):
 def tile_rows(hidden: int, *, cache_sized: bool | None = None) -> int:
     """The tile for `hidden` features a row: small on a CPU, large on an accelerator."""
     if platform() == "cpu" if cache_sized is None else cache_sized:
-        return max(8, min(CPU_TILE_ROWS * max(1, 512 // hidden), CPU_TILE_ENTRIES // hidden))
+        # Narrow nets get few rows too, so that a sweep's short runs can skip most of their padding.
+        most = 512 if hidden > 1024 else max(256, 2**15 // hidden)
+        return max(min(most, CPU_TILE_ENTRIES // hidden), min(64, 2**23 // hidden), 8)
     return max(128, ACCELERATOR_TILE_ENTRIES // hidden)
 
 

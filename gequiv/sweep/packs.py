@@ -150,13 +150,9 @@ class PackWork:
         key = run.samples, run.seed, run.init_from, run.init_run
         if key not in self._sets:
             data, start = self.study.dataset, self.start_of(run)
-            rows, how = (
-                data.training_rows(run.samples, run.seed),
-                (str(data.config.scale), data.task),
-            )
-            scaling = (
-                start.scaling if start else Scaling.fit(*rows, data.rep_in, data.rep_out, *how)
-            )
+            rows = data.training_rows(run.samples, run.seed)
+            how = data.rep_in, data.rep_out, str(data.config.scale), data.task
+            scaling = start.scaling if start else Scaling.fit(*rows, *how)
             self._sets[key] = rows, scaling
         return self._sets[key]
 

@@ -17,6 +17,7 @@ from gequiv.groups.blocks import block_order, split_blocks
 from gequiv.groups.fourier import irreducibles, spectrum
 from gequiv.ops.linear.layout import Piece, pieces, take
 from gequiv.ops.numerics import Numerics, exact
+from gequiv.ops.platform import platform
 
 Features = list[jax.Array]
 
@@ -145,12 +146,20 @@ def split(rep: Rep, x: jax.Array, *, inner: bool) -> Features:
     pairs = zip(found, parts, strict=True)
     if inner:
         return [part.reshape(len(x), b.sites, b.channels).swapaxes(0, 1) for b, part in pairs]
-    return [part.reshape(len(x), b.channels, b.sites).transpose(2, 0, 1) for b, part in pairs]
+    moved = [part.reshape(len(x), b.channels, b.sites).transpose(2, 0, 1) for b, part in pairs]
+    return _in_memory(moved)
 
 
 def join(rep: Rep, features: Features, *, inner: bool) -> jax.Array:
     """The inverse of `split`."""
-    axes = (1, 0, 2) if inner else (1, 2, 0)
+    axes, features = ((1, 0, 2), features) if inner else ((1, 2, 0), _in_memory(features))
     parts = [f.transpose(axes).reshape(f.shape[1], f.shape[0] * f.shape[2]) for f in features]
     x = jnp.concatenate(parts, axis=1)
     return x if inner else take(x, np.argsort(block_order(split_blocks(rep.generators))), 1)
+
+
+def _in_memory(features: Features) -> Features:
+    """Stop XLA from folding a transposition into a transform: a CPU's thin products are slow."""
+    if platform() != "cpu":
+        return features
+    return [jax.lax.optimization_barrier(f.reshape(len(f), -1)).reshape(f.shape) for f in features]

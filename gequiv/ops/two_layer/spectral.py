@@ -105,4 +105,5 @@ def kernel(net: Orbits, shift: Shift, sigma: Elementwise, numerics: Numerics) ->
         return numerics.matmul(hidden, outer).sum(axis=0)
 
     weights = (spectra.reshape(slots, 2 * cycles, -1), inner[-1], outer)
-    return Kernel(weights, forward, tile_rows(period * inner.shape[1]))
+    # A tile holds several arrays of the hidden layer's size, in both bases.
+    return Kernel(weights, forward, tile_rows(4 * period * inner.shape[1]))

@@ -11,68 +11,71 @@ from gequiv.ops.numerics import Numerics
 from gequiv.ops.tiles import Kernel, tile_rows
 from gequiv.ops.two_layer.neurons import Neurons, with_ones
 
-CPU_UNROLLED_INPUTS = 3
-ACCELERATOR_UNROLLED_INPUTS = 8
-MASK_FORM_INPUTS = 24
+CPU_UNROLLED_INPUTS = 4
+ACCELERATOR_UNROLLED_INPUTS = 7
+FOLDS = 8
 
 
 def kernel(net: Neurons, sigma: Elementwise, numerics: Numerics, *, cache_sized: bool) -> Kernel:
-    (inputs, neurons), outputs = net.inner.shape, len(net.outer)
-    tile = tile_rows(neurons, cache_sized=cache_sized)
-    unrolled = inputs <= (CPU_UNROLLED_INPUTS if cache_sized else ACCELERATOR_UNROLLED_INPUTS)
-    product = partial(_sum_of_outer_products if unrolled else Numerics.matmul, numerics)
-
-    if sigma is jax.nn.relu and outputs == 1 and cache_sized:
-        slopes = net.inner * net.outer
-        rectified = _rectified(product, numerics)
-        return Kernel((net, slopes), lambda w, x: rectified(*w, with_ones(x)), tile)
+    tile = tile_rows(net.inner.shape[1], cache_sized=cache_sized)
+    unrolled = CPU_UNROLLED_INPUTS if cache_sized else ACCELERATOR_UNROLLED_INPUTS
+    if sigma is jax.nn.relu and len(net.outer) == 1 and cache_sized:
+        rectified = _rectified(numerics, unrolled)
+        return Kernel((net, net.inner * net.outer), lambda w, x: rectified(*w, x), tile)
 
     def forward(net: Neurons, x: jax.Array) -> jax.Array:
-        x = with_ones(x)
-        hidden = sigma(product(x, net.inner))
-        if outputs == 1 and not cache_sized:  # a reduction fuses with what feeds it
+        # On a CPU, the gradient of an unrolled product is slower than that of a plain one.
+        hidden = sigma(_affine(numerics, x, net.inner, 0 if cache_sized else unrolled))
+        if len(net.outer) == 1 and not cache_sized:  # a reduction fuses with what feeds it
             return (hidden * net.outer.astype(numerics.dtype)).sum(axis=1, keepdims=True)
         return numerics.matmul(hidden, net.outer.T)
 
     return Kernel(net, forward, tile)
 
 
-def _sum_of_outer_products(numerics: Numerics, x: jax.Array, inner: jax.Array) -> jax.Array:
-    """`x @ inner` as elementwise work, which XLA fuses into whatever reads it."""
+def _affine(numerics: Numerics, x: jax.Array, inner: jax.Array, unrolled: int) -> jax.Array:
+    """`[x, 1] @ inner`. For few inputs it is elementwise, so XLA fuses it into what reads it."""
+    if x.shape[1] > unrolled:
+        return numerics.matmul(with_ones(x), inner)
     inner = inner.astype(numerics.dtype)
-    terms = [x[:, i, None] * inner[i] for i in range(len(inner))]
-    return sum(terms[1:], terms[0])
+    return sum((x[:, i, None] * inner[i] for i in range(x.shape[1])), inner[-1])
 
 
-def _rectified(product: partial, numerics: Numerics) -> jax.custom_jvp:
+def _rectified(numerics: Numerics, unrolled: int) -> jax.custom_jvp:
     """A ReLU net with one output, given `slopes = inner * outer` as well.
 
     It is linear in the slopes once its active neurons are known, so all derivatives go through
     them, and one product with the mask gives the gradient of every weight.
     """
+    affine = partial(_affine, numerics, unrolled=unrolled)
 
-    def gradient(active: jax.Array, slopes: jax.Array) -> jax.Array:
-        return numerics.einsum("in,tn->it", slopes, active)
+    def evaluate(net: Neurons, slopes: jax.Array, x: jax.Array) -> jax.Array:
+        neurons = net.inner.shape[1]
+        if x.shape[1] > unrolled or neurons % FOLDS or neurons < 16 * FOLDS:
+            return numerics.matmul(jax.nn.relu(affine(x, net.inner)), net.outer.T)
+        # Adding slices of the neurons first is one fused loop, which writes an eighth as much.
+        parts = (jnp.split(part.astype(numerics.dtype), FOLDS, axis=1) for part in net)
+        terms = [jax.nn.relu(affine(x, inner)) * outer for inner, outer in zip(*parts, strict=True)]
+        folded = jax.lax.optimization_barrier(sum(terms[1:], terms[0]))
+        return numerics.matmul(folded, jnp.ones((neurons // FOLDS, 1)))
 
-    def evaluate(net: Neurons, slopes: jax.Array, x: jax.Array) -> tuple[jax.Array, jax.Array]:
-        z = product(x, net.inner)
-        active = (z > 0).astype(z.dtype)
-        if x.shape[1] <= MASK_FORM_INPUTS:
-            return (gradient(active, slopes) * x.T).sum(axis=0)[:, None], active
-        return numerics.matmul(jax.nn.relu(z), net.outer.T), active
-
-    rectified = jax.custom_jvp(lambda *arguments: evaluate(*arguments)[0])
+    rectified = jax.custom_jvp(evaluate)
 
     @partial(rectified.defjvp, symbolic_zeros=True)
     def through_slopes(primals: tuple, tangents: tuple) -> tuple[jax.Array, jax.Array]:
-        (_, slopes, x), (_, slopes_dot, x_dot) = primals, tangents
-        out, active = evaluate(*primals)
-        terms = [
+        (net, slopes, x), (_, slopes_dot, x_dot) = primals, tangents
+        out, active = evaluate(*primals), (affine(x, net.inner) > 0).astype(x.dtype)
+
+        def change(weights: jax.Array, inputs: jax.Array) -> jax.Array:
             # The barrier's transpose keeps the backward product's small operand in row order.
-            jax.lax.optimization_barrier(gradient(active, weights)) * inputs.T
-            for weights, inputs in ((slopes_dot, x), (slopes, x_dot))
-            if not isinstance(weights, SymbolicZero) and not isinstance(inputs, SymbolicZero)
-        ]
-        return out, sum((term.sum(axis=0)[:, None] for term in terms), jnp.zeros_like(out))
+            gradient = jax.lax.optimization_barrier(numerics.einsum("in,tn->it", weights, active))
+            return (gradient * inputs.T).sum(axis=0)[:, None]
+
+        out_dot = jnp.zeros_like(out)
+        if not isinstance(slopes_dot, SymbolicZero):
+            out_dot += change(slopes_dot, with_ones(x))
+        if not isinstance(x_dot, SymbolicZero):
+            out_dot += change(slopes[:-1], x_dot)
+        return out, out_dot
 
     return rectified
