@@ -46,7 +46,7 @@ def run_sweep(
 
 
 def run_study(study: Study, directory: Path, report: bool, progress: bool) -> pd.DataFrame:
-    engine.train(study, directory, load, lambda: report and write_report(directory), progress)
+    engine.train(study, directory, load, write_report if report else None, progress)
     return read_results(directory)
 
 

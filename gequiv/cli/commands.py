@@ -187,14 +187,14 @@ def _run(
     single: bool = False,
 ) -> None:
     with process.among_hosts() if distributed else nullcontext(), process.stoppable():
+        with process.quick_imports():
+            from gequiv.api import run_study
+            from gequiv.report import summarize
+            from gequiv.sweep.parsing import read_config
+            from gequiv.sweep.study import Study
+            from gequiv.train import hosts
+            from gequiv.train.storage import local_path
         process.use_compilation_cache()
-        from gequiv.api import run_study
-        from gequiv.report import summarize
-        from gequiv.sweep.parsing import read_config
-        from gequiv.sweep.study import Study
-        from gequiv.train import hosts
-        from gequiv.train.storage import local_path
-
         directory, settings = local_path(out), read_config(config, overrides)
         if single and settings.sweep:
             print("note: train leaves [sweep] aside; `gequiv sweep` runs it.", file=sys.stderr)

@@ -48,7 +48,7 @@ class Hardware:
 
     @property
     def compile_seconds(self) -> float:
-        return 2.0 if self.is_cpu else 8.0
+        return 3.0 if self.is_cpu else 8.0
 
 
 def _multiplications(net: Net) -> int:
@@ -64,7 +64,7 @@ def step_seconds(run: Run, net: Net, rows: int, padded_rows: int, hardware: Hard
     tile = tile_rows(net.neurons)
     visited = min(padded_rows, -(-rows // tile) * tile) if hardware.is_cpu else padded_rows
     per_row = 1e-10 * _multiplications(net) + net.neurons * (
-        1e-9 if run.activation == "relu" else 3e-9
+        5e-10 if run.activation == "relu" else 3e-9
     )
     seconds = visited * per_row + padded_rows * net.rep_in.dim * 5e-10
     if run.optimizer == "lm":

@@ -29,9 +29,9 @@ from gequiv.train.signals import stop_requests
 
 
 def train(
-    study: Study, directory: Path, load: Loader, then: Callable[[], object], progress: bool
+    study: Study, directory: Path, load: Loader, report: Callable | None, progress: bool
 ) -> None:
-    """Finish the study. The first process calls `then` while it still holds the directory."""
+    """Finish the study. The first process then calls `report`, while it holds the directory."""
     starts = Starts(study, directory, load)
     with ExitStack() as held:
         manifest = claim(directory, study, held)
@@ -39,9 +39,9 @@ def train(
         for note in study.dataset.notes + study.notes:
             warnings.warn(note, stacklevel=3)
         with stop_requests() as stop:
-            _Engine(study, directory, manifest, starts, stop).run(progress)
-        if hosts.is_primary():
-            then()
+            _Engine(study, directory, manifest, starts, stop).run(progress, bool(report))
+        if report and hosts.is_primary():
+            report(directory)
         hosts.gather(0)
 
 
@@ -75,7 +75,8 @@ class _Engine:
         self._programs = {shape: shape.program(study) for shape in set(self._shapes.values())}
         self._tables_due = 0.0
 
-    def run(self, progress: bool) -> None:
+    def run(self, progress: bool, will_draw: bool) -> None:
+        self._imports = ["orbax.checkpoint"] + ["matplotlib.backends.backend_pdf", "matplotlib.figure"] * will_draw
         self._write_tables()
         if not self._packs:
             return
@@ -86,7 +87,6 @@ class _Engine:
             ThreadPoolExecutor(1) as self._background,
             ThreadPoolExecutor(workers) as pool,
         ):
-            self._background.submit(importlib.import_module, "orbax.checkpoint")
             following = [*packs[1:], None] if workers == 1 else [None] * len(packs)
             tasks = [
                 pool.submit(self._attempt, *pair) for pair in zip(packs, following, strict=True)
@@ -131,6 +131,9 @@ class _Engine:
 
     def _train(self, pack: Pack) -> None:
         def on_progress(share: float) -> None:
+            with self._lock:  # Python is idle while the devices work, so slow imports go here
+                while self._imports:
+                    self._background.submit(importlib.import_module, self._imports.pop(0))
             self._shares[pack.name] = share * self._costs[pack.name]
             self._show(sum(self._shares.values()) / sum(self._costs.values()))
 

@@ -1,6 +1,7 @@
 """A trained net's errors. The net runs on the device; all sums are taken in float64 on the host."""
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, lru_cache
 
 import jax
 import numpy as np
@@ -12,8 +13,14 @@ from gequiv.ops.equivariance import PROBE_ROWS, equivariance_error
 from gequiv.ops.platform import platform
 from gequiv.pure.base import Params
 from gequiv.sweep.nets import Net
+from gequiv.train.program import quick_jit
 
 CPU_ROWS, ACCELERATOR_ROWS = 1024, 32_768
+
+
+@lru_cache(maxsize=64)
+def _compiled(net: Net) -> Callable:
+    return quick_jit(net.apply)
 
 
 def outputs(net: Net, params: Params, x: np.ndarray) -> np.ndarray:
@@ -22,7 +29,7 @@ def outputs(net: Net, params: Params, x: np.ndarray) -> np.ndarray:
     chunks = np.zeros((max(1, -(-len(x) // size)), size, x.shape[1]), net.param_dtype)
     chunks.reshape(-1, x.shape[1])[: len(x)] = x
     params = jax.device_put(params)
-    return np.concatenate([net._apply(params, chunk) for chunk in chunks])[: len(x)].astype(float)
+    return np.concatenate([_compiled(net)(params, chunk) for chunk in chunks])[: len(x)].astype(float)
 
 
 class Evaluator:

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import jax
@@ -16,6 +17,22 @@ from gequiv.train.objective import Job
 
 MIN_SHARED_WORK = 2**24
 """Rows times neurons in a step, above which a lone run's batch is worth sharing out."""
+
+
+@cache
+def _cpu_options() -> dict[str, Any]:
+    options = {"xla_cpu_use_fusion_emitters": False}
+    try:
+        jax.jit(lambda: 0).lower().compile(options)
+    except jax.errors.JaxRuntimeError:  # this XLA no longer has the option
+        return {}
+    return options
+
+
+def quick_jit(function: Callable, **options: Any) -> Any:
+    """`jit` with XLA's older CPU code generator, which compiles a third faster and runs as fast."""
+    extra = _cpu_options() if platform() == "cpu" else {}
+    return jax.jit(function, compiler_options=extra or None, **options)
 
 
 class Program:
@@ -43,9 +60,9 @@ class Program:
             states = self._each(trainer.advance)(states, jobs, until)
             return states, jax.numpy.stack([states.step, states.status])
 
-        self.start = jax.jit(start)
+        self.start = quick_jit(start)
         whole = NamedSharding(self._mesh, PartitionSpec())
-        self.advance = jax.jit(
+        self.advance = quick_jit(
             advance,
             in_shardings=(self._sharding, self._sharding, whole),
             out_shardings=(self._sharding, whole),

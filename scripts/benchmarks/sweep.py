@@ -5,11 +5,13 @@ import tempfile
 from argparse import Namespace
 from pathlib import Path
 
+import numpy as np
 import tomli_w
 
 from benchmarks.timing import print_row, whole_process
 from gequiv.report import read_results
 
+ROUNDS = 3
 CONFIG = {
     "data": {"target": "barron"},
     "symmetry": {"group": "C8"},
@@ -26,13 +28,24 @@ def gequiv_sweep(config: dict, folder: Path, name: str) -> tuple[float, float, i
     return seconds, megabytes, int((read_results(folder / name)["status"] == "done").sum())
 
 
-def run(options: Namespace) -> None:
+def one_round() -> dict[str, tuple[float, float]]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         cold, warm = (gequiv_sweep(CONFIG, folder, name) for name in ("cold", "warm"))
         command = [sys.executable, "-m", "benchmarks.textbook", str(folder / "config.toml")]
-        seconds, megabytes, _ = whole_process(command, JAX_ENABLE_COMPILATION_CACHE="false")
-    print_row("side", "seconds", "peak MB", "x textbook", header=True)
-    print_row("textbook, training alone", seconds, megabytes, 1.0)
-    for label, (own, peak, runs) in (("cold", cold), ("compilation cached", warm)):
-        print_row(f"gequiv, {label}: {runs} runs, test errors, report", own, peak, seconds / own)
+        textbook = whole_process(command, JAX_ENABLE_COMPILATION_CACHE="false")
+    if not cold[2] == warm[2] == 120:
+        raise SystemExit("Some runs did not finish.")
+    return {
+        "textbook: training alone": textbook[:2],
+        "gequiv, cold: with test errors, checkpoints and report": cold[:2],
+        "the same, with compilations cached": warm[:2],
+    }
+
+
+def run(options: Namespace) -> None:
+    rounds = [one_round() for _ in range(ROUNDS)]
+    print_row("side", "median seconds", "peak MB", "x textbook, each round", header=True)
+    for side in rounds[0]:
+        ratios = [f"{next(iter(own.values()))[0] / own[side][0]:.1f}" for own in rounds]
+        print_row(side, *np.median([own[side] for own in rounds], axis=0), ", ".join(ratios))
