@@ -17,16 +17,19 @@ if TYPE_CHECKING:
     from gequiv.data.target import Target
     from gequiv.nn.measures import path_norm, risk, to_dense
     from gequiv.ops.equivariance import assert_equivariant, equivariance_error
-    from gequiv.train.fit import fit
+    from gequiv.sweep.predictor import Predictor
+    from gequiv.train.fit import FitResult, fit
     from gequiv.train.models import restore_model, save_model
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "FitResult",
     "Group",
     "InputError",
     "Interrupted",
     "LimitError",
+    "Predictor",
     "Rep",
     "StorageError",
     "Target",
@@ -56,7 +59,8 @@ _HOMES = {
     "data.target": ("Target",),
     "nn.measures": ("path_norm", "risk", "to_dense"),
     "ops.equivariance": ("assert_equivariant", "equivariance_error"),
-    "train.fit": ("fit",),
+    "sweep.predictor": ("Predictor",),
+    "train.fit": ("FitResult", "fit"),
     "train.models": ("restore_model", "save_model"),
 }
 

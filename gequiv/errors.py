@@ -1,8 +1,10 @@
 """The exceptions that gequiv raises on purpose, and helpers that word them."""
 
 import difflib
+import math
 import numbers
 from collections.abc import Iterable
+from typing import Any
 
 
 class InputError(ValueError):
@@ -36,3 +38,11 @@ def whole_number(name: str, value: object, minimum: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < minimum:
         raise InputError(f"{name} must be a whole number of at least {minimum}, not {value!r}.")
     return int(value)
+
+
+def non_negative(name: str, value: Any) -> float:
+    """`value` as a float, or an error that names the argument."""
+    number = value.item() if getattr(value, "shape", None) == () else value
+    if type(number) not in (int, float) or not 0 <= number < math.inf:
+        raise InputError(f"{name} must be a finite number of at least 0, not {value!r}.")
+    return float(number)

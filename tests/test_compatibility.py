@@ -13,7 +13,26 @@ import gequiv as gq
 from tests import oracles
 
 FIXTURES = Path(__file__).parent / "fixtures" / "format-1"
-NAMES = "C6 D4 Klein S5 A5 flips3 B3 T Td Th O Oh I Ih board3x3 board2x3 torus4x4 lattice4x4".split()
+NAMES = [
+    "C6",
+    "D4",
+    "Klein",
+    "S5",
+    "A5",
+    "flips3",
+    "B3",
+    "T",
+    "Td",
+    "Th",
+    "O",
+    "Oh",
+    "I",
+    "Ih",
+    "board3x3",
+    "board2x3",
+    "torus4x4",
+    "lattice4x4",
+]
 
 pytestmark = pytest.mark.filterwarnings("error:The checkpoint")  # no falling back
 

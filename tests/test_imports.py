@@ -5,7 +5,22 @@ from pathlib import Path
 
 import gequiv
 
-LAYERS = "errors groups ops pure nn linen data train theory sweep report api cli __main__".split()
+LAYERS = [
+    "errors",
+    "groups",
+    "ops",
+    "pure",
+    "nn",
+    "linen",
+    "data",
+    "train",
+    "theory",
+    "sweep",
+    "report",
+    "api",
+    "cli",
+    "__main__",
+]
 
 
 def test_imports_run_one_way():
@@ -27,7 +42,7 @@ import flax.linen, flax.nnx, jax
 settings = dict(jax.config.values)
 net = gq.nn.GroupAveragedMLP(gq.groups.cyclic(3).natural(), 2, rngs=flax.nnx.Rngs(0))
 gq.linen, gq.pure, gq.risk, gq.equivariance_error(net, net.rep_in)
-heavy = {"orbax.checkpoint", "pandas", "matplotlib", "typer", "pydantic", "sympy"} & set(sys.modules)
+heavy = {"orbax.checkpoint", "pandas", "matplotlib", "typer", "pydantic", "sympy"} & {*sys.modules}
 assert not heavy, heavy
 assert all(jax.config.values[name] == value for name, value in settings.items())
 """

@@ -1,5 +1,6 @@
 """The commands. Each imports what it needs, so that `--help` is quick."""
 
+import json
 import sys
 from contextlib import nullcontext
 from importlib import resources
@@ -116,18 +117,17 @@ def resume(
     distributed: Distributed = False,
 ) -> None:
     """Finish the work in DIR."""
-    import json
-
     from gequiv.sweep.manifest import Manifest
+    from gequiv.sweep.parsing import read_config
     from gequiv.train.storage import local_path
 
     manifest, config = Manifest.read(local_path(directory)), Path(directory) / "config.toml"
     moved = [] if data is None else [f"data.path={json.dumps(data, ensure_ascii=False)}"]
-    path = manifest.config.data.path
-    if path and not (data or overrides or Path(path).exists()):
-        raise InputError(f"The data file {path} is gone. Say where it is now with --data FILE.")
     source = str(config) if config.exists() else manifest.content["config"]
-    _run(source, directory, moved + (overrides or []), distributed)
+    overrides = moved + (overrides or [])
+    if (path := read_config(source, overrides).data.path) and not Path(path).exists():
+        raise InputError(f"The data file {path} is not there. Say where it is with --data FILE.")
+    _run(source, directory, overrides, distributed)
 
 
 @app.command()

@@ -69,7 +69,9 @@ def _join_hosts() -> None:
             return
         jax.distributed.initialize(
             *(address, int(count), int(number)),
-            coordinator_bind_address=address,
+            coordinator_bind_address=address
+            if address.startswith(("127.", "localhost:"))
+            else None,
             cluster_detection_method="deactivate",
         )
     except ValueError as error:

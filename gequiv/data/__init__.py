@@ -1,33 +1,17 @@
-"""Sources of data, and a check of data against a symmetry. Each name loads on first use."""
+"""Scaling that keeps a symmetry, and a test of one against data. Each name loads on first use."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gequiv.data.barron import BarronMeasure, BarronTarget
     from gequiv.data.check import Verdict, check_symmetry
-    from gequiv.data.domains import Domain
     from gequiv.data.scaling import Scaling
     from gequiv.data.synthetic import make_target
-    from gequiv.data.target import Target
 
-__all__ = [
-    "BarronMeasure",
-    "BarronTarget",
-    "Domain",
-    "Scaling",
-    "Target",
-    "Verdict",
-    "check_symmetry",
-    "make_target",
-]
+__all__ = ["Scaling", "Verdict", "check_symmetry", "make_target"]
 
-_MODULES = {
-    "BarronMeasure": "barron",
-    "BarronTarget": "barron",
-    "Domain": "domains",
+_HOMES = {
     "Scaling": "scaling",
-    "Target": "target",
     "Verdict": "check",
     "check_symmetry": "check",
     "make_target": "synthetic",
@@ -35,9 +19,9 @@ _MODULES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
+    if name not in _HOMES:
         raise AttributeError(f"module 'gequiv.data' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"gequiv.data.{_MODULES[name]}"), name)
+    return getattr(importlib.import_module(f"gequiv.data.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

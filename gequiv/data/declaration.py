@@ -106,7 +106,7 @@ def _output_rep(outputs: Generators, rep_in: Rep) -> Rep:
         return rep_out
     for number in range(len(outputs)):
         still = [
-            Rep(group, r.generators.evaluate([(number,)])).is_trivial for r in (rep_in, rep_out)
+            Rep(group, r._generators.evaluate([(number,)])).is_trivial for r in (rep_in, rep_out)
         ]
         if still == [True, False]:
             raise InputError(
@@ -114,7 +114,7 @@ def _output_rep(outputs: Generators, rep_in: Rep) -> Rep:
                 "answers. Add what it does to the inputs, or remove it."
             )
     if outputs.is_signed_permutation and not group.is_listable:
-        _check_random_words(rep_in.generators, outputs)
+        _check_random_words(rep_in._generators, outputs)
         return rep_out
     try:
         return _rep(outputs, group)

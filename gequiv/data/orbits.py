@@ -24,7 +24,7 @@ def row_orbits(x: np.ndarray, rep: Rep) -> np.ndarray:
     rows that only a larger group relates, or under matrices, rows that are very close.
     """
     if rep.is_signed_permutation:
-        return pd.factorize(_hashes(x, rep.generators))[0]
+        return pd.factorize(_hashes(x, rep._generators))[0]
     return pd.factorize(_close_orbits(x, rep))[0]
 
 

@@ -108,7 +108,7 @@ def _unit_scaling(x: np.ndarray, rep: Rep) -> tuple[np.ndarray, np.ndarray]:
     orbits, unit, shift = _centre(x, rep)
     low, high = -_orbit_max(-x.min(axis=0), orbits), _orbit_max(x.max(axis=0), orbits)
     reach = np.maximum(x.max(axis=0) - shift, shift - x.min(axis=0))
-    for block in split_blocks(rep.generators):
+    for block in split_blocks(rep._generators):
         if Rep(rep.group, block.action).is_permutation:
             shift[block.positions] = low[block.positions]
             reach[block.positions] = (high - low)[block.positions]
@@ -154,7 +154,7 @@ def _unless_constant(scale: np.ndarray, shift: np.ndarray, orbits: np.ndarray) -
 @lru_cache(maxsize=32)
 def _skewed_blocks(rep: Rep) -> list[tuple[np.ndarray, np.ndarray]]:
     """The positions and metric of each block whose images change the sum of squares."""
-    blocks = [block for block in split_blocks(rep.generators) if not block.action.is_orthogonal]
+    blocks = [block for block in split_blocks(rep._generators) if not block.action.is_orthogonal]
     return [(block.positions, _metric(Rep(rep.group, block.action))) for block in blocks]
 
 

@@ -11,19 +11,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gequiv.data.domains import BLOCK, Domain, Sampler, Seed, domain_for, stream
-from gequiv.errors import InputError
+from gequiv.errors import InputError, non_negative
 from gequiv.groups.rep import Rep, require_same_group
 from gequiv.ops.activations import Activation, canonical
 
 SYMMETRY_TOLERANCE = 1e-4  # relative; a function that computes in float32 passes
-
-
-def non_negative(name: str, value: Any) -> float:
-    """A number, or an array of no axes, as a float; or an error that names the argument."""
-    real = np.ndim(value) == 0 and np.asarray(value).dtype.kind in "iuf"
-    if not real or not 0 <= float(value) < math.inf:
-        raise InputError(f"{name} must be a finite number of at least 0, not {value!r}.")
-    return float(value)
 
 
 class Target:

@@ -15,15 +15,14 @@ from gequiv.groups.catalogue import (
     symmetric,
     tetrahedral,
 )
-from gequiv.groups.group import Group, ProductGroup, Subgroup, direct_product
-from gequiv.groups.intertwiners import intertwiner_dim
+from gequiv.groups.group import Group as Group
+from gequiv.groups.group import ProductGroup, Subgroup, direct_product
+from gequiv.groups.intertwiners import intertwiner_dim as intertwiner_dim
 from gequiv.groups.names import named, named_action
-from gequiv.groups.rep import Rep
+from gequiv.groups.rep import Rep as Rep
 
 __all__ = [
-    "Group",
     "ProductGroup",
-    "Rep",
     "Subgroup",
     "alternating",
     "board",
@@ -31,7 +30,6 @@ __all__ = [
     "dihedral",
     "direct_product",
     "icosahedral",
-    "intertwiner_dim",
     "klein",
     "lattice",
     "named",

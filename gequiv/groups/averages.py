@@ -24,7 +24,7 @@ def fixed_vectors(action: Generators) -> tuple[np.ndarray, np.ndarray]:
 def group_mean(rep: Rep, x: np.ndarray) -> np.ndarray:
     """The mean of `g.x` over the group, for (..., dim) features."""
     result = np.zeros(np.shape(x))
-    for block in split_blocks(rep.generators):
+    for block in split_blocks(rep._generators):
         vectors, functionals = fixed_vectors(block.action)
         result[..., block.positions] = x[..., block.positions] @ functionals.T @ vectors
     return result

@@ -14,7 +14,7 @@ from gequiv.groups.generators import Generators, Word
 from gequiv.groups.listing import MAX_ORDER, Listing, list_elements, too_many
 from gequiv.groups.rep import Rep
 
-_listing = lru_cache(maxsize=128)(list_elements)
+_listed = lru_cache(maxsize=128)(list_elements)
 
 MAX_ORDER_DEGREE = 256
 
@@ -53,39 +53,30 @@ class Group:
         return ProductGroup([self, other]) if isinstance(other, Group) else NotImplemented
 
     @property
-    def generators(self) -> Generators:
-        """The defining matrices, in the package's internal form. Users read `natural()`."""
-        return self._generators
-
-    @property
     def num_generators(self) -> int:
         return len(self._generators)
 
     @property
-    def listing(self) -> Listing:
-        """The Cayley graph, in the package's internal form. Raises `LimitError` if too large."""
+    def _listing(self) -> Listing:
+        """The Cayley graph. Raises `LimitError` if too large."""
         if self._order is not None and self._order > MAX_ORDER:
             raise too_many(MAX_ORDER, self._order)
-        return _listing(self._generators)
-
-    @property
-    def is_listable(self) -> bool:
-        """Whether the elements can be listed, as averaging and the regular representation need."""
-        return self._listable
+        return _listed(self._generators)
 
     @cached_property
-    def _listable(self) -> bool:
+    def is_listable(self) -> bool:
+        """Whether the elements can be listed, as averaging and the regular representation need."""
         try:
-            return self.listing.order > 0
+            return self._listing.order > 0
         except LimitError:
             return False
 
-    def has_at_most(self, elements: int) -> bool:
+    def _has_at_most(self, elements: int) -> bool:
         """Whether the order is at most `elements`, found without listing any more than that."""
         if self._order is not None:
             return self._order <= elements
         try:
-            return _listing(self._generators, elements).order > 0
+            return _listed(self._generators, elements).order > 0
         except LimitError:
             return False
 
@@ -94,14 +85,14 @@ class Group:
         """The number of elements. It is computed on first use, never on construction."""
         if self._order is None:
             if self.is_listable or not self._generators.is_signed_permutation:
-                self._order = self.listing.order
+                self._order = self._listing.order
             else:
                 self._order = _unlisted_order(self._generators)
         return self._order
 
     def multiplication_table(self) -> np.ndarray:
         """(order, order): entry [g, h] is the number of the product gh, in which h acts first."""
-        return self.listing.table.astype(np.int64)
+        return self._listing.table.astype(np.int64)
 
     def natural(self) -> Rep:
         """The representation that defines the group."""
@@ -120,13 +111,13 @@ class Group:
 
     def regular(self) -> Rep:
         """One feature per element; g moves the value at h to gh."""
-        return Rep(self, Generators.from_permutations(np.argsort(self.listing.left, axis=1)))
+        return Rep(self, Generators.from_permutations(np.argsort(self._listing.left, axis=1)))
 
     def cosets(self, subgroup: Group) -> Rep:
         """One feature per coset gH, numbered breadth-first from H itself."""
-        if isinstance(subgroup, Subgroup) and subgroup.parent == self and subgroup.orbit:
-            return Rep(self, subgroup.orbit)
-        return Rep(self, subgroups.coset_action(self.listing, self._numbers(subgroup)))
+        if isinstance(subgroup, Subgroup) and subgroup.parent == self and subgroup._orbit:
+            return Rep(self, subgroup._orbit)
+        return Rep(self, subgroups.coset_action(self._listing, self._numbers(subgroup)))
 
     def subgroup(self, words: Sequence[Sequence[int]]) -> Subgroup:
         """The subgroup that some products generate: `[[0, 0], [1]]` is g0 g0 and g1."""
@@ -144,11 +135,11 @@ class Group:
     def subgroups(self) -> list[Subgroup]:
         """One subgroup from each conjugacy class, smallest first."""
         return [
-            Subgroup(self, [self.listing.word(g) for g in spanning], order=order)
-            for spanning, order in subgroups.conjugacy_classes(self.listing)
+            Subgroup(self, [self._listing.word(g) for g in spanning], order=order)
+            for spanning, order in subgroups.conjugacy_classes(self._listing)
         ]
 
-    def words_of(self, subgroup: Group) -> Sequence[Word]:
+    def _words_of(self, subgroup: Group) -> Sequence[Word]:
         """A subgroup's generators, each as a product of this group's."""
         if isinstance(subgroup, Subgroup) and subgroup.parent == self:
             return subgroup.words
@@ -159,7 +150,7 @@ class Group:
             images = self.natural().orbit(probe)
             wanted = [matrix @ probe for matrix in subgroup._generators.matrices]
             gaps = np.array([np.abs(images - image).max(axis=1) for image in wanted])
-            words = [self.listing.word(element) for element in gaps.argmin(axis=1)]
+            words = [self._listing.word(element) for element in gaps.argmin(axis=1)]
             if self._generators.evaluate(words) == subgroup._generators:
                 return words
         raise InputError(
@@ -169,10 +160,10 @@ class Group:
 
     def _numbers(self, subgroup: Group) -> list[int]:
         numbers = []
-        for word in self.words_of(subgroup):
+        for word in self._words_of(subgroup):
             element = 0
             for letter in reversed(word):
-                element = int(self.listing.left[letter, element])
+                element = int(self._listing.left[letter, element])
             numbers.append(element)
         return numbers
 
@@ -190,8 +181,8 @@ class Subgroup(Group):
     ) -> None:
         self.parent = parent
         self.words = tuple(words) or ((),)
-        self.orbit = orbit
-        super().__init__(parent.generators.evaluate(self.words), order=order)
+        self._orbit = orbit
+        super().__init__(parent._generators.evaluate(self.words), order=order)
 
 
 class ProductGroup(Group):
@@ -212,7 +203,7 @@ class ProductGroup(Group):
         )
         orders = [factor._order or 0 for factor in self.factors]
         names = [factor._name or "?" for factor in self.factors]
-        lifted = [self._lifted(f.generators, position) for position, f in enumerate(self.factors)]
+        lifted = [self._lifted(f._generators, position) for position, f in enumerate(self.factors)]
         super().__init__(
             Generators.direct_sum(lifted),
             order=math.prod(orders) or None,
@@ -236,7 +227,7 @@ class ProductGroup(Group):
                 f"{rep!r} does not belong to {'any factor' if factor is None else 'that factor'} "
                 f"of {self!r}. Build it from the factor's own group."
             )
-        return Rep(self, self._lifted(rep.generators, fitting[0] if factor is None else factor))
+        return Rep(self, self._lifted(rep._generators, fitting[0] if factor is None else factor))
 
     def _lifted(self, images: Generators, position: int) -> Generators:
         parts = [Generators.identity(f.num_generators, images.dim) for f in self.factors]

@@ -85,8 +85,8 @@ def intertwiner_dim(rep_in: Rep, rep_out: Rep) -> int:
     require_same_group(rep_in, rep_out)
     return sum(
         source.channels * target.channels * basis(source.action, target.action).size
-        for source in split_blocks(rep_in.generators)
-        for target in split_blocks(rep_out.generators)
+        for source in split_blocks(rep_in._generators)
+        for target in split_blocks(rep_out._generators)
     )
 
 

@@ -18,10 +18,10 @@ if TYPE_CHECKING:
 
 def checked_images(images: Generators, group: Group) -> Generators:
     """`images`, with rounding removed, if they obey every relation of `group`."""
-    if images in (group.generators, Generators.identity(len(images), images.dim)):
+    if images in (group._generators, Generators.identity(len(images), images.dim)):
         return images
     try:
-        listing = group.listing
+        listing = group._listing
         if images.is_signed_permutation:
             defects = _signed_defects(images, listing)
             if not defects.any():

@@ -84,11 +84,6 @@ class Rep:
         return self._group
 
     @property
-    def generators(self) -> Generators:
-        """The images, in the package's internal form. Users read `generator_matrices()`."""
-        return self._generators
-
-    @property
     def dim(self) -> int:
         """The number of features."""
         return self._generators.dim
@@ -112,7 +107,7 @@ class Rep:
     @property
     def fingerprint(self) -> str:
         """A digest of the group and the images, the same on every machine and in every release."""
-        text = self._group.generators.digest + self._generators.digest
+        text = self._group._generators.digest + self._generators.digest
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 
     def __eq__(self, other: object) -> bool:
@@ -164,7 +159,7 @@ class Rep:
 
     def restrict(self, subgroup: Group) -> Rep:
         """The same features, as a representation of a subgroup."""
-        return Rep(subgroup, self._generators.evaluate(self._group.words_of(subgroup)))
+        return Rep(subgroup, self._generators.evaluate(self._group._words_of(subgroup)))
 
     def orbits(self) -> list[np.ndarray]:
         """The sets of feature positions that the group mixes, by smallest member."""
@@ -185,9 +180,9 @@ class Rep:
         points = np.array(list(subgroups.walk(moves.tolist(), int(position))))
         orbit = Generators.from_permutations(self._generators.perms).on(points)
         if not self._group.is_listable:
-            words = subgroups.stabilizer_words(orbit, self._group.generators, 0)
+            words = subgroups.stabilizer_words(orbit, self._group._generators, 0)
             return Subgroup(self._group, words, orbit=orbit)
-        listing = self._group.listing
+        listing = self._group._listing
         members = np.flatnonzero(listing.signed_images(orbit)[0][:, 0] == 0)
         words = [listing.word(element) for element in subgroups.spanning_set(listing, members)]
         return Subgroup(self._group, words, order=len(members), orbit=orbit)
@@ -198,13 +193,13 @@ class Rep:
 
     def matrices(self) -> np.ndarray:
         """(order, dim, dim): the matrix of every element."""
-        return self._group.listing.matrix_images(self._generators.dense())
+        return self._group._listing.matrix_images(self._generators.dense())
 
     def character(self) -> np.ndarray:
         """(order,): the trace of every element."""
         if not self.is_signed_permutation:
             return np.trace(self.matrices(), axis1=1, axis2=2)
-        perms, signs = self._group.listing.signed_images(self._generators)
+        perms, signs = self._group._listing.signed_images(self._generators)
         return (signs * (perms == np.arange(self.dim))).sum(axis=1).astype(float)
 
     def act(self, x: Any, generator: int) -> Any:
@@ -221,7 +216,7 @@ class Rep:
         """Apply every element to (..., dim) features, giving (..., order, dim)."""
         x = self._features(x)
         if self.is_signed_permutation:
-            perms, signs = self._group.listing.signed_images(self._generators)
+            perms, signs = self._group._listing.signed_images(self._generators)
             return x[..., perms] * signs
         images = _product(x, self.matrices().reshape(-1, self.dim))
         return images.reshape(*x.shape[:-1], self._group.order, self.dim)

@@ -54,7 +54,8 @@ def risk(
     Args:
         model: Any function of `x`, unless there is a penalty.
         x: (..., inputs).
-        y: (..., outputs). A lone output's axis may be left out, and classes may be integers.
+        y: (..., outputs). For a named loss, a lone output's axis may be left out, and classes may
+            be integers.
         loss: "mse", the mean over rows and outputs; "cross_entropy", of logits; or a function of
             the outputs and `y`, whose result is averaged.
         plus_one: As in `path_norm`.
@@ -75,10 +76,23 @@ def risk(
         outputs = with_output_axis(outputs, jnp.ndim(x))
         mean = row_loss(loss)(outputs, as_targets(y, outputs.shape, loss)).mean()
     else:
-        mean = jnp.mean(loss(outputs, y))
+        mean = _own_loss(loss, outputs, y)
     if isinstance(penalty, int | float) and penalty == 0:
         return mean
     return mean + penalty * jnp.square(path_terms(model, plus_one)).sum()
+
+
+def _own_loss(loss: Callable, outputs: Any, y: jax.Array) -> jax.Array:
+    """A user's loss, unless (n, 1) has met (n,) and been broadcast to (n, n)."""
+    is_column = getattr(outputs, "shape", ())[-1:] == (1,)
+    is_ambiguous = is_column and outputs.shape[:-1] == y.shape
+    values = None if is_ambiguous else jnp.asarray(loss(outputs, y))
+    if values is None or (is_column and values.size > max(outputs.size, y.size)):
+        raise InputError(
+            f"The outputs have shape {outputs.shape} and the targets {y.shape}, which this loss "
+            "may broadcast against each other. Give y the outputs' shape, and keep it in the loss."
+        )
+    return values.mean()
 
 
 def with_output_axis(outputs: jax.Array, input_axes: int) -> jax.Array:

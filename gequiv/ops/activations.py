@@ -26,6 +26,15 @@ def gelu(x: jax.Array, erf: Elementwise = jax.lax.erf) -> jax.Array:
     return x * (1 + erf(x * 0.5**0.5)) / 2
 
 
+def x_erf(x: jax.Array, erf: Elementwise = jax.lax.erf) -> jax.Array:
+    """The even function that the paper's Remark 1 prints for GELU."""
+    return x * erf(x)
+
+
+def tanh_softplus(x: jax.Array) -> jax.Array:
+    return jnp.tanh(jax.nn.softplus(x))
+
+
 def bump(x: jax.Array) -> jax.Array:
     """exp(1 - 1 / (1 - x^2)) on (-1, 1) and 0 elsewhere: smooth, with a peak of 1."""
     inside = jnp.abs(x) < 0.999  # beyond this the value is below 1e-217, and derivatives overflow
@@ -47,6 +56,8 @@ ACTIVATIONS: dict[str, Elementwise] = {
     "gelu": gelu,
     "celu": jax.nn.celu,
     "selu": jax.nn.selu,
+    "x_erf": x_erf,
+    "tanh_softplus": tanh_softplus,
     "bump": bump,
 }
 

@@ -17,7 +17,7 @@ from gequiv.ops.numerics import exact
 
 def _by_block(rep: Rep, x: jax.Array) -> list[tuple[Block, jax.Array]]:
     """Each block with its (..., channels, sites) features."""
-    blocks = split_blocks(rep.generators)
+    blocks = split_blocks(rep._generators)
     ends = np.cumsum([block.positions.size for block in blocks[:-1]], dtype=int)
     parts = jnp.split(take(x, block_order(blocks), -1), ends, axis=-1)
     return [
@@ -58,5 +58,5 @@ def invariant_part(rep: Rep, x: jax.Array) -> jax.Array:
         vectors, functionals = fixed_vectors(block.action)
         mean = exact(x).matmul(exact(x).matmul(part, functionals.T), vectors)
         parts.append(mean.reshape(*x.shape[:-1], block.positions.size))
-    order = block_order(split_blocks(rep.generators))
+    order = block_order(split_blocks(rep._generators))
     return take(jnp.concatenate(parts, axis=-1), np.argsort(order), -1)

@@ -1,4 +1,6 @@
-"""Which kind of device the code being traced will run on."""
+"""Which devices the code being traced will run on."""
+
+from typing import Any
 
 import jax
 
@@ -10,5 +12,15 @@ def platform() -> str:
     """
     if (device := jax.sharding.get_abstract_mesh().abstract_device) is not None:
         return "gpu" if device.platform in ("cuda", "rocm") else device.platform
+    return home_device().platform
+
+
+def home_device() -> Any:
+    """Where work on a single device goes. `jax.default_device` is obeyed."""
     default = jax.config.jax_default_device  # type: ignore[attr-defined]
-    return jax.default_backend() if default is None else getattr(default, "platform", default)
+    return default if hasattr(default, "platform") else jax.local_devices(backend=default)[0]
+
+
+def all_devices() -> list[Any]:
+    """Those of the home device's kind, on all hosts."""
+    return jax.devices(home_device().platform)

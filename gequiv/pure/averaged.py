@@ -36,7 +36,7 @@ class GroupAveragedMLP(Network):
         )
         require_same_group(self.rep_in, self.rep_out)
         self._require_implementation([*dispatch.IMPLEMENTATIONS, "spectral"])
-        self.rep_in.group.listing  # noqa: B018  (refuses a group too large to average over)
+        self.rep_in.group._listing  # noqa: B018  (refuses a group too large to average over)
 
     @property
     def neurons(self) -> int:

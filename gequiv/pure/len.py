@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from gequiv.errors import InputError
+from gequiv.errors import InputError, LimitError
 from gequiv.groups import Rep
 from gequiv.groups.rep import require_same_group
 from gequiv.ops.activations import Activation, canonical, resolve
@@ -23,6 +23,8 @@ from gequiv.ops.two_layer import dispatch as two_layer
 from gequiv.ops.two_layer.neurons import Neurons
 from gequiv.pure.base import Initial, Params, compiled, settle
 from gequiv.pure.network import Dense, Network, barron_terms, sum_over_paths
+
+MAX_WEIGHTS = 2**29
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,11 @@ class LENLinear(Network):
     @cached_property
     def _description(self) -> Params:
         grid = layout.pieces(self.rep_in, self.rep_out)
-        std = np.empty(layout.weight_count(self.rep_in, self.rep_out), np.float32)
+        if (count := layout.weight_count(self.rep_in, self.rep_out)) > MAX_WEIGHTS:
+            raise LimitError(
+                f"A layer of {count:,} free weights is past the limit, {MAX_WEIGHTS:,}. Narrow it."
+            )
+        std = np.empty(count, np.float32)
         for column in zip(*grid, strict=True):
             fan_in = sum(piece.source.channels * piece.basis.size for piece in column)
             for piece in column:

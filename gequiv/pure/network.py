@@ -72,6 +72,7 @@ class Network(Layer):
     ) -> jax.Array:
         kernel, x = self._prepare(params, x)
         y = as_targets(y, (*x.shape[:-1], self._ends[1].dim), loss)
+        y = y.astype(jnp.result_type(y, x))
         if is_explicitly_sharded(x) or not x.size:
             mean = row_loss(loss)(self.apply(params, x), y).mean()
         else:

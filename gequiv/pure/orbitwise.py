@@ -66,7 +66,7 @@ class InvariantPool:
     @cached_property
     def rep_out(self) -> Rep:
         """One invariant feature for each orbit."""
-        blocks = split_blocks(self.rep_in.generators)
+        blocks = split_blocks(self.rep_in._generators)
         return self.rep_in.group.trivial(sum(block.channels for block in blocks))
 
     def apply(self, x: ArrayLike) -> jax.Array:

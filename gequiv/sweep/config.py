@@ -88,5 +88,6 @@ class Config(Section):
 
     def grid(self) -> dict[str, list[Any]]:
         """The values of every key that shapes a run. Swept keys come first, in their order."""
-        fixed = {**self.model.model_dump(), **self.train.model_dump(), "samples": self.data.samples}
-        return self.sweep | {key: [fixed[key]] for key in SWEEPABLE if key not in self.sweep}
+        fixed = self.model.model_dump(exclude_none=True) | self.train.model_dump()
+        fixed["samples"] = self.data.samples
+        return self.sweep | {key: [fixed.get(key)] for key in SWEEPABLE if key not in self.sweep}

@@ -8,6 +8,7 @@ from typing import Self
 import jax
 import numpy as np
 
+from gequiv.ops.platform import all_devices, home_device
 from gequiv.ops.tiles import tile_rows
 from gequiv.pure import LEN
 from gequiv.pure.deep_averaged import DeepAveraged
@@ -29,17 +30,19 @@ class Hardware:
     """Bytes that a pack may take on each device."""
     workers: int
     """Packs to train at once. One small run cannot keep several CPU cores busy."""
+    host_memory: int = 2**34
 
     @classmethod
     def here(cls) -> Self:
-        device = jax.local_devices()[0]
+        device, count = home_device(), len(all_devices())
         limit = (device.memory_stats() or {}).get("bytes_limit", 2**33)
         is_cpu = device.platform == "cpu"
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         return cls(
-            *(device.platform, device.device_kind, jax.device_count(), jax.process_count()),
+            *(device.platform, device.device_kind, count, jax.process_count()),
             memory=CPU_PACK_BYTES if is_cpu else int(0.6 * limit),
-            workers=min(cores or 1, MAX_WORKERS) if is_cpu and jax.device_count() == 1 else 1,
+            workers=min(cores or 1, MAX_WORKERS) if is_cpu and count == 1 else 1,
+            host_memory=_host_memory(),
         )
 
     @property
@@ -49,6 +52,13 @@ class Hardware:
     @property
     def compile_seconds(self) -> float:
         return 3.0 if self.is_cpu else 8.0
+
+
+def _host_memory() -> int:
+    try:
+        return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    except (AttributeError, ValueError):  # not every system says
+        return 2**34
 
 
 def _multiplications(net: Net) -> int:
@@ -63,9 +73,8 @@ def step_seconds(run: Run, net: Net, rows: int, padded_rows: int, hardware: Hard
     """One step on `rows` of `padded_rows`, in a net as wide as `net`."""
     tile = tile_rows(net.neurons)
     visited = min(padded_rows, -(-rows // tile) * tile) if hardware.is_cpu else padded_rows
-    per_row = 1e-10 * _multiplications(net) + net.neurons * (
-        5e-10 if run.activation == "relu" else 3e-9
-    )
+    per_neuron = 5e-10 if run.activation == "relu" else 3e-9
+    per_row = 1e-10 * _multiplications(net) + net.neurons * per_neuron
     seconds = visited * per_row + padded_rows * net.rep_in.dim * 5e-10
     if run.optimizer == "lm":
         size = parameter_count(net)
@@ -74,14 +83,16 @@ def step_seconds(run: Run, net: Net, rows: int, padded_rows: int, hardware: Hard
     return (1e-5 + seconds if hardware.is_cpu else seconds / 500) / hardware.count
 
 
-def run_bytes(run: Run, net: Net, held_rows: int, step_rows: int, hardware: Hardware) -> int:
-    """What one more run adds to a pack."""
-    size = parameter_count(net)
-    entries = 2 * held_rows * (net.rep_in.dim + net.rep_out.dim) + 8 * size
-    entries += 4 * LBFGS_MEMORY * size if run.optimizer == "lbfgs" else 0
-    if not hardware.is_cpu:  # there, the runs' temporaries exist side by side
-        entries += 4 * min(step_rows, tile_rows(net.neurons)) * net.neurons + 3 * _multiplications(
-            net
-        )
-        entries += (4 * size + 2 * 8192) * size if run.optimizer == "lm" else 0
+def held_bytes(run: Run, net: Net, rows: int) -> int:
+    """A run's rows and state, which the host holds too."""
+    copies = 8 + (4 * LBFGS_MEMORY if run.optimizer == "lbfgs" else 0)
+    entries = 2 * rows * (net.rep_in.dim + net.rep_out.dim) + copies * parameter_count(net)
+    return entries * np.dtype(run.dtype).itemsize
+
+
+def scratch_bytes(run: Run, net: Net, step_rows: int) -> int:
+    """A step's temporaries. On a CPU a pack needs them once; on an accelerator, for each run."""
+    entries = 4 * min(step_rows, tile_rows(net.neurons)) * net.neurons + 3 * _multiplications(net)
+    if run.optimizer == "lm":
+        entries += (4 * parameter_count(net) + 2 * min(step_rows, 8192)) * parameter_count(net)
     return entries * np.dtype(run.dtype).itemsize

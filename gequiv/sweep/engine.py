@@ -4,21 +4,22 @@ import importlib
 import threading
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import jax
 
 from gequiv.errors import Interrupted
+from gequiv.ops.platform import home_device
 from gequiv.sweep.costs import Hardware
 from gequiv.sweep.directory import claim
 from gequiv.sweep.manifest import Manifest
 from gequiv.sweep.metrics import Evaluator
 from gequiv.sweep.outcomes import Outcome, outcomes_in
 from gequiv.sweep.packs import PackWork, Shape
-from gequiv.sweep.plan import Pack, pack_seconds
+from gequiv.sweep.plan import Pack, pack_bytes, pack_seconds
 from gequiv.sweep.starts import Loader, Starts
 from gequiv.sweep.study import Study
 from gequiv.sweep.tables import write_tables
@@ -26,6 +27,8 @@ from gequiv.train import hosts
 from gequiv.train.checkpoints import Checkpoints
 from gequiv.train.progress import progress_bar
 from gequiv.train.signals import stop_requests
+
+_DRAWING_MODULES = ("matplotlib.backends.backend_pdf", "matplotlib.figure")
 
 
 def train(
@@ -57,7 +60,7 @@ class _Engine:
         self._study, self._directory, self._manifest = study, directory, manifest
         self._starts, self._stop = starts, stop
         self._hardware, self._evaluator = Hardware.here(), Evaluator(study.dataset)
-        self._lock = threading.Lock()
+        self._lock, self._home = threading.Lock(), home_device()
         self._outcomes: dict[str, Outcome] = {}
         self._checkpoints = {
             pack.name: Checkpoints(directory / "checkpoints" / pack.name) for pack in manifest.packs
@@ -76,11 +79,13 @@ class _Engine:
         self._tables_due = 0.0
 
     def run(self, progress: bool, will_draw: bool) -> None:
-        self._imports = ["orbax.checkpoint"] + ["matplotlib.backends.backend_pdf", "matplotlib.figure"] * will_draw
+        self._imports = ["orbax.checkpoint", *(_DRAWING_MODULES if will_draw else ())]
         self._write_tables()
         if not self._packs:
             return
-        packs, workers = self._in_order(), self._hardware.workers
+        packs, hardware = self._in_order(), self._hardware
+        largest = max(pack_bytes(self._study, pack, hardware) for pack in packs)
+        workers = max(1, min(hardware.workers, hardware.host_memory // (2 * largest)))
         label = f"Training {sum(len(pack.runs) for pack in packs):,} run(s)"
         with (
             progress_bar(label, progress and hosts.is_primary()) as self._show,
@@ -108,6 +113,13 @@ class _Engine:
         firsts = {self._shapes[pack.name]: pack.name for pack in reversed(packs)}
         return sorted(packs, key=lambda pack: firsts[self._shapes[pack.name]] != pack.name)
 
+    @contextmanager
+    def _context(self, pack: Pack) -> Iterator[None]:
+        """Threads inherit none of JAX's settings."""
+        is_wide = self._shapes[pack.name].run.dtype == "float64"
+        with jax.enable_x64(is_wide), jax.default_device(self._home):
+            yield
+
     def _work(self, pack: Pack) -> PackWork:
         shape = self._shapes[pack.name]
         return PackWork(self._study, pack, shape, self._programs[shape], self._starts)
@@ -118,7 +130,7 @@ class _Engine:
                 raise Interrupted
             if following and self._shapes[following.name] != self._shapes[pack.name]:
                 self._background.submit(self._compile, following)
-            with jax.enable_x64(self._shapes[pack.name].run.dtype == "float64"):
+            with self._context(pack):
                 self._train(pack)
         except BaseException:
             self._stop.set()  # the other workers save, and stop too
@@ -126,7 +138,7 @@ class _Engine:
 
     def _compile(self, pack: Pack) -> None:
         """An error here is met again, and reported, when the pack's turn comes."""
-        with jax.enable_x64(self._shapes[pack.name].run.dtype == "float64"):
+        with self._context(pack):
             self._work(pack).compile()
 
     def _train(self, pack: Pack) -> None:
@@ -147,7 +159,7 @@ class _Engine:
 
         work, checkpoints = self._work(pack), self._checkpoints[pack.name]
         states = work.train(checkpoints, self._stop, on_progress=on_progress, on_shrink=on_shrink)
-        found = work.finish(states, checkpoints, self._evaluator)
+        found = work.finish(states, checkpoints, self._evaluator, self._stop)
         with self._lock:
             self._outcomes |= found
             if time.monotonic() >= self._tables_due:

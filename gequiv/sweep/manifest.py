@@ -90,20 +90,24 @@ class Manifest:
                 "fingerprint": rep_in.fingerprint + rep_out.fingerprint,
                 "name": rep_in.group._name,
                 "order": rep_in.group.order if rep_in.group.is_listable else None,
-                "generators": _entries(rep_in.group.generators),
-                "rep_in": _entries(rep_in.generators),
-                "rep_out": _entries(rep_out.generators),
+                "generators": _entries(rep_in.group._generators),
+                "rep_in": _entries(rep_in._generators),
+                "rep_out": _entries(rep_out._generators),
             },
             "packs": [asdict(pack) for pack in packs],
         }
         return cls(content)
 
     def write(self, directory: Path) -> None:
-        """Write it, and config.toml after it."""
+        """Write it and config.toml, in an order that can be resumed from if it is cut short."""
         content = self.content | {"packs": [asdict(pack) for pack in self.packs]}
         entries = (f" {json.dumps(key)}: {json.dumps(value)}" for key, value in content.items())
-        replace_file(directory / NAME, ("{\n" + ",\n".join(entries) + "\n}\n").encode())
-        replace_file(directory / "config.toml", tomli_w.dumps(self.content["config"]).encode())
+        files = {
+            NAME: "{\n" + ",\n".join(entries) + "\n}\n",
+            "config.toml": tomli_w.dumps(self.content["config"]),
+        }
+        for name in reversed(files) if (directory / NAME).exists() else files:
+            replace_file(directory / name, files[name].encode())
 
     def require_same(self, study: Study, directory: Path) -> None:
         """Refuse anything but a continuation or an extension of what the directory holds."""
@@ -126,8 +130,10 @@ class Manifest:
             return "the symmetry has changed"
         if self.content["data"]["fingerprint"] != study.dataset.fingerprint:
             return "the data have changed (their fingerprint differs)"
-        now = new.grid()
-        for key, values in old.grid().items():
+        then, now = old.grid(), new.grid()
+        for grid in (then, now):  # a directory may move; `Starts` compares its weights
+            grid["init_from"] = [path and Path(path).name for path in grid["init_from"]]
+        for key, values in then.items():
             if any(value not in now[key] for value in values):
                 was, is_now = (v[0] if len(v) == 1 else v for v in (values, now[key]))
                 return f"{key} was {was!r} and is now {is_now!r}".replace("None", "not set")

@@ -15,7 +15,7 @@ from gequiv.pure.base import Params
 from gequiv.sweep.nets import Net
 from gequiv.train.program import quick_jit
 
-CPU_ROWS, ACCELERATOR_ROWS = 1024, 32_768
+CPU_ROWS, ACCELERATOR_ROWS = 1024, 8192
 
 
 @lru_cache(maxsize=64)
@@ -25,11 +25,12 @@ def _compiled(net: Net) -> Callable:
 
 def outputs(net: Net, params: Params, x: np.ndarray) -> np.ndarray:
     """(rows, outputs) in float64. Rows go in chunks of one size, so one program serves all."""
-    size = CPU_ROWS if platform() == "cpu" else ACCELERATOR_ROWS
+    size = min(CPU_ROWS if platform() == "cpu" else ACCELERATOR_ROWS, 2**26 // net.neurons + 1)
     chunks = np.zeros((max(1, -(-len(x) // size)), size, x.shape[1]), net.param_dtype)
     chunks.reshape(-1, x.shape[1])[: len(x)] = x
     params = jax.device_put(params)
-    return np.concatenate([_compiled(net)(params, chunk) for chunk in chunks])[: len(x)].astype(float)
+    parts = [_compiled(net)(params, chunk) for chunk in chunks]
+    return np.concatenate(parts, dtype=float)[: len(x)]
 
 
 class Evaluator:

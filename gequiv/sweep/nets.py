@@ -10,12 +10,14 @@ import numpy as np
 from flax import nnx
 
 from gequiv import nn, pure
-from gequiv.errors import InputError, suggest
+from gequiv.errors import InputError, LimitError, suggest
 from gequiv.groups import Rep, cyclic
 from gequiv.ops.linear import layout
 from gequiv.pure.base import Params
 from gequiv.pure.deep_averaged import DeepAveraged
 from gequiv.sweep.runs import Run
+
+MAX_NEURONS = 2**24
 
 Net = pure.GroupAveragedMLP | pure.LEN | DeepAveraged
 
@@ -50,14 +52,25 @@ def _net(
     ends = spaces.rep_in, spaces.rep_out
     if kind == "len":
         kinds = json.loads(orbits) if orbits else [{"count": width}]
-        hidden: Any = sum(orbit["count"] * _orbit(orbit, spaces) for orbit in kinds)
+        parts = [(orbit["count"], _orbit(orbit, spaces)) for orbit in kinds]
+        _limit_neurons(sum(count * rep.dim for count, rep in parts))
+        hidden: Any = sum(count * rep for count, rep in parts)
         return pure.LEN(ends[0], [hidden] * depth, ends[1], activation, **options)
+    _limit_neurons(width * ends[0].group.order if kind == "averaged" else width)
     free_in, free_hidden, free_out = map(cyclic(1).trivial, (ends[0].dim, width, ends[1].dim))
     if depth == 1:
         rep_in, rep_out = ends if kind == "averaged" else (free_in, free_out)
         return pure.GroupAveragedMLP(rep_in, width, rep_out, activation, **options)
     plain = pure.LEN(free_in, [free_hidden] * depth, free_out, activation, **options)
     return DeepAveraged(plain, *ends, **options) if kind == "averaged" else plain
+
+
+def _limit_neurons(neurons: int) -> None:
+    if neurons > MAX_NEURONS:
+        raise LimitError(
+            f"This width makes {neurons:,} neurons a layer; the limit is {MAX_NEURONS:,}. Lower "
+            'it, or use kind = "len" with short orbits.'
+        )
 
 
 @lru_cache(maxsize=64)

@@ -8,7 +8,7 @@ import numpy as np
 from gequiv.data.check import MAX_ROWS, Verdict, check_symmetry
 from gequiv.sweep.costs import Hardware
 from gequiv.sweep.packs import Shape
-from gequiv.sweep.plan import bytes_a_run, make_packs, pack_seconds
+from gequiv.sweep.plan import make_packs, pack_bytes, pack_seconds
 from gequiv.sweep.study import Study
 
 
@@ -30,11 +30,9 @@ def programs(study: Study, hardware: Hardware) -> list[PlannedProgram]:
         by_shape[Shape.of(study, pack)].append(pack)
     found = []
     for shape, packs in by_shape.items():
-        first = packs[0]
-        size = bytes_a_run(study, study.trials[first.runs[0]], first.width, first.rows, hardware)
         seconds = hardware.compile_seconds + sum(pack_seconds(study, p, hardware) for p in packs)
         counts = sum(len(pack.runs) for pack in packs), len(packs)
-        memory = size * -(-first.lanes // hardware.count)
+        memory = pack_bytes(study, packs[0], hardware)
         found.append(
             PlannedProgram(str(shape), shape.implementation(study), *counts, memory, seconds)
         )

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import jax
@@ -11,6 +11,8 @@ import numpy as np
 
 from gequiv.data.dataset import Rows
 from gequiv.data.scaling import Scaling
+from gequiv.errors import Interrupted
+from gequiv.ops.platform import all_devices, home_device
 from gequiv.sweep import outcomes
 from gequiv.sweep.metrics import Evaluator
 from gequiv.sweep.nets import Embedding, first_weights, parameter_count, unflattened
@@ -66,9 +68,7 @@ class Shape:
 
     def program(self, study: Study) -> Program:
         work = (self.run.batch_size or self.rows) * study.net(self.run).neurons
-        devices = (
-            jax.local_devices()[:1] if self.is_lone and work < MIN_SHARED_WORK else jax.devices()
-        )
+        devices = [home_device()] if self.is_lone and work < MIN_SHARED_WORK else all_devices()
         return Program(self.trainer(study), devices, lone=self.is_lone)
 
 
@@ -111,16 +111,21 @@ class PackWork:
         hosts.gather(0)  # all have read the checkpoint before any is written
         return Driver(
             *(self.program, self.jobs, state, self.pack.lanes),
-            save=lambda state: checkpoints.save(storage.named(state, "state"), {}),
+            save=partial(_save, checkpoints),
             checkpoint_every=self.study.config.train.checkpoint_every,
             stop=stop,
             **hooks,
         ).run()
 
-    def finish(self, states: State, checkpoints: Checkpoints, evaluator: Evaluator) -> dict:
+    def finish(
+        self, states: State, checkpoints: Checkpoints, evaluator: Evaluator, stop: threading.Event
+    ) -> dict[str, Outcome]:
         """Evaluate each run, and write the pack's last checkpoint. Gives the outcomes by id."""
         found, weights = {}, []
         for number, run in enumerate(self._runs):
+            if number % 16 == 15 and hosts.gather(stop.is_set()).any():
+                _save(checkpoints, states)
+                raise Interrupted
             state, job = jax.tree.map(lambda leaf, i=number: leaf[i], (states, self.jobs))
             found[run.id] = self._outcome(run, state, job, evaluator)
             weights.append(Weights(self._embedding(run).own(state.params), self._set(run)[1]))
@@ -187,6 +192,10 @@ class PackWork:
             seed=np.uint32(run.seed),
             gain=embedding.gain(),
         )
+
+
+def _save(checkpoints: Checkpoints, state: State) -> None:
+    checkpoints.save(storage.named(state, "state"), {})
 
 
 def _stacked(trees: list) -> Any:

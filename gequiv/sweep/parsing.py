@@ -102,7 +102,10 @@ def _swept(key: str, values: Any) -> list[Any]:
         raise InputError(
             f"sweep.{key} must be a list of one or more values, such as {key} = [...]."
         )
-    checked = [_validated(Settings, {key: value}, "sweep.").model_dump()[key] for value in values]
+    checked = [
+        _validated(Settings, {key: value}, "sweep.").model_dump(exclude_none=True).get(key)
+        for value in values
+    ]
     if None in checked:
         raise InputError(f"sweep.{key} holds None. List values only.")
     return [value for number, value in enumerate(checked) if value not in checked[:number]]

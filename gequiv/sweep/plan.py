@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from gequiv.sweep.costs import Hardware, run_bytes, step_seconds
+from gequiv.sweep.costs import Hardware, held_bytes, scratch_bytes, step_seconds
 from gequiv.sweep.runs import Run
 from gequiv.sweep.study import Study
 
@@ -52,10 +52,18 @@ def pack_seconds(study: Study, pack: Pack, hardware: Hardware) -> float:
     return _seconds(study, runs, pack.width, pack.rows, hardware)
 
 
-def bytes_a_run(study: Study, run: Run, width: int, rows: int, hardware: Hardware) -> int:
-    validation = study.dataset.validation
-    held = rows + (0 if validation is None else len(validation[0]))
-    return run_bytes(run, study.net(widened(run, width)), held, study.batch(run) or rows, hardware)
+def _run_bytes(study: Study, pack: Pack) -> tuple[int, int]:
+    """What each of a pack's runs holds, and what its step needs besides."""
+    run, validation = study.trials[pack.runs[0]], study.dataset.validation
+    net = study.net(widened(run, pack.width))
+    rows = pack.rows + (0 if validation is None else len(validation[0]))
+    return held_bytes(run, net, rows), scratch_bytes(run, net, study.batch(run) or pack.rows)
+
+
+def pack_bytes(study: Study, pack: Pack, hardware: Hardware) -> int:
+    """On each device."""
+    (held, scratch), lanes = _run_bytes(study, pack), -(-pack.lanes // hardware.count)
+    return held * lanes + scratch * (1 if hardware.is_cpu else lanes)
 
 
 def make_packs(study: Study, runs: Iterable[Run], hardware: Hardware, first: int = 0) -> list[Pack]:
@@ -70,9 +78,13 @@ def make_packs(study: Study, runs: Iterable[Run], hardware: Hardware, first: int
     longest = max(MIN_PACK_SECONDS, sum(costs) / max(CPU_PACKS, 4 * hardware.workers))
     packs: list[Pack] = []
     for bucket, cost in zip(buckets, costs, strict=True):
-        size = bytes_a_run(study, study.trials[bucket.runs[0]], bucket.width, bucket.rows, hardware)
-        most = min(hardware.memory // size, MAX_LANES["cpu" if hardware.is_cpu else "accelerator"])
-        count = -(-len(bucket.runs) // (max(1, most) * hardware.count))
+        held, scratch = _run_bytes(study, bucket)
+        on_a_device = min(
+            hardware.memory // (held if hardware.is_cpu else held + scratch),
+            MAX_LANES["cpu" if hardware.is_cpu else "accelerator"],
+            hardware.host_memory // (8 * held * hardware.count),  # every host builds the whole pack
+        )
+        count = -(-len(bucket.runs) // (max(1, on_a_device) * hardware.count))
         if hardware.is_cpu:
             count = max(count, min(round(cost / longest), len(bucket.runs) // hardware.count))
         lanes = -(-len(bucket.runs) // count)

@@ -6,6 +6,7 @@ import json
 import math
 from dataclasses import MISSING, dataclass, fields
 from functools import cached_property
+from pathlib import Path
 
 from gequiv.errors import InputError, LimitError
 from gequiv.sweep.config import DEFAULT_WIDTH, Config
@@ -50,6 +51,8 @@ class Run:
     def id(self) -> str:
         values = [(field, getattr(self, field.name)) for field in fields(self)]
         own = {f.name: value for f, value in values if f.default is MISSING or value != f.default}
+        if self.init_from:  # by name, so that moving a project renames nothing
+            own["init_from"] = Path(self.init_from).name
         return "r" + hashlib.sha256(json.dumps(own, sort_keys=True).encode()).hexdigest()[:10]
 
     @property
@@ -74,6 +77,8 @@ def runs_of(config: Config, default_samples: int) -> list[Run]:
         raise InputError('orbits describes a LEN. Set kind = "len", or remove it.')
     if grid["init_run"] != [None] and grid["init_from"] == [None]:
         raise InputError("init_run picks a run from init_from. Set that to its directory.")
+    if len({Path(path or "").name for path in grid["init_from"]}) < len(grid["init_from"]):
+        raise InputError("Two directories under init_from have the same name. Rename one.")
     points = (dict(zip(grid, point, strict=True)) for point in itertools.product(*grid.values()))
     return list(dict.fromkeys(_resolved(point, default_samples) for point in points))
 
@@ -89,8 +94,7 @@ def _resolved(point: dict, default_samples: int) -> Run:
             "it a multiple: every count is then multiplied."
         )
     if orbits:
-        orbits = [orbit | {"count": orbit["count"] * width // listed} for orbit in orbits]
-        orbits = json.dumps([{k: v for k, v in orbit.items() if v is not None} for orbit in orbits])
+        orbits = json.dumps([o | {"count": o["count"] * width // listed} for o in orbits])
     point["orbits"] = orbits
     if point["optimizer"] in solvers.SECOND_ORDER:
         point |= {"dtype": "float64", "batch_size": None, "learning_rate": None}

@@ -4,6 +4,8 @@ import hashlib
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
+
 from gequiv.errors import InputError
 from gequiv.sweep import outcomes
 from gequiv.sweep.outcomes import Weights
@@ -21,14 +23,20 @@ class Starts:
         self._unsaved: list[tuple[Checkpoints, Weights, dict]] = []
         for key in dict.fromkeys((r.init_from, r.init_run) for r in study.runs if r.init_from):
             users = [run for run in study.runs if (run.init_from, run.init_run) == key]
-            name = "start-" + hashlib.sha256(repr(key).encode()).hexdigest()[:10]
+            name = (
+                "start-"
+                + hashlib.sha256(f"{Path(str(key[0])).name} {key[1]}".encode()).hexdigest()[:10]
+            )
             copy = directory and Checkpoints(directory / "checkpoints" / name)
             if copy and (saved := copy.latest()):
                 source = saved[1]
                 self._weights[key] = outcomes.weights_at(saved[0], 0)
+                if source["path"] != key[0] and Path(str(key[0])).exists():
+                    _require_same_weights(load(str(key[0]), source["run"]), self._weights[key])
             else:
                 predictor = load(str(key[0]), key[1])
-                source, self._weights[key] = _description(predictor, study), predictor._weights
+                source = _description(predictor, study) | {"path": key[0], "run": predictor.run}
+                self._weights[key] = predictor._weights
                 self._unsaved += [(copy, self._weights[key], source)] if copy else []
             for run in users:
                 _require_same_net(source, run)
@@ -48,6 +56,11 @@ def _description(predictor: Predictor, study: Study) -> dict:
     if (ours.features, ours.target_columns) != (theirs.features, theirs.target_columns):
         raise InputError("init_from was trained on other columns. Use the same, in the same order.")
     return {key: getattr(predictor._settings, key) for key in _SAME}
+
+
+def _require_same_weights(predictor: Predictor, weights: Weights) -> None:
+    if not np.array_equal(predictor._weights.flat, weights.flat):
+        raise InputError("init_from now holds other weights than before. Choose a new --out.")
 
 
 def _require_same_net(source: dict, run: Run) -> None:

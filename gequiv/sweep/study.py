@@ -16,7 +16,6 @@ from gequiv.train.levenberg import require_small
 from gequiv.train.objective import AUTO_PENALTIES
 
 MAX_AUGMENTED_ENTRIES = 2**28
-MAX_NEURONS = 2**24
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,16 +73,21 @@ class Study:
 
     def _all_rows(self, run: Run) -> int:
         group = self.spaces.rep_in.group
-        return run.samples * (group.listing.order if run.kind == "augmented" else 1)
+        return run.samples * (group._listing.order if run.kind == "augmented" else 1)
 
     def _penalties(self, run: Run) -> tuple[Any, ...]:
         if run.penalty != "theory":
             return AUTO_PENALTIES if run.penalty == "auto" else (run.penalty,)
         from gequiv.theory.barron.bounds import theory_penalty
 
-        norm = run.barron_norm or getattr(self.dataset.target, "barron_norm", None)
+        target, norm = self.dataset.target, run.barron_norm
+        if target and target.activation == run.activation and self.dataset.config.scale == "none":
+            norm = norm or target.barron_norm
         if norm is None:
-            raise InputError('penalty = "theory" needs the target\'s norm. Set train.barron_norm.')
+            raise InputError(
+                f"The theory's penalty needs the target's Barron norm for {run.activation}, in "
+                "scaled units. Set train.barron_norm."
+            )
         if run.depth > 1 or self.loss != "mse" or self.spaces.rep_out.dim > 1:
             raise InputError(
                 'penalty = "theory" is for regression of one target with depth = 1. Use "auto".'
@@ -109,11 +113,6 @@ class Study:
                 f'kind = "{run.kind}" needs the group\'s elements listed, and there are too many. '
                 'Use kind = "len" with short orbits, such as orbits = [{ feature = '
                 f'"{self.spaces.features[0]}", count = 16 }}], or declare a subgroup.'
-            )
-        if is_regular and run.width * group.order > MAX_NEURONS:
-            raise LimitError(
-                f"width = {run.width:,} makes {run.width * group.order:,} neurons; the limit is "
-                f'{MAX_NEURONS:,}. Lower it, or use kind = "len" with short orbits.'
             )
         net = self.net(run)
         if run.optimizer == "lm":

@@ -1,6 +1,5 @@
 """Checks of `fit`'s arguments, made before anything is compiled."""
 
-import math
 import numbers
 from dataclasses import dataclass, fields
 from typing import Any
@@ -9,22 +8,11 @@ import jax
 import numpy as np
 from flax import nnx
 
-from gequiv.errors import InputError, suggest, whole_number
+from gequiv.errors import InputError, non_negative, suggest, whole_number
 from gequiv.nn.measures import Loss, is_network, risk
 from gequiv.ops.losses import as_targets
 from gequiv.train.objective import AUTO_PENALTIES
 from gequiv.train.solvers import FIRST_ORDER, SCHEDULES, SECOND_ORDER
-
-
-def non_negative(name: str, value: Any) -> float:
-    if (
-        isinstance(value, bool | str)
-        or np.ndim(value)
-        or callable(value)
-        or not 0 <= value < math.inf
-    ):
-        raise InputError(f"{name} must be a number of at least 0, not {value!r}.")
-    return float(value)
 
 
 @dataclass(frozen=True)
@@ -111,7 +99,7 @@ def checked_rows(model: Any, settings: Settings, pair: Any, label: str) -> tuple
         raise InputError(f"{label}x has {len(x):,} rows, but y has {len(y):,}. Give one y a row.")
     penalty = max(settings.penalties)
     jax.eval_shape(lambda x, y: risk(nnx.clone(model), x, y, penalty, settings.loss), x, y)
-    if settings.loss == "cross_entropy" and y.dtype.kind == "i":
+    if settings.loss == "cross_entropy" and y.dtype.kind in "iu":
         classes = jax.eval_shape(lambda x: nnx.clone(model)(x), x).shape[-1]
         if y.min() < 0 or y.max() >= classes:
             raise InputError(

@@ -2,6 +2,7 @@
 
 import shutil
 import warnings
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ class Checkpoints:
     def __init__(self, directory: Path) -> None:
         self.directory = directory
         self._good: Path | None = None
+        self._unreadable: set[Path] = set()
 
     def _saved(self) -> list[Path]:
         found = self.directory.glob("[0-9]" * 8)
@@ -27,6 +29,7 @@ class Checkpoints:
             try:
                 contents = storage.read(path)
             except storage.Damaged as error:
+                self._unreadable.add(path)
                 fallback = "the start" if path == saved[-1] else "the one before"
                 warnings.warn(f"The checkpoint {error} Falling back to {fallback}.", stacklevel=2)
             else:
@@ -40,6 +43,9 @@ class Checkpoints:
         path = self.directory / f"{number:08d}"
         storage.write(path, arrays, note)
         for old in earlier:
-            if old != self._good:
+            if old in self._unreadable:  # set aside, in case the fault was the reader's
+                with suppress(OSError):
+                    old.rename(old.with_suffix(".damaged"))
+            elif old != self._good:
                 shutil.rmtree(old, ignore_errors=True)
         self._good = path

@@ -53,6 +53,8 @@ class Driver:
                 "A single run does not fit in the device's memory. Set a smaller batch_size, or "
                 "use fewer samples or a narrower net."
             ) from None
+        if jax.process_count() > 1:  # the other processes cannot be told in the middle of a step
+            raise LimitError("A pack does not fit in memory. Set a smaller batch_size.") from None
         self.lanes = (lanes + 1) // 2
         warnings.warn(f"Out of device memory; training {self.lanes} runs at a time.", stacklevel=2)
         self.on_shrink(self.lanes)
@@ -78,17 +80,19 @@ class Driver:
             steps, status = np.asarray(summary.addressable_data(0))[:, real]
             shares[own] = np.where(status == RUNNING, steps / self.jobs.steps[own], 1.0)
             self.on_progress(float(shares.mean()))
-            now, finished = time.monotonic(), not (status == RUNNING).any()
+            now = time.monotonic()
             growth = min(16, CHUNK_SECONDS / max(now - began, 1e-6))
             votes = hosts.gather(
                 int(min(max(1, chunk * growth), 2**24)),
                 now - self._saved_at >= self.checkpoint_every,
                 self.stop.is_set(),
+                (status == RUNNING).any(),
             )
             chunk, due, stopping = int(votes[:, 0].min()), votes[:, 1].any(), votes[:, 2].any()
+            finished = not votes[:, 3].any()
             if finished or due or stopping:
                 self._store(own, hosts.fetch(states))
-            if not (self.state.status == RUNNING).any():
+            if finished and not (self.state.status == RUNNING).any():
                 return
             if (due or stopping) and self.save is not None:
                 self.save(self.state)

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import warnings
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -14,11 +15,12 @@ import optax
 from flax import nnx
 from jax.typing import ArrayLike
 
-from gequiv.errors import InputError
+from gequiv.errors import InputError, non_negative
 from gequiv.nn import GroupAveragedMLP
 from gequiv.nn.measures import Loss, is_network
+from gequiv.ops.platform import all_devices, home_device
 from gequiv.train import hosts, solvers, storage
-from gequiv.train.arguments import Settings, checked_rows, non_negative
+from gequiv.train.arguments import Settings, checked_rows
 from gequiv.train.checkpoints import Checkpoints
 from gequiv.train.driver import Driver
 from gequiv.train.learners import Learner, ModuleLearner, NetLearner
@@ -115,10 +117,8 @@ def fit(
         driver = _driver(model, general, settings, _job(model, settings, rows, held_out))
         if checkpoint_dir is not None:
             driver.checkpoint_every = non_negative("checkpoint_every", checkpoint_every)
-            identity = {"data": _digest((rows, held_out)), "symmetry": fingerprints(model)}
-            _resume(
-                driver, storage.local_path(checkpoint_dir), settings.as_json() | identity, stack
-            )
+            identity = settings.as_json() | _identity(model, (rows, held_out))
+            _resume(driver, storage.local_path(checkpoint_dir), identity, stack)
         driver.on_progress = stack.enter_context(progress_bar("Training", progress))
         was_finished = not (driver.state.status == RUNNING).any()
         states = driver.run()
@@ -168,14 +168,14 @@ def _driver(model: Any, general: ModuleLearner, settings: Settings, job: Job) ->
         require_small(sum(leaf.size for leaf in params))
     batch = settings.batch_size if (settings.batch_size or np.inf) < len(job.x) else None
     learner: Learner = general
-    devices = jax.local_devices()[:1]
+    devices = [home_device()]
     if is_network(model) and isinstance(settings.loss, str) and job.x.ndim == 2:
         learner = NetLearner(model.pure, settings.loss, settings.plus_one)
         tree = jax.tree.structure(model.params)
         params = jax.tree.unflatten(tree, params)
         job = job._replace(gain=jax.tree.unflatten(tree, job.gain))
         if (batch or len(job.x)) * getattr(model, "neurons", 0) >= MIN_SHARED_WORK:
-            devices = jax.devices()
+            devices = all_devices()
     params, rest, jobs = jax.tree.map(
         lambda leaf: np.broadcast_to(leaf, (len(settings.penalties), *np.shape(leaf))),
         (params, rest, job),
@@ -185,6 +185,22 @@ def _driver(model: Any, general: ModuleLearner, settings: Settings, job: Job) ->
     solver = solver_for(settings.optimizer, settings.schedule)
     program = Program(Trainer(learner, solver, batch, bool(settings.patience)), devices, lone=True)
     return Driver(program, jobs, program.start(params, rest, jobs), lanes=1)
+
+
+def _identity(model: Any, rows: tuple) -> dict[str, Any]:
+    """Of the first weights, only the signs count: their last bits differ between devices."""
+    layers = [
+        f"{type(module).__name__} {getattr(activation, '__name__', activation)}"
+        for _, module in nnx.iter_modules(model)
+        for activation in [getattr(module, "activation", "")]
+    ]
+    signs = [np.asarray(leaf > 0) for leaf in ModuleLearner.arrays(model)[0]]
+    named = [re.sub(r"0x\w+", "", layer) for layer in layers]  # an address is no name
+    return {
+        "data": _digest(rows),
+        "symmetry": fingerprints(model),
+        "model": [*named, _digest(signs)],
+    }
 
 
 def _digest(arrays: Any) -> str:

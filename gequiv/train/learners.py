@@ -58,6 +58,12 @@ class NetLearner:
             check_vma=False,  # Pallas calls do not say how they vary
         )(shared, jnp.pad(x, padding), jnp.pad(y, padding), len(x) if count is None else count)
 
+    @property
+    def dense_size(self) -> int:
+        """The entries of the expanded matrices, of which a Jacobian holds one set for each row."""
+        layers = getattr(self.net, "layers", ())
+        return sum(layer.rep_in.dim * layer.rep_out.dim for layer in layers)
+
     def outputs(self, params: Params, rest: Any, x: jax.Array) -> jax.Array:
         """For Jacobians, row by row. There, moving a row is far cheaper than moving the weights."""
         if isinstance(self.net, GroupAveragedMLP):
@@ -70,6 +76,8 @@ class NetLearner:
 
 class ModuleLearner:
     """An NNX module, as two lists of arrays: its parameters, and the rest of its state."""
+
+    dense_size = 0
 
     def __init__(self, module: nnx.Module, loss: Loss, plus_one: bool) -> None:
         self.loss, self.plus_one = loss, plus_one

@@ -17,6 +17,7 @@ from gequiv.train.solvers import Step
 
 MAX_PARAMETERS = 8000
 FIRST_DAMPING, MIN_DAMPING, MAX_DAMPING = 1e-3, 1e-18, 1e10
+MAX_TILE_ENTRIES = 2**25
 CPU_RESIDUALS, ACCELERATOR_RESIDUALS = 512, 8192
 
 
@@ -81,6 +82,7 @@ def _curvature(objective: Objective, params: Params) -> jax.Array:
 
     def total(shared: tuple, x: jax.Array, y: jax.Array, count: Count) -> jax.Array:
         budget = CPU_RESIDUALS if platform() == "cpu" else ACCELERATOR_RESIDUALS
+        budget = min(budget, MAX_TILE_ENTRIES // max(len(flat), learner.dense_size))
         tiles = -(-len(x) // max(1, budget // y[0].size))
         size, used = -(-len(x) // tiles), len(x) if count is None else count
 

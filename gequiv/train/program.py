@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
+from operator import itemgetter
 from typing import Any
 
 import jax
@@ -60,7 +61,7 @@ class Program:
             states = self._each(trainer.advance)(states, jobs, until)
             return states, jax.numpy.stack([states.step, states.status])
 
-        self.start = quick_jit(start)
+        self._start = quick_jit(start)
         whole = NamedSharding(self._mesh, PartitionSpec())
         self.advance = quick_jit(
             advance,
@@ -68,6 +69,15 @@ class Program:
             out_shardings=(self._sharding, whole),
             donate_argnums=0,
         )
+
+    def start(self, params: Any, rest: Any, jobs: Job) -> State:
+        """The first state, on the host. One device makes it, so a large pack goes in slices."""
+        size = -(-len(jobs.steps) // (1 if platform() == "cpu" else 4 * self.multiple))
+        parts = [
+            jax.device_get(self._start(*jax.tree.map(itemgetter(span), (params, rest, jobs))))
+            for span in (slice(first, first + size) for first in range(0, len(jobs.steps), size))
+        ]
+        return jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts)
 
     def _each(self, function: Callable) -> Callable:
         def on_device(states: State, jobs: Job, until: jax.Array) -> State:

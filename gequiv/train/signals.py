@@ -5,22 +5,20 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from gequiv.errors import Interrupted
+from gequiv.train import hosts
+
 
 @contextmanager
 def stop_requests() -> Iterator[threading.Event]:
-    """An event that either signal sets. A second Ctrl-C interrupts at once, as usual."""
-    stop = threading.Event()
-    if threading.current_thread() is not threading.main_thread():
-        yield stop
-        return
-
-    def request(number: int, frame: object) -> None:
-        stop.set()
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-
-    before = {number: signal.signal(number, request) for number in (signal.SIGINT, signal.SIGTERM)}
+    """An event that either signal sets. One that came too late to stop the work is raised after."""
+    stop, is_main = threading.Event(), threading.current_thread() is threading.main_thread()
+    caught = (signal.SIGINT, signal.SIGTERM) if is_main else ()
+    before = {number: signal.signal(number, lambda *_: stop.set()) for number in caught}
     try:
         yield stop
     finally:
         for number, handler in before.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
+    if hosts.gather(stop.is_set()).any():
+        raise Interrupted("Stopped on a signal, with everything saved.")

@@ -21,6 +21,9 @@ FORMAT_VERSION = 1
 
 Arrays = dict[str, np.ndarray]
 
+_NO_ROOM = ("No space", "quota", "too large", "EXHAUSTED")
+_NOT_DAMAGE = ("Permission denied", "Too many open files", "Stale file", "Cannot allocate")
+
 _orbax_lock = threading.Lock()
 
 
@@ -53,7 +56,7 @@ def writing(path: Path) -> Iterator[None]:
     except (InputError, StorageError):
         raise
     except (OSError, ValueError) as error:
-        full = any(word in str(error) for word in ("No space", "quota", "too large", "EXHAUSTED"))
+        full = any(word in str(error) for word in _NO_ROOM)
         cause = "the disk is full" if full else getattr(error, "strerror", None) or str(error)[:200]
         raise StorageError(
             f"Could not write {path}: {cause}. What was saved before is intact. Free some space or "
@@ -85,6 +88,8 @@ def locked(directory: Path) -> Iterator[None]:
             f"Another process is working in {directory}. Wait for it, or use another directory."
         ) from None
     except OSError as error:
+        if any(word in str(error) for word in _NO_ROOM):
+            raise StorageError(f"Could not write in {directory}: the disk is full.") from None
         raise InputError(
             f"Cannot write in {directory}: {error.strerror}. Choose another."
         ) from None
@@ -140,6 +145,10 @@ def read(path: Path) -> tuple[Arrays, dict[str, Any]]:
             arrays = {name: np.asarray(array) for name, array in ocp.load(path).items()}
         intact = np.array_equal(arrays.pop("checksum"), _checksum(arrays))
     except Exception as error:  # damage surfaces as almost any exception, from several libraries
+        if isinstance(error, MemoryError) or any(word in str(error) for word in _NOT_DAMAGE):
+            raise StorageError(
+                f"Could not read {path}: {error!r:.200}. Mend that, and retry."
+            ) from None
         raise Damaged(f"{path} is damaged, or was not saved by gequiv.") from error
     if not intact:
         raise Damaged(f"{path} is damaged: its checksum does not match.")

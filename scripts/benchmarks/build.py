@@ -1,6 +1,5 @@
 """Build a layer from generators and initialise it, each in a new process."""
 
-import resource
 import sys
 import time
 from argparse import Namespace
@@ -10,7 +9,7 @@ import numpy as np
 from flax import nnx
 
 import gequiv as gq
-from benchmarks.timing import print_row, whole_process
+from benchmarks.timing import peak_megabytes, print_row, whole_process
 from gequiv.nn import LENLinear
 
 
@@ -31,12 +30,12 @@ CASES = {
 def measure(case: str) -> None:
     rngs = nnx.Rngs(0)
     jax.block_until_ready(rngs.params())  # JAX's own start is not the layer's cost
-    before, began = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.perf_counter()
+    before, began = peak_megabytes(), time.perf_counter()
     rep = CASES[case]()
     layer = LENLinear(rep, rep, rngs=rngs)
     jax.block_until_ready(layer.params)
     seconds = time.perf_counter() - began
-    megabytes = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1e3
+    megabytes = peak_megabytes() - before
     gq.assert_equivariant(layer, rep, rep)
     print_row(case, f"{layer.kernel.size:,}", f"{seconds:.2f}", megabytes)
 

@@ -1,13 +1,18 @@
 """Compile, compare and time the sides of a benchmark."""
 
 import os
+import re
 import subprocess
+import tempfile
 import time
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
+
+TURN = 7
 
 
 class Side:
@@ -37,12 +42,18 @@ def that_fit(builders: dict[str, Callable[[], Side]]) -> dict[str, Side]:
 
 
 def milliseconds(sides: dict[str, Side], repeats: int) -> dict[str, float]:
-    """Medians. The sides take turns, so that noise meets them alike; each turn warms up first."""
+    """Medians. The sides take turns, so that noise meets them alike.
+
+    Each turn warms up first: calls are slow until every thread's heap has grown to fit them.
+    """
     times: dict[str, list[float]] = {name: [] for name in sides}
-    for _ in range(-(-repeats // 3)):
+    for _ in range(-(-repeats // TURN)):
         for name, side in sides.items():
-            side()
-            for _ in range(min(3, repeats)):
+            began = time.perf_counter()
+            for _ in range(TURN):
+                if time.perf_counter() < began + 0.3:
+                    side()
+            for _ in range(min(TURN, repeats)):
                 began = time.perf_counter()
                 side()
                 times[name].append(time.perf_counter() - began)
@@ -63,15 +74,27 @@ def matmul_rate() -> float:
     return 2e3 * size**3 / milliseconds({"": Side(jax.numpy.matmul, matrix, matrix)}, 6)[""]
 
 
+def peak_megabytes(process: int | str = "self") -> float:
+    """A Linux process's peak resident memory. `getrusage` would count its parent's too."""
+    try:
+        found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process}/status").read_text())
+    except OSError:
+        return np.nan
+    return int(found[1]) / 1e3 if found else np.nan
+
+
 def whole_process(command: list[str], **environment: str) -> tuple[float, float, str]:
     """A command's seconds, peak megabytes and output."""
-    began = time.perf_counter()
-    with subprocess.Popen(command, env=os.environ | environment, stdout=subprocess.PIPE) as process:
-        output = process.stdout.read().decode()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"{' '.join(command)} failed.")
-    return time.perf_counter() - began, usage.ru_maxrss / 1e3, output
+    began, peak = time.perf_counter(), np.nan
+    with tempfile.TemporaryFile("w+") as output:
+        process = subprocess.Popen(command, env=os.environ | environment, stdout=output)
+        while process.poll() is None:
+            peak = np.fmax(peak, peak_megabytes(process.pid))
+            time.sleep(0.05)
+        if process.returncode:
+            raise SystemExit(f"{' '.join(command)} failed.")
+        output.seek(0)
+        return time.perf_counter() - began, float(peak), output.read()
 
 
 def geometric_mean(values: Iterable[float]) -> float:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import gequiv as gq
-from gequiv.data import Target
+from gequiv import Target
 from gequiv.data.dataset import load_dataset
 from gequiv.data.settings import DataConfig, SymmetryConfig
 from gequiv.errors import InputError

@@ -24,6 +24,8 @@ FORMULAS = {
     "gelu": lambda x: x * special.ndtr(x),
     "celu": lambda x: np.where(x > 0, x, np.expm1(x)),
     "selu": lambda x: 1.0507009873554805 * np.where(x > 0, x, 1.6732632423543772 * np.expm1(x)),
+    "x_erf": lambda x: x * special.erf(x),
+    "tanh_softplus": lambda x: np.tanh(np.logaddexp(x, 0)),
     "bump": lambda x: np.exp(1 - 1 / np.maximum(1 - x**2, 1e-9)),
 }
 

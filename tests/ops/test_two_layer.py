@@ -153,3 +153,9 @@ def test_a_users_activation():
     wanted = oracles.averaged_net(*map(params.get, "wba"), x, net.rep_in, net.rep_out, np.sin)
     assert resolve(net.activation) is jnp.sin
     oracles.assert_close(jax.jit(net.apply)(params, x), wanted, 1e-5)
+
+
+def test_the_inputs_have_a_gradient_under_integer_targets():
+    net, params, x, y = problem("plane", "relu", "tiled")
+    slope = jax.grad(net.risk, 1)
+    oracles.assert_close(slope(params, x, y.astype(int)), slope(params, x, np.trunc(y)), 1e-6)

@@ -207,7 +207,10 @@ def test_init_from_starts_where_a_run_ended(tmp_path):
     with pytest.raises(gq.InputError, match="width = 4, and this run has 5"):
         sweep(tables | {"sweep": {"width": [5]}}, tmp_path / "second", table())
     sweep(tables, tmp_path / "second", table())
-    shutil.rmtree(tmp_path / "first")
+    (tmp_path / "moved").mkdir()
+    tables["train"]["init_from"] = str((tmp_path / "first").rename(tmp_path / "moved/first"))
+    sweep(tables, tmp_path / "second", table())
+    shutil.rmtree(tmp_path / "moved")
     second = sweep(tables | {"sweep": {"seed": [0, 1]}}, tmp_path / "second", table())
     assert list(second["test_mse"]) == pytest.approx([first["test_mse"].iloc[0]] * 2, rel=1e-4)
 
@@ -215,7 +218,10 @@ def test_init_from_starts_where_a_run_ended(tmp_path):
 def test_penalty_rules(tmp_path):
     data = {"target": "example_5_1", "noise": 0.5}
     tables = config(
-        data, {"width": 16}, {"steps": 300}, penalty=["auto", "theory", *AUTO_PENALTIES]
+        data,
+        {"width": 16, "activation": "relu"},
+        {"steps": 300},
+        penalty=["auto", "theory", *AUTO_PENALTIES],
     )
     with pytest.warns(UserWarning, match="vacuous"):
         results = sweep(tables, tmp_path)
@@ -242,10 +248,20 @@ def test_classes_that_the_group_moves(tmp_path):
 
 def test_a_group_too_large_to_list(tmp_path):
     x = np.random.default_rng(0).normal(size=(100, 30))
-    data, tables = (x, (x**2).mean(axis=1)), {"symmetry": {"group": "S30"}, "train": {"learning_rate": 0.1}}
+    data, tables = (
+        (x, (x**2).mean(axis=1)),
+        {"symmetry": {"group": "S30"}, "train": {"learning_rate": 0.1}},
+    )
     with pytest.raises(gq.LimitError, match="short orbits"):
         sweep(tables, tmp_path, data)
     model = {"kind": "len", "orbits": [{"feature": "x[0]", "count": 8}]}
     row = sweep(tables | {"model": model}, tmp_path, data).iloc[0]
     assert (row["width"], row["neurons"]) == (8, 240)
     assert row["test_relative_rmse"] < 0.3
+
+
+def test_kinds_of_orbit_can_be_swept(tmp_path):
+    tables = config(model={"kind": "len"}, orbits=[[{"count": 2}], SHORT_ORBITS])
+    assert list(sweep(tables, tmp_path)["neurons"]) == [16, 12]
+    assert list(sweep(tmp_path / "config.toml", tmp_path)["status"]) == ["done", "done"]
+    assert gq.load(tmp_path).config["model"]["orbits"][0]["count"] in (2, 4)

@@ -50,6 +50,7 @@ def test_one_message_names_the_key_and_the_fix(tables, message):
         (config(train={"penalty": "theory"}), "barron_norm"),
         (config(model={"orbits": [{"count": 1}]}), 'kind = "len"'),
         (config(model={"kind": "len", "orbits": [{"count": 3}]}), "no multiple of the 3"),
+        (config(model={"kind": "plain", "depth": 2, "width": 100_000}), "free weights"),
         (config(model={"implementation": "pallas"}), "needs a GPU"),
         (config(seed=[*range(1000)], width=[*range(1, 300)]), "limit is 200,000"),
     ],

@@ -5,7 +5,7 @@ import pytest
 from gequiv.sweep.costs import Hardware
 from gequiv.sweep.packs import Shape
 from gequiv.sweep.parsing import read_config
-from gequiv.sweep.plan import bytes_a_run, make_packs
+from gequiv.sweep.plan import make_packs, pack_bytes
 from gequiv.sweep.study import Study
 from tests.sweep.configs import config
 
@@ -37,6 +37,5 @@ def test_a_tiny_run_is_not_padded_to_a_huge_one():
 def test_packs_fit_the_memory():
     small = replace(GPU, memory=2**24)
     study, packs = planned(small, width=[64], samples=[1000], seed=[*range(100)])
-    size = bytes_a_run(study, study.runs[0], 64, 1000, small)
     assert len(packs) > 1
-    assert all(-(-pack.lanes // 4) * size <= small.memory for pack in packs)
+    assert all(pack_bytes(study, pack, small) <= small.memory for pack in packs)

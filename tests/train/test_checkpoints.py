@@ -39,7 +39,11 @@ def test_damage_falls_back_to_the_one_before(saved, tmp_path, damage):
     assert note == {"seed": 1}
     np.testing.assert_array_equal(arrays["weights"], numbers(1)["weights"])
     series.save(numbers(4), {})
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["00000002", "00000004"]
+    assert {path.name for path in tmp_path.iterdir()} == {
+        "00000002",
+        "00000003.damaged",
+        "00000004",
+    }
 
 
 def test_a_write_that_runs_out_of_room_leaves_the_last_checkpoint(saved, tmp_path):

@@ -116,8 +116,8 @@ def test_any_module_with_state_and_a_loss_of_ones_own():
     rngs = nnx.Rngs(0)
     layers = nnx.Linear(3, 16, rngs=rngs), nnx.BatchNorm(16, momentum=0.9, rngs=rngs), jnp.tanh
     model = nnx.Sequential(*layers, nnx.Dropout(0.05, rngs=rngs), nnx.Linear(16, 1, rngs=rngs))
-    options = {"steps": 300, "batch_size": 32, "validation": HELD_OUT}
-    result = gq.fit(model, X, Y, loss=lambda out, y: jnp.abs(out[:, 0] - y), **options)
+    options = {"steps": 300, "batch_size": 32, "validation": (HELD_OUT[0], HELD_OUT[1][:, None])}
+    result = gq.fit(model, X, Y[:, None], loss=lambda out, y: jnp.abs(out - y), **options)
     result.model.eval()
     error = np.abs(result.model(HELD_OUT[0])[:, 0] - HELD_OUT[1]).mean()
     assert result.history["val_loss"][-1] == pytest.approx(float(error), rel=1e-4)
@@ -157,6 +157,9 @@ def test_a_resumed_fit_is_identical(options, tmp_path, sigterm_after):
         fit(checkpoint_dir=tmp_path, checkpoint_every=0)
     with pytest.raises(gq.InputError, match="different `steps`"):
         fit(checkpoint_dir=tmp_path, steps=61)
+    other = gq.nn.GroupAveragedMLP(REP, 3, activation="tanh", rngs=nnx.Rngs(0))
+    with pytest.raises(gq.InputError, match="different `model`"):
+        gq.fit(other, X, Y, steps=60, penalty=1e-6, checkpoint_dir=tmp_path, **options)
     for _ in range(2):
         resumed = fit(checkpoint_dir=tmp_path)
         oracles.assert_close(
@@ -179,11 +182,16 @@ def test_divergence_is_reported():
         ({"optimizer": "lm", "model": "wide"}, "limit is 8,000"),
         ({"penalty": "auto"}, "validation="),
         ({"penalty": -1}, "at least 0"),
+        ({"loss": optax.huber_loss}, "broadcast"),
+        ({"y": Y[:, None], "loss": lambda out, y: out[:, 0] - y}, "broadcast"),
         ({"steps": 0}, "steps must be"),
         ({"y": Y[:-1]}, "x has 60 rows, but y has 59"),
         ({"y": np.where(np.arange(60) == 7, np.nan, Y)}, "Row 7 of y"),
         ({"x": X[:, :2]}, "3 features"),
-        ({"y": np.arange(60), "loss": "cross_entropy", "model": "classes"}, "from 0 to 2"),
+        (
+            {"y": np.arange(60, dtype="u1"), "loss": "cross_entropy", "model": "classes"},
+            "from 0 to 2",
+        ),
         ({"model": "function"}, "NNX module"),
     ],
 )

@@ -36,8 +36,8 @@ def choose(rep_in: Rep, rep_out: Rep) -> str:
     """What "auto" means."""
     copies = COPY_COST.get(platform(), 600) * (rep_in.dim + rep_out.dim)
     budget = rep_in.dim * rep_out.dim - copies
-    pairs = len(split_blocks(rep_in.generators)) * len(split_blocks(rep_out.generators))
-    if budget <= 0 or pairs > MAX_AUTO_BLOCK_PAIRS or not rep_in.group.has_at_most(MAX_AUTO_ORDER):
+    pairs = len(split_blocks(rep_in._generators)) * len(split_blocks(rep_out._generators))
+    if budget <= 0 or pairs > MAX_AUTO_BLOCK_PAIRS or not rep_in.group._has_at_most(MAX_AUTO_ORDER):
         return "dense"
     return "fourier" if fourier.operations(rep_in, rep_out) < budget else "dense"
 
@@ -58,16 +58,16 @@ def stack_kernel(layers: Sequence[Affine], sigma: Elementwise | None, numerics: 
             zip(steps, weights, strict=True)
         ):
             if route == "fourier":
-                x = x if isinstance(x, list) else fourier.split(rep_in, x, inner=i > 0)
-                x = fourier.apply(rep_in, rep_out, matrix, x, numerics)
+                x = x if isinstance(x, list) or i == 0 else fourier.split(rep_in, x)
+                x = fourier.apply(rep_in, rep_out, matrix, x, numerics, last=i == last)
             else:
-                x = fourier.join(rep_in, x, inner=True) if isinstance(x, list) else x
+                x = fourier.join(x) if isinstance(x, list) else x
                 x = numerics.matmul(x, matrix)
             if bias is not None:
                 x = jax.tree.map(lambda part, shift: part + shift.astype(part.dtype), x, bias)
             if i < last and sigma is not None:
                 x = jax.tree.map(sigma, x)
-        return fourier.join(steps[-1][1], x, inner=False) if isinstance(x, list) else x
+        return x
 
     hidden = sum(layer.rep_out.dim for layer in layers)
     return Kernel(weights, forward, max(1024, tile_rows(hidden)))
@@ -76,14 +76,13 @@ def stack_kernel(layers: Sequence[Affine], sigma: Elementwise | None, numerics: 
 def derive(layer: Affine, first: bool, last: bool) -> tuple[Any, Any]:
     """The matrix and bias that a route needs. Only the outer ends leave inner order."""
     rep_in, rep_out = layer.rep_in, layer.rep_out
-    bias = None if layer.bias is None else inner_bias(rep_out, layer.bias)
+    bias: Any = None if layer.bias is None else inner_bias(rep_out, layer.bias)
+    if bias is not None and last:
+        bias = from_inner(rep_out, bias, 1)
+    elif bias is not None and layer.route == "fourier":
+        bias = fourier.split(rep_out, bias)
     if layer.route == "fourier":
-        shifts = None if bias is None else fourier.split(rep_out, bias, inner=True)
-        return fourier.blocks(rep_in, rep_out, layer.kernel), shifts
+        return fourier.blocks(rep_in, rep_out, layer.kernel), bias
     matrix = dense.inner_matrix(rep_in, rep_out, layer.kernel)
     matrix = from_inner(rep_in, matrix, 0) if first else matrix
-    if last:
-        return from_inner(rep_out, matrix, 1), None if bias is None else from_inner(
-            rep_out, bias, 1
-        )
-    return matrix, bias
+    return from_inner(rep_out, matrix, 1) if last else matrix, bias

@@ -13,11 +13,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from gequiv.groups import Rep
-from gequiv.groups.blocks import block_order, split_blocks
+from gequiv.groups.blocks import Block, block_order, split_blocks
 from gequiv.groups.fourier import irreducibles, spectrum
 from gequiv.ops.linear.layout import Piece, pieces, take
 from gequiv.ops.numerics import Numerics, exact
 from gequiv.ops.platform import platform
+
+FEW_SITES = 4
 
 Features = list[jax.Array]
 
@@ -37,7 +39,7 @@ def families(rep_in: Rep, rep_out: Rep) -> tuple[Family, ...]:
     """Those that occur on both sides. The others are mapped to zero."""
     group = rep_in.group
     sides = [
-        [spectrum(group, block.action).analysis for block in split_blocks(rep.generators)]
+        [spectrum(group, block.action).analysis for block in split_blocks(rep._generators)]
         for rep in (rep_in, rep_out)
     ]
     found: dict[tuple, list[int]] = defaultdict(list)
@@ -50,7 +52,7 @@ def families(rep_in: Rep, rep_out: Rep) -> tuple[Family, ...]:
 
 def operations(rep_in: Rep, rep_out: Rep) -> int:
     """Multiplications a row, transforms included."""
-    sides = [split_blocks(rep.generators) for rep in (rep_in, rep_out)]
+    sides = [split_blocks(rep._generators) for rep in (rep_in, rep_out)]
     total = sum(block.channels * block.sites**2 for side in sides for block in side)
     for family in families(rep_in, rep_out):
         inputs = np.dot(family.counts_in, [block.channels for block in sides[0]])
@@ -102,21 +104,27 @@ def _transform(parts: tuple[np.ndarray, ...], chosen: tuple[Family, ...]) -> np.
 
 
 def apply(
-    rep_in: Rep, rep_out: Rep, matrices: list[jax.Array], features: Features, numerics: Numerics
-) -> Features:
-    group, chosen, rows = rep_in.group, families(rep_in, rep_out), features[0].shape[1]
-    sources, targets = split_blocks(rep_in.generators), split_blocks(rep_out.generators)
+    rep_in: Rep,
+    rep_out: Rep,
+    matrices: list[jax.Array],
+    x: Features | jax.Array,
+    numerics: Numerics,
+    *,
+    last: bool,
+) -> Features | jax.Array:
+    """`x` may be a user's (rows, dim) array, and if this layer is the `last`, so is the result."""
+    chosen, targets = families(rep_in, rep_out), split_blocks(rep_out._generators)
+    spectra = _analysed(rep_in, x, chosen, numerics)
+    rows = spectra[0].shape[1]
 
     gathered: list[list[jax.Array]] = [[] for _ in chosen]
-    for i, (block, array) in enumerate(zip(sources, features, strict=True)):
-        analysis = _transform(spectrum(group, block.action).analysis, chosen)
-        coefficients = numerics.einsum("qs,sbc->qbc", analysis, array)
+    for i, coefficients in enumerate(spectra):
         sizes = [len(f.members) * f.size * f.counts_in[i] for f in chosen]
         parts = jnp.split(coefficients, np.cumsum(sizes[:-1], dtype=int))
         for family, part, inputs in zip(chosen, parts, gathered, strict=False):
-            members, count = len(family.members), family.counts_in[i]
-            part = part.reshape(members, family.size, count, rows, block.channels).swapaxes(2, 3)
-            inputs.append(part.reshape(members, family.size * rows, count * block.channels))
+            members, count, channels = len(family.members), family.counts_in[i], part.shape[2]
+            part = part.reshape(members, family.size, count, rows, channels).swapaxes(2, 3)
+            inputs.append(part.reshape(members, family.size * rows, count * channels))
 
     scattered = [[jnp.zeros((0, rows, block.channels), numerics.dtype)] for block in targets]
     for family, inputs, matrix in zip(chosen, gathered, matrices, strict=True):
@@ -127,39 +135,65 @@ def apply(
             lines, count = len(family.members) * family.size, family.counts_out[j]
             part = part.reshape(lines, rows, count, block.channels).swapaxes(1, 2)
             scattered[j].append(part.reshape(lines * count, rows, block.channels))
-
-    return [
-        numerics.einsum(
-            "sq,qbc->sbc",
-            _transform(spectrum(group, block.action).synthesis, chosen).T,
-            jnp.concatenate(parts),
-        )
-        for block, parts in zip(targets, scattered, strict=True)
-    ]
+    return _synthesised(rep_out, scattered, chosen, numerics, last)
 
 
-def split(rep: Rep, x: jax.Array, *, inner: bool) -> Features:
-    """(rows, dim), in inner order or the representation's own, to one array a block."""
-    found = split_blocks(rep.generators)
-    x = x if inner else take(x, block_order(found), 1)
-    parts = jnp.split(x, np.cumsum([b.positions.size for b in found[:-1]], dtype=int), axis=1)
-    pairs = zip(found, parts, strict=True)
-    if inner:
-        return [part.reshape(len(x), b.sites, b.channels).swapaxes(0, 1) for b, part in pairs]
-    moved = [part.reshape(len(x), b.channels, b.sites).transpose(2, 0, 1) for b, part in pairs]
-    return _in_memory(moved)
+def _analysed(
+    rep: Rep, x: Features | jax.Array, chosen: tuple[Family, ...], numerics: Numerics
+) -> Features:
+    """(coefficients, rows, channels) for each block."""
+    found = split_blocks(rep._generators)
+    transforms = [_transform(spectrum(rep.group, b.action).analysis, chosen) for b in found]
+    if isinstance(x, list):
+        return [numerics.einsum("qs,sbc->qbc", *pair) for pair in zip(transforms, x, strict=True)]
+    spectra, parts = [], _by_block(found, take(x, block_order(found), 1))
+    for block, part, transform in zip(found, parts, transforms, strict=True):
+        # A user's sites are innermost. Transforming them there lets one copy do all the
+        # reordering, but makes too thin a product if they are few.
+        lines = part.reshape(-1, block.sites)
+        if block.sites <= FEW_SITES:
+            coefficients = numerics.matmul(transform, _in_memory(lines.T))
+        else:
+            coefficients = _in_memory(numerics.matmul(lines, transform.T)).T
+        spectra.append(coefficients.reshape(len(transform), len(x), block.channels))
+    return spectra
 
 
-def join(rep: Rep, features: Features, *, inner: bool) -> jax.Array:
+def _synthesised(
+    rep: Rep, spectra: list[Features], chosen: tuple[Family, ...], numerics: Numerics, last: bool
+) -> Features | jax.Array:
+    found, results = split_blocks(rep._generators), []
+    for block, parts in zip(found, spectra, strict=True):
+        transform = _transform(spectrum(rep.group, block.action).synthesis, chosen)
+        if not last:
+            results.append(numerics.einsum("sq,qbc->sbc", transform.T, jnp.concatenate(parts)))
+            continue
+        rows = parts[0].shape[1]
+        parts = [part.reshape(len(part), rows * block.channels) for part in parts]
+        if block.sites <= FEW_SITES:
+            lines = _in_memory(numerics.matmul(transform.T, jnp.concatenate(parts))).T
+        else:
+            lines = numerics.matmul(_in_memory(jnp.hstack([part.T for part in parts])), transform)
+        results.append(lines.reshape(rows, block.positions.size))
+    return take(jnp.hstack(results), np.argsort(block_order(found)), 1) if last else results
+
+
+def _in_memory(array: jax.Array) -> jax.Array:
+    """Stop XLA from folding a transposition into a thin product, which is slow on a CPU."""
+    return jax.lax.optimization_barrier(array) if platform() == "cpu" else array
+
+
+def _by_block(found: tuple[Block, ...], x: jax.Array) -> list[jax.Array]:
+    return jnp.split(x, np.cumsum([b.positions.size for b in found[:-1]], dtype=int), axis=1)
+
+
+def split(rep: Rep, x: jax.Array) -> Features:
+    """From (rows, dim) in inner order, as the dense route holds hidden features."""
+    found = split_blocks(rep._generators)
+    pairs = zip(found, _by_block(found, x), strict=True)
+    return [part.reshape(len(x), b.sites, b.channels).swapaxes(0, 1) for b, part in pairs]
+
+
+def join(features: Features) -> jax.Array:
     """The inverse of `split`."""
-    axes, features = ((1, 0, 2), features) if inner else ((1, 2, 0), _in_memory(features))
-    parts = [f.transpose(axes).reshape(f.shape[1], f.shape[0] * f.shape[2]) for f in features]
-    x = jnp.concatenate(parts, axis=1)
-    return x if inner else take(x, np.argsort(block_order(split_blocks(rep.generators))), 1)
-
-
-def _in_memory(features: Features) -> Features:
-    """Stop XLA from folding a transposition into a transform: a CPU's thin products are slow."""
-    if platform() != "cpu":
-        return features
-    return [jax.lax.optimization_barrier(f.reshape(len(f), -1)).reshape(f.shape) for f in features]
+    return jnp.hstack([f.swapaxes(0, 1).reshape(f.shape[1], len(f) * f.shape[2]) for f in features])

@@ -17,7 +17,7 @@ import jax.numpy as jnp
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import triton
 
-from gequiv.ops.activations import Elementwise, gelu
+from gequiv.ops.activations import Elementwise, gelu, x_erf
 from gequiv.ops.numerics import Numerics
 from gequiv.ops.tiles import Kernel
 from gequiv.ops.two_layer.neurons import Neurons, with_ones
@@ -46,7 +46,8 @@ def _erf(x: jax.Array) -> jax.Array:
 
 
 _erf.defjvps(lambda tangent, _, x: tangent * jnp.exp(-x * x) * (2 / math.sqrt(math.pi)))
-_WITHOUT_ERF: dict[Any, Elementwise] = {jax.lax.erf: _erf, gelu: partial(gelu, erf=_erf)}
+_WITHOUT_ERF: dict[Any, Elementwise] = {f: partial(f, erf=_erf) for f in (gelu, x_erf)}
+_WITHOUT_ERF[jax.lax.erf] = _erf
 
 
 def kernel(net: Neurons, sigma: Elementwise, numerics: Numerics, interpret: bool = False) -> Kernel:

@@ -3,8 +3,7 @@
 import math
 from dataclasses import KW_ONLY, dataclass
 
-from gequiv.data.target import non_negative
-from gequiv.errors import InputError, LimitError, whole_number
+from gequiv.errors import InputError, LimitError, non_negative, whole_number
 from gequiv.ops.activations import Activation
 from gequiv.theory.barron.constants import activation_constants
 

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gequiv.data.barron import BarronTarget
-from gequiv.data.target import Target, non_negative
-from gequiv.errors import InputError
+from gequiv.data.target import Target
+from gequiv.errors import InputError, non_negative
 from gequiv.theory.barron.bounds import MAX_NOISE, THEORY_PENALTY_WARNING, BarronBounds, Bound
 from gequiv.theory.barron.estimates import as_rows, reach
 from gequiv.theory.barron.networks import Shallow, Training, read_model

@@ -49,7 +49,7 @@ class Rows:
 
 def _maps(source: Rep, target: Rep) -> np.ndarray:
     """(count, source.dim, target.dim): a basis of the equivariant linear maps."""
-    rows = basis(source.generators, target.generators).rows().toarray()
+    rows = basis(source._generators, target._generators).rows().toarray()
     return rows.reshape(len(rows), source.dim, target.dim)
 
 

@@ -15,7 +15,7 @@ class Axes:
     """One representation's orthogonal coordinates: `x @ forward`, undone by `@ backward`."""
 
     def __init__(self, rep: Rep, tolerance: float) -> None:
-        self.action = rep.generators
+        self.action = rep._generators
         self.forward = self.backward = Generators.identity(1, rep.dim).matrices[0]
         if not rep.is_orthogonal:
             matrices = rep.matrices().reshape(-1, rep.dim)

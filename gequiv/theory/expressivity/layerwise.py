@@ -37,7 +37,7 @@ def is_admitted(rep: Rep) -> bool:
     [True, False]
     """
     require_same_group(rep)
-    return rep.generators.is_monomial and bool((rep.generators.signs > 0).all())
+    return rep._generators.is_monomial and bool((rep._generators.signs > 0).all())
 
 
 def symmetric_channels(net: ReluNet, rep_in: Rep, rep_out: Rep | None = None) -> ReluNet:

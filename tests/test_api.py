@@ -1,0 +1,71 @@
+"""The public surface. A line of fixtures/api.txt may be added, and never changed or removed."""
+
+import dataclasses
+import inspect
+import re
+from pathlib import Path
+
+import typer
+
+import gequiv as gq
+from gequiv.cli.commands import app
+from gequiv.data import settings
+from gequiv.sweep import config
+
+ROOT = Path(__file__).parents[1]
+MODULES = [gq, gq.groups, gq.nn, gq.linen, gq.pure, gq.data, gq.theory, gq.report]
+SECTIONS = [config.Config, config.ModelConfig, config.OrbitConfig, config.TrainConfig]
+SECTIONS += [settings.DataConfig, settings.SymmetryConfig, settings.GeneratorConfig]
+SECTIONS += [settings.ActionConfig, settings.ValueCycles]
+BUILT_BY_THE_PACKAGE = (gq.Group, gq.Rep, gq.Predictor, gq.groups.Subgroup)
+
+
+def public():
+    for module in MODULES:
+        for name in module.__all__:
+            yield f"{module.__name__}.{name}", getattr(module, name)
+
+
+def described(name, value):
+    if not callable(value) or value in BUILT_BY_THE_PACKAGE:
+        return name
+    try:
+        parameters = inspect.signature(value).parameters.values()
+    except ValueError:  # an exception class
+        return name
+    plain = [p.replace(annotation=p.empty) for p in parameters if p.name not in ("self", "parent")]
+    return name + re.sub(r"<(?:class ')?([\w.]+)[^>]*>", r"\1", str(inspect.Signature(plain)))
+
+
+def surface():
+    for name, value in public():
+        yield described(name, value)
+        ours = [c for c in getattr(value, "__mro__", ()) if c.__module__.startswith("gequiv")]
+        members = {key for c in ours for key in vars(c) if not key.startswith("_")}
+        fields = dataclasses.fields(value) if dataclasses.is_dataclass(value) else ()
+        members -= {field.name for field in fields} | {"scope", "setup"}
+        for key in sorted(members):
+            yield described(f"{name}.{key}", getattr(value, key))
+    for section in SECTIONS:
+        yield from (f"{section.__name__}: {key}" for key in section.model_fields)
+    for name, command in typer.main.get_command(app).commands.items():
+        yield from (f"gequiv {name} {parameter.opts[0]}" for parameter in command.params)
+
+
+def test_the_surface_is_the_recorded_one():
+    assert set(surface()) == set((ROOT / "tests/fixtures/api.txt").read_text().splitlines())
+
+
+def test_every_public_name_is_documented():
+    reference = set(
+        re.findall(r"\w+", " ".join(re.findall("`.*?`", (ROOT / "docs/api.md").read_text())))
+    )
+    for name, value in public():
+        assert name.rpartition(".")[2] in reference, name
+        assert value.__doc__, name
+
+
+def test_the_manual_names_every_config_key():
+    manual = "".join((ROOT / "docs" / page).read_text() for page in ("data.md", "training.md"))
+    for section in SECTIONS:
+        assert [key for key in section.model_fields if not re.search(rf"\b{key}\b", manual)] == []
