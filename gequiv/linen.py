@@ -137,6 +137,7 @@ class LayerNorm(_Norm):
 
     _kind = pure.LayerNorm
     rep: Rep
+    _: dataclasses.KW_ONLY
     use_bias: bool = True
 
 
@@ -148,6 +149,7 @@ class Normalizer(_Front):
 
     _kind = pure.Normalizer
     rep: Rep
+    _: dataclasses.KW_ONLY
     epsilon: float = 1e-8
     axis_name: str | None = None
     param_dtype: Any = jnp.float32
@@ -174,6 +176,7 @@ class Dropout(_Front):
     _kind = pure.Dropout
     rep: Rep
     rate: float
+    _: dataclasses.KW_ONLY
     deterministic: bool | None = None
 
     def __call__(self, x: ArrayLike, deterministic: bool | None = None) -> jax.Array:
@@ -201,6 +204,7 @@ class Symmetrize(linen.Module):
     module: Callable[..., Any]
     rep_in: Rep
     rep_out: Rep | None = None
+    _: dataclasses.KW_ONLY
     chunk_size: int | None = None
 
     def __call__(self, x: ArrayLike, *args: Any, **kwargs: Any) -> Any:

@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 import typer
+from flax import nnx
 
 import gequiv as gq
 from gequiv.cli.commands import app
@@ -17,6 +18,7 @@ MODULES = [gq, gq.groups, gq.nn, gq.linen, gq.pure, gq.data, gq.theory, gq.repor
 SECTIONS = [config.Config, config.ModelConfig, config.OrbitConfig, config.TrainConfig]
 SECTIONS += [settings.DataConfig, settings.SymmetryConfig, settings.GeneratorConfig]
 SECTIONS += [settings.ActionConfig, settings.ValueCycles]
+FLAX = ("self", "parent")
 BUILT_BY_THE_PACKAGE = (gq.Group, gq.Rep, gq.Predictor, gq.groups.Subgroup)
 
 
@@ -29,11 +31,13 @@ def public():
 def described(name, value):
     if not callable(value) or value in BUILT_BY_THE_PACKAGE:
         return name
+    if isinstance(value, type) and issubclass(value, nnx.Module):
+        value = value.__init__
     try:
         parameters = inspect.signature(value).parameters.values()
     except ValueError:  # an exception class
         return name
-    plain = [p.replace(annotation=p.empty) for p in parameters if p.name not in ("self", "parent")]
+    plain = [p.replace(annotation=p.empty) for p in parameters if p.name not in FLAX]
     return name + re.sub(r"<(?:class ')?([\w.]+)[^>]*>", r"\1", str(inspect.Signature(plain)))
 
 

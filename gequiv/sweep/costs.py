@@ -75,7 +75,7 @@ def step_seconds(run: Run, net: Net, rows: int, padded_rows: int, hardware: Hard
     visited = min(padded_rows, -(-rows // tile) * tile) if hardware.is_cpu else padded_rows
     per_neuron = 5e-10 if run.activation == "relu" else 3e-9
     per_row = 1e-10 * _multiplications(net) + net.neurons * per_neuron
-    seconds = visited * per_row + padded_rows * net.rep_in.dim * 5e-10
+    seconds = visited * (per_row + 1e-7) + padded_rows * net.rep_in.dim * 5e-10
     if run.optimizer == "lm":
         size = parameter_count(net)
         seconds = 4 * seconds + (visited * net.rep_out.dim + size / 3) * size**2 * 8e-11

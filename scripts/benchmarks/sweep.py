@@ -21,25 +21,27 @@ CONFIG = {
 
 
 def gequiv_sweep(config: dict, folder: Path, name: str) -> tuple[float, float, int]:
-    """Seconds, peak megabytes and runs finished, with the compilation cache in `folder`."""
+    """Seconds, peak megabytes and runs finished, with an empty compilation cache."""
     (path := folder / "config.toml").write_text(tomli_w.dumps(config))
     command = [sys.executable, "-m", "gequiv", "sweep", str(path), "--out", str(folder / name)]
-    seconds, megabytes, _ = whole_process(command, JAX_COMPILATION_CACHE_DIR=str(folder / "cache"))
+    cache = str(folder / f"{name}-cache")
+    seconds, megabytes, _ = whole_process(command, JAX_COMPILATION_CACHE_DIR=cache)
     return seconds, megabytes, int((read_results(folder / name)["status"] == "done").sum())
 
 
 def one_round() -> dict[str, tuple[float, float]]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        cold, warm = (gequiv_sweep(CONFIG, folder, name) for name in ("cold", "warm"))
+        bare = CONFIG | {"data": CONFIG["data"] | {"test_samples": 0, "validation_samples": 0}}
+        same, full = gequiv_sweep(bare, folder, "bare"), gequiv_sweep(CONFIG, folder, "full")
         command = [sys.executable, "-m", "benchmarks.textbook", str(folder / "config.toml")]
         textbook = whole_process(command, JAX_ENABLE_COMPILATION_CACHE="false")
-    if not cold[2] == warm[2] == 120:
+    if not same[2] == full[2] == 120:
         raise SystemExit("Some runs did not finish.")
     return {
-        "textbook: training alone": textbook[:2],
-        "gequiv, cold: with test errors, checkpoints and report": cold[:2],
-        "the same, with compilations cached": warm[:2],
+        "textbook": textbook[:2],
+        "gequiv: the same training, with checkpoints and a report": same[:2],
+        "gequiv: also 1,000 validation and 10,000 test rows": full[:2],
     }
 
 
