@@ -96,7 +96,7 @@ def fit(
     >>> import gequiv as gq
     >>> net = gq.nn.GroupAveragedMLP(gq.groups.symmetric(3).natural(), 32, rngs=nnx.Rngs(0))
     >>> x = np.random.default_rng(0).normal(size=(200, 3))
-    >>> result = gq.fit(net, x, x.max(axis=1), steps=500)
+    >>> result = gq.fit(net, x, x.max(axis=1))
     >>> bool(result.history["train_loss"][-1] < 1e-3)
     True
     """
