@@ -155,10 +155,10 @@ class PackWork:
         key = run.samples, run.seed, run.init_from, run.init_run
         if key not in self._sets:
             data, start = self.study.dataset, self.start_of(run)
-            rows = data.training_rows(run.samples, run.seed)
+            x, y = data.training_rows(run.samples, run.seed)
             how = data.rep_in, data.rep_out, str(data.config.scale), data.task
-            scaling = start.scaling if start else Scaling.fit(*rows, *how)
-            self._sets[key] = rows, scaling
+            scaling = start.scaling if start else Scaling.fit(x, y, *how)
+            self._sets[key] = (x, y), scaling
         return self._sets[key]
 
     def _job(self, run: Run) -> Job:

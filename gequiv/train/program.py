@@ -22,7 +22,7 @@ MIN_SHARED_WORK = 2**24
 
 @cache
 def _cpu_options() -> dict[str, Any]:
-    options = {"xla_cpu_use_fusion_emitters": False}
+    options: dict[str, Any] = {"xla_cpu_use_fusion_emitters": False}
     try:
         jax.jit(lambda: 0).lower().compile(options)
     except jax.errors.JaxRuntimeError:  # this XLA no longer has the option
