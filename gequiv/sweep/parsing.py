@@ -45,6 +45,8 @@ def _read_toml(path: Path) -> dict[str, Any]:
         advice = "`gequiv init` prints an example"
         if any(mark in text for mark in "\u201c\u201d\u2018\u2019"):
             advice = 'Use straight quotes, "like these"'
+        elif "\u00a0" in text:
+            advice = "It holds no-break spaces: replace them with plain ones"
         elif "\\" in str(error) or "hex value" in str(error):
             advice = "Write paths with / or in 'single quotes'"
         raise InputError(f"{path} is not valid TOML: {error}. {advice}.") from None

@@ -83,6 +83,8 @@ class Trainer:
     def advance(self, state: State, job: Job, until: jax.Array) -> State:
         """Train up to step `until`, or to the run's end."""
         every = -(-job.steps // jnp.clip(job.steps // 25, 10, RECORDS))
+        if self.batch_size and job.validation:  # validate on no more rows than are trained on
+            every = jnp.maximum(every, len(job.validation[0]) // self.batch_size)
         every = jnp.where(job.patience > 0, jnp.minimum(every, -(-job.patience // 4)), every)
 
         def running(state: State, limit: jax.Array) -> jax.Array:

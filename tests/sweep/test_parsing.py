@@ -74,6 +74,9 @@ def test_paths_and_overrides(tmp_path, monkeypatch):
     )
     with pytest.raises(gq.InputError, match="TABLE.KEY=VALUE"):
         read_config(path, ["width=7"])
+    path.write_text("[model]\nwidth =\u00a08\n", "utf-8")
+    with pytest.raises(gq.InputError, match="no-break spaces"):
+        read_config(path)
     path.write_text("[data\n")
     with pytest.raises(gq.InputError, match="not valid TOML.*line 1"):
         read_config(path)
