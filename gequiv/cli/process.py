@@ -32,6 +32,10 @@ def quick_imports() -> Iterator[None]:
 def use_compilation_cache() -> None:
     import jax
 
+    if jax.process_count() > 1 and jax.default_backend() == "cpu":
+        # Only the first process writes to it. With it on, a resumed job hung under jax 0.12.
+        jax.config.update("jax_enable_compilation_cache", False)
+        return
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
         directory = Path(home) / "gequiv" / "jax"

@@ -76,8 +76,8 @@ class Driver:
         chunk = 1
         while True:
             began, until = time.monotonic(), min(until + chunk, int(self.jobs.steps.max()))
-            states, summary = advance(states, jobs, np.int32(until))
-            steps, status = np.asarray(summary.addressable_data(0))[:, real]
+            states = jax.block_until_ready(advance(states, jobs, np.int32(until)))
+            steps, status = np.array(hosts.fetch((states.step, states.status)))[:, real]
             shares[own] = np.where(status == RUNNING, steps / self.jobs.steps[own], 1.0)
             self.on_progress(float(shares.mean()))
             now = time.monotonic()

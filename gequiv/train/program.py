@@ -57,16 +57,12 @@ class Program:
         def start(params: Any, rest: Any, jobs: Job) -> State:
             return jax.vmap(trainer.start)(params, rest, jobs)
 
-        def advance(states: State, jobs: Job, until: jax.Array) -> tuple[State, jax.Array]:
-            states = self._each(trainer.advance)(states, jobs, until)
-            return states, jax.numpy.stack([states.step, states.status])
-
         self._start = quick_jit(start)
         whole = NamedSharding(self._mesh, PartitionSpec())
         self.advance = quick_jit(
-            advance,
+            self._each(trainer.advance),
             in_shardings=(self._sharding, self._sharding, whole),
-            out_shardings=(self._sharding, whole),
+            out_shardings=self._sharding,
             donate_argnums=0,
         )
 
