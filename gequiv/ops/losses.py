@@ -6,19 +6,16 @@ import jax
 import jax.numpy as jnp
 
 from gequiv.errors import InputError, suggest
+from gequiv.ops.numerics import widened
 from gequiv.ops.tiles import RowLoss
 
 
-def _widened(outputs: jax.Array) -> jax.Array:
-    return outputs.astype(jnp.promote_types(outputs.dtype, jnp.float32))
-
-
 def mse(outputs: jax.Array, targets: jax.Array) -> jax.Array:
-    return jnp.square(_widened(outputs) - targets).mean(axis=-1)
+    return jnp.square(widened(outputs) - targets).mean(axis=-1)
 
 
 def cross_entropy(logits: jax.Array, targets: jax.Array) -> jax.Array:
-    return -(jax.nn.log_softmax(_widened(logits)) * targets).sum(axis=-1)
+    return -(jax.nn.log_softmax(widened(logits)) * targets).sum(axis=-1)
 
 
 LOSSES: dict[str, RowLoss] = {"mse": mse, "cross_entropy": cross_entropy}

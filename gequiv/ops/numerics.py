@@ -24,3 +24,8 @@ class Numerics(NamedTuple):
 def exact(array: jax.Array) -> Numerics:
     """For deriving weights from parameters, where a lower precision would break the symmetry."""
     return Numerics(array.dtype, "highest")
+
+
+def widened(array: jax.Array) -> jax.Array:
+    """In float32 at least, as losses and statistics need."""
+    return array.astype(jnp.promote_types(array.dtype, jnp.float32))

@@ -13,13 +13,9 @@ from gequiv.groups import Rep
 from gequiv.groups.averages import group_mean, orbit_numbers
 from gequiv.groups.rep import require_same_group
 from gequiv.ops.linear import dense, layout
+from gequiv.ops.numerics import widened
 from gequiv.ops.orbits import invariant_part, mean_squares
 from gequiv.pure.base import Initial, Layer, Params, compiled, features
-
-
-def _widened(x: jax.Array) -> jax.Array:
-    """Statistics are taken in float32 at least."""
-    return x.astype(jnp.promote_types(x.dtype, jnp.float32))
 
 
 @dataclass(frozen=True)
@@ -46,7 +42,7 @@ class RMSNorm(Layer):
     @compiled
     def _apply(self, params: Params, x: jax.Array) -> jax.Array:
         x = self._input(params, x, self.rep)
-        return self._normalized(params, _widened(x)).astype(x.dtype)
+        return self._normalized(params, widened(x)).astype(x.dtype)
 
     def _normalized(self, params: Params, x: jax.Array) -> jax.Array:
         if self.rep.is_orthogonal:
@@ -104,7 +100,7 @@ class Normalizer:
     def init(self) -> Params:
         """The state before any rows, in which `apply` changes nothing."""
         zeros = jnp.zeros(self.rep.dim, jax.dtypes.canonicalize_dtype(self.param_dtype))
-        return {"mean": zeros, "variance": zeros + 1, "count": _widened(zeros[0])}
+        return {"mean": zeros, "variance": zeros + 1, "count": widened(zeros[0])}
 
     def update(self, state: Params, x: ArrayLike) -> Params:
         """The state after the (..., dim) rows `x`, and their images, have been counted too."""
@@ -112,7 +108,7 @@ class Normalizer:
 
     @compiled
     def _update(self, state: Params, x: jax.Array) -> Params:
-        rows = _widened(x).reshape(-1, self.rep.dim)
+        rows = widened(x).reshape(-1, self.rep.dim)
         rows = jax.lax.stop_gradient(
             rows.astype(jnp.promote_types(rows.dtype, state["mean"].dtype))
         )

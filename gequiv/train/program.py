@@ -44,7 +44,7 @@ class Program:
     """
 
     def __init__(self, trainer: Trainer, devices: Sequence[Any], *, lone: bool) -> None:
-        self._mesh, self._lone = Mesh(np.array(devices), ("devices",)), lone
+        self._mesh = Mesh(np.array(devices), ("devices",))
         if lone and len(devices) > 1:
             assert isinstance(trainer.learner, NetLearner)
             trainer = replace(trainer, learner=replace(trainer.learner, mesh=self._mesh))
