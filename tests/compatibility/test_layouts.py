@@ -12,7 +12,7 @@ from flax import nnx
 import gequiv as gq
 from tests import oracles
 
-FIXTURES = Path(__file__).parent / "fixtures" / "format-1"
+FIXTURES = Path(__file__).parents[1] / "fixtures" / "format-1"
 NAMES = [
     "C6",
     "D4",
