@@ -14,7 +14,7 @@ from gequiv.groups import Group, Rep, intertwiner_dim
 if TYPE_CHECKING:
     from gequiv import data, linen, nn, pure, report, theory
     from gequiv.api import export, load, run_sweep
-    from gequiv.data.target import Target
+    from gequiv.data.synthetic.target import Target
     from gequiv.nn.measures import path_norm, risk, to_dense
     from gequiv.ops.equivariance import assert_equivariant, equivariance_error
     from gequiv.sweep.predictor import Predictor
@@ -56,7 +56,7 @@ __all__ = [
 
 _HOMES = {
     "api": ("export", "load", "run_sweep"),
-    "data.target": ("Target",),
+    "data.synthetic.target": ("Target",),
     "nn.measures": ("path_norm", "risk", "to_dense"),
     "ops.equivariance": ("assert_equivariant", "equivariance_error"),
     "sweep.predictor": ("Predictor",),

@@ -7,12 +7,12 @@ from typing import Any
 
 import pandas as pd
 
+from gequiv.config.reading import ConfigSource, read_config
 from gequiv.errors import InputError, suggest
 from gequiv.report import best_run, read_results, write_report
 from gequiv.sweep import engine
 from gequiv.sweep.exporting import write_export
 from gequiv.sweep.manifest import Manifest
-from gequiv.sweep.parsing import ConfigSource, read_config
 from gequiv.sweep.predictor import Predictor, read_predictor
 from gequiv.sweep.study import Study
 from gequiv.train.storage import local_path

@@ -10,14 +10,13 @@ from flax import nnx
 
 import gequiv as gq
 from gequiv.cli.commands import app
-from gequiv.data import settings
-from gequiv.sweep import config
+from gequiv.config import data, symmetry, tables
 
 ROOT = Path(__file__).parents[1]
 MODULES = [gq, gq.groups, gq.nn, gq.linen, gq.pure, gq.data, gq.theory, gq.report]
-SECTIONS = [config.Config, config.ModelConfig, config.OrbitConfig, config.TrainConfig]
-SECTIONS += [settings.DataConfig, settings.SymmetryConfig, settings.GeneratorConfig]
-SECTIONS += [settings.ActionConfig, settings.ValueCycles]
+SECTIONS = [tables.Config, tables.ModelConfig, tables.OrbitConfig, tables.TrainConfig]
+SECTIONS += [data.DataConfig, symmetry.SymmetryConfig, symmetry.GeneratorConfig]
+SECTIONS += [symmetry.ActionConfig, symmetry.ValueCycles]
 FLAX = ("self", "parent")
 BUILT_BY_THE_PACKAGE = (gq.Group, gq.Rep, gq.Predictor, gq.groups.Subgroup)
 

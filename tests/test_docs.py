@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from gequiv.cli import main
-from gequiv.sweep.parsing import read_config
+from gequiv.config.reading import read_config
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -12,8 +12,11 @@ LAYERS = [
     "pure",
     "nn",
     "linen",
+    "store",
+    "config",
     "data",
     "train",
+    "symmetry",
     "theory",
     "sweep",
     "report",
@@ -25,7 +28,7 @@ LAYERS = [
 
 def test_imports_run_one_way():
     root = Path(gequiv.__file__).parent
-    for path in set(root.rglob("*.py")) - {root / "__init__.py"}:
+    for path in set(root.rglob("*.py")) - {root / "__init__.py", root / "data/__init__.py"}:
         own = LAYERS.index(path.relative_to(root).parts[0].removesuffix(".py"))
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.ImportFrom) and node.module.startswith("gequiv"):

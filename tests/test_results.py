@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import gequiv as gq
-from gequiv.sweep.parsing import read_config
+from gequiv.config.reading import read_config
 
 EXPERIMENTS = Path(__file__).parents[1] / "experiments"
 

@@ -75,9 +75,9 @@ def check(config: ConfigFile, overrides: Overrides = None) -> None:
     """Show the plan and its cost, and test each generator against the data."""
     from gequiv import api
     from gequiv.cli import printing
+    from gequiv.config.reading import read_config
     from gequiv.sweep import overview
     from gequiv.sweep.costs import Hardware
-    from gequiv.sweep.parsing import read_config
     from gequiv.sweep.starts import Starts
     from gequiv.sweep.study import Study
 
@@ -117,8 +117,8 @@ def resume(
     distributed: Distributed = False,
 ) -> None:
     """Finish the work in DIR."""
+    from gequiv.config.reading import read_config
     from gequiv.sweep.manifest import Manifest
-    from gequiv.sweep.parsing import read_config
     from gequiv.train.storage import local_path
 
     manifest, config = Manifest.read(local_path(directory)), Path(directory) / "config.toml"
@@ -147,7 +147,7 @@ def predict(
     run: RunId = None,
 ) -> None:
     """Predict the targets of each row of FILE."""
-    from gequiv.data.writing import write_table
+    from gequiv.data.io.writing import write_table
 
     _require_spare(out, directory, file)
     predictor = gequiv.load(directory, run)
@@ -189,8 +189,8 @@ def _run(
     with process.among_hosts() if distributed else nullcontext(), process.stoppable():
         with process.quick_imports():
             from gequiv.api import run_study
+            from gequiv.config.reading import read_config
             from gequiv.report import summarize
-            from gequiv.sweep.parsing import read_config
             from gequiv.sweep.study import Study
             from gequiv.train import hosts
             from gequiv.train.storage import local_path

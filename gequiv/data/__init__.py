@@ -4,24 +4,24 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gequiv.data.check import Verdict, check_symmetry
     from gequiv.data.scaling import Scaling
-    from gequiv.data.synthetic import make_target
+    from gequiv.data.synthetic.catalogue import make_target
+    from gequiv.symmetry.check import Verdict, check_symmetry
 
 __all__ = ["Scaling", "Verdict", "check_symmetry", "make_target"]
 
 _HOMES = {
-    "Scaling": "scaling",
-    "Verdict": "check",
-    "check_symmetry": "check",
-    "make_target": "synthetic",
+    "Scaling": "data.scaling",
+    "Verdict": "symmetry.check",
+    "check_symmetry": "symmetry.check",
+    "make_target": "data.synthetic.catalogue",
 }
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'gequiv.data' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"gequiv.data.{_HOMES[name]}"), name)
+    return getattr(importlib.import_module(f"gequiv.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

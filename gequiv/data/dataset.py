@@ -8,18 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from gequiv.data.declaration import array_schema, representations, synthetic_action
-from gequiv.data.inference import choose_columns, infer_columns
+from gequiv.config.data import DataConfig, Dialect
+from gequiv.config.symmetry import SymmetryConfig
+from gequiv.data.columns.declaration import array_schema, representations, synthetic_action
+from gequiv.data.columns.inference import choose_columns, infer_columns
+from gequiv.data.columns.moves import declared_moves
+from gequiv.data.columns.schema import Schema, bad_cell, code, matched
+from gequiv.data.io.reading import as_table, read_table
+from gequiv.data.io.table import Table
 from gequiv.data.limits import check_shape
-from gequiv.data.moves import declared_moves
 from gequiv.data.orbits import row_orbits
-from gequiv.data.reading import as_table, read_table
-from gequiv.data.schema import Schema, bad_cell, code, matched
-from gequiv.data.settings import DataConfig, Dialect, SymmetryConfig
 from gequiv.data.splits import split_rows
-from gequiv.data.synthetic import make_target
-from gequiv.data.table import Table
-from gequiv.data.target import Target
+from gequiv.data.synthetic.catalogue import make_target
+from gequiv.data.synthetic.target import Target
 from gequiv.errors import InputError, whole_number
 from gequiv.groups import Rep
 

@@ -2,18 +2,9 @@
 
 from gequiv.errors import LimitError
 
-MAX_FILE_BYTES = 2**33
 MAX_FEATURES = 100_000
 MAX_VALUES = 2**30
 MAX_CATEGORIES = 1000
-
-
-def check_bytes(size: int, source: str) -> None:
-    if size > MAX_FILE_BYTES:
-        raise LimitError(
-            f"{source} holds {size / 2**30:.1f} GiB, and the limit is "
-            f"{MAX_FILE_BYTES / 2**30:.0f} GiB. Use a part of its rows."
-        )
 
 
 def check_shape(rows: int, features: int, source: str) -> None:

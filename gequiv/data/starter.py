@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from gequiv.data.cells import read_labels, read_numbers
-from gequiv.data.inference import doubt_about_text, holds_text, lookalikes
-from gequiv.data.reading import read_table
-from gequiv.data.table import ELEMENT, Table, name_key
+from gequiv.data.columns.inference import doubt_about_text, holds_text, lookalikes
+from gequiv.data.io.cells import read_labels, read_numbers
+from gequiv.data.io.reading import read_table
+from gequiv.data.io.table import ELEMENT, Table, name_key
 from gequiv.errors import InputError
 
 _TARGET_NAMES = ("target", "label", "class", "y")

@@ -12,16 +12,16 @@ import tomli_w
 from scipy import sparse
 
 import gequiv
-from gequiv.data.schema import Schema
-from gequiv.data.settings import Dialect
+from gequiv.config.data import Dialect
+from gequiv.config.reading import PATH_KEYS, read_config
+from gequiv.config.tables import Config
+from gequiv.data.columns.schema import Schema
 from gequiv.errors import InputError
 from gequiv.groups import Group, Rep
 from gequiv.groups.generators import Generators
-from gequiv.sweep.config import Config
 from gequiv.sweep.costs import Hardware
 from gequiv.sweep.nets import Spaces
 from gequiv.sweep.packs import Shape
-from gequiv.sweep.parsing import PATH_KEYS, read_config
 from gequiv.sweep.plan import Pack
 from gequiv.sweep.study import Study
 from gequiv.train.storage import FORMAT_VERSION, replace_file, require_known_format

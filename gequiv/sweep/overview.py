@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gequiv.data.check import MAX_ROWS, Verdict, check_symmetry
 from gequiv.sweep.costs import Hardware
 from gequiv.sweep.packs import Shape
 from gequiv.sweep.plan import make_packs, pack_bytes, pack_seconds
 from gequiv.sweep.study import Study
+from gequiv.symmetry.check import MAX_ROWS, Verdict, check_symmetry
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
+from gequiv.data.columns.schema import Schema
 from gequiv.data.scaling import Scaling
-from gequiv.data.schema import Schema
 from gequiv.errors import InputError
 from gequiv.groups import Rep
 from gequiv.pure.base import Params

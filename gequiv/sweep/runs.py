@@ -8,8 +8,8 @@ from dataclasses import MISSING, dataclass, fields
 from functools import cached_property
 from pathlib import Path
 
+from gequiv.config.tables import DEFAULT_WIDTH, Config
 from gequiv.errors import InputError, LimitError
-from gequiv.sweep.config import DEFAULT_WIDTH, Config
 from gequiv.train import solvers
 
 MAX_RUNS = 200_000

@@ -7,9 +7,9 @@ from typing import Any
 import jax
 import numpy as np
 
+from gequiv.config.tables import Config
 from gequiv.data.dataset import Dataset, load_dataset
 from gequiv.errors import InputError, LimitError
-from gequiv.sweep.config import Config
 from gequiv.sweep.nets import Net, Spaces, net_of, parameter_count
 from gequiv.sweep.runs import Run, runs_of
 from gequiv.train.levenberg import require_small

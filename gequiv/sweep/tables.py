@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from gequiv.data.writing import write_table
+from gequiv.data.io.writing import write_table
 from gequiv.sweep.outcomes import Outcome
 from gequiv.sweep.runs import Run
 from gequiv.sweep.study import Study

@@ -15,6 +15,7 @@ import optax
 from flax import nnx
 from jax.typing import ArrayLike
 
+from gequiv.config.tables import DEFAULT_WEIGHT_DECAY
 from gequiv.errors import InputError, non_negative
 from gequiv.nn import GroupAveragedMLP
 from gequiv.nn.measures import Loss, is_network
@@ -59,7 +60,7 @@ def fit(
     batch_size: int | None = None,
     learning_rate: float | None = None,
     schedule: str = "cosine",
-    weight_decay: float = solvers.DEFAULT_WEIGHT_DECAY,
+    weight_decay: float = DEFAULT_WEIGHT_DECAY,
     loss: Loss = "mse",
     patience: int | None = None,
     plus_one: bool = True,

@@ -15,7 +15,6 @@ FIRST_ORDER = ("adam", "adamw", "sgd")
 SECOND_ORDER = ("lbfgs", "lm")
 SCHEDULES = ("cosine", "constant")
 LBFGS_MEMORY = 30
-DEFAULT_WEIGHT_DECAY = 1e-4
 
 
 class Step(NamedTuple):

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import gequiv as gq
-from gequiv.sweep.parsing import read_config
+from gequiv.config.reading import read_config
 from gequiv.sweep.runs import runs_of
 from gequiv.train.checkpoints import Checkpoints
 from tests import oracles

@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from gequiv.config.data import DataConfig
+from gequiv.config.symmetry import SymmetryConfig
 from gequiv.data.dataset import load_dataset
-from gequiv.data.settings import DataConfig, SymmetryConfig
 
 
 def load(source, symmetry=None, **data):

@@ -12,10 +12,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from gequiv.config.data import DataConfig
+from gequiv.config.symmetry import SymmetryConfig
 from gequiv.data import check_symmetry
 from gequiv.data.dataset import load_dataset
-from gequiv.data.settings import DataConfig, SymmetryConfig
-from tests.data import scenarios
+from tests.symmetry import scenarios
 
 
 def check():

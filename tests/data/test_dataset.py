@@ -7,8 +7,9 @@ import pytest
 
 import gequiv as gq
 from gequiv import Target
+from gequiv.config.data import DataConfig
+from gequiv.config.symmetry import SymmetryConfig
 from gequiv.data.dataset import load_dataset
-from gequiv.data.settings import DataConfig, SymmetryConfig
 from gequiv.errors import InputError
 from tests.data.helpers import bolt, grid, load, numbers
 

@@ -4,8 +4,9 @@ import tomllib
 import numpy as np
 import pytest
 
+from gequiv.config.data import DataConfig
+from gequiv.config.symmetry import SymmetryConfig
 from gequiv.data.dataset import load_dataset
-from gequiv.data.settings import DataConfig, SymmetryConfig
 from gequiv.data.starter import starter_config
 from gequiv.errors import InputError
 from tests.data.helpers import numbers

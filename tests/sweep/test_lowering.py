@@ -2,9 +2,9 @@ import jax
 import numpy as np
 import pytest
 
+from gequiv.config.reading import read_config
 from gequiv.sweep import packs
 from gequiv.sweep.costs import Hardware
-from gequiv.sweep.parsing import read_config
 from gequiv.sweep.plan import make_packs
 from gequiv.sweep.study import Study
 from tests.devices import abstract_device, lowered

@@ -2,9 +2,9 @@ from dataclasses import replace
 
 import pytest
 
+from gequiv.config.reading import read_config
 from gequiv.sweep.costs import Hardware
 from gequiv.sweep.packs import Shape
-from gequiv.sweep.parsing import read_config
 from gequiv.sweep.plan import make_packs, pack_bytes
 from gequiv.sweep.study import Study
 from tests.sweep.configs import config

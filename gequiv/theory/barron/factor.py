@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gequiv.data.barron import BarronMeasure, BarronTarget, responses
-from gequiv.data.domains import BLOCK, Domain, Sampler, Seed, domain_for
-from gequiv.data.target import Target
+from gequiv.data.synthetic.barron import BarronMeasure, BarronTarget, responses
+from gequiv.data.synthetic.domains import BLOCK, Domain, Sampler, Seed, domain_for
+from gequiv.data.synthetic.target import Target
 from gequiv.errors import InputError, whole_number
 from gequiv.groups.averages import group_mean
 from gequiv.groups.rep import Rep, require_same_group

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gequiv.data.barron import BarronTarget
-from gequiv.data.target import Target
+from gequiv.data.synthetic.barron import BarronTarget
+from gequiv.data.synthetic.target import Target
 from gequiv.errors import InputError, non_negative
 from gequiv.theory.barron.bounds import MAX_NOISE, THEORY_PENALTY_WARNING, BarronBounds, Bound
 from gequiv.theory.barron.estimates import as_rows, reach

@@ -6,8 +6,8 @@ import jax
 import numpy as np
 from flax import nnx
 
-from gequiv.data.barron import BarronMeasure, activate
-from gequiv.data.target import Target
+from gequiv.data.synthetic.barron import BarronMeasure, activate
+from gequiv.data.synthetic.target import Target
 from gequiv.errors import InputError
 from gequiv.groups import Rep
 from gequiv.nn import LEN, GroupAveragedMLP
@@ -43,8 +43,9 @@ class Run(NamedTuple):
 
     def training(self, given: Training) -> Training:
         """`given`, with its gaps filled from the config."""
+        from gequiv.config.data import DataConfig
+        from gequiv.config.symmetry import SymmetryConfig
         from gequiv.data.dataset import load_dataset  # pandas is needed for nothing else here
-        from gequiv.data.settings import DataConfig, SymmetryConfig
 
         tables = self.loaded.config
         data, train = DataConfig(**tables["data"]), tables["train"]

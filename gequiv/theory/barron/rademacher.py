@@ -9,8 +9,8 @@ import numpy as np
 import optax
 from numpy.typing import ArrayLike
 
-from gequiv.data.barron import no_symmetry
-from gequiv.data.domains import Seed, stream
+from gequiv.data.synthetic.barron import no_symmetry
+from gequiv.data.synthetic.domains import Seed, stream
 from gequiv.errors import InputError, LimitError, whole_number
 from gequiv.groups.rep import Rep, require_same_group
 from gequiv.ops.activations import Activation, canonical, resolve

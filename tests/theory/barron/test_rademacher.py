@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import gequiv as gq
-from gequiv.data.domains import stream
+from gequiv.data.synthetic.domains import stream
 from gequiv.theory import Domain, rademacher_complexity
 from tests import oracles
 from tests.theory.barron.cases import C4, C6

@@ -1,0 +1,1 @@
+"""From TOML and `--set` to validated settings."""

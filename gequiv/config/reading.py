@@ -1,0 +1,154 @@
+"""Read a config from a file or a dict, with one clear message for anything wrong in it."""
+
+import os
+import re
+import tomllib
+import typing
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from gequiv.config.section import to_plain
+from gequiv.config.tables import SWEEPABLE, Config, Settings
+from gequiv.errors import InputError, suggest
+from gequiv.store.text import read_text
+
+ConfigSource = str | os.PathLike[str] | Mapping[str, Any]
+
+PATH_KEYS = ("path", "test_path", "validation_path")
+
+
+def read_config(source: ConfigSource, overrides: Sequence[str] = ()) -> Config:
+    """Paths in a file are relative to it; those in a dict or an override, to the working directory.
+
+    An override looks like "model.width=128". It takes the place of a swept list of that key.
+    """
+    if isinstance(source, Mapping):
+        tables, base = to_plain(source), Path()
+    elif isinstance(source, str | os.PathLike):
+        tables, base = _read_toml(Path(source)), Path(source).parent
+    else:
+        raise InputError(f"A config is the path of a TOML file, or a dict; got {type(source)}.")
+    overridden = {_override(tables, override) for override in overrides}
+    _anchor(tables, base, overridden)
+    config = _validated(Config, tables)
+    sweep = {key: _swept(key, values) for key, values in config.sweep.items()}
+    return config.model_copy(update={"sweep": sweep})
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text := read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        advice = "`gequiv init` prints an example"
+        if any(mark in text for mark in "\u201c\u201d\u2018\u2019"):
+            advice = 'Use straight quotes, "like these"'
+        elif "\u00a0" in text:
+            advice = "It holds no-break spaces: replace them with plain ones"
+        elif "\\" in str(error) or "hex value" in str(error):
+            advice = "Write paths with / or in 'single quotes'"
+        raise InputError(f"{path} is not valid TOML: {error}. {advice}.") from None
+
+
+def _anchor(tables: dict[str, Any], base: Path, overridden: set[str]) -> None:
+    def absolute(value: Any, base: Path) -> Any:
+        if isinstance(value, list):
+            return [absolute(item, base) for item in value]
+        if not isinstance(value, str):
+            return value
+        if "://" in value:
+            raise InputError(f"{value} is a URL. Download it, and give the path of the copy.")
+        if variable := re.match(r"\$(\w+)/", value):
+            if not os.environ.get(variable[1]):
+                raise InputError(f"{value} needs the environment variable {variable[1]}. Set it.")
+            value = str(Path(os.environ[variable[1]]).absolute() / value[variable.end() :])
+        return os.path.normpath((base / Path(value).expanduser()).absolute())
+
+    places = [("data", key) for key in PATH_KEYS] + [("train", "init_from"), ("sweep", "init_from")]
+    for name, key in places:
+        if isinstance(table := tables.get(name), dict) and key in table:
+            table[key] = absolute(table[key], Path() if f"{name}.{key}" in overridden else base)
+
+
+def _override(tables: dict[str, Any], override: str) -> str:
+    name, equals, text = override.partition("=")
+    *parents, key = name.strip().split(".")
+    if not equals or not parents:
+        raise InputError(f"--set takes TABLE.KEY=VALUE, as in model.width=128; got {override!r}.")
+    try:
+        value = tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        value = text.strip()
+        if value.startswith("[") and value.endswith("]"):  # a shell has eaten the quotes
+            value = [item.strip() for item in value[1:-1].split(",")]
+    table = tables
+    for parent in parents:
+        table = table.setdefault(parent, {})
+        if not isinstance(table, dict):
+            raise InputError(f"--set cannot reach {name}: {parent} is not a table. Edit the file.")
+    table[key] = value
+    if value == "":
+        del table[key]
+    swept = parents in (["model"], ["train"]) or name.strip() == "data.samples"
+    if swept and isinstance(tables.get("sweep"), dict):
+        tables["sweep"].pop(key, None)
+    return name.strip()
+
+
+def _swept(key: str, values: Any) -> list[Any]:
+    if key not in SWEEPABLE:
+        raise InputError(f"sweep.{key} cannot be swept. {suggest(key, SWEEPABLE)}")
+    if not isinstance(values, list) or not values:
+        raise InputError(
+            f"sweep.{key} must be a list of one or more values, such as {key} = [...]."
+        )
+    checked = [
+        _validated(Settings, {key: value}, "sweep.").model_dump(exclude_none=True).get(key)
+        for value in values
+    ]
+    if None in checked:
+        raise InputError(f"sweep.{key} holds None. List values only.")
+    return [value for number, value in enumerate(checked) if value not in checked[:number]]
+
+
+def _validated(section: Any, values: dict[str, Any], prefix: str = "") -> Any:
+    try:
+        return section.model_validate(values)
+    except ValidationError as error:
+        problems = sorted(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+        raise InputError(_message(section, problems[0], prefix)) from None
+
+
+def _message(section: Any, problem: Any, prefix: str) -> str:
+    path, kind, given = problem["loc"], problem["type"], problem["input"]
+    name = prefix + "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in path).lstrip(".")
+    if kind == "extra_forbidden":
+        known = _section_at(section, path[:-1]).model_fields
+        homes = [t for t in ("data", "symmetry", "model", "train") if path[-1] in _keys(t)]
+        if homes and len(path) <= 2:
+            return f"Unknown key {name}. It belongs under [{homes[0]}]."
+        return f"Unknown key {name}. {suggest(path[-1], known)}"
+    if kind == "missing":
+        return f"{name} is missing. Add it."
+    if kind == "model_type":
+        return f"{name} must be a table of keys, not {given!r}."
+    text = problem["msg"].removeprefix("Value error, ").replace("Input should be", "give")
+    text = text[0].lower() + text[1:].rstrip(".")
+    text += "" if text.endswith("?") else "."
+    if isinstance(given, list) and path and path[-1] in SWEEPABLE and path[-1] != "orbits":
+        text += " A list of values to try goes under [sweep]."
+    return f"{name}: {text}" if isinstance(given, dict) else f"{name} = {given!r:.80}: {text}"
+
+
+def _keys(table: str) -> Any:
+    return _section_at(Config, (table,)).model_fields
+
+
+def _section_at(section: Any, path: Sequence[str | int]) -> Any:
+    for part in (part for part in path if isinstance(part, str)):
+        pending = [section.model_fields[part].annotation]
+        while not (isinstance(section := pending.pop(0), type) and issubclass(section, BaseModel)):
+            pending += typing.get_args(section)
+    return section

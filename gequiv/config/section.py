@@ -1,0 +1,44 @@
+"""What every table of a config has in common."""
+
+import os
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
+
+
+def to_plain(value: Any) -> Any:
+    """What TOML would hold, from the tuples, arrays and paths that Python callers pass."""
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, list | tuple | range):
+        return [to_plain(item) for item in value]
+    if isinstance(value, Mapping):
+        return {key: to_plain(item) for key, item in value.items()}
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+class Section(BaseModel):
+    """A table of a config: frozen, with no unknown keys, no NaN and no text read as a number."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_python(cls, values: Any) -> Any:
+        return to_plain(values)
+
+    def given(self, *keys: str) -> list[str]:
+        """Those of `keys` that have a value."""
+        return [key for key in keys if getattr(self, key) is not None]
+
+
+def _name(value: Any) -> Any:
+    if type(value) is int:
+        raise ValueError(f'column names go in quotes, as in "{value}"')
+    return value
+
+
+Name = Annotated[str, BeforeValidator(_name)]
+"""The name of a column."""

@@ -1,0 +1,95 @@
+"""The tables of a config, and what each key may hold."""
+
+import math
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from gequiv.config.data import MAX_SAMPLES, DataConfig
+from gequiv.config.section import Section
+from gequiv.config.symmetry import SymmetryConfig
+from gequiv.ops.activations import canonical
+
+DEFAULT_WIDTH = 64
+DEFAULT_WEIGHT_DECAY = 1e-4
+MAX_WIDTH = 2**20
+MAX_DEPTH = 64
+
+Count = Annotated[int, Field(ge=1, lt=2**30)]
+
+
+def _penalty(value: Any) -> Any:
+    if value in ("auto", "theory"):
+        return value
+    if type(value) in (int, float) and 0 <= value < math.inf:
+        return float(value)
+    raise ValueError('give a number of at least 0, "auto" or "theory"')
+
+
+class OrbitConfig(Section):
+    """One kind of hidden orbit. With neither `stabilizer` nor `feature`, it is a regular one."""
+
+    count: int = Field(ge=1, le=MAX_WIDTH)
+    stabilizer: list[list[int]] | None = None
+    feature: str | None = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if len(self.given("stabilizer", "feature")) == 2:
+            raise ValueError("give stabilizer or feature, not both")
+        return self
+
+
+class ModelConfig(Section):
+    kind: Literal["plain", "augmented", "averaged", "len"] = "averaged"
+    width: int | None = Field(default=None, ge=1, le=MAX_WIDTH)
+    depth: int = Field(default=1, ge=1, le=MAX_DEPTH)
+    orbits: list[OrbitConfig] | None = Field(default=None, min_length=1)
+    activation: Annotated[str, AfterValidator(canonical)] = "relu"
+    dtype: Literal["float32", "float64"] = "float32"
+    precision: Literal["highest", "high", "default"] = "highest"
+    implementation: str = "auto"
+
+
+class TrainConfig(Section):
+    optimizer: Literal["adam", "adamw", "sgd", "lbfgs", "lm"] = "adam"
+    steps: Count = 2000
+    batch_size: Count | None = None
+    learning_rate: float | None = Field(default=None, gt=0)
+    schedule: Literal["cosine", "constant"] = "cosine"
+    weight_decay: float = Field(default=DEFAULT_WEIGHT_DECAY, ge=0)
+    penalty: Annotated[float | str, BeforeValidator(_penalty)] = 0.0
+    plus_one: bool = True
+    barron_norm: float | None = Field(default=None, gt=0)
+    patience: Count | None = None
+    seed: int = Field(default=0, ge=0, lt=2**32)
+    init_from: str | None = None
+    init_run: str | None = None
+    checkpoint_every: float = Field(default=60.0, ge=0)
+
+
+class Settings(ModelConfig, TrainConfig):
+    """The keys of `[model]` and `[train]` together, and the sample size: one point of a sweep."""
+
+    samples: int | None = Field(default=None, ge=1, le=MAX_SAMPLES)
+
+
+SWEEPABLE = tuple(key for key in Settings.model_fields if key != "checkpoint_every")
+
+
+class Config(Section):
+    data: DataConfig = DataConfig()
+    symmetry: SymmetryConfig = SymmetryConfig()
+    model: ModelConfig = ModelConfig()
+    train: TrainConfig = TrainConfig()
+    sweep: dict[str, Any] = Field(default_factory=dict)
+
+    def as_dict(self) -> dict[str, Any]:
+        """What its TOML file holds."""
+        return {name: table for name, table in self.model_dump(exclude_none=True).items() if table}
+
+    def grid(self) -> dict[str, list[Any]]:
+        """The values of every key that shapes a run. Swept keys come first, in their order."""
+        fixed = self.model.model_dump(exclude_none=True) | self.train.model_dump()
+        fixed["samples"] = self.data.samples
+        return self.sweep | {key: [fixed.get(key)] for key in SWEEPABLE if key not in self.sweep}

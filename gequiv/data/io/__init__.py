@@ -1,0 +1,1 @@
+"""From a file to a table of cells, and back."""

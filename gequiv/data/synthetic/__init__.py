@@ -1,0 +1,1 @@
+"""Known functions as sources of data."""

@@ -1,0 +1,217 @@
+"""Barron functions: means of `a sigma(w . x + b)` under a measure on the parameters."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
+
+import jax
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gequiv.data.synthetic.domains import Domain, Sampler, Seed, stream
+from gequiv.data.synthetic.target import Target
+from gequiv.errors import InputError, LimitError, whole_number
+from gequiv.groups.rep import Rep, require_same_group
+from gequiv.ops.activations import Activation, canonical, resolve
+
+Neurons = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+MAX_WEIGHTS = 2**25  # entries of w, counting every image of every atom
+_CHUNK = 2**20  # pre-activations held at once
+_SMALLEST = 2**12
+
+
+class BarronMeasure:
+    """A probability measure on a neuron's parameters (a, w, b), held as atoms.
+
+    Args:
+        a: (atoms,) output weights.
+        w: (atoms, dim) input weights.
+        b: (atoms,) biases. A single value of `a` or `b`, or a single row of `w`, is repeated.
+        probabilities: (atoms,), not negative; they are divided by their sum. Default: equal.
+
+    >>> import gequiv as gq
+    >>> corner = BarronMeasure(1.0, [1.0, 1.0], -1.0)
+    >>> corner.norm, corner.symmetrized(gq.groups.plane_rotations(4)).w.shape
+    (4.0, (4, 2))
+    """
+
+    def __init__(
+        self, a: ArrayLike, w: ArrayLike, b: ArrayLike, probabilities: ArrayLike | None = None
+    ) -> None:
+        try:
+            rows = np.atleast_2d(np.asarray(w, float))
+            given = (a, b, 1.0 if probabilities is None else probabilities, rows[:, 0])
+            columns = np.array(np.broadcast_arrays(*given), float)
+            rows = np.array(np.broadcast_to(rows, (columns.shape[1], rows.shape[1])))
+        except (ValueError, TypeError, IndexError):
+            columns = np.empty(0)
+        if columns.ndim != 2 or not columns.size:
+            raise InputError(
+                "A measure takes numbers: w of shape (atoms, dim), and a, b and any probabilities "
+                "of shape (atoms,), with at least one atom."
+            )
+        if not (np.isfinite(columns).all() and np.isfinite(rows).all()):
+            raise InputError("A measure's a, w, b and probabilities must all be finite.")
+        if columns[2].min() < 0 or not columns[2].any():
+            raise InputError("Probabilities must not be negative or all 0. Put signs in a.")
+        columns[2] /= columns[2].sum()
+        columns.flags.writeable = rows.flags.writeable = False
+        self.a, self.b, self.probabilities = columns[:3]
+        self.w = rows
+        self.rep: Rep | None = None  # set by `symmetrized`: each atom's images follow it, in order
+        self._draws: int | None = None  # how many independent draws of a sampler the atoms are
+
+    @classmethod
+    def from_sampler(
+        cls,
+        sampler: Callable[[np.random.RandomState, int], tuple[ArrayLike, ArrayLike, ArrayLike]],
+        atoms: int = 1024,
+        seed: Seed = 0,
+    ) -> BarronMeasure:
+        """The measure on `atoms` independent draws of `sampler(rng, n) -> (a, w, b)`.
+
+        Holding the draws makes the function and its norm exact. `delta` counts the difference
+        from the sampler's own measure in its error.
+        """
+        drawn = sampler(stream(seed, "atoms"), whole_number("atoms", atoms))
+        measure = cls(*drawn) if isinstance(drawn, tuple | list) and len(drawn) == 3 else None
+        if measure is None or len(measure.a) != atoms:
+            raise InputError(
+                "The sampler must return (a, w, b) of shapes (n,), (n, dim) and (n,) for the n "
+                "that it is given."
+            )
+        measure._draws = atoms
+        return measure
+
+    def __repr__(self) -> str:
+        return f"BarronMeasure(atoms={len(self.a)}, dim={self.dim}, norm={self.norm:.4g})"
+
+    @property
+    def dim(self) -> int:
+        return self.w.shape[1]
+
+    @property
+    def norm(self) -> float:
+        """sqrt(E a^2 (||w||_1 + |b| + 1)^2): an upper bound on its function's Barron norm."""
+        paths = self.a * (np.abs(self.w).sum(axis=1) + np.abs(self.b) + 1)
+        return float(np.sqrt(self.probabilities @ paths**2))
+
+    def symmetrized(self, rep: Rep) -> BarronMeasure:
+        """Each atom spread evenly over its images (a, g^T w, b). The function becomes invariant."""
+        require_same_group(rep)
+        if rep.dim != self.dim:
+            raise InputError(f"The measure has {self.dim} inputs, and the group acts on {rep.dim}.")
+        if rep == self.rep:
+            return self
+        order = rep.group.order
+        if order * self.w.size > MAX_WEIGHTS:
+            raise LimitError(
+                f"{len(self.a):,} atoms with {order:,} images each are past the limit of "
+                f"{MAX_WEIGHTS:,} weights. Use fewer atoms or a smaller group."
+            )
+        a, b, p = (np.repeat(v, order) for v in (self.a, self.b, self.probabilities))
+        measure = BarronMeasure(a, rep.dual().orbit(self.w).reshape(-1, self.dim), b, p)
+        measure.rep, measure._draws = rep, self._draws
+        return measure
+
+    def sample(self, n: int, seed: Seed = 0) -> Neurons:
+        """`n` independent neurons (a, w, b), of shapes (n,), (n, dim) and (n,)."""
+        picks = self._picks(whole_number("n", n), seed)
+        return self.a[picks], self.w[picks], self.b[picks]
+
+    def _picks(self, n: int, seed: Seed) -> np.ndarray:
+        levels = np.cumsum(self.probabilities)
+        uniform = stream(seed, "neurons").uniform(size=n)
+        return np.searchsorted(levels / levels[-1], uniform, side="right")
+
+
+class BarronTarget(Target):
+    """The target `f(x) = E a sigma(w . x + b)` under a measure, whose norm it knows.
+
+    `rep_in` defaults to the action that the measure was symmetrized by, or else to no symmetry.
+    The other arguments are those of `Target`.
+
+    >>> import gequiv as gq
+    >>> mirror = gq.groups.sign_flips(1).natural()
+    >>> target = BarronTarget(BarronMeasure(2.0, [1.0], 0.0).symmetrized(mirror))
+    >>> target([[-0.5], [0.25]]).ravel(), target.barron_norm
+    (array([0.5 , 0.25]), 4.0)
+    """
+
+    def __init__(
+        self,
+        measure: BarronMeasure,
+        rep_in: Rep | None = None,
+        *,
+        activation: Activation = "relu",
+        domain: Domain | str | Sampler | None = None,
+        noise: float = 0.0,
+        name: str = "barron",
+    ) -> None:
+        if not isinstance(measure, BarronMeasure):
+            raise InputError(f"Expected a BarronMeasure, got {measure!r}.")
+        if rep_in is None:
+            rep_in = measure.rep or no_symmetry(measure.dim)
+        require_same_group(rep_in)
+        if rep_in.dim != measure.dim:
+            raise InputError(f"The measure has {measure.dim} inputs, and rep_in {rep_in.dim}.")
+        self.measure = measure
+        super().__init__(
+            partial(_mean_neuron, measure, canonical(activation)),
+            rep_in,
+            domain=domain,
+            noise=noise,
+            name=name,
+            barron_norm=measure.norm,
+            activation=activation,
+            check=rep_in != measure.rep,
+        )
+
+
+def no_symmetry(dim: int) -> Rep:
+    """The group of one element, on `dim` features."""
+    return Rep.from_permutations([np.arange(dim)])
+
+
+def responses(
+    measure: BarronMeasure, activation: Activation, x: np.ndarray
+) -> Iterator[np.ndarray]:
+    """sigma(w . x + b) of every atom in float64, as (rows, atoms) for one run of rows at a time."""
+    rows = max(1, _CHUNK // len(measure.a))
+    for start in range(0, max(len(x), 1), rows):
+        yield activate(activation, x[start : start + rows] @ measure.w.T + measure.b)
+
+
+def activate(activation: Activation, z: np.ndarray) -> np.ndarray:
+    """An activation on a NumPy array, in float64."""
+    padded = np.zeros(
+        max(_SMALLEST, 1 << (z.size - 1).bit_length())
+    )  # few shapes, few compilations
+    padded[: z.size] = z.ravel()
+    with jax.enable_x64():
+        return np.asarray(_compiled(activation)(padded))[: z.size].reshape(z.shape)
+
+
+@lru_cache(maxsize=64)
+def _compiled(activation: Activation) -> Callable[[np.ndarray], jax.Array]:
+    function = resolve(activation)
+    compiled = jax.jit(lambda z: function(z))
+    probe = np.linspace(-3, 3, _SMALLEST)
+    try:
+        values, some = np.asarray(compiled(probe)), np.asarray(compiled(probe[::2].repeat(2)))
+    except TypeError:  # JAX's errors for NumPy calls and Python branches on traced values
+        values = some = np.empty(0)
+    fits = values.shape == probe.shape and values.dtype == np.float64
+    if not fits or not np.allclose(values[::2], some[::2], rtol=1e-9, atol=0, equal_nan=True):
+        raise InputError(
+            "An activation must be written with jax.numpy, act on each entry separately, and keep "
+            "float64 inputs in float64."
+        )
+    return compiled
+
+
+def _mean_neuron(measure: BarronMeasure, activation: Activation, x: np.ndarray) -> np.ndarray:
+    weights = measure.probabilities * measure.a
+    return np.concatenate([values @ weights for values in responses(measure, activation, x)])

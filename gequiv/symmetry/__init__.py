@@ -1,0 +1,1 @@
+"""The check of a declared symmetry against data."""

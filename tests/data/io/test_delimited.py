@@ -1,0 +1,158 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from gequiv.data.io.reading import read_table
+from gequiv.errors import InputError
+from tests.data.helpers import whole
+
+HEADER = "left,right,load\n"
+BODY = "0.5,-1.25,3\n1200.5,2,4\n0.001,7.75,5\n8,9,6\n"
+CLEAN = HEADER + BODY
+X, Y = [[0.5, -1.25], [1200.5, 2], [0.001, 7.75], [8, 9]], [[3], [4], [5], [6]]
+
+
+def each_line(template, text=CLEAN):
+    return "".join(template.format(line, at) + "\n" for at, line in enumerate(text.splitlines()))
+
+
+SAVED = {
+    "clean": CLEAN,
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", " | "),
+    "aligned": each_line("  {} ").replace(",", "    "),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "quoted decimal commas": each_line('"{}"').replace(",", '","').replace(".", ","),
+    "thousands": CLEAN.replace("1200.5", '"1,200.5"'),
+    "german thousands": CLEAN.replace(",", ";").replace(".", ",").replace("1200", "1.200"),
+    "fortran": CLEAN.replace("0.001", "1.0D-03"),
+    "typeset minus": CLEAN.replace("-", "\u2212"),
+    "excel hint": "sep=;\n" + CLEAN.replace(",", ";"),
+    "blank rows": "\n\n" + each_line("{}\n  \n,,"),
+    "title": "Run 7\nExported: 2024-01-31\n\n" + CLEAN,
+    "padded title": "Run 7,,\n,,\n" + CLEAN,
+    "title as wide as the table": "Arm, bench 2, March\n\n" + CLEAN,
+    "comments": "# made by sim, version 2, today\n" + HEADER + "# warm\n" + BODY,
+    "savetxt": "# " + CLEAN.replace(",", " "),
+    "spaces and case": " Left , RIGHT,  Load \n" + BODY,
+    "trailing separators": each_line("{},"),
+    "trailing separators below": HEADER + each_line("{},", BODY),
+    "margin": each_line(",{}"),
+    "row numbers": "," + HEADER + each_line("{1},{0}", BODY),
+    "joined files": CLEAN.replace("0.001", HEADER + "0.001"),
+    "no last newline": CLEAN.strip(),
+}
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(text, encoding="utf-8"):
+        (tmp_path / "t.csv").write_bytes(text.encode(encoding))
+        return tmp_path / "t.csv"
+
+    return save
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_each_way_of_saving_gives_the_clean_rows(saved, name):
+    dataset = whole(saved(SAVED[name]), targets=["load"])
+    assert [part.tolist() for part in dataset.pool] == [X, Y]
+    assert dataset.fingerprint == whole((X, Y)).fingerprint
+    unaided = read_table(saved(SAVED[name], "utf-16"))
+    assert [column.lower() for column in unaided.columns] == ["left", "right", "load"]
+
+
+@pytest.mark.parametrize("above", ["", "A title\n\n", "# made by sim\n"])
+def test_no_header(saved, above):
+    assert whole(saved(above + BODY), targets=["column3"]).pool[0].tolist() == X
+    with pytest.raises(InputError, match="no header line.*column1 to column3"):
+        whole(saved(BODY), targets=["load"])
+
+
+def test_a_first_row_with_a_gap_is_not_a_title(saved):
+    with pytest.raises(InputError, match="line 1 .*'column2'.*missing"):
+        whole(saved("1.5,,\n" + BODY), targets=["column3"])
+
+
+def test_headers_made_of_numbers(saved):
+    assert read_table(saved("0,1,2\n" + BODY)).columns == ["0", "1", "2"]
+    assert len(whole(saved("400,410,420\n" + BODY), targets=["420"]).pool[0]) == 4
+    assert len(whole(saved("400,410,420\n" + BODY), targets=["column3"]).pool[0]) == 5
+
+
+def test_tables_of_text_with_and_without_a_header(saved):
+    body = "x,o,won\no,x,lost\nx,x,won\no,o,lost\n" * 3
+    assert read_table(saved("1,2,result\n" + body)).columns == ["1", "2", "result"]
+    assert len(read_table(saved(body)).frame) == 12
+
+
+def test_every_digit_is_read(saved):
+    values = np.random.default_rng(0).normal(size=(200, 2)) * [1e-300, 1e17]
+    text = pd.DataFrame(values, columns=["a", "y"]).to_csv(index=False)
+    for form in (text, text.replace(",", ";").replace(".", ",")):
+        assert np.array_equal(np.hstack(whole(saved(form), targets=["y"]).pool), values)
+
+
+def test_an_ambiguous_mark_is_asked_about(saved):
+    path = saved("a;y\n1,234;1\n2,500;2\n")
+    with pytest.raises(InputError, match="line 2: '1,234' is ambiguous.*data.decimal"):
+        whole(path, targets=["y"])
+    assert whole(path, targets=["y"], decimal=",").pool[0].ravel().tolist() == [1.234, 2.5]
+    assert whole(path, targets=["y"], decimal=".").pool[0].ravel().tolist() == [1234, 2500]
+
+
+def test_overrides(saved):
+    path = saved("1:2:3\nшип:b:y\n" + BODY.replace(",", ":"), "cp1251")
+    dataset = whole(path, targets=["y"], separator=":", encoding="cp1251", header=2)
+    assert dataset.schema.inputs == ["шип", "b"]
+    assert dataset.pool[0].tolist() == X
+    assert len(whole(saved("0,1,2\n" + BODY), targets=["column3"], header=False).pool[0]) == 5
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("", "is empty"),
+        (HEADER, "no rows of data"),
+        (
+            "Title\n\n" + CLEAN.replace("7.75", ""),
+            r"line 6 \(data row 3\), column 'right'.*missing",
+        ),
+        (CLEAN.replace("7.75", "NaN"), "line 4 .*'right'.*missing.*NaN"),
+        (CLEAN.replace("7.75", "-inf"), "line 4 .*'right'.*not a finite number"),
+        (CLEAN.replace("7.75", "7.7S"), "line 4 .*'right': '7.7S' is not a number.*drop_bad_rows"),
+        (CLEAN.replace("7.75", '"7,75"'), "line 4 .*data.decimal"),
+        (CLEAN.replace("7.75,5", "7.75"), "line 4 .*'load'.*missing"),
+        (CLEAN.replace("7.75", "7,75"), "line 4 has more cells"),
+        (CLEAN + BODY * 100 + "1,2,3,4,5,6\n", "line 406 has more cells"),
+        (HEADER + each_line("{},1", BODY), "line 2 has more cells"),
+        (HEADER + "1,5,2,5,3,5\n" * 3, "line 2 has more cells.*decimal commas"),
+        (CLEAN.replace("8,9", "9" * 400 + ",9"), "line 5 .*not a finite number"),
+        (CLEAN.replace("8,9", '"8,9'), "line 5.*quotation mark"),
+        (HEADER + "m,m,kg\n" + BODY, "line 2 .*'m' is not a number"),
+        (HEADER + each_line("${}", BODY), "line 2 .*'left'.*without units or symbols"),
+        (CLEAN.replace("right", "left"), "more than one column named 'left'"),
+        ("id," + HEADER + each_line("r{1},{0}", BODY) + "Total,1,2,3\n", "line 6.*summary"),
+        ('note,load\n"two\nlines",1\nb,2\nb,\n', r"line 5 \(data row 3\)"),
+    ],
+)
+def test_faults_are_placed(saved, text, words):
+    with pytest.raises(InputError, match=words):
+        whole(saved(text), targets=["load"])
+
+
+def test_a_bad_cell_deep_in_a_long_file(saved):
+    path = saved(CLEAN + BODY * 70_000 + "1,oops,3\n")
+    with pytest.raises(InputError, match=r"line 280006 \(data row 280005\), column 'right'"):
+        whole(path, targets=["load"])
+
+
+def test_bad_rows_are_dropped_on_request_and_counted(saved):
+    path = saved(HEADER + "1,?,3\n" + BODY + "1,2,\n")
+    dataset = whole(path, targets=["load"], drop_bad_rows=True)
+    assert dataset.pool[0].tolist() == X
+    assert "Dropped 2 of 6 rows" in dataset.notes[0]
+    assert (
+        len(whole(saved(HEADER + "1,?,3\n" + BODY), targets=["load"], ignore=["right"]).pool[0])
+        == 5
+    )

@@ -1,0 +1,34 @@
+import pytest
+
+from gequiv.errors import InputError, LimitError
+from gequiv.store import text
+from gequiv.store.text import read_text
+
+
+@pytest.mark.parametrize(
+    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+)
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_encodings_and_line_ends(tmp_path, encoding, newline):
+    (tmp_path / "a").write_bytes(f"größe €{newline}2{newline}".encode(encoding))
+    assert read_text(tmp_path / "a") == "größe €\n2\n"
+
+
+def test_a_named_encoding_is_used_and_checked(tmp_path):
+    (tmp_path / "a").write_bytes("масса".encode("cp1251"))
+    assert read_text(tmp_path / "a", "cp1251") == "масса"
+    with pytest.raises(InputError, match="not utf-8 text"):
+        read_text(tmp_path / "a", "utf-8")
+
+
+def test_what_is_not_a_text_file(tmp_path, monkeypatch):
+    with pytest.raises(InputError, match="does not exist"):
+        read_text(tmp_path / "none")
+    with pytest.raises(InputError, match="is a directory"):
+        read_text(tmp_path)
+    (tmp_path / "a").write_bytes(b"PK\x03\x04\x14\x00\x00")
+    with pytest.raises(InputError, match="not a text file"):
+        read_text(tmp_path / "a")
+    monkeypatch.setattr(text, "MAX_FILE_BYTES", 3)
+    with pytest.raises(LimitError, match="limit"):
+        read_text(tmp_path / "a")
