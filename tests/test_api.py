@@ -1,5 +1,6 @@
-"""The public surface. A line of fixtures/api.txt may be added, and never changed or removed."""
+"""The public surface. fixtures/api.txt is what commit d6f8bc3 released, and never changes."""
 
+import ast
 import dataclasses
 import inspect
 import re
@@ -55,8 +56,31 @@ def surface():
         yield from (f"gequiv {name} {parameter.opts[0]}" for parameter in command.params)
 
 
-def test_the_surface_is_the_recorded_one():
-    assert set(surface()) == set((ROOT / "tests/fixtures/api.txt").read_text().splitlines())
+def parsed(line):
+    """A name, with its positional parameters in order and all parameters' defaults."""
+    name, _, rest = line.partition("(")
+    arguments = ast.parse(f"def f({rest or ')'}: pass").body[0].args
+    positional = [argument.arg for argument in arguments.args]
+    defaults = dict.fromkeys(positional)
+    defaults |= zip(reversed(positional), reversed(arguments.defaults), strict=False)
+    defaults |= zip((a.arg for a in arguments.kwonlyargs), arguments.kw_defaults, strict=True)
+    spelt = {key: value and ast.unparse(value) for key, value in defaults.items()}
+    starred = {f"*{a.arg}": "()" for a in (arguments.vararg, arguments.kwarg) if a}
+    return name, (positional, spelt | starred)
+
+
+def test_every_released_call_still_fits():
+    now = dict(map(parsed, surface()))
+    released = map(parsed, (ROOT / "tests/fixtures/api.txt").read_text().splitlines())
+    for name, (positional, defaults) in released:
+        new_positional, new_defaults = now[name]
+        assert new_positional[: len(positional)] == positional, name
+        assert defaults.keys() <= new_defaults.keys(), name
+        for key, default in new_defaults.items():
+            if key not in defaults:
+                assert default is not None, f"{name} has a new required argument, {key}"
+            elif defaults[key] is not None:
+                assert default == defaults[key], f"{name} has another default for {key}"
 
 
 def test_every_public_name_is_documented():

@@ -24,21 +24,13 @@ def row_orbits(x: np.ndarray, rep: Rep) -> np.ndarray:
     rows that only a larger group relates, or under matrices, rows that are very close.
     """
     if rep.is_signed_permutation:
-        return pd.factorize(_hashes(x, rep._generators))[0]
+        return pd.factorize(_hashes(x, rep.generators))[0]
     return pd.factorize(_close_orbits(x, rep))[0]
 
 
 def row_hashes(x: np.ndarray) -> np.ndarray:
     """(rows,): 64 bits for each row, equal for equal rows."""
     return _hashes(x, Generators.identity(1, x.shape[1]))
-
-
-def signed_points(action: Generators) -> np.ndarray:
-    """Signed permutations as plain ones, of the features and, if need be, their negatives."""
-    if (action.signs > 0).all():
-        return action.perms
-    points = action.perms + action.dim * (action.signs < 0)
-    return np.hstack([points, (points + action.dim) % (2 * action.dim)])
 
 
 def _in_chunks(
@@ -61,7 +53,7 @@ def _hashes(x: np.ndarray, action: Generators) -> np.ndarray:
     A feature's colour starts as its value and orbit. Each round adds the other features' colours,
     weighted by the orbit of the pair. All of it is integer arithmetic, so rounding plays no part.
     """
-    points = signed_points(action).astype(np.int64)
+    points = action.signed_points().astype(np.int64)
     size = points.shape[1]
     salt = _mix(orbit_labels(points).astype(np.uint64) + np.uint64(1))
     moving = np.flatnonzero((points != np.arange(size)).any(axis=0))

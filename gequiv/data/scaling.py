@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from gequiv.errors import InputError, suggest
 from gequiv.groups import Rep, cyclic
-from gequiv.groups.averages import group_mean, orbit_numbers
+from gequiv.groups.averages import group_mean, invariant_metric, orbit_numbers
 from gequiv.groups.blocks import split_blocks
 
 MODES = ("standard", "unit", "none")
@@ -108,13 +108,13 @@ def _unit_scaling(x: np.ndarray, rep: Rep) -> tuple[np.ndarray, np.ndarray]:
     orbits, unit, shift = _centre(x, rep)
     low, high = -_orbit_max(-x.min(axis=0), orbits), _orbit_max(x.max(axis=0), orbits)
     reach = np.maximum(x.max(axis=0) - shift, shift - x.min(axis=0))
-    for block in split_blocks(rep._generators):
+    for block in split_blocks(rep.generators):
         if Rep(rep.group, block.action).is_permutation:
             shift[block.positions] = low[block.positions]
             reach[block.positions] = (high - low)[block.positions]
         elif not block.action.is_signed_permutation:
             # With Q an invariant metric, no image of z has an entry i past sqrt(Q^-1_ii z.Q.z).
-            metric = _metric(Rep(rep.group, block.action))
+            metric = invariant_metric(Rep(rep.group, block.action))
             z = (x[:, block.positions] - shift[block.positions]) / unit[block.positions]
             length = np.sqrt((z @ metric * z).sum(axis=2).max(axis=0))
             bound = np.outer(length, np.sqrt(np.linalg.inv(metric).diagonal()))
@@ -154,17 +154,5 @@ def _unless_constant(scale: np.ndarray, shift: np.ndarray, orbits: np.ndarray) -
 @lru_cache(maxsize=32)
 def _skewed_blocks(rep: Rep) -> list[tuple[np.ndarray, np.ndarray]]:
     """The positions and metric of each block whose images change the sum of squares."""
-    blocks = [block for block in split_blocks(rep._generators) if not block.action.is_orthogonal]
-    return [(block.positions, _metric(Rep(rep.group, block.action))) for block in blocks]
-
-
-@lru_cache(maxsize=32)
-def _metric(rep: Rep) -> np.ndarray:
-    """The mean of g^T g over the group."""
-    if rep.is_orthogonal:
-        return np.eye(rep.dim)
-    if rep.group.is_listable:
-        matrices = rep.matrices()
-        return (matrices.swapaxes(1, 2) @ matrices).mean(axis=0)
-    pairs = rep.dual().tensor(rep.dual())
-    return group_mean(pairs, np.eye(rep.dim).ravel()).reshape(rep.dim, rep.dim)
+    blocks = [block for block in split_blocks(rep.generators) if not block.action.is_orthogonal]
+    return [(block.positions, invariant_metric(Rep(rep.group, block.action))) for block in blocks]

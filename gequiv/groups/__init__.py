@@ -17,9 +17,9 @@ from gequiv.groups.catalogue import (
 )
 from gequiv.groups.group import Group as Group
 from gequiv.groups.group import ProductGroup, Subgroup, direct_product
+from gequiv.groups.group import Rep as Rep
 from gequiv.groups.intertwiners import intertwiner_dim as intertwiner_dim
 from gequiv.groups.names import named, named_action
-from gequiv.groups.rep import Rep as Rep
 
 __all__ = [
     "ProductGroup",

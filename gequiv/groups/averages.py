@@ -6,8 +6,8 @@ import numpy as np
 
 from gequiv.groups.blocks import split_blocks
 from gequiv.groups.generators import Generators
+from gequiv.groups.group import Rep
 from gequiv.groups.intertwiners import basis
-from gequiv.groups.rep import Rep
 
 
 @lru_cache(maxsize=512)
@@ -24,7 +24,7 @@ def fixed_vectors(action: Generators) -> tuple[np.ndarray, np.ndarray]:
 def group_mean(rep: Rep, x: np.ndarray) -> np.ndarray:
     """The mean of `g.x` over the group, for (..., dim) features."""
     result = np.zeros(np.shape(x))
-    for block in split_blocks(rep._generators):
+    for block in split_blocks(rep.generators):
         vectors, functionals = fixed_vectors(block.action)
         result[..., block.positions] = x[..., block.positions] @ functionals.T @ vectors
     return result
@@ -36,3 +36,15 @@ def orbit_numbers(rep: Rep) -> np.ndarray:
     for number, positions in enumerate(rep.orbits()):
         labels[positions] = number
     return labels
+
+
+@lru_cache(maxsize=32)
+def invariant_metric(rep: Rep) -> np.ndarray:
+    """The mean of g^T g over the group."""
+    if rep.is_orthogonal:
+        return np.eye(rep.dim)
+    if rep.group.is_listable:
+        matrices = rep.matrices()
+        return (matrices.swapaxes(1, 2) @ matrices).mean(axis=0)
+    pairs = rep.dual().tensor(rep.dual())
+    return group_mean(pairs, np.eye(rep.dim).ravel()).reshape(rep.dim, rep.dim)

@@ -12,8 +12,7 @@ from numpy.typing import ArrayLike
 
 from gequiv.errors import InputError, suggest, whole_number
 from gequiv.groups.generators import Generators
-from gequiv.groups.group import Group
-from gequiv.groups.rep import Rep
+from gequiv.groups.group import Group, Rep
 
 
 def _permuting(name: str, order: int, perms: ArrayLike, signs: ArrayLike | None = None) -> Group:
@@ -74,7 +73,7 @@ def sign_flips(n: int) -> Group:
 
 def signed_permutations(n: int) -> Group:
     """Bn, of order 2^n n!: the generators of Sn, then a sign change of the first coordinate."""
-    perms = np.vstack([symmetric(n)._generators.perms, np.arange(n)])
+    perms = np.vstack([symmetric(n).generators.perms, np.arange(n)])
     signs = np.ones(perms.shape)
     signs[-1, 0] = -1
     return _permuting(f"B{n}", 2**n * math.factorial(n), perms, signs)

@@ -36,12 +36,12 @@ def irreducibles(group: Group) -> tuple[Irrep, ...]:
     A generic symmetric matrix that commutes with the regular representation has irreducible
     eigenspaces. Their characters tell which are alike.
     """
-    if group._listing.order > MAX_FOURIER_ORDER:
+    if group.listing.order > MAX_FOURIER_ORDER:
         raise LimitError(
             f"Fourier bases are built for groups of up to {MAX_FOURIER_ORDER:,} elements, and this "
             f"one has {group.order:,}. Use implementation='dense' or 'auto'."
         )
-    table = group._listing.table
+    table = group.listing.table
     quotients = table[table.argmin(axis=1)]  # [g, h] is g^-1 h
     for seed in range(20):
         commuting = np.random.default_rng(seed).normal(size=len(table))[quotients]
@@ -56,8 +56,8 @@ def irreducibles(group: Group) -> tuple[Irrep, ...]:
         # product with a character is non-zero only for the space's own kind.
         if (np.abs(characters @ (space @ space[0])) > 0.5).any():
             continue
-        moved = space[quotients[group._listing.left[:, 0]]]
-        matrices = group._listing.matrix_images(space.T @ moved)
+        moved = space[quotients[group.listing.left[:, 0]]]
+        matrices = group.listing.matrix_images(space.T @ moved)
         characters = np.vstack([characters, np.trace(matrices, axis1=1, axis2=2)])
         found.append(Irrep(matrices, _frame(matrices)))
     return tuple(found)
@@ -93,7 +93,7 @@ class Spectrum:
 
 @lru_cache(maxsize=64)
 def spectrum(group: Group, action: Generators) -> Spectrum:
-    listing = group._listing
+    listing = group.listing
     action, units = action.balanced() or (action, np.ones(action.dim))
     if action.is_signed_permutation:
         # The block is one orbit, so the images of its first coordinate span it.

@@ -96,6 +96,13 @@ class Generators:
         """(count, dim): each row's entry. For monomial matrices only."""
         return _frozen(np.array([matrix.data for matrix in self.matrices]))
 
+    def signed_points(self) -> np.ndarray:
+        """Signed permutations as plain ones, of the features and, if need be, their negatives."""
+        if (self.signs > 0).all():
+            return self.perms
+        points = self.perms + self.dim * (self.signs < 0)
+        return np.hstack([points, (points + self.dim) % (2 * self.dim)])
+
     def dense(self) -> np.ndarray:
         return np.array([matrix.toarray() for matrix in self.matrices])
 

@@ -1,22 +1,25 @@
-"""Finite groups, given by generators."""
+"""Finite groups and their representations. Each builds the other, so they share this module."""
 
 from __future__ import annotations
 
+import hashlib
 import math
+import numbers
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 
 import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
 
 from gequiv.errors import InputError, LimitError, whole_number
-from gequiv.groups import subgroups
-from gequiv.groups.generators import Generators, Word
+from gequiv.groups import relations, rounding, subgroups
+from gequiv.groups.action import Action
+from gequiv.groups.generators import Generators, Word, parse_matrices, parse_permutations
 from gequiv.groups.listing import MAX_ORDER, Listing, list_elements, too_many
-from gequiv.groups.rep import Rep
+from gequiv.groups.order import unlisted_order
 
 _listed = lru_cache(maxsize=128)(list_elements)
-
-MAX_ORDER_DEGREE = 256
 
 
 class Group:
@@ -40,7 +43,7 @@ class Group:
         self._name = name
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Group) and self._generators == other._generators
+        return isinstance(other, Group) and self._generators == other.generators
 
     def __hash__(self) -> int:
         return hash(self._generators)
@@ -53,12 +56,22 @@ class Group:
         return ProductGroup([self, other]) if isinstance(other, Group) else NotImplemented
 
     @property
+    def name(self) -> str | None:
+        """Its name in the catalogue, if it came from there."""
+        return self._name
+
+    @property
+    def generators(self) -> Generators:
+        """The matrices that define the group, in sparse form."""
+        return self._generators
+
+    @property
     def num_generators(self) -> int:
         return len(self._generators)
 
     @property
-    def _listing(self) -> Listing:
-        """The Cayley graph. Raises `LimitError` if too large."""
+    def listing(self) -> Listing:
+        """The numbered elements, as a Cayley graph. Raises `LimitError` if there are too many."""
         if self._order is not None and self._order > MAX_ORDER:
             raise too_many(MAX_ORDER, self._order)
         return _listed(self._generators)
@@ -67,11 +80,11 @@ class Group:
     def is_listable(self) -> bool:
         """Whether the elements can be listed, as averaging and the regular representation need."""
         try:
-            return self._listing.order > 0
+            return self.listing.order > 0
         except LimitError:
             return False
 
-    def _has_at_most(self, elements: int) -> bool:
+    def has_at_most(self, elements: int) -> bool:
         """Whether the order is at most `elements`, found without listing any more than that."""
         if self._order is not None:
             return self._order <= elements
@@ -85,14 +98,14 @@ class Group:
         """The number of elements. It is computed on first use, never on construction."""
         if self._order is None:
             if self.is_listable or not self._generators.is_signed_permutation:
-                self._order = self._listing.order
+                self._order = self.listing.order
             else:
-                self._order = _unlisted_order(self._generators)
+                self._order = unlisted_order(self._generators)
         return self._order
 
     def multiplication_table(self) -> np.ndarray:
         """(order, order): entry [g, h] is the number of the product gh, in which h acts first."""
-        return self._listing.table.astype(np.int64)
+        return self.listing.table.astype(np.int64)
 
     def natural(self) -> Rep:
         """The representation that defines the group."""
@@ -111,13 +124,13 @@ class Group:
 
     def regular(self) -> Rep:
         """One feature per element; g moves the value at h to gh."""
-        return Rep(self, Generators.from_permutations(np.argsort(self._listing.left, axis=1)))
+        return Rep(self, Generators.from_permutations(np.argsort(self.listing.left, axis=1)))
 
     def cosets(self, subgroup: Group) -> Rep:
         """One feature per coset gH, numbered breadth-first from H itself."""
         if isinstance(subgroup, Subgroup) and subgroup.parent == self and subgroup._orbit:
             return Rep(self, subgroup._orbit)
-        return Rep(self, subgroups.coset_action(self._listing, self._numbers(subgroup)))
+        return Rep(self, subgroups.coset_action(self.listing, self._numbers(subgroup)))
 
     def subgroup(self, words: Sequence[Sequence[int]]) -> Subgroup:
         """The subgroup that some products generate: `[[0, 0], [1]]` is g0 g0 and g1."""
@@ -135,8 +148,8 @@ class Group:
     def subgroups(self) -> list[Subgroup]:
         """One subgroup from each conjugacy class, smallest first."""
         return [
-            Subgroup(self, [self._listing.word(g) for g in spanning], order=order)
-            for spanning, order in subgroups.conjugacy_classes(self._listing)
+            Subgroup(self, [self.listing.word(g) for g in spanning], order=order)
+            for spanning, order in subgroups.conjugacy_classes(self.listing)
         ]
 
     def _words_of(self, subgroup: Group) -> Sequence[Word]:
@@ -145,13 +158,13 @@ class Group:
             return subgroup.words
         if subgroup == self:
             return [(letter,) for letter in range(self.num_generators)]
-        if isinstance(subgroup, Group) and subgroup._generators.dim == self._generators.dim:
+        if isinstance(subgroup, Group) and subgroup.generators.dim == self._generators.dim:
             probe = np.sqrt(np.arange(2.0, self._generators.dim + 2))
             images = self.natural().orbit(probe)
-            wanted = [matrix @ probe for matrix in subgroup._generators.matrices]
+            wanted = [matrix @ probe for matrix in subgroup.generators.matrices]
             gaps = np.array([np.abs(images - image).max(axis=1) for image in wanted])
-            words = [self._listing.word(element) for element in gaps.argmin(axis=1)]
-            if self._generators.evaluate(words) == subgroup._generators:
+            words = [self.listing.word(element) for element in gaps.argmin(axis=1)]
+            if self._generators.evaluate(words) == subgroup.generators:
                 return words
         raise InputError(
             f"{subgroup!r} is not a subgroup of {self!r}. Take one from G.subgroups(), "
@@ -159,13 +172,13 @@ class Group:
         )
 
     def _numbers(self, subgroup: Group) -> list[int]:
-        numbers = []
+        elements = []
         for word in self._words_of(subgroup):
             element = 0
             for letter in reversed(word):
-                element = int(self._listing.left[letter, element])
-            numbers.append(element)
-        return numbers
+                element = int(self.listing.left[letter, element])
+            elements.append(element)
+        return elements
 
 
 class Subgroup(Group):
@@ -182,7 +195,7 @@ class Subgroup(Group):
         self.parent = parent
         self.words = tuple(words) or ((),)
         self._orbit = orbit
-        super().__init__(parent._generators.evaluate(self.words), order=order)
+        super().__init__(parent.generators.evaluate(self.words), order=order)
 
 
 class ProductGroup(Group):
@@ -203,7 +216,7 @@ class ProductGroup(Group):
         )
         orders = [factor._order or 0 for factor in self.factors]
         names = [factor._name or "?" for factor in self.factors]
-        lifted = [self._lifted(f._generators, position) for position, f in enumerate(self.factors)]
+        lifted = [self._lifted(f.generators, position) for position, f in enumerate(self.factors)]
         super().__init__(
             Generators.direct_sum(lifted),
             order=math.prod(orders) or None,
@@ -227,7 +240,7 @@ class ProductGroup(Group):
                 f"{rep!r} does not belong to {'any factor' if factor is None else 'that factor'} "
                 f"of {self!r}. Build it from the factor's own group."
             )
-        return Rep(self, self._lifted(rep._generators, fitting[0] if factor is None else factor))
+        return Rep(self, self._lifted(rep.generators, fitting[0] if factor is None else factor))
 
     def _lifted(self, images: Generators, position: int) -> Generators:
         parts = [Generators.identity(f.num_generators, images.dim) for f in self.factors]
@@ -242,22 +255,182 @@ def direct_product(*factors: Group) -> ProductGroup:
     return ProductGroup(factors)
 
 
-def _unlisted_order(generators: Generators) -> int:
-    from sympy.combinatorics import Permutation, PermutationGroup
+class Rep(Action):
+    """A real representation of a finite group, given by the images of its generators.
 
-    points = generators.perms
-    if (generators.signs < 0).any():
-        points = points + generators.dim * (generators.signs < 0)
-        points = np.hstack([points, (points + generators.dim) % (2 * generators.dim)])
-    perms = [Permutation(perm) for perm in points.tolist()]
-    group = PermutationGroup(perms)
-    degree = points.shape[1]
-    # A positive answer is a proof, and spares the minutes that Schreier-Sims takes on S100.
-    if group.is_alt_sym(eps=1e-9):
-        return math.factorial(degree) // (2 if all(perm.is_even for perm in perms) else 1)
-    if degree > MAX_ORDER_DEGREE:
-        raise LimitError(
-            f"The order of a group too large to list is computed for up to {MAX_ORDER_DEGREE} "
-            f"points, and this one moves {degree}. Leave out order=: layers do not need it."
+    `a + b` and `8 * a` concatenate features. Representations are immutable, hashable and
+    picklable, and are equal when their groups and images are, however they were built.
+
+    >>> import gequiv as gq
+    >>> obs = gq.Rep.from_permutations([[1, 0, 2]], signs=[[1, 1, -1]], order=2)
+    >>> obs.act([1.0, 3.0, 2.0], generator=0)
+    array([ 3.,  1., -2.])
+    >>> (obs + 4 * obs.group.regular()).dim
+    11
+    """
+
+    __array_ufunc__ = None  # so that `numpy.int64(8) * rep` reaches __rmul__
+
+    def __init__(self, group: Group, generators: Generators) -> None:
+        super().__init__(generators)
+        self._group = group
+
+    @classmethod
+    def from_permutations(
+        cls,
+        perms: ArrayLike,
+        signs: ArrayLike | None = None,
+        *,
+        group: Group | None = None,
+        order: int | None = None,
+        check: bool = True,
+    ) -> Rep:
+        """The representation in which generator s acts as `x[..., perms[s]] * signs[s]`.
+
+        Args:
+            perms: (generators, dim) permutations, counted from 0.
+            signs: (generators, dim) entries of 1 or -1. Default: all 1.
+            group: The group whose generators these are the images of, in order. Default: the
+                group that they generate.
+            order: The group's expected order, as a check.
+            check: False skips the checks that need the group's elements or order.
+        """
+        return _declared(parse_permutations(perms, signs), group, order, check)
+
+    @classmethod
+    def from_matrices(
+        cls,
+        matrices: ArrayLike,
+        *,
+        group: Group | None = None,
+        order: int | None = None,
+        check: bool = True,
+    ) -> Rep:
+        """The representation in which generator s acts as `x @ matrices[s].T`.
+
+        The (generators, dim, dim) matrices need not be orthogonal. Rounded entries (0.866, float32)
+        are replaced by the exact ones, unless `check` is False. The other arguments are those of
+        `from_permutations`.
+        """
+        stack = parse_matrices(matrices)
+        images = rounding.exact_group(stack) if check and group is None else Generators(stack)
+        return _declared(images, group, order, check)
+
+    @property
+    def group(self) -> Group:
+        return self._group
+
+    @property
+    def _elements(self) -> Listing:
+        return self._group.listing
+
+    @property
+    def fingerprint(self) -> str:
+        """A digest of the group and the images, the same on every machine and in every release."""
+        text = self._group.generators.digest + self._generators.digest
+        return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Rep):
+            return False
+        return self._group == other._group and self._generators == other.generators
+
+    def __hash__(self) -> int:
+        return hash((self._group, self._generators))
+
+    def __repr__(self) -> str:
+        return f"Rep(dim={self.dim}, group={self._group!r})"
+
+    def __add__(self, other: Rep) -> Rep:
+        if not isinstance(other, Rep):
+            return NotImplemented
+        require_same_group(self, other)
+        return Rep(self._group, Generators.direct_sum([self._generators, other.generators]))
+
+    def __radd__(self, other: int) -> Rep:
+        return self if other == 0 else NotImplemented  # the start of `sum`
+
+    def __mul__(self, copies: int) -> Rep:
+        if not isinstance(copies, numbers.Number):
+            return NotImplemented
+        parts = [self._generators] * whole_number("The number of copies", copies)
+        return Rep(self._group, Generators.direct_sum(parts))
+
+    __rmul__ = __mul__
+
+    def tensor(self, other: Rep) -> Rep:
+        """The tensor product; feature `i * other.dim + j` is the pair (i, j)."""
+        require_same_group(self, other)
+        pairs = zip(self._generators.matrices, other.generators.matrices, strict=True)
+        return Rep(self._group, Generators(sparse.kron(a, b, format="csr") for a, b in pairs))
+
+    def dual(self) -> Rep:
+        """The inverse transposes: how gradients transform. An orthogonal one is its own dual."""
+        return Rep(self._group, self._generators.dual())
+
+    def determinant(self) -> Rep:
+        """One feature that each element multiplies by its determinant: a permutation's parity."""
+        if self.is_signed_permutation:
+            cycles = [subgroups.orbit_labels(p[None]).max() + 1 for p in self._generators.perms]
+            signs = (-1.0) ** (self.dim - np.array(cycles)) * self._generators.signs.prod(axis=1)
+        else:
+            signs = np.sign(np.linalg.det(self._generators.dense()))
+        return Rep(self._group, Generators(signs[:, None, None]))
+
+    def restrict(self, subgroup: Group) -> Rep:
+        """The same features, as a representation of a subgroup."""
+        return Rep(subgroup, self._generators.evaluate(self._group._words_of(subgroup)))
+
+    def stabilizer(self, position: int) -> Subgroup:
+        """The subgroup that leaves a feature in place, whatever it does to its sign."""
+        if not self._generators.is_monomial:
+            raise InputError(
+                "Only a representation that permutes its features has stabilisers of positions. "
+                "Take a subgroup from G.subgroups() or G.subgroup(words)."
+            )
+        if whole_number("position", position, 0) >= self.dim:
+            raise InputError(f"position must be below the dimension, {self.dim}; got {position}.")
+        moves = np.argsort(self._generators.perms, axis=1)
+        points = np.array(list(subgroups.walk(moves.tolist(), int(position))))
+        orbit = Generators.from_permutations(self._generators.perms).on(points)
+        if not self._group.is_listable:
+            words = subgroups.stabilizer_words(orbit, self._group.generators, 0)
+            return Subgroup(self._group, words, orbit=orbit)
+        listing = self._group.listing
+        members = np.flatnonzero(listing.signed_images(orbit)[0][:, 0] == 0)
+        words = [listing.word(element) for element in subgroups.spanning_set(listing, members)]
+        return Subgroup(self._group, words, order=len(members), orbit=orbit)
+
+
+def require_same_group(*reps: Rep) -> None:
+    for rep in reps:
+        if not isinstance(rep, Rep):
+            raise InputError(
+                f"Expected a representation, got {rep!r}. Build one with Rep.from_permutations or "
+                "Rep.from_matrices, or from a group: G.natural(), G.regular(), G.trivial()."
+            )
+        if rep.group != reps[0].group:
+            raise InputError(
+                f"{reps[0]!r} and {rep!r} belong to different groups. Build the second from the "
+                "first one's group, as in Rep.from_matrices(images, group=first.group)."
+            )
+
+
+def _declared(images: Generators, group: Group | None, order: int | None, check: bool) -> Rep:
+    if group is None:
+        group = Group(images)
+    elif not isinstance(group, Group):
+        raise InputError(f"group= takes a Group, such as rep.group; got {group!r}.")
+    elif len(images) != group.num_generators:
+        raise InputError(
+            f"The group has {group.num_generators} generator(s), but {len(images)} image(s) were "
+            "given. Give one for each generator, in order."
         )
-    return int(group.order())
+    elif check:
+        images = relations.checked_images(images, group.generators, lambda: group.listing)
+    if check and order is not None and group.order != whole_number("order", order):
+        raise InputError(
+            f"The group has order {group.order}, not {order}. Check the generators, above all "
+            "their signs (a swap that negates one side only has order 4), or correct `order`."
+        )
+    return Rep(group, images)

@@ -9,7 +9,7 @@ from scipy import sparse
 from gequiv.errors import LimitError
 from gequiv.groups.blocks import split_blocks
 from gequiv.groups.generators import Generators
-from gequiv.groups.rep import Rep, require_same_group
+from gequiv.groups.group import Rep, require_same_group
 from gequiv.groups.subgroups import orbit_labels, walk
 
 MAX_PAIRS = 2**25
@@ -85,8 +85,8 @@ def intertwiner_dim(rep_in: Rep, rep_out: Rep) -> int:
     require_same_group(rep_in, rep_out)
     return sum(
         source.channels * target.channels * basis(source.action, target.action).size
-        for source in split_blocks(rep_in._generators)
-        for target in split_blocks(rep_out._generators)
+        for source in split_blocks(rep_in.generators)
+        for target in split_blocks(rep_out.generators)
     )
 
 

@@ -6,8 +6,7 @@ from collections.abc import Callable
 from gequiv.errors import InputError, LimitError
 from gequiv.groups import catalogue
 from gequiv.groups.generators import Generators
-from gequiv.groups.group import Group, direct_product
-from gequiv.groups.rep import Rep
+from gequiv.groups.group import Group, Rep, direct_product
 
 MAX_NAMED_DEGREE = 1_000_000
 

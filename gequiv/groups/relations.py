@@ -1,9 +1,7 @@
 """Check that given images of a group's generators form a representation of it."""
 
-from __future__ import annotations
-
 import itertools
-from typing import TYPE_CHECKING
+from collections.abc import Callable
 
 import numpy as np
 
@@ -12,16 +10,18 @@ from gequiv.groups import rounding
 from gequiv.groups.generators import Generators, Word
 from gequiv.groups.listing import Listing
 
-if TYPE_CHECKING:
-    from gequiv.groups.group import Group
 
+def checked_images(
+    images: Generators, generators: Generators, elements: Callable[[], Listing]
+) -> Generators:
+    """`images`, with rounding removed, if they obey every relation of `generators`.
 
-def checked_images(images: Generators, group: Group) -> Generators:
-    """`images`, with rounding removed, if they obey every relation of `group`."""
-    if images in (group._generators, Generators.identity(len(images), images.dim)):
+    `elements` lists their group, and is called only if the answer is not plain without that.
+    """
+    if images in (generators, Generators.identity(len(images), images.dim)):
         return images
     try:
-        listing = group._listing
+        listing = elements()
         if images.is_signed_permutation:
             defects = _signed_defects(images, listing)
             if not defects.any():

@@ -44,9 +44,9 @@ def element_table(rep: Rep, form: str = "plain", *, small_as_dense: bool = False
 
     Moving weights by a small dense table is faster than a gather, whose gradient is a scatter.
     """
-    order = rep.group._listing.order
+    order = rep.group.listing.order
     if rep.is_signed_permutation and not (small_as_dense and order * rep.dim**2 <= MAX_DENSE_TABLE):
-        perms, signs = rep.group._listing.signed_images(rep._generators)
+        perms, signs = rep.group.listing.signed_images(rep.generators)
         if form != "plain":
             perms = np.argsort(perms, axis=1).astype(np.int32)
             signs = np.take_along_axis(signs, perms, axis=1)

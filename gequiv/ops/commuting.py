@@ -21,21 +21,21 @@ def commutes(activation: Activation, rep: Rep) -> bool:
     """
     if rep.is_permutation:
         return True
-    if not rep._generators.is_monomial:
+    if not rep.generators.is_monomial:
         return _is_linear(activation)
-    return all(_scales(activation, float(c)) for c in np.unique(rep._generators.signs))
+    return all(_scales(activation, float(c)) for c in np.unique(rep.generators.signs))
 
 
 def require_commuting(activation: Activation, rep: Rep, label: str) -> None:
     if commutes(activation, rep):
         return
-    if not rep._generators.is_monomial:
+    if not rep.generators.is_monomial:
         cause, other = "mixes features instead of permuting them", ""
     elif rep.is_signed_permutation:
         cause, other = "flips signs", ", or an odd activation such as tanh"
     else:
         cause = "rescales features"
-        other = ", or relu" if (rep._generators.signs > 0).all() else ""
+        other = ", or relu" if (rep.generators.signs > 0).all() else ""
     name = getattr(activation, "__name__", activation)
     raise InputError(
         f"The activation {name} does not commute with {label}, which {cause}, so the net would not "

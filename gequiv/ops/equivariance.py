@@ -10,7 +10,7 @@ from jax.typing import ArrayLike
 
 from gequiv.errors import InputError
 from gequiv.groups import Rep
-from gequiv.groups.rep import require_same_group
+from gequiv.groups.group import require_same_group
 
 PROBE_ROWS = 64
 

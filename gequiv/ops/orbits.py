@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from gequiv.groups import Group, Rep
-from gequiv.groups.averages import fixed_vectors
+from gequiv.groups.averages import fixed_vectors, invariant_metric
 from gequiv.groups.blocks import Block, block_order, split_blocks
 from gequiv.groups.generators import Generators
 from gequiv.ops.linear.layout import take
@@ -17,7 +17,7 @@ from gequiv.ops.numerics import exact
 
 def _by_block(rep: Rep, x: jax.Array) -> list[tuple[Block, jax.Array]]:
     """Each block with its (..., channels, sites) features."""
-    blocks = split_blocks(rep._generators)
+    blocks = split_blocks(rep.generators)
     ends = np.cumsum([block.positions.size for block in blocks[:-1]], dtype=int)
     parts = jnp.split(take(x, block_order(blocks), -1), ends, axis=-1)
     return [
@@ -47,8 +47,7 @@ def mean_squares(rep: Rep, x: jax.Array) -> jax.Array:
 
 @lru_cache(maxsize=64)
 def _whitening(group: Group, action: Generators) -> np.ndarray:
-    matrices = Rep(group, action).matrices()
-    return np.linalg.cholesky(np.einsum("gki,gkj->ij", matrices, matrices) / len(matrices))
+    return np.linalg.cholesky(invariant_metric(Rep(group, action)))
 
 
 def invariant_part(rep: Rep, x: jax.Array) -> jax.Array:
@@ -58,5 +57,5 @@ def invariant_part(rep: Rep, x: jax.Array) -> jax.Array:
         vectors, functionals = fixed_vectors(block.action)
         mean = exact(x).matmul(exact(x).matmul(part, functionals.T), vectors)
         parts.append(mean.reshape(*x.shape[:-1], block.positions.size))
-    order = block_order(split_blocks(rep._generators))
+    order = block_order(split_blocks(rep.generators))
     return take(jnp.concatenate(parts, axis=-1), np.argsort(order), -1)

@@ -29,7 +29,7 @@ def group_average(
     `function` always sees the shape of `x`. Without `rep_out` it may return any pytree. Neither
     pass holds the work of more than `chunk_size` elements.
     """
-    order = rep_in.group._listing.order
+    order = rep_in.group.listing.order
     if chunk_size is None:
         budget = CPU_ROWS if platform() == "cpu" else ACCELERATOR_ROWS
         chunk_size = max(1, budget // max(1, math.prod(x.shape[:-1])))

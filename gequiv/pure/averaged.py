@@ -7,7 +7,7 @@ import jax.numpy as jnp
 
 from gequiv.errors import whole_number
 from gequiv.groups import Rep
-from gequiv.groups.rep import require_same_group
+from gequiv.groups.group import require_same_group
 from gequiv.ops.activations import Activation, canonical, resolve
 from gequiv.ops.numerics import Numerics
 from gequiv.ops.tiles import Kernel, map_rows
@@ -36,7 +36,7 @@ class GroupAveragedMLP(Network):
         )
         require_same_group(self.rep_in, self.rep_out)
         self._require_implementation([*dispatch.IMPLEMENTATIONS, "spectral"])
-        self.rep_in.group._listing  # noqa: B018  (refuses a group too large to average over)
+        self.rep_in.group.listing  # noqa: B018  (refuses a group too large to average over)
 
     @property
     def neurons(self) -> int:

@@ -26,7 +26,7 @@ class DeepAveraged(Network):
     order: int = field(init=False)
 
     def __post_init__(self) -> None:
-        settle(self, order=self.rep_in.group._listing.order)
+        settle(self, order=self.rep_in.group.listing.order)
 
     @property
     def neurons(self) -> int:

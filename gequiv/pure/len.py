@@ -12,7 +12,7 @@ from jax.typing import ArrayLike
 
 from gequiv.errors import InputError, LimitError
 from gequiv.groups import Rep
-from gequiv.groups.rep import require_same_group
+from gequiv.groups.group import require_same_group
 from gequiv.ops.activations import Activation, canonical, resolve
 from gequiv.ops.commuting import require_commuting
 from gequiv.ops.linear import dense, layout

@@ -11,7 +11,7 @@ from jax.typing import ArrayLike
 
 from gequiv.groups import Rep
 from gequiv.groups.averages import group_mean, orbit_numbers
-from gequiv.groups.rep import require_same_group
+from gequiv.groups.group import require_same_group
 from gequiv.ops.linear import dense, layout
 from gequiv.ops.numerics import widened
 from gequiv.ops.orbits import invariant_part, mean_squares

@@ -13,7 +13,7 @@ from gequiv.errors import InputError, suggest
 from gequiv.groups import Rep
 from gequiv.groups.averages import orbit_numbers
 from gequiv.groups.blocks import split_blocks
-from gequiv.groups.rep import require_same_group
+from gequiv.groups.group import require_same_group
 from gequiv.ops.orbits import mean_squares, per_orbit
 from gequiv.pure.base import features
 
@@ -66,7 +66,7 @@ class InvariantPool:
     @cached_property
     def rep_out(self) -> Rep:
         """One invariant feature for each orbit."""
-        blocks = split_blocks(self.rep_in._generators)
+        blocks = split_blocks(self.rep_in.generators)
         return self.rep_in.group.trivial(sum(block.channels for block in blocks))
 
     def apply(self, x: ArrayLike) -> jax.Array:

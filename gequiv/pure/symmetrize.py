@@ -13,7 +13,7 @@ from jax.typing import ArrayLike
 
 from gequiv.errors import InputError, whole_number
 from gequiv.groups import Rep
-from gequiv.groups.rep import require_same_group
+from gequiv.groups.group import require_same_group
 from gequiv.ops.symmetrize import group_average
 from gequiv.pure.base import Layer, Params, features, settle
 
@@ -32,7 +32,7 @@ class Averaging:
         if not (callable(module) or isinstance(module, Layer)):
             raise InputError(f"Symmetrize takes a module or a function first, not {module!r}.")
         require_same_group(rep_in, rep_in if rep_out is None else rep_out)
-        rep_in.group._listing  # noqa: B018  (refuses a group too large to average over)
+        rep_in.group.listing  # noqa: B018  (refuses a group too large to average over)
         return cls(rep_in, rep_out, None if chunk is None else whole_number("chunk_size", chunk))
 
     def average(self, function: Callable[[jax.Array], Any], x: ArrayLike) -> Any:

@@ -88,11 +88,11 @@ class Manifest:
             },
             "group": {
                 "fingerprint": rep_in.fingerprint + rep_out.fingerprint,
-                "name": rep_in.group._name,
+                "name": rep_in.group.name,
                 "order": rep_in.group.order if rep_in.group.is_listable else None,
-                "generators": _entries(rep_in.group._generators),
-                "rep_in": _entries(rep_in._generators),
-                "rep_out": _entries(rep_out._generators),
+                "generators": _entries(rep_in.group.generators),
+                "rep_in": _entries(rep_in.generators),
+                "rep_out": _entries(rep_out.generators),
             },
             "packs": [asdict(pack) for pack in packs],
         }

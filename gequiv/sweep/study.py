@@ -73,7 +73,7 @@ class Study:
 
     def _all_rows(self, run: Run) -> int:
         group = self.spaces.rep_in.group
-        return run.samples * (group._listing.order if run.kind == "augmented" else 1)
+        return run.samples * (group.listing.order if run.kind == "augmented" else 1)
 
     def _penalties(self, run: Run) -> tuple[Any, ...]:
         if run.penalty != "theory":

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from gequiv.data.io.table import element_names, listed
 from gequiv.data.scaling import checked_rows, column_scaling
 from gequiv.errors import InputError, suggest
-from gequiv.groups.rep import Rep, require_same_group
+from gequiv.groups.group import Rep, require_same_group
 from gequiv.symmetry.evidence import Images, Mean, Trial
 
 MIN_ROWS = 24
@@ -90,7 +90,7 @@ def check_symmetry(
         deviation = np.full(rep_out.dim, np.sqrt(y.var(axis=0).mean()) or 1.0)
     rows = np.sort(np.random.RandomState(0).permutation(len(x))[:MAX_ROWS])
     trial = Trial(x[rows], y[rows], deviation)
-    pairs = zip(rep_in._generators.matrices, rep_out._generators.matrices, strict=True)
+    pairs = zip(rep_in.generators.matrices, rep_out.generators.matrices, strict=True)
     return [
         Verdict(number, *_judge(Images(trial, *pair), labels, signed=task == "regression"))
         for number, pair in enumerate(pairs)

@@ -1,6 +1,7 @@
 """What format 1 stored must open in every release. Never regenerate the fixtures."""
 
 import json
+import pickle
 import shutil
 from pathlib import Path
 
@@ -69,6 +70,12 @@ def test_parameters_keep_their_order_and_scale(name):
 def test_the_catalogue_keeps_its_generators():
     fingerprints = {name: gq.groups.named(name).natural().fingerprint for name in NAMES}
     assert fingerprints == expected("fingerprints")
+
+
+def test_a_pickled_representation_opens():
+    rep, subgroup = pickle.loads((FIXTURES / "rep.pickle").read_bytes())
+    assert rep == (gq.groups.symmetric(3) * gq.groups.cyclic(2)).natural()
+    assert (rep.group.order, rep.restrict(subgroup).group.order) == (12, 4)
 
 
 def model():

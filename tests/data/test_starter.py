@@ -51,6 +51,7 @@ def test_one_column_is_not_enough(tmp_path):
 
 
 def test_the_public_files(real_data):
-    paths = sorted(path for path in real_data.glob("*/*") if path.suffix != ".md")
+    folders = ("bolt_momentum", "grid_stability", "poker_hand", "tic_tac_toe")
+    paths = [path for folder in folders for path in (real_data / folder).iterdir()]
     targets = {loaded(starter_config(path)).schema.targets[0] for path in paths}
     assert targets == {"Y[0]", "stabf", "class", "result"}

@@ -47,7 +47,7 @@ def test_bases_are_complete_independent_and_equivariant(seed):
     group = oracles.random_group(rng)
     rep_in, rep_out = oracles.random_rep(group, rng), oracles.random_rep(group, rng)
     assert gq.intertwiner_dim(rep_in, rep_out) == oracles.character_count(rep_in, rep_out)
-    source, target = (split_blocks(rep._generators)[0].action for rep in (rep_in, rep_out))
+    source, target = (split_blocks(rep.generators)[0].action for rep in (rep_in, rep_out))
     rows = basis(source, target).rows().toarray()
     assert not len(rows) or np.linalg.matrix_rank(rows) == len(rows)
     maps = rows.reshape(-1, source.dim, target.dim)
@@ -78,8 +78,6 @@ def test_features_in_very_different_units(spread):
     matrices = units[:, None] * space.generator_matrices() / units
     rep = gq.Rep.from_matrices(matrices, group=space.group)
     assert gq.intertwiner_dim(rep, rep) == gq.intertwiner_dim(rep.tensor(space), rep) == 1
-    np.testing.assert_allclose(
-        basis(rep._generators, rep._generators).maps[0], np.eye(3), atol=1e-9
-    )
+    np.testing.assert_allclose(basis(rep.generators, rep.generators).maps[0], np.eye(3), atol=1e-9)
     with pytest.raises(gq.LimitError, match="more similar units"):
         gq.Rep.from_matrices([[[0, 1e8], [1e-8, 0]]])

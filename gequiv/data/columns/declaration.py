@@ -11,7 +11,6 @@ from gequiv.config.symmetry import SymmetryConfig
 from gequiv.data.columns.moves import Move, declared_moves
 from gequiv.data.columns.schema import Column, Schema
 from gequiv.data.io.table import element_names
-from gequiv.data.orbits import signed_points
 from gequiv.errors import InputError
 from gequiv.groups import Group, Rep, cyclic, named
 from gequiv.groups.generators import Generators
@@ -106,7 +105,7 @@ def _output_rep(outputs: Generators, rep_in: Rep) -> Rep:
         return rep_out
     for number in range(len(outputs)):
         still = [
-            Rep(group, r._generators.evaluate([(number,)])).is_trivial for r in (rep_in, rep_out)
+            Rep(group, r.generators.evaluate([(number,)])).is_trivial for r in (rep_in, rep_out)
         ]
         if still == [True, False]:
             raise InputError(
@@ -114,7 +113,7 @@ def _output_rep(outputs: Generators, rep_in: Rep) -> Rep:
                 "answers. Add what it does to the inputs, or remove it."
             )
     if outputs.is_signed_permutation and not group.is_listable:
-        _check_random_words(rep_in._generators, outputs)
+        _check_random_words(rep_in.generators, outputs)
         return rep_out
     try:
         return _rep(outputs, group)
@@ -125,7 +124,7 @@ def _output_rep(outputs: Generators, rep_in: Rep) -> Rep:
 def _check_random_words(inputs: Generators, outputs: Generators) -> None:
     """A product that is the identity on the inputs must be so on the outputs: try some powers."""
     random = np.random.RandomState(0)
-    sides = [signed_points(inputs), signed_points(outputs)]
+    sides = [inputs.signed_points(), outputs.signed_points()]
     products = [np.arange(side.shape[1]) for side in sides]
     for letter in random.randint(len(inputs), size=RANDOM_WORDS):
         products = [product[side[letter]] for product, side in zip(products, sides, strict=True)]

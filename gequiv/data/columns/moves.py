@@ -81,7 +81,7 @@ def declared_moves(
     except InputError as error:
         raise InputError(f"{error} Or name its columns in [[symmetry.actions]].") from None
     rest = [sparse.eye_array(len(targets))] if targets else []
-    return [Move(sparse.block_diag([m, *rest], format="csr")) for m in action._generators.matrices]
+    return [Move(sparse.block_diag([m, *rest], format="csr")) for m in action.generators.matrices]
 
 
 def _refuse_repeats(names: Sequence[str], where: str) -> None:
@@ -215,7 +215,7 @@ def _factor_moves(
         if action.values and positions[0] >= columns.split:
             raise InputError(f"{where}.values names a target. Move its labels with classes.")
         place = sparse.eye_array(len(columns.all), format="csr")[positions]
-        for letter, image in enumerate(rep._generators.matrices):
+        for letter, image in enumerate(rep.generators.matrices):
             if labels:
                 change = {labels[old]: labels[new] for new, old in enumerate(image.indices)}
                 relabels[letter] |= {columns.all[position]: change for position in positions}

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from gequiv.data.synthetic.domains import Domain, Sampler, Seed, stream
 from gequiv.data.synthetic.target import Target
 from gequiv.errors import InputError, LimitError, whole_number
-from gequiv.groups.rep import Rep, require_same_group
+from gequiv.groups.group import Rep, require_same_group
 from gequiv.ops.activations import Activation, canonical, resolve
 
 Neurons = tuple[np.ndarray, np.ndarray, np.ndarray]
@@ -61,7 +61,7 @@ class BarronMeasure:
         self.a, self.b, self.probabilities = columns[:3]
         self.w = rows
         self.rep: Rep | None = None  # set by `symmetrized`: each atom's images follow it, in order
-        self._draws: int | None = None  # how many independent draws of a sampler the atoms are
+        self.draws: int | None = None  # how many independent draws of a sampler the atoms are
 
     @classmethod
     def from_sampler(
@@ -82,7 +82,7 @@ class BarronMeasure:
                 "The sampler must return (a, w, b) of shapes (n,), (n, dim) and (n,) for the n "
                 "that it is given."
             )
-        measure._draws = atoms
+        measure.draws = atoms
         return measure
 
     def __repr__(self) -> str:
@@ -113,15 +113,16 @@ class BarronMeasure:
             )
         a, b, p = (np.repeat(v, order) for v in (self.a, self.b, self.probabilities))
         measure = BarronMeasure(a, rep.dual().orbit(self.w).reshape(-1, self.dim), b, p)
-        measure.rep, measure._draws = rep, self._draws
+        measure.rep, measure.draws = rep, self.draws
         return measure
 
     def sample(self, n: int, seed: Seed = 0) -> Neurons:
         """`n` independent neurons (a, w, b), of shapes (n,), (n, dim) and (n,)."""
-        picks = self._picks(whole_number("n", n), seed)
+        picks = self.pick_atoms(whole_number("n", n), seed)
         return self.a[picks], self.w[picks], self.b[picks]
 
-    def _picks(self, n: int, seed: Seed) -> np.ndarray:
+    def pick_atoms(self, n: int, seed: Seed) -> np.ndarray:
+        """(n,): the numbers of the atoms that `sample` draws."""
         levels = np.cumsum(self.probabilities)
         uniform = stream(seed, "neurons").uniform(size=n)
         return np.searchsorted(levels / levels[-1], uniform, side="right")

@@ -77,7 +77,7 @@ def _atoms(noise: float, declare: Declare) -> Target:
     group = symmetric(4)
     numbers = np.zeros((5, 5), int)
     numbers[tuple(_PAIRS.T)] = numbers[tuple(_PAIRS.T[::-1])] = np.arange(len(_PAIRS))
-    moved = [np.append(0, 1 + perm)[_PAIRS] for perm in group._generators.perms]
+    moved = [np.append(0, 1 + perm)[_PAIRS] for perm in group.generators.perms]
     perms = [numbers[tuple(pairs.T)] for pairs in moved]
     rep = declare(len(_PAIRS)) if declare else Rep.from_permutations(perms, group=group)
     return Target(_energy, rep, domain=_distances, noise=noise, name="atoms")

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from gequiv.data.synthetic.domains import BLOCK, Domain, Sampler, Seed, domain_for, stream
 from gequiv.errors import InputError, non_negative
-from gequiv.groups.rep import Rep, require_same_group
+from gequiv.groups.group import Rep, require_same_group
 from gequiv.ops.activations import Activation, canonical
 
 SYMMETRY_TOLERANCE = 1e-4  # relative; a function that computes in float32 passes

@@ -36,8 +36,8 @@ def choose(rep_in: Rep, rep_out: Rep) -> str:
     """What "auto" means."""
     copies = COPY_COST.get(platform(), 600) * (rep_in.dim + rep_out.dim)
     budget = rep_in.dim * rep_out.dim - copies
-    pairs = len(split_blocks(rep_in._generators)) * len(split_blocks(rep_out._generators))
-    if budget <= 0 or pairs > MAX_AUTO_BLOCK_PAIRS or not rep_in.group._has_at_most(MAX_AUTO_ORDER):
+    pairs = len(split_blocks(rep_in.generators)) * len(split_blocks(rep_out.generators))
+    if budget <= 0 or pairs > MAX_AUTO_BLOCK_PAIRS or not rep_in.group.has_at_most(MAX_AUTO_ORDER):
         return "dense"
     return "fourier" if fourier.operations(rep_in, rep_out) < budget else "dense"
 

@@ -39,7 +39,7 @@ def families(rep_in: Rep, rep_out: Rep) -> tuple[Family, ...]:
     """Those that occur on both sides. The others are mapped to zero."""
     group = rep_in.group
     sides = [
-        [spectrum(group, block.action).analysis for block in split_blocks(rep._generators)]
+        [spectrum(group, block.action).analysis for block in split_blocks(rep.generators)]
         for rep in (rep_in, rep_out)
     ]
     found: dict[tuple, list[int]] = defaultdict(list)
@@ -52,7 +52,7 @@ def families(rep_in: Rep, rep_out: Rep) -> tuple[Family, ...]:
 
 def operations(rep_in: Rep, rep_out: Rep) -> int:
     """Multiplications a row, transforms included."""
-    sides = [split_blocks(rep._generators) for rep in (rep_in, rep_out)]
+    sides = [split_blocks(rep.generators) for rep in (rep_in, rep_out)]
     total = sum(block.channels * block.sites**2 for side in sides for block in side)
     for family in families(rep_in, rep_out):
         inputs = np.dot(family.counts_in, [block.channels for block in sides[0]])
@@ -113,7 +113,7 @@ def apply(
     last: bool,
 ) -> Features | jax.Array:
     """`x` may be a user's (rows, dim) array, and if this layer is the `last`, so is the result."""
-    chosen, targets = families(rep_in, rep_out), split_blocks(rep_out._generators)
+    chosen, targets = families(rep_in, rep_out), split_blocks(rep_out.generators)
     spectra = _analysed(rep_in, x, chosen, numerics)
     rows = spectra[0].shape[1]
 
@@ -142,7 +142,7 @@ def _analysed(
     rep: Rep, x: Features | jax.Array, chosen: tuple[Family, ...], numerics: Numerics
 ) -> Features:
     """(coefficients, rows, channels) for each block."""
-    found = split_blocks(rep._generators)
+    found = split_blocks(rep.generators)
     transforms = [_transform(spectrum(rep.group, b.action).analysis, chosen) for b in found]
     if isinstance(x, list):
         return [numerics.einsum("qs,sbc->qbc", *pair) for pair in zip(transforms, x, strict=True)]
@@ -162,7 +162,7 @@ def _analysed(
 def _synthesised(
     rep: Rep, spectra: list[Features], chosen: tuple[Family, ...], numerics: Numerics, last: bool
 ) -> Features | jax.Array:
-    found, results = split_blocks(rep._generators), []
+    found, results = split_blocks(rep.generators), []
     for block, parts in zip(found, spectra, strict=True):
         transform = _transform(spectrum(rep.group, block.action).synthesis, chosen)
         if not last:
@@ -189,7 +189,7 @@ def _by_block(found: tuple[Block, ...], x: jax.Array) -> list[jax.Array]:
 
 def split(rep: Rep, x: jax.Array) -> Features:
     """From (rows, dim) in inner order, as the dense route holds hidden features."""
-    found = split_blocks(rep._generators)
+    found = split_blocks(rep.generators)
     pairs = zip(found, _by_block(found, x), strict=True)
     return [part.reshape(len(x), b.sites, b.channels).swapaxes(0, 1) for b, part in pairs]
 

@@ -36,9 +36,9 @@ class Piece(NamedTuple):
 def pieces(rep_in: Rep, rep_out: Rep) -> tuple[tuple[Piece, ...], ...]:
     """By input block, then by output block. This order is a stored format."""
     rows, start = [], 0
-    for source in split_blocks(rep_in._generators):
+    for source in split_blocks(rep_in.generators):
         row = []
-        for target in split_blocks(rep_out._generators):
+        for target in split_blocks(rep_out.generators):
             row.append(Piece(source, target, basis(source.action, target.action), start))
             start = row[-1].stop
         rows.append(tuple(row))
@@ -52,7 +52,7 @@ def weight_count(rep_in: Rep, rep_out: Rep) -> int:
 @lru_cache(maxsize=256)
 def inner_order(rep: Rep) -> np.ndarray:
     """Feature positions by block, then site, then channel: the order that needs least copying."""
-    return np.concatenate([block.positions.T.ravel() for block in split_blocks(rep._generators)])
+    return np.concatenate([block.positions.T.ravel() for block in split_blocks(rep.generators)])
 
 
 def from_inner(rep: Rep, array: Any, axis: int) -> Any:

@@ -41,8 +41,8 @@ def best_shift(rep: Rep) -> Shift | None:
     """The shift that saves the most, or None if no element moves all inputs in equal cycles."""
     if not rep.is_permutation:
         return None
-    listing = rep.group._listing
-    perms = listing.signed_images(rep._generators)[0][:MAX_CANDIDATES]
+    listing = rep.group.listing
+    perms = listing.signed_images(rep.generators)[0][:MAX_CANDIDATES]
     periods = {element: _period(perms[element]) for element in range(1, len(perms))}
     free = [element for element, period in periods.items() if period > 1]
     for element in sorted(free, key=lambda element: -_saving(periods[element], rep.dim)):

@@ -12,7 +12,7 @@ from gequiv.data.synthetic.domains import BLOCK, Domain, Sampler, Seed, domain_f
 from gequiv.data.synthetic.target import Target
 from gequiv.errors import InputError, whole_number
 from gequiv.groups.averages import group_mean
-from gequiv.groups.rep import Rep, require_same_group
+from gequiv.groups.group import Rep, require_same_group
 from gequiv.ops.activations import Activation, canonical
 from gequiv.theory.barron.estimates import Estimate, as_rows, mean_variance
 from gequiv.theory.barron.networks import Training, is_model, read_model
@@ -142,7 +142,7 @@ def _of_measure(measure: BarronMeasure, rep: Rep, activation: Activation) -> _Ne
             yield (run * images.a).reshape(len(run), -1, order)
 
     probabilities = images.probabilities.reshape(-1, order).sum(axis=1)
-    return _Neurons(values, probabilities, images is measure, measure._draws)
+    return _Neurons(values, probabilities, images is measure, measure.draws)
 
 
 def _of_function(function: Callable[[np.ndarray], Any], rep: Rep) -> _Neurons:

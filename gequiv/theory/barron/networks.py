@@ -119,7 +119,7 @@ def read_model(model: Any) -> Shallow:
     if isinstance(net, GroupAveragedMLP):
         a, w, b = (np.asarray(value[...], float) for value in (net.a, net.w, net.b))
         return Shallow(BarronMeasure(a[:, 0], w, b), 0.0, net.rep_in, net.activation, run)
-    if not net.hidden[0]._generators.is_monomial:
+    if not net.hidden[0].generators.is_monomial:
         raise InputError(
             "The theory covers a LEN whose hidden units the group permutes, and this one mixes "
             "them. Build its hidden layer from G.regular() and G.cosets(H)."

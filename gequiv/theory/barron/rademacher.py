@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from gequiv.data.synthetic.barron import no_symmetry
 from gequiv.data.synthetic.domains import Seed, stream
 from gequiv.errors import InputError, LimitError, whole_number
-from gequiv.groups.rep import Rep, require_same_group
+from gequiv.groups.group import Rep, require_same_group
 from gequiv.ops.activations import Activation, canonical, resolve
 from gequiv.theory.barron.bounds import BarronBounds
 from gequiv.theory.barron.estimates import Estimate, as_rows, mean_variance, reach

@@ -52,7 +52,9 @@ def sampling_error(
     measure, order = _checked(target).measure, target.rep_in.group.order
     seeds = seed if isinstance(seed, tuple) else (seed,)
     width, atoms = whole_number("width", width), len(measure.a)
-    picks = [measure._picks(width, (*seeds, t)) for t in range(whole_number("trials", trials, 2))]
+    picks = [
+        measure.pick_atoms(width, (*seeds, t)) for t in range(whole_number("trials", trials, 2))
+    ]
     weights = np.array([np.bincount(row, minlength=atoms) for row in picks]) * measure.a / width
     neurons = measure.symmetrized(target.rep_in) if averaged else measure
     if averaged and neurons is measure:

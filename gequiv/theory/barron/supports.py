@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from gequiv.data.synthetic.domains import Domain, domain_for
 from gequiv.errors import InputError, whole_number
-from gequiv.groups.rep import Rep, require_same_group
+from gequiv.groups.group import Rep, require_same_group
 from gequiv.theory.barron.estimates import as_rows
 
 

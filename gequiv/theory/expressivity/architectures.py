@@ -8,9 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gequiv.errors import InputError, LimitError, whole_number
-from gequiv.groups.group import Group
+from gequiv.groups.group import Group, Rep, require_same_group
 from gequiv.groups.intertwiners import intertwiner_dim
-from gequiv.groups.rep import Rep, require_same_group
 from gequiv.theory.expressivity.fitting import Rows, best_net
 from gequiv.theory.expressivity.frame import fitting_output
 from gequiv.theory.expressivity.net import ReluNet

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from gequiv.groups.rep import Rep
+from gequiv.groups.group import Rep
 from gequiv.theory.expressivity.equivariance import why_not_equivariant
 from gequiv.theory.expressivity.frame import Frame
 from gequiv.theory.expressivity.layerwise import Neurons

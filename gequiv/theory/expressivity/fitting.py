@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 
 from gequiv.errors import InputError, LimitError
 from gequiv.groups.averages import group_mean, orbit_numbers
+from gequiv.groups.group import Rep
 from gequiv.groups.intertwiners import basis
-from gequiv.groups.rep import Rep
 from gequiv.theory.expressivity.net import ReluNet, real_array
 from gequiv.theory.expressivity.points import orbit_means, row_norms
 
@@ -49,7 +49,7 @@ class Rows:
 
 def _maps(source: Rep, target: Rep) -> np.ndarray:
     """(count, source.dim, target.dim): a basis of the equivariant linear maps."""
-    rows = basis(source._generators, target._generators).rows().toarray()
+    rows = basis(source.generators, target.generators).rows().toarray()
     return rows.reshape(len(rows), source.dim, target.dim)
 
 

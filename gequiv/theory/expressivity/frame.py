@@ -7,7 +7,7 @@ import numpy as np
 
 from gequiv.errors import InputError
 from gequiv.groups.generators import Generators
-from gequiv.groups.rep import Rep, require_same_group
+from gequiv.groups.group import Rep, require_same_group
 from gequiv.theory.expressivity.net import ReluNet, require_net
 
 
@@ -15,7 +15,7 @@ class Axes:
     """One representation's orthogonal coordinates: `x @ forward`, undone by `@ backward`."""
 
     def __init__(self, rep: Rep, tolerance: float) -> None:
-        self.action = rep._generators
+        self.action = rep.generators
         self.forward = self.backward = Generators.identity(1, rep.dim).matrices[0]
         if not rep.is_orthogonal:
             matrices = rep.matrices().reshape(-1, rep.dim)

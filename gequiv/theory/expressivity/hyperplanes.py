@@ -3,7 +3,7 @@
 import numpy as np
 
 from gequiv.errors import InputError, suggest
-from gequiv.groups.rep import Rep
+from gequiv.groups.group import Rep
 from gequiv.groups.subgroups import orbit_labels
 from gequiv.theory.expressivity.channels import Channels, Planes, group_planes
 from gequiv.theory.expressivity.frame import Frame, output_units

@@ -8,7 +8,7 @@ import numpy as np
 
 from gequiv.errors import InputError, LimitError
 from gequiv.groups.generators import Generators
-from gequiv.groups.rep import Rep, require_same_group
+from gequiv.groups.group import Rep, require_same_group
 from gequiv.groups.subgroups import orbit_labels
 from gequiv.theory.expressivity.channels import Channels
 from gequiv.theory.expressivity.equivariance import beyond, why_not_fixed
@@ -37,7 +37,7 @@ def is_admitted(rep: Rep) -> bool:
     [True, False]
     """
     require_same_group(rep)
-    return rep._generators.is_monomial and bool((rep._generators.signs > 0).all())
+    return rep.generators.is_monomial and bool((rep.generators.signs > 0).all())
 
 
 def symmetric_channels(net: ReluNet, rep_in: Rep, rep_out: Rep | None = None) -> ReluNet:

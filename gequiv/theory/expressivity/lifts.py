@@ -3,8 +3,8 @@
 import numpy as np
 
 from gequiv.errors import InputError, LimitError
+from gequiv.groups.group import Rep
 from gequiv.groups.listing import MAX_ENTRIES
-from gequiv.groups.rep import Rep
 from gequiv.groups.subgroups import orbit_labels
 from gequiv.theory.expressivity import points
 from gequiv.theory.expressivity.channels import Channels
@@ -27,7 +27,7 @@ def lift(net: ReluNet, rep_in: Rep, rep_out: Rep | None = None) -> ReluNet:
     (4, array([1.]))
     """
     frame = Frame(net, rep_in, rep_out)
-    rep_out, order = frame.rep_out, rep_in.group._listing.order
+    rep_out, order = frame.rep_out, rep_in.group.listing.order
     if order * (net.alpha.size + net.beta.size) > MAX_ENTRIES:
         raise LimitError(
             f"The lift has {order * net.width:,} neurons, and more than {MAX_ENTRIES:,} weights. "

@@ -8,7 +8,7 @@ from flax import nnx
 
 from gequiv import nn, pure
 from gequiv.errors import InputError, suggest
-from gequiv.groups.rep import Rep
+from gequiv.groups.group import Rep
 from gequiv.ops.activations import Activation, canonical
 from gequiv.theory.expressivity.frame import Frame, fitting_output
 from gequiv.theory.expressivity.layerwise import Neurons

@@ -91,7 +91,7 @@ def test_cards_and_suits():
     index = np.arange(85).reshape(5, 17)
     cards = [index[order].ravel() for order in ([1, 0, 2, 3, 4], [4, 0, 1, 2, 3])]
     suits = [index[:, [*order, *range(4, 17)]].ravel() for order in ([1, 0, 2, 3], [3, 0, 1, 2])]
-    assert np.array_equal(dataset.rep_in._generators.perms, cards + suits)
+    assert np.array_equal(dataset.rep_in.generators.perms, cards + suits)
     assert dataset.rep_in.group.order == 2880
 
 

@@ -1,0 +1,100 @@
+"""How a group's elements move features."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from gequiv.errors import InputError, whole_number
+from gequiv.groups.generators import Generators
+from gequiv.groups.listing import Listing
+
+
+class Action(ABC):
+    """The part of `Rep` that only reads the generators' images, and builds no group."""
+
+    def __init__(self, generators: Generators) -> None:
+        self._generators = generators
+
+    @property
+    @abstractmethod
+    def _elements(self) -> Listing:
+        """The elements of the group that acts."""
+
+    @property
+    def generators(self) -> Generators:
+        """The images of the group's generators, in sparse form."""
+        return self._generators
+
+    @property
+    def dim(self) -> int:
+        """The number of features."""
+        return self._generators.dim
+
+    @property
+    def is_signed_permutation(self) -> bool:
+        return self._generators.is_signed_permutation
+
+    @property
+    def is_permutation(self) -> bool:
+        return self.is_signed_permutation and bool((self._generators.signs > 0).all())
+
+    @property
+    def is_trivial(self) -> bool:
+        return self.is_permutation and bool((self._generators.perms == np.arange(self.dim)).all())
+
+    @property
+    def is_orthogonal(self) -> bool:
+        return self._generators.is_orthogonal
+
+    def orbits(self) -> list[np.ndarray]:
+        """The sets of feature positions that the group mixes, by smallest member."""
+        return self._generators.components()
+
+    def generator_matrices(self) -> np.ndarray:
+        """(generators, dim, dim)."""
+        return self._generators.dense()
+
+    def matrices(self) -> np.ndarray:
+        """(order, dim, dim): the matrix of every element."""
+        return self._elements.matrix_images(self._generators.dense())
+
+    def character(self) -> np.ndarray:
+        """(order,): the trace of every element."""
+        if not self.is_signed_permutation:
+            return np.trace(self.matrices(), axis1=1, axis2=2)
+        perms, signs = self._elements.signed_images(self._generators)
+        return (signs * (perms == np.arange(self.dim))).sum(axis=1).astype(float)
+
+    def act(self, x: Any, generator: int) -> Any:
+        """Apply a generator to (..., dim) features. A JAX array stays one, and may be traced."""
+        x = self._features(x)
+        if whole_number("generator", generator, 0) >= len(self._generators):
+            raise InputError(f"Generators are numbered 0 to {len(self._generators) - 1}.")
+        if self.is_signed_permutation:
+            signs = self._generators.signs[generator].astype(np.int8)
+            return x[..., self._generators.perms[generator]] * signs
+        return _product(x, self._generators.matrices[generator].toarray())
+
+    def orbit(self, x: Any) -> Any:
+        """Apply every element to (..., dim) features, giving (..., order, dim)."""
+        x = self._features(x)
+        if self.is_signed_permutation:
+            perms, signs = self._elements.signed_images(self._generators)
+            return x[..., perms] * signs
+        images = _product(x, self.matrices().reshape(-1, self.dim))
+        return images.reshape(*x.shape[:-1], self._elements.order, self.dim)
+
+    def _features(self, x: Any) -> Any:
+        x = x if hasattr(x, "__array_namespace__") else np.asarray(x)
+        if x.shape[-1:] != (self.dim,):
+            raise InputError(f"Expected {self.dim} features in the last axis, got {x.shape}.")
+        return x
+
+
+def _product(x: Any, matrix: np.ndarray) -> Any:
+    """`x @ matrix.T`, never in the reduced precision that accelerators default to."""
+    if isinstance(x, np.ndarray):
+        return x @ matrix.T
+    xp = x.__array_namespace__()
+    return xp.matmul(x, xp.asarray(matrix.T, xp.result_type(x, 1.0)), precision="highest")
