@@ -20,7 +20,8 @@ from jax.typing import ArrayLike
 from gequiv import pure
 from gequiv.groups import Rep
 from gequiv.ops.activations import Activation
-from gequiv.pure.base import Params, features
+from gequiv.ops.types import Params
+from gequiv.pure.base import features
 from gequiv.pure.network import Dense
 from gequiv.pure.symmetrize import Averaging
 
@@ -62,7 +63,7 @@ class _Layer(_Front, kw_only=True):
                 return {"layers": [declare(scope.push(f"layers_{i}"), own) for i, own in layers]}
             return {k: scope.param(k, leaf.draw, self.param_dtype) for k, leaf in initial.items()}
 
-        self._params = declare(self.scope, self.pure._initial())
+        self._params = declare(self.scope, self.pure.parameter_specs())
 
     def __call__(self, x: ArrayLike) -> jax.Array:
         """(..., inputs) -> (..., outputs)."""

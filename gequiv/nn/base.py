@@ -6,7 +6,7 @@ import jax
 from flax import nnx
 from jax.typing import ArrayLike
 
-from gequiv.pure.base import Params
+from gequiv.ops.types import Params
 from gequiv.pure.network import Network
 
 

@@ -35,7 +35,7 @@ def path_terms(model: Any, plus_one: bool) -> jax.Array:
     while isinstance(model, Symmetrize):
         model = model.module
     net = _network(model, "The path norm", "Use penalty=0, with weight decay if you need it.")
-    return net.pure._path_terms(net.params, float(plus_one))
+    return net.pure.path_terms(net.params, float(plus_one))
 
 
 def risk(

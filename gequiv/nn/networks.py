@@ -11,7 +11,7 @@ from gequiv import pure
 from gequiv.groups import Rep
 from gequiv.nn.base import NetworkFront, forwarded
 from gequiv.ops.activations import Activation
-from gequiv.pure.base import Params
+from gequiv.ops.types import Params
 
 
 class GroupAveragedMLP(NetworkFront):

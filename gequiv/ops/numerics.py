@@ -1,22 +1,25 @@
 """The number format of a layer's arithmetic."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax.typing import ArrayLike
+
+from gequiv.ops.types import DType, Precision
 
 
 class Numerics(NamedTuple):
     """The dtype that operands are cast to, and the precision of their products."""
 
-    dtype: Any
-    precision: Any
+    dtype: DType
+    precision: Precision
 
-    def einsum(self, subscripts: str, *operands: Any) -> jax.Array:
+    def einsum(self, subscripts: str, *operands: ArrayLike) -> jax.Array:
         cast = [jnp.asarray(operand, self.dtype) for operand in operands]
         return jnp.einsum(subscripts, *cast, precision=self.precision)
 
-    def matmul(self, left: Any, right: Any) -> jax.Array:
+    def matmul(self, left: ArrayLike, right: ArrayLike) -> jax.Array:
         left, right = jnp.asarray(left, self.dtype), jnp.asarray(right, self.dtype)
         return jnp.matmul(left, right, precision=self.precision)
 

@@ -1,8 +1,8 @@
 """Which devices the code being traced will run on."""
 
-from typing import Any
-
 import jax
+
+from gequiv.ops.types import Device
 
 
 def platform() -> str:
@@ -15,12 +15,12 @@ def platform() -> str:
     return home_device().platform
 
 
-def home_device() -> Any:
+def home_device() -> Device:
     """Where work on a single device goes. `jax.default_device` is obeyed."""
     default = jax.config.jax_default_device  # type: ignore[attr-defined]
     return default if hasattr(default, "platform") else jax.local_devices(backend=default)[0]
 
 
-def all_devices() -> list[Any]:
+def all_devices() -> list[Device]:
     """Those of the home device's kind, on all hosts."""
     return jax.devices(home_device().platform)

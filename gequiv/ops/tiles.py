@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +11,7 @@ from jax.custom_derivatives import SymbolicZero
 from jax.sharding import PartitionSpec
 
 from gequiv.ops.platform import platform
+from gequiv.ops.types import PyTree
 
 CPU_TILE_ENTRIES = 2**20
 ACCELERATOR_TILE_ENTRIES = 2**28
@@ -22,9 +23,9 @@ RowLoss = Callable[[jax.Array, jax.Array], jax.Array]
 class Kernel(NamedTuple):
     """A network, split into the work done once a call and the work done for each tile."""
 
-    weights: Any
+    weights: PyTree
     """Derived from the parameters."""
-    forward: Callable[[Any, jax.Array], jax.Array]
+    forward: Callable[[PyTree, jax.Array], jax.Array]
     """(weights, (rows, inputs)) -> (rows, outputs). It closes over no traced value."""
     tile: int
     """The most rows to give `forward` at once."""
@@ -83,7 +84,7 @@ def sum_rows(
     derivatives alone.
     """
 
-    def tile_loss(weights: Any, x: jax.Array, y: jax.Array, used: jax.Array) -> jax.Array:
+    def tile_loss(weights: PyTree, x: jax.Array, y: jax.Array, used: jax.Array) -> jax.Array:
         return jnp.where(used, loss(kernel.forward(weights, x), y), 0).sum()
 
     if len(x) <= kernel.tile:
@@ -93,12 +94,12 @@ def sum_rows(
     x_tiles, y_tiles = (_split(array, kernel.tile, not skips) for array in (x, y))
     tiles, size = x_tiles.shape[:2]
 
-    def walk(f: Callable, weights: Any, x: jax.Array, y: jax.Array, count: jax.Array) -> Any:
-        def visit(i: Any) -> Any:
+    def walk(f: Callable, weights: PyTree, x: jax.Array, y: jax.Array, count: jax.Array) -> PyTree:
+        def visit(i: jax.Array) -> PyTree:
             numbers = i * size + jnp.arange(size) if skips else i + tiles * jnp.arange(size)
             return f(weights, x[i], y[i], numbers < count)
 
-        def add(i: Any, total: Any) -> Any:
+        def add(i: jax.Array, total: PyTree) -> PyTree:
             return jax.tree.map(jnp.add, total, visit(i))
 
         zero = _varying_zero((weights, x, y, count))
@@ -133,7 +134,7 @@ def _default(count: jax.Array | None, rows: int) -> jax.Array | int:
     return rows if count is None else count
 
 
-def _varying_zero(tree: Any) -> jax.Array:
+def _varying_zero(tree: PyTree) -> jax.Array:
     """A zero that, under shard_map, varies over every mesh axis that some leaf varies over."""
     zeros = [jnp.zeros_like(leaf.ravel()[0], jnp.float32) for leaf in jax.tree.leaves(tree)]
     return sum(zeros[1:], zeros[0])

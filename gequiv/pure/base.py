@@ -12,22 +12,21 @@ from jax.typing import ArrayLike
 
 from gequiv.errors import InputError
 from gequiv.groups import Rep
-
-Params = Any
+from gequiv.ops.types import DType, Params
 
 compiled: Any = partial(jax.jit, static_argnums=0)
 """`jit` for a method of a frozen layer."""
 
 
 @dataclass(frozen=True, eq=False)
-class Initial:
+class ParameterSpec:
     """A parameter's shape, and the normal distribution of its first value."""
 
     shape: tuple[int, ...]
     std: float | np.ndarray = 0.0
     mean: float = 0.0
 
-    def draw(self, key: jax.Array, dtype: Any) -> jax.Array:
+    def draw(self, key: jax.Array, dtype: DType) -> jax.Array:
         dtype = jax.dtypes.canonicalize_dtype(dtype)
         if not np.any(self.std):
             return jnp.full(self.shape, self.mean, dtype)
@@ -36,12 +35,12 @@ class Initial:
 
 @dataclass(frozen=True, kw_only=True)
 class Layer(ABC):
-    dtype: Any = None
-    param_dtype: Any = jnp.float32
+    dtype: DType | None = None
+    param_dtype: DType = jnp.float32
 
     @abstractmethod
-    def _initial(self) -> Params:
-        """The parameters' tree, with an `Initial` for each leaf."""
+    def parameter_specs(self) -> Params:
+        """The parameters' tree, with a `ParameterSpec` for each leaf."""
 
     @abstractmethod
     def _apply(self, params: Params, x: jax.Array) -> jax.Array:
@@ -53,14 +52,16 @@ class Layer(ABC):
 
     def init(self, key: jax.Array) -> Params:
         """New parameters."""
-        leaves, tree = jax.tree.flatten(self._initial())
+        leaves, tree = jax.tree.flatten(self.parameter_specs())
         keys = jax.random.split(key, len(leaves))
         drawn = [leaf.draw(key, self.param_dtype) for leaf, key in zip(leaves, keys, strict=True)]
         return jax.tree.unflatten(tree, drawn)
 
     def _input(self, params: Params, x: ArrayLike, rep: Rep) -> jax.Array:
         """`x` in the dtype of the arithmetic, once it and `params` are known to fit."""
-        shapes, wanted = (jax.tree.map(lambda p: p.shape, t) for t in (params, self._initial()))
+        shapes, wanted = (
+            jax.tree.map(lambda p: p.shape, t) for t in (params, self.parameter_specs())
+        )
         if jax.tree.leaves(shapes) != jax.tree.leaves(wanted):
             raise InputError(
                 f"This {type(self).__name__} has parameters of shapes {wanted}, but was given "
@@ -81,7 +82,7 @@ def features(x: ArrayLike, rep: Rep) -> jax.Array:
     return x
 
 
-def settle(layer: object, **values: Any) -> None:
+def set_fields(layer: object, **values: object) -> None:
     """Set a frozen dataclass's fields to their resolved values, from `__post_init__`."""
     for name, value in values.items():
         object.__setattr__(layer, name, value)

@@ -2,18 +2,17 @@
 
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
 
 import jax
 
 from gequiv.errors import InputError
 from gequiv.groups import Rep
-from gequiv.ops.numerics import Numerics
 from gequiv.ops.symmetrize import group_average
 from gequiv.ops.tiles import Kernel, map_rows
-from gequiv.pure.base import Params, compiled, settle
+from gequiv.ops.types import Params, PyTree
+from gequiv.pure.base import compiled, set_fields
 from gequiv.pure.len import LEN
-from gequiv.pure.network import Dense, Network
+from gequiv.pure.network import Call, Dense, Network
 
 
 @dataclass(frozen=True)
@@ -26,7 +25,7 @@ class DeepAveraged(Network):
     order: int = field(init=False)
 
     def __post_init__(self) -> None:
-        settle(self, order=self.rep_in.group.listing.order)
+        set_fields(self, order=self.rep_in.group.listing.order)
 
     @property
     def neurons(self) -> int:
@@ -34,21 +33,21 @@ class DeepAveraged(Network):
 
     @compiled
     def _apply(self, params: Params, x: jax.Array) -> jax.Array:
-        return map_rows(*self._prepare(params, x))
+        return map_rows(*self.kernel_for(params, x))
 
     def to_dense(self, params: Params) -> Dense:
         raise InputError("An averaged deep net is no single stack of matrices.")
 
-    def _initial(self) -> Params:
-        return self.plain._initial()
+    def parameter_specs(self) -> Params:
+        return self.plain.parameter_specs()
 
-    def _choose(self, rows: int, numerics: Numerics, first_order: bool) -> str:
-        return self.plain._route(rows, numerics, False)
+    def _choose(self, call: Call) -> str:
+        return self.plain._route(call._replace(first_order=False))
 
-    def _kernel(self, params: Params, route: str, numerics: Numerics) -> Kernel:
-        weights, forward, tile = self.plain._kernel(params, route, numerics)
+    def _kernel(self, params: Params, route: str, call: Call) -> Kernel:
+        weights, forward, tile = self.plain._kernel(params, route, call)
 
-        def averaged(weights: Any, x: jax.Array) -> jax.Array:
+        def averaged(weights: PyTree, x: jax.Array) -> jax.Array:
             # The rows come in tiles, so all elements fit at once and nothing is recomputed.
             return group_average(
                 partial(forward, weights), x, self.rep_in, self.rep_out, self.order
@@ -56,5 +55,5 @@ class DeepAveraged(Network):
 
         return Kernel(weights, averaged, max(8, 4 * tile // self.order))
 
-    def _path_terms(self, params: Params, offset: float) -> jax.Array:
-        return self.plain._path_terms(params, offset)
+    def path_terms(self, params: Params, offset: float) -> jax.Array:
+        return self.plain.path_terms(params, offset)

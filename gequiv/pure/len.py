@@ -14,15 +14,17 @@ from gequiv.errors import InputError, LimitError
 from gequiv.groups import Rep
 from gequiv.groups.group import require_same_group
 from gequiv.ops.activations import Activation, canonical, resolve
+from gequiv.ops.backends import builder, cheapest
 from gequiv.ops.commuting import require_commuting
+from gequiv.ops.linear import backends as linear
 from gequiv.ops.linear import dense, layout
-from gequiv.ops.linear import dispatch as linear
-from gequiv.ops.numerics import Numerics
+from gequiv.ops.linear.stack import stack_kernel
 from gequiv.ops.tiles import Kernel, map_rows, whole_batch
-from gequiv.ops.two_layer import dispatch as two_layer
+from gequiv.ops.two_layer import backends as two_layer
 from gequiv.ops.two_layer.neurons import Neurons
-from gequiv.pure.base import Initial, Params, compiled, settle
-from gequiv.pure.network import Dense, Network, barron_terms, sum_over_paths
+from gequiv.ops.types import Params
+from gequiv.pure.base import ParameterSpec, compiled, set_fields
+from gequiv.pure.network import Call, Dense, Network, barron_terms, sum_over_paths
 
 MAX_WEIGHTS = 2**29
 
@@ -40,20 +42,17 @@ class LENLinear(Network):
 
     def __post_init__(self) -> None:
         require_same_group(self.rep_in, self.rep_out)
-        self._require_implementation(linear.IMPLEMENTATIONS)
-        self._initial()  # refuses a map that is too large
+        self._require_implementation(linear.BACKENDS)
+        self.parameter_specs()  # refuses a map that is too large
 
     @compiled
     def _apply(self, params: Params, x: jax.Array) -> jax.Array:
-        return whole_batch(*self._prepare(params, x))
+        return whole_batch(*self.kernel_for(params, x))
 
     @compiled
     def to_dense(self, params: Params) -> Dense:
-        layer = self._affine(params, "dense")
-        matrix = dense.matrix(self.rep_in, self.rep_out, layer.kernel)
-        if layer.bias is None:
-            return [(matrix, jnp.zeros(self.rep_out.dim, matrix.dtype))]
-        return [(matrix, dense.matrix(self._one, self.rep_out, layer.bias)[0])]
+        matrix, bias, _ = self._map(params, "dense")
+        return [(matrix, jnp.zeros(self.rep_out.dim, matrix.dtype) if bias is None else bias[0])]
 
     def from_dense(self, matrix: ArrayLike, bias: ArrayLike | None = None) -> Params:
         """The parameters of `x @ matrix + bias`, which must be equivariant."""
@@ -74,7 +73,7 @@ class LENLinear(Network):
                     f"{distance / np.linalg.norm(full):.1e} of its norm. Check the "
                     "representations, and that the layer is x @ matrix + bias."
                 )
-            if name in self._initial():
+            if name in self.parameter_specs():
                 params[name] = jnp.asarray(weights, jax.dtypes.canonicalize_dtype(self.param_dtype))
         return params
 
@@ -95,25 +94,25 @@ class LENLinear(Network):
             for piece in column:
                 std[piece.start : piece.stop] = max(fan_in, 1) ** -0.5
         biases = layout.weight_count(self._one, self.rep_out) if self.use_bias else 0
-        both = {"kernel": Initial(std.shape, std), "bias": Initial((biases,))}
+        both = {"kernel": ParameterSpec(std.shape, std), "bias": ParameterSpec((biases,))}
         return {name: initial for name, initial in both.items() if initial.shape[0]}
 
-    def _initial(self) -> Params:
+    def parameter_specs(self) -> Params:
         return dict(self._description)
 
-    def _affine(self, params: Params, route: str) -> linear.Affine:
-        route = linear.choose(self.rep_in, self.rep_out) if route == "auto" else route
+    def _map(self, params: Params, route: str, first: bool = True, last: bool = True) -> linear.Map:
+        case = linear.Case(self.rep_in, self.rep_out, first, last)
         kernel = params["kernel"] if "kernel" in params else jnp.zeros(0, jnp.float32)
-        return linear.Affine(self.rep_in, self.rep_out, kernel, params.get("bias"), route)
+        return builder(linear.BACKENDS, route, case)(kernel, params.get("bias"), case)
 
-    def _choose(self, rows: int, numerics: Numerics, first_order: bool) -> str:
-        return linear.choose(self.rep_in, self.rep_out)
+    def _choose(self, call: Call) -> str:
+        return cheapest(linear.BACKENDS, linear.Case(self.rep_in, self.rep_out))
 
-    def _kernel(self, params: Params, route: str, numerics: Numerics) -> Kernel:
-        return linear.stack_kernel([self._affine(params, route)], None, numerics)
+    def _kernel(self, params: Params, route: str, call: Call) -> Kernel:
+        return stack_kernel([self._map(params, route)], self.rep_out.dim, None, call.numerics)
 
     @compiled
-    def _path_terms(self, params: Params, offset: float) -> jax.Array:
+    def path_terms(self, params: Params, offset: float) -> jax.Array:
         return sum_over_paths(self.to_dense(params))
 
 
@@ -132,11 +131,11 @@ class LEN(Network):
         hidden = tuple(self.hidden) if isinstance(self.hidden, Sequence) else (self.hidden,)
         require_same_group(self.rep_in, *hidden)
         rep_out = self.rep_in.group.trivial() if self.rep_out is None else self.rep_out
-        settle(self, hidden=hidden, rep_out=rep_out, activation=canonical(self.activation))
+        set_fields(self, hidden=hidden, rep_out=rep_out, activation=canonical(self.activation))
         for number, rep in enumerate(hidden):
             require_commuting(self.activation, rep, f"hidden representation {number}")
-        fused = two_layer.IMPLEMENTATIONS if len(hidden) == 1 else ()
-        self._require_implementation([*linear.IMPLEMENTATIONS, *fused])
+        fused = two_layer.BACKENDS if len(hidden) == 1 else ()
+        self._require_implementation([*linear.BACKENDS, *fused])
         layers = [
             LENLinear(
                 *ends,
@@ -148,7 +147,7 @@ class LEN(Network):
             )
             for ends in pairwise((self.rep_in, *hidden, rep_out))
         ]
-        settle(self, layers=tuple(layers))
+        set_fields(self, layers=tuple(layers))
 
     @property
     def neurons(self) -> int:
@@ -157,9 +156,9 @@ class LEN(Network):
 
     @compiled
     def _apply(self, params: Params, x: jax.Array) -> jax.Array:
-        kernel, x = self._prepare(params, x)
+        kernel, x = self.kernel_for(params, x)
         # Recomputing pays only where the hidden layer dwarfs both ends.
-        fused = self.implementation_for() in two_layer.IMPLEMENTATIONS
+        fused = self.implementation_for() in two_layer.BACKENDS
         return map_rows(kernel, x) if fused else whole_batch(kernel, x)
 
     @compiled
@@ -167,36 +166,42 @@ class LEN(Network):
         pairs = zip(self.layers, params["layers"], strict=True)
         return [layer.to_dense(own)[0] for layer, own in pairs]
 
-    def _initial(self) -> Params:
-        return {"layers": [layer._initial() for layer in self.layers]}
+    def parameter_specs(self) -> Params:
+        return {"layers": [layer.parameter_specs() for layer in self.layers]}
 
-    def _choose(self, rows: int, numerics: Numerics, first_order: bool) -> str:
-        routes = [layer.implementation_for() for layer in self.layers]
+    def _case(self, call: Call) -> two_layer.Case:
+        shape = call.rows, self.neurons, self.rep_in.dim, self.rep_out.dim
+        return two_layer.Case(*shape, resolve(self.activation), call.numerics, call.first_order)
+
+    def _choose(self, call: Call) -> str:
+        routes = [layer._route(call) for layer in self.layers]
         if routes != ["dense", "dense"]:
             return routes[0] if len(set(routes)) == 1 else ", ".join(routes)
-        ends, sigma = (self.rep_in.dim, self.rep_out.dim), resolve(self.activation)
-        return two_layer.choose(rows, self.neurons, ends, sigma, numerics, first_order)
+        return cheapest(two_layer.BACKENDS, self._case(call))
 
-    def _kernel(self, params: Params, route: str, numerics: Numerics) -> Kernel:
-        sigma = resolve(self.activation)
-        if route not in two_layer.IMPLEMENTATIONS:
-            pairs = zip(self.layers, params["layers"], strict=True)
-            affine = [layer._affine(own, layer.implementation) for layer, own in pairs]
-            return linear.stack_kernel(affine, sigma, numerics)
-        net, shift = self._neurons(params)
-        weights, forward, tile = two_layer.neurons_kernel(route, net, sigma, numerics)
+    def _kernel(self, params: Params, route: str, call: Call) -> Kernel:
+        if route not in two_layer.BACKENDS:
+            maps = self._maps(params, [layer._route(call) for layer in self.layers])
+            features = self.neurons + self.rep_out.dim
+            return stack_kernel(maps, features, resolve(self.activation), call.numerics)
+        (net, shift), case = self._neurons(params), self._case(call)
+        weights, forward, tile = builder(two_layer.BACKENDS, route, case)(net, case)
         return Kernel((weights, shift), lambda w, x: forward(w[0], x) + w[1].astype(x.dtype), tile)
+
+    def _maps(self, params: Params, routes: Sequence[str]) -> list[linear.Map]:
+        """Only the net's two ends leave inner order."""
+        layers = enumerate(zip(self.layers, params["layers"], routes, strict=True))
+        last = len(self.hidden)
+        return [layer._map(own, route, i == 0, i == last) for i, (layer, own, route) in layers]
 
     def _neurons(self, params: Params) -> tuple[Neurons, jax.Array]:
         """A net with one hidden layer, which is left in inner order, and its output bias."""
-        pairs = zip(self.layers, params["layers"], strict=True)
-        first, second = (layer._affine(own, "dense") for layer, own in pairs)
-        (w, b), (a, shift) = linear.derive(first, True, False), linear.derive(second, False, True)
+        (w, b, _), (a, shift, _) = self._maps(params, ["dense", "dense"])
         b = jnp.zeros_like(w[:1]) if b is None else b
         return Neurons(jnp.vstack([w, b]), a.T), jnp.zeros_like(a[:1]) if shift is None else shift
 
     @compiled
-    def _path_terms(self, params: Params, offset: float) -> jax.Array:
+    def path_terms(self, params: Params, offset: float) -> jax.Array:
         if len(self.hidden) != 1:
             return sum_over_paths(self.to_dense(params))
         orbits = self.hidden[0].orbits()

@@ -1,10 +1,10 @@
 """Layers made of matrix products: their choice of kernel, their risk and their path norm."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,9 +15,18 @@ from gequiv.groups import Rep
 from gequiv.ops.losses import as_targets, row_loss
 from gequiv.ops.numerics import Numerics
 from gequiv.ops.tiles import Kernel, is_explicitly_sharded, sum_rows
-from gequiv.pure.base import Layer, Params
+from gequiv.ops.types import DType, Params, Precision
+from gequiv.pure.base import Layer
 
 Dense = list[tuple[jax.Array, jax.Array]]
+
+
+class Call(NamedTuple):
+    """What the choice of a back end may depend on, besides the layer and the device."""
+
+    rows: int
+    numerics: Numerics
+    first_order: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,7 +34,7 @@ class Network(Layer):
     """A layer made of matrix products, which the trainer can tile and penalise."""
 
     implementation: str = "auto"
-    precision: Any = "highest"
+    precision: Precision = "highest"
 
     @property
     def _ends(self) -> tuple[Rep, Rep]:
@@ -33,16 +42,16 @@ class Network(Layer):
         return self.rep_in, self.rep_out  # type: ignore[attr-defined]
 
     @abstractmethod
-    def _kernel(self, params: Params, route: str, numerics: Numerics) -> Kernel:
+    def _kernel(self, params: Params, route: str, call: Call) -> Kernel:
         """The net as `ops.tiles` takes it."""
 
     @abstractmethod
-    def _choose(self, rows: int, numerics: Numerics, first_order: bool) -> str:
+    def _choose(self, call: Call) -> str:
         """What "auto" means."""
 
     @abstractmethod
-    def _path_terms(self, params: Params, offset: float) -> jax.Array:
-        """A vector whose 2-norm is the path norm."""
+    def path_terms(self, params: Params, offset: float) -> jax.Array:
+        """A vector whose 2-norm is the path norm, with `offset` in the place of its `+ 1`."""
 
     @abstractmethod
     def to_dense(self, params: Params) -> Dense:
@@ -50,7 +59,7 @@ class Network(Layer):
 
     def path_norm(self, params: Params, *, plus_one: bool = True) -> jax.Array:
         """See `gequiv.path_norm`."""
-        return jnp.linalg.norm(self._path_terms(params, float(plus_one)))
+        return jnp.linalg.norm(self.path_terms(params, float(plus_one)))
 
     def risk(
         self,
@@ -68,9 +77,15 @@ class Network(Layer):
 
     @partial(jax.jit, static_argnums=(0, 1, 2))
     def _risk(
-        self, loss: str, plus_one: bool, params: Params, x: jax.Array, y: jax.Array, penalty: Any
+        self,
+        loss: str,
+        plus_one: bool,
+        params: Params,
+        x: jax.Array,
+        y: jax.Array,
+        penalty: ArrayLike | None,
     ) -> jax.Array:
-        kernel, x = self._prepare(params, x)
+        kernel, x = self.kernel_for(params, x)
         y = as_targets(y, (*x.shape[:-1], self._ends[1].dim), loss)
         y = y.astype(jnp.result_type(y, x))
         if is_explicitly_sharded(x) or not x.size:
@@ -80,33 +95,30 @@ class Network(Layer):
             mean = sum_rows(kernel, row_loss(loss), x, y) / len(x)
         if penalty is None:
             return mean
-        return mean + penalty * jnp.square(self._path_terms(params, float(plus_one))).sum()
+        return mean + penalty * jnp.square(self.path_terms(params, float(plus_one))).sum()
 
     def implementation_for(self, rows: int = 1024, *, first_order: bool = False) -> str:
         """The implementation that a batch of `rows` gets on the current device.
 
         `first_order` asks for the trainer's choice, which may give up higher derivatives.
         """
-        return self._route(rows, self._numerics(self.dtype or self.param_dtype), first_order)
+        return self._route(Call(rows, self._numerics(self.dtype or self.param_dtype), first_order))
 
-    def _route(self, rows: int, numerics: Numerics, first_order: bool) -> str:
-        if self.implementation == "auto":
-            return self._choose(rows, numerics, first_order)
-        return self.implementation
+    def _route(self, call: Call) -> str:
+        return self._choose(call) if self.implementation == "auto" else self.implementation
 
-    def _numerics(self, dtype: Any) -> Numerics:
+    def _numerics(self, dtype: DType) -> Numerics:
         return Numerics(jax.dtypes.canonicalize_dtype(dtype), self.precision)
 
-    def _prepare(
+    def kernel_for(
         self, params: Params, x: ArrayLike, *, first_order: bool = False
     ) -> tuple[Kernel, jax.Array]:
         """The kernel for a batch, and the batch in the kernel's dtype."""
         x = self._input(params, x, self._ends[0])
-        numerics = self._numerics(x.dtype)
-        route = self._route(x.size // x.shape[-1], numerics, first_order)
-        return self._kernel(jax.tree.map(jnp.asarray, params), route, numerics), x
+        call = Call(x.size // x.shape[-1], self._numerics(x.dtype), first_order)
+        return self._kernel(jax.tree.map(jnp.asarray, params), self._route(call), call), x
 
-    def _require_implementation(self, known: Sequence[str]) -> None:
+    def _require_implementation(self, known: Collection[str]) -> None:
         if self.implementation not in ("auto", *known):
             raise InputError(
                 f"This {type(self).__name__} has no implementation {self.implementation!r}. "

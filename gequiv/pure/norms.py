@@ -2,7 +2,6 @@
 
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +14,8 @@ from gequiv.groups.group import require_same_group
 from gequiv.ops.linear import dense, layout
 from gequiv.ops.numerics import widened
 from gequiv.ops.orbits import invariant_part, mean_squares
-from gequiv.pure.base import Initial, Layer, Params, compiled, features
+from gequiv.ops.types import DType, Params, PyTree
+from gequiv.pure.base import Layer, ParameterSpec, compiled, features
 
 
 @dataclass(frozen=True)
@@ -34,9 +34,11 @@ class RMSNorm(Layer):
     def _labels(self) -> np.ndarray:
         return orbit_numbers(self.rep)
 
-    def _initial(self) -> Params:
+    def parameter_specs(self) -> Params:
         return (
-            {"scale": Initial((int(self._labels.max()) + 1,), mean=1.0)} if self.use_scale else {}
+            {"scale": ParameterSpec((int(self._labels.max()) + 1,), mean=1.0)}
+            if self.use_scale
+            else {}
         )
 
     @compiled
@@ -59,9 +61,9 @@ class LayerNorm(RMSNorm):
 
     use_bias: bool = True
 
-    def _initial(self) -> Params:
+    def parameter_specs(self) -> Params:
         biases = layout.weight_count(self._one, self.rep) if self.use_bias else 0
-        return super()._initial() | ({"bias": Initial((biases,))} if biases else {})
+        return super().parameter_specs() | ({"bias": ParameterSpec((biases,))} if biases else {})
 
     @cached_property
     def _one(self) -> Rep:
@@ -92,7 +94,7 @@ class Normalizer:
     _: KW_ONLY
     epsilon: float = 1e-8
     axis_name: str | None = None
-    param_dtype: Any = jnp.float32
+    param_dtype: DType = jnp.float32
 
     def __post_init__(self) -> None:
         require_same_group(self.rep)
@@ -115,7 +117,7 @@ class Normalizer:
         if not len(rows):
             return state
 
-        def total(values: Any) -> jax.Array:
+        def total(values: PyTree) -> jax.Array:
             return values if self.axis_name is None else jax.lax.psum(values, self.axis_name)
 
         def squares(values: jax.Array) -> jax.Array:

@@ -15,7 +15,8 @@ from gequiv.errors import InputError, whole_number
 from gequiv.groups import Rep
 from gequiv.groups.group import require_same_group
 from gequiv.ops.symmetrize import group_average
-from gequiv.pure.base import Layer, Params, features, settle
+from gequiv.ops.types import Params
+from gequiv.pure.base import Layer, features, set_fields
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class Symmetrize:
     _averaging: Averaging = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
-        settle(
+        set_fields(
             self, _averaging=Averaging.of(self.module, self.rep_in, self.rep_out, self.chunk_size)
         )
 

@@ -11,7 +11,7 @@ from gequiv.data.dataset import Dataset, Rows
 from gequiv.data.scaling import Scaling
 from gequiv.ops.equivariance import PROBE_ROWS, equivariance_error
 from gequiv.ops.platform import platform
-from gequiv.pure.base import Params
+from gequiv.ops.types import Params
 from gequiv.sweep.nets import Net
 from gequiv.train.program import quick_jit
 
@@ -50,7 +50,7 @@ class Evaluator:
         def predict(x: np.ndarray) -> np.ndarray:
             return outputs(net, params, (x - scaling.x_shift) / scaling.x_scale)
 
-        terms = np.asarray(net._path_terms(params, float(plus_one)), float)
+        terms = np.asarray(net.path_terms(params, float(plus_one)), float)
         found = {"path_norm": float(np.linalg.norm(terms))}
         for name, rows in (("train", training), ("val", data.validation), ("test", data.test)):
             if rows is not None:

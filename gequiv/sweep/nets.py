@@ -13,7 +13,7 @@ from gequiv import nn, pure
 from gequiv.errors import InputError, LimitError, suggest
 from gequiv.groups import Rep, cyclic
 from gequiv.ops.linear import layout
-from gequiv.pure.base import Params
+from gequiv.ops.types import Params
 from gequiv.pure.deep_averaged import DeepAveraged
 from gequiv.sweep.runs import Run
 
@@ -92,14 +92,14 @@ def _orbit(orbit: dict[str, Any], spaces: Spaces) -> Rep:
 
 
 def parameter_count(net: Net) -> int:
-    return sum(int(np.prod(leaf.shape)) for leaf in jax.tree.leaves(net._initial()))
+    return sum(int(np.prod(leaf.shape)) for leaf in jax.tree.leaves(net.parameter_specs()))
 
 
 def first_weights(net: Net, seed: int) -> Params:
     """Drawn on the host, from a stream that NumPy has frozen, so that nothing is compiled."""
     rng = np.random.RandomState([seed, 2])
     return jax.tree.map(
-        lambda leaf: leaf.mean + leaf.std * rng.normal(size=leaf.shape), net._initial()
+        lambda leaf: leaf.mean + leaf.std * rng.normal(size=leaf.shape), net.parameter_specs()
     )
 
 
@@ -108,7 +108,7 @@ def flattened(params: Params) -> np.ndarray:
 
 
 def unflattened(net: Net, weights: np.ndarray) -> Params:
-    leaves, tree = jax.tree.flatten(net._initial())
+    leaves, tree = jax.tree.flatten(net.parameter_specs())
     parts = np.split(weights, np.cumsum([np.prod(leaf.shape) for leaf in leaves[:-1]], dtype=int))
     shaped = [part.reshape(leaf.shape) for part, leaf in zip(parts, leaves, strict=True)]
     return jax.tree.unflatten(tree, shaped)
@@ -136,7 +136,7 @@ class Embedding:
             leaf.flat[places] = np.ravel(values)
             return leaf
 
-        return jax.tree.map(place, params, self.places, self.wide._initial())
+        return jax.tree.map(place, params, self.places, self.wide.parameter_specs())
 
     def own(self, padded: Params) -> np.ndarray:
         """The narrow net's parameters, flattened."""
@@ -161,7 +161,7 @@ def _times_a(params: Params, factor: float) -> Params:
 @lru_cache(maxsize=256)
 def _places(net: Any, wide: Any) -> Params:
     if isinstance(net, pure.GroupAveragedMLP):
-        return jax.tree.map(lambda leaf: np.arange(np.prod(leaf.shape)), net._initial())
+        return jax.tree.map(lambda leaf: np.arange(np.prod(leaf.shape)), net.parameter_specs())
     if isinstance(net, DeepAveraged):
         return _places(net.plain, wide.plain)
     if isinstance(net, pure.LEN):
@@ -177,7 +177,7 @@ def _places(net: Any, wide: Any) -> Params:
         return np.concatenate([part.ravel() for part in parts])
 
     both = {"kernel": of(net.rep_in, wide.rep_in), "bias": of(net._one, wide._one)}
-    return {name: both[name] for name in net._initial()}
+    return {name: both[name] for name in net.parameter_specs()}
 
 
 def module_of(net: Any, params: Params) -> nnx.Module:

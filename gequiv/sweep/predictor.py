@@ -16,7 +16,7 @@ from gequiv.data.columns.schema import Schema
 from gequiv.data.scaling import Scaling
 from gequiv.errors import InputError
 from gequiv.groups import Rep
-from gequiv.pure.base import Params
+from gequiv.ops.types import Params
 from gequiv.sweep import metrics, outcomes
 from gequiv.sweep.manifest import Manifest
 from gequiv.sweep.nets import Net, flattened, module_of, net_of, unflattened

@@ -12,8 +12,8 @@ from jax.sharding import Mesh, PartitionSpec
 from gequiv.nn.measures import Loss, path_terms, risk, with_output_axis
 from gequiv.ops.losses import row_loss
 from gequiv.ops.tiles import sum_rows
+from gequiv.ops.types import Params
 from gequiv.pure import GroupAveragedMLP
-from gequiv.pure.base import Params
 from gequiv.pure.network import Network
 
 Count = jax.Array | None
@@ -33,7 +33,7 @@ class NetLearner:
         self, params: Params, rest: Any, x: jax.Array, y: jax.Array, count: Count, training: bool
     ) -> tuple[jax.Array, Any]:
         def total(params: Params, x: jax.Array, y: jax.Array, count: Count) -> jax.Array:
-            kernel, x = self.net._prepare(params, x, first_order=training)
+            kernel, x = self.net.kernel_for(params, x, first_order=training)
             return sum_rows(kernel, row_loss(self.loss), x, y, count)
 
         return self.summed(total, params, x, y, count) / (len(x) if count is None else count), rest
@@ -71,7 +71,7 @@ class NetLearner:
         return self.net.apply(params, x)
 
     def path_terms(self, params: Params, rest: Any) -> jax.Array:
-        return self.net._path_terms(params, float(self.plus_one))
+        return self.net.path_terms(params, float(self.plus_one))
 
 
 class ModuleLearner:

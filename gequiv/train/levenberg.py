@@ -10,7 +10,7 @@ from jax.scipy.linalg import cho_factor, cho_solve
 
 from gequiv.errors import LimitError
 from gequiv.ops.platform import platform
-from gequiv.pure.base import Params
+from gequiv.ops.types import Params
 from gequiv.train.learners import Count
 from gequiv.train.objective import Job, Objective
 from gequiv.train.solvers import Step

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 
 from gequiv.groups import Rep
 from gequiv.ops.actions import element_table
-from gequiv.pure.base import Params
+from gequiv.ops.types import Params
 from gequiv.train.learners import Learner
 from gequiv.train.levenberg import LevenbergMarquardt
 from gequiv.train.objective import Job, Objective

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from gequiv.pure.base import Params
+from gequiv.ops.types import Params
 from gequiv.train.learners import Count, Learner
 
 AUTO_PENALTIES = (0.0, 1e-8, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3)

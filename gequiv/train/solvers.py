@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import optax
 from jax.flatten_util import ravel_pytree
 
-from gequiv.pure.base import Params
+from gequiv.ops.types import Params
 from gequiv.train.objective import Job, Objective
 
 FIRST_ORDER = ("adam", "adamw", "sgd")

@@ -6,7 +6,7 @@ import pytest
 import gequiv as gq
 from gequiv.ops.activations import ACTIVATIONS
 from gequiv.ops.numerics import Numerics
-from gequiv.ops.two_layer import dispatch, pallas
+from gequiv.ops.two_layer import backends, pallas, pallas_check
 from gequiv.ops.two_layer.neurons import Neurons
 from tests import oracles
 from tests.devices import abstract_device, lowered
@@ -39,7 +39,7 @@ def test_the_interpreted_kernel_matches_the_formula(inputs, outputs, activation,
 
 
 def test_the_self_check_passes_a_right_kernel_and_fails_a_wrong_one(monkeypatch):
-    check = dispatch.pallas_works.__wrapped__
+    check = pallas_check.pallas_works.__wrapped__
     assert check(jax.nn.relu, 2, 1, interpret=True)
     monkeypatch.setattr(pallas, "with_ones", lambda x: jnp.pad(x, ((0, 0), (0, 1))))
     with pytest.warns(UserWarning, match="differs from the reference"):
@@ -57,7 +57,7 @@ def test_every_activation_lowers_for_cuda(activation):
 
 @pytest.mark.parametrize("verified", [True, False])
 def test_auto_takes_it_only_for_a_first_order_step_on_a_verified_gpu(verified, monkeypatch):
-    monkeypatch.setattr(dispatch, "pallas_works", lambda *_: verified)
+    monkeypatch.setattr(backends, "pallas_works", lambda *_: verified)
     net = gq.pure.GroupAveragedMLP(S4, 256)
     with abstract_device("cuda"):
         assert net.implementation_for(65_536) == "xla"
@@ -84,4 +84,4 @@ def test_accelerators_keep_second_derivatives_and_get_no_long_loop(platform):
 @pytest.mark.parametrize("activation", ACTIVATIONS)
 @pytest.mark.parametrize(("inputs", "outputs"), [(2, 1), (20, 1), (12, 12)])
 def test_on_a_gpu_the_kernel_matches_the_reference(activation, inputs, outputs):
-    assert dispatch.pallas_works(ACTIVATIONS[activation], inputs, outputs)
+    assert pallas_check.pallas_works(ACTIVATIONS[activation], inputs, outputs)

@@ -110,7 +110,7 @@ def test_rows_past_the_count_do_not_matter():
     @jax.jit
     @jax.value_and_grad
     def mean(params, count):
-        kernel, inputs = net._prepare(params, x)
+        kernel, inputs = net.kernel_for(params, x)
         return sum_rows(kernel, mse, inputs, jnp.asarray(y), count) / count
 
     for count in (5, 700):

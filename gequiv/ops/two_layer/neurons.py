@@ -17,6 +17,10 @@ class Neurons(NamedTuple):
     outer: jax.Array
     """(outputs, neurons)."""
 
+    def neurons(self) -> "Neurons":
+        """Itself, so that a route can take this or `Orbits`."""
+        return self
+
 
 class Orbits(NamedTuple):
     """The net `1/(m |G|) sum_i sum_g rep_out(g)^-1 a_i sigma(w_i . g x + b_i)`."""

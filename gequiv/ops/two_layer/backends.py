@@ -1,0 +1,102 @@
+"""The table of back ends for a net with one hidden layer. Costs are relative to plain tiles."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax.numpy as jnp
+
+from gequiv.groups import Rep
+from gequiv.ops.activations import Elementwise
+from gequiv.ops.backends import Backend
+from gequiv.ops.numerics import Numerics
+from gequiv.ops.platform import platform
+from gequiv.ops.tiles import Kernel
+from gequiv.ops.two_layer import reference, spectral, tiled
+from gequiv.ops.two_layer.neurons import Neurons, Orbits
+from gequiv.ops.two_layer.pallas_check import pallas_works
+
+MIN_SPECTRAL_SAVING = 3.5
+MIN_PALLAS_ENTRIES = 2**24
+MAX_PALLAS_FEATURES = 48
+
+Weights = Neurons | Orbits
+
+
+class Case(NamedTuple):
+    rows: int
+    neurons: int
+    inputs: int
+    outputs: int
+    sigma: Elementwise
+    numerics: Numerics
+    first_order: bool
+    """A promise that only a reverse-mode gradient will be taken."""
+    averaged_over: Rep | None = None
+    """The action on the inputs if the weights come as `Orbits`, and None for `Neurons`."""
+
+
+def _tiled(net: Weights, case: Case) -> Kernel:
+    return tiled.kernel(net.neurons(), case.sigma, case.numerics, cache_sized=True)
+
+
+def _xla(net: Weights, case: Case) -> Kernel:
+    return tiled.kernel(net.neurons(), case.sigma, case.numerics, cache_sized=False)
+
+
+def _reference(net: Weights, case: Case) -> Kernel:
+    if isinstance(net, Orbits):
+        return reference.averaged_kernel(net, case.sigma, case.numerics)
+    return reference.kernel(net, case.sigma, case.numerics)
+
+
+def _pallas(net: Weights, case: Case) -> Kernel:
+    from gequiv.ops.two_layer import pallas  # Triton is slow to import
+
+    return pallas.kernel(net.neurons(), case.sigma, case.numerics)
+
+
+def _pallas_needs(case: Case) -> str | None:
+    if platform() == "gpu" and case.numerics.dtype == jnp.float32:
+        return None
+    here = f"{platform().upper()} with {jnp.dtype(case.numerics.dtype).name}"
+    return f"a GPU and float32, and this is a {here}"
+
+
+def _pallas_cost(case: Case) -> float:
+    is_large = case.rows * case.neurons >= MIN_PALLAS_ENTRIES
+    is_narrow = case.inputs + case.outputs <= MAX_PALLAS_FEATURES
+    suits = is_large and is_narrow and case.first_order and not _pallas_needs(case)
+    return 0.5 if suits and pallas_works(case.sigma, case.inputs, case.outputs) else math.inf
+
+
+def _spectral(net: Weights, case: Case) -> Kernel:
+    assert isinstance(net, Orbits)
+    shift = spectral.best_shift(net.rep_in)
+    assert shift is not None
+    return spectral.kernel(net, shift, case.sigma, case.numerics)
+
+
+def _spectral_needs(case: Case) -> str | None:
+    if case.averaged_over is None:
+        return "a GroupAveragedMLP"
+    if spectral.best_shift(case.averaged_over) is None:
+        return "an element that permutes all inputs in cycles of equal length, as a lattice's do"
+    return None
+
+
+def _spectral_cost(case: Case) -> float:
+    could_pay = case.inputs >= 8 * MIN_SPECTRAL_SAVING**2  # with fewer, no shift saves enough
+    if platform() != "cpu" or case.averaged_over is None or not could_pay:
+        return math.inf
+    shift = spectral.best_shift(case.averaged_over)
+    return math.inf if shift is None else MIN_SPECTRAL_SAVING / shift.saving
+
+
+BACKENDS: dict[str, Backend[Case, Callable[[Weights, Case], Kernel]]] = {
+    "spectral": Backend(_spectral, _spectral_cost, _spectral_needs),
+    "tiled": Backend(_tiled, lambda case: 1 if platform() == "cpu" else math.inf),
+    "xla": Backend(_xla, lambda case: math.inf if platform() == "cpu" else 1),
+    "pallas": Backend(_pallas, _pallas_cost, _pallas_needs),
+    "reference": Backend(_reference, lambda case: math.inf),
+}

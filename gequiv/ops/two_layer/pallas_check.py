@@ -1,0 +1,51 @@
+"""Try the Pallas kernel on the device at hand, before "auto" relies on it."""
+
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from gequiv.ops.activations import Elementwise
+from gequiv.ops.numerics import Numerics
+from gequiv.ops.tiles import Kernel
+from gequiv.ops.two_layer import reference
+from gequiv.ops.two_layer.neurons import Neurons
+
+
+@lru_cache
+def pallas_works(sigma: Elementwise, inputs: int, outputs: int, interpret: bool = False) -> bool:
+    """Whether the fused kernel matches the reference on this device, in value and gradient."""
+    try:
+        with ThreadPoolExecutor(1) as pool:  # a new thread is outside the caller's trace and mesh
+            gap = pool.submit(_pallas_gap, sigma, inputs, outputs, interpret).result()
+        problem = None if gap < 1e-4 else f"it differs from the reference by {gap:.1e}"
+    except Exception as error:  # compilers fail in many ways, and all have the same remedy
+        problem = f"{type(error).__name__}: {str(error)[:200]}"
+    if problem:
+        warnings.warn(f"The Pallas kernel is not used here ({problem}); using 'xla'.", stacklevel=2)
+    return problem is None
+
+
+def _pallas_gap(sigma: Elementwise, inputs: int, outputs: int, interpret: bool) -> float:
+    from gequiv.ops.two_layer import pallas
+
+    rng = np.random.RandomState(0)
+    # Multiples of 1/8, offset by 1/128: no rounding can move a neuron across a kink.
+    x, inner, outer, cotangent = (
+        (rng.randint(-8, 9, shape) / 8).astype(np.float32)
+        for shape in ((200, inputs), (inputs + 1, 150), (outputs, 150), (200, outputs))
+    )
+    inner[-1] += 1 / 128
+    net, numerics = Neurons(jnp.asarray(inner), jnp.asarray(outer)), Numerics("float32", "highest")
+
+    def results(kernel: Kernel) -> list[jax.Array]:
+        out, pull_back = jax.vjp(jax.jit(kernel.forward), net, x)
+        return jax.tree.leaves((out, pull_back(cotangent)))
+
+    got = results(pallas.kernel(net, sigma, numerics, interpret))
+    wanted = results(reference.kernel(net, sigma, numerics))
+    pairs = zip(got, wanted, strict=True)
+    return float(np.max([jnp.linalg.norm(a - b) / jnp.linalg.norm(b) for a, b in pairs]))
