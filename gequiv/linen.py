@@ -1,6 +1,6 @@
 """The layers of `gequiv.nn` as Flax Linen modules, with the same arguments but for `rngs`.
 
->>> import jax, gequiv as gq
+>>> import jax, jax.numpy as jnp, gequiv as gq
 >>> G = gq.groups.symmetric(3)
 >>> layer = gq.linen.LENLinear(G.natural(), 2 * G.regular())
 >>> variables = layer.init(jax.random.key(0), jnp.ones(3))
@@ -9,21 +9,16 @@
 """
 
 import dataclasses
-from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import jax
-import jax.numpy as jnp
 from flax import linen
 from jax.typing import ArrayLike
 
 from gequiv import pure
-from gequiv.groups import Rep
-from gequiv.ops.activations import Activation
 from gequiv.ops.types import Params
 from gequiv.pure.base import features
 from gequiv.pure.network import Dense
-from gequiv.pure.symmetrize import Averaging
 
 __all__ = [
     "LEN",
@@ -38,8 +33,24 @@ __all__ = [
 ]
 
 
-class _Front(linen.Module):
-    _kind: ClassVar[Any]
+class _Declared(linen.Module):
+    """A subclass names a pure `layer`, and gets that layer's fields ahead of its own."""
+
+    _layer: ClassVar[Any]
+
+    def __init_subclass__(cls, layer: Any = None, **options: Any) -> None:
+        if layer is not None:
+            declared = [field for field in dataclasses.fields(layer) if field.init]
+            for field in declared:
+                copy = dataclasses.field(default=field.default, kw_only=field.kw_only)
+                setattr(cls, field.name, copy)
+            cls.__annotations__ = {f.name: f.type for f in declared} | cls.__annotations__
+            cls._layer = layer
+        super().__init_subclass__(**options)
+
+    if TYPE_CHECKING:
+
+        def __init__(self, *args: Any, **kwargs: Any) -> None: ...
 
     def __post_init__(self) -> None:
         self.pure  # noqa: B018  (bad arguments are refused here, not at the first call)
@@ -48,14 +59,11 @@ class _Front(linen.Module):
     @property
     def pure(self) -> Any:
         """The layer from `gequiv.pure` that does the work."""
-        names = [field.name for field in dataclasses.fields(self._kind) if field.init]
-        return self._kind(**{name: getattr(self, name) for name in names})
+        names = [field.name for field in dataclasses.fields(self._layer) if field.init]
+        return self._layer(**{name: getattr(self, name) for name in names})
 
 
-class _Layer(_Front, kw_only=True):
-    dtype: Any = None
-    param_dtype: Any = jnp.float32
-
+class _Layer(_Declared):
     def setup(self) -> None:
         def declare(scope: Any, initial: Params) -> Params:
             if "layers" in initial:
@@ -70,10 +78,7 @@ class _Layer(_Front, kw_only=True):
         return self.pure.apply(self._params, x)
 
 
-class _Network(_Layer, kw_only=True):
-    implementation: str = "auto"
-    precision: Any = "highest"
-
+class _Network(_Layer):
     def risk(self, x: ArrayLike, y: ArrayLike, **options: Any) -> jax.Array:
         """`gequiv.risk`, as `module.apply(variables, x, y, method="risk")`."""
         return self.pure.risk(self._params, x, y, **options)
@@ -87,73 +92,35 @@ class _Network(_Layer, kw_only=True):
         return self.pure.to_dense(self._params)
 
 
-class GroupAveragedMLP(_Network):
+class GroupAveragedMLP(_Network, layer=pure.GroupAveragedMLP):
     """`gequiv.nn.GroupAveragedMLP`, with parameters `w`, `b` and `a`."""
 
-    _kind = pure.GroupAveragedMLP
-    rep_in: Rep
-    width: int
-    rep_out: Rep | None = None
-    activation: Activation = "relu"
 
-
-class LENLinear(_Network):
+class LENLinear(_Network, layer=pure.LENLinear):
     """`gequiv.nn.LENLinear`, with parameters `kernel` and `bias`."""
 
-    _kind = pure.LENLinear
-    rep_in: Rep
-    rep_out: Rep
-    use_bias: bool = True
 
-
-class LEN(_Network):
+class LEN(_Network, layer=pure.LEN):
     """`gequiv.nn.LEN`, with parameters under `layers_0`, `layers_1`, ..."""
-
-    _kind = pure.LEN
-    rep_in: Rep
-    hidden: Sequence[Rep]
-    rep_out: Rep | None = None
-    activation: Activation = "relu"
-    use_bias: bool = True
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "hidden", self.pure.hidden)  # a tuple, so the module is hashable
         super().__post_init__()
 
 
-class _Norm(_Layer, kw_only=True):
-    epsilon: float = 1e-6
-    use_scale: bool = True
-
-
-class RMSNorm(_Norm):
+class RMSNorm(_Layer, layer=pure.RMSNorm):
     """`gequiv.nn.RMSNorm`, with the parameter `scale`."""
 
-    _kind = pure.RMSNorm
-    rep: Rep
 
-
-class LayerNorm(_Norm):
+class LayerNorm(_Layer, layer=pure.LayerNorm):
     """`gequiv.nn.LayerNorm`, with parameters `scale` and `bias`."""
 
-    _kind = pure.LayerNorm
-    rep: Rep
-    _: dataclasses.KW_ONLY
-    use_bias: bool = True
 
-
-class Normalizer(_Front):
+class Normalizer(_Declared, layer=pure.Normalizer):
     """`gequiv.nn.Normalizer`, with its state in the collection "batch_stats".
 
     Update it with `module.apply(variables, x, method="update", mutable="batch_stats")`.
     """
-
-    _kind = pure.Normalizer
-    rep: Rep
-    _: dataclasses.KW_ONLY
-    epsilon: float = 1e-8
-    axis_name: str | None = None
-    param_dtype: Any = jnp.float32
 
     def setup(self) -> None:
         first = self.pure.init()
@@ -171,14 +138,10 @@ class Normalizer(_Front):
                 self._stats[name].value = value
 
 
-class Dropout(_Front):
+class Dropout(_Declared, layer=pure.Dropout):
     """`gequiv.nn.Dropout`. As for Linen's own, say `deterministic` here or in the call."""
 
-    _kind = pure.Dropout
-    rep: Rep
-    rate: float
-    _: dataclasses.KW_ONLY
-    deterministic: bool | None = None
+    deterministic: bool | None = dataclasses.field(default=None, kw_only=True)
 
     def __call__(self, x: ArrayLike, deterministic: bool | None = None) -> jax.Array:
         """(..., dim) -> (..., dim)."""
@@ -187,29 +150,19 @@ class Dropout(_Front):
         return self.pure.apply(self.make_rng("dropout"), x)
 
 
-class InvariantPool(_Front):
+class InvariantPool(_Declared, layer=pure.InvariantPool):
     """`gequiv.nn.InvariantPool`."""
-
-    _kind = pure.InvariantPool
-    rep_in: Rep
-    reduction: str = "mean"
 
     def __call__(self, x: ArrayLike) -> jax.Array:
         """(..., dim) -> (..., orbits)."""
         return self.pure.apply(x)
 
 
-class Symmetrize(linen.Module):
+class Symmetrize(_Declared, layer=pure.Symmetrize):
     """`gequiv.nn.Symmetrize`, for a Linen module or a function."""
 
-    module: Callable[..., Any]
-    rep_in: Rep
-    rep_out: Rep | None = None
-    _: dataclasses.KW_ONLY
-    chunk_size: int | None = None
-
     def __call__(self, x: ArrayLike, *args: Any, **kwargs: Any) -> Any:
-        averaging = Averaging.of(self.module, self.rep_in, self.rep_out, self.chunk_size)
+        averaging = self.pure.averaging
         if not isinstance(self.module, linen.Module):
             return averaging.average(lambda x: self.module(x, *args, **kwargs), x)
         if self.is_initializing():

@@ -1,3 +1,5 @@
+import inspect
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -70,6 +72,22 @@ def test_stateful_layers_inside_a_users_module():
     assert stats["Noisy_0"]["BatchNorm_0"]["mean"].any()
     evaluate = jax.jit(lambda x: model.apply(variables | {"batch_stats": stats}, x, False))
     gq.assert_equivariant(evaluate, REP)
+
+
+@pytest.mark.parametrize("front", [gq.nn, gq.linen])
+@pytest.mark.parametrize("name", gq.pure.__all__)
+def test_a_front_takes_the_pure_layers_arguments(front, name):
+    def arguments(function):
+        found = inspect.signature(function).parameters.values()
+        own = ("self", "rngs", "deterministic", "parent", "name")
+        return [(p.name, p.kind, p.default) for p in found if p.name not in own]
+
+    assert arguments(getattr(front, name).__init__) == arguments(getattr(gq.pure, name))
+
+
+def test_a_missing_argument_is_named():
+    with pytest.raises(TypeError, match="LEN.*missing.*'rngs'"):
+        gq.nn.LEN(REP, [G.regular()])
 
 
 def test_bad_arguments_are_refused_at_construction():

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from gequiv.errors import InputError
-from gequiv.nn.base import NetworkFront
+from gequiv.nn.base import NetworkModule
 from gequiv.nn.symmetrize import Symmetrize
 from gequiv.ops.losses import as_targets, row_loss
 from gequiv.pure.network import Dense
@@ -101,7 +101,7 @@ def with_output_axis(outputs: jax.Array, input_axes: int) -> jax.Array:
 
 def is_network(model: Any) -> bool:
     """Whether a call of the model is that of its pure layer. A subclass's may not be."""
-    return isinstance(model, NetworkFront) and type(model).__call__ is NetworkFront.__call__
+    return isinstance(model, NetworkModule) and type(model).__call__ is NetworkModule.__call__
 
 
 def to_dense(model: Any) -> Dense:
@@ -113,8 +113,8 @@ def to_dense(model: Any) -> Dense:
     return net.pure.to_dense(net.params)
 
 
-def _network(model: Any, what: str, advice: str) -> NetworkFront:
-    if not isinstance(model, NetworkFront):
+def _network(model: Any, what: str, advice: str) -> NetworkModule:
+    if not isinstance(model, NetworkModule):
         raise InputError(
             f"{what} is defined for gequiv.nn's GroupAveragedMLP, LEN and LENLinear, not for "
             f"{type(model).__name__}. {advice}"

@@ -1,20 +1,18 @@
 """The averaged net, and layer-wise equivariant networks."""
 
-from collections.abc import Sequence
-from typing import Any
+from typing import cast
 
-import jax.numpy as jnp
+import jax
 from flax import nnx
 from jax.typing import ArrayLike
 
 from gequiv import pure
-from gequiv.groups import Rep
-from gequiv.nn.base import NetworkFront, forwarded
-from gequiv.ops.activations import Activation
+from gequiv.nn.base import NetworkModule, declared_by, forwarded
 from gequiv.ops.types import Params
+from gequiv.pure.base import arguments
 
 
-class GroupAveragedMLP(NetworkFront):
+class GroupAveragedMLP(NetworkModule):
     """A two-layer net, averaged over the group.
 
     `f(x) = 1/(m |G|) sum_i sum_g rep_out(g)^-1 a_i sigma(w_i . g x + b_i)`. The parameters `w`
@@ -29,7 +27,7 @@ class GroupAveragedMLP(NetworkFront):
         activation: A name, or any elementwise function.
         implementation: "auto", "tiled", "spectral", "xla", "pallas" or "reference".
 
-    >>> import gequiv as gq
+    >>> import gequiv as gq, jax.numpy as jnp
     >>> plane = gq.groups.plane_rotations(8)
     >>> net = gq.nn.GroupAveragedMLP(plane, 256, rngs=nnx.Rngs(0))
     >>> net(jnp.ones((5, 2))).shape, net.neurons, gq.equivariance_error(net, plane) < 1e-5
@@ -44,25 +42,12 @@ class GroupAveragedMLP(NetworkFront):
     neurons = forwarded("neurons")
     activation = forwarded("activation")
 
-    def __init__(
-        self,
-        rep_in: Rep,
-        width: int,
-        rep_out: Rep | None = None,
-        activation: Activation = "relu",
-        *,
-        implementation: str = "auto",
-        dtype: Any = None,
-        param_dtype: Any = jnp.float32,
-        precision: Any = "highest",
-        rngs: nnx.Rngs,
-    ) -> None:
-        options = _options(implementation, dtype, param_dtype, precision)
-        layer = pure.GroupAveragedMLP(rep_in, width, rep_out, activation, **options)  # type: ignore[arg-type]
+    @declared_by(pure.GroupAveragedMLP)
+    def __init__(self, layer: pure.GroupAveragedMLP, *, rngs: nnx.Rngs) -> None:
         super().__init__(layer, layer.init(rngs.params()))
 
 
-class LENLinear(NetworkFront):
+class LENLinear(NetworkModule):
     """Any equivariant affine map between two representations of a group.
 
     `kernel` and `bias` are vectors of free weights, or None if the symmetry leaves none. The first
@@ -75,7 +60,7 @@ class LENLinear(NetworkFront):
         use_bias: Whether to add an invariant vector.
         implementation: "auto", "dense" or "fourier".
 
-    >>> import gequiv as gq
+    >>> import gequiv as gq, jax.numpy as jnp
     >>> nodes = gq.groups.symmetric(100).natural()
     >>> layer = gq.nn.LENLinear(nodes, 8 * nodes, rngs=nnx.Rngs(0))
     >>> layer(jnp.ones((5, 100))).shape, layer.kernel.shape, layer.bias.shape
@@ -83,37 +68,24 @@ class LENLinear(NetworkFront):
     """
 
     _names = ("kernel", "bias")
-    pure: pure.LENLinear
     kernel: nnx.Param | None
     bias: nnx.Param | None
 
-    def __init__(
-        self,
-        rep_in: Rep,
-        rep_out: Rep,
-        use_bias: bool = True,
-        *,
-        implementation: str = "auto",
-        dtype: Any = None,
-        param_dtype: Any = jnp.float32,
-        precision: Any = "highest",
-        rngs: nnx.Rngs,
-    ) -> None:
-        options = _options(implementation, dtype, param_dtype, precision)
-        layer = pure.LENLinear(rep_in, rep_out, use_bias, **options)
+    @declared_by(pure.LENLinear)
+    def __init__(self, layer: pure.LENLinear, *, rngs: nnx.Rngs) -> None:
         super().__init__(layer, layer.init(rngs.params()))
 
-    def to_dense(self) -> tuple[Any, Any]:
+    def to_dense(self) -> tuple[jax.Array, jax.Array]:
         """`W` (inputs, outputs) and `b` (outputs,) such that the layer is `x @ W + b`."""
         return self.pure.to_dense(self.params)[0]
 
     def set_dense(self, matrix: ArrayLike, bias: ArrayLike | None = None) -> None:
         """Make the layer `x @ matrix + bias`. A map that is not equivariant is refused."""
-        for name, value in self.pure.from_dense(matrix, bias).items():
+        for name, value in cast(pure.LENLinear, self.pure).from_dense(matrix, bias).items():
             getattr(self, name)[...] = value
 
 
-class LEN(NetworkFront):
+class LEN(NetworkModule):
     """A layer-wise equivariant network: `LENLinear` layers with an activation between them.
 
     Args:
@@ -126,7 +98,7 @@ class LEN(NetworkFront):
         implementation: "auto", "dense" or "fourier"; with one hidden layer also "tiled", "xla",
             "pallas" or "reference".
 
-    >>> import gequiv as gq
+    >>> import gequiv as gq, jax.numpy as jnp
     >>> G = gq.groups.board(3)
     >>> cells = G.natural()
     >>> net = gq.nn.LEN(cells, [16 * G.regular()] * 2, cells, "silu", rngs=nnx.Rngs(0))
@@ -138,37 +110,11 @@ class LEN(NetworkFront):
     neurons = forwarded("neurons")
     activation = forwarded("activation")
 
-    def __init__(
-        self,
-        rep_in: Rep,
-        hidden: Sequence[Rep],
-        rep_out: Rep | None = None,
-        activation: Activation = "relu",
-        use_bias: bool = True,
-        *,
-        implementation: str = "auto",
-        dtype: Any = None,
-        param_dtype: Any = jnp.float32,
-        precision: Any = "highest",
-        rngs: nnx.Rngs,
-    ) -> None:
-        options = _options(implementation, dtype, param_dtype, precision)
-        net = pure.LEN(rep_in, hidden, rep_out, activation, use_bias, **options)  # type: ignore[arg-type]
-        super().__init__(net, {})
-        options["implementation"] = net.layers[0].implementation
-        self.layers = nnx.List(
-            [LENLinear(*layer._ends, use_bias, **options, rngs=rngs) for layer in net.layers]
-        )
+    @declared_by(pure.LEN)
+    def __init__(self, layer: pure.LEN, *, rngs: nnx.Rngs) -> None:
+        super().__init__(layer, {})
+        self.layers = nnx.List([LENLinear(**arguments(own), rngs=rngs) for own in layer.layers])
 
     @property
     def params(self) -> Params:
         return {"layers": [layer.params for layer in self.layers]}
-
-
-def _options(implementation: str, dtype: Any, param_dtype: Any, precision: Any) -> dict[str, Any]:
-    return {
-        "implementation": implementation,
-        "dtype": dtype,
-        "param_dtype": param_dtype,
-        "precision": precision,
-    }

@@ -1,18 +1,14 @@
 """Normalisation layers that keep the symmetry."""
 
-from typing import Any
-
 import jax
-import jax.numpy as jnp
 from flax import nnx
 from jax.typing import ArrayLike
 
 from gequiv import pure
-from gequiv.groups import Rep
-from gequiv.nn.base import Front, forwarded
+from gequiv.nn.base import LayerModule, declared_by, forwarded
 
 
-class RMSNorm(Front):
+class RMSNorm(LayerModule):
     """Divide each row by its root mean square, then scale each orbit by a learnt factor.
 
     For a representation that is not orthogonal, the mean runs over the row's images too.
@@ -22,29 +18,18 @@ class RMSNorm(Front):
     _names = ("scale",)
     rep = forwarded("rep")
 
-    def __init__(
-        self,
-        rep: Rep,
-        *,
-        epsilon: float = 1e-6,
-        use_scale: bool = True,
-        dtype: Any = None,
-        param_dtype: Any = jnp.float32,
-        rngs: nnx.Rngs | None = None,
-    ) -> None:
-        layer = pure.RMSNorm(
-            rep, epsilon=epsilon, use_scale=use_scale, dtype=dtype, param_dtype=param_dtype
-        )
+    @declared_by(pure.RMSNorm)
+    def __init__(self, layer: pure.RMSNorm, *, rngs: nnx.Rngs | None = None) -> None:
         super().__init__(layer, layer.init(jax.random.key(0)))
 
 
-class LayerNorm(Front):
+class LayerNorm(LayerModule):
     """`RMSNorm` after centring each row, with an invariant bias.
 
     On a permutation representation this is the usual layer norm, with one scale and bias an orbit.
     Features whose sign can flip have no mean to remove, and get no bias.
 
-    >>> import gequiv as gq
+    >>> import gequiv as gq, jax.numpy as jnp
     >>> norm = gq.nn.LayerNorm(16 * gq.groups.dihedral(4).regular())
     >>> norm(jnp.ones((5, 128))).shape, norm.scale.shape
     ((5, 128), (16,))
@@ -53,25 +38,8 @@ class LayerNorm(Front):
     _names = ("scale", "bias")
     rep = forwarded("rep")
 
-    def __init__(
-        self,
-        rep: Rep,
-        *,
-        epsilon: float = 1e-6,
-        use_scale: bool = True,
-        use_bias: bool = True,
-        dtype: Any = None,
-        param_dtype: Any = jnp.float32,
-        rngs: nnx.Rngs | None = None,
-    ) -> None:
-        layer = pure.LayerNorm(
-            rep,
-            epsilon=epsilon,
-            use_scale=use_scale,
-            use_bias=use_bias,
-            dtype=dtype,
-            param_dtype=param_dtype,
-        )
+    @declared_by(pure.LayerNorm)
+    def __init__(self, layer: pure.LayerNorm, *, rngs: nnx.Rngs | None = None) -> None:
         super().__init__(layer, layer.init(jax.random.key(0)))
 
 
@@ -81,7 +49,7 @@ class Normalizer(nnx.Module):
     Calling it never changes them; `update` does. `mean` and `variance`, each (dim,), and `count`
     are `nnx.BatchStat`s. Under `shard_map` or `vmap`, `axis_name` pools the rows of that axis.
 
-    >>> import gequiv as gq
+    >>> import gequiv as gq, jax.numpy as jnp
     >>> norm = gq.nn.Normalizer(gq.Rep.from_permutations([[1, 0, 2]], [[1, 1, -1]]))
     >>> norm.update(jnp.array([[1.0, 3.0, 2.0], [3.0, 5.0, 4.0]]))
     >>> norm.mean[...].tolist(), norm.variance[...].tolist()
@@ -90,18 +58,9 @@ class Normalizer(nnx.Module):
 
     rep = forwarded("rep")
 
-    def __init__(
-        self,
-        rep: Rep,
-        *,
-        epsilon: float = 1e-8,
-        axis_name: str | None = None,
-        param_dtype: Any = jnp.float32,
-    ) -> None:
-        self.pure = pure.Normalizer(
-            rep, epsilon=epsilon, axis_name=axis_name, param_dtype=param_dtype
-        )
-        state = self.pure.init()
+    @declared_by(pure.Normalizer)
+    def __init__(self, layer: pure.Normalizer) -> None:
+        self.pure, state = layer, layer.init()
         self.mean = nnx.BatchStat(state["mean"])
         self.variance = nnx.BatchStat(state["variance"])
         self.count = nnx.BatchStat(state["count"])

@@ -6,8 +6,7 @@ from jax.typing import ArrayLike
 
 from gequiv import pure
 from gequiv.errors import InputError
-from gequiv.groups import Rep
-from gequiv.nn.base import forwarded
+from gequiv.nn.base import declared_by, forwarded
 from gequiv.pure.base import features
 
 
@@ -21,10 +20,11 @@ class Dropout(nnx.Module):
     rep = forwarded("rep")
     rate = forwarded("rate")
 
+    @declared_by(pure.Dropout)
     def __init__(
-        self, rep: Rep, rate: float, *, deterministic: bool = False, rngs: nnx.Rngs | None = None
+        self, layer: pure.Dropout, *, deterministic: bool = False, rngs: nnx.Rngs | None = None
     ) -> None:
-        self.pure = pure.Dropout(rep, rate)
+        self.pure = layer
         self.deterministic = deterministic
         self.rngs = nnx.data(None) if rngs is None else rngs["dropout"].fork()
 
@@ -59,8 +59,9 @@ class InvariantPool(nnx.Module):
     rep_in = forwarded("rep_in")
     rep_out = forwarded("rep_out")
 
-    def __init__(self, rep_in: Rep, reduction: str = "mean") -> None:
-        self.pure = pure.InvariantPool(rep_in, reduction)
+    @declared_by(pure.InvariantPool)
+    def __init__(self, layer: pure.InvariantPool) -> None:
+        self.pure = layer
 
     def __call__(self, x: ArrayLike) -> jax.Array:
         """(..., dim) -> (..., orbits)."""

@@ -1,15 +1,13 @@
 """The group average of any module or function."""
 
-from collections.abc import Callable
 from typing import Any
 
 import jax
 from flax import nnx
 from jax.typing import ArrayLike
 
-from gequiv.groups import Rep
-from gequiv.nn.base import forwarded
-from gequiv.pure.symmetrize import Averaging
+from gequiv import pure
+from gequiv.nn.base import declared_by, forwarded
 
 
 class Symmetrize(nnx.Module):
@@ -34,16 +32,10 @@ class Symmetrize(nnx.Module):
     rep_in = forwarded("rep_in")
     rep_out = forwarded("rep_out")
 
-    def __init__(
-        self,
-        module: Callable[..., Any],
-        rep_in: Rep,
-        rep_out: Rep | None = None,
-        *,
-        chunk_size: int | None = None,
-    ) -> None:
-        self.pure = Averaging.of(module, rep_in, rep_out, chunk_size)
-        self.module = module
+    @declared_by(pure.Symmetrize)
+    def __init__(self, layer: pure.Symmetrize) -> None:
+        self.pure = layer.averaging
+        self.module: Any = layer.module
 
     def __call__(self, x: ArrayLike, *args: Any, **kwargs: Any) -> Any:
         if not isinstance(self.module, nnx.Module):

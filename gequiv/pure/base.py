@@ -1,7 +1,7 @@
 """What all layers share: initialisation from a description, dtypes, and checks of the input."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import partial
 from typing import Any
 
@@ -80,6 +80,11 @@ def features(x: ArrayLike, rep: Rep) -> jax.Array:
             f"Features are the last axis: give shape (..., {rep.dim})."
         )
     return x
+
+
+def arguments(layer: Any) -> dict[str, Any]:
+    """What a pure layer was built from."""
+    return {field.name: getattr(layer, field.name) for field in fields(layer) if field.init}
 
 
 def set_fields(layer: object, **values: object) -> None:
