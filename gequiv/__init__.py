@@ -10,20 +10,23 @@ from typing import TYPE_CHECKING, Any
 from gequiv import groups
 from gequiv.errors import InputError, Interrupted, LimitError, StorageError
 from gequiv.groups import Group, Rep, intertwiner_dim
+from gequiv.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from gequiv import data, linen, nn, pure, report, theory
     from gequiv.api import export, load, run_sweep
     from gequiv.data.synthetic.target import Target
+    from gequiv.models.predictor import Predictor
     from gequiv.nn.measures import path_norm, risk, to_dense
     from gequiv.ops.equivariance import assert_equivariant, equivariance_error
-    from gequiv.sweep.predictor import Predictor
+    from gequiv.store.models import restore_model, save_model
+    from gequiv.store.runs import Run
+    from gequiv.train.events import Event
     from gequiv.train.fit import FitResult, fit
-    from gequiv.train.models import restore_model, save_model
-
-__version__ = "0.1.0"
+    from gequiv.train.tensorboard import TensorBoard
 
 __all__ = [
+    "Event",
     "FitResult",
     "Group",
     "InputError",
@@ -31,8 +34,10 @@ __all__ = [
     "LimitError",
     "Predictor",
     "Rep",
+    "Run",
     "StorageError",
     "Target",
+    "TensorBoard",
     "assert_equivariant",
     "data",
     "equivariance_error",
@@ -59,9 +64,12 @@ _HOMES = {
     "data.synthetic.target": ("Target",),
     "nn.measures": ("path_norm", "risk", "to_dense"),
     "ops.equivariance": ("assert_equivariant", "equivariance_error"),
-    "sweep.predictor": ("Predictor",),
+    "models.predictor": ("Predictor",),
+    "store.runs": ("Run",),
+    "train.events": ("Event",),
+    "train.tensorboard": ("TensorBoard",),
     "train.fit": ("FitResult", "fit"),
-    "train.models": ("restore_model", "save_model"),
+    "store.models": ("restore_model", "save_model"),
 }
 
 

@@ -1,30 +1,40 @@
 """Sweeps and their results, from Python."""
 
-import os
+import json
 import warnings
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
+from gequiv import hosts
 from gequiv.config.reading import ConfigSource, read_config
-from gequiv.errors import InputError, suggest
-from gequiv.report import best_run, read_results, write_report
-from gequiv.sweep import engine
-from gequiv.sweep.exporting import write_export
-from gequiv.sweep.manifest import Manifest
-from gequiv.sweep.predictor import Predictor, read_predictor
-from gequiv.sweep.study import Study
-from gequiv.train.storage import local_path
-
-PathLike = str | os.PathLike[str]
+from gequiv.config.tables import Config
+from gequiv.data.dataset import load_dataset
+from gequiv.errors import InputError
+from gequiv.models.exporting import write_export
+from gequiv.models.kinds import Kinds, Models
+from gequiv.models.loading import read_recorded, read_run
+from gequiv.models.predictor import Predictor, predictor_of
+from gequiv.report import write_report
+from gequiv.store.directory import CONFIG, HISTORY, RESULTS
+from gequiv.store.files import PathLike, local_path
+from gequiv.store.results import read_results
+from gequiv.sweep.execution.claim import claimed
+from gequiv.sweep.execution.engine import Engine
+from gequiv.sweep.execution.starts import Starts
+from gequiv.sweep.planning.sweep import Sweep
+from gequiv.train.events import Callback, checked_callbacks
+from gequiv.train.runtime.signals import stop_requests
 
 
 def run_sweep(
-    config: ConfigSource,
+    config: ConfigSource | Config,
     out: PathLike,
-    data: Any = None,
+    data: object = None,
     *,
+    models: Models | None = None,
+    callbacks: Iterable[Callback] = (),
     report: bool = True,
     progress: bool = True,
 ) -> pd.DataFrame:
@@ -38,40 +48,46 @@ def run_sweep(
         out: The run directory.
         data: In place of the config's file or target: `(x, y)`, a dict of arrays, a DataFrame or a
             `Target`.
+        models: Your own kinds of model, by name. Each is a function `(rep_in, rep_out, run, rngs)`
+            that returns an NNX module from (rows, inputs) to (rows, outputs).
+        callbacks: Functions of an `Event`, called for each record of each run's history.
         report: Whether to write report.html and figures/.
         progress: Whether to show progress on standard error.
     """
-    directory = local_path(out)
-    return run_study(Study.of(read_config(config), data), directory, report, progress)
-
-
-def run_study(study: Study, directory: Path, report: bool, progress: bool) -> pd.DataFrame:
-    engine.train(study, directory, load, write_report if report else None, progress)
+    directory, listeners = local_path(out), checked_callbacks(callbacks)
+    sweep = plan(config if isinstance(config, Config) else read_config(config), data, models)
+    starts = Starts(sweep, directory)
+    with claimed(directory, sweep) as manifest:
+        starts.save()
+        for note in sweep.dataset.notes + sweep.notes:
+            warnings.warn(note, stacklevel=2)
+        with stop_requests() as stop:
+            Engine(sweep, directory, manifest, starts, listeners, stop).run(progress)
+        if report and hosts.is_primary():
+            write_report(directory)
     return read_results(directory)
 
 
-def load(directory: PathLike, run: str | None = None) -> Predictor:
+def load(directory: PathLike, run: str | None = None, *, models: Models | None = None) -> Predictor:
     """A finished run as a function from raw inputs to raw outputs. Its data file is not needed.
 
-    `run` is an id from results.csv. The default is the run with the lowest validation loss, an
-    equivariant one if there is any.
+    Args:
+        directory: The run directory.
+        run: An id from results.csv. The default is the run with the lowest validation loss, an
+            equivariant one if there is any.
+        models: As `run_sweep` was given them, if the run is of your own kind. No code is ever
+            imported because a run directory names it.
     """
-    path = local_path(directory)
-    manifest, results = Manifest.read(path), read_results(path)
-    name = best_run(results) if run is None else run
-    rows = results[results["run"] == name]
-    if rows.empty:
-        raise InputError(f"{path} has no run {run!r}. {suggest(run, results['run'])}")
-    if (status := rows["status"].iloc[0]) != "done":
-        advice = "Continue it with `gequiv resume`" if status == "unfinished" else "Pick another"
-        raise InputError(f"Run {name} is marked {status}, so it has no model. {advice}.")
-    if run is None and (results["status"] == "unfinished").any():
-        warnings.warn(f"The sweep is unfinished; {name} is its best run so far.", stacklevel=2)
-    return read_predictor(path, manifest, name, rows["penalty"].iloc[0])
+    return predictor_of(read_run(local_path(directory), run, Kinds(models)))
 
 
 def export(
-    directory: PathLike, out: PathLike, run: str | None = None, *, dtype: str | None = None
+    directory: PathLike,
+    out: PathLike,
+    run: str | None = None,
+    *,
+    dtype: str | None = None,
+    models: Models | None = None,
 ) -> None:
     """Write a run, chosen as by `load`, in a form that runs without gequiv.
 
@@ -80,5 +96,41 @@ def export(
             for a serialised `jax.export` function of (rows, inputs).
         dtype: "float32" or "float64". By default matrices are float64, and a function is float32
             unless that would cost accuracy.
+        models: As in `load`.
     """
-    write_export(load(directory, run), local_path(out), dtype)
+    write_export(read_run(local_path(directory), run, Kinds(models)), local_path(out), dtype)
+
+
+def plan(config: Config, data: object = None, models: Models | None = None) -> Sweep:
+    """Read a config's data and check its runs, without writing anything."""
+    kinds = Kinds(models)
+    return Sweep(config, load_dataset(config.data, config.symmetry, data), kinds)
+
+
+def stored_config(directory: PathLike, data: str | None, overrides: Sequence[str]) -> Config:
+    """The config that resumes a run directory. `data` says where its data file is now."""
+    path = local_path(directory)
+    recorded = read_recorded(path).manifest.config
+    moved = [] if data is None else [f"data.path={json.dumps(data, ensure_ascii=False)}"]
+    config = read_config(
+        path / CONFIG if (path / CONFIG).exists() else recorded, [*moved, *overrides]
+    )
+    if (file := config.data.path) and not Path(file).exists():
+        raise InputError(f"The data file {file} is not there. Say where it is with --data FILE.")
+    return config
+
+
+def require_spare(out: str, directory: PathLike, *inputs: str) -> None:
+    """Refuse to write over a run directory's tables, its data, or `inputs`."""
+    path = local_path(directory)
+    data = read_recorded(path).config.data
+    needed = [
+        *inputs,
+        data.path,
+        data.test_path,
+        data.validation_path,
+        path / RESULTS,
+        path / HISTORY,
+    ]
+    if any(file and Path(file).resolve() == Path(out).resolve() for file in needed):
+        raise InputError(f"--out {out} would overwrite data or results. Choose another file.")

@@ -3,7 +3,8 @@
 import difflib
 import math
 import numbers
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 
@@ -21,6 +22,15 @@ class StorageError(OSError):
 
 class Interrupted(KeyboardInterrupt):
     """Training stopped on a signal after saving a checkpoint. The same call continues it."""
+
+
+@contextmanager
+def refusing(message: Callable[[], str]) -> Iterator[None]:
+    """Turn a failed chex assertion into an `InputError`."""
+    try:
+        yield
+    except AssertionError:
+        raise InputError(message()) from None
 
 
 def suggest(name: object, choices: Iterable[object]) -> str:

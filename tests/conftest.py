@@ -12,6 +12,10 @@ from hypothesis import settings
 # Virtual devices, so that the sharded routes are tested on any machine.
 jax.config.update("jax_num_cpu_devices", 2)
 
+# Users may run under these, so the library must never lean on an implicit promotion.
+jax.config.update("jax_numpy_dtype_promotion", "strict")
+jax.config.update("jax_numpy_rank_promotion", "raise")
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -48,7 +52,7 @@ def real_data():
 @pytest.fixture
 def sigterm_after(monkeypatch):
     """Call it with n, and this process gets one SIGTERM when n more checkpoints have been saved."""
-    from gequiv.train.checkpoints import Checkpoints
+    from gequiv.store.checkpoints import Checkpoints
 
     save, remaining = Checkpoints.save, [0]
 

@@ -1,39 +1,40 @@
 import ast
+import re
 import subprocess
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 import gequiv
 
-LAYERS = [
-    "errors",
-    "groups",
-    "ops",
-    "pure",
-    "nn",
-    "linen",
-    "store",
-    "config",
-    "data",
-    "train",
-    "symmetry",
-    "theory",
-    "sweep",
-    "report",
-    "api",
-    "cli",
-    "__main__",
-]
+ROOT = Path(gequiv.__file__).parent
 
 
-def test_imports_run_one_way():
-    root = Path(gequiv.__file__).parent
-    for path in set(root.rglob("*.py")) - {root / "__init__.py", root / "data/__init__.py"}:
-        own = LAYERS.index(path.relative_to(root).parts[0].removesuffix(".py"))
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("gequiv"):
-                used = node.module.split(".")[1:2] or [alias.name for alias in node.names]
-                assert all(LAYERS.index(name) <= own for name in used if name in LAYERS), path
+def private_names(tree, kind):
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Attribute):
+            is_own = isinstance(node.value, ast.Name) and node.value.id in ("self", "cls")
+            found = [(node.attr, "defined" if is_own else "used")]
+        elif isinstance(node, ast.ImportFrom):
+            found = [(alias.name, "used") for alias in node.names]
+        elif isinstance(node, ast.FunctionDef | ast.ClassDef | ast.Name):
+            found = [(getattr(node, "name", None) or node.id, "defined")]
+        else:
+            found = []
+        yield from (name for name, how in found if how == kind and re.match("_[^_]", name))
+
+
+def test_an_underscore_means_this_package_only():
+    """`lint-imports` checks the order of the packages."""
+    packages = defaultdict(list)
+    for path in ROOT.rglob("*.py"):
+        packages[path.relative_to(ROOT).parts[0]].append(ast.parse(path.read_text()))
+    for package, trees in packages.items():
+        used, defined = (
+            {name for tree in trees for name in private_names(tree, kind)}
+            for kind in ("used", "defined")
+        )
+        assert used - defined <= {"_replace", "_asdict", "_fields", "_exit", "_Hash"}, package
 
 
 def test_the_layers_load_nothing_heavy_and_change_no_setting():

@@ -4,11 +4,9 @@ import logging
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import Any
 
+from gequiv.cli.status import BAD_INPUT, FAILED
 from gequiv.errors import InputError, StorageError
-
-BAD_INPUT, STOPPED, FAILED = 2, 75, 1
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -31,5 +29,5 @@ def _fail(error: Exception, status: int) -> None:
     sys.exit(status)
 
 
-def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
     print(f"warning: {message}", file=sys.stderr)

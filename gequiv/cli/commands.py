@@ -1,17 +1,21 @@
 """The commands. Each imports what it needs, so that `--help` is quick."""
 
-import json
 import sys
 from contextlib import nullcontext
 from importlib import resources
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import gequiv
-from gequiv.cli import BAD_INPUT, FAILED, process
-from gequiv.errors import InputError
+from gequiv.cli import process
+from gequiv.cli.models import imported_models
+from gequiv.cli.status import BAD_INPUT, FAILED
+from gequiv.store.directory import REPORT, TENSORBOARD
+
+if TYPE_CHECKING:
+    from gequiv.config.tables import Config
 
 app = typer.Typer(
     add_completion=False,
@@ -32,6 +36,11 @@ RunId = Annotated[
     str | None,
     typer.Option("--run", metavar="ID", help="A run of results.csv. Default: best on validation."),
 ]
+Models = Annotated[
+    list[str] | None,
+    typer.Option("--models", metavar="MODULE:NAME", help="Your own model, or a dict of them."),
+]
+Logging = Annotated[bool, typer.Option("--tensorboard", help="Log losses in DIR/tensorboard.")]
 Distributed = Annotated[bool, typer.Option("--distributed", help="Be one process of several.")]
 
 
@@ -54,10 +63,13 @@ def _gequiv(
 
 
 @app.command()
+@process.stoppable()
 def demo(out: Out = "runs/demo") -> None:
     """Run a built-in sweep, and write its report."""
+    from gequiv.config.reading import read_config
+
     with resources.as_file(resources.files("gequiv.cli") / "demo.toml") as config:
-        _run(str(config), out, [])
+        _train(read_config(config), out)
 
 
 @app.command()
@@ -71,20 +83,20 @@ def init(
 
 
 @app.command()
-def check(config: ConfigFile, overrides: Overrides = None) -> None:
+def check(config: ConfigFile, overrides: Overrides = None, models: Models = None) -> None:
     """Show the plan and its cost, and test each generator against the data."""
     from gequiv import api
     from gequiv.cli import printing
     from gequiv.config.reading import read_config
-    from gequiv.sweep import overview
-    from gequiv.sweep.costs import Hardware
-    from gequiv.sweep.starts import Starts
-    from gequiv.sweep.study import Study
+    from gequiv.sweep.execution.starts import Starts
+    from gequiv.sweep.planning import overview
+    from gequiv.sweep.planning.costs import Hardware
 
-    study, hardware = Study.of(read_config(config, overrides or [])), Hardware.here()
-    Starts(study, None, api.load)
-    print(printing.plan(study, hardware, overview.programs(study, hardware)), flush=True)
-    verdicts = overview.verdicts(study)
+    planned = api.plan(read_config(config, overrides or []), models=imported_models(models))
+    Starts(planned, None)
+    hardware = Hardware.here()
+    print(printing.plan(planned, hardware, overview.programs(planned, hardware)), flush=True)
+    verdicts = overview.verdicts(planned)
     print("", "\n".join(map(str, verdicts)) or "No symmetry is declared.", sep="\n")
     if wrong := [str(v.generator) for v in verdicts if v.outcome == "disagrees"]:
         print(f"error: the data contradict generator {', '.join(wrong)}.", file=sys.stderr)
@@ -92,42 +104,57 @@ def check(config: ConfigFile, overrides: Overrides = None) -> None:
 
 
 @app.command()
+@process.stoppable()
 def train(
-    config: ConfigFile, out: Out, overrides: Overrides = None, distributed: Distributed = False
+    config: ConfigFile,
+    out: Out,
+    overrides: Overrides = None,
+    models: Models = None,
+    tensorboard: Logging = False,
+    distributed: Distributed = False,
 ) -> None:
     """Train the one model that CONFIG describes, leaving any [sweep] aside. Resumes DIR."""
-    _run(config, out, overrides or [], distributed, single=True)
+    from gequiv.config.reading import read_config
+
+    settings = read_config(config, overrides or [])
+    if settings.sweep:
+        print("note: train leaves [sweep] aside; `gequiv sweep` runs it.", file=sys.stderr)
+    _train(settings.model_copy(update={"sweep": {}}), out, models, tensorboard, distributed)
 
 
 @app.command()
+@process.stoppable()
 def sweep(
-    config: ConfigFile, out: Out, overrides: Overrides = None, distributed: Distributed = False
+    config: ConfigFile,
+    out: Out,
+    overrides: Overrides = None,
+    models: Models = None,
+    tensorboard: Logging = False,
+    distributed: Distributed = False,
 ) -> None:
     """Train every combination under [sweep]. Resumes or extends DIR."""
-    _run(config, out, overrides or [], distributed)
+    from gequiv.config.reading import read_config
+
+    _train(read_config(config, overrides or []), out, models, tensorboard, distributed)
 
 
 @app.command()
+@process.stoppable()
 def resume(
     directory: Directory,
     data: Annotated[
         str | None, typer.Option("--data", metavar="FILE", help="Where the data file is now.")
     ] = None,
     overrides: Overrides = None,
+    models: Models = None,
+    tensorboard: Logging = False,
     distributed: Distributed = False,
 ) -> None:
     """Finish the work in DIR."""
-    from gequiv.config.reading import read_config
-    from gequiv.sweep.manifest import Manifest
-    from gequiv.train.storage import local_path
+    from gequiv.api import stored_config
 
-    manifest, config = Manifest.read(local_path(directory)), Path(directory) / "config.toml"
-    moved = [] if data is None else [f"data.path={json.dumps(data, ensure_ascii=False)}"]
-    source = str(config) if config.exists() else manifest.content["config"]
-    overrides = moved + (overrides or [])
-    if (path := read_config(source, overrides).data.path) and not Path(path).exists():
-        raise InputError(f"The data file {path} is not there. Say where it is with --data FILE.")
-    _run(source, directory, overrides, distributed)
+    settings = stored_config(directory, data, overrides or [])
+    _train(settings, directory, models, tensorboard, distributed)
 
 
 @app.command()
@@ -145,12 +172,14 @@ def predict(
     file: Annotated[str, typer.Argument(metavar="FILE", help="A table with the input columns.")],
     out: Annotated[str, typer.Option("--out", metavar="FILE", help="CSV, TSV, NPZ or Parquet.")],
     run: RunId = None,
+    models: Models = None,
 ) -> None:
     """Predict the targets of each row of FILE."""
+    from gequiv.api import require_spare
     from gequiv.data.io.writing import write_table
 
-    _require_spare(out, directory, file)
-    predictor = gequiv.load(directory, run)
+    require_spare(out, directory, file)
+    predictor = gequiv.load(directory, run, models=imported_models(models))
     write_table(table := predictor.predict(file), out)
     print(f"Wrote {len(table):,} predictions of run {predictor.run} to {out}")
 
@@ -161,47 +190,34 @@ def export(
     out: Annotated[str, typer.Option("--out", metavar="FILE", help="Ends in .npz or .jax.")],
     run: RunId = None,
     dtype: Annotated[str | None, typer.Option("--dtype", help="float32 or float64.")] = None,
+    models: Models = None,
 ) -> None:
     """Write plain matrices (.npz) or a jax.export function (.jax), which need no gequiv."""
-    _require_spare(out, directory)
-    gequiv.export(directory, out, run, dtype=dtype)
+    from gequiv.api import require_spare
+
+    require_spare(out, directory)
+    gequiv.export(directory, out, run, dtype=dtype, models=imported_models(models))
     print(f"Wrote {out}")
 
 
-def _require_spare(out: str, directory: str, *inputs: str) -> None:
-    from gequiv.sweep.manifest import Manifest
-    from gequiv.train.storage import local_path
-
-    data = Manifest.read(local_path(directory)).config.data
-    needed = [*inputs, data.path, data.test_path, data.validation_path]
-    needed += [f"{directory}/results.csv", f"{directory}/history.csv"]
-    if any(path and Path(path).resolve() == Path(out).resolve() for path in needed):
-        raise InputError(f"--out {out} would overwrite data or results. Choose another file.")
-
-
-def _run(
-    config: str | dict,
+def _train(
+    settings: "Config",
     out: str,
-    overrides: list[str],
+    models: list[str] | None = None,
+    tensorboard: bool = False,
     distributed: bool = False,
-    single: bool = False,
 ) -> None:
-    with process.among_hosts() if distributed else nullcontext(), process.stoppable():
-        with process.quick_imports():
-            from gequiv.api import run_study
-            from gequiv.config.reading import read_config
-            from gequiv.report import summarize
-            from gequiv.sweep.study import Study
-            from gequiv.train import hosts
-            from gequiv.train.storage import local_path
+    with process.among_hosts() if distributed else nullcontext():
+        from gequiv import hosts
+
         process.use_compilation_cache()
-        directory, settings = local_path(out), read_config(config, overrides)
-        if single and settings.sweep:
-            print("note: train leaves [sweep] aside; `gequiv sweep` runs it.", file=sys.stderr)
-            settings = settings.model_copy(update={"sweep": {}})
-        results = run_study(Study.of(settings), directory, report=True, progress=True)
+        callbacks = [gequiv.TensorBoard(Path(out) / TENSORBOARD)] if tensorboard else []
+        results = gequiv.run_sweep(
+            settings, out, models=imported_models(models), callbacks=callbacks
+        )
     if hosts.is_primary():
-        print(summarize(directory), f"Report: {Path(out) / 'report.html'}", sep="\n")
+        summary = gequiv.report.summarize(Path(out).expanduser())
+        print(summary, f"Report: {Path(out) / REPORT}", sep="\n")
     if (results["status"] == "diverged").all():
         print("error: training diverged. Lower train.learning_rate.", file=sys.stderr)
         raise typer.Exit(FAILED)

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from gequiv.sweep.costs import Hardware
-from gequiv.sweep.overview import PlannedProgram
-from gequiv.sweep.study import Study
+from gequiv.sweep.planning.costs import Hardware
+from gequiv.sweep.planning.overview import PlannedProgram
+from gequiv.sweep.planning.sweep import Sweep
 
 
-def plan(study: Study, hardware: Hardware, programs: Sequence[PlannedProgram]) -> str:
-    data, group = study.dataset, study.spaces.rep_in.group
-    held = [0 if rows is None else len(rows[0]) for rows in (data.validation, data.test)]
+def plan(sweep: Sweep, hardware: Hardware, programs: Sequence[PlannedProgram]) -> str:
+    data, group = sweep.dataset, sweep.symmetry.rep_in.group
+    held = [0 if rows is None else len(rows.x) for rows in (data.validation, data.test)]
     training = "drawn as needed" if data.available is None else f"{data.available:,}"
-    tried = f", or {len(study.trials):,} with each penalty" * (len(study.trials) > len(study.runs))
+    tried = f", or {len(sweep.trials):,} with each penalty" * (len(sweep.trials) > len(sweep.runs))
     table = pd.DataFrame(
         {
             "program": program.description,
@@ -30,7 +30,7 @@ def plan(study: Study, hardware: Hardware, programs: Sequence[PlannedProgram]) -
         f"Rows: training {training}, validation {held[0]:,}, test {held[1]:,}",
         f"Group: order {group.order:,}" if group.is_listable else "Group: too large to list",
         f"Devices: {hardware.count} x {hardware.kind}",
-        f"Runs: {len(study.runs):,}{tried}. Programs: {len(programs)}",
-        *(f"Note: {note}" for note in data.notes + study.notes),
+        f"Runs: {len(sweep.runs):,}{tried}. Programs: {len(programs)}",
+        *(f"Note: {note}" for note in data.notes + sweep.notes),
     ]
     return "\n".join([*lines, "", table.to_string(index=False)])

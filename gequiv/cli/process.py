@@ -1,6 +1,5 @@
 """Settings of the whole process, which a command may change and the library never does."""
 
-import gc
 import os
 import signal
 import sys
@@ -9,24 +8,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from gequiv.cli import BAD_INPUT, FAILED, STOPPED
+from gequiv.cli.status import BAD_INPUT, FAILED, STOPPED
 from gequiv.errors import InputError
 
 PARTING_SECONDS = 20
 HOST_VARIABLES = ("JAX_COORDINATOR_ADDRESS", "JAX_NUM_PROCESSES", "JAX_PROCESS_ID")
-
-
-@contextmanager
-def quick_imports() -> Iterator[None]:
-    """Spare the collector from walking the large libraries' objects, now and at the exit."""
-    is_first = "jax" not in sys.modules
-    gc.disable()
-    try:
-        yield
-    finally:
-        if is_first:
-            gc.freeze()
-        gc.enable()
 
 
 def use_compilation_cache() -> None:

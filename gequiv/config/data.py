@@ -54,7 +54,7 @@ class Dialect(Section):
 _SYNTHETIC = {"noise": 0.0, "samples": 1000, "test_samples": 10_000, "validation_samples": 1000}
 _SYNTHETIC_ONLY = ("noise", "options", "test_samples", "validation_samples")
 _TABLE_ONLY = (
-    *("inputs", "targets", "ignore", "categorical", "drop_bad_rows", "split"),
+    *("inputs", "targets", "weight", "ignore", "categorical", "drop_bad_rows", "split"),
     *("test", "test_path", "validation", "validation_path", *Dialect.model_fields),
 )
 
@@ -68,6 +68,7 @@ class DataConfig(Dialect):
     options: dict[str, Any] | None = None
     inputs: list[Name] | None = Field(default=None, min_length=1)
     targets: list[Name] | None = Field(default=None, min_length=1)
+    weight: Name | None = None
     ignore: list[Name] | None = None
     categorical: list[Name] | None = None
     drop_bad_rows: bool | None = None

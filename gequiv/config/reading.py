@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 from gequiv.config.section import to_plain
 from gequiv.config.tables import SWEEPABLE, Config, Settings
 from gequiv.errors import InputError, suggest
-from gequiv.store.text import read_text
+from gequiv.store.text import read_toml
 
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -28,7 +28,7 @@ def read_config(source: ConfigSource, overrides: Sequence[str] = ()) -> Config:
     if isinstance(source, Mapping):
         tables, base = to_plain(source), Path()
     elif isinstance(source, str | os.PathLike):
-        tables, base = _read_toml(Path(source)), Path(source).parent
+        tables, base = read_toml(Path(source)), Path(source).parent
     else:
         raise InputError(f"A config is the path of a TOML file, or a dict; got {type(source)}.")
     overridden = {_override(tables, override) for override in overrides}
@@ -36,20 +36,6 @@ def read_config(source: ConfigSource, overrides: Sequence[str] = ()) -> Config:
     config = _validated(Config, tables)
     sweep = {key: _swept(key, values) for key, values in config.sweep.items()}
     return config.model_copy(update={"sweep": sweep})
-
-
-def _read_toml(path: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(text := read_text(path))
-    except tomllib.TOMLDecodeError as error:
-        advice = "`gequiv init` prints an example"
-        if any(mark in text for mark in "\u201c\u201d\u2018\u2019"):
-            advice = 'Use straight quotes, "like these"'
-        elif "\u00a0" in text:
-            advice = "It holds no-break spaces: replace them with plain ones"
-        elif "\\" in str(error) or "hex value" in str(error):
-            advice = "Write paths with / or in 'single quotes'"
-        raise InputError(f"{path} is not valid TOML: {error}. {advice}.") from None
 
 
 def _anchor(tables: dict[str, Any], base: Path, overridden: set[str]) -> None:

@@ -1,4 +1,7 @@
-"""The tables of a config, and what each key may hold."""
+"""The tables of a config, and what each key may hold.
+
+Kinds, optimisers and implementations are checked against their own tables, once runs are made.
+"""
 
 import math
 from typing import Annotated, Any, Literal, Self
@@ -41,7 +44,7 @@ class OrbitConfig(Section):
 
 
 class ModelConfig(Section):
-    kind: Literal["plain", "augmented", "averaged", "len"] = "averaged"
+    kind: str = "averaged"
     width: int | None = Field(default=None, ge=1, le=MAX_WIDTH)
     depth: int = Field(default=1, ge=1, le=MAX_DEPTH)
     orbits: list[OrbitConfig] | None = Field(default=None, min_length=1)
@@ -52,7 +55,7 @@ class ModelConfig(Section):
 
 
 class TrainConfig(Section):
-    optimizer: Literal["adam", "adamw", "sgd", "lbfgs", "lm"] = "adam"
+    optimizer: str = "adam"
     steps: Count = 2000
     batch_size: Count | None = None
     learning_rate: float | None = Field(default=None, gt=0)

@@ -4,16 +4,16 @@ import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gequiv.config.data import DataConfig, Dialect
 from gequiv.config.symmetry import SymmetryConfig
 from gequiv.data.columns.declaration import array_schema, representations, synthetic_action
-from gequiv.data.columns.inference import choose_columns, infer_columns
+from gequiv.data.columns.inference import choose_columns, infer_columns, weight_column
 from gequiv.data.columns.moves import declared_moves
-from gequiv.data.columns.schema import Schema, bad_cell, code, matched
+from gequiv.data.columns.schema import Column, Schema, bad_cell, code, matched
 from gequiv.data.io.reading import as_table, read_table
 from gequiv.data.io.table import Table
 from gequiv.data.limits import check_shape
@@ -24,8 +24,17 @@ from gequiv.data.synthetic.target import Target
 from gequiv.errors import InputError, whole_number
 from gequiv.groups import Rep
 
-Rows = tuple[np.ndarray, np.ndarray]
-"""Inputs (n, d) and outputs (n, k): float64, coded and unscaled. Classes are one-hot."""
+
+class Rows(NamedTuple):
+    """Inputs (n, d) and outputs (n, k): float64, coded and unscaled. Classes are one-hot."""
+
+    x: np.ndarray
+    y: np.ndarray
+    weight: np.ndarray | None = None
+    """(n,), all positive. None if the rows count alike."""
+
+    def at(self, rows: np.ndarray | slice) -> "Rows":
+        return Rows(self.x[rows], self.y[rows], None if self.weight is None else self.weight[rows])
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +61,7 @@ class Dataset:
 
     @property
     def available(self) -> int | None:
-        return None if self.pool is None else len(self.pool[0])
+        return None if self.pool is None else len(self.pool.x)
 
     def training_rows(self, samples: int | None, seed: int) -> Rows:
         """`samples` rows, picked by `seed`. A smaller set is part of every larger one.
@@ -62,18 +71,18 @@ class Dataset:
         if self.pool is None:
             assert self.target is not None
             return _draw(self.target, samples or self.config.samples, (self.config.seed, 2, seed))
-        x, y = self.pool
-        if samples is None or whole_number("samples", samples) == len(x):
-            return x, y
-        if samples > len(x):
+        available = len(self.pool.x)
+        if samples is None or whole_number("samples", samples) == available:
+            return self.pool
+        if samples > available:
             raise InputError(
-                f"samples = {samples:,}, but only {len(x):,} rows are left for training. Lower it, "
-                "or hold out fewer with data.test and data.validation."
+                f"samples = {samples:,}, but only {available:,} rows are left for training. Lower "
+                "it, or hold out fewer with data.test and data.validation."
             )
         if self.config.split == "tail":
-            return x[:samples], y[:samples]
-        rows = np.sort(np.random.RandomState([seed, 1]).permutation(len(x))[:samples])
-        return x[rows], y[rows]
+            return self.pool.at(slice(samples))
+        rows = np.sort(np.random.RandomState([seed, 1]).permutation(available)[:samples])
+        return self.pool.at(rows)
 
 
 def load_dataset(data: DataConfig, symmetry: SymmetryConfig, source: Any = None) -> Dataset:
@@ -94,7 +103,7 @@ def load_dataset(data: DataConfig, symmetry: SymmetryConfig, source: Any = None)
 def _draw(target: Target, count: int | None, seed: tuple[int, ...]) -> Rows:
     count = whole_number("samples", count)
     check_shape(count, target.rep_in.dim, "The sample")
-    return target.sample(count, seed)
+    return Rows(*target.sample(count, seed))
 
 
 def _synthetic(data: DataConfig, symmetry: SymmetryConfig, target: Target | None) -> Dataset:
@@ -120,17 +129,17 @@ def _synthetic(data: DataConfig, symmetry: SymmetryConfig, target: Target | None
 def _tabular(data: DataConfig, symmetry: SymmetryConfig, source: Any) -> Dataset:
     notes: list[str] = []
     schema, reps, parts = _read(data, symmetry, source, notes)
-    orbits = row_orbits(_joined([x for x, _ in parts.values()]), reps[0])
-    ends = np.cumsum([len(x) for x, _ in parts.values()])
+    orbits = row_orbits(_joined([rows.x for rows in parts.values()]), reps[0])
+    ends = np.cumsum([len(rows.x) for rows in parts.values()])
     labels = dict(zip(parts, np.split(orbits, ends[:-1]), strict=True))
-    (x, y), own = parts["training"], labels["training"]
+    whole, own = parts["training"], labels["training"]
     chosen = split_rows(own, data.test or 0, data.validation or 0, str(data.split), data.seed)
     for name, rows in zip(("training", "validation", "test"), chosen, strict=True):
         if len(rows):
-            parts[name], labels[name] = (x[rows], y[rows]), own[rows]
+            parts[name], labels[name] = whole.at(rows), own[rows]
     sha = hashlib.sha256()
     for name, arrays in sorted(parts.items()):
-        for array in arrays:
+        for array in (array for array in arrays if array is not None):
             array += 0.0  # -0 and 0 are one value
             array.flags.writeable = False
             sha.update(f"{name} {array.shape}".encode())
@@ -155,7 +164,7 @@ def _read(
 ) -> tuple[Schema, tuple[Rep, Rep], dict[str, Rows]]:
     """The coded rows of each file, under "training", "validation" or "test"."""
     dialect = Dialect(**data.model_dump(include=set(Dialect.model_fields)))
-    expected = [*(data.targets or ()), *(data.inputs or ())]
+    expected = [*(data.targets or ()), *(data.inputs or ()), *filter(None, [data.weight])]
     main = read_table(data.path, dialect, expected) if data.path else as_table(source, expected)
     inputs, targets = choose_columns(main, data)
     used = {*inputs, *targets}
@@ -166,9 +175,14 @@ def _read(
     if not classify and (both := [name for name in targets if name in categorical]):
         raise InputError(f'{both[0]!r} is a categorical target. Set data.task = "classification".')
     tables, names = {"training": main}, inputs + targets
+    weight = weight_column(main, data)
     for name, path in (("validation", data.validation_path), ("test", data.test_path)):
         if path:
-            tables[name] = matched(read_table(path, dialect, names), names, ignored)
+            table = read_table(path, dialect, names)
+            weighted = [weight] if weight and table.names.find(weight) else []
+            tables[name] = matched(table, names + weighted, ignored)
+            if weight and not weighted:
+                notes.append(f"{table.source} has no column {weight!r}, so its rows count alike.")
     notes += [note for table in tables.values() for note in table.notes]
     columns = infer_columns(
         list(tables.values()), names, targets, classify, categorical, moves, notes
@@ -179,15 +193,46 @@ def _read(
     check_shape(len(main.frame), len(schema.features), main.source)
     reps = representations(symmetry, moves, schema)
     drop = bool(data.drop_bad_rows)
-    return schema, reps, {name: _rows(table, schema, drop, notes) for name, table in tables.items()}
+    parts = {name: _rows(table, schema, weight, drop, notes) for name, table in tables.items()}
+    return schema, reps, parts
 
 
-def _rows(table: Table, schema: Schema, drop: bool, notes: list[str]) -> Rows:
-    x, y = code(table, schema.input_columns), code(table, schema.target_columns)
-    good = np.isfinite(x).all(axis=1) & np.isfinite(y).all(axis=1)
+def _rows(table: Table, schema: Schema, weight: str | None, drop: bool, notes: list[str]) -> Rows:
+    """The rows that have a part in the loss: the complete ones, less those of weight 0."""
+    columns = [schema.input_columns, schema.target_columns]
+    columns += [(Column(weight),)] if weight in table.columns and weight else []
+    x, y, *weights = (code(table, own) for own in columns)
+    rows = Rows(x, y, weights[0][:, 0] if weights else None)
+    kept = _complete(table, sum(columns, ()), [x, y, *weights], drop, notes)
+    if rows.weight is not None:
+        kept &= _positive(table, str(weight), np.where(kept, rows.weight, np.nan), notes)
+    return rows if kept.all() else rows.at(kept)
+
+
+def _positive(table: Table, name: str, weight: np.ndarray, notes: list[str]) -> np.ndarray:
+    if (weight < 0).any():
+        row = int((weight < 0).argmax())
+        raise InputError(
+            f"{table.place(row, name)}: the weight {weight[row]:g} is negative. Weights must be 0 "
+            "or more."
+        )
+    if not (weight > 0).any():
+        raise InputError(
+            f"Every weight in column {name!r} of {table.source} is zero. Give some row a positive "
+            "one, or remove data.weight."
+        )
+    if zeros := int((weight == 0).sum()):
+        notes.append(f"Left out {zeros:,} of the rows of {table.source}, whose weight is 0.")
+    return weight > 0
+
+
+def _complete(
+    table: Table, columns: Sequence[Column], arrays: list[np.ndarray], drop: bool, notes: list[str]
+) -> np.ndarray:
+    good = np.all([np.isfinite(array).all(axis=1) for array in arrays], axis=0)
     if good.all():
-        return x, y
-    message = bad_cell(table, schema.input_columns + schema.target_columns, np.hstack([x, y]))
+        return good
+    message = bad_cell(table, columns, np.hstack(arrays))
     if not good.any():
         raise InputError(f"{message} No row is complete; data.ignore leaves a column out.")
     if not drop:
@@ -199,4 +244,4 @@ def _rows(table: Table, schema: Schema, drop: bool, notes: list[str]) -> Rows:
         f"Dropped {(~good).sum():,} of {len(good):,} rows for a missing or non-numeric cell. "
         f"The first: {message.partition(': ')[0]}."
     )
-    return x[good], y[good]
+    return good

@@ -1,7 +1,7 @@
 """What can be asked of a whole model: its risk, its path norm and its plain matrices."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TypeGuard
 
 import jax
 import jax.numpy as jnp
@@ -10,15 +10,15 @@ from jax.typing import ArrayLike
 from gequiv.errors import InputError
 from gequiv.nn.base import NetworkModule
 from gequiv.nn.symmetrize import Symmetrize
-from gequiv.ops.losses import as_targets, row_loss
-from gequiv.pure.network import Dense
+from gequiv.ops.losses import Loss, loss_terms
+from gequiv.ops.numerics import added
+from gequiv.ops.types import PyTree
+from gequiv.pure.network import Dense, penalised
 
 # NNX's transforms refuse functions with keyword-only arguments, so there are none here.
 
-Loss = str | Callable[[Any, jax.Array], jax.Array]
 
-
-def path_norm(model: Any, plus_one: bool = True) -> jax.Array:
+def path_norm(model: object, plus_one: bool = True) -> jax.Array:
     """The Barron path norm P, with `P^2 = 1/m sum_i (|a_i| (||w_i||_1 + |b_i| + 1))^2`.
 
     `|a_i|` is a 2-norm. `plus_one=False` drops the 1, without which a penalised ReLU net has a true
@@ -30,7 +30,7 @@ def path_norm(model: Any, plus_one: bool = True) -> jax.Array:
     return jnp.linalg.norm(path_terms(model, plus_one))
 
 
-def path_terms(model: Any, plus_one: bool) -> jax.Array:
+def path_terms(model: object, plus_one: bool) -> jax.Array:
     """A vector whose 2-norm is the path norm."""
     while isinstance(model, Symmetrize):
         model = model.module
@@ -39,9 +39,9 @@ def path_terms(model: Any, plus_one: bool) -> jax.Array:
 
 
 def risk(
-    model: Callable[[jax.Array], Any],
-    x: ArrayLike,
-    y: ArrayLike,
+    model: Callable[[PyTree], PyTree],
+    x: PyTree,
+    y: PyTree,
     penalty: ArrayLike = 0.0,
     loss: Loss = "mse",
     plus_one: bool = True,
@@ -52,12 +52,13 @@ def risk(
     rows, which is the fastest route. All of JAX's transformations apply.
 
     Args:
-        model: Any function of `x`, unless there is a penalty.
-        x: (..., inputs).
-        y: (..., outputs). For a named loss, a lone output's axis may be left out, and classes may
-            be integers.
+        model: object function of `x`, unless there is a penalty.
+        x: (..., inputs), or a dict or tuple of arrays if the model takes one.
+        y: (..., outputs), or a dict or tuple of such arrays. For a named loss, a lone output's axis
+            may be left out, and classes may be integers.
         loss: "mse", the mean over rows and outputs; "cross_entropy", of logits; or a function of
-            the outputs and `y`, whose result is averaged.
+            the outputs and `y`, whose result is averaged. If that is a dict of named terms, their
+            averages are summed.
         plus_one: As in `path_norm`.
 
     >>> import gequiv as gq
@@ -69,42 +70,33 @@ def risk(
     (16, 3)
     """
     if isinstance(loss, str) and is_network(model):
-        options: dict[str, Any] = {"penalty": penalty, "loss": loss, "plus_one": plus_one}
-        return model.pure.risk(model.params, x, y, **options)  # type: ignore[attr-defined]
-    outputs, y = model(jnp.asarray(x)), jnp.asarray(y)
-    if isinstance(loss, str):
-        outputs = with_output_axis(outputs, jnp.ndim(x))
-        mean = row_loss(loss)(outputs, as_targets(y, outputs.shape, loss)).mean()
-    else:
-        mean = _own_loss(loss, outputs, y)
+        return model.pure.risk(model.params, x, y, penalty=penalty, loss=loss, plus_one=plus_one)
+    x, y = _as_arrays(x), _as_arrays(y)
+    batched = any(leaf.ndim > 1 for leaf in jax.tree.leaves(x))
+    terms = loss_terms(loss, model(x), y, batched=batched)
+    mean = added([values.mean() for values in terms.values()])
     if isinstance(penalty, int | float) and penalty == 0:
         return mean
-    return mean + penalty * jnp.square(path_terms(model, plus_one)).sum()
+    return penalised(mean, penalty, path_terms(model, plus_one))
 
 
-def _own_loss(loss: Callable, outputs: Any, y: jax.Array) -> jax.Array:
-    """A user's loss, unless (n, 1) has met (n,) and been broadcast to (n, n)."""
-    is_column = getattr(outputs, "shape", ())[-1:] == (1,)
-    is_ambiguous = is_column and outputs.shape[:-1] == y.shape
-    values = None if is_ambiguous else jnp.asarray(loss(outputs, y))
-    if values is None or (is_column and values.size > max(outputs.size, y.size)):
-        raise InputError(
-            f"The outputs have shape {outputs.shape} and the targets {y.shape}, which this loss "
-            "may broadcast against each other. Give y the outputs' shape, and keep it in the loss."
-        )
-    return values.mean()
+def _as_arrays(tree: PyTree) -> PyTree:
+    """A list is one array, and so is a tuple of numbers. Other containers keep their structure."""
+
+    def is_array(node: object) -> bool:
+        if type(node) is tuple:
+            return not any(hasattr(leaf, "shape") and leaf.shape for leaf in jax.tree.leaves(node))
+        return isinstance(node, list)
+
+    return jax.tree.map(jnp.asarray, tree, is_leaf=is_array)
 
 
-def with_output_axis(outputs: jax.Array, input_axes: int) -> jax.Array:
-    return outputs[..., None] if outputs.ndim == 1 and input_axes > 1 else outputs
-
-
-def is_network(model: Any) -> bool:
+def is_network(model: object) -> TypeGuard[NetworkModule]:
     """Whether a call of the model is that of its pure layer. A subclass's may not be."""
     return isinstance(model, NetworkModule) and type(model).__call__ is NetworkModule.__call__
 
 
-def to_dense(model: Any) -> Dense:
+def to_dense(model: object) -> Dense:
     """Plain `(W, b)` for each layer of a `GroupAveragedMLP`, `LEN` or `LENLinear`.
 
     The model is `x @ W + b` for each in turn, with its activation between them.
@@ -113,7 +105,7 @@ def to_dense(model: Any) -> Dense:
     return net.pure.to_dense(net.params)
 
 
-def _network(model: Any, what: str, advice: str) -> NetworkModule:
+def _network(model: object, what: str, advice: str) -> NetworkModule:
     if not isinstance(model, NetworkModule):
         raise InputError(
             f"{what} is defined for gequiv.nn's GroupAveragedMLP, LEN and LENLinear, not for "

@@ -1,33 +1,127 @@
-"""Losses, one value a row."""
+"""Losses: the named ones, and the terms of any loss on any tree of outputs."""
 
-from typing import Any
+import math
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
+import chex
 import jax
 import jax.numpy as jnp
 
-from gequiv.errors import InputError, suggest
-from gequiv.ops.numerics import widened
+from gequiv.errors import InputError, refusing, suggest
+from gequiv.ops.numerics import added, common_dtype
 from gequiv.ops.tiles import RowLoss
+from gequiv.ops.trees import described, same_structure
+from gequiv.ops.types import Array, PyTree
+
+Loss = str | Callable[[PyTree, PyTree], Array | Mapping[str, Array]]
+"""A name, or a function of outputs and targets that gives values, or a dict of named terms."""
+
+UNNAMED = ""
+"""The one term of a loss that names none."""
 
 
-def mse(outputs: jax.Array, targets: jax.Array) -> jax.Array:
-    return jnp.square(widened(outputs) - targets).mean(axis=-1)
+class NamedLoss(NamedTuple):
+    per_row: RowLoss
+    averages: Callable[[tuple[int, ...]], int]
+    """How many values its mean runs over, for outputs of this shape."""
+    root: Callable[[jax.Array, jax.Array], jax.Array]
+    """From outputs (..., k) and their Jacobian (..., k, p) to F, of the Jacobian's shape, such
+    that F.T @ F over all leading axes is the Gauss-Newton matrix of the sum of those values."""
 
 
-def cross_entropy(logits: jax.Array, targets: jax.Array) -> jax.Array:
-    return -(jax.nn.log_softmax(widened(logits)) * targets).sum(axis=-1)
+def mse(outputs: Array, targets: Array) -> jax.Array:
+    return jnp.square(jnp.subtract(*_alike(outputs, targets))).mean(axis=-1)
 
 
-LOSSES: dict[str, RowLoss] = {"mse": mse, "cross_entropy": cross_entropy}
+def cross_entropy(logits: Array, targets: Array) -> jax.Array:
+    logits, targets = _alike(logits, targets)
+    return -(jax.nn.log_softmax(logits) * targets).sum(axis=-1)
 
 
-def row_loss(name: str) -> RowLoss:
+def _alike(outputs: Array, targets: Array) -> tuple[jax.Array, jax.Array]:
+    dtype = common_dtype(outputs, targets, jnp.float32)
+    return jnp.asarray(outputs, dtype), jnp.asarray(targets, dtype)
+
+
+def _softmax_root(logits: jax.Array, jacobian: jax.Array) -> jax.Array:
+    p = jax.nn.softmax(logits)[..., None]
+    return jnp.sqrt(p) * (jacobian - (p * jacobian).sum(axis=-2, keepdims=True))
+
+
+LOSSES = {
+    "mse": NamedLoss(mse, math.prod, lambda outputs, jacobian: 2**0.5 * jacobian),
+    "cross_entropy": NamedLoss(cross_entropy, lambda shape: math.prod(shape[:-1]), _softmax_root),
+}
+
+
+def named_loss(name: str) -> NamedLoss:
     if name not in LOSSES:
         raise InputError(f"Unknown loss {name!r}. {suggest(name, LOSSES)}")
     return LOSSES[name]
 
 
-def as_targets(y: Any, shape: tuple[int, ...], loss: str) -> jax.Array:
+def loss_terms(loss: Loss, outputs: PyTree, y: PyTree, *, batched: bool) -> dict[str, jax.Array]:
+    """Each term's values, still to be averaged.
+
+    If the leading axis is one of rows, `batched` says so, and a named loss then keeps that axis.
+    """
+    if not isinstance(loss, str):
+        return _own_terms(loss, outputs, y)
+    with refusing(
+        lambda: (
+            f"The model returns {described(outputs)}, but y is {described(y)}. Give y the "
+            "structure of the outputs, or pass a loss of your own."
+        )
+    ):
+        chex.assert_trees_all_equal_structs(outputs, y)
+    named, parts = named_loss(loss), output_arrays(outputs, batched)
+    total = sum(named.averages(part.shape) for part in parts)
+    values = []
+    for part, target in zip(parts, jax.tree.leaves(y), strict=True):
+        own = named.per_row(part, jnp.asarray(as_targets(target, part.shape, loss)))
+        share = named.averages(part.shape) / total if total else 1
+        values.append(share * own.mean(axis=range(batched, own.ndim)))
+    return {UNNAMED: added(values)}
+
+
+def output_arrays(outputs: PyTree, batched: bool) -> list[jax.Array]:
+    """The leaves, each with an axis of outputs. One number a row may come without it."""
+    leaves = map(jnp.asarray, jax.tree.leaves(outputs))
+    return [leaf[..., None] if leaf.ndim == batched else leaf for leaf in leaves]
+
+
+def _own_terms(loss: Callable, outputs: PyTree, y: PyTree) -> dict[str, jax.Array]:
+    """A user's loss, unless (n, 1) has met (n,) and been broadcast to (n, n)."""
+    sides = jax.tree.leaves(outputs), jax.tree.leaves(y)
+    pairs = zip(*sides, strict=True) if same_structure(outputs, y) else ()
+    columns = [(out, target) for out, target in pairs if jnp.shape(out)[-1:] == (1,)]
+    if not any(out.shape[:-1] == target.shape for out, target in columns):
+        terms = _as_terms(loss(outputs, y))
+        largest = max(jnp.size(leaf) for side in sides for leaf in side) if columns else math.inf
+        if all(values.size <= largest for values in terms.values()):
+            return terms
+    raise InputError(
+        f"The outputs have shape {described(outputs)} and the targets {described(y)}, which this "
+        "loss may broadcast against each other. Give y the outputs' shape, and keep it in the loss."
+    )
+
+
+def _as_terms(values: Array | Mapping[str, Array]) -> dict[str, jax.Array]:
+    if values is not None and not isinstance(values, Mapping):
+        return {UNNAMED: jnp.asarray(values)}
+    if not values or not all(
+        name and isinstance(name, str) and jax.tree_util.all_leaves([own])
+        for name, own in values.items()
+    ):
+        raise InputError(
+            f"The loss returned {described(values)}. Return an array, or a dict that gives an "
+            "array for each term's name."
+        )
+    return {name: jnp.asarray(own) for name, own in values.items()}
+
+
+def as_targets(y: Array, shape: tuple[int, ...], loss: str) -> Array:
     """`y` in the outputs' shape. A lone output's axis may be missing, and labels may be numbers."""
     if loss == "cross_entropy" and shape[-1] < 2:
         raise InputError(
@@ -38,8 +132,9 @@ def as_targets(y: Any, shape: tuple[int, ...], loss: str) -> jax.Array:
     if y.shape == shape[:-1] and shape[-1] == 1:
         return y[..., None]
     if y.shape == shape[:-1] and loss == "cross_entropy" and y.dtype.kind in "iub":
-        known = (y >= 0) & (y < shape[-1])
-        return jnp.where(known[..., None], y[..., None] == jnp.arange(shape[-1]), jnp.nan)
+        labels = jnp.asarray(y, int)
+        known = (labels >= 0) & (labels < shape[-1])
+        return jnp.where(known[..., None], jax.nn.one_hot(labels, shape[-1]), jnp.nan)
     raise InputError(
         f"The targets have shape {y.shape}, but the model's outputs {shape}. Give one target for "
         "each output" + (", or one integer label a row." if loss == "cross_entropy" else ".")

@@ -1,5 +1,7 @@
 """The number format of a layer's arithmetic."""
 
+from collections.abc import Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import jax
@@ -29,6 +31,23 @@ def exact(array: jax.Array) -> Numerics:
     return Numerics(array.dtype, "highest")
 
 
+def common_dtype(*values: ArrayLike | DType) -> DType:
+    """What JAX's usual rules promote these to, for an explicit cast under its strict ones."""
+    with jax.numpy_dtype_promotion("standard"):
+        return jnp.result_type(*values)
+
+
 def widened(array: jax.Array) -> jax.Array:
     """In float32 at least, as losses and statistics need."""
-    return array.astype(jnp.promote_types(array.dtype, jnp.float32))
+    return array.astype(common_dtype(array.dtype, jnp.float32))
+
+
+def added(arrays: Sequence[jax.Array]) -> jax.Array:
+    """Their sum, in their common dtype."""
+    dtype = common_dtype(*arrays)
+    return reduce(jnp.add, (array.astype(dtype) for array in arrays))
+
+
+def per_feature(values: ArrayLike, x: jax.Array) -> jax.Array:
+    """One value for each feature of (..., features), in its dtype and with as many axes."""
+    return jax.lax.broadcast_to_rank(jnp.asarray(values, x.dtype), x.ndim)

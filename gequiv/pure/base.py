@@ -57,6 +57,12 @@ class Layer(ABC):
         drawn = [leaf.draw(key, self.param_dtype) for leaf, key in zip(leaves, keys, strict=True)]
         return jax.tree.unflatten(tree, drawn)
 
+    def own_tree(self, params: Params) -> Params:
+        """The same arrays, from any tree that has them in order, in the tree that `init` gives."""
+        return jax.tree.unflatten(
+            jax.tree.structure(self.parameter_specs()), jax.tree.leaves(params)
+        )
+
     def _input(self, params: Params, x: ArrayLike, rep: Rep) -> jax.Array:
         """`x` in the dtype of the arithmetic, once it and `params` are known to fit."""
         shapes, wanted = (

@@ -12,8 +12,8 @@ from jax.typing import ArrayLike
 
 from gequiv.errors import InputError, suggest
 from gequiv.groups import Rep
-from gequiv.ops.losses import as_targets, row_loss
-from gequiv.ops.numerics import Numerics
+from gequiv.ops.losses import as_targets, named_loss
+from gequiv.ops.numerics import Numerics, common_dtype
 from gequiv.ops.tiles import Kernel, is_explicitly_sharded, sum_rows
 from gequiv.ops.types import DType, Params, Precision
 from gequiv.pure.base import Layer
@@ -86,16 +86,15 @@ class Network(Layer):
         penalty: ArrayLike | None,
     ) -> jax.Array:
         kernel, x = self.kernel_for(params, x)
-        y = as_targets(y, (*x.shape[:-1], self._ends[1].dim), loss)
-        y = y.astype(jnp.result_type(y, x))
+        y = jnp.asarray(as_targets(y, (*x.shape[:-1], self._ends[1].dim), loss), common_dtype(y, x))
         if is_explicitly_sharded(x) or not x.size:
-            mean = row_loss(loss)(self.apply(params, x), y).mean()
+            mean = named_loss(loss).per_row(self.apply(params, x), y).mean()
         else:
             x, y = x.reshape(-1, x.shape[-1]), y.reshape(-1, y.shape[-1])
-            mean = sum_rows(kernel, row_loss(loss), x, y) / len(x)
+            mean = sum_rows(kernel, named_loss(loss).per_row, x, y) / len(x)
         if penalty is None:
             return mean
-        return mean + penalty * jnp.square(self.path_terms(params, float(plus_one))).sum()
+        return penalised(mean, penalty, self.path_terms(params, float(plus_one)))
 
     def implementation_for(self, rows: int = 1024, *, first_order: bool = False) -> str:
         """The implementation that a batch of `rows` gets on the current device.
@@ -124,6 +123,13 @@ class Network(Layer):
                 f"This {type(self).__name__} has no implementation {self.implementation!r}. "
                 + suggest(self.implementation, ("auto", *known))
             )
+
+
+def penalised(loss: jax.Array, penalty: ArrayLike, path_terms: jax.Array) -> jax.Array:
+    """`loss + penalty * P^2`."""
+    dtype = common_dtype(loss, penalty, path_terms)
+    squared = jnp.square(path_terms).sum().astype(dtype)
+    return loss.astype(dtype) + jnp.asarray(penalty, dtype) * squared
 
 
 def barron_terms(w: jax.Array, b: jax.Array, a: jax.Array, offset: float) -> jax.Array:

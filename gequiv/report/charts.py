@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from gequiv.report.comparisons import Gain
-from gequiv.report.results import EQUIVARIANT
 from gequiv.report.study import AXES, Study, logarithm
 from gequiv.report.wording import number, spread
 
@@ -63,7 +62,12 @@ def charts(
 ) -> list[Chart]:
     """The figures that this study has the runs for."""
     curves = [_curves(study, against) for against in ("width", "parameters", "samples")]
-    every = [_gains(by_width, by_neurons), *curves, *_penalties(study), _learning(study, history)]
+    every = [
+        _gains(study, by_width, by_neurons),
+        *curves,
+        *_penalties(study),
+        _learning(study, history),
+    ]
     return [chart for chart in every if chart and chart.panels]
 
 
@@ -117,13 +121,13 @@ def _curves(study: Study, against: str) -> Chart | None:
     return Chart(against, caption, label, study.measure.label, panels, level=_floor(study))
 
 
-def _gains(by_width: list[Gain], by_neurons: list[Gain]) -> Chart | None:
+def _gains(study: Study, by_width: list[Gain], by_neurons: list[Gain]) -> Chart | None:
     rows = pd.DataFrame(
         [
             (*gain[:4], dashed, gain.ratio.value, *gain.span)
             for dashed, gains in enumerate((by_width, by_neurons))
             for gain in gains
-            if not gain.bound and (gain.kind in EQUIVARIANT or not dashed)
+            if not gain.bound and (gain.kind in study.equivariant or not dashed)
         ],
         columns=["variant", "kind", "width", "samples", "dashed", "value", "low", "high"],
     )

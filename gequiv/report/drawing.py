@@ -2,7 +2,9 @@
 
 import io
 import math
+from collections.abc import Sequence
 from functools import cache
+from itertools import cycle
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +21,9 @@ from gequiv.report.charts import Chart, Line
 from gequiv.report.study import KINDS
 from gequiv.report.wording import clip, wrap_list
 
+Look = tuple[str, str, str]
+"""A colour, a marker, and that marker as a character."""
+
 DPI = 250
 INK = "#222222"
 # Colours that stay apart for colour-blind readers, with a marker each for print in grey.
@@ -27,6 +32,13 @@ _LOOKS = [
     ("#CC79A7", "v", "▼"),
     ("#0072B2", "o", "●"),
     ("#009E73", "D", "◆"),
+]
+_SPARE_LOOKS = [
+    ("#444444", "*", "★"),
+    ("#E69F00", "P", "✚"),
+    ("#56B4E9", ">", "▶"),
+    ("#882255", "X", "✖"),
+    ("#999933", "<", "◀"),
 ]
 _FONT = "DejaVu Sans"
 _FALLBACK_FONTS = (
@@ -61,8 +73,11 @@ class Drawing(NamedTuple):
     cropped: bool
 
 
-def draw(chart: Chart) -> Drawing:
-    """Three panels a row fill a page's width, and a lone panel fills one of two columns."""
+def draw(chart: Chart, kinds: Sequence[str]) -> Drawing:
+    """Three panels a row fill a page's width, and a lone panel fills one of two columns.
+
+    `kinds` are all those of the report, so that each looks the same in every figure.
+    """
     count = len(chart.panels)
     columns = 2 if count == 4 else min(count, 3)
     rows = math.ceil(count / columns)
@@ -73,7 +88,8 @@ def draw(chart: Chart) -> Drawing:
     ]
     top = 0.09 + _TEXT_LINE * max(map(len, titles))
     height = _BOTTOM + (1.6 if columns == 3 else 1.9) + top
-    keys = _keys(chart)
+    looks = _looks(kinds)
+    keys = _keys(chart, looks)
     across = len(keys) if columns > 1 else min(len(keys), 3 if len(keys) == 3 else 2)
     strip = 0.1 + 0.16 * math.ceil(len(keys) / across)
     size = np.array([columns * width, rows * height + strip])
@@ -87,7 +103,7 @@ def draw(chart: Chart) -> Drawing:
         axes = figure.add_axes((*corner / size, *extent / size), facecolor="white")
         frame.apply(axes, "\n".join(title))
         for line in panel.lines:
-            _plot(axes, line, frame.y_limits[1], markers=chart.log_x)
+            _plot(axes, line, looks[line.kind], frame.y_limits[1], markers=chart.log_x)
     _legend(figure, keys, across)
 
     canvas, pdf = FigureCanvasAgg(figure), io.BytesIO()
@@ -146,12 +162,14 @@ class _Frame:
             axes.axhline(self.chart.level.height, color=INK, linewidth=0.8, linestyle=":")
 
 
-def _look(kind: str) -> tuple[str, str, str]:
-    return _LOOKS[KINDS.index(kind)] if kind in KINDS else ("#666666", "*", "★")
+def _looks(kinds: Sequence[str]) -> dict[str, Look]:
+    """A built-in kind always has the same. Other kinds take the spare ones in turn."""
+    others = [kind for kind in kinds if kind not in KINDS]
+    return dict(zip(KINDS, _LOOKS, strict=True)) | dict(zip(others, cycle(_SPARE_LOOKS)))
 
 
-def _plot(axes: Axes, line: Line, ceiling: float, *, markers: bool) -> None:
-    colour, marker, _ = _look(line.kind)
+def _plot(axes: Axes, line: Line, look: Look, ceiling: float, *, markers: bool) -> None:
+    colour, marker, _ = look
     if len(line.x) == 1:
         axes.vlines(line.x, line.low, line.high, color=colour, alpha=0.25, linewidth=4)
     elif (line.high > line.low).any():
@@ -173,9 +191,9 @@ def _plot(axes: Axes, line: Line, ceiling: float, *, markers: bool) -> None:
         axes.plot(above, [ceiling] * len(above), marker="^", ms=5, clip_on=False, **style)
 
 
-def _keys(chart: Chart) -> list[Key]:
+def _keys(chart: Chart, looks: dict[str, Look]) -> list[Key]:
     kinds = dict.fromkeys(line.kind for panel in chart.panels for line in panel.lines)
-    keys = [Key(kind, *_look(kind)) for kind in dict.fromkeys([*KINDS, *kinds]) if kind in kinds]
+    keys = [Key(kind, *look) for kind, look in looks.items() if kind in kinds]
     if not chart.log_x:
         keys = [Key(key.label, key.colour) for key in keys]
     keys += [Key(name, style=s) for name, s in zip(chart.styles, ("solid", "dashed"), strict=False)]

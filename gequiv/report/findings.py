@@ -6,9 +6,9 @@ from typing import TypeVar
 
 from gequiv.errors import InputError
 from gequiv.report.comparisons import Gain, Saving
-from gequiv.report.results import EQUIVARIANT, best_run
 from gequiv.report.study import Study
 from gequiv.report.wording import clip, count, number, power, setting, whole
+from gequiv.store.results import best_run
 
 Row = TypeVar("Row", Gain, Saving)
 MAX_HEADLINES = 3
@@ -65,9 +65,9 @@ def headlines(
     for series, gains in list(_by_series(by_width).items())[:MAX_HEADLINES]:
         variant, kind = series
         lines = [_gain("width", gains)]
-        if kind in EQUIVARIANT and series in neurons:
+        if kind in study.equivariant and series in neurons:
             lines.append(_gain("neuron count", neurons[series]))
-        elif kind in EQUIVARIANT:
+        elif kind in study.equivariant:
             lines.append("At equal neuron count: not measured; it needs plain nets that wide.")
         if series in samples:
             lines.append(_saving(samples[series][-1]))

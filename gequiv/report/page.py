@@ -1,23 +1,22 @@
 """The report: one self-contained HTML page, and its figures as files."""
 
 import base64
-import contextlib
-import os
-import uuid
 from importlib import resources
 from pathlib import Path
 
 import jinja2
 
-from gequiv.errors import StorageError
 from gequiv.report import findings, tables
 from gequiv.report.charts import NAMES, charts
 from gequiv.report.comparisons import gains, savings, slopes
-from gequiv.report.files import Manifest, read_history
 from gequiv.report.study import Study
+from gequiv.store.directory import FIGURES, REPORT
+from gequiv.store.files import PathLike, replace_file, writing
+from gequiv.store.manifest import Manifest
+from gequiv.store.results import read_history
 
 
-def write_report(directory: str | os.PathLike[str]) -> Path:
+def write_report(directory: PathLike) -> Path:
     """Write a run directory's report.html and figures/, and return the page's path.
 
     The sweep need not be finished, and its data and checkpoints are not read. Each file is replaced
@@ -28,7 +27,8 @@ def write_report(directory: str | os.PathLike[str]) -> Path:
     study = Study(directory)
     history = read_history(study.directory)
     by_width, by_neurons, saved = gains(study, "width"), gains(study, "neurons"), savings(study)
-    figures = {c.name: (c, draw(c)) for c in charts(study, history, by_width, by_neurons)}
+    wanted = charts(study, history, by_width, by_neurons)
+    figures = {chart.name: (chart, draw(chart, study.kinds)) for chart in wanted}
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
@@ -59,21 +59,16 @@ def write_report(directory: str | os.PathLike[str]) -> Path:
         facts=_facts(study.manifest),
         config=study.config,
     )
-    path, folder = study.directory / "report.html", study.directory / "figures"
-    try:
+    path, folder = study.directory / REPORT, study.directory / FIGURES
+    for name, (_, drawing) in figures.items():
+        replace_file(folder / f"{name}.png", drawing.png)
+        replace_file(folder / f"{name}.pdf", drawing.pdf)
+    replace_file(path, page.encode("utf-8", "replace"))
+    with writing(folder):
         folder.mkdir(exist_ok=True)
-        for name, (_, drawing) in figures.items():
-            _replace(folder / f"{name}.png", drawing.png)
-            _replace(folder / f"{name}.pdf", drawing.pdf)
-        _replace(path, page.encode("utf-8", "replace"))
         for name in set(NAMES) - set(figures):
             for suffix in ("png", "pdf"):
                 (folder / f"{name}.{suffix}").unlink(missing_ok=True)
-    except OSError as error:
-        raise StorageError(
-            f"The report could not be written in {study.directory}: {error}. The results are "
-            "intact. Make room or allow writing there, then run gequiv report."
-        ) from error
     return path
 
 
@@ -99,13 +94,3 @@ def _facts(manifest: Manifest) -> dict[str, str]:
         "Versions": listed(manifest.versions),
     }
     return {name: text for name, text in facts.items() if text}
-
-
-def _replace(path: Path, content: bytes) -> None:
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
-    try:
-        draft.write_bytes(content)
-        draft.replace(path)
-    finally:
-        with contextlib.suppress(OSError):
-            draft.unlink()

@@ -1,6 +1,5 @@
 """A run directory, reduced to one error for each kind, width, sample size and seed."""
 
-import os
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -9,12 +8,15 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from gequiv.report.files import damaged, read_config, read_manifest
-from gequiv.report.results import METRICS, read_results
 from gequiv.report.wording import count, number, setting
+from gequiv.store.directory import CONFIG, RESULTS, required_file
+from gequiv.store.files import PathLike, damaged
+from gequiv.store.manifest import Manifest
+from gequiv.store.results import BASELINES, EQUIVARIANT, METRICS, equivariant_kinds, read_results
+from gequiv.store.text import read_text, read_toml
 
 AXES = ["kind", "width", "samples", "seed"]
-KINDS = ["plain", "augmented", "averaged", "len"]
+KINDS = [*BASELINES, *EQUIVARIANT]
 _SETTINGS = ["learning_rate", "steps", "penalty", "optimizer", "activation", "depth"]
 
 
@@ -59,12 +61,15 @@ class Study:
     another. The variant is "" where there is only one.
     """
 
-    def __init__(self, directory: str | os.PathLike[str]) -> None:
+    def __init__(self, directory: PathLike) -> None:
         self.directory = Path(directory)
         self.results = read_results(directory)
-        self.manifest = read_manifest(self.directory)
-        self.config, swept = read_config(self.directory)
-        self.settings = self._tuned_settings(swept)
+        self.manifest = Manifest.read(self.directory)
+        path = required_file(self.directory / CONFIG)
+        self.config, swept = read_text(path), read_toml(path).get("sweep", {})
+        if not isinstance(swept, dict):
+            raise damaged(path, "[sweep] is not a table")
+        self.settings = self._tuned_settings(list(swept))
         self.tuned: list[str] = list(self.settings.columns)
         done = self.results[self.results["status"] == "done"]
         self.validated = bool(done["val_loss"].notna().any())
@@ -76,6 +81,7 @@ class Study:
         self.chosen = self.choose(self.tuned)
         kinds = dict.fromkeys(self.results["kind"].astype(str))
         self.kinds = [kind for kind in dict.fromkeys([*KINDS, *kinds]) if kind in kinds]
+        self.equivariant = equivariant_kinds(self.results)
         self.widths = np.unique(self.results["width"])
         self.samples = np.unique(self.results["samples"])
 
@@ -96,7 +102,7 @@ class Study:
             return not results[AXES].join(labels[names]).duplicated().any()
 
         if not tells_apart(keys):
-            raise damaged(self.directory / "results.csv", "two runs have the same settings")
+            raise damaged(self.directory / RESULTS, "two runs have the same settings")
         # A default may follow the width or the optimiser. That does not make it a choice.
         for key in [key for key in _SETTINGS if key in keys and key not in swept]:
             if tells_apart(rest := [other for other in keys if other != key]):

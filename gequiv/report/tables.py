@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gequiv.report.comparisons import Gain, Saving, Slope
-from gequiv.report.results import METRICS
 from gequiv.report.seeds import seed_mean
 from gequiv.report.study import Grid, Study
 from gequiv.report.wording import ABSENT, exponent, interval, number, power, setting, whole
+from gequiv.store.results import METRICS
 
 MAX_RUNS = 500
 

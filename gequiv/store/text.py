@@ -1,12 +1,13 @@
-"""From a path to text."""
+"""From a path to text, or to the tables of a TOML file."""
 
 import json
-import os
+import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from gequiv.errors import InputError, LimitError
+from gequiv.store.files import Json, PathLike
 
 MAX_FILE_BYTES = 2**33
 
@@ -33,7 +34,7 @@ def opening(path: Path) -> Iterator[None]:
         raise InputError(f"{path} cannot be read: {error.strerror or error}.") from None
 
 
-def read_text(path: str | os.PathLike[str], encoding: str | None = None) -> str:
+def read_text(path: PathLike, encoding: str | None = None) -> str:
     """A file's text, with no byte-order mark and with "\\n" at the ends of lines.
 
     Without `encoding`, that is UTF-8, UTF-16 or UTF-32, or failing those Windows-1252.
@@ -50,3 +51,17 @@ def read_text(path: str | os.PathLike[str], encoding: str | None = None) -> str:
     if "\0" in text:
         raise InputError(f"{path} is not a text file, or is damaged. Save it again as UTF-8 text.")
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_toml(path: Path) -> Json:
+    try:
+        return tomllib.loads(text := read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        advice = "`gequiv init` prints an example"
+        if any(mark in text for mark in "\u201c\u201d\u2018\u2019"):
+            advice = 'Use straight quotes, "like these"'
+        elif "\u00a0" in text:
+            advice = "It holds no-break spaces: replace them with plain ones"
+        elif "\\" in str(error) or "hex value" in str(error):
+            advice = "Write paths with / or in 'single quotes'"
+        raise InputError(f"{path} is not valid TOML: {error}. {advice}.") from None

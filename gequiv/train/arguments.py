@@ -1,25 +1,24 @@
 """Checks of `fit`'s arguments, made before anything is compiled."""
 
 import numbers
-from dataclasses import dataclass, fields
-from typing import Any
+from dataclasses import dataclass
 
 import jax
 import numpy as np
-from flax import nnx
+import optax
 
 from gequiv.errors import InputError, non_negative, suggest, whole_number
-from gequiv.nn.measures import Loss, is_network, risk
-from gequiv.ops.losses import as_targets
-from gequiv.train.objective import AUTO_PENALTIES
-from gequiv.train.solvers import FIRST_ORDER, SCHEDULES, SECOND_ORDER
+from gequiv.ops.losses import Loss, named_loss
+from gequiv.store.files import Json
+from gequiv.train.settings import AUTO_PENALTIES, SCHEDULES
+from gequiv.train.solvers import solver_for
 
 
-@dataclass(frozen=True)
-class Settings:
-    """The arguments of `fit` that shape its result."""
+@dataclass(frozen=True, kw_only=True)
+class Arguments:
+    """The arguments of `fit` that shape its result, apart from the model and the data."""
 
-    optimizer: Any
+    optimizer: str | optax.GradientTransformation
     steps: int
     penalty: float | str
     batch_size: int | None
@@ -48,63 +47,36 @@ class Settings:
             raise InputError(
                 f"Unknown schedule {self.schedule!r}. {suggest(self.schedule, SCHEDULES)}"
             )
-        self._check_optimizer()
-
-    def _check_optimizer(self) -> None:
-        optimizer, known = self.optimizer, FIRST_ORDER + SECOND_ORDER
-        if isinstance(optimizer, str) and optimizer not in known:
-            raise InputError(f"Unknown optimizer {optimizer!r}. {suggest(optimizer, known)}")
-        if not isinstance(optimizer, str) and not hasattr(optimizer, "update"):
-            raise InputError("optimizer is a name, or an Optax optimiser such as optax.adam(1e-3).")
-        if optimizer not in FIRST_ORDER and self.learning_rate is not None:
+        if not callable(self.loss):
+            named_loss(self.loss)
+        solver = solver_for(self.optimizer)
+        if self.learning_rate is not None and not solver.has_learning_rate:
             raise InputError("This optimiser sets its own step size. Leave out learning_rate.")
-        if optimizer in SECOND_ORDER and self.batch_size is not None:
-            raise InputError(f"{optimizer!r} takes the full batch. Leave out batch_size.")
-        if optimizer == "lm" and not isinstance(self.loss, str):
-            raise InputError(
-                "'lm' needs the loss 'mse' or 'cross_entropy'. For others use 'lbfgs'."
-            )
+        if self.batch_size is not None and not solver.takes_minibatches:
+            raise InputError(f"{self.optimizer!r} takes the full batch. Leave out batch_size.")
 
     @property
     def penalties(self) -> tuple[float, ...]:
         return AUTO_PENALTIES if self.penalty == "auto" else (float(self.penalty),)
 
-    def as_json(self) -> dict[str, Any]:
+    def to_json(self) -> Json:
         """What a checkpoint remembers. A user's own functions cannot be compared."""
 
-        def plain(value: Any) -> Any:
+        def plain(value: object) -> float | str | None:
             if isinstance(value, numbers.Number | np.generic | jax.Array):
                 return float(value)  # type: ignore[arg-type]
             return value if value is None or isinstance(value, str) else "custom"
 
-        return {field.name: plain(getattr(self, field.name)) for field in fields(self)}
-
-
-def checked_rows(model: Any, settings: Settings, pair: Any, label: str) -> tuple[Any, Any]:
-    """Finite `(x, y)` in JAX's dtypes, which the model and the loss are known to accept."""
-    if not isinstance(pair, tuple | list) or len(pair) != 2:
-        raise InputError("validation takes a pair of arrays, (x, y).")
-    arrays = []
-    for name, given in zip("xy", pair, strict=True):
-        array = np.asarray(given)
-        if not array.ndim or not array.size or array.dtype.kind not in "biufV":
-            raise InputError(f"{label}{name} must be an array of numbers with at least one row.")
-        array = array.astype(jax.dtypes.canonicalize_dtype(array.dtype), copy=False)
-        if not np.isfinite(array).all():
-            row = np.argwhere(~np.isfinite(array))[0, 0]
-            raise InputError(f"Row {row} of {label}{name} holds NaN or infinity. Remove that row.")
-        arrays.append(array)
-    x, y = arrays
-    if len(x) != len(y):
-        raise InputError(f"{label}x has {len(x):,} rows, but y has {len(y):,}. Give one y a row.")
-    penalty = max(settings.penalties)
-    jax.eval_shape(lambda x, y: risk(nnx.clone(model), x, y, penalty, settings.loss), x, y)
-    if settings.loss == "cross_entropy" and y.dtype.kind in "iu":
-        classes = jax.eval_shape(lambda x: nnx.clone(model)(x), x).shape[-1]
-        if y.min() < 0 or y.max() >= classes:
-            raise InputError(
-                f"{label}labels must run from 0 to {classes - 1}, one for each output."
-            )
-    if is_network(model) and isinstance(settings.loss, str):
-        y = np.asarray(as_targets(y, (*x.shape[:-1], model.rep_out.dim), settings.loss))
-    return x, y
+        return {
+            "optimizer": plain(self.optimizer),
+            "steps": plain(self.steps),
+            "penalty": plain(self.penalty),
+            "batch_size": plain(self.batch_size),
+            "learning_rate": plain(self.learning_rate),
+            "schedule": plain(self.schedule),
+            "weight_decay": plain(self.weight_decay),
+            "loss": plain(self.loss),
+            "patience": plain(self.patience),
+            "plus_one": plain(self.plus_one),
+            "seed": plain(self.seed),
+        }

@@ -11,8 +11,9 @@ import pytest
 
 import gequiv as gq
 from gequiv.config.reading import read_config
-from gequiv.sweep.runs import runs_of
-from gequiv.train.checkpoints import Checkpoints
+from gequiv.models.kinds import Kinds
+from gequiv.models.runs import runs_of
+from gequiv.store.checkpoints import Checkpoints
 from tests import oracles
 from tests.compatibility import cases
 from tests.compatibility.cases import FIXTURES, STOPPED
@@ -90,5 +91,5 @@ def test_a_finished_sweep_predicts_reports_and_exports_as_it_did(name, tmp_path)
 
 @pytest.mark.parametrize("recorded", json.loads((FIXTURES / "run_ids.json").read_text()))
 def test_runs_keep_their_ids(recorded):
-    runs = runs_of(read_config({"sweep": recorded["sweep"]}), 100)
+    runs = runs_of(read_config({"sweep": recorded["sweep"]}), 100, Kinds())
     assert [run.id for run in runs] == recorded["ids"]

@@ -3,10 +3,11 @@ import re
 import pytest
 
 import gequiv as gq
+from gequiv.api import plan
 from gequiv.config.reading import read_config
 from gequiv.config.tables import SWEEPABLE
-from gequiv.sweep.runs import runs_of
-from gequiv.sweep.study import Study
+from gequiv.models.kinds import Kinds
+from gequiv.models.runs import runs_of
 from tests.sweep.configs import config
 
 
@@ -23,7 +24,6 @@ from tests.sweep.configs import config
         ),
         ({"model": {"width": [8, 16]}}, "goes under [sweep]"),
         ({"model": {"width": "8"}}, "model.width = '8': give a valid integer"),
-        ({"model": {"kind": "avg"}}, "'averaged'"),
         ({"model": {"activation": "sillu"}}, "Did you mean 'silu'?"),
         ({"model": 3}, "model must be a table"),
         ({"train": {"penalty": -1}}, 'at least 0, "auto" or "theory"'),
@@ -44,6 +44,8 @@ def test_one_message_names_the_key_and_the_fix(tables, message):
 @pytest.mark.parametrize(
     ("tables", "message"),
     [
+        (config(model={"kind": "avg"}), "no model of kind 'avg'.*averaged.*--models"),
+        (config(optimizer=["adam", "lbgfs"]), "Did you mean 'lbfgs'"),
         (config(train={"optimizer": "lm", "batch_size": 8}), "batch_size does not apply"),
         (config(train={"optimizer": "lm"}, width=[4000]), "limit is 8,000"),
         (config({"validation_samples": 0}, train={"penalty": "auto"}), "validation_samples"),
@@ -57,7 +59,7 @@ def test_one_message_names_the_key_and_the_fix(tables, message):
 )
 def test_settings_that_do_not_go_together(tables, message):
     with pytest.raises(gq.InputError, match=message):
-        Study.of(read_config(tables))
+        plan(read_config(tables))
 
 
 def test_paths_and_overrides(tmp_path, monkeypatch):
@@ -83,16 +85,18 @@ def test_paths_and_overrides(tmp_path, monkeypatch):
 
 
 def test_a_run_is_named_by_its_own_settings_alone():
-    (alone,) = runs_of(read_config({}), 100)
+    (alone,) = runs_of(read_config({}), 100, Kinds())
     assert alone.id == "r369419d633"  # users' directories hold these names
     spelt_out = {"model": {"width": 64}, "train": {"penalty": 0, "learning_rate": 0.03}}
-    crowd = runs_of(read_config(spelt_out | {"sweep": {"seed": [2, 0, 0], "samples": [100]}}), 7)
+    crowd = runs_of(
+        read_config(spelt_out | {"sweep": {"seed": [2, 0, 0], "samples": [100]}}), 7, Kinds()
+    )
     assert [run.id == alone.id for run in crowd] == [False, True]
-    assert set(vars(alone)) - {"id"} == set(SWEEPABLE)
+    assert set(vars(alone)) - {"id"} == set(alone.to_json()) == set(SWEEPABLE)
 
 
 def test_settings_that_do_not_apply_make_no_twins():
     sweep = {"optimizer": ["adam", "lm"], "learning_rate": [0.1, 0.2], "weight_decay": [0.1, 0.2]}
-    runs = runs_of(read_config({"sweep": sweep}), 100)
+    runs = runs_of(read_config({"sweep": sweep}), 100, Kinds())
     found = [(run.optimizer, run.learning_rate, run.dtype) for run in runs]
     assert found == [("adam", 0.1, "float32"), ("adam", 0.2, "float32"), ("lm", None, "float64")]

@@ -156,7 +156,7 @@ def test_a_full_disk_leaves_the_last_report(tmp_path, monkeypatch):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(Path, "write_bytes", fail)
-    with pytest.raises(StorageError, match="No space left.*results are intact"):
+    with pytest.raises(StorageError, match="disk is full.*is intact"):
         write_report(tmp_path)
     assert files(tmp_path) == before
 

@@ -109,9 +109,9 @@ def test_no_mistakes_count_as_half_a_test_row(tmp_path):
     ("name", "content", "message"),
     [
         ("results.csv", None, "results.csv is missing.*run directory"),
-        ("results.csv", b"\xff\xfe\x00", "not UTF-8"),
+        ("results.csv", b"\xff\xfe\x00", "not a text file"),
         ("config.toml", None, "config.toml is missing"),
-        ("config.toml", b"[data", "config.toml is damaged: it is not TOML"),
+        ("config.toml", b"[data", "config.toml is not valid TOML"),
         ("config.toml", b"sweep = 3", r"\[sweep\] is not a table"),
         ("manifest.json", None, "manifest.json is missing"),
         ("manifest.json", b'{"format_version"', "manifest.json is damaged: it is not JSON"),

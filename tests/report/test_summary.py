@@ -2,7 +2,7 @@ import subprocess
 import sys
 
 from gequiv.report import summarize
-from gequiv.report.results import best_run, read_results
+from gequiv.store.results import best_run, read_results
 from tests.report.sweeps import GRID, write_sweep
 
 

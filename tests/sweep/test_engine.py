@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 import gequiv as gq
-from gequiv.sweep import packs
-from gequiv.train import program
-from gequiv.train.objective import AUTO_PENALTIES
+from gequiv.train.problem import sharing
+from gequiv.train.runtime import program
+from gequiv.train.settings import AUTO_PENALTIES
 from tests import oracles
 from tests.sweep.configs import SWAP, config, table, table_config
 
@@ -74,7 +74,7 @@ def test_the_accelerators_vmap_gives_what_the_cpus_map_does(grid, tmp_path, monk
 def test_a_large_lone_run_shares_its_rows_between_devices(optimizer, tmp_path, monkeypatch):
     tables = config({"samples": 41}, train={"optimizer": optimizer, "penalty": 1e-4})
     wanted, sums, psum = sweep(tables, tmp_path / "one"), [], jax.lax.psum
-    monkeypatch.setattr(packs, "MIN_SHARED_WORK", 0)
+    monkeypatch.setattr(sharing, "MIN_SHARED_WORK", 0)
     monkeypatch.setattr(jax.lax, "psum", lambda *a: sums.append(a) or psum(*a))
     assert_same_runs(sweep(tables, tmp_path / "all"), wanted)
     assert sums

@@ -2,11 +2,13 @@ import jax
 import numpy as np
 import pytest
 
+from gequiv.api import plan
 from gequiv.config.reading import read_config
-from gequiv.sweep import packs
-from gequiv.sweep.costs import Hardware
-from gequiv.sweep.plan import make_packs
-from gequiv.sweep.study import Study
+from gequiv.sweep.execution.starts import Starts
+from gequiv.sweep.execution.work import PackWork
+from gequiv.sweep.planning.costs import Hardware
+from gequiv.sweep.planning.packs import make_packs
+from gequiv.sweep.planning.programs import ProgramSpec
 from tests.devices import abstract_device, lowered
 from tests.sweep.configs import config
 
@@ -24,12 +26,14 @@ from tests.sweep.configs import config
 )
 def test_the_whole_training_program_lowers_for_accelerators(platform, model, train):
     with abstract_device(platform):
-        study = Study.of(read_config(config(model=model, train=train, width=[2, 4])))
-    (pack,) = make_packs(study, study.runs, Hardware.here())
-    shape = packs.Shape.of(study, pack)
-    work = packs.PackWork(study, pack, shape, shape.program(study), lambda run: None)
-    with jax.enable_x64(shape.run.dtype == "float64"):
-        advance = jax.vmap(shape.trainer(study).advance, (0, 0, None))
+        sweep = plan(read_config(config(model=model, train=train, width=[2, 4])))
+    (pack,) = make_packs(sweep, sweep.runs, Hardware.here())
+    spec = ProgramSpec.of(sweep, pack)
+    with abstract_device(platform):
+        program = spec.program(sweep)
+    work = PackWork(sweep, pack, spec, program, Starts(sweep, None))
+    with jax.enable_x64(spec.run.dtype == "float64"):
+        advance = jax.vmap(program.trainer.advance, (0, 0, None))
         text = lowered(
             platform, advance, *jax.device_get((work.first_state, work.jobs)), np.int32(9)
         )

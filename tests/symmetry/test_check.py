@@ -12,7 +12,7 @@ def outcomes(verdicts):
 
 
 def checked(dataset):
-    x, y = map(np.vstack, zip(dataset.pool, dataset.validation, strict=True))
+    x, y = map(np.vstack, zip(dataset.pool[:2], dataset.validation[:2], strict=True))
     return check_symmetry(x, y, dataset.rep_in, dataset.rep_out, task=dataset.task)
 
 

@@ -7,8 +7,9 @@ from flax import nnx
 from jax.flatten_util import ravel_pytree
 
 import gequiv as gq
-from gequiv.train import levenberg
-from gequiv.train.objective import AUTO_PENALTIES
+from gequiv.train.problem import curvature
+from gequiv.train.settings import AUTO_PENALTIES
+from gequiv.train.solvers import levenberg
 from tests import oracles
 
 REP = gq.groups.symmetric(3).natural()
@@ -79,7 +80,7 @@ def test_the_default_learning_rate_suits_every_width(width):
 @pytest.mark.usefixtures("x64")
 def test_a_levenberg_marquardt_step_is_damped_gauss_newton(monkeypatch):
     monkeypatch.setattr(levenberg, "FIRST_DAMPING", 10.0)
-    monkeypatch.setattr(levenberg, "CPU_RESIDUALS", 25)
+    monkeypatch.setattr(curvature, "CPU_RESIDUALS", 25)
     net = averaged(3, param_dtype=jnp.float64)
     flat, unravel = ravel_pytree(net.params | {"a": net.a[...] / 8})
 
@@ -156,7 +157,7 @@ def test_a_resumed_fit_is_identical(options, tmp_path, sigterm_after):
     with pytest.raises(gq.Interrupted):
         fit(checkpoint_dir=tmp_path, checkpoint_every=0)
     with pytest.raises(gq.InputError, match="different `steps`"):
-        fit(checkpoint_dir=tmp_path, steps=61)
+        fit(checkpoint_dir=tmp_path, steps=59)
     other = gq.nn.GroupAveragedMLP(REP, 3, activation="tanh", rngs=nnx.Rngs(0))
     with pytest.raises(gq.InputError, match="different `model`"):
         gq.fit(other, X, Y, steps=60, penalty=1e-6, checkpoint_dir=tmp_path, **options)

@@ -35,7 +35,11 @@ def choose_columns(table: Table, data: DataConfig) -> tuple[list[str], list[str]
         )
     targets = table.select(data.targets or ["y"], "targets")
     ignore = [name for name in data.ignore or () if name not in table.unusable]
-    unused = {*targets, *table.select(ignore, "ignore")}
+    weight = weight_column(table, data)
+    if weight in targets or (data.inputs and weight in table.select(data.inputs, "inputs")):
+        other = "targets" if weight in targets else "inputs"
+        raise InputError(f"{weight!r} is data.weight, and in data.{other} too. Keep it in one.")
+    unused = {*targets, *table.select(ignore, "ignore"), weight}
     if data.inputs is None:
         for name, reason in table.unusable.items():
             if name not in (data.ignore or ()):
@@ -56,6 +60,16 @@ def choose_columns(table: Table, data: DataConfig) -> tuple[list[str], list[str]
             "one-hot, give their argmax."
         )
     return inputs, targets
+
+
+def weight_column(table: Table, data: DataConfig) -> str | None:
+    """The name of the column of row weights, as the table spells it."""
+    if data.weight is None:
+        return None
+    name, *others = table.select([data.weight], "weight")
+    if others:
+        raise InputError(f"data.weight names {1 + len(others)} columns. Give one weight a row.")
+    return name
 
 
 def holds_text(table: Table, name: str) -> bool:

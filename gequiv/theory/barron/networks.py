@@ -51,6 +51,11 @@ class Run(NamedTuple):
         data, train = DataConfig(**tables["data"]), tables["train"]
         named = bool(data.path or data.target)
         own = Training(penalty=train["penalty"], barron_norm=train.get("barron_norm"))
+        if data.weight is not None:
+            raise InputError(
+                "The bounds are for rows that count alike, and this run weighted them. Train it "
+                "without data.weight."
+            )
         if given.rows is None and not named and given.target is None:
             raise InputError(
                 "This run's data were passed in from Python, so its config cannot find them. Pass "
@@ -60,7 +65,7 @@ class Run(NamedTuple):
             symmetry = SymmetryConfig(**tables.get("symmetry", {}))
             dataset = load_dataset(data, symmetry, None if named else given.target)
             rows = dataset.training_rows(data.samples, train["seed"])
-            own = own._replace(target=dataset.target, rows=rows)
+            own = own._replace(target=dataset.target, rows=(rows.x, rows.y))
         return own._replace(**{k: v for k, v in given._asdict().items() if v is not None})
 
 

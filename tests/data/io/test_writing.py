@@ -45,7 +45,7 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
 
     (tmp_path / "a.csv").write_text("old")
     monkeypatch.setattr("os.fsync", full)
-    with pytest.raises(StorageError, match="No space left"):
+    with pytest.raises(StorageError, match="disk is full"):
         write_table(numbers("a"), tmp_path / "a.csv")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 

@@ -1,0 +1,44 @@
+"""`--models package.module:NAME`, the one place where gequiv imports a user's code."""
+
+import importlib
+import re
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from gequiv.errors import InputError, suggest
+
+
+def imported_models(references: Sequence[str] | None) -> dict[str, Any]:
+    """NAME is a dict of factories, or one factory, whose kind is then NAME."""
+    models: dict[str, Any] = {}
+    for reference in references or ():
+        match = re.fullmatch(r"(\w+(?:\.\w+)*)(?<!\.py):(\w+)", reference)
+        if not match:
+            raise InputError(
+                f"--models takes package.module:NAME, as in nets:MODELS for the file nets.py in "
+                f"this folder; got {reference!r}."
+            )
+        names = vars(_module(match[1]))
+        if match[2] not in names:
+            public = [name for name in names if not name.startswith("_")]
+            raise InputError(f"{match[1]} has no {match[2]}. {suggest(match[2], public)}")
+        found = names[match[2]]
+        own = found if isinstance(found, Mapping) else {match[2]: found}
+        if twice := [name for name in own if models.get(name, own[name]) is not own[name]]:
+            raise InputError(f"--models gives two models called {twice[0]!r}. Rename one.")
+        models |= own
+    return models
+
+
+def _module(name: str) -> object:
+    if (here := str(Path.cwd())) not in sys.path:  # as under `python -m`
+        sys.path.insert(0, here)
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"--models cannot import {name}: {error}. Install it, run the command in its folder, "
+            "or add that folder to PYTHONPATH."
+        ) from None

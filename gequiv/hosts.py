@@ -1,0 +1,37 @@
+"""What the processes of a `jax.distributed` job must agree on. With one process, all is trivial."""
+
+from typing import TypeVar
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+
+Tree = TypeVar("Tree")
+
+
+def is_primary() -> bool:
+    """Whether this is the one process that writes the tables and the report."""
+    return jax.process_index() == 0
+
+
+def gather(*values: int) -> np.ndarray:
+    """(processes, values). No process returns before all have called."""
+    own = np.array([values], np.int32)
+    return own if jax.process_count() == 1 else multihost_utils.process_allgather(own, tiled=True)
+
+
+def on_any(flag: bool) -> bool:
+    """Whether it is true on some process."""
+    return bool(gather(flag).any())
+
+
+def barrier() -> None:
+    """Wait until every process is here."""
+    gather(0)
+
+
+def fetch(tree: Tree) -> Tree:
+    """Whole arrays as NumPy's, on every process."""
+    if all(leaf.is_fully_addressable for leaf in jax.tree.leaves(tree)):
+        return jax.device_get(tree)
+    return multihost_utils.process_allgather(tree, tiled=True)

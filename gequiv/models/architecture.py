@@ -1,0 +1,122 @@
+"""What a sweep needs to know of a run's model, whatever its kind."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import jax
+import numpy as np
+from flax import nnx
+
+from gequiv.groups import Rep
+from gequiv.ops.losses import output_arrays
+from gequiv.ops.platform import platform
+from gequiv.ops.types import Params
+from gequiv.store.files import Json
+from gequiv.store.state import Weights
+from gequiv.train.problem.models import Model, guessed_neurons
+from gequiv.train.runtime.program import quick_jit
+
+CPU_ROWS, ACCELERATOR_ROWS = 1024, 8192
+
+
+@dataclass(frozen=True)
+class DataSymmetry:
+    """How the group acts on a sweep's data, and the names of the coded inputs."""
+
+    rep_in: Rep
+    rep_out: Rep
+    features: tuple[str, ...]
+
+
+class Architecture(ABC):
+    """A model apart from the values of its weights."""
+
+    model: Model
+    shapes: Weights
+    """A `jax.ShapeDtypeStruct` for each array."""
+    dtype: str
+    """That of its inputs."""
+    neurons: int | None
+    """The hidden units evaluated for one row, if that is known."""
+    mean_field_width: int | None
+    """The width that it divides by, if it does."""
+    signature: Json | None = None
+    """For a model whose code is not gequiv's: what tells it from another of the same name."""
+    behaviour: bytes = b""
+    """Equal for models that can be trained by one program. It holds on this machine alone."""
+
+    @abstractmethod
+    def first_weights(self, seed: int) -> Weights:
+        """On the host."""
+
+    @abstractmethod
+    def scales(self, output_gain: float) -> Params:
+        """A factor for each parameter: `output_gain` for an averaged net's `a`, and else 1."""
+
+    @abstractmethod
+    def module(self, weights: Weights) -> nnx.Module:
+        """The NNX module that holds these weights, ready for inference."""
+
+    @abstractmethod
+    def path_norm(self, weights: Weights, plus_one: bool) -> float | None:
+        """None if it has none."""
+
+    @abstractmethod
+    def implementation_for(self, rows: int) -> str:
+        """The back end that trains it on batches of `rows`."""
+
+    @property
+    @abstractmethod
+    def multiplications(self) -> int:
+        """Roughly, for one row's forward pass."""
+
+    def places_of(self, narrow: "Architecture") -> Params:
+        """For each of a narrower model's parameters, its flat position in this one's."""
+        return jax.tree.map(lambda leaf: np.arange(leaf.size), narrow.shapes.params)
+
+    def path_factor(self, narrow: "Architecture") -> float:
+        """A narrower model's squared path norm, over this one's when it holds that one."""
+        return 1.0
+
+    @cached_property
+    def parameter_count(self) -> int:
+        return sum(leaf.size for leaf in jax.tree.leaves(self.shapes.params))
+
+    @property
+    def hidden_units(self) -> int:
+        """`neurons`, or a guess at it, for estimates of time and memory."""
+        return self.neurons or guessed_neurons(self.parameter_count)
+
+    def apply(self, weights: Weights, x: jax.Array) -> jax.Array:
+        """(rows, inputs) -> (rows, outputs), as at inference."""
+        return output_arrays(self.model.outputs(weights, x, False)[0], True)[0]
+
+    @cached_property
+    def _compiled(self) -> jax.stages.Wrapped:
+        return quick_jit(self.apply)
+
+    def outputs(self, weights: Weights, x: np.ndarray) -> np.ndarray:
+        """`apply` in float64. Rows go in chunks of one size, so one program serves all."""
+        most = CPU_ROWS if platform() == "cpu" else ACCELERATOR_ROWS
+        size = min(most, 2**26 // self.hidden_units + 1)
+        chunks = np.zeros((max(1, -(-len(x) // size)), size, x.shape[1]), self.dtype)
+        chunks.reshape(-1, x.shape[1])[: len(x)] = x
+        with jax.enable_x64(self.dtype == "float64"):
+            weights = jax.device_put(weights)
+            parts = [np.asarray(self._compiled(weights, chunk), float) for chunk in chunks]
+        return np.concatenate(parts)[: len(x)]
+
+    def flattened(self, weights: Weights) -> tuple[np.ndarray, list[np.ndarray]]:
+        """The `params` and `state` of a `Trained`."""
+        flat = np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(weights.params)])
+        return flat, [leaf for leaf in jax.tree.leaves(weights.state) if leaf.size]
+
+    def unflattened(self, params: np.ndarray, state: Sequence[np.ndarray]) -> Weights:
+        shapes, tree = jax.tree.flatten(self.shapes)
+        sizes = [leaf.size for leaf in jax.tree.leaves(self.shapes.params) if leaf.size]
+        stored = iter([*np.split(params, np.cumsum(sizes[:-1], dtype=int)), *state])
+        leaves = [next(stored) if like.size else np.zeros(0) for like in shapes]
+        pairs = zip(leaves, shapes, strict=True)
+        return jax.tree.unflatten(tree, [v.reshape(s.shape).astype(s.dtype) for v, s in pairs])

@@ -1,0 +1,41 @@
+"""A run's model as its solver sees it: inside its pack's widest, and in the solver's variables."""
+
+import jax
+import numpy as np
+
+from gequiv.models.architecture import Architecture
+from gequiv.ops.types import Params
+from gequiv.store.state import Weights
+
+
+class Embedding:
+    def __init__(self, own: Architecture, wide: Architecture, output_gain: float) -> None:
+        self.own, self._wide, self._gain = own, wide, output_gain
+        self._places = wide.places_of(own)
+        self.path_factor = wide.path_factor(own)
+
+    def variables(self, weights: Weights) -> Weights:
+        """The solver's, from the model's own weights."""
+        params = jax.tree.map(np.divide, weights.params, self.own.scales(self._gain))
+        return weights._replace(params=self._padded(params))
+
+    def weights(self, variables: Weights) -> Weights:
+        """The inverse of `variables`, with each parameter flat."""
+        params = jax.tree.map(np.take, variables.params, self._places)
+        return variables._replace(
+            params=jax.tree.map(np.multiply, params, self.own.scales(self._gain))
+        )
+
+    def scales(self) -> Params:
+        """Factors that silence the padding, and undo the wider net's division by its width."""
+        ones = self._padded(jax.tree.map(np.ones_like, self._places))
+        gain = self._gain * self._wide.hidden_units / self.own.hidden_units
+        return jax.tree.map(np.multiply, ones, self._wide.scales(gain))
+
+    def _padded(self, params: Params) -> Params:
+        def place(values: np.ndarray, places: np.ndarray, like: jax.ShapeDtypeStruct) -> np.ndarray:
+            leaf = np.zeros(like.shape, like.dtype)
+            leaf.flat[places] = np.ravel(values)
+            return leaf
+
+        return jax.tree.map(place, params, self._places, self._wide.shapes.params)

@@ -1,0 +1,133 @@
+"""A trained run in forms that need no gequiv."""
+
+import io
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from gequiv.data.scaling import Scaling
+from gequiv.errors import InputError
+from gequiv.models.loading import FinishedRun
+from gequiv.models.predictor import predictor_of
+from gequiv.ops.activations import resolve
+from gequiv.ops.numerics import Numerics, per_feature
+from gequiv.pure.deep_averaged import DeepAveraged
+from gequiv.store.files import replace_file
+from gequiv.store.version import FORMAT_VERSION
+
+PLATFORMS = ("cpu", "cuda", "tpu")
+FLOAT32_TOLERANCE = 5e-6
+
+
+def write_export(run: FinishedRun, path: Path, dtype: str | None) -> None:
+    if path.is_dir() or path.suffix not in (".npz", ".jax"):
+        raise InputError(f"Cannot export to {path}. Give a file that ends in .npz or .jax.")
+    if dtype not in (None, "float32", "float64"):
+        raise InputError(f"dtype must be 'float32' or 'float64', not {dtype!r}.")
+    if path.suffix == ".jax":
+        replace_file(path, _serialised(run, dtype or _enough_precision(run)))
+        return
+    if not _has_matrices(run):
+        raise InputError(
+            f"The model {run.run.kind!r} is no stack of plain matrices. Export it to a .jax file."
+        )
+    buffer = io.BytesIO()
+    np.savez(buffer, **_matrices(run, run.scaling, dtype or "float64"))
+    replace_file(path, buffer.getvalue())
+
+
+def _has_matrices(run: FinishedRun) -> bool:
+    """Whether it is one of gequiv's networks, with an activation that has a name."""
+    net = run.architecture.model.network
+    return isinstance(getattr(getattr(net, "plain", net), "activation", None), str)
+
+
+def _matrices(run: FinishedRun, scaling: Scaling, dtype: str) -> dict[str, Any]:
+    net: Any = run.architecture.model.network
+    arrays = {}
+    if isinstance(net, DeepAveraged):
+        # The scaling commutes with the group, so raw inputs and outputs can be moved as well.
+        arrays = {
+            "moves_in": net.rep_in.matrices(),
+            "moves_out": np.linalg.inv(net.rep_out.matrices()),
+        }
+        net = net.plain
+    with jax.enable_x64():
+        params = jax.tree.map(
+            lambda leaf: leaf.astype(np.float64), net.own_tree(run.weights.params)
+        )
+        layers = [list(map(np.array, layer)) for layer in net.to_dense(params)]
+    layers[0][0] /= scaling.x_scale[:, None]
+    layers[0][1] -= scaling.x_shift @ layers[0][0]
+    layers[-1] = [
+        layers[-1][0] * scaling.y_scale,
+        layers[-1][1] * scaling.y_scale + scaling.y_shift,
+    ]
+    for number, (matrix, bias) in enumerate(layers):
+        arrays |= {f"W{number}": matrix, f"b{number}": bias}
+    return {name: array.astype(dtype) for name, array in arrays.items()} | {
+        "format_version": FORMAT_VERSION,
+        "layers": len(layers),
+        "activation": net.activation,
+        "inputs": run.schema.features,
+        "outputs": run.schema.classes or run.schema.targets,
+    }
+
+
+def _enough_precision(run: FinishedRun) -> str:
+    """float32, unless offsets or large weights would make it miss `predict` on typical rows."""
+    predictor, scaling = predictor_of(run), run.scaling
+    normal = np.random.RandomState(0).normal(size=(256, predictor.rep_in.dim))
+    x = normal * scaling.x_scale + scaling.x_shift
+    wanted = predictor(x)
+    with jax.enable_x64(False), np.errstate(over="ignore"):
+        gap = np.abs(np.asarray(jax.jit(predictor)(x.astype(np.float32))) - wanted).max(axis=0)
+    size = np.abs(wanted - scaling.y_shift).max(axis=0)
+    if (gap <= FLOAT32_TOLERANCE * size).all():
+        return "float32"
+    warnings.warn(
+        "float32 would cost this model accuracy, so the function is in float64. Call it with "
+        "jax_enable_x64 on, or export with the dtype float32.",
+        stacklevel=4,
+    )
+    return "float64"
+
+
+def _serialised(run: FinishedRun, dtype: str) -> bytes:
+    x_shift, x_scale, y_shift, y_scale = (v.astype(dtype)[None] for v in run.trained.scaling)
+    # Tiles need a known number of rows, so a net goes as plain matrices, and a module row by row.
+    scaled = (
+        _as_matrices(run, dtype)
+        if _has_matrices(run)
+        else jax.vmap(lambda x: run.apply(x[None])[0])
+    )
+
+    def forward(x: jax.Array) -> jax.Array:
+        return scaled((x - x_shift) / x_scale) * y_scale + y_shift
+
+    with jax.enable_x64(dtype == "float64"):
+        shape = jax.export.symbolic_shape(f"rows, {run.symmetry.rep_in.dim}")
+        exported = jax.export.export(jax.jit(forward), platforms=PLATFORMS)
+        return bytes(exported(jax.ShapeDtypeStruct(shape, dtype)).serialize(vjp_order=1))
+
+
+def _as_matrices(run: FinishedRun, dtype: str) -> Callable[[jax.Array], jax.Array]:
+    x, y = np.zeros(run.symmetry.rep_in.dim), np.zeros(run.symmetry.rep_out.dim)
+    arrays = _matrices(run, Scaling(x, x + 1, y, y + 1), dtype)
+    sigma, numerics = resolve(arrays["activation"]), Numerics(dtype, "highest")
+
+    def forward(x: jax.Array) -> jax.Array:
+        if "moves_in" in arrays:
+            x = numerics.einsum("gij,nj->gni", arrays["moves_in"], x)
+        for n in range(arrays["layers"]):
+            x = numerics.matmul(sigma(x) if n else x, arrays[f"W{n}"])
+            x += per_feature(arrays[f"b{n}"], x)
+        if "moves_out" in arrays:
+            x = numerics.einsum("gij,gnj->ni", arrays["moves_out"], x) / len(arrays["moves_out"])
+        return x
+
+    return forward

@@ -1,0 +1,75 @@
+"""The table of model kinds: what `kind` means in a config."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+
+from flax import nnx
+
+from gequiv.errors import InputError, suggest
+from gequiv.models.architecture import Architecture, DataSymmetry
+from gequiv.models.nets import averaged_net, len_net, network, plain_net
+from gequiv.models.own import Factory, ModuleArchitecture
+from gequiv.store.runs import Run
+
+Models = Mapping[str, Factory]
+
+
+@dataclass(frozen=True)
+class Kind:
+    build: Callable[[Run, DataSymmetry], Architecture]
+    """Kinds with the same one can start from each other's weights."""
+    pads: bool = True
+    """Whether a run can be padded, with silent neurons and unused rows, to share a program."""
+    mean_field: bool = False
+    """Whether it divides by its width at depth 1, which sets the default learning rate."""
+    augments: bool = False
+    """Whether it is trained on rows that the group has moved."""
+    takes_orbits: bool = False
+    lists_group: bool = True
+    """Whether it needs the group's elements, unless it is given `orbits`."""
+
+
+_plain = network(plain_net)
+
+KINDS: dict[str, Kind] = {
+    "plain": Kind(_plain, mean_field=True, lists_group=False),
+    "augmented": Kind(_plain, mean_field=True, augments=True),
+    "averaged": Kind(network(averaged_net), mean_field=True),
+    "len": Kind(network(len_net), takes_orbits=True),
+}
+
+
+class Kinds:
+    """The table, with a user's own models as further entries."""
+
+    def __init__(self, models: Models | None = None) -> None:
+        if not isinstance(models, Mapping | None):
+            raise InputError('models takes a dict of functions by name, as in {"mine": mine}.')
+        self._table = dict(KINDS)
+        for name, factory in (models or {}).items():
+            if name in KINDS:
+                raise InputError(f"{name!r} is a built-in kind. Give your model another name.")
+            if not isinstance(name, str) or not re.fullmatch(r"[^\W\d][\w.+ -]*", name):
+                raise InputError(f"{name!r} cannot name a model. Use a word, such as 'mine'.")
+            if not callable(factory) or isinstance(factory, nnx.Module):
+                raise InputError(
+                    f"The model {name!r} must be a function (rep_in, rep_out, run, rngs) that "
+                    f"returns an NNX module, not a {type(factory).__name__}."
+                )
+            self._table[name] = _own(partial(ModuleArchitecture, factory))
+
+    def __getitem__(self, name: str) -> Kind:
+        """An unknown name is refused only when it is built, so a sweep's other runs still load."""
+        return self._table.get(name) or _own(self._refuse)
+
+    def _refuse(self, run: Run, symmetry: DataSymmetry) -> Architecture:
+        raise InputError(
+            f"There is no model of kind {run.kind!r}. {suggest(run.kind, self._table)} For one of "
+            f"your own, pass models={{{run.kind!r}: ...}}, or --models package.module:NAME."
+        )
+
+
+def _own(build: Callable[[Run, DataSymmetry], Architecture]) -> Kind:
+    return Kind(build, pads=False, lists_group=False)

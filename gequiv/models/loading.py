@@ -1,0 +1,124 @@
+"""Read a run directory back: what it was asked to train, and a finished run's model."""
+
+import json
+import warnings
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from gequiv.config.reading import read_config
+from gequiv.config.tables import Config
+from gequiv.data.columns.schema import Schema
+from gequiv.data.scaling import Scaling
+from gequiv.errors import InputError, suggest
+from gequiv.models.architecture import Architecture, DataSymmetry
+from gequiv.models.kinds import Kinds
+from gequiv.models.own import require_same_model
+from gequiv.models.runs import runs_of
+from gequiv.store.checkpoints import Checkpoints
+from gequiv.store.directory import MANIFEST, pack_path
+from gequiv.store.files import Json, damaged
+from gequiv.store.manifest import Manifest
+from gequiv.store.outcomes import Trained, outcomes_in, trained_at
+from gequiv.store.results import best_run, read_results
+from gequiv.store.runs import Run
+from gequiv.store.state import Weights
+
+
+class Recorded(NamedTuple):
+    """A manifest, with its plain values made into objects again."""
+
+    manifest: Manifest
+    config: Config
+    schema: Schema
+    symmetry: DataSymmetry
+
+
+def read_recorded(directory: Path) -> Recorded:
+    manifest = Manifest.read(directory)
+    if absent := sorted({"config", "group", "packs"} - manifest.model_fields_set):
+        raise damaged(directory / MANIFEST, f"it has no {absent[0]!r}")
+    try:
+        schema, reps = Schema.from_json(manifest.data.coding), manifest.group.representations()
+    except (LookupError, TypeError, ValueError) as error:
+        raise damaged(directory / MANIFEST, f"{error!r:.80}") from None
+    symmetry = DataSymmetry(*reps, tuple(schema.features))
+    return Recorded(manifest, read_config(manifest.config), schema, symmetry)
+
+
+@dataclass(frozen=True, eq=False)
+class FinishedRun:
+    name: str
+    """Its id in results.csv."""
+    run: Run
+    """With the penalty that was used."""
+    tables: Json
+    """The config, with this run's own settings in place of the sweep."""
+    schema: Schema
+    symmetry: DataSymmetry
+    architecture: Architecture
+    trained: Trained
+
+    @cached_property
+    def scaling(self) -> Scaling:
+        return Scaling(*self.trained.scaling)
+
+    @cached_property
+    def weights(self) -> Weights:
+        return self.architecture.unflattened(self.trained.params, self.trained.state)
+
+    def apply(self, x: jax.Array) -> jax.Array:
+        """(rows, inputs) -> (rows, outputs), in scaled units and in the dtype of `x`."""
+        params = jax.tree.map(lambda leaf: jnp.asarray(leaf, x.dtype), self.weights.params)
+        state = jax.tree.map(jnp.asarray, self.weights.state)
+        return self.architecture.apply(Weights(params, state), x).astype(x.dtype)
+
+
+def read_run(directory: Path, run: str | None, kinds: Kinds) -> FinishedRun:
+    """The run of that id, or else the best one."""
+    manifest, config, schema, symmetry = read_recorded(directory)
+    name, penalty = _chosen(directory, run)
+    runs = runs_of(config, config.data.samples or manifest.data.rows.get("available") or 0, kinds)
+    trial = next((replace(own, penalty=penalty) for own in runs if own.id == name), None)
+    pack = next((pack for pack in manifest.packs if trial and trial.id in pack.runs), None)
+    saved = pack and Checkpoints(pack_path(directory, pack.name)).latest()
+    if trial is None or pack is None or not saved or not outcomes_in(saved[1]):
+        raise InputError(
+            f"The weights of run {name} in {directory} are missing or damaged. `gequiv resume` "
+            "trains it again."
+        )
+    architecture = kinds[trial.kind].build(replace(trial, implementation="auto"), symmetry)
+    require_same_model(pack.signature, architecture, trial.kind)
+    trained = trained_at(saved[0], pack.runs.index(trial.id))
+    return FinishedRun(name, trial, _tables(config, trial), schema, symmetry, architecture, trained)
+
+
+def _chosen(directory: Path, run: str | None) -> tuple[str, float]:
+    """A finished run's id, and the penalty that it ended up with."""
+    results = read_results(directory)
+    name = best_run(results) if run is None else run
+    rows = results[results["run"] == name]
+    if rows.empty:
+        raise InputError(f"{directory} has no run {run!r}. {suggest(run, results['run'])}")
+    if (status := rows["status"].iloc[0]) != "done":
+        advice = "Continue it with `gequiv resume`" if status == "unfinished" else "Pick another"
+        raise InputError(f"Run {name} is marked {status}, so it has no model. {advice}.")
+    if run is None and (results["status"] == "unfinished").any():
+        warnings.warn(f"The sweep is unfinished; {name} is its best run so far.", stacklevel=4)
+    return name, float(rows["penalty"].iloc[0])
+
+
+def _tables(config: Config, run: Run) -> Json:
+    tables, settings = config.as_dict(), run.to_json()
+    for key in (*tables.pop("sweep", ()), "width", "samples", "dtype", "penalty", "learning_rate"):
+        home = next(
+            t for t in ("model", "train", "data") if key in type(getattr(config, t)).model_fields
+        )
+        tables[home].pop(key, None)
+        if (value := settings[key]) is not None:
+            tables[home][key] = json.loads(value) if key == "orbits" else value
+    return tables

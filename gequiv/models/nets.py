@@ -1,0 +1,103 @@
+"""The networks of the built-in kinds, from a run's settings."""
+
+import json
+from collections.abc import Callable
+from functools import lru_cache
+from typing import NamedTuple
+
+from gequiv import pure
+from gequiv.errors import InputError, LimitError, suggest
+from gequiv.groups import Rep, cyclic
+from gequiv.models.architecture import Architecture, DataSymmetry
+from gequiv.models.network import Net, NetworkArchitecture
+from gequiv.pure.deep_averaged import DeepAveraged
+from gequiv.store.files import Json
+from gequiv.store.runs import Run
+
+MAX_NEURONS = 2**24
+
+
+class Design(NamedTuple):
+    """The settings of a run that shape a built-in network."""
+
+    width: int
+    depth: int
+    orbits: str | None
+    activation: str
+    dtype: str
+    precision: str
+    implementation: str
+
+    @property
+    def options(self) -> Json:
+        return {
+            "param_dtype": self.dtype,
+            "precision": self.precision,
+            "implementation": self.implementation,
+        }
+
+
+def network(
+    build: Callable[[Design, DataSymmetry], Net],
+) -> Callable[[Run, DataSymmetry], Architecture]:
+    """A kind's `build`, from a function that makes a pure network. Equal nets are made once."""
+
+    @lru_cache(maxsize=1024)
+    def built(design: Design, symmetry: DataSymmetry) -> Architecture:
+        return NetworkArchitecture(build(design, symmetry))
+
+    return lambda run, symmetry: built(Design(*(getattr(run, k) for k in Design._fields)), symmetry)
+
+
+def plain_net(design: Design, symmetry: DataSymmetry) -> pure.GroupAveragedMLP | pure.LEN:
+    _limit_neurons(design.width)
+    sizes = symmetry.rep_in.dim, design.width, symmetry.rep_out.dim
+    rep_in, hidden, rep_out = map(cyclic(1).trivial, sizes)
+    if design.depth > 1:
+        return pure.LEN(
+            rep_in, [hidden] * design.depth, rep_out, design.activation, **design.options
+        )
+    return pure.GroupAveragedMLP(rep_in, design.width, rep_out, design.activation, **design.options)
+
+
+def averaged_net(design: Design, symmetry: DataSymmetry) -> Net:
+    rep_in, rep_out = symmetry.rep_in, symmetry.rep_out
+    _limit_neurons(design.width * rep_in.group.order)
+    if isinstance(plain := plain_net(design, symmetry), pure.LEN):
+        return DeepAveraged(plain, rep_in, rep_out, **design.options)
+    return pure.GroupAveragedMLP(rep_in, design.width, rep_out, design.activation, **design.options)
+
+
+def len_net(design: Design, symmetry: DataSymmetry) -> Net:
+    orbits = json.loads(design.orbits) if design.orbits else [{"count": design.width}]
+    parts = [(orbit["count"], _orbit(orbit, symmetry)) for orbit in orbits]
+    _limit_neurons(sum(count * rep.dim for count, rep in parts))
+    first, *others = (count * rep for count, rep in parts)
+    hidden = [sum(others, first)] * design.depth
+    return pure.LEN(symmetry.rep_in, hidden, symmetry.rep_out, design.activation, **design.options)
+
+
+def _limit_neurons(neurons: int) -> None:
+    if neurons > MAX_NEURONS:
+        raise LimitError(
+            f"This width makes {neurons:,} neurons a layer; the limit is {MAX_NEURONS:,}. Lower "
+            'it, or use kind = "len" with short orbits.'
+        )
+
+
+@lru_cache(maxsize=64)
+def _feature_orbit(name: str, symmetry: DataSymmetry) -> Rep:
+    if name not in symmetry.features:
+        raise InputError(f"orbits: there is no input {name!r}. {suggest(name, symmetry.features)}")
+    return symmetry.rep_in.group.cosets(symmetry.rep_in.stabilizer(symmetry.features.index(name)))
+
+
+def _orbit(orbit: Json, symmetry: DataSymmetry) -> Rep:
+    group = symmetry.rep_in.group
+    if "feature" in orbit:
+        return _feature_orbit(orbit["feature"], symmetry)
+    if not (words := orbit.get("stabilizer")):
+        return group.regular()
+    if all([letter] in words for letter in range(group.num_generators)):
+        return group.trivial()  # which needs no list of the elements
+    return group.cosets(group.subgroup(words))

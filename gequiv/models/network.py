@@ -1,0 +1,104 @@
+"""One of gequiv's own networks as an architecture. A narrow one can sit inside a wider one."""
+
+from functools import lru_cache
+from itertools import pairwise
+from typing import Any
+
+import jax
+import numpy as np
+from flax import nnx
+
+from gequiv import nn, pure
+from gequiv.groups import Rep
+from gequiv.models.architecture import Architecture
+from gequiv.ops.linear import layout
+from gequiv.ops.types import Params
+from gequiv.pure.base import arguments
+from gequiv.pure.deep_averaged import DeepAveraged
+from gequiv.store.state import Weights
+from gequiv.train.problem.models import NetworkModel
+
+Net = pure.GroupAveragedMLP | pure.LEN | DeepAveraged
+
+
+class NetworkArchitecture(Architecture):
+    def __init__(self, net: Net) -> None:
+        self.net, self.model, self.neurons = net, NetworkModel(net), net.neurons
+        self.dtype = np.dtype(net.param_dtype).name
+        self.mean_field_width = net.width if isinstance(net, pure.GroupAveragedMLP) else None
+        specs = net.parameter_specs()
+        self.shapes = Weights(
+            jax.tree.map(lambda s: jax.ShapeDtypeStruct(s.shape, self.dtype), specs)
+        )
+
+    def first_weights(self, seed: int) -> Weights:
+        """Drawn from a stream that NumPy has frozen, so that nothing is compiled."""
+        rng, specs = np.random.RandomState([seed, 2]), self.net.parameter_specs()
+        return Weights(jax.tree.map(lambda s: s.mean + s.std * rng.normal(size=s.shape), specs))
+
+    def scales(self, output_gain: float) -> Params:
+        ones = jax.tree.map(lambda _: np.ones((), self.dtype), self.shapes.params)
+        return ones | {"a": np.array(output_gain, self.dtype)} if "a" in ones else ones
+
+    def module(self, weights: Weights) -> nnx.Module:
+        return _module_of(self.net, weights.params)
+
+    def path_norm(self, weights: Weights, plus_one: bool) -> float:
+        return float(np.linalg.norm(np.asarray(self.model.path_terms(weights, plus_one), float)))
+
+    def implementation_for(self, rows: int) -> str:
+        return self.net.implementation_for(rows, first_order=True)
+
+    @property
+    def multiplications(self) -> int:
+        return _multiplications(self.net)
+
+    def places_of(self, narrow: Architecture) -> Params:
+        return _places(narrow.model.network, self.net)
+
+    def path_factor(self, narrow: Architecture) -> float:
+        layers = len(getattr(getattr(self.net, "plain", self.net), "hidden", [0]))
+        return narrow.hidden_units / self.hidden_units if layers == 1 else 1.0
+
+
+def _multiplications(net: Net) -> int:
+    if isinstance(net, DeepAveraged):
+        return net.order * _multiplications(net.plain)
+    hidden = [rep.dim for rep in net.hidden] if isinstance(net, pure.LEN) else [net.neurons]
+    return sum(a * b for a, b in pairwise([net.rep_in.dim, *hidden, net.rep_out.dim]))
+
+
+@lru_cache(maxsize=256)
+def _places(net: Any, wide: Any) -> Params:
+    """Of two layers of one class."""
+    if isinstance(net, pure.GroupAveragedMLP):
+        return jax.tree.map(lambda leaf: np.arange(np.prod(leaf.shape)), net.parameter_specs())
+    if isinstance(net, DeepAveraged):
+        return _places(net.plain, wide.plain)
+    if isinstance(net, pure.LEN):
+        return {"layers": list(map(_places, net.layers, wide.layers))}
+
+    def of(small_in: Rep, large_in: Rep) -> np.ndarray:
+        grids = layout.pieces(small_in, net.rep_out), layout.pieces(large_in, wide.rep_out)
+        parts = [
+            np.arange(large.start, large.stop).reshape(large.shape)[*map(slice, small.shape)]
+            for rows in zip(*grids, strict=True)
+            for small, large in zip(*rows, strict=True)
+        ]
+        return np.concatenate([part.ravel() for part in parts])
+
+    one = net.rep_in.group.trivial()
+    both = {"kernel": of(net.rep_in, wide.rep_in), "bias": of(one, one)}
+    return {name: both[name] for name in net.parameter_specs()}
+
+
+def _module_of(net: Net, params: Params) -> nnx.Module:
+    """It holds `params` in the widest dtype that JAX allows."""
+    if isinstance(net, DeepAveraged):
+        return nn.Symmetrize(_module_of(net.plain, params), net.rep_in, net.rep_out)
+    dtype, front = jax.dtypes.canonicalize_dtype(net.param_dtype), getattr(nn, type(net).__name__)
+    options = arguments(net) | {"param_dtype": dtype}
+    module = nnx.eval_shape(lambda: front(**options, rngs=nnx.Rngs(0)))
+    arrays = [jax.device_put(leaf.astype(dtype)) for leaf in jax.tree.leaves(params)]
+    nnx.update(module, jax.tree.unflatten(jax.tree.structure(nnx.state(module)), arrays))
+    return module

@@ -1,0 +1,140 @@
+"""A user's own NNX module as an architecture."""
+
+import hashlib
+from collections.abc import Callable
+from functools import cached_property
+
+import jax
+import numpy as np
+from flax import nnx
+
+from gequiv.errors import InputError
+from gequiv.groups import Rep
+from gequiv.models.architecture import Architecture, DataSymmetry
+from gequiv.ops.trees import described
+from gequiv.ops.types import Params, PyTree
+from gequiv.store.files import Json
+from gequiv.store.runs import Run
+from gequiv.store.state import Weights
+from gequiv.train.problem.models import ModuleModel
+from gequiv.train.problem.problem import blaming
+
+Factory = Callable[[Rep, Rep, Run, nnx.Rngs], nnx.Module]
+"""Of `rep_in`, `rep_out`, a run's settings and its random streams."""
+
+PROBE_ROWS, PROBE_VALUES = 7, 32
+PROBE_TOLERANCE = 0.03
+"""Wide enough for another device's bfloat16, and narrow enough for another activation."""
+
+
+class ModuleArchitecture(Architecture):
+    """gequiv cannot read the user's code, so it knows the model by what it computes."""
+
+    model: ModuleModel
+
+    def __init__(self, factory: Factory, run: Run, symmetry: DataSymmetry) -> None:
+        self._name, self._symmetry, self.dtype = run.kind, symmetry, run.dtype
+        with jax.enable_x64(run.dtype == "float64"):
+            module = factory(symmetry.rep_in, symmetry.rep_out, run, nnx.Rngs(run.seed))
+            if not isinstance(module, nnx.Module):
+                raise InputError(
+                    f"The model {run.kind!r} must return a Flax NNX module, not "
+                    f"{type(module).__name__}. Wrap a function in one, as nnx.Sequential does."
+                )
+            self.model = ModuleModel(module)
+            self._first = self.model.first_weights()
+        if run.dtype == "float64":
+            params = [leaf.astype(np.float64) for leaf in self._first.params]
+            self._first = self._first._replace(params=params)
+        self.shapes = jax.tree.map(lambda v: jax.ShapeDtypeStruct(v.shape, v.dtype), self._first)
+        self.neurons = (
+            neurons if isinstance(neurons := getattr(module, "neurons", None), int) else None
+        )
+        self.mean_field_width = self.model.mean_field_width
+
+    def first_weights(self, seed: int) -> Weights:
+        """The factory has drawn them already, from the run's seed."""
+        return self._first
+
+    def scales(self, output_gain: float) -> Params:
+        pairs = zip(self.model.scales(output_gain), self.shapes.params, strict=True)
+        return [scale.astype(like.dtype) for scale, like in pairs]
+
+    def module(self, weights: Weights) -> nnx.Module:
+        module = self.model.module(jax.device_put(weights))
+        module.eval()
+        return module
+
+    def path_norm(self, weights: Weights, plus_one: bool) -> float | None:
+        try:
+            terms = self.model.path_terms(jax.device_put(weights), plus_one)
+        except InputError:
+            return None
+        return float(np.linalg.norm(np.asarray(terms, float)))
+
+    def implementation_for(self, rows: int) -> str:
+        net = self.model.network
+        return net.implementation_for(rows, first_order=True) if net else "its own"
+
+    @property
+    def multiplications(self) -> int:
+        return self.parameter_count
+
+    @cached_property
+    def signature(self) -> Json:  # type: ignore[override]
+        """Its shapes, and its first outputs for weights and inputs that never change."""
+        shapes = str([leaf.shape for leaf in jax.tree.leaves(self.shapes)])
+        outputs = np.asarray(self._probe(training=False)[0], float).ravel()[:PROBE_VALUES]
+        digest = hashlib.sha256(shapes.encode()).hexdigest()[:16]
+        return {"shapes": digest, "outputs": np.nan_to_num(outputs, posinf=0, neginf=0).tolist()}
+
+    @cached_property
+    def behaviour(self) -> bytes:  # type: ignore[override]
+        """Training has more to it than the signature shows: dropout, and the state's updates."""
+        digest = hashlib.sha256(f"{self.signature} {self.shapes}".encode())
+        for leaf in jax.tree.leaves(self._probe(training=True)):
+            digest.update(np.asarray(leaf).tobytes())
+        return digest.digest()
+
+    def _probe(self, training: bool) -> tuple[jax.Array, PyTree]:
+        rng, outputs = np.random.RandomState(0), self._symmetry.rep_out.dim
+        x = rng.normal(size=(PROBE_ROWS, self._symmetry.rep_in.dim)).astype(self.dtype)
+
+        def param(like: jax.ShapeDtypeStruct) -> np.ndarray:
+            return (rng.normal(size=like.shape) / max(like.size, 1) ** 0.25).astype(like.dtype)
+
+        def other(like: jax.ShapeDtypeStruct) -> np.ndarray:
+            # Positive, as a variance must be. Integers, such as keys and counts, become 0.
+            return rng.uniform(0.5, 0.9, like.shape).astype(like.dtype)
+
+        weights = Weights(list(map(param, self.shapes.params)), list(map(other, self.shapes.state)))
+        with (
+            jax.enable_x64(self.dtype == "float64"),
+            jax.default_matmul_precision("highest"),
+            blaming(f"The model {self._name!r} cannot take the inputs", x),
+        ):
+            out, state = self.model.outputs(jax.device_put(weights), jax.device_put(x), training)
+        shape = getattr(out, "shape", None)
+        if shape != (PROBE_ROWS, outputs) and (shape, outputs) != ((PROBE_ROWS,), 1):
+            raise InputError(
+                f"The model {self._name!r} returns shape {described(out)} for {PROBE_ROWS} rows, "
+                f"and the targets need {(PROBE_ROWS, outputs)}. Give it rep_out.dim outputs."
+            )
+        return out, state
+
+
+def require_same_model(stored: Json | None, now: Architecture, kind: str) -> None:
+    """Refuse weights that were trained under another function of this name."""
+    if stored is None or now.signature is None:
+        return
+    then, outputs = np.array(stored["outputs"]), np.array(now.signature["outputs"])
+    if stored["shapes"] != now.signature["shapes"]:
+        change = "its arrays have other shapes"
+    elif np.abs(outputs - then).max() > PROBE_TOLERANCE * np.abs(then).max():
+        change = "it computes another function"
+    else:
+        return
+    raise InputError(
+        f"The model {kind!r} is not the one that was trained: {change}. Pass it as it was then, "
+        "or train the new one in a new directory."
+    )

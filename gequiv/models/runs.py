@@ -1,0 +1,70 @@
+"""The runs that a config asks for, each with its settings resolved."""
+
+import itertools
+import json
+import math
+from pathlib import Path
+
+from gequiv.config.tables import DEFAULT_WIDTH, Config
+from gequiv.errors import InputError, LimitError
+from gequiv.models.kinds import Kinds
+from gequiv.store.files import Json
+from gequiv.store.runs import Run
+from gequiv.train.settings import default_learning_rate
+from gequiv.train.solvers import solver_for
+
+MAX_RUNS = 200_000
+
+
+def runs_of(config: Config, default_samples: int, kinds: Kinds) -> list[Run]:
+    """The product of the sweep's lists, without repeats."""
+    grid = config.grid()
+    if (count := math.prod(map(len, grid.values()))) > MAX_RUNS:
+        raise LimitError(f"The sweep has {count:,} runs; the limit is {MAX_RUNS:,}. Split it.")
+    solvers = [solver_for(name) for name in grid["optimizer"]]
+    for key, applies, reason in (
+        ("batch_size", [s.takes_minibatches for s in solvers], "takes the full batch"),
+        ("learning_rate", [s.has_learning_rate for s in solvers], "sets its own step size"),
+    ):
+        if grid[key] != [None] and not any(applies):
+            raise InputError(
+                f"{key} does not apply to {grid['optimizer'][0]!r}, which {reason}. Remove it."
+            )
+    if grid["orbits"] != [None] and not any(kinds[name].takes_orbits for name in grid["kind"]):
+        raise InputError('orbits describes a LEN. Set kind = "len", or remove it.')
+    if grid["init_run"] != [None] and grid["init_from"] == [None]:
+        raise InputError("init_run picks a run from init_from. Set that to its directory.")
+    if len({Path(path or "").name for path in grid["init_from"]}) < len(grid["init_from"]):
+        raise InputError("Two directories under init_from have the same name. Rename one.")
+    points = (dict(zip(grid, point, strict=True)) for point in itertools.product(*grid.values()))
+    return list(dict.fromkeys(_resolved(point, default_samples, kinds) for point in points))
+
+
+def _resolved(point: Json, default_samples: int, kinds: Kinds) -> Run:
+    kind, solver = kinds[point["kind"]], solver_for(point["optimizer"])
+    point["samples"] = point["samples"] or default_samples
+    orbits = point["orbits"] if kind.takes_orbits else None
+    listed = sum(orbit["count"] for orbit in point["orbits"] or ())
+    width = point["width"] = point["width"] or listed or DEFAULT_WIDTH
+    if orbits and width % listed:
+        raise InputError(
+            f"width = {width} is no multiple of the {listed} orbits listed. Leave it out, or make "
+            "it a multiple: every count is then multiplied."
+        )
+    if orbits:
+        orbits = json.dumps([o | {"count": o["count"] * width // listed} for o in orbits])
+    point["orbits"] = orbits
+    if solver.needs_float64:
+        point["dtype"] = "float64"
+    if not solver.takes_minibatches:
+        del point["batch_size"]
+    if not solver.has_learning_rate:
+        point["learning_rate"] = None
+        del point["schedule"]
+    elif point["learning_rate"] is None:
+        point["learning_rate"] = default_learning_rate(kind.mean_field and point["depth"] == 1)
+    if not solver.has_weight_decay:
+        del point["weight_decay"]
+    if point["penalty"] != "theory":
+        del point["barron_norm"]
+    return Run(**point)

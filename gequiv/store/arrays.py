@@ -1,0 +1,108 @@
+"""The one stored form: named arrays and a JSON note, saved by Orbax, with a checksum."""
+
+import hashlib
+import json
+import shutil
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from types import ModuleType
+
+import jax
+import numpy as np
+
+from gequiv import hosts
+from gequiv.errors import InputError, StorageError
+from gequiv.ops.types import PyTree
+from gequiv.store.files import Json, writing
+from gequiv.store.version import FORMAT_VERSION, require_known_format
+
+Arrays = dict[str, np.ndarray]
+
+_NOT_DAMAGE = ("Permission denied", "Too many open files", "Stale file", "Cannot allocate")
+
+_orbax_lock = threading.Lock()
+
+
+class Damaged(InputError):
+    """A checkpoint that cannot be read, or is not what was written."""
+
+
+@contextmanager
+def _orbax(*, alone: bool) -> Iterator[ModuleType]:
+    """Orbax, for all processes or for this one alone. Its saves are always collective."""
+    from orbax.checkpoint import v1 as ocp
+
+    context = ocp.Context()
+    if alone and jax.process_count() > 1:
+        context.multiprocessing.primary_host = jax.process_index()
+        context.multiprocessing.active_processes = {jax.process_index()}
+    with _orbax_lock, context:
+        yield ocp
+
+
+def _checksum(arrays: Arrays) -> np.ndarray:
+    sha = hashlib.sha256()
+    for name, array in sorted(arrays.items()):
+        sha.update(f"{name} {array.dtype.name} {array.shape}".encode())
+        sha.update(array.tobytes())
+    return np.frombuffer(sha.digest(), np.uint8)
+
+
+def write(path: Path, arrays: Arrays, note: Json) -> None:
+    """Save to a new directory, which appears whole or not at all. Empty arrays are left out.
+
+    Every process must call this, with the same arrays.
+    """
+    text = json.dumps({"format_version": FORMAT_VERSION, **note})
+    stored = {name: np.asarray(array) for name, array in arrays.items() if np.size(array)}
+    stored["note"] = np.frombuffer(text.encode(), np.uint8)
+    scratch = path.with_name(f".{path.name}.partial")
+    with ExitStack() as cleanup, writing(path), _orbax(alone=False) as ocp:
+        if hosts.is_primary():
+            shutil.rmtree(scratch, ignore_errors=True)
+            scratch.mkdir(parents=True)
+            cleanup.callback(shutil.rmtree, scratch, ignore_errors=True)
+        ocp.save(scratch / "new", {**stored, "checksum": _checksum(stored)})
+        if hosts.is_primary():
+            (scratch / "new").rename(path)
+
+
+def read(path: Path) -> tuple[Arrays, Json]:
+    try:
+        with _orbax(alone=True) as ocp:
+            arrays = {name: np.asarray(array) for name, array in ocp.load(path).items()}
+        intact = np.array_equal(arrays.pop("checksum"), _checksum(arrays))
+    except Exception as error:  # damage surfaces as almost any exception, from several libraries
+        if isinstance(error, MemoryError) or any(word in str(error) for word in _NOT_DAMAGE):
+            raise StorageError(
+                f"Could not read {path}: {error!r:.200}. Mend that, and retry."
+            ) from None
+        raise Damaged(f"{path} is damaged, or was not saved by gequiv.") from error
+    if not intact:
+        raise Damaged(f"{path} is damaged: its checksum does not match.")
+    note = json.loads(arrays.pop("note").tobytes())
+    require_known_format(note.pop("format_version"), path)
+    return arrays, note
+
+
+def named(tree: PyTree, prefix: str) -> Arrays:
+    """A tree's leaves under their paths, such as "state.params.w"."""
+    return {
+        jax.tree_util.keystr((prefix, *path), simple=True, separator="."): leaf
+        for path, leaf in jax.tree.leaves_with_path(tree)
+    }
+
+
+def filled(template: PyTree, arrays: Arrays, prefix: str) -> PyTree:
+    """The inverse of `named`, for a tree shaped like `template`."""
+    leaves = []
+    for name, like in named(template, prefix).items():
+        leaves.append(arrays.get(name) if like.size else np.zeros(like.shape, like.dtype))
+        if getattr(leaves[-1], "shape", None) != like.shape:
+            raise InputError(
+                f"The checkpoint has no {name} of shape {like.shape}, so it comes from another "
+                "model or optimiser. Use the one that saved it, or a new directory."
+            )
+    return jax.tree.unflatten(jax.tree.structure(template), leaves)

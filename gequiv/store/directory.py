@@ -1,0 +1,42 @@
+"""Where things are in a run directory, and who may write there."""
+
+import hashlib
+from pathlib import Path
+
+from gequiv.errors import InputError
+
+CONFIG = "config.toml"
+MANIFEST = "manifest.json"
+RESULTS = "results.csv"
+HISTORY = "history.csv"
+REPORT = "report.html"
+FIGURES = "figures"
+TENSORBOARD = "tensorboard"
+
+
+def pack_path(directory: Path, pack: str) -> Path:
+    return directory / "checkpoints" / pack
+
+
+def start_path(directory: Path, init_from: str, init_run: str | None) -> Path:
+    """For the copy of an earlier run's weights. Its source goes by name, so that it may move."""
+    digest = hashlib.sha256(f"{Path(init_from).name} {init_run}".encode()).hexdigest()
+    return directory / "checkpoints" / f"start-{digest[:10]}"
+
+
+def required_file(path: Path) -> Path:
+    if not path.exists():
+        raise InputError(
+            f"{path} is missing, so {path.parent} is not a run directory, or not a whole one. "
+            "Give the --out of gequiv train or gequiv sweep."
+        )
+    return path
+
+
+def require_free(directory: Path) -> None:
+    """Refuse a place that holds anything but a run directory."""
+    if directory.is_file():
+        raise InputError(f"{directory} is a file. Give a directory for the results.")
+    is_foreign = directory.is_dir() and not (directory / MANIFEST).exists()
+    if is_foreign and any(not path.name.startswith(".") for path in directory.iterdir()):
+        raise InputError(f"{directory} holds other files. Choose a new or empty directory.")

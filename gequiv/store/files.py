@@ -1,0 +1,91 @@
+"""Paths, locks, and writes that never leave half a file."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from gequiv.errors import InputError, StorageError
+
+PathLike = str | os.PathLike[str]
+Json = dict[str, Any]
+
+_NO_ROOM = ("No space", "quota", "too large", "EXHAUSTED")
+
+
+def local_path(path: PathLike) -> Path:
+    if "://" in (text := os.fspath(path)) or text.startswith(("gs:/", "s3:/")):
+        raise InputError(
+            f"{text} is a URL, and this needs a directory. With several hosts, use one that they "
+            "all share (NFS, Lustre, Filestore), and copy it to the bucket afterwards."
+        )
+    return Path(path).expanduser().absolute()
+
+
+def damaged(path: Path, cause: str) -> InputError:
+    return InputError(
+        f"{path} is damaged: {cause}. Restore it from a copy, or train again in a new directory."
+    )
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Report a failed write as a `StorageError`. Orbax's back end raises `ValueError`s for them."""
+    try:
+        yield
+    except (InputError, StorageError):
+        raise
+    except (OSError, ValueError) as error:
+        full = any(word in str(error) for word in _NO_ROOM)
+        cause = "the disk is full" if full else getattr(error, "strerror", None) or str(error)[:200]
+        raise StorageError(
+            f"Could not write {path}: {cause}. What was saved before is intact. Free some space or "
+            "mend the cause, then run the same command again."
+        ) from error
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Gives a draft to write, which then replaces `path`. A reader sees one of the two, whole."""
+    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield draft
+            with draft.open("rb+") as file:
+                os.fsync(file.fileno())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def replace_file(path: Path, content: bytes) -> None:
+    with replacing(path) as draft:
+        draft.write_bytes(content)
+
+
+@contextmanager
+def locked(directory: Path) -> Iterator[None]:
+    """Create the directory and hold it. The system lets go if the process dies."""
+    try:
+        directory.mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(directory / ".lock")
+        lock.acquire(timeout=0)
+    except filelock.Timeout:
+        raise InputError(
+            f"Another process is working in {directory}. Wait for it, or use another directory."
+        ) from None
+    except OSError as error:
+        if any(word in str(error) for word in _NO_ROOM):
+            raise StorageError(f"Could not write in {directory}: the disk is full.") from None
+        raise InputError(
+            f"Cannot write in {directory}: {error.strerror}. Choose another."
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()

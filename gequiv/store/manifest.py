@@ -1,0 +1,151 @@
+"""manifest.json: all that a run directory needs to be opened without its data, or resumed.
+
+The fields of the pydantic models here are the file's keys.
+"""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Self
+
+import numpy as np
+import tomli_w
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PlainSerializer,
+    PositiveInt,
+    ValidationError,
+)
+from scipy import sparse
+
+from gequiv.groups import Group, Rep
+from gequiv.groups.generators import Generators
+from gequiv.store.directory import CONFIG, MANIFEST, required_file
+from gequiv.store.files import Json, damaged, replace_file
+from gequiv.store.text import read_text
+from gequiv.store.version import require_known_format
+
+
+@dataclass
+class Pack:
+    """Runs that train together, padded to one width and number of rows."""
+
+    name: str
+    runs: list[str]
+    width: int
+    rows: int
+    lanes: int
+    """How many runs are on the devices at once."""
+    signature: Json | None = None
+    """Of its runs' model, if that is a user's own."""
+
+    def to_json(self) -> Json:
+        sizes = {"width": self.width, "rows": self.rows, "lanes": self.lanes}
+        own = {"signature": self.signature} if self.signature else {}
+        return {"name": self.name, "runs": self.runs, **sizes, **own}
+
+    @classmethod
+    def from_json(cls, saved: "Json | Pack") -> "Pack":
+        if isinstance(saved, Pack):
+            return saved
+        try:
+            sizes = saved["width"], saved["rows"], saved["lanes"]
+            return cls(saved["name"], saved["runs"], *sizes, saved.get("signature"))
+        except (KeyError, TypeError):
+            raise ValueError("it is not a whole pack") from None
+
+
+class DataRecord(BaseModel):
+    fingerprint: str = ""
+    source: str | None = None
+    task: str = "regression"
+    inputs: list[str] = []
+    targets: list[str] = []
+    rows: dict[str, NonNegativeInt | None] = {}
+    notes: list[str] = []
+    coding: Json = Field(default={}, alias="schema")
+
+
+class GroupRecord(BaseModel):
+    fingerprint: str = ""
+    name: str | None = None
+    order: PositiveInt | None = None
+    generators: list[Json] = []
+    rep_in: list[Json] = []
+    rep_out: list[Json] = []
+
+    @classmethod
+    def of(cls, rep_in: Rep, rep_out: Rep) -> Self:
+        group = rep_in.group
+        return cls(
+            fingerprint=rep_in.fingerprint + rep_out.fingerprint,
+            name=group.name,
+            order=group.order if group.is_listable else None,
+            generators=_entries(group.generators),
+            rep_in=_entries(rep_in.generators),
+            rep_out=_entries(rep_out.generators),
+        )
+
+    def representations(self) -> tuple[Rep, Rep]:
+        group = Group(_generators(self.generators), order=self.order, name=self.name)
+        return Rep(group, _generators(self.rep_in)), Rep(group, _generators(self.rep_out))
+
+
+class Manifest(BaseModel):
+    """A report makes do with the defaults. Loading or resuming needs every key."""
+
+    format_version: int
+    versions: Json = {}
+    devices: Json = {}
+    implementations: dict[str, str] = {}
+    notes: list[str] = []
+    config: Json = {}
+    data: DataRecord
+    group: GroupRecord = GroupRecord()
+    packs: list[
+        Annotated[Pack, BeforeValidator(Pack.from_json), PlainSerializer(Pack.to_json)]
+    ] = []
+
+    @classmethod
+    def read(cls, directory: Path) -> Self:
+        path = required_file(directory / MANIFEST)
+        try:
+            content = json.loads(read_text(path))
+        except json.JSONDecodeError as error:
+            raise damaged(path, f"it is not JSON ({error})") from None
+        if isinstance(content, dict) and isinstance(content.get("format_version"), int):
+            require_known_format(content["format_version"], path)
+        try:
+            return cls.model_validate(content)
+        except ValidationError as error:
+            first = error.errors()[0]
+            place = ".".join(map(str, first["loc"])) or "its content"
+            raise damaged(path, f"{place}: {first['msg'].lower()}") from None
+
+    def write(self, directory: Path) -> None:
+        """Write it and config.toml, in an order that can be resumed from if it is cut short."""
+        content = self.model_dump(by_alias=True)
+        entries = (f" {json.dumps(key)}: {json.dumps(value)}" for key, value in content.items())
+        files = {
+            MANIFEST: "{\n" + ",\n".join(entries) + "\n}\n",
+            CONFIG: tomli_w.dumps(self.config),
+        }
+        for name in reversed(files) if (directory / MANIFEST).exists() else files:
+            replace_file(directory / name, files[name].encode())
+
+
+def _entries(generators: Generators) -> list[Json]:
+    """Each matrix in compressed sparse row form."""
+    parts = ("indptr", "indices", "data")
+    return [{part: getattr(m, part).tolist() for part in parts} for m in generators.matrices]
+
+
+def _generators(entries: list[Json]) -> Generators:
+    dim = len(entries[0]["indptr"]) - 1
+    return Generators(
+        sparse.csr_array((np.array(e["data"]), e["indices"], e["indptr"]), shape=(dim, dim))
+        for e in entries
+    )

@@ -1,0 +1,98 @@
+"""Save and restore an NNX model's state, together with the symmetry that it was made for."""
+
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+
+from gequiv import hosts
+from gequiv.errors import InputError
+from gequiv.groups import Rep
+from gequiv.ops.keys import is_key, plain
+from gequiv.store.arrays import filled, named
+from gequiv.store.checkpoints import Checkpoints
+from gequiv.store.directory import MANIFEST
+from gequiv.store.files import PathLike, local_path, writing
+
+Model = TypeVar("Model", bound=nnx.Module)
+
+MARKER = "gequiv-model"
+
+
+def fingerprints(model: nnx.Module) -> dict[str, str]:
+    """The fingerprint of each representation in the model, by its path."""
+    found = {}
+    for path, module in nnx.iter_modules(model):
+        for name in ("rep", "rep_in", "rep_out"):
+            if isinstance(rep := getattr(module, name, None), Rep):
+                found[".".join(map(str, (*path, name)))] = rep.fingerprint
+    return found
+
+
+def require_module(model: object, caller: str) -> None:
+    if not isinstance(model, nnx.Module):
+        raise InputError(
+            f"{caller} takes a Flax NNX module, not {type(model).__name__}. Build the model from "
+            "gequiv.nn, or use your own framework's tools."
+        )
+
+
+def save_model(model: nnx.Module, path: PathLike) -> None:
+    """Write all of an NNX module's state to the directory `path`, with Orbax.
+
+    An earlier model at `path` is replaced once the new one is complete; anything else there is
+    refused. With several hosts, all must call this.
+    """
+    require_module(model, "save_model")
+    directory = local_path(path)
+    occupied = directory.is_file() or (directory.is_dir() and any(directory.iterdir()))
+    if occupied and not (directory / MARKER).exists():
+        raise InputError(f"{directory} exists and is not a saved model. Choose another path.")
+    state = jax.tree.map(plain, nnx.to_pure_dict(nnx.state(model)))
+    arrays = named(hosts.fetch(state), "model")
+    with writing(directory):
+        directory.mkdir(parents=True, exist_ok=True)
+        (directory / MARKER).touch()
+    Checkpoints(directory).save(arrays, {"representations": fingerprints(model)})
+    hosts.barrier()
+
+
+def restore_model(model: Model, path: PathLike) -> Model:
+    """Load what `save_model` wrote into `model`, in place, and return it.
+
+    Weights saved for other representations are refused, even if their shapes fit. The model keeps
+    its own dtypes, shardings and implementations, and may be abstract (`nnx.eval_shape`).
+    """
+    require_module(model, "restore_model")
+    directory = local_path(path)
+    if not (directory / MARKER).exists():
+        advice = "gequiv.load opens it" if (directory / MANIFEST).exists() else "Check it"
+        raise InputError(f"{directory} holds no model saved by save_model. {advice}.")
+    if (saved := Checkpoints(directory).latest()) is None:
+        raise InputError(f"The model in {directory} is damaged. Restore it from a backup.")
+    arrays, note = saved
+    theirs, ours = note["representations"], fingerprints(model)
+    if differing := sorted(key for key in {*theirs, *ours} if theirs.get(key) != ours.get(key)):
+        raise InputError(
+            f"The weights in {directory} were saved for other representations: {differing[0]} "
+            "differs. Build the model from the same generators, in the same order."
+        )
+    state = nnx.state(model)
+    own = nnx.to_pure_dict(state)
+    raw = jax.tree.map(lambda v: jax.eval_shape(jax.random.key_data, v) if is_key(v) else v, own)
+    raw = jax.tree.map(lambda v: v if hasattr(v, "shape") else np.asarray(v), raw)
+    if extra := sorted(arrays.keys() - named(raw, "model").keys()):
+        raise InputError(f"The saved {extra[0]} has no place in this model. Build it as before.")
+    nnx.replace_by_pure_dict(state, jax.tree.map(_like, filled(raw, arrays, "model"), own))
+    nnx.update(model, state)
+    return model
+
+
+def _like(array: np.ndarray, like: Any) -> jax.Array:
+    if is_key(like):
+        return jax.random.wrap_key_data(jnp.asarray(array), dtype=like.dtype)
+    value = array.astype(jnp.result_type(like))
+    is_placed = isinstance(like, jax.Array) and like.committed
+    return jax.device_put(value, like.sharding if is_placed else None)

@@ -1,0 +1,69 @@
+"""What is kept of a finished run, and its form in a pack's last checkpoint."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from gequiv.store.arrays import Arrays
+from gequiv.store.files import Json
+
+_SCALING = ("x_shift", "x_scale", "y_shift", "y_scale")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: str
+    metrics: dict[str, float]
+    history: list[list[float]]
+    """Rows of step, training loss and validation loss."""
+
+
+class Trained(NamedTuple):
+    """A finished model's numbers."""
+
+    params: np.ndarray
+    """Flattened in tree order."""
+    state: Sequence[np.ndarray]
+    """The model's other arrays that are not empty, in tree order."""
+    scaling: Sequence[np.ndarray]
+    """The shift and scale of the inputs, and then of the outputs."""
+
+
+def trained_arrays(models: Sequence[Trained]) -> Arrays:
+    """A few large arrays, since Orbax pays for each one."""
+    scalings = zip(*(model.scaling for model in models), strict=True)
+    states = zip(*(model.state for model in models), strict=True)
+    return {
+        "weights": np.concatenate([model.params for model in models]),
+        "sizes": np.array([model.params.size for model in models], np.int64),
+        **dict(zip(_SCALING, map(np.stack, scalings), strict=True)),
+        **{f"rest.{number}": np.stack(leaves) for number, leaves in enumerate(states)},
+    }
+
+
+def trained_at(arrays: Arrays, position: int) -> Trained:
+    start, leaves = arrays["sizes"][:position].sum(), sum(k.startswith("rest.") for k in arrays)
+    return Trained(
+        arrays["weights"][start : start + arrays["sizes"][position]],
+        [arrays[f"rest.{number}"][position] for number in range(leaves)],
+        [arrays[name][position] for name in _SCALING],
+    )
+
+
+def outcomes_note(outcomes: Mapping[str, Outcome]) -> Json:
+    return {
+        "outcomes": {
+            run: {"status": own.status, "metrics": own.metrics, "history": own.history}
+            for run, own in outcomes.items()
+        }
+    }
+
+
+def outcomes_in(note: Json) -> dict[str, Outcome]:
+    """By run id; empty if the checkpoint is not a pack's last."""
+    return {
+        run: Outcome(saved["status"], saved["metrics"], saved["history"])
+        for run, saved in note.get("outcomes", {}).items()
+    }

@@ -1,0 +1,106 @@
+"""results.csv and history.csv. They hold no timings, so equal runs give equal files."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from gequiv.errors import InputError
+from gequiv.store.directory import HISTORY, RESULTS
+from gequiv.store.files import PathLike, damaged
+from gequiv.store.tables import read_csv, write_csv
+
+SETTINGS = (
+    *("kind", "width", "depth", "samples", "activation", "optimizer", "steps", "penalty"),
+    *("learning_rate", "seed"),
+)
+COMMON_METRICS = (
+    *("parameters", "neurons", "train_mse", "val_mse", "test_mse", "test_relative_rmse"),
+    *("val_loss", "path_norm", "equivariance_error"),
+)
+SYNTHETIC_METRICS = ("excess_risk",)
+CLASSIFICATION_METRICS = ("val_accuracy", "test_accuracy")
+METRICS = (*COMMON_METRICS, *SYNTHETIC_METRICS, *CLASSIFICATION_METRICS)
+STATUSES = ("done", "diverged", "unfinished")
+LOSSES = ("step", "train_loss", "val_loss")
+BASELINES = ("plain", "augmented")
+EQUIVARIANT = ("averaged", "len")
+MAX_EQUIVARIANCE_ERROR = 1e-4
+
+
+def write_results(
+    directory: Path, rows: Sequence[Mapping[str, object]], more_columns: Iterable[str]
+) -> None:
+    columns = ["run", *SETTINGS, "status", *COMMON_METRICS, *more_columns]
+    write_csv(pd.DataFrame(rows, columns=columns, dtype=object), directory / RESULTS)
+
+
+def write_history(directory: Path, rows: Sequence[tuple]) -> None:
+    write_csv(pd.DataFrame(rows, columns=["run", *LOSSES]), directory / HISTORY)
+
+
+def read_history(directory: Path) -> pd.DataFrame:
+    path = directory / HISTORY
+    history = read_csv(path, ["run", *LOSSES], LOSSES)
+    if not np.isfinite(history["step"]).all():
+        raise damaged(path, "a row has no step")
+    return history
+
+
+def read_results(directory: PathLike) -> pd.DataFrame:
+    """A run directory's results.csv: a row for each run, with NaN for a value that is missing."""
+    path = Path(directory) / RESULTS
+    filled = ["run", "kind", "status", "width", "samples", "seed"]
+    numeric = ["width", "samples", "seed", "penalty", *METRICS]
+    results = read_csv(path, [*filled, "penalty", "val_loss"], numeric)
+    if results.empty:
+        raise damaged(path, "it lists no run")
+    for name in filled:
+        if results[name].isna().any():
+            raise damaged(path, f"a row has no {name}")
+    for name in ("width", "samples"):
+        if not results[name].between(1, np.inf, inclusive="left").all():
+            raise damaged(path, f"column {name!r} must hold positive counts")
+    if len(unknown := results["status"][~results["status"].isin(STATUSES)]):
+        raise damaged(path, f"{unknown.iloc[0]!r} is not a status")
+    if len(repeated := results["run"][results["run"].duplicated()]):
+        raise damaged(path, f"it lists run {repeated.iloc[0]} twice")
+    return results
+
+
+def equivariant_kinds(results: pd.DataFrame) -> set[str]:
+    """The kinds that obey the symmetry: by construction, or else as all their runs measured."""
+    errors = results.reindex(columns=["kind", "equivariance_error"]).groupby("kind").max()
+    measured = errors.index[errors["equivariance_error"] < MAX_EQUIVARIANCE_ERROR]
+    return {*EQUIVARIANT, *measured} - {*BASELINES}
+
+
+def best_run(results: pd.DataFrame) -> str:
+    """The id of the finished run with the lowest validation loss, an equivariant one if any is.
+
+    A lone run needs no validation rows. Test errors play no part.
+
+    >>> results = pd.DataFrame({
+    ...     "run": ["r1", "r2", "r3"], "kind": ["plain", "averaged", "len"],
+    ...     "status": "done", "val_loss": [0.1, 0.3, 0.2],
+    ... })
+    >>> best_run(results)
+    'r3'
+    """
+    done = results[results["status"] == "done"]
+    if done.empty:
+        if (results["status"] == "unfinished").any():
+            raise InputError("No run has finished. Continue with `gequiv resume DIR`.")
+        raise InputError("Every run diverged. Train again with a lower learning_rate.")
+    if len(results) == 1:
+        return str(done["run"].iloc[0])
+    scored = done[done["val_loss"].notna()]
+    if scored.empty:
+        raise InputError(
+            f"There are {len(results)} runs and no validation rows to choose between them. Name "
+            f"one from results.csv, such as run={done['run'].iloc[0]!r} (or --run)."
+        )
+    equivariant = scored[scored["kind"].isin(equivariant_kinds(results))]
+    pool = scored if equivariant.empty else equivariant
+    return str(pool["run"].iloc[pool["val_loss"].argmin()])

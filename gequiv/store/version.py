@@ -1,0 +1,15 @@
+"""The version of the stored formats."""
+
+from pathlib import Path
+
+from gequiv.errors import InputError
+
+FORMAT_VERSION = 1
+
+
+def require_known_format(version: object, where: Path) -> None:
+    if not isinstance(version, int) or version > FORMAT_VERSION:
+        raise InputError(
+            f"{where} has format version {version}, which is newer than the {FORMAT_VERSION} that "
+            "this gequiv reads. Upgrade gequiv."
+        )

@@ -1,0 +1,1 @@
+"""Train the packs of a plan into a run directory."""

@@ -1,0 +1,141 @@
+"""Claim a run directory and record the plan there, on one host or several."""
+
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from importlib import metadata
+from pathlib import Path
+
+from gequiv import hosts
+from gequiv.config.data import Dialect
+from gequiv.config.reading import PATH_KEYS
+from gequiv.errors import InputError
+from gequiv.models.loading import Recorded, read_recorded
+from gequiv.models.own import require_same_model
+from gequiv.store.directory import MANIFEST, require_free
+from gequiv.store.files import locked
+from gequiv.store.manifest import DataRecord, GroupRecord, Manifest, Pack
+from gequiv.store.version import FORMAT_VERSION
+from gequiv.sweep.planning.costs import Hardware
+from gequiv.sweep.planning.packs import make_packs
+from gequiv.sweep.planning.programs import ProgramSpec
+from gequiv.sweep.planning.sweep import Sweep
+from gequiv.version import __version__
+
+LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
+
+
+@contextmanager
+def claimed(directory: Path, sweep: Sweep) -> Iterator[Manifest]:
+    """Hold the directory, with the plan written there. All hosts leave it together.
+
+    Packs that an earlier attempt planned are kept as they are. A refusal changes no file.
+    """
+    with ExitStack() as stack:
+        token = 0
+        try:
+            if hosts.is_primary():
+                require_free(directory)
+                if (directory / MANIFEST).exists():
+                    read_recorded(directory)  # another program's manifest.json gets no lock file
+                stack.enter_context(locked(directory))
+                _planned(directory, sweep).write(directory)
+                token = _token(directory)
+        finally:
+            token = hosts.gather(token)[0, 0]
+        if not token:
+            raise InputError("The first process could not use the run directory. See its message.")
+        if hosts.on_any(_token(directory) != token):
+            raise InputError(
+                f"The hosts do not see the same {directory}. Give a directory that they all share "
+                "(NFS, Lustre, Filestore)."
+            )
+        yield _continued(directory, sweep)
+        hosts.barrier()
+
+
+def _token(directory: Path) -> int:
+    path = directory / MANIFEST
+    return zlib.crc32(path.read_bytes()) >> 1 | 1 if path.is_file() else 0
+
+
+def _planned(directory: Path, sweep: Sweep) -> Manifest:
+    earlier = _continued(directory, sweep) if (directory / MANIFEST).exists() else None
+    hardware, packs = Hardware.here(), earlier.packs if earlier else []
+    planned = {name for pack in packs for name in pack.runs}
+    new = [trial for name, trial in sweep.trials.items() if name not in planned]
+    manifest = _manifest(sweep, packs + make_packs(sweep, new, hardware, len(packs)), hardware)
+    for program, name in earlier.implementations.items() if earlier else ():
+        if name not in (now := manifest.implementations.get(program, name)):
+            manifest.implementations[program] = f"{name}, then {now}"
+    return manifest
+
+
+def _manifest(sweep: Sweep, packs: list[Pack], hardware: Hardware) -> Manifest:
+    data, specs = sweep.dataset, dict.fromkeys(ProgramSpec.of(sweep, pack) for pack in packs)
+    held_out = {"validation": data.validation, "test": data.test}
+    return Manifest(
+        format_version=FORMAT_VERSION,
+        versions={"gequiv": __version__} | {name: metadata.version(name) for name in LIBRARIES},
+        devices={
+            "platform": hardware.platform,
+            "kind": hardware.kind,
+            "count": hardware.count,
+            "hosts": hardware.hosts,
+        },
+        implementations={str(spec): spec.implementation(sweep) for spec in specs},
+        notes=sweep.notes,
+        config=sweep.config.as_dict(),
+        data=DataRecord(
+            fingerprint=data.fingerprint,
+            source=data.target.name if data.target else Path(data.config.path or "arrays").name,
+            task=data.task,
+            inputs=data.schema.inputs,
+            targets=data.schema.targets,
+            rows={"available": data.available}
+            | {name: 0 if rows is None else len(rows.x) for name, rows in held_out.items()},
+            notes=data.notes,
+            schema=data.schema.to_json(),
+        ),
+        group=GroupRecord.of(data.rep_in, data.rep_out),
+        packs=packs,
+    )
+
+
+def _continued(directory: Path, sweep: Sweep) -> Manifest:
+    """The directory's manifest, if the sweep continues or extends what that records."""
+    earlier = read_recorded(directory)
+    if change := _change(earlier, sweep):
+        raise InputError(
+            f"{directory} holds other work: {change}. Undo that to resume it, or choose a new "
+            "--out. Values may be added to a sweep's lists, but not changed or removed."
+        )
+    for pack in earlier.manifest.packs:
+        if not {*pack.runs} <= sweep.trials.keys():
+            raise InputError(f"{directory} holds runs that this config lacks. Choose a new --out.")
+        run = sweep.trials[pack.runs[0]]
+        require_same_model(pack.signature, sweep.architecture(run), run.kind)
+    return earlier.manifest
+
+
+def _change(earlier: Recorded, sweep: Sweep) -> str | None:
+    old, new = earlier.config, sweep.config
+    free = {*PATH_KEYS, *Dialect.model_fields, "samples"}
+    before, after = (config.data.model_dump(exclude=free) for config in (old, new))
+    for key, value in before.items():
+        if after[key] != value:
+            return f"data.{key} was {value!r} and is now {after[key]!r}"
+    if earlier.schema.features != sweep.dataset.schema.features:
+        return "the data's columns or categories have changed"
+    if earlier.symmetry != sweep.symmetry:
+        return "the symmetry has changed"
+    if earlier.manifest.data.fingerprint != sweep.dataset.fingerprint:
+        return "the data have changed (their fingerprint differs)"
+    then, now = old.grid(), new.grid()
+    for grid in (then, now):  # a directory may move; `Starts` compares its weights
+        grid["init_from"] = [path and Path(path).name for path in grid["init_from"]]
+    for key, values in then.items():
+        if any(value not in now[key] for value in values):
+            was, is_now = (v[0] if len(v) == 1 else v for v in (values, now[key]))
+            return f"{key} was {was!r} and is now {is_now!r}".replace("None", "not set")
+    return None

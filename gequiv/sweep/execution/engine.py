@@ -1,0 +1,173 @@
+"""Train the packs that a run directory still lacks."""
+
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import jax
+import numpy as np
+
+from gequiv import hosts
+from gequiv.errors import Interrupted
+from gequiv.ops.platform import home_device
+from gequiv.store.checkpoints import Checkpoints
+from gequiv.store.directory import pack_path
+from gequiv.store.manifest import Manifest, Pack
+from gequiv.store.outcomes import Outcome, outcomes_in
+from gequiv.store.state import state_arrays
+from gequiv.sweep.execution.metrics import Evaluator
+from gequiv.sweep.execution.starts import Starts
+from gequiv.sweep.execution.tables import write_tables
+from gequiv.sweep.execution.work import PackWork
+from gequiv.sweep.planning.costs import Hardware
+from gequiv.sweep.planning.packs import pack_bytes, pack_seconds
+from gequiv.sweep.planning.programs import ProgramSpec
+from gequiv.sweep.planning.sweep import Sweep
+from gequiv.train.events import Callback, Label, Watcher
+from gequiv.train.runtime.driver import Driver
+from gequiv.train.runtime.progress import progress_bar
+
+
+class Engine:
+    """It needs the directory to be claimed."""
+
+    def __init__(
+        self,
+        sweep: Sweep,
+        directory: Path,
+        manifest: Manifest,
+        starts: Starts,
+        callbacks: Sequence[Callback],
+        stop: threading.Event,
+    ) -> None:
+        self._sweep, self._directory, self._manifest = sweep, directory, manifest
+        self._starts, self._callbacks, self._stop = starts, callbacks, stop
+        self._hardware, self._evaluator = Hardware.here(), Evaluator(sweep.dataset)
+        self._lock, self._home = threading.Lock(), home_device()
+        self._outcomes: dict[str, Outcome] = {}
+        self._checkpoints = {
+            pack.name: Checkpoints(pack_path(directory, pack.name)) for pack in manifest.packs
+        }
+        self._packs = []
+        for pack in manifest.packs:
+            saved = self._checkpoints[pack.name].latest()
+            if found := outcomes_in(saved[1] if saved else {}):
+                self._outcomes |= found
+            else:
+                self._packs.append(pack)
+        self._costs = {p.name: pack_seconds(sweep, p, self._hardware) for p in self._packs}
+        self._shares = dict.fromkeys(self._costs, 0.0)
+        self._specs = {pack.name: ProgramSpec.of(sweep, pack) for pack in self._packs}
+        self._programs = {spec: spec.program(sweep) for spec in dict.fromkeys(self._specs.values())}
+        self._labels: dict[str, list[Label]] = defaultdict(list)
+        for run, trials in sweep.candidates.items():
+            for trial in trials:
+                tried = float(trial.penalty) if run.penalty == "auto" else None
+                self._labels[trial.id].append((run.id, tried))
+        self._tables_due = 0.0
+
+    def run(self, progress: bool) -> None:
+        self._write_tables()
+        if not self._packs:
+            return
+        packs, hardware = self._in_order(), self._hardware
+        largest = max(pack_bytes(self._sweep, pack, hardware) for pack in packs)
+        workers = max(1, min(hardware.workers, hardware.host_memory // (2 * largest)))
+        label = f"Training {sum(len(pack.runs) for pack in packs):,} run(s)"
+        with (
+            progress_bar(label, progress and hosts.is_primary()) as self._show,
+            ThreadPoolExecutor(1) as self._background,
+            ThreadPoolExecutor(workers) as pool,
+        ):
+            following = [*packs[1:], None] if workers == 1 else [None] * len(packs)
+            tasks = [
+                pool.submit(self._attempt, *pair) for pair in zip(packs, following, strict=True)
+            ]
+            errors = [error for task in tasks if (error := task.exception())]
+        if real := [error for error in errors if not isinstance(error, Interrupted)]:
+            with suppress(OSError):
+                self._write_tables()
+            raise real[0]
+        self._write_tables()
+        if errors:
+            raise Interrupted(f"Stopped, with everything saved in {self._directory}.")
+
+    def _in_order(self) -> list[Pack]:
+        """With several workers, one pack of each program comes first, so they compile together."""
+        if self._hardware.workers == 1:
+            return self._packs
+        packs = sorted(self._packs, key=lambda pack: -self._costs[pack.name])
+        firsts = {self._specs[pack.name]: pack.name for pack in reversed(packs)}
+        return sorted(packs, key=lambda pack: firsts[self._specs[pack.name]] != pack.name)
+
+    @contextmanager
+    def _context(self, pack: Pack) -> Iterator[None]:
+        """Threads inherit none of JAX's settings."""
+        is_wide = self._specs[pack.name].run.dtype == "float64"
+        with jax.enable_x64(is_wide), jax.default_device(self._home):
+            yield
+
+    def _work(self, pack: Pack) -> PackWork:
+        spec = self._specs[pack.name]
+        return PackWork(self._sweep, pack, spec, self._programs[spec], self._starts)
+
+    def _attempt(self, pack: Pack, following: Pack | None) -> None:
+        try:
+            if hosts.on_any(self._stop.is_set()):
+                raise Interrupted
+            if following and self._specs[following.name] != self._specs[pack.name]:
+                self._background.submit(self._compile, following)
+            with self._context(pack):
+                self._train(pack)
+        except BaseException:
+            self._stop.set()  # the other workers save, and stop too
+            raise
+
+    def _compile(self, pack: Pack) -> None:
+        """An error here is met again, and reported, when the pack's turn comes."""
+        with self._context(pack):
+            self._work(pack).compile()
+
+    def _train(self, pack: Pack) -> None:
+        def on_progress(share: float) -> None:
+            self._shares[pack.name] = share * self._costs[pack.name]
+            self._show(sum(self._shares.values()) / sum(self._costs.values()))
+
+        def on_shrink(lanes: int) -> None:
+            with self._lock:
+                for other in self._packs:
+                    if self._specs[other.name] == self._specs[pack.name]:
+                        other.lanes = min(other.lanes, lanes)
+                if hosts.is_primary():
+                    self._manifest.write(self._directory)
+
+        work, checkpoints = self._work(pack), self._checkpoints[pack.name]
+        driver = Driver(
+            *(self._programs[self._specs[pack.name]], work.jobs, work.resumed_state(checkpoints)),
+            lanes=pack.lanes,
+            save=lambda state: checkpoints.save(state_arrays(state), {}),
+            checkpoint_every=self._sweep.config.train.checkpoint_every,
+            stop=self._stop,
+            on_progress=on_progress,
+            on_shrink=on_shrink,
+        )
+        if self._callbacks:
+            labels = [self._labels[name] for name in pack.runs]
+            driver.watcher = Watcher(self._callbacks, labels, (), bool(work.jobs.validation))
+            driver.watcher.skip(driver.state, np.asarray(work.jobs.steps))
+        states = driver.run()
+        found = work.finish(states, checkpoints, self._evaluator, self._stop)
+        with self._lock:
+            self._outcomes |= found
+            if time.monotonic() >= self._tables_due:
+                self._write_tables()
+
+    def _write_tables(self) -> None:
+        if hosts.is_primary():
+            began = time.monotonic()
+            write_tables(self._directory, self._sweep, self._outcomes)
+            self._tables_due = began + 30 * (time.monotonic() - began)  # a few per cent of the time

@@ -1,0 +1,85 @@
+"""`init_from`: weights of earlier runs, copied into the new directory so that it stands alone."""
+
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+
+from gequiv.errors import InputError
+from gequiv.models.loading import FinishedRun, read_run
+from gequiv.models.own import require_same_model
+from gequiv.store.checkpoints import Checkpoints
+from gequiv.store.directory import start_path
+from gequiv.store.files import Json
+from gequiv.store.outcomes import Trained, trained_arrays, trained_at
+from gequiv.store.runs import Run
+from gequiv.sweep.planning.sweep import Sweep
+
+_SAME = ("kind", "width", "depth", "orbits", "activation")
+
+
+class Starts:
+    """Read and checked when made, and written by `save`. `directory` may hold earlier copies."""
+
+    def __init__(self, sweep: Sweep, directory: Path | None) -> None:
+        self._sweep = sweep
+        self._models: dict[tuple[str | None, str | None], Trained] = {}
+        self._unsaved: list[tuple[Checkpoints, Trained, Json]] = []
+        users = defaultdict(list)
+        for trial in sweep.trials.values():
+            if trial.init_from:
+                users[trial.init_from, trial.init_run].append(trial)
+        for (path, name), trials in users.items():
+            copy = Checkpoints(start_path(directory, path, name)) if directory else None
+            self._models[path, name], source = self._read(path, name, copy)
+            for trial in trials:
+                self._require_same_net(source, trial)
+
+    def of(self, run: Run) -> Trained | None:
+        return self._models.get((run.init_from, run.init_run))
+
+    def save(self) -> None:
+        for copy, trained, source in self._unsaved:
+            copy.save(trained_arrays([trained]), source)
+
+    def _read(self, path: str, name: str | None, copy: Checkpoints | None) -> tuple[Trained, Json]:
+        """The weights, and a description of where they came from."""
+        if copy and (saved := copy.latest()):
+            trained, source = trained_at(saved[0], 0), saved[1]
+            if source["path"] != path and Path(path).exists():
+                moved = read_run(Path(path), source["run"], self._sweep.kinds).trained
+                if not np.array_equal(moved.params, trained.params):
+                    raise InputError(
+                        "init_from now holds other weights than before. Choose a new --out."
+                    )
+            return trained, source
+        finished = read_run(Path(path), name, self._sweep.kinds)
+        source = self._description(finished) | {"path": path, "run": finished.name}
+        self._unsaved += [(copy, finished.trained, source)] if copy else []
+        return finished.trained, source
+
+    def _description(self, finished: FinishedRun) -> Json:
+        ours, theirs = self._sweep.symmetry, finished.symmetry
+        if (ours.rep_in, ours.rep_out) != (theirs.rep_in, theirs.rep_out):
+            raise InputError("init_from was trained under another symmetry. Declare the same one.")
+        targets = self._sweep.dataset.schema.target_columns
+        if (ours.features, targets) != (theirs.features, finished.schema.target_columns):
+            raise InputError(
+                "init_from was trained on other columns. Use the same, in the same order."
+            )
+        settings = finished.run.to_json()
+        return {key: settings[key] for key in _SAME} | {
+            "signature": finished.architecture.signature
+        }
+
+    def _require_same_net(self, source: Json, run: Run) -> None:
+        kinds, settings = self._sweep.kinds, run.to_json()
+        if kinds[source["kind"]].build is kinds[run.kind].build:
+            settings["kind"] = source["kind"]
+        for key in _SAME:
+            if source[key] != settings[key]:
+                raise InputError(
+                    f"init_from holds a net with {key} = {source[key]!r}, and this run has "
+                    f"{settings[key]!r}. Make them agree, or pick another run with init_run."
+                )
+        require_same_model(source.get("signature"), self._sweep.architecture(run), run.kind)

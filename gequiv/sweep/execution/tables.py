@@ -1,0 +1,37 @@
+"""The rows of results.csv and history.csv, from the outcomes so far."""
+
+import math
+from pathlib import Path
+
+from gequiv.store import results
+from gequiv.store.outcomes import Outcome
+from gequiv.store.runs import Run
+from gequiv.sweep.planning.sweep import Sweep
+
+UNFINISHED = Outcome("unfinished", {}, [])
+
+
+def write_tables(directory: Path, sweep: Sweep, outcomes: dict[str, Outcome]) -> None:
+    rows, history = [], []
+    for run, candidates in sweep.candidates.items():
+        penalty, outcome = _chosen(candidates, outcomes)
+        rule = run.penalty if isinstance(run.penalty, str) else None
+        own = {"run": run.id, "penalty": penalty, "penalty_rule": rule, "status": outcome.status}
+        rows.append(run.to_json() | own | outcome.metrics)
+        history += [(run.id, int(step), *losses) for step, *losses in outcome.history]
+    columns = [key for key in sweep.config.sweep if key not in results.SETTINGS]
+    columns += ["penalty_rule"] if any(row["penalty_rule"] for row in rows) else []
+    columns += results.SYNTHETIC_METRICS if sweep.dataset.target is not None else ()
+    columns += results.CLASSIFICATION_METRICS if sweep.dataset.task == "classification" else ()
+    results.write_history(directory, history)
+    results.write_results(directory, rows, columns)
+
+
+def _chosen(
+    candidates: list[Run], outcomes: dict[str, Outcome]
+) -> tuple[float | str | None, Outcome]:
+    """The penalty with the lowest validation loss, once every one has been tried."""
+    tried = [(trial.penalty, outcomes.get(trial.id, UNFINISHED)) for trial in candidates]
+    if len(tried) > 1 and any(outcome is UNFINISHED for _, outcome in tried):
+        return None, UNFINISHED
+    return min(tried, key=lambda pair: pair[1].metrics.get("val_loss", math.inf))

@@ -1,0 +1,159 @@
+"""One pack's work: its arrays, its first or last state, and what came of each run."""
+
+import threading
+from dataclasses import astuple
+from functools import cached_property
+from operator import itemgetter
+
+import jax
+import numpy as np
+
+from gequiv import hosts
+from gequiv.data.dataset import Rows
+from gequiv.data.scaling import Scaling
+from gequiv.errors import Interrupted
+from gequiv.models.embedding import Embedding
+from gequiv.ops.types import PyTree
+from gequiv.store.checkpoints import Checkpoints
+from gequiv.store.manifest import Pack
+from gequiv.store.outcomes import Outcome, Trained, outcomes_note, trained_arrays
+from gequiv.store.runs import Run
+from gequiv.store.state import DONE, TrainState, Weights, restored_state, state_arrays
+from gequiv.sweep.execution.metrics import Evaluator
+from gequiv.sweep.execution.starts import Starts
+from gequiv.sweep.planning.programs import ProgramSpec
+from gequiv.sweep.planning.sweep import Sweep
+from gequiv.train.problem.batch import Batch
+from gequiv.train.problem.job import Job
+from gequiv.train.runtime.program import Program
+from gequiv.train.settings import make_job
+
+
+class PackWork:
+    """Use it under `jax.enable_x64` if its runs are in float64."""
+
+    def __init__(
+        self, sweep: Sweep, pack: Pack, spec: ProgramSpec, program: Program, starts: Starts
+    ) -> None:
+        self._sweep, self._pack, self._spec = sweep, pack, spec
+        self._program, self._starts = program, starts
+        self._wide, gain = sweep.architecture(spec.run), program.trainer.solver.output_gain
+        self._runs = [sweep.trials[name] for name in pack.runs]
+        self._embeddings = {
+            run: Embedding(sweep.architecture(run), self._wide, gain) for run in self._runs
+        }
+        self._sets: dict[tuple, tuple[Rows, Scaling]] = {}
+
+    @cached_property
+    def jobs(self) -> Job:
+        return _stacked([self._job(run) for run in self._runs])
+
+    @cached_property
+    def first_state(self) -> TrainState:
+        return self._program.start(_stacked(list(map(self._variables, self._runs))), self.jobs)
+
+    def compile(self) -> None:
+        lanes = self._program.whole_lanes(self._pack.lanes)
+        self._program.compiled(self.first_state, self.jobs, lanes)
+
+    def resumed_state(self, checkpoints: Checkpoints) -> TrainState:
+        saved = checkpoints.latest()
+        hosts.barrier()  # all have read the checkpoint before any is written
+        return restored_state(self.first_state, saved[0]) if saved else self.first_state
+
+    def finish(
+        self,
+        states: TrainState,
+        checkpoints: Checkpoints,
+        evaluator: Evaluator,
+        stop: threading.Event,
+    ) -> dict[str, Outcome]:
+        """Evaluate each run, and write the pack's last checkpoint. Gives the outcomes by id."""
+        found, models = {}, []
+        for number, (run, state) in enumerate(zip(self._runs, states.unstacked(), strict=True)):
+            if number % 16 == 15 and hosts.on_any(stop.is_set()):
+                checkpoints.save(state_arrays(states), {})
+                raise Interrupted
+            job, embedding = jax.tree.map(itemgetter(number), self.jobs), self._embeddings[run]
+            found[run.id] = self._outcome(run, state, job, evaluator)
+            arrays = embedding.own.flattened(embedding.weights(state.result))
+            models.append(Trained(*arrays, astuple(self._set(run)[1])))
+        checkpoints.save(trained_arrays(models), outcomes_note(found))
+        return found
+
+    def _outcome(self, run: Run, state: TrainState, job: Job, evaluator: Evaluator) -> Outcome:
+        records = np.column_stack([state.history_steps, state.history])[state.history_steps > 0]
+        diverged = Outcome("diverged", {}, records.tolist())
+        if state.status != DONE:
+            return diverged
+        (rows, scaling), embedding = self._set(run), self._embeddings[run]
+        weights = job.effective(state.result)
+        with np.errstate(over="ignore", invalid="ignore"):
+            metrics = evaluator.metrics(self._wide, weights, scaling, rows)
+            norm = self._wide.path_norm(weights, run.plus_one)
+        sizes = {
+            "path_norm": norm and norm * embedding.path_factor**0.5,
+            "parameters": embedding.own.parameter_count,
+            "neurons": embedding.own.neurons,
+        }
+        metrics |= {name: size for name, size in sizes.items() if size is not None}
+        return (
+            diverged
+            if np.isnan(metrics["train_mse"])
+            else Outcome("done", metrics, records.tolist())
+        )
+
+    def _variables(self, run: Run) -> Weights:
+        embedding, start = self._embeddings[run], self._starts.of(run)
+        if start is None:
+            return embedding.variables(embedding.own.first_weights(run.seed))
+        return embedding.variables(embedding.own.unflattened(start.params, start.state))
+
+    def _set(self, run: Run) -> tuple[Rows, Scaling]:
+        """A run's training rows and scaling. Weights to start from bring their own scaling."""
+        key = run.samples, run.seed, run.init_from, run.init_run
+        if key not in self._sets:
+            data, start = self._sweep.dataset, self._starts.of(run)
+            rows = data.training_rows(run.samples, run.seed)
+            how = data.rep_in, data.rep_out, str(data.config.scale), data.task
+            scaling = Scaling(*start.scaling) if start else Scaling.fit(rows.x, rows.y, *how)
+            self._sets[key] = rows, scaling
+        return self._sets[key]
+
+    def _job(self, run: Run) -> Job:
+        data, (rows, scaling) = self._sweep.dataset, self._set(run)
+        batch, embedding = _scaled(rows, scaling, run.dtype), self._embeddings[run]
+        if (images := self._sweep.rows(run) // run.samples) > 1:
+            x, y = data.rep_in.orbit(batch.x), data.rep_out.orbit(batch.y)
+            x, y = (side.reshape(-1, side.shape[-1]).astype(run.dtype) for side in (x, y))
+            batch = Batch(x, y, None if batch.weight is None else np.repeat(batch.weight, images))
+        if self._sweep.kinds[run.kind].pads:
+            batch = _padded(batch, self._pack.rows)
+        return make_job(
+            run,
+            self._program.trainer.solver,
+            batch,
+            data.validation and _scaled(data.validation, scaling, run.dtype),
+            penalty=float(run.penalty) * embedding.path_factor if self._spec.is_penalised else None,
+            scales=embedding.scales(),
+            mean_field_width=embedding.own.mean_field_width,
+        )
+
+
+def _scaled(rows: Rows, scaling: Scaling, dtype: str) -> Batch:
+    x, y = (
+        (rows.x - scaling.x_shift) / scaling.x_scale,
+        (rows.y - scaling.y_shift) / scaling.y_scale,
+    )
+    weight = None if rows.weight is None else rows.weight / rows.weight.mean()
+    return Batch(x, y, weight).map_rows(lambda leaf: leaf.astype(dtype))
+
+
+def _padded(batch: Batch, rows: int) -> Batch:
+    extra = [(0, rows - batch.size), (0, 0)]
+    padded = batch.map_rows(lambda leaf: np.pad(leaf, extra[: leaf.ndim]))
+    return padded._replace(used=np.array(batch.size, np.int32))
+
+
+def _stacked(trees: list[PyTree]) -> PyTree:
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)

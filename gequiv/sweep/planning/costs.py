@@ -1,0 +1,88 @@
+"""Rough models of time and memory. They steer the packing, and never a result's meaning."""
+
+import os
+from dataclasses import dataclass
+from typing import Self
+
+import jax
+import numpy as np
+
+from gequiv.models.architecture import Architecture
+from gequiv.ops.platform import all_devices, home_device, host_memory
+from gequiv.ops.tiles import tile_rows
+from gequiv.store.runs import Run
+from gequiv.sweep.planning.sweep import Sweep
+from gequiv.train.solvers import solver_for
+from gequiv.train.solvers.base import Cost
+
+CPU_PACK_BYTES = 2**29
+MAX_WORKERS = 16
+
+
+@dataclass(frozen=True)
+class Hardware:
+    platform: str
+    kind: str
+    count: int
+    hosts: int
+    memory: int
+    """Bytes that a pack may take on each device."""
+    workers: int
+    """Packs to train at once. One small run cannot keep several CPU cores busy."""
+    host_memory: int = 2**34
+
+    @classmethod
+    def here(cls) -> Self:
+        device, count = home_device(), len(all_devices())
+        limit = (device.memory_stats() or {}).get("bytes_limit", 2**33)
+        is_cpu = device.platform == "cpu"
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        return cls(
+            *(device.platform, device.device_kind, count, jax.process_count()),
+            memory=CPU_PACK_BYTES if is_cpu else int(0.6 * limit),
+            workers=min(cores or 1, MAX_WORKERS) if is_cpu and count == 1 else 1,
+            host_memory=host_memory(),
+        )
+
+    @property
+    def is_cpu(self) -> bool:
+        return self.platform == "cpu"
+
+    @property
+    def compile_seconds(self) -> float:
+        return 3.0 if self.is_cpu else 8.0
+
+
+class Costs:
+    """Of one run, in a model as wide as `wide`."""
+
+    def __init__(self, sweep: Sweep, run: Run, wide: Architecture) -> None:
+        self._run, self._wide, self._solver = run, wide, solver_for(run.optimizer)
+        self._inputs, self._outputs = sweep.symmetry.rep_in.dim, sweep.symmetry.rep_out.dim
+        self._itemsize = np.dtype(run.dtype).itemsize
+
+    def step_seconds(self, rows: int, padded_rows: int, hardware: Hardware) -> float:
+        """One step on `rows` of `padded_rows`."""
+        neurons, tile = self._wide.hidden_units, tile_rows(self._wide.hidden_units)
+        visited = min(padded_rows, -(-rows // tile) * tile) if hardware.is_cpu else padded_rows
+        per_neuron = 5e-10 if self._run.activation == "relu" else 3e-9
+        per_row = 1e-10 * self._wide.multiplications + neurons * per_neuron
+        one_pass = visited * (per_row + 1e-7) + padded_rows * self._inputs * 5e-10
+        cost = self._of_solver(visited)
+        seconds = (cost.passes * one_pass + cost.multiplications * 8e-11) * self._itemsize / 4
+        return (1e-5 + seconds if hardware.is_cpu else seconds / 500) / hardware.count
+
+    def held_bytes(self, rows: int) -> int:
+        """A run's rows and state, which the host holds too."""
+        state = (8 + self._of_solver(rows).state_copies) * self._wide.parameter_count
+        return (2 * rows * (self._inputs + self._outputs) + state) * self._itemsize
+
+    def scratch_bytes(self, step_rows: int) -> int:
+        """A step's temporaries. A CPU's pack needs them once; an accelerator's, for each run."""
+        neurons = self._wide.hidden_units
+        held = min(step_rows, tile_rows(neurons)) if self._wide.model.network else step_rows
+        entries = 4 * held * neurons + 3 * self._wide.multiplications
+        return (entries + self._of_solver(step_rows).scratch) * self._itemsize
+
+    def _of_solver(self, rows: int) -> Cost:
+        return self._solver.cost(self._wide.parameter_count, rows * self._outputs)

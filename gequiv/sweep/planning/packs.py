@@ -1,0 +1,129 @@
+"""Pack runs into a few compiled programs.
+
+Runs share a program if they differ only in data, numbers, width and sample size. Padding a run
+costs time at every step, and a program costs its compilation: buckets minimise the sum.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+from gequiv.store.manifest import Pack
+from gequiv.store.runs import Run
+from gequiv.sweep.planning.costs import Costs, Hardware
+from gequiv.sweep.planning.programs import family, widened
+from gequiv.sweep.planning.sweep import Sweep
+
+MAX_LANES = {"cpu": 256, "accelerator": 4096}
+CPU_PACKS = 16
+MIN_PACK_SECONDS = 1.0
+
+
+def pack_seconds(sweep: Sweep, pack: Pack, hardware: Hardware) -> float:
+    alike = _alike(sweep.trials[name] for name in pack.runs)
+    return _seconds(sweep, _counted(alike), pack.width, pack.rows, hardware)
+
+
+def _alike(runs: Iterable[Run]) -> dict[Run, list[Run]]:
+    """The runs that cost the same, under the first of them."""
+    groups = defaultdict(list)
+    for run in runs:
+        groups[replace(run, seed=0, penalty=0.0)].append(run)
+    return {group[0]: group for group in groups.values()}
+
+
+def _counted(alike: dict[Run, list[Run]]) -> Counter[Run]:
+    return Counter({run: len(group) for run, group in alike.items()})
+
+
+def _costs(sweep: Sweep, run: Run, width: int) -> Costs:
+    return Costs(sweep, run, sweep.architecture(widened(run, width)))
+
+
+def _run_bytes(sweep: Sweep, pack: Pack) -> tuple[int, int]:
+    """What each of a pack's runs holds, and what its step needs besides."""
+    run, validation = sweep.trials[pack.runs[0]], sweep.dataset.validation
+    costs, held_out = _costs(sweep, run, pack.width), 0 if validation is None else len(validation.x)
+    return costs.held_bytes(pack.rows + held_out), costs.scratch_bytes(
+        sweep.batch(run) or pack.rows
+    )
+
+
+def pack_bytes(sweep: Sweep, pack: Pack, hardware: Hardware) -> int:
+    """On each device."""
+    (held, scratch), lanes = _run_bytes(sweep, pack), -(-pack.lanes // hardware.count)
+    return held * lanes + scratch * (1 if hardware.is_cpu else lanes)
+
+
+def make_packs(sweep: Sweep, runs: Iterable[Run], hardware: Hardware, first: int = 0) -> list[Pack]:
+    """Packs for `runs`, numbered from `first`."""
+    families = defaultdict(list)
+    for run in runs:
+        families[family(sweep, run)].append(run)
+    buckets = [bucket for runs in families.values() for bucket in _split(sweep, runs, hardware)]
+    costs = [pack_seconds(sweep, bucket, hardware) for bucket in buckets]
+    # Many short packs keep a CPU's workers evenly loaded, and finish runs early.
+    longest = max(MIN_PACK_SECONDS, sum(costs) / max(CPU_PACKS, 4 * hardware.workers))
+    packs: list[Pack] = []
+    for bucket, cost in zip(buckets, costs, strict=True):
+        held, scratch = _run_bytes(sweep, bucket)
+        on_a_device = min(
+            hardware.memory // (held if hardware.is_cpu else held + scratch),
+            MAX_LANES["cpu" if hardware.is_cpu else "accelerator"],
+            hardware.host_memory // (8 * held * hardware.count),  # every host builds the whole pack
+        )
+        count = -(-len(bucket.runs) // (max(1, on_a_device) * hardware.count))
+        if hardware.is_cpu:
+            count = max(count, min(round(cost / longest), len(bucket.runs) // hardware.count))
+        lanes = -(-len(bucket.runs) // count)
+        for part in range(count):
+            name = f"pack-{first + len(packs):04d}"
+            packs.append(replace(bucket, name=name, runs=bucket.runs[part::count], lanes=lanes))
+    return packs
+
+
+def _seconds(sweep: Sweep, runs: Counter[Run], width: int, rows: int, hardware: Hardware) -> float:
+    costs, total = _costs(sweep, next(iter(runs)), width), 0.0
+    for run, copies in runs.items():
+        batch = sweep.batch(run)
+        step = costs.step_seconds(batch or sweep.rows(run), batch or rows, hardware)
+        total += copies * (run.steps * step + rows * sweep.symmetry.rep_in.dim * 2e-8)
+    return total
+
+
+def _split(sweep: Sweep, runs: list[Run], hardware: Hardware) -> list[Pack]:
+    """One family's buckets by width, and within those by rows."""
+
+    def shape(runs: Iterable[Run]) -> tuple[int, int]:
+        return max(run.width for run in runs), max(map(sweep.rows, runs))
+
+    def cost(runs: Counter[Run]) -> float:
+        return hardware.compile_seconds + _seconds(sweep, runs, *shape(runs), hardware)
+
+    alike, signature = _alike(runs), sweep.architecture(runs[0]).signature
+    return [
+        Pack("", [own.id for run in bucket for own in alike[run]], *shape(bucket), 0, signature)
+        for similar in _intervals(_counted(alike), lambda run: run.width, cost)
+        for bucket in _intervals(similar, sweep.rows, cost)
+    ]
+
+
+def _intervals(
+    runs: Counter[Run], size: Callable[[Run], int], cost: Callable[[Counter[Run]], float]
+) -> list[Counter[Run]]:
+    """The cheapest split into intervals of `size`. Sizes within 20 % are not told apart."""
+    levels: list[Counter[Run]] = []
+    floor = 0
+    for run in sorted(runs, key=size):
+        if size(run) > 1.2 * floor:
+            levels.append(Counter())
+            floor = size(run)
+        levels[-1][run] = runs[run]
+    best: list[tuple[float, list[Counter[Run]]]] = [(0.0, [])]
+    for stop in range(1, len(levels) + 1):
+        tails = [sum(levels[start:stop], Counter[Run]()) for start in range(stop)]
+        options = [
+            (total + cost(t), [*head, t]) for (total, head), t in zip(best, tails, strict=True)
+        ]
+        best.append(min(options, key=lambda option: option[0]))
+    return best[-1][1]

@@ -1,0 +1,82 @@
+"""What runs must have in common to share a compiled program."""
+
+import json
+from collections.abc import Hashable
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import jax
+
+from gequiv.ops.platform import all_devices, home_device
+from gequiv.store.files import Json
+from gequiv.store.manifest import Pack
+from gequiv.store.runs import Run
+from gequiv.sweep.planning.sweep import Sweep
+from gequiv.train.problem.batch import FullBatch, Minibatches
+from gequiv.train.problem.sharing import Sharing
+from gequiv.train.runtime.loop import Trainer
+from gequiv.train.runtime.program import Program
+from gequiv.train.solvers import solver_for
+
+
+def widened(run: Run, width: int) -> Run:
+    """The same kind of net at another width."""
+    if not run.orbits:
+        return replace(run, width=width)
+    orbits = [o | {"count": o["count"] * width // run.width} for o in json.loads(run.orbits)]
+    return replace(run, width=width, orbits=json.dumps(orbits))
+
+
+def family(sweep: Sweep, run: Run) -> Hashable:
+    """Equal for runs that differ only in data, in numbers, and in what padding can make up for."""
+    data: Json = dict.fromkeys(("samples", "steps", "seed", "penalty", "weight_decay"), 0)
+    data |= dict.fromkeys(("learning_rate", "barron_norm", "init_from", "init_run"))
+    patience = 1 if run.patience else None
+    settings = replace(widened(run, 0), batch_size=sweep.batch(run), patience=patience, **data)
+    if not sweep.kinds[run.kind].pads:
+        return settings, run.width, sweep.rows(run), sweep.architecture(run).behaviour
+    return settings, *(orbit["count"] / run.width for orbit in json.loads(run.orbits or "[]"))
+
+
+@dataclass(frozen=True)
+class ProgramSpec:
+    """Equal for packs that one program can train."""
+
+    family: Hashable
+    width: int
+    rows: int
+    is_penalised: bool
+    is_lone: bool
+    run: Run = field(compare=False)
+    """One of its runs, at its width."""
+    batch_size: int | None = field(compare=False)
+
+    @classmethod
+    def of(cls, sweep: Sweep, pack: Pack) -> Self:
+        first, *others = runs = [sweep.trials[name] for name in pack.runs]
+        sizes = pack.width, pack.rows, any(run.penalty for run in runs), not others
+        return cls(family(sweep, first), *sizes, widened(first, pack.width), sweep.batch(first))
+
+    def __str__(self) -> str:
+        run = self.run
+        batch = f"batches of {self.batch_size:,}" if self.batch_size else f"{self.rows:,} rows"
+        net = f"{run.kind}, width {run.width}, depth {run.depth}, {run.activation}"
+        return f"{net}, {run.optimizer}, {batch}"
+
+    def implementation(self, sweep: Sweep) -> str:
+        with jax.enable_x64(self.run.dtype == "float64"):
+            return sweep.architecture(self.run).implementation_for(self.batch_size or self.rows)
+
+    def program(self, sweep: Sweep) -> Program:
+        run, reps = self.run, (sweep.symmetry.rep_in, sweep.symmetry.rep_out)
+        work = (self.batch_size or self.rows) * sweep.architecture(run).hidden_units
+        sharing = Sharing.if_worthwhile(work) if self.is_lone else None
+        augmentation = reps if sweep.kinds[run.kind].augments else None
+        trainer = Trainer(
+            sweep.problem(run, self.is_penalised, sharing),
+            solver_for(run.optimizer),
+            Minibatches(self.batch_size, augmentation) if self.batch_size else FullBatch(),
+            run.schedule,
+            early_stopping=run.patience is not None,
+        )
+        return Program(trainer, [home_device()] if self.is_lone else all_devices())

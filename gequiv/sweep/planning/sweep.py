@@ -1,0 +1,131 @@
+"""A config with its data, and its runs checked against them."""
+
+from dataclasses import replace
+from functools import lru_cache
+
+import jax
+import numpy as np
+
+from gequiv.config.tables import Config
+from gequiv.data.dataset import Dataset
+from gequiv.errors import InputError, LimitError
+from gequiv.models.architecture import Architecture, DataSymmetry
+from gequiv.models.kinds import Kinds
+from gequiv.models.runs import runs_of
+from gequiv.store.runs import Run
+from gequiv.train.problem.batch import Batch
+from gequiv.train.problem.problem import Problem, make_problem
+from gequiv.train.problem.sharing import Sharing
+from gequiv.train.settings import AUTO_PENALTIES
+from gequiv.train.solvers import solver_for
+
+MAX_AUGMENTED_ENTRIES = 2**28
+
+
+class Sweep:
+    def __init__(self, config: Config, dataset: Dataset, kinds: Kinds) -> None:
+        self.config = config.model_copy(update={"data": dataset.config})
+        self.dataset, self.kinds = dataset, kinds
+        self.symmetry = DataSymmetry(
+            dataset.rep_in, dataset.rep_out, tuple(dataset.schema.features)
+        )
+        self.loss = "cross_entropy" if dataset.task == "classification" else "mse"
+        self.runs = runs_of(self.config, dataset.config.samples or dataset.available or 0, kinds)
+        """One for each row of results.csv."""
+        self.architecture = lru_cache(maxsize=16)(self._architecture)
+        self._check_rows()
+        self.candidates = {
+            r: [replace(r, penalty=p) for p in self._penalties(r)] for r in self.runs
+        }
+        """What is trained for each run: itself, or with a rule for its penalty, each value."""
+        self.trials = {trial.id: trial for trials in self.candidates.values() for trial in trials}
+        """All candidates, by id."""
+        for trial in {_checked_part(trial): trial for trial in self.trials.values()}.values():
+            self._check(trial)
+
+    @property
+    def notes(self) -> list[str]:
+        if not any(run.penalty == "theory" for run in self.runs):
+            return []
+        from gequiv.theory.barron.bounds import THEORY_PENALTY_WARNING
+
+        return [THEORY_PENALTY_WARNING]
+
+    def _architecture(self, run: Run) -> Architecture:
+        return self.kinds[run.kind].build(run, self.symmetry)
+
+    def batch(self, run: Run) -> int | None:
+        """The minibatch's size, or None if that would be no smaller than the full batch."""
+        return run.batch_size if (run.batch_size or np.inf) < self._all_rows(run) else None
+
+    def rows(self, run: Run) -> int:
+        """The rows that the device holds. A minibatch is augmented as it is drawn."""
+        return self._all_rows(run) if self.batch(run) is None else run.samples
+
+    def problem(self, run: Run, penalised: bool, sharing: Sharing | None = None) -> Problem:
+        architecture, reps = self.architecture(run), (self.symmetry.rep_in, self.symmetry.rep_out)
+        x, y = (np.zeros((2, rep.dim), run.dtype) for rep in reps)
+        with jax.enable_x64(run.dtype == "float64"):
+            return make_problem(
+                *(architecture.model, architecture.shapes, [Batch(x, y)]),
+                loss=self.loss,
+                plus_one=run.plus_one,
+                penalised=penalised,
+                sharing=sharing,
+            )
+
+    def _all_rows(self, run: Run) -> int:
+        group = self.symmetry.rep_in.group
+        return run.samples * (group.listing.order if self.kinds[run.kind].augments else 1)
+
+    def _penalties(self, run: Run) -> tuple[float | str, ...]:
+        if run.penalty != "theory":
+            return AUTO_PENALTIES if run.penalty == "auto" else (run.penalty,)
+        from gequiv.theory.barron.bounds import theory_penalty  # slow to import, and rarely needed
+
+        target, norm = self.dataset.target, run.barron_norm
+        if target and target.activation == run.activation and self.dataset.config.scale == "none":
+            norm = norm or target.barron_norm
+        if norm is None:
+            raise InputError(
+                f"The theory's penalty needs the target's Barron norm for {run.activation}, in "
+                "scaled units. Set train.barron_norm."
+            )
+        if run.depth > 1 or self.loss != "mse" or self.symmetry.rep_out.dim > 1:
+            raise InputError(
+                'penalty = "theory" is for regression of one target with depth = 1. Use "auto".'
+            )
+        exact = theory_penalty(
+            run.activation, norm, self.symmetry.rep_in.dim, run.samples, run.width
+        )
+        return (float(f"{exact:.6g}"),)  # the same on every machine, since it names the trial
+
+    def _check_rows(self) -> None:
+        data, runs = self.dataset, self.runs
+        data.training_rows(max(run.samples for run in runs), 0)
+        if data.validation is None and any(r.penalty == "auto" or r.patience for r in runs):
+            key = "validation" if data.target is None else "validation_samples"
+            raise InputError(f'penalty = "auto" and patience need validation rows. Set data.{key}.')
+
+    def _check(self, run: Run) -> None:
+        kind, rep_in = self.kinds[run.kind], self.symmetry.rep_in
+        if kind.lists_group and not run.orbits and not rep_in.group.is_listable:
+            raise LimitError(
+                f'kind = "{run.kind}" needs the group\'s elements listed, and there are too many. '
+                'Use kind = "len" with short orbits, such as orbits = [{ feature = '
+                f'"{self.symmetry.features[0]}", count = 16 }}], or declare a subgroup.'
+            )
+        if kind.augments and self.rows(run) * rep_in.dim > MAX_AUGMENTED_ENTRIES:
+            raise LimitError(
+                f"A full batch of {self.rows(run):,} augmented rows is too large. Set batch_size, "
+                'or use kind = "averaged".'
+            )
+        architecture = self.architecture(run)
+        solver_for(run.optimizer).check(self.loss, architecture.parameter_count)
+        # Tracing takes time, and only a user's model or a named route can fail at it.
+        if architecture.signature or run.implementation != "auto":
+            self.problem(run, bool(run.penalty))
+
+
+def _checked_part(run: Run) -> Run:
+    return replace(run, seed=0, penalty=float(bool(run.penalty)))

@@ -1,0 +1,44 @@
+"""A run's recorded losses. Each of a fixed number of slots keeps the last record of its steps."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gequiv.ops.types import Array
+from gequiv.store.state import RUNNING, TrainState
+
+RECORDS = 50
+
+
+def slot_of(step: Array, steps: Array) -> Array:
+    """`ceil(RECORDS * step / steps) - 1`, exactly, and without leaving 32 bits."""
+    number = np.arange(1, RECORDS + 1, dtype=np.int32)
+    ends = steps[None] // RECORDS * number + steps[None] % RECORDS * number // RECORDS
+    return (step[None] > ends).sum()
+
+
+def final_slots(state: TrainState, steps: Array) -> np.ndarray:
+    """The slots of one run that hold a record which no later one can replace."""
+    is_running = state.status == RUNNING
+    end = int(slot_of(np.asarray(state.step + 1), np.asarray(steps))) if is_running else RECORDS
+    return np.flatnonzero(state.history_steps[:end])
+
+
+def respaced(state: TrainState, steps: int) -> TrainState:
+    """A pack's state, with its records in the slots that they have in a run of `steps`."""
+    numbers, losses = np.zeros_like(state.history_steps), np.full_like(state.history, np.nan)
+    for run, old in np.argwhere(state.history_steps):
+        step = state.history_steps[run, old]
+        new = slot_of(np.asarray(step), np.asarray(steps))
+        numbers[run, new], losses[run, new] = step, state.history[run, old]
+    return state._replace(history_steps=numbers, history=losses)
+
+
+def columns(history: Array, terms: Sequence[str], validated: bool) -> dict[str, np.ndarray]:
+    """(..., 2 + 2 terms) losses under their names."""
+    names = [("train_loss", "val_loss"), *((name, f"val_{name}") for name in terms)]
+    return {
+        pair[side]: np.asarray(history)[..., 2 * number + side]
+        for number, pair in enumerate(names)
+        for side in range(1 + validated)
+    }

@@ -1,0 +1,109 @@
+"""Rows as the loss sees them, and the ways in which a step gets its own."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+
+from gequiv.groups import Rep
+from gequiv.ops.actions import element_table
+from gequiv.ops.numerics import widened
+from gequiv.ops.types import Array, PyTree
+
+
+class Batch(NamedTuple):
+    """Every array but `used` has a leading axis of rows."""
+
+    x: PyTree
+    y: PyTree
+    weight: Array | None = None
+    """With a mean of 1 over the whole training set. None if all rows count alike."""
+    used: Array | None = None
+    """How many rows are real, the rest being padding. None if all are."""
+
+    @property
+    def size(self) -> int:
+        """The number of rows, with the padding."""
+        return len(jax.tree.leaves(self.x)[0])
+
+    @property
+    def real(self) -> Array | int:
+        return self.size if self.used is None else self.used
+
+    def map_rows(self, function: Callable[[Array], PyTree]) -> "Batch":
+        """The same function of every array of rows, as a batch with no `used`."""
+        return Batch(*jax.tree.map(function, (self.x, self.y, self.weight)))
+
+    def mean(self, values: jax.Array) -> jax.Array:
+        """The weighted mean of (rows, ...) values. Without weights or padding, any shape does."""
+        values = widened(values)
+        if self.weight is None and self.used is None:
+            return values.mean()
+        means = values.reshape(self.size, -1).mean(axis=1)
+        if self.weight is not None:
+            means *= self.weight.astype(means.dtype)
+        return self.per_row(jnp.where(jnp.arange(self.size) < self.real, means, 0).sum())
+
+    def per_row(self, total: jax.Array) -> jax.Array:
+        """A sum over the real rows, as a mean."""
+        return total / jnp.asarray(self.real, total.dtype)
+
+
+class Batches(Protocol):
+    """A step's rows follow from the seed and the step's number, and from nothing else."""
+
+    @property
+    def size(self) -> int | None:
+        """None for all rows."""
+
+    def __call__(self, rows: Batch, seed: Array, step: Array) -> Batch: ...
+
+
+@dataclass(frozen=True)
+class FullBatch:
+    size: None = None
+
+    def __call__(self, rows: Batch, seed: Array, step: Array) -> Batch:
+        return rows
+
+
+@dataclass(frozen=True)
+class Minibatches:
+    """Drawn with replacement from rows that are all on the device."""
+
+    size: int
+    augmentation: tuple[Rep, Rep] | None = None
+    """Each row is moved by a random element, under these representations."""
+
+    def __call__(self, rows: Batch, seed: Array, step: Array) -> Batch:
+        order = 1 if self.augmentation is None else self.augmentation[0].group.order
+        numbers, elements = draw(seed, step, self.size, rows.real, order)
+        batch = rows.map_rows(lambda leaf: leaf[numbers])
+        if self.augmentation is None:
+            return batch
+
+        def moved(rep: Rep, side: jax.Array) -> jax.Array:
+            maps = jax.tree.map(jnp.asarray, element_table(rep)).take(elements)
+            return jax.vmap(lambda table, row: table.on_rows(row))(maps, side)
+
+        rep_in, rep_out = self.augmentation
+        return batch._replace(x=moved(rep_in, batch.x), y=moved(rep_out, batch.y))
+
+
+@dataclass(frozen=True)
+class Windows:
+    """The same minibatches, drawn by the host, which sends rows as (a few steps, size, ...)."""
+
+    size: int
+
+    def __call__(self, rows: Batch, seed: Array, step: Array) -> Batch:
+        return rows.map_rows(lambda leaf: leaf[step % len(leaf)])
+
+
+def draw(seed: Array, step: Array, size: int, rows: Array | int, order: int = 1) -> jax.Array:
+    """(2, size): a step's row numbers and group elements. Stored runs rely on this stream."""
+    key = jax.random.fold_in(jax.random.key(seed, impl="threefry2x32"), step)
+    limits = jnp.array([[rows], [order]], jnp.int32)
+    return jax.random.randint(key, (2, size), 0, limits, jnp.int32)

@@ -1,0 +1,138 @@
+"""What a problem needs of a model, for pure networks and for any NNX module."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from gequiv import hosts
+from gequiv.errors import InputError
+from gequiv.nn import GroupAveragedMLP
+from gequiv.nn.measures import is_network, path_terms
+from gequiv.ops.keys import is_key, plain
+from gequiv.ops.types import Params, PyTree
+from gequiv.pure.network import Network
+from gequiv.store.state import Weights
+from gequiv.train.problem.sharing import Sharing
+
+
+class Model(Protocol):
+    """A model as pure functions of its weights."""
+
+    @property
+    def network(self) -> Network | None:
+        """The pure network that the model is, if it is one. Its loss can then be tiled."""
+
+    def outputs(self, weights: Weights, x: PyTree, training: bool) -> tuple[PyTree, PyTree]:
+        """The outputs, and the model's state after the call."""
+
+    def path_terms(self, weights: Weights, plus_one: bool) -> jax.Array:
+        """A vector whose 2-norm is the path norm."""
+
+
+@dataclass(frozen=True)
+class NetworkModel:
+    network: Network
+
+    def outputs(self, weights: Weights, x: PyTree, training: bool) -> tuple[PyTree, PyTree]:
+        return self.network.apply(weights.params, x), weights.state
+
+    def path_terms(self, weights: Weights, plus_one: bool) -> jax.Array:
+        return self.network.path_terms(weights.params, float(plus_one))
+
+
+class ModuleModel:
+    """An NNX module. Its weights are two lists of arrays, with random keys as their integers.
+
+    With `named`, one of gequiv's networks keeps its parameters in its pure layer's tree instead.
+    """
+
+    def __init__(self, module: nnx.Module, *, named: bool = False) -> None:
+        self._module, self._graph = module, nnx.graphdef(module)
+        self._states = nnx.state(module, nnx.Param, ...)
+        if not (params := jax.tree.leaves(self._states[0])):
+            raise InputError("The model has no parameters (nnx.Param) to train.")
+        self.network = module.pure if is_network(module) else None
+        self._tree = jax.tree.structure(module.params if named and is_network(module) else params)
+
+    def _as_weights(self, params: PyTree, state: PyTree) -> Weights:
+        return Weights(
+            jax.tree.unflatten(self._tree, jax.tree.leaves(params)), jax.tree.leaves(state)
+        )
+
+    def first_weights(self) -> Weights:
+        """The module's own, on the host."""
+        return hosts.fetch(jax.tree.map(plain, self._as_weights(*self._states)))
+
+    def scales(self, output_gain: float) -> Params:
+        """A factor for each parameter, in its dtype: `output_gain` for an averaged net's `a`."""
+        modules = nnx.iter_modules(self._module)
+        outputs = {(*path, "a") for path, own in modules if isinstance(own, GroupAveragedMLP)}
+        return jax.tree.unflatten(
+            self._tree,
+            [
+                np.asarray(output_gain if path in outputs else 1, leaf.dtype)
+                for path, variable in nnx.to_flat_state(self._states[0])
+                for leaf in jax.tree.leaves(variable)
+            ],
+        )
+
+    @property
+    def mean_field_width(self) -> int | None:
+        """The width that the module divides by, if it does."""
+        return self._module.width if isinstance(self._module, GroupAveragedMLP) else None
+
+    def declared_sharing(self) -> Sharing | None:
+        """The mesh that the module's arrays are on, or else the one that `jax.set_mesh` has set."""
+        shardings = [getattr(leaf, "sharding", None) for leaf in jax.tree.leaves(self._states)]
+        meshes = [own.mesh for own in shardings if isinstance(own, NamedSharding)]
+        mesh = next((own for own in [*meshes, jax.sharding.get_mesh()] if own.size > 1), None)
+        if not isinstance(mesh, Mesh):
+            return None
+
+        def spec(variable: PyTree) -> list[PartitionSpec]:
+            annotated = jax.tree.leaves(nnx.get_partition_spec(variable)) or [PartitionSpec()]
+            is_usable = {*jax.tree.leaves(tuple(annotated[0]))} <= {*mesh.axis_names}
+            return [
+                leaf.sharding.spec
+                if any(getattr(getattr(leaf, "sharding", None), "spec", ()))
+                else (annotated[0] if is_usable else PartitionSpec())
+                for leaf in jax.tree.leaves(variable)
+            ]
+
+        specs = ([spec(v) for _, v in nnx.to_flat_state(state)] for state in self._states)
+        return Sharing(mesh, self._as_weights(*specs))
+
+    def module(self, weights: Weights) -> nnx.Module:
+        """A copy of the module that holds these weights."""
+
+        def like(old: PyTree, new: jax.Array) -> jax.Array:
+            return (
+                jax.random.wrap_key_data(new, impl=jax.random.key_impl(old)) if is_key(old) else new
+            )
+
+        old, tree = jax.tree.flatten(self._states)
+        leaves = [like(*pair) for pair in zip(old, jax.tree.leaves(weights), strict=True)]
+        return nnx.merge(self._graph, *jax.tree.unflatten(tree, leaves))
+
+    def outputs(self, weights: Weights, x: PyTree, training: bool) -> tuple[PyTree, PyTree]:
+        module = self.module(weights)
+        if not training:
+            module.eval()
+        outputs = module(x)  # type: ignore[operator]
+        pairs = zip(
+            jax.tree.leaves(nnx.state(module, nnx.Not(nnx.Param))), weights.state, strict=True
+        )
+        return outputs, [jnp.asarray(plain(new), old.dtype) for new, old in pairs]
+
+    def path_terms(self, weights: Weights, plus_one: bool) -> jax.Array:
+        return path_terms(self.module(weights), plus_one)
+
+
+def guessed_neurons(parameters: int) -> int:
+    """For estimates of the work in a module that does not say how many it has."""
+    return parameters // 64 + 1

@@ -1,0 +1,187 @@
+"""A model with its loss, and the one builder that checks that they fit the rows."""
+
+import math
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from gequiv.errors import InputError, refusing
+from gequiv.ops.losses import UNNAMED, Loss, as_targets, loss_terms, named_loss, output_arrays
+from gequiv.ops.numerics import added, common_dtype
+from gequiv.ops.tiles import sum_rows
+from gequiv.ops.trees import described
+from gequiv.ops.types import Array, Params, PyTree
+from gequiv.store.state import Weights
+from gequiv.train.problem.batch import Batch
+from gequiv.train.problem.models import Model
+from gequiv.train.problem.sharing import RowSum, Sharing
+
+
+class Mode(NamedTuple):
+    """How a loss is evaluated."""
+
+    training: bool = False
+    """Whether dropout is on, and batch statistics move."""
+    first_order: bool = False
+    """A promise that only a reverse-mode gradient will be taken, which allows a faster route."""
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """The part of what is minimised that is compiled in. `make_problem` builds one."""
+
+    model: Model
+    loss: Loss
+    plus_one: bool
+    sharing: Sharing | None
+    terms: tuple[str, ...] = ()
+    """The names of the loss's terms, if it names any."""
+    output_shapes: tuple[tuple[int, ...], ...] = ()
+    """Under a named loss: one row's, for each array of outputs."""
+
+    @property
+    def is_tiled(self) -> bool:
+        """Whether the loss and its gradient take one pass over tiles of rows."""
+        return self.model.network is not None and isinstance(self.loss, str)
+
+    def losses(self, weights: Weights, batch: Batch, mode: Mode) -> tuple[jax.Array, PyTree]:
+        """(1 + terms,): the mean loss, then its named terms. Also the model's new state."""
+        if self.is_tiled:
+            total = self.summed(partial(self._tiled_total, mode), weights.params, batch)
+            return batch.per_row(total)[None], weights.state
+        outputs, state = self.outputs(weights, batch.x, mode.training)
+        terms = loss_terms(self.loss, outputs, batch.y, batched=True)
+        means = {name: batch.mean(values) for name, values in terms.items()}
+        total = added(list(means.values()))
+        return jnp.stack([total, *(means[name].astype(total.dtype) for name in self.terms)]), state
+
+    def outputs(self, weights: Weights, x: PyTree, training: bool) -> tuple[PyTree, PyTree]:
+        call = partial(self.model.outputs, training=training)
+        return self.sharing.call(call, weights, x) if self.sharing else call(weights, x)
+
+    def path_terms(self, weights: Weights) -> jax.Array:
+        return self.model.path_terms(weights, self.plus_one)
+
+    def summed(self, total: RowSum, shared: PyTree, batch: Batch) -> jax.Array:
+        """`total(shared, batch)`, with the devices taking a share of the rows each."""
+        return self.sharing.summed(total, shared, batch) if self.sharing else total(shared, batch)
+
+    def targets(self, y: Array) -> Array:
+        """The targets of a tiled loss in the outputs' shape, with labels made one-hot."""
+        return as_targets(y, (len(y), *self.output_shapes[0]), str(self.loss))
+
+    def check_labels(self, batch: Batch, label: str = "") -> None:
+        """Refuse a class that has no output, in rows that are on the host."""
+        if self.loss != "cross_entropy":
+            return
+        for y, (*_, classes) in zip(jax.tree.leaves(batch.y), self.output_shapes, strict=True):
+            if y.dtype.kind in "iu" and (y.min() < 0 or y.max() >= classes):
+                raise InputError(
+                    f"{label}labels must run from 0 to {classes - 1}, one for each output."
+                )
+
+    def _tiled_total(self, mode: Mode, params: Params, batch: Batch) -> jax.Array:
+        net, per_row = self.model.network, named_loss(str(self.loss)).per_row
+        assert net is not None
+        kernel, x = net.kernel_for(net.own_tree(params), batch.x, first_order=mode.first_order)
+        y, points = jnp.asarray(self.targets(batch.y)), math.prod(x.shape[1:-1])
+        x, y = (side.reshape(-1, side.shape[-1]) for side in (x, y))
+        count = None if batch.used is None else jnp.asarray(batch.used * points)
+        if batch.weight is None:
+            return sum_rows(kernel, per_row, x, y, count) / points
+
+        def weighted(outputs: jax.Array, y: jax.Array) -> jax.Array:
+            values = per_row(outputs, y[:, :-1])
+            return values * y[:, -1].astype(values.dtype)
+
+        # The weights travel through the tiles as one more column of the targets.
+        columns = [y, jnp.repeat(batch.weight, points)[:, None]]
+        dtype = common_dtype(*columns)
+        y = jnp.hstack([column.astype(dtype) for column in columns])
+        return sum_rows(kernel, weighted, x, y, count) / points
+
+
+def make_problem(
+    model: Model,
+    weights: Weights,
+    batches: list[Batch],
+    *,
+    loss: Loss,
+    plus_one: bool,
+    penalised: bool,
+    sharing: Sharing | None = None,
+) -> Problem:
+    """Trace the loss once on the shapes of each batch, and refuse what does not fit together."""
+    problem = Problem(model, loss, plus_one, sharing)
+    weights, batches = jax.tree.map(_shape_of, (weights, batches))
+    if penalised:
+        jax.eval_shape(problem.path_terms, weights)
+    try:
+        return _probed(problem, weights, batches)
+    except InputError:
+        if not (sharing and sharing.explicit_axes):
+            raise
+    # A module that passes out_sharding= can be traced under explicit axes alone.
+    return _probed(replace(problem, sharing=replace(sharing, explicit=True)), weights, batches)
+
+
+def _shape_of(leaf: Array) -> jax.ShapeDtypeStruct:
+    return jax.ShapeDtypeStruct(np.shape(leaf), leaf.dtype)
+
+
+def _probed(problem: Problem, weights: Weights, batches: list[Batch]) -> Problem:
+    names: dict[str, None] = {}
+
+    def probe(weights: Weights, batch: Batch, training: bool) -> list[jax.Array]:
+        with blaming("The model cannot take x", batch.x):
+            outputs = problem.outputs(weights, batch.x, training)[0]
+        with blaming("The loss cannot take the outputs and y", (outputs, batch.y)):
+            terms = loss_terms(problem.loss, outputs, batch.y, batched=True)
+        names.update(dict.fromkeys(terms))
+        for name, values in terms.items():
+            _check_term(name, values, batch, terms.keys())
+        return output_arrays(outputs, True) if isinstance(problem.loss, str) else []
+
+    with problem.sharing.active() if problem.sharing else nullcontext():
+        shapes = [
+            jax.eval_shape(partial(probe, training=number == 0), weights, batch)
+            for number, batch in enumerate(batches)
+        ]
+    terms = tuple(name for name in names if name != UNNAMED)
+    return replace(problem, terms=terms, output_shapes=tuple(out.shape[1:] for out in shapes[0]))
+
+
+@contextmanager
+def blaming(what: str, given: PyTree) -> Iterator[None]:
+    """A user's function fails on a tree that it does not expect in almost any way."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise InputError(
+            f"{what}, of shapes {described(given)}: {type(error).__name__}: {error}. Give the "
+            "structure and shapes that it expects."
+        ) from error
+
+
+def _check_term(name: str, values: jax.Array, batch: Batch, names: Collection[str]) -> None:
+    taken = {"step", "loss", "train_loss", "val_loss", *(f"val_{other}" for other in names)}
+    if name in taken:
+        raise InputError(f"The history has its own use for the name {name!r}. Rename that term.")
+    if batch.weight is not None:
+        what = f"its term {name!r}" if name else "it"
+        with refusing(
+            lambda: (
+                f"Row weights need a loss with a value for each of the {batch.size:,} rows, and "
+                f"{what} has shape {values.shape}. Leave out the mean over rows."
+            )
+        ):
+            chex.assert_tree_shape_prefix(values, (batch.size,))

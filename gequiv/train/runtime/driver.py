@@ -1,0 +1,140 @@
+"""Run a compiled program in short chunks. Between them it reports, saves, and may stop."""
+
+import threading
+import time
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from operator import itemgetter
+
+import jax
+import numpy as np
+
+from gequiv import hosts
+from gequiv.errors import Interrupted, LimitError
+from gequiv.store.state import DONE, RUNNING, TrainState, Weights
+from gequiv.train.events import Watcher
+from gequiv.train.problem.job import Job
+from gequiv.train.runtime.devices import place
+from gequiv.train.runtime.feed import Feed
+from gequiv.train.runtime.program import Program
+
+CHUNK_SECONDS = 0.5
+
+
+@dataclass
+class Driver:
+    """Trains a pack. Its state lives on the host, and `lanes` runs are on the devices at a time."""
+
+    program: Program
+    jobs: Job
+    state: TrainState
+    lanes: int
+    save: Callable[[TrainState], None] | None = None
+    checkpoint_every: float = float("inf")
+    stop: threading.Event = field(default_factory=threading.Event)
+    feed: Feed | None = None
+    """Where the rows come from, if the jobs hold only their shapes. It serves one lane."""
+    watcher: Watcher | None = None
+    on_progress: Callable[[float], None] = lambda share: None
+    on_shrink: Callable[[int], None] = lambda lanes: None
+
+    def run(self) -> TrainState:
+        self.state = jax.tree.map(np.array, self.state)
+        self._saved_at = time.monotonic()
+        while len(waiting := np.flatnonzero(self.state.status == RUNNING)):
+            # A run keeps its lane and its neighbours, whenever it is resumed.
+            lanes = self.program.whole_lanes(self.lanes)
+            try:
+                self._train(int(waiting[0]) // lanes * lanes, lanes)
+            except jax.errors.JaxRuntimeError as error:
+                if "RESOURCE_EXHAUSTED" not in str(error):
+                    raise
+                self._shrink(lanes)
+        return self.state
+
+    def _shrink(self, lanes: int) -> None:
+        if lanes <= self.program.layout.multiple:
+            raise LimitError(
+                "A single run does not fit in the device's memory. Set a smaller batch_size, or "
+                "use fewer samples or a narrower net."
+            ) from None
+        if jax.process_count() > 1:  # the other processes cannot be told in the middle of a step
+            raise LimitError("A pack does not fit in memory. Set a smaller batch_size.") from None
+        self.lanes = (lanes + 1) // 2
+        warnings.warn(f"Out of device memory; training {self.lanes} runs at a time.", stacklevel=2)
+        self.on_shrink(self.lanes)
+
+    def _train(self, first: int, lanes: int) -> None:
+        """Take the runs from number `first` on to their end."""
+        advance = self.program.compiled(self.state, self.jobs, lanes)
+        own = slice(first, min(first + lanes, len(self.jobs.steps)))
+        states, jobs = self._placed(own, lanes)
+        step = int(self.state.step[own][self.state.status[own] == RUNNING].min())
+        jobs, limit = self._fed(jobs, step)
+        chunk = 1
+        while True:
+            began, until = time.monotonic(), min(step + chunk, limit)
+            states = jax.block_until_ready(advance(states, jobs, np.int32(until)))
+            growth = min(16, CHUNK_SECONDS / max(time.monotonic() - began, 1e-6))
+            chunk, step = int(min(max(1, (until - step) * growth), 2**24)), until
+            progress, failure = self._progress(own, states), None
+            is_running = bool((progress.status == RUNNING).any())
+            try:  # users' code runs here, and whatever it raises must not cost the work done
+                if self.watcher:
+                    self.watcher(first, progress, np.asarray(self.jobs.steps))
+                if is_running and step == limit:
+                    jobs, limit = self._fed(jobs, step)
+            except Exception as error:
+                failure = error
+            is_due = time.monotonic() - self._saved_at >= self.checkpoint_every
+            votes = hosts.gather(chunk, is_running, is_due, self.stop.is_set(), bool(failure))
+            chunk = int(votes[:, 0].min())
+            is_running, is_due, stopping, failed = votes[:, 1:].max(axis=0)
+            if is_due or stopping or failed or not is_running:
+                self._keep(own, hosts.fetch(states))
+            if not failed and not is_running and not (self.state.status == RUNNING).any():
+                return
+            if (is_due or stopping or failed) and self.save is not None:
+                self.save(self.state)
+                self._saved_at = time.monotonic()
+            if failed:
+                raise failure or Interrupted("Stopped, since another process met an error.")
+            if stopping:
+                raise Interrupted("Stopped on a signal, after saving a checkpoint.")
+            if not is_running:
+                return
+
+    def _placed(self, own: slice, lanes: int) -> tuple[TrainState, Job]:
+        """These runs on the devices. Spare lanes get a copy of the first, marked as done."""
+        count, layout = own.stop - own.start, self.program.layout
+        numbers = own if count == lanes else np.r_[own, [own.start] * (lanes - count)]
+        states = jax.tree.map(lambda leaf: leaf[numbers].copy(), self.state)
+        states.status[count:] = DONE
+        jobs = jax.tree.map(itemgetter(numbers), self.jobs)
+        return place(states, layout.of_state(states)), place(jobs, layout.of_job(jobs))
+
+    def _fed(self, jobs: Job, step: int) -> tuple[Job, int]:
+        """The jobs with the rows for this step, and the step up to which those rows last."""
+        last = int(self.jobs.steps.max())
+        if self.feed is None:
+            return jobs, last
+        rows, end = self.feed.window(step)
+        shardings = jax.tree.map(lambda leaf: leaf.sharding, jobs.rows)
+        rows = place(rows.map_rows(lambda leaf: leaf[None]), shardings)
+        return jobs._replace(rows=rows), min(end, last)
+
+    def _progress(self, own: slice, states: TrainState) -> TrainState:
+        """The small arrays of these runs' states, on the host. It moves the progress bar too."""
+        small = states._replace(weights=Weights(()), solver_state=(), best=None)
+        small = jax.tree.map(itemgetter(slice(own.stop - own.start)), hosts.fetch(small))
+        steps, status = np.array(self.state.step), np.array(self.state.status)
+        steps[own], status[own] = small.step, small.status
+        self.on_progress(float(np.where(status == RUNNING, steps / self.jobs.steps, 1).mean()))
+        return small
+
+    def _keep(self, own: slice, states: TrainState) -> None:
+        def assign(whole: np.ndarray, part: np.ndarray) -> None:
+            whole[own] = part[: own.stop - own.start]
+
+        jax.tree.map(assign, self.state, states)

@@ -1,0 +1,113 @@
+"""One run's training as a pure function. Where it is paused never changes what it computes."""
+
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+
+from gequiv.ops.types import Array, PyTree
+from gequiv.store.state import DIVERGED, DONE, RUNNING, Best, TrainState, Weights
+from gequiv.train.history import RECORDS, slot_of
+from gequiv.train.problem.batch import Batches
+from gequiv.train.problem.job import Job
+from gequiv.train.problem.objective import Objective
+from gequiv.train.problem.problem import Mode, Problem
+from gequiv.train.settings import SCHEDULES
+from gequiv.train.solvers.base import Solver
+
+BLOW_UP = 1e4
+
+
+@dataclass(frozen=True)
+class Trainer:
+    """The part of a run's settings that is compiled in."""
+
+    problem: Problem
+    solver: Solver
+    batches: Batches
+    schedule: str
+    early_stopping: bool
+
+    def start(self, weights: Weights, job: Job) -> TrainState:
+        real, zero = job.learning_rate.dtype, jnp.zeros((), jnp.int32)
+        terms = len(self.problem.terms)
+        return TrainState(
+            weights,
+            self.solver.init(weights.params, job),
+            step=zero,
+            status=jnp.where(job.steps > 0, RUNNING, DONE).astype(jnp.int32),
+            first_loss=jnp.zeros((), real),
+            pending=jnp.zeros(2 + terms, real),
+            history_steps=jnp.zeros(RECORDS, jnp.int32),
+            history=jnp.full((RECORDS, 2 + 2 * terms), jnp.nan, real),
+            best=Best(weights, jnp.asarray(jnp.inf, real), zero) if self.early_stopping else None,
+        )
+
+    def advance(self, state: TrainState, job: Job, until: Array) -> TrainState:
+        """Train up to step `until`, or to the run's end."""
+        every = -(-job.steps // jnp.clip(job.steps // 25, 10, RECORDS))
+        if self.batches.size and job.validation:  # validate on no more rows than are trained on
+            every = jnp.maximum(every, job.validation.size // self.batches.size)
+        every = jnp.where(job.patience > 0, jnp.minimum(every, -(-job.patience // 4)), every)
+
+        def running(state: TrainState, limit: Array) -> Array:
+            return (state.status == RUNNING) & (state.step < limit)
+
+        def stretch(state: TrainState) -> TrainState:
+            due = jnp.minimum((state.step // every + 1) * every, job.steps)
+            limit = jnp.minimum(due, until)
+            state = jax.lax.while_loop(
+                lambda s: running(s, limit), lambda s: self._step(s, job), state
+            )
+            recorded = (state.step == due) | (state.status != RUNNING)
+            return jax.lax.cond(recorded, self._record, lambda state, _: state, state, job)
+
+        return jax.lax.while_loop(lambda state: running(state, until), stretch, state)
+
+    def _step(self, state: TrainState, job: Job) -> TrainState:
+        solver, real = self.solver, state.pending.dtype
+        batch = self.batches(job.rows, job.seed, state.step)
+        objective = Objective(self.problem, job, state.weights.state, batch, solver.mode)
+        clock = state.step.astype(real), job.steps.astype(real)
+        rate = SCHEDULES[self.schedule](job.learning_rate, *clock)
+        step = solver.step(objective, state.weights.params, state.solver_state, rate)
+        losses = step.losses.astype(real)
+        counted = jnp.concatenate([losses[:1], jnp.ones(1, real), losses[1:]])
+        return state._replace(
+            weights=step.weights,
+            solver_state=jax.tree.map(
+                lambda new, old: jnp.asarray(new, old.dtype), step.solver_state, state.solver_state
+            ),
+            step=state.step + 1,
+            status=jnp.where(step.converged, DONE, state.status),
+            first_loss=jnp.where(state.step == 0, losses[0], state.first_loss),
+            pending=state.pending + counted if solver.takes_minibatches else counted,
+        )
+
+    def _record(self, state: TrainState, job: Job) -> TrainState:
+        """Note the losses, and decide whether the run is over."""
+        losses = jnp.concatenate([state.pending[:1], state.pending[2:]]) / state.pending[1]
+        held_out = jnp.full_like(losses, jnp.nan)
+        if job.validation is not None:
+            found, _ = self.problem.losses(job.effective(state.weights), job.validation, Mode())
+            held_out = found.astype(losses.dtype)
+        over = (state.status != RUNNING) | (state.step >= job.steps)
+        leaves = jax.tree.leaves((losses[0], state.weights.params))
+        failed = ~jnp.stack([jnp.isfinite(leaf).all() for leaf in leaves]).all()
+        if (best := state.best) is not None:
+            here = Best(state.weights, held_out[0], state.step)
+            best = _where(here.loss < best.loss, here, best)
+            over |= state.step - best.step >= job.patience
+        failed |= over & (losses[0] > BLOW_UP * jnp.maximum(jnp.abs(state.first_loss), 1))
+        slot, record = slot_of(state.step, job.steps), jnp.stack([losses, held_out], axis=1).ravel()
+        return state._replace(
+            status=jnp.where(failed, DIVERGED, jnp.where(over, DONE, RUNNING)).astype(jnp.int32),
+            pending=jnp.zeros_like(state.pending),
+            history_steps=jnp.asarray(state.history_steps).at[slot].set(state.step),
+            history=jnp.asarray(state.history).at[slot].set(record),
+            best=best,
+        )
+
+
+def _where(condition: Array, chosen: PyTree, other: PyTree) -> PyTree:
+    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), chosen, other)

@@ -1,0 +1,102 @@
+"""A trainer compiled for a pack of runs and a set of devices."""
+
+import threading
+from collections.abc import Callable, Sequence
+from functools import cache
+from operator import itemgetter
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import NamedSharding, PartitionSpec
+
+from gequiv import hosts
+from gequiv.ops.platform import platform
+from gequiv.ops.types import Device
+from gequiv.store.state import TrainState, Weights
+from gequiv.train.problem.job import Job
+from gequiv.train.runtime.devices import OverRuns, WithinRun, place
+from gequiv.train.runtime.loop import Trainer
+
+Advance = Callable[[TrainState, Job, np.int32], TrainState]
+
+
+@cache
+def _cpu_options() -> dict[str, Any]:
+    options: dict[str, Any] = {"xla_cpu_use_fusion_emitters": False}
+    try:
+        jax.jit(lambda: 0).lower().compile(options)
+    except jax.errors.JaxRuntimeError:  # this XLA no longer has the option
+        return {}
+    return options
+
+
+def quick_jit(function: Callable, **options: Any) -> jax.stages.Wrapped:
+    """`jit` with XLA's older CPU code generator, which compiles a third faster and runs as fast."""
+    extra = _cpu_options() if platform() == "cpu" else {}
+    return jax.jit(function, compiler_options=extra or None, **options)
+
+
+class Program:
+    """`start` and `advance` for arguments with a leading axis of runs.
+
+    Runs are dealt out to `devices`. Each takes its runs in turn if it is a CPU, and side by side
+    otherwise. If the problem has a `Sharing`, its devices work on one run at a time instead.
+    """
+
+    def __init__(self, trainer: Trainer, devices: Sequence[Device]) -> None:
+        self.trainer, sharing = trainer, trainer.problem.sharing
+        self.layout = WithinRun(sharing, trainer.batches) if sharing else OverRuns(devices)
+        self._start = quick_jit(jax.vmap(trainer.start))
+        self._compiled: dict[int, Advance] = {}
+        self._lock = threading.Lock()
+
+    def whole_lanes(self, lanes: int) -> int:
+        """`lanes`, rounded up so that every device has as many."""
+        return -(-lanes // self.layout.multiple) * self.layout.multiple
+
+    def start(self, weights: Weights, jobs: Job) -> TrainState:
+        """The first state, on the host. A large pack goes in slices, since one device makes it."""
+        runs, layout = len(jobs.steps), self.layout
+        if isinstance(layout, WithinRun):  # the state may be too large for one device
+            shardings = layout.of_state(jax.eval_shape(self._start, weights, jobs))
+            start = quick_jit(jax.vmap(self.trainer.start), out_shardings=shardings)
+            return hosts.fetch(start(place(weights, shardings.weights), jobs))
+        size = -(-runs // (1 if platform() == "cpu" else 4 * layout.multiple))
+        parts = [
+            jax.device_get(self._start(*jax.tree.map(itemgetter(span), (weights, jobs))))
+            for span in (slice(first, first + size) for first in range(0, runs, size))
+        ]
+        return jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts)
+
+    def compiled(self, states: TrainState, jobs: Job, lanes: int) -> Advance:
+        """`advance` for `lanes` runs shaped like these. Threads that ask together compile once."""
+        with self._lock:
+            if lanes not in self._compiled:
+                self._compiled[lanes] = self._compile(states, jobs, lanes)
+            return self._compiled[lanes]
+
+    def _compile(self, states: TrainState, jobs: Job, lanes: int) -> Advance:
+        states, jobs = jax.tree.map(
+            lambda leaf: jax.ShapeDtypeStruct((lanes, *leaf.shape[1:]), leaf.dtype), (states, jobs)
+        )
+        layout, advance = self.layout, self._each_run
+        if isinstance(layout, OverRuns) and layout.multiple > 1:
+            specs = layout.spec, layout.spec, PartitionSpec()
+            advance = jax.shard_map(
+                advance, mesh=layout.mesh, in_specs=specs, out_specs=layout.spec, check_vma=False
+            )
+        kept, whole = layout.of_state(states), NamedSharding(layout.mesh, PartitionSpec())
+        inputs = kept, layout.of_job(jobs), whole
+        jitted = quick_jit(advance, in_shardings=inputs, out_shardings=kept, donate_argnums=0)
+        with layout.active():
+            return jitted.lower(states, jobs, np.int32(0)).compile()
+
+    def _each_run(self, states: TrainState, jobs: Job, until: jax.Array) -> TrainState:
+        advance = self.trainer.advance
+        if len(jobs.steps) == 1:
+            state, job = jax.tree.map(itemgetter(0), (states, jobs))
+            return jax.tree.map(lambda leaf: leaf[None], advance(state, job, until))
+        if platform() == "cpu":
+            return jax.lax.map(lambda run: advance(run[0], run[1], until), (states, jobs))
+        return jax.vmap(advance, (0, 0, None))(states, jobs, until)

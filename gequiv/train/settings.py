@@ -1,0 +1,66 @@
+"""From a run's settings to the numbers that its program takes, for `fit` and sweeps alike."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from gequiv.ops.types import Array, Params
+from gequiv.train.problem.batch import Batch
+from gequiv.train.problem.job import Job
+from gequiv.train.solvers.base import Solver
+
+AUTO_PENALTIES = (0.0, 1e-8, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3)
+
+SCHEDULES: dict[str, Callable[[Array, Array, Array], Array]] = {
+    "cosine": lambda rate, step, steps: rate * (1 + jnp.cos(jnp.pi * step / steps)) / 2,
+    "constant": lambda rate, step, steps: rate,
+}
+
+
+class Settings(Protocol):
+    """What a sweep's `Run` and the arguments of `fit` have in common."""
+
+    @property
+    def steps(self) -> int: ...
+    @property
+    def patience(self) -> int | None: ...
+    @property
+    def learning_rate(self) -> float | None: ...
+    @property
+    def weight_decay(self) -> float: ...
+    @property
+    def seed(self) -> int: ...
+
+
+def default_learning_rate(mean_field: bool) -> float:
+    """A net that divides by its width needs larger steps, and the same ones at every width."""
+    return 0.03 if mean_field else 0.01
+
+
+def make_job(
+    settings: Settings,
+    solver: Solver,
+    rows: Batch,
+    validation: Batch | None,
+    *,
+    penalty: float | None,
+    scales: Params,
+    mean_field_width: int | None,
+) -> Job:
+    """Its numbers are in the widest float that JAX allows just now."""
+    real, rate = jax.dtypes.canonicalize_dtype(float), settings.learning_rate
+    rate = default_learning_rate(mean_field_width is not None) if rate is None else rate
+    return Job(
+        rows,
+        validation,
+        steps=np.array(settings.steps, np.int32),
+        patience=np.array(settings.patience or 0, np.int32),
+        learning_rate=np.array(rate * solver.rate_factor(mean_field_width), real),
+        weight_decay=np.array(settings.weight_decay, real),
+        penalty=None if penalty is None else np.array(penalty, real),
+        seed=np.array(settings.seed % 2**32, np.uint32),
+        scales=scales,
+    )

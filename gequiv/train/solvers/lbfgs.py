@@ -1,0 +1,49 @@
+"""L-BFGS with a zoom line search."""
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax.flatten_util import ravel_pytree
+
+from gequiv.ops.types import Array, Params, PyTree
+from gequiv.store.state import Weights
+from gequiv.train.problem.job import Job
+from gequiv.train.problem.objective import Objective
+from gequiv.train.solvers.base import Cost, Solver, Step
+
+MEMORY = 30
+
+
+class Lbfgs(Solver):
+    """It has converged when two searches in a row gain nothing."""
+
+    needs_float64 = True
+
+    def init(self, params: Params, job: Job) -> PyTree:
+        return optax.lbfgs(memory_size=MEMORY).init(ravel_pytree(params)[0]), jnp.zeros((), bool)
+
+    def step(self, objective: Objective, params: Params, state: PyTree, rate: Array) -> Step:
+        (flat, unravel), (memory, failed_before) = ravel_pytree(params), state
+
+        def value_fn(flat: jax.Array) -> jax.Array:
+            return objective(unravel(flat))
+
+        value, grad = optax.value_and_grad_from_state(value_fn)(flat, state=memory)
+        with jax.numpy_dtype_promotion("standard"):  # Optax relies on it
+            updates, memory = optax.lbfgs(memory_size=MEMORY).update(
+                grad, memory, flat, value=value, grad=grad, value_fn=value_fn
+            )
+        reached = optax.tree.get(memory, "value")
+        failed = ~(reached < value)
+        # After a failed search, stay put and forget the curvature, which kinks can spoil.
+        flat, memory, value = jax.tree.map(
+            lambda old, moved: jnp.where(failed, old, moved),
+            (flat, self.init(params, objective.job)[0], value),
+            (flat + updates, memory, reached),
+        )
+        weights = Weights(unravel(flat), objective.model_state)
+        losses = objective.losses(weights.params, value)
+        return Step(weights, (memory, failed), losses, failed & failed_before)
+
+    def cost(self, parameters: int, residuals: int) -> Cost:
+        return Cost(state_copies=4 * MEMORY)

@@ -1,0 +1,140 @@
+"""One leaf of a user's `x` or `y`: an array, or a source that gives a record for a row number."""
+
+import mmap
+import numbers
+from collections.abc import Iterator
+from typing import Protocol, runtime_checkable
+
+import jax
+import numpy as np
+
+from gequiv.errors import InputError
+from gequiv.ops.trees import same_structure
+from gequiv.ops.types import PyTree
+
+BLOCK_BYTES = 2**24
+SAMPLED_RECORDS = 64
+
+
+@runtime_checkable
+class Source(Protocol):
+    """Random access to records, as Grain defines it. A record is an array or a tree of them."""
+
+    def __len__(self) -> int: ...
+    def __getitem__(self, number: int, /) -> PyTree: ...
+
+
+class ArrayColumn:
+    """Rows come out in JAX's dtype, as it was when the column was made."""
+
+    def __init__(self, values: object, name: str) -> None:
+        self._values = _numeric(values, name)
+        if not self._values.ndim or not self._values.size:
+            raise InputError(f"{name} must be an array of numbers with at least one row.")
+        self.row = _row_type(self._values[0])
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    @property
+    def in_memory(self) -> bool:
+        owner: object = self._values
+        while isinstance(owner, np.ndarray):
+            owner = owner.base
+        return not isinstance(owner, mmap.mmap)
+
+    def take(self, rows: np.ndarray | slice) -> np.ndarray:
+        with np.errstate(over="ignore"):  # the infinity is refused, with its row
+            return self._values[rows].astype(self.row.dtype, copy=False)
+
+    def telling_rows(self, count: int) -> Iterator[slice]:
+        """The positions that a fingerprint reads, of `count`: all of them, in blocks."""
+        size = max(1, BLOCK_BYTES // self._values[:1].nbytes)
+        return (slice(start, start + size) for start in range(0, count, size))
+
+
+class RecordColumn:
+    in_memory = False
+
+    def __init__(self, source: Source, name: str) -> None:
+        self._source, self._name = source, name
+        if not len(source):
+            raise InputError(f"{name} must be an array of numbers with at least one row.")
+        self.row = jax.tree.map(_row_type, self._record(0))
+
+    def __len__(self) -> int:
+        return len(self._source)
+
+    def take(self, rows: np.ndarray | slice) -> PyTree:
+        wanted = range(len(self))[rows] if isinstance(rows, slice) else rows.tolist()
+        leaves, tree = jax.tree.flatten(self.row)
+        stacks = [np.empty((len(wanted), *leaf.shape), leaf.dtype) for leaf in leaves]
+        for position, number in enumerate(wanted):
+            found = jax.tree.leaves(record := self._record(number))
+            if not same_structure(record, self.row) or not all(map(_fits, found, leaves)):
+                raise InputError(
+                    f"Record {number} of {self._name} is {_typed(record)}, but record 0 is "
+                    f"{_typed(self.row)}. Give all records the same structure, shapes and types."
+                )
+            for stack, leaf in zip(stacks, found, strict=True):
+                stack[position] = leaf
+        return jax.tree.unflatten(tree, stacks)
+
+    def telling_rows(self, count: int) -> Iterator[slice]:
+        """Evenly spaced ones, since reading every record may take longer than the training."""
+        yield slice(0, count, -(-count // SAMPLED_RECORDS))
+
+    def _record(self, number: int) -> PyTree:
+        record = self._source[number]
+        return jax.tree.map(lambda leaf: _numeric(leaf, self._name), record, is_leaf=is_numbers)
+
+
+Column = ArrayColumn | RecordColumn
+
+
+def columns_of(tree: PyTree, name: str) -> PyTree:
+    """The tree, with a column in the place of each array, list of numbers and source."""
+
+    def column(path: tuple, leaf: object) -> Column:
+        label = name + jax.tree_util.keystr(path)
+        # HDF5 and Zarr arrays could be converted, but that would read them whole.
+        is_array = is_numbers(leaf) or (hasattr(leaf, "__array__") and not hasattr(leaf, "chunks"))
+        if isinstance(leaf, Source) and not is_array and not isinstance(leaf, str | bytes):
+            return RecordColumn(leaf, label)
+        return ArrayColumn(leaf, label)
+
+    if not jax.tree.leaves(found := jax.tree.map_with_path(column, tree, is_leaf=is_numbers)):
+        raise InputError(f"{name} must be an array of numbers with at least one row.")
+    return found
+
+
+def is_numbers(node: object) -> bool:
+    """Whether it is a plain list or tuple that NumPy would read as one array of numbers."""
+    if type(node) not in (list, tuple):
+        return False
+    assert isinstance(node, list | tuple)
+    ends = [*node[:1], *node[-1:]]
+    return all(isinstance(end, numbers.Number | np.bool_) or is_numbers(end) for end in ends)
+
+
+def _numeric(values: object, name: str) -> np.ndarray:
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise InputError(f"The rows of {name} differ in shape. Pad them to one shape.") from None
+    if array.dtype.kind not in "biufV" or array.dtype.names:
+        raise InputError(f"{name} must be an array of numbers with at least one row.")
+    return array
+
+
+def _row_type(row: np.ndarray) -> jax.ShapeDtypeStruct:
+    return jax.ShapeDtypeStruct(row.shape, jax.dtypes.canonicalize_dtype(row.dtype))
+
+
+def _fits(leaf: np.ndarray, like: jax.ShapeDtypeStruct) -> bool:
+    """A float where record 0 had an integer would be cut off without a word."""
+    return leaf.shape == like.shape and not (leaf.dtype.kind == "f" and like.dtype.kind in "biu")
+
+
+def _typed(record: PyTree) -> str:
+    return str(jax.tree.map(lambda leaf: f"{leaf.dtype.name}{list(leaf.shape)}", record))

@@ -1,0 +1,184 @@
+"""A user's inputs, targets and weights as numbered rows, whether or not they fit in memory."""
+
+import hashlib
+import warnings
+from collections.abc import Callable, Sized
+from dataclasses import dataclass
+
+import chex
+import jax
+import numpy as np
+from jax.typing import ArrayLike
+
+from gequiv.errors import InputError, LimitError, refusing
+from gequiv.ops.platform import host_memory
+from gequiv.ops.types import Array, PyTree
+from gequiv.train.problem.batch import Batch
+from gequiv.train.sources.columns import (
+    ArrayColumn,
+    RecordColumn,
+    Source,
+    columns_of,
+    is_numbers,
+)
+
+MAX_ROWS = 2**31 - 1
+QUIET_LOAD_BYTES = 2**30
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Rows of weight 0 are left out, so that nothing, not even a batch statistic, sees them."""
+
+    columns: PyTree
+    """A pair of trees of columns, or one column whose records are pairs."""
+    label: str
+    kept: np.ndarray | None
+    """The user's numbers of the rows, or None if all are kept."""
+    weight: np.ndarray | None
+    """As the user gave them. None if the kept rows count alike."""
+    mean_weight: float
+    weight_dtype: np.dtype
+
+    def __len__(self) -> int:
+        return len(jax.tree.leaves(self.columns)[0] if self.kept is None else self.kept)
+
+    @property
+    def in_memory(self) -> bool:
+        return all(column.in_memory for column in jax.tree.leaves(self.columns))
+
+    @property
+    def row_bytes(self) -> int:
+        return sum(leaf.nbytes for leaf in jax.tree.leaves(self.blank()))
+
+    def blank(self, *leading: int) -> Batch:
+        """Zeros in the shapes of `leading` rows, which take no memory."""
+        x, y = jax.tree.map(lambda column: column.row, self.columns)
+        weight = None if self.weight is None else np.zeros((), self.weight_dtype)
+        return Batch(x, y, weight).map_rows(
+            lambda row: np.broadcast_to(np.zeros((), row.dtype), (*leading, *row.shape))
+        )
+
+    def take(self, positions: np.ndarray | slice) -> Batch:
+        """Some of the kept rows, once they are known to be finite."""
+        numbers = self._numbers(positions)
+        sides = jax.tree.map(lambda column: column.take(numbers), self.columns)
+        for name, side in zip("xy", sides, strict=True):
+            for path, leaf in jax.tree.leaves_with_path(side):
+                if not (finite := np.isfinite(leaf)).all():
+                    row = finite.reshape(len(leaf), -1).all(axis=1).argmin()
+                    raise InputError(
+                        f"Row {row if isinstance(numbers, slice) else numbers[row]} of "
+                        f"{self.label}{name}{jax.tree_util.keystr(path)} holds NaN or infinity. "
+                        "Remove that row, or give it a weight of 0."
+                    )
+        return Batch(sides[0], sides[1], self._weights(numbers))
+
+    def whole(self) -> Batch:
+        """All rows, in memory."""
+        if not self.in_memory and (size := len(self) * self.row_bytes) > QUIET_LOAD_BYTES:
+            need = f"All {size / 1e9:,.1f} GB of the {self.label}rows must be in memory at once"
+            advice = "Use fewer." if self.label else "To read a few at a time, set batch_size."
+            if size > host_memory() // 2:
+                raise LimitError(f"{need}, and the limit is half of the memory. {advice}")
+            warnings.warn(f"{need}. {advice}", stacklevel=4)
+        return self.take(slice(None))
+
+    def add_to(self, digest: "hashlib._Hash", targets: Callable[[Array], Array]) -> None:
+        """Hash the rows, with `targets` applied to y. Checkpoints hold this, so it is a format."""
+        for path, column in jax.tree.leaves_with_path(self.columns):
+            is_y = isinstance(column, ArrayColumn) and path[0].idx == 1
+            for number, positions in enumerate(column.telling_rows(len(self))):
+                for leaf in jax.tree.leaves(column.take(self._numbers(positions))):
+                    block = np.asarray(targets(leaf) if is_y else leaf)
+                    digest.update(b"" if number else str((len(self), *block.shape[1:])).encode())
+                    digest.update(block.tobytes())
+        if self.weight is not None:
+            for positions in ArrayColumn(self.weight, "").telling_rows(len(self)):
+                digest.update(np.asarray(self._weights(self._numbers(positions))).tobytes())
+
+    def _numbers(self, positions: np.ndarray | slice) -> np.ndarray | slice:
+        return positions if self.kept is None else self.kept[positions]
+
+    def _weights(self, numbers: np.ndarray | slice) -> np.ndarray | None:
+        if self.weight is None:
+            return None
+        return (self.weight[numbers].astype(float) / self.mean_weight).astype(self.weight_dtype)
+
+
+def rows_of(x: PyTree, y: PyTree, weight: ArrayLike | None, label: str = "") -> Rows:
+    """Check the structure of a user's data. Only the first record of a source is read."""
+    columns = _paired(x, label) if y is None else _sides(x, y, label)
+    if (count := len(jax.tree.leaves(columns)[0])) > MAX_ROWS:
+        raise LimitError(f"{label}x has {count:,} rows; the limit is {MAX_ROWS:,}. Use a part.")
+    dtype = jax.dtypes.canonicalize_dtype(float)
+    if weight is None:
+        return Rows(columns, label, None, None, 1.0, dtype)
+    weight = _checked_weights(weight, count, f"{label}weights" if label else "sample_weight")
+    kept = None if weight.all() else np.flatnonzero(weight)
+    count = count if kept is None else len(kept)
+    is_uniform = np.count_nonzero(weight == weight.max()) == count
+    mean = float(np.einsum("i,->", weight, 1 / count, dtype=float))  # neither overflows nor copies
+    return Rows(columns, label, kept, None if is_uniform else weight, mean, dtype)
+
+
+def _paired(source: object, label: str) -> RecordColumn:
+    is_source = isinstance(source, Source) and not isinstance(source, dict)
+    column = RecordColumn(source, f"{label}x") if is_source else None  # type: ignore[arg-type]
+    if column is None or not isinstance(column.row, tuple | list) or len(column.row) != 2:
+        raise InputError("Give y, or as x a source whose records are (x, y) pairs of arrays.")
+    return column
+
+
+def _sides(x: PyTree, y: PyTree, label: str) -> tuple[PyTree, PyTree]:
+    """A list or tuple of arrays may hold a row in each item, or be a tree. Its partner decides.
+
+    Where either would do, lists hold rows, and tuples are read so as to give the more rows.
+    """
+    options = [_readings(side) for side in (x, y)]
+    shared = [count for count in options[0] if count in options[1]]
+    rows = max(shared, default=0) if type(x) is type(y) is tuple else next(iter(shared), 0)
+    sides = [
+        ArrayColumn(side, label + name) if own.get(rows) else columns_of(side, label + name)
+        for name, side, own in zip("xy", (x, y), options, strict=True)
+    ]
+    if len({len(column) for column in jax.tree.leaves(sides)}) == 1:
+        return sides[0], sides[1]
+    (first, rows), *others = (
+        (f"{name}{jax.tree_util.keystr(path)}", len(column))
+        for name, side in zip("xy", sides, strict=True)
+        for path, column in jax.tree.leaves_with_path(side)
+    )
+    other, count = next(pair for pair in others if pair[1] != rows)
+    raise InputError(
+        f"{label}{first} has {rows:,} rows, but {other} has {count:,}. Give every array the same "
+        "leading axis."
+    )
+
+
+def _readings(side: PyTree) -> dict[int, bool]:
+    """The numbers of rows that it may have, each with whether its own items are those rows."""
+    readings = {}
+    if type(side) in (list, tuple) and not is_numbers(side):
+        shapes = {getattr(item, "shape", None) for item in side}
+        readings = {len(side): True} if len(shapes) == 1 and None not in shapes else {}
+    for first in jax.tree.leaves(side, is_leaf=is_numbers)[:1]:
+        if isinstance(first, Sized) and getattr(first, "shape", None) != ():
+            readings.setdefault(len(first), False)
+    return readings or {0: False}
+
+
+def _checked_weights(given: ArrayLike, count: int, name: str) -> np.ndarray:
+    weight = np.asarray(given)
+    with refusing(lambda: f"{name} has shape {weight.shape}. Give one for each row: ({count},)."):
+        chex.assert_shape(weight, (count,))
+    if weight.dtype.kind not in "biuf":
+        raise InputError(f"{name} must be numbers, not {weight.dtype}.")
+    if not (weight.min() >= 0 and np.isfinite(weight.max())):
+        row = int((np.isfinite(weight) & (weight >= 0)).argmin())
+        raise InputError(
+            f"{name} is {weight[row]} in row {row}. Weights must be finite, and not negative."
+        )
+    if not weight.any():
+        raise InputError(f"{name} is zero in every row. Give some row a positive weight.")
+    return weight

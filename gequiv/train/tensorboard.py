@@ -1,0 +1,49 @@
+"""A callback that logs losses for TensorBoard."""
+
+import struct
+import time
+
+from gequiv.errors import InputError
+from gequiv.store.files import PathLike, local_path, writing
+from gequiv.train.events import Event
+
+
+class TensorBoard:
+    """A callback that logs each event's losses, for `tensorboard --logdir directory`.
+
+    Each run of a sweep gets a folder, and so does each value that `penalty="auto"` tries. It needs
+    the extra `tensorboard`.
+
+    Args:
+        directory: Where the logs go. A resumed run adds to those that are there.
+    """
+
+    def __init__(self, directory: PathLike) -> None:
+        try:
+            import tensorboardX  # noqa: F401
+        except ImportError:
+            raise InputError(
+                "Logging for TensorBoard needs tensorboardX. Install gequiv's extra `tensorboard`, "
+                "or run: pip install tensorboardX"
+            ) from None
+        self._directory = local_path(directory)
+        self._name = f"events.out.tfevents.{time.time():.6f}.gequiv"
+
+    def __call__(self, event: Event) -> None:
+        from tensorboardX.proto import event_pb2
+        from tensorboardX.record_writer import masked_crc32c
+
+        record = event_pb2.Event(wall_time=time.time(), step=event.step)
+        losses = {"train_loss": event.train_loss, "val_loss": event.val_loss, **event.terms}
+        for tag, value in losses.items():
+            if value is not None:
+                record.summary.value.add(tag=tag, simple_value=value)
+        body = record.SerializeToString()
+        penalty = "" if event.penalty is None else f"penalty={event.penalty:g}"
+        folder = self._directory / (event.run or "") / penalty
+        # A SummaryWriter holds a thread and a file, and a sweep may have thousands of runs going.
+        with writing(folder):
+            folder.mkdir(parents=True, exist_ok=True)
+            with (folder / self._name).open("ab") as file:
+                parts = struct.pack("<Q", len(body)), body
+                file.write(b"".join(p + struct.pack("<I", masked_crc32c(p)) for p in parts))
