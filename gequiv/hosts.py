@@ -31,7 +31,11 @@ def barrier() -> None:
 
 
 def fetch(tree: Tree) -> Tree:
-    """Whole arrays as NumPy's, on every process."""
-    if all(leaf.is_fully_addressable for leaf in jax.tree.leaves(tree)):
-        return jax.device_get(tree)
-    return multihost_utils.process_allgather(tree, tiled=True)
+    """Whole arrays as NumPy's, on every process. One that a process holds alone is its own."""
+
+    def whole(leaf: jax.Array) -> jax.Array | np.ndarray:
+        if leaf.is_fully_addressable:
+            return leaf
+        return multihost_utils.process_allgather(leaf, tiled=True)
+
+    return jax.device_get(jax.tree.map(whole, tree))

@@ -1,13 +1,16 @@
 """How a group's elements move features."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from gequiv.errors import InputError, whole_number
 from gequiv.groups.generators import Generators
 from gequiv.groups.listing import Listing
+
+Features: TypeAlias = Any
+"""(..., dim) in NumPy or JAX, which this package does not import. A result stays in the same."""
 
 
 class Action(ABC):
@@ -66,35 +69,43 @@ class Action(ABC):
         perms, signs = self._elements.signed_images(self._generators)
         return (signs * (perms == np.arange(self.dim))).sum(axis=1).astype(float)
 
-    def act(self, x: Any, generator: int) -> Any:
+    def act(self, x: Features, generator: int) -> Features:
         """Apply a generator to (..., dim) features. A JAX array stays one, and may be traced."""
         x = self._features(x)
         if whole_number("generator", generator, 0) >= len(self._generators):
             raise InputError(f"Generators are numbered 0 to {len(self._generators) - 1}.")
         if self.is_signed_permutation:
-            signs = self._generators.signs[generator].astype(np.int8)
-            return x[..., self._generators.perms[generator]] * signs
+            perm, signs = self._generators.perms[generator], self._generators.signs[generator]
+            return _signed(x[..., perm], signs)
         return _product(x, self._generators.matrices[generator].toarray())
 
-    def orbit(self, x: Any) -> Any:
+    def orbit(self, x: Features) -> Features:
         """Apply every element to (..., dim) features, giving (..., order, dim)."""
         x = self._features(x)
         if self.is_signed_permutation:
             perms, signs = self._elements.signed_images(self._generators)
-            return x[..., perms] * signs
+            return _signed(x[..., perms], signs)
         images = _product(x, self.matrices().reshape(-1, self.dim))
         return images.reshape(*x.shape[:-1], self._elements.order, self.dim)
 
-    def _features(self, x: Any) -> Any:
+    def _features(self, x: Features) -> Features:
         x = x if hasattr(x, "__array_namespace__") else np.asarray(x)
         if x.shape[-1:] != (self.dim,):
             raise InputError(f"Expected {self.dim} features in the last axis, got {x.shape}.")
         return x
 
 
-def _product(x: Any, matrix: np.ndarray) -> Any:
+def _signed(x: Features, signs: np.ndarray) -> Features:
+    """`x * signs`, in a dtype that holds the result, and with no implicit promotion."""
+    if x.dtype.kind in "bu":
+        x = x.astype(x.__array_namespace__().result_type(np.promote_types(x.dtype, np.int8)))
+    return x * np.expand_dims(signs.astype(x.dtype), tuple(range(x.ndim - signs.ndim)))
+
+
+def _product(x: Features, matrix: np.ndarray) -> Features:
     """`x @ matrix.T`, never in the reduced precision that accelerators default to."""
     if isinstance(x, np.ndarray):
         return x @ matrix.T
     xp = x.__array_namespace__()
-    return xp.matmul(x, xp.asarray(matrix.T, xp.result_type(x, 1.0)), precision="highest")
+    x = x.astype(float) if x.dtype.kind in "biu" else x
+    return xp.matmul(x, xp.asarray(matrix.T, x.dtype), precision="highest")

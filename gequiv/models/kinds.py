@@ -1,5 +1,6 @@
 """The table of model kinds: what `kind` means in a config."""
 
+import inspect
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -53,10 +54,10 @@ class Kinds:
                 raise InputError(f"{name!r} is a built-in kind. Give your model another name.")
             if not isinstance(name, str) or not re.fullmatch(r"[^\W\d][\w.+ -]*", name):
                 raise InputError(f"{name!r} cannot name a model. Use a word, such as 'mine'.")
-            if not callable(factory) or isinstance(factory, nnx.Module):
+            if mistake := _not_a_factory(factory):
                 raise InputError(
                     f"The model {name!r} must be a function (rep_in, rep_out, run, rngs) that "
-                    f"returns an NNX module, not a {type(factory).__name__}."
+                    f"returns an NNX module, not {mistake}."
                 )
             self._table[name] = _own(partial(ModuleArchitecture, factory))
 
@@ -69,6 +70,17 @@ class Kinds:
             f"There is no model of kind {run.kind!r}. {suggest(run.kind, self._table)} For one of "
             f"your own, pass models={{{run.kind!r}: ...}}, or --models package.module:NAME."
         )
+
+
+def _not_a_factory(factory: object) -> str | None:
+    """What it is instead."""
+    if not callable(factory) or isinstance(factory, nnx.Module):
+        return f"a {type(factory).__name__}"
+    try:
+        inspect.signature(factory).bind(*[None] * 4)
+    except TypeError:
+        return f"one of {inspect.signature(factory)}"
+    return None
 
 
 def _own(build: Callable[[Run, DataSymmetry], Architecture]) -> Kind:

@@ -1,14 +1,15 @@
 """The action of every element of a group, as tables that compiled code can use."""
 
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from gequiv.groups import Rep
-from gequiv.ops.numerics import exact
+from gequiv.ops.numerics import common_dtype, exact, per_feature
+from gequiv.ops.types import Array
 
 MAX_DENSE_TABLE = 2**16
 
@@ -16,26 +17,32 @@ MAX_DENSE_TABLE = 2**16
 class Table(NamedTuple):
     """One linear map an element: `x[perms[g]] * signs[g]`, or `matrices[g] @ x`."""
 
-    perms: Any = None
-    signs: Any = None
-    matrices: Any = None
+    perms: Array | None = None
+    signs: Array | None = None
+    matrices: Array | None = None
 
-    def take(self, elements: Any) -> "Table":
+    def take(self, elements: Array | slice) -> "Table":
         return Table(*(None if field is None else field[elements] for field in self))
 
     def on_columns(self, columns: jax.Array) -> jax.Array:
         """Apply each map to (dim, n), giving (dim, elements, n)."""
         if self.matrices is not None:
             return exact(columns).einsum("ige,en->ign", self.matrices.swapaxes(0, 1), columns)
+        assert self.perms is not None
         moved = columns[self.perms.T]
-        return moved if self.signs is None else moved * self.signs.T[..., None]
+        if self.signs is None:
+            return moved
+        return moved * self.signs.T[..., None].astype(moved.dtype)
 
     def on_rows(self, x: jax.Array) -> jax.Array:
         """Apply a table of one map, without the elements' axis, to (..., dim)."""
         if self.matrices is not None:
             return exact(x).matmul(x, self.matrices.T)
         moved = jnp.asarray(x)[..., self.perms]
-        return moved if self.signs is None else moved * self.signs
+        if self.signs is None:
+            return moved
+        moved = moved.astype(common_dtype(moved, self.signs))
+        return moved * per_feature(self.signs, moved)
 
 
 @lru_cache(maxsize=64)

@@ -1,7 +1,6 @@
 """Measure how far a function is from equivariant."""
 
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,12 +10,13 @@ from jax.typing import ArrayLike
 from gequiv.errors import InputError
 from gequiv.groups import Rep
 from gequiv.groups.group import require_same_group
+from gequiv.ops.types import Array, PyTree
 
 PROBE_ROWS = 64
 
 
 def equivariance_error(
-    function: Callable[[Any], Any],
+    function: Callable[..., PyTree],
     rep_in: Rep,
     rep_out: Rep | None = None,
     x: ArrayLike | None = None,
@@ -38,7 +38,7 @@ def equivariance_error(
 
 
 def assert_equivariant(
-    function: Callable[[Any], Any],
+    function: Callable[..., PyTree],
     rep_in: Rep,
     rep_out: Rep | None = None,
     x: ArrayLike | None = None,
@@ -54,13 +54,15 @@ def assert_equivariant(
         )
 
 
-def _errors(function: Callable, rep_in: Rep, rep_out: Rep | None, x: Any) -> list[float]:
+def _errors(
+    function: Callable, rep_in: Rep, rep_out: Rep | None, x: ArrayLike | None
+) -> list[float]:
     require_same_group(rep_in, rep_in if rep_out is None else rep_out)
     if x is None:
         x = jnp.asarray(np.random.RandomState(0).normal(size=(PROBE_ROWS, rep_in.dim)))
     x = x if isinstance(x, jax.Array) else np.asarray(x)
 
-    def outputs(inputs: Any) -> np.ndarray:
+    def outputs(inputs: Array) -> np.ndarray:
         out = function(inputs)
         if rep_out is None:
             return np.concatenate(

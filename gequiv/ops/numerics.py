@@ -42,6 +42,11 @@ def widened(array: jax.Array) -> jax.Array:
     return array.astype(common_dtype(array.dtype, jnp.float32))
 
 
+def floating(array: jax.Array) -> jax.Array:
+    """Integers and booleans as the default float, and anything else as it is."""
+    return array.astype(common_dtype(array, 1.0))
+
+
 def added(arrays: Sequence[jax.Array]) -> jax.Array:
     """Their sum, in their common dtype."""
     dtype = common_dtype(*arrays)

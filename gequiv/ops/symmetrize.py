@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,20 +9,22 @@ import numpy as np
 
 from gequiv.errors import InputError
 from gequiv.groups import Rep
-from gequiv.ops.actions import element_table
+from gequiv.ops.actions import Table, element_table
+from gequiv.ops.numerics import common_dtype, widened
 from gequiv.ops.platform import platform
+from gequiv.ops.types import PyTree
 
 CPU_ROWS = 4096
 ACCELERATOR_ROWS = 2**17
 
 
 def group_average(
-    function: Callable[[jax.Array], Any],
+    function: Callable[[jax.Array], PyTree],
     x: jax.Array,
     rep_in: Rep,
     rep_out: Rep | None,
     chunk_size: int | None = None,
-) -> Any:
+) -> PyTree:
     """The mean over g of `rep_out(g)^-1 function(g.x)`.
 
     `function` always sees the shape of `x`. Without `rep_out` it may return any pytree. Neither
@@ -38,9 +39,9 @@ def group_average(
     moves = element_table(rep_in).take(numbers % order)
     undo = None if rep_out is None else element_table(rep_out, "inverse").take(numbers % order)
 
-    def term(move: Any, back: Any) -> Any:
+    def term(move: Table, back: Table | None) -> PyTree:
         out = function(move.on_rows(x))
-        if rep_out is None:
+        if rep_out is None or back is None:
             return out
         if getattr(out, "shape", ())[-1:] != (rep_out.dim,):
             raise InputError(
@@ -49,12 +50,11 @@ def group_average(
             )
         return back.on_rows(out)
 
-    def partial_sum(chunk: tuple) -> Any:
+    def partial_sum(chunk: tuple) -> PyTree:
         move, back, used = chunk
 
         def add(terms: jax.Array) -> jax.Array:
-            kept = jnp.where(used.reshape(-1, *[1] * (terms.ndim - 1)), terms, 0)
-            return kept.sum(axis=0, dtype=jnp.promote_types(terms.dtype, jnp.float32))
+            return jnp.where(used.reshape(-1, *[1] * (terms.ndim - 1)), widened(terms), 0).sum(0)
 
         return jax.tree.map(add, jax.vmap(term)(move, back))
 
@@ -69,5 +69,5 @@ def group_average(
         )
     types = jax.eval_shape(jax.vmap(term), *first[:2])
     return jax.tree.map(
-        lambda t, like: (t / order).astype(jnp.result_type(like, 1.0)), total, types
+        lambda t, like: (t / order).astype(common_dtype(like.dtype, 1.0)), total, types
     )

@@ -87,10 +87,11 @@ def sum_rows(
     def tile_loss(weights: PyTree, x: jax.Array, y: jax.Array, used: jax.Array) -> jax.Array:
         return jnp.where(used, loss(kernel.forward(weights, x), y), 0).sum()
 
-    if len(x) <= kernel.tile:
-        return tile_loss(kernel.weights, x, y, jnp.arange(len(x)) < _default(count, len(x)))
-
     skips = count is not None and platform() == "cpu"
+    count = jnp.asarray(len(x) if count is None else count, int)
+    if len(x) <= kernel.tile:
+        return tile_loss(kernel.weights, x, y, jnp.arange(len(x)) < count)
+
     x_tiles, y_tiles = (_split(array, kernel.tile, not skips) for array in (x, y))
     tiles, size = x_tiles.shape[:2]
 
@@ -127,11 +128,7 @@ def sum_rows(
     # Under shard_map, weights must vary like the data, or every tile would do an all-reduce.
     zero = _varying_zero((kernel.weights, x, y))
     weights = jax.tree.map(lambda w: w + zero.astype(w.dtype), kernel.weights)
-    return total(weights, x_tiles, y_tiles, jnp.asarray(_default(count, len(x))))
-
-
-def _default(count: jax.Array | None, rows: int) -> jax.Array | int:
-    return rows if count is None else count
+    return total(weights, x_tiles, y_tiles, count)
 
 
 def _varying_zero(tree: PyTree) -> jax.Array:

@@ -12,6 +12,7 @@ from jax.typing import ArrayLike
 
 from gequiv.errors import InputError
 from gequiv.groups import Rep
+from gequiv.ops.numerics import common_dtype
 from gequiv.ops.types import DType, Params
 
 compiled: Any = partial(jax.jit, static_argnums=0)
@@ -74,7 +75,7 @@ class Layer(ABC):
                 f"{shapes}. Use the parameters that its own init returned."
             )
         x = features(x, rep)
-        dtype = self.dtype or jnp.result_type(x, *jax.tree.leaves(params), 1.0)
+        dtype = self.dtype or common_dtype(x, *jax.tree.leaves(params), 1.0)
         return x.astype(jax.dtypes.canonicalize_dtype(dtype))
 
 

@@ -12,7 +12,7 @@ from gequiv.groups import Rep
 from gequiv.groups.averages import group_mean, orbit_numbers
 from gequiv.groups.group import require_same_group
 from gequiv.ops.linear import dense, layout
-from gequiv.ops.numerics import widened
+from gequiv.ops.numerics import common_dtype, per_feature, widened
 from gequiv.ops.orbits import invariant_part, mean_squares
 from gequiv.ops.types import DType, Params, PyTree
 from gequiv.pure.base import Layer, ParameterSpec, compiled, features
@@ -52,7 +52,7 @@ class RMSNorm(Layer):
         else:
             squares = mean_squares(self.rep, x)[..., self._labels]
         x = x * jax.lax.rsqrt(squares.mean(axis=-1, keepdims=True) + self.epsilon)
-        return x * params["scale"][self._labels] if self.use_scale else x
+        return x * per_feature(params["scale"][self._labels], x) if self.use_scale else x
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,12 +78,13 @@ class LayerNorm(RMSNorm):
         return direction, functional / overlap if abs(overlap) > 1e-6 else 0 * functional
 
     def _normalized(self, params: Params, x: jax.Array) -> jax.Array:
-        direction, functional = (jnp.asarray(vector, x.dtype) for vector in self._centring)
+        direction, functional = (per_feature(vector, x) for vector in self._centring)
         centred = x - (x * functional).sum(axis=-1, keepdims=True) * direction
         out = super()._normalized(params, centred)
         if "bias" not in params:
             return out
-        return out + dense.matrix(self._one, self.rep, jnp.asarray(params["bias"]))[0]
+        bias = dense.matrix(self._one, self.rep, jnp.asarray(params["bias"]))[0]
+        return out + per_feature(bias, out)
 
 
 @dataclass(frozen=True)
@@ -110,10 +111,9 @@ class Normalizer:
 
     @compiled
     def _update(self, state: Params, x: jax.Array) -> Params:
-        rows = widened(x).reshape(-1, self.rep.dim)
-        rows = jax.lax.stop_gradient(
-            rows.astype(jnp.promote_types(rows.dtype, state["mean"].dtype))
-        )
+        dtype = common_dtype(x, state["mean"], jnp.float32)
+        rows = jax.lax.stop_gradient(x.astype(dtype).reshape(-1, self.rep.dim))
+        old = {name: value.astype(dtype) for name, value in state.items()}
         if not len(rows):
             return state
 
@@ -125,16 +125,18 @@ class Normalizer:
 
         count = total(len(rows))
         mean = invariant_part(self.rep, total(rows.sum(axis=0)) / count)
-        variance = total(squares(rows - mean).sum(axis=0)) / count
-        share, gap = count / (state["count"] + count), mean - state["mean"]
+        variance = total(squares(rows - mean[None]).sum(axis=0)) / count
+        share, gap = count / (old["count"] + count), mean - old["mean"]
         merged = {
-            "mean": state["mean"] + share * gap,
-            "variance": (1 - share) * (state["variance"] + share * squares(gap)) + share * variance,
-            "count": state["count"] + count,
+            "mean": old["mean"] + share * gap,
+            "variance": (1 - share) * (old["variance"] + share * squares(gap)) + share * variance,
+            "count": old["count"] + count,
         }
         return {name: value.astype(state[name].dtype) for name, value in merged.items()}
 
     def apply(self, state: Params, x: ArrayLike) -> jax.Array:
         """(..., dim) -> (..., dim)."""
-        centred = features(x, self.rep) - state["mean"]
-        return centred * jax.lax.rsqrt(state["variance"] + self.epsilon)
+        x = features(x, self.rep)
+        x = x.astype(common_dtype(x, state["mean"]))
+        scale = jax.lax.rsqrt(state["variance"] + self.epsilon)
+        return (x - per_feature(state["mean"], x)) * per_feature(scale, x)

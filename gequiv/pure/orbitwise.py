@@ -14,6 +14,7 @@ from gequiv.groups import Rep
 from gequiv.groups.averages import orbit_numbers
 from gequiv.groups.blocks import split_blocks
 from gequiv.groups.group import require_same_group
+from gequiv.ops.numerics import floating
 from gequiv.ops.orbits import mean_squares, per_orbit
 from gequiv.pure.base import features
 
@@ -37,7 +38,7 @@ class Dropout:
         x = features(x, self.rep)
         shape = (*x.shape[:-1], self._labels.max() + 1)
         kept = jax.random.bernoulli(key, 1.0 - self.rate, shape)[..., self._labels]
-        return jnp.where(kept, x / (1 - self.rate or 1), 0)
+        return jnp.where(kept, floating(x) / (1 - self.rate or 1), 0)
 
     @cached_property
     def _labels(self) -> np.ndarray:
@@ -74,5 +75,5 @@ class InvariantPool:
         x = features(x, self.rep_in)
         if self.reduction != "rms":
             return per_orbit(self.rep_in, x, lambda _, part: _REDUCTIONS[self.reduction](part, -1))
-        squares = mean_squares(self.rep_in, x.astype(jnp.result_type(x, 1.0)))
+        squares = mean_squares(self.rep_in, floating(x))
         return jnp.where(squares > 0, jnp.sqrt(jnp.where(squares > 0, squares, 1)), squares)

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from functools import partial
 
 import jax
-import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from gequiv.errors import InputError, whole_number
 from gequiv.groups import Rep
 from gequiv.groups.group import require_same_group
+from gequiv.ops.numerics import floating
 from gequiv.ops.symmetrize import group_average
 from gequiv.ops.types import Params, PyTree
 from gequiv.pure.base import Layer, features, set_fields
@@ -26,7 +26,7 @@ class Averaging:
 
     def average(self, function: Callable[[jax.Array], PyTree], x: ArrayLike) -> PyTree:
         x = features(x, self.rep_in)
-        x = x if self.rep_in.is_signed_permutation else x.astype(jnp.result_type(x, 1.0))
+        x = x if self.rep_in.is_signed_permutation else floating(x)
         return group_average(function, x, self.rep_in, self.rep_out, self.chunk_size)
 
 

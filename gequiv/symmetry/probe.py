@@ -1,7 +1,7 @@
 """Small networks with no symmetry, each predicting only rows that it never saw."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +9,7 @@ import numpy as np
 import optax
 
 from gequiv.data.scaling import column_scaling
+from gequiv.ops.types import Array
 
 FOLDS = 3
 WIDTH = 64
@@ -21,7 +22,11 @@ SPARSITY = 0.8  # the group lasso that removes the cosines which only fit noise
 PADDING = 16  # tables of similar width share one compiled program
 REACH = 30.0  # in deviations; inputs further out are clipped, to keep the outputs finite
 
-Weights = dict[str, Any]
+Weights = dict[str, jax.Array]
+State = tuple[Weights, optax.OptState]
+Rows = tuple[Array, Array, Array]
+"""Inputs, targets and a learning rate."""
+
 _DIRECTION = optax.chain(
     optax.clip_by_global_norm(1.0), optax.scale_by_adam(b2=0.99), optax.add_decayed_weights(0.03)
 )
@@ -88,9 +93,9 @@ class Probe:
 
 @jax.jit
 def _forward(weights: Weights, x: jax.Array) -> jax.Array:
-    hidden = jax.nn.silu(x @ weights["first"] + weights["first_bias"])
-    hidden = jax.nn.silu(hidden @ weights["second"] + weights["second_bias"])
-    return hidden @ weights["last"] + weights["last_bias"]
+    hidden = jax.nn.silu(x @ weights["first"] + weights["first_bias"][None])
+    hidden = jax.nn.silu(hidden @ weights["second"] + weights["second_bias"][None])
+    return hidden @ weights["last"] + weights["last_bias"][None]
 
 
 def _predict(weights: Weights, x: np.ndarray) -> np.ndarray:
@@ -99,13 +104,12 @@ def _predict(weights: Weights, x: np.ndarray) -> np.ndarray:
 
 
 @jax.jit
-def _descend(
-    state: tuple[Weights, Any], batches: tuple[Any, Any, Any], sparsity: float
-) -> tuple[Weights, Any]:
-    def step(state: tuple[Weights, Any], batch: tuple[Any, Any, Any]) -> tuple[Any, None]:
+def _descend(state: State, batches: Rows, sparsity: float) -> State:
+    def step(state: State, batch: Rows) -> tuple[State, None]:
         (weights, moments), (x, y, rate) = state, batch
         slopes = jax.grad(lambda w: jnp.square(_forward(w, x) - y).sum() / BATCH)(weights)
-        direction, moments = _DIRECTION.update(slopes, moments, weights)
+        with jax.numpy_dtype_promotion("standard"):  # Optax relies on it
+            direction, moments = _DIRECTION.update(slopes, moments, weights)
         lengths = jnp.linalg.norm(weights["first"], axis=1, keepdims=True)
         direction["first"] += sparsity * weights["first"] / (lengths + 1e-3)
         return (jax.tree.map(lambda w, d: w - rate * d, weights, direction), moments), None

@@ -1,4 +1,5 @@
 import json
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -123,3 +124,53 @@ def test_the_demo_shows_a_plain_gain(gequiv):
     assert gequiv("demo --out run")[0] == 0
     errors = pd.read_csv("run/results.csv").groupby(["kind", "width", "samples"])["excess_risk"]
     assert (errors.median()["plain"] / errors.median()["averaged"]).median() > 3
+
+
+NETS = """
+from flax import nnx
+
+def linear(rep_in, rep_out, run, rngs):
+    return nnx.Linear(rep_in.dim, rep_out.dim, rngs=rngs)
+
+MODELS = {"straight": linear}
+"""
+
+
+@pytest.fixture
+def nets(gequiv, monkeypatch):
+    Path("own_nets.py").write_text(NETS)
+    monkeypatch.setattr(sys, "path", sys.path[:])
+    yield
+    sys.modules.pop("own_nets", None)
+
+
+@pytest.mark.usefixtures("nets")
+def test_a_model_of_ones_own_is_watched_and_used(gequiv):
+    pytest.importorskip("tensorboardX")
+    own = "--models", "own_nets:MODELS"
+    assert "straight" in gequiv("check c.toml --set model.kind=straight", *own)[1]
+    status, out, _ = gequiv("train c.toml --out run --set model.kind=straight --tensorboard", *own)
+    assert (status, "straight" in out) == (0, True)
+    run = pd.read_csv("run/results.csv")["run"][0]
+    assert any(Path("run/tensorboard", run).glob("*tfevents*"))
+    assert gequiv("report run")[0] == 0
+    for command in ("resume run", "predict run t.csv --out p.csv", "export run --out m.jax"):
+        status, _, err = gequiv(command)
+        assert (status, "--models" in err) == (2, True)
+        assert gequiv(command, *own)[0] == 0
+    assert gequiv("train c.toml --out one --set model.kind=linear --models own_nets:linear")[0] == 0
+
+
+@pytest.mark.usefixtures("nets")
+@pytest.mark.parametrize(
+    ("reference", "message"),
+    [
+        ("own_nets.py:MODELS", "package.module:NAME"),
+        ("own_nets:MODEL", "Did you mean 'MODELS'"),
+        ("no_such_nets:MODELS", "PYTHONPATH"),
+        ("own_nets:nnx", "must be a function"),
+    ],
+)
+def test_models_that_cannot_be_imported(gequiv, reference, message):
+    status, _, err = gequiv("train c.toml --out run --models", reference)
+    assert (status, message in err) == (2, True)

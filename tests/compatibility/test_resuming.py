@@ -66,6 +66,16 @@ def test_a_stopped_fit_resumes(name, tmp_path):
     oracles.assert_close(result.model(cases.X[:5]), np.array(wanted["outputs"]), TOLERANCE)
 
 
+def test_a_finished_fit_takes_more_steps(tmp_path):
+    folder, name = tmp_path / "fit-finished", "fit-finished"
+    checkpoints = Checkpoints(shutil.copytree(STOPPED / name, folder) / "fit")
+    assert checkpoints.latest()[0]["state.step"] == [20]
+    events = []
+    result = cases.fit(name, steps=40, checkpoint_dir=folder, callbacks=[events.append])
+    assert (events[0].step > 20, events[-1].step) == (True, 40)
+    oracles.assert_close(result.model(cases.X[:5]), np.array(EXPECTED[name]["outputs"]), TOLERANCE)
+
+
 @pytest.mark.parametrize("name", ["orbits", "classifier"])
 def test_a_finished_sweep_predicts_reports_and_exports_as_it_did(name, tmp_path):
     folder = shutil.copytree(FIXTURES / "finished" / name, tmp_path / name)

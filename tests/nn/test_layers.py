@@ -174,7 +174,8 @@ def test_forces_can_be_trained_through_an_energy():
             return jnp.square(jax.grad(lambda x: net(x).sum())(x) - 2 * x).mean()
 
         value, grads = nnx.value_and_grad(loss)(net)
-        optimizer.update(net, grads)
+        with jax.numpy_dtype_promotion("standard"):  # Optax relies on it
+            optimizer.update(net, grads)
         return value
 
     losses = [step(net, optimizer) for _ in range(150)]

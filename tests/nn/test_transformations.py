@@ -26,14 +26,23 @@ def layer(kind, *arguments, **fixed):
     return lambda **options: kind(*arguments, **fixed, **options, rngs=nnx.Rngs(0))
 
 
+class PlainLinear(nnx.Linear):
+    def __call__(self, x):
+        with jax.numpy_dtype_promotion("standard"):  # Flax relies on it for mixed dtypes
+            return super().__call__(x)
+
+
 LAYERS = {
     "averaged": layer(gq.nn.GroupAveragedMLP, REP, 90, REP, "silu"),
     "rectified": layer(gq.nn.GroupAveragedMLP, REP, 90),
+    "spectral": layer(
+        gq.nn.GroupAveragedMLP, gq.groups.cyclic(4).natural(), 9, implementation="spectral"
+    ),
     "linear": layer(gq.nn.LENLinear, REP, REP),
     "two-layer": layer(gq.nn.LEN, REP, [90 * G.regular()], REP, "tanh"),
     "fourier": layer(gq.nn.LEN, REP, [HIDDEN] * 2, REP, "tanh", implementation="fourier"),
     "symmetrize": lambda **options: gq.nn.Symmetrize(
-        nnx.Sequential(nnx.Linear(4, 4, **options, rngs=nnx.Rngs(0)), jnp.tanh),
+        nnx.Sequential(PlainLinear(4, 4, **options, rngs=nnx.Rngs(0)), jnp.tanh),
         *(REP, REP),
         chunk_size=4,
     ),
@@ -67,6 +76,16 @@ def test_batch_axes_vmap_scan_and_derivatives(name):
     oracles.assert_close((mapped, scanned), (out, out), 1e-12)
     oracles.assert_close(slope, (ahead[0] - behind[0]) / 2e-6, 1e-6)
     np.testing.assert_allclose(hessian @ step[0, 0], (ahead[4] - behind[4]) / 2e-6, atol=1e-6)
+
+
+@each_layer
+def test_one_module_serves_with_and_without_x64(name):
+    """As `fit` uses it under "adam" and then "lm". The traces stay alive, as in JAX's caches."""
+    module, traces = LAYERS[name](), []
+    for wide in (False, True):
+        with jax.enable_x64(wide):
+            traces.append(jax.make_jaxpr(lambda x: module(x))(jnp.ones((5, 4))))
+    assert [trace.out_avals[0].dtype for trace in traces] == [jnp.float32, jnp.float64]
 
 
 @each_layer

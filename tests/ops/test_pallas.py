@@ -32,7 +32,7 @@ def test_the_interpreted_kernel_matches_the_formula(inputs, outputs, activation,
         return out, pull_back(weights)
 
     def formula(net, x):
-        return sigma(x @ net.inner[:-1] + net.inner[-1]) @ net.outer.T
+        return sigma(x @ net.inner[:-1] + net.inner[-1:]) @ net.outer.T
 
     got, wanted = jax.jit(lambda: (results(fused), results(formula)))()
     oracles.assert_close(got, wanted, 1e-5)

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
-from gequiv.report.files import read_history
 
 from gequiv.report.charts import charts
 from gequiv.report.comparisons import gains
 from gequiv.report.study import Study
+from gequiv.store.results import read_history
 from tests.report.sweeps import GRID, power_law, write_sweep
 
 

@@ -45,8 +45,8 @@ def test_summary_is_short_for_any_sweep(tmp_path):
 def test_imports_stay_light(tmp_path):
     script = """
 import sys
-from gequiv.report import results, summarize, write_report
-summarize(sys.argv[1]), results.best_run(results.read_results(sys.argv[1]))
+from gequiv.report import best_run, read_results, summarize, write_report
+summarize(sys.argv[1]), best_run(read_results(sys.argv[1]))
 assert "matplotlib" not in sys.modules
 write_report(sys.argv[1])
 assert not {"jax", "gequiv.sweep", "matplotlib.pyplot"} & set(sys.modules)

@@ -24,7 +24,8 @@ def averaged(width=8, rep_out=None, **options):
 
 
 def textbook_outputs(params):
-    hidden = jax.nn.silu(X @ oracles.elements(REP)[0].swapaxes(1, 2) @ params["w"].T + params["b"])
+    images = (X @ oracles.elements(REP)[0].swapaxes(1, 2)).astype(params["w"].dtype)
+    hidden = jax.nn.silu(images @ params["w"].T + params["b"][None, None])
     return (hidden @ params["a"]).mean(axis=0)[:, 0] / len(params["b"])
 
 
@@ -53,7 +54,8 @@ def test_it_takes_the_steps_of_a_handwritten_loop(name):
             error = jnp.square(textbook_outputs(params) - Y).mean()
             return error + 1e-3 * jnp.square(textbook_terms(params)).sum()
 
-        updates, state = optimizer.update(jax.grad(risk)(params), state, params)
+        with jax.numpy_dtype_promotion("standard"):  # Optax relies on it
+            updates, state = optimizer.update(jax.grad(risk)(params), state, params)
         return optax.apply_updates(params, updates), state
 
     before = jax.device_get(net.params)
@@ -86,7 +88,7 @@ def test_a_levenberg_marquardt_step_is_damped_gauss_newton(monkeypatch):
 
     def residuals(flat):
         params = unravel(flat) | {"a": 8 * unravel(flat)["a"]}
-        errors = (textbook_outputs(params) - Y) / len(Y) ** 0.5
+        errors = (textbook_outputs(params) - Y.astype(float)) / len(Y) ** 0.5
         return jnp.concatenate([errors, 0.1 * textbook_terms(params)])
 
     jacobian, value = jax.jit(lambda flat: (jax.jacfwd(residuals)(flat), residuals(flat)))(flat)

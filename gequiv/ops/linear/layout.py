@@ -2,7 +2,7 @@
 
 import math
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from gequiv.groups import Rep
 from gequiv.groups.blocks import Block, split_blocks
 from gequiv.groups.intertwiners import Basis, basis
+from gequiv.ops.types import Array
 
 
 class Piece(NamedTuple):
@@ -28,7 +29,7 @@ class Piece(NamedTuple):
     def stop(self) -> int:
         return self.start + math.prod(self.shape)
 
-    def of(self, weights: Any) -> Any:
+    def of(self, weights: Array) -> Array:
         return weights[self.start : self.stop].reshape(self.shape)
 
 
@@ -55,11 +56,11 @@ def inner_order(rep: Rep) -> np.ndarray:
     return np.concatenate([block.positions.T.ravel() for block in split_blocks(rep.generators)])
 
 
-def from_inner(rep: Rep, array: Any, axis: int) -> Any:
+def from_inner(rep: Rep, array: Array, axis: int) -> Array:
     return take(array, np.argsort(inner_order(rep)), axis)
 
 
-def take(array: Any, order: np.ndarray, axis: int) -> Any:
+def take(array: Array, order: np.ndarray, axis: int) -> Array:
     """Permute an axis, by a transposition if one will do, since a gather's gradient is slow."""
     size, axis = len(order), axis % array.ndim
     stride = int(order[1]) if size > 1 else 1

@@ -6,7 +6,7 @@ import jax
 
 from gequiv.ops.activations import Elementwise
 from gequiv.ops.linear.backends import Map
-from gequiv.ops.numerics import Numerics
+from gequiv.ops.numerics import Numerics, per_feature
 from gequiv.ops.tiles import Kernel, tile_rows
 from gequiv.ops.types import PyTree
 
@@ -24,7 +24,7 @@ def stack_kernel(
         for number, (multiply, (matrix, bias)) in enumerate(zip(products, weights, strict=True)):
             x = multiply(matrix, jax.tree.map(sigma, x) if sigma and number else x, numerics)
             if bias is not None:
-                x = jax.tree.map(lambda part, shift: part + shift.astype(part.dtype), x, bias)
+                x = jax.tree.map(lambda part, shift: part + per_feature(shift, part), x, bias)
         return x
 
     weights = [(layer.matrix, layer.bias) for layer in layers]

@@ -1,12 +1,13 @@
 """A two-layer net's weights, and the expansion of orbits into neurons."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 
 from gequiv.groups import Rep
 from gequiv.ops.actions import element_table
+from gequiv.ops.types import Array
 
 
 class Neurons(NamedTuple):
@@ -31,7 +32,7 @@ class Orbits(NamedTuple):
     b: jax.Array
     a: jax.Array
 
-    def inner(self, elements: Any = slice(None)) -> jax.Array:
+    def inner(self, elements: Array | slice = slice(None)) -> jax.Array:
         """(inputs + 1, elements, m). Moving the weights is far cheaper than moving the data."""
         if self.rep_in.group.order == 1:
             return jnp.vstack([self.w.T, self.b])[:, None]

@@ -21,6 +21,9 @@ from gequiv.ops.activations import Elementwise, gelu, x_erf
 from gequiv.ops.numerics import Numerics
 from gequiv.ops.tiles import Kernel
 from gequiv.ops.two_layer.neurons import Neurons, with_ones
+from gequiv.ops.types import Precision
+
+Index = jax.Array | int
 
 BLOCK = 64
 CHUNK = 16
@@ -30,7 +33,7 @@ BACKWARD_PROGRAMS = 1024
 
 class _Options(NamedTuple):
     sigma: Elementwise
-    precision: Any
+    precision: Precision
     interpret: bool
 
 
@@ -46,7 +49,7 @@ def _erf(x: jax.Array) -> jax.Array:
 
 
 _erf.defjvps(lambda tangent, _, x: tangent * jnp.exp(-x * x) * (2 / math.sqrt(math.pi)))
-_WITHOUT_ERF: dict[Any, Elementwise] = {f: partial(f, erf=_erf) for f in (gelu, x_erf)}
+_WITHOUT_ERF: dict[Elementwise, Elementwise] = {f: partial(f, erf=_erf) for f in (gelu, x_erf)}
 _WITHOUT_ERF[jax.lax.erf] = _erf
 
 
@@ -67,26 +70,31 @@ def _padded(array: jax.Array) -> jax.Array:
     return jnp.pad(array, ((0, extra), (0, -length % BLOCK)))
 
 
-def _chunks(ref: Any) -> list:
+def _chunks(ref: jax.Ref) -> list:
     if ref.shape[0] <= UNROLLED:
         return list(range(ref.shape[0]))
     return [pl.ds(start, CHUNK) for start in range(0, ref.shape[0], CHUNK)]
 
 
-def _block(number: Any) -> Any:
+def _block(number: jax.Array) -> pl.Slice:
     return pl.ds(number * BLOCK, BLOCK)
 
 
-def _tile(options: _Options, left: Any, rows: Any, right: Any, neurons: Any) -> jax.Array:
+def _tile(
+    options: _Options, left: jax.Ref, rows: pl.Slice, right: jax.Ref, neurons: pl.Slice
+) -> jax.Array:
     """(BLOCK, BLOCK): `left[:, rows].T @ right[:, neurons]`."""
     total = jnp.zeros((BLOCK, BLOCK), jnp.float32)
     for chunk in _chunks(left):
         u, v = left[chunk, rows], right[chunk, neurons]
-        total += u[:, None] * v if u.ndim == 1 else jnp.dot(u.T, v, precision=options.precision)
+        if u.ndim == 1:
+            total += u[:, None] * v[None]
+        else:
+            total += jnp.dot(u.T, v, precision=options.precision)
     return total
 
 
-def _contract(options: _Options, ref: Any, span: Any, tile: jax.Array, axis: int) -> list:
+def _contract(options: _Options, ref: jax.Ref, span: pl.Slice, tile: jax.Array, axis: int) -> list:
     """`ref[:, span]` times the tile, summed over the tile's `axis`; one result a chunk."""
     results = []
     for chunk in _chunks(ref):
@@ -98,7 +106,9 @@ def _contract(options: _Options, ref: Any, span: Any, tile: jax.Array, axis: int
     return results
 
 
-def _accumulate(outputs: list, start: Any, stop: Any, terms: Callable[[Any], list]) -> None:
+def _accumulate(
+    outputs: list, start: Index, stop: Index, terms: Callable[[pl.Slice], list]
+) -> None:
     """Write the sum of `terms` over a range of blocks to the output refs, chunk by chunk."""
     places = [(ref, chunk) for ref in outputs for chunk in _chunks(ref)]
     shapes = [(BLOCK,) if isinstance(chunk, int) else (CHUNK, BLOCK) for _, chunk in places]
@@ -112,37 +122,37 @@ def _accumulate(outputs: list, start: Any, stop: Any, terms: Callable[[Any], lis
         ref[chunk, :] = total
 
 
-def _forward(options: _Options, x: Any, inner: Any, outer: Any, out: Any) -> None:
+def _forward(options: _Options, x: jax.Ref, inner: jax.Ref, outer: jax.Ref, out: jax.Ref) -> None:
     rows = _block(pl.program_id(0))
 
-    def terms(neurons: Any) -> list:
+    def terms(neurons: pl.Slice) -> list:
         hidden = options.sigma(_tile(options, x, rows, inner, neurons))
         return _contract(options, outer, neurons, hidden, 1)
 
     _accumulate([out], 0, inner.shape[1] // BLOCK, terms)
 
 
-def _pulled_back(options: _Options, refs: tuple, rows: Any, neurons: Any) -> tuple:
+def _pulled_back(options: _Options, refs: tuple, rows: pl.Slice, neurons: pl.Slice) -> tuple:
     """A tile's hidden values, and the cotangent of their pre-activations."""
     x, inner, outer, cotangent = refs
     z = _tile(options, x, rows, inner, neurons)
     return jax.jvp(options.sigma, (z,), (_tile(options, cotangent, rows, outer, neurons),))
 
 
-def _input_gradient(options: _Options, *refs: Any) -> None:
+def _input_gradient(options: _Options, *refs: jax.Ref) -> None:
     rows, inner = _block(pl.program_id(0)), refs[1]
 
-    def terms(neurons: Any) -> list:
+    def terms(neurons: pl.Slice) -> list:
         _, slope = _pulled_back(options, refs[:4], rows, neurons)
         return _contract(options, inner, neurons, slope, 1)
 
     _accumulate([refs[4]], 0, inner.shape[1] // BLOCK, terms)
 
 
-def _weight_gradient(options: _Options, share: int, *refs: Any) -> None:
+def _weight_gradient(options: _Options, share: int, *refs: jax.Ref) -> None:
     neurons, x, cotangent = _block(pl.program_id(0)), refs[0], refs[3]
 
-    def terms(rows: Any) -> list:
+    def terms(rows: pl.Slice) -> list:
         hidden, slope = _pulled_back(options, refs[:4], rows, neurons)
         return _contract(options, x, rows, slope, 0) + _contract(
             options, cotangent, rows, hidden, 0

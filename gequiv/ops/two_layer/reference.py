@@ -19,7 +19,7 @@ def averaged_kernel(net: Orbits, sigma: Elementwise, numerics: Numerics) -> Kern
         w, b, a = (part.astype(numerics.dtype) for part in weights)
 
         def term(move: Table, back: Table) -> jax.Array:
-            hidden = sigma(numerics.matmul(move.on_rows(x), w.T) + b)
+            hidden = sigma(numerics.matmul(move.on_rows(x), w.T) + b[None])
             return back.on_rows(numerics.matmul(hidden, a) / len(w))
 
         return jax.vmap(term)(*tables).mean(axis=0)

@@ -64,7 +64,7 @@ def _cycles(perm: np.ndarray, period: int) -> np.ndarray:
     powers = [np.arange(len(perm))]
     for _ in range(period - 1):
         powers.append(perm[powers[-1]])
-    table = np.array(powers)
+    table = np.array(powers, np.int32)  # JAX keeps one cast of an int64 array for both x64 modes
     return table[:, table.min(axis=0) == table[0]]
 
 
@@ -99,7 +99,7 @@ def kernel(net: Orbits, shift: Shift, sigma: Elementwise, numerics: Numerics) ->
         coded = numerics.einsum("fpqs,tsc->fptqc", for_data, x[:, shift.sites])
         products = numerics.matmul(coded.reshape(slots, 2 * len(x), 2 * cycles), spectra)
         z = numerics.matmul(back.reshape(period, -1), products.reshape(2 * slots, -1))
-        hidden = sigma(z.reshape(period, len(x), len(bias)) + bias.astype(z.dtype))
+        hidden = sigma(z.reshape(period, len(x), len(bias)) + bias.astype(z.dtype)[None, None])
         if invariant:
             return numerics.matmul(hidden.sum(axis=0), outer[0])
         return numerics.matmul(hidden, outer).sum(axis=0)

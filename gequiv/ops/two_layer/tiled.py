@@ -38,7 +38,7 @@ def _affine(numerics: Numerics, x: jax.Array, inner: jax.Array, unrolled: int) -
     if x.shape[1] > unrolled:
         return numerics.matmul(with_ones(x), inner)
     inner = inner.astype(numerics.dtype)
-    return sum((x[:, i, None] * inner[i] for i in range(x.shape[1])), inner[-1])
+    return sum((x[:, i, None] * inner[i, None] for i in range(x.shape[1])), inner[-1:])
 
 
 def _rectified(numerics: Numerics, unrolled: int) -> jax.custom_jvp:

@@ -122,7 +122,8 @@ def _ascend(
         def step(state: tuple, _: None) -> tuple[tuple, jax.Array]:
             point, moments = state
             value, slope = jax.value_and_grad(lambda p: jnp.abs((sign * neuron(p)).mean()))(point)
-            move, moments = optimizer.update(-slope, moments)
+            with jax.numpy_dtype_promotion("standard"):  # Optax relies on it
+                move, moments = optimizer.update(-slope, moments)
             return (point + move, moments), value
 
         return jnp.nanmax(jax.lax.scan(step, (start, optimizer.init(start)), length=steps + 1)[1])

@@ -43,7 +43,7 @@ def gauss_newton(problem: Problem, job: Job, weights: Weights, batch: Batch) -> 
         size = _tile_rows(problem, batch.size, len(flat))
 
         def add(number: jax.Array, matrix: jax.Array) -> jax.Array:
-            rows = (number * size + jnp.arange(size)).astype(jnp.int32)
+            rows = jnp.asarray(number, jnp.int32) * size + jnp.arange(size, dtype=jnp.int32)
             tile = batch.map_rows(lambda leaf: jnp.take(leaf, rows, axis=0, mode="clip"))
             roots = jax.vmap(root, (None, 0))(shared, tile.x)
             if tile.weight is not None:

@@ -1,5 +1,6 @@
 """What a problem needs of a model, for pure networks and for any NNX module."""
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -123,7 +124,8 @@ class ModuleModel:
         module = self.module(weights)
         if not training:
             module.eval()
-        outputs = module(x)  # type: ignore[operator]
+        with promotion_for(weights):
+            outputs = module(x)  # type: ignore[operator]
         pairs = zip(
             jax.tree.leaves(nnx.state(module, nnx.Not(nnx.Param))), weights.state, strict=True
         )
@@ -131,6 +133,12 @@ class ModuleModel:
 
     def path_terms(self, weights: Weights, plus_one: bool) -> jax.Array:
         return path_terms(self.module(weights), plus_one)
+
+
+def promotion_for(weights: Weights) -> AbstractContextManager[None]:
+    """For a user's code, which cannot foresee that a solver widens its parameters to float64."""
+    is_wide = any(leaf.dtype == np.float64 for leaf in jax.tree.leaves(weights))
+    return jax.numpy_dtype_promotion("standard") if is_wide else nullcontext()
 
 
 def guessed_neurons(parameters: int) -> int:

@@ -20,7 +20,7 @@ from gequiv.ops.trees import described
 from gequiv.ops.types import Array, Params, PyTree
 from gequiv.store.state import Weights
 from gequiv.train.problem.batch import Batch
-from gequiv.train.problem.models import Model
+from gequiv.train.problem.models import Model, promotion_for
 from gequiv.train.problem.sharing import RowSum, Sharing
 
 
@@ -57,7 +57,7 @@ class Problem:
             total = self.summed(partial(self._tiled_total, mode), weights.params, batch)
             return batch.per_row(total)[None], weights.state
         outputs, state = self.outputs(weights, batch.x, mode.training)
-        terms = loss_terms(self.loss, outputs, batch.y, batched=True)
+        terms = self.loss_terms(weights, outputs, batch.y)
         means = {name: batch.mean(values) for name, values in terms.items()}
         total = added(list(means.values()))
         return jnp.stack([total, *(means[name].astype(total.dtype) for name in self.terms)]), state
@@ -65,6 +65,10 @@ class Problem:
     def outputs(self, weights: Weights, x: PyTree, training: bool) -> tuple[PyTree, PyTree]:
         call = partial(self.model.outputs, training=training)
         return self.sharing.call(call, weights, x) if self.sharing else call(weights, x)
+
+    def loss_terms(self, weights: Weights, outputs: PyTree, y: PyTree) -> dict[str, jax.Array]:
+        with promotion_for(weights):
+            return loss_terms(self.loss, outputs, y, batched=True)
 
     def path_terms(self, weights: Weights) -> jax.Array:
         return self.model.path_terms(weights, self.plus_one)
@@ -143,7 +147,7 @@ def _probed(problem: Problem, weights: Weights, batches: list[Batch]) -> Problem
         with blaming("The model cannot take x", batch.x):
             outputs = problem.outputs(weights, batch.x, training)[0]
         with blaming("The loss cannot take the outputs and y", (outputs, batch.y)):
-            terms = loss_terms(problem.loss, outputs, batch.y, batched=True)
+            terms = problem.loss_terms(weights, outputs, batch.y)
         names.update(dict.fromkeys(terms))
         for name, values in terms.items():
             _check_term(name, values, batch, terms.keys())

@@ -1,0 +1,61 @@
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import pytest
+from jax.sharding import AxisType
+
+import gequiv as gq
+from gequiv.train.runtime.program import Program
+from tests.train.cases import X, Y, assert_same_fit
+from tests.train.sharded import Wide
+
+
+@pytest.mark.parametrize(
+    ("shape", "kernel", "rows"), [((1, 2), (1, 3, 4), (1, 60, 3)), ((2, 1), (1, 3, 8), (1, 30, 3))]
+)
+def test_the_program_holds_only_each_devices_share(shape, kernel, rows, monkeypatch):
+    if jax.device_count() != 2:
+        pytest.skip("needs two devices")
+    wanted, programs, compiled = gq.fit(Wide(False), X, Y, steps=20), [], Program.compiled
+    monkeypatch.setattr(
+        Program, "compiled", lambda *a: programs.append(compiled(*a)) or programs[0]
+    )
+    with jax.set_mesh(jax.make_mesh(shape, ("data", "model"), (AxisType.Auto,) * 2)):
+        model = Wide(True)
+    assert_same_fit(gq.fit(model, X, Y, steps=20), wanted, 2e-5)
+    state, job, _ = programs[0].input_shardings[0]
+    adam = state.solver_state[0]
+    for params in (state.weights.params, adam.mu, adam.nu):
+        assert params[-1].shard_shape((1, 3, 8)) == kernel
+    assert job.rows.x.shard_shape((1, 60, 3)) == rows
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("hosts", [1, 2])
+def test_four_devices_match_one(hosts, tmp_path):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    environment = {
+        "JAX_NUM_CPU_DEVICES": str(4 // hosts),
+        "JAX_PLATFORMS": "cpu",
+        "JAX_ENABLE_COMPILATION_CACHE": "false",
+    }
+    processes = [
+        subprocess.Popen(
+            [sys.executable, "-m", "tests.train.sharded", tmp_path, *job],
+            cwd=Path(__file__).parents[2],
+            env=os.environ | environment,
+        )
+        for job in ([[]] if hosts == 1 else [[address, "0"], [address, "1"]])
+    ]
+    try:
+        assert [process.wait(timeout=600) for process in processes] == [0] * hosts
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()

@@ -1,0 +1,102 @@
+import struct
+import sys
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from flax import nnx
+
+import gequiv as gq
+from gequiv.train.settings import AUTO_PENALTIES
+from tests.train.cases import HELD_OUT, X, Y, assert_same_fit, averaged
+
+
+def fit(**more):
+    def loss(out, y):
+        return {"gap": jnp.square(out - y)}
+
+    options = {"steps": 130, "batch_size": 8, "loss": loss, "validation": HELD_OUT}
+    return gq.fit(averaged(), X, Y, **options | more)
+
+
+@pytest.fixture(scope="module")
+def unwatched():
+    return fit()
+
+
+def test_events_are_the_history_and_change_nothing(unwatched):
+    events = []
+    assert_same_fit(fit(callbacks=[events.append, lambda event: event.terms.clear()]), unwatched)
+    rows = [vars(event) | event.terms for event in events]
+    for name, values in unwatched.history.items():
+        assert [row[name] for row in rows] == values.tolist()
+    assert [event.is_last for event in events] == [False] * (len(events) - 1) + [True]
+    assert {(event.run, event.penalty) for event in events} == {(None, None)}
+
+
+def test_a_solver_that_stops_early_tells_of_its_last_step():
+    events, model = [], nnx.Linear(3, 3, rngs=nnx.Rngs(0))
+    result = gq.fit(model, X, np.sin(X), optimizer="lm", steps=500, callbacks=[events.append])
+    assert (events[-1].is_last, events[-1].val_loss) == (True, None)
+    assert events[-1].step == result.history["step"][-1] < 500
+
+
+def test_each_penalty_tried_has_its_own_events():
+    events = []
+    fit(penalty="auto", steps=4, callbacks=[events.append])
+    assert sorted(event.penalty for event in events if event.is_last) == list(AUTO_PENALTIES)
+
+
+def test_a_resumed_fit_tells_of_each_record_once(unwatched, tmp_path, sigterm_after):
+    events = []
+    sigterm_after(2)
+    with pytest.raises(gq.Interrupted):
+        fit(callbacks=[events.append], checkpoint_dir=tmp_path, checkpoint_every=0)
+    for _ in range(2):
+        fit(callbacks=[events.append], checkpoint_dir=tmp_path)
+    assert [event.step for event in events] == unwatched.history["step"].tolist()
+
+
+@pytest.mark.parametrize("step", [1, 130])
+def test_a_callback_that_raises_costs_no_work(step, unwatched, tmp_path):
+    def fragile(event):
+        if event.step >= step:
+            raise ZeroDivisionError
+
+    with pytest.raises(ZeroDivisionError, match="The callback fragile raised this at step"):
+        fit(callbacks=[fragile], checkpoint_dir=tmp_path)
+    events = []
+    assert_same_fit(fit(callbacks=[events.append], checkpoint_dir=tmp_path), unwatched)
+    assert len(events) < len(unwatched.history["step"])
+
+
+@pytest.mark.parametrize("callbacks", [print, [3], "print"])
+def test_callbacks_are_a_list_of_functions(callbacks):
+    with pytest.raises(gq.InputError, match=r"as in \[print\]"):
+        fit(callbacks=callbacks)
+
+
+def test_tensorboard_logs_are_those_that_its_library_writes(unwatched, tmp_path):
+    tensorboardX = pytest.importorskip("tensorboardX")
+    fit(callbacks=[gq.TensorBoard(tmp_path / "ours")])
+    (path,) = tmp_path.glob("ours/*tfevents*")
+    content, bodies = path.read_bytes(), []
+    while content:
+        (size,) = struct.unpack_from("<Q", content)
+        bodies.append(content[12 : 12 + size])
+        content = content[16 + size :]
+    writer = tensorboardX.RecordWriter(str(tmp_path / "theirs"))
+    for body in bodies:
+        writer.write(body)
+    writer.close()
+    assert path.read_bytes() == (tmp_path / "theirs").read_bytes()
+    records = map(tensorboardX.proto.event_pb2.Event.FromString, bodies)
+    rows = [{"step": r.step} | {v.tag: v.simple_value for v in r.summary.value} for r in records]
+    for name, values in unwatched.history.items():
+        assert [row[name] for row in rows] == values.tolist()
+
+
+def test_tensorboard_names_its_extra(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "tensorboardX", None)
+    with pytest.raises(gq.InputError, match="pip install tensorboardX"):
+        gq.TensorBoard(tmp_path)

@@ -1,0 +1,51 @@
+"""More steps for a fit that has finished."""
+
+import numpy as np
+import optax
+import pytest
+
+import gequiv as gq
+from tests import oracles
+from tests.train.cases import HELD_OUT, X, Y, averaged, stateful, weights_of
+
+
+@pytest.mark.parametrize(
+    ("model", "options"),
+    [
+        (stateful, {"batch_size": 8}),
+        (averaged, {"optimizer": optax.rmsprop(0.01)}),
+        (averaged, {"optimizer": "lbfgs"}),
+        (averaged, {"optimizer": "lm"}),
+        (averaged, {"penalty": "auto", "validation": HELD_OUT}),
+    ],
+)
+def test_more_steps_equal_one_long_fit(model, options, tmp_path):
+    def fit(steps, **more):
+        return gq.fit(model(), X, Y, steps=steps, schedule="constant", **options, **more)
+
+    events = []
+    fit(13, checkpoint_dir=tmp_path)
+    got, wanted = fit(30, checkpoint_dir=tmp_path, callbacks=[events.append]), fit(30)
+    oracles.assert_close(weights_of(got), weights_of(wanted), 0)
+    assert min(event.step for event in events) > 13
+    steps = got.history["step"]
+    assert (steps[0] < 13, steps[-1], (np.diff(steps) > 0).all()) == (True, 30, True)
+
+
+def test_a_cosine_goes_on_along_the_longer_curve(tmp_path):
+    def rate(step):
+        short, long = (optax.cosine_decay_schedule(0.01, steps)(step) for steps in (10, 25))
+        return (step < 10).astype(float) * short + (step >= 10).astype(float) * long
+
+    gq.fit(stateful(), X, Y, steps=10, checkpoint_dir=tmp_path)
+    got = gq.fit(stateful(), X, Y, steps=25, checkpoint_dir=tmp_path)
+    wanted = gq.fit(stateful(), X, Y, steps=25, optimizer=optax.adam(rate))
+    oracles.assert_close(weights_of(got), weights_of(wanted), 1e-4)
+
+
+def test_a_fit_that_ran_out_of_patience_stays_finished(tmp_path):
+    options = {"patience": 8, "validation": (X, -Y), "checkpoint_dir": tmp_path}
+    first = gq.fit(averaged(), X, Y, steps=100, **options)
+    again = gq.fit(averaged(), X, Y, steps=200, **options)
+    assert again.history["step"][-1] == first.history["step"][-1] < 100
+    oracles.assert_close(weights_of(again), weights_of(first), 0)

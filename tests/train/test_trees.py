@@ -1,0 +1,103 @@
+"""Trees as inputs and targets, and losses with named terms."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from flax import nnx
+
+import gequiv as gq
+from tests import oracles
+from tests.train import cases
+from tests.train.cases import HELD_OUT, WEIGHTS, X_HELD_OUT, X, Y, assert_same_fit, averaged, dense
+
+
+class Targets(NamedTuple):
+    energy: np.ndarray
+    forces: np.ndarray
+
+
+class Split(nnx.Module):
+    """`dense(3)`, with its inputs and outputs in pieces."""
+
+    def __init__(self):
+        self.net = dense(3)
+
+    def __call__(self, x):
+        out = self.net(jnp.hstack([x["q"], x["v"][0][:, None]]))
+        return Targets(out[:, 0], out[:, 1:])
+
+
+def pieces(x):
+    return {"q": x[:, :2], "v": (x[:, 2],)}, Targets(np.sin(x[:, 0]), np.sin(x[:, 1:]))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"batch_size": 8}, {"optimizer": "lbfgs"}, {"optimizer": "lm", "sample_weight": WEIGHTS}],
+)
+def test_a_tree_trains_as_its_columns_side_by_side(options):
+    held_out = X_HELD_OUT, np.sin(X_HELD_OUT)
+    wanted = gq.fit(dense(3), X, np.sin(X), validation=held_out, steps=6, **options)
+    got = gq.fit(Split(), *pieces(X), validation=pieces(X_HELD_OUT), steps=6, **options)
+    assert_same_fit(got, wanted, 1e-4)
+
+
+def test_lists_and_tuples_of_rows_are_still_arrays():
+    wanted = gq.fit(averaged(), X, Y, steps=3)
+    for x, y in [(X.tolist(), Y[:, 0].tolist()), (list(X), list(Y)), (tuple(X), tuple(Y))]:
+        assert_same_fit(gq.fit(averaged(), x, y, steps=3), wanted)
+
+
+def terms(out, y):
+    return {"square": jnp.square(out - y), "size": 0.1 * jnp.square(out[:, 0])}
+
+
+@pytest.mark.parametrize("options", [{"sample_weight": WEIGHTS}, {"optimizer": "lbfgs"}])
+def test_terms_are_summed_and_each_is_recorded(options):
+    def summed(out, y):
+        return jnp.square(out - y) + 0.1 * jnp.square(out)
+
+    options = options | {"steps": 8, "penalty": 1e-3, "validation": HELD_OUT}
+    got, wanted = (gq.fit(averaged(), X, Y, loss=loss, **options) for loss in (terms, summed))
+    oracles.assert_close(got.model.params, wanted.model.params, 1e-4)
+    history, out = got.history, np.asarray(got.model(X_HELD_OUT))
+    oracles.assert_close(history["square"] + history["size"], wanted.history["train_loss"], 1e-4)
+    oracles.assert_close(history["val_loss"], wanted.history["val_loss"], 1e-4)
+    assert history["val_square"][-1] == pytest.approx(np.mean((out - HELD_OUT[1]) ** 2), rel=1e-4)
+    assert history["val_size"][-1] == pytest.approx(0.1 * np.mean(out**2), rel=1e-4)
+    assert gq.risk(got.model, *HELD_OUT, loss=terms) == pytest.approx(history["val_loss"][-1], 1e-4)
+
+
+def test_trees_and_terms_resume(tmp_path, sigterm_after):
+    def loss(out, y):
+        return {"energy": abs(out.energy - y.energy), "forces": abs(out.forces - y.forces)}
+
+    def fit(**more):
+        return gq.fit(Split(), *pieces(X), loss=loss, steps=120, batch_size=8, **more)
+
+    cases.assert_resumes_exactly(fit, tmp_path, sigterm_after)
+
+
+TREE, TARGETS = pieces(X)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"x": TREE | {"q": X[:59, :2]}}, r"x\['q'\] has 59 rows, but x\['v'\]\[0\] has 60"),
+        ({"x": {"q": TREE["q"]}}, "The model cannot take x.*KeyError: 'v'"),
+        ({"x": TREE | {"v": (np.full(60, np.inf),)}}, r"Row 0 of x\['v'\]\[0\]"),
+        ({"y": TARGETS._asdict()}, "Give y the structure of the outputs"),
+        ({"y": TARGETS._replace(forces=X)}, "one target for each output"),
+        ({"validation": (X, TARGETS)}, "same structure"),
+        ({"loss": lambda out, y: out["energy"]}, "The loss cannot take"),
+        ({"loss": lambda out, y: {}}, "a dict that gives an array"),
+        ({"loss": lambda out, y: {"step": out.energy}}, "Rename that term"),
+        ({"loss": lambda out, y: {"e": out.energy}, "optimizer": "lm"}, "use 'lbfgs'"),
+    ],
+)
+def test_trees_that_do_not_match(change, message):
+    with pytest.raises(gq.InputError, match=message):
+        gq.fit(Split(), **{"x": TREE, "y": TARGETS} | change)
