@@ -13,10 +13,11 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import jax
 from flax import linen
+from flax.core import Scope
 from jax.typing import ArrayLike
 
 from gequiv import pure
-from gequiv.ops.types import Params
+from gequiv.ops.types import Params, PyTree
 from gequiv.pure.base import features
 from gequiv.pure.network import Dense
 
@@ -65,12 +66,13 @@ class _Declared(linen.Module):
 
 class _Layer(_Declared):
     def setup(self) -> None:
-        def declare(scope: Any, initial: Params) -> Params:
+        def declare(scope: Scope, initial: Params) -> Params:
             if "layers" in initial:
                 layers = enumerate(initial["layers"])
                 return {"layers": [declare(scope.push(f"layers_{i}"), own) for i, own in layers]}
             return {k: scope.param(k, leaf.draw, self.param_dtype) for k, leaf in initial.items()}
 
+        assert self.scope is not None
         self._params = declare(self.scope, self.pure.parameter_specs())
 
     def __call__(self, x: ArrayLike) -> jax.Array:
@@ -161,7 +163,7 @@ class InvariantPool(_Declared, layer=pure.InvariantPool):
 class Symmetrize(_Declared, layer=pure.Symmetrize):
     """`gequiv.nn.Symmetrize`, for a Linen module or a function."""
 
-    def __call__(self, x: ArrayLike, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, x: ArrayLike, *args: Any, **kwargs: Any) -> PyTree:
         averaging = self.pure.averaging
         if not isinstance(self.module, linen.Module):
             return averaging.average(lambda x: self.module(x, *args, **kwargs), x)

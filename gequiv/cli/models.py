@@ -5,14 +5,17 @@ import re
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from gequiv.errors import InputError, suggest
 
+if TYPE_CHECKING:
+    from gequiv.models.own import Factory
 
-def imported_models(references: Sequence[str] | None) -> dict[str, Any]:
+
+def imported_models(references: Sequence[str] | None) -> dict[str, "Factory"]:
     """NAME is a dict of factories, or one factory, whose kind is then NAME."""
-    models: dict[str, Any] = {}
+    models: dict[str, Factory] = {}
     for reference in references or ():
         match = re.fullmatch(r"(\w+(?:\.\w+)*)(?<!\.py):(\w+)", reference)
         if not match:

@@ -1,23 +1,24 @@
 """The `[data]` table of a config."""
 
 import re
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from gequiv.config.section import Name, Section
 from gequiv.errors import InputError
+from gequiv.store.files import Json
 
 MAX_SAMPLES = 100_000_000
 
 
-def _share(value: Any) -> Any:
+def _share(value: object) -> object:
     if (type(value) is int and value >= 0) or (type(value) is float and 0 <= value < 1):
         return value
     raise ValueError("give a fraction below 1, such as 0.2, or a whole number of rows")
 
 
-def _header(value: Any) -> Any:
+def _header(value: object) -> object:
     if isinstance(value, bool) or (isinstance(value, int) and value >= 1):
         return value
     raise ValueError("give true, false, or the number of the line that holds the names, from 1")
@@ -65,7 +66,7 @@ class DataConfig(Dialect):
     path: str | None = None
     target: str | None = None
     noise: float | None = Field(default=None, ge=0)
-    options: dict[str, Any] | None = None
+    options: Json | None = None
     inputs: list[Name] | None = Field(default=None, min_length=1)
     targets: list[Name] | None = Field(default=None, min_length=1)
     weight: Name | None = None
@@ -103,7 +104,7 @@ class DataConfig(Dialect):
             sizes = "test_samples and validation_samples" if synthetic else "test and validation"
             advice = f" Its held-out rows are set by {sizes}." * stray[0].startswith(("te", "va"))
             raise InputError(f"data.{stray[0]} does not apply to {kind}. Remove it.{advice}")
-        defaults: dict[str, Any]
+        defaults: Json
         if synthetic:
             if self.task != "regression":
                 raise InputError("Synthetic sources are for regression. Remove data.task.")

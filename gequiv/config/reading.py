@@ -6,16 +6,19 @@ import tomllib
 import typing
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
 
 from gequiv.config.section import to_plain
 from gequiv.config.tables import SWEEPABLE, Config, Settings
 from gequiv.errors import InputError, suggest
+from gequiv.store.files import Json
 from gequiv.store.text import read_toml
 
-ConfigSource = str | os.PathLike[str] | Mapping[str, Any]
+ConfigSource = str | os.PathLike[str] | Mapping[str, object]
+Table = TypeVar("Table", bound=BaseModel)
 
 PATH_KEYS = ("path", "test_path", "validation_path")
 
@@ -25,8 +28,9 @@ def read_config(source: ConfigSource, overrides: Sequence[str] = ()) -> Config:
 
     An override looks like "model.width=128". It takes the place of a swept list of that key.
     """
+    tables: Json
     if isinstance(source, Mapping):
-        tables, base = to_plain(source), Path()
+        tables, base = {name: to_plain(table) for name, table in source.items()}, Path()
     elif isinstance(source, str | os.PathLike):
         tables, base = read_toml(Path(source)), Path(source).parent
     else:
@@ -38,8 +42,8 @@ def read_config(source: ConfigSource, overrides: Sequence[str] = ()) -> Config:
     return config.model_copy(update={"sweep": sweep})
 
 
-def _anchor(tables: dict[str, Any], base: Path, overridden: set[str]) -> None:
-    def absolute(value: Any, base: Path) -> Any:
+def _anchor(tables: Json, base: Path, overridden: set[str]) -> None:
+    def absolute(value: object, base: Path) -> object:
         if isinstance(value, list):
             return [absolute(item, base) for item in value]
         if not isinstance(value, str):
@@ -58,7 +62,7 @@ def _anchor(tables: dict[str, Any], base: Path, overridden: set[str]) -> None:
             table[key] = absolute(table[key], Path() if f"{name}.{key}" in overridden else base)
 
 
-def _override(tables: dict[str, Any], override: str) -> str:
+def _override(tables: Json, override: str) -> str:
     name, equals, text = override.partition("=")
     *parents, key = name.strip().split(".")
     if not equals or not parents:
@@ -83,7 +87,7 @@ def _override(tables: dict[str, Any], override: str) -> str:
     return name.strip()
 
 
-def _swept(key: str, values: Any) -> list[Any]:
+def _swept(key: str, values: object) -> list:
     if key not in SWEEPABLE:
         raise InputError(f"sweep.{key} cannot be swept. {suggest(key, SWEEPABLE)}")
     if not isinstance(values, list) or not values:
@@ -99,7 +103,7 @@ def _swept(key: str, values: Any) -> list[Any]:
     return [value for number, value in enumerate(checked) if value not in checked[:number]]
 
 
-def _validated(section: Any, values: dict[str, Any], prefix: str = "") -> Any:
+def _validated(section: type[Table], values: Json, prefix: str = "") -> Table:
     try:
         return section.model_validate(values)
     except ValidationError as error:
@@ -107,7 +111,7 @@ def _validated(section: Any, values: dict[str, Any], prefix: str = "") -> Any:
         raise InputError(_message(section, problems[0], prefix)) from None
 
 
-def _message(section: Any, problem: Any, prefix: str) -> str:
+def _message(section: type[BaseModel], problem: ErrorDetails, prefix: str) -> str:
     path, kind, given = problem["loc"], problem["type"], problem["input"]
     name = prefix + "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in path).lstrip(".")
     if kind == "extra_forbidden":
@@ -128,11 +132,11 @@ def _message(section: Any, problem: Any, prefix: str) -> str:
     return f"{name}: {text}" if isinstance(given, dict) else f"{name} = {given!r:.80}: {text}"
 
 
-def _keys(table: str) -> Any:
+def _keys(table: str) -> Mapping[str, object]:
     return _section_at(Config, (table,)).model_fields
 
 
-def _section_at(section: Any, path: Sequence[str | int]) -> Any:
+def _section_at(section: Any, path: Sequence[str | int]) -> type[BaseModel]:
     for part in (part for part in path if isinstance(part, str)):
         pending = [section.model_fields[part].annotation]
         while not (isinstance(section := pending.pop(0), type) and issubclass(section, BaseModel)):

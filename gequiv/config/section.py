@@ -2,13 +2,13 @@
 
 import os
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
 
 
-def to_plain(value: Any) -> Any:
+def to_plain(value: object) -> object:
     """What TOML would hold, from the tuples, arrays and paths that Python callers pass."""
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
@@ -26,7 +26,7 @@ class Section(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _from_python(cls, values: Any) -> Any:
+    def _from_python(cls, values: object) -> object:
         return to_plain(values)
 
     def given(self, *keys: str) -> list[str]:
@@ -34,7 +34,7 @@ class Section(BaseModel):
         return [key for key in keys if getattr(self, key) is not None]
 
 
-def _name(value: Any) -> Any:
+def _name(value: object) -> object:
     if type(value) is int:
         raise ValueError(f'column names go in quotes, as in "{value}"')
     return value

@@ -1,13 +1,13 @@
 """The `[symmetry]` table of a config."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from gequiv.config.section import Name, Section
 
 
-def _category(value: Any) -> Any:
+def _category(value: object) -> object:
     if isinstance(value, str | int | float):
         return value
     raise ValueError("a category is a text or a number")

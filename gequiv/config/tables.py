@@ -4,7 +4,7 @@ Kinds, optimisers and implementations are checked against their own tables, once
 """
 
 import math
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
@@ -12,6 +12,7 @@ from gequiv.config.data import MAX_SAMPLES, DataConfig
 from gequiv.config.section import Section
 from gequiv.config.symmetry import SymmetryConfig
 from gequiv.ops.activations import canonical
+from gequiv.store.files import Json
 
 DEFAULT_WIDTH = 64
 DEFAULT_WEIGHT_DECAY = 1e-4
@@ -21,10 +22,10 @@ MAX_DEPTH = 64
 Count = Annotated[int, Field(ge=1, lt=2**30)]
 
 
-def _penalty(value: Any) -> Any:
+def _penalty(value: object) -> object:
     if value in ("auto", "theory"):
         return value
-    if type(value) in (int, float) and 0 <= value < math.inf:
+    if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < math.inf:
         return float(value)
     raise ValueError('give a number of at least 0, "auto" or "theory"')
 
@@ -85,13 +86,13 @@ class Config(Section):
     symmetry: SymmetryConfig = SymmetryConfig()
     model: ModelConfig = ModelConfig()
     train: TrainConfig = TrainConfig()
-    sweep: dict[str, Any] = Field(default_factory=dict)
+    sweep: Json = Field(default_factory=dict)
 
-    def as_dict(self) -> dict[str, Any]:
+    def as_dict(self) -> Json:
         """What its TOML file holds."""
         return {name: table for name, table in self.model_dump(exclude_none=True).items() if table}
 
-    def grid(self) -> dict[str, list[Any]]:
+    def grid(self) -> dict[str, list]:
         """The values of every key that shapes a run. Swept keys come first, in their order."""
         fixed = self.model.model_dump(exclude_none=True) | self.train.model_dump()
         fixed["samples"] = self.data.samples

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -85,7 +85,7 @@ class Dataset:
         return self.pool.at(rows)
 
 
-def load_dataset(data: DataConfig, symmetry: SymmetryConfig, source: Any = None) -> Dataset:
+def load_dataset(data: DataConfig, symmetry: SymmetryConfig, source: object = None) -> Dataset:
     """Read or draw the data. `source` is a `Target`, `(x, y)`, a dict of arrays or a DataFrame."""
     named = data.given("path", "target")
     if named and source is not None:
@@ -95,7 +95,7 @@ def load_dataset(data: DataConfig, symmetry: SymmetryConfig, source: Any = None)
             'There are no data. Set data.path = "file.csv" or data.target = "hexagon", or pass '
             "data= in Python."
         )
-    if data.target is not None or isinstance(source, Target):
+    if isinstance(source, Target) or (source is None and data.target is not None):
         return _synthetic(data.resolved(synthetic=True), symmetry, source)
     return _tabular(data.resolved(synthetic=False), symmetry, source)
 
@@ -126,7 +126,7 @@ def _synthetic(data: DataConfig, symmetry: SymmetryConfig, target: Target | None
     return Dataset(data, schema, *reps, None, validation, test, fingerprint, target)
 
 
-def _tabular(data: DataConfig, symmetry: SymmetryConfig, source: Any) -> Dataset:
+def _tabular(data: DataConfig, symmetry: SymmetryConfig, source: object) -> Dataset:
     notes: list[str] = []
     schema, reps, parts = _read(data, symmetry, source, notes)
     orbits = row_orbits(_joined([rows.x for rows in parts.values()]), reps[0])
@@ -160,7 +160,7 @@ def _joined(arrays: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def _read(
-    data: DataConfig, symmetry: SymmetryConfig, source: Any, notes: list[str]
+    data: DataConfig, symmetry: SymmetryConfig, source: object, notes: list[str]
 ) -> tuple[Schema, tuple[Rep, Rep], dict[str, Rows]]:
     """The coded rows of each file, under "training", "validation" or "test"."""
     dialect = Dialect(**data.model_dump(include=set(Dialect.model_fields)))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,11 +19,13 @@ MAX_ENTRY = 1e5
 Word = tuple[int, ...]
 """Generator numbers. `(0, 1)` is generator 0 times generator 1, so generator 1 acts first."""
 
+Matrix: TypeAlias = ArrayLike | sparse.sparray
+
 
 class Generators:
     """Immutable sparse square matrices of one size, equal when their entries agree to 1e-9."""
 
-    def __init__(self, matrices: Iterable[Any]) -> None:
+    def __init__(self, matrices: Iterable[Matrix]) -> None:
         self.matrices = tuple(_canonical(matrix) for matrix in matrices)
         self.dim = int(self.matrices[0].shape[0])
 
@@ -156,7 +158,7 @@ def _frozen(array: np.ndarray) -> np.ndarray:
     return array
 
 
-def _canonical(matrix: Any) -> sparse.csr_array:
+def _canonical(matrix: Matrix) -> sparse.csr_array:
     """A private copy, in which rounding noise cannot hide a zero or a signed permutation."""
     result = sparse.csr_array(matrix, dtype=float, copy=True)
     result.sum_duplicates()
@@ -166,7 +168,7 @@ def _canonical(matrix: Any) -> sparse.csr_array:
     return result
 
 
-def _as_stack(values: Any, what: str, example: str, ndim: int) -> np.ndarray:
+def _as_stack(values: object, what: str, example: str, ndim: int) -> np.ndarray:
     try:
         array = np.asarray(values)
     except ValueError:

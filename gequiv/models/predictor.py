@@ -2,17 +2,19 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import jax
 import numpy as np
 import pandas as pd
+from flax import nnx
+from jax.typing import ArrayLike
 
 from gequiv.data.scaling import Scaling
 from gequiv.errors import InputError
 from gequiv.groups import Rep
 from gequiv.models.loading import FinishedRun
 from gequiv.ops.numerics import widened
+from gequiv.ops.types import Array
 from gequiv.store.files import Json, PathLike
 
 
@@ -35,7 +37,7 @@ class Predictor:
     _finished: FinishedRun
 
     @cached_property
-    def model(self) -> Any:
+    def model(self) -> nnx.Module:
         """The NNX module, which works in scaled units."""
         with jax.ensure_compile_time_eval():
             return self._finished.architecture.module(self._finished.weights)
@@ -53,7 +55,7 @@ class Predictor:
     def __repr__(self) -> str:
         return f"Predictor(run={self.run!r}, inputs={self.rep_in.dim}, outputs={self.rep_out.dim})"
 
-    def __call__(self, x: Any) -> Any:
+    def __call__(self, x: ArrayLike | pd.DataFrame) -> Array:
         if isinstance(x, pd.DataFrame):
             x = self._finished.schema.encode(x)
         x, s = x if isinstance(x, jax.Array) else np.asarray(x, np.float64), self.scaling

@@ -8,6 +8,7 @@ from jax.typing import ArrayLike
 
 from gequiv import pure
 from gequiv.nn.base import declared_by, forwarded
+from gequiv.ops.types import PyTree
 
 
 class Symmetrize(nnx.Module):
@@ -37,11 +38,11 @@ class Symmetrize(nnx.Module):
         self.pure = layer.averaging
         self.module: Any = layer.module
 
-    def __call__(self, x: ArrayLike, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, x: ArrayLike, *args: Any, **kwargs: Any) -> PyTree:
         if not isinstance(self.module, nnx.Module):
             return self.pure.average(lambda x: self.module(x, *args, **kwargs), x)
 
-        def call_a_copy(x: jax.Array) -> Any:
+        def call_a_copy(x: jax.Array) -> PyTree:
             streams = {k: nnx.clone(v) for k, v in kwargs.items() if isinstance(v, nnx.Rngs)}
             return nnx.clone(self.module)(x, *args, **kwargs | streams)
 

@@ -2,7 +2,7 @@
 
 import textwrap
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -45,7 +45,7 @@ def interval(estimate: Estimate, show: Callable[[float], str] = power, unit: str
     return f"{text} [{show(estimate.low)}, {show(estimate.high)}]"
 
 
-def setting(value: Any) -> str:
+def setting(value: object) -> str:
     if pd.isna(value):
         return "default"
     return f"{value:.15g}" if isinstance(value, float) else str(value)

@@ -1,6 +1,6 @@
 """Save and restore an NNX model's state, together with the symmetry that it was made for."""
 
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +11,7 @@ from gequiv import hosts
 from gequiv.errors import InputError
 from gequiv.groups import Rep
 from gequiv.ops.keys import is_key, plain
+from gequiv.ops.types import PyTree
 from gequiv.store.arrays import filled, named
 from gequiv.store.checkpoints import Checkpoints
 from gequiv.store.directory import MANIFEST
@@ -90,7 +91,7 @@ def restore_model(model: Model, path: PathLike) -> Model:
     return model
 
 
-def _like(array: np.ndarray, like: Any) -> jax.Array:
+def _like(array: np.ndarray, like: PyTree) -> jax.Array:
     if is_key(like):
         return jax.random.wrap_key_data(jnp.asarray(array), dtype=like.dtype)
     value = array.astype(jnp.result_type(like))

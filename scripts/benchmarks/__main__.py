@@ -13,6 +13,7 @@ SUITES = {
     "linear": "one regular-to-regular linear layer",
     "build": "building a layer",
     "memory": "a batch whose hidden matrix would take 8 GB",
+    "stream": "a fit from a mapped file of 4 GB, which it writes to the temporary folder",
     "sweep": "a cold sweep of 120 runs (minutes)",
     "scale": "sweeps of 500 and 5,000 runs (minutes)",
 }

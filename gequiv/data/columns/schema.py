@@ -17,6 +17,7 @@ from gequiv.data.io.reading import as_table, read_table
 from gequiv.data.io.table import ELEMENT, Names, Table, listed, name_key
 from gequiv.data.limits import check_shape
 from gequiv.errors import InputError, suggest
+from gequiv.store.files import Json
 
 
 @dataclass(frozen=True)
@@ -60,8 +61,8 @@ class Schema:
         """The label of each output, or None for regression."""
         return self.target_columns[0].categories
 
-    def to_json(self) -> dict[str, Any]:
-        def entries(columns: Sequence[Column]) -> list[dict[str, Any]]:
+    def to_json(self) -> Json:
+        def entries(columns: Sequence[Column]) -> list[Json]:
             return [
                 {"name": c.name} | ({"categories": list(c.categories)} if c.categories else {})
                 for c in columns
@@ -75,7 +76,7 @@ class Schema:
         }
 
     @classmethod
-    def from_json(cls, saved: dict[str, Any]) -> Self:
+    def from_json(cls, saved: Json) -> Self:
         inputs, targets = (
             tuple(Column(c["name"], tuple(c.get("categories", ())) or None) for c in saved[side])
             for side in ("inputs", "targets")

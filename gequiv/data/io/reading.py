@@ -49,7 +49,7 @@ def read_table(
         return read_delimited(path, dialect or Dialect(), expected)
 
 
-def as_table(source: Any, expected: Sequence[str] = ()) -> Table:
+def as_table(source: object, expected: Sequence[str] = ()) -> Table:
     """A table from a DataFrame, a pair `(x, y)` of arrays, or a dict of arrays."""
     if isinstance(source, pd.DataFrame):
         return _from_frame(source, "the DataFrame")

@@ -6,7 +6,6 @@ Saved runs hold their fingerprints, so a name's function, domain and defaults mu
 import inspect
 import itertools
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -22,6 +21,7 @@ from gequiv.data.synthetic.target import Target
 from gequiv.errors import InputError, LimitError, suggest, whole_number
 from gequiv.groups import Rep, plane_rotations, symmetric
 from gequiv.ops.activations import Activation, canonical
+from gequiv.store.files import Json
 
 Declare = Callable[[int], Rep] | None
 
@@ -33,7 +33,7 @@ _MOLECULE = np.array([[0, 0, 0], [1, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1
 
 
 def make_target(
-    name: str, *, noise: float = 0.0, options: dict[str, Any] | None = None, declare: Declare = None
+    name: str, *, noise: float = 0.0, options: Json | None = None, declare: Declare = None
 ) -> Target:
     """A built-in target.
 

@@ -4,7 +4,6 @@ import hashlib
 import math
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
 
 import jax
 import numpy as np
@@ -49,7 +48,7 @@ class Target:
 
     def __init__(
         self,
-        function: Callable[[np.ndarray], Any],
+        function: Callable[[np.ndarray], ArrayLike],
         rep_in: Rep,
         rep_out: Rep | None = None,
         *,

@@ -4,6 +4,7 @@ import math
 from functools import lru_cache
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -56,11 +57,11 @@ def inner_order(rep: Rep) -> np.ndarray:
     return np.concatenate([block.positions.T.ravel() for block in split_blocks(rep.generators)])
 
 
-def from_inner(rep: Rep, array: Array, axis: int) -> Array:
+def from_inner(rep: Rep, array: jax.Array, axis: int) -> jax.Array:
     return take(array, np.argsort(inner_order(rep)), axis)
 
 
-def take(array: Array, order: np.ndarray, axis: int) -> Array:
+def take(array: jax.Array, order: np.ndarray, axis: int) -> jax.Array:
     """Permute an axis, by a transposition if one will do, since a gather's gradient is slow."""
     size, axis = len(order), axis % array.ndim
     stride = int(order[1]) if size > 1 else 1

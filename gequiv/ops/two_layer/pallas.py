@@ -24,6 +24,7 @@ from gequiv.ops.two_layer.neurons import Neurons, with_ones
 from gequiv.ops.types import Precision
 
 Index = jax.Array | int
+Span = pl.Slice | slice
 
 BLOCK = 64
 CHUNK = 16
@@ -76,13 +77,11 @@ def _chunks(ref: jax.Ref) -> list:
     return [pl.ds(start, CHUNK) for start in range(0, ref.shape[0], CHUNK)]
 
 
-def _block(number: jax.Array) -> pl.Slice:
+def _block(number: jax.Array) -> Span:
     return pl.ds(number * BLOCK, BLOCK)
 
 
-def _tile(
-    options: _Options, left: jax.Ref, rows: pl.Slice, right: jax.Ref, neurons: pl.Slice
-) -> jax.Array:
+def _tile(options: _Options, left: jax.Ref, rows: Span, right: jax.Ref, neurons: Span) -> jax.Array:
     """(BLOCK, BLOCK): `left[:, rows].T @ right[:, neurons]`."""
     total = jnp.zeros((BLOCK, BLOCK), jnp.float32)
     for chunk in _chunks(left):
@@ -94,7 +93,7 @@ def _tile(
     return total
 
 
-def _contract(options: _Options, ref: jax.Ref, span: pl.Slice, tile: jax.Array, axis: int) -> list:
+def _contract(options: _Options, ref: jax.Ref, span: Span, tile: jax.Array, axis: int) -> list:
     """`ref[:, span]` times the tile, summed over the tile's `axis`; one result a chunk."""
     results = []
     for chunk in _chunks(ref):
@@ -106,9 +105,7 @@ def _contract(options: _Options, ref: jax.Ref, span: pl.Slice, tile: jax.Array, 
     return results
 
 
-def _accumulate(
-    outputs: list, start: Index, stop: Index, terms: Callable[[pl.Slice], list]
-) -> None:
+def _accumulate(outputs: list, start: Index, stop: Index, terms: Callable[[Span], list]) -> None:
     """Write the sum of `terms` over a range of blocks to the output refs, chunk by chunk."""
     places = [(ref, chunk) for ref in outputs for chunk in _chunks(ref)]
     shapes = [(BLOCK,) if isinstance(chunk, int) else (CHUNK, BLOCK) for _, chunk in places]
@@ -125,14 +122,14 @@ def _accumulate(
 def _forward(options: _Options, x: jax.Ref, inner: jax.Ref, outer: jax.Ref, out: jax.Ref) -> None:
     rows = _block(pl.program_id(0))
 
-    def terms(neurons: pl.Slice) -> list:
+    def terms(neurons: Span) -> list:
         hidden = options.sigma(_tile(options, x, rows, inner, neurons))
         return _contract(options, outer, neurons, hidden, 1)
 
     _accumulate([out], 0, inner.shape[1] // BLOCK, terms)
 
 
-def _pulled_back(options: _Options, refs: tuple, rows: pl.Slice, neurons: pl.Slice) -> tuple:
+def _pulled_back(options: _Options, refs: tuple, rows: Span, neurons: Span) -> tuple:
     """A tile's hidden values, and the cotangent of their pre-activations."""
     x, inner, outer, cotangent = refs
     z = _tile(options, x, rows, inner, neurons)
@@ -142,7 +139,7 @@ def _pulled_back(options: _Options, refs: tuple, rows: pl.Slice, neurons: pl.Sli
 def _input_gradient(options: _Options, *refs: jax.Ref) -> None:
     rows, inner = _block(pl.program_id(0)), refs[1]
 
-    def terms(neurons: pl.Slice) -> list:
+    def terms(neurons: Span) -> list:
         _, slope = _pulled_back(options, refs[:4], rows, neurons)
         return _contract(options, inner, neurons, slope, 1)
 
@@ -152,7 +149,7 @@ def _input_gradient(options: _Options, *refs: jax.Ref) -> None:
 def _weight_gradient(options: _Options, share: int, *refs: jax.Ref) -> None:
     neurons, x, cotangent = _block(pl.program_id(0)), refs[0], refs[3]
 
-    def terms(rows: pl.Slice) -> list:
+    def terms(rows: Span) -> list:
         hidden, slope = _pulled_back(options, refs[:4], rows, neurons)
         return _contract(options, x, rows, slope, 0) + _contract(
             options, cotangent, rows, hidden, 0

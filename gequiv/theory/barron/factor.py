@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -66,7 +66,7 @@ class _Neurons(NamedTuple):
 
 
 def delta(
-    source: Any,
+    source: object,
     inputs: ArrayLike | Domain | str | Sampler | None = None,
     *,
     rep: Rep | None = None,
@@ -103,9 +103,9 @@ def delta(
     elif is_model(source):
         net = read_model(source)
         if net.run is not None:
-            own = source.rep_in
+            own = net.run.loaded.rep_in
             if inputs is None:
-                inputs = net.run.training(Training()).rows[0]
+                inputs, _ = net.run.training(Training()).rows or (None, None)
             elif isinstance(inputs, Domain | str) or callable(inputs):
                 inputs = domain_for(net.rep, inputs).sample(points, seed)
             inputs = net.run.scaled_inputs(as_rows("inputs", inputs, net.rep.dim))
@@ -145,7 +145,7 @@ def _of_measure(measure: BarronMeasure, rep: Rep, activation: Activation) -> _Ne
     return _Neurons(values, probabilities, images is measure, measure.draws)
 
 
-def _of_function(function: Callable[[np.ndarray], Any], rep: Rep) -> _Neurons:
+def _of_function(function: Callable[[np.ndarray], ArrayLike], rep: Rep) -> _Neurons:
     neuron = Target(function, rep, check=False)
 
     def values(x: np.ndarray) -> Iterator[np.ndarray]:

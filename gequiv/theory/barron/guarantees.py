@@ -1,7 +1,6 @@
 """What the theory promises for one trained model, once its assumptions have been checked."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -65,7 +64,7 @@ class Guarantee:
 
 
 def guarantee(
-    model: Any,
+    model: object,
     target: Target | None = None,
     rows: tuple[ArrayLike, ArrayLike] | None = None,
     *,

@@ -1,6 +1,6 @@
 """Models as the Barron paper sees them: the neurons of a group-averaged two-layer net."""
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import jax
 import numpy as np
@@ -14,6 +14,9 @@ from gequiv.nn import LEN, GroupAveragedMLP
 from gequiv.nn.measures import to_dense
 from gequiv.ops.activations import Activation
 
+if TYPE_CHECKING:
+    from gequiv.models.predictor import Predictor
+
 _dense = nnx.jit(to_dense)
 
 
@@ -21,7 +24,7 @@ class Training(NamedTuple):
     """What is known of how a model was trained."""
 
     target: Target | None = None
-    rows: Any = None
+    rows: tuple | None = None
     penalty: float | None = None
     barron_norm: float | None = None
 
@@ -29,7 +32,7 @@ class Training(NamedTuple):
 class Run(NamedTuple):
     """A model from `gq.load`, which brings its scaling and says how it was trained."""
 
-    loaded: Any
+    loaded: "Predictor"
 
     @property
     def output_scale(self) -> float:
@@ -104,10 +107,10 @@ def is_model(source: object) -> bool:
     return isinstance(getattr(source, "model", source), nnx.Module)
 
 
-def read_model(model: Any) -> Shallow:
+def read_model(model: object) -> Shallow:
     """A net's neurons, or a refusal that says how it differs from the paper's."""
-    run = Run(model) if hasattr(model, "scaling") else None
-    net = model.model if run else model
+    run = Run(cast("Predictor", model)) if hasattr(model, "scaling") else None
+    net = run.loaded.model if run else model
     if not isinstance(net, GroupAveragedMLP | LEN) or len(getattr(net, "hidden", [0])) != 1:
         raise InputError(
             "The theory covers nets with one hidden layer, as a GroupAveragedMLP or a LEN (in a "

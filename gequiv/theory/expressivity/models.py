@@ -10,6 +10,7 @@ from gequiv import nn, pure
 from gequiv.errors import InputError, suggest
 from gequiv.groups.group import Rep
 from gequiv.ops.activations import Activation, canonical
+from gequiv.ops.types import DType
 from gequiv.theory.expressivity.frame import Frame, fitting_output
 from gequiv.theory.expressivity.layerwise import Neurons
 from gequiv.theory.expressivity.lifts import lift
@@ -18,7 +19,7 @@ from gequiv.theory.expressivity.points import row_norms
 from gequiv.theory.expressivity.stacks import read_stack
 
 
-def to_relu_net(model: Any, *, tolerance: float | None = None) -> ReluNet:
+def to_relu_net(model: object, *, tolerance: float | None = None) -> ReluNet:
     """A trained two-layer ReLU model as a `ReluNet` with the same function.
 
     Args:
@@ -56,7 +57,7 @@ def to_model(
     rep_out: Rep | None = None,
     *,
     kind: str = "len",
-    param_dtype: Any = jnp.float32,
+    param_dtype: DType = jnp.float32,
 ) -> nn.LEN | nn.GroupAveragedMLP:
     """A `ReluNet` that is a LEN, as a trainable model with the same function.
 
@@ -114,12 +115,12 @@ def _averaged(
 
 
 def lift_mlp(
-    model: Any,
+    model: object,
     rep_in: Rep,
     rep_out: Rep | None = None,
     activation: Activation | None = None,
     *,
-    param_dtype: Any = jnp.float32,
+    param_dtype: DType = jnp.float32,
 ) -> nn.LEN:
     """A trainable LEN that computes the group average of an MLP of any depth (Appendix E).
 

@@ -1,7 +1,6 @@
 """A two-layer ReLU net as plain arrays."""
 
 import numbers
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -106,7 +105,7 @@ def require_net(net: object) -> None:
         )
 
 
-def real_array(name: str, values: Any) -> np.ndarray:
+def real_array(name: str, values: object) -> np.ndarray:
     """A read-only float64 copy of a user's finite, real numbers."""
     try:
         given = np.asarray(values)
@@ -121,7 +120,7 @@ def real_array(name: str, values: Any) -> np.ndarray:
     return array
 
 
-def default_tolerance(*weights: Any) -> float:
+def default_tolerance(*weights: object) -> float:
     """The tolerance that suits the coarsest of these arrays."""
     arrays = [np.asarray(array) for array in weights if array is not None]
     names = ["float32" if _was_float32(array) else array.dtype.name for array in arrays]

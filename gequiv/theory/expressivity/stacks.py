@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
 from flax import nnx
+from numpy.typing import ArrayLike
 
 from gequiv import nn
 from gequiv.errors import InputError
@@ -23,8 +24,9 @@ class Stack(NamedTuple):
     tolerance: float
 
 
-def read_stack(model: Any) -> Stack:
+def read_stack(model: object) -> Stack:
     """The layers of one of gequiv's nets, of an `nnx.Sequential`, or of a list."""
+    given: Sequence[tuple[ArrayLike, ArrayLike | None]]
     if is_network(model):
         # Expanding in float64 keeps orbits exact, even those that training left near underflow.
         params = jax.tree.map(np.asarray, model.params)
@@ -61,7 +63,7 @@ def read_stack(model: Any) -> Stack:
     return Stack(layers, activation, default_tolerance(*(matrix for matrix, _ in given)))
 
 
-def _affine(layer: Any) -> tuple[Any, Any]:
+def _affine(layer: object) -> tuple[ArrayLike, ArrayLike | None]:
     if isinstance(layer, nn.LENLinear):
         return layer.to_dense()
     if isinstance(layer, nnx.Linear):
@@ -76,7 +78,9 @@ def _affine(layer: Any) -> tuple[Any, Any]:
     )
 
 
-def _checked(number: int, matrix: Any, bias: Any) -> tuple[np.ndarray, np.ndarray]:
+def _checked(
+    number: int, matrix: ArrayLike, bias: ArrayLike | None
+) -> tuple[np.ndarray, np.ndarray]:
     matrix = real_array(f"Layer {number}'s matrix", matrix)
     bias = (
         np.zeros(matrix.shape[1:]) if bias is None else real_array(f"Layer {number}'s bias", bias)

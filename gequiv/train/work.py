@@ -1,0 +1,196 @@
+"""One `fit` at work: its problem, its checkpoints and its result."""
+
+import warnings
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from typing import Generic, TypeVar
+
+import jax
+import numpy as np
+from flax import nnx
+from jax.sharding import NamedSharding
+
+from gequiv import hosts
+from gequiv.ops.platform import home_device
+from gequiv.store.files import PathLike, local_path, locked
+from gequiv.store.state import DIVERGED, RUNNING, TrainState, Weights
+from gequiv.train import history
+from gequiv.train.arguments import Arguments
+from gequiv.train.events import Callback, Watcher
+from gequiv.train.problem.batch import Batch, Batches, FullBatch, Minibatches, Windows
+from gequiv.train.problem.job import Job
+from gequiv.train.problem.models import ModuleModel, guessed_neurons
+from gequiv.train.problem.problem import Problem, make_problem
+from gequiv.train.problem.sharing import Sharing
+from gequiv.train.resuming import FitCheckpoints, continued, identity
+from gequiv.train.runtime.devices import place
+from gequiv.train.runtime.driver import Driver
+from gequiv.train.runtime.feed import Feed
+from gequiv.train.runtime.loop import Trainer
+from gequiv.train.runtime.program import Program
+from gequiv.train.runtime.progress import progress_bar
+from gequiv.train.runtime.signals import stop_requests
+from gequiv.train.settings import make_job
+from gequiv.train.solvers import solver_for
+from gequiv.train.sources.rows import Rows
+
+Module = TypeVar("Module", bound=nnx.Module)
+
+
+@dataclass(frozen=True)
+class FitResult(Generic[Module]):
+    """What `fit` returns."""
+
+    model: Module
+    """A trained copy of the model, in its original dtypes and shardings."""
+    history: dict[str, np.ndarray]
+    """Up to 50 records of "step", "train_loss" and each named term of the loss. Validation rows add
+    "val_loss", and each term with "val_" before its name. None includes the penalty."""
+    status: str
+    """"done" or "diverged"."""
+    penalty: float
+    """The one given, or the one that "auto" chose."""
+
+
+class FitWork:
+    """A pack of one run for each penalty to try."""
+
+    def __init__(
+        self, module: nnx.Module, arguments: Arguments, data: list[Rows], callbacks: list[Callback]
+    ) -> None:
+        self._module, self._arguments, self._data = module, arguments, data
+        self._callbacks, self._solver = callbacks, solver_for(arguments.optimizer)
+        is_table = getattr(data[0].blank(1).x, "ndim", None) == 2
+        self._model = ModuleModel(module, named=is_table and isinstance(arguments.loss, str))
+        self._declared, self._first = self._model.declared_sharing(), self._model.first_weights()
+        self._scales = self._model.scales(self._solver.output_gain)
+
+    def prepare(self, stack: ExitStack) -> None:
+        arguments, rows = self._arguments, self._data[0]
+        size = arguments.batch_size if (arguments.batch_size or np.inf) < len(rows) else None
+        variables = self._variables()
+        problem = self._problem(variables, size or len(rows))
+        batches: Batches = Minibatches(size) if size else FullBatch()
+        feed = None
+        if size and not rows.in_memory:
+            feed = Feed(rows, size, arguments.steps, arguments.seed, problem.check_labels)
+            batches, training = Windows(size), stack.enter_context(feed).blank()
+        else:
+            problem.check_labels(training := rows.whole())
+        held_out = self._data[1].whole() if self._data[1:] else None
+        if held_out is not None:
+            problem.check_labels(held_out, "validation ")
+        variables, jobs = self._pack(variables, training, held_out)
+        early_stopping = arguments.patience is not None
+        trainer = Trainer(problem, self._solver, batches, arguments.schedule, early_stopping)
+        program = Program(trainer, [home_device()])
+        self._driver = Driver(program, jobs, program.start(variables, jobs), lanes=1, feed=feed)
+        if self._callbacks:
+            tried = arguments.penalties if arguments.penalty == "auto" else [None]
+            labels = [[(None, penalty)] for penalty in tried]
+            self._driver.watcher = Watcher(self._callbacks, labels, problem.terms, bool(held_out))
+
+    def _variables(self) -> Weights:
+        """The first weights as the solver takes them."""
+        params = jax.tree.map(np.divide, self._first.params, self._scales)
+        if self._solver.needs_float64:
+            params = jax.tree.map(lambda leaf: np.asarray(leaf, np.float64), params)
+        return self._first._replace(params=params)
+
+    def _problem(self, variables: Weights, step_rows: int) -> Problem:
+        arguments, (rows, *held_out) = self._arguments, self._data
+        parameters = sum(leaf.size for leaf in jax.tree.leaves(variables.params))
+        neurons = getattr(self._model.network, "neurons", guessed_neurons(parameters))
+        self._solver.check(arguments.loss, parameters)
+        return make_problem(
+            self._model,
+            variables,
+            [rows.blank(step_rows), *(own.blank(len(own)) for own in held_out)],
+            loss=arguments.loss,
+            plus_one=arguments.plus_one,
+            penalised=any(arguments.penalties),
+            sharing=self._declared or Sharing.if_worthwhile(step_rows * neurons),
+        )
+
+    def _pack(self, variables: Weights, rows: Batch, held_out: Batch | None) -> tuple[Weights, Job]:
+        """With a leading axis of penalties, along which nothing else is copied."""
+        penalties, width = self._arguments.penalties, self._model.mean_field_width
+        job = make_job(
+            *(self._arguments, self._solver, rows, held_out),
+            penalty=None,
+            scales=self._scales,
+            mean_field_width=width,
+        )
+        variables, jobs = jax.tree.map(
+            lambda leaf: np.broadcast_to(leaf, (len(penalties), *leaf.shape)), (variables, job)
+        )
+        if any(penalties):
+            jobs = jobs._replace(penalty=np.array(penalties, job.learning_rate.dtype))
+        return variables, jobs
+
+    def resume(self, checkpoint_dir: PathLike, every: float, stack: ExitStack) -> None:
+        """Give the driver a place to save, and what was last saved there."""
+        driver, directory, arguments = self._driver, local_path(checkpoint_dir), self._arguments
+        if hosts.is_primary():
+            stack.enter_context(locked(directory))
+        problem = driver.program.trainer.problem
+        checkpoints = FitCheckpoints(
+            directory, identity(arguments, self._module, self._first, problem, self._data)
+        )
+        if saved := checkpoints.latest(driver.state):
+            driver.state, steps = saved
+            if driver.watcher:
+                driver.watcher.skip(driver.state, np.full_like(driver.jobs.steps, steps))
+            if steps < arguments.steps:
+                driver.state = continued(driver.state, steps, arguments)
+        hosts.barrier()  # all have read the checkpoint before any is written
+        driver.save, driver.checkpoint_every = checkpoints.save, every
+        driver.stop = stack.enter_context(stop_requests())
+
+    def run(self, progress: bool) -> TrainState:
+        driver = self._driver
+        was_finished = not (driver.state.status == RUNNING).any()
+        with progress_bar("Training", progress and hosts.is_primary()) as driver.on_progress:
+            states = driver.run()
+        if driver.save is not None and not was_finished:
+            driver.save(states)
+        return states
+
+    def result(self, states: TrainState) -> FitResult:
+        runs = states.unstacked()
+        chosen = int(np.argmin([_score(state) for state in runs]))
+        state, terms = runs[chosen], self._driver.program.trainer.problem.terms
+        if diverged := state.status == DIVERGED:
+            warnings.warn(
+                f"Training diverged by step {state.step}. Lower the learning rate.", stacklevel=3
+            )
+        recorded = state.history_steps > 0
+        losses = history.columns(state.history[recorded], terms, len(self._data) > 1)
+        return FitResult(
+            self._model.module(self._on_devices(state.result)),
+            {"step": np.asarray(state.history_steps[recorded])} | losses,
+            "diverged" if diverged else "done",
+            self._arguments.penalties[chosen],
+        )
+
+    def _on_devices(self, variables: Weights) -> Weights:
+        """The model's weights, in the dtypes and on the devices that it had them."""
+        params = jax.tree.map(
+            lambda leaf, scale: np.asarray(leaf * scale, scale.dtype),
+            variables.params,
+            self._scales,
+        )
+        weights, sharing = (
+            jax.tree.map(np.asarray, Weights(params, variables.state)),
+            self._declared,
+        )
+        if sharing is None:
+            return jax.device_put(weights)
+        return place(weights, jax.tree.map(partial(NamedSharding, sharing.declared), sharing.specs))
+
+
+def _score(state: TrainState) -> float:
+    """A run's validation loss, or infinity if it has none."""
+    loss = state.best.loss if state.best else state.history[state.history_steps.argmax(), 1]
+    return np.inf if state.status == DIVERGED or np.isnan(loss) else float(loss)
