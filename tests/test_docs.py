@@ -7,11 +7,15 @@ import subprocess
 import sys
 import tomllib
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
 from gequiv.cli import main
 from gequiv.config.reading import read_config
+from gequiv.models.kinds import KINDS
+from gequiv.ops.two_layer.backends import BACKENDS
+from gequiv.train.solvers import SOLVERS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -35,7 +39,20 @@ def run_command(line):
     assert stop.value.code == 0, line
 
 
+@pytest.fixture
+def undone():
+    """The pages add entries to tables, and folders to the import path."""
+    with (
+        mock.patch.dict(KINDS),
+        mock.patch.dict(BACKENDS),
+        mock.patch.dict(SOLVERS),
+        mock.patch.object(sys, "path", sys.path[:]),
+    ):
+        yield
+
+
 @pytest.mark.slow
+@pytest.mark.usefixtures("undone")
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
 )
