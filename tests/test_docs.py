@@ -9,6 +9,7 @@ import tomllib
 from pathlib import Path
 from unittest import mock
 
+import jax
 import pytest
 
 from gequiv.cli import main
@@ -64,7 +65,8 @@ def test_the_page_runs(page, tmp_path, monkeypatch):
         if name:
             Path(name).write_text(text)
         elif language == "python":
-            exec(compile(text, page.name, "exec"), namespace)
+            with jax.numpy_dtype_promotion("standard"):  # some examples call Optax
+                exec(compile(text, page.name, "exec"), namespace)
         elif language == "toml":
             read_config(tomllib.loads(text))
         elif language == "sh":
