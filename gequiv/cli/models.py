@@ -40,7 +40,7 @@ def _module(name: str) -> object:
         sys.path.insert(0, here)
     try:
         return importlib.import_module(name)
-    except ModuleNotFoundError as error:
+    except ImportError as error:
         raise InputError(
             f"--models cannot import {name}: {error}. Install it, run the command in its folder, "
             "or add that folder to PYTHONPATH."

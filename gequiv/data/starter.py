@@ -98,6 +98,7 @@ def starter_config(path: str | os.PathLike[str] | None = None) -> str:
             f"ignore = {_toml([n for n in flaws if flaws[n] is None] + list(table.unusable))}",
             "columns to leave out, such as identifiers and other answers",
         ),
+        "# If some rows count more than others, name their column of weights in the key weight.",
         _line(f'task = "{_task(table, groups[target])}"', '"regression" or "classification"'),
         _categorical(table, [*inputs, *groups[target]]),
     ]

@@ -1,7 +1,8 @@
 """A user's own NNX module as an architecture."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 
 import jax
@@ -43,6 +44,11 @@ class ModuleArchitecture(Architecture):
                 )
             self.model = ModuleModel(module)
             self._first = self.model.first_weights()
+        if any(map(np.iscomplexobj, self._first.params)):
+            raise InputError(
+                f"The model {run.kind!r} has complex parameters, and a sweep trains real ones. "
+                "Hold the real and imaginary parts as two."
+            )
         if run.dtype == "float64":
             params = [leaf.astype(np.float64) for leaf in self._first.params]
             self._first = self._first._replace(params=params)
@@ -84,19 +90,34 @@ class ModuleArchitecture(Architecture):
     def signature(self) -> Json:  # type: ignore[override]
         """Its shapes, and its first outputs for weights and inputs that never change."""
         shapes = str([leaf.shape for leaf in jax.tree.leaves(self.shapes)])
-        outputs = np.asarray(self._probe(training=False)[0], float).ravel()[:PROBE_VALUES]
+        outputs = np.nan_to_num(self._probe().ravel()[:PROBE_VALUES], posinf=0, neginf=0)
         digest = hashlib.sha256(shapes.encode()).hexdigest()[:16]
-        return {"shapes": digest, "outputs": np.nan_to_num(outputs, posinf=0, neginf=0).tolist()}
+        return {"shapes": digest, "outputs": outputs.tolist()}
 
     @cached_property
     def behaviour(self) -> bytes:  # type: ignore[override]
-        """Training has more to it than the signature shows: dropout, and the state's updates."""
-        digest = hashlib.sha256(f"{self.signature} {self.shapes}".encode())
-        for leaf in jax.tree.leaves(self._probe(training=True)):
-            digest.update(np.asarray(leaf).tobytes())
-        return digest.digest()
+        """A hash of the program for all that training computes of it, with its constants."""
 
-    def _probe(self, training: bool) -> tuple[jax.Array, PyTree]:
+        def everything(weights: Weights, x: jax.Array) -> PyTree:
+            def training(params: Params) -> tuple[jax.Array, PyTree]:
+                out, state = self.model.outputs(weights._replace(params=params), x, True)
+                return out.sum(), (out, state)
+
+            return jax.grad(training, has_aux=True)(weights.params), self.apply(weights, x)
+
+        x = np.zeros((PROBE_ROWS, self._symmetry.rep_in.dim), self.dtype)
+        signature = self.signature  # which refuses the wrong outputs
+        with self._calling(x):
+            program = jax.jit(everything).lower(self.shapes, x).as_text()
+        return hashlib.sha256(f"{signature} {program}".encode()).digest()
+
+    @contextmanager
+    def _calling(self, x: np.ndarray) -> Iterator[None]:
+        what = f"The model {self._name!r}, with parameters in {self.dtype}, cannot take the inputs"
+        with jax.enable_x64(self.dtype == "float64"), blaming(what, x):
+            yield
+
+    def _probe(self) -> np.ndarray:
         rng, outputs = np.random.RandomState(0), self._symmetry.rep_out.dim
         x = rng.normal(size=(PROBE_ROWS, self._symmetry.rep_in.dim)).astype(self.dtype)
 
@@ -104,23 +125,28 @@ class ModuleArchitecture(Architecture):
             return (rng.normal(size=like.shape) / max(like.size, 1) ** 0.25).astype(like.dtype)
 
         def other(like: jax.ShapeDtypeStruct) -> np.ndarray:
-            # Positive, as a variance must be. Integers, such as keys and counts, become 0.
-            return rng.uniform(0.5, 0.9, like.shape).astype(like.dtype)
+            # Positive, as a variance must be. Integers become 1, so that a mask hides nothing.
+            return rng.uniform(1.1, 1.5, like.shape).astype(like.dtype)
 
         weights = Weights(list(map(param, self.shapes.params)), list(map(other, self.shapes.state)))
-        with (
-            jax.enable_x64(self.dtype == "float64"),
-            jax.default_matmul_precision("highest"),
-            blaming(f"The model {self._name!r} cannot take the inputs", x),
-        ):
-            out, state = self.model.outputs(jax.device_put(weights), jax.device_put(x), training)
+        with self._calling(x), jax.default_matmul_precision("highest"):
+            weights, changed = jax.device_put(weights), np.vstack([x[:1], x[1:] + 1])
+            out, among_others = (
+                self.model.outputs(weights, jax.device_put(rows), False)[0] for rows in (x, changed)
+            )
         shape = getattr(out, "shape", None)
         if shape != (PROBE_ROWS, outputs) and (shape, outputs) != ((PROBE_ROWS,), 1):
             raise InputError(
                 f"The model {self._name!r} returns shape {described(out)} for {PROBE_ROWS} rows, "
                 f"and the targets need {(PROBE_ROWS, outputs)}. Give it rep_out.dim outputs."
             )
-        return out, state
+        out, among_others = np.asarray(out, float), np.asarray(among_others, float)
+        if not np.allclose(among_others[0], out[0], rtol=1e-3, atol=1e-5, equal_nan=True):
+            raise InputError(
+                f"In eval() mode, the model {self._name!r} mixes the rows of a batch, so its "
+                "errors would depend on the batches. Use running statistics, as nnx.BatchNorm does."
+            )
+        return out
 
 
 def require_same_model(stored: Json | None, now: Architecture, kind: str) -> None:

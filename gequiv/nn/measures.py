@@ -12,6 +12,7 @@ from gequiv.nn.base import NetworkModule
 from gequiv.nn.symmetrize import Symmetrize
 from gequiv.ops.losses import Loss, loss_terms
 from gequiv.ops.numerics import added
+from gequiv.ops.trees import same_structure, stacked_shape
 from gequiv.ops.types import PyTree
 from gequiv.pure.network import Dense, penalised
 
@@ -52,9 +53,9 @@ def risk(
     rows, which is the fastest route. All of JAX's transformations apply.
 
     Args:
-        model: object function of `x`, unless there is a penalty.
-        x: (..., inputs), or a dict or tuple of arrays if the model takes one.
-        y: (..., outputs), or a dict or tuple of such arrays. For a named loss, a lone output's axis
+        model: Any function of `x`, unless there is a penalty.
+        x: (..., inputs), or a tree of arrays. A list or tuple of equal shapes is one array.
+        y: (..., outputs), or a tree of such arrays. For a named loss, a lone output's axis
             may be left out, and classes may be integers.
         loss: "mse", the mean over rows and outputs; "cross_entropy", of logits; or a function of
             the outputs and `y`, whose result is averaged. If that is a dict of named terms, their
@@ -71,9 +72,10 @@ def risk(
     """
     if isinstance(loss, str) and is_network(model):
         return model.pure.risk(model.params, x, y, penalty=penalty, loss=loss, plus_one=plus_one)
-    x, y = _as_arrays(x), _as_arrays(y)
+    outputs = model(x := _as_arrays(x))
+    y = jax.tree.map(jnp.asarray, y) if same_structure(outputs, y) else _as_arrays(y)
     batched = any(leaf.ndim > 1 for leaf in jax.tree.leaves(x))
-    terms = loss_terms(loss, model(x), y, batched=batched)
+    terms = loss_terms(loss, outputs, y, batched=batched)
     mean = added([values.mean() for values in terms.values()])
     if isinstance(penalty, int | float) and penalty == 0:
         return mean
@@ -81,14 +83,7 @@ def risk(
 
 
 def _as_arrays(tree: PyTree) -> PyTree:
-    """A list is one array, and so is a tuple of numbers. Other containers keep their structure."""
-
-    def is_array(node: object) -> bool:
-        if type(node) is tuple:
-            return not any(hasattr(leaf, "shape") and leaf.shape for leaf in jax.tree.leaves(node))
-        return isinstance(node, list)
-
-    return jax.tree.map(jnp.asarray, tree, is_leaf=is_array)
+    return jax.tree.map(jnp.asarray, tree, is_leaf=lambda node: stacked_shape(node) is not None)
 
 
 def is_network(model: object) -> TypeGuard[NetworkModule]:

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from gequiv.errors import InputError, refusing, suggest
 from gequiv.ops.numerics import added, common_dtype
 from gequiv.ops.tiles import RowLoss
-from gequiv.ops.trees import described, same_structure
+from gequiv.ops.trees import described, same_structure, stacked_shape
 from gequiv.ops.types import Array, PyTree
 
 Loss = str | Callable[[PyTree, PyTree], Array | Mapping[str, Array]]
@@ -95,11 +95,11 @@ def _own_terms(loss: Callable, outputs: PyTree, y: PyTree) -> dict[str, jax.Arra
     """A user's loss, unless (n, 1) has met (n,) and been broadcast to (n, n)."""
     sides = jax.tree.leaves(outputs), jax.tree.leaves(y)
     pairs = zip(*sides, strict=True) if same_structure(outputs, y) else ()
-    columns = [(out, target) for out, target in pairs if jnp.shape(out)[-1:] == (1,)]
-    if not any(out.shape[:-1] == target.shape for out, target in columns):
+    if not any(jnp.shape(out) == (*jnp.shape(target), 1) for out, target in pairs):
         terms = _as_terms(loss(outputs, y))
-        largest = max(jnp.size(leaf) for side in sides for leaf in side) if columns else math.inf
-        if all(values.size <= largest for values in terms.values()):
+        largest = max(jnp.size(leaf) for side in sides for leaf in side)
+        has_column = any(jnp.shape(out)[-1:] == (1,) for out in sides[0])
+        if not has_column or all(values.size <= largest for values in terms.values()):
             return terms
     raise InputError(
         f"The outputs have shape {described(outputs)} and the targets {described(y)}, which this "
@@ -108,9 +108,9 @@ def _own_terms(loss: Callable, outputs: PyTree, y: PyTree) -> dict[str, jax.Arra
 
 
 def _as_terms(values: Array | Mapping[str, Array]) -> dict[str, jax.Array]:
-    if values is not None and not isinstance(values, Mapping):
+    if stacked_shape(values) is not None:
         return {UNNAMED: jnp.asarray(values)}
-    if not values or not all(
+    if not (values and isinstance(values, Mapping)) or not all(
         name and isinstance(name, str) and jax.tree_util.all_leaves([own])
         for name, own in values.items()
     ):

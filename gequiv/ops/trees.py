@@ -1,5 +1,7 @@
 """Compare and describe trees of arrays."""
 
+import numbers
+
 import jax
 
 from gequiv.ops.types import PyTree
@@ -7,6 +9,14 @@ from gequiv.ops.types import PyTree
 
 def same_structure(one: PyTree, other: PyTree) -> bool:
     return jax.tree.structure(one) == jax.tree.structure(other)  # type: ignore[operator]
+
+
+def stacked_shape(node: object) -> tuple[int, ...] | None:
+    """The shape of the one array that nested lists and tuples would make, if they would."""
+    if isinstance(node, list | tuple) and type(node) in (list, tuple):
+        shape, *others = set(map(stacked_shape, node)) or {None}
+        return None if others or shape is None else (len(node), *shape)
+    return () if isinstance(node, numbers.Number) else getattr(node, "shape", None)
 
 
 def described(tree: PyTree) -> str:

@@ -10,6 +10,7 @@ from gequiv.report.tables import mean_error, table
 from gequiv.report.wording import ABSENT, clip, number, power, spread, wrap_list
 
 COLUMNS = 100
+MAX_KINDS = 6
 MAX_ROWS = 12
 MAX_NOTES = 4
 
@@ -53,7 +54,7 @@ def _errors(study: Study, by_width: list[Gain]) -> list[str]:
     widths = sorted({width for _, _, width in points})
     sizes = spread(sizes, max(min(3, room), room // len(widths)))
     widths = spread(widths, room // len(sizes))
-    kinds = study.kinds[:4]
+    kinds = study.kinds[:MAX_KINDS]
     compared = [kind for kind in kinds if any(gain.kind == kind for gain in by_width)]
     signs = {"": "", "at least": "> ", "at most": "< "}
     ratios = {gain[:4]: f"{signs[gain.bound]}{power(gain.ratio.value)}x" for gain in by_width}
@@ -72,6 +73,8 @@ def _errors(study: Study, by_width: list[Gain]) -> list[str]:
     caption += ", geometric mean over seeds" if study.chosen["seed"].nunique() > 1 else ""
     if len(rows) < len(points):
         caption += f" ({len(rows)} of {len(points):,} rows; the report has them all)"
+    if len(kinds) < len(study.kinds):
+        caption += f" ({len(kinds)} of {len(study.kinds):,} kinds; the report has them all)"
     shown = table(caption, ["setting", "samples", "width", *kinds, *names], rows)
     lines = [shown.header, *shown.rows]
     spans = [max(map(len, column)) + 2 for column in zip(*lines, strict=True)]

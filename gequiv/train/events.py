@@ -1,8 +1,8 @@
 """Tell callbacks of each record, once and in order."""
 
 import threading
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -71,30 +71,43 @@ class Watcher:
             self._told[number] = state.history_steps[slots].max(initial=0)
 
     def __call__(self, first: int, states: TrainState, steps: np.ndarray) -> None:
-        """Tell of what is new in the states of the runs from number `first` on."""
-        if not hosts.is_primary():
-            return
+        """Tell of what is new in the states of the runs from number `first` on.
+
+        A callback that raises is told no more. The others hear the rest first, since the checkpoint
+        that follows is past these records.
+        """
+        failures: dict[int, Exception] = {}
+        for event in self._news(first, states, steps) if hosts.is_primary() else ():
+            for position, callback in enumerate(self._callbacks):
+                if position not in failures and (error := _tell(callback, event)):
+                    failures[position] = error
+        if failures:
+            raise next(iter(failures.values()))
+
+    def _news(self, first: int, states: TrainState, steps: np.ndarray) -> Iterator[Event]:
         for number, state in enumerate(states.unstacked(), first):
             for slot in history.final_slots(state, steps[number]):
-                if (step := int(state.history_steps[slot])) > self._told[number]:
-                    self._told[number] = step
-                    for label in self._labels[number]:
-                        self._tell(state, slot, label)
+                if (step := int(state.history_steps[slot])) <= self._told[number]:
+                    continue
+                self._told[number] = step
+                named = history.columns(state.history[slot], self._terms, self._validated)
+                terms = {name: float(value) for name, value in named.items()}
+                losses = terms.pop("train_loss"), terms.pop("val_loss", None)
+                is_last = bool(state.status != RUNNING and step == state.step)
+                for label in self._labels[number]:
+                    yield Event(step, *losses, terms, *label, is_last)
 
-    def _tell(self, state: TrainState, slot: int, label: Label) -> None:
-        step = int(state.history_steps[slot])
-        is_last = bool(state.status != RUNNING and step == state.step)
-        for callback in self._callbacks:
-            named = history.columns(state.history[slot], self._terms, self._validated)
-            terms = {name: float(value) for name, value in named.items()}
-            losses = terms.pop("train_loss"), terms.pop("val_loss", None)
-            try:
-                with _one_at_a_time:
-                    callback(Event(step, *losses, terms, *label, is_last))
-            except Exception as error:
-                name = getattr(callback, "__name__", type(callback).__name__)
-                error.add_note(
-                    f"The callback {name} raised this at step {step}, which stopped the training. "
-                    "Any checkpoint is up to date: mend the callback, and the same call continues."
-                )
-                raise
+
+def _tell(callback: Callback, event: Event) -> Exception | None:
+    """What the callback raised, if anything."""
+    try:
+        with _one_at_a_time:
+            callback(replace(event, terms=dict(event.terms)))
+    except Exception as error:
+        name = getattr(callback, "__name__", type(callback).__name__)
+        error.add_note(
+            f"The callback {name} raised this at step {event.step}, which stopped the training. "
+            "Any checkpoint is up to date: mend the callback, and the same call continues."
+        )
+        return error
+    return None

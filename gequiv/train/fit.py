@@ -18,6 +18,7 @@ from gequiv.store.models import require_module
 from gequiv.train.arguments import Arguments
 from gequiv.train.events import Callback, checked_callbacks
 from gequiv.train.solvers import solver_for
+from gequiv.train.sources.columns import Source, is_source
 from gequiv.train.sources.rows import Rows, rows_of
 from gequiv.train.work import FitResult, FitWork, Module
 
@@ -31,7 +32,7 @@ def fit(
     optimizer: str | optax.GradientTransformation = "adam",
     steps: int = 2000,
     penalty: float | str = 0.0,
-    validation: tuple[PyTree, ...] | None = None,
+    validation: tuple[PyTree, ...] | Source | None = None,
     batch_size: int | None = None,
     learning_rate: float | None = None,
     schedule: str = "cosine",
@@ -59,7 +60,7 @@ def fit(
         steps: The most to take. L-BFGS and Levenberg-Marquardt stop when they gain nothing more.
             With more than `checkpoint_dir` was given before, the fit goes on from there.
         penalty: The weight of the squared path norm, or "auto" to choose it on `validation`.
-        validation: Held-out `(x, y)` or `(x, y, weights)`, evaluated in `eval()` mode.
+        validation: Held-out `(x, y)`, `(x, y, weights)` or a source of pairs, for `eval()` mode.
         batch_size: Rows drawn, with replacement, for each step. Default: the full batch.
         learning_rate: Default: 0.03 for a `GroupAveragedMLP`, else 0.01. For such a net, Adam
             moves `a` eight times as far, and "sgd" multiplies the rate by the width.
@@ -118,7 +119,9 @@ def fit(
         return work.result(states)
 
 
-def _validation_rows(given: tuple[PyTree, ...], training: Rows) -> Rows:
+def _validation_rows(given: tuple[PyTree, ...] | Source, training: Rows) -> Rows:
+    if is_source(given):
+        given = given, None
     if not isinstance(given, tuple | list) or len(given) not in (2, 3):
         raise InputError("validation takes a pair of arrays, (x, y), or (x, y, weights).")
     rows = rows_of(given[0], given[1], given[2] if len(given) == 3 else None, "validation ")

@@ -186,7 +186,7 @@ class FitWork:
             self._declared,
         )
         if sharing is None:
-            return jax.device_put(weights)
+            return jax.device_put(weights, self._model.device)
         return place(weights, jax.tree.map(partial(NamedSharding, sharing.declared), sharing.specs))
 
 

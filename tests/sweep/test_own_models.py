@@ -140,6 +140,31 @@ def test_models_that_train_differently_share_no_pack(tmp_path):
     assert sorted(map(len, packs(tmp_path))) == [1, 2]
 
 
+class Annealed(nnx.Linear):
+    """Its setting shows only once an integer has counted up."""
+
+    def __init__(self, rep_in, rep_out, run, rngs):
+        super().__init__(rep_in.dim, rep_out.dim, rngs=rngs)
+        self.count, self.total = nnx.Variable(jnp.zeros((), int)), run.steps
+
+    def __call__(self, x):
+        self.count[...] += 1
+        return super().__call__(x) * jnp.where(self.count[...] > self.total // 2, 0.5, 1.0)
+
+
+def test_a_run_never_trains_with_anothers_constants(tmp_path):
+    both, alone = (
+        sweep(table_config(kind=["mine"], steps=steps), tmp_path / str(steps), {"mine": Annealed})
+        for steps in ([20, 200], [200])
+    )
+    assert both["train_mse"][1] == pytest.approx(alone["train_mse"][0], rel=1e-4)
+    assert len(packs(tmp_path / "[20, 200]")) == 2
+
+
+def centred(*given):
+    return nnx.Sequential(lambda x: x - x.mean(axis=0, keepdims=True), stateful(*given))
+
+
 def test_one_of_gequivs_nets_keeps_its_penalty_solvers_and_matrices(tmp_path):
     tables = table_config(kind=["barron"], optimizer=["adam", "lm"], penalty=[1e-6])
     results = sweep(tables, tmp_path / "run")
@@ -158,6 +183,12 @@ def test_one_of_gequivs_nets_keeps_its_penalty_solvers_and_matrices(tmp_path):
     [
         ({"mine": lambda *a: body(4, 2, *a[2:])}, {}, r"returns shape \(7, 2\).*rep_out.dim"),
         ({"mine": lambda *a: body(3, 1, *a[2:])}, {}, "cannot take the inputs"),
+        ({"mine": centred}, {}, "mixes the rows"),
+        (
+            {"mine": lambda *a: nnx.Linear(4, 1, param_dtype=jnp.complex64, rngs=a[3])},
+            {},
+            "complex",
+        ),
         ({"mine": lambda *a: jnp.tanh}, {}, "must return a Flax NNX module"),
         ({"mine": lambda rep_in, rep_out: None}, {}, r"\(rep_in, rep_out, run, rngs\)"),
         ({"mine": nnx.Dropout(0.1)}, {}, "must be a function"),

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import jax
 import pytest
-from jax.sharding import AxisType
+from flax import nnx
+from jax.sharding import AxisType, PartitionSpec
 
 import gequiv as gq
 from gequiv.train.runtime.program import Program
@@ -32,6 +33,29 @@ def test_the_program_holds_only_each_devices_share(shape, kernel, rows, monkeypa
     for params in (state.weights.params, adam.mu, adam.nu):
         assert params[-1].shard_shape((1, 3, 8)) == kernel
     assert job.rows.x.shard_shape((1, 60, 3)) == rows
+
+
+def test_a_model_comes_back_to_its_own_device():
+    model, device = Wide(False), jax.devices()[-1]
+    nnx.update(model, jax.device_put(nnx.state(model), device))
+    assert gq.fit(model, X, Y, steps=1).model.up.kernel[...].devices() == {device}
+
+
+@pytest.mark.parametrize(
+    ("last", "change", "message"),
+    [
+        ({}, {"y": X}, "one target for each output"),
+        ({"out_sharding": PartitionSpec("data", None)}, {"y": X}, "one target for each output"),
+        ({"out_sharding": PartitionSpec("data", None)}, {"optimizer": "lm"}, "automatic axes"),
+    ],
+)
+def test_refusals_under_explicit_axes(last, change, message):
+    if jax.device_count() != 2:
+        pytest.skip("needs two devices")
+    with jax.set_mesh(jax.make_mesh((1, 2), ("data", "model"), (AxisType.Explicit,) * 2)):
+        model = Wide(True, False, **last)
+    with pytest.raises(gq.InputError, match=message):
+        gq.fit(model, **{"x": X, "y": Y} | change)
 
 
 @pytest.mark.slow

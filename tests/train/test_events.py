@@ -57,17 +57,23 @@ def test_a_resumed_fit_tells_of_each_record_once(unwatched, tmp_path, sigterm_af
     assert [event.step for event in events] == unwatched.history["step"].tolist()
 
 
-@pytest.mark.parametrize("step", [1, 130])
-def test_a_callback_that_raises_costs_no_work(step, unwatched, tmp_path):
+@pytest.mark.parametrize("step", [1, 60, 130])
+def test_a_callback_that_raises_costs_no_work_and_no_record(step, unwatched, tmp_path):
     def fragile(event):
         if event.step >= step:
             raise ZeroDivisionError
 
-    with pytest.raises(ZeroDivisionError, match="The callback fragile raised this at step"):
-        fit(callbacks=[fragile], checkpoint_dir=tmp_path)
     events = []
+    with pytest.raises(ZeroDivisionError, match="The callback fragile raised this at step"):
+        fit(callbacks=[fragile, events.append], checkpoint_dir=tmp_path)
     assert_same_fit(fit(callbacks=[events.append], checkpoint_dir=tmp_path), unwatched)
-    assert len(events) < len(unwatched.history["step"])
+    assert [event.step for event in events] == unwatched.history["step"].tolist()
+
+
+def test_a_callback_that_exits_leaves_a_checkpoint(tmp_path):
+    with pytest.raises(SystemExit):
+        fit(callbacks=[sys.exit], checkpoint_dir=tmp_path)
+    assert any(tmp_path.glob("fit/0*"))
 
 
 @pytest.mark.parametrize("callbacks", [print, [3], "print"])

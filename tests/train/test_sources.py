@@ -29,6 +29,22 @@ class Records:
         return self._record(number)
 
 
+class Chunked:
+    """What HDF5 offers: slices, and lists of rising row numbers."""
+
+    chunks = None
+
+    def __init__(self, array):
+        self._array, self.shape, self.dtype = array, array.shape, array.dtype
+
+    def __array__(self):
+        raise AssertionError("read whole")
+
+    def __getitem__(self, rows):
+        assert not isinstance(rows, np.ndarray) or (np.diff(rows) > 0).all()
+        return self._array[rows]
+
+
 def pairs():
     return Records(lambda number: (X[number], Y[number]))
 
@@ -49,13 +65,14 @@ def test_every_form_gives_the_batches_of_the_arrays(weight, tmp_path):
     options = {"steps": 30, "batch_size": 8, "seed": 3, "sample_weight": weight}
     wanted = gq.fit(averaged(), X, Y, **options)
     on_disk = mapped(X.astype(float), tmp_path / "x.npy"), mapped(Y, tmp_path / "y.npy")
-    for data in [on_disk, (Records(X.__getitem__), Y), (pairs(),)]:
+    lists = Records(lambda number: (X[number].tolist(), Y[number].item()))
+    for data in [on_disk, (Records(X.__getitem__), Chunked(Y)), (pairs(),), (lists,)]:
         assert_same_fit(gq.fit(averaged(), *data, **options), wanted, 1e-5)
 
 
 def test_a_full_batch_and_validation_load_their_source():
     wanted = gq.fit(averaged(), X, Y, steps=3, validation=(X, Y))
-    assert_same_fit(gq.fit(averaged(), pairs(), steps=3, validation=(pairs(), None)), wanted)
+    assert_same_fit(gq.fit(averaged(), pairs(), steps=3, validation=pairs()), wanted)
 
 
 def test_records_may_be_trees():
@@ -83,6 +100,18 @@ def test_a_mapped_file_is_never_loaded(tmp_path):
         tracemalloc.stop()
 
 
+def test_labels_are_fingerprinted_a_block_at_a_time(tmp_path):
+    x, labels = mapped(np.ones((2**17, 3)), tmp_path / "x.npy"), np.arange(2**17) % 512
+    options = {"loss": "cross_entropy", "steps": 1, "batch_size": 8}
+    net = gq.nn.GroupAveragedMLP(cases.REP, 2, cases.REP.group.trivial(512), rngs=nnx.Rngs(0))
+    tracemalloc.start()
+    try:
+        gq.fit(net, x, labels, checkpoint_dir=tmp_path / "fit", **options)
+        assert tracemalloc.get_traced_memory()[1] < 4 * 512 * len(x) / 4
+    finally:
+        tracemalloc.stop()
+
+
 @pytest.mark.usefixtures("short_windows")
 def test_a_streamed_fit_resumes_inside_a_window(tmp_path, sigterm_after):
     def fit(**more):
@@ -95,6 +124,7 @@ def test_a_mapped_file_is_the_same_data_as_its_array(tmp_path):
     options = {"batch_size": 8, "checkpoint_dir": tmp_path / "fit"}
     gq.fit(averaged(), X, Y, steps=5, **options)
     gq.fit(averaged(), mapped(X, tmp_path / "x.npy"), Y, steps=6, **options)
+    gq.fit(averaged(), Chunked(X), Y, steps=6, **options)
     changed = mapped(np.vstack([X[:-1], X[:1]]), tmp_path / "changed.npy")
     with pytest.raises(gq.InputError, match="different `data`"):
         gq.fit(averaged(), changed, Y, steps=6, **options)
@@ -121,6 +151,7 @@ def test_a_source_that_fails_costs_no_work(tmp_path):
         (lambda number: X[number], r"\(x, y\) pairs"),
         (lambda number: (X[number, : 3 - bool(number)], Y[0]), "but record 0 is"),
         (lambda number: (X[number], 0.5 if number else 1), "same structure, shapes and types"),
+        (lambda number: (X[number], 300 if number else np.uint8(1)), "shapes and types"),
         (lambda number: (X[number], np.nan if number == 7 else 1.0), "Row 7 of y"),
         (lambda number: (X[number], "label"), "array of numbers"),
     ],

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -46,8 +47,30 @@ def test_a_tree_trains_as_its_columns_side_by_side(options):
 
 def test_lists_and_tuples_of_rows_are_still_arrays():
     wanted = gq.fit(averaged(), X, Y, steps=3)
-    for x, y in [(X.tolist(), Y[:, 0].tolist()), (list(X), list(Y)), (tuple(X), tuple(Y))]:
+    nested = (
+        [tuple(row) for row in jnp.asarray(X)],
+        pytest.importorskip("pyarrow").chunked_array([Y[:, 0]]),
+    )
+    for x, y in [nested, (X.tolist(), Y[:, 0].tolist()), (list(X), list(Y)), (tuple(X), tuple(Y))]:
         assert_same_fit(gq.fit(averaged(), x, y, steps=3), wanted)
+
+
+def test_risk_reads_a_tuple_of_rows_as_an_array_and_a_tree_as_a_tree():
+    assert gq.risk(dense(), tuple(X), tuple(Y)) == gq.risk(dense(), X, Y)
+    oracles.assert_close(gq.risk(Split(), *pieces(X)), gq.risk(dense(3), X, np.sin(X)), 1e-5)
+
+
+def test_a_column_is_never_broadcast_against_a_target_in_a_tree():
+    with pytest.raises(gq.InputError, match="broadcast"), jax.numpy_rank_promotion("allow"):
+        gq.fit(dense(), X, {"y": Y[:, 0]}, loss=lambda out, y: (out - y["y"]) ** 2)
+
+
+def test_the_keys_of_a_tree_are_part_of_its_data(tmp_path):
+    model = nnx.Sequential(lambda x: x["q"], dense())
+    np.savez(tmp_path / "x.npz", q=X, v=2 * X)
+    gq.fit(model, np.load(tmp_path / "x.npz"), Y, steps=2, checkpoint_dir=tmp_path / "fit")
+    with pytest.raises(gq.InputError, match="different `data`"):
+        gq.fit(model, {"a": X, "q": 2 * X}, Y, steps=2, checkpoint_dir=tmp_path / "fit")
 
 
 def terms(out, y):
@@ -93,6 +116,7 @@ TREE, TARGETS = pieces(X)
         ({"y": TARGETS._replace(forces=X)}, "one target for each output"),
         ({"validation": (X, TARGETS)}, "same structure"),
         ({"loss": lambda out, y: out["energy"]}, "The loss cannot take"),
+        ({"loss": lambda out, y: (out.energy, {"aux": 1})}, "Return an array"),
         ({"loss": lambda out, y: {}}, "a dict that gives an array"),
         ({"loss": lambda out, y: {"step": out.energy}}, "Rename that term"),
         ({"loss": lambda out, y: {"e": out.energy}, "optimizer": "lm"}, "use 'lbfgs'"),

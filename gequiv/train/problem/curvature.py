@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 
+from gequiv.errors import InputError
 from gequiv.ops.losses import named_loss, output_arrays
 from gequiv.ops.platform import platform
 from gequiv.ops.types import Params, PyTree
@@ -22,6 +23,11 @@ CPU_RESIDUALS, ACCELERATOR_RESIDUALS = 512, 8192
 
 def gauss_newton(problem: Problem, job: Job, weights: Weights, batch: Batch) -> jax.Array:
     """(variables, variables), for the mean loss as a function of the solver's variables."""
+    if problem.sharing and problem.sharing.explicit:
+        raise InputError(
+            "Levenberg-Marquardt differentiates one row at a time, which a module that passes "
+            "out_sharding= cannot do. Use a mesh with automatic axes, or the optimizer 'lbfgs'."
+        )
     loss, (flat, unravel) = named_loss(str(problem.loss)), ravel_pytree(weights.params)
     averaged = sum(map(loss.averages, problem.output_shapes))
 

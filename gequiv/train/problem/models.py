@@ -15,7 +15,7 @@ from gequiv.errors import InputError
 from gequiv.nn import GroupAveragedMLP
 from gequiv.nn.measures import is_network, path_terms
 from gequiv.ops.keys import is_key, plain
-from gequiv.ops.types import Params, PyTree
+from gequiv.ops.types import Device, Params, PyTree
 from gequiv.pure.network import Network
 from gequiv.store.state import Weights
 from gequiv.train.problem.sharing import Sharing
@@ -86,6 +86,12 @@ class ModuleModel:
     def mean_field_width(self) -> int | None:
         """The width that the module divides by, if it does."""
         return self._module.width if isinstance(self._module, GroupAveragedMLP) else None
+
+    @property
+    def device(self) -> Device | None:
+        """The one device that its parameters were put on, if they were."""
+        first = jax.tree.leaves(self._states[0])[0]
+        return next(iter(first.devices())) if getattr(first, "committed", False) else None
 
     def declared_sharing(self) -> Sharing | None:
         """The mesh that the module's arrays are on, or else the one that `jax.set_mesh` has set."""

@@ -129,11 +129,17 @@ def make_problem(
         jax.eval_shape(problem.path_terms, weights)
     try:
         return _probed(problem, weights, batches)
-    except InputError:
+    except InputError as refusal:
         if not (sharing and sharing.explicit_axes):
             raise
-    # A module that passes out_sharding= can be traced under explicit axes alone.
-    return _probed(replace(problem, sharing=replace(sharing, explicit=True)), weights, batches)
+        # A module that passes out_sharding= can be traced under explicit axes alone.
+        typed = replace(problem, sharing=replace(sharing, explicit=True))
+        try:
+            return _probed(typed, weights, batches)
+        except InputError:
+            raise
+        except Exception:  # it is not written for them, so the first refusal stands
+            raise refusal from refusal.__cause__
 
 
 def _shape_of(leaf: Array) -> jax.ShapeDtypeStruct:

@@ -85,7 +85,7 @@ class Driver:
                     self.watcher(first, progress, np.asarray(self.jobs.steps))
                 if is_running and step == limit:
                     jobs, limit = self._fed(jobs, step)
-            except Exception as error:
+            except BaseException as error:
                 failure = error
             is_due = time.monotonic() - self._saved_at >= self.checkpoint_every
             votes = hosts.gather(chunk, is_running, is_due, self.stop.is_set(), bool(failure))

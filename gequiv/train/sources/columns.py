@@ -2,11 +2,12 @@
 
 import mmap
 import numbers
-from collections.abc import Iterator
-from typing import Protocol, runtime_checkable
+from collections.abc import Iterator, Mapping
+from typing import Protocol, TypeGuard, cast, runtime_checkable
 
 import jax
 import numpy as np
+from scipy import sparse
 
 from gequiv.errors import InputError
 from gequiv.ops.trees import same_structure
@@ -25,39 +26,46 @@ class Source(Protocol):
 
 
 class ArrayColumn:
-    """Rows come out in JAX's dtype, as it was when the column was made."""
+    """Rows come out in JAX's dtype, as it was when the column was made.
+
+    An HDF5 or Zarr array stays on its disk, as a mapped file does.
+    """
 
     def __init__(self, values: object, name: str) -> None:
-        self._values = _numeric(values, name)
-        if not self._values.ndim or not self._values.size:
+        is_chunked = all(hasattr(values, key) for key in ("chunks", "shape", "dtype"))
+        self._values = cast(np.ndarray, values) if is_chunked else numeric(values, name)
+        if not self._values.shape or 0 in self._values.shape:
             raise InputError(f"{name} must be an array of numbers with at least one row.")
-        self.row = _row_type(self._values[0])
+        self.row = _row_type(numeric(self._values[0], name))
 
     def __len__(self) -> int:
-        return len(self._values)
+        return self._values.shape[0]
 
     @property
     def in_memory(self) -> bool:
         owner: object = self._values
         while isinstance(owner, np.ndarray):
             owner = owner.base
-        return not isinstance(owner, mmap.mmap)
+        return isinstance(self._values, np.ndarray) and not isinstance(owner, mmap.mmap)
 
     def take(self, rows: np.ndarray | slice) -> np.ndarray:
+        order: np.ndarray | slice = slice(None)
+        if not isinstance(self._values, np.ndarray) and not isinstance(rows, slice):
+            rows, order = np.unique(rows, return_inverse=True)  # HDF5 takes rising numbers alone
         with np.errstate(over="ignore"):  # the infinity is refused, with its row
-            return self._values[rows].astype(self.row.dtype, copy=False)
+            return np.asarray(self._values[rows])[order].astype(self.row.dtype, copy=False)
 
     def telling_rows(self, count: int) -> Iterator[slice]:
         """The positions that a fingerprint reads, of `count`: all of them, in blocks."""
-        size = max(1, BLOCK_BYTES // self._values[:1].nbytes)
+        size = max(1, BLOCK_BYTES // self.take(slice(1)).nbytes)
         return (slice(start, start + size) for start in range(0, count, size))
 
 
 class RecordColumn:
     in_memory = False
 
-    def __init__(self, source: Source, name: str) -> None:
-        self._source, self._name = source, name
+    def __init__(self, source: Source, name: str, *, pairs: bool = False) -> None:
+        self._source, self._name, self._pairs = source, name, pairs
         if not len(source):
             raise InputError(f"{name} must be an array of numbers with at least one row.")
         self.row = jax.tree.map(_row_type, self._record(0))
@@ -86,7 +94,11 @@ class RecordColumn:
 
     def _record(self, number: int) -> PyTree:
         record = self._source[number]
-        return jax.tree.map(lambda leaf: _numeric(leaf, self._name), record, is_leaf=is_numbers)
+
+        def is_array(node: object) -> bool:
+            return is_numbers(node) and not (self._pairs and node is record)
+
+        return jax.tree.map(lambda leaf: numeric(leaf, self._name), record, is_leaf=is_array)
 
 
 Column = ArrayColumn | RecordColumn
@@ -97,15 +109,18 @@ def columns_of(tree: PyTree, name: str) -> PyTree:
 
     def column(path: tuple, leaf: object) -> Column:
         label = name + jax.tree_util.keystr(path)
-        # HDF5 and Zarr arrays could be converted, but that would read them whole.
-        is_array = is_numbers(leaf) or (hasattr(leaf, "__array__") and not hasattr(leaf, "chunks"))
-        if isinstance(leaf, Source) and not is_array and not isinstance(leaf, str | bytes):
-            return RecordColumn(leaf, label)
-        return ArrayColumn(leaf, label)
+        return RecordColumn(leaf, label) if is_source(leaf) else ArrayColumn(leaf, label)
 
     if not jax.tree.leaves(found := jax.tree.map_with_path(column, tree, is_leaf=is_numbers)):
         raise InputError(f"{name} must be an array of numbers with at least one row.")
     return found
+
+
+def is_source(node: object) -> TypeGuard[Source]:
+    """Arrays and containers have the same two methods, and are read otherwise."""
+    is_array = hasattr(node, "__array__") or sparse.issparse(node)
+    is_container = isinstance(node, str | bytes | list | tuple | Mapping)
+    return isinstance(node, Source) and not is_array and not is_container
 
 
 def is_numbers(node: object) -> bool:
@@ -117,7 +132,7 @@ def is_numbers(node: object) -> bool:
     return all(isinstance(end, numbers.Number | np.bool_) or is_numbers(end) for end in ends)
 
 
-def _numeric(values: object, name: str) -> np.ndarray:
+def numeric(values: object, name: str) -> np.ndarray:
     try:
         array = np.asarray(values)
     except ValueError:
@@ -132,8 +147,9 @@ def _row_type(row: np.ndarray) -> jax.ShapeDtypeStruct:
 
 
 def _fits(leaf: np.ndarray, like: jax.ShapeDtypeStruct) -> bool:
-    """A float where record 0 had an integer would be cut off without a word."""
-    return leaf.shape == like.shape and not (leaf.dtype.kind == "f" and like.dtype.kind in "biu")
+    """A float or a wide integer, where record 0 had a narrow one, would be cut without a word."""
+    is_safe = like.dtype.kind not in "biu" or np.can_cast(_row_type(leaf).dtype, like.dtype)
+    return leaf.shape == like.shape and is_safe
 
 
 def _typed(record: PyTree) -> str:

@@ -4,22 +4,28 @@ import hashlib
 import warnings
 from collections.abc import Callable, Sized
 from dataclasses import dataclass
+from typing import cast
 
 import chex
 import jax
 import numpy as np
 from jax.typing import ArrayLike
+from numpy.lib.npyio import NpzFile
 
 from gequiv.errors import InputError, LimitError, refusing
 from gequiv.ops.platform import host_memory
+from gequiv.ops.trees import stacked_shape
 from gequiv.ops.types import Array, PyTree
 from gequiv.train.problem.batch import Batch
 from gequiv.train.sources.columns import (
+    BLOCK_BYTES,
     ArrayColumn,
     RecordColumn,
     Source,
     columns_of,
     is_numbers,
+    is_source,
+    numeric,
 )
 
 MAX_ROWS = 2**31 - 1
@@ -90,9 +96,13 @@ class Rows:
             is_y = isinstance(column, ArrayColumn) and path[0].idx == 1
             for number, positions in enumerate(column.telling_rows(len(self))):
                 for leaf in jax.tree.leaves(column.take(self._numbers(positions))):
-                    block = np.asarray(targets(leaf) if is_y else leaf)
-                    digest.update(b"" if number else str((len(self), *block.shape[1:])).encode())
-                    digest.update(block.tobytes())
+                    code = targets if is_y else np.asarray
+                    row = code(leaf[:1])  # a label may become a long one-hot row
+                    digest.update(b"" if number else str((len(self), *row.shape[1:])).encode())
+                    for start in range(0, len(leaf), size := max(1, BLOCK_BYTES // row.nbytes)):
+                        digest.update(np.asarray(code(leaf[start : start + size])).tobytes())
+        for path, _ in jax.tree.leaves_with_path(self.blank()[:2]):
+            digest.update(jax.tree_util.keystr(path[1:]).encode())
         if self.weight is not None:
             for positions in ArrayColumn(self.weight, "").telling_rows(len(self)):
                 digest.update(np.asarray(self._weights(self._numbers(positions))).tobytes())
@@ -108,6 +118,7 @@ class Rows:
 
 def rows_of(x: PyTree, y: PyTree, weight: ArrayLike | None, label: str = "") -> Rows:
     """Check the structure of a user's data. Only the first record of a source is read."""
+    x, y = (dict(side) if isinstance(side, NpzFile) else side for side in (x, y))
     columns = _paired(x, label) if y is None else _sides(x, y, label)
     if (count := len(jax.tree.leaves(columns)[0])) > MAX_ROWS:
         raise LimitError(f"{label}x has {count:,} rows; the limit is {MAX_ROWS:,}. Use a part.")
@@ -123,8 +134,8 @@ def rows_of(x: PyTree, y: PyTree, weight: ArrayLike | None, label: str = "") -> 
 
 
 def _paired(source: object, label: str) -> RecordColumn:
-    is_source = isinstance(source, Source) and not isinstance(source, dict)
-    column = RecordColumn(source, f"{label}x") if is_source else None  # type: ignore[arg-type]
+    has_records = is_source(source) or isinstance(source, list)
+    column = RecordColumn(cast(Source, source), f"{label}x", pairs=True) if has_records else None
     if column is None or not isinstance(column.row, tuple | list) or len(column.row) != 2:
         raise InputError("Give y, or as x a source whose records are (x, y) pairs of arrays.")
     return column
@@ -159,21 +170,20 @@ def _sides(x: PyTree, y: PyTree, label: str) -> tuple[PyTree, PyTree]:
 def _readings(side: PyTree) -> dict[int, bool]:
     """The numbers of rows that it may have, each with whether its own items are those rows."""
     readings = {}
-    if type(side) in (list, tuple) and not is_numbers(side):
-        shapes = {getattr(item, "shape", None) for item in side}
-        readings = {len(side): True} if len(shapes) == 1 and None not in shapes else {}
+    if type(side) in (list, tuple) and not is_numbers(side) and stacked_shape(side):
+        readings[len(side)] = True
     for first in jax.tree.leaves(side, is_leaf=is_numbers)[:1]:
-        if isinstance(first, Sized) and getattr(first, "shape", None) != ():
+        if shape := getattr(first, "shape", None):
+            readings.setdefault(shape[0], False)
+        elif shape is None and isinstance(first, Sized):
             readings.setdefault(len(first), False)
     return readings or {0: False}
 
 
 def _checked_weights(given: ArrayLike, count: int, name: str) -> np.ndarray:
-    weight = np.asarray(given)
+    weight = numeric(given, name)
     with refusing(lambda: f"{name} has shape {weight.shape}. Give one for each row: ({count},)."):
         chex.assert_shape(weight, (count,))
-    if weight.dtype.kind not in "biuf":
-        raise InputError(f"{name} must be numbers, not {weight.dtype}.")
     if not (weight.min() >= 0 and np.isfinite(weight.max())):
         row = int((np.isfinite(weight) & (weight >= 0)).argmin())
         raise InputError(
