@@ -55,6 +55,12 @@ def test_lists_and_tuples_of_rows_are_still_arrays():
         assert_same_fit(gq.fit(averaged(), x, y, steps=3), wanted)
 
 
+def test_a_lone_vector_is_one_example():
+    net = gq.nn.GroupAveragedMLP(cases.REP, 4, cases.REP, rngs=nnx.Rngs(0))
+    first = gq.fit(net, X[0], X[1], steps=1).history["train_loss"][0]
+    assert first == pytest.approx(np.square(net(X[0]) - X[1]).mean().item(), rel=1e-5)
+
+
 def test_risk_reads_a_tuple_of_rows_as_an_array_and_a_tree_as_a_tree():
     assert gq.risk(dense(), tuple(X), tuple(Y)) == gq.risk(dense(), X, Y)
     oracles.assert_close(gq.risk(Split(), *pieces(X)), gq.risk(dense(3), X, np.sin(X)), 1e-5)

@@ -53,7 +53,7 @@ class Problem:
 
     def losses(self, weights: Weights, batch: Batch, mode: Mode) -> tuple[jax.Array, PyTree]:
         """(1 + terms,): the mean loss, then its named terms. Also the model's new state."""
-        if self.is_tiled:
+        if self.is_tiled and batch.x.ndim > 1:  # a lone vector has no rows to tile
             total = self.summed(partial(self._tiled_total, mode), weights.params, batch)
             return batch.per_row(total)[None], weights.state
         outputs, state = self.outputs(weights, batch.x, mode.training)
