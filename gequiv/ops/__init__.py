@@ -1,1 +1,1 @@
-"""Pure JAX kernels. Each operation has a reference, faster routes, and a dispatcher."""
+"""Pure JAX kernels. Each operation has a reference, faster routes, and a table of them."""

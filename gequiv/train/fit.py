@@ -79,6 +79,8 @@ def fit(
     Returns:
         The trained copy, with its history.
 
+    >>> import numpy as np
+    >>> from flax import nnx
     >>> import gequiv as gq
     >>> net = gq.nn.GroupAveragedMLP(gq.groups.symmetric(3).natural(), 32, rngs=nnx.Rngs(0))
     >>> x = np.random.default_rng(0).normal(size=(200, 3))
