@@ -1,0 +1,43 @@
+"""How much main memory this process can still take."""
+
+from pathlib import Path
+
+import psutil
+
+from gequiv.errors import LimitError
+
+_CGROUPS = Path("/sys/fs/cgroup")
+_MEMBERSHIP = Path("/proc/self/cgroup")
+
+
+def available_bytes() -> int:
+    """The least that the machine, a container or cluster job, and `ulimit` have left."""
+    process = psutil.Process()
+    used = process.memory_info()
+    left = [psutil.virtual_memory().available, *(cap - used.rss for cap in _cgroup_caps())]
+    if psutil.LINUX:
+        for kind, taken in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
+            if (cap := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
+                left.append(cap - taken)
+    return max(0, min(left))
+
+
+def require_bytes(size: int, what: str, advice: str) -> None:
+    """Refuse `what` before it allocates `size` bytes that are not there."""
+    if size > 2**24 and size > (free := available_bytes()):
+        raise LimitError(
+            f"{what} would need about {size / 2**30:,.1f} GiB of memory, and {free / 2**30:,.1f} "
+            f"GiB are free. {advice}"
+        )
+
+
+def _cgroup_caps() -> list[int]:
+    """The limits of the process's control group and those above it, in version 1 or 2."""
+    files = []
+    for line in _MEMBERSHIP.read_text().splitlines() if _MEMBERSHIP.exists() else ():
+        _, controller, group = line.split(":", 2)
+        if name := {"": "memory.max", "memory": "memory.limit_in_bytes"}.get(controller):
+            own = Path(group.lstrip("/"))
+            files += [_CGROUPS / controller / folder / name for folder in (own, *own.parents)]
+    caps = [file.read_text().strip() for file in files if file.exists()]
+    return [int(cap) for cap in caps if cap.isdecimal()]
