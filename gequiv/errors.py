@@ -1,10 +1,12 @@
 """The exceptions that gequiv raises on purpose, and helpers that word them."""
 
 import difflib
+import importlib
 import math
 import numbers
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from types import ModuleType
 from typing import Any
 
 
@@ -31,6 +33,16 @@ def refusing(message: Callable[[], str]) -> Iterator[None]:
         yield
     except AssertionError:
         raise InputError(message()) from None
+
+
+def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
+    """A module that an extra brings, or an error with the command that installs it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        raise InputError(
+            f'{purpose} needs {module}. Install it with: pip install "gequiv[{extra}]"'
+        ) from None
 
 
 def suggest(name: object, choices: Iterable[object]) -> str:

@@ -28,12 +28,14 @@ Share = Annotated[int | float, BeforeValidator(_share)]
 
 
 class Dialect(Section):
-    """How a text table is written. What is left out is worked out from each file."""
+    """How a table's file is written. What is left out is worked out from each file."""
 
     separator: str | None = None
     decimal: Literal[".", ","] | None = None
     encoding: str | None = None
     header: Annotated[bool | int, BeforeValidator(_header)] | None = None
+    comments: bool | None = None
+    sheet: Name | None = None
 
     @field_validator("separator")
     @classmethod

@@ -8,8 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from gequiv.data.columns.inference import doubt_about_text, holds_text, lookalikes
-from gequiv.data.io.cells import read_labels, read_numbers
+from gequiv.data.columns.inference import doubt_about_text, holds_text, misspelt, plain_labels
+from gequiv.data.columns.suspects import check_summary_rows, row_counters
+from gequiv.data.io.cells import read_numbers
 from gequiv.data.io.reading import read_table
 from gequiv.data.io.table import ELEMENT, Table, name_key
 from gequiv.errors import InputError
@@ -73,7 +74,9 @@ def starter_config(path: str | os.PathLike[str] | None = None) -> str:
     if path is None:
         return f"{_SYNTHETIC}\n{_REST.format(samples=[100, 1000])}"
     table = read_table(path)
+    notes = [*table.notes, *check_summary_rows(table)]
     flaws = {name: _flaws(table, name) for name in table.columns}
+    flaws |= dict.fromkeys(row_counters(table, table.columns, named_only=True))
     groups: dict[str, list[str]] = {}
     for name in table.columns:
         match = ELEMENT.fullmatch(name)
@@ -91,6 +94,7 @@ def starter_config(path: str | os.PathLike[str] | None = None) -> str:
         bad |= False if rows is None else rows
     lines = [
         *_description(table, [name for name in groups if name != target], target),
+        *(f"# {line}" for note in notes for line in textwrap.wrap(note, 96)),
         "[data]",
         f"path = {_toml(Path(path).absolute().as_posix())}",
         _line(f"targets = {_toml([target])}", "a guess: check it. The other columns are inputs"),
@@ -120,14 +124,14 @@ def _flaws(table: Table, name: str) -> np.ndarray | None:
     elif doubt_about_text(table, name):
         return None
     else:
-        bad = read_labels(cells, table.decimal).isna()
+        bad = plain_labels(table, name).isna()
     return None if bad.mean() > 0.5 else bad
 
 
 def _categorical(table: Table, names: Sequence[str]) -> str:
     texts = [name for name in names if holds_text(table, name)]
-    labels = {name: read_labels(table.frame[name], table.decimal).categories for name in texts}
-    alike = {name: pair for name in texts if (pair := lookalikes(list(labels[name])))}
+    labels = {name: plain_labels(table, name).categories for name in texts}
+    alike = {name: pair for name in texts if (pair := misspelt(list(labels[name])))}
     comment = "numeric columns to one-hot code, as text columns are"
     if alike:
         comment = f"keeps {_toml(next(iter(alike.values())))} apart; if they are one, mend the file"

@@ -1,7 +1,10 @@
 """A finished run as a function of raw inputs."""
 
+import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import jax
 import numpy as np
@@ -9,6 +12,7 @@ import pandas as pd
 from flax import nnx
 from jax.typing import ArrayLike
 
+from gequiv.data.columns.schema import Schema
 from gequiv.data.scaling import Scaling
 from gequiv.errors import InputError
 from gequiv.groups import Rep
@@ -16,6 +20,8 @@ from gequiv.models.loading import FinishedRun
 from gequiv.ops.numerics import widened
 from gequiv.ops.types import Array
 from gequiv.store.files import Json, PathLike
+
+Columns = pd.DataFrame | pd.Series | Mapping[str, ArrayLike]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -25,6 +31,7 @@ class Predictor:
     On NumPy input, it scales in float64 and returns NumPy float64. On JAX arrays, traced or not, it
     is plain JAX in the default precision, so `jax.jit` and `jax.grad` apply. Inputs are the coded
     `features`; for classification, outputs are the logits of `classes`. `predict` takes a table.
+    A DataFrame, a Series or a dict is matched by name.
     """
 
     run: str
@@ -55,10 +62,13 @@ class Predictor:
     def __repr__(self) -> str:
         return f"Predictor(run={self.run!r}, inputs={self.rep_in.dim}, outputs={self.rep_out.dim})"
 
-    def __call__(self, x: ArrayLike | pd.DataFrame) -> Array:
-        if isinstance(x, pd.DataFrame):
-            x = self._finished.schema.encode(x)
-        x, s = x if isinstance(x, jax.Array) else np.asarray(x, np.float64), self.scaling
+    def __call__(self, x: ArrayLike | Columns) -> Array:
+        if (named := _named_columns(x, self._finished.schema)) is not None:
+            coded = self._finished.schema.encode(named)
+            x = coded[0] if _is_one_row(x) else coded
+        if np.iscomplexobj(x := x if isinstance(x, jax.Array) else _numbers(x)):
+            raise InputError("The input is complex, and the model takes real numbers. Pass x.real.")
+        s = self.scaling
         if x.shape[-1:] != (self.rep_in.dim,):
             raise InputError(
                 f"The input has shape {x.shape}, and the model takes (..., {self.rep_in.dim}): its "
@@ -79,11 +89,64 @@ class Predictor:
         out = out * s.y_scale.astype(x.dtype)[None] + s.y_shift.astype(x.dtype)[None]
         return out.reshape(*x.shape[:-1], self.rep_out.dim)
 
-    def predict(self, table: pd.DataFrame | PathLike) -> pd.DataFrame:
-        """Columns named after the targets, from a DataFrame or file whose columns match by name."""
-        if not isinstance(table, pd.DataFrame):
-            return self._finished.schema.decode(self(self._finished.schema.read_inputs(table)))
-        return self._finished.schema.decode(self(table)).set_axis(table.index)
+    def predict(self, table: ArrayLike | Columns | PathLike) -> pd.DataFrame:
+        """Columns named after the targets, with a row for each row of `table`.
+
+        Args:
+            table: A file, a DataFrame, a dict of columns or a Series, whose names are matched in
+                any order. Or an array with no names, of the `features` or of the input columns.
+        """
+        schema = self._finished.schema
+        if isinstance(table, str | os.PathLike):
+            x = schema.read_inputs(table)
+            return _with_gaps(schema.decode(self(x[(kept := ~np.isnan(x[:, 0]))])), kept)
+        if _named_columns(table, schema) is None:
+            table = np.atleast_2d(np.asarray(table))
+            if table.shape[1:] == (len(schema.inputs),) != (self.rep_in.dim,):
+                table = schema.encode(table)
+        frame = schema.decode(self(table).reshape(-1, self.rep_out.dim))
+        return frame.set_axis(table.index) if isinstance(table, pd.DataFrame) else frame
+
+
+def _is_one_row(x: object) -> bool:
+    if isinstance(x, Mapping):
+        return all(np.ndim(value) == 0 for value in x.values())
+    return isinstance(x, pd.Series | np.void)
+
+
+def _named_columns(x: Any, schema: Schema) -> object | None:
+    """`x` in a form that `Schema.encode` takes, or None if it has no names."""
+    if isinstance(x, pd.Series):
+        is_named = any(isinstance(name, str) for name in x.index) or {*map(str, x.index)} == {
+            *schema.inputs
+        }
+        return pd.DataFrame([x.tolist()], columns=x.index) if is_named else None
+    if isinstance(x, pd.DataFrame | Mapping):
+        return pd.DataFrame([x]) if _is_one_row(x) else x
+    if isinstance(x, np.ndarray | np.void) and x.dtype.names:
+        return np.atleast_1d(x)
+    # The tables of Arrow, and those of Polars and its like.
+    names = getattr(x, "column_names", None) or getattr(x, "columns", None)
+    return None if names is None else {name: x[name] for name in names}
+
+
+def _numbers(x: object) -> np.ndarray:
+    try:
+        array = np.ma.filled(np.ma.asarray(x, complex if np.iscomplexobj(x) else float), np.nan)
+    except (TypeError, ValueError):
+        raise InputError(
+            "The input must be an array of numbers, or named columns, such as a DataFrame. To read "
+            "a file, use predict."
+        ) from None
+    return array
+
+
+def _with_gaps(frame: pd.DataFrame, kept: np.ndarray) -> pd.DataFrame:
+    """With an empty row for each one that was not kept."""
+    if kept.all():
+        return frame
+    frame = frame.astype(dict.fromkeys(frame.select_dtypes(int), "Int64"))
+    return frame.set_axis(np.flatnonzero(kept)).reindex(range(len(kept)))
 
 
 def predictor_of(finished: FinishedRun) -> Predictor:

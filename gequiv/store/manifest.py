@@ -58,6 +58,26 @@ class Pack:
             raise ValueError("it is not a whole pack") from None
 
 
+class SkippedLines(BaseModel):
+    count: NonNegativeInt
+    first: list[int]
+    """The numbers of the first few, from 1."""
+
+
+class FileRecord(BaseModel):
+    """What was read from one table."""
+
+    role: str
+    """One of training, validation and test."""
+    name: str
+    rows: NonNegativeInt
+    used: NonNegativeInt
+    """The rows less those with a bad cell or a weight of 0."""
+    separator: str | None = None
+    decimal: str | None = None
+    skipped: dict[str, SkippedLines] = {}
+
+
 class DataRecord(BaseModel):
     fingerprint: str = ""
     source: str | None = None
@@ -65,6 +85,7 @@ class DataRecord(BaseModel):
     inputs: list[str] = []
     targets: list[str] = []
     rows: dict[str, NonNegativeInt | None] = {}
+    files: list[FileRecord] = []
     notes: list[str] = []
     coding: Json = Field(default={}, alias="schema")
 

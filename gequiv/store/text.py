@@ -1,23 +1,42 @@
 """From a path to text, or to the tables of a TOML file."""
 
-import json
+import bz2
+import gzip
+import lzma
 import tomllib
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from io import BufferedIOBase
 from pathlib import Path
 
+import chardet
+
 from gequiv.errors import InputError, LimitError
+from gequiv.memory import require_bytes
 from gequiv.store.files import Json, PathLike
 
 MAX_FILE_BYTES = 2**33
+PACKINGS: dict[str, Callable[[Path], BufferedIOBase]] = {
+    ".gz": gzip.GzipFile,
+    ".bz2": bz2.BZ2File,
+    ".xz": lzma.LZMAFile,
+}
+
+_ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "cp1252"),
+    *(f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be")),
+)
 
 
-def check_bytes(size: int, source: str) -> None:
+def check_bytes(size: int, source: str, copies: int = 1) -> None:
+    """Refuse unpacked content that is past the limit, or whose `copies` do not fit in memory."""
     if size > MAX_FILE_BYTES:
         raise LimitError(
-            f"{source} holds {size / 2**30:.1f} GiB, and the limit is "
+            f"{source} holds at least {size / 2**30:,.1f} GiB unpacked, and the limit is "
             f"{MAX_FILE_BYTES / 2**30:.0f} GiB. Use a part of its rows."
         )
+    require_bytes(copies * size, f"Reading {source}", "Use a part of its rows.")
 
 
 @contextmanager
@@ -26,31 +45,43 @@ def opening(path: Path) -> Iterator[None]:
     if path.is_dir():
         raise InputError(f"{path} is a directory. Give the path of a file.")
     try:
-        check_bytes(path.stat().st_size, path.name)
+        check_bytes(path.stat().st_size, path.name, copies=0)
         yield
     except FileNotFoundError:
         raise InputError(f"{path} does not exist. Check the path.") from None
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror or error}.") from None
+    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+        reason = getattr(error, "strerror", None) or f"{error}. It may be damaged: save it again"
+        raise InputError(f"{path} cannot be read: {reason}.") from None
 
 
 def read_text(path: PathLike, encoding: str | None = None) -> str:
-    """A file's text, with no byte-order mark and with "\\n" at the ends of lines.
+    """A file's text, unpacked, with no byte-order marks and with "\\n" at the ends of lines.
 
-    Without `encoding`, that is UTF-8, UTF-16 or UTF-32, or failing those Windows-1252.
+    Without `encoding`, it is taken for UTF-8, UTF-16, UTF-32 or Windows-1252.
     """
-    path = Path(path)
-    with opening(path):
-        raw = path.read_bytes()
+    raw = _unpacked(path := Path(path)).removesuffix(b"\x1a")  # DOS's end of file
+    found = (
+        encoding
+        or chardet.detect(raw, include_encodings=_ENCODINGS, max_bytes=MAX_FILE_BYTES)["encoding"]
+    )
     try:
-        text = raw.decode(encoding or json.detect_encoding(raw))
+        text = raw.decode(found, "strict" if encoding else "replace") if found else None
     except UnicodeError:
-        if encoding:
-            raise InputError(f"{path} is not {encoding} text. Correct data.encoding.") from None
-        text = raw.decode("cp1252", errors="replace")
-    if "\0" in text:
+        raise InputError(f"{path} is not {encoding} text. Correct data.encoding.") from None
+    if text is None or "\0" in text:
         raise InputError(f"{path} is not a text file, or is damaged. Save it again as UTF-8 text.")
-    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    text = text.replace("\ufeff", "")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
+def _unpacked(path: Path) -> bytes:
+    unpack = PACKINGS.get(path.suffix.lower())
+    with opening(path), unpack(path) if unpack else path.open("rb") as stream:
+        size = stream.seek(MAX_FILE_BYTES + 1) if unpack else path.stat().st_size
+        check_bytes(size, path.name, copies=3)
+        if unpack:
+            stream.seek(0)
+        return stream.read()
 
 
 def read_toml(path: Path) -> Json:

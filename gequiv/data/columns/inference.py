@@ -2,22 +2,18 @@
 
 import difflib
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import csgraph
 
 from gequiv.config.data import DataConfig
+from gequiv.data.columns.coding import Column
+from gequiv.data.columns.labels import by_value, lookalikes, read_labels, respelled, sorted_labels
 from gequiv.data.columns.moves import Move
-from gequiv.data.columns.schema import Column
-from gequiv.data.io.cells import (
-    MISSING,
-    is_numeric,
-    read_labels,
-    read_numbers,
-    sorted_labels,
-)
+from gequiv.data.io.cells import MISSING, is_number, is_numeric, read_numbers
 from gequiv.data.io.table import Table, listed, name_key
 from gequiv.data.limits import MAX_CATEGORIES
 from gequiv.errors import InputError, LimitError, suggest
@@ -82,10 +78,16 @@ def holds_text(table: Table, name: str) -> bool:
     return int((~rest.isin(MISSING)).sum()) > int(numbers.sum())
 
 
+def plain_labels(table: Table, name: str) -> pd.Categorical:
+    """A column's labels, with NaN for NA and the other marks of a missing cell."""
+    labels = read_labels(table, name)
+    return labels.remove_categories(MISSING.intersection(labels.categories))
+
+
 def doubt_about_text(table: Table, name: str) -> str | None:
     """Why a column of text may not be meant as categories, if there is a reason."""
     cells = table.frame[name]
-    labels = read_labels(cells, table.decimal)
+    labels = plain_labels(table, name)
     texts = list(labels.categories)
     numbers = ~np.isnan(read_numbers(cells, table.decimal))
     if numbers.any():
@@ -106,61 +108,72 @@ def doubt_about_text(table: Table, name: str) -> str | None:
     return None
 
 
-def lookalikes(labels: Sequence[str]) -> list[str]:
+def misspelt(labels: Sequence[str]) -> list[str]:
     """Two labels that differ only in letter case, spacing or a full stop, if there are any."""
-    first: dict[str, str] = {}
-    for label in labels:
-        if (other := first.setdefault(name_key(label).removesuffix(".") or label, label)) != label:
-            return [other, label]
-    return []
+    return lookalikes(labels, lambda label: name_key(label).removesuffix(".") or label)
+
+
+def linked_columns(names: Sequence[str], moves: Sequence[Move]) -> list[list[str]]:
+    """The sets of columns that the group exchanges or mixes."""
+    _, orbits = csgraph.connected_components(sum(abs(m.matrix) > 1e-9 for m in moves), False)
+    members: dict[int, list[str]] = {}
+    for name, orbit in zip(names, orbits, strict=True):
+        members.setdefault(orbit, []).append(name)
+    return list(members.values())
 
 
 def infer_columns(
     tables: Sequence[Table],
     names: Sequence[str],
     targets: Sequence[str],
-    classify: bool,
-    categorical: Sequence[str],
+    labelled: Collection[str],
+    data: DataConfig,
     moves: Sequence[Move],
     notes: list[str],
-) -> list[Column]:
-    """A column for each name. Columns that the group exchanges share their categories.
+) -> tuple[list[Column], list[Move]]:
+    """A column for each name, and the moves with their labels spelled as the columns' are.
 
-    The first table decides which columns hold text, and all of them give categories.
+    Columns that the group exchanges share their categories. Beside the `labelled` ones, the first
+    table decides which columns hold text, and all of the tables give categories.
     """
     first = tables[0]
-    relabelled = [name for move in moves for name in move.relabel]
-    forced = {*categorical, *relabelled, *(targets if classify else ())}
-    text = {name for name in names if name not in forced and holds_text(first, name)}
-    for name in (name for name in names if name in text):
-        if name in targets:
-            if doubt := doubt_about_text(first, name):
-                raise InputError(f"{doubt} The target of a regression must hold numbers.")
-            row = int(np.isnan(read_numbers(first.frame[name], first.decimal)).argmax())
-            raise InputError(
-                f"{first.place(row, name)}: the target holds text, such as "
-                f'{str(first.frame[name].iloc[row])!r}. Set data.task = "classification" to '
-                "predict labels, or save plain numbers."
-            )
-    _, orbits = csgraph.connected_components(sum(abs(m.matrix) > 1e-9 for m in moves), False)
-    members: dict[int, list[str]] = {}
-    for name, orbit in zip(names, orbits, strict=True):
-        members.setdefault(orbit, []).append(name)
+    text = {name for name in names if name not in labelled and holds_text(first, name)}
+    for name in (name for name in targets if name in text):
+        if doubt := doubt_about_text(first, name):
+            raise InputError(f"{doubt} The target of a regression must hold numbers.")
+        row = int(np.isnan(read_numbers(first.frame[name], first.decimal)).argmax())
+        raise InputError(
+            f"{first.place(row, name)}: the target holds text, such as "
+            f'{str(first.frame[name].iloc[row])!r}. Set data.task = "classification" to '
+            "predict labels, or save plain numbers."
+        )
+    categorical = set(first.select(data.categorical or (), "categorical"))
     categories: dict[str, tuple[str, ...]] = {}
-    for linked in members.values():
-        if forced.isdisjoint(linked):
+    for linked in linked_columns(names, moves):
+        if linked[0] not in labelled:
             if text.isdisjoint(linked):
                 continue
             _require_plain_text(first, linked, text)
-        labels = _categories(tables, linked, moves, notes)
-        if set(categorical).isdisjoint(linked) and (alike := lookalikes(labels)):
+        is_listed = not categorical.isdisjoint(linked)
+        seen = _seen_labels(tables, linked)
+        marks = _marks_as_labels(seen, data) if is_listed and not first.legacy else set()
+        moves = [_respelled_move(move, linked, seen, first.legacy) for move in moves]
+        labels = _categories(seen - (MISSING - marks), linked, moves, notes)
+        where = f"Column {linked[0]!r} of {first.source} holds"
+        if not is_listed and (alike := misspelt(labels)):
             raise InputError(
-                f"Column {linked[0]!r} of {first.source} holds {listed(alike)}, which look like "
-                "one category. Spell them alike, or list the column in data.categorical to keep "
-                "them apart."
+                f"{where} {listed(alike)}, which look like one category. Spell them alike, or list "
+                "the column in data.categorical to keep them apart."
             )
+        if marks:
+            notes.append(
+                f"{where} {listed(sorted(marks))}, read as a category since the column is in "
+                "data.categorical. Leave a missing cell empty."
+            )
+        if alike := lookalikes(labels, by_value):
+            notes.append(f"{where} {listed(alike)}, which are kept as two categories.")
         categories |= dict.fromkeys(linked, labels)
-    return [Column(name, categories.get(name)) for name in names]
+    return [Column(name, categories.get(name)) for name in names], list(moves)
 
 
 def _require_plain_text(table: Table, linked: list[str], text: set[str]) -> None:
@@ -178,18 +191,41 @@ def _require_plain_text(table: Table, linked: list[str], text: set[str]) -> None
             )
 
 
-def _categories(
-    tables: Sequence[Table], linked: list[str], moves: Sequence[Move], notes: list[str]
-) -> tuple[str, ...]:
+def _seen_labels(tables: Sequence[Table], linked: list[str]) -> set[str]:
     seen: set[str] = set()
-    for cells, decimal in ((t.frame[name], t.decimal) for t in tables for name in linked):
-        many = cells.nunique() > 10 * MAX_CATEGORIES
-        seen |= set(() if many else read_labels(cells, decimal).categories)
-        if many or len(seen) > MAX_CATEGORIES:
+    for table, name in ((table, name) for table in tables for name in linked):
+        many = table.frame[name].nunique() > 10 * MAX_CATEGORIES
+        seen |= set(() if many else read_labels(table, name, seen).categories)
+        if many or len(seen - MISSING) > MAX_CATEGORIES:
             raise LimitError(
                 f"Column {linked[0]!r} has more than {MAX_CATEGORIES:,} categories, which is the "
                 "limit. Merge rare ones, leave it out, or treat it as a number."
             )
+    return seen
+
+
+def _marks_as_labels(seen: set[str], data: DataConfig) -> set[str]:
+    """Among names, NA is one more name. So are ? and its like, unless bad rows are to be dropped."""
+    if all(map(is_number, seen - MISSING)):
+        return set()
+    return seen & ({"NA"} if data.drop_bad_rows else MISSING)
+
+
+def _respelled_move(move: Move, linked: list[str], seen: set[str], legacy: bool) -> Move:
+    """A config's `values = [1, 2]` moves the labels 1.0 and 2.0, or 01 and 02."""
+    relabel = dict(move.relabel)
+    for name in relabel.keys() & linked:
+        old = list(relabel[name])
+        spellings = [by_value(label, ".") for label in old] if legacy else old
+        new = dict(zip(old, respelled(spellings, seen - set(old), numbers=True), strict=True))
+        new |= {label: label for label in old if label in seen}
+        relabel[name] = {new[label]: new[image] for label, image in relabel[name].items()}
+    return replace(move, relabel=relabel)
+
+
+def _categories(
+    seen: set[str], linked: list[str], moves: Sequence[Move], notes: list[str]
+) -> tuple[str, ...]:
     if not seen:
         raise InputError(f"Column {linked[0]!r} has no values. Fill it in, or leave it out.")
     declared = {label for move in moves for name in linked for label in move.relabel.get(name, ())}

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from gequiv.config.symmetry import ActionConfig, GeneratorConfig, SymmetryConfig
-from gequiv.data.io.cells import to_label
+from gequiv.data.columns.labels import to_label
 from gequiv.data.io.table import Names, listed
 from gequiv.errors import InputError
 from gequiv.groups import named, named_action
@@ -91,11 +91,9 @@ def _refuse_repeats(names: Sequence[str], where: str) -> None:
 
 def _labels(values: Sequence[object], where: str) -> list[str]:
     labels = [to_label(value) for value in values]
-    if None in labels:
-        raise InputError(
-            f"{where}: {values[labels.index(None)]!r} marks a missing cell. Remove it."
-        )
-    return [str(label) for label in labels]
+    if "" in labels:
+        raise InputError(f"{where}: an empty text marks a missing cell. Remove it.")
+    return labels
 
 
 def _require_cycle(cycle: Sequence[object], where: str) -> None:

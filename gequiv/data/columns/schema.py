@@ -1,10 +1,11 @@
-"""The columns that a model reads and writes, and their coding as features."""
+"""The columns that a model reads and writes, and how its training file was written."""
 
-import math
 import os
+import re
+import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any, Self
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -12,26 +13,12 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from gequiv.config.data import Dialect
-from gequiv.data.io.cells import read_labels, read_numbers, to_label, to_number
-from gequiv.data.io.reading import as_table, read_table
-from gequiv.data.io.table import ELEMENT, Names, Table, listed, name_key
-from gequiv.data.limits import check_shape
-from gequiv.errors import InputError, suggest
+from gequiv.data.columns.coding import Column, bad_cell, code, matched
+from gequiv.data.io.arrays import as_table, from_matrix
+from gequiv.data.io.reading import read_table
+from gequiv.data.io.table import Request, Table
+from gequiv.errors import InputError
 from gequiv.store.files import Json
-
-
-@dataclass(frozen=True)
-class Column:
-    """One feature, or with `categories` one feature for each of them."""
-
-    name: str
-    categories: tuple[str, ...] | None = None
-
-    @property
-    def features(self) -> list[str]:
-        if self.categories is None:
-            return [self.name]
-        return [f"{self.name}={category}" for category in self.categories]
 
 
 @dataclass(frozen=True)
@@ -42,6 +29,10 @@ class Schema:
     target_columns: tuple[Column, ...]
     ignored: tuple[str, ...] = ()
     dialect: Dialect = field(default_factory=Dialect)
+    """What the config said about the training file."""
+    found: Dialect | None = field(default_factory=Dialect)
+    """The separator and decimal mark that it was read with. The first release kept no record of
+    them, so None also means that files are read by that release's rules."""
 
     @property
     def inputs(self) -> list[str]:
@@ -73,7 +64,7 @@ class Schema:
             "targets": entries(self.target_columns),
             "ignored": list(self.ignored),
             "dialect": self.dialect.model_dump(exclude_none=True),
-        }
+        } | ({} if self.found is None else {"found": self.found.model_dump(exclude_none=True)})
 
     @classmethod
     def from_json(cls, saved: Json) -> Self:
@@ -81,24 +72,63 @@ class Schema:
             tuple(Column(c["name"], tuple(c.get("categories", ())) or None) for c in saved[side])
             for side in ("inputs", "targets")
         )
-        return cls(inputs, targets, tuple(saved["ignored"]), Dialect(**saved["dialect"]))
+        found = Dialect(**saved["found"]) if "found" in saved else None
+        return cls(inputs, targets, tuple(saved["ignored"]), Dialect(**saved["dialect"]), found)
 
     def read_inputs(self, path: str | os.PathLike[str]) -> np.ndarray:
         """(rows, features) float64 from a file, whose columns may come in any order.
 
-        The training file's `separator`, `decimal`, `encoding` and `header` apply only if the file
-        cannot be read without them.
+        The file is read as the training file was. If its cells do not allow that, its own form is
+        worked out. An empty row among the others keeps its place, and is all NaN.
         """
-        try:
-            return self._coded(read_table(path, None, self.inputs))
-        except InputError:
-            if self.dialect == Dialect():
-                raise
-            return self._coded(read_table(path, self.dialect, self.inputs))
+        errors = []
+        for request in self._requests():
+            try:
+                table = read_table(path, request)
+                x = self._coded(table)
+                break
+            except InputError as error:
+                errors.append(error)
+        else:  # a bad cell says more than the columns that a wrong separator loses
+            raise next((e for e in errors if ", column " in str(e)), errors[-1])
+        lines = table.frame.index
+        empty = [line for line in table.skipped.get("empty", ()) if line < lines[-1]]
+        for note in table.notes:
+            warnings.warn(note, stacklevel=3)
+        if empty:
+            warnings.warn(
+                f"{table.source} has {len(empty):,} empty row(s), from line {empty[0]}. Their "
+                "predictions are empty too, so that the others stay in line.",
+                stacklevel=3,
+            )
+        return np.insert(x, lines.searchsorted(empty), np.nan, axis=0) if empty else x
 
-    def encode(self, frame: pd.DataFrame) -> np.ndarray:
-        """(rows, features) float64 from a DataFrame, whose columns may come in any order."""
-        return self._coded(as_table(frame, self.inputs))
+    def _requests(self) -> list[Request]:
+        """For the training file's settings, and then for a file that is written another way."""
+        found = self.found or Dialect()
+        usual = dict.fromkeys("\t;| ", self.dialect.decimal) if self.dialect.decimal else {}
+        separator = self.dialect.separator or found.separator
+        if separator and (decimal := self.dialect.decimal or found.decimal):
+            usual[separator] = decimal
+        labels = [column.name for column in self.input_columns if column.categories]
+        request = Request(
+            self.dialect.model_copy(update={"separator": separator, "decimal": None}),
+            names=self.inputs,
+            complete=True,
+            labels=labels,
+            usual_decimal=usual,
+            legacy=self.found is None,
+        )
+        requests = [request, replace(request, dialect=Dialect(comments=self.dialect.comments))]
+        return requests[::-1] if self.found is None else requests
+
+    def encode(self, columns: object) -> np.ndarray:
+        """(rows, features) float64 from named columns in any order, or from a matrix of inputs."""
+        if isinstance(columns, np.ndarray) and not columns.dtype.names:
+            table = from_matrix(columns, "the array")
+        else:
+            table = as_table(columns, self.inputs)
+        return self._coded(replace(table, legacy=self.found is None))
 
     def decode(self, outputs: ArrayLike) -> pd.DataFrame:
         """Columns named after the targets, from (rows, outputs) values or logits.
@@ -111,92 +141,22 @@ class Schema:
         name = self.targets[0]
         names = [f"{name}_prob_{label}" for label in self.classes]
         frame = pd.DataFrame(special.softmax(values, axis=1), columns=names)
-        labels: list[Any] = list(self.classes)
-        if all(label.removeprefix("-").isdecimal() for label in labels):
-            labels = [int(label) for label in labels]
-        frame.insert(0, name, np.array(labels)[values.argmax(axis=1)])
+        labels = np.array(self.classes)
+        for kind, spelling in ((int, r"0|-?[1-9]\d{0,17}"), (float, r"(0|-?[1-9]\d{0,14})\.0")):
+            if all(re.fullmatch(spelling, label) for label in self.classes):
+                labels = labels.astype(kind)
+        frame.insert(0, name, labels[values.argmax(axis=1)])
         return frame
 
     def _coded(self, table: Table) -> np.ndarray:
         if not table.has_header and len(table.columns) == len(self.inputs):
-            by_position = all(name.removeprefix("column").isdigit() for name in self.inputs)
-            if by_position:
-                order = sorted(self.inputs, key=lambda name: (len(name), name))
+            order = self.inputs
+            if numbered := all(name.removeprefix("column").isdigit() for name in order):
+                order = sorted(order, key=lambda name: (len(name), name))
+            if numbered or not table.is_text:
                 table = table.renamed(dict(zip(table.columns, order, strict=True)))
         table = matched(table, self.inputs, [*self.targets, *self.ignored])
         x = code(table, self.input_columns)
         if not np.isfinite(x).all():
             raise InputError(bad_cell(table, self.input_columns, x))
         return x
-
-
-def matched(table: Table, names: Sequence[str], others: Sequence[str] = ()) -> Table:
-    """The columns called `names`, spelled that way. No column of `others` passes for one."""
-    known = {*names, *others}
-    present = set(table.columns)
-    spare = Names(column for column in table.columns if column not in known)
-    found = {name: [name] if name in present else spare.find(name) for name in names}
-    spellings = {columns[0]: name for name, columns in found.items() if len(columns) == 1}
-    taken = set(spellings.values())
-    if missing := [name for name in names if name not in taken]:
-        problem = f"{table.source} lacks the column{'s' * (len(missing) > 1)} {listed(missing)}."
-        reason = table.unusable.get(missing[0].partition("[")[0])
-        advice = f"It has {listed(table.columns)}. Add or rename what is missing."
-        raise InputError(
-            f"{problem} {reason or (advice if table.has_header else table.advice(missing[0]))}"
-        )
-    expected = {name_key(name) for name in known}
-    for column in table.columns:
-        match = ELEMENT.fullmatch(column)
-        if (
-            match
-            and name_key(column) not in expected
-            and table.names.find(match[1])[0] in spellings
-        ):
-            raise InputError(
-                f"{match[1]!r} in {table.source} has more columns than in the training data: "
-                f"{column!r} is one too many. Give arrays of the same width."
-            )
-    return table.renamed(spellings)
-
-
-def code(table: Table, columns: Sequence[Column]) -> np.ndarray:
-    """(rows, features) float64. A bad cell leaves NaN or infinity in its features."""
-    sizes = [len(column.features) for column in columns]
-    rows = len(table.frame)
-    check_shape(rows, sum(sizes), table.source)
-    coded = np.zeros((rows, sum(sizes)))
-    for column, start in zip(columns, np.cumsum([0, *sizes]), strict=False):
-        cells = table.frame[column.name]
-        if column.categories is None:
-            coded[:, start] = read_numbers(cells, table.decimal)
-        else:
-            codes = read_labels(cells, table.decimal).set_categories(column.categories).codes
-            coded[np.arange(rows), start + codes.clip(0).astype(int)] = np.where(
-                codes < 0, np.nan, 1
-            )
-    return coded
-
-
-def bad_cell(table: Table, columns: Sequence[Column], coded: np.ndarray) -> str:
-    """A message about the first bad cell that `code` met."""
-    bad = ~np.isfinite(coded)
-    row = int(bad.any(axis=1).argmax())
-    column = [column for column in columns for _ in column.features][bad[row].argmax()]
-    cell = table.frame[column.name].iloc[row]
-    shown = repr(str(cell).strip()[:60])
-    if pd.isna(cell) or not str(cell).strip():
-        problem = "the value is missing (empty or NaN). Fill it in."
-    elif (label := to_label(cell, table.decimal)) is None:
-        problem = f"the value is missing ({shown}). Fill it in."
-    elif column.categories is not None:
-        problem = f"{shown} is not a known category. {suggest(label, column.categories)}"
-    elif math.isinf(to_number(cell, table.decimal)):
-        problem = f"{shown} is not a finite number. Correct it."
-    elif math.isfinite(to_number(cell, other := ".,".replace(table.decimal, ""))):
-        problem = f'{shown} is not a number here. Correct it, or set data.decimal = "{other}".'
-    else:
-        problem = f"{shown} is not a number. Correct it."
-    count = int(bad.any(axis=1).sum())
-    more = f" In all, {count:,} rows have a bad cell." if count > 1 else ""
-    return f"{table.place(row, column.name)}: {problem}{more}"

@@ -1,16 +1,17 @@
-"""What a cell holds: a number, a category, or nothing."""
+"""Cells as numbers, and the decimal mark that they are written with."""
 
 import math
 import re
-import unicodedata
-from collections.abc import Iterable
+from collections import Counter
 
 import numpy as np
 import pandas as pd
 
-MISSING = frozenset(["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NAN", "null", "NULL", "?"])
+from gequiv.errors import InputError
 
-_TRUTH = {"true": 1.0, "false": 0.0}
+MISSING = frozenset(["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NAN", "null", "NULL", "?"])
+TRUTH = {"true": 1.0, "false": 0.0}
+
 _SPACES = " '\u2019\u00a0\u202f\u2009"
 _NUMBER = {
     point: re.compile(
@@ -36,28 +37,12 @@ def to_number(cell: object, decimal: str = ".") -> float:
     text = str(cell).strip().replace("\u2212", "-")
     if _NUMBER[decimal].fullmatch(text):
         return float(text.translate(_TO_PYTHON[decimal]))
-    return _TRUTH.get(text.lower(), math.nan)
+    return TRUTH.get(text.lower(), math.nan)
 
 
-def to_label(cell: object, decimal: str = ".") -> str | None:
-    """The cell as a category's name, or None if it is missing. 1, 1.0 and "1" are one category."""
-    text = unicodedata.normalize("NFC", str(cell)).strip()
-    if text.lower() in _TRUTH:
-        return text.capitalize()
-    value = to_number(cell, decimal)
-    if math.isfinite(value):
-        return str(int(value)) if value.is_integer() else repr(value)
-    return None if text in MISSING else text
-
-
-def sorted_labels(labels: Iterable[str]) -> tuple[str, ...]:
-    """Numbers by value, then texts by code point."""
-
-    def rank(label: str) -> tuple[float, str]:
-        value = to_number(label)
-        return (math.inf if math.isnan(value) else value), label
-
-    return tuple(sorted(set(labels), key=rank))
+def is_number(cell: object) -> bool:
+    """Whether it is one under either decimal mark."""
+    return any(not math.isnan(to_number(cell, mark)) for mark in ".,")
 
 
 def is_numeric(column: pd.Series) -> bool:
@@ -72,8 +57,37 @@ def read_numbers(column: pd.Series, decimal: str) -> np.ndarray:
     return np.array([to_number(cell, decimal) for cell in distinct.tolist()] + [np.nan])[codes]
 
 
-def read_labels(column: pd.Series, decimal: str) -> pd.Categorical:
-    """The column's categories, with NaN for a missing cell."""
+def matching(column: pd.Series, pattern: str) -> pd.Series:
+    """Which cells are text that a regular expression matches as a whole."""
+    if is_numeric(column):
+        return pd.Series(False, column.index)
     codes, distinct = pd.factorize(column)
-    labels = [to_label(cell, decimal) for cell in distinct.tolist()]
-    return pd.Categorical(np.array([*labels, None], object))[codes]
+    match = re.compile(pattern, re.DOTALL).fullmatch
+    found = [isinstance(cell, str) and bool(match(cell)) for cell in distinct.tolist()]
+    return pd.Series(np.array([*found, False])[codes], column.index)
+
+
+def decimal_mark(cells: pd.DataFrame, doubted: str = "", source: str = "") -> str | None:
+    """The mark that most text cells show, if any does: `0,5` and `1.234,5` do, `1,234` does not.
+
+    If none does, a cell that has one of the `doubted` marks, and so two readings, is refused.
+    """
+    cells = cells.select_dtypes(exclude=["number", bool])
+    votes: Counter[str] = Counter()
+    doubts = []
+    for cell in np.random.default_rng(0).permutation(pd.unique(cells.to_numpy(object).ravel())):
+        point, comma = to_number(cell, "."), to_number(cell, ",")
+        if math.isnan(point) != math.isnan(comma):
+            votes["," if math.isnan(point) else "."] += 1
+        elif abs(point - comma) > 0 and isinstance(cell, str) and set(cell) & set(doubted):
+            doubts.append(cell)
+        if votes.total() == 1000:
+            break
+    if doubts and not votes:
+        line = (found := cells.isin(doubts)).any(axis=1).idxmax()
+        cell = cells.loc[line, found.loc[line].idxmax()]
+        raise InputError(
+            f'{source}, line {line}: {cell!r} is ambiguous. Set data.decimal = "." to read it as '
+            f'{to_number(cell, "."):g}, or data.decimal = "," to read it as {to_number(cell, ","):g}.'
+        )
+    return max(".,", key=votes.__getitem__) if votes else None

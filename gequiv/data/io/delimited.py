@@ -1,139 +1,149 @@
-"""CSV, TSV and their relatives."""
+"""CSV, TSV and their relatives. pandas parses them."""
 
+import csv
 import io
+import itertools
 import re
+import statistics
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gequiv.config.data import Dialect
-from gequiv.data.io.cells import is_numeric
-from gequiv.data.io.layout import Layout, find_layout
-from gequiv.data.io.table import Table
+from gequiv.data.io.cells import decimal_mark, is_number
+from gequiv.data.io.grid import Grid
+from gequiv.data.io.header import HEAD_ROWS, Record, find_header
+from gequiv.data.io.table import Request, Table
 from gequiv.data.limits import check_shape
 from gequiv.errors import InputError
 from gequiv.store.text import read_text
 
-_SUMMARY = re.compile(r"(grand |sub)?totals?:?|sum:?|mean:?|average:?", re.IGNORECASE)
 _PANDAS = tuple(int(part) for part in pd.__version__.split(".")[:2])
 _EXACT_FLOATS = {"float_precision": "round_trip"} if _PANDAS < (3, 1) else {}  # then the default
 
 
-def read_delimited(path: Path, dialect: Dialect, expected: Sequence[str]) -> Table:
-    text = read_text(path, dialect.encoding).rstrip("\x1a")
-    layout = find_layout(text, path.name, dialect, expected)
-    check_shape(text.count("\n"), layout.width, path.name)
-    lines = text.count("\n") + (not text.endswith("\n")) - layout.skip
-    stream = io.BytesIO(text.encode(errors="replace"))
-    del text
-    for _ in range(layout.skip):
-        stream.readline()
-    frame = _parse(stream, layout, path.name)
-    del stream
-    frame.index = _line_numbers(frame, layout.skip, lines)
-    notes = []
-    if (blank := _blank_rows(frame)).any():
-        frame = frame[~blank]
-    if layout.names and (repeats := _repeated_headers(frame, layout.names)).any():
-        notes.append(f"{path.name}: skipped {repeats.sum():,} repeat(s) of the header line.")
-        frame = frame[~repeats]
-    _refuse_summary(frame, path.name)
-    frame = _named(frame, layout.names, path.name, notes)
-    return Table(frame, path.name, True, layout.names is not None, layout.decimal, notes=notes)
+def read_delimited(path: Path, request: Request) -> Table:
+    text = read_text(path, request.dialect.encoding).encode(errors="replace")
+    stream, separator = io.BytesIO(text), request.dialect.separator
+    lines = [line.decode() for line in (*stream.readlines(10**6), *itertools.islice(stream, 3))]
+    if lines and (hint := re.fullmatch(r'"?sep=(.)"?\W*', lines[0])):  # Excel's own declaration
+        separator, lines[0] = separator or hint[1], ""
+    separator = separator or max(",\t;| ", key=partial(_fit, lines))
+    head = list(_records(lines, separator))
+    names, skip = find_header(head, path.name, request)
+    body = text[sum(map(len, itertools.islice(io.BytesIO(text), skip))) :]
+    del text, stream
+    rows = [record.cells for record in head if record.last > skip] or [names]
+    width = statistics.mode(map(len, rows))
+    if names and width == len(names) + 1 and rows[0][-1]:  # R names every column but the rows'
+        is_counted = separator != "," and [row[0] for row in rows[:3]] == ["1", "2", "3"]
+        names = ["", *names] if is_counted or body.startswith(b'"') else names
+    grid = Grid(path.name, request, names, max(map(len, [names, *rows])), skip, separator)
+    check_shape(body.count(b"\n"), width, path.name, copies=2)
+    if grid.has_comments and b"#" in body:
+        body = _without_comments(body, grid, width)
+    frame, decimal = _cells(body, grid)
+    return grid.table(frame, decimal, _widths(body, grid, frame, len(names) or width))
 
 
-def _parse(stream: io.BytesIO, layout: Layout, source: str) -> pd.DataFrame:
+def _records(lines: Iterable[str], separator: str) -> Iterator[Record]:
+    """The first rows, and any comments among them."""
+    lines = (line.replace('"', "") if line.startswith("#") else line for line in lines)
+    lines = (line.replace("\t", " ").strip() if separator == " " else line for line in lines)
+    reader, last, rows = csv.reader(lines, delimiter=separator, skipinitialspace=True), 0, 0
     try:
-        with warnings.catch_warnings():
-            # Columns that mix numbers and text are sorted out later, cell by cell.
-            warnings.simplefilter("ignore", pd.errors.DtypeWarning)
-            return pd.read_csv(
-                stream,
-                sep=r"\s+" if layout.separator == " " else layout.separator,
-                decimal=layout.decimal,
+        while rows < HEAD_ROWS and (row := next(reader, None)) is not None:
+            record = Record(last + 1, last := reader.line_num, [cell.strip() for cell in row])
+            if record.filled:
+                rows += not record.is_comment
+                yield record
+    except csv.Error:  # a cell that never ends, which pandas will place
+        return
+
+
+def _fit(lines: list[str], separator: str) -> tuple[float, ...]:
+    """The best separator splits most rows, and leaves the largest share of numbers."""
+    rows = [record.cells for record in _records(lines, separator) if not record.is_comment]
+    widths = [len(row) for row in rows]
+    if (width := max(statistics.multimode(widths[len(rows) // 2 :]), default=0)) < 2:
+        return ()
+    numbers = [is_number(cell) for row in rows[-20:] for cell in row[:200] if cell]
+    return separator != " ", sum(numbers) / max(len(numbers), 1), widths.count(width)
+
+
+def _without_comments(body: bytes, grid: Grid, width: int) -> bytes:
+    """Empty the lines that begin with # and cannot be rows. The grid judges the others."""
+    parts, line, quotes = re.split(rb"\n( *#.*)", b"\n" + body), grid.skip, 0
+    for at in range(1, len(parts), 2):
+        line, quotes = line + parts[at - 1].count(b"\n") + 1, quotes + parts[at - 1].count(b'"')
+        cells = next(_records([parts[at].decode().strip()], grid.separator)).cells
+        if not quotes % 2 and (len(cells) != width or parts[at].count(b'"') % 2):
+            grid.skip_line(line, cells)
+            parts[at] = b""
+        quotes += parts[at].count(b'"')
+        parts[at] = b"\n" + parts[at]
+    return b"".join(parts)[1:]
+
+
+def _cells(body: bytes, grid: Grid) -> tuple[pd.DataFrame, str | None]:
+    """The cells, and their decimal mark if anything tells it."""
+
+    def read(mark: str | None) -> pd.DataFrame:
+        labels = dict.fromkeys(grid.positions(grid.request.labels), object)
+        return grid.converted(_parse(body, grid, decimal=mark or ".", dtype=labels), mark or ".")
+
+    if mark := grid.request.dialect.decimal:
+        return read(mark), mark
+    # The first rows suggest a mark, which stands if no other cell speaks against it.
+    head = _parse(body, grid, dtype=object, nrows=HEAD_ROWS)
+    if mark := decimal_mark(head[grid.numeric]):
+        frame = read(mark)
+        if grid.request.legacy or decimal_mark(frame[grid.numeric]) in (None, mark):
+            return frame, mark
+    elif not re.search(rb'"[^",\n]*\d,\d' if grid.separator == "," else rb",", body):
+        if b"." not in body or "." not in grid.doubted_marks:
+            return read(None), None
+    mark = grid.decimal(head if grid.request.legacy else _parse(body, grid, dtype=object))
+    return read(mark), mark
+
+
+def _parse(body: bytes, grid: Grid, **options: Any) -> pd.DataFrame:
+    try:
+        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+            frame = pd.read_csv(
+                io.BytesIO(body),
+                sep=r"\s+" if grid.separator == " " else grid.separator,
                 header=None,
-                names=range(layout.width + 1),  # room for a stray separator at the end of a line
+                names=range(grid.width + 1),  # room for a stray separator at the end of a line
                 skip_blank_lines=False,
                 skipinitialspace=True,
                 keep_default_na=False,
                 na_values=[""],
-                **_EXACT_FLOATS,
+                **_EXACT_FLOATS | options,
             )
     except pd.errors.ParserError as error:
         if match := re.search(r"in line (\d+), saw", str(error)):
-            raise _too_long(source, layout.skip + int(match[1])) from None
+            raise grid.too_long(grid.skip + int(match[1])) from None
         match = re.search(r"string starting at row (\d+)", str(error))
-        where = f", line {layout.skip + int(match[1]) + 1}" if match else ""
-        raise InputError(f"{source}{where}: a quotation mark is never closed. Close it.") from None
-
-
-def _too_long(source: str, line: int) -> InputError:
-    return InputError(
-        f"{source}, line {line} has more cells than the table has columns. Name every column, put "
-        "quotes round cells that hold the separator (as decimal commas may), or set data.separator."
-    )
-
-
-def _text_columns(frame: pd.DataFrame) -> list[pd.Series]:
-    return [column for _, column in frame.items() if not is_numeric(column)]
-
-
-def _line_numbers(frame: pd.DataFrame, skip: int, lines: int) -> np.ndarray:
+        where = grid.source + (f", line {grid.skip + int(match[1]) + 1}" if match else "")
+        raise InputError(f"{where}: a quotation mark is never closed. Close it.") from None
     spans = np.ones(len(frame), np.int64)
-    if lines > len(frame):  # some quoted cells hold line breaks
-        for column in _text_columns(frame):
+    if b'"' in body and body.count(b"\n", 0, -1) >= len(frame):  # quoted cells hold line breaks
+        for _, column in frame.select_dtypes(exclude="number").items():
             spans += column.map(lambda cell: str(cell).count("\n")).to_numpy(np.int64)
-    return skip + 1 + np.cumsum(spans) - spans
+    return frame.set_axis(grid.skip + 1 + np.cumsum(spans) - spans)
 
 
-def _blank_rows(frame: pd.DataFrame) -> np.ndarray:
-    """Rows with nothing in them, or with a comment alone."""
-    blank = frame.iloc[:, 1:].isna().all(axis=1).to_numpy(copy=True)
-    firsts = frame.iloc[:, 0][blank].tolist()
-    blank[blank] = [pd.isna(cell) or str(cell).strip()[:2] in ("", "#", "# ") for cell in firsts]
-    return blank
-
-
-def _repeated_headers(frame: pd.DataFrame, names: list[str]) -> np.ndarray:
-    """Rows left by joining files end to end."""
-    repeats = np.ones(len(frame), bool)
-    for (_, column), name in zip(frame.items(), names, strict=False):
-        if name and repeats.any():
-            repeats &= (column == name).to_numpy(bool, na_value=False)
-    return repeats
-
-
-def _refuse_summary(frame: pd.DataFrame, source: str) -> None:
-    """A row of totals would pass for an example if its label were in an ignored column."""
-    for column in _text_columns(frame) if len(frame) > 2 else []:
-        label = column.iloc[-1]
-        if _SUMMARY.fullmatch(str(label).strip()) and (column == label).sum() == 1:
-            raise InputError(
-                f"{source}, line {frame.index[-1]} ({label!r}) looks like a summary of the rows "
-                "above it. Delete that line."
-            )
-
-
-def _is_index(column: pd.Series) -> bool:
-    return column.is_unique and not (is_numeric(column) and (column % 1 > 0).any())
-
-
-def _named(
-    frame: pd.DataFrame, names: list[str] | None, source: str, notes: list[str]
-) -> pd.DataFrame:
-    """Name the columns, and drop empty margins and the row numbers that pandas and R write."""
-    counts = frame.count().to_numpy()
-    kept: dict[int, str] = {}
-    for position, count in enumerate(counts):
-        name = names[position] if names and position < len(names) else ""
-        beyond = position >= len(names) if names else 2 * counts[position:].max() < len(frame)
-        if count and beyond and position:
-            raise _too_long(source, frame[position].first_valid_index())
-        if names and position == 0 and count and name in ("", "Unnamed: 0") and _is_index(frame[0]):
-            notes.append(f"{source}: skipped the first column, which labels the rows.")
-        elif name or count:
-            kept[position] = name or f"column{position + 1}"
-    return frame[list(kept)].set_axis(list(kept.values()), axis=1)
+def _widths(body: bytes, grid: Grid, frame: pd.DataFrame, full: int) -> pd.Series:
+    """How many cells were written in each row that ends in a gap. pandas pads short rows."""
+    gaps = frame[max(full, 1) - 1].isna().to_numpy()
+    if grid.separator == " " or not gaps.any():
+        return frame[gaps].count(axis=1)
+    breaks = np.r_[0, np.flatnonzero(np.frombuffer(body, np.uint8) == ord("\n")), len(body)]
+    edges = breaks[np.r_[frame.index - grid.skip - 1, -1]]
+    counts = map(partial(body.count, grid.separator.encode()), edges[:-1][gaps], edges[1:][gaps])
+    return pd.Series(list(counts), frame.index[gaps]) + 1

@@ -3,12 +3,13 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import pandas as pd
 
+from gequiv.config.data import Dialect
 from gequiv.errors import InputError, suggest
 
 ELEMENT = re.compile(r"(.+)\[(\d+)\]")
@@ -56,15 +57,40 @@ class Names:
         return suggest(name, self._exact)
 
 
+@dataclass(frozen=True)
+class Request:
+    """What is known of a file before it is read."""
+
+    dialect: Dialect = field(default_factory=Dialect)
+    names: Sequence[str] = ()
+    """Columns that will be used. They help to find the header."""
+    complete: bool = False
+    """Whether no other column will be used."""
+    ignored: Sequence[str] = ()
+    labels: Sequence[str] = ()
+    """Columns whose cells stay text, even if they look like numbers."""
+    usual_decimal: Mapping[str, str] = field(default_factory=dict)
+    """For a separator, the decimal mark to assume if no cell shows one."""
+    drop_short_rows: bool = False
+    legacy: bool = False
+    """Whether to keep to the rules of the first release, for a run directory that it wrote."""
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
-    """A file's cells, unconverted. For a text file, the frame's index holds the line numbers."""
+    """A file's cells. For a text file or a sheet, the frame's index holds the line numbers."""
 
     frame: pd.DataFrame
     source: str
     is_text: bool = False
     has_header: bool = True
-    decimal: str = "."
+    separator: str | None = None
+    shown_decimal: str | None = None
+    """The decimal mark, if the config or some cell tells it."""
+    legacy: bool = False
+    """As in `Request`."""
+    skipped: dict[str, list[int]] = field(default_factory=dict)
+    """The numbers of the lines that are not rows, by what they are."""
     unusable: dict[str, str] = field(default_factory=dict)
     """Arrays that could not become columns, each with the reason."""
     notes: list[str] = field(default_factory=list)
@@ -77,6 +103,10 @@ class Table:
         if self.frame.empty:
             reason = next(iter(self.unusable.values()), None)
             raise InputError(reason or f"{self.source} has no rows of data. Check the file.")
+
+    @property
+    def decimal(self) -> str:
+        return self.shown_decimal or "."
 
     @cached_property
     def columns(self) -> list[str]:
@@ -106,6 +136,8 @@ class Table:
         """What to do about a column that is not there."""
         if self.has_header:
             return self.names.suggest(missing)
+        if not self.is_text:
+            return f"Its columns have no names, so they are called column1 to {self.columns[-1]}."
         return (
             f"It has no header line, so its columns are called column1 to {self.columns[-1]}. "
             "Add a line of names, or set data.header to the number of that line."

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from gequiv.data.io.reading import NEEDS_PYARROW, PARQUET_SUFFIXES
+from gequiv.data.io.reading import PARQUET_SUFFIXES
 from gequiv.data.io.table import ELEMENT, element_names
-from gequiv.errors import InputError
+from gequiv.errors import InputError, import_extra
 from gequiv.store.files import PathLike, replacing
 from gequiv.store.tables import write_csv
 
@@ -47,11 +47,9 @@ def _write_npz(frame: pd.DataFrame, path: Path) -> None:
 
 
 def _write_parquet(frame: pd.DataFrame, path: Path) -> None:
-    try:
-        with replacing(path) as draft:
-            frame.to_parquet(draft, engine="pyarrow", index=False)
-    except ImportError:
-        raise InputError(NEEDS_PYARROW) from None
+    import_extra("pyarrow", "parquet", "Parquet")
+    with replacing(path) as draft:
+        frame.to_parquet(draft, engine="pyarrow", index=False)
 
 
 _WRITERS: dict[str, Callable[[pd.DataFrame, Path], None]] = {

@@ -1,0 +1,84 @@
+"""Find the line of names, below any title."""
+
+import itertools
+import statistics
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from gequiv.data.io.cells import MISSING, is_number
+from gequiv.data.io.table import Request, name_key
+from gequiv.errors import InputError
+
+HEAD_ROWS = 300
+
+
+class Record(NamedTuple):
+    """A row that is not blank, and the lines that it covers, counted from 1."""
+
+    first: int
+    last: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> int:
+        return sum(map(bool, self.cells))
+
+    @property
+    def is_comment(self) -> bool:
+        return self.cells[0].startswith("#") and not self.cells[0].lstrip("#")[:1].strip()
+
+
+def find_header(records: Sequence[Record], source: str, request: Request) -> tuple[list[str], int]:
+    """The names, if there are any, and the number of lines above the data.
+
+    The header is the line with most of the requested names, or else the fullest line of text that
+    stands above the first row of data.
+    """
+    if not records:
+        raise InputError(f"{source} is empty. Give a table with a row for each example.")
+    rows = [record for record in records if not record.is_comment] or records
+    body, header = rows[len(rows) // 2 :][-100:], request.dialect.header
+    usual = max(statistics.multimode(row.filled for row in body))
+    wanted = {name_key(name) for name in (*request.names, *request.ignored)}
+
+    def names(record: Record) -> list[str]:
+        first, *rest = (" ".join(cell.split()) for cell in record.cells)
+        if first == "#" and len(rest) == len(body[-1].cells):  # as `numpy.savetxt` writes them
+            return rest
+        return [first if name_key(first) in wanted else first.lstrip("# ") or first, *rest]
+
+    def rank(record: Record) -> tuple[int, ...]:
+        cells, below = names(record), [row for row in rows[-100:] if row.first > record.last]
+        filled = sum(map(bool, cells))
+        fits = filled == usual if record.is_comment else 2 * filled > usual
+        hits = len(wanted & set(map(name_key, cells))) * (fits or len(cells) >= usual > filled)
+        leads = not record.is_comment and any(row.first == record.last + 1 for row in rows[:50])
+        fullness = min(filled + (not cells[0]), usual) - usual * record.is_comment
+        order = -record.first if leads else record.first
+        return hits, fits and _holds_names(cells, below), fullness, leads, order
+
+    if type(header) is int:
+        if not (named := [record for record in records if record.first == header]):
+            raise InputError(f"data.header is {header}, but that line of {source} holds no names.")
+        return names(named[0]), named[0].last
+    whole = [r for r in rows if r.filled >= usual or all(map(is_number, filter(None, r.cells)))]
+    data = next((row for row in whole[:20] if not rank(row)[1]), whole[0])
+    best = max(itertools.takewhile(lambda record: record.first <= data.first, records), key=rank)
+    if header is False or not any(rank(best)[:2]):
+        return (names(whole[0]), whole[0].last) if header else ([], whole[0].first - 1)
+    return names(best), best.last
+
+
+def _holds_names(cells: list[str], below: Sequence[Record]) -> bool:
+    """Whether the cells are unlike those of the rows below them."""
+    unseen, counting = [], cells == [str(number) for number in range(len(cells))]
+    for index, cell in enumerate(cells[:200]):
+        column = [row.cells[index] for row in below if any(row.cells[index : index + 1])]
+        if cell in MISSING or not column:
+            continue
+        if 2 * sum(map(is_number, column)) >= len(column):
+            if not is_number(cell.lstrip("#")) or (counting and not "".join(column).isdigit()):
+                return True
+        elif len(set(column)) <= max(1, len(column) // 2):
+            unseen.append(all({cell, cell.lstrip("#")}.isdisjoint(row.cells) for row in below))
+    return bool(unseen) and all(unseen) if below else not any(map(is_number, cells))

@@ -1,0 +1,92 @@
+"""Excel workbooks."""
+
+import itertools
+import warnings
+import zipfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from gequiv.data.io.grid import Grid
+from gequiv.data.io.header import HEAD_ROWS, Record, find_header
+from gequiv.data.io.table import Request, Table, listed, name_key
+from gequiv.data.limits import check_shape
+from gequiv.errors import InputError, import_extra, suggest
+from gequiv.store.text import check_bytes
+
+_Rows = dict[int, list[object]]
+"""The cells of each row that has any, by its number."""
+
+
+def read_workbook(path: Path, request: Request) -> Table:
+    """The sheet that the config names, or else the first with most of the requested columns."""
+    sheets = _sheets(path, request.dialect.sheet)
+    if not sheets:
+        raise InputError(f"{path.name} is empty. Give a table with a row for each example.")
+    wanted = set(map(name_key, request.names))
+    heads = {title: _head(rows) for title, rows in sheets.items()}
+    title = max(
+        sheets, key=lambda t: max(len(wanted & {*map(name_key, r.cells)}) for r in heads[t])
+    )
+    names, skip = find_header(heads[title], path.name, request)
+    rows = {line: cells for line, cells in sheets[title].items() if line > skip}
+    width = max([len(names), *map(len, rows.values())])
+    check_shape(len(rows), width, path.name, copies=2)
+    frame = pd.DataFrame(list(rows.values()), list(rows), dtype=object)
+    frame = frame.reindex(columns=range(width + 1)).infer_objects()
+    grid = Grid(path.name, request, names, width, skip)
+    grid.skipped["empty"] = np.setdiff1d(range(skip + 1, max(rows, default=0)), list(rows)).tolist()
+    if others := [other for other in sheets if other != title]:
+        grid.notes.append(
+            f"{path.name}: read the sheet {title!r}, and not {listed(others)}. data.sheet chooses."
+        )
+    decimal = request.dialect.decimal or grid.decimal(frame)
+    return grid.table(grid.converted(frame, decimal or "."), decimal, pd.Series(dtype=int))
+
+
+def _sheets(path: Path, only: str | None) -> dict[str, _Rows]:
+    """The sheets that hold something. Hidden ones count only by name."""
+    openpyxl = import_extra("openpyxl", "excel", "Excel")
+    try:
+        with zipfile.ZipFile(path) as archive:
+            check_bytes(sum(member.file_size for member in archive.infolist()), path.name, copies=2)
+        with (
+            warnings.catch_warnings(action="ignore"),  # about styles and extensions
+            closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book,
+        ):
+            sheets = {}
+            for sheet in book.worksheets:
+                if sheet.title == only if only else sheet.sheet_state == "visible":
+                    sheet.reset_dimensions()  # some programs record wrong ones
+                    sheets[sheet.title] = dict(_rows(sheet.iter_rows(values_only=True)))
+            if only and not sheets:
+                raise InputError(
+                    f"{path.name} has no sheet {only!r}. {suggest(only, book.sheetnames)}"
+                )
+    except InputError:
+        raise
+    except (zipfile.BadZipFile, LookupError, SyntaxError, TypeError, ValueError):
+        raise InputError(
+            f"{path.name} is not an Excel workbook, is damaged or has a password. Save it again as "
+            ".xlsx or CSV."
+        ) from None
+    return {title: rows for title, rows in sheets.items() if rows}
+
+
+def _rows(values: Iterable[Sequence[object]]) -> Iterator[tuple[int, list[object]]]:
+    for line, row in enumerate(values, 1):
+        cells = [c if isinstance(c, int | float | None) else str(c).strip() or None for c in row]
+        while cells and cells[-1] is None:
+            cells.pop()
+        if cells:
+            yield line, cells
+
+
+def _head(rows: _Rows) -> list[Record]:
+    return [
+        Record(line, line, ["" if cell is None else str(cell) for cell in cells])
+        for line, cells in itertools.islice(rows.items(), HEAD_ROWS)
+    ]

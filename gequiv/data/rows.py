@@ -1,0 +1,198 @@
+"""The rows of a config's tables, read and coded."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gequiv.config.data import DataConfig, Dialect
+from gequiv.config.symmetry import SymmetryConfig
+from gequiv.data.columns.coding import Column, bad_cell, code, matched
+from gequiv.data.columns.declaration import representations
+from gequiv.data.columns.inference import (
+    choose_columns,
+    infer_columns,
+    linked_columns,
+    weight_column,
+)
+from gequiv.data.columns.moves import declared_moves
+from gequiv.data.columns.schema import Schema
+from gequiv.data.columns.suspects import check_summary_rows, row_counters
+from gequiv.data.io.arrays import as_table
+from gequiv.data.io.cells import is_numeric
+from gequiv.data.io.reading import read_table
+from gequiv.data.io.table import Request, Table, listed
+from gequiv.data.limits import WORKING_COPIES, check_shape
+from gequiv.errors import InputError
+from gequiv.groups import Rep
+from gequiv.store.manifest import FileRecord, SkippedLines
+
+
+class Rows(NamedTuple):
+    """Inputs (n, d) and outputs (n, k): float64, coded and unscaled. Classes are one-hot."""
+
+    x: np.ndarray
+    y: np.ndarray
+    weight: np.ndarray | None = None
+    """(n,), all positive. None if the rows count alike."""
+
+    def at(self, rows: np.ndarray | slice) -> "Rows":
+        return Rows(self.x[rows], self.y[rows], None if self.weight is None else self.weight[rows])
+
+
+class CodedTables(NamedTuple):
+    schema: Schema
+    reps: tuple[Rep, Rep]
+    parts: dict[str, Rows]
+    """The rows of each table, under "training", "validation" or "test"."""
+    files: list[FileRecord]
+    notes: list[str]
+
+
+def read_rows(
+    data: DataConfig, symmetry: SymmetryConfig, source: object, earlier: Schema | None
+) -> CodedTables:
+    """`source` stands in for `data.path`. `earlier` is the schema of a run that is continued."""
+    request, classify = _request(data, symmetry, earlier), data.task == "classification"
+    main = read_table(data.path, request) if data.path else as_table(source, request.names)
+    main = replace(main, legacy=request.legacy)
+    inputs, targets = choose_columns(main, data)
+    names, weight = inputs + targets, weight_column(main, data)
+    moves = declared_moves(symmetry, inputs, targets, classify)
+    categorical = main.select(data.categorical or (), "categorical")
+    if not classify and (both := [name for name in targets if name in categorical]):
+        raise InputError(f'{both[0]!r} is a categorical target. Set data.task = "classification".')
+    forced = {*categorical, *(targets if classify else ()), *(n for m in moves for n in m.relabel)}
+    labelled = {name for own in linked_columns(names, moves) if forced & {*own} for name in own}
+    request = replace(request, labels=sorted(labelled))
+    if data.path and main.separator and any(is_numeric(main.frame[name]) for name in labelled):
+        main = read_table(data.path, request)  # the symmetry links labels with columns not listed
+    ignored = tuple(pd.Index(main.columns).difference(names, sort=False))
+    tables, notes = {"training": main}, list[str]()
+    for role, path in (("validation", data.validation_path), ("test", data.test_path)):
+        if path:
+            table = read_table(path, _held_out_request(request, main, names, weight))
+            weighted = [weight] if weight and table.names.find(weight) else []
+            tables[role] = matched(table, names + weighted, ignored)
+            notes += check_summary_rows(table)
+            if weight and not weighted:
+                notes.append(f"{table.source} has no column {weight!r}, so its rows count alike.")
+    notes += [*check_summary_rows(main), *(n for table in tables.values() for n in table.notes)]
+    columns, moves = infer_columns([*tables.values()], names, targets, labelled, data, moves, notes)
+    if not data.inputs and (counters := row_counters(main, [*set(inputs) - labelled])):
+        notes.append(
+            f"{main.source}: the input {listed(sorted(counters))} seems to number the rows. If so, "
+            "add it to data.ignore; if not, list the inputs in data.inputs."
+        )
+    found = Dialect(separator=main.separator, decimal=main.shown_decimal)
+    sides = tuple(columns[: len(inputs)]), tuple(columns[len(inputs) :])
+    schema = Schema(*sides, ignored, request.dialect, None if request.legacy else found)
+    if schema.classes is not None and len(schema.classes) < 2:
+        raise InputError(f"{targets[0]!r} has only one class. Classification needs two or more.")
+    check_shape(len(main.frame), len(schema.features), main.source, copies=WORKING_COPIES)
+    reps = representations(symmetry, moves, schema)
+    drop = bool(data.drop_bad_rows)
+    parts = {role: _rows(table, schema, weight, drop, notes) for role, table in tables.items()}
+    files = [_record(role, table, len(parts[role].x)) for role, table in tables.items()]
+    return CodedTables(schema, reps, parts, files, notes)
+
+
+def _request(data: DataConfig, symmetry: SymmetryConfig, earlier: Schema | None) -> Request:
+    legacy = earlier is not None and earlier.found is None
+    targets = data.targets or []
+    moved = [entry for generator in symmetry.generators or () for entry in generator.values or ()]
+    moved_columns = [entry.columns for entry in moved]
+    moved_columns += [action.columns or [] for action in symmetry.actions or () if action.values]
+    return Request(
+        Dialect(**data.model_dump(include=set(Dialect.model_fields))),
+        names=[
+            *targets,
+            *(earlier.inputs if earlier and legacy else data.inputs or ()),
+            *filter(None, [data.weight]),
+        ],
+        complete=bool(data.inputs and data.targets),
+        ignored=[*(data.ignore or ()), *(earlier.ignored if earlier and legacy else ())],
+        labels=[
+            *(data.categorical or ()),
+            *(targets if data.task == "classification" else ()),
+            *(name for columns in moved_columns for name in columns),
+        ],
+        drop_short_rows=bool(data.drop_bad_rows),
+        legacy=legacy,
+    )
+
+
+def _held_out_request(
+    request: Request, main: Table, names: list[str], weight: str | None
+) -> Request:
+    """A file that is laid out as the training file is has its decimal mark, unless it shows one."""
+    usual = {main.separator or "": main.decimal} if main.shown_decimal and not main.legacy else {}
+    names = [*names, *filter(None, [weight])]
+    return replace(request, names=names, complete=True, usual_decimal=usual)
+
+
+def _record(role: str, table: Table, used: int) -> FileRecord:
+    return FileRecord(
+        role=role,
+        name=table.source,
+        rows=len(table.frame),
+        used=used,
+        separator=table.separator,
+        decimal=table.shown_decimal,
+        skipped={
+            kind: SkippedLines(count=len(lines), first=lines[:10])
+            for kind, lines in table.skipped.items()
+        },
+    )
+
+
+def _rows(table: Table, schema: Schema, weight: str | None, drop: bool, notes: list[str]) -> Rows:
+    """The rows that have a part in the loss: the complete ones, less those of weight 0."""
+    columns = [schema.input_columns, schema.target_columns]
+    columns += [(Column(weight),)] if weight in table.columns and weight else []
+    x, y, *weights = (code(table, own) for own in columns)
+    rows = Rows(x, y, weights[0][:, 0] if weights else None)
+    kept = _complete(table, sum(columns, ()), [x, y, *weights], drop, notes)
+    if rows.weight is not None:
+        kept &= _positive(table, str(weight), np.where(kept, rows.weight, np.nan), notes)
+    return rows if kept.all() else rows.at(kept)
+
+
+def _positive(table: Table, name: str, weight: np.ndarray, notes: list[str]) -> np.ndarray:
+    if (weight < 0).any():
+        row = int((weight < 0).argmax())
+        raise InputError(
+            f"{table.place(row, name)}: the weight {weight[row]:g} is negative. Weights must be 0 "
+            "or more."
+        )
+    if not (weight > 0).any():
+        raise InputError(
+            f"Every weight in column {name!r} of {table.source} is zero. Give some row a positive "
+            "one, or remove data.weight."
+        )
+    if zeros := int((weight == 0).sum()):
+        notes.append(f"Left out {zeros:,} of the rows of {table.source}, whose weight is 0.")
+    return weight > 0
+
+
+def _complete(
+    table: Table, columns: Sequence[Column], arrays: list[np.ndarray], drop: bool, notes: list[str]
+) -> np.ndarray:
+    good = np.all([np.isfinite(array).all(axis=1) for array in arrays], axis=0)
+    if good.all():
+        return good
+    message = bad_cell(table, columns, np.hstack(arrays))
+    if not good.any():
+        raise InputError(f"{message} No row is complete; data.ignore leaves a column out.")
+    if not drop:
+        raise InputError(
+            f"{message} To leave such rows out, set data.drop_bad_rows = true. If that is the "
+            "name of a category, list the column in data.categorical."
+        )
+    notes.append(
+        f"Dropped {(~good).sum():,} of {len(good):,} rows for a missing or non-numeric cell. "
+        f"The first: {message.partition(': ')[0]}."
+    )
+    return good
