@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from gequiv.groups.generators import Generators
-from gequiv.groups.subgroups import walk
+from gequiv.groups.orbits import inverses, walk
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,24 +33,32 @@ def split_blocks(generators: Generators) -> tuple[Block, ...]:
     The sites of a signed permutation are numbered breadth-first from the first one, so orbits that
     differ only in their labels share a block. Other sites keep their order.
     """
-    # Column i of a monomial block holds its one entry in the row that feature i moves to.
-    columns = [matrix.tocsc() for matrix in generators.matrices]
-    moves = [column.indices[column.indptr[:-1]] for column in columns]
-    values = np.array([column.data[column.indptr[:-1]] for column in columns])
-    simple = np.all([np.diff(c.indptr) == 1 for c in columns], axis=0) & (abs(values) == 1).all(0)
-    move_lists, move_table = [move.tolist() for move in moves], np.array(moves)
-    local = np.empty(generators.dim, np.int64)
+    moves, flips, simple = _moves(generators)
+    local = np.empty(generators.dim, np.int32)
     found: dict[object, list[np.ndarray]] = {}
     for part in generators.components():
         key: object
         if simple[part].all():
-            part = np.array(list(walk(move_lists, int(part[0]))))
-            local[part] = np.arange(1, len(part) + 1)
-            key = (local[move_table[:, part]] * values[:, part]).tobytes()
+            part = np.array(list(walk(moves, int(part[0]), len(part))))
+            local[part] = np.arange(len(part))
+            key = local[moves.take(part, 1)].tobytes(), flips.take(part, 1).tobytes()
         else:
             key = generators.on(part)
         found.setdefault(key, []).append(part)
     return tuple(Block(generators.on(parts[0]), np.array(parts)) for parts in found.values())
+
+
+def _moves(generators: Generators) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Where each feature moves and whether it is negated, and for which features that is all."""
+    if generators.is_signed_permutation:
+        moves = inverses(generators.perms)
+        return moves, np.take_along_axis(generators.flips, moves, 1), np.ones(generators.dim, bool)
+    # Column i of a monomial block holds its one entry in the row that feature i moves to.
+    columns = [matrix.tocsc() for matrix in generators.matrices]
+    moves = np.array([column.indices[column.indptr[:-1]] for column in columns])
+    values = np.array([column.data[column.indptr[:-1]] for column in columns])
+    simple = np.all([np.diff(c.indptr) == 1 for c in columns], axis=0) & (abs(values) == 1).all(0)
+    return moves, values < 0, simple
 
 
 def block_order(blocks: tuple[Block, ...]) -> np.ndarray:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterable, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import TypeAlias
 
@@ -12,9 +13,9 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from gequiv.errors import InputError, LimitError
-
-MAX_ENTRY = 1e5
+from gequiv.errors import InputError
+from gequiv.groups.limits import require_entries, require_size
+from gequiv.groups.orbits import orbit_labels
 
 Word = tuple[int, ...]
 """Generator numbers. `(0, 1)` is generator 0 times generator 1, so generator 1 acts first."""
@@ -26,58 +27,96 @@ class Generators:
     """Immutable sparse square matrices of one size, equal when their entries agree to 1e-9."""
 
     def __init__(self, matrices: Iterable[Matrix]) -> None:
-        self.matrices = tuple(_canonical(matrix) for matrix in matrices)
-        self.dim = int(self.matrices[0].shape[0])
+        self._matrices = tuple(_canonical(matrix) for matrix in matrices)
+        self._count, self.dim = len(self._matrices), int(self._matrices[0].shape[0])
 
-    @classmethod
-    def from_permutations(cls, perms: ArrayLike, signs: ArrayLike | None = None) -> Generators:
+    @staticmethod
+    def from_permutations(perms: ArrayLike, signs: ArrayLike | None = None) -> Generators:
         """The matrices of `x -> x[perm] * sign`. The input is trusted."""
-        columns = np.asarray(perms)
-        values = np.ones(columns.shape) if signs is None else np.asarray(signs, float)
-        dim = columns.shape[1]
-        return cls(
-            sparse.csr_array((value, column, np.arange(dim + 1)), shape=(dim, dim))
-            for value, column in zip(values, columns, strict=True)
-        )
+        columns = np.array(perms, np.int32, order="C")
+        if signs is None or (np.abs(signs) == 1).all():
+            return _SignedPermutations(columns, None if signs is None else np.asarray(signs) < 0)
+        return Generators(map(_monomial, columns, np.asarray(signs, float)))
 
-    @classmethod
-    def identity(cls, count: int, dim: int) -> Generators:
-        return cls.from_permutations(np.tile(np.arange(dim), (count, 1)))
+    @staticmethod
+    def from_dense(stack: np.ndarray) -> Generators:
+        """The same as `Generators(stack)`, and quicker for many signed permutations."""
+        if (np.count_nonzero(stack, axis=2) == 1).all():
+            return Generators.from_permutations((stack != 0).argmax(axis=2), stack.sum(axis=2))
+        return Generators(stack)
 
-    @classmethod
-    def direct_sum(cls, parts: Sequence[Generators]) -> Generators:
+    @staticmethod
+    def identity(count: int, dim: int) -> Generators:
+        require_size(dim, count * dim)
+        return _SignedPermutations(np.tile(np.arange(dim, dtype=np.int32), (count, 1)))
+
+    @staticmethod
+    def direct_sum(parts: Sequence[Generators]) -> Generators:
+        require_size(sum(part.dim for part in parts), sum(int(p.entries.sum()) for p in parts))
         if all(part.is_signed_permutation for part in parts):
-            starts = np.cumsum([0] + [part.dim for part in parts[:-1]])
-            perms = np.hstack([p.perms + start for p, start in zip(parts, starts, strict=True)])
-            return cls.from_permutations(perms, np.hstack([part.signs for part in parts]))
-        return cls(sparse.block_diag(ms) for ms in zip(*(p.matrices for p in parts), strict=True))
+            starts = itertools.accumulate((part.dim for part in parts), initial=0)
+            perms = np.hstack([p.perms + start for p, start in zip(parts, starts, strict=False)])
+            return _SignedPermutations(perms, np.hstack([part.flips for part in parts]))
+        return Generators(map(sparse.block_diag, zip(*(p.matrices for p in parts), strict=True)))
+
+    @staticmethod
+    def joined(lists: Sequence[Generators]) -> Generators:
+        """One list after another."""
+        if all(part.is_signed_permutation for part in lists):
+            perms = np.vstack([part.perms for part in lists])
+            return _SignedPermutations(perms, np.vstack([part.flips for part in lists]))
+        return Generators(matrix for part in lists for matrix in part.matrices)
 
     def __len__(self) -> int:
-        return len(self.matrices)
+        return self._count
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Generators) and self.digest == other.digest
+        return isinstance(other, Generators) and self._key == other._key
 
     def __hash__(self) -> int:
-        return int(self.digest[:15], 16)
+        return int(self._key[:15], 16)
 
-    def __reduce__(self) -> tuple[type, tuple]:
+    def __reduce__(self) -> tuple[Callable, tuple]:
         return Generators, (self.matrices,)
+
+    @property
+    def matrices(self) -> tuple[sparse.csr_array, ...]:
+        return self._matrices
+
+    @cached_property
+    def entries(self) -> np.ndarray:
+        """(count,): how many entries of each matrix are not zero."""
+        return np.array([matrix.nnz for matrix in self.matrices], np.int64)
 
     @cached_property
     def digest(self) -> str:
         """SHA-256 of the rounded entries. Saved models hold it, so it must never change."""
         sha = hashlib.sha256(f"{len(self)} {self.dim}".encode())
-        for matrix in self.matrices:
-            rounded = (np.round(matrix.data, 9) + 0.0).astype("<f8")
-            for array in (matrix.indptr.astype("<i8"), matrix.indices.astype("<i8"), rounded):
+        for starts, columns, values in self._compressed_rows():
+            rounded = (np.round(values, 9) + 0.0).astype("<f8")
+            for array in (starts.astype("<i8"), columns.astype("<i8"), rounded):
                 sha.update(array.tobytes())
         return sha.hexdigest()
+
+    def _compressed_rows(self) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        return ((matrix.indptr, matrix.indices, matrix.data) for matrix in self.matrices)
+
+    @cached_property
+    def _key(self) -> str:
+        """Equal where digests are, and a sixth of the work for signed permutations."""
+        if self.is_signed_permutation or (
+            self.is_monomial and (np.abs(self.signs.round(9)) == 1).all()
+        ):
+            sha = hashlib.sha256(f"{len(self)} {self.dim}".encode())
+            sha.update(np.ascontiguousarray(self.perms).data)
+            sha.update(np.packbits(self.flips).data)
+            return sha.hexdigest()
+        return self.digest
 
     @cached_property
     def is_monomial(self) -> bool:
         """Whether each row has one non-zero entry."""
-        return all(matrix.nnz == self.dim for matrix in self.matrices)
+        return bool((self.entries == self.dim).all())
 
     @cached_property
     def is_signed_permutation(self) -> bool:
@@ -85,6 +124,8 @@ class Generators:
 
     @cached_property
     def is_orthogonal(self) -> bool:
+        if self.is_signed_permutation:
+            return True
         eye = sparse.eye_array(self.dim)
         return all(abs(m @ m.T - eye).max() < 1e-10 for m in self.matrices)
 
@@ -98,27 +139,74 @@ class Generators:
         """(count, dim): each row's entry. For monomial matrices only."""
         return _frozen(np.array([matrix.data for matrix in self.matrices]))
 
+    @cached_property
+    def flips(self) -> np.ndarray:
+        """(count, dim): which rows' entries are negative. For monomial matrices only."""
+        return _frozen(self.signs < 0)
+
     def signed_points(self) -> np.ndarray:
         """Signed permutations as plain ones, of the features and, if need be, their negatives."""
-        if (self.signs > 0).all():
+        if not self.flips.any():
             return self.perms
-        points = self.perms + self.dim * (self.signs < 0)
+        points = self.perms + self.dim * self.flips
         return np.hstack([points, (points + self.dim) % (2 * self.dim)])
 
+    def are_identities(self) -> np.ndarray:
+        """(count,): which matrices move nothing."""
+        if self.is_signed_permutation:
+            return ((self.perms == np.arange(self.dim)) & ~self.flips).all(axis=1)
+        return np.array([m.nnz == self.dim and (m.diagonal() == 1).all() for m in self.matrices])
+
     def dense(self) -> np.ndarray:
+        require_entries(
+            len(self) * self.dim**2,
+            f"{len(self):,} dense matrices on {self.dim:,} features",
+            "Work with a smaller representation, and take copies of it afterwards.",
+        )
         return np.array([matrix.toarray() for matrix in self.matrices])
 
     def components(self) -> list[np.ndarray]:
         """The finest split of the coordinates that no generator mixes, by smallest member."""
-        support = sum(abs(matrix) for matrix in self.matrices)
-        _, labels = csgraph.connected_components(support, directed=False)
+        if self.is_signed_permutation:
+            labels = orbit_labels(self.perms)
+        else:
+            support = sum(abs(matrix) for matrix in self.matrices)
+            labels = csgraph.connected_components(support, directed=False)[1]
         order = np.argsort(labels, kind="stable")
         parts = np.split(order, np.cumsum(np.bincount(labels))[:-1])
         return sorted(parts, key=lambda part: part[0])
 
     def on(self, indices: np.ndarray) -> Generators:
         """The action on a set of coordinates that it keeps, in the order given."""
-        return Generators(matrix[indices][:, indices] for matrix in self.matrices)
+        if not self.is_signed_permutation:
+            return Generators(matrix[indices][:, indices] for matrix in self.matrices)
+        local = np.empty(self.dim, np.int32)
+        local[indices] = np.arange(len(indices))
+        return _SignedPermutations(local[self.perms.take(indices, 1)], self.flips.take(indices, 1))
+
+    def take(self, letters: Sequence[int]) -> Generators:
+        """Some of the generators."""
+        if list(letters) == list(range(len(self))):
+            return self
+        if self.is_signed_permutation:
+            return _SignedPermutations(self.perms[list(letters)], self.flips[list(letters)])
+        return Generators(self.matrices[letter] for letter in letters)
+
+    def copies(self, count: int) -> Generators:
+        """The direct sum of `count` copies."""
+        require_size(count * self.dim, count * int(self.entries.sum()))
+        return Generators.identity(len(self), count).tensor(self)
+
+    def tensor(self, other: Generators) -> Generators:
+        """Kronecker products."""
+        dim = self.dim * other.dim
+        require_size(dim, int(self.entries @ other.entries))
+        if not (self.is_signed_permutation and other.is_signed_permutation):
+            pairs = zip(self.matrices, other.matrices, strict=True)
+            return Generators(sparse.kron(a, b, format="csr") for a, b in pairs)
+        perms = self.perms[:, :, None] * other.dim + other.perms[:, None]
+        flips = self.flips[:, :, None] ^ other.flips[:, None]
+        return _SignedPermutations(perms.reshape(-1, dim), flips.reshape(-1, dim))
 
     def dual(self) -> Generators:
         """Inverse transposes."""
@@ -144,6 +232,11 @@ class Generators:
 
     def evaluate(self, words: Sequence[Word]) -> Generators:
         """The products that `words` spell."""
+        require_size(self.dim, len(words) * self.dim)
+        if self.is_signed_permutation:
+            points = self.signed_points()
+            moved = np.array([_compose(points, word)[: self.dim] for word in words], np.int32)
+            return _SignedPermutations(moved % self.dim, moved >= self.dim)
         products = []
         for word in words:
             product = sparse.eye_array(self.dim, format="csr")
@@ -151,6 +244,48 @@ class Generators:
                 product = product @ self.matrices[letter]
             products.append(product)
         return Generators(products)
+
+
+class _SignedPermutations(Generators):
+    """Two tables. SciPy's matrices, which are slow to build by the thousand, come on demand."""
+
+    is_monomial = is_signed_permutation = True
+
+    def __init__(self, perms: np.ndarray, flips: np.ndarray | None = None) -> None:
+        self._count, self.dim = perms.shape
+        self.perms = _frozen(perms)
+        self.flips = _frozen(np.zeros(perms.shape, bool) if flips is None else flips)
+        self.entries = np.full(len(perms), self.dim, np.int64)
+
+    def __reduce__(self) -> tuple[Callable, tuple]:
+        return Generators.from_permutations, (self.perms, self.signs.astype(np.int8))
+
+    @cached_property
+    def signs(self) -> np.ndarray:
+        signs = np.where(self.flips, -1.0, 1.0) if self.flips.any() else 1.0
+        return np.broadcast_to(signs, self.perms.shape)
+
+    @cached_property
+    def matrices(self) -> tuple[sparse.csr_array, ...]:
+        return tuple(map(_monomial, self.perms, self.signs))
+
+    def _compressed_rows(self) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        return zip(itertools.repeat(np.arange(self.dim + 1)), self.perms, self.signs)
+
+
+def _monomial(columns: np.ndarray, values: np.ndarray) -> sparse.csr_array:
+    dim = len(columns)
+    return sparse.csr_array((values, columns, np.arange(dim + 1)), shape=(dim, dim), copy=True)
+
+
+def _compose(perms: np.ndarray, word: Word) -> np.ndarray:
+    """The permutation that a word spells. Runs of one letter are raised by squaring."""
+    product = np.arange(perms.shape[1])
+    for letter, run in itertools.groupby(word):
+        power = perms[letter]
+        for bit in f"{len(list(run)):b}"[::-1]:
+            product, power = power[product] if bit == "1" else product, power[power]
+    return product
 
 
 def _frozen(array: np.ndarray) -> np.ndarray:
@@ -168,21 +303,6 @@ def _canonical(matrix: Matrix) -> sparse.csr_array:
     return result
 
 
-def _as_stack(values: object, what: str, example: str, ndim: int) -> np.ndarray:
-    try:
-        array = np.asarray(values)
-    except ValueError:
-        raise InputError(
-            f"The {what} differ in size. Give every generator the same size, as in {example}."
-        ) from None
-    if array.ndim != ndim or array.size == 0 or array.dtype.kind not in "iuf":
-        raise InputError(
-            f"The {what} must be a non-empty list with one real entry per generator, as in "
-            f"{example}; got shape {array.shape} of {array.dtype}."
-        )
-    return array
-
-
 def check_permutation(perm: np.ndarray, label: str) -> None:
     size = len(perm)
     ordered = np.sort(perm)
@@ -194,38 +314,3 @@ def check_permutation(perm: np.ndarray, label: str) -> None:
         missing = np.setdiff1d(np.arange(size), perm)[0]
         cause = f"{missing} is missing. List each position exactly once"
     raise InputError(f"{label} is not a permutation of 0..{size - 1}: {cause}.")
-
-
-def parse_permutations(perms: ArrayLike, signs: ArrayLike | None) -> Generators:
-    """Check a user's signed permutations."""
-    columns = _as_stack(perms, "permutations", "[[1, 0, 2]]", 2)
-    for number, perm in enumerate(columns):
-        check_permutation(perm, f"Generator {number}")
-    if signs is not None:
-        signs = _as_stack(signs, "signs", "[[1, 1, -1]]", 2)
-        if signs.shape != columns.shape:
-            raise InputError(
-                f"The signs have shape {signs.shape}, but the permutations {columns.shape}. "
-                "Give one sign for each entry of each generator."
-            )
-        if (np.abs(signs) != 1).any():
-            raise InputError("Signs must be 1 or -1. For other factors, give matrices.")
-    return Generators.from_permutations(columns.astype(np.int64), signs)
-
-
-def parse_matrices(matrices: ArrayLike) -> np.ndarray:
-    """Check a user's matrices, and return them as (count, dim, dim) float64."""
-    stack = _as_stack(matrices, "matrices", "[[[0, -1], [1, 0]]]", 3).astype(float)
-    if stack.shape[1] != stack.shape[2]:
-        raise InputError(f"Generators must be square matrices, not {stack.shape[1:]}.")
-    for number, matrix in enumerate(stack):
-        if not np.isfinite(matrix).all():
-            raise InputError(f"Generator {number} holds NaN or infinity. Give finite numbers.")
-        if np.abs(matrix).max() > MAX_ENTRY:
-            raise LimitError(
-                f"Generator {number} has an entry above {MAX_ENTRY:g}. Measure the features that "
-                "it mixes in more similar units."
-            )
-        if np.linalg.slogdet(matrix)[1] < -30:
-            raise InputError(f"Generator {number} is singular. A symmetry must be invertible.")
-    return stack

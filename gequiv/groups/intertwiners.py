@@ -1,7 +1,8 @@
 """Bases of the equivariant linear maps between blocks, from the generators alone."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, reduce
 
 import numpy as np
 from scipy import sparse
@@ -10,7 +11,8 @@ from gequiv.errors import LimitError
 from gequiv.groups.blocks import split_blocks
 from gequiv.groups.generators import Generators
 from gequiv.groups.group import Rep, require_same_group
-from gequiv.groups.subgroups import orbit_labels, walk
+from gequiv.groups.limits import require_entries
+from gequiv.groups.orbits import inverses, orbit_labels, pair_move, walk
 
 MAX_PAIRS = 2**25
 MAX_UNKNOWNS = 4096
@@ -53,16 +55,19 @@ Basis = OrbitBasis | DenseBasis
 
 
 @lru_cache(maxsize=1024)
-def basis(source: Generators, target: Generators) -> Basis:
+def basis(source: Generators, target: Generators, letters: tuple[int, ...] = ()) -> Basis:
     """A basis of the equivariant maps `x -> x @ B` between two blocks.
 
     Each map has squared Frobenius norm `target.dim`, so it keeps the mean variance of independent
-    inputs. The maps, their order and their signs are a stored format.
+    inputs. The maps, their order and their signs are a stored format. `letters` may name
+    generators that suffice for the group, which saves time and changes nothing else.
     """
+    letters = letters or tuple(range(len(source)))
     if source.is_signed_permutation and target.is_signed_permutation:
-        return _pair_orbits(source, target)
+        return _pair_orbits(source.take(letters), target.take(letters))
     source, units_in = source.balanced() or (source, np.ones(source.dim))
     target, units_out = target.balanced() or (target, np.ones(target.dim))
+    source, target = source.take(letters), target.take(letters)
     if target.is_signed_permutation:
         maps = _transported(source, target)
     elif source.is_signed_permutation:
@@ -83,8 +88,9 @@ def intertwiner_dim(rep_in: Rep, rep_out: Rep) -> int:
     2
     """
     require_same_group(rep_in, rep_out)
+    letters = rep_in.group.essential_generators
     return sum(
-        source.channels * target.channels * basis(source.action, target.action).size
+        source.channels * target.channels * basis(source.action, target.action, letters).size
         for source in split_blocks(rep_in.generators)
         for target in split_blocks(rep_out.generators)
     )
@@ -99,11 +105,14 @@ def _pair_orbits(source: Generators, target: Generators) -> OrbitBasis:
             f"A map between orbits of {source.dim:,} and {target.dim:,} features has {pairs:,} "
             f"entries; the limit is {MAX_PAIRS:,}. Use shorter orbits, such as G.cosets(H)."
         )
-    moves = (source.perms[:, :, None] * target.dim + target.perms[:, None, :]).reshape(-1, pairs)
-    flips = ((source.signs < 0)[:, :, None] ^ (target.signs < 0)[:, None, :]).reshape(-1, pairs)
-    if flips.any():
+    moves = map(pair_move, source.perms, target.perms)
+    if source.flips.any() or target.flips.any():
         # Follow (pair, +) and (pair, -) apart. An orbit that holds both must be zero.
-        labels = orbit_labels(np.hstack([moves + pairs * flips, moves + pairs * ~flips]))
+        flips = (flip.ravel() for flip in map(np.logical_xor.outer, source.flips, target.flips))
+        labels = orbit_labels(
+            np.tile(move, 2) + np.int32(pairs) * np.concatenate([flip, ~flip])
+            for move, flip in zip(moves, flips, strict=True)
+        )
         plus, minus = labels[:pairs], labels[pairs:]
         sign = np.sign(minus - plus)
         index = np.zeros(pairs, np.int32)
@@ -118,26 +127,33 @@ def _pair_orbits(source: Generators, target: Generators) -> OrbitBasis:
 def _transported(source: Generators, target: Generators) -> np.ndarray:
     """Maps onto one signed orbit. Its first neuron's weights fix those of the others."""
     _limit_unknowns(source.dim)
-    moves = np.argsort(target.perms, axis=1)
+    require_entries(
+        target.dim * source.dim**2,
+        f"A map between a dense block of {source.dim:,} features and an orbit of {target.dim:,}",
+        "Use shorter orbits, such as G.cosets(H).",
+    )
+    moves = inverses(target.perms)
     # A neuron with weights w at site i needs sign * dual(s) w at the site that s moves i to.
     duals = source.dual().dense()
     signs = np.take_along_axis(target.signs, moves, axis=1)
     carry = np.empty((target.dim, source.dim, source.dim))
-    for site, (letter, previous) in walk(moves.tolist(), 0).items():
+    for site, (letter, previous) in walk(moves, 0).items():
         if letter < 0:
             carry[site] = np.eye(source.dim)
         else:
             carry[site] = signs[letter, previous] * duals[letter] @ carry[previous]
-    constraints = signs[:, :, None, None] * (duals[:, None] @ carry) - carry[moves]
-    first = _null_space(constraints.reshape(-1, source.dim))
-    return np.einsum("oij,rj->rio", carry, first)
+    first = _null_space(
+        (sign[:, None, None] * (dual @ carry) - carry[move]).reshape(-1, source.dim)
+        for sign, dual, move in zip(signs, duals, moves, strict=True)
+    )
+    return (carry @ first.T).transpose(2, 1, 0)
 
 
 def _solved(source: Generators, target: Generators) -> np.ndarray:
     unknowns = source.dim * target.dim
     _limit_unknowns(unknowns)
     pairs = zip(source.dual().dense(), target.dense(), strict=True)
-    constraints = np.vstack([np.kron(a, b) - np.eye(unknowns) for a, b in pairs])
+    constraints = (np.kron(a, b) - np.eye(unknowns) for a, b in pairs)
     return _null_space(constraints).reshape(-1, source.dim, target.dim)
 
 
@@ -150,8 +166,10 @@ def _limit_unknowns(unknowns: int) -> None:
         )
 
 
-def _null_space(constraints: np.ndarray) -> np.ndarray:
+def _null_space(parts: Iterable[np.ndarray]) -> np.ndarray:
     """Orthonormal rows that depend on the null space alone, not on the SVD's choice of basis."""
+    # The triangular factor has the singular values of all the constraints, in less memory.
+    constraints = reduce(lambda done, part: np.linalg.qr(np.vstack([done, part]), "r"), parts)
     _, values, vectors = np.linalg.svd(constraints, full_matrices=False)
     space = vectors[values < 1e-8 * max(1.0, values[0])]
     chosen = np.empty((0, len(space)))

@@ -1,22 +1,23 @@
-"""Breadth-first listing of a group's elements, and their images under a representation."""
+"""A group's numbered elements, and their images under a representation."""
 
 from __future__ import annotations
 
 import math
-from collections import defaultdict
-from collections.abc import Callable
+from collections import defaultdict, deque
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from gequiv.errors import LimitError
 from gequiv.groups.generators import Generators, Word
+from gequiv.groups.limits import MAX_ENTRIES, require_entries, spell_count
+from gequiv.groups.orbits import orbit_labels, walk
 
 MAX_ORDER = 100_000
 MAX_MATRIX_ORDER = 20_000
-MAX_ENTRIES = 2**27
 MAX_TABLE_ORDER = 5040
 
 WITHOUT_LISTING = (
@@ -26,7 +27,7 @@ WITHOUT_LISTING = (
 
 
 def too_many(limit: int, order: int | None = None) -> LimitError:
-    size = f"more than {limit:,}" if order is None or order > 1e12 else f"{order:,}"
+    size = f"more than {limit:,}" if order is None else spell_count(order)
     return LimitError(
         f"This needs the group's elements listed, and it has {size} (the limit is {limit:,}). "
         + WITHOUT_LISTING
@@ -46,6 +47,16 @@ class Listing:
     def order(self) -> int:
         return len(self.parent)
 
+    @cached_property
+    def essential(self) -> list[int]:
+        """The generators that are no products of earlier ones. They generate the group."""
+        letters: list[int] = []
+        inside = np.arange(self.order) == 0
+        while not (known := inside[self.left[:, 0]]).all():
+            letters.append(int(known.argmin()))
+            inside = orbit_labels(self.left[letters]) == 0
+        return letters or [0]
+
     def word(self, element: int) -> Word:
         letters = []
         while element:
@@ -56,9 +67,8 @@ class Listing:
     def times(self, element: int) -> np.ndarray:
         """(order,): the number of e times `element`, for each e."""
         products = [int(element)]
-        left = self.left.tolist()
         for via, parent in zip(self.via[1:].tolist(), self.parent[1:].tolist(), strict=True):
-            products.append(left[via][products[parent]])
+            products.append(self.left.item(via, products[parent]))
         return np.array(products)
 
     @cached_property
@@ -67,6 +77,25 @@ class Listing:
         if self.order > MAX_TABLE_ORDER:
             raise too_many(MAX_TABLE_ORDER, self.order)
         return self.permutations(self.left).astype(np.int16)
+
+    def regenerated(self, elements: np.ndarray) -> Listing:
+        """The listing for other generators, given as element numbers. Nothing is multiplied."""
+        require_entries(
+            len(elements) * self.order,
+            f"Listing {self.order:,} elements by {len(elements):,} generators",
+            "Rep.from_elements takes a whole group, and picks a few generators.",
+        )
+        right = np.array([self.times(element) for element in self.left[:, 0]], np.int32)
+        products = np.empty((self.order, len(elements)), np.int32)
+        for element, (letter, previous) in walk(right, 0).items():
+            products[element] = elements if letter < 0 else right[letter][products[previous]]
+        # Only the first of several equal generators can reach an element first.
+        distinct = np.sort(np.unique(elements, return_index=True)[1])
+        tree = walk(products.T if len(distinct) == len(elements) else products.T[distinct], 0)
+        old = np.array(list(tree))
+        new = np.argsort(old).astype(np.int32)
+        via, parent = np.array(list(tree.values())).T
+        return Listing(new[products[old]].T, new[parent], distinct[via.clip(0)])
 
     def permutations(self, moves: np.ndarray) -> np.ndarray:
         """(order, n): where each element sends each point, given that for the generators."""
@@ -82,10 +111,11 @@ class Listing:
         perms = np.empty((self.order, generators.dim), np.int32)
         signs = np.ones((self.order, generators.dim), np.int8)
         perms[0] = np.arange(generators.dim)
+        factors = 1 - 2 * generators.flips.astype(np.int8)
         for element in range(1, self.order):
             via, parent = self.via[element], self.parent[element]
             perms[element] = perms[parent][generators.perms[via]]
-            signs[element] = signs[parent][generators.perms[via]] * generators.signs[via]
+            signs[element] = signs[parent][generators.perms[via]] * factors[via]
         return perms, signs
 
     def matrix_images(self, matrices: np.ndarray) -> np.ndarray:
@@ -99,76 +129,5 @@ class Listing:
         return images
 
     def _check_size(self, entries_each: int) -> None:
-        if self.order * entries_each > MAX_ENTRIES:
-            raise LimitError(
-                f"A table of {self.order:,} elements with {entries_each:,} entries each is past "
-                f"the limit of {MAX_ENTRIES:,} entries. " + WITHOUT_LISTING
-            )
-
-
-def list_elements(generators: Generators, limit: int = MAX_ORDER) -> Listing:
-    if not generators.is_signed_permutation:
-        return list_matrices(generators.dense(), 1e-7, limit)
-    # An element is stored as its image of (1, ..., dim), which shows both moves and signs.
-    dtype = np.int16 if generators.dim < 2**15 else np.int32
-    perms, signs = generators.perms, generators.signs.astype(dtype)
-    numbers: dict[bytes, int] = {}
-    return _search(
-        np.arange(1, generators.dim + 1, dtype=dtype),
-        lambda element: element[perms] * signs,
-        lambda element: numbers.setdefault(element.tobytes(), len(numbers)),
-        min(limit, MAX_ENTRIES // (generators.dim * len(generators))),
-    )
-
-
-def list_matrices(matrices: np.ndarray, tolerance: float, limit: int = MAX_ORDER) -> Listing:
-    """List a matrix group, taking elements within `tolerance` of each other as equal."""
-    dim = matrices.shape[1]
-    probe = np.sin(np.arange(1, dim * dim + 1) ** 2.0)
-    probe /= np.abs(probe).sum() * tolerance
-    buckets: defaultdict[int, list[int]] = defaultdict(list)
-    limit = min(limit, MAX_MATRIX_ORDER, MAX_ENTRIES // (len(matrices) * dim * dim))
-    found = np.empty((limit + 1, dim * dim))
-    count = 0
-
-    def number(element: np.ndarray) -> int:
-        nonlocal count
-        flat = element.ravel()
-        if np.abs(flat).max() > 1e12:
-            raise too_many(limit)
-        key = math.floor(flat @ probe)
-        near = buckets[key - 1] + buckets[key] + buckets[key + 1]
-        if near:
-            distances = np.abs(found[near] - flat).max(axis=1)
-            if distances.min() <= tolerance:
-                return near[distances.argmin()]
-        found[count] = flat
-        buckets[key].append(count)
-        count += 1
-        return count - 1
-
-    return _search(np.eye(dim), lambda element: matrices @ element, number, limit)
-
-
-def _search(
-    identity: np.ndarray,
-    neighbours: Callable[[np.ndarray], np.ndarray],
-    number: Callable[[np.ndarray], int],
-    limit: int,
-) -> Listing:
-    number(identity)
-    queue: list[Any] = [identity]
-    left, parent, via = [], [0], [0]
-    for current, element in enumerate(queue):
-        queue[current] = None
-        row = []
-        for letter, product in enumerate(neighbours(element)):
-            row.append(number(product))
-            if row[-1] == len(queue):
-                if len(queue) == limit:
-                    raise too_many(limit)
-                queue.append(product)
-                parent.append(current)
-                via.append(letter)
-        left.append(row)
-    return Listing(np.array(left, np.int32).T.copy(), np.array(parent), np.array(via))
+        what = f"A table of {self.order:,} elements with {entries_each:,} entries each"
+        require_entries(self.order * entries_each, what, WITHOUT_LISTING)

@@ -1,26 +1,195 @@
-"""The order of a permutation group that is too large to list."""
+"""The order of a permutation group that is too large to list.
 
+Random elements speed the search, but the answer is proved. Work is counted rather than timed, so a
+group that is refused on one machine is refused on all.
+"""
+
+import itertools
 import math
+from collections.abc import Iterator
+
+import numpy as np
 
 from gequiv.errors import LimitError
-from gequiv.groups.generators import Generators
+from gequiv.groups.limits import MAX_ENTRIES
+from gequiv.groups.orbits import inverses, orbit_labels, walk
 
-MAX_ORDER_DEGREE = 256
+MAX_WORK = 2 * 10**9
+"""Entries of permutations multiplied: a few seconds' worth."""
+MAX_FACTORIAL = 10**6
+CALL_WORK = 3000
+"""What calling NumPy costs, in entries."""
+TILE_ENTRIES = 2**16
 
 
-def unlisted_order(generators: Generators) -> int:
-    from sympy.combinatorics import Permutation, PermutationGroup
-
-    points = generators.signed_points()
-    perms = [Permutation(perm) for perm in points.tolist()]
-    group = PermutationGroup(perms)
-    degree = points.shape[1]
-    # A positive answer is a proof, and spares the minutes that Schreier-Sims takes on S100.
-    if group.is_alt_sym(eps=1e-9):
-        return math.factorial(degree) // (2 if all(perm.is_even for perm in perms) else 1)
-    if degree > MAX_ORDER_DEGREE:
+def factorial(n: int) -> int:
+    if n > MAX_FACTORIAL:
         raise LimitError(
-            f"The order of a group too large to list is computed for up to {MAX_ORDER_DEGREE} "
-            f"points, and this one moves {degree}. Leave out order=: layers do not need it."
+            f"This order is about {n:,}!, and the limit is {MAX_FACTORIAL:,}!. Layers do not need "
+            "the order."
         )
-    return int(group.order())
+    return math.factorial(n)
+
+
+def permutation_group_order(perms: np.ndarray) -> int:
+    """The order of the group that (count, degree) permutations generate."""
+    budget = _Budget(perms.shape[1])
+    return math.prod(
+        _giant_order(factor, budget) or _Chain(factor, budget).order
+        for factor in _direct_factors(perms)
+    )
+
+
+class _Budget:
+    def __init__(self, degree: int) -> None:
+        self._degree, self._work, self._stored = degree, 0, 0
+
+    def spend(self, work: int, stored: int = 0) -> None:
+        self._work += work + CALL_WORK
+        self._stored += stored
+        if self._work > MAX_WORK or self._stored > MAX_ENTRIES:
+            raise LimitError(
+                f"The group is too large to list, and proving its order on {self._degree:,} "
+                f"points takes more than the limit of {MAX_WORK:,} steps or {MAX_ENTRIES:,} "
+                "stored entries. Leave out order=, which layers do not need, or take the group "
+                "from gequiv.groups, which knows its order."
+            )
+
+
+def _direct_factors(perms: np.ndarray) -> Iterator[np.ndarray]:
+    """Split the generators into sets that move different points, each on its own points."""
+    points = np.arange(perms.shape[1])
+    moved = perms != points
+    anchors = moved.argmax(axis=1)
+    labels = orbit_labels(np.where(m, a, points) for m, a in zip(moved, anchors, strict=True))
+    owners = np.where(moved.any(axis=1), labels[anchors], -1)
+    for label in np.unique(owners[owners >= 0]):
+        own = np.flatnonzero(labels == label)
+        yield np.searchsorted(own, perms[np.ix_(owners == label, own)])
+
+
+def _random_elements(perms: np.ndarray, budget: _Budget) -> Iterator[np.ndarray]:
+    """Product replacement, with an accumulator."""
+    random = np.random.RandomState(0)
+    slots = [perms[number % len(perms)] for number in range(max(8, len(perms)))]
+    product = slots[0]
+    for step in itertools.count():
+        budget.spend(4 * len(product))
+        one = step % len(slots)
+        other = (one + random.randint(1, len(slots))) % len(slots)
+        slots[one] = slots[one][slots[other]]
+        product = product[slots[one]]
+        if step >= 2 * len(slots) + 30:
+            yield product
+
+
+def _giant_order(perms: np.ndarray, budget: _Budget) -> int | None:
+    """The order, if the group proves to be symmetric or alternating.
+
+    By Jordan's theorem, a transitive group is if it has a cycle of prime length between n/2 and
+    n - 2. About one element in log2(n) has one.
+    """
+    degree = perms.shape[1]
+    if degree < 8 or orbit_labels(perms).any():
+        return None
+    for element in itertools.islice(_random_elements(perms, budget), 30 * degree.bit_length()):
+        budget.spend(20 * degree + 20 * CALL_WORK)
+        length = int(np.bincount(orbit_labels([element])).max())
+        is_prime = all(length % divisor for divisor in range(2, math.isqrt(length) + 1))
+        if degree / 2 < length < degree - 2 and is_prime:
+            is_odd = any((degree - orbit_labels([perm]).max() - 1) % 2 for perm in perms)
+            return factorial(degree) // (1 if is_odd else 2)
+    return None
+
+
+class _Level:
+    """A group, and for each image of its base point an element that takes the point there."""
+
+    def __init__(self, perms: np.ndarray, budget: _Budget) -> None:
+        self.base = int((perms != np.arange(perms.shape[1])).any(axis=0).argmax())
+        self.perms, self._budget, self._size = perms[:0], budget, 0
+        self.add(perms)
+
+    def add(self, perms: np.ndarray) -> None:
+        self.perms = np.vstack([self.perms, perms])
+        degree, tree = perms.shape[1], walk(self.perms, self.base)
+        stored = (len(tree) - self._size + len(perms)) * degree
+        self._budget.spend(len(tree) * (3 * degree + 50 * len(self.perms) + 1000), stored)
+        self._size, self.orbit = len(tree), np.array(list(tree))
+        self._row = np.full(degree, -1)
+        self._row[self.orbit] = np.arange(len(tree))
+        self._back = np.empty((len(tree), degree), np.min_scalar_type(degree - 1))
+        self._back[0] = np.arange(degree)
+        undo = inverses(self.perms)
+        for point, (letter, previous) in itertools.islice(tree.items(), 1, None):
+            self._back[self._row[point]] = self._back[self._row[previous]][undo[letter]]
+
+    def strip(self, elements: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Divide elements so that they fix the base point. Also say for which that is possible."""
+        self._budget.spend(elements.size + CALL_WORK)
+        rows = self._row[elements[:, self.base]]
+        return self._back.take(elements + (rows * elements.shape[1])[:, None]), rows >= 0
+
+    def schreier_generators(self) -> Iterator[np.ndarray]:
+        """Tiles of elements that, once stripped, generate the stabiliser of the base point."""
+        rows = max(1, TILE_ENTRIES // self.perms.size)
+        for start in range(0, len(self.orbit), rows):
+            there = inverses(self._back[start : start + rows])
+            self._budget.spend(2 * len(self.perms) * there.size)
+            yield self.perms[:, there].reshape(-1, there.shape[1])
+
+
+class _Chain:
+    """The Schreier-Sims algorithm, on whole tiles of permutations.
+
+    Each level's group lies in the stabiliser of the level before. Random elements give a first
+    guess at the chain, with few generators a level. Schreier's lemma then proves or completes it.
+    """
+
+    def __init__(self, perms: np.ndarray, budget: _Budget) -> None:
+        self._budget, self._identity = budget, np.arange(perms.shape[1])
+        self._levels: list[_Level] = []
+        guess = perms if len(perms) <= 3 else self._sample(perms)
+        while len(guess := self._moving(guess)):
+            self._levels.append(_Level(guess, budget))
+            guess = self._levels[-1].strip(self._sample(guess))[0]
+        while self._absorb(perms, 0, 0) is not None:
+            pass
+        depth = len(self._levels) - 1
+        while depth >= 0:
+            tiles = self._levels[depth].schreier_generators()
+            grown = (self._absorb(tile, depth, depth + 1) for tile in tiles)
+            depth = next((level for level in grown if level is not None), depth - 1)
+
+    @property
+    def order(self) -> int:
+        return math.prod(len(level.orbit) for level in self._levels)
+
+    def _sample(self, perms: np.ndarray) -> np.ndarray:
+        return np.array(list(itertools.islice(_random_elements(perms, self._budget), 0, 9, 3)))
+
+    def _moving(self, elements: np.ndarray) -> np.ndarray:
+        return elements[(elements != self._identity).any(axis=1)]
+
+    def _absorb(self, elements: np.ndarray, start: int, first: int) -> int | None:
+        """Sift from level `start`. If an element is new, add it from level `first` on.
+
+        Returns:
+            The deepest level that has grown, if any has.
+        """
+        for depth, level in enumerate(self._levels[start:], start):
+            stripped, possible = level.strip(elements)
+            if not possible.all():
+                return self._add(elements[~possible][:1], first, depth)
+            elements = self._moving(stripped) if depth == start else stripped
+            if not len(elements):
+                return None
+        elements = self._moving(elements)
+        return self._add(elements[:1], first, len(self._levels)) if len(elements) else None
+
+    def _add(self, element: np.ndarray, first: int, last: int) -> int:
+        for level in self._levels[first : last + 1]:
+            level.add(element)
+        if last == len(self._levels):
+            self._levels.append(_Level(element, self._budget))
+        return last

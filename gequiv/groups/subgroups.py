@@ -1,40 +1,25 @@
 """Cosets, stabilisers and the search for subgroups, on element numbers."""
 
+import itertools
+import math
 from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse import csgraph
 
 from gequiv.errors import LimitError
 from gequiv.groups.generators import Generators, Word
-from gequiv.groups.listing import Listing, list_elements
+from gequiv.groups.limits import spell_count
+from gequiv.groups.listing import Listing
+from gequiv.groups.orbits import inverses, orbit_labels, walk
+from gequiv.groups.search import list_elements
 
 MAX_SEARCH_ORDER = 1500
 MAX_CLASSES = 1000
+MAX_LETTERS = 2**25
 
-
-def orbit_labels(moves: np.ndarray) -> np.ndarray:
-    """Label the orbits of `moves` (count, n) 0, 1, ... in the order of their smallest points."""
-    count, size = moves.shape
-    rows = np.arange(0, count * size + 1, count)
-    graph = sparse.csr_array((np.ones(moves.size), moves.T.ravel(), rows), shape=(size, size))
-    _, labels = csgraph.connected_components(graph, directed=False)
-    _, first = np.unique(labels, return_index=True)
-    return np.argsort(np.argsort(first)).astype(np.int32)[labels]
-
-
-def walk(moves: Sequence[Sequence[int]], start: int) -> dict[int, tuple[int, int]]:
-    """The orbit of `start` in breadth-first order, as point -> (generator, previous point)."""
-    tree = {start: (-1, start)}
-    queue = [start]
-    for point in queue:
-        for letter, move in enumerate(moves):
-            if move[point] not in tree:
-                tree[move[point]] = (letter, point)
-                queue.append(move[point])
-    return tree
+Runs = list[tuple[int, int]]
+"""A word as (generator, power) pairs."""
 
 
 def coset_action(listing: Listing, spanning: Sequence[int]) -> Generators:
@@ -42,45 +27,56 @@ def coset_action(listing: Listing, spanning: Sequence[int]) -> Generators:
     labels = orbit_labels(np.array([listing.times(element) for element in spanning]))
     _, members = np.unique(labels, return_index=True)
     moves = labels[listing.left[:, members]]
-    action = Generators.from_permutations(np.argsort(moves, axis=1))
-    return action.on(np.array(list(walk(moves.tolist(), 0))))
+    action = Generators.from_permutations(inverses(moves))
+    return action.on(np.array(list(walk(moves, 0))))
 
 
 def stabilizer_words(action: Generators, defining: Generators, point: int) -> list[Word]:
     """Schreier's generators of the subgroup that fixes a coordinate. No element is listed."""
-    moves = np.argsort(action.perms, axis=1).tolist()
-    periods = [_period(defining, letter) for letter in range(len(defining))]
-    there: dict[int, Word] = {}
-    back: dict[int, Word] = {}
-    for reached, (letter, previous) in walk(moves, point).items():
-        there[reached] = () if letter < 0 else (letter, *there[previous])
-        back[reached] = () if letter < 0 else back[previous] + (letter,) * (periods[letter] - 1)
+    moves = inverses(action.perms)
+    periods = [_period(defining.take([letter])) for letter in range(len(defining))]
+    there: dict[int, Runs] = {point: []}
+    back: dict[int, Runs] = {point: []}
+    for reached, (letter, previous) in list(walk(moves, point).items())[1:]:
+        there[reached] = _reduced([(letter, 1), *there[previous]], periods)
+        back[reached] = _reduced([*back[previous], (letter, -1)], periods)
+        _limit_letters(len(there) * len(moves) * len(there[reached]))
     words = {
-        _reduced((*back[move[start]], letter, *there[start]), periods): None
+        tuple(_reduced([*back[end], (letter, 1), *there[start]], periods)): None
         for start in there
-        for letter, move in enumerate(moves)
+        for letter, end in enumerate(moves[:, start].tolist())
     }
-    return [word for word in words if word]
+    _limit_letters(sum(power for runs in words for _, power in runs))
+    return [
+        tuple(itertools.chain.from_iterable((letter,) * power for letter, power in runs))
+        for runs in words
+        if runs
+    ]
 
 
-def _period(generators: Generators, letter: int) -> int:
-    one = Generators([generators.matrices[letter]])
+def _limit_letters(letters: int) -> None:
+    if letters > MAX_LETTERS:
+        raise LimitError(
+            f"This stabiliser's generators would be words of {spell_count(letters)} letters or "
+            f"more, and the limit is {MAX_LETTERS:,}. Name a subgroup with G.subgroup(words)."
+        )
+
+
+def _period(one: Generators) -> int:
     if one.is_signed_permutation:
-        lengths = np.bincount(orbit_labels(one.perms))
-        return int(np.lcm.reduce(lengths)) * (2 if (one.signs < 0).any() else 1)
-    return list_elements(one).order
+        lengths = np.unique(np.bincount(orbit_labels(one.perms))).tolist()
+        return math.lcm(*lengths) * (2 if one.flips.any() else 1)
+    return list_elements(one).listing.order
 
 
-def _reduced(word: Word, periods: Sequence[int]) -> Word:
-    runs: list[list[int]] = []
-    for letter in word:
+def _reduced(word: Runs, periods: Sequence[int]) -> Runs:
+    runs: Runs = []
+    for letter, power in word:
         if runs and runs[-1][0] == letter:
-            runs[-1][1] += 1
-        else:
-            runs.append([letter, 1])
-        if runs[-1][1] == periods[letter]:
-            runs.pop()
-    return tuple(letter for letter, length in runs for _ in range(length))
+            power += runs.pop()[1]
+        if power % periods[letter]:
+            runs.append((letter, power % periods[letter]))
+    return runs
 
 
 def spanning_set(listing: Listing, members: np.ndarray) -> list[int]:

@@ -37,11 +37,11 @@ class Piece(NamedTuple):
 @lru_cache(maxsize=256)
 def pieces(rep_in: Rep, rep_out: Rep) -> tuple[tuple[Piece, ...], ...]:
     """By input block, then by output block. This order is a stored format."""
-    rows, start = [], 0
+    rows, start, letters = [], 0, rep_in.group.essential_generators
     for source in split_blocks(rep_in.generators):
         row = []
         for target in split_blocks(rep_out.generators):
-            row.append(Piece(source, target, basis(source.action, target.action), start))
+            row.append(Piece(source, target, basis(source.action, target.action, letters), start))
             start = row[-1].stop
         rows.append(tuple(row))
     return tuple(rows)
