@@ -11,7 +11,7 @@ from gequiv.data.scaling import standard_scaling
 from gequiv.errors import LimitError
 from gequiv.groups import Rep
 from gequiv.groups.generators import Generators
-from gequiv.groups.subgroups import orbit_labels
+from gequiv.groups.orbits import orbit_labels, pair_move
 
 MAX_REFINED_POINTS = 1024
 CHUNK_VALUES = 2**18
@@ -24,7 +24,7 @@ def row_orbits(x: np.ndarray, rep: Rep) -> np.ndarray:
     rows that only a larger group relates, or under matrices, rows that are very close.
     """
     if rep.is_signed_permutation:
-        return pd.factorize(_hashes(x, rep.generators))[0]
+        return pd.factorize(_hashes(x, rep.generators.take(rep.group.essential_generators)))[0]
     return pd.factorize(_close_orbits(x, rep))[0]
 
 
@@ -60,7 +60,7 @@ def _hashes(x: np.ndarray, action: Generators) -> np.ndarray:
     rounds = 2 if 0 < len(moving) <= MAX_REFINED_POINTS else 0
     if rounds:
         local = np.searchsorted(moving, points[:, moving])
-        pairs = orbit_labels(np.array([np.add.outer(p * len(p), p).ravel() for p in local]))
+        pairs = orbit_labels(map(pair_move, local, local))
         weights = (_mix(pairs.astype(np.uint64) + np.uint64(1)) >> 43).astype(float)
         weights = weights.reshape(len(moving), -1)
 

@@ -40,11 +40,11 @@ class Action(ABC):
 
     @property
     def is_permutation(self) -> bool:
-        return self.is_signed_permutation and bool((self._generators.signs > 0).all())
+        return self.is_signed_permutation and not self._generators.flips.any()
 
     @property
     def is_trivial(self) -> bool:
-        return self.is_permutation and bool((self._generators.perms == np.arange(self.dim)).all())
+        return bool(self._generators.are_identities().all())
 
     @property
     def is_orthogonal(self) -> bool:

@@ -13,6 +13,8 @@ from numpy.typing import ArrayLike
 from gequiv.errors import InputError, suggest, whole_number
 from gequiv.groups.generators import Generators
 from gequiv.groups.group import Group, Rep
+from gequiv.groups.limits import require_size
+from gequiv.groups.order import factorial
 
 
 def _permuting(name: str, order: int, perms: ArrayLike, signs: ArrayLike | None = None) -> Group:
@@ -21,6 +23,7 @@ def _permuting(name: str, order: int, perms: ArrayLike, signs: ArrayLike | None 
 
 def _cycle(n: int, points: Sequence[int]) -> np.ndarray:
     """The permutation that moves the value at each of `points` to the next."""
+    require_size(n, n)
     perm = np.arange(n)
     perm[list(points)] = np.roll(points, 1)
     return perm
@@ -55,19 +58,20 @@ def symmetric(n: int) -> Group:
     """Sn, of order n!, on n coordinates: a swap of the first two, then a shift."""
     n = whole_number("n", n)
     perms = [_cycle(n, range(min(n, 2))), _cycle(n, range(n))]
-    return _permuting(f"S{n}", math.factorial(n), perms[: 1 + (n > 2)])
+    return _permuting(f"S{n}", factorial(n), perms[: 1 + (n > 2)])
 
 
 def alternating(n: int) -> Group:
     """An, the n! / 2 even permutations of n >= 3 coordinates."""
     n = whole_number("n", n, 3)
     perms = [_cycle(n, range(3)), _cycle(n, range(1 - n % 2, n))]
-    return _permuting(f"A{n}", math.factorial(n) // 2, perms[: 1 + (n > 3)])
+    return _permuting(f"A{n}", factorial(n) // 2, perms[: 1 + (n > 3)])
 
 
 def sign_flips(n: int) -> Group:
     """The 2^n sign changes of n coordinates; generator i negates coordinate i."""
     n = whole_number("n", n)
+    require_size(n, n * n)
     return _permuting(f"flips{n}", 2**n, np.tile(np.arange(n), (n, 1)), 1 - 2 * np.eye(n))
 
 
@@ -76,7 +80,7 @@ def signed_permutations(n: int) -> Group:
     perms = np.vstack([symmetric(n).generators.perms, np.arange(n)])
     signs = np.ones(perms.shape)
     signs[-1, 0] = -1
-    return _permuting(f"B{n}", 2**n * math.factorial(n), perms, signs)
+    return _permuting(f"B{n}", 2**n * factorial(n), perms, signs)
 
 
 _THIRD_TURN = np.array([[0, 0, 1], [1, 0, 0], [0, 1, 0]])
@@ -115,6 +119,7 @@ def board(rows: int, columns: int | None = None) -> Group:
     """
     rows = whole_number("rows", rows, 2)
     columns = rows if columns is None else whole_number("columns", columns, 2)
+    require_size(rows * columns, 2 * rows * columns)
     cells = np.arange(rows * columns).reshape(rows, columns)
     first = np.rot90(cells, -1) if rows == columns else cells[::-1]
     order = 8 if rows == columns else 4
@@ -137,6 +142,7 @@ def lattice(shape: Sequence[int], *, point_group: bool = False, kind: str = "squ
     sizes = [whole_number("Each side", size, 2) for size in shape]
     if kind == "triangular" and (len(sizes) != 2 or sizes[0] != sizes[1] or sizes[0] < 3):
         raise InputError(f"A triangular lattice is L x L with L >= 3, not {tuple(sizes)}.")
+    require_size(math.prod(sizes), (3 if point_group else 1) * len(sizes) * math.prod(sizes))
     sites = np.arange(math.prod(sizes)).reshape(sizes)
     moves = [np.roll(sites, 1, axis) for axis in range(sites.ndim)]
     order = sites.size

@@ -151,6 +151,13 @@ class Generators:
         points = self.perms + self.dim * self.flips
         return np.hstack([points, (points + self.dim) % (2 * self.dim)])
 
+    def determinants(self) -> np.ndarray:
+        """(count,): the sign of each matrix's determinant."""
+        if not self.is_signed_permutation:
+            return np.sign(np.linalg.det(self.dense()))
+        cycles = np.array([orbit_labels([perm]).max() + 1 for perm in self.perms])
+        return 1 - 2 * ((self.dim - cycles + self.flips.sum(axis=1)) % 2)
+
     def are_identities(self) -> np.ndarray:
         """(count,): which matrices move nothing."""
         if self.is_signed_permutation:
@@ -246,6 +253,11 @@ class Generators:
         return Generators(products)
 
 
+def fingerprint(group: Generators, images: Generators) -> str:
+    """A representation's digest. Saved models hold it, so it must never change."""
+    return hashlib.sha256((group.digest + images.digest).encode()).hexdigest()[:16]
+
+
 class _SignedPermutations(Generators):
     """Two tables. SciPy's matrices, which are slow to build by the thousand, come on demand."""
 
@@ -303,7 +315,7 @@ def _canonical(matrix: Matrix) -> sparse.csr_array:
     return result
 
 
-def check_permutation(perm: np.ndarray, label: str) -> None:
+def check_permutation(perm: np.ndarray, label: str, advice: str = "") -> None:
     size = len(perm)
     ordered = np.sort(perm)
     if np.array_equal(ordered, np.arange(size)):
@@ -313,4 +325,4 @@ def check_permutation(perm: np.ndarray, label: str) -> None:
     else:
         missing = np.setdiff1d(np.arange(size), perm)[0]
         cause = f"{missing} is missing. List each position exactly once"
-    raise InputError(f"{label} is not a permutation of 0..{size - 1}: {cause}.")
+    raise InputError(f"{label} is not a permutation of 0..{size - 1}: {cause}. {advice}".strip())

@@ -2,22 +2,29 @@
 
 from __future__ import annotations
 
-import hashlib
 import math
 import numbers
+import warnings
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 
 from gequiv.errors import InputError, LimitError, whole_number
-from gequiv.groups import relations, rounding, subgroups
+from gequiv.groups import parsing, relations, rounding, serial, subgroups
 from gequiv.groups.action import Action
-from gequiv.groups.generators import Generators, Word, parse_matrices, parse_permutations
-from gequiv.groups.listing import MAX_ORDER, Listing, list_elements, too_many
-from gequiv.groups.order import unlisted_order
+from gequiv.groups.elements import closed_span, pick_generators
+from gequiv.groups.generators import Generators, Word, fingerprint
+from gequiv.groups.limits import MAX_ENTRIES, spell_count
+from gequiv.groups.listing import MAX_ORDER, Listing, too_many
+from gequiv.groups.orbits import inverses, walk
+from gequiv.groups.order import permutation_group_order
+from gequiv.groups.search import Span, list_elements
+
+MANY_GENERATORS = 16
+SMALL_ORDER = 8192
+"""A group of this size is listed in a moment."""
 
 _listed = lru_cache(maxsize=128)(list_elements)
 
@@ -72,35 +79,55 @@ class Group:
     @property
     def listing(self) -> Listing:
         """The numbered elements, as a Cayley graph. Raises `LimitError` if there are too many."""
+        return self._span().widened.listing
+
+    def _span(self) -> Span:
         if self._order is not None and self._order > MAX_ORDER:
             raise too_many(MAX_ORDER, self._order)
         return _listed(self._generators)
 
+    def _span_within(self, limit: int) -> Span | None:
+        """The elements, if there are at most `limit`. No more than that are listed."""
+        if self._order is not None and self._order > limit:
+            return None
+        try:
+            return self._span() if limit >= MAX_ORDER else _listed(self._generators, limit)
+        except LimitError:
+            return None
+
     @cached_property
     def is_listable(self) -> bool:
         """Whether the elements can be listed, as averaging and the regular representation need."""
-        try:
-            return self.listing.order > 0
-        except LimitError:
-            return False
+        span = self._span_within(MAX_ORDER)
+        return span is not None and span.listing.order * self.num_generators <= MAX_ENTRIES
 
     def has_at_most(self, elements: int) -> bool:
         """Whether the order is at most `elements`, found without listing any more than that."""
         if self._order is not None:
             return self._order <= elements
-        try:
-            return _listed(self._generators, elements).order > 0
-        except LimitError:
-            return False
+        return self._span_within(elements) is not None
+
+    @cached_property
+    def essential_generators(self) -> tuple[int, ...]:
+        """The numbers of some generators that suffice: fewer than all, if that is quick to see."""
+        count = self.num_generators
+        span = self._span_within(max(SMALL_ORDER, count)) if count > MANY_GENERATORS else None
+        return tuple(range(count) if span is None else span.letters)
 
     @property
     def order(self) -> int:
-        """The number of elements. It is computed on first use, never on construction."""
+        """The number of elements. It is computed on first use, never on construction.
+
+        Raises:
+            LimitError: If the group is too large to list, and a few seconds prove no order.
+        """
         if self._order is None:
-            if self.is_listable or not self._generators.is_signed_permutation:
-                self._order = self.listing.order
+            if not self._generators.is_signed_permutation:
+                self._order = self._span().listing.order
+            elif span := self._span_within(max(SMALL_ORDER, self.num_generators)):
+                self._order = span.listing.order
             else:
-                self._order = unlisted_order(self._generators)
+                self._order = permutation_group_order(self._generators.signed_points())
         return self._order
 
     def multiplication_table(self) -> np.ndarray:
@@ -116,15 +143,35 @@ class Group:
         return Rep(self, Generators.identity(self.num_generators, whole_number("dim", dim)))
 
     def sign(self, signs: Sequence[int] | None = None, *, check: bool = True) -> Rep:
-        """One feature that generator s multiplies by `signs[s]`; by default, by its determinant."""
-        if signs is None:
-            return self.natural().determinant()
-        flips = np.reshape(signs, (-1, 1))
-        return Rep.from_permutations(np.zeros(flips.shape, int), flips, group=self, check=check)
+        """One feature that generator s multiplies by `signs[s]`; by default, by its determinant.
+
+        The default warns if every determinant is 1, as that of two swaps at once is.
+        """
+        if signs is not None:
+            return _declared(parsing.parse_signs(signs), self, None, check)
+        determinant = self.natural().determinant()
+        if determinant.is_trivial:
+            warnings.warn(
+                "G.sign() is the trivial representation here, since every generator has "
+                f"determinant 1. {self._sign_advice()} For an invariant feature, use G.trivial().",
+                stacklevel=2,
+            )
+        return determinant
+
+    def _sign_advice(self) -> str:
+        if (span := self._span_within(SMALL_ORDER)) is not None:
+            signs = span.listing.sign_changes()[span.numbers].tolist()
+            if -1 not in signs:
+                return "No representation of this group on one feature changes its sign."
+            if len(signs) <= 4 * MANY_GENERATORS:
+                return f"For a feature that changes sign, call G.sign({signs})."
+        return (
+            "For a feature that changes sign, call G.sign(signs), with 1 or -1 for each generator."
+        )
 
     def regular(self) -> Rep:
         """One feature per element; g moves the value at h to gh."""
-        return Rep(self, Generators.from_permutations(np.argsort(self.listing.left, axis=1)))
+        return Rep(self, Generators.from_permutations(inverses(self.listing.left)))
 
     def cosets(self, subgroup: Group) -> Rep:
         """One feature per coset gH, numbered breadth-first from H itself."""
@@ -151,6 +198,14 @@ class Group:
             Subgroup(self, [self.listing.word(g) for g in spanning], order=order)
             for spanning, order in subgroups.conjugacy_classes(self.listing)
         ]
+
+    def _lists_stabilizers(self) -> bool:
+        """Whether stabilisers are found by listing. That decides their generators: a format."""
+        if not self.is_listable:
+            return False
+        count, dim = self.num_generators, self._generators.dim
+        entries = dim if self._generators.is_signed_permutation else dim**2
+        return count > MANY_GENERATORS or self.order * count * entries <= MAX_ENTRIES
 
     def _words_of(self, subgroup: Group) -> Sequence[Word]:
         """A subgroup's generators, each as a product of this group's."""
@@ -245,7 +300,24 @@ class ProductGroup(Group):
     def _lifted(self, images: Generators, position: int) -> Generators:
         parts = [Generators.identity(f.num_generators, images.dim) for f in self.factors]
         parts[position] = images
-        return Generators(matrix for part in parts for matrix in part.matrices)
+        return Generators.joined(parts)
+
+
+class _ListedGroup(Group):
+    """A group that remembers the list of elements from which its generators were picked."""
+
+    def __init__(self, elements: Generators) -> None:
+        self.span = closed_span(elements)
+        self.picked = pick_generators(elements, self.span)
+        super().__init__(elements.take(self.picked), order=self.span.listing.order)
+
+    def represented_by(self, images: Generators) -> Rep:
+        if len(images) != len(self.span.numbers):
+            raise InputError(
+                f"The group was listed as {len(self.span.numbers):,} elements, but {len(images):,} "
+                "image(s) were given. Give one for each, in the same order."
+            )
+        return Rep(self, relations.checked_images(images, lambda: self.span).take(self.picked))
 
 
 def direct_product(*factors: Group) -> ProductGroup:
@@ -278,7 +350,7 @@ class Rep(Action):
     @classmethod
     def from_permutations(
         cls,
-        perms: ArrayLike,
+        perms: parsing.Permutations,
         signs: ArrayLike | None = None,
         *,
         group: Group | None = None,
@@ -288,14 +360,51 @@ class Rep(Action):
         """The representation in which generator s acts as `x[..., perms[s]] * signs[s]`.
 
         Args:
-            perms: (generators, dim) permutations, counted from 0.
+            perms: (generators, dim) permutations, counted from 0. A SymPy `Permutation` stands for
+                its `array_form`, and a `PermutationGroup` for its `generators`.
             signs: (generators, dim) entries of 1 or -1. Default: all 1.
             group: The group whose generators these are the images of, in order. Default: the
                 group that they generate.
             order: The group's expected order, as a check.
             check: False skips the checks that need the group's elements or order.
         """
-        return _declared(parse_permutations(perms, signs), group, order, check)
+        images = parsing.parse_permutations(perms, signs)
+        if group is None and order != 1 and images.dim > 1 and images.are_identities().all():
+            points = "0, 1, ..." if images.dim > 8 else str(list(range(images.dim)))[1:-1]
+            warnings.warn(
+                "Every generator is the identity, so the group is trivial: a permutation lists "
+                f"where each feature comes from. For a cycle, use Rep.from_cycles([[({points})]], "
+                f"dim={images.dim}). If you mean the trivial group, pass order=1.",
+                stacklevel=2,
+            )
+        return _declared(images, group, order, check)
+
+    @classmethod
+    def from_cycles(
+        cls,
+        cycles: parsing.Cycles,
+        dim: int | None = None,
+        signs: ArrayLike | None = None,
+        *,
+        group: Group | None = None,
+        order: int | None = None,
+        check: bool = True,
+    ) -> Rep:
+        """The representation whose generators move the value at each point of a cycle to the next.
+
+        Args:
+            cycles: For each generator, a list of disjoint cycles of points, counted from 0.
+            dim: The number of features. Default: just enough for the largest point.
+            signs: (generators, dim) entries of 1 or -1, which multiply the moved features.
+            group, order, check: As for `from_permutations`.
+
+        >>> import gequiv as gq
+        >>> square = gq.Rep.from_cycles([[(0, 1, 2, 3)], [(0, 2)]], dim=4)
+        >>> square.group.order, square.act([10, 11, 12, 13], generator=0).tolist()
+        (8, [13, 10, 11, 12])
+        """
+        images = parsing.parse_permutations(parsing.parse_cycles(cycles, dim), signs)
+        return _declared(images, group, order, check)
 
     @classmethod
     def from_matrices(
@@ -308,13 +417,82 @@ class Rep(Action):
     ) -> Rep:
         """The representation in which generator s acts as `x @ matrices[s].T`.
 
-        The (generators, dim, dim) matrices need not be orthogonal. Rounded entries (0.866, float32)
-        are replaced by the exact ones, unless `check` is False. The other arguments are those of
-        `from_permutations`.
+        The (generators, dim, dim) matrices need not be orthogonal. Entries that are rounded (0.866,
+        float32) or off by up to 1e-5 are replaced by the exact ones, unless `check` is False. The
+        other arguments are those of `from_permutations`.
         """
-        stack = parse_matrices(matrices)
-        images = rounding.exact_group(stack) if check and group is None else Generators(stack)
-        return _declared(images, group, order, check)
+        stack = parsing.parse_matrices(matrices)
+        read = rounding.exact_group if check and group is None else Generators.from_dense
+        return _declared(read(stack), group, order, check)
+
+    @classmethod
+    def from_elements(
+        cls,
+        elements: parsing.Permutations,
+        signs: ArrayLike | None = None,
+        *,
+        group: Group | None = None,
+    ) -> Rep:
+        """The representation of a whole listed group, by a few generators picked from the list.
+
+        Args:
+            elements: Every element, the identity too, as `from_permutations` or `from_matrices`
+                would take it. Neither repeats nor the order of the list change the result. A SymPy
+                `PermutationGroup` keeps its own generators, and is not listed.
+            signs: (elements, dim) entries of 1 or -1, for permutations.
+            group: The group of an earlier `from_elements`. Then these are the images of the
+                elements that were listed there, in that order, and are checked to be so.
+
+        Raises:
+            InputError: If some product of the elements is not in the list.
+
+        >>> import itertools
+        >>> import gequiv as gq
+        >>> listed = list(itertools.permutations(range(3)))
+        >>> rep = gq.Rep.from_elements(listed)
+        >>> rep.group.order, rep.group.num_generators
+        (6, 2)
+        >>> parities = [[[1]], [[-1]], [[-1]], [[1]], [[1]], [[-1]]]
+        >>> gq.Rep.from_elements(parities, group=rep.group) == rep.group.sign()
+        True
+        """
+        if isinstance(elements, parsing.SympyGroup):
+            if group is not None or signs is not None:
+                raise InputError("With signs= or group=, list the elements, since order matters.")
+            return Group(parsing.parse_permutations(elements, None)).natural()
+        given = parsing.parse_elements(elements, signs, ordered=group is not None)
+        if group is None:
+            exact = given if isinstance(given, Generators) else rounding.exact_group(given)
+            return _ListedGroup(exact).natural()
+        if not isinstance(group, _ListedGroup):
+            raise InputError(
+                f"{group!r} was not made from a list by Rep.from_elements, so nothing says which "
+                "image is whose. Give its generators' images to from_permutations or from_matrices."
+            )
+        images = given if isinstance(given, Generators) else Generators.from_dense(given)
+        return group.represented_by(images)
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> Rep:
+        """What `to_json` wrote: an equal representation, with the same parameter layout.
+
+        Raises:
+            InputError: If the text is something else, or has been changed.
+        """
+        name, generators, images = serial.loads(text)
+        return Rep(Group(generators, name=name), images)
+
+    def to_json(self) -> str:
+        """The group's generators and their images, as text that `Rep.from_json` reads.
+
+        >>> import gequiv as gq
+        >>> plane = gq.groups.plane_rotations(5)
+        >>> gq.Rep.from_json(plane.to_json()) == plane
+        True
+        """
+        return serial.dumps(
+            serial.Record(self._group.name, self._group.generators, self._generators)
+        )
 
     @property
     def group(self) -> Group:
@@ -327,8 +505,7 @@ class Rep(Action):
     @property
     def fingerprint(self) -> str:
         """A digest of the group and the images, the same on every machine and in every release."""
-        text = self._group.generators.digest + self._generators.digest
-        return hashlib.sha256(text.encode()).hexdigest()[:16]
+        return fingerprint(self._group.generators, self._generators)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Rep):
@@ -353,16 +530,16 @@ class Rep(Action):
     def __mul__(self, copies: int) -> Rep:
         if not isinstance(copies, numbers.Number):
             return NotImplemented
-        parts = [self._generators] * whole_number("The number of copies", copies)
-        return Rep(self._group, Generators.direct_sum(parts))
+        return Rep(
+            self._group, self._generators.copies(whole_number("The number of copies", copies))
+        )
 
     __rmul__ = __mul__
 
     def tensor(self, other: Rep) -> Rep:
         """The tensor product; feature `i * other.dim + j` is the pair (i, j)."""
         require_same_group(self, other)
-        pairs = zip(self._generators.matrices, other.generators.matrices, strict=True)
-        return Rep(self._group, Generators(sparse.kron(a, b, format="csr") for a, b in pairs))
+        return Rep(self._group, self._generators.tensor(other.generators))
 
     def dual(self) -> Rep:
         """The inverse transposes: how gradients transform. An orthogonal one is its own dual."""
@@ -370,12 +547,7 @@ class Rep(Action):
 
     def determinant(self) -> Rep:
         """One feature that each element multiplies by its determinant: a permutation's parity."""
-        if self.is_signed_permutation:
-            cycles = [subgroups.orbit_labels(p[None]).max() + 1 for p in self._generators.perms]
-            signs = (-1.0) ** (self.dim - np.array(cycles)) * self._generators.signs.prod(axis=1)
-        else:
-            signs = np.sign(np.linalg.det(self._generators.dense()))
-        return Rep(self._group, Generators(signs[:, None, None]))
+        return Rep(self._group, parsing.parse_signs(self._generators.determinants()))
 
     def restrict(self, subgroup: Group) -> Rep:
         """The same features, as a representation of a subgroup."""
@@ -390,10 +562,9 @@ class Rep(Action):
             )
         if whole_number("position", position, 0) >= self.dim:
             raise InputError(f"position must be below the dimension, {self.dim}; got {position}.")
-        moves = np.argsort(self._generators.perms, axis=1)
-        points = np.array(list(subgroups.walk(moves.tolist(), int(position))))
+        points = np.array(list(walk(inverses(self._generators.perms), int(position))))
         orbit = Generators.from_permutations(self._generators.perms).on(points)
-        if not self._group.is_listable:
+        if not self._group._lists_stabilizers():
             words = subgroups.stabilizer_words(orbit, self._group.generators, 0)
             return Subgroup(self._group, words, orbit=orbit)
         listing = self._group.listing
@@ -426,11 +597,12 @@ def _declared(images: Generators, group: Group | None, order: int | None, check:
             f"The group has {group.num_generators} generator(s), but {len(images)} image(s) were "
             "given. Give one for each generator, in order."
         )
-    elif check:
-        images = relations.checked_images(images, group.generators, lambda: group.listing)
+    elif check and images != group.generators:
+        images = relations.checked_images(images, group._span)
     if check and order is not None and group.order != whole_number("order", order):
         raise InputError(
-            f"The group has order {group.order}, not {order}. Check the generators, above all "
-            "their signs (a swap that negates one side only has order 4), or correct `order`."
+            f"The group has order {spell_count(group.order)}, not {spell_count(order)}. Check the "
+            "generators, above all their signs (a swap that negates one side only has order 4), "
+            "or correct `order`."
         )
     return Rep(group, images)

@@ -13,6 +13,7 @@ from gequiv.groups.generators import Generators
 from gequiv.groups.group import Rep, require_same_group
 from gequiv.groups.limits import require_entries
 from gequiv.groups.orbits import inverses, orbit_labels, pair_move, walk
+from gequiv.memory import require_bytes
 
 MAX_PAIRS = 2**25
 MAX_UNKNOWNS = 4096
@@ -105,8 +106,13 @@ def _pair_orbits(source: Generators, target: Generators) -> OrbitBasis:
             f"A map between orbits of {source.dim:,} and {target.dim:,} features has {pairs:,} "
             f"entries; the limit is {MAX_PAIRS:,}. Use shorter orbits, such as G.cosets(H)."
         )
+    is_signed = source.flips.any() or target.flips.any()
+    what = f"A map between orbits of {source.dim:,} and {target.dim:,} features"
+    require_bytes(
+        pairs * (100 if is_signed else 48), what, "Use shorter orbits, such as G.cosets(H)."
+    )
     moves = map(pair_move, source.perms, target.perms)
-    if source.flips.any() or target.flips.any():
+    if is_signed:
         # Follow (pair, +) and (pair, -) apart. An orbit that holds both must be zero.
         flips = (flip.ravel() for flip in map(np.logical_xor.outer, source.flips, target.flips))
         labels = orbit_labels(

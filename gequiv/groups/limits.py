@@ -3,6 +3,7 @@
 import math
 
 from gequiv.errors import LimitError
+from gequiv.memory import require_bytes
 
 MAX_FEATURES = 2**24
 MAX_ENTRIES = 2**27
@@ -13,12 +14,13 @@ def spell_count(count: int) -> str:
     return f"{count:,}" if count < 10**30 else f"about 10^{round(math.log10(count))}"
 
 
-def require_entries(entries: int, what: str, advice: str) -> None:
+def require_entries(entries: int, what: str, advice: str, bytes_each: int = 8) -> None:
     if entries > MAX_ENTRIES:
         raise LimitError(
             f"{what} would take {spell_count(entries)} entries, and the limit is "
             f"{MAX_ENTRIES:,}. {advice}"
         )
+    require_bytes(entries * bytes_each, what, advice)
 
 
 def require_size(dim: int, entries: int) -> None:
@@ -31,4 +33,4 @@ def require_size(dim: int, entries: int) -> None:
         )
     if entries > 16 * dim:
         advice += " If many generators are redundant, Rep.from_elements picks a few."
-    require_entries(entries, f"The generators on {dim:,} features", advice)
+    require_entries(entries, f"The generators on {dim:,} features", advice, bytes_each=16)

@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-import math
-from collections import defaultdict, deque
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from gequiv.errors import LimitError
 from gequiv.groups.generators import Generators, Word
-from gequiv.groups.limits import MAX_ENTRIES, require_entries, spell_count
-from gequiv.groups.orbits import orbit_labels, walk
+from gequiv.groups.limits import require_entries, spell_count
+from gequiv.groups.orbits import walk
 
 MAX_ORDER = 100_000
 MAX_MATRIX_ORDER = 20_000
@@ -47,16 +43,6 @@ class Listing:
     def order(self) -> int:
         return len(self.parent)
 
-    @cached_property
-    def essential(self) -> list[int]:
-        """The generators that are no products of earlier ones. They generate the group."""
-        letters: list[int] = []
-        inside = np.arange(self.order) == 0
-        while not (known := inside[self.left[:, 0]]).all():
-            letters.append(int(known.argmin()))
-            inside = orbit_labels(self.left[letters]) == 0
-        return letters or [0]
-
     def word(self, element: int) -> Word:
         letters = []
         while element:
@@ -84,6 +70,7 @@ class Listing:
             len(elements) * self.order,
             f"Listing {self.order:,} elements by {len(elements):,} generators",
             "Rep.from_elements takes a whole group, and picks a few generators.",
+            bytes_each=12,
         )
         right = np.array([self.times(element) for element in self.left[:, 0]], np.int32)
         products = np.empty((self.order, len(elements)), np.int32)
@@ -96,6 +83,18 @@ class Listing:
         new = np.argsort(old).astype(np.int32)
         via, parent = np.array(list(tree.values())).T
         return Listing(new[products[old]].T, new[parent], distinct[via.clip(0)])
+
+    def sign_changes(self) -> np.ndarray:
+        """(order,): a homomorphism to 1 and -1, negating as many generators as any one does."""
+        bits = 1 << np.arange(len(self.left))
+        parities = np.zeros(self.order, int)  # of each generator's count in an element's word
+        for element in range(1, self.order):
+            parities[element] = parities[self.parent[element]] ^ bits[self.via[element]]
+        choices = np.arange(2 ** len(bits))
+        for relation in np.unique(parities[self.left] ^ parities ^ bits[:, None]):
+            choices = choices[np.bitwise_count(choices & relation) % 2 == 0]
+        best = choices[np.bitwise_count(choices).argmax()]
+        return np.where(np.bitwise_count(parities & best) % 2, -1, 1)
 
     def permutations(self, moves: np.ndarray) -> np.ndarray:
         """(order, n): where each element sends each point, given that for the generators."""

@@ -25,8 +25,8 @@ TILE_ENTRIES = 2**16
 def factorial(n: int) -> int:
     if n > MAX_FACTORIAL:
         raise LimitError(
-            f"This order is about {n:,}!, and the limit is {MAX_FACTORIAL:,}!. Layers do not need "
-            "the order."
+            f"This group permutes {n:,} points freely, and the limit is {MAX_FACTORIAL:,}. Use "
+            "fewer points."
         )
     return math.factorial(n)
 

@@ -8,57 +8,63 @@ import numpy as np
 from gequiv.errors import InputError, LimitError
 from gequiv.groups import rounding
 from gequiv.groups.generators import Generators, Word
-from gequiv.groups.listing import Listing
+from gequiv.groups.search import Span
 
 
-def checked_images(
-    images: Generators, generators: Generators, elements: Callable[[], Listing]
-) -> Generators:
-    """`images`, with rounding removed, if they obey every relation of `generators`.
+def checked_images(images: Generators, elements: Callable[[], Span]) -> Generators:
+    """`images`, with rounding removed, if they obey every relation of a group's generators.
 
-    `elements` lists their group, and is called only if the answer is not plain without that.
+    `elements` lists the group, and is called only if the answer is not plain without that.
     """
-    if images in (generators, Generators.identity(len(images), images.dim)):
+    if images.are_identities().all():
         return images
     try:
-        listing = elements()
+        span = elements()
         if images.is_signed_permutation:
-            defects = _signed_defects(images, listing)
-            if not defects.any():
-                return images
-            raise _broken(defects > 0, listing, "")
-        accuracy = rounding.Accuracy.of(images.dense())
-        matrices = rounding.clean(images.dense(), accuracy)
-        exact = rounding.exact_representation(matrices, listing, accuracy)
+            edges, words = _signed_defects(images, span)
+            if edges.any() or words.any():
+                raise _broken(edges, words, span, "")
+            return images
+        given = images.dense()
+        for accuracy in rounding.accuracies(given):
+            matrices = rounding.clean(given, accuracy)
+            if (exact := rounding.exact_representation(matrices, span, accuracy)) is not None:
+                return Generators.from_dense(exact)
+        edges, words = rounding.defects(matrices, span)
     except LimitError:
         raise LimitError(
             "The group is too large to check that these images form a representation of it. "
             "Derive them from a known one (+, *, tensor, dual, determinant, restrict), or, in "
             "Python, pass check=False if you are sure of them."
         ) from None
-    if exact is not None:
-        return Generators(exact)
-    defects = rounding.defects(matrices, listing)
-    advice = f" {rounding.ROUNDING_ADVICE}" if defects.max() < 0.3 else ""
-    raise _broken(defects >= min(0.3, defects.max() / 2), listing, advice)
+    worst = max(edges.max(), words.max())
+    advice = f" {rounding.ROUNDING_ADVICE}" if worst < 0.3 else ""
+    threshold = min(0.3, worst / 2)
+    raise _broken(edges >= threshold, words >= threshold, span, advice)
 
 
-def _signed_defects(images: Generators, listing: Listing) -> np.ndarray:
-    perms, signs = listing.signed_images(images)
+def _signed_defects(images: Generators, span: Span) -> tuple[np.ndarray, np.ndarray]:
+    """As `rounding.defects`, but exact."""
+    chosen = images.take(span.letters)
+    perms, signs = span.listing.signed_images(chosen)
     codes = (perms + 1) * signs
-    return np.array(
-        [
-            (codes[:, perm] * sign.astype(np.int8) != codes[to]).any(axis=1)
-            for perm, sign, to in zip(images.perms, images.signs, listing.left, strict=True)
-        ]
-    )
+    edges = [
+        (codes[:, perm] * sign.astype(np.int8) != codes[to]).any(axis=1)
+        for perm, sign, to in zip(chosen.perms, chosen.signs, span.listing.left, strict=True)
+    ]
+    own = np.where(images.flips, -1 - images.perms, 1 + images.perms)
+    return np.array(edges), (own != codes[span.numbers]).any(axis=1)
 
 
-def _broken(failed: np.ndarray, listing: Listing, advice: str) -> InputError:
-    """Word the shortest relation that fails."""
-    element, letter = np.argwhere(failed.T)[0]
-    one = (int(letter), *listing.word(element))
-    other = listing.word(listing.left[letter, element])
+def _broken(edges: np.ndarray, words: np.ndarray, span: Span, advice: str) -> InputError:
+    """Word a short relation that fails."""
+    if edges.any():
+        element, letter = np.argwhere(edges.T)[0]
+        one = (span.letters[letter], *span.word(element))
+        other = span.word(span.listing.left[letter, element])
+    else:
+        one = (int(words.argmax()),)
+        other = span.word(span.numbers[one[0]])
     letters = sorted({*one, *other})
     names = " and ".join(f"generator {number}" for number in letters)
     return InputError(

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -10,7 +11,9 @@ from scipy import linalg
 
 from gequiv.errors import InputError, LimitError
 from gequiv.groups.generators import Generators
-from gequiv.groups.listing import MAX_MATRIX_ORDER, Listing, list_matrices
+from gequiv.groups.limits import MAX_ENTRIES
+from gequiv.groups.listing import MAX_MATRIX_ORDER, Listing
+from gequiv.groups.search import FEW_GENERATORS, MatrixElements, Span, span_by_all, span_by_few
 
 ROUNDING_ADVICE = (
     "If rounding is the cause, give more digits (0.866025 for 0.87), or compute the entries in "
@@ -18,11 +21,20 @@ ROUNDING_ADVICE = (
 )
 
 
+COMPUTED_ERROR = 1e-5
+"""What any entry may be off by, even in float64: a few steps of float32, or a relaxed geometry."""
+FIRST_CHECKED = 8
+
+
 @dataclass(frozen=True)
 class Accuracy:
-    """How far typed entries may be from the true ones."""
+    """How far given entries may be from the true ones."""
 
     entry: float
+    whole: float
+    """How close to a whole number an entry must be to be taken for it."""
+    chance: float = 0.01
+    """How much closer than chance has it an angle must be to a fraction of a turn."""
 
     @classmethod
     def of(cls, matrices: np.ndarray) -> "Accuracy":
@@ -31,8 +43,11 @@ class Accuracy:
         for digits in range(3, 7 if is_single else 11):
             rounded = np.round(matrices, digits)
             if np.array_equal(rounded.astype(np.float32) if is_single else rounded, matrices):
-                return cls(min(2e-3, 20 * 10.0**-digits))
-        return cls(1e-5 if is_single else 1e-9)
+                entry = min(2e-3, 20 * 10.0**-digits)
+                break
+        else:
+            entry = 1e-5 if is_single else 1e-9
+        return cls(entry, min(entry / 20, 5e-7))
 
     @property
     def product(self) -> float:
@@ -40,7 +55,26 @@ class Accuracy:
         return max(1e-7, 15 * self.entry)
 
 
-def matrix_order(matrix: np.ndarray, tolerance: float) -> int | None:
+def accuracies(matrices: np.ndarray) -> Iterator[Accuracy]:
+    """The accuracy that the digits show, then one that allows for errors of computation.
+
+    The first that fits decides the exact entries, and so the fingerprint: add new ones last.
+    """
+    yield Accuracy.of(matrices)
+    if rounded := [matrix for matrix in matrices if (matrix * 4 % 1).any()]:
+        entry = max(COMPUTED_ERROR, *(_own_error(matrix) for matrix in rounded))
+        yield Accuracy(entry, COMPUTED_ERROR, chance=max(1e-3, 5 * entry))
+
+
+def _own_error(matrix: np.ndarray) -> float:
+    """What one matrix's digits show. It may be typed, or in float16, among computed ones."""
+    if not ((short := matrix.round(12)) * 4 % 1).any():
+        return 0.0
+    is_half = np.abs(matrix).max() < 100 and np.array_equal(matrix.astype(np.float16), matrix)
+    return 2e-3 if is_half else Accuracy.of(short).entry
+
+
+def matrix_order(matrix: np.ndarray, tolerance: float, chance: float) -> int | None:
     """The order of a nearly periodic matrix, or None if it has no convincing one."""
     values = np.linalg.eigvals(matrix)
     if np.abs(np.abs(values) - 1).max() > tolerance:
@@ -53,7 +87,7 @@ def matrix_order(matrix: np.ndarray, tolerance: float) -> int | None:
             miss = 2 * math.pi * abs(turn - guess)
             # Any angle lies within about 1/n^2 of an n-th of a turn: one radian has "order" 710.
             # Only a far closer fit is evidence.
-            if miss <= tolerance and miss * guess.denominator**2 <= 0.01:
+            if miss <= tolerance and miss * guess.denominator**2 <= chance:
                 order = math.lcm(order, guess.denominator)
                 break
         else:
@@ -64,27 +98,57 @@ def matrix_order(matrix: np.ndarray, tolerance: float) -> int | None:
 
 def exact_group(matrices: np.ndarray) -> Generators:
     """Generators of a finite group within rounding of `matrices`, or an error."""
-    accuracy = Accuracy.of(matrices)
-    matrices = clean(matrices, accuracy)
-    if (generators := Generators(matrices)).is_signed_permutation:
+    if (generators := _as_signed_permutations(matrices)) is not None:
         return generators
-    words = [(s,) for s in range(len(matrices))]
-    for word in [*words, *itertools.combinations(range(len(matrices)), 2)]:
+    errors: list[InputError] = []
+    for accuracy in accuracies(matrices):
+        try:
+            generators = _finite_group(clean(matrices, accuracy), accuracy)
+        except InputError as error:
+            errors.append(error)
+            continue
+        # A lone turn by a tiny angle is not noise about the identity.
+        if not (errors and generators.are_identities().all()):
+            return generators
+    raise errors[-1]
+
+
+def _as_signed_permutations(matrices: np.ndarray) -> Generators | None:
+    entries = matrices != 0
+    is_monomial = all((entries.sum(axis=axis) == 1).all() for axis in (1, 2))
+    if is_monomial and (generators := Generators.from_dense(matrices)).is_signed_permutation:
+        return generators
+    return None
+
+
+def _finite_group(matrices: np.ndarray, accuracy: Accuracy) -> Generators:
+    if (generators := _as_signed_permutations(matrices)) is not None:
+        return generators
+    _require_periodic(matrices, range(len(matrices))[:FIRST_CHECKED], accuracy)
+    problem = (
+        f"The matrices generate an infinite group, or one of more than {MAX_MATRIX_ORDER:,} "
+        f"elements. Check each generator. {ROUNDING_ADVICE} If the group is finite and that "
+        "large, Python's Rep.from_matrices takes check=False."
+    )
+    # All the generators are slower, but their products are shorter, so rounding builds up less.
+    for search in (span_by_few, span_by_all)[: 1 + (len(matrices) > FEW_GENERATORS)]:
+        try:
+            span = search(MatrixElements(matrices, accuracy.product))
+        except LimitError:
+            continue
+        if search is span_by_few and span.letters[-1] >= FIRST_CHECKED:
+            _require_periodic(matrices, span.letters, accuracy)
+        if (exact := exact_representation(matrices, span, accuracy)) is not None:
+            return Generators.from_dense(exact)
+        problem = f"The matrices nearly form a group, but not quite. {ROUNDING_ADVICE}"
+    raise InputError(problem)
+
+
+def _require_periodic(matrices: np.ndarray, letters: Sequence[int], accuracy: Accuracy) -> None:
+    for word in [*zip(letters), *itertools.combinations(letters, 2)]:
         matrix = matrices[word[0]] if len(word) == 1 else matrices[word[0]] @ matrices[word[1]]
-        if matrix_order(matrix, len(word) * accuracy.entry) is None:
+        if matrix_order(matrix, len(word) * accuracy.entry, accuracy.chance) is None:
             raise _infinite(word, matrix)
-    try:
-        listing = list_matrices(matrices, accuracy.product)
-    except LimitError:
-        raise InputError(
-            f"The matrices generate an infinite group, or one of more than {MAX_MATRIX_ORDER:,} "
-            f"elements. Check each generator. {ROUNDING_ADVICE} If the group is finite and that "
-            "large, Python's Rep.from_matrices takes check=False."
-        ) from None
-    exact = exact_representation(matrices, listing, accuracy)
-    if exact is None:
-        raise InputError(f"The matrices nearly form a group, but not quite. {ROUNDING_ADVICE}")
-    return Generators(exact)
 
 
 def _infinite(word: tuple[int, ...], matrix: np.ndarray) -> InputError:
@@ -107,38 +171,50 @@ def _infinite(word: tuple[int, ...], matrix: np.ndarray) -> InputError:
 def clean(matrices: np.ndarray, accuracy: Accuracy) -> np.ndarray:
     """Remove noise such as cos(pi / 2) = 6e-17 around whole numbers."""
     whole = np.round(matrices)
-    return np.where(np.abs(matrices - whole) <= min(accuracy.entry / 20, 5e-7), whole, matrices)
+    return np.where(np.abs(matrices - whole) <= accuracy.whole, whole, matrices)
 
 
-def defects(matrices: np.ndarray, listing: Listing) -> np.ndarray:
-    """(generators, order): by how much each edge of the Cayley graph fails to hold."""
+def defects(matrices: np.ndarray, span: Span) -> tuple[np.ndarray, np.ndarray]:
+    """By how much each edge of the Cayley graph fails to hold, and each generator its word.
+
+    The shapes are (letters, order) and (generators,).
+    """
     with np.errstate(over="ignore", invalid="ignore"):
-        images = listing.matrix_images(matrices)
-        gaps = [m @ images - images[to] for m, to in zip(matrices, listing.left, strict=True)]
-        return np.nan_to_num(np.abs(gaps).max(axis=(2, 3)), nan=np.inf)
+        chosen = matrices[span.letters]
+        images = span.listing.matrix_images(chosen)
+        edges = [
+            np.abs(matrix @ images - images[to]).max(axis=(1, 2))
+            for matrix, to in zip(chosen, span.listing.left, strict=True)
+        ]
+        words = np.abs(matrices - images[span.numbers]).max(axis=(1, 2))
+    return np.nan_to_num(edges, nan=np.inf), np.nan_to_num(words, nan=np.inf)
 
 
-def exact_representation(
-    matrices: np.ndarray, listing: Listing, accuracy: Accuracy
-) -> np.ndarray | None:
+def _defect(matrices: np.ndarray, span: Span) -> float:
+    return max(part.max() for part in defects(matrices, span))
+
+
+def exact_representation(matrices: np.ndarray, span: Span, accuracy: Accuracy) -> np.ndarray | None:
     """The representation of a listed group within rounding of `matrices`, if there is one."""
     result = matrices.copy()
-    for part in Generators(matrices).components():
+    for part in Generators([np.abs(matrices).max(axis=0)]).components():
         window = np.ix_(np.arange(len(matrices)), part, part)
         typed = matrices[window]
         scale = max(1.0, np.abs(typed).max()) ** 2
-        noise = scale * (1e-13 + 1e-15 * listing.order)
-        defect = defects(typed, listing).max()
-        if defect > 3 * accuracy.product * scale:
-            return None
+        noise = scale * (1e-13 + 1e-15 * span.listing.order)
         orthogonal_gap = np.abs(typed @ typed.transpose(0, 2, 1) - np.eye(len(part))).max()
         orthogonal = orthogonal_gap <= 2 * accuracy.entry
-        if defect <= noise and (not orthogonal or orthogonal_gap <= noise):
+        if _defect(typed, span) <= noise and (not orthogonal or orthogonal_gap <= noise):
             continue
-        exact = _align(_average(typed, listing, orthogonal), typed, orthogonal)
+        # Every generator is evidence of the exact entries, and is heard if that is affordable.
+        heard = span.widened if typed.size * span.listing.order <= MAX_ENTRIES else span
+        if _defect(typed, heard) > 3 * accuracy.product * scale:
+            return None
+        averaged = _average(typed[heard.letters], heard.listing, orthogonal)
+        exact = _align(heard.listing.matrix_images(averaged)[heard.numbers], typed, orthogonal)
         if np.abs(exact - typed).max() > accuracy.entry * scale:
             return None
-        if defects(exact, listing).max() > 100 * noise:
+        if _defect(exact, span) > 100 * noise:
             return None
         result[window] = exact
     return result
@@ -146,10 +222,12 @@ def exact_representation(
 
 def _average(matrices: np.ndarray, listing: Listing, orthogonal: bool) -> np.ndarray:
     """Iterate rho(s) <- mean_h rho(sh) rho(h)^-1, which squares the defect each time."""
+    dim = matrices.shape[1]
     for _ in range(5):
         images = listing.matrix_images(matrices)
-        inverses = np.linalg.inv(images)
-        matrices = np.array([(images[to] @ inverses).mean(axis=0) for to in listing.left])
+        inverses = np.linalg.inv(images).reshape(-1, dim) / listing.order
+        columns = images.transpose(0, 2, 1).copy()
+        matrices = np.array([columns[to].reshape(-1, dim).T @ inverses for to in listing.left])
     if orthogonal:
         images = listing.matrix_images(matrices)
         values, vectors = np.linalg.eigh((images.transpose(0, 2, 1) @ images).mean(axis=0))
@@ -161,7 +239,7 @@ def _average(matrices: np.ndarray, listing: Listing, orthogonal: bool) -> np.nda
 def _align(exact: np.ndarray, typed: np.ndarray, orthogonal: bool) -> np.ndarray:
     """Change basis slightly, so that entries typed without rounding (0, 0.5, 1) come back."""
     dim = typed.shape[1]
-    if dim > 24:
+    if dim > 24 or typed.size * dim**2 > MAX_ENTRIES:
         return exact
     plain = typed * 4 == np.round(typed * 4)
     weight = np.where(plain, 1e5, 1.0).ravel()

@@ -1,14 +1,17 @@
 """Find a group's elements from its generators, at little cost for the redundant ones."""
 
+from __future__ import annotations
+
 import math
+from abc import ABC, abstractmethod
 from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, Protocol
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from gequiv.errors import LimitError
-from gequiv.groups.generators import Generators
+from gequiv.groups.generators import Generators, Word
 from gequiv.groups.limits import MAX_ENTRIES
 from gequiv.groups.listing import MAX_MATRIX_ORDER, MAX_ORDER, Listing, too_many
 
@@ -16,7 +19,7 @@ FEW_GENERATORS = 4
 """A list this short is not worth searching for redundant generators."""
 
 
-class Elements(Protocol):
+class Elements(ABC):
     """The elements of a group that have been found so far, and how generators multiply them."""
 
     identity: np.ndarray
@@ -24,16 +27,24 @@ class Elements(Protocol):
     """The number of generators."""
     max_order: int
 
+    def capacity(self, letters: int) -> int:
+        """The most elements that a search by so many generators may find."""
+        return min(self.max_order, MAX_ENTRIES // (self.identity.size * letters))
+
+    @abstractmethod
     def multiplier(self, letters: Sequence[int]) -> Callable[[np.ndarray], np.ndarray]:
         """From an element to its products with some generators."""
 
+    @abstractmethod
     def number(self, element: np.ndarray, new: int | None) -> int | None:
         """An element's number. One that is not known gets the number `new`, unless that is None."""
 
-    def clear(self) -> None: ...
+    @abstractmethod
+    def clear(self) -> None:
+        """Forget all that were found."""
 
 
-class _PermutationElements:
+class _PermutationElements(Elements):
     """An element is stored as its image of (1, ..., dim), which shows both moves and signs."""
 
     max_order = MAX_ORDER
@@ -57,7 +68,7 @@ class _PermutationElements:
         self._numbers.clear()
 
 
-class MatrixElements:
+class MatrixElements(Elements):
     """Matrices within `tolerance` of each other are taken as equal."""
 
     max_order = MAX_MATRIX_ORDER
@@ -98,52 +109,61 @@ def elements_of(generators: Generators) -> Elements:
     return MatrixElements(generators.dense(), 1e-7)
 
 
-class Span(NamedTuple):
-    """A group, listed by a few of its generators."""
+@dataclass(frozen=True, eq=False)
+class Span:
+    """A group, listed by some of its generators: the `letters`."""
 
     letters: list[int]
     listing: Listing
     numbers: np.ndarray
-    """(generators,): which element each generator is, picked or not."""
+    """(generators,): which element each generator is, whether it is a letter or not."""
 
-    def by_all_generators(self) -> Listing:
+    @classmethod
+    def of_all(cls, listing: Listing) -> Span:
+        return cls(list(range(len(listing.left))), listing, listing.left[:, 0])
+
+    @cached_property
+    def widened(self) -> Span:
+        """Listed by all the generators, which is how a group's elements are numbered."""
         if len(self.letters) == len(self.numbers):
-            return self.listing
-        return self.listing.regenerated(self.numbers)
+            return self
+        return Span.of_all(self.listing.regenerated(self.numbers))
 
-
-def span(elements: Elements, limit: int = MAX_ORDER) -> Span:
-    """List a group by those generators that are no products of earlier ones.
-
-    Each of them at least doubles the order, so all the searches cost no more than twice the last.
-    """
-    given = elements.multiplier(range(elements.count))(elements.identity)
-    letters: list[int] = []
-    elements.clear()
-    elements.number(elements.identity, 0)
-    listing = Listing(np.zeros((1, 1), np.int32), np.zeros(1, int), np.zeros(1, int))
-    for letter, generator in enumerate(given):
-        if elements.number(generator, None) is None:
-            letters.append(letter)
-            listing = search(elements, letters, limit)
-    # Rounded matrices can drift out of reach as the products get longer. They get the number -1.
-    numbers = [elements.number(generator, None) for generator in given]
-    return Span(letters or [0], listing, np.array([-1 if n is None else n for n in numbers]))
+    def word(self, element: int) -> Word:
+        return tuple(self.letters[letter] for letter in self.listing.word(element))
 
 
 def list_elements(generators: Generators, limit: int = MAX_ORDER) -> Span:
     """The group that `generators` generate, or a `LimitError` if it has more than `limit`."""
-    elements = elements_of(generators)
-    if len(generators) <= FEW_GENERATORS:
-        letters = list(range(len(generators)))
-        listing = search(elements, letters, limit)
-        return Span(letters, listing, listing.left[:, 0])
-    return span(elements, limit)
+    return span_by_few(elements_of(generators), limit)
 
 
-def search(elements: Elements, letters: Sequence[int], limit: int = MAX_ORDER) -> Listing:
+def span_by_all(elements: Elements, limit: int = MAX_ORDER) -> Span:
+    return Span.of_all(_search(elements, range(elements.count), limit))
+
+
+def span_by_few(elements: Elements, limit: int = MAX_ORDER) -> Span:
+    """List a group by those generators that are no products of earlier ones.
+
+    Each of them at least doubles the order, so all the searches cost no more than twice the last.
+    """
+    if elements.count <= FEW_GENERATORS:
+        return span_by_all(elements, limit)
+    given = elements.multiplier(range(elements.count))(elements.identity)
+    letters, listing = [0], _search(elements, [0], limit)
+    for letter, generator in enumerate(given):
+        if elements.number(generator, None) is None:
+            letters.append(letter)
+            listing = _search(elements, letters, limit)
+    numbers = [elements.number(generator, None) for generator in given]
+    if None in numbers:  # rounded matrices can drift out of reach as the products get longer
+        return span_by_all(elements, limit)
+    return Span(letters, listing, np.array(numbers))
+
+
+def _search(elements: Elements, letters: Sequence[int], limit: int) -> Listing:
     """List what some of the generators generate, breadth-first."""
-    limit = min(limit, elements.max_order, MAX_ENTRIES // (elements.identity.size * len(letters)))
+    limit = min(limit, elements.capacity(len(letters)))
     neighbours = elements.multiplier(letters)
     elements.clear()
     elements.number(elements.identity, 0)

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,7 +15,7 @@ from gequiv.data.io.table import element_names
 from gequiv.errors import InputError
 from gequiv.groups import Group, Rep, cyclic, named
 from gequiv.groups.generators import Generators
-from gequiv.groups.subgroups import orbit_labels
+from gequiv.groups.orbits import orbit_labels
 
 RANDOM_WORDS = 200
 
@@ -28,6 +29,13 @@ def representations(
     dim = len(schema.features)
     inputs, outputs = coded.on(np.arange(dim)), coded.on(np.arange(dim, coded.dim))
     if symmetry.generators:
+        if symmetry.order is None and coded.are_identities().all():
+            warnings.warn(
+                "Every generator in [symmetry] is the identity, so the group is trivial. perm "
+                'lists where each input comes from; for a cycle, use cycles = [["a", "b", "c"]]. '
+                "If you mean the trivial group, set order = 1.",
+                stacklevel=2,
+            )
         rep_in = _rep(inputs, order=symmetry.order)
         return rep_in, _output_rep(outputs, rep_in)
     group = cyclic(1) if symmetry.group is None else named(symmetry.group)
@@ -94,6 +102,8 @@ def _coded(move: Move, columns: Sequence[Column], number: int) -> sparse.csr_arr
 
 def _rep(images: Generators, group: Group | None = None, order: int | None = None) -> Rep:
     if images.is_signed_permutation and (np.diff(np.sort(images.perms)) == 1).all():
+        if group is None and order is None:
+            return Group(images).natural()
         return Rep.from_permutations(images.perms, images.signs, group=group, order=order)
     return Rep.from_matrices(images.dense(), group=group, order=order)
 
@@ -103,15 +113,11 @@ def _output_rep(outputs: Generators, rep_in: Rep) -> Rep:
     rep_out = Rep(group, outputs)
     if rep_out.is_trivial:
         return rep_out
-    for number in range(len(outputs)):
-        still = [
-            Rep(group, r.generators.evaluate([(number,)])).is_trivial for r in (rep_in, rep_out)
-        ]
-        if still == [True, False]:
-            raise InputError(
-                f"Generator {number} changes the targets but no input, so one row would have two "
-                "answers. Add what it does to the inputs, or remove it."
-            )
+    if (lone := rep_in.generators.are_identities() & ~outputs.are_identities()).any():
+        raise InputError(
+            f"Generator {lone.argmax()} changes the targets but no input, so one row would have "
+            "two answers. Add what it does to the inputs, or remove it."
+        )
     if outputs.is_signed_permutation and not group.is_listable:
         _check_random_words(rep_in.generators, outputs)
         return rep_out
