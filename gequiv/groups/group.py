@@ -19,7 +19,7 @@ from gequiv.groups.generators import Generators, Word, fingerprint
 from gequiv.groups.limits import MAX_ENTRIES, spell_count
 from gequiv.groups.listing import MAX_ORDER, Listing, too_many
 from gequiv.groups.orbits import inverses, walk
-from gequiv.groups.order import permutation_group_order
+from gequiv.groups.order import unlisted_order
 from gequiv.groups.search import Span, list_elements
 
 MANY_GENERATORS = 16
@@ -127,7 +127,7 @@ class Group:
             elif span := self._span_within(max(SMALL_ORDER, self.num_generators)):
                 self._order = span.listing.order
             else:
-                self._order = permutation_group_order(self._generators.signed_points())
+                self._order = unlisted_order(self._generators)
         return self._order
 
     def multiplication_table(self) -> np.ndarray:

@@ -4,6 +4,8 @@ Random elements speed the search, but the answer is proved. Work is counted rath
 group that is refused on one machine is refused on all.
 """
 
+from __future__ import annotations
+
 import itertools
 import math
 from collections.abc import Iterator
@@ -11,8 +13,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from gequiv.errors import LimitError
+from gequiv.groups.blocks import split_blocks
+from gequiv.groups.generators import Generators
 from gequiv.groups.limits import MAX_ENTRIES
 from gequiv.groups.orbits import inverses, orbit_labels, walk
+from gequiv.memory import require_bytes
 
 MAX_WORK = 2 * 10**9
 """Entries of permutations multiplied: a few seconds' worth."""
@@ -20,6 +25,8 @@ MAX_FACTORIAL = 10**6
 CALL_WORK = 3000
 """What calling NumPy costs, in entries."""
 TILE_ENTRIES = 2**16
+SAMPLES = 3
+"""So many random elements generate most groups."""
 
 
 def factorial(n: int) -> int:
@@ -31,13 +38,24 @@ def factorial(n: int) -> int:
     return math.factorial(n)
 
 
-def permutation_group_order(perms: np.ndarray) -> int:
-    """The order of the group that (count, degree) permutations generate."""
-    budget = _Budget(perms.shape[1])
-    return math.prod(
-        _giant_order(factor, budget) or _Chain(factor, budget).order
-        for factor in _direct_factors(perms)
-    )
+def unlisted_order(generators: Generators) -> int:
+    """The order of the group that some signed permutations generate."""
+    distinct = Generators.direct_sum([block.action for block in split_blocks(generators)])
+    budget = _Budget(distinct.dim)
+    return math.prod(_factor_order(factor, budget) for factor in _direct_factors(distinct))
+
+
+def _factor_order(generators: Generators, budget: _Budget) -> int:
+    points = generators.signed_points()
+    if not generators.flips.any():
+        return _giant_order(points, budget) or _Chain(points, budget).order
+    at_most = None
+    if unsigned := _giant_order(generators.perms, budget):
+        # Each permutation comes with at most 2^n signs, or half if it fixes their product.
+        is_even = not (generators.flips.sum(axis=1) % 2).any()
+        is_tied = is_even or (generators.determinants() == 1).all()
+        at_most = unsigned << (generators.dim - int(is_tied))
+    return _Chain(points, budget, at_most).order
 
 
 class _Budget:
@@ -50,22 +68,24 @@ class _Budget:
         if self._work > MAX_WORK or self._stored > MAX_ENTRIES:
             raise LimitError(
                 f"The group is too large to list, and proving its order on {self._degree:,} "
-                f"points takes more than the limit of {MAX_WORK:,} steps or {MAX_ENTRIES:,} "
+                f"features takes more than the limit of {MAX_WORK:,} steps or {MAX_ENTRIES:,} "
                 "stored entries. Leave out order=, which layers do not need, or take the group "
                 "from gequiv.groups, which knows its order."
             )
+        if stored:
+            require_bytes(4 * stored, "Proving the group's order", "Layers do not need the order.")
 
 
-def _direct_factors(perms: np.ndarray) -> Iterator[np.ndarray]:
-    """Split the generators into sets that move different points, each on its own points."""
-    points = np.arange(perms.shape[1])
-    moved = perms != points
+def _direct_factors(generators: Generators) -> Iterator[Generators]:
+    """Split the generators into sets that move different features, each on its own features."""
+    points = np.arange(generators.dim)
+    moved = (generators.perms != points) | generators.flips
     anchors = moved.argmax(axis=1)
     labels = orbit_labels(np.where(m, a, points) for m, a in zip(moved, anchors, strict=True))
     owners = np.where(moved.any(axis=1), labels[anchors], -1)
     for label in np.unique(owners[owners >= 0]):
-        own = np.flatnonzero(labels == label)
-        yield np.searchsorted(own, perms[np.ix_(owners == label, own)])
+        own = generators.take(np.flatnonzero(owners == label).tolist())
+        yield own.on(np.flatnonzero(labels == label))
 
 
 def _random_elements(perms: np.ndarray, budget: _Budget) -> Iterator[np.ndarray]:
@@ -73,13 +93,15 @@ def _random_elements(perms: np.ndarray, budget: _Budget) -> Iterator[np.ndarray]
     random = np.random.RandomState(0)
     slots = [perms[number % len(perms)] for number in range(max(8, len(perms)))]
     product = slots[0]
+    # Words double in length each round. Neighbours' swaps mix n points after about n^3 of them.
+    rounds = 6 if len(perms) <= SAMPLES else 3 * len(product).bit_length()
     for step in itertools.count():
         budget.spend(4 * len(product))
         one = step % len(slots)
         other = (one + random.randint(1, len(slots))) % len(slots)
         slots[one] = slots[one][slots[other]]
         product = product[slots[one]]
-        if step >= 2 * len(slots) + 30:
+        if step >= rounds * len(slots):
             yield product
 
 
@@ -124,11 +146,15 @@ class _Level:
         for point, (letter, previous) in itertools.islice(tree.items(), 1, None):
             self._back[self._row[point]] = self._back[self._row[previous]][undo[letter]]
 
-    def strip(self, elements: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Divide elements so that they fix the base point. Also say for which that is possible."""
-        self._budget.spend(elements.size + CALL_WORK)
+    def strip(self, elements: np.ndarray) -> np.ndarray:
+        """Divide elements in place, so that they fix the base point. Return those that cannot."""
         rows = self._row[elements[:, self.base]]
-        return self._back.take(elements + (rows * elements.shape[1])[:, None]), rows >= 0
+        moving = np.flatnonzero(rows > 0)
+        self._budget.spend(len(moving) * elements.shape[1] + 3 * CALL_WORK)
+        elements[moving] = self._back.take(
+            elements[moving] + elements.shape[1] * rows[moving, None]
+        )
+        return elements[rows < 0]
 
     def schreier_generators(self) -> Iterator[np.ndarray]:
         """Tiles of elements that, once stripped, generate the stabiliser of the base point."""
@@ -142,21 +168,19 @@ class _Level:
 class _Chain:
     """The Schreier-Sims algorithm, on whole tiles of permutations.
 
-    Each level's group lies in the stabiliser of the level before. Random elements give a first
-    guess at the chain, with few generators a level. Schreier's lemma then proves or completes it.
+    Each level's group lies in the stabiliser of the level before. Schreier's lemma completes the
+    chain and proves it, unless random elements reach an order that the group has `at_most`.
     """
 
-    def __init__(self, perms: np.ndarray, budget: _Budget) -> None:
+    def __init__(self, perms: np.ndarray, budget: _Budget, at_most: int | None = None) -> None:
         self._budget, self._identity = budget, np.arange(perms.shape[1])
         self._levels: list[_Level] = []
-        guess = perms if len(perms) <= 3 else self._sample(perms)
-        while len(guess := self._moving(guess)):
-            self._levels.append(_Level(guess, budget))
-            guess = self._levels[-1].strip(self._sample(guess))[0]
+        if at_most:
+            self._guess(perms, at_most)
         while self._absorb(perms, 0, 0) is not None:
             pass
         depth = len(self._levels) - 1
-        while depth >= 0:
+        while depth >= 0 and self.order != at_most:
             tiles = self._levels[depth].schreier_generators()
             grown = (self._absorb(tile, depth, depth + 1) for tile in tiles)
             depth = next((level for level in grown if level is not None), depth - 1)
@@ -165,8 +189,19 @@ class _Chain:
     def order(self) -> int:
         return math.prod(len(level.orbit) for level in self._levels)
 
+    def _guess(self, perms: np.ndarray, at_most: int) -> None:
+        guess = perms if len(perms) <= SAMPLES else self._sample(perms)
+        while len(guess := self._moving(guess)):
+            self._levels.append(_Level(guess, self._budget))
+            self._levels[-1].strip(guess := self._sample(guess))
+        samples, misses = _random_elements(perms, self._budget), 0
+        while self.order < at_most and misses < 3:
+            tile = np.array(list(itertools.islice(samples, 8)))
+            misses = misses + 1 if self._absorb(tile, 0, 0) is None else 0
+
     def _sample(self, perms: np.ndarray) -> np.ndarray:
-        return np.array(list(itertools.islice(_random_elements(perms, self._budget), 0, 9, 3)))
+        elements = _random_elements(perms, self._budget)
+        return np.array(list(itertools.islice(elements, 0, 3 * SAMPLES, 3)))
 
     def _moving(self, elements: np.ndarray) -> np.ndarray:
         return elements[(elements != self._identity).any(axis=1)]
@@ -177,11 +212,11 @@ class _Chain:
         Returns:
             The deepest level that has grown, if any has.
         """
+        elements = elements.copy()
         for depth, level in enumerate(self._levels[start:], start):
-            stripped, possible = level.strip(elements)
-            if not possible.all():
-                return self._add(elements[~possible][:1], first, depth)
-            elements = self._moving(stripped) if depth == start else stripped
+            if len(strangers := level.strip(elements)):
+                return self._add(strangers[:1], first, depth)
+            elements = self._moving(elements) if depth == start else elements
             if not len(elements):
                 return None
         elements = self._moving(elements)

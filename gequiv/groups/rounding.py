@@ -1,6 +1,5 @@
 """From matrices as people type them to the exact finite group that they meant."""
 
-import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ import numpy as np
 from scipy import linalg
 
 from gequiv.errors import InputError, LimitError
-from gequiv.groups.generators import Generators
+from gequiv.groups.generators import Generators, Word
 from gequiv.groups.limits import MAX_ENTRIES
 from gequiv.groups.listing import MAX_MATRIX_ORDER, Listing
 from gequiv.groups.search import FEW_GENERATORS, MatrixElements, Span, span_by_all, span_by_few
@@ -124,7 +123,8 @@ def _as_signed_permutations(matrices: np.ndarray) -> Generators | None:
 def _finite_group(matrices: np.ndarray, accuracy: Accuracy) -> Generators:
     if (generators := _as_signed_permutations(matrices)) is not None:
         return generators
-    _require_periodic(matrices, range(len(matrices))[:FIRST_CHECKED], accuracy)
+    everyone = range(len(matrices))
+    _require_periodic(matrices, everyone[:FIRST_CHECKED], everyone[:FIRST_CHECKED], accuracy)
     problem = (
         f"The matrices generate an infinite group, or one of more than {MAX_MATRIX_ORDER:,} "
         f"elements. Check each generator. {ROUNDING_ADVICE} If the group is finite and that "
@@ -132,26 +132,33 @@ def _finite_group(matrices: np.ndarray, accuracy: Accuracy) -> Generators:
     )
     # All the generators are slower, but their products are shorter, so rounding builds up less.
     for search in (span_by_few, span_by_all)[: 1 + (len(matrices) > FEW_GENERATORS)]:
+        if search is span_by_all:
+            _require_periodic(matrices, everyone, everyone[:2], accuracy)
         try:
             span = search(MatrixElements(matrices, accuracy.product))
         except LimitError:
             continue
         if search is span_by_few and span.letters[-1] >= FIRST_CHECKED:
-            _require_periodic(matrices, span.letters, accuracy)
+            _require_periodic(matrices, span.letters, span.letters, accuracy)
         if (exact := exact_representation(matrices, span, accuracy)) is not None:
             return Generators.from_dense(exact)
         problem = f"The matrices nearly form a group, but not quite. {ROUNDING_ADVICE}"
     raise InputError(problem)
 
 
-def _require_periodic(matrices: np.ndarray, letters: Sequence[int], accuracy: Accuracy) -> None:
-    for word in [*zip(letters), *itertools.combinations(letters, 2)]:
+def _require_periodic(
+    matrices: np.ndarray, letters: Sequence[int], partners: Sequence[int], accuracy: Accuracy
+) -> None:
+    """Refuse a letter, or an earlier partner times it, that has no finite order."""
+    pairs = [(partner, letter) for partner in partners for letter in letters if partner < letter]
+    words: list[Word] = [*zip(letters), *pairs]
+    for word in words:
         matrix = matrices[word[0]] if len(word) == 1 else matrices[word[0]] @ matrices[word[1]]
         if matrix_order(matrix, len(word) * accuracy.entry, accuracy.chance) is None:
             raise _infinite(word, matrix)
 
 
-def _infinite(word: tuple[int, ...], matrix: np.ndarray) -> InputError:
+def _infinite(word: Word, matrix: np.ndarray) -> InputError:
     subject = f"Generator {word[0]}" + (f" times generator {word[1]}" if len(word) > 1 else "")
     values = np.linalg.eigvals(matrix)
     stretch = np.abs(values)[np.abs(np.abs(values) - 1).argmax()]

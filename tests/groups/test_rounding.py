@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 
 import gequiv as gq
 from tests.oracles import rotation
@@ -74,3 +75,74 @@ def test_an_infinite_group_whose_pairs_are_finite():
     mirrors = [np.eye(3) - np.outer(np.eye(3)[i], roots[i]) for i in range(3)]
     with pytest.raises(gq.InputError, match="infinite"):
         gq.Rep.from_matrices(mirrors)
+
+
+def tilted_third_turn(tilt):
+    axis = np.array([0, np.sin(tilt), np.cos(tilt)])
+    return [Rotation.from_rotvec(2 * np.pi / 3 * axis).as_matrix(), np.diag([1.0, -1, 1])]
+
+
+def assert_exact(rep, given, order, tolerance):
+    assert rep.group.order == order
+    matrices = rep.matrices()
+    products = matrices[:, None] @ matrices
+    np.testing.assert_allclose(matrices[rep.group.multiplication_table()], products, atol=1e-12)
+    np.testing.assert_allclose(rep.generator_matrices(), given, atol=tolerance)
+
+
+@pytest.mark.parametrize("tilt", [1e-12, 1e-9, 1e-8, 1e-7, 1e-6])
+def test_a_turn_about_a_slightly_tilted_axis_with_a_mirror(tilt):
+    given = tilted_third_turn(tilt)
+    assert_exact(gq.Rep.from_matrices(given), given, 6, 3 * tilt)
+    assert_exact(gq.Rep.from_matrices(given, group=gq.groups.dihedral(3)), given, 6, 3 * tilt)
+
+
+@pytest.mark.parametrize("name", EXACT)
+@pytest.mark.parametrize(
+    "computed",
+    [
+        lambda m, noise: m + 1e-8 * noise,
+        lambda m, noise: m + 1e-6 * noise,
+        lambda m, noise: np.round(m + 1e-7 * noise, 8),
+        lambda m, noise: np.float32(m) * (1 + 1e-15 * noise),
+        lambda m, noise: np.round(m, 6) + 1e-16 * noise,
+        lambda m, noise: np.concatenate([np.round(m[:1], 4), m[1:]]),
+        lambda m, noise: np.float16(m),
+    ],
+)
+def test_errors_of_computation_are_removed(name, computed):
+    exact = np.array(EXACT[name])
+    given = computed(exact, np.random.default_rng(0).uniform(-1, 1, exact.shape))
+    order = gq.Rep.from_matrices(exact).group.order
+    assert_exact(
+        gq.Rep.from_matrices(given), exact, order, 10 * np.abs(given - exact).max() + 1e-12
+    )
+
+
+@pytest.mark.parametrize("noise", [-0.0, 1e-15, 1e-8, 3e-6])
+def test_nearly_permutation_matrices_become_permutations(noise):
+    exact = gq.groups.signed_permutations(4).natural()
+    matrices = exact.generator_matrices()
+    errors = noise * np.random.default_rng(0).uniform(size=matrices.shape)
+    given = np.where(matrices == 0, errors, matrices - errors)
+    for rep in (gq.Rep.from_matrices(given), gq.Rep.from_matrices(given, group=exact.group)):
+        assert rep.is_signed_permutation
+        assert rep.fingerprint == exact.fingerprint
+
+
+@pytest.mark.parametrize(
+    "matrices",
+    [
+        tilted_third_turn(1e-4),
+        tilted_third_turn(1e-2),
+        [rotation(2 * np.pi / 3 + 1e-4)],
+        [rotation(1e-6)],
+        [rotation(np.pi * 2**0.5)],
+        [1.0001 * rotation(np.pi / 3)],
+        [[[1, 1e-7], [1, 0]]],
+        [*gq.groups.octahedral().natural().matrices(), tilted_third_turn(0.3)[0]],
+    ],
+)
+def test_groups_that_are_infinite_by_more_than_rounding(matrices):
+    with pytest.raises(gq.InputError, match="infinite|not quite"):
+        gq.Rep.from_matrices(matrices)
