@@ -1,8 +1,8 @@
 """Bases of the equivariant linear maps between blocks, from the generators alone."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache, reduce
+from functools import lru_cache
 
 import numpy as np
 from scipy import sparse
@@ -172,10 +172,12 @@ def _limit_unknowns(unknowns: int) -> None:
         )
 
 
-def _null_space(parts: Iterable[np.ndarray]) -> np.ndarray:
+def _null_space(parts: Iterator[np.ndarray]) -> np.ndarray:
     """Orthonormal rows that depend on the null space alone, not on the SVD's choice of basis."""
     # The triangular factor has the singular values of all the constraints, in less memory.
-    constraints = reduce(lambda done, part: np.linalg.qr(np.vstack([done, part]), "r"), parts)
+    constraints = next(parts)
+    for part in parts:
+        constraints = np.asarray(np.linalg.qr(np.vstack([constraints, part]), "r"))
     _, values, vectors = np.linalg.svd(constraints, full_matrices=False)
     space = vectors[values < 1e-8 * max(1.0, values[0])]
     chosen = np.empty((0, len(space)))

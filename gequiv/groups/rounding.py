@@ -33,7 +33,7 @@ class Accuracy:
     whole: float
     """How close to a whole number an entry must be to be taken for it."""
     chance: float = 0.01
-    """How much closer than chance has it an angle must be to a fraction of a turn."""
+    """An angle counts as k/n of a turn only if it misses by less than `chance / n^2`."""
 
     @classmethod
     def of(cls, matrices: np.ndarray) -> "Accuracy":
@@ -62,7 +62,7 @@ def accuracies(matrices: np.ndarray) -> Iterator[Accuracy]:
     yield Accuracy.of(matrices)
     if rounded := [matrix for matrix in matrices if (matrix * 4 % 1).any()]:
         entry = max(COMPUTED_ERROR, *(_own_error(matrix) for matrix in rounded))
-        yield Accuracy(entry, COMPUTED_ERROR, chance=max(1e-3, 5 * entry))
+        yield Accuracy(entry, COMPUTED_ERROR, chance=min(0.01, 20 * entry))
 
 
 def _own_error(matrix: np.ndarray) -> float:

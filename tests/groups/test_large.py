@@ -125,3 +125,10 @@ def test_sizes_within_the_limits_but_past_the_memory_are_refused(monkeypatch):
     ):
         with pytest.raises(gq.LimitError, match="GiB"):
             call()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["B256", "lattice64x64"])
+def test_the_budget_reaches_as_far_as_the_manual_says(name):
+    group = gq.groups.named(name)
+    assert anonymous(group.natural()).order == group.order

@@ -146,3 +146,10 @@ def test_nearly_permutation_matrices_become_permutations(noise):
 def test_groups_that_are_infinite_by_more_than_rounding(matrices):
     with pytest.raises(gq.InputError, match="infinite|not quite"):
         gq.Rep.from_matrices(matrices)
+
+
+def test_a_whole_list_with_one_bad_element_names_it():
+    listed = gq.groups.icosahedral().natural().matrices()
+    listed[40] *= 1.01
+    with pytest.raises(gq.InputError, match=r"Generator 40 .*scales a direction by 1\.01"):
+        gq.Rep.from_matrices(listed)
