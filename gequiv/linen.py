@@ -73,7 +73,16 @@ class _Layer(_Declared):
             return {k: scope.param(k, leaf.draw, self.param_dtype) for k, leaf in initial.items()}
 
         assert self.scope is not None
+        # A subclass, or a module that shares this scope, may keep other parameters in it.
+        is_alone = "_layer" in vars(type(self)) and self.scope.name == self.name
+        if is_alone and not self.is_mutable_collection("params"):
+            self.pure.checked(self._pure_tree(linen.meta.unbox(self.variables.get("params", {}))))
         self._params = declare(self.scope, self.pure.parameter_specs())
+
+    @linen.nowrap
+    def _pure_tree(self, stored: Params) -> Params:
+        """The parameters as the pure layer names them."""
+        return stored
 
     def __call__(self, x: ArrayLike) -> jax.Array:
         """(..., inputs) -> (..., outputs)."""
@@ -108,6 +117,12 @@ class LEN(_Network, layer=pure.LEN):
     def __post_init__(self) -> None:
         object.__setattr__(self, "hidden", self.pure.hidden)  # a tuple, so the module is hashable
         super().__post_init__()
+
+    @linen.nowrap
+    def _pure_tree(self, stored: Params) -> Params:
+        others = dict(stored)
+        layers = [others.pop(f"layers_{i}", {}) for i in range(len(self.hidden) + 1)]
+        return {"layers": layers} | others
 
 
 class RMSNorm(_Layer, layer=pure.RMSNorm):
@@ -161,10 +176,14 @@ class InvariantPool(_Declared, layer=pure.InvariantPool):
 
 
 class Symmetrize(_Declared, layer=pure.Symmetrize):
-    """`gequiv.nn.Symmetrize`, for a Linen module or a function."""
+    """`gequiv.nn.Symmetrize`, for a Linen module or a function.
+
+    The group moves `x` alone, and further arguments of a call stay as they are. To move one, join
+    it to `x` along the last axis, and add its representation to `rep_in`.
+    """
 
     def __call__(self, x: ArrayLike, *args: Any, **kwargs: Any) -> PyTree:
-        averaging = self.pure.averaging
+        averaging, x = self.pure.averaging, features(x, self.rep_in)
         if not isinstance(self.module, linen.Module):
             return averaging.average(lambda x: self.module(x, *args, **kwargs), x)
         if self.is_initializing():

@@ -11,6 +11,11 @@ QUATERNION = [
 ]
 
 
+def doubled(values):
+    """In float64, or in complex128 if they are complex."""
+    return np.asarray(values, complex if np.iscomplexobj(values) else float)
+
+
 def rotation(angle):
     return np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
 
@@ -37,10 +42,10 @@ def character_count(rep_in, rep_out):
 def worst_error(function, rep_in, rep_out, x):
     """The relative equivariance error, worst over every element."""
     ins, outs = elements(rep_in, rep_out)
-    y = np.asarray(function(x), float)
-    moved = np.asarray(function(np.einsum("gij,nj->gni", ins, x).astype(x.dtype)), float)
+    y = doubled(function(x))
+    moved = doubled(function(np.einsum("gij,nj->gni", ins, x).astype(x.dtype)))
     gaps = moved - np.einsum("gij,nj->gni", outs, y)
-    return np.sqrt(np.square(gaps).sum(axis=(1, 2))).max() / max(np.linalg.norm(y), 1e-30)
+    return np.sqrt(np.square(np.abs(gaps)).sum(axis=(1, 2))).max() / max(np.linalg.norm(y), 1e-30)
 
 
 def averaged_net(w, b, a, x, rep_in, rep_out, sigma):
@@ -49,6 +54,14 @@ def averaged_net(w, b, a, x, rep_in, rep_out, sigma):
     for g, phi in zip(ins, outs, strict=True):
         total = total + sigma(x @ g.T @ w.T + b) @ a @ np.linalg.inv(phi).T
     return total / (len(ins) * len(w))
+
+
+def mean_squares(x, rep):
+    """Each feature's |value|^2, averaged over the images of its row and over its orbit."""
+    squares = np.square(np.abs(np.einsum("gij,nj->gni", elements(rep)[0], x))).mean(axis=0)
+    for orbit in rep.orbits():
+        squares[:, orbit] = squares[:, orbit].mean(axis=1, keepdims=True)
+    return squares
 
 
 def skewed(rep, rng):
@@ -85,18 +98,25 @@ def random_rep(group, rng, permutation=False):
 def dense_net(layers, x, sigma):
     """A stack of (W, b) in float64."""
     for number, (matrix, bias) in enumerate(layers):
-        x = (sigma(x) if number else x) @ np.asarray(matrix, float) + np.asarray(bias, float)
+        x = (sigma(x) if number else x) @ doubled(matrix) + doubled(bias)
     return x
 
 
 def random_like(tree, rng):
     """Parameters of the same shapes with no zeros, so that biases are tested too."""
-    return jax.tree.map(lambda p: (0.5 * rng.normal(size=p.shape)).astype(p.dtype), tree)
+
+    def drawn(like):
+        values = rng.normal(size=like.shape)
+        if like.dtype.kind == "c":
+            values = (values + 1j * rng.normal(size=like.shape)) / 2
+        return (0.5 * values).astype(like.dtype)
+
+    return jax.tree.map(drawn, tree)
 
 
 def assert_close(got, wanted, tolerance):
     """Each leaf agrees to `tolerance` of the largest entry that the wanted leaf has."""
     for a, b in zip(jax.tree.leaves(got), jax.tree.leaves(wanted), strict=True):
-        a, b = np.asarray(a, float), np.asarray(b, float)
+        a, b = doubled(a), doubled(b)
         assert a.shape == b.shape
         np.testing.assert_allclose(a, b, rtol=0, atol=tolerance * np.abs(b).max(initial=1e-30))

@@ -10,7 +10,8 @@ from jax.typing import ArrayLike
 from gequiv.errors import InputError
 from gequiv.nn.base import NetworkModule
 from gequiv.nn.symmetrize import Symmetrize
-from gequiv.ops.losses import Loss, loss_terms
+from gequiv.ops.arrays import as_array
+from gequiv.ops.losses import Loss, loss_terms, output_arrays, require_known_labels
 from gequiv.ops.numerics import added
 from gequiv.ops.trees import same_structure, stacked_shape
 from gequiv.ops.types import PyTree
@@ -57,9 +58,9 @@ def risk(
         x: (..., inputs), or a tree of arrays. A list or tuple of equal shapes is one array.
         y: (..., outputs), or a tree of such arrays. For a named loss, a lone output's axis
             may be left out, and classes may be integers.
-        loss: "mse", the mean over rows and outputs; "cross_entropy", of logits; or a function of
-            the outputs and `y`, whose result is averaged. If that is a dict of named terms, their
-            averages are summed.
+        loss: "mse", the mean of `|output - y|^2` over rows and outputs; "cross_entropy", of logits,
+            in which -inf rules a class out; or a function of the outputs and `y`, whose result is
+            averaged. If that is a dict of named terms, their averages are summed.
         plus_one: As in `path_norm`.
 
     >>> import gequiv as gq
@@ -73,17 +74,20 @@ def risk(
     if isinstance(loss, str) and is_network(model):
         return model.pure.risk(model.params, x, y, penalty=penalty, loss=loss, plus_one=plus_one)
     outputs = model(x := _as_arrays(x))
-    y = jax.tree.map(jnp.asarray, y) if same_structure(outputs, y) else _as_arrays(y)
+    y = jax.tree.map(as_array, y) if same_structure(outputs, y) else _as_arrays(y)
     batched = any(leaf.ndim > 1 for leaf in jax.tree.leaves(x))
+    if loss == "cross_entropy" and same_structure(outputs, y):
+        for logits, labels in zip(output_arrays(outputs, batched), jax.tree.leaves(y), strict=True):
+            require_known_labels(labels, logits.shape)
     terms = loss_terms(loss, outputs, y, batched=batched)
     mean = added([values.mean() for values in terms.values()])
     if isinstance(penalty, int | float) and penalty == 0:
         return mean
-    return penalised(mean, penalty, path_terms(model, plus_one))
+    return penalised(mean, as_array(penalty), path_terms(model, plus_one))
 
 
 def _as_arrays(tree: PyTree) -> PyTree:
-    return jax.tree.map(jnp.asarray, tree, is_leaf=lambda node: stacked_shape(node) is not None)
+    return jax.tree.map(as_array, tree, is_leaf=lambda node: stacked_shape(node) is not None)
 
 
 def is_network(model: object) -> TypeGuard[NetworkModule]:

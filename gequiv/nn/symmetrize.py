@@ -8,6 +8,7 @@ from jax.typing import ArrayLike
 
 from gequiv import pure
 from gequiv.nn.base import declared_by, forwarded
+from gequiv.ops.arrays import as_array
 from gequiv.ops.types import PyTree
 
 
@@ -15,7 +16,11 @@ class Symmetrize(nnx.Module):
     """`f(x) = 1/|G| sum_g rep_out(g)^-1 module(g x)`, at |G| times the module's cost.
 
     Every element sees the same dropout masks. The module's own state, such as batch statistics,
-    moves as in one call on `x`. Further arguments of a call are passed on untransformed.
+    moves as in one call on `x`.
+
+    The group moves `x` alone. In a call `f(x, c)`, every element sees the same `c`, which is right
+    only if `c` is invariant. If `c` moves too, as a mask of legal moves does, join it to `x`: give
+    `rep_in = rep_x + rep_c`, call with `jnp.concatenate([x, c], -1)`, and split it in the module.
 
     Args:
         module: An NNX module or a function of (..., inputs) arrays.
@@ -39,6 +44,7 @@ class Symmetrize(nnx.Module):
         self.module: Any = layer.module
 
     def __call__(self, x: ArrayLike, *args: Any, **kwargs: Any) -> PyTree:
+        x = as_array(x)
         if not isinstance(self.module, nnx.Module):
             return self.pure.average(lambda x: self.module(x, *args, **kwargs), x)
 

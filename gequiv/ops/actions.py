@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from gequiv.groups import Rep
-from gequiv.ops.numerics import common_dtype, exact, per_feature
+from gequiv.ops.numerics import common_dtype, exact, floating, per_feature
 from gequiv.ops.types import Array
 
 MAX_DENSE_TABLE = 2**16
@@ -37,12 +37,21 @@ class Table(NamedTuple):
     def on_rows(self, x: jax.Array) -> jax.Array:
         """Apply a table of one map, without the elements' axis, to (..., dim)."""
         if self.matrices is not None:
-            return exact(x).matmul(x, self.matrices.T)
+            return exact(floating(jnp.asarray(x))).matmul(x, self.matrices.T)
         moved = jnp.asarray(x)[..., self.perms]
         if self.signs is None:
             return moved
-        moved = moved.astype(common_dtype(moved, self.signs))
+        moved = _negatable(moved)
         return moved * per_feature(self.signs, moved)
+
+
+def _negatable(x: jax.Array) -> jax.Array:
+    """`x` in a dtype that holds `-x`: integers stay integers if a wider type exists."""
+    if jnp.issubdtype(x.dtype, jnp.inexact):
+        return x
+    wide = jnp.dtype(common_dtype(x, jax.dtypes.canonicalize_dtype(np.int64)))
+    is_too_narrow = x.dtype.kind == "u" and wide.itemsize == x.dtype.itemsize
+    return floating(x) if is_too_narrow else x.astype(wide)
 
 
 @lru_cache(maxsize=64)

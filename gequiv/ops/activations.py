@@ -1,4 +1,4 @@
-"""Activations by name, with the conventions of the Barron paper."""
+"""Activations by name: those of `jax.nn`, with the conventions of the Barron paper."""
 
 from collections.abc import Callable
 
@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from gequiv.errors import InputError, suggest
+from gequiv.ops.types import DType
 
 Elementwise = Callable[[jax.Array], jax.Array]
 Activation = str | Elementwise
@@ -59,19 +60,56 @@ ACTIVATIONS: dict[str, Elementwise] = {
     "x_erf": x_erf,
     "tanh_softplus": tanh_softplus,
     "bump": bump,
+    "elu": jax.nn.elu,
+    "relu6": jax.nn.relu6,
+    "hard_silu": jax.nn.hard_silu,
+    "log_sigmoid": jax.nn.log_sigmoid,
+    "soft_sign": jax.nn.soft_sign,
+    "sparse_plus": jax.nn.sparse_plus,
+    "sparse_sigmoid": jax.nn.sparse_sigmoid,
+    "squareplus": jax.nn.squareplus,
+    "identity": jax.nn.identity,
 }
+ALIASES = {"swish": "silu", "hard_swish": "hard_silu"}
+
+ON_COMPLEX = (
+    *("tanh", "sigmoid", "silu", "softplus", "log_sigmoid", "mish", "tanh_softplus"),
+    *("soft_sign", "squareplus", "identity"),
+)
+"""The others compare their argument with a threshold, or need JAX's erf, which is real."""
+
+_NOT_ELEMENTWISE = ("softmax", "log_softmax", "glu", "standardize", "logsumexp", "logmeanexp")
 
 
 def canonical(activation: Activation) -> Activation:
     """The name of a known activation, however it was given; a user's own function as it is."""
+    name = activation.lower() if isinstance(activation, str) else ""
+    for mixing in _NOT_ELEMENTWISE:
+        if name == mixing or activation is getattr(jax.nn, mixing):
+            raise InputError(
+                f"An activation must act on each entry separately, and {mixing} mixes the hidden "
+                "units. Choose an elementwise one, such as relu, tanh or silu."
+            )
     if callable(activation):
         return next((name for name, f in ACTIVATIONS.items() if f is activation), activation)
-    if not isinstance(activation, str) or activation.lower() not in ACTIVATIONS:
-        raise InputError(f"Unknown activation {activation!r}. {suggest(activation, ACTIVATIONS)}")
-    return activation.lower()
+    if name == "log1mexp":
+        raise InputError(
+            "log1mexp is NaN below 0, where about half of a layer's hidden values lie. Choose an "
+            "activation that takes every real number, such as log_sigmoid."
+        )
+    if (name := ALIASES.get(name, name)) not in ACTIVATIONS:
+        advice = suggest(activation, [*ACTIVATIONS, *ALIASES])
+        raise InputError(f"Unknown activation {activation!r}. {advice}")
+    return name
 
 
-def resolve(activation: Activation) -> Elementwise:
-    """The function that `activation` is or names."""
+def resolve(activation: Activation, dtype: DType = float) -> Elementwise:
+    """The function that `activation` is or names, if it has a meaning for numbers of `dtype`."""
     known = canonical(activation)
+    is_real_only = isinstance(known, str) and known not in ON_COMPLEX
+    if is_real_only and jnp.issubdtype(dtype, jnp.complexfloating):
+        raise InputError(
+            f"The activation {known} is for real numbers, and the inputs or parameters are "
+            f"complex. Use one of {', '.join(ON_COMPLEX)}, or a function of your own."
+        )
     return ACTIVATIONS[known] if isinstance(known, str) else known

@@ -1,5 +1,6 @@
 """Measure how far a function is from equivariant."""
 
+import math
 from collections.abc import Callable
 
 import jax
@@ -10,6 +11,7 @@ from jax.typing import ArrayLike
 from gequiv.errors import InputError
 from gequiv.groups import Rep
 from gequiv.groups.group import require_same_group
+from gequiv.ops.arrays import inexact_type, is_too_wide
 from gequiv.ops.types import Array, PyTree
 
 PROBE_ROWS = 64
@@ -22,6 +24,9 @@ def equivariance_error(
     x: ArrayLike | None = None,
 ) -> float:
     """`||f(g.x) - g.f(x)|| / ||f(x)||`, worst over the generators, which is enough for the group.
+
+    Inputs and outputs may be complex. Infinite outputs, such as masked logits, count as exact where
+    both sides have the same one, and otherwise make the error infinite. Any NaN makes it NaN.
 
     Args:
         function: A model, or any function of (rows, inputs) arrays.
@@ -60,15 +65,15 @@ def _errors(
     require_same_group(rep_in, rep_in if rep_out is None else rep_out)
     if x is None:
         x = jnp.asarray(np.random.RandomState(0).normal(size=(PROBE_ROWS, rep_in.dim)))
-    x = x if isinstance(x, jax.Array) else np.asarray(x)
+    if not isinstance(x, jax.Array):
+        x = np.asarray(x)
+        x = _in_double(x) if is_too_wide(x) else x
 
     def outputs(inputs: Array) -> np.ndarray:
         out = function(inputs)
         if rep_out is None:
-            return np.concatenate(
-                [np.asarray(part, float).ravel() for part in jax.tree.leaves(out)]
-            )
-        out = np.asarray(out, float)
+            return np.concatenate([[], *(_in_double(own).ravel() for own in jax.tree.leaves(out))])
+        out = _in_double(out)
         out = out[..., None] if rep_out.dim == 1 and out.shape == x.shape[:-1] else out
         if out.shape[-1:] != (rep_out.dim,):
             raise InputError(
@@ -76,10 +81,42 @@ def _errors(
             )
         return out
 
-    y, errors = outputs(x), []
-    for generator in range(rep_in.group.num_generators):
-        wanted = y if rep_out is None else rep_out.act(y, generator)
-        got = outputs(rep_in.act(x, generator))
-        size = np.linalg.norm(wanted) or np.linalg.norm(got) or 1.0
-        errors.append(float(np.linalg.norm(got - wanted) / size))
-    return errors
+    if not (y := outputs(x)).size:
+        raise InputError(
+            f"The function returned no values for x of shape {x.shape}, so there is nothing to "
+            "compare. Give x at least one row, and return the outputs."
+        )
+    return [
+        _relative_gap(outputs(rep_in.act(x, generator)), _image(rep_out, y, generator))
+        for generator in range(rep_in.group.num_generators)
+    ]
+
+
+def _in_double(values: ArrayLike) -> np.ndarray:
+    array = np.asarray(values)
+    return array.astype(inexact_type(array))
+
+
+def _image(rep: Rep | None, y: np.ndarray, generator: int) -> np.ndarray:
+    if rep is None:
+        return y
+    if not np.isinf(y).any():
+        return rep.act(y, generator)
+    # A sparse product never takes 0 * inf, and nor do real and imaginary parts side by side.
+    columns = np.ascontiguousarray(y.reshape(-1, rep.dim).T)
+    moved = rep.generators.matrices[generator] @ columns.view(float)
+    return moved.view(y.dtype).T.reshape(y.shape)
+
+
+def _relative_gap(got: np.ndarray, wanted: np.ndarray) -> float:
+    if np.isnan(got).any() or np.isnan(wanted).any():
+        return math.nan
+    infinite = np.isinf(got) | np.isinf(wanted)
+    if (got != wanted)[infinite].any():
+        return math.inf
+    got, wanted = np.where(infinite, 0, got), np.where(infinite, 0, wanted)
+    # In units of a power of 2 near the peak, squares neither overflow nor vanish.
+    unit = np.ldexp(0.5, np.frexp(max(np.abs(got).max(), np.abs(wanted).max()))[1])
+    got, wanted = got / unit, wanted / unit
+    size = np.linalg.norm(wanted) or np.linalg.norm(got) or 1.0
+    return float(np.linalg.norm(got - wanted) / size)

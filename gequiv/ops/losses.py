@@ -7,9 +7,13 @@ from typing import NamedTuple
 import chex
 import jax
 import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
 
 from gequiv.errors import InputError, refusing, suggest
-from gequiv.ops.numerics import added, common_dtype
+from gequiv.ops.arrays import as_array
+from gequiv.ops.broadcasts import crosses_rows
+from gequiv.ops.numerics import added, common_dtype, squared
 from gequiv.ops.tiles import RowLoss
 from gequiv.ops.trees import described, same_structure, stacked_shape
 from gequiv.ops.types import Array, PyTree
@@ -31,12 +35,26 @@ class NamedLoss(NamedTuple):
 
 
 def mse(outputs: Array, targets: Array) -> jax.Array:
-    return jnp.square(jnp.subtract(*_alike(outputs, targets))).mean(axis=-1)
+    return squared(jnp.subtract(*_alike(outputs, targets))).mean(axis=-1)
 
 
 def cross_entropy(logits: Array, targets: Array) -> jax.Array:
+    """A logit of -inf rules its class out, and costs nothing unless the target has weight there."""
     logits, targets = _alike(logits, targets)
-    return -(jax.nn.log_softmax(logits) * targets).sum(axis=-1)
+    if jnp.iscomplexobj(logits):
+        raise InputError(
+            "cross_entropy is for real logits and targets, and these are complex. Take their real "
+            "part or their modulus, or use the loss 'mse'."
+        )
+    shifted = _below_the_top(logits)
+    log_p = shifted - jnp.log(jnp.exp(shifted).sum(axis=-1, keepdims=True))
+    return -(jnp.where(jnp.isneginf(log_p) & (targets == 0), 0, log_p) * targets).sum(axis=-1)
+
+
+def _below_the_top(logits: jax.Array) -> jax.Array:
+    """The logits less their largest, which may be +inf."""
+    top = jax.lax.stop_gradient(logits.max(axis=-1, keepdims=True))
+    return jnp.where(jnp.isposinf(logits), 0, logits - top)
 
 
 def _alike(outputs: Array, targets: Array) -> tuple[jax.Array, jax.Array]:
@@ -45,7 +63,7 @@ def _alike(outputs: Array, targets: Array) -> tuple[jax.Array, jax.Array]:
 
 
 def _softmax_root(logits: jax.Array, jacobian: jax.Array) -> jax.Array:
-    p = jax.nn.softmax(logits)[..., None]
+    p = jax.nn.softmax(_below_the_top(logits))[..., None]
     return jnp.sqrt(p) * (jacobian - (p * jacobian).sum(axis=-2, keepdims=True))
 
 
@@ -67,7 +85,7 @@ def loss_terms(loss: Loss, outputs: PyTree, y: PyTree, *, batched: bool) -> dict
     If the leading axis is one of rows, `batched` says so, and a named loss then keeps that axis.
     """
     if not isinstance(loss, str):
-        return _own_terms(loss, outputs, y)
+        return _own_terms(loss, outputs, y, batched)
     with refusing(
         lambda: (
             f"The model returns {described(outputs)}, but y is {described(y)}. Give y the "
@@ -79,7 +97,7 @@ def loss_terms(loss: Loss, outputs: PyTree, y: PyTree, *, batched: bool) -> dict
     total = sum(named.averages(part.shape) for part in parts)
     values = []
     for part, target in zip(parts, jax.tree.leaves(y), strict=True):
-        own = named.per_row(part, jnp.asarray(as_targets(target, part.shape, loss)))
+        own = named.per_row(part, as_array(as_targets(target, part.shape, loss)))
         share = named.averages(part.shape) / total if total else 1
         values.append(share * own.mean(axis=range(batched, own.ndim)))
     return {UNNAMED: added(values)}
@@ -87,15 +105,16 @@ def loss_terms(loss: Loss, outputs: PyTree, y: PyTree, *, batched: bool) -> dict
 
 def output_arrays(outputs: PyTree, batched: bool) -> list[jax.Array]:
     """The leaves, each with an axis of outputs. One number a row may come without it."""
-    leaves = map(jnp.asarray, jax.tree.leaves(outputs))
+    leaves = map(as_array, jax.tree.leaves(outputs))
     return [leaf[..., None] if leaf.ndim == batched else leaf for leaf in leaves]
 
 
-def _own_terms(loss: Callable, outputs: PyTree, y: PyTree) -> dict[str, jax.Array]:
+def _own_terms(loss: Callable, outputs: PyTree, y: PyTree, batched: bool) -> dict[str, jax.Array]:
     """A user's loss, unless (n, 1) has met (n,) and been broadcast to (n, n)."""
     sides = jax.tree.leaves(outputs), jax.tree.leaves(y)
     pairs = zip(*sides, strict=True) if same_structure(outputs, y) else ()
-    if not any(jnp.shape(out) == (*jnp.shape(target), 1) for out, target in pairs):
+    lacks_column = any(jnp.shape(out) == (*jnp.shape(target), 1) for out, target in pairs)
+    if not (lacks_column or (batched and crosses_rows(loss, outputs, y))):
         terms = _as_terms(loss(outputs, y))
         largest = max(jnp.size(leaf) for side in sides for leaf in side)
         has_column = any(jnp.shape(out)[-1:] == (1,) for out in sides[0])
@@ -103,7 +122,8 @@ def _own_terms(loss: Callable, outputs: PyTree, y: PyTree) -> dict[str, jax.Arra
             return terms
     raise InputError(
         f"The outputs have shape {described(outputs)} and the targets {described(y)}, which this "
-        "loss may broadcast against each other. Give y the outputs' shape, and keep it in the loss."
+        "loss may broadcast against each other, pairing each row with every row's target. Give y "
+        "the outputs' shape, and keep it in the loss: (n,) less (n, 1) is an (n, n) table."
     )
 
 
@@ -119,6 +139,22 @@ def _as_terms(values: Array | Mapping[str, Array]) -> dict[str, jax.Array]:
             "array for each term's name."
         )
     return {name: jnp.asarray(own) for name, own in values.items()}
+
+
+def require_known_labels(y: ArrayLike, outputs: tuple[int, ...]) -> None:
+    """Refuse a class that has no output. Traced labels cannot be read, and give NaN instead."""
+    is_hidden = any(
+        isinstance(leaf, jax.core.Tracer) or not getattr(leaf, "is_fully_addressable", True)
+        for leaf in jax.tree.leaves(y)
+    )
+    if is_hidden or np.shape(y) != outputs[:-1] or outputs[-1] < 2:
+        return
+    labels = np.asarray(y)
+    if labels.dtype.kind in "iuO" and (unknown := (labels < 0) | (labels >= outputs[-1])).any():
+        raise InputError(
+            f"The labels must run from 0 to {outputs[-1] - 1}, one for each output, and one is "
+            f"{labels[unknown][0]}. Renumber the classes, or leave out the rows that have none."
+        )
 
 
 def as_targets(y: Array, shape: tuple[int, ...], loss: str) -> Array:

@@ -1,6 +1,6 @@
 """The number format of a layer's arithmetic."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import NamedTuple
 
@@ -45,6 +45,11 @@ def widened(array: jax.Array) -> jax.Array:
 def floating(array: jax.Array) -> jax.Array:
     """Integers and booleans as the default float, and anything else as it is."""
     return array.astype(common_dtype(array, 1.0))
+
+
+def squared(x: jax.Array, form: Callable[[jax.Array], jax.Array] = jnp.square) -> jax.Array:
+    """|x|^2, or another real quadratic `form` of `x`. It is real and smooth for complex `x` too."""
+    return form(x.real) + form(x.imag) if jnp.iscomplexobj(x) else form(x)
 
 
 def added(arrays: Sequence[jax.Array]) -> jax.Array:

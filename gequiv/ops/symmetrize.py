@@ -9,8 +9,9 @@ import numpy as np
 
 from gequiv.errors import InputError
 from gequiv.groups import Rep
+from gequiv.groups.blocks import split_blocks
 from gequiv.ops.actions import Table, element_table
-from gequiv.ops.numerics import common_dtype, widened
+from gequiv.ops.numerics import common_dtype, per_feature, widened
 from gequiv.ops.platform import platform
 from gequiv.ops.types import PyTree
 
@@ -40,7 +41,7 @@ def group_average(
     undo = None if rep_out is None else element_table(rep_out, "inverse").take(numbers % order)
 
     def term(move: Table, back: Table | None) -> PyTree:
-        out = function(move.on_rows(x))
+        out = function(_moved(rep_in, move, x))
         if rep_out is None or back is None:
             return out
         if getattr(out, "shape", ())[-1:] != (rep_out.dim,):
@@ -48,7 +49,7 @@ def group_average(
                 f"rep_out has {rep_out.dim} features, but the function returned "
                 f"{jax.tree.map(jnp.shape, out)}. Return one array with them in its last axis."
             )
-        return back.on_rows(out)
+        return _moved(rep_out, back, out)
 
     def partial_sum(chunk: tuple) -> PyTree:
         move, back, used = chunk
@@ -71,3 +72,22 @@ def group_average(
     return jax.tree.map(
         lambda t, like: (t / order).astype(common_dtype(like.dtype, 1.0)), total, types
     )
+
+
+def _moved(rep: Rep, element: Table, x: jax.Array) -> jax.Array:
+    """`element.on_rows(x)`, with features that are only permuted kept out of any matrix product.
+
+    They may be masked logits, and the product would spread 0 * inf over the whole row.
+    """
+    if element.matrices is None:
+        return element.on_rows(x)
+    permuted = np.zeros(rep.dim, bool)
+    for block in split_blocks(rep.generators):
+        permuted[block.positions] = block.action.is_signed_permutation
+    if not permuted.any():
+        return element.on_rows(x)
+    mask = jax.lax.broadcast_to_rank(permuted, x.ndim)
+    mixed = element.on_rows(jnp.where(mask, jnp.zeros_like(x), x))
+    sources = jnp.abs(element.matrices).argmax(axis=1)
+    signs = per_feature(element.matrices.sum(axis=1), mixed)
+    return jnp.where(mask, jnp.asarray(x, mixed.dtype)[..., sources] * signs, mixed)

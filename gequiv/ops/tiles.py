@@ -114,7 +114,9 @@ def sum_rows(
         if all(isinstance(tangent, SymbolicZero) for tangent in tangents[1:]):
             value, grads = walk(jax.value_and_grad(tile_loss), *primals)
             pairs = zip(jax.tree.leaves(grads), jax.tree.leaves(tangents[0]), strict=True)
-            terms = [(g * t).sum(dtype=value.dtype) for g, t in pairs if isinstance(t, jax.Array)]
+            # A real loss of complex weights changes by the real part of these products.
+            products = [(g * t).real for g, t in pairs if isinstance(t, jax.Array)]
+            terms = [product.sum(dtype=value.dtype) for product in products]
             return value, sum(terms, jnp.zeros_like(value))
         # The data move too, and their gradient does not fit in a running sum.
         filled = jax.tree.map(

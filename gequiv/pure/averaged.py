@@ -14,8 +14,9 @@ from gequiv.ops.tiles import Kernel, map_rows
 from gequiv.ops.two_layer.backends import BACKENDS, Case
 from gequiv.ops.two_layer.neurons import Orbits
 from gequiv.ops.types import Params
-from gequiv.pure.base import ParameterSpec, compiled, set_fields
+from gequiv.pure.base import compiled, set_fields
 from gequiv.pure.network import Call, Dense, Network, barron_terms
+from gequiv.pure.parameters import ParameterSpec
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,8 @@ class GroupAveragedMLP(Network):
 
     def _case(self, call: Call) -> Case:
         shape = call.rows, self.neurons, self.rep_in.dim, self.rep_out.dim
-        return Case(*shape, resolve(self.activation), call.numerics, call.first_order, self.rep_in)
+        sigma = resolve(self.activation, call.numerics.dtype)
+        return Case(*shape, sigma, call.numerics, call.first_order, self.rep_in)
 
     def _choose(self, call: Call) -> str:
         return cheapest(BACKENDS, self._case(call))

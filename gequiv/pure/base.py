@@ -1,37 +1,32 @@
 """What all layers share: initialisation from a description, dtypes, and checks of the input."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, fields
-from functools import partial
+from functools import wraps
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax.typing import ArrayLike
 
 from gequiv.errors import InputError
 from gequiv.groups import Rep
+from gequiv.ops.arrays import as_array
 from gequiv.ops.numerics import common_dtype
-from gequiv.ops.types import DType, Params
-
-compiled: Any = partial(jax.jit, static_argnums=0)
-"""`jit` for a method of a frozen layer."""
+from gequiv.ops.types import DType, Params, PyTree
+from gequiv.pure.parameters import checked_parameters
 
 
-@dataclass(frozen=True, eq=False)
-class ParameterSpec:
-    """A parameter's shape, and the normal distribution of its first value."""
+def compiled(method: Callable[..., PyTree]) -> Any:
+    """`jit` for a method `(layer, params, ...)`. It gets the parameters that `checked` returns."""
+    jitted = jax.jit(method, static_argnums=0)
 
-    shape: tuple[int, ...]
-    std: float | np.ndarray = 0.0
-    mean: float = 0.0
+    @wraps(method)
+    def call(self: "Layer", params: Params, *args: object, **kwargs: object) -> PyTree:
+        return jitted(self, self.checked(params), *args, **kwargs)
 
-    def draw(self, key: jax.Array, dtype: DType) -> jax.Array:
-        dtype = jax.dtypes.canonicalize_dtype(dtype)
-        if not np.any(self.std):
-            return jnp.full(self.shape, self.mean, dtype)
-        return self.mean + jax.random.normal(key, self.shape, dtype) * jnp.asarray(self.std, dtype)
+    return call
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,7 +44,7 @@ class Layer(ABC):
 
     def apply(self, params: Params, x: ArrayLike) -> jax.Array:
         """(..., inputs) -> (..., outputs)."""
-        return self._apply(params, jnp.asarray(x))
+        return self._apply(params, as_array(x))
 
     def init(self, key: jax.Array) -> Params:
         """New parameters."""
@@ -64,23 +59,28 @@ class Layer(ABC):
             jax.tree.structure(self.parameter_specs()), jax.tree.leaves(params)
         )
 
+    def checked(self, params: Params) -> Params:
+        """`params` as `init` gives them. A missing, unknown or misshapen one is refused by name."""
+        specs = self.parameter_specs()
+        return checked_parameters(params, specs, self.param_dtype, type(self).__name__)
+
     def _input(self, params: Params, x: ArrayLike, rep: Rep) -> jax.Array:
-        """`x` in the dtype of the arithmetic, once it and `params` are known to fit."""
-        shapes, wanted = (
-            jax.tree.map(lambda p: p.shape, t) for t in (params, self.parameter_specs())
-        )
-        if jax.tree.leaves(shapes) != jax.tree.leaves(wanted):
-            raise InputError(
-                f"This {type(self).__name__} has parameters of shapes {wanted}, but was given "
-                f"{shapes}. Use the parameters that its own init returned."
-            )
+        """`x` in the dtype of the arithmetic."""
         x = features(x, rep)
-        dtype = self.dtype or common_dtype(x, *jax.tree.leaves(params), 1.0)
-        return x.astype(jax.dtypes.canonicalize_dtype(dtype))
+        common = common_dtype(x, *jax.tree.leaves(params), 1.0)
+        dtype = jax.dtypes.canonicalize_dtype(self.dtype or common)
+        is_complex = jnp.issubdtype(common, jnp.complexfloating)
+        if not jnp.issubdtype(dtype, jnp.complexfloating if is_complex else jnp.inexact):
+            raise InputError(
+                f"This {type(self).__name__} computes in dtype={dtype.name}, which cannot hold the "
+                f"{'complex values' if is_complex else 'fractions'} of its inputs or parameters. "
+                f"Leave out dtype=, or use {jnp.dtype(common).name}."
+            )
+        return x.astype(dtype)
 
 
 def features(x: ArrayLike, rep: Rep) -> jax.Array:
-    x = jnp.asarray(x)
+    x = as_array(x)
     if x.shape[-1:] != (rep.dim,):
         raise InputError(
             f"The input has shape {x.shape}, but its representation has {rep.dim} features. "

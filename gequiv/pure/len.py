@@ -14,6 +14,7 @@ from gequiv.errors import InputError, LimitError
 from gequiv.groups import Rep
 from gequiv.groups.group import require_same_group
 from gequiv.ops.activations import Activation, canonical, resolve
+from gequiv.ops.arrays import inexact_type
 from gequiv.ops.backends import builder, cheapest
 from gequiv.ops.commuting import require_commuting
 from gequiv.ops.linear import backends as linear
@@ -23,8 +24,9 @@ from gequiv.ops.tiles import Kernel, map_rows, whole_batch
 from gequiv.ops.two_layer import backends as two_layer
 from gequiv.ops.two_layer.neurons import Neurons
 from gequiv.ops.types import Params
-from gequiv.pure.base import ParameterSpec, compiled, set_fields
+from gequiv.pure.base import compiled, set_fields
 from gequiv.pure.network import Call, Dense, Network, barron_terms, sum_over_paths
+from gequiv.pure.parameters import ParameterSpec
 
 MAX_WEIGHTS = 2**29
 
@@ -56,16 +58,24 @@ class LENLinear(Network):
 
     def from_dense(self, matrix: ArrayLike, bias: ArrayLike | None = None) -> Params:
         """The parameters of `x @ matrix + bias`, which must be equivariant."""
-        shift = np.zeros(self.rep_out.dim) if bias is None else np.asarray(bias, float)
+        shift = np.zeros(self.rep_out.dim) if bias is None else np.asarray(bias)
         if not self.use_bias and shift.any():
             raise InputError("This layer has no bias. Build it with use_bias=True.")
-        params = {}
+        params, dtype = {}, jax.dtypes.canonicalize_dtype(self.param_dtype)
         for name, rep, full, shape in (
-            ("kernel", self.rep_in, np.asarray(matrix, float), (self.rep_in.dim, self.rep_out.dim)),
+            ("kernel", self.rep_in, np.asarray(matrix), (self.rep_in.dim, self.rep_out.dim)),
             ("bias", self._one, shift, (self.rep_out.dim,)),
         ):
             if full.shape != shape:
                 raise InputError(f"The dense {name} must have shape {shape}, not {full.shape}.")
+            full = full.astype(inexact_type(full))
+            if not jnp.issubdtype(dtype, jnp.complexfloating):
+                if full.imag.any():
+                    raise InputError(
+                        f"The dense {name} is complex, and this layer's parameters are "
+                        f"{dtype.name}. Build it with param_dtype=jnp.complex64."
+                    )
+                full = full.real
             weights, distance = dense.project(rep, self.rep_out, np.atleast_2d(full))
             if not distance <= 1e-4 * np.linalg.norm(full):
                 raise InputError(
@@ -74,7 +84,7 @@ class LENLinear(Network):
                     "representations, and that the layer is x @ matrix + bias."
                 )
             if name in self.parameter_specs():
-                params[name] = jnp.asarray(weights, jax.dtypes.canonicalize_dtype(self.param_dtype))
+                params[name] = jnp.asarray(weights, dtype)
         return params
 
     @cached_property
@@ -88,13 +98,17 @@ class LENLinear(Network):
             raise LimitError(
                 f"A layer of {count:,} free weights is past the limit, {MAX_WEIGHTS:,}. Narrow it."
             )
-        std = np.empty(count, np.float32)
-        for column in zip(*grid, strict=True):
-            fan_in = sum(piece.source.channels * piece.basis.size for piece in column)
-            for piece in column:
-                std[piece.start : piece.stop] = max(fan_in, 1) ** -0.5
+        fans_in = [
+            sum(piece.source.channels * piece.basis.size for piece in column)
+            for column in zip(*grid, strict=True)
+        ]
+        stds = np.array([max(fan_in, 1) ** -0.5 for fan_in in fans_in] * len(grid), np.float32)
+        runs = [piece.stop - piece.start for row in grid for piece in row]
         biases = layout.weight_count(self._one, self.rep_out) if self.use_bias else 0
-        both = {"kernel": ParameterSpec(std.shape, std), "bias": ParameterSpec((biases,))}
+        both = {
+            "kernel": ParameterSpec((count,), stds, runs=runs),
+            "bias": ParameterSpec((biases,)),
+        }
         return {name: initial for name, initial in both.items() if initial.shape[0]}
 
     def parameter_specs(self) -> Params:
@@ -171,7 +185,8 @@ class LEN(Network):
 
     def _case(self, call: Call) -> two_layer.Case:
         shape = call.rows, self.neurons, self.rep_in.dim, self.rep_out.dim
-        return two_layer.Case(*shape, resolve(self.activation), call.numerics, call.first_order)
+        sigma = resolve(self.activation, call.numerics.dtype)
+        return two_layer.Case(*shape, sigma, call.numerics, call.first_order)
 
     def _choose(self, call: Call) -> str:
         routes = [layer._route(call) for layer in self.layers]
@@ -182,8 +197,8 @@ class LEN(Network):
     def _kernel(self, params: Params, route: str, call: Call) -> Kernel:
         if route not in two_layer.BACKENDS:
             maps = self._maps(params, [layer._route(call) for layer in self.layers])
-            features = self.neurons + self.rep_out.dim
-            return stack_kernel(maps, features, resolve(self.activation), call.numerics)
+            sigma = resolve(self.activation, call.numerics.dtype) if self.hidden else None
+            return stack_kernel(maps, self.neurons + self.rep_out.dim, sigma, call.numerics)
         (net, shift), case = self._neurons(params), self._case(call)
         weights, forward, tile = builder(two_layer.BACKENDS, route, case)(net, case)
         return Kernel((weights, shift), lambda w, x: forward(w[0], x) + w[1].astype(x.dtype), tile)

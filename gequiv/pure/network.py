@@ -12,7 +12,8 @@ from jax.typing import ArrayLike
 
 from gequiv.errors import InputError, suggest
 from gequiv.groups import Rep
-from gequiv.ops.losses import as_targets, named_loss
+from gequiv.ops.arrays import as_array
+from gequiv.ops.losses import as_targets, named_loss, require_known_labels
 from gequiv.ops.numerics import Numerics, common_dtype
 from gequiv.ops.tiles import Kernel, is_explicitly_sharded, sum_rows
 from gequiv.ops.types import DType, Params, Precision
@@ -72,8 +73,11 @@ class Network(Layer):
         plus_one: bool = True,
     ) -> jax.Array:
         """See `gequiv.risk`."""
-        weight = None if isinstance(penalty, int | float) and penalty == 0 else penalty
-        return self._risk(loss, plus_one, params, jnp.asarray(x), jnp.asarray(y), weight)
+        weight = None if isinstance(penalty, int | float) and penalty == 0 else as_array(penalty)
+        x = as_array(x)
+        if loss == "cross_entropy":
+            require_known_labels(y, (*x.shape[:-1], self._ends[1].dim))
+        return self._risk(loss, plus_one, self.checked(params), x, as_array(y), weight)
 
     @partial(jax.jit, static_argnums=(0, 1, 2))
     def _risk(
@@ -86,7 +90,8 @@ class Network(Layer):
         penalty: ArrayLike | None,
     ) -> jax.Array:
         kernel, x = self.kernel_for(params, x)
-        y = jnp.asarray(as_targets(y, (*x.shape[:-1], self._ends[1].dim), loss), common_dtype(y, x))
+        dtype = common_dtype(y, x, jnp.float32)
+        y = jnp.asarray(as_targets(y, (*x.shape[:-1], self._ends[1].dim), loss), dtype)
         if is_explicitly_sharded(x) or not x.size:
             mean = named_loss(loss).per_row(self.apply(params, x), y).mean()
         else:
@@ -113,9 +118,10 @@ class Network(Layer):
         self, params: Params, x: ArrayLike, *, first_order: bool = False
     ) -> tuple[Kernel, jax.Array]:
         """The kernel for a batch, and the batch in the kernel's dtype."""
+        params = self.checked(params)
         x = self._input(params, x, self._ends[0])
         call = Call(x.size // x.shape[-1], self._numerics(x.dtype), first_order)
-        return self._kernel(jax.tree.map(jnp.asarray, params), self._route(call), call), x
+        return self._kernel(params, self._route(call), call), x
 
     def _require_implementation(self, known: Collection[str]) -> None:
         if self.implementation not in ("auto", *known):
@@ -135,12 +141,13 @@ def penalised(loss: jax.Array, penalty: ArrayLike, path_terms: jax.Array) -> jax
 def barron_terms(w: jax.Array, b: jax.Array, a: jax.Array, offset: float) -> jax.Array:
     """Terms whose squares sum to `1/m sum_i (|a_i| (||w_i||_1 + |b_i| + offset))^2`."""
     reach = magnitude(w).sum(axis=1) + magnitude(b) + offset
+    a = magnitude(a) if jnp.iscomplexobj(a) else a
     return (a * reach[:, None]).ravel() / len(w) ** 0.5
 
 
 def sum_over_paths(layers: Dense) -> jax.Array:
     """(1,): the products of absolute weights along all paths, with hidden biases as inputs of 1."""
-    reach = jnp.ones(len(layers[0][0]), layers[0][0].dtype)
+    reach = jnp.ones(len(layers[0][0]), jnp.finfo(layers[0][0].dtype).dtype)
     for number, (matrix, bias) in enumerate(layers, 1):
         reach = (reach[:, None] * magnitude(matrix)).sum(axis=0)
         reach = reach + magnitude(bias) if number < len(layers) else reach
@@ -148,5 +155,5 @@ def sum_over_paths(layers: Dense) -> jax.Array:
 
 
 def magnitude(x: jax.Array) -> jax.Array:
-    """|x|, with slope 0 at 0. `jnp.abs` has slope 1 there, which would push zero weights down."""
-    return x * jnp.sign(x)
+    """|x|, with slope 0 at 0. A real `jnp.abs` has slope 1, which pushes zero weights down."""
+    return jnp.abs(x) if jnp.iscomplexobj(x) else x * jnp.sign(x)

@@ -1,21 +1,23 @@
 """Normalisation that commutes with the group."""
 
 from dataclasses import KW_ONLY, dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
+from gequiv.errors import InputError
 from gequiv.groups import Rep
 from gequiv.groups.averages import group_mean, orbit_numbers
 from gequiv.groups.group import require_same_group
 from gequiv.ops.linear import dense, layout
-from gequiv.ops.numerics import common_dtype, per_feature, widened
+from gequiv.ops.numerics import common_dtype, per_feature, squared, widened
 from gequiv.ops.orbits import invariant_part, mean_squares
 from gequiv.ops.types import DType, Params, PyTree
-from gequiv.pure.base import Layer, ParameterSpec, compiled, features
+from gequiv.pure.base import Layer, compiled, features
+from gequiv.pure.parameters import ParameterSpec, checked_parameters
 
 
 @dataclass(frozen=True)
@@ -48,10 +50,10 @@ class RMSNorm(Layer):
 
     def _normalized(self, params: Params, x: jax.Array) -> jax.Array:
         if self.rep.is_orthogonal:
-            squares = jnp.square(x)
+            squares = squared(x)
         else:
-            squares = mean_squares(self.rep, x)[..., self._labels]
-        x = x * jax.lax.rsqrt(squares.mean(axis=-1, keepdims=True) + self.epsilon)
+            squares = squared(x, partial(mean_squares, self.rep))[..., self._labels]
+        x = x * jax.lax.rsqrt(squares.mean(axis=-1, keepdims=True) + self.epsilon).astype(x.dtype)
         return x * per_feature(params["scale"][self._labels], x) if self.use_scale else x
 
 
@@ -83,7 +85,7 @@ class LayerNorm(RMSNorm):
         out = super()._normalized(params, centred)
         if "bias" not in params:
             return out
-        bias = dense.matrix(self._one, self.rep, jnp.asarray(params["bias"]))[0]
+        bias = dense.matrix(self._one, self.rep, params["bias"])[0]
         return out + per_feature(bias, out)
 
 
@@ -103,17 +105,29 @@ class Normalizer:
     def init(self) -> Params:
         """The state before any rows, in which `apply` changes nothing."""
         zeros = jnp.zeros(self.rep.dim, jax.dtypes.canonicalize_dtype(self.param_dtype))
-        return {"mean": zeros, "variance": zeros + 1, "count": widened(zeros[0])}
+        return {"mean": zeros, "variance": zeros.real + 1, "count": widened(zeros.real[0])}
+
+    def _checked(self, state: Params) -> Params:
+        vector = ParameterSpec((self.rep.dim,))
+        specs = {"mean": vector, "variance": vector, "count": ParameterSpec(())}
+        return checked_parameters(state, specs, self.param_dtype, "Normalizer")
 
     def update(self, state: Params, x: ArrayLike) -> Params:
         """The state after the (..., dim) rows `x`, and their images, have been counted too."""
-        return self._update(state, features(x, self.rep))
+        state, x = self._checked(state), features(x, self.rep)
+        if jnp.iscomplexobj(x) and not jnp.iscomplexobj(state["mean"]):
+            raise InputError(
+                "The rows are complex, and this Normalizer's mean is real. Build it with "
+                "param_dtype=jnp.complex64."
+            )
+        return self._update(state, x)
 
-    @compiled
+    @partial(jax.jit, static_argnums=0)
     def _update(self, state: Params, x: jax.Array) -> Params:
         dtype = common_dtype(x, state["mean"], jnp.float32)
         rows = jax.lax.stop_gradient(x.astype(dtype).reshape(-1, self.rep.dim))
-        old = {name: value.astype(dtype) for name, value in state.items()}
+        old = {name: value.real.astype(jnp.finfo(dtype).dtype) for name, value in state.items()}
+        old["mean"] = state["mean"].astype(dtype)
         if not len(rows):
             return state
 
@@ -121,14 +135,14 @@ class Normalizer:
             return values if self.axis_name is None else jax.lax.psum(values, self.axis_name)
 
         def squares(values: jax.Array) -> jax.Array:
-            return mean_squares(self.rep, values)[..., orbit_numbers(self.rep)]
+            return squared(values, partial(mean_squares, self.rep))[..., orbit_numbers(self.rep)]
 
         count = total(len(rows))
         mean = invariant_part(self.rep, total(rows.sum(axis=0)) / count)
         variance = total(squares(rows - mean[None]).sum(axis=0)) / count
         share, gap = count / (old["count"] + count), mean - old["mean"]
         merged = {
-            "mean": old["mean"] + share * gap,
+            "mean": old["mean"] + share.astype(dtype) * gap,
             "variance": (1 - share) * (old["variance"] + share * squares(gap)) + share * variance,
             "count": old["count"] + count,
         }
@@ -136,7 +150,7 @@ class Normalizer:
 
     def apply(self, state: Params, x: ArrayLike) -> jax.Array:
         """(..., dim) -> (..., dim)."""
-        x = features(x, self.rep)
+        state, x = self._checked(state), features(x, self.rep)
         x = x.astype(common_dtype(x, state["mean"]))
         scale = jax.lax.rsqrt(state["variance"] + self.epsilon)
         return (x - per_feature(state["mean"], x)) * per_feature(scale, x)

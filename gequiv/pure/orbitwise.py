@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +14,7 @@ from gequiv.groups import Rep
 from gequiv.groups.averages import orbit_numbers
 from gequiv.groups.blocks import split_blocks
 from gequiv.groups.group import require_same_group
-from gequiv.ops.numerics import floating
+from gequiv.ops.numerics import floating, squared, widened
 from gequiv.ops.orbits import mean_squares, per_orbit
 from gequiv.pure.base import features
 
@@ -73,7 +73,14 @@ class InvariantPool:
     def apply(self, x: ArrayLike) -> jax.Array:
         """(..., dim) -> (..., orbits)."""
         x = features(x, self.rep_in)
+        if self.reduction == "max" and jnp.iscomplexobj(x):
+            raise InputError(
+                "Complex numbers have no maximum. Pool abs(x), or use reduction='mean', 'sum' or "
+                "'rms'."
+            )
+        x = x if self.reduction == "max" else floating(x)  # a sum of integers could wrap round
         if self.reduction != "rms":
             return per_orbit(self.rep_in, x, lambda _, part: _REDUCTIONS[self.reduction](part, -1))
-        squares = mean_squares(self.rep_in, floating(x))
-        return jnp.where(squares > 0, jnp.sqrt(jnp.where(squares > 0, squares, 1)), squares)
+        squares = squared(widened(x), partial(mean_squares, self.rep_in))
+        roots = jnp.where(squares > 0, jnp.sqrt(jnp.where(squares > 0, squares, 1)), squares)
+        return roots.astype(jnp.finfo(x.dtype).dtype)

@@ -5,6 +5,7 @@ import pytest
 from scipy import special
 
 import gequiv as gq
+from gequiv.config.reading import read_config
 from gequiv.ops.activations import ACTIVATIONS, canonical, resolve
 from gequiv.ops.commuting import commutes
 from tests import oracles
@@ -27,6 +28,25 @@ FORMULAS = {
     "x_erf": lambda x: x * special.erf(x),
     "tanh_softplus": lambda x: np.tanh(np.logaddexp(x, 0)),
     "bump": lambda x: np.exp(1 - 1 / np.maximum(1 - x**2, 1e-9)),
+    "elu": lambda x: np.where(x > 0, x, np.expm1(x)),
+    "relu6": lambda x: np.clip(x, 0, 6),
+    "hard_silu": lambda x: x * np.interp(x, [-3, 3], [0, 1]),
+    "log_sigmoid": special.log_expit,
+    "soft_sign": lambda x: x / (1 + np.abs(x)),
+    "sparse_plus": lambda x: np.where(x > 1, x, np.maximum(x + 1, 0) ** 2 / 4),
+    "sparse_sigmoid": lambda x: np.interp(x, [-1, 1], [0, 1]),
+    "squareplus": lambda x: (x + np.sqrt(x**2 + 4)) / 2,
+    "identity": lambda x: x,
+}
+COMPLEX_FORMULAS = {
+    name: FORMULAS[name] for name in ("tanh", "soft_sign", "squareplus", "identity")
+} | {
+    "sigmoid": lambda z: 1 / (1 + np.exp(-z)),
+    "silu": lambda z: z / (1 + np.exp(-z)),
+    "softplus": lambda z: np.log(1 + np.exp(z)),
+    "log_sigmoid": lambda z: -np.log(1 + np.exp(-z)),
+    "mish": lambda z: z * np.tanh(np.log(1 + np.exp(z))),
+    "tanh_softplus": lambda z: np.tanh(np.log(1 + np.exp(z))),
 }
 
 
@@ -43,6 +63,47 @@ def test_names_and_functions():
     assert canonical(jnp.sin) is jnp.sin
     with pytest.raises(gq.InputError, match="Did you mean 'silu'"):
         resolve("sillu")
+
+
+@pytest.mark.parametrize("name", ["elu", "swish", "hard_swish", "relu6", "identity"])
+def test_the_names_of_jax_nn_work_in_layers_and_configs(name):
+    pair, x = gq.groups.symmetric(2).natural(), np.random.default_rng(0).normal(size=(5, 2))
+    net = gq.pure.GroupAveragedMLP(pair, 3, activation=name)
+    params = net.init(jax.random.key(0))
+    w, b, a = (np.asarray(params[key]) for key in "wba")
+    wanted = oracles.averaged_net(w, b, a, x, pair, net.rep_out, getattr(jax.nn, name))
+    oracles.assert_close(net.apply(params, x), wanted, 1e-5)
+    config = read_config({"data": {"target": "swirl"}, "model": {"activation": name}})
+    assert config.model.activation == net.activation == canonical(getattr(jax.nn, name))
+
+
+@pytest.mark.parametrize("activation", ["softmax", "log_softmax", "glu", jax.nn.standardize])
+def test_a_function_that_mixes_units_is_refused_with_the_reason(activation):
+    with pytest.raises(gq.InputError, match="mixes the hidden units"):
+        canonical(activation)
+
+
+def test_a_function_of_half_the_line_is_refused_with_the_reason():
+    with pytest.raises(gq.InputError, match="NaN below 0"):
+        canonical("log1mexp")
+
+
+@pytest.mark.parametrize("name", ACTIVATIONS)
+def test_complex_values_follow_the_formula_or_are_refused(name):
+    z = np.random.default_rng(0).uniform(-1.5, 1.5, (20, 2)) @ [1, 1j]
+    if name in COMPLEX_FORMULAS:
+        got = jax.jit(resolve(name, jnp.complex64))(z)
+        oracles.assert_close(got, COMPLEX_FORMULAS[name](z), 1e-5)
+    else:
+        with pytest.raises(gq.InputError, match=f"{name} is for real numbers"):
+            resolve(name, jnp.complex64)
+
+
+def test_only_odd_names_commute_with_a_sign_and_only_linear_ones_with_a_rotation():
+    sign, turn = gq.Rep.from_matrices([[[-1]]]), gq.groups.plane_rotations(3)
+    odd = {"tanh", "hard_tanh", "erf", "soft_sign", "identity"}
+    assert {name for name in ACTIVATIONS if commutes(name, sign)} == odd
+    assert {name for name in odd if commutes(name, turn)} == {"identity"}
 
 
 @pytest.mark.parametrize(

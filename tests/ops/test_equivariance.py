@@ -1,9 +1,11 @@
+import jax
 import numpy as np
 import pytest
 
 import gequiv as gq
 
 S3 = gq.groups.symmetric(3).natural()
+PAIR = gq.groups.symmetric(2).natural()
 
 
 def test_the_error_is_relative_and_worst_over_the_generators():
@@ -28,3 +30,48 @@ def test_nan_never_passes_and_zero_does():
 def test_a_wrong_output_size_is_named():
     with pytest.raises(gq.InputError, match="rep_out has 3 features"):
         gq.equivariance_error(lambda x: x[:, :2], S3, S3)
+
+
+def test_an_imaginary_part_that_breaks_the_symmetry_is_seen():
+    def lopsided(x):
+        return x.sum(-1, keepdims=True) + 1j * x[..., :1]
+
+    x = np.random.default_rng(0).normal(size=(9, 2))
+    wanted = np.linalg.norm(x[:, 0] - x[:, 1]) / np.linalg.norm(lopsided(x))
+    assert gq.equivariance_error(lambda x: lopsided(np.asarray(x)), PAIR) > 0.5
+    for rep_out in (None, PAIR.group.trivial()):
+        assert gq.equivariance_error(lopsided, PAIR, rep_out, x) == pytest.approx(wanted)
+    with pytest.raises(AssertionError):
+        gq.assert_equivariant(lambda x: x[:, 0], PAIR, x=1 + 1j * x)
+    gq.assert_equivariant(lambda x: 1j * x, PAIR, PAIR, x=1 + 1j * x)
+
+
+@pytest.mark.parametrize("factor", [1.0, 1 + 0j])
+def test_infinite_outputs_must_be_in_the_right_places(factor):
+    turn = gq.groups.plane_rotations(3)
+    rep = turn.group.regular() + turn
+
+    def masked(x, cells):
+        return np.where((np.arange(5) < cells) & (np.asarray(x) < 0), -np.inf, factor * np.array(x))
+
+    assert gq.equivariance_error(lambda x: masked(x, 3), rep, rep) < 1e-6
+    assert gq.equivariance_error(lambda x: masked(x, 1), rep, rep) == np.inf
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+def test_the_error_does_not_depend_on_the_outputs_scale(scale):
+    assert gq.equivariance_error(lambda x: scale * x[:, 0], PAIR, x=[[1.0, 3.0]]) == 2
+
+
+def test_integers_and_booleans_are_compared_as_numbers():
+    x = np.array([[1, 3]], np.uint8)
+    assert gq.equivariance_error(lambda x: x[:, 1], PAIR, x=x) == pytest.approx(2 / 3)
+    assert gq.equivariance_error(lambda x: x[:, 1] > 2, PAIR, x=x) == 1
+    assert gq.equivariance_error(jax.jit(lambda x: x[:, 0]), PAIR, x=[[2**32, 0]]) == 1
+
+
+def test_a_check_of_nothing_is_refused():
+    with pytest.raises(gq.InputError, match="nothing to compare"):
+        gq.assert_equivariant(lambda x: x[:, 0], PAIR, x=np.zeros((0, 2)))
+    with pytest.raises(gq.InputError, match="nothing to compare"):
+        gq.assert_equivariant(lambda x: None, PAIR)

@@ -41,6 +41,9 @@ def _expand(piece: Piece, weights: jax.Array) -> jax.Array:
 
 def project(rep_in: Rep, rep_out: Rep, full: np.ndarray) -> tuple[np.ndarray, float]:
     """The free weights of the equivariant matrix nearest to `full`, and its distance from it."""
+    if np.iscomplexobj(full):
+        (real, gap), (imag, other) = (project(rep_in, rep_out, p) for p in (full.real, full.imag))
+        return real + 1j * imag, np.hypot(gap, other)
     weights, squares = np.zeros(weight_count(rep_in, rep_out)), 0.0
     for piece in (piece for row in pieces(rep_in, rep_out) for piece in row):
         entries = full[

@@ -15,11 +15,12 @@ from gequiv.groups.averages import group_mean
 from gequiv.groups.group import Rep, require_same_group
 from gequiv.ops.activations import Activation, canonical
 from gequiv.theory.barron.estimates import Estimate, as_rows, mean_variance
-from gequiv.theory.barron.networks import Training, is_model, read_model
+from gequiv.theory.barron.networks import Run, Training, is_model, read_model
 
 # Second moments are kept in this order. Each row below picks the combination that it names.
 _AVERAGED, _PLAIN, _AVERAGED_MEAN, _PLAIN_MEAN = np.eye(4)
-_NEGLIGIBLE = 1e-24  # relative to the largest second moment: the square of rounding
+_ROUNDING = 1e-12
+_NEGLIGIBLE = _ROUNDING**2  # relative to the largest second moment
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,9 @@ def delta(
             invariant output, trained or not; a model from `gq.load`; or a function
             (n, dim) -> (n,), which stands for a neuron of any shape and its images.
         inputs: (rows, dim) data, or a domain to draw `points` rows from. Default: a target's own
-            domain, a loaded model's training rows, or else the default domain of a `Target`.
+            domain, a loaded model's training rows, or else the default domain of a `Target`. Rows
+            that you give are all that the supremum is taken over. A domain, and the region that
+            training rows fill, also hold the points that the group fixes.
         rep: The action to average over. Default: the source's own.
         activation: For a `BarronMeasure`, which has none of its own. Default: "relu".
         points: The number of rows drawn from a domain.
@@ -97,18 +100,14 @@ def delta(
     if activation is not None and not isinstance(source, BarronMeasure):
         raise InputError("activation= is for a BarronMeasure. Other sources bring their own.")
     own: Rep | None = None
+    run: Run | None = None
     if isinstance(source, BarronTarget):
         inputs = source.domain if inputs is None else inputs
         own, activation, source = source.rep_in, source.activation, source.measure
     elif is_model(source):
         net = read_model(source)
-        if net.run is not None:
-            own = net.run.loaded.rep_in
-            if inputs is None:
-                inputs, _ = net.run.training(Training()).rows or (None, None)
-            elif isinstance(inputs, Domain | str) or callable(inputs):
-                inputs = domain_for(net.rep, inputs).sample(points, seed)
-            inputs = net.run.scaled_inputs(as_rows("inputs", inputs, net.rep.dim))
+        if (run := net.run) is not None:
+            own = run.loaded.rep_in
         activation, source = net.activation, net.neurons.symmetrized(net.rep)
     elif isinstance(source, Target) or not (callable(source) or isinstance(source, BarronMeasure)):
         raise InputError(
@@ -124,14 +123,26 @@ def delta(
         neurons = _of_measure(source, rep, canonical(activation or "relu"))
     else:
         neurons = _of_function(source, rep)
-    if isinstance(inputs, Domain | str | None) or callable(inputs):
-        domain = domain_for(rep, inputs)
-        x = domain.sample(whole_number("points", points, 2), seed)
-        # Random rows never land on the fixed points, which a convex domain holds.
-        fixed = group_mean(rep, x[: 0 if domain.name == "custom" else BLOCK])
+    if run and inputs is None:
+        rows = run.training(Training()).rows
+        assert rows is not None
+        x, convex = rows[0], True
+    elif isinstance(inputs, Domain | str | None) or callable(inputs):
+        # A plain net's run may be measured on a domain that the group does not preserve.
+        domain = domain_for(net.rep if run else rep, inputs)
+        x, convex = domain.sample(whole_number("points", points, 2), seed), _is_convex(domain, rep)
     else:
-        x, fixed = as_rows("inputs", inputs, rep.dim), np.empty((0, rep.dim))
-    return _estimate(neurons, x, fixed, rep.group.order)
+        x, convex = as_rows("inputs", run.by_name(inputs) if run else inputs, rep.dim), False
+    x = run.scaled_inputs(x) if run else x
+    # Random rows never land on the fixed points, which a convex domain holds.
+    return _estimate(neurons, x, group_mean(rep, x[: BLOCK if convex else 0]), rep.group.order)
+
+
+def _is_convex(domain: Domain, rep: Rep) -> bool:
+    """The named domains are, and so is the ellipsoid that a skewed action gets by default."""
+    if domain.name != "custom":
+        return domain.is_preserved_by(rep)
+    return np.array_equal(domain.sample(BLOCK), domain_for(rep, None).sample(BLOCK))
 
 
 def _of_measure(measure: BarronMeasure, rep: Rep, activation: Activation) -> _Neurons:
@@ -207,6 +218,7 @@ def _supremum(neurons: _Neurons, x: np.ndarray, by_row: np.ndarray) -> Estimate:
     if not below[counted].all():
         return Estimate(np.inf, 0.0)
     ratios = np.divide(above, below, out=np.zeros(len(x)), where=counted)
+    ratios[np.abs(ratios - 1) < _ROUNDING] = 1  # as at a fixed point
     row = ratios.argmax()
     pulls = _moments(neurons, x[row : row + 1])[1] @ (_AVERAGED - ratios[row] * _PLAIN)
     return Estimate(float(ratios[row]), float(_atom_variance(neurons, pulls) ** 0.5 / below[row]))

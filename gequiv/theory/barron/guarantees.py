@@ -144,7 +144,10 @@ def _refuse(unmet: list[str]) -> None:
 def _scaled_rows(net: Shallow, training: Training) -> tuple[np.ndarray, np.ndarray]:
     if not isinstance(training.rows, tuple | list) or len(training.rows) != 2:
         raise InputError("The bounds are about the training rows. Pass them as rows=(x, y).")
-    x, y = as_rows("x", training.rows[0], net.rep.dim), as_rows("y", training.rows[1], 1)
+    x = as_rows(
+        "x", net.run.by_name(training.rows[0]) if net.run else training.rows[0], net.rep.dim
+    )
+    y = as_rows("y", training.rows[1], 1)
     if len(x) != len(y):
         raise InputError(f"x has {len(x):,} rows and y has {len(y):,}. Pass one y for each x.")
     if (target := training.target) is not None:

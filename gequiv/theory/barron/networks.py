@@ -1,5 +1,6 @@
 """Models as the Barron paper sees them: the neurons of a group-averaged two-layer net."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 import jax
@@ -11,13 +12,10 @@ from gequiv.data.synthetic.target import Target
 from gequiv.errors import InputError
 from gequiv.groups import Rep
 from gequiv.nn import LEN, GroupAveragedMLP
-from gequiv.nn.measures import to_dense
 from gequiv.ops.activations import Activation
 
 if TYPE_CHECKING:
     from gequiv.models.predictor import Predictor
-
-_dense = nnx.jit(to_dense)
 
 
 class Training(NamedTuple):
@@ -37,6 +35,11 @@ class Run(NamedTuple):
     @property
     def output_scale(self) -> float:
         return float(self.loaded.scaling.y_scale[0])
+
+    def by_name(self, x: object) -> object:
+        """A DataFrame that has the run's features, with those in order; anything else as it is."""
+        is_named = {*self.loaded.features} <= {*getattr(x, "columns", ())}
+        return x[self.loaded.features] if is_named else x  # type: ignore[index]
 
     def scaled_inputs(self, x: np.ndarray) -> np.ndarray:
         return (x - self.loaded.scaling.x_shift) / self.loaded.scaling.x_scale
@@ -110,7 +113,8 @@ def is_model(source: object) -> bool:
 def read_model(model: object) -> Shallow:
     """A net's neurons, or a refusal that says how it differs from the paper's."""
     run = Run(cast("Predictor", model)) if hasattr(model, "scaling") else None
-    net = run.loaded.model if run else model
+    with jax.enable_x64():  # without it, a float64 run's module holds rounded weights
+        net = replace(run.loaded).model if run else model
     if not isinstance(net, GroupAveragedMLP | LEN) or len(getattr(net, "hidden", [0])) != 1:
         raise InputError(
             "The theory covers nets with one hidden layer, as a GroupAveragedMLP or a LEN (in a "
@@ -122,17 +126,23 @@ def read_model(model: object) -> Shallow:
             f"The theory covers regression of one invariant output, and this model has "
             f"{net.rep_out.dim} {kind} output(s). Train a model for a single invariant target."
         )
-    if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(net.params)):
+    with jax.enable_x64():
+        params = jax.tree.map(np.asarray, net.params)
+    if any(map(np.iscomplexobj, jax.tree.leaves(params))):
+        raise InputError("The theory is for real weights, and these are complex. Use a real net.")
+    if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(params)):
         raise InputError("The model's weights are not finite. Train it with a lower learning rate.")
+    params = jax.tree.map(lambda leaf: leaf.astype(float), params)
     if isinstance(net, GroupAveragedMLP):
-        a, w, b = (np.asarray(value[...], float) for value in (net.a, net.w, net.b))
+        a, w, b = (params[name] for name in "awb")
         return Shallow(BarronMeasure(a[:, 0], w, b), 0.0, net.rep_in, net.activation, run)
     if not net.hidden[0].generators.is_monomial:
         raise InputError(
             "The theory covers a LEN whose hidden units the group permutes, and this one mixes "
             "them. Build its hidden layer from G.regular() and G.cosets(H)."
         )
-    (w, b), (a, offset) = ([np.asarray(v, float) for v in layer] for layer in _dense(net))
+    with jax.enable_x64():
+        (w, b), (a, offset) = jax.tree.map(np.asarray, net.pure.to_dense(params))
     orbits = net.hidden[0].orbits()
     first = [orbit[0] for orbit in orbits]
     shares = len(orbits) * np.array([len(orbit) for orbit in orbits])

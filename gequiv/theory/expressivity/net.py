@@ -89,6 +89,8 @@ class ReluNet:
         return np.tensordot(self._preactivations(x) >= 0, slopes, axes=1)
 
     def _preactivations(self, x: ArrayLike) -> np.ndarray:
+        if np.iscomplexobj(x):
+            raise InputError("x is complex, and ReLU is for real numbers. Give real ones.")
         points = np.asarray(x, float)
         if points.shape[-1:] != self.alpha.shape[1:]:
             raise InputError(

@@ -1,6 +1,7 @@
 """Read a user's multilayer perceptron as plain matrices."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -29,9 +30,9 @@ def read_stack(model: object) -> Stack:
     given: Sequence[tuple[ArrayLike, ArrayLike | None]]
     if is_network(model):
         # Expanding in float64 keeps orbits exact, even those that training left near underflow.
-        params = jax.tree.map(np.asarray, model.params)
+        params = jax.tree.map(partial(real_array, "Each parameter"), model.params)
         with jax.enable_x64():
-            given = model.pure.to_dense(jax.tree.map(lambda p: p.astype(float), params))
+            given = model.pure.to_dense(params)
         layers = [_checked(number, *layer) for number, layer in enumerate(given)]
         tolerance = default_tolerance(np.zeros(0, model.pure.param_dtype))
         return Stack(layers, getattr(model, "activation", None), tolerance)
@@ -69,6 +70,11 @@ def _affine(layer: object) -> tuple[ArrayLike, ArrayLike | None]:
     if isinstance(layer, nnx.Linear):
         return layer.kernel[...], None if layer.bias is None else layer.bias[...]
     if isinstance(layer, Mapping) and "kernel" in layer:
+        if unknown := [name for name in layer if name not in ("kernel", "bias")]:
+            raise InputError(
+                f"A linear layer has a 'kernel' and may have a 'bias', and this one has "
+                f"{unknown[0]!r} too. Rename or remove it."
+            )
         return layer["kernel"], layer.get("bias")
     if isinstance(layer, tuple | list) and len(layer) == 2:
         return layer[0], layer[1]

@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 import gequiv as gq
-from gequiv.theory import delta, guarantee
+from gequiv.theory import BarronTarget, delta, guarantee
+from gequiv.theory.barron.networks import read_model
 from tests.theory.barron import cases
 
 pytestmark = pytest.mark.slow
@@ -44,7 +45,7 @@ def test_a_plain_net_on_a_users_target(tmp_path):
     promise = guarantee(model, target)
     assert promise.risk.terms["training error"] == pytest.approx(row.train_mse, rel=1e-4)
     assert "needs a penalty of at least" in promise.withheld
-    assert delta(model, "cube") == delta(model.model, target.domain.sample(8192), rep=cases.C4)
+    assert delta(model, "cube") == delta(model.model, "cube", rep=cases.C4)
 
 
 def test_a_scaled_table(tmp_path):
@@ -60,6 +61,22 @@ def test_a_scaled_table(tmp_path):
     assert error == pytest.approx(row.train_mse, rel=1e-4)
     assert "the scaling was fixed before the rows were drawn" in promise.assumed
     scaled = (x - model.scaling.x_shift) / model.scaling.x_scale
-    assert delta(model, x) == delta(model.model, scaled)
+    assert delta(model, x) == delta(model.model, scaled) == delta(model, table[["v", "y", "u"]])
+    assert delta(model, x).value < delta(model).value == 1
     with pytest.raises(gq.InputError, match="Assumption 1"):
         guarantee(model, rows=(2 * x, table.y), barron_norm=10)
+
+
+def test_a_float64_run_keeps_its_digits_and_its_fixed_points(tmp_path):
+    config = {
+        "data": {"target": "atoms", "samples": 64, "test_samples": 64},
+        "model": {"kind": "len", "width": 1, "activation": "elu", "dtype": "float64"},
+        "train": {"steps": 3},
+    }
+    gq.run_sweep(config, tmp_path / "run", report=False, progress=False)
+    model = gq.load(tmp_path / "run")
+    assert delta(model).supremum.value == 1
+    net, x = read_model(model), np.random.default_rng(0).uniform(1, 1.5, (5, 10))
+    function = BarronTarget(net.neurons.symmetrized(net.rep), activation="elu")
+    wanted = net.run.scaled_outputs(model(x))
+    np.testing.assert_allclose(function(net.run.scaled_inputs(x)) + net.offset, wanted, rtol=1e-11)

@@ -1,0 +1,38 @@
+"""From what a user passes to a JAX array that holds the same numbers."""
+
+import numbers
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+
+from gequiv.ops.types import Array
+
+
+def as_array(values: ArrayLike) -> jax.Array:
+    """`jnp.asarray`, but integers too wide for JAX become floats instead of wrapping round."""
+    if isinstance(values, jax.Array):
+        return values
+    if any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(values)):
+        return jnp.asarray(jax.tree.map(as_array, values))
+    host = np.asarray(values)
+    if is_too_wide(host):
+        return jnp.asarray(host.astype(inexact_type(host)))
+    return jnp.asarray(host if isinstance(values, list | tuple) else values)
+
+
+def is_too_wide(host: np.ndarray) -> bool:
+    """Whether it holds an integer that JAX would wrap round: one of over 32 bits, without x64."""
+    if host.dtype == object:  # as NumPy keeps Python integers of more than 64 bits
+        return all(isinstance(value, numbers.Number) for value in host.flat)
+    if host.dtype.kind not in "iu" or not host.size:
+        return False
+    narrow = np.iinfo(jax.dtypes.canonicalize_dtype(host.dtype))
+    return narrow.dtype != host.dtype and max(int(host.max()), -int(host.min())) > narrow.max
+
+
+def inexact_type(array: Array) -> type:
+    """NumPy's `complex` or `float`, whichever keeps the values."""
+    is_complex = array.dtype == object and any(isinstance(value, complex) for value in array.flat)
+    return complex if is_complex or np.iscomplexobj(array) else float

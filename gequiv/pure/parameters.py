@@ -1,0 +1,73 @@
+"""A layer's description of its parameters, and the check of given ones against it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from gequiv.errors import InputError
+from gequiv.ops.arrays import as_array
+from gequiv.ops.trees import described
+from gequiv.ops.types import DType, Params
+
+
+@dataclass(frozen=True, eq=False)
+class ParameterSpec:
+    """A parameter's shape, and the normal distribution of its first value."""
+
+    shape: tuple[int, ...]
+    deviation: float | np.ndarray = 0.0
+    """One standard deviation, or one for each of the `runs`."""
+    mean: float = 0.0
+    runs: Sequence[int] = ()
+    """The lengths of a vector's parts, so that describing a huge layer takes no memory."""
+
+    @property
+    def std(self) -> float | np.ndarray:
+        """The standard deviations, in a form that broadcasts to `shape`."""
+        return np.repeat(self.deviation, self.runs) if len(self.runs) > 1 else self.deviation
+
+    def draw(self, key: jax.Array, dtype: DType) -> jax.Array:
+        dtype = jax.dtypes.canonicalize_dtype(dtype)
+        if not np.any(self.deviation):
+            return jnp.full(self.shape, self.mean, dtype)
+        return self.mean + jax.random.normal(key, self.shape, dtype) * jnp.asarray(self.std, dtype)
+
+
+def checked_parameters(params: Params, specs: Params, dtype: DType, layer: str) -> Params:
+    """`params` as plain dicts and lists of arrays, with the names and shapes that `specs` has.
+
+    Any mapping or sequence will do, and an entry of None is absent. Integers become `dtype`.
+    """
+
+    def refusal(fault: str) -> InputError:
+        return InputError(
+            f"This {layer} takes parameters of shapes {described(specs)}, but {fault}. Use the "
+            "parameters that its own init returned."
+        )
+
+    def checked(given: Params, spec: Params, path: str) -> Params:
+        if isinstance(spec, ParameterSpec):
+            array = as_array(given) if not isinstance(given, Mapping) else None
+            if array is None or array.shape != spec.shape:
+                raise refusal(f"{path} is {described(given if array is None else array)}")
+            is_inexact = jnp.issubdtype(array.dtype, jnp.inexact)
+            return array if is_inexact else array.astype(jax.dtypes.canonicalize_dtype(dtype))
+        if isinstance(spec, list):
+            if not isinstance(given, Sequence) or len(given) != len(spec):
+                raise refusal(f"{path} is {described(given)}, not a list of {len(spec)}")
+            return [checked(given[i], own, f"{path}[{i}]") for i, own in enumerate(spec)]
+        if not spec and not jax.tree.leaves(given):
+            return {}
+        if not isinstance(given, Mapping):
+            raise refusal(f"{path} is a {type(given).__name__}, not a dict")
+        names = [name for name in given if jax.tree.leaves(given[name])]
+        faults = [f"{path}[{name!r}] is unknown" for name in names if name not in spec]
+        faults += [f"{path}[{name!r}] is missing" for name in spec if given.get(name) is None]
+        if faults:
+            raise refusal(" and ".join(faults))
+        return {name: checked(given[name], own, f"{path}[{name!r}]") for name, own in spec.items()}
+
+    return checked(params, specs, "params")

@@ -1,0 +1,166 @@
+"""Complex values and wide integers, over layers, dtypes and random groups, against the oracles."""
+
+from dataclasses import replace
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from flax import nnx
+
+import gequiv as gq
+from gequiv.ops import tiles
+from tests import oracles
+
+KEY = jax.random.key(0)
+PAIR = gq.groups.symmetric(2).natural()
+# The parameters' dtype, and how rows are drawn.
+NUMBERS = {
+    "complex rows": (np.float32, lambda rng, shape: rng.normal(0, 0.3, (*shape, 2)) @ [1, 1j]),
+    "complex weights": (np.complex64, lambda rng, shape: rng.normal(0, 0.3, shape)),
+    "int64": (np.float32, lambda rng, shape: rng.integers(-(2**40), 2**40, shape)),
+    "uint64": (np.float32, lambda rng, shape: rng.integers(0, 2**40, shape, np.uint64)),
+    "uint32": (np.float32, lambda rng, shape: rng.integers(0, 2**32, shape, np.uint32)),
+    "int8": (np.float32, lambda rng, shape: rng.choice([-128, -1, 127], shape).astype(np.int8)),
+    "bool": (np.float32, lambda rng, shape: rng.random(shape) < 0.5),
+}
+
+
+@pytest.mark.parametrize(("seed", "kind"), enumerate(NUMBERS))
+def test_every_layer_gives_what_the_oracle_does(seed, kind):
+    rng, (dtype, draw) = np.random.default_rng(seed), NUMBERS[kind]
+    group = oracles.random_group(rng)
+    rep = oracles.random_rep(group, rng) + group.sign() + group.trivial()
+    hidden = oracles.random_rep(group, rng, permutation=True)
+    x = draw(rng, (5, rep.dim))
+    exact, (moves,) = oracles.doubled(x), oracles.elements(rep)
+    sigma, name = (np.tanh, "tanh") if "complex" in kind else (partial(np.maximum, 0), "relu")
+
+    def built(layer):
+        return layer, oracles.random_like(jax.eval_shape(layer.init, KEY), rng)
+
+    net, params = built(gq.pure.GroupAveragedMLP(rep, 3, rep, name, param_dtype=dtype))
+    wanted = oracles.averaged_net(*map(params.get, "wba"), exact, rep, rep, sigma)
+    oracles.assert_close(net.apply(params, x), wanted, 1e-4)
+    assert net.risk(params, x, x) == pytest.approx(np.mean(abs(wanted - exact) ** 2), rel=1e-4)
+
+    net, params = built(gq.pure.LEN(rep, [hidden], rep, name, param_dtype=dtype))
+    wanted = oracles.dense_net(net.to_dense(params), exact, sigma)
+    oracles.assert_close(net.apply(params, x), wanted, 1e-4)
+
+    squares, firsts = oracles.mean_squares(exact, rep), [orbit[0] for orbit in rep.orbits()]
+    pooled = jax.jit(lambda: gq.pure.InvariantPool(rep, "rms").apply(x))()
+    oracles.assert_close(pooled, np.sqrt(squares[:, firsts]), 1e-5)
+    norm = gq.pure.RMSNorm(rep, param_dtype=dtype)
+    wanted = exact / np.sqrt(squares.mean(axis=1, keepdims=True) + 1e-6)
+    oracles.assert_close(norm.apply(norm.init(KEY), x), wanted, 1e-5)
+
+    average = gq.pure.Symmetrize(lambda _, x: jnp.roll(x, 1, axis=-1), rep, rep)
+    matrix = np.mean(np.linalg.inv(moves) @ np.roll(np.eye(rep.dim), 1, axis=0) @ moves, axis=0)
+    oracles.assert_close(jax.jit(lambda: average.apply({}, x))(), exact @ matrix.T, 1e-5)
+
+
+@pytest.mark.parametrize(
+    "x", [np.array([[2**32 + 1, 0]]), [[2**70, -1]], [[2**63, -1]], [2**32, 0.5]]
+)
+def test_every_front_takes_wide_integers_as_floats(x):
+    for name, arguments in {
+        "GroupAveragedMLP": (PAIR, 3),
+        "LENLinear": (PAIR, PAIR),
+        "InvariantPool": (PAIR, "max"),
+        "Normalizer": (PAIR,),
+        "Symmetrize": (lambda x: x[..., 0], PAIR),
+    }.items():
+        options = {"rngs": nnx.Rngs(0)} if name in ("GroupAveragedMLP", "LENLinear") else {}
+        linen, floats = getattr(gq.linen, name)(*arguments), np.array(x, float)
+        module = getattr(gq.nn, name)(*arguments, **options)
+        for front in (module, partial(linen.apply, linen.init(KEY, floats))):
+            np.testing.assert_array_equal(front(x), front(floats))
+
+
+def test_small_integers_reach_an_averaged_function_as_indices():
+    table = jnp.array([10.0, 20.0, 40.0])
+    assert gq.nn.Symmetrize(lambda x: table[x[..., 0]], PAIR)(np.array([0, 2])) == 25
+
+
+def test_signs_and_sums_never_wrap_round():
+    flip = gq.groups.sign_flips(1).natural()
+    for x in (np.array([-128], np.int8), np.array([2**32 - 1], np.uint32), np.array([-(2**31)])):
+        halved = gq.nn.Symmetrize(lambda x: jnp.maximum(x, 0), flip)(x)
+        assert halved[0] == pytest.approx(abs(float(x[0])) / 2)
+    assert gq.nn.InvariantPool(PAIR, "sum")(np.full(2, 2**30, np.int32))[0] == 2.0**31
+    assert gq.nn.InvariantPool(PAIR, "rms")(np.full(2, 300, np.float16))[0] == 300
+
+
+def test_norms_of_complex_rows():
+    oracles.assert_close(gq.nn.RMSNorm(PAIR)([1, 1j]), np.array([1, 1j]), 1e-5)
+    rep, rng = gq.groups.cyclic(4).natural(), np.random.default_rng(0)
+    z = rng.normal(size=(6, 4, 2)) @ [1, 1j]
+    wanted = (z - z.mean(axis=1, keepdims=True)) / z.std(axis=1, keepdims=True)
+    oracles.assert_close(gq.nn.LayerNorm(rep)(z), wanted, 1e-5)
+    running = gq.nn.Normalizer(rep, param_dtype=jnp.complex64)
+    running.update(z[:3])
+    running.update(z[3:])
+    oracles.assert_close(running(z), (z - z.mean()) / z.std(), 1e-5)
+
+
+RING = gq.groups.cyclic(4)
+SITES = RING.natural()
+AVERAGED = gq.pure.GroupAveragedMLP(SITES, 3, SITES, "tanh", param_dtype=complex)
+DEEP = gq.pure.LEN(SITES, [2 * SITES] * 2, SITES, "tanh", param_dtype=complex)
+
+
+@pytest.mark.usefixtures("x64")
+@pytest.mark.parametrize(
+    ("net", "route"),
+    [*((AVERAGED, route) for route in ("tiled", "spectral", "xla")), (DEEP, "fourier")],
+)
+def test_complex_risks_and_their_gradients_on_every_route(net, route):
+    net, rng = replace(net, implementation=route), np.random.default_rng(0)
+    params, step = (oracles.random_like(jax.eval_shape(net.init, KEY), rng) for _ in range(2))
+    x, y = rng.normal(0, 0.2, (2, tiles.tile_rows(12) + 9, 4, 2)) @ [1, 1j]
+
+    def risk(params):
+        if "w" in params:
+            out = oracles.averaged_net(*map(params.get, "wba"), x, SITES, SITES, np.tanh)
+            reach = np.abs(params["w"]).sum(axis=1) + np.abs(params["b"]) + 1
+            squared_norm = np.mean((np.linalg.norm(params["a"], axis=1) * reach) ** 2)
+        else:
+            layers = jax.tree.map(np.asarray, DEEP.to_dense(params))
+            out = oracles.dense_net(layers, x, np.tanh)
+            (w1, b1), (w2, b2), (w3, _) = jax.tree.map(np.abs, layers)
+            squared_norm = (((w1.sum(axis=0) + b1) @ w2 + b2) @ w3).sum() ** 2
+        return np.mean(np.abs(out - y) ** 2) + 1e-4 * squared_norm
+
+    value, gradient = jax.value_and_grad(net.risk)(params, x, y, penalty=1e-4)
+    slope = sum(jax.tree.leaves(jax.tree.map(lambda g, s: (g * s).sum().real, gradient, step)))
+    ahead, behind = (jax.tree.map(lambda p, s, h=h: p + h * s, params, step) for h in (1e-6, -1e-6))
+    assert value == pytest.approx(risk(params), rel=1e-10)
+    assert slope == pytest.approx((risk(ahead) - risk(behind)) / 2e-6, rel=1e-6)
+
+
+def test_a_complex_matrix_is_set_whole():
+    layer = gq.nn.LENLinear(PAIR, PAIR, param_dtype=jnp.complex64, rngs=nnx.Rngs(0))
+    dense = np.array([[1, 2j], [2j, 1]]), np.array([1j, 1j])
+    layer.set_dense(*dense)
+    oracles.assert_close(layer.to_dense(), dense, 1e-6)
+    with pytest.raises(gq.InputError, match="not equivariant"):
+        layer.set_dense([[1, 2j], [3j, 1]])
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda z, rngs: gq.nn.GroupAveragedMLP(PAIR, 2, rngs=rngs)(z), "relu is for real"),
+        (lambda z, rngs: gq.nn.LEN(PAIR, [PAIR] * 2, None, "gelu", rngs=rngs)(z), "gelu is for"),
+        (lambda z, _: gq.nn.InvariantPool(PAIR, "max")(z), "no maximum"),
+        (lambda z, _: gq.nn.Normalizer(PAIR).update(z), "param_dtype=jnp.complex64"),
+        (lambda z, _: gq.nn.RMSNorm(PAIR, dtype=jnp.float32)(z), "cannot hold the complex"),
+        (lambda z, _: gq.nn.RMSNorm(PAIR, dtype=jnp.int32)(z.real), "cannot hold the fractions"),
+        (lambda z, _: gq.pure.LENLinear(PAIR, PAIR).from_dense([z, z[::-1]]), "is complex"),
+    ],
+)
+def test_what_would_lose_part_of_a_number_is_refused(call, words):
+    with pytest.raises(gq.InputError, match=words):
+        call(np.array([1, 1j]), nnx.Rngs(0))
