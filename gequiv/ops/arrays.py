@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
+from gequiv.errors import InputError
 from gequiv.ops.types import Array
 
 
@@ -14,12 +15,19 @@ def as_array(values: ArrayLike) -> jax.Array:
     """`jnp.asarray`, but integers too wide for JAX become floats instead of wrapping round."""
     if isinstance(values, jax.Array):
         return values
+    if is_inexact(values):
+        return jnp.asarray(values)
     if any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(values)):
         return jnp.asarray(jax.tree.map(as_array, values))
     host = np.asarray(values)
     if is_too_wide(host):
         return jnp.asarray(host.astype(inexact_type(host)))
     return jnp.asarray(host if isinstance(values, list | tuple) else values)
+
+
+def is_inexact(value: object) -> bool:
+    """Whether it is an array of floats or complex numbers. NumPy gives bfloat16 the kind "V"."""
+    return getattr(getattr(value, "dtype", None), "kind", "") in ("f", "c", "V")
 
 
 def is_too_wide(host: np.ndarray) -> bool:
@@ -36,3 +44,11 @@ def inexact_type(array: Array) -> type:
     """NumPy's `complex` or `float`, whichever keeps the values."""
     is_complex = array.dtype == object and any(isinstance(value, complex) for value in array.flat)
     return complex if is_complex or np.iscomplexobj(array) else float
+
+
+def real_doubles(name: str, values: object) -> np.ndarray:
+    """`np.asarray(values, float)`, but complex values are refused instead of cut to real ones."""
+    array = np.asarray(values)
+    if inexact_type(array) is complex:
+        raise InputError(f"{name} is complex, and must be real. Give its real part or its modulus.")
+    return array.astype(float, copy=False)

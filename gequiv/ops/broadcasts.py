@@ -1,33 +1,27 @@
 """Notice a loss that pairs every row with every other, because (n,) has met (n, 1)."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 
 import jax
-from jax.extend.core import Jaxpr, subjaxprs
+from jax.extend.core import Jaxpr, JaxprEqn, Var, jaxprs_in_params
 
 from gequiv.ops.types import PyTree
 
-PROBE_ROWS = 10_007  # no other axis is likely to have this length
-
 
 def crosses_rows(loss: Callable[[PyTree, PyTree], PyTree], outputs: PyTree, y: PyTree) -> bool:
-    """Whether `loss` forms a table of rows against rows, and relies on broadcasting across ranks.
+    """Whether `loss` forms a table of rows against rows by accident, in broadcasting across ranks.
 
-    A pairwise loss that adds its own axes, as in `a[:, None] - a[None]`, means to form that table.
+    A pairwise loss means to form that table, and shows it by a product such as `a @ b.T` or by an
+    axis of its own, as in `a[:, None] - b`.
     """
-    if not all(hasattr(leaf, "dtype") for leaf in jax.tree.leaves((outputs, y))):
+    if _traced(loss, (outputs, y), "raise") or not (jaxpr := _traced(loss, (outputs, y), "allow")):
         return False
-    given = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype), (outputs, y))
-    rows = next((leaf.shape[0] for leaf in jax.tree.leaves(given) if leaf.ndim), None)
-    if rows is None or _traced(loss, given, "raise"):
-        return False
-    probe = jax.tree.map(
-        lambda s: s.update(shape=(PROBE_ROWS, *s.shape[1:])) if s.shape[:1] == (rows,) else s, given
-    )
-    for arguments in (probe, given):  # the probe fails if the loss holds a value for each row
-        if jaxpr := _traced(loss, arguments, "allow"):
-            return _repeats_an_axis(jaxpr, [leaf.shape for leaf in jax.tree.leaves(arguments)])
-    return False
+    shapes = [value.aval.shape for value in jaxpr.invars]
+    lengths = {length for shape in shapes for length in shape[:-1] or shape if length > 1}
+    given = _axes(jaxpr.invars)
+    tables = list(_tables(jaxpr, {length: given[length] for length in lengths}))
+    return bool(tables) and not any(tables)
 
 
 def _traced(loss: Callable, arguments: tuple, rank_promotion: str) -> Jaxpr | None:
@@ -38,14 +32,33 @@ def _traced(loss: Callable, arguments: tuple, rank_promotion: str) -> Jaxpr | No
         return None
 
 
-def _repeats_an_axis(jaxpr: Jaxpr, given: list[tuple[int, ...]]) -> bool:
-    """Whether some value has a batch axis more often than any of the given shapes has it."""
-    lengths = {length for shape in given for length in shape[:-1] or shape if length > 1}
-    most = {length: max(shape.count(length) for shape in given) for length in lengths}
-    return any(shape.count(length) > most[length] for shape in _shapes(jaxpr) for length in most)
+def _tables(jaxpr: Jaxpr, given: dict[int, int]) -> Iterator[bool]:
+    """For each step that makes more axes of a batch's length than `given`, whether it is meant."""
+    makers = {out: step for step in jaxpr.eqns for out in step.outvars}
+
+    def maker(value: object) -> JaxprEqn | None:
+        return makers.get(value) if isinstance(value, Var) else None
+
+    def has_added_axis(value: object) -> bool:
+        step = maker(value)
+        if step is None or step.primitive.name != "broadcast_in_dim":
+            return False
+        before = maker(step.invars[0])  # keepdims=True adds an axis too, with no table in mind
+        return before is None or not before.primitive.name.startswith("reduce_")
+
+    for step in jaxpr.eqns:
+        if inner := list(jaxprs_in_params(step.params)):
+            yield from (meant for own in inner for meant in _tables(own, given))
+            continue
+        before, after = _axes(step.invars), _axes(step.outvars)
+        if any(after[length] > max(before[length], count) for length, count in given.items()):
+            is_outer = len(step.invars) > 1 and all(map(has_added_axis, step.invars))
+            yield is_outer or step.primitive.name == "dot_general"
 
 
-def _shapes(jaxpr: Jaxpr) -> Iterator[tuple[int, ...]]:
-    yield from (getattr(out.aval, "shape", ()) for step in jaxpr.eqns for out in step.outvars)
-    for inner in subjaxprs(jaxpr):
-        yield from _shapes(inner)
+def _axes(values: list) -> Counter[int]:
+    """For each length, the most axes of that length that one of the values has."""
+    most: Counter[int] = Counter()
+    for value in values:
+        most |= Counter(getattr(value.aval, "shape", ()))
+    return most

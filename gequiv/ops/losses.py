@@ -13,7 +13,7 @@ from jax.typing import ArrayLike
 from gequiv.errors import InputError, refusing, suggest
 from gequiv.ops.arrays import as_array
 from gequiv.ops.broadcasts import crosses_rows
-from gequiv.ops.numerics import added, common_dtype, squared
+from gequiv.ops.numerics import added, common_dtype, mended, squared
 from gequiv.ops.tiles import RowLoss
 from gequiv.ops.trees import described, same_structure, stacked_shape
 from gequiv.ops.types import Array, PyTree
@@ -46,15 +46,15 @@ def cross_entropy(logits: Array, targets: Array) -> jax.Array:
             "cross_entropy is for real logits and targets, and these are complex. Take their real "
             "part or their modulus, or use the loss 'mse'."
         )
-    shifted = _below_the_top(logits)
-    log_p = shifted - jnp.log(jnp.exp(shifted).sum(axis=-1, keepdims=True))
-    return -(jnp.where(jnp.isneginf(log_p) & (targets == 0), 0, log_p) * targets).sum(axis=-1)
+    log_p = jax.nn.log_softmax(_capped(logits))
+    is_ruled_out = log_p <= jnp.finfo(log_p.dtype).min
+    costs = jnp.where(is_ruled_out, jnp.where(targets == 0, 0, -jnp.inf), log_p)
+    return -(mended(log_p, costs) * targets).sum(axis=-1)
 
 
-def _below_the_top(logits: jax.Array) -> jax.Array:
-    """The logits less their largest, which may be +inf."""
-    top = jax.lax.stop_gradient(logits.max(axis=-1, keepdims=True))
-    return jnp.where(jnp.isposinf(logits), 0, logits - top)
+def _capped(logits: jax.Array) -> jax.Array:
+    """With the largest finite number for +inf, which a softmax would subtract from itself."""
+    return mended(logits, jnp.minimum(logits, jnp.finfo(logits.dtype).max))
 
 
 def _alike(outputs: Array, targets: Array) -> tuple[jax.Array, jax.Array]:
@@ -63,7 +63,7 @@ def _alike(outputs: Array, targets: Array) -> tuple[jax.Array, jax.Array]:
 
 
 def _softmax_root(logits: jax.Array, jacobian: jax.Array) -> jax.Array:
-    p = jax.nn.softmax(_below_the_top(logits))[..., None]
+    p = jax.nn.softmax(_capped(logits))[..., None]
     return jnp.sqrt(p) * (jacobian - (p * jacobian).sum(axis=-2, keepdims=True))
 
 
@@ -123,7 +123,8 @@ def _own_terms(loss: Callable, outputs: PyTree, y: PyTree, batched: bool) -> dic
     raise InputError(
         f"The outputs have shape {described(outputs)} and the targets {described(y)}, which this "
         "loss may broadcast against each other, pairing each row with every row's target. Give y "
-        "the outputs' shape, and keep it in the loss: (n,) less (n, 1) is an (n, n) table."
+        "the outputs' shape, and keep it in the loss: (n,) less (n, 1) is an (n, n) table. If you "
+        "mean that table, write both axes, as in a[:, None] - b[None]."
     )
 
 

@@ -52,6 +52,18 @@ def squared(x: jax.Array, form: Callable[[jax.Array], jax.Array] = jnp.square) -
     return form(x.real) + form(x.imag) if jnp.iscomplexobj(x) else form(x)
 
 
+@jax.custom_jvp
+def mended(formula: jax.Array, values: jax.Array) -> jax.Array:
+    """`values`, with the derivatives of a `formula` that equals them wherever all is finite.
+
+    Unlike a `where`, it leaves no mask for the backward pass to keep.
+    """
+    return values
+
+
+mended.defjvps(lambda tangent, *_: tangent, None)
+
+
 def added(arrays: Sequence[jax.Array]) -> jax.Array:
     """Their sum, in their common dtype."""
     dtype = common_dtype(*arrays)

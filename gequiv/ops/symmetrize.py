@@ -11,7 +11,7 @@ from gequiv.errors import InputError
 from gequiv.groups import Rep
 from gequiv.groups.blocks import split_blocks
 from gequiv.ops.actions import Table, element_table
-from gequiv.ops.numerics import common_dtype, per_feature, widened
+from gequiv.ops.numerics import common_dtype, mended, per_feature, widened
 from gequiv.ops.platform import platform
 from gequiv.ops.types import PyTree
 
@@ -90,4 +90,5 @@ def _moved(rep: Rep, element: Table, x: jax.Array) -> jax.Array:
     mixed = element.on_rows(jnp.where(mask, jnp.zeros_like(x), x))
     sources = jnp.abs(element.matrices).argmax(axis=1)
     signs = per_feature(element.matrices.sum(axis=1), mixed)
-    return jnp.where(mask, jnp.asarray(x, mixed.dtype)[..., sources] * signs, mixed)
+    picked = jnp.asarray(x, mixed.dtype)[..., sources] * signs
+    return mended(element.on_rows(x), jnp.where(mask, picked, mixed))

@@ -3,8 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, fields
-from functools import wraps
-from typing import Any
+from functools import partial, wraps
+from typing import Any, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -12,21 +12,34 @@ from jax.typing import ArrayLike
 
 from gequiv.errors import InputError
 from gequiv.groups import Rep
-from gequiv.ops.arrays import as_array
+from gequiv.ops.arrays import as_array, is_inexact
 from gequiv.ops.numerics import common_dtype
 from gequiv.ops.types import DType, Params, PyTree
 from gequiv.pure.parameters import checked_parameters
 
 
+class Parametrised(Protocol):
+    def checked(self, params: Params, /) -> Params: ...
+
+
 def compiled(method: Callable[..., PyTree]) -> Any:
-    """`jit` for a method `(layer, params, ...)`. It gets the parameters that `checked` returns."""
-    jitted = jax.jit(method, static_argnums=0)
+    """`jit` for a method `(layer, params, ...)`, which gets what the layer's `checked` returns."""
+
+    @partial(jax.jit, static_argnums=0)
+    @wraps(method)
+    def jitted(self: Parametrised, params: Params, *args: object, **kwargs: object) -> PyTree:
+        return method(self, self.checked(params), *args, **kwargs)
 
     @wraps(method)
-    def call(self: "Layer", params: Params, *args: object, **kwargs: object) -> PyTree:
-        return jitted(self, self.checked(params), *args, **kwargs)
+    def call(self: Parametrised, params: Params, *args: object, **kwargs: object) -> PyTree:
+        return jitted(self, ready_for_jit(self, params), *args, **kwargs)
 
     return call
+
+
+def ready_for_jit(layer: Parametrised, params: Params) -> Params:
+    """`params`, checked at once only if `jit` could wrap an integer round or reject a leaf."""
+    return params if all(map(is_inexact, jax.tree.leaves(params))) else layer.checked(params)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -17,7 +17,7 @@ from gequiv.ops.losses import as_targets, named_loss, require_known_labels
 from gequiv.ops.numerics import Numerics, common_dtype
 from gequiv.ops.tiles import Kernel, is_explicitly_sharded, sum_rows
 from gequiv.ops.types import DType, Params, Precision
-from gequiv.pure.base import Layer
+from gequiv.pure.base import Layer, ready_for_jit
 
 Dense = list[tuple[jax.Array, jax.Array]]
 
@@ -77,7 +77,7 @@ class Network(Layer):
         x = as_array(x)
         if loss == "cross_entropy":
             require_known_labels(y, (*x.shape[:-1], self._ends[1].dim))
-        return self._risk(loss, plus_one, self.checked(params), x, as_array(y), weight)
+        return self._risk(loss, plus_one, ready_for_jit(self, params), x, as_array(y), weight)
 
     @partial(jax.jit, static_argnums=(0, 1, 2))
     def _risk(

@@ -107,23 +107,23 @@ class Normalizer:
         zeros = jnp.zeros(self.rep.dim, jax.dtypes.canonicalize_dtype(self.param_dtype))
         return {"mean": zeros, "variance": zeros.real + 1, "count": widened(zeros.real[0])}
 
-    def _checked(self, state: Params) -> Params:
+    def checked(self, state: Params) -> Params:
+        """`state` as `init` gives it. A missing, unknown or misshapen entry is refused by name."""
         vector = ParameterSpec((self.rep.dim,))
         specs = {"mean": vector, "variance": vector, "count": ParameterSpec(())}
         return checked_parameters(state, specs, self.param_dtype, "Normalizer")
 
     def update(self, state: Params, x: ArrayLike) -> Params:
         """The state after the (..., dim) rows `x`, and their images, have been counted too."""
-        state, x = self._checked(state), features(x, self.rep)
+        return self._update(state, features(x, self.rep))
+
+    @compiled
+    def _update(self, state: Params, x: jax.Array) -> Params:
         if jnp.iscomplexobj(x) and not jnp.iscomplexobj(state["mean"]):
             raise InputError(
                 "The rows are complex, and this Normalizer's mean is real. Build it with "
                 "param_dtype=jnp.complex64."
             )
-        return self._update(state, x)
-
-    @partial(jax.jit, static_argnums=0)
-    def _update(self, state: Params, x: jax.Array) -> Params:
         dtype = common_dtype(x, state["mean"], jnp.float32)
         rows = jax.lax.stop_gradient(x.astype(dtype).reshape(-1, self.rep.dim))
         old = {name: value.real.astype(jnp.finfo(dtype).dtype) for name, value in state.items()}
@@ -150,7 +150,10 @@ class Normalizer:
 
     def apply(self, state: Params, x: ArrayLike) -> jax.Array:
         """(..., dim) -> (..., dim)."""
-        state, x = self._checked(state), features(x, self.rep)
+        return self._apply(state, features(x, self.rep))
+
+    @compiled
+    def _apply(self, state: Params, x: jax.Array) -> jax.Array:
         x = x.astype(common_dtype(x, state["mean"]))
         scale = jax.lax.rsqrt(state["variance"] + self.epsilon)
         return (x - per_feature(state["mean"], x)) * per_feature(scale, x)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from gequiv.errors import InputError
-from gequiv.ops.arrays import as_array
+from gequiv.ops.arrays import as_array, is_inexact
 from gequiv.ops.trees import described
 from gequiv.ops.types import DType, Params
 
@@ -53,8 +53,9 @@ def checked_parameters(params: Params, specs: Params, dtype: DType, layer: str) 
             array = as_array(given) if not isinstance(given, Mapping) else None
             if array is None or array.shape != spec.shape:
                 raise refusal(f"{path} is {described(given if array is None else array)}")
-            is_inexact = jnp.issubdtype(array.dtype, jnp.inexact)
-            return array if is_inexact else array.astype(jax.dtypes.canonicalize_dtype(dtype))
+            return (
+                array if is_inexact(array) else array.astype(jax.dtypes.canonicalize_dtype(dtype))
+            )
         if isinstance(spec, list):
             if not isinstance(given, Sequence) or len(given) != len(spec):
                 raise refusal(f"{path} is {described(given)}, not a list of {len(spec)}")

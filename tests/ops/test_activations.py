@@ -1,3 +1,5 @@
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -38,6 +40,11 @@ FORMULAS = {
     "squareplus": lambda x: (x + np.sqrt(x**2 + 4)) / 2,
     "identity": lambda x: x,
 }
+ELEMENTWISE_IN_JAX = [
+    *("celu", "elu", "gelu", "hard_sigmoid", "hard_silu", "hard_swish", "hard_tanh", "identity"),
+    *("leaky_relu", "log_sigmoid", "mish", "relu", "relu6", "selu", "sigmoid", "silu", "soft_sign"),
+    *("softplus", "sparse_plus", "sparse_sigmoid", "squareplus", "swish", "tanh"),
+]
 COMPLEX_FORMULAS = {
     name: FORMULAS[name] for name in ("tanh", "soft_sign", "squareplus", "identity")
 } | {
@@ -65,22 +72,38 @@ def test_names_and_functions():
         resolve("sillu")
 
 
-@pytest.mark.parametrize("name", ["elu", "swish", "hard_swish", "relu6", "identity"])
-def test_the_names_of_jax_nn_work_in_layers_and_configs(name):
+@pytest.mark.parametrize("name", ELEMENTWISE_IN_JAX)
+def test_each_elementwise_name_of_jax_nn_is_known(name):
+    config = read_config({"data": {"target": "swirl"}, "model": {"activation": name}})
+    own = {
+        "gelu": partial(jax.nn.gelu, approximate=False),
+        "hard_sigmoid": FORMULAS["hard_sigmoid"],
+    }
+    x = np.linspace(-7, 7, 29, dtype=np.float32)
+    wanted = own.get(name, getattr(jax.nn, name))(x)
+    oracles.assert_close(resolve(config.model.activation)(x), wanted, 1e-6)
+
+
+@pytest.mark.parametrize("name", ["elu", "swish"])
+def test_the_names_of_jax_nn_work_in_layers(name):
     pair, x = gq.groups.symmetric(2).natural(), np.random.default_rng(0).normal(size=(5, 2))
     net = gq.pure.GroupAveragedMLP(pair, 3, activation=name)
     params = net.init(jax.random.key(0))
     w, b, a = (np.asarray(params[key]) for key in "wba")
     wanted = oracles.averaged_net(w, b, a, x, pair, net.rep_out, getattr(jax.nn, name))
     oracles.assert_close(net.apply(params, x), wanted, 1e-5)
-    config = read_config({"data": {"target": "swirl"}, "model": {"activation": name}})
-    assert config.model.activation == net.activation == canonical(getattr(jax.nn, name))
+    assert net.activation == canonical(getattr(jax.nn, name))
 
 
 @pytest.mark.parametrize("activation", ["softmax", "log_softmax", "glu", jax.nn.standardize])
 def test_a_function_that_mixes_units_is_refused_with_the_reason(activation):
     with pytest.raises(gq.InputError, match="mixes the hidden units"):
         canonical(activation)
+
+
+def test_a_config_refuses_such_a_function_with_the_reason():
+    with pytest.raises(gq.InputError, match="mixes the hidden units"):
+        read_config({"data": {"target": "swirl"}, "model": {"activation": "softmax"}})
 
 
 def test_a_function_of_half_the_line_is_refused_with_the_reason():
@@ -92,7 +115,8 @@ def test_a_function_of_half_the_line_is_refused_with_the_reason():
 def test_complex_values_follow_the_formula_or_are_refused(name):
     z = np.random.default_rng(0).uniform(-1.5, 1.5, (20, 2)) @ [1, 1j]
     if name in COMPLEX_FORMULAS:
-        got = jax.jit(resolve(name, jnp.complex64))(z)
+        with jax.numpy_dtype_promotion("standard"):  # as JAX's own soft_sign needs
+            got = jax.jit(resolve(name, jnp.complex64))(z)
         oracles.assert_close(got, COMPLEX_FORMULAS[name](z), 1e-5)
     else:
         with pytest.raises(gq.InputError, match=f"{name} is for real numbers"):

@@ -48,7 +48,7 @@ def test_masked_classes_drop_out_of_soft_targets():
     assert value == pytest.approx(-special.log_softmax([1, -2]) @ [0.25, 0.75])
     oracles.assert_close(gradient, special.softmax(logits) - y, 1e-6)
     assert np.isfinite(jax.hessian(entropy)(logits, y)).all()
-    assert entropy(logits, [1]) == np.inf
+    assert entropy(logits, [1]) == entropy(np.array([[np.inf, 1]]), [1]) == np.inf
     assert np.isnan(entropy(np.array([[np.nan, 0]]), [1]))
 
 
@@ -92,6 +92,7 @@ def test_complex_logits_are_refused():
         (1, lambda o, y: {"gap": jnp.abs(o - y.ravel()).mean()}),
         (1, jax.jit(lambda o, y: jnp.square(o.squeeze() - y).sum())),
         (1, lambda o, y: (X[:, 0] * (o - y) ** 2).mean()),
+        (2, lambda o, y: jnp.square(o.sum(-1, keepdims=True) - y[:, 1]).mean()),
         (2, lambda o, y: jnp.square(o[:, :1] - y[:, 1]).mean()),
     ],
 )
@@ -105,11 +106,21 @@ def test_a_loss_that_broadcasts_rows_against_rows_is_refused(columns, loss, rank
     "loss",
     [
         lambda o, y: abs(o - y.T).mean(),
-        lambda o, y: ((o - y) * np.arange(6, dtype=np.float32)).mean(),
+        lambda o, y: ((o - y) * jnp.ones(1)).mean(),
+        lambda o, y: abs(o[:, 0][:, None] - y[:, 0]).mean(),
+        lambda o, y: abs(o[:, None] - y).mean(),
+        lambda o, y: (o @ y.T / jnp.linalg.norm(y, axis=1)).mean(),
         lambda o, y: np.median(np.asarray(o - y)),
     ],
 )
 def test_pairwise_concrete_and_harmlessly_broadcast_losses_are_kept(loss):
-    x = X[:, :1]
+    x = jnp.asarray(X[:, :1])
     with jax.numpy_rank_promotion("allow"):
-        assert gq.risk(lambda x: x, x, 2 * x, loss=loss) == pytest.approx(loss(x, 2 * x), rel=1e-5)
+        wanted = float(loss(x, 2 * x))
+        assert gq.risk(lambda x: x, x, 2 * x, loss=loss) == pytest.approx(wanted, rel=1e-5)
+
+
+def test_fit_refuses_a_loss_that_broadcasts_rows_against_rows():
+    net = gq.nn.GroupAveragedMLP(PAIR, 2, rngs=nnx.Rngs(0))
+    with jax.numpy_rank_promotion("allow"), pytest.raises(gq.InputError, match="broadcast"):
+        gq.fit(net, X, X[:, :1], loss=lambda o, y: ((o[:, 0] - y) ** 2).mean(-1), steps=1)

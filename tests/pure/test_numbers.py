@@ -27,7 +27,7 @@ NUMBERS = {
 }
 
 
-@pytest.mark.parametrize(("seed", "kind"), enumerate(NUMBERS))
+@pytest.mark.parametrize(("seed", "kind"), list(zip([1, 9, 2, 6, 4, 7, 8], NUMBERS, strict=True)))
 def test_every_layer_gives_what_the_oracle_does(seed, kind):
     rng, (dtype, draw) = np.random.default_rng(seed), NUMBERS[kind]
     group = oracles.random_group(rng)

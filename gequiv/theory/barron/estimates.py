@@ -6,7 +6,7 @@ import numpy as np
 
 from gequiv.errors import InputError
 from gequiv.groups import Rep
-from gequiv.ops.arrays import inexact_type
+from gequiv.ops.arrays import real_doubles
 
 
 class Estimate(NamedTuple):
@@ -28,12 +28,11 @@ def mean_variance(draws: np.ndarray) -> float:
 def as_rows(name: str, values: object, dim: int) -> np.ndarray:
     """`values` as (rows, dim) float64, or an error that names the argument."""
     try:
-        rows = np.asarray(values)
-        rows = rows.astype(inexact_type(rows))
+        rows = real_doubles(name, values)
+    except InputError:
+        raise
     except (TypeError, ValueError):
         raise InputError(f"{name} must be an array of numbers, of shape (rows, {dim}).") from None
-    if np.iscomplexobj(rows):
-        raise InputError(f"{name} is complex, and the theory is for real numbers. Give real ones.")
     rows = rows[:, None] if rows.ndim == dim == 1 else rows
     if rows.shape[1:] != (dim,) or not len(rows) or not np.isfinite(rows).all():
         raise InputError(

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gequiv.errors import InputError
+from gequiv.ops.arrays import real_doubles
 
 _TOLERANCES = {"float32": 1e-5, "float16": 4e-3, "bfloat16": 3e-2}
 _TIGHTEST, _DEFAULT, _LOOSEST = 1e-14, 1e-10, 0.1
@@ -89,9 +90,7 @@ class ReluNet:
         return np.tensordot(self._preactivations(x) >= 0, slopes, axes=1)
 
     def _preactivations(self, x: ArrayLike) -> np.ndarray:
-        if np.iscomplexobj(x):
-            raise InputError("x is complex, and ReLU is for real numbers. Give real ones.")
-        points = np.asarray(x, float)
+        points = real_doubles("x", x)
         if points.shape[-1:] != self.alpha.shape[1:]:
             raise InputError(
                 f"Expected {self.alpha.shape[1]} features in the last axis, got {points.shape}."
