@@ -63,6 +63,18 @@ class _Declared(linen.Module):
         names = [field.name for field in dataclasses.fields(self._layer) if field.init]
         return self._layer(**{name: getattr(self, name) for name in names})
 
+    @linen.nowrap
+    def _given(self, collection: str) -> Params | None:
+        """What the caller gave in `collection`, if it must be exactly this layer's variables.
+
+        A subclass, or a module that shares this scope, may keep others there.
+        """
+        assert self.scope is not None
+        stored = linen.meta.unbox(self.variables.get(collection, {}))
+        is_alone = "_layer" in vars(type(self)) and self.scope.name == self.name
+        is_new = self.is_initializing() or (not stored and self.is_mutable_collection(collection))
+        return stored if is_alone and not is_new else None
+
 
 class _Layer(_Declared):
     def setup(self) -> None:
@@ -73,10 +85,8 @@ class _Layer(_Declared):
             return {k: scope.param(k, leaf.draw, self.param_dtype) for k, leaf in initial.items()}
 
         assert self.scope is not None
-        # A subclass, or a module that shares this scope, may keep other parameters in it.
-        is_alone = "_layer" in vars(type(self)) and self.scope.name == self.name
-        if is_alone and not self.is_mutable_collection("params"):
-            self.pure.checked(self._pure_tree(linen.meta.unbox(self.variables.get("params", {}))))
+        if (stored := self._given("params")) is not None:
+            self.pure.checked(self._pure_tree(stored))
         self._params = declare(self.scope, self.pure.parameter_specs())
 
     @linen.nowrap
@@ -140,6 +150,8 @@ class Normalizer(_Declared, layer=pure.Normalizer):
     """
 
     def setup(self) -> None:
+        if (stored := self._given("batch_stats")) is not None:
+            self.pure.checked(stored)
         first = self.pure.init()
         self._stats = {name: self.variable("batch_stats", name, first.get, name) for name in first}
 

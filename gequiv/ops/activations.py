@@ -103,13 +103,27 @@ def canonical(activation: Activation) -> Activation:
     return name
 
 
-def resolve(activation: Activation, dtype: DType = float) -> Elementwise:
-    """The function that `activation` is or names, if it has a meaning for numbers of `dtype`."""
+def resolve(activation: Activation, dtype: DType | None = None) -> Elementwise:
+    """The function that `activation` is or names. Given a `dtype`, it must work within it."""
     known = canonical(activation)
-    is_real_only = isinstance(known, str) and known not in ON_COMPLEX
-    if is_real_only and jnp.issubdtype(dtype, jnp.complexfloating):
+    is_complex = dtype is not None and jnp.issubdtype(dtype, jnp.complexfloating)
+    if not isinstance(known, str):
+        if dtype is not None and not is_complex and _gives_complex(known, dtype):
+            raise InputError(
+                "The activation returns complex values, and the layer computes in "
+                f"{jnp.dtype(dtype).name}. Build it with dtype=jnp.complex64."
+            )
+        return known
+    if is_complex and known not in ON_COMPLEX:
         raise InputError(
             f"The activation {known} is for real numbers, and the inputs or parameters are "
             f"complex. Use one of {', '.join(ON_COMPLEX)}, or a function of your own."
         )
-    return ACTIVATIONS[known] if isinstance(known, str) else known
+    return ACTIVATIONS[known]
+
+
+def _gives_complex(function: Elementwise, dtype: DType) -> bool:
+    try:
+        return jnp.iscomplexobj(jax.eval_shape(function, jax.ShapeDtypeStruct((1, 1), dtype)))
+    except (TypeError, ValueError):  # it may want the layer's own shape
+        return False

@@ -46,15 +46,16 @@ def cross_entropy(logits: Array, targets: Array) -> jax.Array:
             "cross_entropy is for real logits and targets, and these are complex. Take their real "
             "part or their modulus, or use the loss 'mse'."
         )
-    log_p = jax.nn.log_softmax(_capped(logits))
-    is_ruled_out = log_p <= jnp.finfo(log_p.dtype).min
-    costs = jnp.where(is_ruled_out, jnp.where(targets == 0, 0, -jnp.inf), log_p)
-    return -(mended(log_p, costs) * targets).sum(axis=-1)
+    shifted = _below_the_top(logits)
+    log_p = shifted - jnp.log(jnp.exp(shifted).sum(axis=-1, keepdims=True))
+    is_free = jnp.isneginf(log_p) & (targets == 0)
+    return -(mended(log_p, jnp.where(is_free, 0, log_p)) * targets).sum(axis=-1)
 
 
-def _capped(logits: jax.Array) -> jax.Array:
-    """With the largest finite number for +inf, which a softmax would subtract from itself."""
-    return mended(logits, jnp.minimum(logits, jnp.finfo(logits.dtype).max))
+def _below_the_top(logits: jax.Array) -> jax.Array:
+    """The logits less their largest, which may be +inf."""
+    shifted = logits - jax.lax.stop_gradient(logits.max(axis=-1, keepdims=True))
+    return mended(shifted, jnp.where(jnp.isposinf(logits), 0, shifted))
 
 
 def _alike(outputs: Array, targets: Array) -> tuple[jax.Array, jax.Array]:
@@ -63,7 +64,7 @@ def _alike(outputs: Array, targets: Array) -> tuple[jax.Array, jax.Array]:
 
 
 def _softmax_root(logits: jax.Array, jacobian: jax.Array) -> jax.Array:
-    p = jax.nn.softmax(_capped(logits))[..., None]
+    p = jax.nn.softmax(_below_the_top(logits))[..., None]
     return jnp.sqrt(p) * (jacobian - (p * jacobian).sum(axis=-2, keepdims=True))
 
 

@@ -133,6 +133,8 @@ class Network(Layer):
 
 def penalised(loss: jax.Array, penalty: ArrayLike, path_terms: jax.Array) -> jax.Array:
     """`loss + penalty * P^2`."""
+    if jnp.iscomplexobj(penalty):
+        raise InputError("The penalty is complex, and a risk is real. Give a real weight.")
     dtype = common_dtype(loss, penalty, path_terms)
     squared = jnp.square(path_terms).sum().astype(dtype)
     return loss.astype(dtype) + jnp.asarray(penalty, dtype) * squared

@@ -76,6 +76,23 @@ def test_a_label_without_an_output_is_refused(label):
             gq.risk(model, X[:2], labels, loss="cross_entropy")
 
 
+def test_the_least_finite_logit_is_still_a_number():
+    least = np.finfo(np.float32).min
+    assert entropy(np.array([[0, least]]), [[0.75, 0.25]]) == -least / 4
+
+
+@pytest.mark.parametrize("optimizer", ["adam", "lm"])
+def test_a_model_with_a_masked_class_trains(optimizer):
+    class Masked(nnx.Linear):
+        def __call__(self, x):
+            return jnp.where(jnp.arange(3)[None] == 2, -jnp.inf, super().__call__(x))
+
+    net, labels = Masked(2, 3, rngs=nnx.Rngs(0)), (X[:, 0] > 0).astype(int)
+    before = entropy(net(X), labels)
+    result = gq.fit(net, X, labels, loss="cross_entropy", optimizer=optimizer, steps=3)
+    assert 0 <= result.history["train_loss"][-1] < before
+
+
 def test_a_traced_label_without_an_output_gives_nan():
     assert np.isnan(jax.jit(entropy)(X[:2], np.array([0, -1])))
 

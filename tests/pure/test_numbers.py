@@ -140,6 +140,19 @@ def test_complex_risks_and_their_gradients_on_every_route(net, route):
     assert slope == pytest.approx((risk(ahead) - risk(behind)) / 2e-6, rel=1e-6)
 
 
+def phase(z):
+    return jnp.exp(1j * jnp.asarray(z, jnp.complex64))
+
+
+def test_a_complex_activation_keeps_its_phase_in_a_complex_dtype():
+    net, x = gq.pure.GroupAveragedMLP(PAIR, 3, None, phase, dtype=jnp.complex64), np.eye(2)
+    params = jax.tree.map(np.asarray, net.init(KEY))
+    wanted = oracles.averaged_net(
+        *map(params.get, "wba"), x, PAIR, net.rep_out, lambda z: np.exp(1j * z)
+    )
+    oracles.assert_close(net.apply(params, x), wanted, 1e-5)
+
+
 def test_a_complex_matrix_is_set_whole():
     layer = gq.nn.LENLinear(PAIR, PAIR, param_dtype=jnp.complex64, rngs=nnx.Rngs(0))
     dense = np.array([[1, 2j], [2j, 1]]), np.array([1j, 1j])
@@ -154,6 +167,11 @@ def test_a_complex_matrix_is_set_whole():
     [
         (lambda z, rngs: gq.nn.GroupAveragedMLP(PAIR, 2, rngs=rngs)(z), "relu is for real"),
         (lambda z, rngs: gq.nn.LEN(PAIR, [PAIR] * 2, None, "gelu", rngs=rngs)(z), "gelu is for"),
+        (
+            lambda z, rngs: gq.nn.LEN(PAIR, [PAIR], None, phase, rngs=rngs)(z.real),
+            "activation returns complex",
+        ),
+        (lambda z, rngs: gq.risk(gq.nn.LENLinear(PAIR, PAIR, rngs=rngs), z, z, 1j), "penalty is"),
         (lambda z, _: gq.nn.InvariantPool(PAIR, "max")(z), "no maximum"),
         (lambda z, _: gq.nn.Normalizer(PAIR).update(z), "param_dtype=jnp.complex64"),
         (lambda z, _: gq.nn.RMSNorm(PAIR, dtype=jnp.float32)(z), "cannot hold the complex"),

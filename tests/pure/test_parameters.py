@@ -1,4 +1,6 @@
+import re
 import tracemalloc
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -63,6 +65,14 @@ def test_a_renamed_or_unused_bias_is_never_dropped():
         )
 
 
+def test_linen_never_starts_misnamed_statistics_afresh():
+    norm = gq.linen.Normalizer(PAIR)
+    stats = norm.init(KEY, X)["batch_stats"]
+    stats["average"] = stats.pop("mean")
+    with pytest.raises(gq.InputError, match=r"\['average'\] is unknown"):
+        norm.apply({"batch_stats": stats}, X, method="update", mutable="batch_stats")
+
+
 def test_any_container_of_the_right_names_will_do():
     net = gq.nn.GroupAveragedMLP(PAIR, 3, rngs=nnx.Rngs(0))
     for params in (freeze(net.params), nnx.state(net), net.params | {"bias": None}):
@@ -91,6 +101,16 @@ def test_describing_a_huge_layer_allocates_none_of_its_weights():
     assert peak < weights == 2 * 4000**2 + 2 * 4000 + 1
 
 
+def test_further_arguments_stay_as_they_are_unless_joined_to_x_as_the_docstring_says():
+    c = np.array([[10.0, 20.0]])
+    apart = gq.nn.Symmetrize(lambda x, c: x[..., 0] * c[..., 0], PAIR)
+    joined = gq.nn.Symmetrize(lambda both: both[..., 0] * both[..., 2], PAIR + PAIR)
+    assert apart(X, c) == (1 * 10 + 3 * 10) / 2
+    assert joined(np.hstack([X, c])) == (1 * 10 + 3 * 20) / 2
+    for front in (gq.pure, gq.nn, gq.linen):
+        assert "The group moves `x` alone" in front.Symmetrize.__doc__
+
+
 def test_an_average_of_an_average():
     flips = gq.Rep.from_permutations([[0, 1]], signs=[[-1, -1]])
     plain = gq.pure.GroupAveragedMLP(gq.groups.cyclic(1).trivial(2), 3, activation="silu")
@@ -102,25 +122,22 @@ def test_an_average_of_an_average():
         gq.nn.Symmetrize(twice, PAIR)
 
 
-def test_a_pure_layer_inside_haiku_gives_the_same_outputs_and_gradients():
+def test_the_manuals_haiku_module_gives_the_pure_layers_outputs_and_gradients():
     hk = pytest.importorskip("haiku")
+    manual = (Path(__file__).parents[2] / "docs" / "layers.md").read_text()
+    (example,) = re.findall(r"<!-- file: in_haiku.py -->\n```python\n(.*?)```", manual, re.S)
+    exec(example, names := {"__name__": "in_haiku"})
     layer = gq.pure.LEN(PAIR, [2 * PAIR], PAIR, "tanh")
-
-    def register(path, value):
-        name = jax.tree_util.keystr(path, simple=True, separator="_")
-        return hk.get_parameter(name, value.shape, value.dtype, lambda *_: value)
-
-    def forward(x):
-        first = layer.init(hk.next_rng_key() if hk.running_init() else KEY)
-        return layer.apply(jax.tree.map_with_path(register, first), x)
-
-    model = hk.without_apply_rng(hk.transform(forward))
-    held = oracles.random_like(model.init(KEY, X), np.random.default_rng(0))
-    layers = [
-        {name: held["~"][f"layers_{i}_{name}"] for name in ("kernel", "bias")} for i in (0, 1)
-    ]
+    model = hk.without_apply_rng(hk.transform(lambda x: names["Equivariant"](layer)(x)))
+    first, other = (model.init(jax.random.key(seed), X)["equivariant"] for seed in (0, 1))
+    assert (first["layers_0_kernel"] != other["layers_0_kernel"]).all()
+    held = oracles.random_like(first, np.random.default_rng(0))
+    layers = [{name: held[f"layers_{i}_{name}"] for name in ("kernel", "bias")} for i in (0, 1)]
     got, wanted = (
         jax.jit(jax.value_and_grad(lambda p, apply=apply: apply(p, X).prod()))(params)
-        for apply, params in ((model.apply, held), (layer.apply, {"layers": layers}))
+        for apply, params in (
+            (model.apply, {"equivariant": held}),
+            (layer.apply, {"layers": layers}),
+        )
     )
     oracles.assert_close(got, wanted, 1e-6)
