@@ -8,7 +8,6 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from gequiv.errors import InputError
-from gequiv.ops.types import Array
 
 
 def as_array(values: ArrayLike) -> jax.Array:
@@ -40,7 +39,7 @@ def is_too_wide(host: np.ndarray) -> bool:
     return narrow.dtype != host.dtype and max(int(host.max()), -int(host.min())) > narrow.max
 
 
-def inexact_type(array: Array) -> type:
+def inexact_type(array: np.ndarray) -> type:
     """NumPy's `complex` or `float`, whichever keeps the values."""
     is_complex = array.dtype == object and any(isinstance(value, complex) for value in array.flat)
     return complex if is_complex or np.iscomplexobj(array) else float

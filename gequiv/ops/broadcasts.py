@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 
 import jax
+import numpy as np
 from jax.extend.core import Jaxpr, JaxprEqn, Var, jaxprs_in_params
 
 from gequiv.ops.types import PyTree
@@ -17,7 +18,7 @@ def crosses_rows(loss: Callable[[PyTree, PyTree], PyTree], outputs: PyTree, y: P
     """
     if _traced(loss, (outputs, y), "raise") or not (jaxpr := _traced(loss, (outputs, y), "allow")):
         return False
-    shapes = [value.aval.shape for value in jaxpr.invars]
+    shapes = [np.shape(leaf) for leaf in jax.tree.leaves((outputs, y))]
     lengths = {length for shape in shapes for length in shape[:-1] or shape if length > 1}
     given = _axes(jaxpr.invars)
     tables = list(_tables(jaxpr, {length: given[length] for length in lengths}))

@@ -11,10 +11,12 @@ from flax import nnx
 
 import gequiv as gq
 from gequiv.ops import tiles
+from gequiv.ops.arrays import as_array
 from tests import oracles
 
 KEY = jax.random.key(0)
 PAIR = gq.groups.symmetric(2).natural()
+SITES = gq.groups.cyclic(4).natural()
 # The parameters' dtype, and how rows are drawn.
 NUMBERS = {
     "complex rows": (np.float32, lambda rng, shape: rng.normal(0, 0.3, (*shape, 2)) @ [1, 1j]),
@@ -61,6 +63,38 @@ def test_every_layer_gives_what_the_oracle_does(seed, kind):
     oracles.assert_close(jax.jit(lambda: average.apply({}, x))(), exact @ matrix.T, 1e-5)
 
 
+@pytest.mark.parametrize(("seed", "kind"), [(9, "complex rows"), (4, "int64"), (6, "int8")])
+def test_the_remaining_layers_commute_with_every_element(seed, kind):
+    rng = np.random.default_rng(seed)
+    group = oracles.random_group(rng)
+    rep = oracles.random_rep(group, rng) + group.trivial()
+    x = NUMBERS[kind][1](rng, (5, rep.dim))
+    norm, dropout = gq.pure.LayerNorm(rep), gq.pure.Dropout(rep, 0.5)
+    running = gq.pure.Normalizer(rep, param_dtype=complex if np.iscomplexobj(x) else float)
+    for function in (
+        partial(norm.apply, oracles.random_like(norm.init(KEY), rng)),
+        partial(running.apply, running.update(running.init(), x)),
+        lambda x: jax.vmap(partial(dropout.apply, KEY))(as_array(x).reshape(-1, 5, rep.dim)),
+    ):
+        exact = oracles.doubled(x)
+        oracles.assert_close(function(x), function(exact), 1e-6)
+        moves = oracles.elements(rep)[0].swapaxes(1, 2)
+        oracles.assert_close(function(exact @ moves), oracles.doubled(function(x)) @ moves, 1e-4)
+
+
+@pytest.mark.parametrize("route", ["tiled", "spectral", "xla", "reference", "dense", "fourier"])
+def test_real_weights_take_complex_rows_on_every_route(route):
+    rng, hidden = np.random.default_rng(0), [2 * SITES]
+    z = rng.normal(0, 0.3, (5, 4, 2)) @ [1, 1j]
+    if route in ("dense", "fourier"):
+        net = gq.pure.LEN(SITES, hidden, SITES, "tanh", implementation=route)
+    else:
+        net = gq.pure.GroupAveragedMLP(SITES, 3, SITES, "tanh", implementation=route)
+    params = oracles.random_like(jax.eval_shape(net.init, KEY), rng)
+    wanted = oracles.dense_net(net.to_dense(params), z, np.tanh)
+    oracles.assert_close(net.apply(params, z), wanted, 1e-5)
+
+
 @pytest.mark.parametrize(
     "x", [np.array([[2**32 + 1, 0]]), [[2**70, -1]], [[2**63, -1]], [2**32, 0.5]]
 )
@@ -105,8 +139,6 @@ def test_norms_of_complex_rows():
     oracles.assert_close(running(z), (z - z.mean()) / z.std(), 1e-5)
 
 
-RING = gq.groups.cyclic(4)
-SITES = RING.natural()
 AVERAGED = gq.pure.GroupAveragedMLP(SITES, 3, SITES, "tanh", param_dtype=complex)
 DEEP = gq.pure.LEN(SITES, [2 * SITES] * 2, SITES, "tanh", param_dtype=complex)
 
