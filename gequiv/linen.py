@@ -63,6 +63,18 @@ class _Declared(linen.Module):
         names = [field.name for field in dataclasses.fields(self._layer) if field.init]
         return self._layer(**{name: getattr(self, name) for name in names})
 
+    @linen.nowrap
+    def _given(self, collection: str) -> Params | None:
+        """What the caller gave in `collection`, if it must be exactly this layer's variables.
+
+        A subclass, or a module that shares this scope, may keep others there.
+        """
+        assert self.scope is not None
+        stored = linen.meta.unbox(self.variables.get(collection, {}))
+        is_alone = "_layer" in vars(type(self)) and self.scope.name == self.name
+        is_new = self.is_initializing() or (not stored and self.is_mutable_collection(collection))
+        return stored if is_alone and not is_new else None
+
 
 class _Layer(_Declared):
     def setup(self) -> None:
@@ -73,7 +85,14 @@ class _Layer(_Declared):
             return {k: scope.param(k, leaf.draw, self.param_dtype) for k, leaf in initial.items()}
 
         assert self.scope is not None
+        if (stored := self._given("params")) is not None:
+            self.pure.checked(self._pure_tree(stored))
         self._params = declare(self.scope, self.pure.parameter_specs())
+
+    @linen.nowrap
+    def _pure_tree(self, stored: Params) -> Params:
+        """The parameters as the pure layer names them."""
+        return stored
 
     def __call__(self, x: ArrayLike) -> jax.Array:
         """(..., inputs) -> (..., outputs)."""
@@ -109,6 +128,12 @@ class LEN(_Network, layer=pure.LEN):
         object.__setattr__(self, "hidden", self.pure.hidden)  # a tuple, so the module is hashable
         super().__post_init__()
 
+    @linen.nowrap
+    def _pure_tree(self, stored: Params) -> Params:
+        others = dict(stored)
+        layers = [others.pop(f"layers_{i}", {}) for i in range(len(self.hidden) + 1)]
+        return {"layers": layers} | others
+
 
 class RMSNorm(_Layer, layer=pure.RMSNorm):
     """`gequiv.nn.RMSNorm`, with the parameter `scale`."""
@@ -125,6 +150,8 @@ class Normalizer(_Declared, layer=pure.Normalizer):
     """
 
     def setup(self) -> None:
+        if (stored := self._given("batch_stats")) is not None:
+            self.pure.checked(stored)
         first = self.pure.init()
         self._stats = {name: self.variable("batch_stats", name, first.get, name) for name in first}
 
@@ -161,10 +188,14 @@ class InvariantPool(_Declared, layer=pure.InvariantPool):
 
 
 class Symmetrize(_Declared, layer=pure.Symmetrize):
-    """`gequiv.nn.Symmetrize`, for a Linen module or a function."""
+    """`gequiv.nn.Symmetrize`, for a Linen module or a function.
+
+    The group moves `x` alone, and further arguments of a call stay as they are. To move one, join
+    it to `x` along the last axis, and add its representation to `rep_in`.
+    """
 
     def __call__(self, x: ArrayLike, *args: Any, **kwargs: Any) -> PyTree:
-        averaging = self.pure.averaging
+        averaging, x = self.pure.averaging, features(x, self.rep_in)
         if not isinstance(self.module, linen.Module):
             return averaging.average(lambda x: self.module(x, *args, **kwargs), x)
         if self.is_initializing():

@@ -6,6 +6,7 @@ import numpy as np
 
 from gequiv.errors import InputError
 from gequiv.groups import Rep
+from gequiv.ops.arrays import real_doubles
 
 
 class Estimate(NamedTuple):
@@ -27,7 +28,9 @@ def mean_variance(draws: np.ndarray) -> float:
 def as_rows(name: str, values: object, dim: int) -> np.ndarray:
     """`values` as (rows, dim) float64, or an error that names the argument."""
     try:
-        rows = np.asarray(values, float)
+        rows = real_doubles(name, values)
+    except InputError:
+        raise
     except (TypeError, ValueError):
         raise InputError(f"{name} must be an array of numbers, of shape (rows, {dim}).") from None
     rows = rows[:, None] if rows.ndim == dim == 1 else rows
