@@ -1,6 +1,7 @@
 """A user's own NNX module as an architecture."""
 
 import hashlib
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -13,10 +14,13 @@ from gequiv.errors import InputError
 from gequiv.groups import Rep
 from gequiv.models.architecture import Architecture, DataSymmetry
 from gequiv.ops.trees import described
-from gequiv.ops.types import Params, PyTree
+from gequiv.ops.types import Params
 from gequiv.store.files import Json
+from gequiv.store.outlines import outlined
 from gequiv.store.runs import Run
 from gequiv.store.state import Weights
+from gequiv.store.traces import digest, environment
+from gequiv.train.identity import model_fingerprint
 from gequiv.train.problem.models import ModuleModel
 from gequiv.train.problem.problem import blaming
 
@@ -24,8 +28,8 @@ Factory = Callable[[Rep, Rep, Run, nnx.Rngs], nnx.Module]
 """Of `rep_in`, `rep_out`, a run's settings and its random streams."""
 
 PROBE_ROWS, PROBE_VALUES = 7, 32
-PROBE_TOLERANCE = 0.03
-"""Wide enough for another device's bfloat16, and narrow enough for another activation."""
+PROBE_TOLERANCE, FOREIGN_TOLERANCE = 1e-4, 0.03
+"""The second is for other libraries or devices, and is wide enough for their bfloat16."""
 
 
 class ModuleArchitecture(Architecture):
@@ -42,7 +46,7 @@ class ModuleArchitecture(Architecture):
                     f"The model {run.kind!r} must return a Flax NNX module, not "
                     f"{type(module).__name__}. Wrap a function in one, as nnx.Sequential does."
                 )
-            self.model = ModuleModel(module)
+            self._module, self.model = module, ModuleModel(module)
             self._first = self.model.first_weights()
         if any(map(np.iscomplexobj, self._first.params)):
             raise InputError(
@@ -88,28 +92,32 @@ class ModuleArchitecture(Architecture):
 
     @cached_property
     def signature(self) -> Json:  # type: ignore[override]
-        """Its shapes, and its first outputs for weights and inputs that never change."""
+        """Its shapes and fingerprints, and its first outputs for weights and inputs that never change."""
         shapes = str([leaf.shape for leaf in jax.tree.leaves(self.shapes)])
         outputs = np.nan_to_num(self._probe().ravel()[:PROBE_VALUES], posinf=0, neginf=0)
-        digest = hashlib.sha256(shapes.encode()).hexdigest()[:16]
-        return {"shapes": digest, "outputs": outputs.tolist()}
+        x = np.zeros((PROBE_ROWS, self._symmetry.rep_in.dim), self.dtype)
+        with self._calling(x):
+            call = ModuleModel(outlined(self._module)).outputs
+            inference, training = (
+                model_fingerprint(call, self.shapes, x, on) for on in (False, True)
+            )
+        return {
+            "shapes": hashlib.sha256(shapes.encode()).hexdigest()[:16],
+            "outputs": outputs.tolist(),
+            "inference": inference,
+            "training": training,
+            "dtype": self.dtype,
+            "environment": environment(),
+        }
 
     @cached_property
     def behaviour(self) -> bytes:  # type: ignore[override]
-        """A hash of the program for all that training computes of it, with its constants."""
-
-        def everything(weights: Weights, x: jax.Array) -> PyTree:
-            def training(params: Params) -> tuple[jax.Array, PyTree]:
-                out, state = self.model.outputs(weights._replace(params=params), x, True)
-                return out.sum(), (out, state)
-
-            return jax.grad(training, has_aux=True)(weights.params), self.apply(weights, x)
-
-        x = np.zeros((PROBE_ROWS, self._symmetry.rep_in.dim), self.dtype)
-        signature = self.signature  # which refuses the wrong outputs
-        with self._calling(x):
-            program = jax.jit(everything).lower(self.shapes, x).as_text()
-        return hashlib.sha256(f"{signature} {program}".encode()).digest()
+        """The signature is blind to routes, and runs that share a program must not be."""
+        layers = (getattr(own, "pure", None) for _, own in nnx.iter_modules(self._module))
+        routes = [
+            getattr(own, key, None) for own in layers for key in ("implementation", "chunk_size")
+        ]
+        return digest((self.signature, routes)).encode()
 
     @contextmanager
     def _calling(self, x: np.ndarray) -> Iterator[None]:
@@ -149,16 +157,38 @@ class ModuleArchitecture(Architecture):
         return out
 
 
-def require_same_model(stored: Json | None, now: Architecture, kind: str) -> None:
-    """Refuse weights that were trained under another function of this name."""
-    if stored is None or now.signature is None:
+def require_same_model(
+    stored: Json | None, now: Architecture, kind: str, *, resuming: bool = False
+) -> None:
+    """Refuse weights that were trained under another function of this name.
+
+    Equal fingerprints settle it. Other ones may come from an upgrade or a harmless edit, so the
+    probe then has a say. Only when `resuming` does the model's behaviour in training count.
+    """
+    if stored is None or (own := now.signature) is None:
         return
-    then, outputs = np.array(stored["outputs"]), np.array(now.signature["outputs"])
-    if stored["shapes"] != now.signature["shapes"]:
+    modes = ("inference", "training") if resuming else ("inference",)
+    is_retraced = any(stored.get(mode, own[mode]) != own[mode] for mode in modes)
+    is_at_home = stored.get("environment") == own["environment"]
+    then, tolerance = (
+        np.array(stored["outputs"]),
+        PROBE_TOLERANCE if is_at_home else FOREIGN_TOLERANCE,
+    )
+    if stored["shapes"] != own["shapes"]:
         change = "its arrays have other shapes"
-    elif np.abs(outputs - then).max() > PROBE_TOLERANCE * np.abs(then).max():
+    elif stored.get("inference") != own["inference"] and (
+        np.abs(own["outputs"] - then).max() > tolerance * np.abs(then).max()
+    ):
         change = "it computes another function"
+    elif is_retraced and is_at_home and resuming:
+        change = "it traces to another computation, or one with other constants"
     else:
+        if is_retraced and stored["dtype"] == own["dtype"]:
+            warnings.warn(
+                f"The model {kind!r} traces to another computation than when it was trained, though "
+                f"a few outputs agree to {tolerance:.2%}. Make sure that it is the same model.",
+                stacklevel=2,
+            )
         return
     raise InputError(
         f"The model {kind!r} is not the one that was trained: {change}. Pass it as it was then, "

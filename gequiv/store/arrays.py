@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+import logging
 import shutil
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -16,6 +18,7 @@ from gequiv import hosts
 from gequiv.errors import InputError, StorageError
 from gequiv.ops.types import PyTree
 from gequiv.store.files import Json, writing
+from gequiv.store.ownership import sign
 from gequiv.store.version import FORMAT_VERSION, require_known_format
 
 Arrays = dict[str, np.ndarray]
@@ -42,6 +45,27 @@ def _orbax(*, alone: bool) -> Iterator[ModuleType]:
         yield ocp
 
 
+@contextmanager
+def _quiet_writers() -> Iterator[None]:
+    """Each of Orbax's threads would print the error that its save then raises."""
+    logger, report = logging.getLogger("absl"), sys.unraisablehook
+
+    def is_news(record: logging.LogRecord) -> bool:
+        return record.levelno < logging.ERROR
+
+    def unraisable(event: "sys.UnraisableHookArgs") -> None:
+        if event.object is not None or str(event.exc_value) != "Event loop is closed":
+            report(event)
+
+    logger.addFilter(is_news)
+    sys.unraisablehook = unraisable
+    try:
+        yield
+    finally:
+        logger.removeFilter(is_news)
+    sys.unraisablehook = report  # not after a failure: writes under way go on to miss their loop
+
+
 def _checksum(arrays: Arrays) -> np.ndarray:
     sha = hashlib.sha256()
     for name, array in sorted(arrays.items()):
@@ -59,13 +83,14 @@ def write(path: Path, arrays: Arrays, note: Json) -> None:
     stored = {name: np.asarray(array) for name, array in arrays.items() if np.size(array)}
     stored["note"] = np.frombuffer(text.encode(), np.uint8)
     scratch = path.with_name(f".{path.name}.partial")
-    with ExitStack() as cleanup, writing(path), _orbax(alone=False) as ocp:
+    with ExitStack() as cleanup, writing(path), _orbax(alone=False) as ocp, _quiet_writers():
         if hosts.is_primary():
             shutil.rmtree(scratch, ignore_errors=True)
             scratch.mkdir(parents=True)
             cleanup.callback(shutil.rmtree, scratch, ignore_errors=True)
         ocp.save(scratch / "new", {**stored, "checksum": _checksum(stored)})
         if hosts.is_primary():
+            sign(scratch / "new", path.name)
             (scratch / "new").rename(path)
 
 

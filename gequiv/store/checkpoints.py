@@ -1,17 +1,22 @@
 """A series of checkpoints, of which the last two are kept."""
 
-import shutil
+import os
 import warnings
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 
 from gequiv import hosts
 from gequiv.store.arrays import Arrays, Damaged, read, write
 from gequiv.store.files import Json
+from gequiv.store.ownership import is_own, remove
 
 
 class Checkpoints:
-    """Numbered subdirectories of `directory`. With several processes, all save together."""
+    """Numbered subdirectories of `directory`. With several processes, all save together.
+
+    Whatever else is there, under any name, is neither read nor changed.
+    """
 
     def __init__(self, directory: Path) -> None:
         self.directory = directory
@@ -19,19 +24,25 @@ class Checkpoints:
         self._unreadable: set[Path] = set()
 
     def _saved(self) -> list[Path]:
-        found = self.directory.glob("[0-9]" * 8)
-        return sorted(found, reverse=True)
+        return sorted(filter(is_own, self.directory.glob("[0-9]" * 8)), reverse=True)
+
+    def _after(self, saved: list[Path]) -> int:
+        return int(saved[0].name) + 1 if saved else 1
+
+    def _path(self, number: int) -> Path:
+        return self.directory / f"{number:08d}"
 
     def latest(self) -> tuple[Arrays, Json] | None:
         """The newest one that is intact."""
         saved = self._saved()
+        if (following := self._path(self._after(saved))).exists():
+            _warn(f"{following} is damaged, or was not saved by gequiv.", bool(saved))
         for path in saved:
             try:
                 contents = read(path)
             except Damaged as error:
                 self._unreadable.add(path)
-                fallback = "the start" if path == saved[-1] else "the one before"
-                warnings.warn(f"The checkpoint {error} Falling back to {fallback}.", stacklevel=2)
+                _warn(str(error), path != saved[-1])
             else:
                 self._good = path
                 return contents
@@ -39,13 +50,18 @@ class Checkpoints:
 
     def save(self, arrays: Arrays, note: Json) -> None:
         earlier = self._saved() if hosts.is_primary() else []
-        number = hosts.gather(int(earlier[0].name) + 1 if earlier else 1)[0, 0]
-        path = self.directory / f"{number:08d}"
-        write(path, arrays, note)
+        free = next(n for n in count(self._after(earlier)) if not os.path.lexists(self._path(n)))
+        write(path := self._path(hosts.gather(free)[0, 0]), arrays, note)
         for old in earlier:
-            if old in self._unreadable:  # set aside, in case the fault was the reader's
-                with suppress(OSError):
-                    old.rename(old.with_suffix(".damaged"))
-            elif old != self._good:
-                shutil.rmtree(old, ignore_errors=True)
+            with suppress(OSError):
+                if old not in self._unreadable:
+                    if old != self._good:
+                        remove(old)
+                elif not os.path.lexists(aside := old.with_suffix(".damaged")):
+                    old.rename(aside)  # in case the fault was the reader's
         self._good = path
+
+
+def _warn(fault: str, has_earlier: bool) -> None:
+    fallback = "the one before" if has_earlier else "the start"
+    warnings.warn(f"The checkpoint {fault} Falling back to {fallback}.", stacklevel=3)

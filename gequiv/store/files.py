@@ -73,7 +73,11 @@ def locked(directory: Path) -> Iterator[None]:
     """Create the directory and hold it. The system lets go if the process dies."""
     try:
         directory.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(directory / ".lock")
+        # Locking empties the file, so one with anything in it belongs to someone else.
+        is_taken = (path := directory / ".lock").is_symlink() or (
+            path.exists() and path.stat().st_size
+        )
+        lock = filelock.FileLock(directory / ".gequiv.lock" if is_taken else path)
         lock.acquire(timeout=0)
     except filelock.Timeout:
         raise InputError(

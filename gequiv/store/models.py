@@ -1,5 +1,6 @@
 """Save and restore an NNX model's state, together with the symmetry that it was made for."""
 
+import warnings
 from typing import TypeVar
 
 import jax
@@ -13,6 +14,7 @@ from gequiv.groups import Rep
 from gequiv.ops.keys import is_key, plain
 from gequiv.ops.types import PyTree
 from gequiv.store.arrays import filled, named
+from gequiv.store.behaviour import behaviour, difference
 from gequiv.store.checkpoints import Checkpoints
 from gequiv.store.directory import MANIFEST
 from gequiv.store.files import PathLike, local_path, writing
@@ -43,8 +45,8 @@ def require_module(model: object, caller: str) -> None:
 def save_model(model: nnx.Module, path: PathLike) -> None:
     """Write all of an NNX module's state to the directory `path`, with Orbax.
 
-    An earlier model at `path` is replaced once the new one is complete; anything else there is
-    refused. With several hosts, all must call this.
+    An earlier model at `path` is replaced once the new one is complete, and files that were added
+    beside it are kept. Any other directory must be empty. With several hosts, all must call this.
     """
     require_module(model, "save_model")
     directory = local_path(path)
@@ -53,18 +55,20 @@ def save_model(model: nnx.Module, path: PathLike) -> None:
         raise InputError(f"{directory} exists and is not a saved model. Choose another path.")
     state = jax.tree.map(plain, nnx.to_pure_dict(nnx.state(model)))
     arrays = named(hosts.fetch(state), "model")
+    note = {"representations": fingerprints(model), "behaviour": behaviour(model)}
     with writing(directory):
         directory.mkdir(parents=True, exist_ok=True)
         (directory / MARKER).touch()
-    Checkpoints(directory).save(arrays, {"representations": fingerprints(model)})
+    Checkpoints(directory).save(arrays, note)
     hosts.barrier()
 
 
 def restore_model(model: Model, path: PathLike) -> Model:
     """Load what `save_model` wrote into `model`, in place, and return it.
 
-    Weights saved for other representations are refused, even if their shapes fit. The model keeps
-    its own dtypes, shardings and implementations, and may be abstract (`nnx.eval_shape`).
+    Weights saved for other representations are refused, even if their shapes fit. Another
+    activation, or another setting that changes the function, gives a warning. The model keeps its
+    own dtypes, shardings and implementations, and may be abstract (`nnx.eval_shape`).
     """
     require_module(model, "restore_model")
     directory = local_path(path)
@@ -86,9 +90,29 @@ def restore_model(model: Model, path: PathLike) -> Model:
     raw = jax.tree.map(lambda v: v if hasattr(v, "shape") else np.asarray(v), raw)
     if extra := sorted(arrays.keys() - named(raw, "model").keys()):
         raise InputError(f"The saved {extra[0]} has no place in this model. Build it as before.")
-    nnx.replace_by_pure_dict(state, jax.tree.map(_like, filled(raw, arrays, "model"), own))
+    values = filled(raw, arrays, "model")
+    for name, like in named(raw, "model").items():
+        if like.size and _is_cut(arrays[name], like.dtype):
+            raise InputError(
+                f"The saved {name} is {arrays[name].dtype}, with values that {like.dtype} cannot "
+                "hold. Build the model with the dtype that it had."
+            )
+    if "behaviour" in note and (change := difference(note["behaviour"], model)):
+        warnings.warn(
+            f"The weights in {directory} were saved from a model that computes another function: "
+            f"{change}. To get the saved model back, build it as it was.",
+            stacklevel=2,
+        )
+    nnx.replace_by_pure_dict(state, jax.tree.map(_like, values, own))
     nnx.update(model, state)
     return model
+
+
+def _is_cut(array: np.ndarray, dtype: np.dtype) -> bool:
+    """Whether a cast would do more than round: drop imaginary parts or fractions, or wrap."""
+    if jnp.issubdtype(dtype, jnp.inexact):
+        return np.iscomplexobj(array) and dtype.kind != "c" and bool(array.imag.any())
+    return not np.array_equal(array.astype(dtype), array)
 
 
 def _like(array: np.ndarray, like: PyTree) -> jax.Array:

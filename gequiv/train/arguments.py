@@ -60,7 +60,7 @@ class Arguments:
         return AUTO_PENALTIES if self.penalty == "auto" else (float(self.penalty),)
 
     def to_json(self) -> Json:
-        """What a checkpoint remembers. A user's own functions cannot be compared."""
+        """What a checkpoint remembers. A user's own functions have fingerprints besides."""
 
         def plain(value: object) -> float | str | None:
             if isinstance(value, numbers.Number | np.generic | jax.Array):

@@ -1,7 +1,7 @@
 """Train one model on a user's own data."""
 
-from collections.abc import Iterable
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 
 import chex
 import jax
@@ -9,7 +9,7 @@ import optax
 from jax.typing import ArrayLike
 
 from gequiv.config.tables import DEFAULT_WEIGHT_DECAY
-from gequiv.errors import InputError, non_negative, refusing
+from gequiv.errors import InputError, LimitError, non_negative, refusing
 from gequiv.ops.losses import Loss
 from gequiv.ops.trees import described
 from gequiv.ops.types import PyTree
@@ -17,6 +17,7 @@ from gequiv.store.files import PathLike
 from gequiv.store.models import require_module
 from gequiv.train.arguments import Arguments
 from gequiv.train.events import Callback, checked_callbacks
+from gequiv.train.runtime.driver import is_out_of_memory
 from gequiv.train.solvers import solver_for
 from gequiv.train.sources.columns import Source, is_source
 from gequiv.train.sources.rows import Rows, rows_of
@@ -43,6 +44,7 @@ def fit(
     seed: int = 0,
     checkpoint_dir: PathLike | None = None,
     checkpoint_every: float = 60.0,
+    trust_checkpoint: bool = False,
     callbacks: Iterable[Callback] = (),
     progress: bool = True,
 ) -> FitResult[Module]:
@@ -71,8 +73,10 @@ def fit(
         plus_one: As in `path_norm`.
         seed: Picks the batches.
         checkpoint_dir: Where to save, and to resume from. SIGTERM or Ctrl-C then saves, and raises
-            `Interrupted`.
+            `Interrupted`. A checkpoint of another model, loss, optimiser or data is refused.
         checkpoint_every: Seconds between checkpoints.
+        trust_checkpoint: Resume even if the model, its first weights, or a loss or optimiser of
+            your own have another fingerprint, as they may after an upgrade of JAX.
         callbacks: Functions of an `Event`, called on the host for each record of the history.
         progress: Whether to show progress on standard error.
 
@@ -106,7 +110,7 @@ def fit(
         raise InputError('penalty="auto" and patience need held-out rows. Pass validation=(x, y).')
     listeners = checked_callbacks(callbacks)
     wide = solver_for(optimizer).needs_float64 or jax.config.jax_enable_x64  # type: ignore[attr-defined]
-    with ExitStack() as stack:
+    with _within_memory(), ExitStack() as stack:
         with jax.enable_x64(wide):
             data = [rows_of(x, y, sample_weight)]
             data += [] if validation is None else [_validation_rows(validation, data[0])]
@@ -116,9 +120,23 @@ def fit(
             work.prepare(stack)
             if checkpoint_dir is not None:
                 every = non_negative("checkpoint_every", checkpoint_every)
-                work.resume(checkpoint_dir, every, stack)
+                work.resume(checkpoint_dir, every, trust_checkpoint, stack)
             states = work.run(progress)
         return work.result(states)
+
+
+@contextmanager
+def _within_memory() -> Iterator[None]:
+    """For what the estimates made beforehand miss. NumPy and XLA both say what they asked for."""
+    try:
+        yield
+    except (MemoryError, jax.errors.JaxRuntimeError) as error:
+        if not is_out_of_memory(error):
+            raise
+        raise LimitError(
+            f"The fit ran out of memory ({str(error)[:200]}). Use a smaller model or batch_size, "
+            "or give the rows as a mapped file."
+        ) from None
 
 
 def _validation_rows(given: tuple[PyTree, ...] | Source, training: Rows) -> Rows:

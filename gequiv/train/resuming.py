@@ -1,61 +1,68 @@
 """The checkpoints of a `fit`: whose they are, and how a longer fit goes on from them."""
 
-import hashlib
-import re
+from collections.abc import Callable
 from pathlib import Path
 
-import jax
 import numpy as np
-from flax import nnx
 
 from gequiv.errors import InputError
 from gequiv.store.checkpoints import Checkpoints
 from gequiv.store.files import Json
-from gequiv.store.models import fingerprints
 from gequiv.store.state import DONE, RUNNING, TrainState, Weights, restored_state, state_arrays
+from gequiv.store.traces import environment
 from gequiv.train.arguments import Arguments
 from gequiv.train.history import respaced
-from gequiv.train.problem.problem import Problem
-from gequiv.train.sources.rows import Rows
-
-
-def identity(
-    arguments: Arguments, module: nnx.Module, first: Weights, problem: Problem, data: list[Rows]
-) -> Json:
-    """Of the first weights, only the signs count: their last bits differ between devices."""
-    layers = [
-        f"{type(own).__name__} {getattr(activation, '__name__', activation)}"
-        for _, own in nnx.iter_modules(module)
-        for activation in [getattr(own, "activation", "")]
-    ]
-    signs, values = hashlib.sha256(), hashlib.sha256()
-    for leaf in jax.tree.leaves(first.params):
-        signs.update(str(leaf.shape).encode() + (leaf > 0).tobytes())
-    for rows in data:
-        rows.add_to(values, problem.targets if problem.is_tiled else lambda y: y)
-    named = [re.sub(r"0x\w+", "", layer) for layer in layers]  # an address is no name
-    return arguments.to_json() | {
-        "data": values.hexdigest(),
-        "symmetry": fingerprints(module),
-        "model": [*named, signs.hexdigest()],
-        "loss terms": list(problem.terms),
-    }
+from gequiv.train.identity import Identity, is_same_start, sketch
 
 
 class FitCheckpoints:
-    def __init__(self, directory: Path, identity: Json) -> None:
-        self._directory, self._identity = directory, identity
+    """With `trusted`, the caller vouches for the functions and the first weights."""
+
+    def __init__(self, directory: Path, identity: Identity, trusted: bool) -> None:
+        self._directory, self._identity, self._trusted = directory, identity, trusted
         self._series = Checkpoints(directory / "fit")
+        self._starts = [identity.start]
+        if (series := self._series.directory).exists() and not series.is_dir():
+            raise InputError(f"{series} is a file. Move it, or use another checkpoint_dir.")
 
     def save(self, state: TrainState) -> None:
-        self._series.save(state_arrays(state), {"fit": self._identity})
+        own = self._identity
+        traced = {"functions": own.functions, "environment": environment(), "starts": self._starts}
+        self._series.save(state_arrays(state), {"fit": own.plain | {"model": own.layers}} | traced)
 
-    def latest(self, template: TrainState) -> tuple[TrainState, int] | None:
-        """The last state saved, and the `steps` of the fit that saved it."""
+    def latest(
+        self, template: TrainState, returned: Callable[[TrainState], Weights]
+    ) -> tuple[TrainState, int] | None:
+        """The last state saved, and the `steps` of the fit that saved it.
+
+        `returned` gives the weights that a fit returns from a state. A longer fit may be given those.
+        """
         if not (saved := self._series.latest()):
             return None
-        arrays, (then, now) = saved[0], (saved[1]["fit"], self._identity)
-        if changed := [key for key in then if key != "steps" and then[key] != now[key]]:
+        (arrays, note), own = saved, self._identity
+        self._require_same_arguments(note["fit"])
+        if not self._trusted:
+            self._require_same_functions(note)
+        state, steps = restored_state(template, arrays), int(note["fit"]["steps"])
+        starts = note.get("starts", [])
+        if any(is_same_start(start, own.start) for start in starts):
+            self._starts = starts
+        elif (
+            self._trusted
+            or (not starts and note["fit"]["model"] == own.layers)
+            or (steps < own.plain["steps"] and is_same_start(sketch(returned(state)), own.start))
+        ):
+            self._starts = [*starts, own.start]
+        else:
+            cause = "its first weights, batch statistics or random streams are others"
+            raise self._refusal("model", cause, note)
+        return state, steps
+
+    def _require_same_arguments(self, then: Json) -> None:
+        now = self._identity.plain
+        if changed := [
+            key for key in now if key != "steps" and then.get(key, now[key]) != now[key]
+        ]:
             raise InputError(
                 f"{self._directory} holds a fit with a different `{changed[0]}`. Use the same "
                 "arguments to resume it, or a new checkpoint_dir."
@@ -65,7 +72,29 @@ class FitCheckpoints:
                 f"{self._directory} holds a fit with a different `steps`, {then['steps']:,.0f}. "
                 "Ask for that many or more to continue it, or use a new checkpoint_dir."
             )
-        return restored_state(template, arrays), int(then["steps"])
+
+    def _require_same_functions(self, note: Json) -> None:
+        if "functions" not in note and note["fit"]["model"][:-1] != self._identity.layers[:-1]:
+            raise self._refusal("model", "it has other layers or activations", note)
+        for name, then in note.get("functions", {}).items():
+            if then != self._identity.functions.get(name):
+                raise self._refusal(
+                    name, "it computes something else, or with other constants", note
+                )
+
+    def _refusal(self, name: str, cause: str, note: Json) -> InputError:
+        now = environment()
+        moves = [
+            f"{key} {then} (now {now[key]})"
+            for key, then in note.get("environment", {}).items()
+            if then != now.get(key, then)
+        ]
+        excuse = f" It was saved under {', '.join(moves)}, which may be the only cause."
+        return InputError(
+            f"{self._directory} holds a fit with a different `{name}`: {cause}."
+            f"{excuse if moves else ''} Use the same {name} to resume it, or a new checkpoint_dir. "
+            "To go on from the saved state all the same, pass trust_checkpoint=True."
+        )
 
 
 def continued(state: TrainState, before: int, arguments: Arguments) -> TrainState:

@@ -12,18 +12,20 @@ from flax import nnx
 from jax.sharding import NamedSharding
 
 from gequiv import hosts
+from gequiv.memory import require_bytes
 from gequiv.ops.platform import home_device
 from gequiv.store.files import PathLike, local_path, locked
 from gequiv.store.state import DIVERGED, RUNNING, TrainState, Weights
 from gequiv.train import history
 from gequiv.train.arguments import Arguments
 from gequiv.train.events import Callback, Watcher
+from gequiv.train.identity import identity
 from gequiv.train.problem.batch import Batch, Batches, FullBatch, Minibatches, Windows
 from gequiv.train.problem.job import Job
 from gequiv.train.problem.models import ModuleModel, guessed_neurons
 from gequiv.train.problem.problem import Problem, make_problem
 from gequiv.train.problem.sharing import Sharing
-from gequiv.train.resuming import FitCheckpoints, continued, identity
+from gequiv.train.resuming import FitCheckpoints, continued
 from gequiv.train.runtime.devices import place
 from gequiv.train.runtime.driver import Driver
 from gequiv.train.runtime.feed import Feed
@@ -36,6 +38,9 @@ from gequiv.train.solvers import solver_for
 from gequiv.train.sources.rows import Rows
 
 Module = TypeVar("Module", bound=nnx.Module)
+
+HOST_COPIES = 4
+"""Of the parameters, at the least: the weights and one moment, in the first state and the last."""
 
 
 @dataclass(frozen=True)
@@ -69,8 +74,10 @@ class FitWork:
     def prepare(self, stack: ExitStack) -> None:
         arguments, rows = self._arguments, self._data[0]
         size = arguments.batch_size if (arguments.batch_size or np.inf) < len(rows) else None
+        self._require_trainable()
         variables = self._variables()
-        problem = self._problem(variables, size or len(rows))
+        self._blanks = [rows.blank(size or len(rows)), *(v.blank(len(v)) for v in self._data[1:])]
+        problem = self._problem(variables)
         batches: Batches = Minibatches(size) if size else FullBatch()
         feed = None
         if size and not rows.in_memory:
@@ -91,6 +98,25 @@ class FitWork:
             labels = [[(None, penalty)] for penalty in tried]
             self._driver.watcher = Watcher(self._callbacks, labels, problem.terms, bool(held_out))
 
+    def _require_trainable(self) -> None:
+        """Refuse parameters that the solver cannot take, before any copy of them is made."""
+        arguments, solver, leaves = (
+            self._arguments,
+            self._solver,
+            jax.tree.leaves(self._first.params),
+        )
+        parameters = sum(leaf.size for leaf in leaves)
+        solver.check(arguments.loss, parameters)
+        if solver.needs_float64 and any(map(np.iscomplexobj, leaves)):
+            raise InputError(
+                f"{arguments.optimizer!r} trains real parameters, and the model has complex ones. "
+                "Hold the real and imaginary parts as two, or use 'adam'."
+            )
+        size = 8 * parameters if solver.needs_float64 else sum(leaf.nbytes for leaf in leaves)
+        copies = len(arguments.penalties) * (HOST_COPIES + solver.cost(parameters, 1).state_copies)
+        what = f"The optimiser's state for {parameters:,} parameters"
+        require_bytes(size * copies, what, "Use a smaller model, or the optimizer 'adam' or 'sgd'.")
+
     def _variables(self) -> Weights:
         """The first weights as the solver takes them."""
         params = jax.tree.map(np.divide, self._first.params, self._scales)
@@ -98,15 +124,14 @@ class FitWork:
             params = jax.tree.map(lambda leaf: np.asarray(leaf, np.float64), params)
         return self._first._replace(params=params)
 
-    def _problem(self, variables: Weights, step_rows: int) -> Problem:
-        arguments, (rows, *held_out) = self._arguments, self._data
+    def _problem(self, variables: Weights) -> Problem:
+        arguments, step_rows = self._arguments, self._blanks[0].size
         parameters = sum(leaf.size for leaf in jax.tree.leaves(variables.params))
         neurons = getattr(self._model.network, "neurons", guessed_neurons(parameters))
-        self._solver.check(arguments.loss, parameters)
         return make_problem(
             self._model,
             variables,
-            [rows.blank(step_rows), *(own.blank(len(own)) for own in held_out)],
+            self._blanks,
             loss=arguments.loss,
             plus_one=arguments.plus_one,
             penalised=any(arguments.penalties),
@@ -129,17 +154,21 @@ class FitWork:
             jobs = jobs._replace(penalty=np.array(penalties, job.learning_rate.dtype))
         return variables, jobs
 
-    def resume(self, checkpoint_dir: PathLike, every: float, stack: ExitStack) -> None:
+    def resume(
+        self, checkpoint_dir: PathLike, every: float, trusted: bool, stack: ExitStack
+    ) -> None:
         """Give the driver a place to save, and what was last saved there."""
         driver, directory, arguments = self._driver, local_path(checkpoint_dir), self._arguments
         if hosts.is_primary():
             stack.enter_context(locked(directory))
         problem = driver.program.trainer.problem
-        checkpoints = FitCheckpoints(
-            directory, identity(arguments, self._module, self._first, problem, self._data)
-        )
-        if saved := checkpoints.latest(driver.state):
+        calls = list(zip(self._blanks, (self._solver.mode.training, False), strict=False))
+        own = identity(arguments, self._module, problem, self._data, self._variables(), calls)
+        checkpoints = FitCheckpoints(directory, own, trusted)
+        if saved := checkpoints.latest(driver.state, lambda states: self._chosen(states)[2]):
             driver.state, steps = saved
+            for rows in self._data:
+                rows.warn_if_sampled()
             if driver.watcher:
                 driver.watcher.skip(driver.state, np.full_like(driver.jobs.steps, steps))
             if steps < arguments.steps:
@@ -158,9 +187,8 @@ class FitWork:
         return states
 
     def result(self, states: TrainState) -> FitResult:
-        runs = states.unstacked()
-        chosen = int(np.argmin([_score(state) for state in runs]))
-        state, terms = runs[chosen], self._driver.program.trainer.problem.terms
+        penalty, state, weights = self._chosen(states)
+        terms = self._driver.program.trainer.problem.terms
         if diverged := state.status == DIVERGED:
             warnings.warn(
                 f"Training diverged by step {state.step}. Lower the learning rate.", stacklevel=3
@@ -168,23 +196,26 @@ class FitWork:
         recorded = state.history_steps > 0
         losses = history.columns(state.history[recorded], terms, len(self._data) > 1)
         return FitResult(
-            self._model.module(self._on_devices(state.result)),
+            self._model.module(self._on_devices(weights)),
             {"step": np.asarray(state.history_steps[recorded])} | losses,
             "diverged" if diverged else "done",
-            self._arguments.penalties[chosen],
+            penalty,
         )
 
-    def _on_devices(self, variables: Weights) -> Weights:
-        """The model's weights, in the dtypes and on the devices that it had them."""
+    def _chosen(self, states: TrainState) -> tuple[float, TrainState, Weights]:
+        """The best run's penalty and state, and its weights in the dtypes that the model had."""
+        runs = zip(self._arguments.penalties, states.unstacked(), strict=True)
+        penalty, state = min(runs, key=lambda run: _score(run[1]))
         params = jax.tree.map(
             lambda leaf, scale: np.asarray(leaf * scale, scale.dtype),
-            variables.params,
+            state.result.params,
             self._scales,
         )
-        weights, sharing = (
-            jax.tree.map(np.asarray, Weights(params, variables.state)),
-            self._declared,
-        )
+        return penalty, state, jax.tree.map(np.asarray, Weights(params, state.result.state))
+
+    def _on_devices(self, weights: Weights) -> Weights:
+        """On those that the model had them on."""
+        sharing = self._declared
         if sharing is None:
             return jax.device_put(weights, self._model.device)
         return place(weights, jax.tree.map(partial(NamedSharding, sharing.declared), sharing.specs))

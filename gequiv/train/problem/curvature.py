@@ -34,7 +34,7 @@ def gauss_newton(problem: Problem, job: Job, weights: Weights, batch: Batch) -> 
     def outputs(flat: jax.Array, scales: Params, state: PyTree, x: PyTree) -> tuple[list, list]:
         effective = job._replace(scales=scales).effective(Weights(unravel(flat), state))
         found = _row_outputs(problem, effective, jax.tree.map(lambda leaf: leaf[None], x))
-        parts = [part[0].astype(flat.dtype) for part in output_arrays(found, True)]
+        parts = [_real(part[0]).astype(flat.dtype) for part in output_arrays(found, True)]
         return parts, parts
 
     def root(shared: tuple, x: PyTree) -> jax.Array:
@@ -64,6 +64,11 @@ def gauss_newton(problem: Problem, job: Job, weights: Weights, batch: Batch) -> 
     if problem.is_tiled:
         return batch.per_row(problem.summed(total, shared, batch))
     return batch.per_row(total(shared, batch))
+
+
+def _real(outputs: jax.Array) -> jax.Array:
+    """A complex residual counts as two real ones."""
+    return jnp.stack([outputs.real, outputs.imag]) if jnp.iscomplexobj(outputs) else outputs
 
 
 def _row_outputs(problem: Problem, weights: Weights, x: PyTree) -> PyTree:

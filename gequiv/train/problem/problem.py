@@ -20,6 +20,7 @@ from gequiv.ops.trees import described
 from gequiv.ops.types import Array, Params, PyTree
 from gequiv.store.state import Weights
 from gequiv.train.problem.batch import Batch
+from gequiv.train.problem.crossing import crosses_rows
 from gequiv.train.problem.models import Model, promotion_for
 from gequiv.train.problem.sharing import RowSum, Sharing
 
@@ -124,7 +125,7 @@ def make_problem(
 ) -> Problem:
     """Trace the loss once on the shapes of each batch, and refuse what does not fit together."""
     problem = Problem(model, loss, plus_one, sharing)
-    weights, batches = jax.tree.map(_shape_of, (weights, batches))
+    weights, batches = jax.tree.map(shape_of, (weights, batches))
     if penalised:
         jax.eval_shape(problem.path_terms, weights)
     try:
@@ -142,7 +143,7 @@ def make_problem(
             raise refusal from refusal.__cause__
 
 
-def _shape_of(leaf: Array) -> jax.ShapeDtypeStruct:
+def shape_of(leaf: Array) -> jax.ShapeDtypeStruct:
     return jax.ShapeDtypeStruct(np.shape(leaf), leaf.dtype)
 
 
@@ -154,6 +155,8 @@ def _probed(problem: Problem, weights: Weights, batches: list[Batch]) -> Problem
             outputs = problem.outputs(weights, batch.x, training)[0]
         with blaming("The loss cannot take the outputs and y", (outputs, batch.y)):
             terms = problem.loss_terms(weights, outputs, batch.y)
+        if callable(problem.loss):
+            _check_pairing(problem, weights, outputs, batch)
         names.update(dict.fromkeys(terms))
         for name, values in terms.items():
             _check_term(name, values, batch, terms.keys())
@@ -182,12 +185,26 @@ def blaming(what: str, given: PyTree) -> Iterator[None]:
         ) from error
 
 
+def _check_pairing(problem: Problem, weights: Weights, outputs: PyTree, batch: Batch) -> None:
+    if crosses_rows(partial(problem.loss_terms, weights), outputs, batch.y, batch.size):
+        raise InputError(
+            f"The outputs have shape {described(outputs)} and the targets {described(batch.y)}. The "
+            "loss broadcasts a column against a vector, and so sets each row against every other. "
+            "Give both one shape, as in o[:, 0] - y[:, 0]. If all pairs are meant, write both new "
+            "axes, as in a[:, None] - b[None, :]."
+        )
+
+
 def _check_term(name: str, values: jax.Array, batch: Batch, names: Collection[str]) -> None:
     taken = {"step", "loss", "train_loss", "val_loss", *(f"val_{other}" for other in names)}
     if name in taken:
         raise InputError(f"The history has its own use for the name {name!r}. Rename that term.")
+    what = f"its term {name!r}" if name else "it"
+    if jnp.iscomplexobj(values):
+        raise InputError(
+            f"A loss must be real, and {what} is complex. Use a loss such as abs(outputs - y) ** 2."
+        )
     if batch.weight is not None:
-        what = f"its term {name!r}" if name else "it"
         with refusing(
             lambda: (
                 f"Row weights need a loss with a value for each of the {batch.size:,} rows, and "

@@ -18,8 +18,14 @@ from gequiv.train.problem.job import Job
 from gequiv.train.runtime.devices import place
 from gequiv.train.runtime.feed import Feed
 from gequiv.train.runtime.program import Program
+from gequiv.train.runtime.signals import Abandoned, await_array
 
 CHUNK_SECONDS = 0.5
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    signs = "RESOURCE_EXHAUSTED", "Out of memory"
+    return isinstance(error, MemoryError) or any(sign in str(error) for sign in signs)
 
 
 @dataclass
@@ -47,17 +53,21 @@ class Driver:
             lanes = self.program.whole_lanes(self.lanes)
             try:
                 self._train(int(waiting[0]) // lanes * lanes, lanes)
+            except Abandoned:
+                if self.save is not None:
+                    self.save(self.state)
+                raise
             except jax.errors.JaxRuntimeError as error:
-                if "RESOURCE_EXHAUSTED" not in str(error):
+                if not is_out_of_memory(error):
                     raise
-                self._shrink(lanes)
+                self._shrink(lanes, str(error)[:200])
         return self.state
 
-    def _shrink(self, lanes: int) -> None:
+    def _shrink(self, lanes: int, cause: str) -> None:
         if lanes <= self.program.layout.multiple:
             raise LimitError(
-                "A single run does not fit in the device's memory. Set a smaller batch_size, or "
-                "use fewer samples or a narrower net."
+                f"A single run does not fit in the device's memory ({cause}). Set a smaller "
+                "batch_size, or use fewer samples or a narrower net."
             ) from None
         if jax.process_count() > 1:  # the other processes cannot be told in the middle of a step
             raise LimitError("A pack does not fit in memory. Set a smaller batch_size.") from None
@@ -75,7 +85,7 @@ class Driver:
         chunk = 1
         while True:
             began, until = time.monotonic(), min(step + chunk, limit)
-            states = jax.block_until_ready(advance(states, jobs, np.int32(until)))
+            states = self._awaited(own, states, advance(states, jobs, np.int32(until)))
             growth = min(16, CHUNK_SECONDS / max(time.monotonic() - began, 1e-6))
             chunk, step = int(min(max(1, (until - step) * growth), 2**24)), until
             progress, failure = self._progress(own, states), None
@@ -104,6 +114,16 @@ class Driver:
                 raise Interrupted("Stopped on a signal, after saving a checkpoint.")
             if not is_running:
                 return
+
+    def _awaited(self, own: slice, before: TrainState, after: TrainState) -> TrainState:
+        """`after`, once it is computed. If a signal cannot wait for that, `before` is kept."""
+        try:
+            if not jax.tree.leaves(before)[0].is_deleted():
+                await_array(after.step)  # type: ignore[arg-type]
+        except Abandoned:
+            self._keep(own, hosts.fetch(before))
+            raise
+        return jax.block_until_ready(after)
 
     def _placed(self, own: slice, lanes: int) -> tuple[TrainState, Job]:
         """These runs on the devices. Spare lanes get a copy of the first, marked as done."""

@@ -11,12 +11,17 @@ import numpy as np
 from jax.sharding import NamedSharding, PartitionSpec
 
 from gequiv import hosts
+from gequiv.memory import require_bytes
 from gequiv.ops.platform import platform
 from gequiv.ops.types import Device
 from gequiv.store.state import TrainState, Weights
 from gequiv.train.problem.job import Job
 from gequiv.train.runtime.devices import OverRuns, WithinRun, place
 from gequiv.train.runtime.loop import Trainer
+from gequiv.train.runtime.signals import await_call
+
+MAX_SPARED_BYTES = 2**28
+"""A state up to this size outlives the call that advances it, so that call can be abandoned."""
 
 Advance = Callable[[TrainState, Job, np.int32], TrainState]
 
@@ -88,9 +93,16 @@ class Program:
             )
         kept, whole = layout.of_state(states), NamedSharding(layout.mesh, PartitionSpec())
         inputs = kept, layout.of_job(jobs), whole
-        jitted = quick_jit(advance, in_shardings=inputs, out_shardings=kept, donate_argnums=0)
+        size = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(states))
+        donated = (0,) if size > MAX_SPARED_BYTES else ()
+        jitted = quick_jit(advance, in_shardings=inputs, out_shardings=kept, donate_argnums=donated)
         with layout.active():
-            return jitted.lower(states, jobs, np.int32(0)).compile()
+            compiled = await_call(jitted.lower(states, jobs, np.int32(0)).compile)
+        if platform() == "cpu" and (usage := compiled.memory_analysis()):
+            # An accelerator refuses what it cannot hold. A system may grant it, and then kill.
+            advice = "Use a smaller model, fewer rows or a batch_size, or another optimizer."
+            require_bytes(usage.temp_size_in_bytes, "A step of this training", advice)
+        return compiled
 
     def _each_run(self, states: TrainState, jobs: Job, until: jax.Array) -> TrainState:
         advance = self.trainer.advance

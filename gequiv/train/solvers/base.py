@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from typing import ClassVar, NamedTuple
 
 import jax
+import jax.numpy as jnp
 
 from gequiv.ops.losses import Loss
 from gequiv.ops.types import Array, Params, PyTree
@@ -19,6 +20,11 @@ class Step(NamedTuple):
     losses: jax.Array
     """The loss and its named terms, without the penalty."""
     converged: jax.Array | bool = False
+
+
+def unless_stuck(losses: jax.Array, *slopes: jax.Array) -> jax.Array:
+    """NaN where a slope is not finite. A search then gains nothing, and that is no convergence."""
+    return jnp.where(jnp.stack([jnp.isfinite(own).all() for own in slopes]).all(), losses, jnp.nan)
 
 
 class Cost(NamedTuple):

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import jax
+import jax.numpy as jnp
 import optax
 
 from gequiv.ops.types import Array, Params, PyTree
@@ -33,6 +34,7 @@ class Gradient(Solver):
     def step(self, objective: Objective, params: Params, state: PyTree, rate: Array) -> Step:
         gradient = jax.value_and_grad(objective.with_aux, has_aux=True)
         (value, (losses, model_state)), grads = gradient(params)
+        grads = jax.tree.map(jnp.conj, grads)  # the way uphill, for complex parameters
         optimizer = optax.with_extra_args_support(self.build(rate, objective.job.weight_decay))
         with jax.numpy_dtype_promotion("standard"):  # Optax relies on it
             updates, state = optimizer.update(

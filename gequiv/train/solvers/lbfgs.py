@@ -9,7 +9,7 @@ from gequiv.ops.types import Array, Params, PyTree
 from gequiv.store.state import Weights
 from gequiv.train.problem.job import Job
 from gequiv.train.problem.objective import Objective
-from gequiv.train.solvers.base import Cost, Solver, Step
+from gequiv.train.solvers.base import Cost, Solver, Step, unless_stuck
 
 MEMORY = 30
 
@@ -42,7 +42,7 @@ class Lbfgs(Solver):
             (flat + updates, memory, reached),
         )
         weights = Weights(unravel(flat), objective.model_state)
-        losses = objective.losses(weights.params, value)
+        losses = unless_stuck(objective.losses(weights.params, value), grad)
         return Step(weights, (memory, failed), losses, failed & failed_before)
 
     def cost(self, parameters: int, residuals: int) -> Cost:

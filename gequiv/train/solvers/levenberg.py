@@ -12,7 +12,7 @@ from gequiv.store.state import Weights
 from gequiv.train.problem.curvature import ACCELERATOR_RESIDUALS
 from gequiv.train.problem.job import Job
 from gequiv.train.problem.objective import Objective
-from gequiv.train.solvers.base import Cost, Solver, Step
+from gequiv.train.solvers.base import Cost, Solver, Step, unless_stuck
 
 MAX_PARAMETERS = 8000
 FIRST_DAMPING, MIN_DAMPING, MAX_DAMPING = 1e-3, 1e-18, 1e10
@@ -48,7 +48,7 @@ class LevenbergMarquardt(Solver):
         gained = reached < value
         weights = Weights(unravel(jnp.where(gained, moved, flat)), objective.model_state)
         losses = objective.losses(weights.params, jnp.where(gained, reached, value))
-        return Step(weights, damping, losses, ~gained)
+        return Step(weights, damping, unless_stuck(losses, grad, jnp.diagonal(curvature)), ~gained)
 
     def check(self, loss: Loss, parameters: int) -> None:
         if not isinstance(loss, str):
@@ -58,8 +58,9 @@ class LevenbergMarquardt(Solver):
             )
         if parameters > MAX_PARAMETERS:
             raise LimitError(
-                f"Levenberg-Marquardt factors a square matrix of the {parameters:,} parameters; "
-                f"the limit is {MAX_PARAMETERS:,}. Use a narrower net, or the optimizer 'lbfgs'."
+                f"Levenberg-Marquardt factors a square matrix of the {parameters:,} parameters, "
+                f"which would need {8 * self.cost(parameters, 1).scratch / 2**30:,.1f} GiB; the "
+                f"limit is {MAX_PARAMETERS:,}. Use a narrower net, or the optimizer 'lbfgs'."
             )
 
     def cost(self, parameters: int, residuals: int) -> Cost:

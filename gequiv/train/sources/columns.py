@@ -14,7 +14,7 @@ from gequiv.ops.trees import same_structure
 from gequiv.ops.types import PyTree
 
 BLOCK_BYTES = 2**24
-SAMPLED_RECORDS = 64
+SAMPLED_RECORDS = 2**16
 
 
 @runtime_checkable
@@ -28,6 +28,7 @@ class Source(Protocol):
 class ArrayColumn:
     """Rows come out in JAX's dtype, as it was when the column was made.
 
+    Integers that are too wide for that become floats, or are refused if they are not in memory.
     An HDF5 or Zarr array stays on its disk, as a mapped file does.
     """
 
@@ -37,6 +38,9 @@ class ArrayColumn:
         if not self._values.shape or 0 in self._values.shape:
             raise InputError(f"{name} must be an array of numbers with at least one row.")
         self.row = _row_type(numeric(self._values[0], name))
+        self._name = name
+        if self.in_memory and _wraps(self._values, self.row.dtype):
+            self.row = _row_type(np.zeros(self.row.shape, float))
 
     def __len__(self) -> int:
         return self._values.shape[0]
@@ -52,8 +56,10 @@ class ArrayColumn:
         order: np.ndarray | slice = slice(None)
         if not isinstance(self._values, np.ndarray) and not isinstance(rows, slice):
             rows, order = np.unique(rows, return_inverse=True)  # HDF5 takes rising numbers alone
+        values = np.asarray(self._values[rows])[order]
+        _require_room(values, self.row.dtype, self._name)
         with np.errstate(over="ignore"):  # the infinity is refused, with its row
-            return np.asarray(self._values[rows])[order].astype(self.row.dtype, copy=False)
+            return values.astype(self.row.dtype, copy=False)
 
     def telling_rows(self, count: int) -> Iterator[slice]:
         """The positions that a fingerprint reads, of `count`: all of them, in blocks."""
@@ -85,12 +91,16 @@ class RecordColumn:
                     f"{_typed(self.row)}. Give all records the same structure, shapes and types."
                 )
             for stack, leaf in zip(stacks, found, strict=True):
+                _require_room(leaf, stack.dtype, self._name)
                 stack[position] = leaf
         return jax.tree.unflatten(tree, stacks)
 
     def telling_rows(self, count: int) -> Iterator[slice]:
-        """Evenly spaced ones, since reading every record may take longer than the training."""
-        yield slice(0, count, -(-count // SAMPLED_RECORDS))
+        """Of a long source, evenly spaced ones: reading all may take longer than the training."""
+        stride = -(-count // SAMPLED_RECORDS)
+        row_bytes = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(self.row))
+        span = stride * max(1, BLOCK_BYTES // max(1, row_bytes))
+        return (slice(start, start + span, stride) for start in range(0, count, span))
 
     def _record(self, number: int) -> PyTree:
         record = self._source[number]
@@ -137,7 +147,7 @@ def numeric(values: object, name: str) -> np.ndarray:
         array = np.asarray(values)
     except ValueError:
         raise InputError(f"The rows of {name} differ in shape. Pad them to one shape.") from None
-    if array.dtype.kind not in "biufV" or array.dtype.names:
+    if array.dtype.kind not in "biufcV" or array.dtype.names:
         raise InputError(f"{name} must be an array of numbers with at least one row.")
     return array
 
@@ -147,9 +157,26 @@ def _row_type(row: np.ndarray) -> jax.ShapeDtypeStruct:
 
 
 def _fits(leaf: np.ndarray, like: jax.ShapeDtypeStruct) -> bool:
-    """A float or a wide integer, where record 0 had a narrow one, would be cut without a word."""
+    """A number of a wider kind than record 0 had would be cut without a word."""
     is_safe = like.dtype.kind not in "biu" or np.can_cast(_row_type(leaf).dtype, like.dtype)
-    return leaf.shape == like.shape and is_safe
+    return (
+        leaf.shape == like.shape and is_safe and (leaf.dtype.kind != "c" or like.dtype.kind == "c")
+    )
+
+
+def _wraps(values: np.ndarray, dtype: np.dtype) -> bool:
+    """Whether they are integers, and some would wrap around in these narrower ones."""
+    if dtype.kind not in "iu" or values.itemsize <= dtype.itemsize or not values.size:
+        return False
+    return int(values.min()) < np.iinfo(dtype).min or int(values.max()) > np.iinfo(dtype).max
+
+
+def _require_room(values: np.ndarray, dtype: np.dtype, name: str) -> None:
+    if _wraps(values, dtype):
+        raise InputError(
+            f"{name} holds whole numbers that do not fit in JAX's {dtype}. Give them as floats, or "
+            "turn on jax_enable_x64."
+        )
 
 
 def _typed(record: PyTree) -> str:

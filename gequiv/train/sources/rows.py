@@ -19,6 +19,7 @@ from gequiv.ops.types import Array, PyTree
 from gequiv.train.problem.batch import Batch
 from gequiv.train.sources.columns import (
     BLOCK_BYTES,
+    SAMPLED_RECORDS,
     ArrayColumn,
     RecordColumn,
     Source,
@@ -107,6 +108,16 @@ class Rows:
             for positions in ArrayColumn(self.weight, "").telling_rows(len(self)):
                 digest.update(np.asarray(self._weights(self._numbers(positions))).tobytes())
 
+    def warn_if_sampled(self) -> None:
+        """Say so, if a hash that matched has not seen every row."""
+        has_records = any(isinstance(own, RecordColumn) for own in jax.tree.leaves(self.columns))
+        if has_records and len(self) > SAMPLED_RECORDS:
+            warnings.warn(
+                f"Resuming after a check of at most {SAMPLED_RECORDS:,} of the {len(self):,} "
+                f"{self.label}records. If any others have changed, use a new checkpoint_dir.",
+                stacklevel=4,
+            )
+
     def _numbers(self, positions: np.ndarray | slice) -> np.ndarray | slice:
         return positions if self.kept is None else self.kept[positions]
 
@@ -181,7 +192,8 @@ def _readings(side: PyTree) -> dict[int, bool]:
 
 
 def _checked_weights(given: ArrayLike, count: int, name: str) -> np.ndarray:
-    weight = numeric(given, name)
+    if np.iscomplexobj(weight := numeric(given, name)):
+        raise InputError(f"{name} is complex. Give real weights, such as its absolute values.")
     with refusing(lambda: f"{name} has shape {weight.shape}. Give one for each row: ({count},)."):
         chex.assert_shape(weight, (count,))
     if not (weight.min() >= 0 and np.isfinite(weight.max())):

@@ -1,0 +1,109 @@
+"""What `save_model` records of the function that a module's weights belong to.
+
+It is not told what the module takes. So it records the settings that it can read, and the traced
+form too if some layer's width turns out to be that of the inputs.
+"""
+
+import dataclasses
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+import jax
+import numpy as np
+from flax import nnx
+
+from gequiv.ops.activations import ACTIVATIONS, resolve
+from gequiv.store.files import Json
+from gequiv.store.outlines import outlined
+from gequiv.store.traces import digest, environment, fingerprint
+
+_NUMERICS = {"dtype", "param_dtype", "precision", "preferred_element_type"}
+_FREE = {"implementation", "chunk_size", "deterministic", "use_running_average", "decode", "name"}
+"""Settings that a restored model may choose for itself, as it may its numerics."""
+
+_GRID = np.sinh(np.linspace(-4.1, 4.3, 24, dtype=np.float32))[None]
+"""Where an activation is sampled: closely about 0, and out to 30 on both sides."""
+
+
+def behaviour(model: nnx.Module) -> Json:
+    return {"settings": _settings(model), "conditions": _conditions(model), "form": _form(model)}
+
+
+def difference(stored: Json, model: nnx.Module) -> str | None:
+    """How the model differs from the one whose `behaviour` was stored, if it does."""
+    for key, now in _settings(model).items():
+        then = stored["settings"].get(key, now)
+        if isinstance(then, dict) and isinstance(now, dict):
+            if not np.allclose(then["values"], now["values"], rtol=1e-4, atol=1e-5):
+                names = then["name"], now["name"]
+                return f"{key} was " + (
+                    "another function" if len({*names}) == 1 else ", and is now ".join(names)
+                )
+        elif then != now:
+            return f"{key} was {then!r}, and is now {now!r}"
+    is_comparable = stored["form"] and stored["conditions"] == _conditions(model)
+    if is_comparable and stored["form"] != _form(model):
+        return "its call traces to another computation"
+    return None
+
+
+def _attributes(model: nnx.Module) -> Iterator[tuple[str, str, object]]:
+    """(owner's path, name, value), with a pure layer's arguments as its front's own."""
+    for path, module in nnx.iter_modules(model):
+        found = dict(vars(module))
+        if dataclasses.is_dataclass(layer := found.pop("pure", None)):
+            found |= {own.name: getattr(layer, own.name) for own in dataclasses.fields(layer)}
+        for name, value in found.items():
+            if not name.startswith("_"):
+                yield "".join(f"{part}." for part in path), name, value
+
+
+def _settings(model: nnx.Module) -> Json:
+    found = {}
+    for path, name, value in _attributes(model):
+        is_item = name.isdecimal() and not isinstance(value, nnx.Module | nnx.Variable)
+        is_named = isinstance(value, str) and value in ACTIVATIONS
+        is_function = callable(value) and not isinstance(value, nnx.Module)
+        if (is_item or name.startswith("act")) and (is_named or is_function):
+            with suppress(Exception):  # not every function in a list is an activation
+                found[path + name] = _sampled(value)  # type: ignore[arg-type]
+        elif name not in _FREE | _NUMERICS and _is_plain(value):
+            found[path + name] = str(value) if isinstance(value, tuple | float) else value
+    return found
+
+
+def _is_plain(value: object) -> bool:
+    if isinstance(value, tuple):
+        return all(map(_is_plain, value))
+    return type(value) in (bool, int, float, str)
+
+
+def _sampled(activation: str | Callable) -> Json:
+    """Values outlast an upgrade of JAX, and a change in how the function is written."""
+    name = getattr(activation, "__name__", "a function") if callable(activation) else activation
+    values = np.asarray(resolve(activation)(jax.numpy.asarray(_GRID))).reshape(_GRID.size)
+    return {"name": name, "values": np.nan_to_num(values.real.astype(float)).tolist()}
+
+
+def _conditions(model: nnx.Module) -> str:
+    """All that changes the traced form of one and the same function."""
+    numerics = [str(value) for _, name, value in _attributes(model) if name in _NUMERICS]
+    dtypes = [str(getattr(leaf, "dtype", "")) for leaf in jax.tree.leaves(nnx.state(model))]
+    options = jax.config.jax_enable_x64, str(jax.config.jax_default_matmul_precision)  # type: ignore[attr-defined]
+    return digest((environment(), numerics, dtypes, options))
+
+
+def _form(model: nnx.Module) -> str | None:
+    """Its fingerprint at inference, for the narrowest rows that it takes."""
+    widths = {
+        getattr(value, "dim", value)
+        for _, name, value in _attributes(model)
+        if name in ("rep", "rep_in", "in_features")
+    }
+    for width in sorted(own for own in widths if isinstance(own, int)):
+        with suppress(Exception):  # a module fails in any way on inputs that are not its own
+            (module := outlined(model)).eval()
+            graph, state = nnx.split(module)
+            x = jax.ShapeDtypeStruct((2, width), np.float32)
+            return fingerprint(lambda state, x: nnx.merge(graph, state, copy=True)(x), state, x)  # type: ignore[operator]  # noqa: B023
+    return None

@@ -1,0 +1,66 @@
+"""A module as its fingerprint sees it: without the routes that gequiv's layers take."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jax.typing import ArrayLike
+
+from gequiv.groups import Rep
+from gequiv.ops.types import Params, PyTree
+from gequiv.pure.base import arguments
+from gequiv.pure.network import Network
+from gequiv.pure.symmetrize import Averaging
+from gequiv.store.traces import digest, fingerprint, with_gradient
+
+
+def outlined(module: nnx.Module) -> nnx.Module:
+    """A copy for `fingerprint`, whose trace is the same on every route and device."""
+    module = nnx.clone(module)
+    for _, own in list(nnx.iter_modules(module)):
+        for name, value in list(vars(own).items()):
+            if isinstance(value, Network) and type(value).__module__.startswith("gequiv."):
+                setattr(own, name, _Outline(value))
+            elif isinstance(value, Averaging):
+                setattr(own, name, replace(value, chunk_size=1))
+    return module
+
+
+class _Outline:
+    """Stands for one of gequiv's networks. Its results are made of its arguments' hash."""
+
+    def __init__(self, network: Network) -> None:
+        self._network = network
+        self._mark = np.frombuffer(digest(_arguments(network)).encode(), np.uint8)
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(object.__getattribute__(self, "_network"), name)
+
+    def apply(self, params: Params, x: ArrayLike) -> jax.Array:
+        return self._marked(self._network.apply, params, x)
+
+    def path_terms(self, params: Params, offset: float) -> jax.Array:
+        return self._marked(self._network.path_terms, params, offset)
+
+    def _marked(self, method: Callable[..., jax.Array], *given: PyTree) -> jax.Array:
+        zeros = jnp.zeros_like(method(*jax.lax.stop_gradient(given)))
+        parts = (jnp.sum(leaf).astype(zeros.dtype) for leaf in jax.tree.leaves((self._mark, given)))
+        return sum(parts, zeros)
+
+
+def _arguments(value: object) -> object:
+    if isinstance(value, Network):
+        given = arguments(value)
+        del given["implementation"]
+        dtypes = {key: given[key] and np.dtype(given[key]) for key in ("dtype", "param_dtype")}
+        return {key: _arguments(own) for key, own in (given | dtypes).items()}
+    if isinstance(value, Rep):
+        return value.fingerprint
+    if isinstance(value, tuple):
+        return list(map(_arguments, value))
+    if callable(value):
+        return fingerprint(with_gradient(value), jax.ShapeDtypeStruct((2, 3), np.float32))
+    return value

@@ -1,0 +1,141 @@
+"""Know a function by what it computes: the primitives that it traces to, and their constants."""
+
+import dataclasses
+import enum
+import hashlib
+import numbers
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from importlib import metadata
+from typing import TypeVar
+
+import jax
+import numpy as np
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal
+
+from gequiv.ops.keys import is_key
+from gequiv.ops.platform import platform
+from gequiv.ops.types import PyTree
+
+Value = TypeVar("Value")
+
+_CALLS = {"jit", "closed_call", "custom_jvp_call", "custom_vjp_call", "remat2", "checkpoint"}
+_IDENTITIES = {"copy", "device_put", "mesh_cast", "name", "reshard", "sharding_constraint"}
+
+
+def propagate(
+    program: ClosedJaxpr | Jaxpr,
+    inputs: Sequence[Value],
+    constant: Callable[[object], Value],
+    rule: Callable[[JaxprEqn, list[Value]], Sequence[Value]],
+) -> list[Value]:
+    """Run a program on values of any kind. `rule` sees no calls, and no moves between devices."""
+    jaxpr: Jaxpr = getattr(program, "jaxpr", program)  # type: ignore[assignment]
+    known = dict(zip(jaxpr.constvars, map(constant, getattr(program, "consts", ())), strict=True))
+    known.update(zip(jaxpr.invars, inputs, strict=True))
+
+    def read(atoms: Sequence) -> list[Value]:
+        return [constant(own.val) if isinstance(own, Literal) else known[own] for own in atoms]
+
+    for equation in jaxpr.eqns:
+        name, values = equation.primitive.name, read(equation.invars)
+        if name in _CALLS:
+            inner = equation.params.get("jaxpr") or equation.params["call_jaxpr"]
+            values = propagate(inner, values, constant, rule)
+        elif name not in _IDENTITIES:
+            values = list(rule(equation, values))
+        known.update(zip(equation.outvars, values, strict=True))
+    return read(jaxpr.outvars)
+
+
+def fingerprint(function: Callable[..., PyTree], *arguments: PyTree) -> str:
+    """A hash of what the function computes, from arguments of these shapes and dtypes.
+
+    Names, source lines, shardings and unused values leave no mark, and nor does the order of
+    independent steps. Nothing is compiled. Another `environment` may give another hash.
+
+    >>> def double(x):
+    ...     return x * 2
+    >>> fingerprint(double, 1.0) == fingerprint(jax.jit(lambda y: y * 2), 5.0)
+    True
+    >>> fingerprint(double, 1.0) == fingerprint(lambda x: x * 3, 1.0)
+    False
+    """
+    # JAX remembers the trace of a function, though what that closes over may have changed since.
+    return _of_program(jax.make_jaxpr(lambda *given: function(*given))(*arguments))
+
+
+def with_gradient(function: Callable[..., PyTree]) -> Callable[..., PyTree]:
+    """Also pull the outputs back to the first argument, so that custom derivatives are traced."""
+
+    def both(first: PyTree, *others: PyTree) -> PyTree:
+        outputs, pull_back = jax.vjp(lambda first: function(first, *others), first)
+        return outputs, pull_back(outputs)
+
+    return both
+
+
+def environment() -> dict[str, str]:
+    """What a traced form may depend on, apart from the function."""
+    return {name: _version(name) for name in ("gequiv", "jax", "flax", "optax")} | {
+        "platform": platform()
+    }
+
+
+def digest(value: object) -> str:
+    """A short hash of plain data."""
+    return hashlib.sha256(repr(_plain(value)).encode()).hexdigest()[:32]
+
+
+@cache
+def _version(package: str) -> str:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return "unknown"
+
+
+def _of_program(program: ClosedJaxpr | Jaxpr) -> str:
+    effects = []
+
+    def rule(equation: JaxprEqn, operands: list[str]) -> list[str]:
+        name = equation.primitive.name
+        # Unset ones are left out, so that a new optional one in JAX changes no hash.
+        plain = {key: _plain(own) for key, own in equation.params.items() if key != "name"}
+        step = digest((name, {key: own for key, own in plain.items() if own is not None}, operands))
+        if equation.effects and not name.startswith("debug"):
+            effects.append(step)
+        return [f"{step}.{number}" for number in range(len(equation.outvars))]
+
+    inputs = getattr(program, "jaxpr", program).invars  # type: ignore[union-attr]
+    types = [[str(getattr(own.aval, key, "")) for key in ("shape", "dtype")] for own in inputs]
+    names = [digest(pair) for pair in enumerate(types)]
+    return digest((propagate(program, names, lambda own: digest(_array(own)), rule), effects))
+
+
+def _array(value: object) -> np.ndarray:
+    return np.asarray(jax.random.key_data(value) if is_key(value) else value)  # type: ignore[arg-type]
+
+
+def _plain(value: object) -> object:
+    """Built-in values whose `repr` is the same in every process. Any other object becomes None."""
+    if isinstance(value, str | bool):
+        return value
+    if isinstance(value, enum.Enum | np.dtype):
+        return value.name
+    if isinstance(value, ClosedJaxpr | Jaxpr):
+        return _of_program(value)
+    if isinstance(value, numbers.Integral):
+        return int(value)
+    if isinstance(value, numbers.Number | np.generic | np.ndarray | jax.Array):
+        array = _array(value)
+        return array.dtype.name, array.shape, hashlib.sha256(array.tobytes()).hexdigest()
+    if isinstance(value, Mapping):
+        return sorted(map(repr, map(_plain, value.items())))
+    if isinstance(value, jax.sharding.PartitionSpec):
+        return None
+    if isinstance(value, tuple | list):
+        return [_plain(item) for item in value]
+    if dataclasses.is_dataclass(value):
+        return [_plain(getattr(value, field.name, None)) for field in dataclasses.fields(value)]
+    return None
