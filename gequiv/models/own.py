@@ -92,7 +92,7 @@ class ModuleArchitecture(Architecture):
 
     @cached_property
     def signature(self) -> Json:  # type: ignore[override]
-        """Its shapes and fingerprints, and its first outputs for weights and inputs that never change."""
+        """Its shapes, its fingerprints, and some outputs for fixed weights and inputs."""
         shapes = str([leaf.shape for leaf in jax.tree.leaves(self.shapes)])
         outputs = np.nan_to_num(self._probe().ravel()[:PROBE_VALUES], posinf=0, neginf=0)
         x = np.zeros((PROBE_ROWS, self._symmetry.rep_in.dim), self.dtype)
@@ -168,25 +168,23 @@ def require_same_model(
     if stored is None or (own := now.signature) is None:
         return
     modes = ("inference", "training") if resuming else ("inference",)
-    is_retraced = any(stored.get(mode, own[mode]) != own[mode] for mode in modes)
-    is_at_home = stored.get("environment") == own["environment"]
-    then, tolerance = (
-        np.array(stored["outputs"]),
-        PROBE_TOLERANCE if is_at_home else FOREIGN_TOLERANCE,
-    )
+    retraced = [mode for mode in modes if stored.get(mode) != own[mode]]
+    is_comparable = all(stored.get(key) == own[key] for key in ("environment", "dtype"))
+    then = np.array(stored["outputs"])
+    tolerance = PROBE_TOLERANCE if is_comparable else FOREIGN_TOLERANCE
     if stored["shapes"] != own["shapes"]:
         change = "its arrays have other shapes"
-    elif stored.get("inference") != own["inference"] and (
-        np.abs(own["outputs"] - then).max() > tolerance * np.abs(then).max()
-    ):
+    elif not retraced:
+        return
+    elif np.abs(own["outputs"] - then).max() > tolerance * np.abs(then).max():
         change = "it computes another function"
-    elif is_retraced and is_at_home and resuming:
-        change = "it traces to another computation, or one with other constants"
+    elif resuming and is_comparable:
+        change = f"in {retraced[0]} it traces to another computation, or has other constants"
     else:
-        if is_retraced and stored["dtype"] == own["dtype"]:
+        if stored.get("dtype") == own["dtype"]:
             warnings.warn(
-                f"The model {kind!r} traces to another computation than when it was trained, though "
-                f"a few outputs agree to {tolerance:.2%}. Make sure that it is the same model.",
+                f"The model {kind!r} traces to another computation than when it was trained, "
+                f"though a few outputs agree to {tolerance:.2%}. Make sure that it is the same.",
                 stacklevel=2,
             )
         return

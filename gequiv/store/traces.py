@@ -4,48 +4,18 @@ import dataclasses
 import enum
 import hashlib
 import numbers
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import cache
 from importlib import metadata
-from typing import TypeVar
 
 import jax
 import numpy as np
-from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn
 
+from gequiv.ops.jaxprs import propagate
 from gequiv.ops.keys import is_key
 from gequiv.ops.platform import platform
 from gequiv.ops.types import PyTree
-
-Value = TypeVar("Value")
-
-_CALLS = {"jit", "closed_call", "custom_jvp_call", "custom_vjp_call", "remat2", "checkpoint"}
-_IDENTITIES = {"copy", "device_put", "mesh_cast", "name", "reshard", "sharding_constraint"}
-
-
-def propagate(
-    program: ClosedJaxpr | Jaxpr,
-    inputs: Sequence[Value],
-    constant: Callable[[object], Value],
-    rule: Callable[[JaxprEqn, list[Value]], Sequence[Value]],
-) -> list[Value]:
-    """Run a program on values of any kind. `rule` sees no calls, and no moves between devices."""
-    jaxpr: Jaxpr = getattr(program, "jaxpr", program)  # type: ignore[assignment]
-    known = dict(zip(jaxpr.constvars, map(constant, getattr(program, "consts", ())), strict=True))
-    known.update(zip(jaxpr.invars, inputs, strict=True))
-
-    def read(atoms: Sequence) -> list[Value]:
-        return [constant(own.val) if isinstance(own, Literal) else known[own] for own in atoms]
-
-    for equation in jaxpr.eqns:
-        name, values = equation.primitive.name, read(equation.invars)
-        if name in _CALLS:
-            inner = equation.params.get("jaxpr") or equation.params["call_jaxpr"]
-            values = propagate(inner, values, constant, rule)
-        elif name not in _IDENTITIES:
-            values = list(rule(equation, values))
-        known.update(zip(equation.outvars, values, strict=True))
-    return read(jaxpr.outvars)
 
 
 def fingerprint(function: Callable[..., PyTree], *arguments: PyTree) -> str:
@@ -70,7 +40,7 @@ def with_gradient(function: Callable[..., PyTree]) -> Callable[..., PyTree]:
 
     def both(first: PyTree, *others: PyTree) -> PyTree:
         outputs, pull_back = jax.vjp(lambda first: function(first, *others), first)
-        return outputs, pull_back(outputs)
+        return outputs, pull_back(jax.tree.map(_cotangent, outputs))
 
     return both
 
@@ -85,6 +55,11 @@ def environment() -> dict[str, str]:
 def digest(value: object) -> str:
     """A short hash of plain data."""
     return hashlib.sha256(repr(_plain(value)).encode()).hexdigest()[:32]
+
+
+def _cotangent(output: jax.Array) -> jax.Array | np.ndarray:
+    is_inexact = jax.dtypes.issubdtype(output.dtype, np.inexact)
+    return output if is_inexact else np.zeros(output.shape, jax.dtypes.float0)
 
 
 @cache

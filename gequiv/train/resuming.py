@@ -1,6 +1,8 @@
 """The checkpoints of a `fit`: whose they are, and how a longer fit goes on from them."""
 
+import warnings
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +14,13 @@ from gequiv.store.state import DONE, RUNNING, TrainState, Weights, restored_stat
 from gequiv.store.traces import environment
 from gequiv.train.arguments import Arguments
 from gequiv.train.history import respaced
-from gequiv.train.identity import Identity, is_same_start, sketch
+from gequiv.train.identity import Identity, Sketch, is_same_start, sketch
+
+_CHANGES = {
+    "model": "it computes something else, as another activation, size or train() mode would",
+    "loss": "it computes something else, or closes over other constants",
+    "optimizer": "it takes other steps, as another rule, rate or schedule would",
+}
 
 
 class FitCheckpoints:
@@ -35,28 +43,35 @@ class FitCheckpoints:
     ) -> tuple[TrainState, int] | None:
         """The last state saved, and the `steps` of the fit that saved it.
 
-        `returned` gives the weights that a fit returns from a state. A longer fit may be given those.
+        `returned` gives the weights that a fit returns from a state. A longer fit may get those.
         """
         if not (saved := self._series.latest()):
             return None
-        (arrays, note), own = saved, self._identity
+        arrays, note = saved
         self._require_same_arguments(note["fit"])
         if not self._trusted:
             self._require_same_functions(note)
         state, steps = restored_state(template, arrays), int(note["fit"]["steps"])
-        starts = note.get("starts", [])
+        self._starts = self._accepted_starts(note, partial(returned, state))
+        return state, steps
+
+    def _accepted_starts(self, note: Json, result: Callable[[], Weights]) -> list[Sketch]:
+        """The first weights that stand for this fit: its own, and results given back to it."""
+        own, starts = self._identity, note.get("starts", [])
         if any(is_same_start(start, own.start) for start in starts):
-            self._starts = starts
-        elif (
-            self._trusted
-            or (not starts and note["fit"]["model"] == own.layers)
-            or (steps < own.plain["steps"] and is_same_start(sketch(returned(state)), own.start))
-        ):
-            self._starts = [*starts, own.start]
-        else:
+            return starts
+        if self._trusted or (not starts and note["fit"]["model"] == own.layers):
+            return [*starts, own.start]
+        if not is_same_start(sketch(result()), own.start):
             cause = "its first weights, batch statistics or random streams are others"
             raise self._refusal("model", cause, note)
-        return state, steps
+        if own.plain["steps"] == (steps := note["fit"]["steps"]):
+            raise InputError(
+                f"This `model` is the result of the fit in {self._directory}, and `steps` counts "
+                f"from the start of that fit. Ask for more than {steps:,.0f} to continue it, or "
+                "use a new checkpoint_dir to begin another."
+            )
+        return [*starts, own.start]
 
     def _require_same_arguments(self, then: Json) -> None:
         now = self._identity.plain
@@ -74,13 +89,19 @@ class FitCheckpoints:
             )
 
     def _require_same_functions(self, note: Json) -> None:
-        if "functions" not in note and note["fit"]["model"][:-1] != self._identity.layers[:-1]:
-            raise self._refusal("model", "it has other layers or activations", note)
-        for name, then in note.get("functions", {}).items():
-            if then != self._identity.functions.get(name):
-                raise self._refusal(
-                    name, "it computes something else, or with other constants", note
+        own = self._identity
+        if "functions" not in note:  # release 0.1 knew layers by their names, and nothing else
+            if note["fit"]["model"][:-1] != own.layers[:-1]:
+                raise self._refusal("model", "it has other layers or activations", note)
+            if unseen := " and ".join(sorted(own.functions.keys() - {"model"})):
+                warnings.warn(
+                    f"{self._directory} is from release 0.1, which did not record the {unseen}. "
+                    "Resuming as if nothing has changed; otherwise use a new checkpoint_dir.",
+                    stacklevel=5,
                 )
+        for name, then in note.get("functions", {}).items():
+            if then != own.functions.get(name):
+                raise self._refusal(name, _CHANGES[name], note)
 
     def _refusal(self, name: str, cause: str, note: Json) -> InputError:
         now = environment()

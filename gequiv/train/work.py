@@ -12,8 +12,9 @@ from flax import nnx
 from jax.sharding import NamedSharding
 
 from gequiv import hosts
+from gequiv.errors import InputError
 from gequiv.memory import require_bytes
-from gequiv.ops.platform import home_device
+from gequiv.ops.platform import home_device, platform
 from gequiv.store.files import PathLike, local_path, locked
 from gequiv.store.state import DIVERGED, RUNNING, TrainState, Weights
 from gequiv.train import history
@@ -100,11 +101,8 @@ class FitWork:
 
     def _require_trainable(self) -> None:
         """Refuse parameters that the solver cannot take, before any copy of them is made."""
-        arguments, solver, leaves = (
-            self._arguments,
-            self._solver,
-            jax.tree.leaves(self._first.params),
-        )
+        arguments, solver = self._arguments, self._solver
+        leaves = jax.tree.leaves(self._first.params)
         parameters = sum(leaf.size for leaf in leaves)
         solver.check(arguments.loss, parameters)
         if solver.needs_float64 and any(map(np.iscomplexobj, leaves)):
@@ -112,10 +110,14 @@ class FitWork:
                 f"{arguments.optimizer!r} trains real parameters, and the model has complex ones. "
                 "Hold the real and imaginary parts as two, or use 'adam'."
             )
-        size = 8 * parameters if solver.needs_float64 else sum(leaf.nbytes for leaf in leaves)
-        copies = len(arguments.penalties) * (HOST_COPIES + solver.cost(parameters, 1).state_copies)
-        what = f"The optimiser's state for {parameters:,} parameters"
-        require_bytes(size * copies, what, "Use a smaller model, or the optimizer 'adam' or 'sgd'.")
+        width = 8 if solver.needs_float64 else min(leaf.itemsize for leaf in leaves)
+        cost = solver.cost(parameters, 1)
+        values = parameters * len(arguments.penalties) * (HOST_COPIES + cost.state_copies)
+        require_bytes(
+            width * int(values + (cost.scratch if platform() == "cpu" else 0)),
+            f"Training {parameters:,} parameters with this optimizer",
+            "Use a smaller model, or a first-order optimizer such as 'adam'.",
+        )
 
     def _variables(self) -> Weights:
         """The first weights as the solver takes them."""
@@ -191,7 +193,9 @@ class FitWork:
         terms = self._driver.program.trainer.problem.terms
         if diverged := state.status == DIVERGED:
             warnings.warn(
-                f"Training diverged by step {state.step}. Lower the learning rate.", stacklevel=3
+                f"Training diverged by step {state.step}. Lower the learning rate, or look for "
+                "what makes the loss or its gradient infinite or NaN.",
+                stacklevel=3,
             )
         recorded = state.history_steps > 0
         losses = history.columns(state.history[recorded], terms, len(self._data) > 1)

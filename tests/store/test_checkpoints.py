@@ -1,4 +1,7 @@
 import resource
+import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -6,6 +9,7 @@ import pytest
 import gequiv as gq
 from gequiv.store.checkpoints import Checkpoints
 from gequiv.store.files import locked
+from tests.compatibility.cases import STOPPED
 
 
 def numbers(seed):
@@ -56,6 +60,71 @@ def test_a_write_that_runs_out_of_room_leaves_the_last_checkpoint(saved, tmp_pat
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
     assert Checkpoints(tmp_path).latest()[1] == {"seed": 2}
     assert len(list(tmp_path.iterdir())) == 2
+
+
+FILLS_THE_DISK = """
+import resource, sys, time
+import numpy as np
+from gequiv import StorageError
+from gequiv.store.checkpoints import Checkpoints, Path
+resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
+arrays = {f"a{n}": np.random.default_rng(n).normal(size=5000) for n in range(30)}
+try:
+    Checkpoints(Path(sys.argv[1])).save(arrays, {})
+except StorageError as error:
+    time.sleep(1)  # for the writes that were under way
+    sys.exit(str(error))
+"""
+
+
+@pytest.mark.slow
+def test_a_full_disk_gives_one_message(saved, tmp_path):
+    command = [sys.executable, "-c", FILLS_THE_DISK, tmp_path]
+    (message,) = subprocess.run(command, capture_output=True, text=True).stderr.splitlines()
+    assert "the disk is full" in message
+    assert Checkpoints(tmp_path).latest()[1] == {"seed": 2}
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["00000002", "00000003"]
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_only_what_gequiv_wrote_is_deleted(saved, tmp_path):
+    copies = [
+        shutil.copytree(tmp_path / "00000003", tmp_path / n) for n in ("20261225", "00000001")
+    ]
+    names = "00000002/notes", "00000004/notes", "00000005", "00000003.damaged/notes", "99999999/a"
+    for path in (files := [tmp_path / name for name in names]):
+        path.parent.mkdir(exist_ok=True)
+        path.write_text("mine")
+    (tmp_path / "00000007").mkdir()
+    (tmp_path / "00000008").symlink_to(copies[0])
+    before = [contents(copy) for copy in copies]
+    for seed in range(3, 7):
+        saved.save(numbers(seed), {"seed": seed})
+    assert [contents(copy) for copy in copies] == before
+    assert [path.read_text() for path in files] == ["mine"] * len(files)
+    assert [(tmp_path / "00000007").is_dir(), (tmp_path / "00000008").is_symlink()] == [True] * 2
+    assert [path.name for path in (tmp_path / "00000002").iterdir()] == ["notes"]
+    assert not any((tmp_path / name).exists() for name in ("00000003", "00000006", "00000009"))
+    assert Checkpoints(tmp_path).latest()[1] == {"seed": 6}
+
+
+def test_the_releases_checkpoints_are_replaced_like_any(tmp_path):
+    folder = shutil.copytree(STOPPED / "fit-lm" / "fit", tmp_path / "fit")
+    released, series = list(folder.iterdir()), Checkpoints(folder)
+    for seed in range(2):
+        series.save(numbers(seed), {})
+    assert released
+    assert not any(path.exists() for path in released)
+
+
+def test_a_users_lock_file_keeps_its_text(tmp_path):
+    (tmp_path / ".lock").write_text("mine")
+    with locked(tmp_path), pytest.raises(gq.InputError, match="Another process"):
+        locked(tmp_path).__enter__()
+    assert (tmp_path / ".lock").read_text() == "mine"
 
 
 def test_a_newer_format_is_refused_and_not_taken_for_damage(saved, tmp_path):

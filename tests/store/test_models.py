@@ -1,3 +1,4 @@
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -63,3 +64,72 @@ def test_refusals_lose_nothing(tmp_path):
     with pytest.raises(gq.InputError, match=r"shape \(3, 1\)"):
         gq.restore_model(wide, tmp_path / "model")
     assert (tmp_path / "notes.txt").read_text() == "mine"
+
+
+def net(activation="relu", **options):
+    return gq.nn.GroupAveragedMLP(S3, 4, activation=activation, **options, rngs=nnx.Rngs(0))
+
+
+def stack(activation="relu", **options):
+    return gq.nn.LEN(S3, [S3], S3, activation=activation, **options, rngs=nnx.Rngs(0))
+
+
+class Inline(nnx.Module):
+    """Only its call shows its activation."""
+
+    def __init__(self, activation):
+        self.linear, self._bend = nnx.Linear(6, 2, rngs=nnx.Rngs(0)), activation
+
+    def __call__(self, x):
+        return self._bend(self.linear(x))
+
+
+CHANGES = {
+    "named": (net, "relu", "tanh", "activation was relu, and is now tanh"),
+    "deep": (stack, "relu", "tanh", "activation was relu, and is now tanh"),
+    "own": (lambda k: net(lambda x: jnp.tanh(k * x)), 1, 1.01, "activation was another function"),
+    "listed": (lambda f: nnx.Sequential(layer(), f), jnp.sin, jnp.tanh, "sin, and is now tanh"),
+    "wrapped": (lambda name: gq.nn.Symmetrize(net(name), S3), "relu", "tanh", "module.activation"),
+    "inline": (Inline, jnp.sin, jnp.tanh, "traces to another computation"),
+    "epsilon": (lambda e: nnx.LayerNorm(6, epsilon=e, rngs=nnx.Rngs(0)), 1e-6, 0.1, "epsilon"),
+}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", CHANGES)
+def test_another_function_of_the_same_weights_gives_a_warning(name, tmp_path):
+    build, then, now, message = CHANGES[name]
+    gq.save_model(build(then), tmp_path)
+    gq.restore_model(build(then), tmp_path)
+    gq.restore_model(nnx.eval_shape(lambda: build(then)), tmp_path)
+    with pytest.warns(UserWarning, match=message):
+        gq.restore_model(build(now), tmp_path)
+
+
+@pytest.mark.filterwarnings("error")
+def test_routes_numerics_modes_and_spellings_give_none(tmp_path):
+    def build(*given, rate=0.5, **options):
+        return nnx.Sequential(net(*given, **options), nnx.Dropout(rate, rngs=nnx.Rngs(0)))
+
+    gq.save_model(build(), tmp_path)
+    (evaluating := build()).eval()
+    others = build(jax.nn.relu, implementation="reference"), build(dtype=jnp.bfloat16)
+    for other in (evaluating, *others, build(rate=0.0)):
+        gq.restore_model(other, tmp_path)
+
+
+def test_complex_weights_are_not_cut_to_real_ones(tmp_path):
+    gq.save_model(nnx.Linear(2, 2, param_dtype=jnp.complex64, rngs=nnx.Rngs(0)), tmp_path)
+    with pytest.raises(gq.InputError, match="complex64, with values that float32 cannot hold"):
+        gq.restore_model(nnx.Linear(2, 2, rngs=nnx.Rngs(0)), tmp_path)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_users_folder_named_like_a_checkpoint_survives_saves(tmp_path):
+    gq.save_model(layer(), tmp_path)
+    (notes := tmp_path / "20261225" / "notes.txt").parent.mkdir()
+    notes.write_text("mine")
+    for seed in range(1, 4):
+        gq.save_model(layer(seed=seed), tmp_path)
+    assert notes.read_text() == "mine"
+    np.testing.assert_array_equal(gq.restore_model(layer(), tmp_path)(X), layer(seed=3)(X))

@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from gequiv.errors import InputError, refusing
+from gequiv.ops.crossing import crosses_rows
 from gequiv.ops.losses import UNNAMED, Loss, as_targets, loss_terms, named_loss, output_arrays
 from gequiv.ops.numerics import added, common_dtype
 from gequiv.ops.tiles import sum_rows
@@ -20,7 +21,6 @@ from gequiv.ops.trees import described
 from gequiv.ops.types import Array, Params, PyTree
 from gequiv.store.state import Weights
 from gequiv.train.problem.batch import Batch
-from gequiv.train.problem.crossing import crosses_rows
 from gequiv.train.problem.models import Model, promotion_for
 from gequiv.train.problem.sharing import RowSum, Sharing
 
@@ -186,12 +186,12 @@ def blaming(what: str, given: PyTree) -> Iterator[None]:
 
 
 def _check_pairing(problem: Problem, weights: Weights, outputs: PyTree, batch: Batch) -> None:
-    if crosses_rows(partial(problem.loss_terms, weights), outputs, batch.y, batch.size):
+    if crosses_rows(partial(problem.loss_terms, weights), outputs, batch.y):
         raise InputError(
-            f"The outputs have shape {described(outputs)} and the targets {described(batch.y)}. The "
-            "loss broadcasts a column against a vector, and so sets each row against every other. "
-            "Give both one shape, as in o[:, 0] - y[:, 0]. If all pairs are meant, write both new "
-            "axes, as in a[:, None] - b[None, :]."
+            f"The outputs have shape {described(outputs)} and the targets {described(batch.y)}. "
+            "The loss broadcasts a column against a vector, and so sets each row against every "
+            "other. Give both one shape, as in o[:, 0] - y[:, 0]. If all pairs are meant, write "
+            "both new axes, as in a[:, None] - b[None, :]."
         )
 
 

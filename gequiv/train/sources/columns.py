@@ -14,7 +14,7 @@ from gequiv.ops.trees import same_structure
 from gequiv.ops.types import PyTree
 
 BLOCK_BYTES = 2**24
-SAMPLED_RECORDS = 2**16
+SAMPLED_RECORDS = 2**14
 
 
 @runtime_checkable

@@ -1,0 +1,36 @@
+"""Walk a traced program, with values of one's own in place of arrays."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal
+
+Value = TypeVar("Value")
+
+_CALLS = {"jit", "closed_call", "custom_jvp_call", "custom_vjp_call", "remat2", "checkpoint"}
+_IDENTITIES = {"copy", "device_put", "mesh_cast", "name", "reshard", "sharding_constraint"}
+
+
+def propagate(
+    program: ClosedJaxpr | Jaxpr,
+    inputs: Sequence[Value],
+    constant: Callable[[object], Value],
+    rule: Callable[[JaxprEqn, list[Value]], Sequence[Value]],
+) -> list[Value]:
+    """Run a program on values of any kind. `rule` sees no calls, and no moves between devices."""
+    jaxpr: Jaxpr = getattr(program, "jaxpr", program)  # type: ignore[assignment]
+    known = dict(zip(jaxpr.constvars, map(constant, getattr(program, "consts", ())), strict=True))
+    known.update(zip(jaxpr.invars, inputs, strict=True))
+
+    def read(atoms: Sequence) -> list[Value]:
+        return [constant(own.val) if isinstance(own, Literal) else known[own] for own in atoms]
+
+    for equation in jaxpr.eqns:
+        name, values = equation.primitive.name, read(equation.invars)
+        if name in _CALLS:
+            inner = equation.params.get("jaxpr") or equation.params["call_jaxpr"]
+            values = propagate(inner, values, constant, rule)
+        elif name not in _IDENTITIES:
+            values = list(rule(equation, values))
+        known.update(zip(equation.outvars, values, strict=True))
+    return read(jaxpr.outvars)

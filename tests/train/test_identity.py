@@ -1,0 +1,179 @@
+"""A checkpoint is resumed by the fit that made it, and by no other."""
+
+import shutil
+import subprocess
+import sys
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+from flax import nnx
+
+import gequiv as gq
+from gequiv.store.checkpoints import Checkpoints
+from tests import oracles
+from tests.compatibility import cases as released
+from tests.train.cases import REP, X, Y, assert_same_fit, averaged, stateful, weights_of
+
+
+def net(inner="silu", between=jnp.tanh, rate=0.1, seed=0, **options):
+    rngs = nnx.Rngs(seed)
+    first = gq.nn.GroupAveragedMLP(REP, 3, REP, inner, **options, rngs=rngs)
+    return nnx.Sequential(first, between, nnx.Dropout(rate, rngs=rngs), nnx.Linear(3, 1, rngs=rngs))
+
+
+def optimizer(rate=1e-3, drop_at=1000, b2=0.999, rule=optax.adam):
+    return rule(optax.piecewise_constant_schedule(rate, {drop_at: 0.1}), b2=b2)
+
+
+def loss(scale=(2.0,), shape=jnp.square):
+    scale = np.array([scale], np.float32)
+    return lambda o, y: shape(scale * (o - y))
+
+
+def fit(folder, model=None, x=X, **changes):
+    options = {"optimizer": optimizer(), "loss": loss(), "steps": 4} | changes
+    return gq.fit(model or net(), x, Y, checkpoint_dir=folder, progress=False, **options)
+
+
+def edited(change):
+    change(model := net())
+    return model
+
+
+def rescaled(factor):
+    def scale(model):
+        model.layers[3].kernel[...] *= factor
+
+    return edited(scale)
+
+
+@jax.custom_jvp
+def square_with_half_its_slope(x):
+    return jnp.square(x)
+
+
+square_with_half_its_slope.defjvps(lambda tangent, _, x: tangent * x)
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    return (folder := tmp_path_factory.mktemp("fit")), fit(folder)
+
+
+@pytest.fixture
+def folder(finished, tmp_path):
+    return shutil.copytree(finished[0], tmp_path / "fit")
+
+
+CHANGES = {
+    "rate": ("optimizer", lambda: optimizer(rate=1e-1)),
+    "late schedule": ("optimizer", lambda: optimizer(drop_at=1001)),
+    "moment": ("optimizer", lambda: optimizer(b2=0.99)),
+    "rule": ("optimizer", lambda: optimizer(rule=optax.nadam)),
+    "clipping": ("optimizer", lambda: optax.chain(optax.clip(1.0), optimizer())),
+    "named": ("optimizer", lambda: "adam"),
+    "constant": ("loss", lambda: loss(scale=(2.001,))),
+    "function": ("loss", lambda: loss(shape=jnp.abs)),
+    "derivative": ("loss", lambda: loss(shape=square_with_half_its_slope)),
+    "seed": ("model", lambda: net(seed=1)),
+    "same signs": ("model", lambda: rescaled(1.001)),
+    "random stream": ("model", lambda: edited(lambda model: model(X))),
+    "activation": ("model", lambda: net(inner="tanh")),
+    "own activation": ("model", lambda: net(inner=lambda x: jax.nn.silu(2 * x))),
+    "function in a list": ("model", lambda: net(between=jax.nn.relu)),
+    "dropout": ("model", lambda: net(rate=0.2)),
+    "mode": ("model", lambda: edited(lambda model: model.eval())),
+    "arithmetic": ("model", lambda: net(dtype=jnp.bfloat16)),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_whatever_changes_the_result_is_refused_by_name(folder, change):
+    name, build = CHANGES[change]
+    with (
+        jax.numpy_dtype_promotion("standard"),
+        pytest.raises(gq.InputError, match=f"different `{name}`.*new checkpoint_dir"),
+    ):
+        fit(folder, **{name: build()})
+
+
+def test_a_constant_that_changes_behind_one_function_is_seen(tmp_path):
+    settings = {"power": 2}
+
+    def powered(o, y):
+        return (o - y) ** settings["power"]
+
+    fit(tmp_path, loss=powered, steps=1)
+    settings["power"] = 4
+    with pytest.raises(gq.InputError, match="different `loss`"):
+        fit(tmp_path, loss=powered, steps=1)
+
+
+def test_names_routes_and_last_bits_do_not_count(finished, folder):
+    def renamed(predicted, wanted):
+        return jax.jit(loss())(predicted, wanted)
+
+    models = net(implementation="reference"), net(inner=jax.nn.silu), rescaled(1 + 2**-23)
+    for model in models:
+        assert_same_fit(fit(folder, model, loss=renamed), finished[1])
+
+
+@pytest.mark.slow
+def test_the_same_call_resumes_in_a_new_process(folder):
+    script = (
+        "import sys; from tests.train.test_identity import fit\n"
+        "fit(sys.argv[1], steps=6, callbacks=[lambda event: print(event.step)])"
+    )
+    done = subprocess.run([sys.executable, "-c", script, folder], capture_output=True, text=True)
+    assert done.stdout.split() == ["5", "6"], done.stderr
+
+
+@pytest.mark.parametrize(("build", "solver"), [(stateful, "adam"), (averaged, "lm")])
+def test_the_model_or_its_trained_copy_takes_more_steps(build, solver, tmp_path):
+    def trained(model, steps, folder=tmp_path):
+        options = {"optimizer": solver, "schedule": "constant", "checkpoint_dir": folder}
+        return gq.fit(model, X, Y, steps=steps, **options)
+
+    first = trained(model := build(), 3)
+    assert_same_fit(trained(model, 3), first)
+    with pytest.raises(gq.InputError, match="result of the fit.*more than 3"):
+        trained(first.model, 3)
+    longer = trained(first.model, 6)
+    oracles.assert_close(weights_of(longer), weights_of(trained(model, 6, None)), 0)
+    for either in (model, first.model):
+        assert_same_fit(trained(either, 6), longer)
+
+
+def test_there_is_a_way_on_after_an_upgrade(folder):
+    arrays, note = (series := Checkpoints(folder / "fit")).latest()
+    note["environment"]["jax"], note["functions"]["loss"] = "0.0.1", "as it traced then"
+    series.save(arrays, note)
+    with pytest.raises(gq.InputError, match=r"jax 0\.0\.1 \(now .*trust_checkpoint=True"):
+        fit(folder, steps=6)
+    with pytest.raises(gq.InputError, match="different `data`"):
+        fit(folder, x=2 * X, steps=6, trust_checkpoint=True)
+    events = []
+    trusted = fit(folder, steps=6, trust_checkpoint=True, callbacks=[events.append])
+    assert [event.step for event in events] == [5, 6]
+    assert_same_fit(fit(folder, steps=6), trusted)
+
+
+def test_a_released_checkpoint_says_what_it_cannot_check_and_then_records_it(tmp_path):
+    folder = shutil.copytree(released.STOPPED / "fit-module", tmp_path / "fit")
+    with pytest.warns(UserWarning, match="did not record the optimizer"):
+        released.fit("fit-module", checkpoint_dir=folder)
+    with pytest.raises(gq.InputError, match="different `optimizer`"):
+        released.fit("fit-module", checkpoint_dir=folder, optimizer=optax.rmsprop(0.02))
+
+
+def test_one_changed_record_of_a_source_is_seen(tmp_path):
+    def records(changed):
+        return [(X[n % 60], Y[n % 60] + (n == changed)) for n in range(1000)]
+
+    options = {"steps": 1, "batch_size": 4, "checkpoint_dir": tmp_path}
+    gq.fit(averaged(), records(None), **options)
+    with pytest.raises(gq.InputError, match="different `data`"):
+        gq.fit(averaged(), records(501), **options)

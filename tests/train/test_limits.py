@@ -1,0 +1,90 @@
+"""Long steps do not hold up a stop, and large ones are refused with their size."""
+
+import signal
+import subprocess
+import sys
+
+import jax
+import numpy as np
+import pytest
+from flax import nnx
+
+import gequiv as gq
+from gequiv import memory
+from gequiv.store.checkpoints import Checkpoints
+from gequiv.train import work
+from gequiv.train.runtime import driver
+from gequiv.train.runtime.program import Program
+from gequiv.train.runtime.signals import Abandoned
+from tests.train.cases import REP, X, Y, assert_same_fit, averaged
+
+# One step of this takes minutes on any CPU. It says when that step has begun.
+LONG_STEP = """
+import sys
+import numpy as np
+from flax import nnx
+import gequiv as gq
+from gequiv.train.runtime import driver
+wait = driver.await_array
+driver.await_array = lambda array: (print("stepping", flush=True), wait(array))
+x = np.random.default_rng(0).normal(size=(4_000_000, 3)).astype(np.float32)
+net = gq.nn.GroupAveragedMLP(gq.groups.symmetric(3).natural(), 800, rngs=nnx.Rngs(0))
+try:
+    gq.fit(net, x, x.sum(axis=1), optimizer="lm", checkpoint_dir=sys.argv[1], progress=False)
+except gq.Interrupted:
+    sys.exit(75)
+"""
+
+
+@pytest.mark.slow
+def test_a_signal_does_not_wait_for_a_long_step(tmp_path, monkeypatch):
+    monkeypatch.setenv("JAX_PLATFORMS", "cpu")
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", LONG_STEP, tmp_path], **pipes) as process:
+        try:
+            assert process.stdout.readline() == "stepping\n"
+            process.send_signal(signal.SIGTERM)
+            assert "Traceback" not in process.communicate(timeout=60)[1]
+        finally:
+            process.kill()
+    assert process.returncode == 75
+    assert Checkpoints(tmp_path / "fit").latest()[0]["state.step"] == [0]
+
+
+def test_an_abandoned_step_keeps_the_one_before(tmp_path, monkeypatch):
+    def fit(**more):
+        return gq.fit(averaged(), X, Y, optimizer="lm", steps=6, **more)
+
+    finished, wanted = [], fit()
+
+    def never_ready_twice(array):
+        if finished:
+            raise Abandoned
+        finished.append(int(array[0]))
+
+    with monkeypatch.context() as patch, pytest.raises(gq.Interrupted):
+        patch.setattr(driver, "await_array", never_ready_twice)
+        fit(checkpoint_dir=tmp_path)
+    assert Checkpoints(tmp_path / "fit").latest()[0]["state.step"] == finished == [1]
+    assert_same_fit(fit(checkpoint_dir=tmp_path), wanted)
+
+
+@pytest.mark.parametrize(
+    ("width", "message"),
+    [(1500, r"7,500 parameters.* 1\.7 GiB.* 1\.0 GiB are free"), (20_000, r"298\.\d GiB")],
+)
+def test_a_matrix_that_cannot_fit_is_refused_before_compiling(width, message, monkeypatch):
+    monkeypatch.setattr(memory, "available_bytes", lambda: 2**30)
+    monkeypatch.setattr(work, "platform", lambda: "cpu")
+    monkeypatch.delattr(Program, "start")
+    with pytest.raises(gq.LimitError, match=message):
+        gq.fit(gq.nn.GroupAveragedMLP(REP, width, rngs=nnx.Rngs(0)), X, Y, optimizer="lm")
+
+
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="an accelerator refuses by itself")
+def test_a_step_that_cannot_fit_is_refused_before_it_runs(monkeypatch):
+    monkeypatch.setattr(memory, "available_bytes", lambda: 2**26)
+    rngs, x = nnx.Rngs(0), np.ones((20_000, 3), np.float32)
+    model = nnx.Sequential(nnx.Linear(3, 8000, rngs=rngs), nnx.tanh, nnx.Linear(8000, 3, rngs=rngs))
+    with pytest.raises(gq.LimitError, match=r"A step of this training would need about \d"):
+        gq.fit(model, x, x, steps=1)
