@@ -13,13 +13,15 @@ import numpy as np
 from flax import nnx
 
 from gequiv.ops.activations import ACTIVATIONS, resolve
+from gequiv.ops.types import PyTree
 from gequiv.store.files import Json
 from gequiv.store.outlines import outlined
 from gequiv.store.traces import digest, environment, fingerprint
 
 _NUMERICS = {"dtype", "param_dtype", "precision", "preferred_element_type"}
-_FREE = {"implementation", "chunk_size", "deterministic", "use_running_average", "decode", "name"}
-"""Settings that a restored model may choose for itself, as it may its numerics."""
+_TRAINING = {"deterministic", "use_running_average", "rate", "dropout_rate", "momentum"}
+_FREE = _NUMERICS | _TRAINING | {"implementation", "chunk_size", "decode", "name"}
+"""Settings that a restored model may choose for itself."""
 
 _GRID = np.sinh(np.linspace(-4.1, 4.3, 24, dtype=np.float32))[None]
 """Where an activation is sampled: closely about 0, and out to 30 on both sides."""
@@ -31,20 +33,18 @@ def behaviour(model: nnx.Module) -> Json:
 
 def difference(stored: Json, model: nnx.Module) -> str | None:
     """How the model differs from the one whose `behaviour` was stored, if it does."""
+    is_comparable = stored["form"] and stored["conditions"] == _conditions(model)
+    is_same = stored["form"] == _form(model) if is_comparable else None
     for key, now in _settings(model).items():
         then = stored["settings"].get(key, now)
         if isinstance(then, dict) and isinstance(now, dict):
             if not np.allclose(then["values"], now["values"], rtol=1e-4, atol=1e-5):
-                names = then["name"], now["name"]
-                return f"{key} was " + (
-                    "another function" if len({*names}) == 1 else ", and is now ".join(names)
-                )
-        elif then != now:
-            return f"{key} was {then!r}, and is now {now!r}"
-    is_comparable = stored["form"] and stored["conditions"] == _conditions(model)
-    if is_comparable and stored["form"] != _form(model):
-        return "its call traces to another computation"
-    return None
+                if then["name"] == now["name"]:
+                    return f"{key} was another function"
+                return f"{key} was {then['name']}, and is now {now['name']}"
+        elif then != now and not is_same:  # a label, say, may change freely
+            return f"{key} was {then}, and is now {now}"
+    return "its call traces to another computation" if is_same is False else None
 
 
 def _attributes(model: nnx.Module) -> Iterator[tuple[str, str, object]]:
@@ -67,7 +67,7 @@ def _settings(model: nnx.Module) -> Json:
         if (is_item or name.startswith("act")) and (is_named or is_function):
             with suppress(Exception):  # not every function in a list is an activation
                 found[path + name] = _sampled(value)  # type: ignore[arg-type]
-        elif name not in _FREE | _NUMERICS and _is_plain(value):
+        elif name not in _FREE and _is_plain(value):
             found[path + name] = str(value) if isinstance(value, tuple | float) else value
     return found
 
@@ -100,10 +100,13 @@ def _form(model: nnx.Module) -> str | None:
         for _, name, value in _attributes(model)
         if name in ("rep", "rep_in", "in_features")
     }
+
+    def call(state: nnx.State, x: jax.Array) -> PyTree:
+        return nnx.merge(graph, state, copy=True)(x)  # type: ignore[operator]
+
     for width in sorted(own for own in widths if isinstance(own, int)):
         with suppress(Exception):  # a module fails in any way on inputs that are not its own
             (module := outlined(model)).eval()
             graph, state = nnx.split(module)
-            x = jax.ShapeDtypeStruct((2, width), np.float32)
-            return fingerprint(lambda state, x: nnx.merge(graph, state, copy=True)(x), state, x)  # type: ignore[operator]  # noqa: B023
+            return fingerprint(call, state, jax.ShapeDtypeStruct((2, width), np.float32))
     return None

@@ -118,6 +118,14 @@ def test_routes_numerics_modes_and_spellings_give_none(tmp_path):
         gq.restore_model(other, tmp_path)
 
 
+@pytest.mark.filterwarnings("error")
+def test_an_attribute_that_the_call_ignores_gives_none(tmp_path):
+    saved, other = Inline(jnp.sin), Inline(jnp.sin)
+    saved.label, other.label = "Monday", "Tuesday"
+    gq.save_model(saved, tmp_path)
+    gq.restore_model(other, tmp_path)
+
+
 def test_complex_weights_are_not_cut_to_real_ones(tmp_path):
     gq.save_model(nnx.Linear(2, 2, param_dtype=jnp.complex64, rngs=nnx.Rngs(0)), tmp_path)
     with pytest.raises(gq.InputError, match="complex64, with values that float32 cannot hold"):

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+from functools import partial
+from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +13,7 @@ import pytest
 from flax import nnx
 
 import gequiv as gq
+from gequiv.models.own import ModuleArchitecture, require_same_model
 from tests.sweep.configs import table, table_config
 
 
@@ -104,6 +107,32 @@ def test_another_model_of_the_same_name_is_refused(grid, other, message):
         gq.load(folder, results["run"][3], models=models)
     with pytest.raises(gq.InputError, match=message):
         sweep(GRID, folder, models)
+
+
+def architecture(**options):
+    run = gq.Run("mine", 4, 1, 70, "silu", "adam", 200, 0.0, 0.01, 0)
+    rep = gq.groups.symmetric(2).natural()
+    symmetry = SimpleNamespace(rep_in=rep, rep_out=rep)
+    return ModuleArchitecture(partial(stateful, **options), run, symmetry)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_change_that_shows_only_in_training_stops_a_resume_and_not_a_load():
+    stored = json.loads(json.dumps(architecture().signature))
+    require_same_model(stored, architecture(), "mine", resuming=True)
+    require_same_model(stored, architecture(rate=0.2), "mine")
+    with pytest.raises(gq.InputError, match="in training it traces to another"):
+        require_same_model(stored, architecture(rate=0.2), "mine", resuming=True)
+    with pytest.raises(gq.InputError, match="another function"):
+        require_same_model(stored, architecture(activation=lambda x: jnp.tanh(1.01 * x)), "mine")
+
+
+def test_after_an_upgrade_the_probe_decides():
+    stored = architecture().signature | {"inference": "old", "environment": {"jax": "0.0.1"}}
+    with pytest.warns(UserWarning, match="a few outputs agree"):
+        require_same_model(stored, architecture(), "mine", resuming=True)
+    with pytest.raises(gq.InputError, match="another function"):
+        require_same_model(stored, architecture(activation=jax.nn.relu), "mine", resuming=True)
 
 
 def test_a_stopped_sweep_ends_with_the_same_files(grid, tmp_path, sigterm_after):

@@ -57,14 +57,15 @@ def test_an_abandoned_step_keeps_the_one_before(tmp_path, monkeypatch):
 
     finished, wanted = [], fit()
 
-    def never_ready_twice(array):
+    def ready_only_once(array):
         if finished:
             raise Abandoned
         finished.append(int(array[0]))
 
-    with monkeypatch.context() as patch, pytest.raises(gq.Interrupted):
-        patch.setattr(driver, "await_array", never_ready_twice)
+    monkeypatch.setattr(driver, "await_array", ready_only_once)
+    with pytest.raises(gq.Interrupted):
         fit(checkpoint_dir=tmp_path)
+    monkeypatch.undo()
     assert Checkpoints(tmp_path / "fit").latest()[0]["state.step"] == finished == [1]
     assert_same_fit(fit(checkpoint_dir=tmp_path), wanted)
 
