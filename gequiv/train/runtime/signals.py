@@ -19,7 +19,7 @@ from gequiv.errors import Interrupted
 
 Result = TypeVar("Result")
 
-GRACE_SECONDS = 2.0
+GRACE_SECONDS = 1.0
 """How long after a signal a computation or a compilation may still finish."""
 
 _deadline: float | None = None
