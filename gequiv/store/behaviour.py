@@ -61,15 +61,21 @@ def _attributes(model: nnx.Module) -> Iterator[tuple[str, str, object]]:
 def _settings(model: nnx.Module) -> Json:
     found = {}
     for path, name, value in _attributes(model):
-        is_item = name.isdecimal() and not isinstance(value, nnx.Module | nnx.Variable)
-        is_named = isinstance(value, str) and value in ACTIVATIONS
-        is_function = callable(value) and not isinstance(value, nnx.Module)
-        if (is_item or name.startswith("act")) and (is_named or is_function):
+        if _may_be_activation(name, value):
             with suppress(Exception):  # not every function in a list is an activation
                 found[path + name] = _sampled(value)  # type: ignore[arg-type]
         elif name not in _FREE and _is_plain(value):
             found[path + name] = str(value) if isinstance(value, tuple | float) else value
     return found
+
+
+def _may_be_activation(name: str, value: object) -> bool:
+    """A user's other functions are never called, since they may do anything."""
+    if isinstance(value, str):
+        return name.startswith("act") and value in ACTIVATIONS
+    is_jaxs = str(getattr(value, "__module__", "")).startswith("jax.")
+    is_function = callable(value) and not isinstance(value, nnx.Module | nnx.Variable)
+    return is_function and (is_jaxs or name.isdecimal() or name.startswith("act"))
 
 
 def _is_plain(value: object) -> bool:
@@ -99,7 +105,7 @@ def _form(model: nnx.Module) -> str | None:
         getattr(value, "dim", value)
         for _, name, value in _attributes(model)
         if name in ("rep", "rep_in", "in_features")
-    }
+    } or {size for leaf in jax.tree.leaves(nnx.state(model)) for size in np.shape(leaf)[-2:]}
 
     def call(state: nnx.State, x: jax.Array) -> PyTree:
         return nnx.merge(graph, state, copy=True)(x)  # type: ignore[operator]

@@ -84,7 +84,27 @@ class Inline(nnx.Module):
         return self._bend(self.linear(x))
 
 
+class Handmade(nnx.Module):
+    def __init__(self, power):
+        self.w, self._power = nnx.Param(jnp.ones((6, 2))), power
+
+    def __call__(self, x):
+        return (x @ self.w[...]) ** self._power
+
+
+class OfTrees(nnx.Module):
+    """No array of rows suits it, so it cannot be traced."""
+
+    def __init__(self, bend):
+        self.linear, self.bend = nnx.Linear(6, 2, rngs=nnx.Rngs(0)), bend
+
+    def __call__(self, x):
+        return self.bend(self.linear(x["q"]))
+
+
 CHANGES = {
+    "handmade": (Handmade, 2, 3, "traces to another computation"),
+    "of trees": (OfTrees, jax.nn.relu, jnp.tanh, "bend was relu, and is now tanh"),
     "named": (net, "relu", "tanh", "activation was relu, and is now tanh"),
     "deep": (stack, "relu", "tanh", "activation was relu, and is now tanh"),
     "own": (lambda k: net(lambda x: jnp.tanh(k * x)), 1, 1.01, "activation was another function"),

@@ -14,6 +14,7 @@ from tests.train.cases import HELD_OUT, X, Y, averaged, stateful, weights_of
     [
         (stateful, {"batch_size": 8}),
         (averaged, {"optimizer": optax.rmsprop(0.01)}),
+        (averaged, {"optimizer": optax.noisy_sgd(0.01, key=0)}),
         (averaged, {"optimizer": "lbfgs"}),
         (averaged, {"optimizer": "lm"}),
         (averaged, {"penalty": "auto", "validation": HELD_OUT}),
