@@ -59,7 +59,7 @@ def run_sweep(
     starts = Starts(sweep, directory)
     with claimed(directory, sweep) as manifest:
         starts.save()
-        for note in sweep.dataset.notes + sweep.notes:
+        for note in [*sweep.dataset.notes, *sweep.notes, *(manifest.contradictions or ())]:
             warnings.warn(note, stacklevel=2)
         with stop_requests() as stop:
             Engine(sweep, directory, manifest, starts, listeners, stop).run(progress)
@@ -112,9 +112,8 @@ def stored_config(directory: PathLike, data: str | None, overrides: Sequence[str
     path = local_path(directory)
     recorded = read_recorded(path).manifest.config
     moved = [] if data is None else [f"data.path={json.dumps(data, ensure_ascii=False)}"]
-    config = read_config(
-        path / CONFIG if (path / CONFIG).exists() else recorded, [*moved, *overrides]
-    )
+    is_written = (path / CONFIG).exists() and (path / CONFIG).stat().st_size
+    config = read_config(path / CONFIG if is_written else recorded, [*moved, *overrides])
     if (file := config.data.path) and not Path(file).exists():
         raise InputError(f"The data file {file} is not there. Say where it is with --data FILE.")
     return config

@@ -89,14 +89,14 @@ def check(config: ConfigFile, overrides: Overrides = None, models: Models = None
     from gequiv.cli import printing
     from gequiv.config.reading import read_config
     from gequiv.sweep.execution.starts import Starts
-    from gequiv.sweep.planning import overview
+    from gequiv.sweep.planning import checks, overview
     from gequiv.sweep.planning.costs import Hardware
 
     planned = api.plan(read_config(config, overrides or []), models=imported_models(models))
     Starts(planned, None)
     hardware = Hardware.here()
     print(printing.plan(planned, hardware, overview.programs(planned, hardware)), flush=True)
-    verdicts = overview.verdicts(planned)
+    verdicts = checks.verdicts(planned.dataset)
     print("", "\n".join(map(str, verdicts)) or "No symmetry is declared.", sep="\n")
     if wrong := [str(v.generator) for v in verdicts if v.outcome == "disagrees"]:
         print(f"error: the data contradict generator {', '.join(wrong)}.", file=sys.stderr)

@@ -1,19 +1,20 @@
 """Read a config from a file or a dict, with one clear message for anything wrong in it."""
 
+import math
 import os
 import re
 import tomllib
 import typing
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ConfigDict, FailFast, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
-from gequiv.config.section import to_plain
-from gequiv.config.tables import SWEEPABLE, Config, Settings
-from gequiv.errors import InputError, suggest
+from gequiv.config.section import hashable, to_plain
+from gequiv.config.tables import MAX_RUNS, SWEEPABLE, Config, Settings
+from gequiv.errors import InputError, LimitError, suggest
 from gequiv.store.files import Json
 from gequiv.store.text import read_toml
 
@@ -30,6 +31,8 @@ def read_config(source: ConfigSource, overrides: Sequence[str] = ()) -> Config:
     """
     tables: Json
     if isinstance(source, Mapping):
+        if isinstance(swept := source.get("sweep"), Mapping):  # before a vast range becomes a list
+            _limit_runs(len(values) for values in swept.values() if isinstance(values, range))
         tables, base = {name: to_plain(table) for name, table in source.items()}, Path()
     elif isinstance(source, str | os.PathLike):
         tables, base = read_toml(Path(source)), Path(source).parent
@@ -39,7 +42,13 @@ def read_config(source: ConfigSource, overrides: Sequence[str] = ()) -> Config:
     _anchor(tables, base, overridden)
     config = _validated(Config, tables)
     sweep = {key: _swept(key, values) for key, values in config.sweep.items()}
+    _limit_runs(map(len, sweep.values()))
     return config.model_copy(update={"sweep": sweep})
+
+
+def _limit_runs(lengths: Iterable[int]) -> None:
+    if (count := math.prod(lengths)) > MAX_RUNS:
+        raise LimitError(f"The sweep has {count:,} runs; the limit is {MAX_RUNS:,}. Split it.")
 
 
 def _anchor(tables: Json, base: Path, overridden: set[str]) -> None:
@@ -94,13 +103,17 @@ def _swept(key: str, values: object) -> list:
         raise InputError(
             f"sweep.{key} must be a list of one or more values, such as {key} = [...]."
         )
-    checked = [
-        _validated(Settings, {key: value}, "sweep.").model_dump(exclude_none=True).get(key)
-        for value in values
-    ]
+    field, rules = Settings.model_fields[key], ConfigDict(strict=True, allow_inf_nan=False)
+    entry: Any = field.rebuild_annotation()
+    adapter = TypeAdapter(Annotated[list[entry], FailFast()], config=rules)
+    try:
+        checked = adapter.dump_python(adapter.validate_python(values), exclude_none=True)
+    except ValidationError as error:
+        _validated(Settings, {key: values[int(error.errors()[0]["loc"][0])]}, "sweep.")
+        raise
     if None in checked:
         raise InputError(f"sweep.{key} holds None. List values only.")
-    return [value for number, value in enumerate(checked) if value not in checked[:number]]
+    return list({hashable(value): value for value in checked}.values())
 
 
 def _validated(section: type[Table], values: Json, prefix: str = "") -> Table:

@@ -1,7 +1,7 @@
 """What every table of a config has in common."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Annotated
 
 import numpy as np
@@ -10,6 +10,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
 
 def to_plain(value: object) -> object:
     """What TOML would hold, from the tuples, arrays and paths that Python callers pass."""
+    if type(value) in (int, float, str):
+        return value
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if isinstance(value, list | tuple | range):
@@ -17,6 +19,11 @@ def to_plain(value: object) -> object:
     if isinstance(value, Mapping):
         return {key: to_plain(item) for key, item in value.items()}
     return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def hashable(value: object) -> Hashable:
+    """A validated value as the member of a set."""
+    return value if isinstance(value, Hashable) else repr(value)
 
 
 class Section(BaseModel):

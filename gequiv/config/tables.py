@@ -18,6 +18,7 @@ DEFAULT_WIDTH = 64
 DEFAULT_WEIGHT_DECAY = 1e-4
 MAX_WIDTH = 2**20
 MAX_DEPTH = 64
+MAX_RUNS = 200_000
 
 Count = Annotated[int, Field(ge=1, lt=2**30)]
 
@@ -70,6 +71,7 @@ class TrainConfig(Section):
     init_from: str | None = None
     init_run: str | None = None
     checkpoint_every: float = Field(default=60.0, ge=0)
+    check_symmetry: bool = True
 
 
 class Settings(ModelConfig, TrainConfig):
@@ -78,7 +80,10 @@ class Settings(ModelConfig, TrainConfig):
     samples: int | None = Field(default=None, ge=1, le=MAX_SAMPLES)
 
 
-SWEEPABLE = tuple(key for key in Settings.model_fields if key != "checkpoint_every")
+SWEEPABLE = tuple(
+    key for key in Settings.model_fields if key not in ("checkpoint_every", "check_symmetry")
+)
+"""The keys that shape a run. The others change no result, and may change on resuming."""
 
 
 class Config(Section):

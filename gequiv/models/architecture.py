@@ -72,6 +72,11 @@ class Architecture(ABC):
     def multiplications(self) -> int:
         """Roughly, for one row's forward pass."""
 
+    @property
+    def expanded_weights(self) -> int:
+        """The entries of its layers as plain matrices."""
+        return self.parameter_count
+
     def places_of(self, narrow: "Architecture") -> Params:
         """For each of a narrower model's parameters, its flat position in this one's."""
         return jax.tree.map(lambda leaf: np.arange(leaf.size), narrow.shapes.params)
@@ -101,12 +106,14 @@ class Architecture(ABC):
         """`apply` in float64. Rows go in chunks of one size, so one program serves all."""
         most = CPU_ROWS if platform() == "cpu" else ACCELERATOR_ROWS
         size = min(most, 2**26 // self.hidden_units + 1)
-        chunks = np.zeros((max(1, -(-len(x) // size)), size, x.shape[1]), self.dtype)
-        chunks.reshape(-1, x.shape[1])[: len(x)] = x
+        parts = []
         with jax.enable_x64(self.dtype == "float64"):
             weights = jax.device_put(weights)
-            parts = [np.asarray(self._compiled(weights, chunk), float) for chunk in chunks]
-        return np.concatenate(parts)[: len(x)]
+            for start in range(0, max(1, len(x)), size):
+                rows, chunk = x[start : start + size], np.zeros((size, x.shape[1]), self.dtype)
+                chunk[: len(rows)] = rows
+                parts.append(np.asarray(self._compiled(weights, chunk))[: len(rows)])
+        return np.concatenate(parts, dtype=float)
 
     def flattened(self, weights: Weights) -> tuple[np.ndarray, list[np.ndarray]]:
         """The `params` and `state` of a `Trained`."""

@@ -28,7 +28,7 @@ class Embedding:
 
     def scales(self) -> Params:
         """Factors that silence the padding, and undo the wider net's division by its width."""
-        ones = self._padded(jax.tree.map(np.ones_like, self._places))
+        ones = self._padded(jax.tree.map(lambda _: np.ones(1), self._places))
         gain = self._gain * self._wide.hidden_units / self.own.hidden_units
         return jax.tree.map(np.multiply, ones, self._wide.scales(gain))
 

@@ -1,6 +1,7 @@
 """One of gequiv's own networks as an architecture. A narrow one can sit inside a wider one."""
 
-from functools import lru_cache
+import math
+from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import Any
 
@@ -9,12 +10,15 @@ import numpy as np
 from flax import nnx
 
 from gequiv import nn, pure
+from gequiv.errors import LimitError
 from gequiv.groups import Rep
+from gequiv.memory import require_bytes
 from gequiv.models.architecture import Architecture
 from gequiv.ops.linear import layout
 from gequiv.ops.types import Params
 from gequiv.pure.base import arguments
 from gequiv.pure.deep_averaged import DeepAveraged
+from gequiv.pure.len import MAX_WEIGHTS
 from gequiv.store.state import Weights
 from gequiv.train.problem.models import NetworkModel
 
@@ -26,10 +30,15 @@ class NetworkArchitecture(Architecture):
         self.net, self.model, self.neurons = net, NetworkModel(net), net.neurons
         self.dtype = np.dtype(net.param_dtype).name
         self.mean_field_width = net.width if isinstance(net, pure.GroupAveragedMLP) else None
-        specs = net.parameter_specs()
-        self.shapes = Weights(
-            jax.tree.map(lambda s: jax.ShapeDtypeStruct(s.shape, self.dtype), specs)
-        )
+        self.parameter_count = _parameter_count(net)
+
+    @cached_property
+    def shapes(self) -> Weights:  # type: ignore[override]
+        """Only when needed: a LEN's description is as large as its weights."""
+        what = f"A net of {self.parameter_count:,} weights"
+        require_bytes(12 * self.parameter_count, what, "Lower its width or depth.")
+        specs = self.net.parameter_specs()
+        return Weights(jax.tree.map(lambda s: jax.ShapeDtypeStruct(s.shape, self.dtype), specs))
 
     def first_weights(self, seed: int) -> Weights:
         """Drawn from a stream that NumPy has frozen, so that nothing is compiled."""
@@ -53,12 +62,32 @@ class NetworkArchitecture(Architecture):
     def multiplications(self) -> int:
         return _multiplications(self.net)
 
+    @property
+    def expanded_weights(self) -> int:
+        return _multiplications(getattr(self.net, "plain", self.net))
+
     def places_of(self, narrow: Architecture) -> Params:
         return _places(narrow.model.network, self.net)
 
     def path_factor(self, narrow: Architecture) -> float:
         layers = len(getattr(getattr(self.net, "plain", self.net), "hidden", [0]))
         return narrow.hidden_units / self.hidden_units if layers == 1 else 1.0
+
+
+def _parameter_count(net: Net) -> int:
+    if isinstance(net, DeepAveraged):
+        return _parameter_count(net.plain)
+    if isinstance(net, pure.GroupAveragedMLP):
+        return sum(math.prod(spec.shape) for spec in net.parameter_specs().values())
+    kernels = [layout.weight_count(layer.rep_in, layer.rep_out) for layer in net.layers]
+    if max(kernels) > MAX_WEIGHTS:
+        raise LimitError(
+            f"A layer of {max(kernels):,} free weights is past the limit, {MAX_WEIGHTS:,}. Lower "
+            "the width."
+        )
+    one = net.rep_in.group.trivial()
+    biases = (layout.weight_count(one, layer.rep_out) for layer in net.layers if layer.use_bias)
+    return sum(kernels) + sum(biases)
 
 
 def _multiplications(net: Net) -> int:

@@ -2,25 +2,20 @@
 
 import itertools
 import json
-import math
 from pathlib import Path
 
 from gequiv.config.tables import DEFAULT_WIDTH, Config
-from gequiv.errors import InputError, LimitError
+from gequiv.errors import InputError
 from gequiv.models.kinds import Kinds
 from gequiv.store.files import Json
 from gequiv.store.runs import Run
 from gequiv.train.settings import default_learning_rate
 from gequiv.train.solvers import solver_for
 
-MAX_RUNS = 200_000
-
 
 def runs_of(config: Config, default_samples: int, kinds: Kinds) -> list[Run]:
     """The product of the sweep's lists, without repeats."""
     grid = config.grid()
-    if (count := math.prod(map(len, grid.values()))) > MAX_RUNS:
-        raise LimitError(f"The sweep has {count:,} runs; the limit is {MAX_RUNS:,}. Split it.")
     solvers = [solver_for(name) for name in grid["optimizer"]]
     for key, applies, reason in (
         ("batch_size", [s.takes_minibatches for s in solvers], "takes the full batch"),

@@ -102,8 +102,12 @@ def _line(kind: str, runs: pd.DataFrame, by: str, x: str, y: str) -> Line:
     return Line(kind, places[order], *heights)
 
 
-def _floor(study: Study) -> Level | None:
-    return None if study.floor is None else Level(study.floor, "zero error")
+def _level(study: Study) -> Level | None:
+    """Where errors of zero are drawn, if there are any; or else a classifier's baseline."""
+    if study.floor is not None:
+        return Level(study.floor, "zero error")
+    rate = study.majority_rate
+    return Level(float(np.log10(1 - rate)), "commonest class") if rate and rate < 1 else None
 
 
 def _curves(study: Study, against: str) -> Chart | None:
@@ -118,7 +122,7 @@ def _curves(study: Study, against: str) -> Chart | None:
     )
     label = {"samples": "training samples"}.get(against, against)
     caption = BANDS + omitted
-    return Chart(against, caption, label, study.measure.label, panels, level=_floor(study))
+    return Chart(against, caption, label, study.measure.label, panels, level=_level(study))
 
 
 def _gains(study: Study, by_width: list[Gain], by_neurons: list[Gain]) -> Chart | None:
@@ -194,7 +198,7 @@ def _penalties(study: Study) -> list[Chart]:
     norms = chart(
         "path_norm", "path_norm", "path norm", "The same runs' path norms, in scaled units."
     )
-    return [errors._replace(level=_floor(study)), norms]
+    return [errors._replace(level=_level(study)), norms]
 
 
 def _learning(study: Study, history: pd.DataFrame) -> Chart | None:

@@ -18,6 +18,7 @@ from matplotlib.lines import Line2D
 
 from gequiv.report import ticks
 from gequiv.report.charts import Chart, Line
+from gequiv.report.figures import CREATOR
 from gequiv.report.study import KINDS
 from gequiv.report.wording import clip, wrap_list
 
@@ -109,7 +110,7 @@ def draw(chart: Chart, kinds: Sequence[str]) -> Drawing:
     canvas, pdf = FigureCanvasAgg(figure), io.BytesIO()
     canvas.draw()
     pixels = np.array(canvas.buffer_rgba())
-    FigureCanvasPdf(figure).print_pdf(pdf, metadata={"CreationDate": None})
+    FigureCanvasPdf(figure).print_pdf(pdf, metadata={"CreationDate": None, "Creator": CREATOR})
     tall, wide, skip = (round(inches * DPI) for inches in (height, width, strip))
     cells = [divmod(index, columns) for index in range(count)]
     panels = [_png(pixels[skip + i * tall :, j * wide :][:tall, :wide]) for i, j in cells]
@@ -261,6 +262,7 @@ def _png(pixels: np.ndarray) -> bytes:
         format="png",
         origin="upper",
         dpi=DPI,
+        metadata={"Software": CREATOR},
         pil_kwargs=options,
     )
     return file.getvalue()

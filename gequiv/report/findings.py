@@ -4,21 +4,25 @@ import math
 from collections.abc import Sequence
 from typing import TypeVar
 
-from gequiv.errors import InputError
 from gequiv.report.comparisons import Gain, Saving
 from gequiv.report.study import Study
 from gequiv.report.wording import clip, count, number, power, setting, whole
-from gequiv.store.results import best_run
 
 Row = TypeVar("Row", Gain, Saving)
 MAX_HEADLINES = 3
 SCORES = {
     "excess_risk": "excess risk",
     "test_accuracy": "test accuracy",
+    "test_balanced_accuracy": "test balanced accuracy",
+    "test_majority_rate": "test majority rate",
     "test_mse": "test MSE",
     "test_relative_rmse": "test relative RMSE",
     "val_accuracy": "validation accuracy",
+    "val_balanced_accuracy": "validation balanced accuracy",
+    "val_majority_rate": "validation majority rate",
+    "val_relative_rmse": "validation relative RMSE",
     "val_loss": "validation loss",
+    "train_relative_rmse": "training relative RMSE",
     "train_mse": "training MSE",
     "path_norm": "path norm",
     "equivariance_error": "equivariance error",
@@ -36,9 +40,7 @@ def progress(study: Study) -> str:
 
 def best(study: Study) -> tuple[str, dict[str, str]]:
     """A sentence on the run that `gequiv.load` takes, and its scores by name."""
-    try:
-        run = best_run(study.results)
-    except InputError:
+    if (run := study.best_run) is None:
         if study.done.empty:
             return "No run has finished, so there are no errors to show.", {}
         return "No best run: there are no validation rows to choose on.", {}
@@ -50,9 +52,11 @@ def best(study: Study) -> tuple[str, dict[str, str]]:
         outdone = (study.done["val_loss"] < row["val_loss"]).any()
         title = f"Best {'equivariant ' if outdone else ''}run on validation rows:"
     scores = row.dropna()
+    lead = study.measure.column if "relative" in study.measure.column else None
+    columns = sorted((column for column in SCORES if column in scores), key=lambda c: c != lead)
     return (
         f"{title} {run} ({clip(', '.join(facts), 200)}).",
-        {name: number(scores[column]) for column, name in SCORES.items() if column in scores},
+        {SCORES[column]: number(scores[column]) for column in columns},
     )
 
 

@@ -6,12 +6,13 @@ from pathlib import Path
 
 import jinja2
 
-from gequiv.report import findings, tables
-from gequiv.report.charts import NAMES, charts
+from gequiv.report import findings, tables, targets
+from gequiv.report.charts import charts
 from gequiv.report.comparisons import gains, savings, slopes
+from gequiv.report.figures import CREATOR, write_figures
 from gequiv.report.study import Study
-from gequiv.store.directory import FIGURES, REPORT
-from gequiv.store.files import PathLike, replace_file, writing
+from gequiv.store.directory import REPORT
+from gequiv.store.files import PathLike, replace_file
 from gequiv.store.manifest import Manifest
 from gequiv.store.results import read_history
 
@@ -20,12 +21,13 @@ def write_report(directory: PathLike) -> Path:
     """Write a run directory's report.html and figures/, and return the page's path.
 
     The sweep need not be finished, and its data and checkpoints are not read. Each file is replaced
-    whole, and figures that an earlier report drew and this one does not are removed.
+    whole, and figures that an earlier report drew and this one does not are removed. A file in
+    figures/ that gequiv did not draw is never replaced or removed.
     """
     from gequiv.report.drawing import draw  # Matplotlib is slow to import, and only this needs it
 
     study = Study(directory)
-    history = read_history(study.directory)
+    history = read_history(study.directory, study.done["run"])
     by_width, by_neurons, saved = gains(study, "width"), gains(study, "neurons"), savings(study)
     wanted = charts(study, history, by_width, by_neurons)
     figures = {chart.name: (chart, draw(chart, study.kinds)) for chart in wanted}
@@ -36,6 +38,9 @@ def write_report(directory: PathLike) -> Path:
     template = resources.files("gequiv.report").joinpath("page.html.jinja").read_text("utf-8")
     page = environment.from_string(template).render(
         name=study.directory.resolve().name,
+        creator=CREATOR,
+        contradictions=study.manifest.contradictions or [],
+        targets=targets.of_kinds(study),
         measure=study.measure.label,
         progress=findings.progress(study),
         best=findings.best(study),
@@ -59,17 +64,11 @@ def write_report(directory: PathLike) -> Path:
         facts=_facts(study.manifest),
         config=study.config,
     )
-    path, folder = study.directory / REPORT, study.directory / FIGURES
-    for name, (_, drawing) in figures.items():
-        replace_file(folder / f"{name}.png", drawing.png)
-        replace_file(folder / f"{name}.pdf", drawing.pdf)
-    replace_file(path, page.encode("utf-8", "replace"))
-    with writing(folder):
-        folder.mkdir(exist_ok=True)
-        for name in set(NAMES) - set(figures):
-            for suffix in ("png", "pdf"):
-                (folder / f"{name}.{suffix}").unlink(missing_ok=True)
-    return path
+    files = {f"{name}.png": drawing.png for name, (_, drawing) in figures.items()}
+    files |= {f"{name}.pdf": drawing.pdf for name, (_, drawing) in figures.items()}
+    write_figures(study.directory, files)
+    replace_file(study.directory / REPORT, page.encode("utf-8", "replace"))
+    return study.directory / REPORT
 
 
 def _facts(manifest: Manifest) -> dict[str, str]:

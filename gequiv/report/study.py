@@ -1,6 +1,7 @@
 """A run directory, reduced to one error for each kind, width, sample size and seed."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -8,15 +9,25 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from gequiv.errors import InputError
 from gequiv.report.wording import count, number, setting
-from gequiv.store.directory import CONFIG, RESULTS, required_file
+from gequiv.store.directory import CONFIG, RESULTS, damaged_table, required_file
 from gequiv.store.files import PathLike, damaged
 from gequiv.store.manifest import Manifest
-from gequiv.store.results import BASELINES, EQUIVARIANT, METRICS, equivariant_kinds, read_results
+from gequiv.store.results import (
+    BASELINES,
+    EQUIVARIANT,
+    METRICS,
+    best_run,
+    equivariant_kinds,
+    read_results,
+    target_errors,
+)
 from gequiv.store.text import read_text, read_toml
 
 AXES = ["kind", "width", "samples", "seed"]
 KINDS = [*BASELINES, *EQUIVARIANT]
+LIKE_DEVIATIONS = 10  # the ratio up to which a synthetic target's outputs count as alike
 _SETTINGS = ["learning_rate", "steps", "penalty", "optimizer", "activation", "depth"]
 
 
@@ -33,6 +44,11 @@ _REGRESSION = [
     Measure("test_mse", "test MSE", "test"),
     Measure("val_mse", "validation MSE", "validation"),
     Measure("train_mse", "training MSE", "training"),
+]
+_RELATIVE = [
+    Measure("test_relative_rmse", "test relative RMSE", "test"),
+    Measure("val_relative_rmse", "validation relative RMSE", "validation"),
+    Measure("train_relative_rmse", "training relative RMSE", "training"),
 ]
 _CLASSIFICATION = [
     Measure("test_accuracy", "test error rate", "test"),
@@ -73,7 +89,7 @@ class Study:
         self.tuned: list[str] = list(self.settings.columns)
         done = self.results[self.results["status"] == "done"]
         self.validated = bool(done["val_loss"].notna().any())
-        measures = _CLASSIFICATION + _REGRESSION
+        measures = _CLASSIFICATION + _RELATIVE * self._mixes_units(done) + _REGRESSION
         scored = (m for m in measures if m.column in done and done[m.column].notna().any())
         self.measure = next(scored, _REGRESSION[1])
         self.floor: float | None = None
@@ -84,6 +100,31 @@ class Study:
         self.equivariant = equivariant_kinds(self.results)
         self.widths = np.unique(self.results["width"])
         self.samples = np.unique(self.results["samples"])
+
+    def _mixes_units(self, done: pd.DataFrame) -> bool:
+        """Whether a mean of squared errors could follow the largest target and hide the others."""
+        data = self.manifest.data
+        if data.task != "regression" or len(data.targets) < 2 or done.empty:
+            return False
+        if "excess_risk" not in done or done["excess_risk"].isna().all():
+            return True
+        errors = target_errors(done.iloc[0])  # the excess risk is worth keeping where it is fair
+        deviations = errors["rmse"] / errors["relative_rmse"]
+        return bool(deviations.max() > LIKE_DEVIATIONS * deviations.min())
+
+    @cached_property
+    def best_run(self) -> str | None:
+        """The id of the run that `gequiv.load` takes, if it can choose one."""
+        with suppress(InputError):
+            return best_run(self.results)
+        return None
+
+    @cached_property
+    def majority_rate(self) -> float | None:
+        """The accuracy of always answering the commonest class, on the measure's rows."""
+        column = self.measure.column.replace("accuracy", "majority_rate")
+        rates = self.done[column].dropna() if self.measure in _CLASSIFICATION else ()
+        return float(max(rates)) if len(rates) else None
 
     def _tuned_settings(self, swept: list[str]) -> pd.DataFrame:
         """The tuned settings of every run, as text."""
@@ -102,7 +143,7 @@ class Study:
             return not results[AXES].join(labels[names]).duplicated().any()
 
         if not tells_apart(keys):
-            raise damaged(self.directory / RESULTS, "two runs have the same settings")
+            raise damaged_table(self.directory / RESULTS, "two runs have the same settings")
         # A default may follow the width or the optimiser. That does not make it a choice.
         for key in [key for key in _SETTINGS if key in keys and key not in swept]:
             if tells_apart(rest := [other for other in keys if other != key]):
@@ -182,6 +223,7 @@ class Study:
         elif self.measure.rows == "validation":
             bias = ", which also chose the settings, so they are optimistic" if tuned else ""
             notes.append(f"There are no test rows. Errors are on the validation rows{bias}.")
+        notes += self._baselines()
         if tuned and self.validated:
             notes.append(f"Chosen on validation rows, for each kind, size and seed: {tuned}.")
         elif tuned:
@@ -194,6 +236,27 @@ class Study:
         if len(status) > 1 and self.chosen["seed"].nunique() == 1:
             notes.append("One seed gives no bands or intervals. Sweep over three or more.")
         return notes
+
+    def _baselines(self) -> list[str]:
+        """What the errors are to be held against."""
+        label, targets = self.measure.label, len(self.manifest.data.targets)
+        if (rate := self.majority_rate) is not None:
+            note = f"Always answering the commonest class has a {label} of {number(1 - rate)}."
+            if idle := (self.done[self.measure.column] <= rate + 1e-9).sum():
+                total = count(len(self.done), "finished run")
+                note += f" No better than that: {idle:,} of {total}."
+            return [note]
+        if self.measure in _CLASSIFICATION:
+            return ["This directory records no majority rate, so accuracies have no baseline."]
+        if self.measure in _RELATIVE:
+            return [
+                "A relative RMSE is in units of a target's own deviation: always answering the "
+                f"mean scores 1. The {label} counts the targets alike, whatever their units."
+            ]
+        is_mse = self.measure.column.endswith("_mse") and self.manifest.data.task == "regression"
+        return [f"The {label} follows the target with the largest units."] * (
+            is_mse and targets > 1
+        )
 
 
 def logarithm(values: pd.Series | np.ndarray) -> np.ndarray:

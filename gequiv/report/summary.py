@@ -3,16 +3,17 @@
 import os
 import textwrap
 
-from gequiv.report import findings
+from gequiv.report import findings, targets
 from gequiv.report.comparisons import Gain, gains, savings
 from gequiv.report.study import Study
-from gequiv.report.tables import mean_error, table
+from gequiv.report.tables import Table, mean_error, table
 from gequiv.report.wording import ABSENT, clip, number, power, spread, wrap_list
 
 COLUMNS = 100
 MAX_KINDS = 6
 MAX_ROWS = 12
 MAX_NOTES = 4
+MAX_TARGETS = 8
 
 
 def summarize(directory: str | os.PathLike[str]) -> str:
@@ -33,7 +34,16 @@ def summarize(directory: str | os.PathLike[str]) -> str:
     notes = [clip(note, 3 * COLUMNS) for note in notes]
     if len(recorded) > MAX_NOTES:
         notes.append(f"The report has {len(recorded) - MAX_NOTES:,} more notes.")
-    blocks = [_wrap(head), _errors(study, by_width), _wrap(gained), _wrap(notes)]
+    alarms = [f"Warning: {clip(text, 5 * COLUMNS)}" for text in study.manifest.contradictions or ()]
+    each = _aligned(targets.of_run(study, study.best_run, MAX_TARGETS)) if study.best_run else []
+    blocks = [
+        _wrap(alarms),
+        _wrap(head),
+        each,
+        _errors(study, by_width),
+        _wrap(gained),
+        _wrap(notes),
+    ]
     return "\n\n".join("\n".join(block) for block in blocks if block)
 
 
@@ -75,7 +85,12 @@ def _errors(study: Study, by_width: list[Gain]) -> list[str]:
         caption += f" ({len(rows)} of {len(points):,} rows; the report has them all)"
     if len(kinds) < len(study.kinds):
         caption += f" ({len(kinds)} of {len(study.kinds):,} kinds; the report has them all)"
-    shown = table(caption, ["setting", "samples", "width", *kinds, *names], rows)
+    return _aligned(table(caption, ["setting", "samples", "width", *kinds, *names], rows))
+
+
+def _aligned(shown: Table) -> list[str]:
+    if not shown.rows:
+        return []
     lines = [shown.header, *shown.rows]
     spans = [max(map(len, column)) + 2 for column in zip(*lines, strict=True)]
-    return [f"{caption}:", *("".join(map(str.rjust, line, spans)) for line in lines)]
+    return [f"{shown.caption}:", *("".join(map(str.rjust, line, spans)) for line in lines)]

@@ -10,7 +10,7 @@ from gequiv.report.comparisons import Gain, Saving, Slope
 from gequiv.report.seeds import seed_mean
 from gequiv.report.study import Grid, Study
 from gequiv.report.wording import ABSENT, exponent, interval, number, power, setting, whole
-from gequiv.store.results import METRICS
+from gequiv.store.results import METRICS, is_target_column
 
 MAX_RUNS = 500
 
@@ -122,6 +122,7 @@ def choice_table(study: Study) -> Table:
 def run_table(study: Study) -> Table:
     """The runs that did not finish, then the rest."""
     results = study.results.dropna(axis="columns", how="all")
+    results = results.drop(columns=list(filter(is_target_column, results.columns)))
     shown = results.sort_values("status", key=lambda status: status == "done", kind="stable")
     columns = [
         map(number if name in METRICS else setting, values)

@@ -1,6 +1,7 @@
 """Where things are in a run directory, and who may write there."""
 
 import hashlib
+import shlex
 from pathlib import Path
 
 from gequiv.errors import InputError
@@ -25,12 +26,26 @@ def start_path(directory: Path, init_from: str, init_run: str | None) -> Path:
 
 
 def required_file(path: Path) -> Path:
-    if not path.exists():
-        raise InputError(
-            f"{path} is missing, so {path.parent} is not a run directory, or not a whole one. "
-            "Give the --out of gequiv train or gequiv sweep."
-        )
-    return path
+    if path.exists():
+        return path
+    if path.with_name(MANIFEST).exists():
+        raise InputError(f"{path} is missing. {_mending(path)}")
+    raise InputError(
+        f"{path} is missing, so {path.parent} is not a run directory, or not a whole one. "
+        "Give the --out of gequiv train or gequiv sweep."
+    )
+
+
+def damaged_table(path: Path, cause: str) -> InputError:
+    """For a file that follows from the manifest and the checkpoints."""
+    return InputError(f"{path} is damaged: {cause}. {_mending(path)}")
+
+
+def _mending(path: Path) -> str:
+    return (
+        f"`gequiv resume {shlex.quote(str(path.parent))}` rewrites it, as does the same call of "
+        "run_sweep. No finished run is trained again."
+    )
 
 
 def require_free(directory: Path) -> None:

@@ -102,6 +102,13 @@ class Manifest(BaseModel):
     devices: Json = {}
     implementations: dict[str, str] = {}
     notes: list[str] = []
+    contradictions: list[str] | None = None
+    """What the quick check of the symmetry holds against it. None if it was not made."""
+    runs: PositiveInt | None = None
+    """How many rows results.csv has."""
+    detailed_results: bool = False
+    """Whether results.csv has each target's errors and the balance of the classes. A directory
+    keeps the columns that it began with, so that every run has them or none does."""
     config: Json = {}
     data: DataRecord
     group: GroupRecord = GroupRecord()

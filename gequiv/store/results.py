@@ -1,5 +1,6 @@
 """results.csv and history.csv. They hold no timings, so equal runs give equal files."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -7,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from gequiv.errors import InputError
-from gequiv.store.directory import HISTORY, RESULTS
-from gequiv.store.files import PathLike, damaged
+from gequiv.store.directory import HISTORY, MANIFEST, RESULTS, damaged_table
+from gequiv.store.files import PathLike
+from gequiv.store.manifest import Manifest
 from gequiv.store.tables import read_csv, write_csv
 
 SETTINGS = (
@@ -21,12 +23,45 @@ COMMON_METRICS = (
 )
 SYNTHETIC_METRICS = ("excess_risk",)
 CLASSIFICATION_METRICS = ("val_accuracy", "test_accuracy")
-METRICS = (*COMMON_METRICS, *SYNTHETIC_METRICS, *CLASSIFICATION_METRICS)
+BALANCE_METRICS = (
+    *("val_balanced_accuracy", "test_balanced_accuracy", "val_majority_rate", "test_majority_rate"),
+)
+RELATIVE_METRICS = ("val_relative_rmse", "train_relative_rmse")
+"""With several targets and no test rows, one of these stands in for `test_relative_rmse`."""
+METRICS = (
+    *(*COMMON_METRICS, *SYNTHETIC_METRICS, *CLASSIFICATION_METRICS),
+    *(*BALANCE_METRICS, *RELATIVE_METRICS),
+)
 STATUSES = ("done", "diverged", "unfinished")
 LOSSES = ("step", "train_loss", "val_loss")
 BASELINES = ("plain", "augmented")
 EQUIVARIANT = ("averaged", "len")
 MAX_EQUIVARIANCE_ERROR = 1e-4
+_AUTO_TRIALS = 7  # for each run with penalty = "auto", where a manifest does not count its runs
+_TARGET_COLUMN = re.compile(r"(?:test|val|train)_(rmse|relative_rmse)\[(.*)\]", re.DOTALL)
+
+
+def target_column(metric: str, target: str) -> str:
+    """The column of one target's own error.
+
+    >>> target_errors(pd.Series({"test_mse": 1.0, target_column("test_rmse", "y[0]"): 2.0}))
+          rmse  relative_rmse
+    y[0]   2.0            NaN
+    """
+    return f"{metric}[{target}]"
+
+
+def is_target_column(column: str) -> bool:
+    return bool(_TARGET_COLUMN.fullmatch(column))
+
+
+def target_errors(run: pd.Series) -> pd.DataFrame:
+    """The "rmse" and "relative_rmse" of each target that a row of the results has them for."""
+    errors: dict[str, dict[str, float]] = {"rmse": {}, "relative_rmse": {}}
+    for column, value in run.dropna().items():
+        if match := _TARGET_COLUMN.fullmatch(str(column)):
+            errors[match[1]][match[2]] = value
+    return pd.DataFrame(errors, index=list(errors["rmse"]), dtype=float)
 
 
 def write_results(
@@ -40,11 +75,14 @@ def write_history(directory: Path, rows: Sequence[tuple]) -> None:
     write_csv(pd.DataFrame(rows, columns=["run", *LOSSES]), directory / HISTORY)
 
 
-def read_history(directory: Path) -> pd.DataFrame:
+def read_history(directory: Path, finished: Iterable[str] = ()) -> pd.DataFrame:
+    """history.csv, which must have rows for each of the `finished` runs."""
     path = directory / HISTORY
     history = read_csv(path, ["run", *LOSSES], LOSSES)
     if not np.isfinite(history["step"]).all():
-        raise damaged(path, "a row has no step")
+        raise damaged_table(path, "a row has no step")
+    if lost := {*finished} - {*history["run"]}:
+        raise damaged_table(path, f"it has no rows for run {min(lost)}")
     return history
 
 
@@ -55,18 +93,33 @@ def read_results(directory: PathLike) -> pd.DataFrame:
     numeric = ["width", "samples", "seed", "penalty", *METRICS]
     results = read_csv(path, [*filled, "penalty", "val_loss"], numeric)
     if results.empty:
-        raise damaged(path, "it lists no run")
+        raise damaged_table(path, "it lists no run")
     for name in filled:
         if results[name].isna().any():
-            raise damaged(path, f"a row has no {name}")
+            raise damaged_table(path, f"a row has no {name}")
     for name in ("width", "samples"):
         if not results[name].between(1, np.inf, inclusive="left").all():
-            raise damaged(path, f"column {name!r} must hold positive counts")
+            raise damaged_table(path, f"column {name!r} must hold positive counts")
     if len(unknown := results["status"][~results["status"].isin(STATUSES)]):
-        raise damaged(path, f"{unknown.iloc[0]!r} is not a status")
+        raise damaged_table(path, f"{unknown.iloc[0]!r} is not a status")
     if len(repeated := results["run"][results["run"].duplicated()]):
-        raise damaged(path, f"it lists run {repeated.iloc[0]} twice")
+        raise damaged_table(path, f"it lists run {repeated.iloc[0]} twice")
+    for name in filter(is_target_column, results.columns):
+        if not pd.api.types.is_numeric_dtype(results[name]):
+            raise damaged_table(path, f"column {name!r} must hold numbers")
+    if (manifest := path.with_name(MANIFEST)).exists():
+        _require_every_run(path, results, Manifest.read(manifest.parent))
     return results
+
+
+def _require_every_run(path: Path, results: pd.DataFrame, manifest: Manifest) -> None:
+    planned = {name for pack in manifest.packs for name in pack.runs}
+    rules = results.reindex(columns=["penalty_rule"])["penalty_rule"]
+    if planned and (strays := {*results["run"][rules.isna()]} - planned):
+        raise damaged_table(path, f"run {min(strays)} is not one of this directory's")
+    trials = len(results) + (_AUTO_TRIALS - 1) * (rules == "auto").sum()
+    if len(results) < (manifest.runs or 0) or trials < len(planned):
+        raise damaged_table(path, f"it lists only {len(results):,} of the runs in {MANIFEST}")
 
 
 def equivariant_kinds(results: pd.DataFrame) -> set[str]:

@@ -10,8 +10,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from gequiv.store.directory import required_file
-from gequiv.store.files import damaged, replacing
+from gequiv.errors import InputError
+from gequiv.store.directory import damaged_table, required_file
+from gequiv.store.files import replacing
 from gequiv.store.text import read_text
 
 _SIGNED_NUMBER = re.compile(r"[+-](?:[\d.][\d.,]*(?:[ed][+-]?\d+)?|inf|infinity)", re.IGNORECASE)
@@ -38,22 +39,29 @@ def read_csv(path: Path, required: Iterable[str], numeric: Container[str]) -> pd
 
     pandas' own reader pads a row that was cut short, and in older versions rounds the last digit.
     """
-    lines = csv.reader(io.StringIO(read_text(required_file(path))), strict=True)
+    required_file(path)
+    try:
+        text = read_text(path)
+    except InputError:
+        raise damaged_table(path, "it cannot be read as text") from None
+    lines = csv.reader(io.StringIO(text), strict=True)
     try:
         header, *rows = [cells for cells in lines if cells] or [[]]
     except csv.Error as error:
-        raise damaged(path, f"it is not CSV ({error})") from None
+        raise damaged_table(path, f"it is not CSV ({error})") from None
     if absent := [name for name in required if name not in header]:
-        raise damaged(path, f"it has no column {absent[0]!r}")
+        raise damaged_table(path, f"it has no column {absent[0]!r}")
     for line, cells in enumerate(rows, start=2):
         if len(cells) != len(header):
-            raise damaged(path, f"line {line} has {len(cells)} cells, not {len(header)}")
+            raise damaged_table(path, f"line {line} has {len(cells)} cells, not {len(header)}")
+    if not text.endswith("\n"):
+        raise damaged_table(path, "its last line is cut short")
     columns = {}
     for index, name in enumerate(header):
         cells = [row[index] for row in rows]
         numbers = None if name in ("run", "kind") else _numbers(cells)
         if numbers is None and name in numeric:
-            raise damaged(path, f"column {name!r} must hold numbers")
+            raise damaged_table(path, f"column {name!r} must hold numbers")
         columns[name] = [cell or None for cell in cells] if numbers is None else numbers
     return pd.DataFrame(columns)
 

@@ -11,11 +11,14 @@ from gequiv.data.io.table import element_names, listed
 from gequiv.data.scaling import checked_rows, column_scaling
 from gequiv.errors import InputError, suggest
 from gequiv.groups.group import Rep, require_same_group
+from gequiv.memory import require_bytes
 from gequiv.symmetry.evidence import Images, Mean, Trial
 
 MIN_ROWS = 24
 MAX_ROWS = 15_000
+MAX_VALUES = 2**26
 MAX_FEATURES = 2048
+WORKING_COPIES = 6  # of the rows
 SIGNIFICANT = 3.0  # standard errors
 SMALLEST_GAP = 0.04  # of the targets' deviation
 EXACT = 1e-3
@@ -83,18 +86,34 @@ def check_symmetry(
     labels = default if names is None else list(names)
     if len(labels) != len(default):
         raise InputError(f"names must have {len(default)} entries: the inputs, then the targets.")
-    deviation = column_scaling(y)[1]
-    if task == "classification":
-        if not (np.isin(y, (0, 1)).all() and (y.sum(axis=1) == 1).all()):
-            raise InputError("For classification, y must be one-hot: numpy.eye(classes)[labels].")
-        deviation = np.full(rep_out.dim, np.sqrt(y.var(axis=0).mean()) or 1.0)
-    rows = np.sort(np.random.RandomState(0).permutation(len(x))[:MAX_ROWS])
-    trial = Trial(x[rows], y[rows], deviation)
+    if task == "classification" and not (np.isin(y, (0, 1)).all() and (y.sum(axis=1) == 1).all()):
+        raise InputError("For classification, y must be one-hot: numpy.eye(classes)[labels].")
+    rows = some_rows(len(x), checked_row_count(rep_in, rep_out))
+    size = WORKING_COPIES * len(rows) * (x[0].nbytes + y[0].nbytes)
+    require_bytes(size, f"Checking {len(rows):,} rows", "Give it fewer rows.")
+    trial = Trial(x[rows], y[rows], target_deviation(y, task))
     pairs = zip(rep_in.generators.matrices, rep_out.generators.matrices, strict=True)
     return [
         Verdict(number, *_judge(Images(trial, *pair), labels, signed=task == "regression"))
         for number, pair in enumerate(pairs)
     ]
+
+
+def checked_row_count(rep_in: Rep, rep_out: Rep) -> int:
+    """The most rows that the check looks at."""
+    return min(MAX_ROWS, MAX_VALUES // (rep_in.dim + rep_out.dim))
+
+
+def some_rows(total: int, most: int) -> np.ndarray:
+    """The numbers of a fixed random sample of rows, in order."""
+    return np.sort(np.random.RandomState(0).permutation(total)[:most])
+
+
+def target_deviation(y: np.ndarray, task: str) -> np.ndarray:
+    """(outputs,): the units in which gaps are measured. Classes share one."""
+    if task == "classification":
+        return np.full(y.shape[1], np.sqrt(y.var(axis=0).mean()) or 1.0)
+    return column_scaling(y)[1]
 
 
 def _judge(images: Images, names: list[str], signed: bool) -> Finding:
@@ -113,7 +132,7 @@ def _judge(images: Images, names: list[str], signed: bool) -> Finding:
         return _unknown(f"The check fits networks to at most {MAX_FEATURES:,} features.")
     if paired.sum() >= MIN_ROWS and _is_clear(trial.mean(images.paired_gaps, paired)):
         where = f", on the {paired.sum():,} rows whose images are in the data"
-        return _disagreement(images, mismatch, where, names, signed)
+        return disagreement(images, mismatch, where, names, signed)
     gap = trial.mean(images.gaps)
     if _is_absent(gap, trial):
         return _agreement(gap, "")
@@ -130,7 +149,7 @@ def _judge_overlap(images: Images, names: list[str], signed: bool) -> Finding:
         where = f", on the {covered.mean():.0%} of rows whose images lie among the data"
         where = "" if covered.mean() > 0.95 else where
         if _contradicts(images):
-            return _disagreement(images, gap.root, where, names, signed)
+            return disagreement(images, gap.root, where, names, signed)
         if _is_absent(gap, trial):
             return _agreement(gap, where)
         if not _is_clear(gap):
@@ -144,7 +163,7 @@ def _judge_overlap(images: Images, names: list[str], signed: bool) -> Finding:
         held = images.holding(idle)
         if held.covered.sum() >= MIN_ROWS and _contradicts(held):
             columns = listed([names[column] for column in idle], 4)
-            outcome, strength, text = _disagreement(
+            outcome, strength, text = disagreement(
                 held, trial.mean(held.gaps, held.covered).root, "", names, signed=False
             )
             aside = f"It also takes {columns} out of range; as they hardly affect the targets"
@@ -193,9 +212,10 @@ def _agreement(gap: Mean, where: str) -> Finding:
     return "agrees", gap.root, text
 
 
-def _disagreement(
-    images: Images, size: float, where: str, names: list[str], signed: bool
+def disagreement(
+    images: Images, size: float, where: str, names: Sequence[str], signed: bool
 ) -> Finding:
+    """A gap of this size in words. If the targets are `signed`, other signs are tried."""
     text = f"The targets miss it by {size:.2g} of their deviation{where}."
     if signed and (flips := images.sign_repair()):
         flipped = listed([names[column] for column in flips])

@@ -1,12 +1,14 @@
 """Held-out errors that bear on a symmetry, with their standard errors."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.sparse.linalg import splu
 
 from gequiv.data.orbits import row_hashes
 from gequiv.groups.generators import Generators
@@ -14,7 +16,9 @@ from gequiv.symmetry.probe import Probe
 
 OVERLAP = 0.25  # the least share of real rows, among rows and images, where an image is judged
 IDLE = 0.002  # of the targets' variance
-MAX_SEARCHED_INPUTS = 64
+
+Fitted = Callable[[np.ndarray, np.ndarray], np.ndarray]
+"""From inputs and their units to predictions, each by a fit that never saw that unit."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,8 @@ class Trial:
     y: np.ndarray
     deviation: np.ndarray
     """(outputs,): errors are measured in these units."""
+    searched_inputs: ClassVar[int] = 64
+    """With more inputs than this, no search is made for the ones that are at fault."""
 
     @cached_property
     def units(self) -> np.ndarray:
@@ -53,17 +59,14 @@ class Trial:
         numbers, distinct = pd.factorize(row_hashes(self.x))
         return np.random.RandomState(0).permutation(len(distinct))[numbers]
 
-    @property
-    def steps(self) -> int:
-        return min(3000, 500 + len(self.x) // 4)
-
-    @property
-    def detailed(self) -> bool:
-        return len(self.x) >= 4000
+    def fitted(self, x: np.ndarray, y: np.ndarray, units: np.ndarray, *, rough: bool) -> Fitted:
+        """A network for these rows, trained with the care that the trial's own rows deserve."""
+        steps, detailed = min(3000, 500 + len(self.x) // 4), len(self.x) >= 4000
+        return Probe.fit(x, y, units, steps // 2 if rough else steps, detailed and not rough)
 
     @cached_property
-    def probe(self) -> Probe:
-        return Probe.fit(self.x, self.y, self.units, self.steps, self.detailed)
+    def probe(self) -> Fitted:
+        return self.fitted(self.x, self.y, self.units, rough=False)
 
     @cached_property
     def predictions(self) -> np.ndarray:
@@ -131,7 +134,7 @@ class Images:
     def _realness(self) -> np.ndarray:
         """(rows,): the chance that each image is a real row, by a network that tells them apart."""
         is_real = np.repeat([[1.0], [0.0]], len(self.x), axis=0)
-        return self._pooled(is_real, self.trial.steps // 2, detailed=False)[:, 0]
+        return self._pooled(is_real, rough=True)[:, 0]
 
     @property
     def covered(self) -> np.ndarray:
@@ -153,8 +156,7 @@ class Images:
         If the two contradict each other, it settles half way, and this is a quarter of the gap. If
         the gap only came from predicting outside the data, it fits both, and this is near 0.
         """
-        trial = self.trial
-        return self._excess(self._pooled(np.vstack([trial.y, self.y]), trial.steps, trial.detailed))
+        return self._excess(self._pooled(np.vstack([self.trial.y, self.y]), rough=False))
 
     def strays(self) -> list[int]:
         """The inputs whose images are mostly outside their range."""
@@ -197,21 +199,26 @@ class Images:
 
         error, flips = attempt(np.ones(dim))
         enough = trial.errors[rows].mean() + self.gaps[rows].mean() / 10
-        cycles = [np.isin(range(dim), cycle) for cycle in Generators([self.g_in]).components()]
-        steps = np.unique([*cycles, *np.eye(dim, dtype=bool)], axis=0)
-        for _ in range(8 if dim <= MAX_SEARCHED_INPUTS else 0):
+        for _ in range(8 if dim <= trial.searched_inputs else 0):
             if error <= enough:
                 break
-            signs = np.where(steps ^ flips[:dim], -1.0, 1.0)
+            signs = np.where(self._sign_changes ^ flips[:dim], -1.0, 1.0)
             error, flips = min(map(attempt, signs), key=lambda found: found[0])
         undone = np.array_equal(np.where(flips[:dim], -x, x), trial.x[rows])
         return np.flatnonzero(flips).tolist() if error <= enough and not undone else []
 
-    def _pooled(self, values: np.ndarray, steps: int, detailed: bool) -> np.ndarray:
+    @cached_property
+    def _sign_changes(self) -> np.ndarray:
+        """(changes, inputs): masks of one input, or of one whole cycle."""
+        dim = self.x.shape[1]
+        cycles = [np.isin(range(dim), cycle) for cycle in Generators([self.g_in]).components()]
+        return np.unique([*cycles, *np.eye(dim, dtype=bool)], axis=0)
+
+    def _pooled(self, values: np.ndarray, *, rough: bool) -> np.ndarray:
         x, units = np.vstack([self.trial.x, self.x]), self.trial.units
-        return Probe.fit(x, values, np.tile(units, 2), steps, detailed)(self.x, units)
+        return self.trial.fitted(x, values, np.tile(units, 2), rough=rough)(self.x, units)
 
     def _excess(self, predictions: np.ndarray) -> np.ndarray:
         """Errors are mapped back, or a generator that stretches the targets would inflate them."""
-        back = (predictions - self.y) @ np.linalg.inv(self.g_out.toarray()).T
+        back = splu(sparse.csc_array(self.g_out, dtype=float)).solve((predictions - self.y).T).T
         return self.trial.squared(back) - self.trial.errors

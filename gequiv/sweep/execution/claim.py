@@ -1,5 +1,6 @@
 """Claim a run directory and record the plan there, on one host or several."""
 
+import warnings
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -9,13 +10,16 @@ from pathlib import Path
 from gequiv import hosts
 from gequiv.config.data import Dialect
 from gequiv.config.reading import PATH_KEYS
+from gequiv.config.section import hashable
 from gequiv.errors import InputError
 from gequiv.models.loading import Recorded, read_recorded
 from gequiv.models.own import require_same_model
-from gequiv.store.directory import MANIFEST, require_free
+from gequiv.store.directory import HISTORY, MANIFEST, RESULTS, require_free
 from gequiv.store.files import locked
 from gequiv.store.manifest import DataRecord, GroupRecord, Manifest, Pack
+from gequiv.store.results import read_history, read_results
 from gequiv.store.version import FORMAT_VERSION
+from gequiv.sweep.planning.checks import symmetry_warnings
 from gequiv.sweep.planning.costs import Hardware
 from gequiv.sweep.planning.packs import make_packs
 from gequiv.sweep.planning.programs import ProgramSpec
@@ -68,7 +72,24 @@ def _planned(directory: Path, sweep: Sweep) -> Manifest:
     for program, name in earlier.implementations.items() if earlier else ():
         if name not in (now := manifest.implementations.get(program, name)):
             manifest.implementations[program] = f"{name}, then {now}"
+    manifest.detailed_results = earlier is None or earlier.detailed_results
+    if sweep.config.train.check_symmetry:
+        known = earlier.contradictions if earlier else None
+        manifest.contradictions = symmetry_warnings(sweep.dataset) if known is None else known
+    if earlier:
+        _mention_damage(directory)
     return manifest
+
+
+def _mention_damage(directory: Path) -> None:
+    """The tables are written again in any case."""
+    name = RESULTS
+    try:
+        results, name = read_results(directory), HISTORY
+        read_history(directory, results["run"][results["status"] == "done"])
+    except InputError:
+        note = f"{directory / name} is damaged or missing. Rewriting it from the checkpoints."
+        warnings.warn(note, stacklevel=6)
 
 
 def _manifest(sweep: Sweep, packs: list[Pack], hardware: Hardware) -> Manifest:
@@ -85,6 +106,7 @@ def _manifest(sweep: Sweep, packs: list[Pack], hardware: Hardware) -> Manifest:
         },
         implementations={str(spec): spec.implementation(sweep) for spec in specs},
         notes=sweep.notes,
+        runs=len(sweep.runs),
         config=sweep.config.as_dict(),
         data=DataRecord(
             fingerprint=data.fingerprint,
@@ -135,7 +157,12 @@ def _change(earlier: Recorded, sweep: Sweep) -> str | None:
     for grid in (then, now):  # a directory may move; `Starts` compares its weights
         grid["init_from"] = [path and Path(path).name for path in grid["init_from"]]
     for key, values in then.items():
-        if any(value not in now[key] for value in values):
-            was, is_now = (v[0] if len(v) == 1 else v for v in (values, now[key]))
-            return f"{key} was {was!r} and is now {is_now!r}".replace("None", "not set")
+        if not {*map(hashable, values)} <= {*map(hashable, now[key])}:
+            return f"{key} was {_shown(values)} and is now {_shown(now[key])}"
     return None
+
+
+def _shown(values: list) -> str:
+    if len(values) == 1:
+        return "not set" if values[0] is None else repr(values[0])
+    return repr(values) if len(values) <= 20 else f"{len(values):,} values from {values[0]!r}"

@@ -1,8 +1,10 @@
 """`init_from`: weights of earlier runs, copied into the new directory so that it stands alone."""
 
+import warnings
 from collections import defaultdict
 from pathlib import Path
 
+import jax
 import numpy as np
 
 from gequiv.errors import InputError
@@ -12,6 +14,7 @@ from gequiv.store.checkpoints import Checkpoints
 from gequiv.store.directory import start_path
 from gequiv.store.files import Json
 from gequiv.store.outcomes import Trained, trained_arrays, trained_at
+from gequiv.store.results import best_run, read_results
 from gequiv.store.runs import Run
 from gequiv.sweep.planning.sweep import Sweep
 
@@ -46,17 +49,33 @@ class Starts:
         """The weights, and a description of where they came from."""
         if copy and (saved := copy.latest()):
             trained, source = trained_at(saved[0], 0), saved[1]
-            if source["path"] != path and Path(path).exists():
-                moved = read_run(Path(path), source["run"], self._sweep.kinds).trained
-                if not np.array_equal(moved.params, trained.params):
-                    raise InputError(
-                        "init_from now holds other weights than before. Choose a new --out."
-                    )
+            self._require_same_weights(path, name, source["run"], trained)
             return trained, source
         finished = read_run(Path(path), name, self._sweep.kinds)
         source = self._description(finished) | {"path": path, "run": finished.name}
         self._unsaved += [(copy, finished.trained, source)] if copy else []
         return finished.trained, source
+
+    def _require_same_weights(self, path: str, name: str | None, used: str, copy: Trained) -> None:
+        """The copy serves while its source is gone or unreadable, but not if that has changed."""
+        try:
+            results = read_results(path)
+            is_listed = (results["run"] == used).any()
+            now = read_run(Path(path), used, self._sweep.kinds).trained if is_listed else None
+            best = name or best_run(results)
+        except InputError:
+            return
+        if now is None or not all(map(np.array_equal, jax.tree.leaves(now), jax.tree.leaves(copy))):
+            raise InputError(
+                f"init_from, {path}, holds other weights than this directory started from. Choose "
+                "a new --out to start from those, or move it away to go on from the first ones."
+            )
+        if best != used:
+            warnings.warn(
+                f"The best run of init_from is {best} by now. This directory goes on from "
+                f"{used}, which it started from.",
+                stacklevel=5,
+            )
 
     def _description(self, finished: FinishedRun) -> Json:
         ours, theirs = self._sweep.symmetry, finished.symmetry

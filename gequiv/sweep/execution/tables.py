@@ -1,8 +1,10 @@
 """The rows of results.csv and history.csv, from the outcomes so far."""
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
 
+from gequiv.data.dataset import Dataset
 from gequiv.store import results
 from gequiv.store.outcomes import Outcome
 from gequiv.store.runs import Run
@@ -11,7 +13,9 @@ from gequiv.sweep.planning.sweep import Sweep
 UNFINISHED = Outcome("unfinished", {}, [])
 
 
-def write_tables(directory: Path, sweep: Sweep, outcomes: dict[str, Outcome]) -> None:
+def write_tables(
+    directory: Path, sweep: Sweep, outcomes: dict[str, Outcome], *, detailed: bool
+) -> None:
     rows, history = [], []
     for run, candidates in sweep.candidates.items():
         penalty, outcome = _chosen(candidates, outcomes)
@@ -23,8 +27,20 @@ def write_tables(directory: Path, sweep: Sweep, outcomes: dict[str, Outcome]) ->
     columns += ["penalty_rule"] if any(row["penalty_rule"] for row in rows) else []
     columns += results.SYNTHETIC_METRICS if sweep.dataset.target is not None else ()
     columns += results.CLASSIFICATION_METRICS if sweep.dataset.task == "classification" else ()
+    columns += _details(sweep.dataset) if detailed else ()
     results.write_history(directory, history)
     results.write_results(directory, rows, columns)
+
+
+def _details(data: Dataset) -> Sequence[str]:
+    if data.task == "classification":
+        return results.BALANCE_METRICS
+    if len(data.schema.targets) == 1:
+        return []
+    rows = "test" if data.test else "val" if data.validation else "train"
+    metrics = f"{rows}_rmse", f"{rows}_relative_rmse"
+    own = [results.target_column(m, target) for target in data.schema.targets for m in metrics]
+    return own if data.test else [metrics[1], *own]
 
 
 def _chosen(

@@ -19,7 +19,7 @@ from gequiv.store.manifest import Pack
 from gequiv.store.outcomes import Outcome, Trained, outcomes_note, trained_arrays
 from gequiv.store.runs import Run
 from gequiv.store.state import DONE, TrainState, Weights, restored_state, state_arrays
-from gequiv.sweep.execution.metrics import Evaluator
+from gequiv.sweep.execution.metrics import Evaluator, spans
 from gequiv.sweep.execution.starts import Starts
 from gequiv.sweep.planning.programs import ProgramSpec
 from gequiv.sweep.planning.sweep import Sweep
@@ -141,19 +141,26 @@ class PackWork:
 
 
 def _scaled(rows: Rows, scaling: Scaling, dtype: str) -> Batch:
-    x, y = (
-        (rows.x - scaling.x_shift) / scaling.x_scale,
-        (rows.y - scaling.y_shift) / scaling.y_scale,
-    )
-    weight = None if rows.weight is None else rows.weight / rows.weight.mean()
-    return Batch(x, y, weight).map_rows(lambda leaf: leaf.astype(dtype))
+    def scaled(values: np.ndarray, shift: np.ndarray, scale: np.ndarray) -> np.ndarray:
+        result = np.empty(values.shape, dtype)
+        for span in spans(rows):  # no copy of all rows in float64
+            result[span] = (values[span] - shift) / scale
+        return result
+
+    x = scaled(rows.x, scaling.x_shift, scaling.x_scale)
+    y = scaled(rows.y, scaling.y_shift, scaling.y_scale)
+    weight = None if rows.weight is None else (rows.weight / rows.weight.mean()).astype(dtype)
+    return Batch(x, y, weight)
 
 
 def _padded(batch: Batch, rows: int) -> Batch:
     extra = [(0, rows - batch.size), (0, 0)]
-    padded = batch.map_rows(lambda leaf: np.pad(leaf, extra[: leaf.ndim]))
-    return padded._replace(used=np.array(batch.size, np.int32))
+    if rows > (used := batch.size):
+        batch = batch.map_rows(lambda leaf: np.pad(leaf, extra[: leaf.ndim]))
+    return batch._replace(used=np.array(used, np.int32))
 
 
 def _stacked(trees: list[PyTree]) -> PyTree:
+    if len(trees) == 1:  # a run too large for company is not copied
+        return jax.tree.map(lambda leaf: np.asarray(leaf)[None], trees[0])
     return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)

@@ -1,15 +1,12 @@
-"""What `gequiv check` reports: the plan, its cost, and whether the data bear out the symmetry."""
+"""What `gequiv check` reports: the plan and its cost."""
 
 from collections import defaultdict
 from dataclasses import dataclass
-
-import numpy as np
 
 from gequiv.sweep.planning.costs import Hardware
 from gequiv.sweep.planning.packs import make_packs, pack_bytes, pack_seconds
 from gequiv.sweep.planning.programs import ProgramSpec
 from gequiv.sweep.planning.sweep import Sweep
-from gequiv.symmetry.check import MAX_ROWS, Verdict, check_symmetry
 
 
 @dataclass(frozen=True)
@@ -37,15 +34,3 @@ def programs(sweep: Sweep, hardware: Hardware) -> list[PlannedProgram]:
             PlannedProgram(str(spec), spec.implementation(sweep), *counts, memory, seconds)
         )
     return found
-
-
-def verdicts(sweep: Sweep) -> list[Verdict]:
-    """On the training and validation rows. Test rows stay unseen."""
-    data = sweep.dataset
-    if data.rep_in.is_trivial and data.rep_out.is_trivial:
-        return []
-    parts = [data.pool or data.training_rows(MAX_ROWS // 5, 0), *filter(None, [data.validation])]
-    x, y = np.vstack([rows.x for rows in parts]), np.vstack([rows.y for rows in parts])
-    outputs = [name for column in data.schema.target_columns for name in column.features]
-    names = data.schema.features + outputs
-    return check_symmetry(x, y, data.rep_in, data.rep_out, task=data.task, names=names)

@@ -120,8 +120,11 @@ def _intervals(
             floor = size(run)
         levels[-1][run] = runs[run]
     best: list[tuple[float, list[Counter[Run]]]] = [(0.0, [])]
+    tails: list[Counter[Run]] = []
     for stop in range(1, len(levels) + 1):
-        tails = [sum(levels[start:stop], Counter[Run]()) for start in range(stop)]
+        tails = [*map(Counter.copy, tails), Counter()]
+        for tail in tails:
+            dict.update(tail, levels[stop - 1])  # no run is in two levels
         options = [
             (total + cost(t), [*head, t]) for (total, head), t in zip(best, tails, strict=True)
         ]

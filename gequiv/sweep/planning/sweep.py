@@ -8,6 +8,7 @@ import numpy as np
 
 from gequiv.config.tables import Config
 from gequiv.data.dataset import Dataset
+from gequiv.data.limits import check_shape
 from gequiv.errors import InputError, LimitError
 from gequiv.models.architecture import Architecture, DataSymmetry
 from gequiv.models.kinds import Kinds
@@ -20,6 +21,7 @@ from gequiv.train.settings import AUTO_PENALTIES
 from gequiv.train.solvers import solver_for
 
 MAX_AUGMENTED_ENTRIES = 2**28
+PROBED_ROWS = 4096  # of a synthetic source, to meet its faults before anything is written
 
 
 class Sweep:
@@ -102,7 +104,12 @@ class Sweep:
 
     def _check_rows(self) -> None:
         data, runs = self.dataset, self.runs
-        data.training_rows(max(run.samples for run in runs), 0)
+        most = max(run.samples for run in runs)
+        if data.available is None:
+            check_shape(most, data.rep_in.dim, "The sample")
+            data.training_rows(min(most, PROBED_ROWS), 0)
+        elif most > data.available:
+            data.training_rows(most, 0)  # which says why it cannot
         if data.validation is None and any(r.penalty == "auto" or r.patience for r in runs):
             key = "validation" if data.target is None else "validation_samples"
             raise InputError(f'penalty = "auto" and patience need validation rows. Set data.{key}.')

@@ -1,0 +1,48 @@
+"""The files in figures/. Users keep their own there too, and those are never touched."""
+
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+
+from gequiv.report.charts import NAMES
+from gequiv.store.directory import FIGURES, REPORT
+from gequiv.store.files import replace_file, writing
+
+CREATOR = "gequiv report"
+"""In the metadata of each figure, and of the page."""
+
+
+def write_figures(directory: Path, files: Mapping[str, bytes]) -> None:
+    """Write these, by name, and remove the others that an earlier report drew."""
+    folder = directory / FIGURES
+    with writing(folder):
+        folder.mkdir(exist_ok=True)
+        unmarked = _drawn_without_a_mark(directory / REPORT)
+        for path in (folder / f"{name}.{suffix}" for name in NAMES for suffix in ("png", "pdf")):
+            is_free = _is_ours(path, b"Matplotlib" if path.stem in unmarked else None)
+            if is_free and path.name in files:
+                replace_file(path, files[path.name])
+            elif is_free:
+                path.unlink(missing_ok=True)
+            elif path.name in files:
+                warnings.warn(
+                    f"{path} is not a figure that gequiv drew, so it is left as it is. Move it "
+                    "away to get the report's.",
+                    stacklevel=3,
+                )
+
+
+def _is_ours(path: Path, other_mark: bytes | None) -> bool:
+    """Whether nothing of a user's would be lost with it."""
+    if path.is_symlink() or path.is_dir():
+        return False
+    content = path.read_bytes() if path.exists() else b""
+    return not content or any(mark and mark in content for mark in (CREATOR.encode(), other_mark))
+
+
+def _drawn_without_a_mark(page: Path) -> list[str]:
+    """The first release marked neither page nor figures, but its page names those that it drew."""
+    text = page.read_text("utf-8", "replace") if page.is_file() else ""
+    if f'<meta name="generator" content="{CREATOR}">' in text:
+        return []
+    return [name for name in NAMES if f'<span class="file">figures/{name}.pdf</span>' in text]

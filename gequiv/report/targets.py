@@ -1,0 +1,50 @@
+"""Each target's own error, which a mean over targets would hide."""
+
+from collections.abc import Iterable
+
+import pandas as pd
+
+from gequiv.report.study import Study
+from gequiv.report.tables import Table, table
+from gequiv.report.wording import clip, number
+from gequiv.store.results import target_errors
+
+MAX_TARGETS = 200
+MAX_RUNS = 8
+
+
+def of_run(study: Study, run: str, most: int) -> Table:
+    """One run's targets, the worst first."""
+    errors = _worst(study.results[study.results["run"] == run].iloc[0], most)
+    rows = ([clip(name, 48), *_cells(own)] for name, own in errors.iterrows())
+    return table(_caption(study, "that run", most), ["target", "relative RMSE", "RMSE"], rows)
+
+
+def of_kinds(study: Study) -> Table:
+    """The targets of each kind's best run on validation rows, or else of its largest."""
+    order = ["val_loss", "samples", "width"]
+    ranked = study.chosen.sort_values(order, ascending=[True, False, False], kind="stable")
+    runs = ranked.drop_duplicates(["variant", "kind"]).sort_index().head(MAX_RUNS)
+    rows = [
+        [run["variant"], run["kind"], run["run"], name, *_cells(own)]
+        for index, run in runs.iterrows()
+        for name, own in _worst(study.results.loc[index], MAX_TARGETS).iterrows()
+    ]
+    whose = f"each kind's {'best' if study.validated else 'largest'} run"
+    caption = _caption(study, whose if len(study.results) > 1 else "the run", MAX_TARGETS)
+    return table(caption, ["setting", "kind", "run", "target", "relative RMSE", "RMSE"], rows)
+
+
+def _worst(run: pd.Series, most: int) -> pd.DataFrame:
+    errors = target_errors(run)
+    return errors.sort_values("relative_rmse", ascending=False, kind="stable").head(most)
+
+
+def _cells(errors: pd.Series) -> Iterable[str]:
+    return map(number, errors[["relative_rmse", "rmse"]])
+
+
+def _caption(study: Study, whose: str, most: int) -> str:
+    total = len(study.manifest.data.targets)
+    cut = f" (the worst {most} of {total:,}; results.csv has them all)" * (total > most)
+    return f"Each target's {study.measure.rows} error in {whose}{cut}"
