@@ -2,7 +2,8 @@
 
 import json
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pandas as pd
@@ -12,14 +13,17 @@ from gequiv.config.reading import ConfigSource, read_config
 from gequiv.config.tables import Config
 from gequiv.data.dataset import load_dataset
 from gequiv.errors import InputError
+from gequiv.memory import within_memory
 from gequiv.models.exporting import write_export
 from gequiv.models.kinds import Kinds, Models
 from gequiv.models.loading import read_recorded, read_run
 from gequiv.models.predictor import Predictor, predictor_of
 from gequiv.report import write_report
-from gequiv.store.directory import CONFIG, HISTORY, RESULTS
+from gequiv.store.directory import CONFIG, HISTORY, RESULTS, restoring_config
 from gequiv.store.files import PathLike, local_path
+from gequiv.store.manifest import Manifest
 from gequiv.store.results import read_results
+from gequiv.store.text import read_toml
 from gequiv.sweep.execution.claim import claimed
 from gequiv.sweep.execution.engine import Engine
 from gequiv.sweep.execution.starts import Starts
@@ -28,6 +32,7 @@ from gequiv.train.events import Callback, checked_callbacks
 from gequiv.train.runtime.signals import stop_requests
 
 
+@within_memory()
 def run_sweep(
     config: ConfigSource | Config,
     out: PathLike,
@@ -117,6 +122,27 @@ def stored_config(directory: PathLike, data: str | None, overrides: Sequence[str
     if (file := config.data.path) and not Path(file).exists():
         raise InputError(f"The data file {file} is not there. Say where it is with --data FILE.")
     return config
+
+
+@contextmanager
+def suspecting_config(directory: PathLike) -> Iterator[None]:
+    """If a refusal may come from a config.toml that was edited or damaged, say how to undo that."""
+    try:
+        yield
+    except InputError as error:
+        if not _has_changed_config(path := local_path(directory)):
+            raise
+        raise type(error)(f"{error} {restoring_config(path)}") from None
+
+
+def _has_changed_config(directory: Path) -> bool:
+    try:
+        trained = Manifest.read(directory).config
+    except InputError:
+        return False
+    with suppress(InputError):
+        return read_toml(directory / CONFIG) != trained
+    return (directory / CONFIG).is_file()
 
 
 def require_spare(out: str, directory: PathLike, *inputs: str) -> None:

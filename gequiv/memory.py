@@ -1,13 +1,17 @@
 """How much main memory this process can still take."""
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
 
-from gequiv.errors import LimitError
+from gequiv.errors import InputError, LimitError
 
 _CGROUPS = Path("/sys/fs/cgroup")
 _MEMBERSHIP = Path("/proc/self/cgroup")
+_EXHAUSTED = re.compile(r"RESOURCE_EXHAUSTED|Out of memory|bad_alloc|can't start new thread")
 
 
 def available_bytes() -> int:
@@ -29,6 +33,22 @@ def require_bytes(size: int, what: str, advice: str) -> None:
             f"{what} would need about {size / 2**30:,.1f} GiB of memory, and {free / 2**30:,.1f} "
             f"GiB are free. {advice}"
         )
+
+
+@contextmanager
+def within_memory() -> Iterator[None]:
+    """Turn a failed allocation that no estimate foresaw, NumPy's or XLA's, into a `LimitError`."""
+    try:
+        yield
+    except (MemoryError, RuntimeError, ValueError) as error:
+        is_exhausted = isinstance(error, MemoryError) or _EXHAUSTED.search(str(error))
+        if isinstance(error, InputError) or not is_exhausted:
+            raise
+        detail = str(error).partition("\n")[0][:200].rstrip(".") or "an allocation failed"
+        raise LimitError(
+            f"The memory ran out ({detail}). What was saved before is intact. Use fewer rows, a "
+            "smaller net or a smaller batch_size, or allow the process more memory."
+        ) from error
 
 
 def _cgroup_caps() -> list[int]:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from gequiv.cli.status import BAD_INPUT, FAILED
 from gequiv.errors import InputError, StorageError
+from gequiv.memory import within_memory
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -17,7 +18,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         warnings.showwarning = _show_warning
         logging.getLogger("absl").setLevel(logging.CRITICAL)  # Orbax logs the errors that it raises
         try:
-            app(arguments, prog_name="gequiv")
+            with within_memory():
+                app(arguments, prog_name="gequiv")
         except InputError as error:
             _fail(error, BAD_INPUT)
         except StorageError as error:

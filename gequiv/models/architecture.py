@@ -72,9 +72,8 @@ class Architecture(ABC):
     def multiplications(self) -> int:
         """Roughly, for one row's forward pass."""
 
-    @property
-    def expanded_weights(self) -> int:
-        """The entries of its layers as plain matrices."""
+    def expanded_weights(self, rows: int) -> int:
+        """The entries of the matrices that a step on `rows` makes of the parameters."""
         return self.parameter_count
 
     def places_of(self, narrow: "Architecture") -> Params:

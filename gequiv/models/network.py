@@ -24,6 +24,8 @@ from gequiv.train.problem.models import NetworkModel
 
 Net = pure.GroupAveragedMLP | pure.LEN | DeepAveraged
 
+_COMPACT_ROUTES = ("fourier", "spectral")  # which never write out a layer's whole matrix
+
 
 class NetworkArchitecture(Architecture):
     def __init__(self, net: Net) -> None:
@@ -62,8 +64,9 @@ class NetworkArchitecture(Architecture):
     def multiplications(self) -> int:
         return _multiplications(self.net)
 
-    @property
-    def expanded_weights(self) -> int:
+    def expanded_weights(self, rows: int) -> int:
+        if self.implementation_for(rows) in _COMPACT_ROUTES:
+            return self.parameter_count
         return _multiplications(getattr(self.net, "plain", self.net))
 
     def places_of(self, narrow: Architecture) -> Params:

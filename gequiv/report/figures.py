@@ -1,5 +1,6 @@
 """The files in figures/. Users keep their own there too, and those are never touched."""
 
+import os
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
@@ -19,11 +20,11 @@ def write_figures(directory: Path, files: Mapping[str, bytes]) -> None:
         folder.mkdir(exist_ok=True)
         unmarked = _drawn_without_a_mark(directory / REPORT)
         for path in (folder / f"{name}.{suffix}" for name in NAMES for suffix in ("png", "pdf")):
-            is_free = _is_ours(path, b"Matplotlib" if path.stem in unmarked else None)
-            if is_free and path.name in files:
+            is_ours = _is_ours(path, b"Matplotlib" if path.stem in unmarked else None)
+            if path.name in files and (is_ours or not os.path.lexists(path)):
                 replace_file(path, files[path.name])
-            elif is_free:
-                path.unlink(missing_ok=True)
+            elif is_ours:
+                path.unlink()
             elif path.name in files:
                 warnings.warn(
                     f"{path} is not a figure that gequiv drew, so it is left as it is. Move it "
@@ -33,11 +34,10 @@ def write_figures(directory: Path, files: Mapping[str, bytes]) -> None:
 
 
 def _is_ours(path: Path, other_mark: bytes | None) -> bool:
-    """Whether nothing of a user's would be lost with it."""
-    if path.is_symlink() or path.is_dir():
+    if path.is_symlink() or not path.is_file():
         return False
-    content = path.read_bytes() if path.exists() else b""
-    return not content or any(mark and mark in content for mark in (CREATOR.encode(), other_mark))
+    content = path.read_bytes()
+    return any(mark and mark in content for mark in (CREATOR.encode(), other_mark))
 
 
 def _drawn_without_a_mark(page: Path) -> list[str]:

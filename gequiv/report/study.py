@@ -11,8 +11,8 @@ import pandas as pd
 
 from gequiv.errors import InputError
 from gequiv.report.wording import count, number, setting
-from gequiv.store.directory import CONFIG, RESULTS, damaged_table, required_file
-from gequiv.store.files import PathLike, damaged
+from gequiv.store.directory import CONFIG, RESULTS, damaged_table, required_file, restoring_config
+from gequiv.store.files import PathLike
 from gequiv.store.manifest import Manifest
 from gequiv.store.results import (
     BASELINES,
@@ -82,9 +82,12 @@ class Study:
         self.results = read_results(directory)
         self.manifest = Manifest.read(self.directory)
         path = required_file(self.directory / CONFIG)
-        self.config, swept = read_text(path), read_toml(path).get("sweep", {})
-        if not isinstance(swept, dict):
-            raise damaged(path, "[sweep] is not a table")
+        try:
+            self.config, swept = read_text(path), read_toml(path).get("sweep", {})
+            if not isinstance(swept, dict):
+                raise InputError(f"{path} is damaged: [sweep] is not a table.")
+        except InputError as error:
+            raise InputError(f"{error} {restoring_config(self.directory)}") from None
         self.settings = self._tuned_settings(list(swept))
         self.tuned: list[str] = list(self.settings.columns)
         done = self.results[self.results["status"] == "done"]
@@ -246,17 +249,16 @@ class Study:
                 total = count(len(self.done), "finished run")
                 note += f" No better than that: {idle:,} of {total}."
             return [note]
-        if self.measure in _CLASSIFICATION:
+        if self.manifest.data.task == "classification" and not self.manifest.detailed_results:
             return ["This directory records no majority rate, so accuracies have no baseline."]
         if self.measure in _RELATIVE:
             return [
                 "A relative RMSE is in units of a target's own deviation: always answering the "
                 f"mean scores 1. The {label} counts the targets alike, whatever their units."
             ]
-        is_mse = self.measure.column.endswith("_mse") and self.manifest.data.task == "regression"
-        return [f"The {label} follows the target with the largest units."] * (
-            is_mse and targets > 1
-        )
+        if self.measure in _REGRESSION[1:] and targets > 1 and len(self.done):
+            return [f"The {label} follows the target with the largest units."]
+        return []
 
 
 def logarithm(values: pd.Series | np.ndarray) -> np.ndarray:

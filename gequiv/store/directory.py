@@ -29,7 +29,7 @@ def required_file(path: Path) -> Path:
     if path.exists():
         return path
     if path.with_name(MANIFEST).exists():
-        raise InputError(f"{path} is missing. {_mending(path)}")
+        raise InputError(f"{path} is missing from the run directory. {_mending(path)}")
     raise InputError(
         f"{path} is missing, so {path.parent} is not a run directory, or not a whole one. "
         "Give the --out of gequiv train or gequiv sweep."
@@ -39,6 +39,13 @@ def required_file(path: Path) -> Path:
 def damaged_table(path: Path, cause: str) -> InputError:
     """For a file that follows from the manifest and the checkpoints."""
     return InputError(f"{path} is damaged: {cause}. {_mending(path)}")
+
+
+def restoring_config(directory: Path) -> str:
+    return (
+        f"To go back to the config that was trained, delete {directory / CONFIG}: `gequiv resume "
+        f"{shlex.quote(str(directory))}` then rewrites it."
+    )
 
 
 def _mending(path: Path) -> str:

@@ -11,7 +11,7 @@ from gequiv.errors import InputError
 from gequiv.store.directory import HISTORY, MANIFEST, RESULTS, damaged_table
 from gequiv.store.files import PathLike
 from gequiv.store.manifest import Manifest
-from gequiv.store.tables import read_csv, write_csv
+from gequiv.store.tables import read_csv, require_last_line, write_csv
 
 SETTINGS = (
     *("kind", "width", "depth", "samples", "activation", "optimizer", "steps", "penalty"),
@@ -37,7 +37,6 @@ LOSSES = ("step", "train_loss", "val_loss")
 BASELINES = ("plain", "augmented")
 EQUIVARIANT = ("averaged", "len")
 MAX_EQUIVARIANCE_ERROR = 1e-4
-_AUTO_TRIALS = 7  # for each run with penalty = "auto", where a manifest does not count its runs
 _TARGET_COLUMN = re.compile(r"(?:test|val|train)_(rmse|relative_rmse)\[(.*)\]", re.DOTALL)
 
 
@@ -83,6 +82,7 @@ def read_history(directory: Path, finished: Iterable[str] = ()) -> pd.DataFrame:
         raise damaged_table(path, "a row has no step")
     if lost := {*finished} - {*history["run"]}:
         raise damaged_table(path, f"it has no rows for run {min(lost)}")
+    require_last_line(path)
     return history
 
 
@@ -107,6 +107,7 @@ def read_results(directory: PathLike) -> pd.DataFrame:
     for name in filter(is_target_column, results.columns):
         if not pd.api.types.is_numeric_dtype(results[name]):
             raise damaged_table(path, f"column {name!r} must hold numbers")
+    require_last_line(path)
     if (manifest := path.with_name(MANIFEST)).exists():
         _require_every_run(path, results, Manifest.read(manifest.parent))
     return results
@@ -117,9 +118,9 @@ def _require_every_run(path: Path, results: pd.DataFrame, manifest: Manifest) ->
     rules = results.reindex(columns=["penalty_rule"])["penalty_rule"]
     if planned and (strays := {*results["run"][rules.isna()]} - planned):
         raise damaged_table(path, f"run {min(strays)} is not one of this directory's")
-    trials = len(results) + (_AUTO_TRIALS - 1) * (rules == "auto").sum()
-    if len(results) < (manifest.runs or 0) or trials < len(planned):
-        raise damaged_table(path, f"it lists only {len(results):,} of the runs in {MANIFEST}")
+    expected = manifest.runs or len(planned) * rules.isna().all()  # a rule trains several
+    if len(results) < expected:
+        raise damaged_table(path, f"it lists only {len(results):,} of the {expected:,} runs")
 
 
 def equivariant_kinds(results: pd.DataFrame) -> set[str]:

@@ -34,6 +34,12 @@ def _inert(cell: object) -> object:
     return cell if _SIGNED_NUMBER.fullmatch(text) else f"'{cell}"
 
 
+def require_last_line(path: Path) -> None:
+    """A table that was cut inside its last number would otherwise read as another number."""
+    if not path.read_bytes().rstrip(b"\0").endswith((b"\n", b"\r")):
+        raise damaged_table(path, "its last line is cut short")
+
+
 def read_csv(path: Path, required: Iterable[str], numeric: Container[str]) -> pd.DataFrame:
     """A table with the `required` columns, in which those named in `numeric` hold numbers.
 
@@ -43,7 +49,7 @@ def read_csv(path: Path, required: Iterable[str], numeric: Container[str]) -> pd
     try:
         text = read_text(path)
     except InputError:
-        raise damaged_table(path, "it cannot be read as text") from None
+        raise damaged_table(path, "it is not a text file") from None
     lines = csv.reader(io.StringIO(text), strict=True)
     try:
         header, *rows = [cells for cells in lines if cells] or [[]]
@@ -54,8 +60,6 @@ def read_csv(path: Path, required: Iterable[str], numeric: Container[str]) -> pd
     for line, cells in enumerate(rows, start=2):
         if len(cells) != len(header):
             raise damaged_table(path, f"line {line} has {len(cells)} cells, not {len(header)}")
-    if not text.endswith("\n"):
-        raise damaged_table(path, "its last line is cut short")
     columns = {}
     for index, name in enumerate(header):
         cells = [row[index] for row in rows]

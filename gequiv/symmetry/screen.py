@@ -93,7 +93,8 @@ def _contradiction(images: Images) -> tuple[Images, float] | None:
     if covered.sum() < max(MIN_ROWS, 0.05 * len(covered)):
         return None
     gap = _mean(images, images.gaps, covered)
-    if not _is_plain(gap) or gap.root < 0.5 * (1 - covered.mean()):
+    # Rows and images that only touch, as sorted rows do, have a kink between them that it blurs.
+    if not _is_plain(gap) or gap.root < 1 - covered.mean():
         return None
     if images.look_real:
         return images, gap.root

@@ -14,13 +14,16 @@ from gequiv.config.section import hashable
 from gequiv.errors import InputError
 from gequiv.models.loading import Recorded, read_recorded
 from gequiv.models.own import require_same_model
+from gequiv.models.runs import runs_of
 from gequiv.store.directory import HISTORY, MANIFEST, RESULTS, require_free
 from gequiv.store.files import locked
 from gequiv.store.manifest import DataRecord, GroupRecord, Manifest, Pack
 from gequiv.store.results import read_history, read_results
+from gequiv.store.runs import Run
 from gequiv.store.version import FORMAT_VERSION
 from gequiv.sweep.planning.checks import symmetry_warnings
 from gequiv.sweep.planning.costs import Hardware
+from gequiv.sweep.planning.memory import require_room
 from gequiv.sweep.planning.packs import make_packs
 from gequiv.sweep.planning.programs import ProgramSpec
 from gequiv.sweep.planning.sweep import Sweep
@@ -40,8 +43,10 @@ def claimed(directory: Path, sweep: Sweep) -> Iterator[Manifest]:
         try:
             if hosts.is_primary():
                 require_free(directory)
-                if (directory / MANIFEST).exists():
-                    read_recorded(directory)  # another program's manifest.json gets no lock file
+                # Before the lock: another program's manifest.json gets no lock file.
+                is_begun = (directory / MANIFEST).exists()
+                packs = read_recorded(directory).manifest.packs if is_begun else []
+                require_room(sweep, _unplanned(sweep, packs), Hardware.here())
                 stack.enter_context(locked(directory))
                 _planned(directory, sweep).write(directory)
                 token = _token(directory)
@@ -63,11 +68,15 @@ def _token(directory: Path) -> int:
     return zlib.crc32(path.read_bytes()) >> 1 | 1 if path.is_file() else 0
 
 
+def _unplanned(sweep: Sweep, packs: list[Pack]) -> list[Run]:
+    planned = {name for pack in packs for name in pack.runs}
+    return [trial for name, trial in sweep.trials.items() if name not in planned]
+
+
 def _planned(directory: Path, sweep: Sweep) -> Manifest:
     earlier = _continued(directory, sweep) if (directory / MANIFEST).exists() else None
     hardware, packs = Hardware.here(), earlier.packs if earlier else []
-    planned = {name for pack in packs for name in pack.runs}
-    new = [trial for name, trial in sweep.trials.items() if name not in planned]
+    new = _unplanned(sweep, packs)
     manifest = _manifest(sweep, packs + make_packs(sweep, new, hardware, len(packs)), hardware)
     for program, name in earlier.implementations.items() if earlier else ():
         if name not in (now := manifest.implementations.get(program, name)):
@@ -153,13 +162,17 @@ def _change(earlier: Recorded, sweep: Sweep) -> str | None:
         return "the symmetry has changed"
     if earlier.manifest.data.fingerprint != sweep.dataset.fingerprint:
         return "the data have changed (their fingerprint differs)"
+    samples = old.data.samples or sweep.dataset.available or 0
+    kept = {run.id for run in sweep.runs}
+    if all(run.id in kept for run in runs_of(old, samples, sweep.kinds)):
+        return None  # which allows a default to be written out, and then added to
     then, now = old.grid(), new.grid()
     for grid in (then, now):  # a directory may move; `Starts` compares its weights
         grid["init_from"] = [path and Path(path).name for path in grid["init_from"]]
-    for key, values in then.items():
-        if not {*map(hashable, values)} <= {*map(hashable, now[key])}:
-            return f"{key} was {_shown(values)} and is now {_shown(now[key])}"
-    return None
+    lost = [key for key in then if not {*map(hashable, then[key])} <= {*map(hashable, now[key])}]
+    if key := min(lost, key=lambda key: then[key] == [None], default=None):
+        return f"{key} was {_shown(then[key])} and is now {_shown(now[key])}"
+    return "it has runs that this config lacks"
 
 
 def _shown(values: list) -> str:

@@ -24,6 +24,7 @@ from gequiv.sweep.execution.starts import Starts
 from gequiv.sweep.execution.tables import write_tables
 from gequiv.sweep.execution.work import PackWork
 from gequiv.sweep.planning.costs import Hardware
+from gequiv.sweep.planning.memory import require_room
 from gequiv.sweep.planning.packs import pack_bytes, pack_seconds
 from gequiv.sweep.planning.programs import ProgramSpec
 from gequiv.sweep.planning.sweep import Sweep
@@ -75,6 +76,8 @@ class Engine:
         if not self._packs:
             return
         packs, hardware = self._in_order(), self._hardware
+        trials = self._sweep.trials
+        require_room(self._sweep, (trials[name] for pack in packs for name in pack.runs), hardware)
         largest = max(pack_bytes(self._sweep, pack, hardware) for pack in packs)
         workers = max(1, min(hardware.workers, hardware.host_memory // (2 * largest)))
         label = f"Training {sum(len(pack.runs) for pack in packs):,} run(s)"

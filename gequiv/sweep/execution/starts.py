@@ -2,10 +2,12 @@
 
 import warnings
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 
 import jax
 import numpy as np
+import pandas as pd
 
 from gequiv.errors import InputError
 from gequiv.models.loading import FinishedRun, read_run
@@ -62,7 +64,6 @@ class Starts:
             results = read_results(path)
             is_listed = (results["run"] == used).any()
             now = read_run(Path(path), used, self._sweep.kinds).trained if is_listed else None
-            best = name or best_run(results)
         except InputError:
             return
         if now is None or not all(map(np.array_equal, jax.tree.leaves(now), jax.tree.leaves(copy))):
@@ -70,7 +71,7 @@ class Starts:
                 f"init_from, {path}, holds other weights than this directory started from. Choose "
                 "a new --out to start from those, or move it away to go on from the first ones."
             )
-        if best != used:
+        if name is None and (best := _best_or(used, results)) != used:
             warnings.warn(
                 f"The best run of init_from is {best} by now. This directory goes on from "
                 f"{used}, which it started from.",
@@ -102,3 +103,9 @@ class Starts:
                     f"{settings[key]!r}. Make them agree, or pick another run with init_run."
                 )
         require_same_model(source.get("signature"), self._sweep.architecture(run), run.kind)
+
+
+def _best_or(default: str, results: pd.DataFrame) -> str:
+    with suppress(InputError):
+        return best_run(results)
+    return default

@@ -19,7 +19,8 @@ def verdicts(data: Dataset) -> list[Verdict]:
 def symmetry_warnings(data: Dataset) -> list[str]:
     """A warning for each generator that the quick check finds to be plainly wrong."""
     most = screened_rows(data.rep_in, data.rep_out)
-    if not most or (data.rep_in.is_trivial and data.rep_out.is_trivial):
+    is_built_in = data.config.target is not None  # which refuses a symmetry that it lacks
+    if not most or is_built_in or (data.rep_in.is_trivial and data.rep_out.is_trivial):
         return []
     rows = _sample(data, most, drawn=most // 4)
     return [

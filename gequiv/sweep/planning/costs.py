@@ -7,8 +7,9 @@ from typing import Self
 import jax
 import numpy as np
 
+from gequiv.memory import available_bytes
 from gequiv.models.architecture import Architecture
-from gequiv.ops.platform import all_devices, home_device, host_memory
+from gequiv.ops.platform import all_devices, home_device
 from gequiv.ops.tiles import tile_rows
 from gequiv.store.runs import Run
 from gequiv.sweep.planning.sweep import Sweep
@@ -17,6 +18,7 @@ from gequiv.train.solvers.base import Cost
 
 CPU_PACK_BYTES = 2**29
 MAX_WORKERS = 16
+PEAK_WEIGHT_COPIES, PEAK_STATE_COPIES = 14, 2  # measured
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class Hardware:
     workers: int
     """Packs to train at once. One small run cannot keep several CPU cores busy."""
     host_memory: int = 2**34
+    """What this process can still take, rounded down so that it seldom changes the packing."""
 
     @classmethod
     def here(cls) -> Self:
@@ -41,7 +44,7 @@ class Hardware:
             *(device.platform, device.device_kind, count, jax.process_count()),
             memory=CPU_PACK_BYTES if is_cpu else int(0.6 * limit),
             workers=min(cores or 1, MAX_WORKERS) if is_cpu and count == 1 else 1,
-            host_memory=host_memory(),
+            host_memory=1 << max(available_bytes(), 1).bit_length() - 1,
         )
 
     @property
@@ -82,6 +85,24 @@ class Costs:
         neurons = self._wide.hidden_units
         held = min(step_rows, tile_rows(neurons)) if self._wide.model.network else step_rows
         entries = 4 * held * neurons + 3 * self._wide.multiplications
+        return (entries + self._of_solver(step_rows).scratch) * self._itemsize
+
+    def peak_weight_bytes(self) -> int:
+        """On the host, while it trains and saves: copies of the state, and the padding's places."""
+        copies = PEAK_WEIGHT_COPIES + PEAK_STATE_COPIES * self._of_solver(0).state_copies
+        return self._wide.parameter_count * (copies * self._itemsize + 8)
+
+    def peak_row_bytes(self, rows: int) -> int:
+        """The run's own rows in float64, and the `rows` made of them, on the host and the device."""
+        return (8 * self._run.samples + 3 * self._itemsize * rows) * (self._inputs + self._outputs)
+
+    def peak_step_bytes(self, step_rows: int) -> int:
+        """Of a step's temporaries, those that exist together. `scratch_bytes` errs on the safe side."""
+        neurons = self._wide.hidden_units
+        held = min(step_rows, tile_rows(neurons)) if self._wide.model.network else step_rows
+        expanded = self._wide.expanded_weights(step_rows) - self._wide.parameter_count
+        entries = 2 * held * neurons + 3 * max(0, expanded)
+        entries += 2 * step_rows * (self._inputs + self._outputs)
         return (entries + self._of_solver(step_rows).scratch) * self._itemsize
 
     def _of_solver(self, rows: int) -> Cost:

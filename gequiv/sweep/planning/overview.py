@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from gequiv.sweep.planning.costs import Hardware
+from gequiv.sweep.planning.memory import require_room
 from gequiv.sweep.planning.packs import make_packs, pack_bytes, pack_seconds
 from gequiv.sweep.planning.programs import ProgramSpec
 from gequiv.sweep.planning.sweep import Sweep
@@ -22,6 +23,7 @@ class PlannedProgram:
 
 
 def programs(sweep: Sweep, hardware: Hardware) -> list[PlannedProgram]:
+    require_room(sweep, sweep.trials.values(), hardware)
     by_spec = defaultdict(list)
     for pack in make_packs(sweep, sweep.trials.values(), hardware):
         by_spec[ProgramSpec.of(sweep, pack)].append(pack)
