@@ -5,6 +5,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 
+from gequiv.cli import process
 from gequiv.cli.status import BAD_INPUT, FAILED
 from gequiv.errors import InputError, StorageError
 from gequiv.memory import within_memory
@@ -14,6 +15,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command, and exit with its status."""
     from gequiv.cli.commands import app
 
+    process.configure_output(errors="backslashreplace")  # for names that its encoding lacks
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         logging.getLogger("absl").setLevel(logging.CRITICAL)  # Orbax logs the errors that it raises

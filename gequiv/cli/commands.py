@@ -79,6 +79,7 @@ def init(
     """Print a commented config, with the columns of DATA if it is given."""
     from gequiv.data.starter import starter_config
 
+    process.configure_output(encoding="utf-8")  # as TOML is, whatever the locale
     print(starter_config(data), end="")
 
 

@@ -1,5 +1,6 @@
 """Settings of the whole process, which a command may change and the library never does."""
 
+import io
 import os
 import signal
 import sys
@@ -13,6 +14,11 @@ from gequiv.errors import InputError
 
 PARTING_SECONDS = 20
 HOST_VARIABLES = ("JAX_COORDINATOR_ADDRESS", "JAX_NUM_PROCESSES", "JAX_PROCESS_ID")
+
+
+def configure_output(encoding: str | None = None, errors: str | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding=encoding, errors=errors)
 
 
 def use_compilation_cache() -> None:

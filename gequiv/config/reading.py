@@ -51,24 +51,38 @@ def _limit_runs(lengths: Iterable[int]) -> None:
         raise LimitError(f"The sweep has {count:,} runs; the limit is {MAX_RUNS:,}. Split it.")
 
 
-def _anchor(tables: Json, base: Path, overridden: set[str]) -> None:
-    def absolute(value: object, base: Path) -> object:
-        if isinstance(value, list):
-            return [absolute(item, base) for item in value]
-        if not isinstance(value, str):
-            return value
-        if "://" in value:
-            raise InputError(f"{value} is a URL. Download it, and give the path of the copy.")
-        if variable := re.match(r"\$(\w+)/", value):
-            if not os.environ.get(variable[1]):
-                raise InputError(f"{value} needs the environment variable {variable[1]}. Set it.")
-            value = str(Path(os.environ[variable[1]]).absolute() / value[variable.end() :])
-        return os.path.normpath((base / Path(value).expanduser()).absolute())
+def _absolute(value: object, base: Path) -> object:
+    if isinstance(value, list):
+        return [_absolute(item, base) for item in value]
+    if not isinstance(value, str):
+        return value
+    if "://" in value:
+        raise InputError(f"{value} is a URL. Download it, and give the path of the copy.")
+    path = _located(value, base)
+    if "\\" in value and not os.path.lexists(path):  # written on Windows, and read elsewhere
+        path = _located(value.replace("\\", "/"), base)
+    if re.search(r"[\x00-\x1f]", value) and not os.path.lexists(path):
+        raise InputError(
+            f"The path {value!r} holds a control character, since TOML reads a backslash between "
+            "double quotes as an escape. Write paths with / or in 'single quotes'."
+        )
+    return path
 
+
+def _located(path: str, base: Path) -> str:
+    if variable := re.match(r"\$(\w+)/", path):
+        if not os.environ.get(variable[1]):
+            raise InputError(f"{path} needs the environment variable {variable[1]}. Set it.")
+        path = str(Path(os.environ[variable[1]]).absolute() / path[variable.end() :])
+    # Path.expanduser would raise for a file named "~data.csv".
+    return os.path.normpath((base / os.path.expanduser(path)).absolute())  # noqa: PTH111
+
+
+def _anchor(tables: Json, base: Path, overridden: set[str]) -> None:
     places = [("data", key) for key in PATH_KEYS] + [("train", "init_from"), ("sweep", "init_from")]
     for name, key in places:
         if isinstance(table := tables.get(name), dict) and key in table:
-            table[key] = absolute(table[key], Path() if f"{name}.{key}" in overridden else base)
+            table[key] = _absolute(table[key], Path() if f"{name}.{key}" in overridden else base)
 
 
 def _override(tables: Json, override: str) -> str:
@@ -104,6 +118,7 @@ def _swept(key: str, values: object) -> list:
             f"sweep.{key} must be a list of one or more values, such as {key} = [...]."
         )
     field, rules = Settings.model_fields[key], ConfigDict(strict=True, allow_inf_nan=False)
+    values = [Settings.entry(key, value) for value in values]
     entry: Any = field.rebuild_annotation()
     adapter = TypeAdapter(Annotated[list[entry], FailFast()], config=rules)
     try:
@@ -140,6 +155,8 @@ def _message(section: type[BaseModel], problem: ErrorDetails, prefix: str) -> st
     text = problem["msg"].removeprefix("Value error, ").replace("Input should be", "give")
     text = text[0].lower() + text[1:].rstrip(".")
     text += "" if text.endswith("?") else "."
+    if isinstance(given, str) and re.fullmatch(r"[\d.]+(e-?\d+)?|true|false", given):
+        text += " Numbers, true and false take no quotes."
     if isinstance(given, list) and path and path[-1] in SWEEPABLE and path[-1] != "orbits":
         text += " A list of values to try goes under [sweep]."
     return f"{name}: {text}" if isinstance(given, dict) else f"{name} = {given!r:.80}: {text}"

@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Hashable, Mapping
-from typing import Annotated
+from types import NoneType, UnionType
+from typing import Annotated, Union, get_args, get_origin
 
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
@@ -26,6 +27,14 @@ def hashable(value: object) -> Hashable:
     return value if isinstance(value, Hashable) else repr(value)
 
 
+def _types(annotation: object) -> set[object]:
+    """Those that a field may have, other than None."""
+    origin, parts = get_origin(annotation), get_args(annotation)
+    if origin not in (Annotated, Union, UnionType):
+        return {annotation} - {NoneType}
+    return set().union(*map(_types, parts[:1] if origin is Annotated else parts))
+
+
 class Section(BaseModel):
     """A table of a config: frozen, with no unknown keys, no NaN and no text read as a number."""
 
@@ -34,7 +43,16 @@ class Section(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _from_python(cls, values: object) -> object:
-        return to_plain(values)
+        if not isinstance(plain := to_plain(values), dict):
+            return plain
+        return {key: cls.entry(key, value) for key, value in plain.items()}
+
+    @classmethod
+    def entry(cls, key: str, value: object) -> object:
+        """`value` as `key` takes it: where a count is due, TOML's float 1e4 is one."""
+        if type(value) is not float or not value.is_integer() or key not in cls.model_fields:
+            return value
+        return int(value) if _types(cls.model_fields[key].annotation) == {int} else value
 
     def given(self, *keys: str) -> list[str]:
         """Those of `keys` that have a value."""

@@ -1,7 +1,6 @@
 """One of gequiv's own networks as an architecture. A narrow one can sit inside a wider one."""
 
-import math
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
@@ -10,21 +9,18 @@ import numpy as np
 from flax import nnx
 
 from gequiv import nn, pure
-from gequiv.errors import LimitError
 from gequiv.groups import Rep
-from gequiv.memory import require_bytes
 from gequiv.models.architecture import Architecture
 from gequiv.ops.linear import layout
 from gequiv.ops.types import Params
 from gequiv.pure.base import arguments
 from gequiv.pure.deep_averaged import DeepAveraged
-from gequiv.pure.len import MAX_WEIGHTS
 from gequiv.store.state import Weights
 from gequiv.train.problem.models import NetworkModel
 
 Net = pure.GroupAveragedMLP | pure.LEN | DeepAveraged
 
-_COMPACT_ROUTES = ("fourier", "spectral")  # which never write out a layer's whole matrix
+_COMPACT_ROUTES = {"fourier", "spectral"}  # which never write out a layer's whole matrix
 
 
 class NetworkArchitecture(Architecture):
@@ -32,15 +28,10 @@ class NetworkArchitecture(Architecture):
         self.net, self.model, self.neurons = net, NetworkModel(net), net.neurons
         self.dtype = np.dtype(net.param_dtype).name
         self.mean_field_width = net.width if isinstance(net, pure.GroupAveragedMLP) else None
-        self.parameter_count = _parameter_count(net)
-
-    @cached_property
-    def shapes(self) -> Weights:  # type: ignore[override]
-        """Only when needed: a LEN's description is as large as its weights."""
-        what = f"A net of {self.parameter_count:,} weights"
-        require_bytes(12 * self.parameter_count, what, "Lower its width or depth.")
-        specs = self.net.parameter_specs()
-        return Weights(jax.tree.map(lambda s: jax.ShapeDtypeStruct(s.shape, self.dtype), specs))
+        specs = net.parameter_specs()
+        self.shapes = Weights(
+            jax.tree.map(lambda s: jax.ShapeDtypeStruct(s.shape, self.dtype), specs)
+        )
 
     def first_weights(self, seed: int) -> Weights:
         """Drawn from a stream that NumPy has frozen, so that nothing is compiled."""
@@ -65,9 +56,9 @@ class NetworkArchitecture(Architecture):
         return _multiplications(self.net)
 
     def expanded_weights(self, rows: int) -> int:
-        if self.implementation_for(rows) in _COMPACT_ROUTES:
-            return self.parameter_count
-        return _multiplications(getattr(self.net, "plain", self.net))
+        if _COMPACT_ROUTES.isdisjoint(self.implementation_for(rows).split(", ")):
+            return _multiplications(getattr(self.net, "plain", self.net))
+        return self.parameter_count
 
     def places_of(self, narrow: Architecture) -> Params:
         return _places(narrow.model.network, self.net)
@@ -75,22 +66,6 @@ class NetworkArchitecture(Architecture):
     def path_factor(self, narrow: Architecture) -> float:
         layers = len(getattr(getattr(self.net, "plain", self.net), "hidden", [0]))
         return narrow.hidden_units / self.hidden_units if layers == 1 else 1.0
-
-
-def _parameter_count(net: Net) -> int:
-    if isinstance(net, DeepAveraged):
-        return _parameter_count(net.plain)
-    if isinstance(net, pure.GroupAveragedMLP):
-        return sum(math.prod(spec.shape) for spec in net.parameter_specs().values())
-    kernels = [layout.weight_count(layer.rep_in, layer.rep_out) for layer in net.layers]
-    if max(kernels) > MAX_WEIGHTS:
-        raise LimitError(
-            f"A layer of {max(kernels):,} free weights is past the limit, {MAX_WEIGHTS:,}. Lower "
-            "the width."
-        )
-    one = net.rep_in.group.trivial()
-    biases = (layout.weight_count(one, layer.rep_out) for layer in net.layers if layer.use_bias)
-    return sum(kernels) + sum(biases)
 
 
 def _multiplications(net: Net) -> int:
