@@ -18,6 +18,7 @@ DEFAULT_WIDTH = 64
 DEFAULT_WEIGHT_DECAY = 1e-4
 MAX_WIDTH = 2**20
 MAX_DEPTH = 64
+MAX_ORBIT_ENTRIES = 4096
 MAX_RUNS = 200_000
 
 Count = Annotated[int, Field(ge=1, lt=2**30)]
@@ -49,7 +50,9 @@ class ModelConfig(Section):
     kind: str = "averaged"
     width: int | None = Field(default=None, ge=1, le=MAX_WIDTH)
     depth: int = Field(default=1, ge=1, le=MAX_DEPTH)
-    orbits: list[OrbitConfig] | None = Field(default=None, min_length=1)
+    orbits: list[OrbitConfig] | None = Field(
+        default=None, min_length=1, max_length=MAX_ORBIT_ENTRIES
+    )
     activation: Annotated[str, AfterValidator(canonical)] = "relu"
     dtype: Literal["float32", "float64"] = "float32"
     precision: Literal["highest", "high", "default"] = "highest"

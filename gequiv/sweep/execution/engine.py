@@ -79,7 +79,7 @@ class Engine:
         trials = self._sweep.trials
         require_room(self._sweep, (trials[name] for pack in packs for name in pack.runs), hardware)
         largest = max(pack_bytes(self._sweep, pack, hardware) for pack in packs)
-        workers = max(1, min(hardware.workers, hardware.host_memory // (2 * largest)))
+        workers = max(1, min(hardware.workers, hardware.host_memory // (3 * largest)))
         label = f"Training {sum(len(pack.runs) for pack in packs):,} run(s)"
         with (
             progress_bar(label, progress and hosts.is_primary()) as self._show,

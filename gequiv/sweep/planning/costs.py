@@ -93,11 +93,11 @@ class Costs:
         return self._wide.parameter_count * (copies * self._itemsize + 8)
 
     def peak_row_bytes(self, rows: int) -> int:
-        """The run's own rows in float64, and the `rows` made of them, on the host and the device."""
+        """The run's own rows in float64, and the copies of the `rows` that are made of them."""
         return (8 * self._run.samples + 3 * self._itemsize * rows) * (self._inputs + self._outputs)
 
     def peak_step_bytes(self, step_rows: int) -> int:
-        """Of a step's temporaries, those that exist together. `scratch_bytes` errs on the safe side."""
+        """The temporaries that a step cannot do without. `scratch_bytes` is more generous."""
         neurons = self._wide.hidden_units
         held = min(step_rows, tile_rows(neurons)) if self._wide.model.network else step_rows
         expanded = self._wide.expanded_weights(step_rows) - self._wide.parameter_count
