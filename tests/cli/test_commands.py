@@ -1,5 +1,8 @@
+import io
 import json
+import re
 import sys
+import tomllib
 from pathlib import Path
 
 import numpy as np
@@ -111,6 +114,55 @@ def test_check_names_a_generator_that_the_data_contradict(gequiv):
     assert (status, "Generator 0: agrees" in out) == (0, True)
     status, out, _ = gequiv("check c.toml --set symmetry.generators=[{sign=[-1,1]}]")
     assert (status, "Generator 0: disagrees" in out) == (2, True)
+
+
+def test_train_warns_of_a_symmetry_that_check_rejects(gequiv):
+    wrong = "--set", "symmetry.generators=[{sign=[-1,1]}]"
+    left, right = np.random.default_rng(0).normal(size=(2, 400))
+    pd.DataFrame({"left": left, "right": right, "energy": left + right}).to_csv(
+        "t.csv", index=False
+    )
+    status, out, err = gequiv("train c.toml --out run", *wrong)
+    assert status == 0
+    for text in (out, err, Path("run/report.html").read_text("utf-8")):
+        assert "The data contradict generator 0" in text
+
+
+def test_the_advice_for_a_damaged_file_mends_it(gequiv):
+    gequiv("train c.toml --out run")
+    results, config = Path("run/results.csv"), Path("run/config.toml")
+    whole = {path: path.read_bytes() for path in (results, config)}
+    results.write_bytes(whole[results][:-50])
+    for command in ("report run", "predict run t.csv --out p.csv"):
+        status, _, err = gequiv(command)
+        assert (status, bool(re.search("`gequiv resume .*` rewrites it", err))) == (2, True)
+    for damaged in (b"[data", whole[config].partition(b"[model]")[0]):
+        config.write_bytes(damaged)
+        status, _, err = gequiv("resume run")
+        assert (status, f"delete {config.absolute()}" in err) == (2, True)
+    config.unlink()
+    status, _, err = gequiv("resume run")
+    assert (status, "Rewriting" in err) == (0, True)
+    assert {path: path.read_bytes() for path in whole} == whole
+    assert "delete" not in gequiv("resume run --set train.steps=5")[2]
+
+
+def test_a_shortage_of_memory_gets_one_message(gequiv, monkeypatch):
+    monkeypatch.setattr("gequiv.api.plan", lambda *_, **__: np.empty(2**60, np.uint8))
+    status, _, err = gequiv("check c.toml")
+    assert (status, err.count("\n"), "memory ran out (Unable to allocate" in err) == (2, 1, True)
+
+
+def test_names_survive_an_output_that_is_not_utf_8(gequiv, monkeypatch):
+    table().rename(columns={"energy": "能量"}).to_csv("表.csv", index=False)
+    printed = []
+    for command in ("train c.toml --out run --set data.targets=[能量] --set data.path=", "init "):
+        monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(pipe := io.BytesIO(), "cp1252"))
+        assert gequiv(f"{command}表.csv")[0] == 0
+        sys.stdout.flush()
+        printed.append(pipe.getvalue().decode())
+    assert r"\u8868.csv" in printed[0]
+    assert tomllib.loads(printed[1])["data"]["targets"] == ["能量"]
 
 
 def test_sigterm_exits_with_75(gequiv, sigterm_after):

@@ -1,5 +1,7 @@
 import re
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 import gequiv as gq
@@ -100,3 +102,53 @@ def test_settings_that_do_not_apply_make_no_twins():
     runs = runs_of(read_config({"sweep": sweep}), 100, Kinds())
     found = [(run.optimizer, run.learning_rate, run.dtype) for run in runs]
     assert found == [("adam", 0.1, "float32"), ("adam", 0.2, "float32"), ("lm", None, "float64")]
+
+
+@pytest.mark.parametrize(
+    "sweep",
+    [
+        {"seed": list(range(200_001))},
+        {"learning_rate": np.linspace(0.1, 1, 200_001)},
+        {"seed": range(10**12)},
+    ],
+)
+def test_a_long_list_is_refused_before_any_run_is_made(sweep):
+    with pytest.raises(gq.LimitError, match=r"has [\d,]+ runs; the limit is 200,000"):
+        read_config({"sweep": sweep})
+
+
+def test_repeats_do_not_count_towards_the_limit_and_orbits_have_their_own():
+    assert read_config({"sweep": {"seed": [2, 1] * 100_001}}).sweep == {"seed": [2, 1]}
+    assert len(read_config({"sweep": {"seed": range(200_000)}}).sweep["seed"]) == 200_000
+    with pytest.raises(gq.InputError, match="at most 4096"):
+        read_config({"model": {"orbits": [{"count": 1}] * 200_001}})
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("path", ['"données/t.csv"', r"'données\t.csv'", r'".\\données\\t.csv"'])
+def test_a_config_as_windows_saves_it(tmp_path, encoding, path):
+    lines = ["# à 20 °C", "[data]", f"path = {path}", "samples = 1e3", "test = 0.0", "[train]"]
+    lines += ["steps = 1e4", "learning_rate = 1.0", "[sweep]", "width = [8.0, 8, 1e2]"]
+    (tmp_path / "c.toml").write_bytes("\r\n".join(lines).encode(encoding))
+    read = read_config(tmp_path / "c.toml")
+    assert read.data.path == str(tmp_path / "données" / "t.csv")
+    numbers = read.data.samples, read.data.test, read.train.steps, read.train.learning_rate
+    assert repr([*numbers, read.sweep]) == "[1000, 0.0, 10000, 1.0, {'width': [8, 100]}]"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (r'data.path = "data\new\table.csv"', "backslash.*single quotes"),
+        ("train.steps = 2.5", "valid integer"),
+        ('data.test = "0.25"', "take no quotes"),
+    ],
+)
+def test_slips_in_a_file_are_named(tmp_path, text, message):
+    (tmp_path / "c.toml").write_text(text)
+    with pytest.raises(gq.InputError, match=message):
+        read_config(tmp_path / "c.toml")
+
+
+def test_a_file_name_may_begin_with_a_tilde():
+    assert read_config({"data": {"path": "~scan.csv"}}).data.path == str(Path.cwd() / "~scan.csv")

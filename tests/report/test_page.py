@@ -6,6 +6,7 @@ import matplotlib as mpl
 import numpy as np
 import pytest
 from matplotlib.backends.backend_agg import RendererAgg
+from matplotlib.figure import Figure
 from matplotlib.image import imread
 
 from gequiv import InputError
@@ -146,6 +147,46 @@ def test_only_its_own_stale_figures_are_removed(tmp_path):
     (tmp_path / "figures/mine.png").write_bytes(b"mine")
     write_report(write_sweep(tmp_path))
     assert figures(tmp_path) == {"learning", "mine"}
+
+
+def test_a_users_figures_stay_even_under_the_reports_names(tmp_path):
+    (folder := tmp_path / "figures").mkdir()
+    for name in ("gain.png", "learning.pdf"):
+        Figure().savefig(folder / name)
+    (folder / "width.png").touch()
+    mine = files(folder)
+    with pytest.warns(UserWarning, match="learning.pdf is not a figure that gequiv drew"):
+        write_report(write_sweep(tmp_path))
+    assert files(folder).items() > mine.items()
+
+
+def test_figures_that_the_first_release_drew_are_replaced(tmp_path):
+    (folder := tmp_path / "figures").mkdir()
+    for name in ("samples.png", "learning.png", "gain.png"):
+        Figure().savefig(folder / name)
+    listed = (f'<span class="file">figures/{name}.pdf</span>' for name in ("samples", "learning"))
+    (tmp_path / "report.html").write_text("".join(listed))
+    before = files(folder)
+    write_report(write_sweep(tmp_path))
+    assert figures(tmp_path) == {"learning", "gain"}
+    assert files(folder)["learning.png"] != before["learning.png"]
+
+
+@pytest.mark.parametrize(
+    ("data", "edit", "words"),
+    [
+        ({"targets": ["a", "b"]}, None, "over plain in test relative RMSE"),
+        (
+            {"task": "classification"},
+            lambda row: {"test_accuracy": 0.9},
+            "records no majority rate",
+        ),
+    ],
+)
+def test_results_without_the_detailed_columns(tmp_path, data, edit, words):
+    write_sweep(tmp_path, kind=["plain", "averaged"], data=data, edit=edit)
+    assert words in Page(write_report(tmp_path)).text
+    assert words in summarize(tmp_path)
 
 
 def test_a_full_disk_leaves_the_last_report(tmp_path, monkeypatch):

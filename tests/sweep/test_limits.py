@@ -1,0 +1,115 @@
+import re
+import subprocess
+import sys
+
+import jax
+import psutil
+import pytest
+import tomli_w
+
+import gequiv as gq
+from gequiv import memory
+from gequiv.sweep.execution.metrics import Evaluator
+from tests.sweep.configs import config
+
+DEEP = {"kind": "plain", "depth": 2}
+
+
+@pytest.fixture
+def free(monkeypatch):
+    return lambda gib: monkeypatch.setattr(memory, "available_bytes", lambda: int(gib * 2**30))
+
+
+@pytest.mark.parametrize(
+    ("tables", "least_gib", "advice"),
+    [  # The least is what the weights with Adam's moments, the rows or a hidden layer must take.
+        (config(model=DEEP | {"width": 23_000}), 23_000**2 * 12 / 2**30, "width or depth"),
+        (config(model=DEEP, width=[4, 9000]), 9000**2 * 12 / 2**30, "width 9,000"),
+        (config(model={"depth": 64, "width": 1200}), 63 * 1200**2 * 12 / 2**30, "width or depth"),
+        (config(model=DEEP | {"width": 1500}, optimizer=["adam", "lbfgs"]), 1, "width or depth"),
+        (config({"samples": 10**8}), 10**8 * 4 * 8 / 2**30, "data.samples"),
+        (
+            config({"samples": 10**7}, {"kind": "augmented"}, {"batch_size": 39 * 10**6}),
+            0.5,
+            "batch",
+        ),
+        (
+            config(model={"kind": "len", "depth": 2, "width": 1900, "implementation": "dense"}),
+            0.2,
+            "",
+        ),
+    ],
+)
+def test_a_run_too_large_is_refused_with_its_size_before_anything_is_written(
+    tmp_path, free, tables, least_gib, advice
+):
+    free(1)
+    with pytest.raises(gq.LimitError, match=f"GiB are free.*{advice}|{advice}.*GiB") as refusal:
+        gq.run_sweep(tables, tmp_path / "run")
+    assert float(re.search(r"need about ([\d.]+) GiB", str(refusal.value))[1]) > max(1, least_gib)
+    assert not (tmp_path / "run").exists()
+
+
+def test_only_the_runs_that_are_left_to_train_need_room(tmp_path, free, sigterm_after):
+    tables = config(model=DEEP | {"width": 600}, train={"steps": 3, "checkpoint_every": 0})
+    sigterm_after(1)
+    with pytest.raises(gq.Interrupted):
+        gq.run_sweep(tables, tmp_path, report=False)
+    free(0.001)
+    with pytest.raises(gq.LimitError, match="would need"):
+        gq.run_sweep(tables, tmp_path, report=False)
+    free(1)
+    gq.run_sweep(tables, tmp_path, report=False)
+    free(0.001)
+    assert list(gq.run_sweep(tables, tmp_path, report=False)["status"]) == ["done"]
+
+
+@pytest.mark.parametrize(
+    ("error", "raised"),
+    [
+        (MemoryError("Unable to allocate 3.9 GiB"), gq.LimitError),
+        (jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: allocating 3.9 GiB"), gq.LimitError),
+        (RuntimeError("a fault of 3.9 GiB"), RuntimeError),
+    ],
+)
+def test_a_shortage_that_no_estimate_foresaw_is_a_limit_error(tmp_path, monkeypatch, error, raised):
+    def fail(*_):
+        raise error
+
+    monkeypatch.setattr(Evaluator, "metrics", fail)
+    with pytest.raises(raised, match=r"3\.9 GiB"):
+        gq.run_sweep(config(), tmp_path, report=False)
+
+
+# Runs the command line with 3 GiB of address space beyond what JAX has at its start.
+CAPPED = """
+import sys, jax, psutil
+from gequiv.cli import main
+jax.devices()
+process = psutil.Process()
+process.rlimit(psutil.RLIMIT_AS, (process.memory_info().vms + 3 * 2**30,) * 2)
+main(sys.argv[1:])
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not psutil.LINUX, reason="other systems do not enforce the limit")
+@pytest.mark.parametrize(("width", "status"), [(2000, 0), (23_000, 2)])
+def test_both_sides_of_the_limit_under_a_real_cap(tmp_path, monkeypatch, width, status):
+    monkeypatch.setenv("MALLOC_ARENA_MAX", "2")  # or the address space taken grows with the cores
+    monkeypatch.setenv("JAX_PLATFORMS", "cpu")
+    tables = config(model=DEEP | {"width": width}, train={"steps": 2})
+    (tmp_path / "c.toml").write_text(tomli_w.dumps(tables))
+    command = [
+        sys.executable,
+        "-c",
+        CAPPED,
+        "train",
+        tmp_path / "c.toml",
+        "--out",
+        tmp_path / "run",
+    ]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=600)
+    assert done.returncode == status, done.stderr
+    if status:
+        assert re.fullmatch(r"error: .* would need about [\d.]+ GiB .*\n", done.stderr)
