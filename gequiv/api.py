@@ -32,7 +32,6 @@ from gequiv.train.events import Callback, checked_callbacks
 from gequiv.train.runtime.signals import stop_requests
 
 
-@within_memory()
 def run_sweep(
     config: ConfigSource | Config,
     out: PathLike,
@@ -62,7 +61,7 @@ def run_sweep(
     directory, listeners = local_path(out), checked_callbacks(callbacks)
     sweep = plan(config if isinstance(config, Config) else read_config(config), data, models)
     starts = Starts(sweep, directory)
-    with claimed(directory, sweep) as manifest:
+    with within_memory(), claimed(directory, sweep) as manifest:
         starts.save()
         for note in [*sweep.dataset.notes, *sweep.notes, *(manifest.contradictions or ())]:
             warnings.warn(note, stacklevel=2)
@@ -109,7 +108,8 @@ def export(
 def plan(config: Config, data: object = None, models: Models | None = None) -> Sweep:
     """Read a config's data and check its runs, without writing anything."""
     kinds = Kinds(models)
-    return Sweep(config, load_dataset(config.data, config.symmetry, data), kinds)
+    with within_memory():
+        return Sweep(config, load_dataset(config.data, config.symmetry, data), kinds)
 
 
 def stored_config(directory: PathLike, data: str | None, overrides: Sequence[str]) -> Config:

@@ -11,7 +11,9 @@ from gequiv.errors import InputError, LimitError
 
 _CGROUPS = Path("/sys/fs/cgroup")
 _MEMBERSHIP = Path("/proc/self/cgroup")
-_EXHAUSTED = re.compile(r"RESOURCE_EXHAUSTED|Out of memory|bad_alloc|can't start new thread")
+_EXHAUSTED = re.compile(
+    "RESOURCE_EXHAUSTED|Out of memory|bad_alloc|can't start new thread|failed to map segment"
+)
 
 
 def available_bytes() -> int:
@@ -40,7 +42,7 @@ def within_memory() -> Iterator[None]:
     """Turn a failed allocation that no estimate foresaw, NumPy's or XLA's, into a `LimitError`."""
     try:
         yield
-    except (MemoryError, RuntimeError, ValueError) as error:
+    except (MemoryError, RuntimeError, ValueError, ImportError) as error:
         is_exhausted = isinstance(error, MemoryError) or _EXHAUSTED.search(str(error))
         if isinstance(error, InputError) or not is_exhausted:
             raise

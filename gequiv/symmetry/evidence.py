@@ -131,7 +131,7 @@ class Images:
         return self._excess(self.trial.probe(self.x, self.trial.units))
 
     @cached_property
-    def _realness(self) -> np.ndarray:
+    def realness(self) -> np.ndarray:
         """(rows,): the chance that each image is a real row, by a network that tells them apart."""
         is_real = np.repeat([[1.0], [0.0]], len(self.x), axis=0)
         return self._pooled(is_real, rough=True)[:, 0]
@@ -139,7 +139,7 @@ class Images:
     @property
     def covered(self) -> np.ndarray:
         """(rows,): whether each image lies among real rows."""
-        return self._realness >= OVERLAP
+        return self.realness >= OVERLAP
 
     @property
     def look_real(self) -> bool:
@@ -147,7 +147,7 @@ class Images:
 
         The network then has no reason to do worse on images, other than a broken symmetry.
         """
-        return len(self.x) >= 500 and np.square(self._realness - 0.5).mean() < 0.05**2
+        return len(self.x) >= 500 and np.square(self.realness - 0.5).mean() < 0.05**2
 
     @cached_property
     def conflicts(self) -> np.ndarray:

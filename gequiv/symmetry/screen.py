@@ -22,6 +22,7 @@ IMAGE_VALUES = 2**20  # over all generators
 MAX_GENERATORS = 64
 MAX_SUSPECTS = 3
 PLAIN_GAP = 0.1  # of the targets' deviation
+MINGLED = 0.3
 GOOD_FIT = 0.6  # of their variance; a worse fit names the wrong signs
 
 
@@ -92,8 +93,11 @@ def _contradiction(images: Images) -> tuple[Images, float] | None:
     covered = images.covered
     if covered.sum() < max(MIN_ROWS, 0.05 * len(covered)):
         return None
+    # Where rows and images mingle, half of the images pass for rows. Where they only touch, as
+    # sorted rows do, few can, and the gap is a kink that the ridge has blurred.
+    if (images.realness[covered] > 0.5).mean() < MINGLED:
+        return None
     gap = _mean(images, images.gaps, covered)
-    # Rows and images that only touch, as sorted rows do, have a kink between them that it blurs.
     if not _is_plain(gap) or gap.root < 1 - covered.mean():
         return None
     if images.look_real:

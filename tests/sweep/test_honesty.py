@@ -32,7 +32,7 @@ def shown(folder):
 
 def test_a_contradicted_symmetry_is_warned_of_and_changes_no_result(tmp_path, monkeypatch):
     frame, on, off = INPUTS.assign(y=LEFT - RIGHT), tmp_path / "on", tmp_path / "off"
-    with pytest.warns(UserWarning, match="contradict generator 0.*sign of 'y'.*check_symmetry"):
+    with pytest.warns(UserWarning, match="contradict generator 0.*sign on 'y'.*check_symmetry"):
         gq.run_sweep(tables(["y"]), on, frame)
     assert all("The data contradict generator 0" in text for text in shown(on))
 

@@ -51,7 +51,7 @@ def test_a_run_too_large_is_refused_with_its_size_before_anything_is_written(
 
 
 def test_only_the_runs_that_are_left_to_train_need_room(tmp_path, free, sigterm_after):
-    tables = config(model=DEEP | {"width": 600}, train={"steps": 3, "checkpoint_every": 0})
+    tables = config(model=DEEP | {"width": 600}, train={"steps": 60, "checkpoint_every": 0})
     sigterm_after(1)
     with pytest.raises(gq.Interrupted):
         gq.run_sweep(tables, tmp_path, report=False)

@@ -9,7 +9,7 @@ from gequiv.api import plan
 from gequiv.config.reading import read_config
 from gequiv.sweep.planning.checks import symmetry_warnings
 from gequiv.symmetry.screen import contradictions
-from tests.symmetry.scenarios import LOPSIDED, RIGHT, WRONG, draw
+from tests.symmetry.scenarios import LOPSIDED, RIGHT, WRONG, draw, ordered, signed
 
 EXPERIMENTS = Path(__file__).parents[2] / "experiments"
 
@@ -26,6 +26,14 @@ def test_a_true_symmetry_raises_no_alarm_however_the_rows_were_sampled(name):
         [(2000, 0, "classification"), (60, 0, "regression"), (600, 0.3, "regression")]
     ):
         assert screened(*draw((RIGHT | LOPSIDED)[name], rows, noise, seed), task) == []
+
+
+@pytest.mark.parametrize("task", ["regression", "classification"])
+def test_rows_that_only_touch_their_images_raise_no_alarm(task):
+    swap = signed([0, 1, 2, 3, 5, 4, 6, 7, 8, 9])
+    spacing = ordered(10), lambda x: -abs(x[:, 4] - x[:, 5]), swap
+    for seed in range(4):
+        assert screened(*draw(spacing, 2000, 0.1 * seed, seed), task) == []
 
 
 @pytest.mark.parametrize("name", WRONG)

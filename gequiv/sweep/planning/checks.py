@@ -24,9 +24,9 @@ def symmetry_warnings(data: Dataset) -> list[str]:
         return []
     rows = _sample(data, most, drawn=most // 4)
     return [
-        f"The data contradict generator {verdict.generator} of the declared symmetry. "
-        f"{verdict.text} A net that obeys it cannot fit them. Test the declaration with "
-        "`gequiv check`, or set train.check_symmetry = false if you mean it."
+        f"The data contradict generator {verdict.generator} of the declared symmetry, so a net "
+        f"that obeys it cannot fit them. {verdict.text} Test the declaration with `gequiv check`, "
+        "or set train.check_symmetry = false if you mean it."
         for verdict in contradictions(*rows, data.rep_in, data.rep_out, data.task, _names(data))
     ]
 
