@@ -79,6 +79,7 @@ def init(
     """Print a commented config, with the columns of DATA if it is given."""
     from gequiv.data.starter import starter_config
 
+    process.configure_output(encoding="utf-8")  # as TOML is, whatever the locale
     print(starter_config(data), end="")
 
 
@@ -89,14 +90,14 @@ def check(config: ConfigFile, overrides: Overrides = None, models: Models = None
     from gequiv.cli import printing
     from gequiv.config.reading import read_config
     from gequiv.sweep.execution.starts import Starts
-    from gequiv.sweep.planning import overview
+    from gequiv.sweep.planning import checks, overview
     from gequiv.sweep.planning.costs import Hardware
 
     planned = api.plan(read_config(config, overrides or []), models=imported_models(models))
     Starts(planned, None)
     hardware = Hardware.here()
     print(printing.plan(planned, hardware, overview.programs(planned, hardware)), flush=True)
-    verdicts = overview.verdicts(planned)
+    verdicts = checks.verdicts(planned.dataset)
     print("", "\n".join(map(str, verdicts)) or "No symmetry is declared.", sep="\n")
     if wrong := [str(v.generator) for v in verdicts if v.outcome == "disagrees"]:
         print(f"error: the data contradict generator {', '.join(wrong)}.", file=sys.stderr)
@@ -151,10 +152,11 @@ def resume(
     distributed: Distributed = False,
 ) -> None:
     """Finish the work in DIR."""
-    from gequiv.api import stored_config
+    from gequiv.api import stored_config, suspecting_config
 
-    settings = stored_config(directory, data, overrides or [])
-    _train(settings, directory, models, tensorboard, distributed)
+    with suspecting_config(directory):
+        settings = stored_config(directory, data, overrides or [])
+        _train(settings, directory, models, tensorboard, distributed)
 
 
 @app.command()

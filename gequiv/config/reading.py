@@ -1,19 +1,20 @@
 """Read a config from a file or a dict, with one clear message for anything wrong in it."""
 
+import math
 import os
 import re
 import tomllib
 import typing
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ConfigDict, FailFast, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
-from gequiv.config.section import to_plain
-from gequiv.config.tables import SWEEPABLE, Config, Settings
-from gequiv.errors import InputError, suggest
+from gequiv.config.section import hashable, to_plain
+from gequiv.config.tables import MAX_RUNS, SWEEPABLE, Config, Settings
+from gequiv.errors import InputError, LimitError, suggest
 from gequiv.store.files import Json
 from gequiv.store.text import read_toml
 
@@ -30,6 +31,8 @@ def read_config(source: ConfigSource, overrides: Sequence[str] = ()) -> Config:
     """
     tables: Json
     if isinstance(source, Mapping):
+        if isinstance(swept := source.get("sweep"), Mapping):  # before a vast range becomes a list
+            _limit_runs(len(values) for values in swept.values() if isinstance(values, range))
         tables, base = {name: to_plain(table) for name, table in source.items()}, Path()
     elif isinstance(source, str | os.PathLike):
         tables, base = read_toml(Path(source)), Path(source).parent
@@ -39,27 +42,47 @@ def read_config(source: ConfigSource, overrides: Sequence[str] = ()) -> Config:
     _anchor(tables, base, overridden)
     config = _validated(Config, tables)
     sweep = {key: _swept(key, values) for key, values in config.sweep.items()}
+    _limit_runs(map(len, sweep.values()))
     return config.model_copy(update={"sweep": sweep})
 
 
-def _anchor(tables: Json, base: Path, overridden: set[str]) -> None:
-    def absolute(value: object, base: Path) -> object:
-        if isinstance(value, list):
-            return [absolute(item, base) for item in value]
-        if not isinstance(value, str):
-            return value
-        if "://" in value:
-            raise InputError(f"{value} is a URL. Download it, and give the path of the copy.")
-        if variable := re.match(r"\$(\w+)/", value):
-            if not os.environ.get(variable[1]):
-                raise InputError(f"{value} needs the environment variable {variable[1]}. Set it.")
-            value = str(Path(os.environ[variable[1]]).absolute() / value[variable.end() :])
-        return os.path.normpath((base / Path(value).expanduser()).absolute())
+def _limit_runs(lengths: Iterable[int]) -> None:
+    if (count := math.prod(lengths)) > MAX_RUNS:
+        raise LimitError(f"The sweep has {count:,} runs; the limit is {MAX_RUNS:,}. Split it.")
 
+
+def _absolute(value: object, base: Path) -> object:
+    if isinstance(value, list):
+        return [_absolute(item, base) for item in value]
+    if not isinstance(value, str):
+        return value
+    if "://" in value:
+        raise InputError(f"{value} is a URL. Download it, and give the path of the copy.")
+    path = _located(value, base)
+    if "\\" in value and not os.path.lexists(path):  # written on Windows, and read elsewhere
+        path = _located(value.replace("\\", "/"), base)
+    if re.search(r"[\x00-\x1f]", value) and not os.path.lexists(path):
+        raise InputError(
+            f"The path {value!r} holds a control character, since TOML reads a backslash between "
+            "double quotes as an escape. Write paths with / or in 'single quotes'."
+        )
+    return path
+
+
+def _located(path: str, base: Path) -> str:
+    if variable := re.match(r"\$(\w+)/", path):
+        if not os.environ.get(variable[1]):
+            raise InputError(f"{path} needs the environment variable {variable[1]}. Set it.")
+        path = str(Path(os.environ[variable[1]]).absolute() / path[variable.end() :])
+    # Path.expanduser would raise for a file named "~data.csv".
+    return os.path.normpath((base / os.path.expanduser(path)).absolute())  # noqa: PTH111
+
+
+def _anchor(tables: Json, base: Path, overridden: set[str]) -> None:
     places = [("data", key) for key in PATH_KEYS] + [("train", "init_from"), ("sweep", "init_from")]
     for name, key in places:
         if isinstance(table := tables.get(name), dict) and key in table:
-            table[key] = absolute(table[key], Path() if f"{name}.{key}" in overridden else base)
+            table[key] = _absolute(table[key], Path() if f"{name}.{key}" in overridden else base)
 
 
 def _override(tables: Json, override: str) -> str:
@@ -94,13 +117,18 @@ def _swept(key: str, values: object) -> list:
         raise InputError(
             f"sweep.{key} must be a list of one or more values, such as {key} = [...]."
         )
-    checked = [
-        _validated(Settings, {key: value}, "sweep.").model_dump(exclude_none=True).get(key)
-        for value in values
-    ]
+    field, rules = Settings.model_fields[key], ConfigDict(strict=True, allow_inf_nan=False)
+    values = [Settings.entry(key, value) for value in values]
+    entry: Any = field.rebuild_annotation()
+    adapter = TypeAdapter(Annotated[list[entry], FailFast()], config=rules)
+    try:
+        checked = adapter.dump_python(adapter.validate_python(values), exclude_none=True)
+    except ValidationError as error:
+        _validated(Settings, {key: values[int(error.errors()[0]["loc"][0])]}, "sweep.")
+        raise
     if None in checked:
         raise InputError(f"sweep.{key} holds None. List values only.")
-    return [value for number, value in enumerate(checked) if value not in checked[:number]]
+    return list({hashable(value): value for value in checked}.values())
 
 
 def _validated(section: type[Table], values: Json, prefix: str = "") -> Table:
@@ -127,6 +155,8 @@ def _message(section: type[BaseModel], problem: ErrorDetails, prefix: str) -> st
     text = problem["msg"].removeprefix("Value error, ").replace("Input should be", "give")
     text = text[0].lower() + text[1:].rstrip(".")
     text += "" if text.endswith("?") else "."
+    if isinstance(given, str) and re.fullmatch(r"[\d.]+(e-?\d+)?|true|false", given):
+        text += " Numbers, true and false take no quotes."
     if isinstance(given, list) and path and path[-1] in SWEEPABLE and path[-1] != "orbits":
         text += " A list of values to try goes under [sweep]."
     return f"{name}: {text}" if isinstance(given, dict) else f"{name} = {given!r:.80}: {text}"

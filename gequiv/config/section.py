@@ -1,8 +1,9 @@
 """What every table of a config has in common."""
 
 import os
-from collections.abc import Mapping
-from typing import Annotated
+from collections.abc import Hashable, Mapping
+from types import NoneType, UnionType
+from typing import Annotated, Union, get_args, get_origin
 
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
@@ -10,6 +11,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
 
 def to_plain(value: object) -> object:
     """What TOML would hold, from the tuples, arrays and paths that Python callers pass."""
+    if type(value) in (int, float, str):
+        return value
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if isinstance(value, list | tuple | range):
@@ -17,6 +20,19 @@ def to_plain(value: object) -> object:
     if isinstance(value, Mapping):
         return {key: to_plain(item) for key, item in value.items()}
     return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def hashable(value: object) -> Hashable:
+    """A validated value as the member of a set."""
+    return value if isinstance(value, Hashable) else repr(value)
+
+
+def _types(annotation: object) -> set[object]:
+    """Those that a field may have, other than None."""
+    origin, parts = get_origin(annotation), get_args(annotation)
+    if origin not in (Annotated, Union, UnionType):
+        return {annotation} - {NoneType}
+    return set().union(*map(_types, parts[:1] if origin is Annotated else parts))
 
 
 class Section(BaseModel):
@@ -27,7 +43,16 @@ class Section(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _from_python(cls, values: object) -> object:
-        return to_plain(values)
+        if not isinstance(plain := to_plain(values), dict):
+            return plain
+        return {key: cls.entry(key, value) for key, value in plain.items()}
+
+    @classmethod
+    def entry(cls, key: str, value: object) -> object:
+        """`value` as `key` takes it: where a count is due, TOML's float 1e4 is one."""
+        if type(value) is not float or not value.is_integer() or key not in cls.model_fields:
+            return value
+        return int(value) if _types(cls.model_fields[key].annotation) == {int} else value
 
     def given(self, *keys: str) -> list[str]:
         """Those of `keys` that have a value."""

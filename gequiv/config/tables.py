@@ -18,6 +18,8 @@ DEFAULT_WIDTH = 64
 DEFAULT_WEIGHT_DECAY = 1e-4
 MAX_WIDTH = 2**20
 MAX_DEPTH = 64
+MAX_ORBIT_ENTRIES = 4096
+MAX_RUNS = 200_000
 
 Count = Annotated[int, Field(ge=1, lt=2**30)]
 
@@ -48,7 +50,9 @@ class ModelConfig(Section):
     kind: str = "averaged"
     width: int | None = Field(default=None, ge=1, le=MAX_WIDTH)
     depth: int = Field(default=1, ge=1, le=MAX_DEPTH)
-    orbits: list[OrbitConfig] | None = Field(default=None, min_length=1)
+    orbits: list[OrbitConfig] | None = Field(
+        default=None, min_length=1, max_length=MAX_ORBIT_ENTRIES
+    )
     activation: Annotated[str, AfterValidator(canonical)] = "relu"
     dtype: Literal["float32", "float64"] = "float32"
     precision: Literal["highest", "high", "default"] = "highest"
@@ -70,6 +74,7 @@ class TrainConfig(Section):
     init_from: str | None = None
     init_run: str | None = None
     checkpoint_every: float = Field(default=60.0, ge=0)
+    check_symmetry: bool = True
 
 
 class Settings(ModelConfig, TrainConfig):
@@ -78,7 +83,10 @@ class Settings(ModelConfig, TrainConfig):
     samples: int | None = Field(default=None, ge=1, le=MAX_SAMPLES)
 
 
-SWEEPABLE = tuple(key for key in Settings.model_fields if key != "checkpoint_every")
+SWEEPABLE = tuple(
+    key for key in Settings.model_fields if key not in ("checkpoint_every", "check_symmetry")
+)
+"""The keys that shape a run. The others change no result, and may change on resuming."""
 
 
 class Config(Section):

@@ -20,6 +20,8 @@ from gequiv.train.problem.models import NetworkModel
 
 Net = pure.GroupAveragedMLP | pure.LEN | DeepAveraged
 
+_COMPACT_ROUTES = {"fourier", "spectral"}  # which never write out a layer's whole matrix
+
 
 class NetworkArchitecture(Architecture):
     def __init__(self, net: Net) -> None:
@@ -52,6 +54,11 @@ class NetworkArchitecture(Architecture):
     @property
     def multiplications(self) -> int:
         return _multiplications(self.net)
+
+    def expanded_weights(self, rows: int) -> int:
+        if _COMPACT_ROUTES.isdisjoint(self.implementation_for(rows).split(", ")):
+            return _multiplications(getattr(self.net, "plain", self.net))
+        return self.parameter_count
 
     def places_of(self, narrow: Architecture) -> Params:
         return _places(narrow.model.network, self.net)
