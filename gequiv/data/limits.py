@@ -21,8 +21,9 @@ def check_shape(rows: int, features: int, source: str, copies: int = 1) -> None:
         )
     if rows * features > MAX_VALUES:
         raise LimitError(
-            f"{source} has {rows:,} rows of {features:,} features, or {rows * features / 2**27:,.1f} "
-            f"GiB, and the limit is {MAX_VALUES:,} values in all. {_FEWER}"
+            f"{source} has {rows:,} rows of {features:,} features, which would need "
+            f"{rows * features / 2**27:,.1f} GiB, and the limit is {MAX_VALUES:,} values in all. "
+            f"{_FEWER}"
         )
     what = f"{source}, with {rows:,} rows of {features:,} features,"
     require_bytes(8 * copies * rows * features, what, _FEWER)

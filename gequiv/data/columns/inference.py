@@ -205,7 +205,7 @@ def _seen_labels(tables: Sequence[Table], linked: list[str]) -> set[str]:
 
 
 def _marks_as_labels(seen: set[str], data: DataConfig) -> set[str]:
-    """Among names, NA is one more name. So are ? and its like, unless bad rows are to be dropped."""
+    """Among names, NA is one more name. So are ? and its like, unless bad rows are dropped."""
     if all(map(is_number, seen - MISSING)):
         return set()
     return seen & ({"NA"} if data.drop_bad_rows else MISSING)
