@@ -11,6 +11,7 @@ import pandas as pd
 from gequiv import hosts
 from gequiv.config.reading import ConfigSource, read_config
 from gequiv.config.tables import Config
+from gequiv.data.columns.schema import Schema
 from gequiv.data.dataset import load_dataset
 from gequiv.errors import InputError
 from gequiv.memory import within_memory
@@ -59,7 +60,8 @@ def run_sweep(
         progress: Whether to show progress on standard error.
     """
     directory, listeners = local_path(out), checked_callbacks(callbacks)
-    sweep = plan(config if isinstance(config, Config) else read_config(config), data, models)
+    settings = config if isinstance(config, Config) else read_config(config)
+    sweep = plan(settings, data, models, _earlier_schema(directory))
     starts = Starts(sweep, directory)
     with within_memory(), claimed(directory, sweep) as manifest:
         starts.save()
@@ -105,11 +107,20 @@ def export(
     write_export(read_run(local_path(directory), run, Kinds(models)), local_path(out), dtype)
 
 
-def plan(config: Config, data: object = None, models: Models | None = None) -> Sweep:
+def plan(
+    config: Config, data: object = None, models: Models | None = None, earlier: Schema | None = None
+) -> Sweep:
     """Read a config's data and check its runs, without writing anything."""
     kinds = Kinds(models)
     with within_memory():
-        return Sweep(config, load_dataset(config.data, config.symmetry, data), kinds)
+        return Sweep(config, load_dataset(config.data, config.symmetry, data, earlier), kinds)
+
+
+def _earlier_schema(directory: Path) -> Schema | None:
+    """That of the work in a directory. One that cannot be continued is refused when claimed."""
+    with suppress(InputError):
+        return read_recorded(directory).schema
+    return None
 
 
 def stored_config(directory: PathLike, data: str | None, overrides: Sequence[str]) -> Config:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from gequiv.report.reading import what_was_read
 from gequiv.sweep.planning.costs import Hardware
 from gequiv.sweep.planning.overview import PlannedProgram
 from gequiv.sweep.planning.sweep import Sweep
@@ -25,7 +26,9 @@ def plan(sweep: Sweep, hardware: Hardware, programs: Sequence[PlannedProgram]) -
         }
         for program in programs
     )
+    read = what_was_read(data.record(), most=50) if data.files else {}
     lines = [
+        *(f"{heading}: {text}" for heading, text in read.items()),
         f"Data: {data.rep_in.dim} inputs, {data.rep_out.dim} outputs, {data.task}",
         f"Rows: training {training}, validation {held[0]:,}, test {held[1]:,}",
         f"Group: order {group.order:,}" if group.is_listable else "Group: too large to list",

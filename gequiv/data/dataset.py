@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from gequiv.data.synthetic.catalogue import make_target
 from gequiv.data.synthetic.target import Target
 from gequiv.errors import InputError, whole_number
 from gequiv.groups import Rep
-from gequiv.store.manifest import FileRecord
+from gequiv.store.manifest import DataRecord, FileRecord
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +49,22 @@ class Dataset:
     @property
     def available(self) -> int | None:
         return None if self.pool is None else len(self.pool.x)
+
+    def record(self) -> DataRecord:
+        """What a manifest says of the data."""
+        held_out = {"validation": self.validation, "test": self.test}
+        return DataRecord(
+            fingerprint=self.fingerprint,
+            source=self.target.name if self.target else Path(self.config.path or "arrays").name,
+            task=self.task,
+            inputs=self.schema.inputs,
+            targets=self.schema.targets,
+            rows={"available": self.available}
+            | {name: 0 if rows is None else len(rows.x) for name, rows in held_out.items()},
+            files=self.files,
+            notes=self.notes,
+            schema=self.schema.to_json(),
+        )
 
     def training_rows(self, samples: int | None, seed: int) -> Rows:
         """`samples` rows, picked by `seed`. A smaller set is part of every larger one.

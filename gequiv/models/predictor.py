@@ -50,21 +50,26 @@ class Predictor:
             return self._finished.architecture.module(self._finished.weights)
 
     @property
+    def schema(self) -> Schema:
+        """The run's columns and categories, and how its training file was read."""
+        return self._finished.schema
+
+    @property
     def features(self) -> list[str]:
         """A name for each input. A text column gives one for each category, such as "suit=3"."""
-        return self._finished.schema.features
+        return self.schema.features
 
     @property
     def classes(self) -> tuple[str, ...] | None:
         """The label of each output, or None for regression."""
-        return self._finished.schema.classes
+        return self.schema.classes
 
     def __repr__(self) -> str:
         return f"Predictor(run={self.run!r}, inputs={self.rep_in.dim}, outputs={self.rep_out.dim})"
 
     def __call__(self, x: ArrayLike | Columns) -> Array:
-        if (named := _named_columns(x, self._finished.schema)) is not None:
-            coded = self._finished.schema.encode(named)
+        if (named := _named_columns(x, self.schema)) is not None:
+            coded = self.schema.encode(named)
             x = coded[0] if _is_one_row(x) else coded
         if np.iscomplexobj(x := x if isinstance(x, jax.Array) else _numbers(x)):
             raise InputError("The input is complex, and the model takes real numbers. Pass x.real.")
@@ -96,7 +101,7 @@ class Predictor:
             table: A file, a DataFrame, a dict of columns or a Series, whose names are matched in
                 any order. Or an array with no names, of the `features` or of the input columns.
         """
-        schema = self._finished.schema
+        schema = self.schema
         if isinstance(table, str | os.PathLike):
             x = schema.read_inputs(table)
             return _with_gaps(schema.decode(self(x[(kept := ~np.isnan(x[:, 0]))])), kept)

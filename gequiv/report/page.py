@@ -10,6 +10,7 @@ from gequiv.report import findings, tables, targets
 from gequiv.report.charts import charts
 from gequiv.report.comparisons import gains, savings, slopes
 from gequiv.report.figures import CREATOR, write_figures
+from gequiv.report.reading import what_was_read
 from gequiv.report.study import Study
 from gequiv.store.directory import REPORT
 from gequiv.store.files import PathLike, replace_file
@@ -77,15 +78,11 @@ def _facts(manifest: Manifest) -> dict[str, str]:
     def listed(values: dict) -> str:
         return ", ".join(f"{key} {value}" for key, value in values.items() if value is not None)
 
-    def names(values: list[str], most: int = 50) -> str:
-        return ", ".join(values[:most]) + f", ... ({len(values):,} in all)" * (len(values) > most)
-
     programs = [f"{program}: {name}" for program, name in manifest.implementations.items()]
     facts = {
         "Data": data.source,
         "Task": data.task,
-        "Inputs": names(data.inputs),
-        "Targets": names(data.targets),
+        **what_was_read(data, most=50),
         "Rows": listed(data.rows),
         "Group": manifest.group.name,
         "Devices": listed(manifest.devices),

@@ -5,6 +5,7 @@ import textwrap
 
 from gequiv.report import findings, targets
 from gequiv.report.comparisons import Gain, gains, savings
+from gequiv.report.reading import what_was_read
 from gequiv.report.study import Study
 from gequiv.report.tables import Table, mean_error, table
 from gequiv.report.wording import ABSENT, clip, number, power, spread, wrap_list
@@ -14,6 +15,7 @@ MAX_KINDS = 6
 MAX_ROWS = 12
 MAX_NOTES = 4
 MAX_TARGETS = 8
+MAX_NAMES = 12
 
 
 def summarize(directory: str | os.PathLike[str]) -> str:
@@ -36,7 +38,9 @@ def summarize(directory: str | os.PathLike[str]) -> str:
         notes.append(f"The report has {len(recorded) - MAX_NOTES:,} more notes.")
     alarms = [f"Warning: {clip(text, 5 * COLUMNS)}" for text in study.manifest.contradictions or ()]
     each = _aligned(targets.of_run(study, study.best_run, MAX_TARGETS)) if study.best_run else []
+    read = what_was_read(study.manifest.data, MAX_NAMES) if study.manifest.data.files else {}
     blocks = [
+        _wrap([f"{heading}: {clip(text, 3 * COLUMNS)}" for heading, text in read.items()]),
         _wrap(alarms),
         _wrap(head),
         each,

@@ -14,6 +14,7 @@ from scipy import special
 
 from gequiv.config.data import Dialect
 from gequiv.data.columns.coding import Column, bad_cell, code, matched
+from gequiv.data.columns.labels import by_value
 from gequiv.data.io.arrays import as_table, from_matrix
 from gequiv.data.io.reading import read_table
 from gequiv.data.io.table import Request, Table
@@ -51,6 +52,16 @@ class Schema:
     def classes(self) -> tuple[str, ...] | None:
         """The label of each output, or None for regression."""
         return self.target_columns[0].categories
+
+    def has_columns_of(self, other: "Schema") -> bool:
+        """The first release spelled labels by their values, so its 1 may be today's 01."""
+        spelled = by_value if self.found is None or other.found is None else str
+
+        def outline(columns: Sequence[Column]) -> list[list[str]]:
+            return [[c.name, *map(spelled, c.categories or ())] for c in columns]
+
+        sides = [(outline(s.input_columns), outline(s.target_columns)) for s in (self, other)]
+        return sides[0] == sides[1]
 
     def to_json(self) -> Json:
         def entries(columns: Sequence[Column]) -> list[Json]:

@@ -13,8 +13,8 @@ from gequiv.errors import InputError, import_extra
 from gequiv.store.text import check_bytes
 
 _NOT_PLAIN = (
-    "is not a plain array, or is damaged. Pickled objects are never loaded: save it with a numeric "
-    "or string dtype."
+    "is damaged, or holds pickled objects, which are never loaded. Save it with a numeric or "
+    "string dtype."
 )
 
 

@@ -17,7 +17,7 @@ from gequiv.models.own import require_same_model
 from gequiv.models.runs import runs_of
 from gequiv.store.directory import HISTORY, MANIFEST, RESULTS, require_free
 from gequiv.store.files import locked
-from gequiv.store.manifest import DataRecord, GroupRecord, Manifest, Pack
+from gequiv.store.manifest import GroupRecord, Manifest, Pack
 from gequiv.store.results import read_history, read_results
 from gequiv.store.runs import Run
 from gequiv.store.version import FORMAT_VERSION
@@ -103,7 +103,6 @@ def _mention_damage(directory: Path) -> None:
 
 def _manifest(sweep: Sweep, packs: list[Pack], hardware: Hardware) -> Manifest:
     data, specs = sweep.dataset, dict.fromkeys(ProgramSpec.of(sweep, pack) for pack in packs)
-    held_out = {"validation": data.validation, "test": data.test}
     return Manifest(
         format_version=FORMAT_VERSION,
         versions={"gequiv": __version__} | {name: metadata.version(name) for name in LIBRARIES},
@@ -117,17 +116,7 @@ def _manifest(sweep: Sweep, packs: list[Pack], hardware: Hardware) -> Manifest:
         notes=sweep.notes,
         runs=len(sweep.runs),
         config=sweep.config.as_dict(),
-        data=DataRecord(
-            fingerprint=data.fingerprint,
-            source=data.target.name if data.target else Path(data.config.path or "arrays").name,
-            task=data.task,
-            inputs=data.schema.inputs,
-            targets=data.schema.targets,
-            rows={"available": data.available}
-            | {name: 0 if rows is None else len(rows.x) for name, rows in held_out.items()},
-            notes=data.notes,
-            schema=data.schema.to_json(),
-        ),
+        data=data.record(),
         group=GroupRecord.of(data.rep_in, data.rep_out),
         packs=packs,
     )

@@ -82,8 +82,7 @@ class Starts:
         ours, theirs = self._sweep.symmetry, finished.symmetry
         if (ours.rep_in, ours.rep_out) != (theirs.rep_in, theirs.rep_out):
             raise InputError("init_from was trained under another symmetry. Declare the same one.")
-        targets = self._sweep.dataset.schema.target_columns
-        if (ours.features, targets) != (theirs.features, finished.schema.target_columns):
+        if not self._sweep.dataset.schema.has_columns_of(finished.schema):
             raise InputError(
                 "init_from was trained on other columns. Use the same, in the same order."
             )

@@ -69,7 +69,8 @@ class Run(NamedTuple):
             )
         if given.rows is None or data.target:
             symmetry = SymmetryConfig(**tables.get("symmetry", {}))
-            dataset = load_dataset(data, symmetry, None if named else given.target)
+            source = None if named else given.target
+            dataset = load_dataset(data, symmetry, source, self.loaded.schema)
             rows = dataset.training_rows(data.samples, train["seed"])
             own = own._replace(target=dataset.target, rows=(rows.x, rows.y))
         return own._replace(**{k: v for k, v in given._asdict().items() if v is not None})

@@ -67,17 +67,17 @@ def test_the_callers_arrays_are_left_alone():
     assert x.flags.writeable
 
 
-@pytest.mark.parametrize("name", ["a.npz", "a.parquet"])
+@pytest.mark.parametrize("name", ["a.npz", "a.parquet", "a.npy", "a.xlsx", "a.h5", "a.csv.gz"])
 def test_damaged_files(tmp_path, name):
     (tmp_path / name).write_text("a,y\n1,2\n")
-    with pytest.raises(InputError, match="damaged|needs pyarrow"):
+    with pytest.raises(InputError, match="damaged|needs (pyarrow|openpyxl|h5py)"):
         whole(tmp_path / name)
 
 
 def test_other_formats_say_how_to_convert(tmp_path):
-    (tmp_path / "a.xlsx").write_bytes(b"PK")
-    with pytest.raises(InputError, match="Save the sheet as CSV"):
-        whole(tmp_path / "a.xlsx")
+    (tmp_path / "a.ods").write_bytes(b"PK")
+    with pytest.raises(InputError, match="Save the sheet as .xlsx or CSV"):
+        whole(tmp_path / "a.ods")
 
 
 def test_parquet_with_vectors_and_nullable_columns(tmp_path, monkeypatch):
