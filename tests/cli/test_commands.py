@@ -226,3 +226,20 @@ def test_a_model_of_ones_own_is_watched_and_used(gequiv):
 def test_models_that_cannot_be_imported(gequiv, reference, message):
     status, _, err = gequiv("train c.toml --out run --models", reference)
     assert (status, message in err) == (2, True)
+
+
+def test_check_train_and_the_manifest_say_what_was_read(gequiv):
+    header, *rows = table().assign(tag="x").to_csv(index=False, sep=";", decimal=",").splitlines()
+    Path("t.csv").write_text("\n".join(["Bench 2", header, "# warm", *rows]))
+    said = [
+        "t.csv, 120 rows; separated by semicolons; decimal commas",
+        "skipped 1 title line (1)",
+        "skipped 1 comment line (3)",
+        "Inputs: left, mood, right Targets: energy Ignored: tag Categories: mood (calm, wild)",
+    ]
+    for command in ("check c.toml", "train c.toml --out run"):
+        out = " ".join(gequiv(command, "--set", 'data.ignore=["tag"]')[1].split())
+        assert [part for part in said if part not in out] == []
+    (file,) = json.loads(Path("run/manifest.json").read_text())["data"]["files"]
+    assert (file["rows"], file["skipped"]["comment"]) == (120, {"count": 1, "first": [3]})
+    assert "skipped 1 comment line (3)" in Path("run/report.html").read_text()

@@ -41,6 +41,18 @@ SAVED = {
     "row numbers": "," + HEADER + each_line("{1},{0}", BODY),
     "joined files": CLEAN.replace("0.001", HEADER + "0.001"),
     "no last newline": CLEAN.strip(),
+    "comment with commas": CLEAN.replace("0.001", "# again, slower, and, later, warm\n0.001"),
+    "comment with no space": CLEAN.replace("0.001", "#again\n0.001"),
+    "comment with a quote": CLEAN.replace("0.001", '# the 5" arm\n0.001'),
+    "comment as wide as a row": CLEAN.replace("0.001", "#cold,slow,dry\n0.001"),
+    "row commented out": CLEAN.replace("0.001", "#1,2,3\n# 4,5,6\n0.001"),
+    "comment among spaces": CLEAN.replace("0.001", "  # restart here\n0.001").replace(",", " "),
+    "savetxt with a footer": "# " + CLEAN.replace(",", " ") + "# that is all there is\n",
+    "joined savetxt": "# " + CLEAN.replace("0.001", f"# {HEADER}0.001").replace(",", " "),
+    "write.table": '"left" "right" "load"\n' + each_line('"{1}" {0}', BODY).replace(",", " "),
+    "row numbers twice": ",Unnamed: 0," + HEADER + each_line("{1},{1},{0}", BODY),
+    "row numbers thrice": ",Unnamed: 0.1,Unnamed: 0," + HEADER + each_line("{1},{1},{1},{0}", BODY),
+    "row numbers that restart": "," + HEADER + each_line("{1},{0}", BODY).replace("\n2,", "\n0,"),
 }
 
 
@@ -122,7 +134,7 @@ def test_overrides(saved):
         (CLEAN.replace("7.75", "-inf"), "line 4 .*'right'.*not a finite number"),
         (CLEAN.replace("7.75", "7.7S"), "line 4 .*'right': '7.7S' is not a number.*drop_bad_rows"),
         (CLEAN.replace("7.75", '"7,75"'), "line 4 .*data.decimal"),
-        (CLEAN.replace("7.75,5", "7.75"), "line 4 .*'load'.*missing"),
+        (CLEAN.replace("7.75,5", "7.75"), "line 4 is short.*'load'.*missing"),
         (CLEAN.replace("7.75", "7,75"), "line 4 has more cells"),
         (CLEAN + BODY * 100 + "1,2,3,4,5,6\n", "line 406 has more cells"),
         (HEADER + each_line("{},1", BODY), "line 2 has more cells"),
@@ -156,3 +168,65 @@ def test_bad_rows_are_dropped_on_request_and_counted(saved):
         len(whole(saved(HEADER + "1,?,3\n" + BODY), targets=["load"], ignore=["right"]).pool[0])
         == 5
     )
+
+
+@pytest.mark.parametrize("separator", [" ", ",", "\t"])
+def test_a_short_row_is_refused_though_its_last_column_is_ignored(saved, separator):
+    path = saved("a,b,y,sd\n1,2,3,0.1\n4,6,0.2\n7,8,9,0.3\n".replace(",", separator))
+    with pytest.raises(InputError, match="line 3 is short: it has 3 of 4 cells"):
+        whole(path, targets=["y"], ignore=["sd"])
+    dataset = whole(path, targets=["y"], ignore=["sd"], drop_bad_rows=True)
+    assert dataset.pool.x.tolist() == [[1, 2], [7, 8]]
+    assert dataset.files[0].skipped["short"].first == [3]
+
+
+def test_an_empty_cell_or_a_missing_remark_is_no_short_row(saved):
+    for text in ("a,y,last\n1,2,0.1\n3,4,\n", "a,y,last\n1,2,cold\n3,4\n"):
+        assert whole(saved(text), targets=["y"], ignore=["last"]).pool.x.tolist() == [[1], [3]]
+
+
+@pytest.mark.parametrize("mark", ["# ", "#"])
+def test_a_row_commented_out_is_skipped_though_its_first_column_is_ignored(saved, mark):
+    path = saved(f"tag,a,y\nA,1,2\n{mark}B,50,60\nC,3,4\n")
+    dataset = whole(path, targets=["y"], ignore=["tag"])
+    assert dataset.pool.x.tolist() == [[1], [3]]
+    assert "commented out with #, from line 3" in dataset.notes[0]
+    assert len(whole(path, targets=["y"], ignore=["tag"], comments=False).pool.x) == 3
+
+
+def test_labels_that_begin_with_a_hash(saved):
+    colours = "hue,y\n#f00,1\n#0f0,2\n#f00,3\n"
+    assert whole(saved(colours), targets=["y"]).schema.features == ["hue=#0f0", "hue=#f00"]
+    path = saved(colours + "none,4\n")
+    with pytest.raises(InputError, match="line 2 .*comment or a row.*data.comments"):
+        whole(path, targets=["y"])
+    assert len(whole(path, targets=["y"], comments=False).pool.x) == 4
+    assert len(whole(path, targets=["y"], comments=True).pool.x) == 1
+
+
+def test_a_hash_inside_a_quoted_cell_is_text(saved):
+    path = saved('a,note,y\n1,"see\n# 4, below",2\n3,,4\n')
+    assert whole(path, targets=["y"], ignore=["note"]).pool.y.tolist() == [[2], [4]]
+
+
+@pytest.mark.parametrize("cell", ["1,234", "1.234"])
+def test_the_whole_file_decides_the_decimal_mark(saved, cell):
+    text = "a;y\n" + "1;2\n" * 3000 + f"{cell};3\n"
+    with pytest.raises(InputError, match=f"line 3002: '{cell}' is ambiguous"):
+        whole(saved(text), targets=["y"])
+    for last, mark in (("0,5", ","), ("0.5", ".")):
+        x = whole(saved(f"{text}{last};4\n"), targets=["y"]).pool.x
+        assert x[-2:].ravel().tolist() == [1.234 if mark in cell else 1234, 0.5]
+
+
+def test_joined_files_must_keep_one_order(saved):
+    with pytest.raises(InputError, match="line 6 names the columns in another order"):
+        whole(saved(CLEAN + "right,left,load\n" + BODY), targets=["load"])
+
+
+def test_the_skipped_lines_are_recorded(saved):
+    text = f"Bench 2\n{HEADER}1,2,3\n\n# warm\n{HEADER}4,5,6\n7,,9\n"
+    (file,) = whole(saved(text), targets=["load"], drop_bad_rows=True).files
+    assert (file.rows, file.used, file.separator) == (3, 2, ",")
+    skipped = {kind: lines.first for kind, lines in file.skipped.items()}
+    assert skipped == {"title": [1], "blank": [4], "comment": [5], "repeated header": [6]}

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from gequiv import memory
 from gequiv.data import limits
 from gequiv.errors import InputError, LimitError
 from tests.data.helpers import numbers, whole
@@ -103,3 +104,12 @@ def test_limits(monkeypatch):
     monkeypatch.setattr(limits, "MAX_VALUES", 1000)
     with pytest.raises(LimitError, match="40 rows of 40 features"):
         whole(numbers("a y"), categorical=["a"])
+
+
+def test_a_table_that_would_not_fit_once_coded_is_refused_with_its_size(monkeypatch):
+    monkeypatch.setattr(memory, "available_bytes", lambda: 4 * 2**30)
+    rows = np.arange(10**6)
+    with pytest.raises(
+        LimitError, match=r"1,000,000 rows of 1,000 features.*need about \d\d\.\d GiB"
+    ):
+        whole({"c": rows % 1000, "y": rows}, categorical=["c"])
