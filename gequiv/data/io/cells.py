@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -57,37 +56,23 @@ def read_numbers(column: pd.Series, decimal: str) -> np.ndarray:
     return np.array([to_number(cell, decimal) for cell in distinct.tolist()] + [np.nan])[codes]
 
 
-def matching(column: pd.Series, pattern: str) -> pd.Series:
-    """Which cells are text that a regular expression matches as a whole."""
-    if is_numeric(column):
-        return pd.Series(False, column.index)
-    codes, distinct = pd.factorize(column)
-    match = re.compile(pattern, re.DOTALL).fullmatch
-    found = [isinstance(cell, str) and bool(match(cell)) for cell in distinct.tolist()]
-    return pd.Series(np.array([*found, False])[codes], column.index)
-
-
 def decimal_mark(cells: pd.DataFrame, doubted: str = "", source: str = "") -> str | None:
     """The mark that most text cells show, if any does: `0,5` and `1.234,5` do, `1,234` does not.
 
     If none does, a cell that has one of the `doubted` marks, and so two readings, is refused.
     """
-    cells = cells.select_dtypes(exclude=["number", bool])
-    votes: Counter[str] = Counter()
-    doubts = []
-    for cell in np.random.default_rng(0).permutation(pd.unique(cells.to_numpy(object).ravel())):
+    cells, votes, doubt = cells.select_dtypes(exclude=["number", bool]), "", None
+    for cell in pd.unique(cells.to_numpy(object).ravel()):
         point, comma = to_number(cell, "."), to_number(cell, ",")
         if math.isnan(point) != math.isnan(comma):
-            votes["," if math.isnan(point) else "."] += 1
-        elif abs(point - comma) > 0 and isinstance(cell, str) and set(cell) & set(doubted):
-            doubts.append(cell)
-        if votes.total() == 1000:
-            break
-    if doubts and not votes:
-        line = (found := cells.isin(doubts)).any(axis=1).idxmax()
-        cell = cells.loc[line, found.loc[line].idxmax()]
+            if len(votes := votes + ".,"[math.isnan(point)]) == 1000:
+                break
+        elif abs(point - comma) > 0 and set(cell) & set(doubted):
+            doubt = doubt or (cell, point, comma)
+    if doubt and not votes:
+        cell, point, comma = doubt
         raise InputError(
-            f'{source}, line {line}: {cell!r} is ambiguous. Set data.decimal = "." to read it as '
-            f'{to_number(cell, "."):g}, or data.decimal = "," to read it as {to_number(cell, ","):g}.'
+            f"{source}, line {(cells == cell).any(axis=1).idxmax()}: {cell!r} is ambiguous. Set "
+            f'data.decimal = "." to read it as {point:g}, or "," to read it as {comma:g}.'
         )
-    return max(".,", key=votes.__getitem__) if votes else None
+    return max(".,", key=votes.count) if votes else None

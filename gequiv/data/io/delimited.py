@@ -16,7 +16,7 @@ import pandas as pd
 
 from gequiv.data.io.cells import decimal_mark, is_number
 from gequiv.data.io.grid import Grid
-from gequiv.data.io.header import HEAD_ROWS, Record, find_header
+from gequiv.data.io.header import HEAD_ROWS, Record, find_head
 from gequiv.data.io.table import Request, Table
 from gequiv.data.limits import check_shape
 from gequiv.errors import InputError
@@ -33,21 +33,19 @@ def read_delimited(path: Path, request: Request) -> Table:
     if lines and (hint := re.fullmatch(r'"?sep=(.)"?\W*', lines[0])):  # Excel's own declaration
         separator, lines[0] = separator or hint[1], ""
     separator = separator or max(",\t;| ", key=partial(_fit, lines))
-    head = list(_records(lines, separator))
-    names, skip = find_header(head, path.name, request)
+    names, skip, rows = find_head([*_records(lines, separator)], path.name, request)
     body = text[sum(map(len, itertools.islice(io.BytesIO(text), skip))) :]
     del text, stream
-    rows = [record.cells for record in head if record.last > skip] or [names]
     width = statistics.mode(map(len, rows))
-    if names and width == len(names) + 1 and rows[0][-1]:  # R names every column but the rows'
-        is_counted = separator != "," and [row[0] for row in rows[:3]] == ["1", "2", "3"]
-        names = ["", *names] if is_counted or body.startswith(b'"') else names
-    grid = Grid(path.name, request, names, max(map(len, [names, *rows])), skip, separator)
+    is_counted = separator != "," and [row[0] for row in rows[:3]] == ["1", "2", "3"]
+    if width == len(names) + 1 > 1 and rows[0][-1] and (is_counted or body.startswith(b'"')):
+        names = ["", *names]  # R names every column but that of the rows' labels
+    grid = Grid(path.name, request, (names, skip, rows), separator)
     check_shape(body.count(b"\n"), width, path.name, copies=2)
-    if grid.has_comments and b"#" in body:
-        body = _without_comments(body, grid, width)
-    frame, decimal = _cells(body, grid)
-    return grid.table(frame, decimal, _widths(body, grid, frame, len(names) or width))
+    body = _without_comments(body, grid) if b"#" in body else body
+    mark, labels = _decimal(body, grid), dict.fromkeys(grid.positions(request.labels), object)
+    frame = _parse(body, grid, decimal=mark or ".", dtype=labels)
+    return grid.table(frame, mark, _widths(body, frame, grid))
 
 
 def _records(lines: Iterable[str], separator: str) -> Iterator[Record]:
@@ -75,40 +73,29 @@ def _fit(lines: list[str], separator: str) -> tuple[float, ...]:
     return separator != " ", sum(numbers) / max(len(numbers), 1), widths.count(width)
 
 
-def _without_comments(body: bytes, grid: Grid, width: int) -> bytes:
-    """Empty the lines that begin with # and cannot be rows. The grid judges the others."""
-    parts, line, quotes = re.split(rb"\n( *#.*)", b"\n" + body), grid.skip, 0
+def _without_comments(body: bytes, grid: Grid) -> bytes:
+    parts, line, quotes, marked = re.split(rb"(\n *#.*)", b"\n" + body), grid.skip, 0, {}
     for at in range(1, len(parts), 2):
         line, quotes = line + parts[at - 1].count(b"\n") + 1, quotes + parts[at - 1].count(b'"')
-        cells = next(_records([parts[at].decode().strip()], grid.separator)).cells
-        if not quotes % 2 and (len(cells) != width or parts[at].count(b'"') % 2):
-            grid.skip_line(line, cells)
-            parts[at] = b""
-        quotes += parts[at].count(b'"')
-        parts[at] = b"\n" + parts[at]
+        if quotes % 2:  # inside a quoted cell
+            quotes += parts[at].count(b'"')
+        else:
+            found = next(_records([parts[at].decode().strip()], grid.separator))
+            marked[line] = at, Record(line, line, found.cells)
+    for line in grid.comments([record for _, record in marked.values()]):
+        parts[marked[line][0]] = b"\n"
     return b"".join(parts)[1:]
 
 
-def _cells(body: bytes, grid: Grid) -> tuple[pd.DataFrame, str | None]:
-    """The cells, and their decimal mark if anything tells it."""
-
-    def read(mark: str | None) -> pd.DataFrame:
-        labels = dict.fromkeys(grid.positions(grid.request.labels), object)
-        return grid.converted(_parse(body, grid, decimal=mark or ".", dtype=labels), mark or ".")
-
-    if mark := grid.request.dialect.decimal:
-        return read(mark), mark
-    # The first rows suggest a mark, which stands if no other cell speaks against it.
+def _decimal(body: bytes, grid: Grid) -> str | None:
+    """Every cell is looked at only if the first rows show no mark, and some may be in doubt."""
     head = _parse(body, grid, dtype=object, nrows=HEAD_ROWS)
-    if mark := decimal_mark(head[grid.numeric]):
-        frame = read(mark)
-        if grid.request.legacy or decimal_mark(frame[grid.numeric]) in (None, mark):
-            return frame, mark
-    elif not re.search(rb'"[^",\n]*\d,\d' if grid.separator == "," else rb",", body):
-        if b"." not in body or "." not in grid.doubted_marks:
-            return read(None), None
-    mark = grid.decimal(head if grid.request.legacy else _parse(body, grid, dtype=object))
-    return read(mark), mark
+    if mark := grid.request.dialect.decimal or decimal_mark(head[grid.numeric]):
+        return mark
+    comma = re.search(rb'"[^",\n]*\d,\d' if grid.separator == "," else rb",", body)
+    if not comma and not ("." in grid.doubted_marks and b"." in body):
+        return None
+    return grid.decimal(head if grid.request.legacy else _parse(body, grid, dtype=object))
 
 
 def _parse(body: bytes, grid: Grid, **options: Any) -> pd.DataFrame:
@@ -138,9 +125,9 @@ def _parse(body: bytes, grid: Grid, **options: Any) -> pd.DataFrame:
     return frame.set_axis(grid.skip + 1 + np.cumsum(spans) - spans)
 
 
-def _widths(body: bytes, grid: Grid, frame: pd.DataFrame, full: int) -> pd.Series:
+def _widths(body: bytes, frame: pd.DataFrame, grid: Grid) -> pd.Series:
     """How many cells were written in each row that ends in a gap. pandas pads short rows."""
-    gaps = frame[max(full, 1) - 1].isna().to_numpy()
+    gaps = frame[(len(grid.names) or grid.width) - 1].isna().to_numpy()
     if grid.separator == " " or not gaps.any():
         return frame[gaps].count(axis=1)
     breaks = np.r_[0, np.flatnonzero(np.frombuffer(body, np.uint8) == ord("\n")), len(body)]

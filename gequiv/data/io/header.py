@@ -1,6 +1,5 @@
 """Find the line of names, below any title."""
 
-import itertools
 import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,6 +9,8 @@ from gequiv.data.io.table import Request, name_key
 from gequiv.errors import InputError
 
 HEAD_ROWS = 300
+Head = tuple[list[str], int, list[list[str]]]
+"""The names, if there are any, the number of lines above the data, and the first rows."""
 
 
 class Record(NamedTuple):
@@ -28,22 +29,17 @@ class Record(NamedTuple):
         return self.cells[0].startswith("#") and not self.cells[0].lstrip("#")[:1].strip()
 
 
-def find_header(records: Sequence[Record], source: str, request: Request) -> tuple[list[str], int]:
-    """The names, if there are any, and the number of lines above the data.
-
-    The header is the line with most of the requested names, or else the fullest line of text that
-    stands above the first row of data.
-    """
+def find_head(records: Sequence[Record], source: str, request: Request) -> Head:
+    """The header has most of the requested names, or is the fullest line of text above the data."""
     if not records:
         raise InputError(f"{source} is empty. Give a table with a row for each example.")
-    rows = [record for record in records if not record.is_comment] or records
-    body, header = rows[len(rows) // 2 :][-100:], request.dialect.header
-    usual = max(statistics.multimode(row.filled for row in body))
+    rows, header = [r for r in records if not r.is_comment] or records, request.dialect.header
+    usual = max(statistics.multimode(row.filled for row in rows[len(rows) // 2 :]))
     wanted = {name_key(name) for name in (*request.names, *request.ignored)}
 
     def names(record: Record) -> list[str]:
         first, *rest = (" ".join(cell.split()) for cell in record.cells)
-        if first == "#" and len(rest) == len(body[-1].cells):  # as `numpy.savetxt` writes them
+        if first == "#" and len(rest) == len(rows[-1].cells):  # as `numpy.savetxt` writes them
             return rest
         return [first if name_key(first) in wanted else first.lstrip("# ") or first, *rest]
 
@@ -51,22 +47,24 @@ def find_header(records: Sequence[Record], source: str, request: Request) -> tup
         cells, below = names(record), [row for row in rows[-100:] if row.first > record.last]
         filled = sum(map(bool, cells))
         fits = filled == usual if record.is_comment else 2 * filled > usual
-        hits = len(wanted & set(map(name_key, cells))) * (fits or len(cells) >= usual > filled)
+        may_name = fits or (2 * len(cells) >= usual and not record.is_comment)
         leads = not record.is_comment and any(row.first == record.last + 1 for row in rows[:50])
         fullness = min(filled + (not cells[0]), usual) - usual * record.is_comment
         order = -record.first if leads else record.first
+        hits = len(wanted & {*map(name_key, cells)}) * may_name
         return hits, fits and _holds_names(cells, below), fullness, leads, order
 
-    if type(header) is int:
-        if not (named := [record for record in records if record.first == header]):
-            raise InputError(f"data.header is {header}, but that line of {source} holds no names.")
-        return names(named[0]), named[0].last
     whole = [r for r in rows if r.filled >= usual or all(map(is_number, filter(None, r.cells)))]
-    data = next((row for row in whole[:20] if not rank(row)[1]), whole[0])
-    best = max(itertools.takewhile(lambda record: record.first <= data.first, records), key=rank)
-    if header is False or not any(rank(best)[:2]):
-        return (names(whole[0]), whole[0].last) if header else ([], whole[0].first - 1)
-    return names(best), best.last
+    if type(header) is int:
+        if not (best := next((record for record in records if record.first == header), None)):
+            raise InputError(f"data.header is {header}, but that line of {source} holds no names.")
+    else:
+        data = next((row for row in whole[:20] if not rank(row)[1]), whole[0])
+        best = max((record for record in records if record.first <= data.first), key=rank)
+        if header is False or not any(rank(best)[:2]):
+            best = whole[0] if header else None
+    found, skip = (names(best), best.last) if best else ([], whole[0].first - 1)
+    return found, skip, [row.cells for row in rows if row.last > skip] or [found]
 
 
 def _holds_names(cells: list[str], below: Sequence[Record]) -> bool:

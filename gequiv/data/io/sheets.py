@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from gequiv.data.io.grid import Grid
-from gequiv.data.io.header import HEAD_ROWS, Record, find_header
+from gequiv.data.io.header import HEAD_ROWS, Record, find_head
 from gequiv.data.io.table import Request, Table, listed, name_key
 from gequiv.data.limits import check_shape
 from gequiv.errors import InputError, import_extra, suggest
@@ -27,24 +27,28 @@ def read_workbook(path: Path, request: Request) -> Table:
     if not sheets:
         raise InputError(f"{path.name} is empty. Give a table with a row for each example.")
     wanted = set(map(name_key, request.names))
-    heads = {title: _head(rows) for title, rows in sheets.items()}
+    heads = {
+        title: [*itertools.islice(_records(rows), HEAD_ROWS)] for title, rows in sheets.items()
+    }
     title = max(
         sheets, key=lambda t: max(len(wanted & {*map(name_key, r.cells)}) for r in heads[t])
     )
-    names, skip = find_header(heads[title], path.name, request)
+    names, skip, first = find_head(heads[title], path.name, request)
     rows = {line: cells for line, cells in sheets[title].items() if line > skip}
     width = max([len(names), *map(len, rows.values())])
     check_shape(len(rows), width, path.name, copies=2)
+    padding = [""] * width  # a sheet's rows end at their last value
+    grid = Grid(path.name, request, (names, skip, [(row + padding)[:width] for row in first]))
+    grid.skipped["empty"] = np.setdiff1d(range(skip + 1, max(rows, default=0)), list(rows)).tolist()
+    marked = _records({line: row for line, row in rows.items() if str(row[0]).startswith("#")})
+    for line in grid.comments([r._replace(cells=(r.cells + padding)[:width]) for r in marked]):
+        del rows[line]
     frame = pd.DataFrame(list(rows.values()), list(rows), dtype=object)
     frame = frame.reindex(columns=range(width + 1)).infer_objects()
-    grid = Grid(path.name, request, names, width, skip)
-    grid.skipped["empty"] = np.setdiff1d(range(skip + 1, max(rows, default=0)), list(rows)).tolist()
+    table = grid.table(frame, request.dialect.decimal or grid.decimal(frame), pd.Series(dtype=int))
     if others := [other for other in sheets if other != title]:
-        grid.notes.append(
-            f"{path.name}: read the sheet {title!r}, and not {listed(others)}. data.sheet chooses."
-        )
-    decimal = request.dialect.decimal or grid.decimal(frame)
-    return grid.table(grid.converted(frame, decimal or "."), decimal, pd.Series(dtype=int))
+        table.remarks.append(f"read the sheet {title!r}, not {listed(others)}. data.sheet chooses.")
+    return table
 
 
 def _sheets(path: Path, only: str | None) -> dict[str, _Rows]:
@@ -85,8 +89,6 @@ def _rows(values: Iterable[Sequence[object]]) -> Iterator[tuple[int, list[object
             yield line, cells
 
 
-def _head(rows: _Rows) -> list[Record]:
-    return [
-        Record(line, line, ["" if cell is None else str(cell) for cell in cells])
-        for line, cells in itertools.islice(rows.items(), HEAD_ROWS)
-    ]
+def _records(rows: _Rows) -> Iterator[Record]:
+    for line, cells in rows.items():
+        yield Record(line, line, ["" if cell is None else str(cell) for cell in cells])

@@ -14,6 +14,11 @@ from gequiv.errors import InputError, suggest
 
 ELEMENT = re.compile(r"(.+)\[(\d+)\]")
 """The name of one column of an array, such as `X[3]`."""
+_DOUBTFUL_LINES = {
+    "short": "",
+    "repeated header": "",
+    "commented-out": " Set data.comments = false to read them.",
+}
 
 
 def name_key(name: str) -> str:
@@ -93,7 +98,9 @@ class Table:
     """The numbers of the lines that are not rows, by what they are."""
     unusable: dict[str, str] = field(default_factory=dict)
     """Arrays that could not become columns, each with the reason."""
-    notes: list[str] = field(default_factory=list)
+    row_labels: int = 0
+    """How many unnamed columns at the left were skipped."""
+    remarks: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         if twice := [name for name, count in Counter(self.columns).items() if count > 1]:
@@ -103,6 +110,15 @@ class Table:
         if self.frame.empty:
             reason = next(iter(self.unusable.values()), None)
             raise InputError(reason or f"{self.source} has no rows of data. Check the file.")
+
+    @property
+    def notes(self) -> list[str]:
+        """What was left out and might have been data."""
+        notes = [f"skipped {self.row_labels} column(s) of row labels."] * bool(self.row_labels)
+        for kind, advice in _DOUBTFUL_LINES.items():
+            if lines := self.skipped.get(kind):
+                notes.append(f"skipped {len(lines):,} {kind} row(s), from line {lines[0]}.{advice}")
+        return [f"{self.source}: {note}" for note in [*notes, *self.remarks]]
 
     @property
     def decimal(self) -> str:

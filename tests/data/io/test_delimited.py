@@ -190,7 +190,7 @@ def test_a_row_commented_out_is_skipped_though_its_first_column_is_ignored(saved
     path = saved(f"tag,a,y\nA,1,2\n{mark}B,50,60\nC,3,4\n")
     dataset = whole(path, targets=["y"], ignore=["tag"])
     assert dataset.pool.x.tolist() == [[1], [3]]
-    assert "commented out with #, from line 3" in dataset.notes[0]
+    assert "1 commented-out row(s), from line 3" in dataset.notes[0]
     assert len(whole(path, targets=["y"], ignore=["tag"], comments=False).pool.x) == 3
 
 

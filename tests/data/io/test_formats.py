@@ -68,7 +68,7 @@ def test_a_plain_matrix_has_numbered_columns(tmp_path):
 
 def test_choosing_a_sheet(tmp_path):
     path = workbook(tmp_path / "t.xlsx", May=ROWS, June=ROWS[:4])
-    assert "read the sheet 'May', and not 'June'" in whole(path, targets=["y"]).notes[0]
+    assert "read the sheet 'May', not 'June'" in whole(path, targets=["y"]).notes[0]
     assert len(whole(path, targets=["y"], sheet="June").pool.x) == 3
     with pytest.raises(InputError, match="no sheet 'Jun'.*June"):
         whole(path, targets=["y"], sheet="Jun")
