@@ -63,14 +63,14 @@ def _records(lines: Iterable[str], separator: str) -> Iterator[Record]:
         return
 
 
-def _fit(lines: list[str], separator: str) -> tuple[float, ...]:
-    """The best separator splits most rows, and leaves the largest share of numbers."""
+def _fit(lines: list[str], separator: str) -> tuple[int, ...]:
+    """The best separator splits most rows, and leaves most numbers."""
     rows = [record.cells for record in _records(lines, separator) if not record.is_comment]
     widths = [len(row) for row in rows]
     if (width := max(statistics.multimode(widths[len(rows) // 2 :]), default=0)) < 2:
         return ()
     numbers = [is_number(cell) for row in rows[-20:] for cell in row[:200] if cell]
-    return separator != " ", sum(numbers) / max(len(numbers), 1), widths.count(width)
+    return separator != " ", sum(numbers), widths.count(width), -len(numbers)
 
 
 def _without_comments(body: bytes, grid: Grid) -> bytes:

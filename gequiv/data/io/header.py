@@ -1,5 +1,6 @@
 """Find the line of names, below any title."""
 
+import math
 import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -43,31 +44,43 @@ def find_head(records: Sequence[Record], source: str, request: Request) -> Head:
             return rest
         return [first if name_key(first) in wanted else first.lstrip("# ") or first, *rest]
 
-    def rank(record: Record) -> tuple[int, ...]:
-        cells, below = names(record), [row for row in rows[-100:] if row.first > record.last]
-        filled = sum(map(bool, cells))
+    def holds_names(record: Record) -> bool:
+        filled = sum(map(bool, cells := names(record)))
         fits = filled == usual if record.is_comment else 2 * filled > usual
-        may_name = fits or (2 * len(cells) >= usual and not record.is_comment)
-        leads = not record.is_comment and any(row.first == record.last + 1 for row in rows[:50])
-        fullness = min(filled + (not cells[0]), usual) - usual * record.is_comment
+        return fits and _are_names(cells, [row for row in rows[-100:] if row.first > record.last])
+
+    def rank(record: Record) -> tuple[int, ...]:
+        cells, later = names(record), [row.first for row in above if row.first > record.last]
+        is_wide = len(cells) == usual if record.is_comment else 2 * len(cells) >= usual
+        hits = len(wanted & {*map(name_key, cells)}) * (is_wide or holds_names(record))
+        leads = not record.is_comment and record.last + 1 in later
+        fullness = min(sum(map(bool, cells)) + (not cells[0]), usual) - usual * record.is_comment
         order = -record.first if leads else record.first
-        hits = len(wanted & {*map(name_key, cells)}) * may_name
-        return hits, fits and _holds_names(cells, below), fullness, leads, order
+        return hits, holds_names(record), -len(later) * hits, fullness, leads, order
 
-    whole = [r for r in rows if r.filled >= usual or all(map(is_number, filter(None, r.cells)))]
+    whole = [row for row in rows if row.filled >= usual]
+    data = next((row for row in whole[:20] if not holds_names(row)), whole[0])
+    above = rows[: rows.index(data) + 1]
+    best = max((record for record in records if record.first <= data.first), key=rank)
     if type(header) is int:
-        if not (best := next((record for record in records if record.first == header), None)):
+        if (best := {record.first: record for record in records}.get(header, best)).first != header:
             raise InputError(f"data.header is {header}, but that line of {source} holds no names.")
-    else:
-        data = next((row for row in whole[:20] if not rank(row)[1]), whole[0])
-        best = max((record for record in records if record.first <= data.first), key=rank)
-        if header is False or not any(rank(best)[:2]):
-            best = whole[0] if header else None
-    found, skip = (names(best), best.last) if best else ([], whole[0].first - 1)
-    return found, skip, [row.cells for row in rows if row.last > skip] or [found]
+    elif header is False or not any(rank(best)[:2]):
+        start = rows.index(whole[0])
+        least = max(0, start - (header is None)) if request.legacy else 0
+        while start and _is_row_with_gaps(rows[start - 1], usual if start > least else math.inf):
+            start -= 1
+        if not header:
+            return [], rows[start].first - 1, [row.cells for row in rows[start:]]
+        best = rows[start]
+    return names(best), best.last, [r.cells for r in rows if r.last > best.last] or [names(best)]
 
 
-def _holds_names(cells: list[str], below: Sequence[Record]) -> bool:
+def _is_row_with_gaps(row: Record, usual: float) -> bool:
+    return 2 * row.filled > usual or all(map(is_number, filter(None, row.cells)))
+
+
+def _are_names(cells: list[str], below: Sequence[Record]) -> bool:
     """Whether the cells are unlike those of the rows below them."""
     unseen, counting = [], cells == [str(number) for number in range(len(cells))]
     for index, cell in enumerate(cells[:200]):

@@ -30,6 +30,7 @@ SAVED = {
     "excel hint": "sep=;\n" + CLEAN.replace(",", ";"),
     "blank rows": "\n\n" + each_line("{}\n  \n,,"),
     "title": "Run 7\nExported: 2024-01-31\n\n" + CLEAN,
+    "title that is a number": "2031\n" + CLEAN,
     "padded title": "Run 7,,\n,,\n" + CLEAN,
     "title as wide as the table": "Arm, bench 2, March\n\n" + CLEAN,
     "comments": "# made by sim, version 2, today\n" + HEADER + "# warm\n" + BODY,
@@ -230,3 +231,19 @@ def test_the_skipped_lines_are_recorded(saved):
     assert (file.rows, file.used, file.separator) == (3, 2, ",")
     skipped = {kind: lines.first for kind, lines in file.skipped.items()}
     assert skipped == {"title": [1], "blank": [4], "comment": [5], "repeated header": [6]}
+
+
+def test_first_rows_that_lack_a_remark_are_not_titles(saved):
+    text = "t1,1,2,\nt2,3,4,\n" + "t3,5,6,warm\n" * 6
+    assert len(whole(saved(text), inputs=["column2"], targets=["column3"]).pool.x) == 8
+
+
+@pytest.mark.parametrize("mark", ["", "# "])
+def test_a_title_that_names_the_target_is_not_the_header(saved, mark):
+    text = f"Results for load\nMay 2031\n{mark}{CLEAN}".replace(",", " ")
+    assert whole(saved(text), targets=["load"]).pool.x.tolist() == X
+
+
+def test_decimal_commas_among_text_are_no_separators(saved):
+    text = "y\tp\tq\ta\n" + "2,5\tred\told\t3,25\n" * 3
+    assert whole(saved(text), targets=["y"], inputs=["a"]).pool.x.tolist() == [[3.25]] * 3
