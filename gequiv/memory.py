@@ -37,14 +37,17 @@ def require_bytes(size: int, what: str, advice: str) -> None:
         )
 
 
+def is_out_of_memory(error: Exception) -> bool:
+    return isinstance(error, MemoryError) or bool(_EXHAUSTED.search(str(error)))
+
+
 @contextmanager
 def within_memory() -> Iterator[None]:
     """Turn a failed allocation that no estimate foresaw, NumPy's or XLA's, into a `LimitError`."""
     try:
         yield
     except (MemoryError, RuntimeError, ValueError, ImportError) as error:
-        is_exhausted = isinstance(error, MemoryError) or _EXHAUSTED.search(str(error))
-        if isinstance(error, InputError) or not is_exhausted:
+        if isinstance(error, InputError) or not is_out_of_memory(error):
             raise
         detail = str(error).partition("\n")[0][:200].rstrip(".") or "an allocation failed"
         raise LimitError(

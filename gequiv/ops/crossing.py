@@ -32,7 +32,8 @@ def crosses_rows(loss: Callable[[PyTree, PyTree], PyTree], outputs: PyTree, y: P
     """Whether a mismatch of ranks pairs all rows of one array with all rows of another.
 
     Pairs that are asked for pass: those of an array with itself, those with every new axis written
-    out, and those between vectors of features. So does a loss that cannot be traced.
+    out, those between vectors of features, and all in a loss that takes a product such as
+    `o @ y.T`. So does a loss that cannot be traced.
     """
     leaves = [jax.tree.leaves(side) for side in (outputs, y)]
     sides = [side for side, own in enumerate(leaves) for _ in own]
@@ -40,8 +41,9 @@ def crosses_rows(loss: Callable[[PyTree, PyTree], PyTree], outputs: PyTree, y: P
 
     def traced(count: int, promotion: str) -> ClosedJaxpr:
         def resized(leaf: jax.Array) -> jax.ShapeDtypeStruct:
-            shape = (count, *leaf.shape[1:]) if leaf.shape[:1] == (rows,) else leaf.shape
-            return jax.ShapeDtypeStruct(shape, leaf.dtype)
+            shape = _shape(leaf)
+            shape = (count, *shape[1:]) if shape[:1] == (rows,) else shape
+            return jax.ShapeDtypeStruct(shape, jax.numpy.result_type(leaf))
 
         with jax.numpy_rank_promotion(promotion):
             return jax.make_jaxpr(lambda *given: loss(*given))(*jax.tree.map(resized, (outputs, y)))
@@ -64,6 +66,7 @@ def _crossings(program: ClosedJaxpr, sides: list[int], count: int, rows: int) ->
     The program was traced for `count` rows, and its constants were made for `rows`.
     """
     found: list[_Origin] = []
+    products = []
 
     def rule(equation: JaxprEqn, operands: list[_Origin]) -> list[_Origin]:
         name = equation.primitive.name
@@ -73,7 +76,8 @@ def _crossings(program: ClosedJaxpr, sides: list[int], count: int, rows: int) ->
         ):
             return [_reshaped(operands[0], given[0], made[0], count)]
         lines = [operand for operand in operands if operand.row_axes]
-        is_table = name != "dot_general" and any(shape.count(count) > 1 for shape in made)
+        is_table = any(shape.count(count) > 1 for shape in made)
+        products.append(is_table and name == "dot_general")
         is_plain = all(own.row_axes == 1 and not own.is_expanded for own in lines)
         is_crossed = is_table and is_plain and len({own.sides for own in lines}) > 1
         # A column of errors that meets a constant for each row, such as a weight.
@@ -86,7 +90,7 @@ def _crossings(program: ClosedJaxpr, sides: list[int], count: int, rows: int) ->
     pairs = zip(sides, map(_shape, program.jaxpr.invars), strict=True)
     inputs = [_Origin(frozenset([side]), shape.count(count)) for side, shape in pairs]
     propagate(program, inputs, lambda own: _Origin(row_axes=_shape(own).count(count)), rule)
-    return found
+    return [] if any(products) else found
 
 
 def _reshaped(

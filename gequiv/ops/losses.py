@@ -12,7 +12,7 @@ from jax.typing import ArrayLike
 
 from gequiv.errors import InputError, refusing, suggest
 from gequiv.ops.arrays import as_array
-from gequiv.ops.broadcasts import crosses_rows
+from gequiv.ops.crossing import crosses_rows
 from gequiv.ops.numerics import added, common_dtype, mended, squared
 from gequiv.ops.tiles import RowLoss
 from gequiv.ops.trees import described, same_structure, stacked_shape

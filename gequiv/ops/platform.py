@@ -1,6 +1,5 @@
 """Which devices the code being traced will run on."""
 
-import os
 
 import jax
 
@@ -26,11 +25,3 @@ def home_device() -> Device:
 def all_devices() -> list[Device]:
     """Those of the home device's kind, on all hosts."""
     return jax.devices(home_device().platform)
-
-
-def host_memory() -> int:
-    """The bytes of this machine's main memory."""
-    try:
-        return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    except (AttributeError, ValueError):  # not every system says
-        return 2**34

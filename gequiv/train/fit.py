@@ -1,7 +1,7 @@
 """Train one model on a user's own data."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable
+from contextlib import ExitStack
 
 import chex
 import jax
@@ -9,7 +9,8 @@ import optax
 from jax.typing import ArrayLike
 
 from gequiv.config.tables import DEFAULT_WEIGHT_DECAY
-from gequiv.errors import InputError, LimitError, non_negative, refusing
+from gequiv.errors import InputError, non_negative, refusing
+from gequiv.memory import within_memory
 from gequiv.ops.losses import Loss
 from gequiv.ops.trees import described
 from gequiv.ops.types import PyTree
@@ -17,7 +18,6 @@ from gequiv.store.files import PathLike
 from gequiv.store.models import require_module
 from gequiv.train.arguments import Arguments
 from gequiv.train.events import Callback, checked_callbacks
-from gequiv.train.runtime.driver import is_out_of_memory
 from gequiv.train.solvers import solver_for
 from gequiv.train.sources.columns import Source, is_source
 from gequiv.train.sources.rows import Rows, rows_of
@@ -110,7 +110,7 @@ def fit(
         raise InputError('penalty="auto" and patience need held-out rows. Pass validation=(x, y).')
     listeners = checked_callbacks(callbacks)
     wide = solver_for(optimizer).needs_float64 or jax.config.jax_enable_x64  # type: ignore[attr-defined]
-    with _within_memory(), ExitStack() as stack:
+    with within_memory(), ExitStack() as stack:
         with jax.enable_x64(wide):
             data = [rows_of(x, y, sample_weight)]
             data += [] if validation is None else [_validation_rows(validation, data[0])]
@@ -123,20 +123,6 @@ def fit(
                 work.resume(checkpoint_dir, every, trust_checkpoint, stack)
             states = work.run(progress)
         return work.result(states)
-
-
-@contextmanager
-def _within_memory() -> Iterator[None]:
-    """For what the estimates made beforehand miss. NumPy and XLA both say what they asked for."""
-    try:
-        yield
-    except (MemoryError, jax.errors.JaxRuntimeError) as error:
-        if not is_out_of_memory(error):
-            raise
-        raise LimitError(
-            f"The fit ran out of memory ({str(error)[:200]}). Use a smaller model or batch_size, "
-            "or give the rows as a mapped file."
-        ) from None
 
 
 def _validation_rows(given: tuple[PyTree, ...] | Source, training: Rows) -> Rows:

@@ -124,7 +124,7 @@ def test_a_loss_that_broadcasts_rows_against_rows_is_refused(columns, loss, rank
     [
         lambda o, y: abs(o - y.T).mean(),
         lambda o, y: ((o - y) * jnp.ones(1)).mean(),
-        lambda o, y: abs(o[:, 0][:, None] - y[:, 0]).mean(),
+        lambda o, y: abs(o[:, 0][:, None] - y[:, 0][None]).mean(),
         lambda o, y: abs(o[:, None] - y).mean(),
         lambda o, y: (o @ y.T / jnp.linalg.norm(y, axis=1)).mean(),
         lambda o, y: np.median(np.asarray(o - y)),

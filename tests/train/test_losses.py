@@ -48,6 +48,7 @@ HONEST = {
     "transposed": lambda o, y: jnp.square(o - y.T).min(-1),
     "energy distance": energy_distance,
     "contrastive": lambda o, y: -jnp.diag(jax.nn.log_softmax(o @ y.T * jnp.ones(1))),
+    "distances by a product": lambda o, y: (o[:, 0] ** 2 + y**2 - 2 * y @ o.T).min(-1),
     "centred pairs": lambda o, y: ranking(o - o.mean(0), y),
 }
 
@@ -75,7 +76,7 @@ def test_an_honest_loss_raises_no_alarm(name):
     assert not crosses_rows(HONEST[name], Y, Y)
 
 
-@pytest.mark.parametrize("name", ["vectors", "ranking"])
+@pytest.mark.parametrize("name", ["vectors", "ranking", "short ranking", "distances by a product"])
 def test_an_honest_loss_is_recorded_as_it_is(name):
     loss = HONEST[name]
     recorded = gq.fit(dense(), X, Y, loss=loss, steps=1).history["train_loss"]
@@ -88,4 +89,5 @@ def test_as_many_outputs_as_rows_raise_no_alarm():
     def pinball(quantiles, y):
         return jnp.maximum(levels * (y - quantiles), (levels - 1) * (y - quantiles))
 
-    assert not crosses_rows(pinball, np.tile(Y, len(Y)), Y)
+    outputs = np.tile(Y + 1, len(Y))
+    assert gq.risk(lambda x: x, outputs, Y, loss=pinball) == pytest.approx(0.5)

@@ -162,7 +162,7 @@ def test_bad_records(record, message):
 
 
 def test_a_full_batch_larger_than_memory_is_refused_at_once(monkeypatch):
-    monkeypatch.setattr(rows, "host_memory", lambda: 2**34)
+    monkeypatch.setattr(rows, "available_bytes", lambda: 2**34)
     source = Records(lambda number: (X[0], Y[0]), 10**9)
     with pytest.raises(gq.LimitError, match=r"16\.0 GB.*set batch_size"):
         gq.fit(averaged(), source)

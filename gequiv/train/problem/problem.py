@@ -13,7 +13,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from gequiv.errors import InputError, refusing
-from gequiv.ops.crossing import crosses_rows
 from gequiv.ops.losses import UNNAMED, Loss, as_targets, loss_terms, named_loss, output_arrays
 from gequiv.ops.numerics import added, common_dtype
 from gequiv.ops.tiles import sum_rows
@@ -155,8 +154,6 @@ def _probed(problem: Problem, weights: Weights, batches: list[Batch]) -> Problem
             outputs = problem.outputs(weights, batch.x, training)[0]
         with blaming("The loss cannot take the outputs and y", (outputs, batch.y)):
             terms = problem.loss_terms(weights, outputs, batch.y)
-        if callable(problem.loss):
-            _check_pairing(problem, weights, outputs, batch)
         names.update(dict.fromkeys(terms))
         for name, values in terms.items():
             _check_term(name, values, batch, terms.keys())
@@ -183,16 +180,6 @@ def blaming(what: str, given: PyTree) -> Iterator[None]:
             f"{what}, of shapes {described(given)}: {type(error).__name__}: {error}. Give the "
             "structure and shapes that it expects."
         ) from error
-
-
-def _check_pairing(problem: Problem, weights: Weights, outputs: PyTree, batch: Batch) -> None:
-    if crosses_rows(partial(problem.loss_terms, weights), outputs, batch.y):
-        raise InputError(
-            f"The outputs have shape {described(outputs)} and the targets {described(batch.y)}. "
-            "The loss broadcasts a column against a vector, and so sets each row against every "
-            "other. Give both one shape, as in o[:, 0] - y[:, 0]. If all pairs are meant, write "
-            "both new axes, as in a[:, None] - b[None, :]."
-        )
 
 
 def _check_term(name: str, values: jax.Array, batch: Batch, names: Collection[str]) -> None:

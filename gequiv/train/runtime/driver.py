@@ -12,6 +12,7 @@ import numpy as np
 
 from gequiv import hosts
 from gequiv.errors import Interrupted, LimitError
+from gequiv.memory import is_out_of_memory
 from gequiv.store.state import DONE, RUNNING, TrainState, Weights
 from gequiv.train.events import Watcher
 from gequiv.train.problem.job import Job
@@ -21,11 +22,6 @@ from gequiv.train.runtime.program import Program
 from gequiv.train.runtime.signals import Abandoned, await_array
 
 CHUNK_SECONDS = 0.5
-
-
-def is_out_of_memory(error: Exception) -> bool:
-    signs = "RESOURCE_EXHAUSTED", "Out of memory"
-    return isinstance(error, MemoryError) or any(sign in str(error) for sign in signs)
 
 
 @dataclass

@@ -13,7 +13,7 @@ from jax.typing import ArrayLike
 from numpy.lib.npyio import NpzFile
 
 from gequiv.errors import InputError, LimitError, refusing
-from gequiv.ops.platform import host_memory
+from gequiv.memory import available_bytes
 from gequiv.ops.trees import stacked_shape
 from gequiv.ops.types import Array, PyTree
 from gequiv.train.problem.batch import Batch
@@ -86,8 +86,8 @@ class Rows:
         if not self.in_memory and (size := len(self) * self.row_bytes) > QUIET_LOAD_BYTES:
             need = f"All {size / 1e9:,.1f} GB of the {self.label}rows must be in memory at once"
             advice = "Use fewer." if self.label else "To read a few at a time, set batch_size."
-            if size > host_memory() // 2:
-                raise LimitError(f"{need}, and the limit is half of the memory. {advice}")
+            if size > available_bytes() // 2:
+                raise LimitError(f"{need}, and the limit is half of what is free. {advice}")
             warnings.warn(f"{need}. {advice}", stacklevel=4)
         return self.take(slice(None))
 
