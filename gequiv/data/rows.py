@@ -86,7 +86,7 @@ def read_rows(
             f"{main.source}: the input {listed(sorted(counters))} seems to number the rows. If so, "
             "add it to data.ignore; if not, list the inputs in data.inputs."
         )
-    found = Dialect(separator=main.separator, decimal=main.shown_decimal)
+    found = Dialect.model_validate({"separator": main.separator, "decimal": main.shown_decimal})
     sides = tuple(columns[: len(inputs)]), tuple(columns[len(inputs) :])
     schema = Schema(*sides, ignored, request.dialect, None if request.legacy else found)
     if schema.classes is not None and len(schema.classes) < 2:

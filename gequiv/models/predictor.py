@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import numpy as np
@@ -21,7 +21,7 @@ from gequiv.ops.numerics import widened
 from gequiv.ops.types import Array
 from gequiv.store.files import Json, PathLike
 
-Columns = pd.DataFrame | pd.Series | Mapping[str, ArrayLike]
+Columns: TypeAlias = pd.DataFrame | pd.Series | Mapping[str, ArrayLike]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -135,15 +135,14 @@ def _named_columns(x: Any, schema: Schema) -> object | None:
     return None if names is None else {name: x[name] for name in names}
 
 
-def _numbers(x: object) -> np.ndarray:
+def _numbers(x: Any) -> np.ndarray:
     try:
-        array = np.ma.filled(np.ma.asarray(x, complex if np.iscomplexobj(x) else float), np.nan)
+        return np.ma.filled(np.ma.asarray(x, complex if np.iscomplexobj(x) else float), np.nan)
     except (TypeError, ValueError):
         raise InputError(
             "The input must be an array of numbers, or named columns, such as a DataFrame. To read "
             "a file, use predict."
         ) from None
-    return array
 
 
 def _with_gaps(frame: pd.DataFrame, kept: np.ndarray) -> pd.DataFrame:

@@ -1,7 +1,7 @@
 """Walk a traced program, with values of one's own in place of arrays."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal
 
@@ -18,7 +18,7 @@ def propagate(
     rule: Callable[[JaxprEqn, list[Value]], Sequence[Value]],
 ) -> list[Value]:
     """Run a program on values of any kind. `rule` sees no calls, and no moves between devices."""
-    jaxpr: Jaxpr = getattr(program, "jaxpr", program)  # type: ignore[assignment]
+    jaxpr = cast(Jaxpr, getattr(program, "jaxpr", program))
     known = dict(zip(jaxpr.constvars, map(constant, getattr(program, "consts", ())), strict=True))
     known.update(zip(jaxpr.invars, inputs, strict=True))
 

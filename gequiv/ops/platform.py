@@ -1,6 +1,5 @@
 """Which devices the code being traced will run on."""
 
-
 import jax
 
 from gequiv.ops.types import Device

@@ -59,7 +59,7 @@ def _attributes(model: nnx.Module) -> Iterator[tuple[str, str, object]]:
 
 
 def _settings(model: nnx.Module) -> Json:
-    found = {}
+    found: Json = {}
     for path, name, value in _attributes(model):
         if _may_be_activation(name, value):
             with suppress(Exception):  # not every function in a list is an activation

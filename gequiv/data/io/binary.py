@@ -3,6 +3,7 @@
 import zipfile
 import zlib
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -50,7 +51,7 @@ def read_hdf5(path: Path, request: Request) -> Table:
     """Datasets go by their paths, or by their own names where those differ."""
     h5py = import_extra("h5py", "hdf5", "HDF5")
     with h5py.File(path, "r") as file:
-        members = {}
+        members: dict[str, Any] = {}
         file.visititems(members.__setitem__)
         if any("pandas_type" in member.attrs for member in members.values()):
             raise InputError(f"{path.name} is in pandas' own layout. Save it with to_parquet.")

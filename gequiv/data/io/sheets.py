@@ -86,7 +86,7 @@ def _rows(values: Iterable[Sequence[object]]) -> Iterator[tuple[int, list[object
         while cells and cells[-1] is None:
             cells.pop()
         if cells:
-            yield line, cells
+            yield line, [*cells]
 
 
 def _records(rows: _Rows) -> Iterator[Record]:

@@ -159,7 +159,8 @@ def _change(earlier: Recorded, sweep: Sweep) -> str | None:
     for grid in (then, now):  # a directory may move; `Starts` compares its weights
         grid["init_from"] = [path and Path(path).name for path in grid["init_from"]]
     lost = [key for key in then if not {*map(hashable, then[key])} <= {*map(hashable, now[key])}]
-    if key := min(lost, key=lambda key: then[key] == [None], default=None):
+    if lost:
+        key = min(lost, key=lambda key: then[key] == [None])
         return f"{key} was {_shown(then[key])} and is now {_shown(now[key])}"
     return "it has runs that this config lacks"
 

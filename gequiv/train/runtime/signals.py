@@ -60,10 +60,10 @@ def stop_requests() -> Iterator[threading.Event]:
 
 def await_array(array: jax.Array) -> None:
     """Return once it is ready, or raise `Abandoned` soon after a signal."""
-    began = time.monotonic()
-    while _deadline is not None and not array.is_ready():
+    began, is_ready = time.monotonic(), array.is_ready  # type: ignore[attr-defined]
+    while _deadline is not None and not is_ready():
         if _is_overdue():
-            raise _abandon(array.is_ready)
+            raise _abandon(is_ready)
         time.sleep(min(max((time.monotonic() - began) / 50, 1e-4), 5e-3))
 
 
@@ -102,11 +102,15 @@ def _abandon(is_done: Callable[[], bool]) -> Abandoned:
             time.sleep(0.1)
 
     (holder := threading.Thread(target=hold, daemon=True)).start()
-    atexit.register(lambda: holder.is_alive() and _skip_native_teardown())
+    atexit.register(_skip_native_teardown, holder)
     return Abandoned("Stopped on a signal, after saving a checkpoint.")
 
 
-def _skip_native_teardown() -> None:
+def _skip_native_teardown(work: threading.Thread) -> None:
     """OpenBLAS hangs if it is shut down while in use. Python's own clean-up and status stay."""
-    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "on_exit"):
+    if (
+        sys.platform == "linux"
+        and work.is_alive()
+        and hasattr(libc := ctypes.CDLL(None), "on_exit")
+    ):
         libc.on_exit(libc._exit, None)
