@@ -32,7 +32,7 @@ def read_delimited(path: Path, request: Request) -> Table:
     lines = [line.decode() for line in (*stream.readlines(10**6), *itertools.islice(stream, 3))]
     if lines and (hint := re.fullmatch(r'"?sep=(.)"?\W*', lines[0])):  # Excel's own declaration
         separator, lines[0] = separator or hint[1], ""
-    separator = separator or max(",\t;| ", key=partial(_fit, lines))
+    separator = separator or max("\t;|, ", key=partial(_fit, lines))
     names, skip, rows = find_head([*_records(lines, separator)], path.name, request)
     body = text[sum(map(len, itertools.islice(io.BytesIO(text), skip))) :]
     del text, stream

@@ -36,6 +36,7 @@ def find_head(records: Sequence[Record], source: str, request: Request) -> Head:
         raise InputError(f"{source} is empty. Give a table with a row for each example.")
     rows, header = [r for r in records if not r.is_comment] or records, request.dialect.header
     usual = max(statistics.multimode(row.filled for row in rows[len(rows) // 2 :]))
+    rows = [row for row in rows if row.cells[0][:1] != "#" or 2 * row.filled > usual]
     wanted = {name_key(name) for name in (*request.names, *request.ignored)}
 
     def names(record: Record) -> list[str]:

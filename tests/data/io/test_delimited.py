@@ -233,8 +233,9 @@ def test_the_skipped_lines_are_recorded(saved):
     assert skipped == {"title": [1], "blank": [4], "comment": [5], "repeated header": [6]}
 
 
-def test_first_rows_that_lack_a_remark_are_not_titles(saved):
-    text = "t1,1,2,\nt2,3,4,\n" + "t3,5,6,warm\n" * 6
+@pytest.mark.parametrize("between", ["", "#pause\n"])
+def test_first_rows_that_lack_a_remark_are_not_titles(saved, between):
+    text = f"t1,1,2,\nt2,3,4,\n{between}" + "t3,5,6,warm\n" * 6
     assert len(whole(saved(text), inputs=["column2"], targets=["column3"]).pool.x) == 8
 
 
@@ -247,3 +248,8 @@ def test_a_title_that_names_the_target_is_not_the_header(saved, mark):
 def test_decimal_commas_among_text_are_no_separators(saved):
     text = "y\tp\tq\ta\n" + "2,5\tred\told\t3,25\n" * 3
     assert whole(saved(text), targets=["y"], inputs=["a"]).pool.x.tolist() == [[3.25]] * 3
+
+
+def test_two_decimal_commas_do_not_outweigh_two_tabs(saved):
+    data = whole(saved("3,25\told\t2,5\n" * 3), targets=["column3"], ignore=["column2"])
+    assert data.pool.x.tolist() == [[3.25]] * 3
