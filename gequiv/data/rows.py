@@ -19,11 +19,11 @@ from gequiv.data.columns.inference import (
 )
 from gequiv.data.columns.moves import declared_moves
 from gequiv.data.columns.schema import Schema
-from gequiv.data.columns.suspects import check_summary_rows, row_counters
+from gequiv.data.columns.suspects import check_summary_rows, doubtful_inputs
 from gequiv.data.io.arrays import as_table
 from gequiv.data.io.cells import is_numeric
 from gequiv.data.io.reading import read_table
-from gequiv.data.io.table import Request, Table, listed
+from gequiv.data.io.table import Request, Table
 from gequiv.data.limits import WORKING_COPIES, check_shape
 from gequiv.errors import InputError
 from gequiv.groups import Rep
@@ -76,21 +76,21 @@ def read_rows(
             table = read_table(path, _held_out_request(request, main, names, weight))
             weighted = [weight] if weight and table.names.find(weight) else []
             tables[role] = matched(table, names + weighted, ignored)
-            notes += check_summary_rows(table)
+            notes += check_summary_rows(table, names)
             if weight and not weighted:
                 notes.append(f"{table.source} has no column {weight!r}, so its rows count alike.")
-    notes += [*check_summary_rows(main), *(n for table in tables.values() for n in table.notes)]
+    notes += check_summary_rows(main, names)
+    notes += [note for table in tables.values() for note in table.notes]
     columns, moves = infer_columns([*tables.values()], names, targets, labelled, data, moves, notes)
-    if not data.inputs and (counters := row_counters(main, [*set(inputs) - labelled])):
-        notes.append(
-            f"{main.source}: the input {listed(sorted(counters))} seems to number the rows. If so, "
-            "add it to data.ignore; if not, list the inputs in data.inputs."
-        )
+    notes += [] if data.inputs else doubtful_inputs(main, inputs, labelled)
     found = Dialect.model_validate({"separator": main.separator, "decimal": main.shown_decimal})
     sides = tuple(columns[: len(inputs)]), tuple(columns[len(inputs) :])
     schema = Schema(*sides, ignored, request.dialect, None if request.legacy else found)
     if schema.classes is not None and len(schema.classes) < 2:
-        raise InputError(f"{targets[0]!r} has only one class. Classification needs two or more.")
+        raise InputError(
+            f"{targets[0]!r} has only one class. Classification needs two or more. If NA is one, "
+            "list the column in data.categorical."
+        )
     check_shape(len(main.frame), len(schema.features), main.source, copies=WORKING_COPIES)
     reps = representations(symmetry, moves, schema)
     drop = bool(data.drop_bad_rows)
@@ -189,7 +189,7 @@ def _complete(
     if not drop:
         raise InputError(
             f"{message} To leave such rows out, set data.drop_bad_rows = true. If that is the "
-            "name of a category, list the column in data.categorical."
+            "name of a category, list the column in data.categorical (among numbers, rename it)."
         )
     notes.append(
         f"Dropped {(~good).sum():,} of {len(good):,} rows for a missing or non-numeric cell. "

@@ -13,6 +13,8 @@ from flax import nnx
 from jax.typing import ArrayLike
 
 from gequiv.data.columns.schema import Schema
+from gequiv.data.io.arrays import unmasked
+from gequiv.data.io.table import Names
 from gequiv.data.scaling import Scaling
 from gequiv.errors import InputError
 from gequiv.groups import Rep
@@ -106,7 +108,10 @@ class Predictor:
             x = schema.read_inputs(table)
             return _with_gaps(schema.decode(self(x[(kept := ~np.isnan(x[:, 0]))])), kept)
         if _named_columns(table, schema) is None:
-            table = np.atleast_2d(np.asarray(table))
+            table = unmasked(table)
+            table = (
+                table.reshape(-1, 1) if table.ndim == self.rep_in.dim == 1 else np.atleast_2d(table)
+            )
             if table.shape[1:] == (len(schema.inputs),) != (self.rep_in.dim,):
                 table = schema.encode(table)
         frame = schema.decode(self(table).reshape(-1, self.rep_out.dim))
@@ -116,7 +121,7 @@ class Predictor:
 def _is_one_row(x: object) -> bool:
     if isinstance(x, Mapping):
         return all(np.ndim(value) == 0 for value in x.values())
-    return isinstance(x, pd.Series | np.void)
+    return isinstance(x, pd.Series | np.void) or hasattr(x, "_asdict")
 
 
 def _named_columns(x: Any, schema: Schema) -> object | None:
@@ -126,6 +131,13 @@ def _named_columns(x: Any, schema: Schema) -> object | None:
             *schema.inputs
         }
         return pd.DataFrame([x.tolist()], columns=x.index) if is_named else None
+    if hasattr(x, "_asdict"):  # a named tuple, whose names may mean something else
+        return pd.DataFrame([x]) if all(map(Names(x._fields).find, schema.inputs)) else None
+    if isinstance(x, list | tuple) and x and _is_one_row(x[0]):
+        return None if _named_columns(x[0], schema) is None else pd.DataFrame(list(x))
+    if isinstance(x, Mapping) and x and all(isinstance(c, pd.Series) for c in x.values()):
+        is_shuffled = len({frozenset(c.index) for c in x.values()}) == 1
+        return pd.DataFrame(x, next(iter(x.values())).index) if is_shuffled else x
     if isinstance(x, pd.DataFrame | Mapping):
         return pd.DataFrame([x]) if _is_one_row(x) else x
     if isinstance(x, np.ndarray | np.void) and x.dtype.names:

@@ -16,6 +16,7 @@ from gequiv.config.data import Dialect
 from gequiv.data.columns.coding import Column, bad_cell, code, matched
 from gequiv.data.columns.labels import by_value
 from gequiv.data.io.arrays import as_table, from_matrix
+from gequiv.data.io.cells import decimal_mark
 from gequiv.data.io.reading import read_table
 from gequiv.data.io.table import Request, Table
 from gequiv.errors import InputError
@@ -52,6 +53,10 @@ class Schema:
     def classes(self) -> tuple[str, ...] | None:
         """The label of each output, or None for regression."""
         return self.target_columns[0].categories
+
+    @property
+    def _decimal(self) -> str | None:
+        return self.dialect.decimal or (self.found.decimal if self.found else None)
 
     def has_columns_of(self, other: "Schema") -> bool:
         """The first release spelled labels by their values, so its 1 may be today's 01."""
@@ -104,7 +109,9 @@ class Schema:
             raise next((e for e in errors if ", column " in str(e)), errors[-1])
         lines = table.frame.index
         empty = [line for line in table.skipped.get("empty", ()) if line < lines[-1]]
-        for note in table.notes:
+        above = [] if table.has_header else table.skipped.get("title", [])
+        start = [f"{table.source} has no header, and its rows begin on line {lines[0]}."]
+        for note in table.notes + start * bool(above):
             warnings.warn(note, stacklevel=3)
         if empty:
             warnings.warn(
@@ -119,8 +126,8 @@ class Schema:
         found = self.found or Dialect()
         usual = dict.fromkeys("\t;| ", self.dialect.decimal) if self.dialect.decimal else {}
         separator = self.dialect.separator or found.separator
-        if separator and (decimal := self.dialect.decimal or found.decimal):
-            usual[separator] = decimal
+        if decimal := self._decimal:
+            usual |= {separator or "": decimal, "": decimal}  # a sheet has no separator
         labels = [column.name for column in self.input_columns if column.categories]
         request = Request(
             self.dialect.model_copy(update={"separator": separator, "decimal": None}),
@@ -139,7 +146,11 @@ class Schema:
             table = from_matrix(columns, "the array")
         else:
             table = as_table(columns, self.inputs)
-        return self._coded(replace(table, legacy=self.found is None))
+        if self.found is None:
+            return self._coded(replace(table, legacy=True))
+        numbers = [c.name for c in self.input_columns if not c.categories]
+        shown = decimal_mark(table.frame.filter(numbers)) if self._decimal else None
+        return self._coded(replace(table, shown_decimal=shown or self._decimal))
 
     def decode(self, outputs: ArrayLike) -> pd.DataFrame:
         """Columns named after the targets, from (rows, outputs) values or logits.

@@ -1,12 +1,13 @@
 """Rows and columns that would train without complaint, and are probably not data."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 
 import numpy as np
+import pandas as pd
 
-from gequiv.data.io.cells import is_numeric
-from gequiv.data.io.table import Table
+from gequiv.data.io.cells import MISSING, is_number, is_numeric
+from gequiv.data.io.table import Table, listed
 from gequiv.errors import InputError
 
 _LAST_ROWS = 12
@@ -15,47 +16,91 @@ _SUMMARY = re.compile(
     r"st(d|andard)?\.? ?(dev(iation)?|err(or)?)|std|variance)[.:]?",
     re.IGNORECASE,
 )
-_STATISTIC = re.compile(r"(sd|sem?|var|min(imum)?|max(imum)?|count)[.:]?", re.IGNORECASE)
-_IDENTIFIER = re.compile(r"(.*[ _])?(id|index|idx)|row|no\.?|nr\.?|#|level_0|unnamed: .*", re.I)
+_STATISTIC = re.compile(
+    rf"(sd|sem?|var|min(imum)?|max(imum)?|count)[.:]?|{_SUMMARY.pattern}( .*)?", re.IGNORECASE
+)
+_IDENTIFIER = re.compile(
+    r"(.*[ _])?(id|index|idx)|(?-i:.*[a-z]I[Dd])|row|obs|no\.?|nr\.?|#|level_0|unnamed: .*", re.I
+)
+_ADVICE = {
+    True: "looks like a summary of the rows above it. Delete such lines, or begin them with #.",
+    False: "was read as an example. If it sums up other rows, or is a remark, delete it.",
+}
+_Suspect = tuple[bool, Hashable, str]
+"""Whether a row is surely no example, its line, and its label."""
 
 
-def check_summary_rows(table: Table) -> list[str]:
+def check_summary_rows(table: Table, used: Collection[str] = ()) -> list[str]:
     """Refuse rows of totals or means at the end of a sheet, or give a note if they only may be."""
-    frame, notes = table.frame, []
-    if len(frame) < 3 or not table.is_text or table.legacy:
+    if len(table.frame) < 3 or not table.is_text or table.legacy:
         return []
-    for _, column in frame.select_dtypes(exclude=["number", bool]).items():
-        for line, cell in column.iloc[-_LAST_ROWS:].items():
-            words = [kind for kind in (_SUMMARY, _STATISTIC) if kind.fullmatch(str(cell).strip())]
-            if words and (column == cell).sum() == 1:
-                notes.append(f"{table.source}, line {line} ({cell!r}) {_looks_like(words[0])}")
-                if words[0] is _SUMMARY:
-                    raise InputError(notes[-1])
-    numbers = frame.select_dtypes("number")
-    last, above = numbers.iloc[-1].dropna(), numbers.iloc[:-1]
-    if len(above) >= 10 and len(last) > 1 and not notes:
-        totals = above.sum()[last.index]
-        if np.allclose(last, totals, rtol=1e-3, atol=0) and totals.all():
-            raise InputError(f"{table.source}, line {frame.index[-1]} {_looks_like(_SUMMARY)}")
-        if np.allclose(last, totals / len(above), rtol=1e-3, atol=0) and (last % 1).any():
-            notes.append(f"{table.source}, line {frame.index[-1]} {_looks_like(_STATISTIC)}")
-    return notes[:1]
+    columns = [*table.row_labels, *(column for _, column in table.frame.items())]
+    odd = [row for own in columns for row in _odd_labels(own, is_used=own.name in used)]
+    odd += _statistics(table.frame.select_dtypes("number"))
+    if not odd:
+        return []
+    is_sure, line, label = min(odd, key=lambda row: not row[0])
+    message = f"{table.source}, line {line}{f' ({label!r})' * bool(label)} {_ADVICE[is_sure]}"
+    if is_sure:
+        raise InputError(message)
+    return [message]
 
 
-def _looks_like(kind: re.Pattern[str]) -> str:
-    if kind is _SUMMARY:
-        return "looks like a summary of the rows above it. Delete such lines, or begin them with #."
-    return "was read as an example. If it sums up the rows above it, delete it."
+def _odd_labels(column: pd.Series, is_used: bool) -> Iterator[_Suspect]:
+    """A statistic's name at the end of a column or, in one that labels the rows, anywhere."""
+    if is_numeric(column):
+        return
+    for line, cell in column.iloc[-_LAST_ROWS:].items():
+        if _STATISTIC.fullmatch(label := str(cell).strip()) and (column == cell).sum() == 1:
+            yield bool(_SUMMARY.fullmatch(label)), line, label
+    ends = column if len(column) <= 2000 else column.iloc[np.r_[:1000, -1000:0]]
+    if not is_used and 2 * (cells := ends.dropna().astype(str).str.strip()).nunique() > len(ends):
+        texts = cells[~cells.map(is_number) & ~cells.isin(MISSING)]
+        for line, label in texts.items():
+            if 4 * len(texts) < len(cells) or _SUMMARY.fullmatch(label):
+                yield False, line, label
+
+
+def _statistics(numbers: pd.DataFrame) -> Iterator[_Suspect]:
+    """The last rows that hold the sums or the means of the rows above them."""
+    totals, spread = numbers.sum(), numbers.iloc[:1000].std()
+    for count in range(len(numbers) - 1, max(9, len(numbers) - 6), -1):
+        row, line = numbers.iloc[count].dropna(), numbers.index[count]
+        totals = totals.sub(row, fill_value=0)
+        sums, varies = totals[row.index], spread[row.index] > 0
+        if len(row) > 1 and np.allclose(row, sums, rtol=1e-3, atol=0) and sums.all():
+            yield count == len(numbers) - 1, line, ""
+        is_near = (row - sums / count).abs() <= 0.01 * spread[row.index]
+        if varies.sum() > 1 and is_near[varies].all() and (row % 1).any():
+            yield False, line, ""
+
+
+def doubtful_inputs(table: Table, inputs: Sequence[str], labelled: Collection[str]) -> list[str]:
+    """A note for the inputs that number the rows, and one for those that the header leaves out."""
+    unnamed = [name for name in inputs if table.has_header and re.fullmatch(r"column\d+", name)]
+    doubts = {
+        "seems to number the rows": row_counters(table, [n for n in inputs if n not in labelled]),
+        "has no name, and may label the rows": unnamed if len(unnamed) < len(inputs) else [],
+    }
+    return [
+        f"{table.source}: the input {listed(names)} {doubt}. If so, add it to data.ignore; if not, "
+        "list the inputs in data.inputs."
+        for doubt, names in doubts.items()
+        if names
+    ]
 
 
 def row_counters(table: Table, names: Sequence[str], named_only: bool = False) -> list[str]:
-    """Columns of whole numbers that are called an id, or that go up by one from row to row."""
+    """Columns of whole numbers that are called an id, or that change by one from row to row."""
     counters = []
     for name in names if len(table.frame) > 2 else ():
         cells = table.frame[name]
         if is_numeric(cells) and not (cells.iloc[:100].astype(float) % 1 > 0).any():
-            counts = len(cells) >= 10 and (cells.astype(float).diff() == 1).mean() >= 0.9
-            is_named = _IDENTIFIER.fullmatch(name) and (counts or cells.is_unique)
+            steps = cells.astype(float).diff()
+            counts = len(cells) >= 10 and max((steps == 1).mean(), (steps == -1).mean()) >= 0.9
+            is_named = _IDENTIFIER.fullmatch(name) and (
+                (steps == 1).mean() > 0.5 or cells.is_unique
+            )
             if is_named or (counts and not named_only):
                 counters.append(name)
     return counters

@@ -26,10 +26,7 @@ def as_table(source: object, expected: Sequence[str] = ()) -> Table:
             f"Data must be a pair (x, y) of arrays, a dict of arrays, a DataFrame or a Target, "
             f"not {type(source).__name__}. A file goes in the config, as data.path."
         )
-    try:
-        arrays = {str(name): _unmasked(array) for name, array in source.items()}
-    except ValueError:
-        raise InputError("The rows of an array differ in length. Make them all equal.") from None
+    arrays = {str(name): unmasked(array) for name, array in source.items()}
     return from_arrays(arrays, "the data", expected, {})
 
 
@@ -71,7 +68,7 @@ def from_arrays(
                 f"In {source}, {name!r} has {len(array):,} rows and {other!r} has {rows:,}. The "
                 "first axis of every array must count the examples."
             )
-        elif array.dtype.kind not in "biufUSO":
+        elif array.dtype.kind not in "biufUSO" or (array.size and np.ndim(array.flat[0])):
             unusable[name] = (
                 f"In {source}, {name!r} holds {array.dtype}. Give real numbers or text."
             )
@@ -98,9 +95,12 @@ def fields(array: np.ndarray) -> dict[str, np.ndarray]:
     return {name: array[name] for name in array.dtype.names or ()}
 
 
-def _unmasked(values: object) -> np.ndarray:
+def unmasked(values: object) -> np.ndarray:
     """A masked cell is a missing one."""
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         cells = values.data.astype(float if values.dtype.kind in "biuf" else object)
         return np.where(values.mask, np.nan, cells)
-    return np.asarray(values)
+    try:
+        return np.asarray(values)
+    except ValueError:
+        raise InputError("The rows of an array differ in length. Make them all equal.") from None

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gequiv.data.io.arrays import fields, from_arrays, from_frame, from_matrix
+from gequiv.data.io.arrays import fields, from_arrays, from_frame, from_matrix, unmasked
 from gequiv.data.io.table import Request, Table, name_key
 from gequiv.data.limits import check_shape
 from gequiv.errors import InputError, import_extra
@@ -63,10 +63,19 @@ def read_hdf5(path: Path, request: Request) -> Table:
         if request.complete and asked <= set(map(name_key, found)):
             found = {name: dataset for name, dataset in found.items() if name_key(name) in asked}
         unread = {name: f"{name!r} is in data.ignore." for name in found.keys() & request.ignored}
+        for name in (n for n in found if {"scale_factor", "add_offset"} & found[n].attrs.keys()):
+            unread[name] = f"In {path.name}, {name!r} is packed with a scale. Save it unpacked."
         found = {name: dataset for name, dataset in found.items() if name not in unread}
         check_bytes(sum(dataset.nbytes for dataset in found.values()), path.name)
-        arrays = {name: dataset[()] for name, dataset in found.items()}
+        arrays = {name: _filled(dataset) for name, dataset in found.items()}
     return _table(arrays, path, request, unread)
+
+
+def _filled(dataset: Any) -> np.ndarray:
+    """netCDF names the number that stands for a missing one."""
+    marks = [dataset.attrs[key] for key in ("_FillValue", "missing_value") if key in dataset.attrs]
+    array = dataset[()]
+    return unmasked(np.ma.array(array, mask=np.isin(array, np.hstack(marks)))) if marks else array
 
 
 def read_parquet(path: Path, request: Request) -> Table:

@@ -29,7 +29,8 @@ _EXACT_FLOATS = {"float_precision": "round_trip"} if _PANDAS < (3, 1) else {}  #
 def read_delimited(path: Path, request: Request) -> Table:
     text = read_text(path, request.dialect.encoding).encode(errors="replace")
     stream, separator = io.BytesIO(text), request.dialect.separator
-    lines = [line.decode() for line in (*stream.readlines(10**6), *itertools.islice(stream, 3))]
+    lines = ["" for _ in itertools.islice(stream, max(0, (request.dialect.header or 0) - 1))]
+    lines += [line.decode() for line in (*stream.readlines(10**6), *itertools.islice(stream, 3))]
     if lines and (hint := re.fullmatch(r'"?sep=(.)"?\W*', lines[0])):  # Excel's own declaration
         separator, lines[0] = separator or hint[1], ""
     separator = separator or max("\t;|, ", key=partial(_fit, lines))
@@ -37,7 +38,7 @@ def read_delimited(path: Path, request: Request) -> Table:
     body = text[sum(map(len, itertools.islice(io.BytesIO(text), skip))) :]
     del text, stream
     width = statistics.mode(map(len, rows))
-    is_counted = separator != "," and [row[0] for row in rows[:3]] == ["1", "2", "3"]
+    is_counted = separator != "," and "".join(row[0] for row in rows[:3]) in ("012", "123")
     if width == len(names) + 1 > 1 and rows[0][-1] and (is_counted or body.startswith(b'"')):
         names = ["", *names]  # R names every column but that of the rows' labels
     grid = Grid(path.name, request, (names, skip, rows), separator)
@@ -74,14 +75,16 @@ def _fit(lines: list[str], separator: str) -> tuple[int, ...]:
 
 
 def _without_comments(body: bytes, grid: Grid) -> bytes:
-    parts, line, quotes, marked = re.split(rb"(\n *#.*)", b"\n" + body), grid.skip, 0, {}
-    for at in range(1, len(parts), 2):
-        line, quotes = line + parts[at - 1].count(b"\n") + 1, quotes + parts[at - 1].count(b'"')
-        if quotes % 2:  # inside a quoted cell
-            quotes += parts[at].count(b'"')
-        else:
-            found = next(_records([parts[at].decode().strip()], grid.separator))
-            marked[line] = at, Record(line, line, found.cells)
+    """A line that begins inside a quoted cell is none. A spreadsheet may quote a whole comment."""
+    comment = rb'\n(?: *#|[ \t]*# |"# [^"\n]*").*'
+    quoted = rb'(?<=[\n\t %s])"(?:[^"]++|"")*+"' % re.escape(grid.separator.encode())
+    rows = rb"(?:[^\"\n]++|%s|\"|(?!%s)\n)*+" % (quoted, comment)
+    parts, line, marked = list[bytes](), grid.skip, {}
+    for plain, found in re.findall(b"(%s)(%s)?" % (rows, comment), b"\n" + body):
+        line += plain.count(b"\n") + 1
+        parts += plain, found
+        for record in _records([found.decode().strip()], grid.separator):
+            marked[line] = len(parts) - 1, Record(line, line, record.cells)
     for line in grid.comments([record for _, record in marked.values()]):
         parts[marked[line][0]] = b"\n"
     return b"".join(parts)[1:]

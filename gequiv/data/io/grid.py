@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from gequiv.data.io.cells import decimal_mark, is_number, is_numeric, read_numbers
+from gequiv.data.io.cells import MISSING, decimal_mark, is_number, is_numeric, read_numbers
 from gequiv.data.io.header import Head, Record
 from gequiv.data.io.table import Request, Table, name_key
 from gequiv.errors import InputError
@@ -34,14 +34,18 @@ class Grid:
 
     def decimal(self, cells: pd.DataFrame) -> str | None:
         """The mark that the cells show, or else the usual one. A doubt that remains is refused."""
-        mark = decimal_mark(used := cells[self.numeric]) or self.usual_decimal
-        return mark or decimal_mark(cells) or decimal_mark(used, self.doubted_marks, self.source)
+        if mark := decimal_mark(used := cells[self.numeric]) or self.usual_decimal:
+            return mark
+        hint = decimal_mark(cells)  # a column that is not used may hold versions, dates or lists
+        if not hint or not (self.request.legacy or hint + self.separator == ".,"):
+            decimal_mark(used, ".,".replace(hint, "") if hint else self.doubted_marks, self.source)
+        return hint
 
     def too_long(self, line: int) -> InputError:
         return InputError(
             f"{self.source}, line {line} has more cells than the table has columns. Name every "
-            "column, put quotes round cells that hold the separator (as decimal commas may), or "
-            "set data.separator."
+            "column, put quotes round cells that hold the separator (as decimal commas may), give "
+            "comments lines of their own, or set data.separator."
         )
 
     def comments(self, marked: list[Record]) -> list[int]:
@@ -108,9 +112,10 @@ class Grid:
         """A short row may lack any of its cells, unless the last column holds remarks."""
         filled = max(np.flatnonzero(frame.count()), default=0) + 1
         full = min(len(self.names) or filled, self.width if self.separator == " " else filled)
-        short, last = widths[widths < full], frame[full - 1].dropna()
-        has_remarks = len(last) and not is_number(last.iloc[0]) and short.min() == full - 1
-        if short.empty or has_remarks or self.request.legacy:
+        if (short := widths[widths < full]).empty or self.request.legacy:
+            return []
+        texts = _text_columns(frame.drop(short.index))
+        if short.min() == full - 1 in texts and _text_columns(frame.loc[short.index]) <= texts:
             return []
         if not self.request.drop_short_rows:
             raise InputError(
@@ -120,21 +125,26 @@ class Grid:
             )
         return self.skipped.setdefault("short", short.index.tolist())
 
-    def _named(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, int]:
+    def _named(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, list[pd.Series]]:
         """Without empty margins, and the columns of row labels that pandas and R write."""
-        counts, kept, labels = frame.count().to_numpy(), list[int](), 0
+        counts, kept, labels = frame.count().to_numpy(), list[int](), []
         wanted = self.positions([*self.request.names, *self.request.ignored, *self.request.labels])
         for at, count in enumerate(counts):
             name = self.names[at] if at < len(self.names) else ""
             beyond = at >= len(self.names) if self.names else 2 * counts[at:].max() < len(frame)
-            if count and beyond and at:
+            if count and beyond and at and self.separator:  # a sheet's cells cannot shift
                 raise self.too_long(frame[at].first_valid_index())
             is_unnamed = self.names and re.fullmatch(r"(Unnamed: 0[.\d]*)?", name)
             if count and is_unnamed and not kept and at not in wanted and _labels_rows(frame[at]):
-                labels += 1
+                labels.append(frame[at])
             elif name or count:
                 kept.append(at)
         return frame[kept].set_axis([self.columns[at] for at in kept], axis=1), labels
+
+
+def _text_columns(frame: pd.DataFrame) -> set[int]:
+    cells = {at: frame[at].dropna().unique()[:100] for at in frame if not is_numeric(frame[at])}
+    return {at for at in cells if not all(c in MISSING or is_number(c) for c in cells[at])}
 
 
 def _labels_rows(column: pd.Series) -> bool:

@@ -1,8 +1,9 @@
 """Find the line of names, below any title."""
 
 import math
-import statistics
+import re
 from collections.abc import Sequence
+from statistics import multimode
 from typing import NamedTuple
 
 from gequiv.data.io.cells import MISSING, is_number
@@ -35,24 +36,27 @@ def find_head(records: Sequence[Record], source: str, request: Request) -> Head:
     if not records:
         raise InputError(f"{source} is empty. Give a table with a row for each example.")
     rows, header = [r for r in records if not r.is_comment] or records, request.dialect.header
-    usual = max(statistics.multimode(row.filled for row in rows[len(rows) // 2 :]))
-    rows = [row for row in rows if row.cells[0][:1] != "#" or 2 * row.filled > usual]
+    usual, width = max(multimode(row.filled for row in rows[len(rows) // 2 :])), len(rows[-1].cells)
+    rows = [r for r in rows if r.cells[0][:1] != "#" or 2 * r.filled > usual or request.legacy]
     wanted = {name_key(name) for name in (*request.names, *request.ignored)}
+    by_place = bool(wanted) and all(re.fullmatch(r"column\d+", name) for name in wanted)
 
     def names(record: Record) -> list[str]:
+        for first, *rest in (record.cells, record.cells[0].split() or [""]):  # numpy.savetxt's
+            if first in ("#", "##", "%") and len(rest) == width:
+                return rest
         first, *rest = (" ".join(cell.split()) for cell in record.cells)
-        if first == "#" and len(rest) == len(rows[-1].cells):  # as `numpy.savetxt` writes them
-            return rest
         return [first if name_key(first) in wanted else first.lstrip("# ") or first, *rest]
 
     def holds_names(record: Record) -> bool:
-        filled = sum(map(bool, cells := names(record)))
-        fits = filled == usual if record.is_comment else 2 * filled > usual
-        return fits and _are_names(cells, [row for row in rows[-100:] if row.first > record.last])
+        filled, below = sum(map(bool, cells := names(record))), rows[-100:]
+        is_spread = record.filled == filled or record.cells[0] == "#"
+        fits = filled == usual and is_spread > by_place if record.is_comment else 2 * filled > usual
+        return fits and _are_names(cells, [r for r in below if r.first > record.last], by_place)
 
     def rank(record: Record) -> tuple[int, ...]:
         cells, later = names(record), [row.first for row in above if row.first > record.last]
-        is_wide = len(cells) == usual if record.is_comment else 2 * len(cells) >= usual
+        is_wide = len(cells) in (usual, width) if record.is_comment else 2 * len(cells) >= usual
         hits = len(wanted & {*map(name_key, cells)}) * (is_wide or holds_names(record))
         leads = not record.is_comment and record.last + 1 in later
         fullness = min(sum(map(bool, cells)) + (not cells[0]), usual) - usual * record.is_comment
@@ -63,10 +67,9 @@ def find_head(records: Sequence[Record], source: str, request: Request) -> Head:
     data = next((row for row in whole[:20] if not holds_names(row)), whole[0])
     above = rows[: rows.index(data) + 1]
     best = max((record for record in records if record.first <= data.first), key=rank)
-    if type(header) is int:
-        if (best := {record.first: record for record in records}.get(header, best)).first != header:
-            raise InputError(f"data.header is {header}, but that line of {source} holds no names.")
-    elif header is False or not any(rank(best)[:2]):
+    if type(header) is int and (best := records[0]).first != header:
+        raise InputError(f"data.header is {header}, but that line of {source} holds no names.")
+    if header is False or not (type(header) is int or any(rank(best)[:2])):
         start = rows.index(whole[0])
         least = max(0, start - (header is None)) if request.legacy else 0
         while start and _is_row_with_gaps(rows[start - 1], usual if start > least else math.inf):
@@ -81,8 +84,8 @@ def _is_row_with_gaps(row: Record, usual: float) -> bool:
     return 2 * row.filled > usual or all(map(is_number, filter(None, row.cells)))
 
 
-def _are_names(cells: list[str], below: Sequence[Record]) -> bool:
-    """Whether the cells are unlike those of the rows below them."""
+def _are_names(cells: list[str], below: Sequence[Record], strict: bool) -> bool:
+    """Whether the cells are text above numbers or, unless `strict`, are new among categories."""
     unseen, counting = [], cells == [str(number) for number in range(len(cells))]
     for index, cell in enumerate(cells[:200]):
         column = [row.cells[index] for row in below if any(row.cells[index : index + 1])]
@@ -91,6 +94,6 @@ def _are_names(cells: list[str], below: Sequence[Record]) -> bool:
         if 2 * sum(map(is_number, column)) >= len(column):
             if not is_number(cell.lstrip("#")) or (counting and not "".join(column).isdigit()):
                 return True
-        elif len(set(column)) <= max(1, len(column) // 2):
+        elif not strict and len(set(column)) <= max(1, len(column) // 2):
             unseen.append(all({cell, cell.lstrip("#")}.isdisjoint(row.cells) for row in below))
     return bool(unseen) and all(unseen) if below else not any(map(is_number, cells))

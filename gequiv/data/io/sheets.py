@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from gequiv.data.io.cells import is_number
 from gequiv.data.io.grid import Grid
 from gequiv.data.io.header import HEAD_ROWS, Record, find_head
 from gequiv.data.io.table import Request, Table, listed, name_key
@@ -27,12 +28,18 @@ def read_workbook(path: Path, request: Request) -> Table:
     if not sheets:
         raise InputError(f"{path.name} is empty. Give a table with a row for each example.")
     wanted = set(map(name_key, request.names))
+    start = request.dialect.header or 0
     heads = {
-        title: [*itertools.islice(_records(rows), HEAD_ROWS)] for title, rows in sheets.items()
+        title: [*itertools.islice((r for r in _records(rows) if r.first >= start), HEAD_ROWS)]
+        for title, rows in sheets.items()
     }
-    title = max(
-        sheets, key=lambda t: max(len(wanted & {*map(name_key, r.cells)}) for r in heads[t])
-    )
+
+    def fit(title: str) -> tuple[int, bool]:
+        """A sheet that only describes the columns has their names too, but no numbers."""
+        hits = (len(wanted & {*map(name_key, record.cells)}) for record in heads[title])
+        return max(hits, default=0), any(is_number(c) for r in heads[title][-1:] for c in r.cells)
+
+    title = max(sheets, key=fit)
     names, skip, first = find_head(heads[title], path.name, request)
     rows = {line: cells for line, cells in sheets[title].items() if line > skip}
     width = max([len(names), *map(len, rows.values())])
@@ -72,7 +79,7 @@ def _sheets(path: Path, only: str | None) -> dict[str, _Rows]:
                 )
     except InputError:
         raise
-    except (zipfile.BadZipFile, LookupError, SyntaxError, TypeError, ValueError):
+    except (zipfile.BadZipFile, AttributeError, LookupError, SyntaxError, TypeError, ValueError):
         raise InputError(
             f"{path.name} is not an Excel workbook, is damaged or has a password. Save it again as "
             ".xlsx or CSV."

@@ -98,8 +98,8 @@ class Table:
     """The numbers of the lines that are not rows, by what they are."""
     unusable: dict[str, str] = field(default_factory=dict)
     """Arrays that could not become columns, each with the reason."""
-    row_labels: int = 0
-    """How many unnamed columns at the left were skipped."""
+    row_labels: Sequence[pd.Series] = ()
+    """The unnamed columns at the left, which were skipped."""
     remarks: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -109,12 +109,13 @@ class Table:
             )
         if self.frame.empty:
             reason = next(iter(self.unusable.values()), None)
-            raise InputError(reason or f"{self.source} has no rows of data. Check the file.")
+            advice = " ".join(self.notes) or "Check the file."
+            raise InputError(reason or f"{self.source} has no rows of data. {advice}")
 
     @property
     def notes(self) -> list[str]:
         """What was left out and might have been data."""
-        notes = [f"skipped {self.row_labels} column(s) of row labels."] * bool(self.row_labels)
+        notes = [f"skipped {len(self.row_labels)} column(s) of row labels."] * bool(self.row_labels)
         for kind, advice in _DOUBTFUL_LINES.items():
             if lines := self.skipped.get(kind):
                 notes.append(f"skipped {len(lines):,} {kind} row(s), from line {lines[0]}.{advice}")
