@@ -88,3 +88,9 @@ def test_refusals():
         fit(np.eye(3), rep)
     with pytest.raises(gq.InputError, match=r"x\[0, 1\] is NaN"):
         fit([[0, np.nan]], rep)
+
+
+def test_complex_rows_are_refused():
+    swap = gq.Rep.from_permutations([[1, 0]])
+    with pytest.raises(gq.InputError, match="x is complex"):
+        Scaling.fit(np.array([[1, 1j], [2, 0]]), np.ones((2, 2)), swap, swap)

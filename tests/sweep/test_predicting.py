@@ -65,3 +65,27 @@ def test_predicting_from_an_array(model):
         assert np.array_equal(model.predict(array)["energy"], wanted[:, 0])
     with pytest.raises(gq.InputError, match=r"shape \(3, 2\)"):
         model.predict(coded[:, :2])
+
+
+def test_rows_and_columns_keep_their_names_in_any_container(model):
+    turned, wanted = ROWS.iloc[:, ::-1], by_position(model)
+    for rows in (
+        [row for _, row in turned.iterrows()],
+        list(turned.itertuples()),
+        turned.to_dict("records"),
+        dict(turned.items()) | {"left": turned.left[::-1]},
+    ):
+        assert np.array_equal(model.predict(rows), wanted)
+    np.testing.assert_allclose(model(next(turned.itertuples())), wanted[0], rtol=1e-12)
+
+
+def test_text_in_a_frame_is_read_with_the_training_files_decimal_mark(model):
+    wanted = by_position(model, ROWS[:1].assign(right=9.5))
+    row = {"left": ["12.000"], "mood": ["calm"], "right": ["9,500"]}
+    assert np.array_equal(model.predict(pd.DataFrame(row)), wanted)
+
+
+def test_masked_and_ragged_arrays(model):
+    assert model.predict(np.ma.masked_equal([[7.0, 1, 0, 2]], 7)).isna().all(axis=None)
+    with pytest.raises(gq.InputError, match="differ in length"):
+        model.predict([[7, 1, 0, 2], [3]])

@@ -5,7 +5,7 @@ import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -55,7 +55,7 @@ class Schema:
         return self.target_columns[0].categories
 
     @property
-    def _decimal(self) -> str | None:
+    def _decimal(self) -> Literal[".", ","] | None:
         return self.dialect.decimal or (self.found.decimal if self.found else None)
 
     def has_columns_of(self, other: "Schema") -> bool:

@@ -47,23 +47,27 @@ def check_summary_rows(table: Table, used: Collection[str] = ()) -> list[str]:
 
 
 def _odd_labels(column: pd.Series, is_used: bool) -> Iterator[_Suspect]:
-    """A statistic's name at the end of a column or, in one that labels the rows, anywhere."""
+    """A statistic's name at the end of a column or, if that is not used, anywhere.
+
+    In such a column, so is rare text among numbers, which may be in any language.
+    """
     if is_numeric(column):
         return
     for line, cell in column.iloc[-_LAST_ROWS:].items():
         if _STATISTIC.fullmatch(label := str(cell).strip()) and (column == cell).sum() == 1:
             yield bool(_SUMMARY.fullmatch(label)), line, label
     ends = column if len(column) <= 2000 else column.iloc[np.r_[:1000, -1000:0]]
-    if not is_used and 2 * (cells := ends.dropna().astype(str).str.strip()).nunique() > len(ends):
-        texts = cells[~cells.map(is_number) & ~cells.isin(MISSING)]
-        for line, label in texts.items():
-            if 4 * len(texts) < len(cells) or _SUMMARY.fullmatch(label):
-                yield False, line, label
+    cells = ends.dropna().astype(str).str.strip()
+    texts = cells[~cells.map(is_number) & ~cells.isin(MISSING)]
+    for line, label in () if is_used else texts.items():
+        if 4 * len(texts) < len(cells) or _SUMMARY.fullmatch(label):
+            yield False, line, label
 
 
 def _statistics(numbers: pd.DataFrame) -> Iterator[_Suspect]:
     """The last rows that hold the sums or the means of the rows above them."""
-    totals, spread = numbers.sum(), numbers.iloc[:1000].std()
+    with np.errstate(all="ignore"):  # an infinite cell is refused later
+        totals, spread = numbers.sum(), numbers.iloc[:1000].std()
     for count in range(len(numbers) - 1, max(9, len(numbers) - 6), -1):
         row, line = numbers.iloc[count].dropna(), numbers.index[count]
         totals = totals.sub(row, fill_value=0)

@@ -62,7 +62,10 @@ def decimal_mark(cells: pd.DataFrame, doubted: str = "", source: str = "") -> st
     If none does, a cell that has one of the `doubted` marks, and so two readings, is refused.
     """
     cells, votes, doubt = cells.select_dtypes(exclude=["number", bool]), "", None
-    for cell in pd.unique(cells.to_numpy(object).ravel()):
+    texts = (
+        c for c in cells.to_numpy(object).flat if isinstance(c, str) and ("," in c or "." in c)
+    )
+    for cell in dict.fromkeys(texts):
         point, comma = to_number(cell, "."), to_number(cell, ",")
         if math.isnan(point) != math.isnan(comma):
             if len(votes := votes + ".,"[math.isnan(point)]) == 1000:

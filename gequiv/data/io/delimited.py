@@ -44,8 +44,7 @@ def read_delimited(path: Path, request: Request) -> Table:
     grid = Grid(path.name, request, (names, skip, rows), separator)
     check_shape(body.count(b"\n"), width, path.name, copies=2)
     body = _without_comments(body, grid) if b"#" in body else body
-    mark, labels = _decimal(body, grid), dict.fromkeys(grid.positions(request.labels), object)
-    frame = _parse(body, grid, decimal=mark or ".", dtype=labels)
+    frame, mark = _numbers(body, grid)
     return grid.table(frame, mark, _widths(body, frame, grid))
 
 
@@ -76,7 +75,9 @@ def _fit(lines: list[str], separator: str) -> tuple[int, ...]:
 
 def _without_comments(body: bytes, grid: Grid) -> bytes:
     """A line that begins inside a quoted cell is none. A spreadsheet may quote a whole comment."""
-    comment = rb'\n(?: *#|[ \t]*# |"# [^"\n]*").*'
+    are_rows = all(row[0].startswith("#") for row in grid.rows)  # as in #1, #2
+    indent = rb"(?: *|[ \t]*(?=# ))" if grid.separator == "\t" else rb"[ \t]*"
+    comment = rb'\n(?:%s#%s|"# [^"\n]*").*' % (indent, rb"(?!\S)" * are_rows)
     quoted = rb'(?<=[\n\t %s])"(?:[^"]++|"")*+"' % re.escape(grid.separator.encode())
     rows = rb"(?:[^\"\n]++|%s|\"|(?!%s)\n)*+" % (quoted, comment)
     parts, line, marked = list[bytes](), grid.skip, {}
@@ -90,15 +91,19 @@ def _without_comments(body: bytes, grid: Grid) -> bytes:
     return b"".join(parts)[1:]
 
 
-def _decimal(body: bytes, grid: Grid) -> str | None:
-    """Every cell is looked at only if the first rows show no mark, and some may be in doubt."""
-    head = _parse(body, grid, dtype=object, nrows=HEAD_ROWS)
-    if mark := grid.request.dialect.decimal or decimal_mark(head[grid.numeric]):
-        return mark
-    comma = re.search(rb'"[^",\n]*\d,\d' if grid.separator == "," else rb",", body)
-    if not comma and not ("." in grid.doubted_marks and b"." in body):
-        return None
-    return grid.decimal(head if grid.request.legacy else _parse(body, grid, dtype=object))
+def _numbers(body: bytes, grid: Grid) -> tuple[pd.DataFrame, str | None]:
+    """The cells, and their decimal mark. If the first rows show none, every cell is looked at."""
+    head, request = _parse(body, grid, dtype=object, nrows=HEAD_ROWS), grid.request
+    labels = dict.fromkeys(grid.positions(request.labels), object)
+    mark = request.dialect.decimal or decimal_mark(head[grid.numeric])
+    mark = mark or (grid.decimal(head) if request.legacy else None)
+    frame = _parse(body, grid, decimal=mark or ".", dtype=labels)
+    comma = rb'"[^",\n]*\d,\d' if grid.separator == "," else rb",\d"
+    if mark or request.legacy or all(frame[at].dtype.kind == "i" for at in grid.numeric):
+        return frame, mark
+    if re.search(comma, body) or ("." in grid.doubted_marks and b"." in body):
+        mark = grid.decimal(_parse(body, grid, dtype=object))
+    return (_parse(body, grid, decimal=mark, dtype=labels) if mark == "," else frame), mark
 
 
 def _parse(body: bytes, grid: Grid, **options: Any) -> pd.DataFrame:
@@ -135,5 +140,6 @@ def _widths(body: bytes, frame: pd.DataFrame, grid: Grid) -> pd.Series:
         return frame[gaps].count(axis=1)
     breaks = np.r_[0, np.flatnonzero(np.frombuffer(body, np.uint8) == ord("\n")), len(body)]
     edges = breaks[np.r_[frame.index - grid.skip - 1, -1]]
-    counts = map(partial(body.count, grid.separator.encode()), edges[:-1][gaps], edges[1:][gaps])
-    return pd.Series(list(counts), frame.index[gaps]) + 1
+    rows = (body[start:end] for start, end in zip(edges[:-1][gaps], edges[1:][gaps], strict=True))
+    rows = (re.sub(rb'"[^"]*"', b"", row) for row in rows) if b'"' in body else rows
+    return pd.Series([row.count(grid.separator.encode()) + 1 for row in rows], frame.index[gaps])

@@ -1,6 +1,7 @@
 """From the cells below a header, in a text file or a sheet, to a table of named columns."""
 
 import re
+import statistics
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gequiv.data.io.cells import MISSING, decimal_mark, is_number, is_numeric, read_numbers
-from gequiv.data.io.header import Head, Record
+from gequiv.data.io.header import HEAD_ROWS, Head, Record
 from gequiv.data.io.table import Request, Table, name_key
 from gequiv.errors import InputError
 
@@ -112,10 +113,13 @@ class Grid:
         """A short row may lack any of its cells, unless the last column holds remarks."""
         filled = max(np.flatnonzero(frame.count()), default=0) + 1
         full = min(len(self.names) or filled, self.width if self.separator == " " else filled)
+        is_closed = statistics.mode(map(len, self.rows)) > full  # as in 1,2,3,
+        widths = widths[frame[full - 1][widths.index].isna()] - is_closed
         if (short := widths[widths < full]).empty or self.request.legacy:
             return []
-        texts = _text_columns(frame.drop(short.index))
-        if short.min() == full - 1 in texts and _text_columns(frame.loc[short.index]) <= texts:
+        usual = frame.drop(short.index).iloc[:HEAD_ROWS].apply(_share_of_text)
+        shifted = (_share_of_text(frame[at][short.index]) for at in usual.index[usual == 0])
+        if short.min() == full - 1 and usual[full - 1] > 0.5 and not any(shifted):
             return []
         if not self.request.drop_short_rows:
             raise InputError(
@@ -142,9 +146,9 @@ class Grid:
         return frame[kept].set_axis([self.columns[at] for at in kept], axis=1), labels
 
 
-def _text_columns(frame: pd.DataFrame) -> set[int]:
-    cells = {at: frame[at].dropna().unique()[:100] for at in frame if not is_numeric(frame[at])}
-    return {at for at in cells if not all(c in MISSING or is_number(c) for c in cells[at])}
+def _share_of_text(column: pd.Series) -> float:
+    cells = set() if is_numeric(column) else set(column.dropna()) - MISSING
+    return sum(not is_number(cell) for cell in cells) / max(len(cells), 1)
 
 
 def _labels_rows(column: pd.Series) -> bool:

@@ -55,6 +55,7 @@ def find_head(records: Sequence[Record], source: str, request: Request) -> Head:
         return fits and _are_names(cells, [r for r in below if r.first > record.last], by_place)
 
     def rank(record: Record) -> tuple[int, ...]:
+        """A title lies above the header, often with a gap. A row of units lies right below it."""
         cells, later = names(record), [row.first for row in above if row.first > record.last]
         is_wide = len(cells) in (usual, width) if record.is_comment else 2 * len(cells) >= usual
         hits = len(wanted & {*map(name_key, cells)}) * (is_wide or holds_names(record))

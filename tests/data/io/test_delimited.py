@@ -48,6 +48,9 @@ SAVED = {
     "comment as wide as a row": CLEAN.replace("0.001", "#cold,slow,dry\n0.001"),
     "row commented out": CLEAN.replace("0.001", "#1,2,3\n# 4,5,6\n0.001"),
     "comment among spaces": CLEAN.replace("0.001", "  # restart here\n0.001").replace(",", " "),
+    "comment after a tab": CLEAN.replace("0.001", "\t#1,2,3\n0.001"),
+    "comment quoted by a spreadsheet": CLEAN.replace("0.001", '"# cold, slow",,\n0.001'),
+    "pandas with spaces": " left right load\n" + each_line("{1} {0}", BODY).replace(",", " "),
     "savetxt with a footer": "# " + CLEAN.replace(",", " ") + "# that is all there is\n",
     "joined savetxt": "# " + CLEAN.replace("0.001", f"# {HEADER}0.001").replace(",", " "),
     "write.table": '"left" "right" "load"\n' + each_line('"{1}" {0}', BODY).replace(",", " "),
@@ -253,3 +256,46 @@ def test_decimal_commas_among_text_are_no_separators(saved):
 def test_two_decimal_commas_do_not_outweigh_two_tabs(saved):
     data = whole(saved("3,25\told\t2,5\n" * 3), targets=["column3"], ignore=["column2"])
     assert data.pool.x.tolist() == [[3.25]] * 3
+
+
+@pytest.mark.parametrize("mark", ["#", "##", "%"])
+def test_names_in_a_comment_may_be_set_apart_by_spaces(saved, mark):
+    assert whole(saved(f"{mark} left right load\n{BODY}"), targets=["load"]).pool.x.tolist() == X
+
+
+def test_a_comment_of_as_many_words_is_no_header(saved):
+    text = "# my own rows\n" + BODY.replace(",", " ")
+    assert whole(saved(text), targets=["column3"]).pool.x.tolist() == X
+
+
+def test_a_header_far_down_is_found_by_its_number(saved):
+    text = "gain;1\n" * 400 + CLEAN
+    assert whole(saved(text), targets=["load"], header=401).pool.x.tolist() == X
+
+
+def test_an_inch_mark_hides_no_comment(saved):
+    text = 'part,a,y\n5" pipe,1,2\n#cap,3,4\nrod,5,6\n'
+    assert whole(saved(text), targets=["y"], ignore=["part"]).pool.x.tolist() == [[1], [5]]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a y err\n1 2 NA\n3 4 0.1\n5 0.1\n",
+        "a y err\n1 2 -\n3 4 0.1\n3 4 0.2\n5 0.1\n",
+        "a y err flag\n1 2 0.1 ok\n3 4 0.1 ok\n5 0.1 ok\n",
+        "a,y,err,\n1,2,0.1,\n3,4,0.1,\n5,0.1,\n",
+        'tag,a,y,err\n"p,q",1,2,0.1\n"p,r",3,4,0.1\n"p,s",5,0.1\n',
+    ],
+)
+def test_nothing_hides_a_short_row(saved, text):
+    with pytest.raises(InputError, match=f"line {len(text.splitlines())} is short"):
+        whole(saved(text), targets=["y"], inputs=["a"])
+
+
+@pytest.mark.parametrize("row", ["1.2;8,125;2", '"1,2",8.125,2', "1,2\t8.125\t2"])
+def test_an_ignored_column_makes_no_thousands_of_a_fraction(saved, row):
+    separator = next(mark for mark in ";\t," if mark in row)
+    path = saved(separator.join(["version", "a", "y"]) + f"\n{row}" * 3)
+    with pytest.raises(InputError, match="'8.125' is ambiguous"):
+        whole(path, targets=["y"], ignore=["version"])

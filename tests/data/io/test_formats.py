@@ -4,6 +4,7 @@ import gzip
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from gequiv.errors import InputError, LimitError
@@ -120,3 +121,33 @@ def test_a_missing_extra_is_named(tmp_path, monkeypatch, name, module, extra):
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(InputError, match=rf"gequiv\[{extra}\]"):
         whole(tmp_path / name)
+
+
+def test_a_sheet_that_describes_the_columns_is_not_the_data(tmp_path):
+    pytest.importorskip("openpyxl")
+    with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
+        about = pd.DataFrame({"name": ["a", "y"], "meaning": ["angle", "yield"]})
+        about.to_excel(book, sheet_name="about", index=False)
+        numbers("a y", 5).to_excel(book, sheet_name="rows", index=False)
+    assert whole(tmp_path / "t.xlsx", targets=["y"]).pool.x.shape == (5, 1)
+
+
+@pytest.mark.parametrize(
+    ("attribute", "words"),
+    [("_FillValue", "row 1 .*'x'.*missing"), ("scale_factor", "'x' is packed with a scale")],
+)
+def test_the_attributes_of_a_dataset_are_not_ignored(tmp_path, attribute, words):
+    with pytest.importorskip("h5py").File(tmp_path / "t.h5", "w") as file:
+        file["x"], file["y"] = [1, -99, 3], [1.0, 2.0, 4.0]
+        file["x"].attrs[attribute] = -99
+    with pytest.raises(InputError, match=words):
+        whole(tmp_path / "t.h5")
+
+
+def test_rows_of_many_lengths_are_refused(tmp_path):
+    h5py = pytest.importorskip("h5py")
+    with h5py.File(tmp_path / "t.h5", "w") as file:
+        x, file["y"] = file.create_dataset("x", (2,), h5py.vlen_dtype(float)), [1.0, 2.0]
+        x[0], x[1] = [1.0], [2.0, 3.0]
+    with pytest.raises(InputError, match="'x' holds object"):
+        whole(tmp_path / "t.h5")
