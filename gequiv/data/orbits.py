@@ -15,6 +15,8 @@ from gequiv.groups.orbits import orbit_labels, pair_move
 
 MAX_REFINED_POINTS = 1024
 CHUNK_VALUES = 2**18
+CHUNK_ROWS = 2048
+"""Few enough that the temporaries of a narrow table stay in the cache."""
 
 
 def row_orbits(x: np.ndarray, rep: Rep) -> np.ndarray:
@@ -36,7 +38,7 @@ def row_hashes(x: np.ndarray) -> np.ndarray:
 def _in_chunks(
     function: Callable[[np.ndarray], np.ndarray], x: np.ndarray, width: int
 ) -> np.ndarray:
-    step = max(16, CHUNK_VALUES // width)
+    step = min(max(16, CHUNK_VALUES // width), CHUNK_ROWS)
     return np.concatenate([function(x[start : start + step]) for start in range(0, len(x), step)])
 
 

@@ -138,8 +138,13 @@ def _widths(body: bytes, frame: pd.DataFrame, grid: Grid) -> pd.Series:
     gaps = frame[(len(grid.names) or grid.width) - 1].isna().to_numpy()
     if grid.separator == " " or not gaps.any():
         return frame[gaps].count(axis=1)
-    breaks = np.r_[0, np.flatnonzero(np.frombuffer(body, np.uint8) == ord("\n")), len(body)]
-    edges = breaks[np.r_[frame.index - grid.skip - 1, -1]]
-    rows = (body[start:end] for start, end in zip(edges[:-1][gaps], edges[1:][gaps], strict=True))
-    rows = (re.sub(rb'"[^"]*"', b"", row) for row in rows) if b'"' in body else rows
-    return pd.Series([row.count(grid.separator.encode()) + 1 for row in rows], frame.index[gaps])
+    raw = np.frombuffer(body, np.uint8)
+    starts = np.r_[0, np.flatnonzero(raw == ord("\n"))][frame.index - grid.skip - 1]
+    marks = np.searchsorted(np.flatnonzero(raw == ord(grid.separator)), np.r_[starts, len(raw)])
+    widths = np.diff(marks) + 1
+    for _, column in frame.select_dtypes(exclude="number").items() if b'"' in body else ():
+        codes, cells = pd.factorize(column)
+        widths -= np.array([*(str(cell).count(grid.separator) for cell in cells.tolist()), 0])[
+            codes
+        ]
+    return pd.Series(widths, frame.index)[gaps]
