@@ -592,6 +592,8 @@ def _declared(images: Generators, group: Group | None, order: int | None, check:
         group = Group(images)
     elif not isinstance(group, Group):
         raise InputError(f"group= takes a Group, such as rep.group; got {group!r}.")
+    elif isinstance(group, _ListedGroup) and len(images) == len(group.span.numbers):
+        images = group.represented_by(images).generators
     elif len(images) != group.num_generators:
         raise InputError(
             f"The group has {group.num_generators} generator(s), but {len(images)} image(s) were "

@@ -1,8 +1,8 @@
 """Read permutations, cycles and matrices in the forms that people bring them."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence, Set
-from typing import Protocol, TypeAlias, runtime_checkable
+from collections.abc import Iterable, Iterator, Sequence, Set, Sized, ValuesView
+from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -70,7 +70,7 @@ def parse_signs(signs: ArrayLike) -> Generators:
 def parse_cycles(cycles: Cycles, dim: int | None) -> np.ndarray:
     """(count, dim) permutations, each moving the value at a cycle's point to its next point."""
     try:
-        listed = [[list(cycle) for cycle in generator] for generator in cycles]
+        listed = [[_cycle(cycle) for cycle in generator] for generator in cycles]
     except TypeError:
         listed = []
     if not listed:
@@ -100,6 +100,17 @@ def parse_cycles(cycles: Cycles, dim: int | None) -> np.ndarray:
             )
         perms[number, moved] = [point for cycle in own for point in cycle[-1:] + cycle[:-1]]
     return perms
+
+
+def _cycle(points: Iterable[int]) -> list[int]:
+    if _is_sympy_permutation(points):
+        raise InputError(
+            f"A cycle is a tuple of points, not a {type(points).__name__}. Give SymPy's objects to "
+            "Rep.from_permutations."
+        )
+    if isinstance(points, Set) and len(points) > 2:
+        raise InputError(f"The set {points} has no order, and a cycle needs one. Give a tuple.")
+    return list(points.tolist() if hasattr(points, "tolist") else points)
 
 
 def parse_matrices(matrices: ArrayLike) -> np.ndarray:
@@ -142,7 +153,7 @@ def parse_elements(
 
 
 def _plain(items: object) -> object:
-    """Iterators, SymPy's objects and sparse matrices, as lists that NumPy can read."""
+    """Iterators, and SymPy's and SciPy's objects, as lists that NumPy can read."""
     if isinstance(items, Set):
         raise InputError(
             "A set has no order, and the order matters here. Give a list. Only a whole group, "
@@ -152,19 +163,34 @@ def _plain(items: object) -> object:
         items = list(items.generators)
     elif isinstance(items, SympyPermutation):
         items = [items]
-    elif isinstance(items, Iterator):
+    elif hasattr(items, "as_quat"):  # SciPy's Rotation, which holds one or many
+        return np.reshape(_plain_item(items), (-1, 3, 3))
+    elif isinstance(items, Iterator | ValuesView):
         items = list(itertools.islice(items, MAX_ORDER + 1))
         if len(items) > MAX_ORDER:
             raise LimitError(f"The limit is {MAX_ORDER:,} listed elements. Give a few generators.")
     if not isinstance(items, list | tuple):
         return items
-    if items and all(hasattr(item, "array_form") for item in items):
-        size = max(item.size for item in items)
-        return [[*item.array_form, *range(item.size, size)] for item in items]
-    return [
-        item.toarray() if sparse.issparse(item) else getattr(item, "array_form", item)
-        for item in items
-    ]
+    plain = [_plain_item(item) for item in items]
+    # SymPy leaves out the fixed points after the last one that it was told of.
+    if short := [n for n, item in enumerate(items) if _is_sympy_permutation(item)]:
+        size = max(len(item) for item in plain if isinstance(item, Sized))
+        for number in short:
+            plain[number] = [*plain[number], *range(len(plain[number]), size)]
+    return plain
+
+
+def _is_sympy_permutation(item: object) -> bool:
+    """A `Permutation`, or a `Cycle`, which is a dict and may hold several cycles."""
+    return hasattr(item, "array_form") or (isinstance(item, dict) and hasattr(item, "list"))
+
+
+def _plain_item(item: Any) -> Any:
+    if _is_sympy_permutation(item):
+        return item.list()
+    if hasattr(item, "as_quat"):
+        return item.as_matrix()
+    return item.toarray() if sparse.issparse(item) else item
 
 
 def _real_stack(values: object, what: str, example: str, ndim: int, advice: str = "") -> np.ndarray:

@@ -50,9 +50,9 @@ def test_stated_order_is_the_generated_one(name):
 
 def test_rotation_groups_keep_orientation():
     for name in ("T", "O", "I"):
-        assert gq.groups.named(name).natural().determinant().is_trivial
+        assert gq.groups.named(name).sign().is_trivial
     for name in ("Td", "Oh", "Ih"):
-        assert not gq.groups.named(name).natural().determinant().is_trivial
+        assert not gq.groups.named(name).sign().is_trivial
     corner = [0, 1, (1 + 5**0.5) / 2]
     images = gq.groups.icosahedral().natural().orbit(corner)
     assert len(np.unique(images.round(6) + 0.0, axis=0)) == 12

@@ -128,6 +128,10 @@ def test_a_second_representation_follows_the_list():
     pairs = np.float32([np.kron(m, m) for m in matrices])
     second = gq.Rep.from_elements(pairs, group=vectors.group)
     np.testing.assert_allclose(second.matrices(), vectors.tensor(vectors).matrices(), atol=1e-6)
+    assert gq.Rep.from_matrices(pairs, group=vectors.group, order=60) == second
+    assert vectors.group.sign([1] * 60).is_trivial
+    with pytest.raises(gq.InputError, match="not a representation"):
+        vectors.group.sign([-1] * 60)
     with pytest.raises(gq.InputError, match="listed as 60 elements, but 59"):
         gq.Rep.from_elements(pairs[1:], group=vectors.group)
     with pytest.raises(gq.InputError, match="not made from a list"):

@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 import sympy
 from scipy import sparse
-from sympy.combinatorics import Permutation, PermutationGroup
+from scipy.spatial.transform import Rotation
+from sympy.combinatorics import Cycle, Permutation, PermutationGroup
 from sympy.combinatorics.named_groups import AlternatingGroup, DihedralGroup, SymmetricGroup
 
 import gequiv as gq
@@ -91,6 +92,9 @@ def test_cycles_move_values_forward_as_in_a_config():
     [
         ([(0, 1, 2, 3)], 4, "one list of cycles for each generator"),
         ([Permutation(0, 1)], 4, "SymPy.*from_permutations"),
+        ([[Permutation(0, 2, 1)]], 4, "SymPy.*from_permutations"),
+        ([[Cycle(0, 1)(2, 3)]], 4, "SymPy.*from_permutations"),
+        ([[{2, 1, 0}]], 4, "no order"),
         ([], 4, "one list of cycles"),
         ([[(0, 1), (1, 2)]], 4, "point 1 more than once"),
         ([[(1, 2, 3, 4)]], 4, "counted from 1"),
@@ -112,7 +116,12 @@ def test_sympy_permutations_keep_sympys_matrices_and_products():
     np.testing.assert_array_equal(a, np.array(sympy.PermutationMatrix(p).as_explicit(), float))
     np.testing.assert_array_equal(a @ b, product)
     expected = gq.Rep.from_permutations([p.array_form, q.array_form])
-    for form in ([Permutation(0, 1, 2), q], [p, q.array_form], PermutationGroup(p, q)):
+    for form in (
+        [Permutation(0, 1, 2), q],
+        [Permutation(0, 1, 2), q.array_form],
+        [Cycle(0, 1, 2), Cycle(2, 3)],
+        PermutationGroup(p, q),
+    ):
         assert gq.Rep.from_permutations(form) == expected
     assert gq.Rep.from_permutations(p).act([5, 6, 7, 8], 0).tolist() == p([5, 6, 7, 8])
     assert gq.Rep.from_cycles([p.cyclic_form], dim=4) == gq.Rep.from_permutations(~p)
@@ -128,6 +137,15 @@ def test_sympy_groups(group):
     ):
         assert (rep.dim, rep.group.order) == (group.degree, group.order())
     assert gq.Rep.from_elements(SymmetricGroup(60)).group.order == sympy.factorial(60)
+
+
+def test_other_containers():
+    turns = Rotation.create_group("I")
+    assert gq.Rep.from_elements(turns) == gq.Rep.from_elements(turns.as_matrix())
+    assert gq.Rep.from_matrices(turns[7]) == gq.Rep.from_matrices([turns[7]])
+    swap = gq.Rep.from_permutations([[1, 0]])
+    assert gq.Rep.from_elements({"e": [0, 1], "s": [1, 0]}.values()) == swap
+    assert gq.Rep.from_cycles(jnp.array([[[0, 1]]])) == gq.Rep.from_cycles([[{0, 1}]]) == swap
 
 
 def test_numbers_of_other_types():
