@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gequiv.errors import InputError, whole_number
 from gequiv.groups.generators import Generators
@@ -97,9 +98,22 @@ class Action(ABC):
 
 def _signed(x: Features, signs: np.ndarray) -> Features:
     """`x * signs`, in a dtype that holds the result, and with no implicit promotion."""
-    if x.dtype.kind in "bu":
-        x = x.astype(x.__array_namespace__().result_type(np.promote_types(x.dtype, np.int8)))
+    if x.dtype.kind in "biu":
+        x = x.astype(_signed_type(x))
     return x * np.expand_dims(signs.astype(x.dtype), tuple(range(x.ndim - signs.ndim)))
+
+
+def _signed_type(x: Features) -> DTypeLike:
+    """The narrowest type that holds `-x`. Traced values cannot be read, and are taken to fit."""
+    if (dtype := np.promote_types(x.dtype, np.int8)).kind == "f":
+        return float
+    widest = np.dtype(x.__array_namespace__().result_type(int))
+    try:
+        peak = max(int(x.max()), -int(x.min())) if x.size else 0
+    except TypeError:
+        peak = 0
+    fitting = (own for own in (min(dtype, widest), widest) if peak <= np.iinfo(own).max)
+    return next(fitting, float)
 
 
 def _product(x: Features, matrix: np.ndarray) -> Features:

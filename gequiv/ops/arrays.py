@@ -1,6 +1,8 @@
 """From what a user passes to a JAX array that holds the same numbers."""
 
 import numbers
+import reprlib
+from collections.abc import Mapping
 
 import jax
 import jax.numpy as jnp
@@ -14,14 +16,30 @@ def as_array(values: ArrayLike) -> jax.Array:
     """`jnp.asarray`, but integers too wide for JAX become floats instead of wrapping round."""
     if isinstance(values, jax.Array):
         return values
-    if is_inexact(values):
+    if is_inexact(values) and not isinstance(values, np.ndarray):
         return jnp.asarray(values)
+    if isinstance(values, Mapping):
+        raise _no_array(values)
     if any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(values)):
         return jnp.asarray(jax.tree.map(as_array, values))
-    host = np.asarray(values)
-    if is_too_wide(host):
+    try:
+        host = np.asanyarray(values)
+    except ValueError:
+        raise _no_array(values) from None
+    if is_too_wide(host) or host.dtype in (np.longdouble, np.clongdouble):
         return jnp.asarray(host.astype(inexact_type(host)))
-    return jnp.asarray(host if isinstance(values, list | tuple) else values)
+    if host.dtype.kind not in "biufcV":
+        raise _no_array(values)
+    if isinstance(values, numbers.Number):  # it keeps its weak type
+        return jnp.asarray(values)
+    return jnp.asarray(host if host.dtype.isnative else host.astype(host.dtype.newbyteorder()))
+
+
+def _no_array(values: object) -> InputError:
+    return InputError(
+        f"Expected one array of numbers, and got {reprlib.repr(values)}. Give rows of equal length "
+        "with a number in every place, and join separate parts along the last axis."
+    )
 
 
 def is_inexact(value: object) -> bool:

@@ -47,6 +47,11 @@ def floating(array: jax.Array) -> jax.Array:
     return array.astype(common_dtype(array, 1.0))
 
 
+def unrounded(x: jax.Array) -> jax.Array:
+    """Integers as the default float, unless they are so short that half precision holds them."""
+    return floating(x) if x.dtype.kind in "iu" and x.dtype.itemsize > 1 else x
+
+
 def squared(x: jax.Array, form: Callable[[jax.Array], jax.Array] = jnp.square) -> jax.Array:
     """|x|^2, or another real quadratic `form` of `x`. It is real and smooth for complex `x` too."""
     return form(x.real) + form(x.imag) if jnp.iscomplexobj(x) else form(x)

@@ -13,9 +13,13 @@ from jax.typing import ArrayLike
 from gequiv.errors import InputError
 from gequiv.groups import Rep
 from gequiv.ops.arrays import as_array, is_inexact
-from gequiv.ops.numerics import common_dtype
+from gequiv.ops.numerics import common_dtype, unrounded
 from gequiv.ops.types import DType, Params, PyTree
 from gequiv.pure.parameters import checked_parameters
+
+
+class Initial:
+    """Layers that the first release pickled name this class, in a cache that nothing reads."""
 
 
 class Parametrised(Protocol):
@@ -79,7 +83,7 @@ class Layer(ABC):
 
     def _input(self, params: Params, x: ArrayLike, rep: Rep) -> jax.Array:
         """`x` in the dtype of the arithmetic."""
-        x = features(x, rep)
+        x = unrounded(features(x, rep))
         common = common_dtype(x, *jax.tree.leaves(params), 1.0)
         dtype = jax.dtypes.canonicalize_dtype(self.dtype or common)
         is_complex = jnp.issubdtype(common, jnp.complexfloating)

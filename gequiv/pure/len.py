@@ -92,7 +92,7 @@ class LENLinear(Network):
         return self.rep_in.group.trivial()
 
     @cached_property
-    def _description(self) -> Params:
+    def _specs(self) -> Params:
         grid = layout.pieces(self.rep_in, self.rep_out)
         if (count := layout.weight_count(self.rep_in, self.rep_out)) > MAX_WEIGHTS:
             raise LimitError(
@@ -112,7 +112,7 @@ class LENLinear(Network):
         return {name: initial for name, initial in both.items() if initial.shape[0]}
 
     def parameter_specs(self) -> Params:
-        return dict(self._description)
+        return dict(self._specs)
 
     def _map(self, params: Params, route: str, first: bool = True, last: bool = True) -> linear.Map:
         case = linear.Case(self.rep_in, self.rep_out, first, last)

@@ -13,7 +13,7 @@ from gequiv.groups import Rep
 from gequiv.groups.averages import group_mean, orbit_numbers
 from gequiv.groups.group import require_same_group
 from gequiv.ops.linear import dense, layout
-from gequiv.ops.numerics import common_dtype, per_feature, squared, widened
+from gequiv.ops.numerics import common_dtype, per_feature, squared, unrounded, widened
 from gequiv.ops.orbits import invariant_part, mean_squares
 from gequiv.ops.types import DType, Params, PyTree
 from gequiv.pure.base import Layer, compiled, features
@@ -154,6 +154,6 @@ class Normalizer:
 
     @compiled
     def _apply(self, state: Params, x: jax.Array) -> jax.Array:
-        x = x.astype(common_dtype(x, state["mean"]))
+        x = x.astype(common_dtype(unrounded(x), state["mean"]))
         scale = jax.lax.rsqrt(state["variance"] + self.epsilon)
         return (x - per_feature(state["mean"], x)) * per_feature(scale, x)

@@ -5,6 +5,7 @@ import pickle
 import shutil
 from pathlib import Path
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -76,6 +77,14 @@ def test_a_pickled_representation_opens():
     rep, subgroup = pickle.loads((FIXTURES / "rep.pickle").read_bytes())
     assert rep == (gq.groups.symmetric(3) * gq.groups.cyclic(2)).natural()
     assert (rep.group.order, rep.restrict(subgroup).group.order) == (12, 4)
+
+
+def test_a_pickled_layer_opens_and_draws_the_same_weights():
+    layer, key = pickle.loads((FIXTURES / "layer.pickle").read_bytes()), jax.random.key(0)
+    pair = gq.groups.symmetric(2).natural()
+    new = gq.pure.LEN(pair, [2 * pair], pair)
+    assert layer == new
+    oracles.assert_close(layer.init(key), new.init(key), 0)
 
 
 def model():

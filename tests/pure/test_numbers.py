@@ -127,6 +127,43 @@ def test_signs_and_sums_never_wrap_round():
     assert gq.nn.InvariantPool(PAIR, "rms")(np.full(2, 300, np.float16))[0] == 300
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("library", [np, jnp])
+def test_a_representation_negates_the_ends_of_each_integer_type(library):
+    flip = gq.groups.sign_flips(1).natural()
+    for dtype in (np.int8, np.uint8, np.int32, np.uint32):
+        for value in (np.iinfo(dtype).min, np.iinfo(dtype).max):
+            x = library.asarray(np.array([value], dtype))
+            assert float(flip.act(x, 0)[0]) == float(flip.orbit(x)[1, 0]) == pytest.approx(-value)
+    board = library.ones(1, np.int8)
+    assert flip.act(board, 0).dtype == jax.jit(lambda x: flip.act(x, 0))(board).dtype == np.int8
+
+
+@pytest.mark.parametrize("dtype", [jnp.float16, jnp.bfloat16])
+def test_half_precision_parameters_do_not_round_integers(dtype):
+    x, options = np.array([[100_001, 100_000]]), {"param_dtype": dtype}
+    for layer in (
+        gq.nn.LENLinear(PAIR, PAIR, rngs=nnx.Rngs(0), **options),
+        gq.nn.LayerNorm(PAIR, **options),
+        gq.nn.Normalizer(PAIR, **options),
+    ):
+        np.testing.assert_array_equal(layer(x), layer(x.astype(float)))
+        assert layer(np.ones(2, np.int8)).dtype == dtype
+
+
+@pytest.mark.parametrize("dtype", [">f4", ">i4", ">i8", ">c8", np.longdouble])
+def test_number_formats_that_jax_lacks_are_converted(dtype):
+    pool = gq.nn.InvariantPool(PAIR)
+    assert pool(np.array([1, 3], dtype))[0] == 2
+
+
+@pytest.mark.parametrize("x", [["1", "2"], [1, None], [[1, 2], [1]], {"a": np.ones(2)}])
+def test_what_is_no_array_of_numbers_is_refused(x):
+    for layer in (gq.nn.RMSNorm(PAIR), gq.nn.Symmetrize(jnp.sum, PAIR)):
+        with pytest.raises(gq.InputError, match="one array of numbers"):
+            layer(x)
+
+
 def test_norms_of_complex_rows():
     oracles.assert_close(gq.nn.RMSNorm(PAIR)([1, 1j]), np.array([1, 1j]), 1e-5)
     rep, rng = gq.groups.cyclic(4).natural(), np.random.default_rng(0)
