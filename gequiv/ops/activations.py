@@ -81,17 +81,21 @@ ON_COMPLEX = (
 _NOT_ELEMENTWISE = ("softmax", "log_softmax", "glu", "standardize", "logsumexp", "logmeanexp")
 
 
-def canonical(activation: Activation) -> Activation:
-    """The name of a known activation, however it was given; a user's own function as it is."""
-    name = activation.lower() if isinstance(activation, str) else ""
+def require_elementwise(activation: Activation) -> None:
+    """Refuse the functions of `jax.nn` that mix their entries, and their names."""
     for mixing in _NOT_ELEMENTWISE:
-        if name == mixing or activation is getattr(jax.nn, mixing):
+        if activation == mixing or activation is getattr(jax.nn, mixing):
             raise InputError(
                 f"An activation must act on each entry separately, and {mixing} mixes the hidden "
                 "units. Choose an elementwise one, such as relu, tanh or silu."
             )
+
+
+def canonical(activation: Activation) -> Activation:
+    """The name of a known activation, however it was given; a user's own function as it is."""
     if callable(activation):
         return next((name for name, f in ACTIVATIONS.items() if f is activation), activation)
+    require_elementwise(name := activation.lower() if isinstance(activation, str) else "")
     if name == "log1mexp":
         raise InputError(
             "log1mexp is NaN below 0, where about half of a layer's hidden values lie. Choose an "

@@ -8,7 +8,7 @@ import numpy as np
 
 from gequiv.errors import InputError
 from gequiv.groups import Rep
-from gequiv.ops.activations import Activation, resolve
+from gequiv.ops.activations import Activation, require_elementwise, resolve
 
 _PROBES = np.concatenate([-np.geomspace(0.01, 30, 50), [0], np.geomspace(0.01, 30, 50)])
 
@@ -27,6 +27,8 @@ def commutes(activation: Activation, rep: Rep) -> bool:
 
 
 def require_commuting(activation: Activation, rep: Rep, label: str) -> None:
+    if not rep.is_permutation:  # softmax commutes with permutations, but the probes misjudge it
+        require_elementwise(activation)
     if commutes(activation, rep):
         return
     if not rep.generators.is_monomial:

@@ -24,6 +24,10 @@ class _Origin(NamedTuple):
     """Not counting those along which it was only repeated."""
     is_expanded: bool = False
     """Whether the last step gave it an axis for pairs, as `[:, None, :]` does."""
+    is_column: bool = False
+    """Whether the last step stood a vector of outputs up, as `[:, None]` does."""
+    is_reduced: bool = False
+    """Whether the last step summed an axis away, or the like. `keepdims` then puts it back."""
     is_stretched: bool = False
     """Whether the last step made a table of a vector, as `jnp.where` does to its operands."""
 
@@ -31,9 +35,9 @@ class _Origin(NamedTuple):
 def crosses_rows(loss: Callable[[PyTree, PyTree], PyTree], outputs: PyTree, y: PyTree) -> bool:
     """Whether a mismatch of ranks pairs all rows of one array with all rows of another.
 
-    Pairs that are asked for pass: those of an array with itself, those with every new axis written
-    out, those between vectors of features, and all in a loss that takes a product such as
-    `o @ y.T`. So does a loss that cannot be traced.
+    Pairs that are asked for pass: those of an array with itself, those with a new axis written
+    out, as in `o[:, None] - y`, those between vectors of features, and all in a loss that takes a
+    product such as `o @ y.T`. So does a loss that cannot be traced.
     """
     leaves = [jax.tree.leaves(side) for side in (outputs, y)]
     sides = [side for side, own in enumerate(leaves) for _ in own]
@@ -79,13 +83,15 @@ def _crossings(program: ClosedJaxpr, sides: list[int], count: int, rows: int) ->
         is_table = any(shape.count(count) > 1 for shape in made)
         products.append(is_table and name == "dot_general")
         is_plain = all(own.row_axes == 1 and not own.is_expanded for own in lines)
-        is_crossed = is_table and is_plain and len({own.sides for own in lines}) > 1
+        is_outer = any(own.is_column for own in lines) and all(len(own.sides) == 1 for own in lines)
+        is_crossed = is_table and is_plain and not is_outer and len({o.sides for o in lines}) > 1
         # A column of errors that meets a constant for each row, such as a weight.
         kinds = {(len(own.sides), shape) for own, shape in zip(operands, given, strict=True)}
         if is_crossed or kinds == {(2, (count, 1)), (0, (1, rows))}:
             found.extend(lines)
         joined = frozenset[int]().union(*(operand.sides for operand in operands))
-        return [_Origin(joined, shape.count(count)) for shape in made]
+        is_reduced = name.startswith(("reduce_", "arg"))
+        return [_Origin(joined, shape.count(count), is_reduced=is_reduced) for shape in made]
 
     pairs = zip(sides, map(_shape, program.jaxpr.invars), strict=True)
     inputs = [_Origin(frozenset([side]), shape.count(count)) for side, shape in pairs]
@@ -98,8 +104,10 @@ def _reshaped(
 ) -> _Origin:
     if before == after:
         return origin
+    is_stood_up = (before, after) == ((rows,), (rows, 1))
     return origin._replace(
         is_expanded=after[:2] == (rows, 1) and len(after) > max(len(before), 2),
+        is_column=is_stood_up and origin.sides == {0} and not origin.is_reduced,
         is_stretched=len(before) < len(after) and after.count(rows) > 1,
     )
 

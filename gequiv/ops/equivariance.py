@@ -12,9 +12,12 @@ from gequiv.errors import InputError
 from gequiv.groups import Rep
 from gequiv.groups.group import require_same_group
 from gequiv.ops.arrays import inexact_type, is_too_wide
+from gequiv.ops.trees import described, stacked_shape
 from gequiv.ops.types import Array, PyTree
 
 PROBE_ROWS = 64
+MASKED = -1e6
+"""A lowest output below this may stand for -inf, as -1e9 often does."""
 
 
 def equivariance_error(
@@ -26,7 +29,8 @@ def equivariance_error(
     """`||f(g.x) - g.f(x)|| / ||f(x)||`, worst over the generators, which is enough for the group.
 
     Inputs and outputs may be complex. Infinite outputs, such as masked logits, count as exact where
-    both sides have the same one, and otherwise make the error infinite. Any NaN makes it NaN.
+    both sides have the same one, and otherwise make the error infinite. A finite mask, such as
+    -1e9, is left out of the norm in the same way. Any NaN makes the error NaN.
 
     Args:
         function: A model, or any function of (rows, inputs) arrays.
@@ -73,6 +77,11 @@ def _errors(
         out = function(inputs)
         if rep_out is None:
             return np.concatenate([[], *(_in_double(own).ravel() for own in jax.tree.leaves(out))])
+        if stacked_shape(out) is None:
+            raise InputError(
+                f"The function returned {described(out)}, and rep_out describes one array. Check "
+                "each part apart, or join them along the last axis."
+            )
         out = _in_double(out)
         out = out[..., None] if rep_out.dim == 1 and out.shape == x.shape[:-1] else out
         if out.shape[-1:] != (rep_out.dim,):
@@ -115,6 +124,10 @@ def _relative_gap(got: np.ndarray, wanted: np.ndarray) -> float:
     if (got != wanted)[infinite].any():
         return math.inf
     got, wanted = np.where(infinite, 0, got), np.where(infinite, 0, wanted)
+    if (lowest := wanted.real.min()) < MASKED:
+        # Averaging rounds a mask's value, so it need not be the same to the last bit.
+        masked = np.isclose(got, lowest, rtol=1e-6) & np.isclose(wanted, lowest, rtol=1e-6)
+        got, wanted = np.where(masked, 0, got), np.where(masked, 0, wanted)
     # In units of a power of 2 near the peak, squares neither overflow nor vanish.
     unit = np.ldexp(0.5, np.frexp(max(np.abs(got).max(), np.abs(wanted).max()))[1])
     got, wanted = got / unit, wanted / unit

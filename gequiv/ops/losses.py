@@ -86,7 +86,7 @@ def loss_terms(loss: Loss, outputs: PyTree, y: PyTree, *, batched: bool) -> dict
     If the leading axis is one of rows, `batched` says so, and a named loss then keeps that axis.
     """
     if not isinstance(loss, str):
-        return _own_terms(loss, outputs, y, batched)
+        return _own_terms(loss, outputs, y)
     with refusing(
         lambda: (
             f"The model returns {described(outputs)}, but y is {described(y)}. Give y the "
@@ -110,12 +110,12 @@ def output_arrays(outputs: PyTree, batched: bool) -> list[jax.Array]:
     return [leaf[..., None] if leaf.ndim == batched else leaf for leaf in leaves]
 
 
-def _own_terms(loss: Callable, outputs: PyTree, y: PyTree, batched: bool) -> dict[str, jax.Array]:
+def _own_terms(loss: Callable, outputs: PyTree, y: PyTree) -> dict[str, jax.Array]:
     """A user's loss, unless (n, 1) has met (n,) and been broadcast to (n, n)."""
     sides = jax.tree.leaves(outputs), jax.tree.leaves(y)
     pairs = zip(*sides, strict=True) if same_structure(outputs, y) else ()
     lacks_column = any(jnp.shape(out) == (*jnp.shape(target), 1) for out, target in pairs)
-    if not (lacks_column or (batched and crosses_rows(loss, outputs, y))):
+    if not (lacks_column or crosses_rows(loss, outputs, y)):
         terms = _as_terms(loss(outputs, y))
         largest = max(jnp.size(leaf) for side in sides for leaf in side)
         has_column = any(jnp.shape(out)[-1:] == (1,) for out in sides[0])

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from gequiv.errors import whole_number
 from gequiv.groups import Rep
 from gequiv.groups.group import require_same_group
-from gequiv.ops.activations import Activation, canonical, resolve
+from gequiv.ops.activations import Activation, canonical, require_elementwise, resolve
 from gequiv.ops.backends import builder, cheapest
 from gequiv.ops.tiles import Kernel, map_rows
 from gequiv.ops.two_layer.backends import BACKENDS, Case
@@ -29,6 +29,7 @@ class GroupAveragedMLP(Network):
     activation: Activation = "relu"
 
     def __post_init__(self) -> None:
+        require_elementwise(self.activation)
         require_same_group(self.rep_in)
         set_fields(
             self,

@@ -98,7 +98,7 @@ def test_the_names_of_jax_nn_work_in_layers(name):
 @pytest.mark.parametrize("activation", ["softmax", "log_softmax", "glu", jax.nn.standardize])
 def test_a_function_that_mixes_units_is_refused_with_the_reason(activation):
     with pytest.raises(gq.InputError, match="mixes the hidden units"):
-        canonical(activation)
+        gq.pure.GroupAveragedMLP(gq.groups.cyclic(2).natural(), 2, activation=activation)
 
 
 def test_a_config_refuses_such_a_function_with_the_reason():
@@ -155,3 +155,11 @@ def test_the_check_works_inside_jit_and_on_a_users_function():
     sign = gq.Rep.from_matrices([[[-1]]])
     assert jax.jit(lambda: commutes(jnp.sin, sign))()
     assert not commutes(jnp.cos, sign)
+
+
+def test_a_len_takes_a_function_that_mixes_hidden_units_if_the_group_only_permutes_them():
+    pair = gq.groups.symmetric(2).natural()
+    net = gq.pure.LEN(pair, [3 * pair], pair, jax.nn.softmax)
+    gq.assert_equivariant(partial(net.apply, net.init(jax.random.key(0))), pair, pair)
+    with pytest.raises(gq.InputError, match="mixes the hidden"):
+        gq.pure.LEN(pair, [pair + pair.group.sign()], pair, jax.nn.standardize)

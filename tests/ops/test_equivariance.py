@@ -75,3 +75,17 @@ def test_a_check_of_nothing_is_refused():
         gq.assert_equivariant(lambda x: x[:, 0], PAIR, x=np.zeros((0, 2)))
     with pytest.raises(gq.InputError, match="nothing to compare"):
         gq.assert_equivariant(lambda x: None, PAIR)
+
+
+@pytest.mark.parametrize("mask", [-1e9, np.finfo(np.float32).min])
+def test_a_finite_mask_does_not_hide_the_other_outputs(mask):
+    def logits(scales):
+        return lambda x: np.where(np.asarray(x) > 0, np.asarray(x) * scales, mask)
+
+    assert gq.equivariance_error(logits([1, 2]), PAIR, PAIR) > 0.5
+    assert gq.equivariance_error(logits([2, 2]), PAIR, PAIR) == 0
+
+
+def test_several_outputs_for_one_representation_are_refused():
+    with pytest.raises(gq.InputError, match="rep_out describes one array"):
+        gq.equivariance_error(lambda x: (x, x.sum(axis=-1)), PAIR, PAIR)

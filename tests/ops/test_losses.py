@@ -111,6 +111,7 @@ def test_complex_logits_are_refused():
         (1, lambda o, y: (X[:, 0] * (o - y) ** 2).mean()),
         (2, lambda o, y: jnp.square(o.sum(-1, keepdims=True) - y[:, 1]).mean()),
         (2, lambda o, y: jnp.square(o[:, :1] - y[:, 1]).mean()),
+        (2, lambda o, y: (y[:, 1][:, None] * (o[:, 0] - y[:, 0]) ** 2).mean()),
     ],
 )
 @pytest.mark.parametrize("rank_promotion", ["allow", "raise"])
@@ -126,6 +127,7 @@ def test_a_loss_that_broadcasts_rows_against_rows_is_refused(columns, loss, rank
         lambda o, y: ((o - y) * jnp.ones(1)).mean(),
         lambda o, y: abs(o[:, 0][:, None] - y[:, 0][None]).mean(),
         lambda o, y: abs(o[:, None] - y).mean(),
+        lambda o, y: abs(o[:, 0][:, None] - y[:, 0]).mean(),
         lambda o, y: (o @ y.T / jnp.linalg.norm(y, axis=1)).mean(),
         lambda o, y: np.median(np.asarray(o - y)),
     ],
@@ -135,6 +137,11 @@ def test_pairwise_concrete_and_harmlessly_broadcast_losses_are_kept(loss):
     with jax.numpy_rank_promotion("allow"):
         wanted = float(loss(x, 2 * x))
         assert gq.risk(lambda x: x, x, 2 * x, loss=loss) == pytest.approx(wanted, rel=1e-5)
+
+
+def test_rows_of_one_number_are_not_broadcast_against_each_other_either():
+    with jax.numpy_rank_promotion("allow"), pytest.raises(gq.InputError, match="broadcast"):
+        gq.risk(lambda x: x[:, None], X[:, 0], X[:, :1], loss=lambda o, y: (o[:, 0] - y).mean())
 
 
 def test_fit_refuses_a_loss_that_broadcasts_rows_against_rows():
