@@ -47,6 +47,8 @@ def unlisted_order(generators: Generators) -> int:
 
 def _factor_order(generators: Generators, budget: _Budget) -> int:
     points = generators.signed_points()
+    if len(points) == 1:
+        return math.lcm(*np.unique(np.bincount(orbit_labels(points))).tolist())
     if not generators.flips.any():
         return _giant_order(points, budget) or _Chain(points, budget).order
     at_most = None

@@ -85,8 +85,9 @@ def matrix_order(matrix: np.ndarray, tolerance: float, chance: float) -> int | N
             guess = turn.limit_denominator(bound)
             miss = 2 * math.pi * abs(turn - guess)
             # Any angle lies within about 1/n^2 of an n-th of a turn: one radian has "order" 710.
-            # Only a far closer fit is evidence.
-            if miss <= tolerance and miss * guess.denominator**2 <= chance:
+            # Only a far closer fit is evidence, or a close one to a whole number of degrees.
+            is_round = 360 % guess.denominator == 0 and miss <= COMPUTED_ERROR / 4
+            if miss <= tolerance and (is_round or miss * guess.denominator**2 <= chance):
                 order = math.lcm(order, guess.denominator)
                 break
         else:

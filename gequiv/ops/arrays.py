@@ -16,7 +16,7 @@ def as_array(values: ArrayLike) -> jax.Array:
     """`jnp.asarray`, but integers too wide for JAX become floats instead of wrapping round."""
     if isinstance(values, jax.Array):
         return values
-    if is_inexact(values) and not isinstance(values, np.ndarray):
+    if hasattr(values, "__jax_array__"):
         return jnp.asarray(values)
     if isinstance(values, Mapping):
         raise _no_array(values)

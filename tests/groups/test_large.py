@@ -132,3 +132,10 @@ def test_sizes_within_the_limits_but_past_the_memory_are_refused(monkeypatch):
 def test_the_budget_reaches_as_far_as_the_manual_says(name):
     group = gq.groups.named(name)
     assert anonymous(group.natural()).order == group.order
+
+
+def test_the_order_of_one_long_cycle():
+    signs = np.ones((1, 20_000))
+    signs[0, 0] = -1
+    assert gq.Rep.from_cycles([[range(20_000)]]).group.order == 20_000
+    assert gq.Rep.from_cycles([[range(20_000)]], signs=signs).group.order == 40_000
