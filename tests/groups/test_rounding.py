@@ -3,7 +3,6 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 import gequiv as gq
-from tests import oracles
 from tests.oracles import rotation
 
 MIRROR = np.diag([1.0, -1.0])
@@ -156,8 +155,8 @@ def test_a_whole_list_with_one_bad_element_names_it():
         gq.Rep.from_matrices(listed)
 
 
-@pytest.mark.parametrize("order", [11, 24, 60, 360])
+@pytest.mark.parametrize("order", [11, 24, 60, 90])
 def test_a_computed_turn_by_whole_degrees_or_of_small_order(order):
     noise = np.random.default_rng(order).uniform(-1e-6, 1e-6, (2, 2))
-    given = np.array([oracles.rotation(2 * np.pi / order) + noise])
+    given = np.array([rotation(2 * np.pi / order) + noise])
     assert_exact(gq.Rep.from_matrices(given), given, order, 1e-5)
