@@ -153,3 +153,10 @@ def test_a_whole_list_with_one_bad_element_names_it():
     listed[40] *= 1.01
     with pytest.raises(gq.InputError, match=r"Generator 40 .*scales a direction by 1\.01"):
         gq.Rep.from_matrices(listed)
+
+
+@pytest.mark.parametrize("order", [11, 24, 60, 90])
+def test_a_computed_turn_by_whole_degrees_or_of_small_order(order):
+    noise = np.random.default_rng(order).uniform(-1e-6, 1e-6, (2, 2))
+    given = np.array([rotation(2 * np.pi / order) + noise])
+    assert_exact(gq.Rep.from_matrices(given), given, order, 1e-5)
