@@ -1,12 +1,14 @@
 """What `save_model` records of the function that a module's weights belong to.
 
 It is not told what the module takes. So it records the settings that it can read, and the traced
-form too if some layer's width turns out to be that of the inputs.
+form too if the layers' widths lead to inputs that the module takes.
 """
 
 import dataclasses
+import inspect
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import chain, islice, product
 
 import jax
 import numpy as np
@@ -22,6 +24,8 @@ _NUMERICS = {"dtype", "param_dtype", "precision", "preferred_element_type"}
 _TRAINING = {"deterministic", "use_running_average", "rate", "dropout_rate", "momentum"}
 _FREE = _NUMERICS | _TRAINING | {"implementation", "chunk_size", "decode", "name"}
 """Settings that a restored model may choose for itself."""
+
+_MAX_TRIALS = 64
 
 _GRID = np.sinh(np.linspace(-4.1, 4.3, 24, dtype=np.float32))[None]
 """Where an activation is sampled: closely about 0, and out to 30 on both sides."""
@@ -100,19 +104,32 @@ def _conditions(model: nnx.Module) -> str:
 
 
 def _form(model: nnx.Module) -> str | None:
-    """Its fingerprint at inference, for the narrowest rows that it takes."""
-    widths = {
+    """Its fingerprint at inference, for the first of `_trial_inputs` that it takes."""
+
+    def call(state: nnx.State, *inputs: jax.Array) -> PyTree:
+        return nnx.merge(graph, state, copy=True)(*inputs)  # type: ignore[operator]
+
+    with suppress(Exception):  # it may have no call, or an eval() of its own
+        (module := outlined(model)).eval()
+        graph, state = nnx.split(module)
+        for inputs in islice(_trial_inputs(model), _MAX_TRIALS):
+            with suppress(Exception):  # a module fails in any way on inputs that are not its own
+                return fingerprint(call, state, *inputs)
+    return None
+
+
+def _trial_inputs(model: nnx.Module) -> Iterator[list[jax.ShapeDtypeStruct]]:
+    """An array for each required argument: rows as wide as some layer, then images, then tokens."""
+    parameters = inspect.signature(model.__call__).parameters.values()  # type: ignore[operator]
+    required = (p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters)
+    count = max(1, sum(required))
+    found = {
         getattr(value, "dim", value)
         for _, name, value in _attributes(model)
         if name in ("rep", "rep_in", "in_features")
     } or {size for leaf in jax.tree.leaves(nnx.state(model)) for size in np.shape(leaf)[-2:]}
-
-    def call(state: nnx.State, x: jax.Array) -> PyTree:
-        return nnx.merge(graph, state, copy=True)(x)  # type: ignore[operator]
-
-    for width in sorted(own for own in widths if isinstance(own, int)):
-        with suppress(Exception):  # a module fails in any way on inputs that are not its own
-            (module := outlined(model)).eval()
-            graph, state = nnx.split(module)
-            return fingerprint(call, state, jax.ShapeDtypeStruct((2, width), np.float32))
-    return None
+    widths = sorted(own for own in found if isinstance(own, int))
+    joined = [[width - count + 1, *[1] * (count - 1)] for width in widths if width >= count > 1]
+    for rows, dtype in (((2,), np.float32), ((2, 8, 8), np.float32), ((2,), np.int32)):
+        for chosen in chain(joined, product(widths, repeat=count)):
+            yield [jax.ShapeDtypeStruct((*rows, width), dtype) for width in chosen]

@@ -84,6 +84,27 @@ class Inline(nnx.Module):
         return self._bend(self.linear(x))
 
 
+class Critic(Inline):
+    def __call__(self, observation, action, *, scale=1.0):
+        return scale * super().__call__(jnp.concatenate([observation, action], axis=-1))
+
+
+class Around(nnx.Module):
+    def __init__(self, inner, activation):
+        self.inner, self._bend = inner, activation
+
+    def __call__(self, x):
+        return self._bend(self.inner(x))
+
+
+def of_images(activation):
+    return Around(nnx.Conv(3, 4, (3, 3), rngs=nnx.Rngs(0)), activation)
+
+
+def of_tokens(activation):
+    return Around(nnx.Embed(5, 4, rngs=nnx.Rngs(0)), activation)
+
+
 class Handmade(nnx.Module):
     def __init__(self, power):
         self.w, self._power = nnx.Param(jnp.ones((6, 2))), power
@@ -111,6 +132,9 @@ CHANGES = {
     "listed": (lambda f: nnx.Sequential(layer(), f), jnp.sin, jnp.tanh, "sin, and is now tanh"),
     "wrapped": (lambda name: gq.nn.Symmetrize(net(name), S3), "relu", "tanh", "module.activation"),
     "inline": (Inline, jnp.sin, jnp.tanh, "traces to another computation"),
+    "of two": (Critic, jnp.sin, jnp.tanh, "traces to another computation"),
+    "of images": (of_images, jnp.sin, jnp.tanh, "traces to another computation"),
+    "of tokens": (of_tokens, jnp.sin, jnp.tanh, "traces to another computation"),
     "epsilon": (lambda e: nnx.LayerNorm(6, epsilon=e, rngs=nnx.Rngs(0)), 1e-6, 0.1, "epsilon"),
 }
 
