@@ -73,7 +73,7 @@ class Architecture(ABC):
         """Roughly, for one row's forward pass."""
 
     def expanded_weights(self, rows: int) -> int:
-        """The entries of the matrices that a step on `rows` makes of the parameters."""
+        """The entries of the matrices that a run with batches of `rows` makes of the parameters."""
         return self.parameter_count
 
     def places_of(self, narrow: "Architecture") -> Params:

@@ -1,9 +1,12 @@
 """The networks of the built-in kinds, from a run's settings."""
 
 import json
+import math
 from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
+
+import numpy as np
 
 from gequiv import pure
 from gequiv.errors import InputError, LimitError, suggest
@@ -11,6 +14,7 @@ from gequiv.groups import Rep, cyclic
 from gequiv.models.architecture import Architecture, DataSymmetry
 from gequiv.models.network import Net, NetworkArchitecture
 from gequiv.pure.deep_averaged import DeepAveraged
+from gequiv.pure.len import MAX_WEIGHTS
 from gequiv.store.files import Json
 from gequiv.store.runs import Run
 
@@ -51,6 +55,7 @@ def network(
 
 def plain_net(design: Design, symmetry: DataSymmetry) -> pure.GroupAveragedMLP | pure.LEN:
     _limit_neurons(design.width)
+    _limit_weights(design, 1)
     sizes = symmetry.rep_in.dim, design.width, symmetry.rep_out.dim
     rep_in, hidden, rep_out = map(cyclic(1).trivial, sizes)
     if design.depth > 1:
@@ -72,6 +77,8 @@ def len_net(design: Design, symmetry: DataSymmetry) -> Net:
     orbits = json.loads(design.orbits) if design.orbits else [{"count": design.width}]
     parts = [(orbit["count"], _orbit(orbit, symmetry)) for orbit in orbits]
     _limit_neurons(sum(count * rep.dim for count, rep in parts))
+    if not design.orbits:
+        _limit_weights(design, symmetry.rep_in.group.order)
     first, *others = (count * rep for count, rep in parts)
     hidden = [sum(others, first)] * design.depth
     return pure.LEN(symmetry.rep_in, hidden, symmetry.rep_out, design.activation, **design.options)
@@ -82,6 +89,16 @@ def _limit_neurons(neurons: int) -> None:
         raise LimitError(
             f"This width makes {neurons:,} neurons a layer; the limit is {MAX_NEURONS:,}. Lower "
             'it, or use kind = "len" with short orbits.'
+        )
+
+
+def _limit_weights(design: Design, order: int) -> None:
+    """Between layers of regular orbits. The layer would refuse too, after a long look at them."""
+    if design.depth > 1 and (weights := design.width**2 * order) > MAX_WEIGHTS:
+        raise LimitError(
+            f"This width makes {weights:,} free weights a layer, which alone would need "
+            f"{weights * np.dtype(design.dtype).itemsize / 2**30:,.1f} GiB; the limit is "
+            f"{MAX_WEIGHTS:,}. Lower it to {math.isqrt(MAX_WEIGHTS // order):,} or less."
         )
 
 

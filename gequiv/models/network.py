@@ -56,9 +56,10 @@ class NetworkArchitecture(Architecture):
         return _multiplications(self.net)
 
     def expanded_weights(self, rows: int) -> int:
-        if _COMPACT_ROUTES.isdisjoint(self.implementation_for(rows).split(", ")):
-            return _multiplications(getattr(self.net, "plain", self.net))
-        return self.parameter_count
+        """A LEN's path norm, which every run ends with, needs its whole matrices on any route."""
+        if self.mean_field_width and self.implementation_for(rows) in _COMPACT_ROUTES:
+            return self.parameter_count
+        return _multiplications(getattr(self.net, "plain", self.net))
 
     def places_of(self, narrow: Architecture) -> Params:
         return _places(narrow.model.network, self.net)

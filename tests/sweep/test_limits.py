@@ -27,7 +27,7 @@ def free(monkeypatch):
         (config(model=DEEP, width=[4, 9000]), 9000**2 * 12 / 2**30, "width 9,000"),
         (config(model={"depth": 64, "width": 1200}), 63 * 1200**2 * 12 / 2**30, "width or depth"),
         (config(model=DEEP | {"width": 1500}, optimizer=["adam", "lbfgs"]), 1, "width or depth"),
-        (config({"samples": 10**8}), 10**8 * 4 * 8 / 2**30, "data.samples"),
+        (config({"samples": 5 * 10**7}), 5 * 10**7 * 4 * 8 / 2**30, "data.samples"),
         (
             config({"samples": 10**7}, {"kind": "augmented"}, {"batch_size": 39 * 10**6}),
             0.5,
@@ -48,6 +48,22 @@ def test_a_run_too_large_is_refused_with_its_size_before_anything_is_written(
         gq.run_sweep(tables, tmp_path / "run")
     assert float(re.search(r"need about ([\d.]+) GiB", str(refusal.value))[1]) > max(1, least_gib)
     assert not (tmp_path / "run").exists()
+
+
+def test_the_path_norm_at_the_end_of_a_run_is_in_the_estimate(tmp_path, free):
+    free(2)
+    model = {"kind": "len", "depth": 2, "width": 1200, "implementation": "fourier"}
+    with pytest.raises(gq.LimitError, match="GiB are free"):
+        gq.run_sweep({"data": {"target": "hexagon"}, "model": model}, tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(("kind", "most"), [("averaged", "23,170"), ("len", "6,688")])
+def test_a_layer_past_the_limit_is_refused_before_it_is_built(tmp_path, monkeypatch, kind, most):
+    monkeypatch.setattr(gq.pure.LEN, "__post_init__", None)
+    model = {"kind": kind, "depth": 2, "width": 10**6}
+    with pytest.raises(gq.LimitError, match=f"GiB; the limit .* Lower it to {most} or less"):
+        gq.run_sweep({"data": {"target": "hexagon"}, "model": model}, tmp_path)
 
 
 def test_only_the_runs_that_are_left_to_train_need_room(tmp_path, free, sigterm_after):
