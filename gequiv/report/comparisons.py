@@ -38,7 +38,8 @@ class Saving(NamedTuple):
     """The samples, as a base-10 logarithm, with which a kind matches the plain net's `samples`.
 
     `bound` is "at most" or "more than" if the match cannot be placed within `span`, the least and
-    the greatest of the sizes measured.
+    the greatest of the sizes measured. `enough` is the size from which the plain net itself does
+    as well, which is below `samples` if its curve has gone flat.
     """
 
     variant: str
@@ -48,6 +49,7 @@ class Saving(NamedTuple):
     needed: Estimate
     span: tuple[float, float]
     bound: str
+    enough: float
 
     def text(self) -> str:
         def show(log: float) -> str:
@@ -141,7 +143,9 @@ def savings(study: Study) -> list[Saving]:
                 both = np.column_stack([grid.error[:, i], plain.error[:, i, j]])
                 needed, bound = jackknife(partial(_crossings, sizes), both), ""
             size, span = (study.widths[i], study.samples[j]), sizes[measured[[0, -1]]]
-            found.append(Saving(variant, kind, *size, needed, (span[0], span[1]), bound))
+            own = np.flatnonzero(~np.isnan(targets[i, : j + 1]))
+            enough = study.samples[own[_first_reached(targets[i, own], targets[i, j])]]
+            found.append(Saving(variant, kind, *size, needed, (span[0], span[1]), bound, enough))
     return found
 
 

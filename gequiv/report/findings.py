@@ -107,7 +107,8 @@ def _gain(equal: str, gains: list[Gain]) -> str:
 
 def _saving(saving: Saving) -> str:
     bound = " (only a bound: nothing is extrapolated)" if saving.bound else ""
+    flat = f" But plain does as well with {number(saving.enough)}."
     return (
         f"Samples: at width {number(saving.width)} it needs {saving.text()} to match plain with "
         f"{number(saving.samples)}, a factor of {saving.factor()}{bound}."
-    )
+    ) + (flat if saving.enough < saving.samples else "")

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from gequiv.report import summarize
 from gequiv.report.comparisons import gains, savings, slopes
 from gequiv.report.study import Study
 from tests.report.sweeps import GRID, power_law, realistic, write_sweep
@@ -80,6 +81,12 @@ def test_a_lucky_dip_is_not_a_match(study):
         return 1 if run["kind"] == "plain" else {100: 0.5, 400: 2, 1600: 0.5}[run["samples"]]
 
     assert 10 ** savings(study(law))[-1].needed.value == pytest.approx(800)
+
+
+def test_a_saving_on_the_plain_nets_plateau_is_marked(study):
+    assert "as well with" not in summarize(study().directory)
+    flat = study(lambda run: 1 / min(run["samples"], 400))
+    assert "But plain does as well with 400." in " ".join(summarize(flat.directory).split())
 
 
 def test_training_errors_say_nothing_about_samples_saved(study):
