@@ -4,11 +4,13 @@ import logging
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 
 from gequiv.cli import process
 from gequiv.cli.status import BAD_INPUT, FAILED
 from gequiv.errors import InputError, StorageError
 from gequiv.memory import within_memory
+from gequiv.store.files import is_disk_full
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -26,9 +28,15 @@ def main(arguments: Sequence[str] | None = None) -> None:
             _fail(error, BAD_INPUT)
         except StorageError as error:
             _fail(error, FAILED)
+        except OSError as error:
+            if not is_disk_full(error):
+                raise
+            with suppress(OSError):
+                sys.stdout.close()  # or Python tries its buffer again at exit
+            _fail("Could not write the output: the disk is full. Free some space.", FAILED)
 
 
-def _fail(error: Exception, status: int) -> None:
+def _fail(error: Exception | str, status: int) -> None:
     print(f"error: {error}", file=sys.stderr)
     sys.exit(status)
 

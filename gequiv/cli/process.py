@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import threading
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,7 +19,7 @@ HOST_VARIABLES = ("JAX_COORDINATOR_ADDRESS", "JAX_NUM_PROCESSES", "JAX_PROCESS_I
 
 def configure_output(encoding: str | None = None, errors: str | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding=encoding, errors=errors)
+        sys.stdout.reconfigure(encoding=encoding, errors=errors, line_buffering=True)
 
 
 def use_compilation_cache() -> None:
@@ -28,6 +29,8 @@ def use_compilation_cache() -> None:
         # Only the first process writes to it. With it on, a resumed job hung under jax 0.12.
         jax.config.update("jax_enable_compilation_cache", False)
         return
+    # A full disk would warn for each program, and leave cut entries that warn in every later run.
+    warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache entry")
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
         directory = Path(home) / "gequiv" / "jax"

@@ -26,6 +26,10 @@ def local_path(path: PathLike) -> Path:
     return Path(path).expanduser().absolute()
 
 
+def is_disk_full(error: Exception) -> bool:
+    return any(word in str(error) for word in _NO_ROOM)
+
+
 def damaged(path: Path, cause: str) -> InputError:
     return InputError(
         f"{path} is damaged: {cause}. Restore it from a copy, or train again in a new directory."
@@ -40,7 +44,7 @@ def writing(path: Path) -> Iterator[None]:
     except (InputError, StorageError):
         raise
     except (OSError, ValueError) as error:
-        full = any(word in str(error) for word in _NO_ROOM)
+        full = is_disk_full(error)
         cause = "the disk is full" if full else getattr(error, "strerror", None) or str(error)[:200]
         raise StorageError(
             f"Could not write {path}: {cause}. What was saved before is intact. Free some space or "
@@ -84,7 +88,7 @@ def locked(directory: Path) -> Iterator[None]:
             f"Another process is working in {directory}. Wait for it, or use another directory."
         ) from None
     except OSError as error:
-        if any(word in str(error) for word in _NO_ROOM):
+        if is_disk_full(error):
             raise StorageError(f"Could not write in {directory}: the disk is full.") from None
         raise InputError(
             f"Cannot write in {directory}: {error.strerror}. Choose another."

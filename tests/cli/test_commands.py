@@ -1,6 +1,7 @@
 import io
 import json
 import re
+import subprocess
 import sys
 import tomllib
 from pathlib import Path
@@ -151,6 +152,29 @@ def test_a_shortage_of_memory_gets_one_message(gequiv, monkeypatch):
     monkeypatch.setattr("gequiv.api.plan", lambda *_, **__: np.empty(2**60, np.uint8))
     status, _, err = gequiv("check c.toml")
     assert (status, err.count("\n"), "memory ran out (Unable to allocate" in err) == (2, 1, True)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+def test_output_to_a_full_disk_gets_one_message(gequiv, monkeypatch):
+    with Path("/dev/full").open("w") as full, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", full)
+        status, _, err = gequiv("init")
+    assert (status, err.count("\n"), "the disk is full" in err) == (1, 1, True)
+
+
+@pytest.mark.slow
+def test_a_cut_entry_in_the_compilation_cache_goes_unmentioned(gequiv, tmp_path, monkeypatch):
+    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", str(cache := tmp_path / "cache"))
+    monkeypatch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    command = [sys.executable, "-m", "gequiv", "train", "c.toml", "--out"]
+    subprocess.run([*command, "first"], check=True, capture_output=True)
+    entries = list(cache.glob("*-cache"))
+    assert entries
+    for entry in entries:
+        entry.write_bytes(entry.read_bytes()[:100])
+    assert (
+        b"cache" not in subprocess.run([*command, "next"], check=True, capture_output=True).stderr
+    )
 
 
 def test_names_survive_an_output_that_is_not_utf_8(gequiv, monkeypatch):
