@@ -10,6 +10,7 @@ from gequiv.symmetry.check import (
     MAX_FEATURES,
     MIN_ROWS,
     SIGNIFICANT,
+    SMALLEST_GAP,
     Verdict,
     disagreement,
     target_deviation,
@@ -22,6 +23,7 @@ IMAGE_VALUES = 2**20  # over all generators
 MAX_GENERATORS = 64
 MAX_SUSPECTS = 3
 PLAIN_GAP = 0.1  # of the targets' deviation
+ERRORS_IN_A_GAP = 3  # so a smaller one is plain too, if the ridge fits closely
 MINGLED = 0.3
 GOOD_FIT = 0.6  # of their variance; a worse fit names the wrong signs
 
@@ -73,20 +75,22 @@ def _mean(images: Images, values: np.ndarray, rows: np.ndarray | slice = slice(N
     return images.trial.mean(values.clip(-reach, reach), rows)
 
 
-def _is_plain(gap: Mean) -> bool:
-    return gap.bound(-SIGNIFICANT) > 0 and gap.root > PLAIN_GAP
+def _is_plain(gap: Mean, images: Images) -> bool:
+    error = _mean(images, images.trial.errors).root
+    least = np.clip(ERRORS_IN_A_GAP * error, SMALLEST_GAP, PLAIN_GAP)
+    return gap.bound(-SIGNIFICANT) > 0 and gap.root > least
 
 
 def _suspicion(images: Images) -> float:
     """The gap over all rows, wherever their images lie, or 0 if there is no plain one."""
     gap = _mean(images, images.gaps)
-    return gap.root if _is_plain(gap) else 0.0
+    return gap.root if _is_plain(gap, images) else 0.0
 
 
 def _contradiction(images: Images) -> tuple[Images, float] | None:
     """The images that contradict the rows, and the gap where the two overlap."""
     trial, paired = images.trial, images.partners >= 0
-    if paired.sum() >= MIN_ROWS and _is_plain(_mean(images, images.paired_gaps, paired)):
+    if paired.sum() >= MIN_ROWS and _is_plain(_mean(images, images.paired_gaps, paired), images):
         return images, float(np.sqrt(images.mismatches.mean()))
     if len(images.strays()) <= trial.searched_inputs and (idle := images.idle_strays()):
         images = images.holding(idle)
@@ -98,7 +102,7 @@ def _contradiction(images: Images) -> tuple[Images, float] | None:
     if (images.realness[covered] > 0.5).mean() < MINGLED:
         return None
     gap = _mean(images, images.gaps, covered)
-    if not _is_plain(gap) or gap.root < 1 - covered.mean():
+    if not _is_plain(gap, images) or gap.root < 1 - covered.mean():
         return None
     if images.look_real:
         return images, gap.root

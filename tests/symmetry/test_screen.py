@@ -43,6 +43,12 @@ def test_a_wrong_symmetry_is_found(name):
     ]
 
 
+def test_a_small_gap_is_found_where_the_fit_is_close():
+    x = np.random.default_rng(0).normal(size=(600, 2))
+    (verdict,) = screened(x, x[:, 0] + 1.07 * x[:, 1], gq.Rep.from_permutations([[1, 0]]))
+    assert verdict.strength == pytest.approx(0.07 * (2 / (1 + 1.07**2)) ** 0.5, rel=0.1)
+
+
 def test_the_wrong_generator_is_named_with_its_gap():
     x = np.random.default_rng(0).normal(size=(800, 3))
     rep = gq.Rep.from_permutations([[1, 0, 2], [0, 2, 1]])
