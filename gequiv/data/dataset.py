@@ -50,6 +50,13 @@ class Dataset:
     def available(self) -> int | None:
         return None if self.pool is None else len(self.pool.x)
 
+    @property
+    def moments(self) -> list[float]:
+        """As in `DataRecord`."""
+        parts = [rows.y for rows in (self.validation, self.test) if rows and self.target]
+        y = np.concatenate(parts) if parts else np.empty((1, 0))
+        return (np.hstack([y, np.abs(y)]) / len(y)).sum(axis=0).tolist()
+
     def record(self) -> DataRecord:
         """What a manifest says of the data."""
         held_out = {"validation": self.validation, "test": self.test}
@@ -62,6 +69,7 @@ class Dataset:
             rows={"available": self.available}
             | {name: 0 if rows is None else len(rows.x) for name, rows in held_out.items()},
             files=self.files,
+            moments=self.moments,
             notes=self.notes,
             schema=self.schema.to_json(),
         )

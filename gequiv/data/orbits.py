@@ -26,13 +26,18 @@ def row_orbits(x: np.ndarray, rep: Rep) -> np.ndarray:
     rows that only a larger group relates, or under matrices, rows that are very close.
     """
     if rep.is_signed_permutation:
-        return pd.factorize(_hashes(x, rep.generators.take(rep.group.essential_generators)))[0]
-    return pd.factorize(_close_orbits(x, rep))[0]
+        return _numbered(_hashes(x, rep.generators.take(rep.group.essential_generators)))
+    return _numbered(_close_orbits(x, rep))
 
 
 def row_hashes(x: np.ndarray) -> np.ndarray:
     """(rows,): 64 bits for each row, equal for equal rows."""
     return _hashes(x, Generators.identity(1, x.shape[1]))
+
+
+def _numbered(keys: np.ndarray) -> np.ndarray:
+    """Most tables repeat no key, which sorting shows far sooner than a hash table does."""
+    return np.arange(len(keys)) if np.diff(np.sort(keys)).all() else pd.factorize(keys)[0]
 
 
 def _in_chunks(

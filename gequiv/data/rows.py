@@ -39,7 +39,12 @@ class Rows(NamedTuple):
     """(n,), all positive. None if the rows count alike."""
 
     def at(self, rows: np.ndarray | slice) -> "Rows":
-        return Rows(self.x[rows], self.y[rows], None if self.weight is None else self.weight[rows])
+        def picked(array: np.ndarray) -> np.ndarray:  # take is twice as fast as indexing
+            return array[rows] if isinstance(rows, slice) else array.take(rows, axis=0)
+
+        return Rows(
+            picked(self.x), picked(self.y), None if self.weight is None else picked(self.weight)
+        )
 
 
 class CodedTables(NamedTuple):
@@ -157,7 +162,7 @@ def _rows(table: Table, schema: Schema, weight: str | None, drop: bool, notes: l
     kept = _complete(table, sum(columns, ()), [x, y, *weights], drop, notes)
     if rows.weight is not None:
         kept &= _positive(table, str(weight), np.where(kept, rows.weight, np.nan), notes)
-    return rows if kept.all() else rows.at(kept)
+    return rows if kept.all() else rows.at(np.flatnonzero(kept))
 
 
 def _positive(table: Table, name: str, weight: np.ndarray, notes: list[str]) -> np.ndarray:

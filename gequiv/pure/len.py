@@ -96,7 +96,8 @@ class LENLinear(Network):
         grid = layout.pieces(self.rep_in, self.rep_out)
         if (count := layout.weight_count(self.rep_in, self.rep_out)) > MAX_WEIGHTS:
             raise LimitError(
-                f"A layer of {count:,} free weights is past the limit, {MAX_WEIGHTS:,}. Narrow it."
+                f"A layer of {count:,} free weights, which would need {count / 2**28:,.1f} GiB, is "
+                f"past the limit, {MAX_WEIGHTS:,}. Narrow it."
             )
         fans_in = [
             sum(piece.source.channels * piece.basis.size for piece in column)

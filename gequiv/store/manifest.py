@@ -86,6 +86,9 @@ class DataRecord(BaseModel):
     targets: list[str] = []
     rows: dict[str, NonNegativeInt | None] = {}
     files: list[FileRecord] = []
+    moments: list[float] = []
+    """For a synthetic source, the means of each output and of its size on the held-out rows.
+    They show a change to a part of the function that the fingerprint's few rows miss."""
     notes: list[str] = []
     coding: Json = Field(default={}, alias="schema")
 

@@ -91,6 +91,8 @@ def read_toml(path: Path) -> Json:
         advice = "`gequiv init` prints an example"
         if any(mark in text for mark in "\u201c\u201d\u2018\u2019"):
             advice = 'Use straight quotes, "like these"'
+        elif text.lstrip().startswith("```"):
+            advice = "Delete the lines of backticks round it"
         elif "\u00a0" in text:
             advice = "It holds no-break spaces: replace them with plain ones"
         elif "\\" in str(error) or "hex value" in str(error):

@@ -265,3 +265,15 @@ def test_kinds_of_orbit_can_be_swept(tmp_path):
     assert list(sweep(tables, tmp_path)["neurons"]) == [16, 12]
     assert list(sweep(tmp_path / "config.toml", tmp_path)["status"]) == ["done", "done"]
     assert gq.load(tmp_path).config["model"]["orbits"][0]["count"] in (2, 4)
+
+
+def test_a_target_that_changed_in_one_corner_is_other_data(tmp_path):
+    swap = gq.Rep.from_permutations([[1, 0]])
+    plain = gq.data.Target(lambda x: x.sum(axis=1), swap)
+    edge = plain.domain.sample(256).sum(axis=1).max()
+    bumped = gq.data.Target(lambda x: x.sum(axis=1) + 0.5 * (x.sum(axis=1) > edge), swap)
+    assert bumped.fingerprint == plain.fingerprint
+    tables = config() | {"data": {"samples": 40}}
+    assert sweep(tables, tmp_path, plain).equals(sweep(tables, tmp_path, plain))
+    with pytest.raises(gq.InputError, match="target's values differ"):
+        sweep(tables, tmp_path, bumped)

@@ -56,10 +56,12 @@ def _odd_labels(column: pd.Series, is_used: bool) -> Iterator[_Suspect]:
     for line, cell in column.iloc[-_LAST_ROWS:].items():
         if _STATISTIC.fullmatch(label := str(cell).strip()) and (column == cell).sum() == 1:
             yield bool(_SUMMARY.fullmatch(label)), line, label
+    if is_used:
+        return
     ends = column if len(column) <= 2000 else column.iloc[np.r_[:1000, -1000:0]]
     cells = ends.dropna().astype(str).str.strip()
     texts = cells[~cells.map(is_number) & ~cells.isin(MISSING)]
-    for line, label in () if is_used else texts.items():
+    for line, label in texts.items():
         if 4 * len(texts) < len(cells) or _SUMMARY.fullmatch(label):
             yield False, line, label
 

@@ -35,17 +35,18 @@ def read_delimited(path: Path, request: Request) -> Table:
         separator, lines[0] = separator or hint[1], ""
     separator = separator or max("\t;|, ", key=partial(_fit, lines))
     names, skip, rows = find_head([*_records(lines, separator)], path.name, request)
-    body = text[sum(map(len, itertools.islice(io.BytesIO(text), skip))) :]
-    del text, stream
-    width = statistics.mode(map(len, rows))
+    del stream
+    start = sum(map(len, itertools.islice(io.BytesIO(text), skip)))
+    width, is_quoted = statistics.mode(map(len, rows)), text.startswith(b'"', start)
     is_counted = separator != "," and "".join(row[0] for row in rows[:3]) in ("012", "123")
-    if width == len(names) + 1 > 1 and rows[0][-1] and (is_counted or body.startswith(b'"')):
+    if width == len(names) + 1 > 1 and rows[0][-1] and (is_counted or is_quoted):
         names = ["", *names]  # R names every column but that of the rows' labels
     grid = Grid(path.name, request, (names, skip, rows), separator)
-    check_shape(body.count(b"\n"), width, path.name, copies=2)
-    body = _without_comments(body, grid) if b"#" in body else body
-    frame, mark = _numbers(body, grid)
-    return grid.table(frame, mark, _widths(body, frame, grid))
+    check_shape(text.count(b"\n", start), width, path.name, copies=2)
+    if text.find(b"#", start) >= 0:
+        text = b"\n" * skip + _without_comments(text[start:], grid)
+    frame, mark = _numbers(text, grid)
+    return grid.table(frame, mark, _widths(text, frame, grid))
 
 
 def _records(lines: Iterable[str], separator: str) -> Iterator[Record]:
@@ -91,26 +92,29 @@ def _without_comments(body: bytes, grid: Grid) -> bytes:
     return b"".join(parts)[1:]
 
 
-def _numbers(body: bytes, grid: Grid) -> tuple[pd.DataFrame, str | None]:
+def _numbers(text: bytes, grid: Grid) -> tuple[pd.DataFrame, str | None]:
     """The cells, and their decimal mark. If the first rows show none, every cell is looked at."""
-    head, request = _parse(body, grid, dtype=object, nrows=HEAD_ROWS), grid.request
+    head, request = _parse(text, grid, dtype=object, nrows=HEAD_ROWS), grid.request
     labels = dict.fromkeys(grid.positions(request.labels), object)
     mark = request.dialect.decimal or decimal_mark(head[grid.numeric])
     mark = mark or (grid.decimal(head) if request.legacy else None)
-    frame = _parse(body, grid, decimal=mark or ".", dtype=labels)
+    frame = _parse(text, grid, decimal=mark or ".", dtype=labels)
     comma = rb'"[^",\n]*\d,\d' if grid.separator == "," else rb",\d"
     if mark or request.legacy or all(frame[at].dtype.kind == "i" for at in grid.numeric):
         return frame, mark
-    if re.search(comma, body) or ("." in grid.doubted_marks and b"." in body):
-        mark = grid.decimal(_parse(body, grid, dtype=object))
-    return (_parse(body, grid, decimal=mark, dtype=labels) if mark == "," else frame), mark
+    if re.search(comma, text) or ("." in grid.doubted_marks and b"." in text):
+        mark = grid.decimal(_parse(text, grid, dtype=object))
+    return (_parse(text, grid, decimal=mark, dtype=labels) if mark == "," else frame), mark
 
 
-def _parse(body: bytes, grid: Grid, **options: Any) -> pd.DataFrame:
+def _parse(text: bytes, grid: Grid, **options: Any) -> pd.DataFrame:
+    stream = io.BytesIO(text)
+    for _ in range(grid.skip):
+        stream.readline()
     try:
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
             frame = pd.read_csv(
-                io.BytesIO(body),
+                stream,
                 sep=r"\s+" if grid.separator == " " else grid.separator,
                 header=None,
                 names=range(grid.width + 1),  # room for a stray separator at the end of a line
@@ -127,22 +131,22 @@ def _parse(body: bytes, grid: Grid, **options: Any) -> pd.DataFrame:
         where = grid.source + (f", line {grid.skip + int(match[1]) + 1}" if match else "")
         raise InputError(f"{where}: a quotation mark is never closed. Close it.") from None
     spans = np.ones(len(frame), np.int64)
-    if b'"' in body and body.count(b"\n", 0, -1) >= len(frame):  # quoted cells hold line breaks
+    if b'"' in text and text.count(b"\n", 0, -1) >= grid.skip + len(frame):  # cells hold breaks
         for _, column in frame.select_dtypes(exclude="number").items():
             spans += column.map(lambda cell: str(cell).count("\n")).to_numpy(np.int64)
     return frame.set_axis(grid.skip + 1 + np.cumsum(spans) - spans)
 
 
-def _widths(body: bytes, frame: pd.DataFrame, grid: Grid) -> pd.Series:
+def _widths(text: bytes, frame: pd.DataFrame, grid: Grid) -> pd.Series:
     """How many cells were written in each row that ends in a gap. pandas pads short rows."""
     gaps = frame[(len(grid.names) or grid.width) - 1].isna().to_numpy()
     if grid.separator == " " or not gaps.any():
         return frame[gaps].count(axis=1)
-    raw = np.frombuffer(body, np.uint8)
-    starts = np.r_[0, np.flatnonzero(raw == ord("\n"))][frame.index - grid.skip - 1]
+    raw = np.frombuffer(text, np.uint8)
+    starts = np.r_[0, np.flatnonzero(raw == ord("\n"))][frame.index - 1]
     marks = np.searchsorted(np.flatnonzero(raw == ord(grid.separator)), np.r_[starts, len(raw)])
     widths = np.diff(marks) + 1
-    for _, column in frame.select_dtypes(exclude="number").items() if b'"' in body else ():
+    for _, column in frame.select_dtypes(exclude="number").items() if b'"' in text else ():
         codes, cells = pd.factorize(column)
         widths -= np.array([*(str(cell).count(grid.separator) for cell in cells.tolist()), 0])[
             codes

@@ -41,6 +41,8 @@ class BarronMeasure:
         self, a: ArrayLike, w: ArrayLike, b: ArrayLike, probabilities: ArrayLike | None = None
     ) -> None:
         try:
+            if any(map(np.iscomplexobj, (a, w, b, probabilities))):
+                raise TypeError
             rows = np.atleast_2d(np.asarray(w, float))
             given = (a, b, 1.0 if probabilities is None else probabilities, rows[:, 0])
             columns = np.array(np.broadcast_arrays(*given), float)
@@ -50,7 +52,7 @@ class BarronMeasure:
         if columns.ndim != 2 or not columns.size:
             raise InputError(
                 "A measure takes numbers: w of shape (atoms, dim), and a, b and any probabilities "
-                "of shape (atoms,), with at least one atom."
+                "of shape (atoms,), all real, with at least one atom."
             )
         if not (np.isfinite(columns).all() and np.isfinite(rows).all()):
             raise InputError("A measure's a, w, b and probabilities must all be finite.")
@@ -173,7 +175,7 @@ class BarronTarget(Target):
 
 def no_symmetry(dim: int) -> Rep:
     """The group of one element, on `dim` features."""
-    return Rep.from_permutations([np.arange(dim)])
+    return Rep.from_permutations([np.arange(dim)], order=1)
 
 
 def responses(

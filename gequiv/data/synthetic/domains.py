@@ -9,6 +9,7 @@ import numpy as np
 from gequiv.errors import InputError, suggest, whole_number
 from gequiv.groups import Rep
 from gequiv.groups.averages import group_mean
+from gequiv.ops.arrays import real_doubles
 
 Seed = int | tuple[int, ...]
 Sampler = Callable[[np.random.RandomState, int], np.ndarray]
@@ -97,7 +98,7 @@ class Domain:
 
     def _blocks(self, n: int, seed: Seed) -> Iterator[np.ndarray]:
         for block in range(max(1, -(-whole_number("n", n, 0) // BLOCK))):
-            x = np.asarray(self._draw(stream(seed, "inputs", block), BLOCK), float)
+            x = real_doubles("The sample", self._draw(stream(seed, "inputs", block), BLOCK))
             if x.shape != (BLOCK, self.dim) or not np.isfinite(x).all():
                 raise InputError(
                     f"The domain's sampler must return finite rows of shape (n, {self.dim}). For "

@@ -13,6 +13,7 @@ from gequiv.data.synthetic.domains import BLOCK, Domain, Sampler, Seed, domain_f
 from gequiv.errors import InputError, non_negative
 from gequiv.groups.group import Rep, require_same_group
 from gequiv.ops.activations import Activation, canonical
+from gequiv.ops.arrays import real_doubles
 
 SYMMETRY_TOLERANCE = 1e-4  # relative; a function that computes in float32 passes
 
@@ -82,7 +83,7 @@ class Target:
 
     def __call__(self, x: ArrayLike) -> np.ndarray:
         """The noiseless values at (..., rep_in.dim) inputs, as (..., rep_out.dim) float64."""
-        x = np.asarray(x, float)
+        x = real_doubles("x", x)
         if x.shape[-1:] != (self.rep_in.dim,):
             raise InputError(
                 f"Expected {self.rep_in.dim} features in the last axis, got {x.shape}."

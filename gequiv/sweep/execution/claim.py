@@ -7,6 +7,8 @@ from contextlib import ExitStack, contextmanager
 from importlib import metadata
 from pathlib import Path
 
+import numpy as np
+
 from gequiv import hosts
 from gequiv.config.data import Dialect
 from gequiv.config.reading import PATH_KEYS
@@ -151,6 +153,9 @@ def _change(earlier: Recorded, sweep: Sweep) -> str | None:
         return "the symmetry has changed"
     if earlier.manifest.data.fingerprint != sweep.dataset.fingerprint:
         return "the data have changed (their fingerprint differs)"
+    was, is_now = np.array(earlier.manifest.data.moments), sweep.dataset.moments
+    if was.size and not np.allclose(was, is_now, rtol=0, atol=1e-5 * np.abs(was).max()):
+        return "the data have changed (the target's values differ)"
     samples = old.data.samples or sweep.dataset.available or 0
     kept = {run.id for run in sweep.runs}
     if all(run.id in kept for run in runs_of(old, samples, sweep.kinds)):

@@ -4,6 +4,7 @@ import pytest
 from scipy import stats
 
 import gequiv as gq
+from gequiv.data.synthetic.barron import BarronMeasure
 from gequiv.data.synthetic.target import Target
 
 S3 = gq.groups.symmetric(3).natural()
@@ -98,3 +99,13 @@ def test_rounding_and_constants_are_not_broken_symmetries(function):
 def test_refusals(call, words):
     with pytest.raises(gq.InputError, match=words):
         call()
+
+
+def test_complex_values_are_not_cut_to_real_ones():
+    swap = gq.Rep.from_permutations([[1, 0]])
+    with pytest.raises(gq.InputError, match="complex"):
+        Target(lambda x: x.sum(axis=1), swap)([1, 1j])
+    with pytest.raises(gq.InputError, match="complex"):
+        Target(lambda x: x.sum(axis=1), swap, domain=lambda rng, n: np.full((n, 2), 1j))
+    with pytest.raises(gq.InputError, match="all real"):
+        BarronMeasure(np.array([1j]), [[1.0, 0.0]], [0.0])
