@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import gequiv as gq
+from gequiv.data.synthetic.target import Target
 from gequiv.train.problem import sharing
 from gequiv.train.runtime import program
 from gequiv.train.settings import AUTO_PENALTIES
@@ -269,9 +270,9 @@ def test_kinds_of_orbit_can_be_swept(tmp_path):
 
 def test_a_target_that_changed_in_one_corner_is_other_data(tmp_path):
     swap = gq.Rep.from_permutations([[1, 0]])
-    plain = gq.data.Target(lambda x: x.sum(axis=1), swap)
+    plain = Target(lambda x: x.sum(axis=1), swap)
     edge = plain.domain.sample(256).sum(axis=1).max()
-    bumped = gq.data.Target(lambda x: x.sum(axis=1) + 0.5 * (x.sum(axis=1) > edge), swap)
+    bumped = Target(lambda x: x.sum(axis=1) + 0.5 * (x.sum(axis=1) > edge), swap)
     assert bumped.fingerprint == plain.fingerprint
     tables = config() | {"data": {"samples": 40}}
     assert sweep(tables, tmp_path, plain).equals(sweep(tables, tmp_path, plain))

@@ -41,11 +41,11 @@ class BarronMeasure:
         self, a: ArrayLike, w: ArrayLike, b: ArrayLike, probabilities: ArrayLike | None = None
     ) -> None:
         try:
-            if any(map(np.iscomplexobj, (a, w, b, probabilities))):
+            odds = 1.0 if probabilities is None else probabilities
+            if any(map(np.iscomplexobj, (a, w, b, odds))):
                 raise TypeError
             rows = np.atleast_2d(np.asarray(w, float))
-            given = (a, b, 1.0 if probabilities is None else probabilities, rows[:, 0])
-            columns = np.array(np.broadcast_arrays(*given), float)
+            columns = np.array(np.broadcast_arrays(a, b, odds, rows[:, 0]), float)
             rows = np.array(np.broadcast_to(rows, (columns.shape[1], rows.shape[1])))
         except (ValueError, TypeError, IndexError):
             columns = np.empty(0)
