@@ -81,6 +81,9 @@ def test_paths_and_overrides(tmp_path, monkeypatch):
     path.write_text("[model]\nwidth =\u00a08\n", "utf-8")
     with pytest.raises(gq.InputError, match="no-break spaces"):
         read_config(path)
+    path.write_text("```toml\n[model]\nwidth = 8\n```\n")
+    with pytest.raises(gq.InputError, match="backticks"):
+        read_config(path)
     path.write_text("[data\n")
     with pytest.raises(gq.InputError, match="not valid TOML.*line 1"):
         read_config(path)
