@@ -26,18 +26,13 @@ def row_orbits(x: np.ndarray, rep: Rep) -> np.ndarray:
     rows that only a larger group relates, or under matrices, rows that are very close.
     """
     if rep.is_signed_permutation:
-        return _numbered(_hashes(x, rep.generators.take(rep.group.essential_generators)))
-    return _numbered(_close_orbits(x, rep))
+        return pd.factorize(_hashes(x, rep.generators.take(rep.group.essential_generators)))[0]
+    return pd.factorize(_close_orbits(x, rep))[0]
 
 
 def row_hashes(x: np.ndarray) -> np.ndarray:
     """(rows,): 64 bits for each row, equal for equal rows."""
     return _hashes(x, Generators.identity(1, x.shape[1]))
-
-
-def _numbered(keys: np.ndarray) -> np.ndarray:
-    """Most tables repeat no key, which sorting shows far sooner than a hash table does."""
-    return np.arange(len(keys)) if np.diff(np.sort(keys)).all() else pd.factorize(keys)[0]
 
 
 def _in_chunks(
@@ -72,13 +67,13 @@ def _hashes(x: np.ndarray, action: Generators) -> np.ndarray:
         weights = weights.reshape(len(moving), -1)
 
     def hashed(rows: np.ndarray) -> np.ndarray:
-        values = rows if size == action.dim else np.hstack([rows, -rows])
-        colours = _mix((values + 0.0).view(np.uint64) + salt)
-        own = colours[:, moving]
+        values = rows.T if size == action.dim else np.vstack([rows.T, -rows.T])
+        colours = _mix(np.add(values, 0.0, order="C").view(np.uint64) + salt[:, None])
+        own = colours[moving]
         for _ in range(rounds):  # 21 + 21 + 10 bits: the float64 product is exact
-            own = _mix(own + ((own >> 43).astype(float) @ weights).astype(np.uint64))
-        colours[:, moving] = own
-        return colours.sum(axis=1)
+            own = _mix(own + (weights.T @ (own >> 43).astype(float)).astype(np.uint64))
+        colours[moving] = own
+        return colours.sum(axis=0)
 
     return _in_chunks(hashed, x, size)
 

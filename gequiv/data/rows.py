@@ -185,10 +185,10 @@ def _positive(table: Table, name: str, weight: np.ndarray, notes: list[str]) -> 
 def _complete(
     table: Table, columns: Sequence[Column], arrays: list[np.ndarray], drop: bool, notes: list[str]
 ) -> np.ndarray:
-    good = np.all([np.isfinite(array).all(axis=1) for array in arrays], axis=0)
-    if good.all():
-        return good
-    message = bad_cell(table, columns, np.hstack(arrays))
+    if all(np.isfinite(array).all() for array in arrays):
+        return np.ones(len(table.frame), bool)
+    good = np.isfinite(coded := np.hstack(arrays)).all(axis=1)
+    message = bad_cell(table, columns, coded)
     if not good.any():
         raise InputError(f"{message} No row is complete; data.ignore leaves a column out.")
     if not drop:

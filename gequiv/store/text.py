@@ -54,7 +54,11 @@ def opening(path: Path) -> Iterator[None]:
         raise InputError(f"{path} cannot be read: {reason}.") from None
 
 
-def read_text(path: PathLike, encoding: str | None = None) -> str:
+def read_text(path: PathLike) -> str:
+    return read_utf8(path).decode()
+
+
+def read_utf8(path: PathLike, encoding: str | None = None) -> bytes:
     """A file's text, unpacked, with no byte-order marks and with "\\n" at the ends of lines.
 
     Without `encoding`, it is taken for UTF-8, UTF-16, UTF-32 or Windows-1252.
@@ -65,13 +69,14 @@ def read_text(path: PathLike, encoding: str | None = None) -> str:
         or chardet.detect(raw, include_encodings=_ENCODINGS, max_bytes=MAX_FILE_BYTES)["encoding"]
     )
     try:
-        text = raw.decode(found, "strict" if encoding else "replace") if found else None
+        if found and (encoding or found != "ascii"):  # which is UTF-8 already
+            text = raw.decode(found, "strict" if encoding else "replace")
+            raw = text.replace("\ufeff", "").encode(errors="replace")
     except UnicodeError:
         raise InputError(f"{path} is not {encoding} text. Correct data.encoding.") from None
-    if text is None or "\0" in text:
+    if not found or b"\0" in raw:
         raise InputError(f"{path} is not a text file, or is damaged. Save it again as UTF-8 text.")
-    text = text.replace("\ufeff", "")
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+    return raw.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in raw else raw
 
 
 def _unpacked(path: Path) -> bytes:

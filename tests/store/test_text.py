@@ -2,7 +2,7 @@ import pytest
 
 from gequiv.errors import InputError, LimitError
 from gequiv.store import text
-from gequiv.store.text import read_text
+from gequiv.store.text import read_text, read_utf8
 
 
 @pytest.mark.parametrize(
@@ -16,9 +16,9 @@ def test_encodings_and_line_ends(tmp_path, encoding, newline):
 
 def test_a_named_encoding_is_used_and_checked(tmp_path):
     (tmp_path / "a").write_bytes("масса".encode("cp1251"))
-    assert read_text(tmp_path / "a", "cp1251") == "масса"
+    assert read_utf8(tmp_path / "a", "cp1251") == "масса".encode()
     with pytest.raises(InputError, match="not utf-8 text"):
-        read_text(tmp_path / "a", "utf-8")
+        read_utf8(tmp_path / "a", "utf-8")
 
 
 def test_what_is_not_a_text_file(tmp_path, monkeypatch):

@@ -73,9 +73,11 @@ def holds_text(table: Table, name: str) -> bool:
     cells = table.frame[name]
     if is_numeric(cells):
         return False
-    numbers = ~np.isnan(read_numbers(cells, table.decimal))
-    rest = cells[~numbers].dropna().astype(str).str.strip()
-    return int((~rest.isin(MISSING)).sum()) > int(numbers.sum())
+    counts = cells.value_counts(sort=False)
+    distinct = pd.Series(counts.index, dtype=object)
+    numbers = ~np.isnan(read_numbers(distinct, table.decimal))
+    texts = ~numbers & ~distinct.astype(str).str.strip().isin(MISSING)
+    return bool(counts.to_numpy() @ texts > counts.to_numpy() @ numbers)
 
 
 def plain_labels(table: Table, name: str) -> pd.Categorical:

@@ -20,14 +20,14 @@ from gequiv.data.io.header import HEAD_ROWS, Record, find_head
 from gequiv.data.io.table import Request, Table
 from gequiv.data.limits import check_shape
 from gequiv.errors import InputError
-from gequiv.store.text import read_text
+from gequiv.store.text import read_utf8
 
 _PANDAS = tuple(int(part) for part in pd.__version__.split(".")[:2])
 _EXACT_FLOATS = {"float_precision": "round_trip"} if _PANDAS < (3, 1) else {}  # then the default
 
 
 def read_delimited(path: Path, request: Request) -> Table:
-    text = read_text(path, request.dialect.encoding).encode(errors="replace")
+    text = read_utf8(path, request.dialect.encoding)
     stream, separator = io.BytesIO(text), request.dialect.separator
     lines = ["" for _ in itertools.islice(stream, max(0, (request.dialect.header or 0) - 1))]
     lines += [line.decode() for line in (*stream.readlines(10**6), *itertools.islice(stream, 3))]
@@ -130,25 +130,30 @@ def _parse(text: bytes, grid: Grid, **options: Any) -> pd.DataFrame:
         match = re.search(r"string starting at row (\d+)", str(error))
         where = grid.source + (f", line {grid.skip + int(match[1]) + 1}" if match else "")
         raise InputError(f"{where}: a quotation mark is never closed. Close it.") from None
-    spans = np.ones(len(frame), np.int64)
     if b'"' in text and text.count(b"\n", 0, -1) >= grid.skip + len(frame):  # cells hold breaks
-        for _, column in frame.select_dtypes(exclude="number").items():
-            spans += column.map(lambda cell: str(cell).count("\n")).to_numpy(np.int64)
-    return frame.set_axis(grid.skip + 1 + np.cumsum(spans) - spans)
+        breaks = _inside_cells("\n", frame)
+        frame.index += np.cumsum(breaks) - breaks
+    return frame.set_axis(frame.index + grid.skip + 1)
+
+
+def _inside_cells(mark: str, frame: pd.DataFrame) -> np.ndarray:
+    """How often it occurs in each row."""
+    counts = np.zeros(len(frame), int)
+    for _, column in frame.select_dtypes(exclude="number").items():
+        codes, cells = pd.factorize(column)
+        counts += np.array([*(str(cell).count(mark) for cell in cells.tolist()), 0])[codes]
+    return counts
 
 
 def _widths(text: bytes, frame: pd.DataFrame, grid: Grid) -> pd.Series:
     """How many cells were written in each row that ends in a gap. pandas pads short rows."""
     gaps = frame[(len(grid.names) or grid.width) - 1].isna().to_numpy()
-    if grid.separator == " " or not gaps.any():
+    if not gaps.any():
+        return pd.Series(dtype=int)
+    if grid.separator == " ":
         return frame[gaps].count(axis=1)
     raw = np.frombuffer(text, np.uint8)
     starts = np.r_[0, np.flatnonzero(raw == ord("\n"))][frame.index - 1]
     marks = np.searchsorted(np.flatnonzero(raw == ord(grid.separator)), np.r_[starts, len(raw)])
-    widths = np.diff(marks) + 1
-    for _, column in frame.select_dtypes(exclude="number").items() if b'"' in text else ():
-        codes, cells = pd.factorize(column)
-        widths -= np.array([*(str(cell).count(grid.separator) for cell in cells.tolist()), 0])[
-            codes
-        ]
+    widths = np.diff(marks) + 1 - (_inside_cells(grid.separator, frame) if b'"' in text else 0)
     return pd.Series(widths, frame.index)[gaps]

@@ -88,14 +88,16 @@ class Grid:
         for line in gone.difference([line for lines in self.skipped.values() for line in lines]):
             is_row = widths.get(line, 2) >= min(self.width, 2)
             self.skipped["empty" if is_row else "blank"].append(line)
-        for line, *cells in (headers := self._repeated_headers(frame)).itertuples():
-            self._skip(line, cells, "repeated header")
+        for line, *names in (headers := self._repeated_headers(frame)).itertuples():
+            self._skip(line, names, "repeated header")
         gone = gone.union(headers.index)
-        gone = gone.union(self._short_rows(frame, widths.drop(gone, errors="ignore")))
+        if len(widths := widths.drop(gone, errors="ignore")):
+            gone = gone.union(self._short_rows(frame, widths))
         frame = frame.drop(gone) if len(gone) else frame
         for at in (at for at in self.numeric if not is_numeric(frame[at])):  # such as 1.200,5
-            values = read_numbers(frame[at], decimal or ".")
-            frame[at] = values if (np.isnan(values) == frame[at].isna()).all() else frame[at]
+            cells = pd.Series(pd.Categorical.from_codes(*pd.factorize(frame[at])), frame.index)
+            values = read_numbers(cells, decimal or ".")
+            frame[at] = values if (np.isnan(values) == cells.isna()).all() else cells
         skipped = {kind: sorted(lines) for kind, lines in self.skipped.items() if lines}
         frame, labels = self._named(frame)
         form = bool(self.names), self.separator or None, decimal
