@@ -26,13 +26,19 @@ def row_orbits(x: np.ndarray, rep: Rep) -> np.ndarray:
     rows that only a larger group relates, or under matrices, rows that are very close.
     """
     if rep.is_signed_permutation:
-        return pd.factorize(_hashes(x, rep.generators.take(rep.group.essential_generators)))[0]
-    return pd.factorize(_close_orbits(x, rep))[0]
+        return _numbered(_hashes(x, rep.generators.take(rep.group.essential_generators)))
+    return _numbered(_close_orbits(x, rep))
 
 
 def row_hashes(x: np.ndarray) -> np.ndarray:
     """(rows,): 64 bits for each row, equal for equal rows."""
     return _hashes(x, Generators.identity(1, x.shape[1]))
+
+
+def _numbered(keys: np.ndarray) -> np.ndarray:
+    """Sorting shows that no key repeats sooner than hashing does. If many do, a sample shows it."""
+    are_distinct = all(np.diff(np.sort(part)).all() for part in (keys[::16], keys))
+    return np.arange(len(keys)) if are_distinct else pd.factorize(keys)[0]
 
 
 def _in_chunks(
