@@ -143,7 +143,7 @@ def infer_columns(
     for name in (name for name in targets if name in text):
         if doubt := doubt_about_text(first, name):
             raise InputError(f"{doubt} The target of a regression must hold numbers.")
-        row = int(np.isnan(read_numbers(first.frame[name], first.decimal)).argmax())
+        row = int(pd.notna(plain_labels(first, name)).argmax())
         raise InputError(
             f"{first.place(row, name)}: the target holds text, such as "
             f'{str(first.frame[name].iloc[row])!r}. Set data.task = "classification" to '

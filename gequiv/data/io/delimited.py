@@ -36,7 +36,7 @@ def read_delimited(path: Path, request: Request) -> Table:
     separator = separator or max("\t;|, ", key=partial(_fit, lines))
     names, skip, rows = find_head([*_records(lines, separator)], path.name, request)
     del stream
-    start = sum(map(len, itertools.islice(io.BytesIO(text), skip)))
+    start = _below(text, skip).tell()
     width, is_quoted = statistics.mode(map(len, rows)), text.startswith(b'"', start)
     is_counted = separator != "," and "".join(row[0] for row in rows[:3]) in ("012", "123")
     if width == len(names) + 1 > 1 and rows[0][-1] and (is_counted or is_quoted):
@@ -47,6 +47,13 @@ def read_delimited(path: Path, request: Request) -> Table:
         text = b"\n" * skip + _without_comments(text[start:], grid)
     frame, mark = _numbers(text, grid)
     return grid.table(frame, mark, _widths(text, frame, grid))
+
+
+def _below(text: bytes, lines: int) -> io.BytesIO:
+    stream = io.BytesIO(text)
+    for _ in range(lines):
+        stream.readline()
+    return stream
 
 
 def _records(lines: Iterable[str], separator: str) -> Iterator[Record]:
@@ -99,22 +106,20 @@ def _numbers(text: bytes, grid: Grid) -> tuple[pd.DataFrame, str | None]:
     mark = request.dialect.decimal or decimal_mark(head[grid.numeric])
     mark = mark or (grid.decimal(head) if request.legacy else None)
     frame = _parse(text, grid, decimal=mark or ".", dtype=labels)
-    comma = rb'"[^",\n]*\d,\d' if grid.separator == "," else rb",\d"
+    comma = re.compile(rb'"[^",\n]*\d,\d' if grid.separator == "," else rb",\d")
     if mark or request.legacy or all(frame[at].dtype.kind == "i" for at in grid.numeric):
         return frame, mark
-    if re.search(comma, text) or ("." in grid.doubted_marks and b"." in text):
+    start = _below(text, grid.skip).tell()
+    if comma.search(text, start) or ("." in grid.doubted_marks and text.find(b".", start) >= 0):
         mark = grid.decimal(_parse(text, grid, dtype=object))
     return (_parse(text, grid, decimal=mark, dtype=labels) if mark == "," else frame), mark
 
 
 def _parse(text: bytes, grid: Grid, **options: Any) -> pd.DataFrame:
-    stream = io.BytesIO(text)
-    for _ in range(grid.skip):
-        stream.readline()
     try:
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
             frame = pd.read_csv(
-                stream,
+                _below(text, grid.skip),
                 sep=r"\s+" if grid.separator == " " else grid.separator,
                 header=None,
                 names=range(grid.width + 1),  # room for a stray separator at the end of a line
@@ -130,6 +135,8 @@ def _parse(text: bytes, grid: Grid, **options: Any) -> pd.DataFrame:
         match = re.search(r"string starting at row (\d+)", str(error))
         where = grid.source + (f", line {grid.skip + int(match[1]) + 1}" if match else "")
         raise InputError(f"{where}: a quotation mark is never closed. Close it.") from None
+    if len(frame) and not isinstance(frame.index, pd.RangeIndex):  # pandas indexes by a surplus
+        raise grid.too_long(grid.skip + 1)
     if b'"' in text and text.count(b"\n", 0, -1) >= grid.skip + len(frame):  # cells hold breaks
         breaks = _inside_cells("\n", frame)
         frame.index += np.cumsum(breaks) - breaks

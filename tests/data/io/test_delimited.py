@@ -299,3 +299,23 @@ def test_an_ignored_column_makes_no_thousands_of_a_fraction(saved, row):
     path = saved(separator.join(["version", "a", "y"]) + f"\n{row}" * 3)
     with pytest.raises(InputError, match="'8.125' is ambiguous"):
         whole(path, targets=["y"], ignore=["version"])
+
+
+@pytest.mark.parametrize("separators", [4, 5])
+def test_a_first_row_of_too_many_empty_cells_shifts_no_column(tmp_path, separators):
+    (path := tmp_path / "a.csv").write_text(HEADER + "," * separators + "\n" + BODY)
+    with pytest.raises(InputError, match="line 2 has more cells"):
+        read_table(path)
+
+
+def test_a_title_has_no_say_in_the_decimal_mark(tmp_path):
+    table = "a\tb\n" + "1\t2\n" * 300 + "1\t2.5\n"
+    (plain := tmp_path / "plain.tsv").write_text(table)
+    (titled := tmp_path / "titled.tsv").write_text("May 3,2024\n" + table)
+    assert read_table(titled).shown_decimal == read_table(plain).shown_decimal
+
+
+def test_a_target_of_text_is_shown_by_a_filled_cell(tmp_path):
+    (path := tmp_path / "a.csv").write_text("a,b,y\n1,2,\n3,4,up\n5,6,down\n7,8,up\n")
+    with pytest.raises(InputError, match="line 3 .* such as 'up'"):
+        whole(path, targets=["y"])
