@@ -68,14 +68,17 @@ def read_utf8(path: PathLike, encoding: str | None = None) -> bytes:
         encoding
         or chardet.detect(raw, include_encodings=_ENCODINGS, max_bytes=MAX_FILE_BYTES)["encoding"]
     )
+    damaged = f"{path} is not a text file, or is damaged. Save it again as UTF-8 text."
     try:
         if found and (encoding or found != "ascii"):  # which is UTF-8 already
-            text = raw.decode(found, "strict" if encoding else "replace")
+            # In UTF-16 or UTF-32, one stray byte garbles all that follows it.
+            text = raw.decode(found, "strict" if encoding or b"\0" in raw else "replace")
             raw = text.replace("\ufeff", "").encode(errors="replace")
     except UnicodeError:
-        raise InputError(f"{path} is not {encoding} text. Correct data.encoding.") from None
+        wrong = f"{path} is not {encoding} text. Correct data.encoding."
+        raise InputError(wrong if encoding else damaged) from None
     if not found or b"\0" in raw:
-        raise InputError(f"{path} is not a text file, or is damaged. Save it again as UTF-8 text.")
+        raise InputError(damaged)
     return raw.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in raw else raw
 
 

@@ -21,6 +21,13 @@ def test_a_named_encoding_is_used_and_checked(tmp_path):
         read_utf8(tmp_path / "a", "utf-8")
 
 
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-32"])
+def test_wide_text_that_lost_a_byte_is_refused(tmp_path, encoding):
+    (tmp_path / "a").write_bytes("a,b\n1,25".encode(encoding)[:-1])
+    with pytest.raises(InputError, match="damaged"):
+        read_text(tmp_path / "a")
+
+
 def test_what_is_not_a_text_file(tmp_path, monkeypatch):
     with pytest.raises(InputError, match="does not exist"):
         read_text(tmp_path / "none")
