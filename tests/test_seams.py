@@ -20,15 +20,14 @@ from tests.train.cases import REP, X, Y
 class Newton(Solver):
     needs_float64 = True
 
-    def init(self, params, job):
+    def init(self, problem, params, job):
         return ()
 
     def step(self, objective, params, state, rate):
         flat, unravel = jax.flatten_util.ravel_pytree(params)
-        (_, (losses, _)), grad = jax.value_and_grad(objective.with_aux, has_aux=True)(params)
-        matrix = objective.curvature(params) + self.damping * np.eye(len(flat))
-        move = jax.numpy.linalg.solve(matrix, jax.flatten_util.ravel_pytree(grad)[0])
-        return Step(Weights(unravel(flat - move), objective.model_state), state, losses)
+        _, (losses, _) = objective.with_aux(params)
+        move = objective.quadratic(params).move(self.damping)
+        return Step(Weights(unravel(flat + move), objective.model_state), state, losses)
 
     def __init__(self, damping):
         self.damping = damping

@@ -32,6 +32,8 @@ class NamedLoss(NamedTuple):
     root: Callable[[jax.Array, jax.Array], jax.Array]
     """From outputs (..., k) and their Jacobian (..., k, p) to F, of the Jacobian's shape, such
     that F.T @ F over all leading axes is the Gauss-Newton matrix of the sum of those values."""
+    residuals: Callable[[jax.Array, jax.Array], jax.Array]
+    """From outputs and targets to r, of their shape, such that F.T @ r is that sum's gradient."""
 
 
 def mse(outputs: Array, targets: Array) -> jax.Array:
@@ -64,13 +66,30 @@ def _alike(outputs: Array, targets: Array) -> tuple[jax.Array, jax.Array]:
 
 
 def _softmax_root(logits: jax.Array, jacobian: jax.Array) -> jax.Array:
-    p = jax.nn.softmax(_below_the_top(logits))[..., None]
+    p = _chances(logits)[..., None]
     return jnp.sqrt(p) * (jacobian - (p * jacobian).sum(axis=-2, keepdims=True))
 
 
+def _softmax_residuals(logits: jax.Array, targets: jax.Array) -> jax.Array:
+    p = _chances(logits)
+    return (p * targets.sum(axis=-1, keepdims=True) - targets) / jnp.sqrt(p)
+
+
+def _chances(logits: jax.Array) -> jax.Array:
+    """Never 0, so that a class that is wrongly ruled out keeps its gradient."""
+    return jnp.maximum(jax.nn.softmax(_below_the_top(logits)), jnp.finfo(logits.dtype).tiny ** 0.5)
+
+
 LOSSES = {
-    "mse": NamedLoss(mse, math.prod, lambda outputs, jacobian: 2**0.5 * jacobian),
-    "cross_entropy": NamedLoss(cross_entropy, lambda shape: math.prod(shape[:-1]), _softmax_root),
+    "mse": NamedLoss(
+        mse,
+        math.prod,
+        lambda outputs, jacobian: 2**0.5 * jacobian,
+        lambda outputs, targets: 2**0.5 * (outputs - targets),
+    ),
+    "cross_entropy": NamedLoss(
+        cross_entropy, lambda shape: math.prod(shape[:-1]), _softmax_root, _softmax_residuals
+    ),
 }
 
 

@@ -24,7 +24,7 @@ from gequiv.train.identity import identity
 from gequiv.train.problem.batch import Batch, Batches, FullBatch, Minibatches, Windows
 from gequiv.train.problem.job import Job
 from gequiv.train.problem.models import ModuleModel, guessed_neurons
-from gequiv.train.problem.problem import Problem, make_problem
+from gequiv.train.problem.problem import Problem, make_problem, shape_of
 from gequiv.train.problem.sharing import Sharing
 from gequiv.train.resuming import FitCheckpoints, continued
 from gequiv.train.runtime.devices import place
@@ -36,6 +36,7 @@ from gequiv.train.runtime.progress import progress_bar
 from gequiv.train.runtime.signals import stop_requests
 from gequiv.train.settings import make_job
 from gequiv.train.solvers import solver_for
+from gequiv.train.solvers.base import Demand
 from gequiv.train.sources.rows import Rows
 
 Module = TypeVar("Module", bound=nnx.Module)
@@ -75,10 +76,10 @@ class FitWork:
     def prepare(self, stack: ExitStack) -> None:
         arguments, rows = self._arguments, self._data[0]
         size = arguments.batch_size if (arguments.batch_size or np.inf) < len(rows) else None
-        self._require_trainable()
-        variables = self._variables()
         self._blanks = [rows.blank(size or len(rows)), *(v.blank(len(v)) for v in self._data[1:])]
-        problem = self._problem(variables)
+        problem = self._problem()
+        self._require_trainable(problem)
+        variables = self._variables()
         batches: Batches = Minibatches(size) if size else FullBatch()
         feed = None
         if size and not rows.in_memory:
@@ -99,19 +100,16 @@ class FitWork:
             labels = [[(None, penalty)] for penalty in tried]
             self._driver.watcher = Watcher(self._callbacks, labels, problem.terms, bool(held_out))
 
-    def _require_trainable(self) -> None:
+    def _require_trainable(self, problem: Problem) -> None:
         """Refuse parameters that the solver cannot take, before any copy of them is made."""
         arguments, solver = self._arguments, self._solver
         leaves = jax.tree.leaves(self._first.params)
         parameters = sum(leaf.size for leaf in leaves)
-        solver.check(arguments.loss, parameters)
-        if solver.needs_float64 and any(map(np.iscomplexobj, leaves)):
-            raise InputError(
-                f"{arguments.optimizer!r} trains real parameters, and the model has complex ones. "
-                "Hold the real and imaginary parts as two, or use 'adam'."
-            )
+        residuals = self._blanks[0].size * problem.row_outputs + problem.path_term_count
+        demand = Demand(arguments.loss, self._model.network, parameters, residuals)
+        solver.check(demand)
         width = 8 if solver.needs_float64 else min(leaf.itemsize for leaf in leaves)
-        cost = solver.cost(parameters, 1)
+        cost = solver.cost(demand)
         values = parameters * len(arguments.penalties) * (HOST_COPIES + cost.state_copies)
         require_bytes(
             width * int(values + (cost.scratch if platform() == "cpu" else 0)),
@@ -126,8 +124,17 @@ class FitWork:
             params = jax.tree.map(lambda leaf: np.asarray(leaf, np.float64), params)
         return self._first._replace(params=params)
 
-    def _problem(self, variables: Weights) -> Problem:
+    def _problem(self) -> Problem:
         arguments, step_rows = self._arguments, self._blanks[0].size
+        variables = jax.tree.map(shape_of, self._first)
+        if self._solver.needs_float64:
+            if any(map(np.iscomplexobj, jax.tree.leaves(self._first.params))):
+                raise InputError(
+                    f"{arguments.optimizer!r} trains real parameters, and the model has complex "
+                    "ones. Hold the real and imaginary parts as two, or use 'adam'."
+                )
+            params = jax.tree.map(lambda leaf: leaf.update(dtype=np.float64), variables.params)
+            variables = variables._replace(params=params)
         parameters = sum(leaf.size for leaf in jax.tree.leaves(variables.params))
         neurons = getattr(self._model.network, "neurons", guessed_neurons(parameters))
         return make_problem(

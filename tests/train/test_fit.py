@@ -7,7 +7,7 @@ from flax import nnx
 from jax.flatten_util import ravel_pytree
 
 import gequiv as gq
-from gequiv.train.problem import curvature
+from gequiv.train.problem import jacobian as jacobians
 from gequiv.train.settings import AUTO_PENALTIES
 from gequiv.train.solvers import levenberg
 from tests import oracles
@@ -82,7 +82,7 @@ def test_the_default_learning_rate_suits_every_width(width):
 @pytest.mark.usefixtures("x64")
 def test_a_levenberg_marquardt_step_is_damped_gauss_newton(monkeypatch):
     monkeypatch.setattr(levenberg, "FIRST_DAMPING", 10.0)
-    monkeypatch.setattr(curvature, "CPU_RESIDUALS", 25)
+    monkeypatch.setattr(jacobians, "CPU_RESIDUALS", 25)
     net = averaged(3, param_dtype=jnp.float64)
     flat, unravel = ravel_pytree(net.params | {"a": net.a[...] / 8})
 

@@ -60,7 +60,8 @@ class Costs:
     """Of one run, in a model as wide as `wide`."""
 
     def __init__(self, sweep: Sweep, run: Run, wide: Architecture) -> None:
-        self._run, self._wide, self._solver = run, wide, solver_for(run.optimizer)
+        self._sweep, self._run, self._wide = sweep, run, wide
+        self._solver = solver_for(run.optimizer)
         self._inputs, self._outputs = sweep.symmetry.rep_in.dim, sweep.symmetry.rep_out.dim
         self._itemsize = np.dtype(run.dtype).itemsize
 
@@ -106,4 +107,4 @@ class Costs:
         return (entries + self._of_solver(step_rows).scratch) * self._itemsize
 
     def _of_solver(self, rows: int) -> Cost:
-        return self._solver.cost(self._wide.parameter_count, rows * self._outputs)
+        return self._solver.cost(self._sweep.demand(self._run, self._wide, rows))

@@ -19,6 +19,7 @@ from gequiv.train.problem.problem import Problem, make_problem
 from gequiv.train.problem.sharing import Sharing
 from gequiv.train.settings import AUTO_PENALTIES
 from gequiv.train.solvers import solver_for
+from gequiv.train.solvers.base import Demand
 
 MAX_AUGMENTED_ENTRIES = 2**28
 PROBED_ROWS = 4096  # of a synthetic source, to meet its faults before anything is written
@@ -102,6 +103,12 @@ class Sweep:
         )
         return (float(f"{exact:.6g}"),)  # the same on every machine, since it names the trial
 
+    def demand(self, run: Run, architecture: Architecture, rows: int) -> Demand:
+        """Of a step on this many rows. A penalty counts as one more row for each unit."""
+        residuals = (rows + (run.width if run.penalty else 0)) * self.symmetry.rep_out.dim
+        network, parameters = architecture.model.network, architecture.parameter_count
+        return Demand(self.loss, network, parameters, residuals)
+
     def _check_rows(self) -> None:
         data, runs = self.dataset, self.runs
         most = max(run.samples for run in runs)
@@ -128,7 +135,7 @@ class Sweep:
                 'or use kind = "averaged".'
             )
         architecture = self.architecture(run)
-        solver_for(run.optimizer).check(self.loss, architecture.parameter_count)
+        solver_for(run.optimizer).check(self.demand(run, architecture, self.rows(run)))
         # Tracing takes time, and only a user's model or a named route can fail at it.
         if architecture.signature or run.implementation != "auto":
             self.problem(run, bool(run.penalty))

@@ -50,6 +50,34 @@ class Batch(NamedTuple):
         """A sum over the real rows, as a mean."""
         return total / jnp.asarray(self.real, total.dtype)
 
+    def tile(self, number: Array | int, size: int) -> "Batch":
+        """Rows from `number * size` on. Past the real ones, the last is repeated with weight 0."""
+        rows = jnp.asarray(number, jnp.int32) * size + jnp.arange(size, dtype=jnp.int32)
+        places = jnp.clip(rows, 0, jnp.asarray(self.real, jnp.int32) - 1)
+        tile = self.map_rows(lambda leaf: jnp.take(leaf, places, axis=0, mode="clip"))
+        weight = 1.0 if tile.weight is None else tile.weight
+        return tile._replace(weight=jnp.where(rows < self.real, weight, 0).astype(float))
+
+    def even_tiles(self, most: int) -> tuple[int, int]:
+        """The number and the size of the fewest equal tiles, of at most `most` rows."""
+        tiles = -(-self.size // most)
+        return tiles, -(-self.size // tiles)
+
+    def sum_tiles(self, function: Callable[["Batch"], PyTree], most: int) -> PyTree:
+        """The sum of `function` over the tiles that hold real rows."""
+        tiles, size = self.even_tiles(most)
+        if tiles == 1:
+            return function(self.tile(0, size))
+        visit = jax.jit(lambda number: function(self.tile(number, size)))
+
+        def add(number: jax.Array, total: PyTree) -> PyTree:
+            return jax.tree.map(jnp.add, total, visit(number))
+
+        first, count = jnp.int32(0), jnp.asarray((self.real + size - 1) // size, jnp.int32)
+        return jax.lax.fori_loop(
+            first, count, add, jax.tree.map(jnp.zeros_like, visit.eval_shape(first))
+        )
+
 
 class Batches(Protocol):
     """A step's rows follow from the seed and the step's number, and from nothing else."""

@@ -45,6 +45,12 @@ class Problem:
     """The names of the loss's terms, if it names any."""
     output_shapes: tuple[tuple[int, ...], ...] = ()
     """Under a named loss: one row's, for each array of outputs."""
+    path_term_count: int = 0
+    """0 without a penalty."""
+
+    @property
+    def row_outputs(self) -> int:
+        return sum(map(math.prod, self.output_shapes))
 
     @property
     def is_tiled(self) -> bool:
@@ -73,7 +79,7 @@ class Problem:
     def path_terms(self, weights: Weights) -> jax.Array:
         return self.model.path_terms(weights, self.plus_one)
 
-    def summed(self, total: RowSum, shared: PyTree, batch: Batch) -> jax.Array:
+    def summed(self, total: RowSum, shared: PyTree, batch: Batch) -> PyTree:
         """`total(shared, batch)`, with the devices taking a share of the rows each."""
         return self.sharing.summed(total, shared, batch) if self.sharing else total(shared, batch)
 
@@ -126,7 +132,7 @@ def make_problem(
     problem = Problem(model, loss, plus_one, sharing)
     weights, batches = jax.tree.map(shape_of, (weights, batches))
     if penalised:
-        jax.eval_shape(problem.path_terms, weights)
+        problem = replace(problem, path_term_count=jax.eval_shape(problem.path_terms, weights).size)
     try:
         return _probed(problem, weights, batches)
     except InputError as refusal:

@@ -18,7 +18,7 @@ from gequiv.train.problem.batch import Batch
 MIN_SHARED_WORK = 2**24
 """Rows times neurons in a step, from which a run is worth sharing out unasked."""
 
-RowSum = Callable[[PyTree, Batch], jax.Array]
+RowSum = Callable[[PyTree, Batch], PyTree]
 """Of what all rows have in common, and some rows: a sum over those that are real."""
 
 
@@ -78,13 +78,13 @@ class Sharing:
         typed = jax.sharding.explicit_axes(function, axes=self.explicit_axes)
         return typed(weights, x, in_sharding=(self.specs, rows))
 
-    def summed(self, total: RowSum, shared: PyTree, batch: Batch) -> jax.Array:
+    def summed(self, total: RowSum, shared: PyTree, batch: Batch) -> PyTree:
         """`total(shared, batch)`, with each device summing over its own rows."""
         axes, share = self.row_axes, -(-batch.size // self.parts)
         if self.parts == 1:
             return total(shared, batch)
 
-        def on_device(shared: PyTree, rows: Batch, count: jax.Array) -> jax.Array:
+        def on_device(shared: PyTree, rows: Batch, count: jax.Array) -> PyTree:
             own = jnp.clip(count - share * jax.lax.axis_index(axes), 0, share)
             return jax.lax.psum(total(shared, rows._replace(used=own)), axes)
 

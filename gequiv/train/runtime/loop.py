@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import jax
 import jax.numpy as jnp
 
-from gequiv.ops.types import Array, PyTree
+from gequiv.ops.types import Array
 from gequiv.store.state import DIVERGED, DONE, RUNNING, Best, TrainState, Weights
 from gequiv.train.history import RECORDS, slot_of
 from gequiv.train.problem.batch import Batches
@@ -13,7 +13,7 @@ from gequiv.train.problem.job import Job
 from gequiv.train.problem.objective import Objective
 from gequiv.train.problem.problem import Mode, Problem
 from gequiv.train.settings import SCHEDULES
-from gequiv.train.solvers.base import Solver
+from gequiv.train.solvers.base import Solver, either
 
 BLOW_UP = 1e4
 
@@ -33,7 +33,7 @@ class Trainer:
         terms = len(self.problem.terms)
         return TrainState(
             weights,
-            self.solver.init(weights.params, job),
+            self.solver.init(self.problem, weights.params, job),
             step=zero,
             status=jnp.where(job.steps > 0, RUNNING, DONE).astype(jnp.int32),
             first_loss=jnp.zeros((), real),
@@ -96,7 +96,7 @@ class Trainer:
         failed = ~jnp.stack([jnp.isfinite(leaf).all() for leaf in leaves]).all()
         if (best := state.best) is not None:
             here = Best(state.weights, held_out[0], state.step)
-            best = _where(here.loss < best.loss, here, best)
+            best = either(here.loss < best.loss, here, best)
             over |= state.step - best.step >= job.patience
         failed |= over & (losses[0] > BLOW_UP * jnp.maximum(jnp.abs(state.first_loss), 1))
         slot, record = slot_of(state.step, job.steps), jnp.stack([losses, held_out], axis=1).ravel()
@@ -107,7 +107,3 @@ class Trainer:
             history=jnp.asarray(state.history).at[slot].set(record),
             best=best,
         )
-
-
-def _where(condition: Array, chosen: PyTree, other: PyTree) -> PyTree:
-    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), chosen, other)

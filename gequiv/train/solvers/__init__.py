@@ -4,6 +4,7 @@ import optax
 
 from gequiv.errors import InputError, suggest
 from gequiv.train.solvers.base import Solver
+from gequiv.train.solvers.exchange import Exchange, Polished
 from gequiv.train.solvers.gradient import Gradient
 from gequiv.train.solvers.lbfgs import Lbfgs
 from gequiv.train.solvers.levenberg import LevenbergMarquardt
@@ -19,6 +20,8 @@ SOLVERS: dict[str, Solver] = {
     ),
     "lbfgs": Lbfgs(),
     "lm": LevenbergMarquardt(),
+    "exchange": Exchange(),
+    "exchange+lm": Polished(),
 }
 
 

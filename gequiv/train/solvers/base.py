@@ -1,17 +1,21 @@
 """What every solver is, and all that the rest of gequiv may know about one."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar, NamedTuple
+from collections.abc import Callable
+from typing import ClassVar, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 
 from gequiv.ops.losses import Loss
 from gequiv.ops.types import Array, Params, PyTree
+from gequiv.pure.network import Network
 from gequiv.store.state import Weights
 from gequiv.train.problem.job import Job
 from gequiv.train.problem.objective import Objective
-from gequiv.train.problem.problem import Mode
+from gequiv.train.problem.problem import Mode, Problem
+
+Tree = TypeVar("Tree")
 
 
 class Step(NamedTuple):
@@ -25,6 +29,27 @@ class Step(NamedTuple):
 def unless_stuck(losses: jax.Array, *slopes: jax.Array) -> jax.Array:
     """NaN where a slope is not finite. A search then gains nothing, and that is no convergence."""
     return jnp.where(jnp.stack([jnp.isfinite(own).all() for own in slopes]).all(), losses, jnp.nan)
+
+
+def either(condition: Array | bool, chosen: Tree, other: Tree) -> Tree:
+    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), chosen, other)
+
+
+def when(condition: Array, change: Callable[[Tree], Tree], state: Tree) -> Tree:
+    """`change(state)` or `state`. Under `vmap` it costs nothing unless some run needs the change,
+    while `lax.cond` would make it at every step."""
+    done = jnp.zeros_like(condition)
+    return jax.lax.while_loop(lambda s: s[0], lambda s: (done, change(s[1])), (condition, state))[1]
+
+
+class Demand(NamedTuple):
+    """What is known of a problem before anything is compiled."""
+
+    loss: Loss
+    network: Network | None
+    parameters: int
+    residuals: int
+    """The outputs of all rows in a step, and the terms of the path norm if it is penalised."""
 
 
 class Cost(NamedTuple):
@@ -55,19 +80,19 @@ class Solver(ABC):
     That is a power of 2, so the change of variable is exact."""
 
     @abstractmethod
-    def init(self, params: Params, job: Job) -> PyTree:
+    def init(self, problem: Problem, params: Params, job: Job) -> PyTree:
         """The solver's own state. Checkpoints hold its arrays under their paths in this tree."""
 
     @abstractmethod
     def step(self, objective: Objective, params: Params, state: PyTree, rate: Array) -> Step:
         """One step. `rate` is the learning rate that the schedule gives it."""
 
-    def check(self, loss: Loss, parameters: int) -> None:  # noqa: B027
+    def check(self, demand: Demand) -> None:  # noqa: B027
         """Raise an `InputError` that names another solver, if this one cannot take the problem."""
 
     def rate_factor(self, mean_field_width: int | None) -> float:
         """What the user's learning rate is multiplied by, for a net that divides by this width."""
         return 1
 
-    def cost(self, parameters: int, residuals: int) -> Cost:
+    def cost(self, demand: Demand) -> Cost:
         return Cost()

@@ -12,7 +12,7 @@ from gequiv.ops.types import Array, Params, PyTree
 from gequiv.store.state import Weights
 from gequiv.train.problem.job import Job
 from gequiv.train.problem.objective import Objective
-from gequiv.train.problem.problem import Mode
+from gequiv.train.problem.problem import Mode, Problem
 from gequiv.train.solvers.base import Solver, Step
 
 
@@ -29,7 +29,7 @@ class Gradient(Solver):
     takes_minibatches = True
     mode = Mode(training=True, first_order=True)
 
-    def init(self, params: Params, job: Job) -> PyTree:
+    def init(self, problem: Problem, params: Params, job: Job) -> PyTree:
         return jax.tree.map(plain, self.build(job.learning_rate, job.weight_decay).init(params))
 
     def step(self, objective: Objective, params: Params, state: PyTree, rate: Array) -> Step:

@@ -9,7 +9,8 @@ from gequiv.ops.types import Array, Params, PyTree
 from gequiv.store.state import Weights
 from gequiv.train.problem.job import Job
 from gequiv.train.problem.objective import Objective
-from gequiv.train.solvers.base import Cost, Solver, Step, unless_stuck
+from gequiv.train.problem.problem import Problem
+from gequiv.train.solvers.base import Cost, Demand, Solver, Step, either, unless_stuck
 
 MEMORY = 30
 
@@ -19,7 +20,7 @@ class Lbfgs(Solver):
 
     needs_float64 = True
 
-    def init(self, params: Params, job: Job) -> PyTree:
+    def init(self, problem: Problem, params: Params, job: Job) -> PyTree:
         return optax.lbfgs(memory_size=MEMORY).init(ravel_pytree(params)[0]), jnp.zeros((), bool)
 
     def step(self, objective: Objective, params: Params, state: PyTree, rate: Array) -> Step:
@@ -36,14 +37,13 @@ class Lbfgs(Solver):
         reached = optax.tree.get(memory, "value")
         failed = ~(reached < value)
         # After a failed search, stay put and forget the curvature, which kinks can spoil.
-        flat, memory, value = jax.tree.map(
-            lambda old, moved: jnp.where(failed, old, moved),
-            (flat, self.init(params, objective.job)[0], value),
-            (flat + updates, memory, reached),
+        blank = self.init(objective.problem, params, objective.job)[0]
+        flat, memory, value = either(
+            failed, (flat, blank, value), (flat + updates, memory, reached)
         )
         weights = Weights(unravel(flat), objective.model_state)
         losses = unless_stuck(objective.losses(weights.params, value), grad)
         return Step(weights, (memory, failed), losses, failed & failed_before)
 
-    def cost(self, parameters: int, residuals: int) -> Cost:
+    def cost(self, demand: Demand) -> Cost:
         return Cost(state_copies=4 * MEMORY)

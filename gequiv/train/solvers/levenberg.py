@@ -3,18 +3,17 @@
 import jax
 import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
-from jax.scipy.linalg import cho_factor, cho_solve
 
 from gequiv.errors import InputError, LimitError
-from gequiv.ops.losses import Loss
 from gequiv.ops.types import Array, Params, PyTree
 from gequiv.store.state import Weights
-from gequiv.train.problem.curvature import ACCELERATOR_RESIDUALS
+from gequiv.train.problem.jacobian import ACCELERATOR_RESIDUALS
 from gequiv.train.problem.job import Job
 from gequiv.train.problem.objective import Objective
-from gequiv.train.solvers.base import Cost, Solver, Step, unless_stuck
+from gequiv.train.problem.problem import Problem
+from gequiv.train.solvers.base import Cost, Demand, Solver, Step, unless_stuck
 
-MAX_PARAMETERS = 8000
+MAX_UNKNOWNS = 8000
 FIRST_DAMPING, MIN_DAMPING, MAX_DAMPING = 1e-3, 1e-18, 1e10
 
 
@@ -23,13 +22,12 @@ class LevenbergMarquardt(Solver):
 
     needs_float64 = True
 
-    def init(self, params: Params, job: Job) -> jax.Array:
+    def init(self, problem: Problem, params: Params, job: Job) -> jax.Array:
         return jnp.asarray(FIRST_DAMPING, job.learning_rate.dtype)
 
     def step(self, objective: Objective, params: Params, state: PyTree, rate: Array) -> Step:
         flat, unravel = ravel_pytree(params)
-        value, grad = jax.value_and_grad(lambda flat: objective(unravel(flat)))(flat)
-        curvature = objective.curvature(params)
+        value, model = objective(params), objective.quadratic(params)
 
         def keep_trying(search: tuple) -> jax.Array:
             damping, _, reached = search
@@ -37,10 +35,10 @@ class LevenbergMarquardt(Solver):
 
         def attempt(search: tuple) -> tuple:
             damping = search[0]
-            move = cho_solve(cho_factor(curvature + damping * jnp.eye(len(flat))), -grad)
+            move = model.move(damping)
             reached = objective(unravel(flat + move))
             # Nielsen's rule: damp less, the better the quadratic model foretold the gain.
-            fit = (value - reached) / (move @ (damping * move - grad) / 2)
+            fit = (value - reached) / (move @ (damping * move - model.gradient) / 2)
             factor = jnp.where(reached < value, jnp.maximum(1 / 3, 1 - (2 * fit - 1) ** 3), 3.0)
             return jnp.maximum(damping * factor, MIN_DAMPING), flat + move, reached
 
@@ -48,24 +46,29 @@ class LevenbergMarquardt(Solver):
         gained = reached < value
         weights = Weights(unravel(jnp.where(gained, moved, flat)), objective.model_state)
         losses = objective.losses(weights.params, jnp.where(gained, reached, value))
-        return Step(weights, damping, unless_stuck(losses, grad, jnp.diagonal(curvature)), ~gained)
+        losses = unless_stuck(losses, model.gradient, jnp.diagonal(model.matrix))
+        return Step(weights, damping, losses, ~gained)
 
-    def check(self, loss: Loss, parameters: int) -> None:
-        if not isinstance(loss, str):
+    def check(self, demand: Demand) -> None:
+        if not isinstance(demand.loss, str):
             raise InputError(
                 "'lm' needs the loss 'mse' or 'cross_entropy', whose residuals it knows. For a "
                 "loss of your own, with named terms or without, use 'lbfgs'."
             )
-        if parameters > MAX_PARAMETERS:
+        if min(demand.parameters, demand.residuals) > MAX_UNKNOWNS:
             raise LimitError(
-                f"Levenberg-Marquardt factors a square matrix of the {parameters:,} parameters, "
-                f"which would need {8 * self.cost(parameters, 1).scratch / 2**30:,.1f} GiB; the "
-                f"limit is {MAX_PARAMETERS:,}. Use a narrower net, or the optimizer 'lbfgs'."
+                f"Levenberg-Marquardt factors a square matrix of the {demand.parameters:,} "
+                f"parameters or of the {demand.residuals:,} residuals, which would need "
+                f"{8 * self.cost(demand).scratch / 2**30:,.1f} GiB; the limit for the fewer is "
+                f"{MAX_UNKNOWNS:,}. Use a narrower net, fewer rows, or the optimizer 'lbfgs'."
             )
 
-    def cost(self, parameters: int, residuals: int) -> Cost:
+    def cost(self, demand: Demand) -> Cost:
+        _, _, parameters, residuals = demand
+        size, longer = sorted((parameters, residuals))
+        held = residuals if residuals < parameters else min(residuals, ACCELERATOR_RESIDUALS)
         return Cost(
             passes=4,
-            multiplications=(residuals + parameters / 3) * parameters**2,
-            scratch=(4 * parameters + 2 * min(residuals, ACCELERATOR_RESIDUALS)) * parameters,
+            multiplications=(longer + size / 3) * size**2,
+            scratch=4 * size**2 + 2 * held * parameters,
         )

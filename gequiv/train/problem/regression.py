@@ -1,0 +1,117 @@
+"""A shallow net under squared loss. With its hidden weights fixed, it is a linear regression."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from gequiv.ops.tiles import tile_rows
+from gequiv.ops.types import PyTree
+from gequiv.train.problem.batch import Batch
+from gequiv.train.problem.problem import Problem
+from gequiv.train.problem.shallow import Shallow, Units
+
+
+class Equations(NamedTuple):
+    """The loss is `a . gram a - 2 a . moments` plus a constant, at the best shift for weights `a`.
+
+    Outputs that the group mixes are solved for together, in blocks. Others are separate columns.
+    """
+
+    gram: jax.Array
+    """(units, block, units, block)."""
+    moments: jax.Array
+    """(units, block, columns)."""
+    power: jax.Array
+    """(units,): the activations' mean squares, on the scale of `gram`, before anything cancels."""
+    mean_responses: jax.Array
+    mean_targets: jax.Array
+
+
+@dataclass(frozen=True)
+class Regression:
+    """The passes over the rows that it takes to solve for the output weights and move the rest."""
+
+    problem: Problem
+    form: Shallow
+    batch: Batch
+
+    def spread(self) -> tuple[jax.Array, jax.Array]:
+        """Each input's mean and standard deviation, over the rows' images."""
+        origin = self.points(jnp.zeros(1, int))[0]
+
+        def sums(origin: jax.Array, x: jax.Array, _: jax.Array, weight: jax.Array) -> PyTree:
+            centred = self.form.images(x)[:-1] - origin[:, None, None]
+            return centred.mean(axis=1) @ weight, (centred**2).mean(axis=1) @ weight, weight.sum()
+
+        first, second, mass = self._summed(sums, origin, len(origin))
+        return origin + first / mass, jnp.sqrt(jnp.maximum(second / mass - (first / mass) ** 2, 0))
+
+    def points(self, numbers: jax.Array) -> jax.Array:
+        """(numbers, inputs): an input for each whole number. Numbers wrap round the real rows."""
+        x = self.batch.x.reshape(-1, self.form.net.rep_in.dim)
+        count = jnp.asarray(self.batch.real, numbers.dtype) * (len(x) // self.batch.size)
+        return x[numbers % count].astype(float)
+
+    def equations(self, inner: jax.Array) -> Equations:
+        form, block = self.form, self.form.block
+
+        def sums(inner: jax.Array, x: jax.Array, y: jax.Array, weight: jax.Array) -> PyTree:
+            hidden, root = form.sigma(form.arguments(inner, x)), jnp.sqrt(weight)
+            responses = form.responses(hidden) * root[None, None, None]
+            design = responses.reshape(len(inner) * block, -1)
+            targets = (y.T * root[None]).reshape(-1, design.shape[1])
+            means = responses @ root, weight @ y, jnp.square(hidden[0]) @ weight
+            return design @ design.T, design @ targets.T, *means, weight.sum()
+
+        gram, moments, responses, y, power, mass = self._summed(sums, inner, len(inner))
+        if form.shifts.size:  # the shift takes up the means
+            shifts = jnp.ones((1, 1)) if form.backs is None else form.shifts
+            along = responses.reshape(len(gram), block) @ shifts
+            gram -= along @ along.T / mass
+            moments -= along @ (y.reshape(-1, block) @ shifts).T / mass
+        shape = len(inner), block
+        gram, moments = gram.reshape(*shape, *shape), moments.reshape(*shape, -1)
+        return Equations(gram, moments, power + mass, responses / mass, y / mass)
+
+    def units(self, inner: jax.Array, outer: jax.Array, equations: Equations) -> Units:
+        """With the shift that fits best."""
+        units = Units(inner, outer, jnp.zeros_like(outer[0]))
+        if not self.form.shifts.size:
+            return units
+        mean = self.form.outputs(units, equations.mean_responses[..., None])[:, 0]
+        projector = self.form.shifts @ self.form.shifts.T
+        return units._replace(shift=projector @ (equations.mean_targets - mean))
+
+    def slope(self, units: Units) -> tuple[jax.Array, jax.Array]:
+        """The loss, and its gradient in the hidden weights."""
+        form = self.form
+
+        def sums(units: Units, x: jax.Array, y: jax.Array, weight: jax.Array) -> PyTree:
+            def loss(inner: jax.Array) -> jax.Array:
+                outputs = form.outputs(units, form.responses(form.sigma(form.arguments(inner, x))))
+                return jnp.square(outputs - y.T).sum(axis=0) @ weight
+
+            return jax.value_and_grad(loss)(units.inner)
+
+        return self._summed(sums, units, len(units.inner))
+
+    def _summed(self, function: Callable[..., PyTree], shared: PyTree, units: int) -> PyTree:
+        """Of `function(shared, x, y, weight)` over tiles, with the weights of the loss's mean."""
+        (shape,), form = self.problem.output_shapes, self.form
+        points = math.prod(shape[:-1])
+        rows = max(1, tile_rows(units * (len(form.elements) + form.block**2)) // points)
+
+        def on_tile(shared: PyTree, tile: Batch) -> PyTree:
+            sides = tile.x, self.problem.targets(tile.y)
+            x, y = (side.reshape(-1, side.shape[-1]).astype(float) for side in sides)
+            return function(shared, x, y, jnp.repeat(jnp.asarray(tile.weight), points))
+
+        def total(shared: PyTree, batch: Batch) -> PyTree:
+            return batch.sum_tiles(lambda tile: on_tile(shared, tile), rows)
+
+        sums = self.problem.summed(total, shared, self.batch)
+        return jax.tree.map(lambda leaf: self.batch.per_row(leaf) / math.prod(shape), sums)

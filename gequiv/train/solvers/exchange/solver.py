@@ -1,0 +1,144 @@
+"""The rounds of the exchange: add units, let all move, delete as many, and let the rest settle."""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from gequiv.errors import InputError, LimitError
+from gequiv.ops.types import Array, Params
+from gequiv.store.state import Weights
+from gequiv.train.problem.job import Job
+from gequiv.train.problem.objective import Objective
+from gequiv.train.problem.problem import Problem
+from gequiv.train.problem.shallow import obstacle, shallow
+from gequiv.train.solvers.base import Cost, Demand, Solver, Step, either, when
+from gequiv.train.solvers.exchange.frame import Frame, log_between
+from gequiv.train.solvers.exchange.pool import Pool, Search, candidate_count, spare_count
+
+MAX_UNKNOWNS = 4096
+CROWDED_STEPS, SETTLING_STEPS = 10, 20
+RATES = 0.2, 0.01
+"""Rounds take their first step sizes from all of this range, so that none has to be chosen."""
+SETTLING = 0.05
+"""What the step size falls to in a round, relative to its start."""
+TOLERANCE = 2.0
+"""A round goes on from the last one's net, unless that is this much worse than the best."""
+ADAM = optax.scale_by_adam(b1=0.65, b2=0.95, eps=1e-100)
+
+
+class State(NamedTuple):
+    """The run's own weights are the best net so far."""
+
+    step: jax.Array
+    best_value: jax.Array
+    best_loss: jax.Array
+    frame: Frame
+    pool: Pool
+    value: jax.Array
+    """The pool's, before its last move."""
+    moments: optax.OptState
+
+
+class Exchange(Solver):
+    """Every step solves for the output weights, and moves the hidden weights by Adam."""
+
+    needs_float64 = True
+
+    def init(self, problem: Problem, params: Params, job: Job) -> State:
+        pool, unknown = Pool.empty(shallow(problem.model.network)), jnp.full((), jnp.inf, float)
+        frame = Frame(pool.inner[0, 1:], pool.inner[0, 1:])
+        step = jnp.zeros((), jnp.int32)
+        return State(step, unknown, unknown, frame, pool, unknown, ADAM.init(pool.inner))
+
+    def step(self, objective: Objective, params: Params, state: State, rate: Array) -> Step:
+        regression = objective.regression()
+
+        def begun(state: State) -> State:
+            value, (losses, _) = objective.with_aux(params)
+            frame = Frame.of(*regression.spread())
+            pool = Search(objective, regression, frame).pool_of(params)
+            first = {"best_value": value.astype(float), "best_loss": losses[0].astype(float)}
+            return state._replace(frame=frame, pool=pool, **first)
+
+        def grown(state: State) -> State:
+            is_close = state.value < TOLERANCE * state.best_value
+            pool = search.grown(either(is_close, state.pool, search.pool_of(params)), key(0))
+            return state._replace(pool=pool, moments=ADAM.init(pool.inner))
+
+        def pruned(state: State) -> State:
+            pool = search.pruned(state.pool, equations, key(1))
+            return state._replace(pool=pool, moments=ADAM.init(pool.inner))
+
+        # The first round has nothing to exchange yet, and only settles.
+        number, phase = jnp.divmod(state.step + CROWDED_STEPS, CROWDED_STEPS + SETTLING_STEPS)
+        key = partial(_key, objective.job.seed, number)
+        state = when(state.step == 0, begun, state)
+        search = Search(objective, regression, state.frame)
+        state = when(phase == 0, grown, state)
+        equations = regression.equations(state.pool.inner)
+        state = when(phase == CROWDED_STEPS, pruned, state)
+
+        fit = search.fit(state.pool, equations)
+        is_best = (phase >= CROWDED_STEPS) & (fit.value < state.best_value)
+        found = search.params_of(state.pool, fit.units, params), fit.value, fit.loss
+        params, value, loss = either(is_best, found, (params, state.best_value, state.best_loss))
+        state = state._replace(best_value=value, best_loss=loss, value=fit.value)
+        state = _moved(search, state, fit.gradient, _rate(number, phase))
+        return Step(Weights(params, objective.model_state), state, loss[None])
+
+    def check(self, demand: Demand) -> None:
+        if demand.loss != "mse":
+            others = "'lm', 'lbfgs'" if isinstance(demand.loss, str) else "'lbfgs'"
+            raise InputError(
+                "'exchange' solves for the output weights, which needs the loss 'mse'. For this "
+                f"loss, use the optimizer {others} or 'adam'."
+            )
+        if reason := obstacle(demand.network):
+            raise InputError(
+                f"'exchange' cannot train this model: {reason}. Use the optimizer 'adam', or for "
+                "a small, smooth model 'lm'."
+            )
+        form = shallow(demand.network)
+        if (unknowns := len(form.types) * form.block) > MAX_UNKNOWNS:
+            raise LimitError(
+                f"'exchange' would solve for {unknowns:,} output weights together at every step, "
+                f"and the limit is {MAX_UNKNOWNS:,}. Use a narrower net, or the optimizer 'adam': "
+                "a net this wide has few poor local minima."
+            )
+
+    def cost(self, demand: Demand) -> Cost:
+        form = shallow(demand.network)
+        units, candidates = len(form.types), candidate_count(form.block)
+        slots = units + int(spare_count(units, form.block))
+        size, most = slots * form.block, (units + candidates) * form.block
+        rows = demand.residuals // form.net.rep_out.dim * form.block
+        per_round = (rows + most) * most**2 / (CROWDED_STEPS + SETTLING_STEPS)
+        return Cost(
+            passes=round((1.4 * slots + candidates / 80) / units),
+            multiplications=(rows + size / 3) * size**2 + per_round,
+            state_copies=4,
+            scratch=6 * most**2,
+        )
+
+
+def _key(seed: Array, number: jax.Array, use: int) -> jax.Array:
+    key = jax.random.key(seed, impl="threefry2x32")
+    return jax.random.fold_in(key, 2 * number + use)
+
+
+def _rate(number: jax.Array, phase: jax.Array) -> jax.Array:
+    """Multiples of the golden ratio cover an interval evenly, however many there are."""
+    settled = jnp.maximum(phase - CROWDED_STEPS, 0).astype(float) / (SETTLING_STEPS - 1)
+    return log_between(*RATES, number.astype(float) * (5**0.5 - 1) / 2 % 1) * SETTLING**settled
+
+
+def _moved(search: Search, state: State, gradient: jax.Array, rate: jax.Array) -> State:
+    frame, inner = state.frame, state.pool.inner
+    with jax.numpy_dtype_promotion("standard"):  # Optax relies on it
+        uphill, moments = ADAM.update(frame.slope(gradient), state.moments)
+    size = rate * jnp.maximum(frame.sizes(inner), 1) / inner.shape[1] ** 0.5
+    pool = search.tidied(state.pool._replace(inner=inner - frame.natural(size * uphill)))
+    return state._replace(step=state.step + 1, pool=pool, moments=moments)
