@@ -30,6 +30,7 @@ def assert_same_runs(some, others):
 
 
 SHORT_ORBITS = [{"count": 1}, {"count": 1, "stabilizer": [[0, 0]]}]
+EXCHANGE = {"optimizer": "exchange", "steps": 80}
 slow = pytest.mark.slow
 
 
@@ -44,6 +45,10 @@ slow = pytest.mark.slow
         pytest.param({"kind": "augmented"}, {"batch_size": 8}, marks=slow),
         pytest.param({"kind": "plain"}, {"optimizer": "lbfgs"}, marks=slow),
         pytest.param({}, {"optimizer": "lm"}, marks=slow),
+        ({}, EXCHANGE),
+        pytest.param({"kind": "plain", "activation": "relu"}, EXCHANGE, marks=slow),
+        pytest.param({"kind": "len", "orbits": SHORT_ORBITS}, EXCHANGE, marks=slow),
+        pytest.param({}, EXCHANGE | {"optimizer": "exchange+lm"}, marks=slow),
     ],
 )
 def test_a_packed_run_matches_the_same_run_alone(model, train, tmp_path):
@@ -71,7 +76,18 @@ def test_the_accelerators_vmap_gives_what_the_cpus_map_does(grid, tmp_path, monk
     assert_same_runs(sweep(grid[0], tmp_path), grid[2])
 
 
-@pytest.mark.parametrize("optimizer", ["adam", pytest.param("lm", marks=slow)])
+@slow
+def test_the_exchange_gives_the_same_under_vmap(tmp_path, monkeypatch):
+    train = {"optimizer": "exchange+lm", "steps": 80, "penalty": 1e-3}
+    tables = config(train=train, width=[3, 4], seed=[0, 1])
+    mapped = sweep(tables, tmp_path / "map")
+    monkeypatch.setattr(program, "platform", lambda: "gpu")
+    assert_same_runs(sweep(tables, tmp_path / "vmap"), mapped)
+
+
+@pytest.mark.parametrize(
+    "optimizer", ["adam", *(pytest.param(name, marks=slow) for name in ("lm", "exchange"))]
+)
 def test_a_large_lone_run_shares_its_rows_between_devices(optimizer, tmp_path, monkeypatch):
     tables = config({"samples": 41}, train={"optimizer": optimizer, "penalty": 1e-4})
     wanted, sums, psum = sweep(tables, tmp_path / "one"), [], jax.lax.psum

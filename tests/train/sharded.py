@@ -61,6 +61,7 @@ def check(folder):
         (stateful, {"sample_weight": WEIGHTS, "batch_size": 10}),
         (averaged, {"data": (pairs(),), "batch_size": 8}),
         (averaged, {"sample_weight": WEIGHTS, "optimizer": "lm", "penalty": 1e-4}),
+        (averaged, {"sample_weight": WEIGHTS, "optimizer": "exchange", "penalty": 1e-4}),
     ]:
         got = fit(model, mesh((4,)), **options)
         assert devices_of(jax.tree.leaves(weights_of(got))[0])[0] == 4

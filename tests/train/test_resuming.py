@@ -17,6 +17,7 @@ from tests.train.cases import HELD_OUT, X, Y, averaged, stateful, weights_of
         (averaged, {"optimizer": optax.noisy_sgd(0.01, key=0)}),
         (averaged, {"optimizer": "lbfgs"}),
         (averaged, {"optimizer": "lm"}),
+        (averaged, {"optimizer": "exchange"}),
         (averaged, {"penalty": "auto", "validation": HELD_OUT}),
     ],
 )

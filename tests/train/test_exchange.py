@@ -1,0 +1,125 @@
+"""What `optimizer="exchange"` promises, measured by `gq.risk`, which shares no code with it."""
+
+from itertools import combinations
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from flax import nnx
+
+import gequiv as gq
+from tests import oracles
+from tests.train import cases
+from tests.train.shallow_nets import NETS, POINTS, REGULAR, S3, rows_for
+
+slow = pytest.mark.slow
+QUICK = "relu", "short orbits to vectors"
+
+
+@pytest.mark.usefixtures("x64")
+@pytest.mark.parametrize("name", [pytest.param(n, marks=() if n in QUICK else slow) for n in NETS])
+def test_the_output_weights_are_optimal_and_adam_does_no_better(name):
+    model = NETS[name]()
+    x, y, weights = rows_for(model, 50)
+    repeated = [np.repeat(side, weights.astype(int), axis=0) for side in (x, y)]
+    options = {"sample_weight": weights, "penalty": 1e-4}
+    result = gq.fit(model, x, y, optimizer="exchange", steps=600, **options)
+    value, slope = jax.value_and_grad(model.pure.risk)(result.model.params, *repeated, penalty=1e-4)
+    last = slope["a"] if "a" in slope else slope["layers"][1]
+    sizes = result.model.params["a"] if "a" in slope else result.model.params["layers"][1]
+    for own, size in zip(*map(jax.tree.leaves, (last, sizes)), strict=True):
+        assert np.abs(own * size).max() < 1e-6 * value
+    assert result.history["train_loss"][-1] == pytest.approx(gq.risk(result.model, *repeated), 1e-8)
+    assert value < 1.01 * gq.risk(gq.fit(model, x, y, **options).model, *repeated, penalty=1e-4)
+
+
+@pytest.mark.usefixtures("x64")
+def test_it_does_as_well_as_trying_every_set_of_kinks():
+    line, x = gq.groups.cyclic(1).trivial(), np.linspace(-1, 1, 80)[:, None]
+    y, kinks = np.sin(7 * x) * np.exp(x), np.linspace(-1.1, 1.1, 34)
+    features = np.hstack([np.maximum(x - kinks, 0), np.maximum(kinks - x, 0)])
+    sets = np.array(list(combinations(range(features.shape[1]), 3)))
+    gram, moments = features.T @ features + 1e-9 * np.eye(68), features.T @ y
+    best = np.linalg.solve(gram[sets[..., None], sets[:, None]], moments[sets])
+    least = (np.square(y).sum() - (best * moments[sets]).sum(axis=(1, 2)).max()) / len(x)
+    for seed in range(3):
+        model = gq.nn.GroupAveragedMLP(line, 3, param_dtype=float, rngs=nnx.Rngs(seed))
+        assert gq.risk(gq.fit(model, x, y, optimizer="exchange", seed=seed).model, x, y) < least
+
+
+def test_a_narrow_net_reaches_the_published_objective_from_every_seed():
+    """The prototype's median on this problem, which is W6's first, is 2.59e-3."""
+    rng = np.random.RandomState(260)
+    x = rng.uniform(-1, 1, (5120, 2))
+    x = x[np.square(x).sum(axis=1) <= 1][:256]
+    waves = np.array([oracles.rotation(n * np.pi / 3)[:, 0] for n in range(3)])
+    y = np.cos(6 * x @ waves.T).sum(axis=1) + 0.02 * rng.standard_normal(256)
+    plane = gq.Rep.from_matrices([oracles.rotation(np.pi / 3), np.diag([1.0, -1])])
+    found = []
+    for seed in range(4):
+        model = gq.nn.GroupAveragedMLP(plane, 4, rngs=nnx.Rngs(seed))
+        model = gq.fit(model, x, y, optimizer="exchange", penalty=1e-8, seed=seed).model
+        assert model.w[...].dtype == jnp.float32
+        found.append(gq.risk(model, x, y, penalty=1e-8) / 2.59e-3)
+    assert np.median(found) < 1.2
+    assert max(found) < 2.5
+
+
+@pytest.mark.usefixtures("x64")
+def test_the_polish_recovers_a_teacher_and_no_solver_spoils_one():
+    teacher, student = (NETS["invariant"](rngs=nnx.Rngs(seed)) for seed in (1, 2))
+    x = rows_for(teacher, 80)[0]
+    y = np.asarray(teacher(x))
+    polished = gq.fit(student, x, y, optimizer="exchange+lm")
+    assert gq.risk(polished.model, x, y) < 1e-18 * y.var()
+    assert (np.diff(polished.history["train_loss"]) <= 0).all()
+    for name in ("exchange", "exchange+lm"):
+        kept = gq.fit(teacher, x, y, optimizer=name, steps=40).model
+        oracles.assert_close(kept.params, teacher.params, 1e-12)
+
+
+@slow
+@pytest.mark.usefixtures("x64")
+def test_the_inputs_units_do_not_matter():
+    model = NETS["no group"]()
+    x, y, _ = rows_for(model, 100)
+    found = [
+        gq.risk(gq.fit(model, own, y, optimizer="exchange").model, own, y)
+        for own in (x, x * [1e3, 1, 1e-3] + [0, 1e3, 0])
+    ]
+    assert found[1] < 1.5 * found[0] < 0.05 * y.var()
+
+
+@pytest.mark.parametrize("optimizer", ["exchange", pytest.param("exchange+lm", marks=slow)])
+def test_it_resumes_exactly(optimizer, tmp_path, sigterm_after):
+    def fit(**more):
+        options = {"optimizer": optimizer, "steps": 100, "penalty": 1e-6}
+        return gq.fit(cases.averaged(), cases.X, cases.Y, **options, **more)
+
+    cases.assert_resumes_exactly(fit, tmp_path, sigterm_after)
+
+
+def layerwise(*hidden, **options):
+    return gq.nn.LEN(POINTS, hidden, **options, rngs=nnx.Rngs(0))
+
+
+def wide():
+    return gq.nn.GroupAveragedMLP(POINTS, 5000, rngs=nnx.Rngs(0))
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "message"),
+    [
+        (cases.dense, {}, "not a plain, averaged or layer-wise net.*'adam'"),
+        (lambda: layerwise(REGULAR, REGULAR), {}, "one hidden layer.*'adam'"),
+        (lambda: layerwise(S3.sign(), activation="tanh"), {}, "than permute them.*'adam'"),
+        (wide, {}, "5,000 output weights.*4,096.*'adam'"),
+        (cases.averaged, {"loss": lambda out, y: jnp.abs(out - y)}, "'mse'.*'lbfgs' or 'adam'"),
+        (cases.averaged, {"batch_size": 8}, "full batch"),
+        (cases.averaged, {"learning_rate": 0.1}, "Leave out learning_rate"),
+    ],
+)
+def test_what_it_cannot_take_is_refused_with_another_solver(model, options, message):
+    with pytest.raises(gq.InputError, match=message):
+        gq.fit(model(), cases.X, cases.Y, optimizer="exchange", **options)
