@@ -15,7 +15,7 @@ SUITES = {
     "memory": "a batch whose hidden matrix would take 8 GB",
     "stream": "a fit from a mapped file of 4 GB, which it writes to the temporary folder",
     "minimiser": "how close each solver gets to the least penalised risk (minutes)",
-    "levenberg": "a step of Levenberg-Marquardt, beside that of release 0.1 (minutes)",
+    "levenberg": "a step of Levenberg-Marquardt, beside that of the first release (minutes)",
     "sweep": "a cold sweep of 120 runs (minutes)",
     "scale": "sweeps of 500 and 5,000 runs (minutes)",
 }

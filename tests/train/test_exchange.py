@@ -30,7 +30,7 @@ def test_the_output_weights_are_optimal_and_adam_does_no_better(name):
     sizes = result.model.params["a"] if "a" in slope else result.model.params["layers"][1]
     for own, size in zip(*map(jax.tree.leaves, (last, sizes)), strict=True):
         assert np.abs(own * size).max() < 1e-6 * value
-    assert result.history["train_loss"][-1] == pytest.approx(gq.risk(result.model, *repeated), 1e-8)
+    oracles.assert_close(result.history["train_loss"][-1], gq.risk(result.model, *repeated), 1e-8)
     assert value < 1.01 * gq.risk(gq.fit(model, x, y, **options).model, *repeated, penalty=1e-4)
 
 

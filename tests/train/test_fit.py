@@ -182,7 +182,7 @@ def test_divergence_is_reported():
         ({"optimizer": optax.adam}, "such as optax.adam"),
         ({"optimizer": "lm", "batch_size": 8}, "full batch"),
         ({"optimizer": optax.sgd(0.1), "learning_rate": 0.1}, "Leave out learning_rate"),
-        ({"optimizer": "lm", "model": "wide"}, "limit is 8,000"),
+        ({"optimizer": "lm", "model": "wide", "penalty": 0.1}, "limit for the fewer is 8,000"),
         ({"penalty": "auto"}, "validation="),
         ({"penalty": -1}, "at least 0"),
         ({"loss": optax.huber_loss}, "broadcast"),
@@ -199,7 +199,7 @@ def test_divergence_is_reported():
     ],
 )
 def test_bad_arguments(change, message):
-    models = {None: averaged, "wide": lambda: averaged(2000), "function": lambda: jnp.sin}
+    models = {None: averaged, "wide": lambda: averaged(8000), "function": lambda: jnp.sin}
     models["classes"] = lambda: averaged(2, REP)
     with pytest.raises(gq.InputError, match=message):
         gq.fit(**{"x": X, "y": Y} | change | {"model": models[change.get("model")]()})

@@ -78,8 +78,9 @@ def test_a_matrix_that_cannot_fit_is_refused_before_compiling(width, message, mo
     monkeypatch.setattr(memory, "available_bytes", lambda: 2**30)
     monkeypatch.setattr(work, "platform", lambda: "cpu")
     monkeypatch.delattr(Program, "start")
+    rows = np.tile(X, (2000, 1)), np.tile(Y, (2000, 1))
     with pytest.raises(gq.LimitError, match=message):
-        gq.fit(gq.nn.GroupAveragedMLP(REP, width, rngs=nnx.Rngs(0)), X, Y, optimizer="lm")
+        gq.fit(gq.nn.GroupAveragedMLP(REP, width, rngs=nnx.Rngs(0)), *rows, optimizer="lm")
 
 
 @pytest.mark.skipif(jax.default_backend() != "cpu", reason="an accelerator refuses by itself")
