@@ -17,6 +17,8 @@ from gequiv.errors import InputError
 
 _TARGET_NAMES = ("target", "label", "class", "y")
 _MOST_LISTED = 200
+_MOST_EXCHANGED = 20_000
+"""Target values. A step of the exchange visits them all, so beyond this minibatches are faster."""
 
 _SYNTHETIC = """\
 [data]
@@ -46,6 +48,15 @@ _SYMMETRY = """\
 # output_perm, output_sign and output_matrix.
 """
 
+_EXCHANGE = """\
+optimizer = "exchange" # for regression at depth 1; otherwise "adam", "adamw", "sgd", "lbfgs", "lm"
+steps = 1000"""
+
+_ADAM = """\
+optimizer = "adam"     # or "adamw", "sgd", "lbfgs", "lm"; for regression at depth 1, "exchange"
+steps = 6000
+batch_size = 256       # left out: the full batch"""
+
 _REST = """\
 [model]
 kind = "averaged"      # or "len"; "plain" and "augmented" are the baselines
@@ -54,9 +65,7 @@ depth = 1
 activation = "silu"
 
 [train]
-optimizer = "adam"     # or "adamw", "sgd", "lbfgs", "lm"
-steps = 6000
-batch_size = 256       # left out: the full batch
+{solver}
 penalty = 1e-5         # on the squared path norm; "auto" chooses it on the validation rows
 seed = 0
 
@@ -72,7 +81,7 @@ seed = 0
 def starter_config(path: str | os.PathLike[str] | None = None) -> str:
     """A config that runs as it stands: on a file's own columns, or on a built-in source."""
     if path is None:
-        return f"{_SYNTHETIC}\n{_REST.format(samples=[100, 1000])}"
+        return f"{_SYNTHETIC}\n{_REST.format(solver=_EXCHANGE, samples=[100, 1000])}"
     table = read_table(path)
     notes = [*table.notes, *check_summary_rows(table)]
     flaws = {name: _flaws(table, name) for name in table.columns}
@@ -92,6 +101,7 @@ def starter_config(path: str | os.PathLike[str] | None = None) -> str:
     bad = np.zeros(len(table.frame), bool)
     for rows in flaws.values():
         bad |= False if rows is None else rows
+    task = _task(table, groups[target])
     lines = [
         *_description(table, [name for name in groups if name != target], target),
         *(f"# {line}" for note in notes for line in textwrap.wrap(note, 96)),
@@ -103,7 +113,7 @@ def starter_config(path: str | os.PathLike[str] | None = None) -> str:
             "columns to leave out, such as identifiers and other answers",
         ),
         "# If some rows count more than others, name their column of weights in the key weight.",
-        _line(f'task = "{_task(table, groups[target])}"', '"regression" or "classification"'),
+        _line(f'task = "{task}"', '"regression" or "classification"'),
         _categorical(table, [*inputs, *groups[target]]),
     ]
     if bad.any():
@@ -113,7 +123,9 @@ def starter_config(path: str | os.PathLike[str] | None = None) -> str:
     most = max(1, int((~bad).sum()) // 2)
     samples = sorted({max(1, most // 10), most})
     parts = ["\n".join([*lines, _SPLIT]), _SYMMETRY.format(example=example)]
-    return "\n".join([*parts, _REST.format(samples=samples)])
+    is_small = len(table.frame) * len(groups[target]) <= _MOST_EXCHANGED
+    solver = _EXCHANGE if task == "regression" and is_small else _ADAM
+    return "\n".join([*parts, _REST.format(solver=solver, samples=samples)])
 
 
 def _flaws(table: Table, name: str) -> np.ndarray | None:

@@ -4,7 +4,9 @@ import tomllib
 import numpy as np
 import pytest
 
+from gequiv.api import plan
 from gequiv.config.data import DataConfig
+from gequiv.config.reading import read_config
 from gequiv.config.symmetry import SymmetryConfig
 from gequiv.data.dataset import load_dataset
 from gequiv.data.starter import starter_config
@@ -42,6 +44,20 @@ def test_arrays_and_labels(tmp_path):
     np.savez(tmp_path / "a.npz", label=np.arange(30) % 3, X=numbers("a b", 30), masses=[1, 2])
     dataset = loaded(starter_config(tmp_path / "a.npz"))
     assert (dataset.schema.inputs, dataset.schema.classes) == (["X[0]", "X[1]"], ("0", "1", "2"))
+
+
+@pytest.mark.parametrize(
+    ("y", "optimizer"),
+    [
+        (np.linspace(0, 1, 50), "exchange"),
+        (np.arange(50) % 3, "adam"),
+        (np.linspace(0, 1, 30_000), "adam"),
+    ],
+)
+def test_the_solver_suits_the_task_and_the_size(y, optimizer, tmp_path):
+    np.savez(tmp_path / "a.npz", X=numbers("a b", len(y)), y=y)
+    tables = tomllib.loads(starter_config(tmp_path / "a.npz"))
+    assert {run.optimizer for run in plan(read_config(tables)).runs} == {optimizer}
 
 
 def test_one_column_is_not_enough(tmp_path):

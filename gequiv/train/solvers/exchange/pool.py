@@ -29,7 +29,7 @@ def candidate_count(block: int) -> int:
 def spare_count(units: Array | int, block: int) -> Array:
     """The most units that a round adds."""
     arrays = jnp if isinstance(units, jax.Array) else np
-    return arrays.clip(units // 4, 2, candidate_count(block) // 2)
+    return arrays.clip(units // 4, 4, candidate_count(block) // 2)
 
 
 class Pool(NamedTuple):
