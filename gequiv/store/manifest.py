@@ -133,6 +133,8 @@ class Manifest(BaseModel):
     detailed_results: bool = False
     """Whether results.csv has each target's errors and the balance of the classes. A directory
     keeps the columns that it began with, so that every run has them or none does."""
+    records_objective: bool = False
+    """Whether results.csv has each run's objective. The same rule holds."""
     config: Json = {}
     data: DataRecord
     group: GroupRecord = GroupRecord()

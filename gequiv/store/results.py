@@ -30,7 +30,7 @@ RELATIVE_METRICS = ("val_relative_rmse", "train_relative_rmse")
 """With several targets and no test rows, one of these stands in for `test_relative_rmse`."""
 METRICS = (
     *(*COMMON_METRICS, *SYNTHETIC_METRICS, *CLASSIFICATION_METRICS),
-    *(*BALANCE_METRICS, *RELATIVE_METRICS),
+    *(*BALANCE_METRICS, *RELATIVE_METRICS, "objective"),
 )
 STATUSES = ("done", "diverged", "unfinished")
 LOSSES = ("step", "train_loss", "val_loss")
@@ -84,6 +84,18 @@ def read_history(directory: Path, finished: Iterable[str] = ()) -> pd.DataFrame:
         raise damaged_table(path, f"it has no rows for run {min(lost)}")
     require_last_line(path)
     return history
+
+
+def last_training_losses(directory: Path) -> pd.Series:
+    """Each run's last in history.csv, by id, without holding that table. Empty if it is damaged."""
+    path, columns = directory / HISTORY, {"run": str, "train_loss": float}
+    try:
+        require_last_line(path)
+        with pd.read_csv(path, usecols=list(columns), dtype=columns, chunksize=2**18) as chunks:
+            rows = pd.concat(chunk.drop_duplicates("run", keep="last") for chunk in chunks)
+    except (InputError, OSError, ValueError):
+        return pd.Series(dtype=float)
+    return rows.drop_duplicates("run", keep="last").set_index("run")["train_loss"]
 
 
 def read_results(directory: PathLike) -> pd.DataFrame:

@@ -84,6 +84,7 @@ def _planned(directory: Path, sweep: Sweep) -> Manifest:
         if name not in (now := manifest.implementations.get(program, name)):
             manifest.implementations[program] = f"{name}, then {now}"
     manifest.detailed_results = earlier is None or earlier.detailed_results
+    manifest.records_objective = earlier is None or earlier.records_objective
     if sweep.config.train.check_symmetry:
         known = earlier.contradictions if earlier else None
         manifest.contradictions = symmetry_warnings(sweep.dataset) if known is None else known

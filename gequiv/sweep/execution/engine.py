@@ -172,6 +172,5 @@ class Engine:
     def _write_tables(self) -> None:
         if hosts.is_primary():
             began = time.monotonic()
-            detailed = self._manifest.detailed_results
-            write_tables(self._directory, self._sweep, self._outcomes, detailed=detailed)
+            write_tables(self._directory, self._sweep, self._outcomes, self._manifest)
             self._tables_due = began + 30 * (time.monotonic() - began)  # a few per cent of the time

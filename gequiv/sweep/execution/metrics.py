@@ -32,8 +32,14 @@ class Evaluator:
         return np.concatenate([target(test.x[span]) for span in spans(test)])
 
     def metrics(
-        self, architecture: Architecture, weights: Weights, scaling: Scaling, training: Rows
+        self,
+        architecture: Architecture,
+        weights: Weights,
+        scaling: Scaling,
+        training: Rows,
+        images: Rows | None,
     ) -> dict[str, float]:
+        """Columns of the results, and the "train_loss": on the `images`, if a run has them."""
         data = self._data
         found: dict[str, float] = {}
 
@@ -47,6 +53,8 @@ class Evaluator:
             found |= self._errors(name, means, scaling)
             if name == list(given)[-1]:
                 found |= self._relative_errors(name, means, rows, scaling)
+        if images:
+            found["train_loss"] = _loss(self._means(predict, images, scaling))
         probe = (data.test or data.validation or training).x[:PROBE_ROWS]
         found["equivariance_error"] = equivariance_error(predict, data.rep_in, data.rep_out, probe)
         return {key: float(value) for key, value in found.items()}
@@ -70,8 +78,8 @@ class Evaluator:
 
     def _errors(self, name: str, means: Values, scaling: Scaling) -> dict[str, float]:
         found = {f"{name}_mse": np.mean(means["error"] * scaling.y_scale**2)}
-        if name == "val":
-            found["val_loss"] = means.get("loss", means["error"]).mean()
+        if name != "test":
+            found[f"{name}_loss"] = _loss(means)
         if "excess" in means:
             found["excess_risk"] = means["excess"].mean()
         if "hit" in means and name != "train":
@@ -102,6 +110,11 @@ class Evaluator:
             found[target_column(f"{name}_rmse", target)] = rmse
             found[target_column(f"{name}_relative_rmse", target)] = ratios[number] ** 0.5
         return found
+
+
+def _loss(means: Values) -> float:
+    """What a solver sees, without the penalty."""
+    return means.get("loss", means["error"]).mean()
 
 
 def spans(rows: Rows) -> Iterator[slice]:

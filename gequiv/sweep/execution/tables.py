@@ -6,6 +6,7 @@ from pathlib import Path
 
 from gequiv.data.dataset import Dataset
 from gequiv.store import results
+from gequiv.store.manifest import Manifest
 from gequiv.store.outcomes import Outcome
 from gequiv.store.runs import Run
 from gequiv.sweep.planning.sweep import Sweep
@@ -14,7 +15,7 @@ UNFINISHED = Outcome("unfinished", {}, [])
 
 
 def write_tables(
-    directory: Path, sweep: Sweep, outcomes: dict[str, Outcome], *, detailed: bool
+    directory: Path, sweep: Sweep, outcomes: dict[str, Outcome], manifest: Manifest
 ) -> None:
     rows, history = [], []
     for run, candidates in sweep.candidates.items():
@@ -27,7 +28,8 @@ def write_tables(
     columns += ["penalty_rule"] if any(row["penalty_rule"] for row in rows) else []
     columns += results.SYNTHETIC_METRICS if sweep.dataset.target is not None else ()
     columns += results.CLASSIFICATION_METRICS if sweep.dataset.task == "classification" else ()
-    columns += _details(sweep.dataset) if detailed else ()
+    columns += _details(sweep.dataset) if manifest.detailed_results else ()
+    columns += ["objective"] if manifest.records_objective else []
     results.write_history(directory, history)
     results.write_results(directory, rows, columns)
 

@@ -19,6 +19,7 @@ from gequiv.store.manifest import Pack
 from gequiv.store.outcomes import Outcome, Trained, outcomes_note, trained_arrays
 from gequiv.store.runs import Run
 from gequiv.store.state import DONE, TrainState, Weights, restored_state, state_arrays
+from gequiv.sweep.execution.images import images
 from gequiv.sweep.execution.metrics import Evaluator, spans
 from gequiv.sweep.execution.starts import Starts
 from gequiv.sweep.planning.programs import ProgramSpec
@@ -87,16 +88,21 @@ class PackWork:
         if state.status != DONE:
             return diverged
         (rows, scaling), embedding = self._set(run), self._embeddings[run]
-        weights = job.effective(state.result)
+        data, weights, moved = self._sweep.dataset, job.effective(state.result), None
+        if self._sweep.kinds[run.kind].augments:
+            moved = images(rows, data.rep_in, data.rep_out, self._sweep.rows(run))
         with np.errstate(over="ignore", invalid="ignore"):
-            metrics = evaluator.metrics(self._wide, weights, scaling, rows)
+            metrics = evaluator.metrics(self._wide, weights, scaling, rows, moved)
             norm = self._wide.path_norm(weights, run.plus_one)
-        sizes = {
-            "path_norm": norm and norm * embedding.path_factor**0.5,
+        norm = norm and norm * embedding.path_factor**0.5
+        charge = float(run.penalty) * norm * norm if run.penalty and norm else 0.0
+        more = {
+            "objective": metrics.pop("train_loss") + charge,
+            "path_norm": norm,
             "parameters": embedding.own.parameter_count,
             "neurons": embedding.own.neurons,
         }
-        metrics |= {name: size for name, size in sizes.items() if size is not None}
+        metrics |= {name: value for name, value in more.items() if value is not None}
         return (
             diverged
             if np.isnan(metrics["train_mse"])
@@ -123,10 +129,10 @@ class PackWork:
     def _job(self, run: Run) -> Job:
         data, (rows, scaling) = self._sweep.dataset, self._set(run)
         batch, embedding = _scaled(rows, scaling, run.dtype), self._embeddings[run]
-        if (images := self._sweep.rows(run) // run.samples) > 1:
+        if (order := self._sweep.rows(run) // run.samples) > 1:
             x, y = data.rep_in.orbit(batch.x), data.rep_out.orbit(batch.y)
             x, y = (side.reshape(-1, side.shape[-1]).astype(run.dtype) for side in (x, y))
-            batch = Batch(x, y, None if batch.weight is None else np.repeat(batch.weight, images))
+            batch = Batch(x, y, None if batch.weight is None else np.repeat(batch.weight, order))
         if self._sweep.kinds[run.kind].pads:
             batch = _padded(batch, self._pack.rows)
         return make_job(
