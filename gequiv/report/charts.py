@@ -10,13 +10,16 @@ from gequiv.report.comparisons import Gain
 from gequiv.report.study import AXES, Study, logarithm
 from gequiv.report.wording import number, spread
 
-NAMES = ("gain", "width", "parameters", "samples", "penalty", "path_norm", "learning")
+NAMES = ("gain", "width", "parameters", "samples", "objective", "penalty", "path_norm", "learning")
 MAX_PANELS = 6
 BANDS = "Lines are geometric means over seeds, and bands run from the worst seed to the best."
 
 
 class Line(NamedTuple):
-    """Points (k,) of one kind. `y`, `low` and `high` are base-10 logarithms, as is a log `x`."""
+    """Points (k,) of one kind. `y`, `low` and `high` are base-10 logarithms, as is a log `x`.
+
+    A `y` of NaN leaves the band alone. `crosses` (2, runs) are the places of stalled runs.
+    """
 
     kind: str
     x: np.ndarray
@@ -25,6 +28,7 @@ class Line(NamedTuple):
     high: np.ndarray
     dashed: bool = False
     ringed: np.ndarray | None = None
+    crosses: np.ndarray | None = None
 
 
 class Panel(NamedTuple):
@@ -65,6 +69,7 @@ def charts(
     every = [
         _gains(study, by_width, by_neurons),
         *curves,
+        _objectives(study),
         *_penalties(study),
         _learning(study, history),
     ]
@@ -125,10 +130,31 @@ def _curves(study: Study, against: str) -> Chart | None:
     return Chart(against, caption, label, study.measure.label, panels, level=_level(study))
 
 
+def _objectives(study: Study) -> Chart | None:
+    """Of every finished run: a choice among settings would mix objectives that differ in kind."""
+    runs = study.done.dropna(subset="objective")
+    runs = runs.assign(x=logarithm(runs["width"]), variant=study.describe(runs.index, study.tuned))
+    if runs["width"].nunique() < 2:
+        return None
+
+    def lines(kind: str, own: pd.DataFrame) -> list[Line]:
+        stalled = own.loc[own["stalled"], ["x", "objective"]].round(3).drop_duplicates()
+        return [_line(kind, own, "width", "x", "objective")._replace(crosses=stalled.to_numpy().T)]
+
+    panels, omitted = _panels(runs, "samples", lines)
+    caption = (
+        "The training loss plus the penalty, in scaled units. At a fixed penalty, a built-in net's "
+        f"minimum never rises from a width to a multiple of it. {BANDS}{omitted}"
+    )
+    if "objective" not in study.results:
+        caption += " The losses are the last in history.csv."
+    return Chart("objective", caption, "width", "training objective", panels)
+
+
 def _gains(study: Study, by_width: list[Gain], by_neurons: list[Gain]) -> Chart | None:
     rows = pd.DataFrame(
         [
-            (*gain[:4], dashed, gain.ratio.value, *gain.span)
+            (*gain[:4], dashed, np.nan if gain.disagree else gain.ratio.value, *gain.each)
             for dashed, gains in enumerate((by_width, by_neurons))
             for gain in gains
             if not gain.bound and (gain.kind in study.equivariant or not dashed)
@@ -153,6 +179,8 @@ def _gains(study: Study, by_width: list[Gain], by_neurons: list[Gain]) -> Chart 
     )
     if any(gain.bound for gain in (*by_width, *by_neurons)):
         caption += " Gains that are only bounds are in the table alone."
+    if rows["value"].isna().any():
+        caption += " Where the seeds disagree there is a band and no line."
     styles = ("equal width", "equal neurons") if rows["dashed"].any() else ()
     label = "width" if varied == "width" else "training samples"
     return Chart(

@@ -6,17 +6,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gequiv.report.seeds import Estimate, jackknife, seed_mean
-from gequiv.report.slopes import slope_of_logs
+from gequiv.report.seeds import MAX_DECADES, Estimate, extremes, is_wide, jackknife, seed_mean
+from gequiv.report.slopes import least_squares, slope_of_logs
 from gequiv.report.study import Grid, Study
-from gequiv.report.wording import interval, number, power, whole
+from gequiv.report.wording import ABSENT, exponent, interval, number, power, whole
+
+DISAGREE = "the seeds disagree"
 
 
 class Gain(NamedTuple):
     """The plain net's error over a kind's, as a base-10 logarithm.
 
-    `span` holds the least and the greatest of the seeds' ratios. `bound` is "at least" or "at most"
-    if one of the two errors was zero.
+    `each` holds the least and the greatest of the seeds' ratios. `bound` is "at least" or "at most"
+    if one of the two errors was zero. `stalled` counts the seeds that rest on a stalled run.
     """
 
     variant: str
@@ -24,11 +26,25 @@ class Gain(NamedTuple):
     width: float
     samples: float
     ratio: Estimate
-    span: tuple[float, float]
+    each: tuple[float, float]
     bound: str
     interpolated: bool
+    stalled: int
+
+    @property
+    def seeds(self) -> int:
+        return self.ratio.seeds
+
+    @property
+    def disagree(self) -> bool:
+        return is_wide(self.ratio)
+
+    def scatter(self, unit: str = "") -> str:
+        return " to ".join(power(log) + unit for log in self.each)
 
     def text(self, unit: str = "") -> str:
+        if self.disagree:
+            return f"{DISAGREE} ({self.scatter(unit)})"
         if self.bound:
             return f"{self.bound} {power(self.ratio.value)}{unit}"
         return ("about " if self.interpolated else "") + interval(self.ratio, unit=unit)
@@ -39,7 +55,8 @@ class Saving(NamedTuple):
 
     `bound` is "at most" or "more than" if the match cannot be placed within `span`, the least and
     the greatest of the sizes measured. `enough` is the size from which the plain net itself does
-    as well, which is below `samples` if its curve has gone flat.
+    as well, which is below `samples` if its curve has gone flat. `each` and `stalled` are as in
+    a `Gain`; a seed's own match is infinite if it lies outside `span`.
     """
 
     variant: str
@@ -50,21 +67,49 @@ class Saving(NamedTuple):
     span: tuple[float, float]
     bound: str
     enough: float
+    each: tuple[float, float]
+    stalled: int
+
+    @property
+    def seeds(self) -> int:
+        return self.needed.seeds
+
+    @property
+    def disagree(self) -> bool:
+        """With no interval, the seeds' own matches decide."""
+        if self.needed.low is not None:
+            return is_wide(self.needed)
+        return (
+            self.each == (-np.inf, np.inf) or np.ptp(np.clip(self.each, *self.span)) > MAX_DECADES
+        )
+
+    def scatter(self, unit: str = "") -> str:
+        return " to ".join(map(self._show, self.each)) + unit
 
     def text(self) -> str:
-        def show(log: float) -> str:
-            inside = float(np.clip(log, *self.span))
-            return ("< " if log < inside else "> " if log > inside else "") + whole(inside)
+        if self.disagree:
+            return f"{DISAGREE} ({self.scatter()})"
+        (least, most), value = self.each, self.needed.value
+        text = f"{self.bound or 'about'} {interval(self.needed, self._show)}"
+        differ = {"at most": most > value, "more than": least < value, "": least < most}[self.bound]
+        return f"{text} (by seed, {self.scatter()})" if differ and self.needed.low is None else text
 
-        return f"{self.bound or 'about'} {interval(self.needed, show)}"
+    def _show(self, log: float) -> str:
+        inside = float(np.clip(log, *self.span))
+        return ("< " if log < inside else "> " if log > inside else "") + whole(inside)
 
     def factor(self) -> str:
+        if self.disagree:
+            return ABSENT
         word = {"at most": "at least", "more than": "less than", "": "about"}[self.bound]
         return f"{word} {number(self.samples / 10**self.needed.value)}"
 
 
 class Slope(NamedTuple):
-    """A curve's slope over `sizes` points, and between its last two, at the `held` other size."""
+    """A curve's slope over `sizes` points, and between its last two, at the `held` other size.
+
+    The points cover `decades`. `each` and `stalled` are as in a `Gain`.
+    """
 
     variant: str
     kind: str
@@ -72,6 +117,18 @@ class Slope(NamedTuple):
     fit: Estimate
     last: float
     sizes: int
+    decades: float
+    each: tuple[float, float]
+    stalled: int
+
+    @property
+    def disagree(self) -> bool:
+        """On the factor by which the error changes from the first point to the last."""
+        return is_wide(self.fit, self.decades)
+
+    def text(self) -> str:
+        scatter = " to ".join(map(exponent, self.each))
+        return f"{DISAGREE} ({scatter})" if self.disagree else interval(self.fit, exponent)
 
 
 def _pairs(study: Study) -> Iterator[tuple[str, str, Grid, Grid]]:
@@ -85,30 +142,30 @@ def gains(study: Study, equal: str) -> list[Gain]:
     """The gains at `equal` "width" or "neurons", by rising sample size and then width."""
     found = []
     for variant, kind, plain, grid in _pairs(study):
-        error, zero, between = plain.error, plain.zero, np.zeros_like(plain.zero)
+        between = np.zeros_like(plain.zero)
         if equal == "neurons":
-            error, zero, between = _at_neurons(plain, grid.neurons)
-        ratios = error - grid.error
+            plain, between = _at_neurons(plain, grid.neurons)
+        ratios, stalled = plain.error - grid.error, plain.stalled | grid.stalled
         for j, i in np.argwhere(~np.isnan(ratios).all(axis=0).T):
             paired = (~np.isnan(ratios[:, i, j]), i, j)
-            above, below = zero[paired].any(), grid.zero[paired].any()
+            above, below = plain.zero[paired].any(), grid.zero[paired].any()
             if above and below:
                 continue
             ratio = jackknife(lambda means: means[:, 0], ratios[paired][:, None])
             bound = "at most" if above else "at least" if below else ""
             size = study.widths[i], study.samples[j]
-            span = ratios[paired].min(), ratios[paired].max()
-            found.append(Gain(variant, kind, *size, ratio, span, bound, between[paired].any()))
+            each, marks = extremes(ratios[paired]), (between[paired].any(), stalled[paired].sum())
+            found.append(Gain(variant, kind, *size, ratio, each, bound, *marks))
     return found
 
 
-def _at_neurons(plain: Grid, neurons: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each seed's plain error at these neuron counts; if it rests on a zero; if it is interpolated.
+def _at_neurons(plain: Grid, neurons: np.ndarray) -> tuple[Grid, np.ndarray]:
+    """The plain nets at these neuron counts, and where that takes interpolation.
 
-    The error is NaN outside the counts that were trained.
+    The error is NaN outside the counts that were trained. It has the marks of both its neighbours.
     """
     error = np.full(neurons.shape, np.nan)
-    zero, between = np.zeros((2, *neurons.shape), bool)
+    zero, stalled, between = np.zeros((3, *neurons.shape), bool)
     known = ~np.isnan(plain.error + plain.neurons)
     for seed, j in np.argwhere(known.any(axis=1)):
         line = seed, known[seed, :, j], j
@@ -116,9 +173,10 @@ def _at_neurons(plain: Grid, neurons: np.ndarray) -> tuple[np.ndarray, np.ndarra
         counts, wanted = plain.neurons[line][order], neurons[seed, :, j]
         inside = (counts[0] <= wanted) & (wanted <= counts[-1])
         error[seed, inside, j] = np.interp(wanted[inside], counts, plain.error[line][order])
-        zero[seed, :, j] = np.interp(wanted, counts, plain.zero[line][order]) > 0
+        for marks, trained in ((zero, plain.zero), (stalled, plain.stalled)):
+            marks[seed, :, j] = np.interp(wanted, counts, trained[line][order]) > 0
         between[seed, :, j] = ~np.isin(wanted, counts)
-    return error, zero, between
+    return plain._replace(error=error, zero=zero, stalled=stalled), between
 
 
 def savings(study: Study) -> list[Saving]:
@@ -133,19 +191,23 @@ def savings(study: Study) -> list[Saving]:
             if len(measured) < 2:
                 continue
             reached = measured[_first_reached(curves[i, measured], targets[i, j]) :]
+            both = np.column_stack([grid.error[:, i, measured], plain.error[:, i, j]])
+            seeds = int((~np.isnan(both)).any(axis=1).sum())
             if not len(reached):
-                needed, bound = Estimate(sizes[measured[-1]], None, None, 0), "more than"
+                needed, bound = Estimate(sizes[measured[-1]], None, None, seeds), "more than"
             elif reached[0] == measured[0] or grid.zero[:, i, reached[0]].any():
-                needed, bound = Estimate(sizes[reached[0]], None, None, 0), "at most"
+                needed, bound = Estimate(sizes[reached[0]], None, None, seeds), "at most"
                 if reached[0] >= j:
                     continue  # the bound allows any saving, or none
             else:
-                both = np.column_stack([grid.error[:, i], plain.error[:, i, j]])
-                needed, bound = jackknife(partial(_crossings, sizes), both), ""
-            size, span = (study.widths[i], study.samples[j]), sizes[measured[[0, -1]]]
+                needed, bound = jackknife(partial(_crossings, sizes[measured]), both), ""
+            size, span = (study.widths[i], study.samples[j]), extremes(sizes[measured])
             own = np.flatnonzero(~np.isnan(targets[i, : j + 1]))
             enough = study.samples[own[_first_reached(targets[i, own], targets[i, j])]]
-            found.append(Saving(variant, kind, *size, needed, (span[0], span[1]), bound, enough))
+            each = extremes(_crossings(sizes[measured], both[~np.isnan(both[:, -1])], np.inf))
+            near = measured[abs(measured - sizes.searchsorted(needed.value) + 0.5) < 1]
+            stalled = (grid.stalled[:, i, near].any(axis=1) | plain.stalled[:, i, j]).sum()
+            found.append(Saving(variant, kind, *size, needed, span, bound, enough, each, stalled))
     return found
 
 
@@ -154,14 +216,16 @@ def _first_reached(curve: np.ndarray, target: float) -> int:
     return int(np.flatnonzero(curve > target).max(initial=-1)) + 1
 
 
-def _crossings(sizes: np.ndarray, means: np.ndarray) -> np.ndarray:
-    """Where each row's curve falls to the target in its last column; NaN outside the sizes."""
+def _crossings(sizes: np.ndarray, means: np.ndarray, outside: float = np.nan) -> np.ndarray:
+    """Where each row's curve falls to the target in its last column; ±`outside` past the sizes."""
     found = np.full(len(means), np.nan)
     for index, row in enumerate(means):
         known = ~np.isnan(row[:-1])
         x, y = sizes[known], row[:-1][known]
         if 0 < (k := _first_reached(y, row[-1])) < len(y):
             found[index] = np.interp(row[-1], y[[k, k - 1]], x[[k, k - 1]])
+        elif known[-1 if k else 0]:
+            found[index] = outside if k else -outside
     return found
 
 
@@ -179,11 +243,13 @@ def slopes(study: Study, against: str) -> list[Slope]:
                 sizes = seed_mean(grid.parameters) if against == "parameters" else sizes
                 curves = list(zip(sizes.T, errors.transpose(2, 0, 1), strict=True))
             others = study.widths if against == "samples" else study.samples
-            for held, (x, y) in zip(others, curves, strict=True):
+            stalls = grid.stalled.any(axis=2 if against == "samples" else 1).sum(axis=0)
+            for held, (x, y), stalled in zip(others, curves, stalls, strict=True):
                 used = np.flatnonzero(~np.isnan(x + seed_mean(y)))
                 if len(used) > 1 and (fit := slope_of_logs(x[used], y[:, used])):
                     end = used[np.argsort(x[used])[-2:]]
                     last = slope_of_logs(x[end], y[:, end])
                     step = last.value if last else np.nan
-                    found.append(Slope(variant, kind, held, fit, step, len(used)))
+                    scatter = np.ptp(x[used]), extremes(least_squares(x, y)), stalled
+                    found.append(Slope(variant, kind, held, fit, step, len(used), *scatter))
     return found

@@ -124,6 +124,9 @@ class _Frame:
         self.chart = chart
         lines = [line for panel in chart.panels for line in panel.lines]
         x, y = (np.concatenate([getattr(line, name) for line in lines]) for name in "xy")
+        middles = np.concatenate([(line.low + line.high) / 2 for line in lines])
+        crosses = [line.crosses[1] for line in lines if line.crosses is not None]
+        y = np.concatenate([np.where(np.isnan(y), middles, y), *crosses])
         kept = ticks.without_outliers(y)
         self.cropped = len(kept) < len(y)
         # A band may leave the frame: one seed can be decades from the rest.
@@ -188,16 +191,22 @@ def _plot(axes: Axes, line: Line, look: Look, ceiling: float, *, markers: bool) 
     style: dict[str, Any] = {"color": colour, "linestyle": ""}
     if line.ringed is not None and line.ringed.any():
         axes.plot(line.x[line.ringed], line.y[line.ringed], marker="o", ms=8, mfc="none", **style)
+    if line.crosses is not None:
+        x, y = line.crosses
+        axes.plot(x, y.clip(max=ceiling), marker="x", ms=5, mew=1.2, clip_on=False, **style)
     if len(above := line.x[line.y > ceiling]):
         axes.plot(above, [ceiling] * len(above), marker="^", ms=5, clip_on=False, **style)
 
 
 def _keys(chart: Chart, looks: dict[str, Look]) -> list[Key]:
-    kinds = dict.fromkeys(line.kind for panel in chart.panels for line in panel.lines)
+    lines = [line for panel in chart.panels for line in panel.lines]
+    kinds = {line.kind for line in lines}
     keys = [Key(kind, *look) for kind, look in looks.items() if kind in kinds]
     if not chart.log_x:
         keys = [Key(key.label, key.colour) for key in keys]
     keys += [Key(name, style=s) for name, s in zip(chart.styles, ("solid", "dashed"), strict=False)]
+    if any(line.crosses is not None and line.crosses.size for line in lines):
+        keys.append(Key("stalled run", marker="x", symbol="\N{MULTIPLICATION X}", style="none"))
     return [*keys, Key(chart.level.label, style="dotted")] if chart.level else keys
 
 

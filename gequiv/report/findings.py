@@ -1,15 +1,10 @@
-"""The sentences that head both the page and the printed summary."""
+"""The sentences on progress and on the best run, for both the page and the printed summary."""
 
 import math
-from collections.abc import Sequence
-from typing import TypeVar
 
-from gequiv.report.comparisons import Gain, Saving
 from gequiv.report.study import Study
-from gequiv.report.wording import clip, count, number, power, setting, whole
+from gequiv.report.wording import clip, count, number, setting, whole
 
-Row = TypeVar("Row", Gain, Saving)
-MAX_HEADLINES = 3
 SCORES = {
     "excess_risk": "excess risk",
     "test_accuracy": "test accuracy",
@@ -58,57 +53,3 @@ def best(study: Study) -> tuple[str, dict[str, str]]:
         f"{title} {run} ({clip(', '.join(facts), 200)}).",
         {SCORES[column]: number(scores[column]) for column in columns},
     )
-
-
-def headlines(
-    study: Study, by_width: list[Gain], by_neurons: list[Gain], saved: list[Saving]
-) -> dict[str, list[str]]:
-    """For the first few kinds and variants: a title, and what they gain at the largest sizes."""
-    found = {}
-    neurons, samples = _by_series(by_neurons), _by_series(saved)
-    for series, gains in list(_by_series(by_width).items())[:MAX_HEADLINES]:
-        variant, kind = series
-        lines = [_gain("width", gains)]
-        if kind in study.equivariant and series in neurons:
-            lines.append(_gain("neuron count", neurons[series]))
-        elif kind in study.equivariant:
-            lines.append("At equal neuron count: not measured; it needs plain nets that wide.")
-        if series in samples:
-            lines.append(_saving(samples[series][-1]))
-        title = f"Gain of {kind} over plain in {study.measure.label}"
-        found[title + (f" ({variant})" if variant else "")] = lines
-    return found
-
-
-def left_out(by_width: list[Gain]) -> list[str]:
-    """A note, if some comparisons have no headline."""
-    total = len(_by_series(by_width))
-    note = f"The report's tables hold {total:,} comparisons; the first {MAX_HEADLINES} are quoted."
-    return [note] if total > MAX_HEADLINES else []
-
-
-def _by_series(rows: Sequence[Row]) -> dict[tuple[str, str], list[Row]]:
-    series: dict[tuple[str, str], list[Row]] = {}
-    for row in rows:
-        series.setdefault((row.variant, row.kind), []).append(row)
-    return series
-
-
-def _gain(equal: str, gains: list[Gain]) -> str:
-    last, values = gains[-1], [gain.ratio.value for gain in gains]
-    text = (
-        f"At equal {equal}: {last.text('x')} at width {number(last.width)} "
-        f"and {number(last.samples)} samples"
-    )
-    if len(gains) > 1 and not any(gain.bound for gain in gains):
-        text += f"; {power(min(values))}x to {power(max(values))}x over {len(gains):,} sizes"
-    return text + "."
-
-
-def _saving(saving: Saving) -> str:
-    bound = " (only a bound: nothing is extrapolated)" if saving.bound else ""
-    flat = f" But plain does as well with {number(saving.enough)}."
-    return (
-        f"Samples: at width {number(saving.width)} it needs {saving.text()} to match plain with "
-        f"{number(saving.samples)}, a factor of {saving.factor()}{bound}."
-    ) + (flat if saving.enough < saving.samples else "")

@@ -10,6 +10,7 @@ from gequiv.report import findings, tables, targets
 from gequiv.report.charts import charts
 from gequiv.report.comparisons import gains, savings, slopes
 from gequiv.report.figures import CREATOR, write_figures
+from gequiv.report.headlines import headlines, left_out
 from gequiv.report.reading import what_was_read
 from gequiv.report.study import Study
 from gequiv.store.directory import REPORT
@@ -45,10 +46,10 @@ def write_report(directory: PathLike) -> Path:
         measure=study.measure.label,
         progress=findings.progress(study),
         best=findings.best(study),
-        headlines=findings.headlines(study, by_width, by_neurons, saved),
+        headlines=headlines(study, by_width, by_neurons, saved),
         notes=[
             *study.caveats(),
-            *findings.left_out(by_width),
+            *left_out(by_width),
             *study.manifest.data.notes,
             *study.manifest.notes,
         ],
@@ -59,6 +60,7 @@ def write_report(directory: PathLike) -> Path:
             against: tables.slope_table(slopes(study, against), against)
             for against in ("width", "parameters", "samples")
         },
+        stalls=tables.stall_table(study),
         choices=tables.choice_table(study),
         errors=tables.error_table(study),
         runs=tables.run_table(study),

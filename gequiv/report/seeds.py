@@ -6,6 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
+MAX_DECADES = 2
+"""The seeds disagree if an interval's ends are more than this many factors of 10 apart."""
+
 
 class Estimate(NamedTuple):
     """A value and its confidence interval. `low` and `high` are None if the seeds give none."""
@@ -14,6 +17,17 @@ class Estimate(NamedTuple):
     low: float | None
     high: float | None
     seeds: int
+
+
+def is_wide(estimate: Estimate, decades: float = 1) -> bool:
+    """Whether its interval says next to nothing, if one of its units stands for `decades`."""
+    _, low, high, _ = estimate
+    return low is not None and high is not None and (high - low) * decades > MAX_DECADES
+
+
+def extremes(values: np.ndarray) -> tuple[float, float]:
+    """The least and the greatest of those that are not NaN, or else NaN."""
+    return np.fmin.reduce(values, initial=np.nan), np.fmax.reduce(values, initial=np.nan)
 
 
 def divide(totals: np.ndarray, counts: np.ndarray) -> np.ndarray:

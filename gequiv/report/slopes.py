@@ -1,5 +1,7 @@
 """The exponent of a power law, from errors measured at several sizes."""
 
+from functools import partial
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -50,13 +52,14 @@ def fit_slope(sizes: ArrayLike, errors: ArrayLike, *, confidence: float = 0.95) 
 
 def slope_of_logs(x: np.ndarray, y: np.ndarray, confidence: float = 0.95) -> Estimate | None:
     """`fit_slope` for checked logarithms, (k,) and (seeds, k); None with too few sizes."""
-
-    def slopes(means: np.ndarray) -> np.ndarray:
-        used = ~np.isnan(means) & ~np.isnan(x)
-        centre = divide(np.where(used, x, 0).sum(axis=1), used.sum(axis=1))
-        offsets = np.where(used, x - centre[:, None], 0)
-        spread = (offsets**2).sum(axis=1)
-        return divide((offsets * np.nan_to_num(means)).sum(axis=1), spread * (spread > 1e-24))
-
-    slope = jackknife(slopes, y, confidence)
+    slope = jackknife(partial(least_squares, x), y, confidence)
     return None if np.isnan(slope.value) else slope
+
+
+def least_squares(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The slope of each row of y (rows, k) against x (k,); NaN with too few points."""
+    used = ~np.isnan(y) & ~np.isnan(x)
+    centre = divide(np.where(used, x, 0).sum(axis=1), used.sum(axis=1))
+    offsets = np.where(used, x - centre[:, None], 0)
+    spread = (offsets**2).sum(axis=1)
+    return divide((offsets * np.nan_to_num(y)).sum(axis=1), spread * (spread > 1e-24))

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from gequiv.errors import InputError
+from gequiv.report.stalls import Stalls
 from gequiv.report.wording import count, number, setting
 from gequiv.store.directory import CONFIG, RESULTS, damaged_table, required_file, restoring_config
 from gequiv.store.files import PathLike
@@ -60,13 +61,14 @@ class Grid(NamedTuple):
     """One kind's chosen runs. Each array is (seeds, widths, samples), with NaN for no run.
 
     `error`, `parameters` and `neurons` are base-10 logarithms. `zero` marks the errors that were
-    zero, and stand at the study's floor.
+    zero, and stand at the study's floor. `stalled` marks the flagged runs.
     """
 
     error: np.ndarray
     parameters: np.ndarray
     neurons: np.ndarray
     zero: np.ndarray
+    stalled: np.ndarray
 
 
 class Study:
@@ -96,6 +98,7 @@ class Study:
         scored = (m for m in measures if m.column in done and done[m.column].notna().any())
         self.measure = next(scored, _REGRESSION[1])
         self.floor: float | None = None
+        self.stalls = Stalls(self.directory, done, self.manifest, self.settings)
         self.done = self._with_logarithms(done)
         self.chosen = self.choose(self.tuned)
         kinds = dict.fromkeys(self.results["kind"].astype(str))
@@ -167,6 +170,8 @@ class Study:
         return table.assign(
             kind=table["kind"].astype(str),
             zero=zero,
+            stalled=table.index.isin(self.stalls.flagged.index),
+            objective=logarithm(self.stalls.objective),
             error=np.where(zero, self.floor or 0, logarithm(error)),
             **{name: logarithm(table[name]) for name in ("parameters", "neurons", "path_norm")},
         )
@@ -201,9 +206,9 @@ class Study:
         for variant, kinds in grids.items():
             for kind in self.kinds:
                 if (rows := groups.get((variant, kind))) is not None:
-                    cube = np.full((4, len(seeds), len(self.widths), len(self.samples)), np.nan)
+                    cube = np.full((5, len(seeds), len(self.widths), len(self.samples)), np.nan)
                     cube[:, seed[rows], width[rows], samples[rows]] = values[:, rows]
-                    kinds[kind] = Grid(cube[0], cube[1], cube[2], cube[3] == 1)
+                    kinds[kind] = Grid(cube[0], cube[1], cube[2], *(cube[3:] == 1))
         return grids
 
     def caveats(self) -> list[str]:
@@ -219,6 +224,12 @@ class Study:
             notes.append(f"Diverged, and left out of every mean: {diverged:,} of {total}.")
         if self.done.empty:
             return notes
+        if len(stalled := self.stalls.flagged.index):
+            notes.append(
+                f"Stalled, far above the objective of another seed or of a narrower net: "
+                f"{len(stalled):,} of {total}, with {self.chosen['stalled'].sum():,} in the means. "
+                + self.stalls.remedy(stalled)
+            )
         if unscored := self.done["error"].isna().sum():
             notes.append(f"No finite {self.measure.label}, and left out: {unscored:,} of {total}.")
         if self.measure.rows == "training":

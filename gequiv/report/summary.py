@@ -5,6 +5,7 @@ import textwrap
 
 from gequiv.report import findings, targets
 from gequiv.report.comparisons import Gain, gains, savings
+from gequiv.report.headlines import headlines, left_out
 from gequiv.report.reading import what_was_read
 from gequiv.report.study import Study
 from gequiv.report.tables import Table, mean_error, table
@@ -19,20 +20,20 @@ MAX_NAMES = 12
 
 
 def summarize(directory: str | os.PathLike[str]) -> str:
-    """A run directory's best run, errors and gains, as text that is short for any sweep."""
+    """A run directory's best run, gains and errors, as text that is short for any sweep."""
     study = Study(directory)
     sentence, scores = findings.best(study)
     head = [findings.progress(study), *wrap_list(sentence, COLUMNS)]
     listed = ", ".join(f"{name} {value}" for name, value in scores.items())
     head += [f"  {line}" for line in wrap_list(listed, COLUMNS - 2)]
     by_width, gained = gains(study, "width"), []
-    series = findings.headlines(study, by_width, gains(study, "neurons"), savings(study))
+    series = headlines(study, by_width, gains(study, "neurons"), savings(study))
     for title, lines in series.items():
         gained += [clip(title, 2 * COLUMNS) + ":", *(f"  {line}" for line in lines)]
     if any("[" in line for line in gained):
         gained.append("Brackets are 95% intervals over seeds.")
     recorded = [*study.manifest.data.notes, *study.manifest.notes]
-    notes = [*study.caveats(), *findings.left_out(by_width), *recorded[:MAX_NOTES]]
+    notes = [*study.caveats(), *left_out(by_width), *recorded[:MAX_NOTES]]
     notes = [clip(note, 3 * COLUMNS) for note in notes]
     if len(recorded) > MAX_NOTES:
         notes.append(f"The report has {len(recorded) - MAX_NOTES:,} more notes.")
@@ -44,8 +45,8 @@ def summarize(directory: str | os.PathLike[str]) -> str:
         _wrap(alarms),
         _wrap(head),
         each,
-        _errors(study, by_width),
         _wrap(gained),
+        _errors(study, by_width),
         _wrap(notes),
     ]
     return "\n\n".join("\n".join(block) for block in blocks if block)
@@ -72,6 +73,7 @@ def _errors(study: Study, by_width: list[Gain]) -> list[str]:
     compared = [kind for kind in kinds if any(gain.kind == kind for gain in by_width)]
     signs = {"": "", "at least": "> ", "at most": "< "}
     ratios = {gain[:4]: f"{signs[gain.bound]}{power(gain.ratio.value)}x" for gain in by_width}
+    ratios |= {gain[:4]: "seeds disagree" for gain in by_width if gain.disagree}
     rows = []
     for variant in variants:
         grids = study.grids[variant]

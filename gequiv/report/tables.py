@@ -5,11 +5,12 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from gequiv.report.comparisons import Gain, Saving, Slope
 from gequiv.report.seeds import seed_mean
-from gequiv.report.study import Grid, Study
-from gequiv.report.wording import ABSENT, exponent, interval, number, power, setting, whole
+from gequiv.report.study import AXES, Grid, Study
+from gequiv.report.wording import ABSENT, exponent, number, power, setting, whole
 from gequiv.store.results import METRICS, is_target_column
 
 MAX_RUNS = 500
@@ -36,6 +37,10 @@ def mean_error(grid: Grid, i: int, j: int) -> str:
     return ("< " if zeros else "") + power(float(seed_mean(errors)))
 
 
+def _stalled(seeds: int) -> str:
+    return f"{seeds:,}" if seeds else ""
+
+
 def error_table(study: Study) -> Table:
     rows = []
     for variant, grids in study.grids.items():
@@ -49,9 +54,11 @@ def error_table(study: Study) -> Table:
                 size = [number(study.samples[j]), number(study.widths[i])]
                 error = [mean_error(grid, i, j), " to ".join(ends) if len(logs) > 1 else ""]
                 costs = [whole(cost[seeds].mean()) for cost in (grid.parameters, grid.neurons)]
-                rows.append([variant, kind, *size, *error, str(len(logs)), *costs])
+                counts = [str(len(logs)), _stalled(grid.stalled[seeds].sum())]
+                rows.append([variant, kind, *size, *error, *counts, *costs])
     header = ["setting", "kind", "samples", "width", study.measure.label, "range", "seeds"]
-    return table("Errors: geometric means over seeds", [*header, "parameters", "neurons"], rows)
+    header += ["stalled", "parameters", "neurons"]
+    return table("Errors: geometric means over seeds", header, rows)
 
 
 def gain_table(by_width: list[Gain], by_neurons: list[Gain]) -> Table:
@@ -60,7 +67,7 @@ def gain_table(by_width: list[Gain], by_neurons: list[Gain]) -> Table:
         for gain in gains:
             size = number(gain.samples), number(gain.width)
             row = cells.setdefault((gain.variant, gain.kind, *size), [ABSENT, ABSENT])
-            row[column] = gain.text()
+            row[column] = gain.text() + f", {gain.stalled:,} stalled" * bool(gain.stalled)
     return table(
         "Gains over the plain net",
         ["setting", "kind", "samples", "width", "at equal width", "at equal neurons"],
@@ -71,7 +78,15 @@ def gain_table(by_width: list[Gain], by_neurons: list[Gain]) -> Table:
 def saving_table(savings: list[Saving]) -> Table:
     return table(
         "Samples needed to match the plain net of the same width",
-        ["setting", "kind", "width", "plain's samples", "samples needed", "factor saved"],
+        [
+            "setting",
+            "kind",
+            "width",
+            "plain's samples",
+            "samples needed",
+            "factor saved",
+            "stalled",
+        ],
         (
             [
                 row.variant,
@@ -80,6 +95,7 @@ def saving_table(savings: list[Saving]) -> Table:
                 number(row.samples),
                 row.text(),
                 row.factor(),
+                _stalled(row.stalled),
             ]
             for row in savings
         ),
@@ -90,20 +106,44 @@ def slope_table(slopes: list[Slope], against: str) -> Table:
     held = "width" if against == "samples" else "samples"
     return table(
         f"Slopes against {against}",
-        ["setting", "kind", held, "slope", "last step", "sizes", "seeds"],
+        ["setting", "kind", held, "slope", "last step", "sizes", "seeds", "stalled"],
         (
             [
                 row.variant,
                 row.kind,
                 number(row.held),
-                interval(row.fit, exponent),
-                exponent(row.last) if row.sizes > 2 else "",
+                row.text(),
+                exponent(row.last) if row.sizes > 2 and not row.disagree else "",
                 str(row.sizes),
                 str(row.fit.seeds),
+                _stalled(row.stalled),
             ]
             for row in slopes
         ),
     )
+
+
+def stall_table(study: Study) -> Table:
+    """The flagged runs, from the highest objective down, and the runs that show them to be."""
+    results, objective, flagged = study.results, study.stalls.objective, study.stalls.flagged
+    shown = objective[flagged.index].nlargest(MAX_RUNS).index
+
+    def witnesses(column: str, key: str) -> list[str]:
+        return [
+            "" if pd.isna(row) else f"{number(objective[row])} ({key} {setting(results[key][row])})"
+            for row in flagged.loc[shown, column].astype("Int64")
+        ]
+
+    columns = {
+        "setting": study.describe(shown, study.tuned),
+        **{key: list(map(setting, results.loc[shown, key])) for key in ("run", *AXES)},
+        "objective": list(map(number, objective[shown])),
+        "another seed's": witnesses("sibling", "seed"),
+        "a narrower net's": witnesses("narrower", "width"),
+    }
+    cut = f" (the highest {MAX_RUNS} of {len(flagged):,})" * (len(flagged) > MAX_RUNS)
+    rows = map(list, zip(*columns.values(), strict=True))
+    return table(f"Stalled runs{cut}", list(columns), rows)
 
 
 def choice_table(study: Study) -> Table:

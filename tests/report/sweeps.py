@@ -57,6 +57,15 @@ def realistic(run):
     return error * np.exp(0.15 * np.random.RandomState(int(run["run"][1:8], 16)).randn())
 
 
+def stalling(factor=100, **where):
+    """Options under which seed 2 of the averaged net is `factor` times worse `where` told."""
+    stalled = {"kind": "averaged", "seed": 2} | where
+    return {
+        "law": lambda run: power_law(run) * (factor if stalled.items() <= run.items() else 1),
+        "edit": lambda row: {"objective": row["train_mse"]},
+    }
+
+
 def write_sweep(
     directory,
     law=power_law,
@@ -66,6 +75,7 @@ def write_sweep(
     edit=None,
     data=None,
     notes=(),
+    config=None,
     **sweep,
 ):
     """The product of the lists in `sweep`. `edit(row)` gives cells to change in a finished row."""
@@ -105,8 +115,8 @@ def write_sweep(
             writer = csv.DictWriter(file, list(dict.fromkeys(key for row in table for key in row)))
             writer.writeheader()
             writer.writerows(table)
-    config = {"data": {"path": "grid.csv"}, "model": {"activation": "relu"}, "sweep": sweep}
-    (directory / "config.toml").write_text(tomli_w.dumps(config), encoding="utf-8")
+    tables = {"data": {"path": "grid.csv"}, "model": {"activation": "relu"}, "sweep": sweep}
+    (directory / "config.toml").write_text(tomli_w.dumps(tables), encoding="utf-8")
     manifest = {
         "format_version": 1,
         "versions": {"gequiv": "0.1.0", "jax": "0.10.2"},
@@ -125,6 +135,7 @@ def write_sweep(
         | (data or {}),
         "group": {"fingerprint": "c4c4", "name": "C4", "order": ORDER},
         "notes": list(notes),
+        "config": config or {},
     }
     (directory / "manifest.json").write_text(json.dumps(manifest), encoding="utf-8")
     return directory

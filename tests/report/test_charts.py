@@ -5,7 +5,7 @@ from gequiv.report.charts import charts
 from gequiv.report.comparisons import gains
 from gequiv.report.study import Study
 from gequiv.store.results import read_history
-from tests.report.sweeps import GRID, power_law, write_sweep
+from tests.report.sweeps import GRID, power_law, stalling, write_sweep
 
 
 def chart_of(directory):
@@ -16,7 +16,7 @@ def chart_of(directory):
 
 def test_curves_hold_the_geometric_mean_and_the_range_over_seeds(tmp_path):
     found = chart_of(write_sweep(tmp_path, lambda run: power_law(run) * 2 ** run["seed"], **GRID))
-    assert list(found) == ["gain", "width", "parameters", "samples", "learning"]
+    assert list(found) == ["gain", "width", "parameters", "samples", "objective", "learning"]
     panel = found["samples"].panels[1]
     assert panel.title == ["width 16"]
     assert [line.kind for line in panel.lines] == ["plain", "averaged"]
@@ -27,6 +27,22 @@ def test_curves_hold_the_geometric_mean_and_the_range_over_seeds(tmp_path):
     by_width, by_neurons = found["gain"].panels[0].lines
     assert 10**by_width.y == pytest.approx([3] * 3)
     assert 10**by_neurons.y == pytest.approx([1.5] * 2)
+
+
+def test_a_stalled_run_is_marked_and_its_gain_has_a_band_but_no_line(tmp_path):
+    found = chart_of(write_sweep(tmp_path, **GRID, **stalling(width=4, samples=100)))
+    plain, averaged = found["objective"].panels[0].lines
+    assert 10**plain.y == pytest.approx([1 / 400, 1 / 800, 1 / 1600])
+    assert not plain.crosses.size
+    assert 10 ** averaged.crosses.ravel() == pytest.approx([4, 1 / 12], rel=2e-3)
+    gain = found["gain"].panels[0].lines[0]
+    assert list(np.isnan(gain.y)) == [True, False, False]
+    assert 10 ** np.array([gain.low[0], gain.high[0]]) == pytest.approx([0.03, 3])
+
+
+def test_objectives_under_different_settings_are_not_mixed(tmp_path):
+    chart = chart_of(write_sweep(tmp_path, width=[4, 8], penalty=[0.0, 0.1]))["objective"]
+    assert [panel.title[1] for panel in chart.panels] == ["penalty 0", "penalty 0.1"]
 
 
 def test_the_penalty_path_rings_the_choice_of_the_validation_rows(tmp_path):

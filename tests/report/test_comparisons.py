@@ -5,7 +5,7 @@ from scipy import stats
 from gequiv.report import summarize
 from gequiv.report.comparisons import gains, savings, slopes
 from gequiv.report.study import Study
-from tests.report.sweeps import GRID, power_law, realistic, write_sweep
+from tests.report.sweeps import GRID, power_law, realistic, stalling, write_sweep
 
 
 @pytest.fixture
@@ -71,9 +71,47 @@ def test_a_match_outside_the_measured_sizes_is_a_bound(study, scale, needed, fac
 
 def test_an_interval_for_the_samples_stops_at_the_measured_sizes(study):
     def law(run):
-        return (1 if run["kind"] == "plain" else [1 / 8, 1 / 2][run["seed"]]) / run["samples"]
+        return (1 if run["kind"] == "plain" else [0.22, 1 / 3.52][run["seed"]]) / run["samples"]
 
     assert savings(study(law, seed=[0, 1]))[-1].text() == "about 400 [< 100, > 1,600]"
+
+
+@pytest.mark.parametrize(
+    ("shares", "text"),
+    [
+        ([1 / 8, 1 / 2], "the seeds disagree (200 to 800)"),
+        ([1 / 32, 1 / 20, 1 / 6], "about 102 (by seed, < 100 to 267)"),
+        ([1 / 64, 1 / 64, 1 / 8], "at most 100 (by seed, < 100 to 200)"),
+        ([1 / 999, 1 / 999, 2], "the seeds disagree (< 100 to > 1,600)"),
+    ],
+)
+def test_a_saving_without_a_useful_interval_gives_the_seeds_own(study, shares, text):
+    def law(run):
+        return (1 if run["kind"] == "plain" else shares[run["seed"]]) / run["samples"]
+
+    saving = savings(study(law, seed=list(range(len(shares)))))[-1]
+    assert saving.text() == text
+    assert (saving.factor() == "-") == ("disagree" in text)
+
+
+@pytest.mark.parametrize(
+    ("factor", "text"), [(4.9, "1.77 [0.181, 17.3]"), (5.1, "the seeds disagree (0.588 to 3)")]
+)
+def test_a_gain_is_not_quoted_if_its_interval_spans_a_factor_of_100(study, factor, text):
+    assert gains(study(**stalling(factor)), "width")[-1].text() == text
+
+
+def test_a_slope_is_not_quoted_if_the_seeds_disagree_on_the_whole_fall(study):
+    found = slopes(study(**stalling(16, width=4, samples=100)), "width")
+    assert [(slope.text(), slope.stalled) for slope in found[3:5]] == [
+        ("the seeds disagree (-1.50 to -0.50)", 1),
+        ("-0.50 [-0.50, -0.50]", 0),
+    ]
+
+
+def test_a_gain_at_equal_neurons_counts_the_stalled_plain_nets_on_both_sides(study):
+    found = study(width=[4, 32, 256], samples=[100], **stalling(kind="plain", width=256))
+    assert [(gain.width, gain.stalled) for gain in gains(found, "neurons")] == [(4, 0), (32, 1)]
 
 
 def test_a_lucky_dip_is_not_a_match(study):
@@ -103,4 +141,4 @@ def test_zero_errors_give_bounds_and_stay_out_of_slopes(study):
     bounds = {gain.samples: gain.bound for gain in gains(found, "width") if gain.width == 64}
     assert bounds == {100: "at most", 1600: "at least"}
     assert [slope.fit.value for slope in slopes(found, "width")] == pytest.approx([-0.5] * 6)
-    assert savings(found)[-1].text() == "at most 400"
+    assert savings(found)[-1].text().startswith("at most 400")

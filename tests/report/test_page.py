@@ -1,4 +1,5 @@
 import errno
+import re
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -12,11 +13,11 @@ from matplotlib.image import imread
 from gequiv import InputError
 from gequiv.errors import StorageError
 from gequiv.report import summarize, write_report
-from tests.report.sweeps import GRID, power_law, write_sweep
+from tests.report.sweeps import GRID, power_law, stalling, write_sweep
 
 pytestmark = pytest.mark.filterwarnings("error")
 WIDTHS = {"kind": ["plain", "averaged"], "width": [4, 16], "seed": [0, 1]}
-CURVES = {"gain", "width", "parameters", "learning"}
+CURVES = {"gain", "width", "parameters", "objective", "learning"}
 
 
 class Page(HTMLParser):
@@ -57,7 +58,7 @@ def test_a_whole_report(tmp_path):
         assert np.isclose(pixels, mpl.colors.to_rgb("#0072B2"), atol=0.01).all(-1).any()
     page = Page(path)
     assert not page.tags & {"script", "link", "iframe"}
-    assert len(page.links) == 15
+    assert len(page.links) == 19
     assert all(link.startswith("data:image/png;base64,") for link in page.links)
     for words in (
         "plain 100 -0.50 [-0.50, -0.50] -0.50 3 3",
@@ -69,6 +70,17 @@ def test_a_whole_report(tmp_path):
         "From the data.",
     ):
         assert words in page.text
+
+
+def test_stalled_runs_are_listed_and_their_gain_is_not_quoted(tmp_path):
+    sweep = WIDTHS | {"seed": [0, 1, 2], "activation": ["<b>", "relu"]}
+    page = Page(write_report(write_sweep(tmp_path, **sweep, **stalling(width=16))))
+    assert "b" not in page.tags
+    assert re.search(
+        r"<b> r\w+ averaged 16 400 2 0.0104 0.000104 \(seed 0\) 0.000208 \(width 4\)", page.text
+    )
+    assert "averaged 400 16 the seeds disagree (0.03 to 3), 1 stalled" in page.text
+    assert "0.646" not in page.text  # the mean gain
 
 
 def huge(run):

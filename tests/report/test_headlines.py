@@ -1,0 +1,83 @@
+import pytest
+
+from gequiv.report import summarize
+from tests.report.sweeps import GRID, power_law, stalling, write_sweep
+
+ONE_SIZE = {"kind": GRID["kind"], "seed": GRID["seed"]}
+
+
+def summary(directory, **options):
+    return " ".join(summarize(write_sweep(directory, **options)).split())
+
+
+def scattered(*factors):
+    """Test errors that scatter, though no objective does."""
+
+    def law(run):
+        return power_law(run) * (factors[run["seed"]] if run["kind"] == "plain" else 1)
+
+    return {"law": law, "seed": list(range(len(factors))), "edit": lambda row: {"objective": 1e-9}}
+
+
+def test_the_lead_is_the_largest_size_at_which_the_seeds_agree_and_not_the_best(tmp_path):
+    options = stalling(width=64, samples=1600)
+
+    def law(run):
+        return options["law"](run) * (10 if (run["kind"], run["samples"]) == ("plain", 100) else 1)
+
+    text = summary(tmp_path, **GRID, **options | {"law": law})
+    assert (
+        "At equal width: 3x [3, 3] at width 16 and 1,600 samples, the largest size at which the "
+        "seeds agree; 3x to 30x over the 8 of 9 sizes at which the seeds agree. But the seeds "
+        "disagree at width 64 and 1,600 samples (0.03x to 3x). Runs stalled in 1 of 3 seeds. Set "
+        'optimizer = "exchange"'
+    ) in text
+    assert "1,600 64 7.81e-05 0.000121 seeds disagree" in text
+    assert "0.646" not in text  # the mean gain there
+
+
+def test_no_gain_is_quoted_if_the_seeds_agree_nowhere(tmp_path):
+    text = summary(tmp_path, **GRID, **stalling())
+    assert "width: the seeds disagree at all 9 sizes, such as width 64 and 1,600 samples" in text
+    assert "[" not in text
+
+
+@pytest.mark.parametrize(
+    ("factors", "cause"),
+    [
+        ((1, 2), "(3x to 6x). 2 seeds are too few"),
+        ((1, 1, 8), "(3x to 24x). 3 seeds are too few"),
+        ((1, 1, 99), "(3x to 297x). The cause is not known"),
+    ],
+)
+def test_causes_other_than_a_stall(tmp_path, factors, cause):
+    text = summary(tmp_path, **ONE_SIZE | scattered(*factors))
+    assert cause in text
+    assert "stalled" not in text.lower()
+
+
+@pytest.mark.parametrize("status", ["diverged", "unfinished"])
+def test_lost_runs_are_named_as_the_cause(tmp_path, status):
+    def edit(row):
+        return {"status": status} if (row["kind"], row["seed"]) == ("plain", 2) else {}
+
+    text = summary(tmp_path, **ONE_SIZE | scattered(1, 2, 1) | {"edit": edit})
+    assert f"(3x to 6x). {status.capitalize()} runs leave only 2 seeds." in text
+
+
+def test_a_lone_surviving_seed_does_not_lead(tmp_path):
+    def edit(row):
+        return {"status": "unfinished"} if row["width"] == 64 and row["seed"] else {}
+
+    assert "width: 3x [3, 3] at width 16" in summary(tmp_path, **GRID, edit=edit)
+
+
+@pytest.mark.parametrize(("factor", "includes"), [(3, True), (1.2, False)])
+def test_it_says_when_an_interval_includes_1(tmp_path, factor, includes):
+    text = summary(tmp_path, **ONE_SIZE | scattered(1, 1, factor))
+    assert ("The interval includes 1" in text) == includes
+
+
+def test_a_narrow_interval_that_rests_on_a_stalled_run_says_so(tmp_path):
+    text = summary(tmp_path, **ONE_SIZE | {"seed": list(range(9))}, **stalling(10))
+    assert "at width 16 and 400 samples. It rests on stalled runs in 1 of 9 seeds." in text
