@@ -180,7 +180,7 @@ def _gains(study: Study, by_width: list[Gain], by_neurons: list[Gain]) -> Chart 
     if any(gain.bound for gain in (*by_width, *by_neurons)):
         caption += " Gains that are only bounds are in the table alone."
     if rows["value"].isna().any():
-        caption += " Where the seeds disagree there is a band and no line."
+        caption += " Where the seeds disagree, their range is drawn without a mean."
     styles = ("equal width", "equal neurons") if rows["dashed"].any() else ()
     label = "width" if varied == "width" else "training samples"
     return Chart(

@@ -174,6 +174,8 @@ def _looks(kinds: Sequence[str]) -> dict[str, Look]:
 
 def _plot(axes: Axes, line: Line, look: Look, ceiling: float, *, markers: bool) -> None:
     colour, marker, _ = look
+    if line.dashed and (alone := np.isnan(line.y)).any():  # or nothing would tell the bands apart
+        axes.vlines(line.x[alone], line.low[alone], line.high[alone], colour, "dashed", lw=1.2)
     if len(line.x) == 1:
         axes.vlines(line.x, line.low, line.high, color=colour, alpha=0.25, linewidth=4)
     elif (line.high > line.low).any():

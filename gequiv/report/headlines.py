@@ -1,7 +1,7 @@
 """The comparisons that head both the page and the printed summary, as far as the seeds agree."""
 
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from gequiv.report.comparisons import Gain, Saving
 from gequiv.report.study import Study
@@ -11,24 +11,35 @@ Row = TypeVar("Row", Gain, Saving)
 MAX_HEADLINES = 3
 
 
+class Headline(NamedTuple):
+    text: str
+    supported: bool
+
+
 def headlines(
     study: Study, by_width: list[Gain], by_neurons: list[Gain], saved: list[Saving]
 ) -> dict[str, list[str]]:
-    """For the first few kinds and variants: a title, and what they gain at the largest sizes."""
-    found = {}
+    """For the first few kinds and variants: a title, and what they gain at the largest sizes.
+
+    The comparisons on which the seeds agree come first, both within a title and among them.
+    """
+    found: dict[str, list[Headline]] = {}
     neurons, samples = _by_series(by_neurons), _by_series(saved)
     for series, gains in list(_by_series(by_width).items())[:MAX_HEADLINES]:
         variant, kind = series
-        lines = [f"At equal width: {_gain(study, gains)}"]
+        lines = [_gain(study, "At equal width", gains)]
         if kind in study.equivariant and series in neurons:
-            lines.append(f"At equal neuron count: {_gain(study, neurons[series])}")
+            lines.append(_gain(study, "At equal neuron count", neurons[series]))
         elif kind in study.equivariant:
-            lines.append("At equal neuron count: not measured; it needs plain nets that wide.")
+            text = "At equal neuron count: not measured; it needs plain nets that wide."
+            lines.append(Headline(text, supported=False))
         if series in samples:
-            lines.append(f"Samples: {_saving(study, samples[series])}")
+            lines.append(_saving(study, samples[series]))
         title = f"Gain of {kind} over plain in {study.measure.label}"
+        lines.sort(key=lambda line: not line.supported)
         found[title + (f" ({variant})" if variant else "")] = lines
-    return found
+    titles = sorted(found, key=lambda title: not found[title][0].supported)
+    return {title: [line.text for line in found[title]] for title in titles}
 
 
 def left_out(by_width: list[Gain]) -> list[str]:
@@ -45,12 +56,14 @@ def _by_series(rows: Sequence[Row]) -> dict[tuple[str, str], list[Row]]:
     return series
 
 
-def _gain(study: Study, gains: list[Gain]) -> str:
+def _gain(study: Study, label: str, gains: list[Gain]) -> Headline:
     """The last gain on which the seeds agree. A lone seed counts only if no size has more."""
     judged = [gain for gain in gains if gain.ratio.seeds > 1] or gains
     agreed = [gain for gain in judged if not gain.disagree]
+    side = _common_side(gains) if len(agreed) < len(judged) else ""
     if not agreed:
-        return _disagreement(study, judged)
+        opening = f"every seed's gain is {side}, but " * bool(side)
+        return Headline(f"{label}: {opening}{_disagreement(study, judged)}", bool(side))
     lead, values = agreed[-1], [gain.ratio.value for gain in agreed]
     text = f"{lead.text('x')} at {_size(lead)}{_place(lead, gains)}"
     if len(agreed) > 1 and not any(gain.bound for gain in agreed):
@@ -61,21 +74,33 @@ def _gain(study: Study, gains: list[Gain]) -> str:
     _, low, high, _ = lead.ratio
     if low is not None and high is not None and low <= 0 <= high and not lead.bound:
         text += ". The interval includes 1, so it does not show which net is better"
-    return f"{text}.{_doubts(study, lead, judged[-1])}"
+    text += f".{_doubts(study, lead, judged[-1])}"
+    text += f" At all {len(gains):,} sizes, every seed's gain is {side}." * bool(side)
+    return Headline(f"{label}: {text}", supported=True)
 
 
-def _saving(study: Study, savings: list[Saving]) -> str:
+def _common_side(gains: list[Gain]) -> str:
+    """Seeds that disagree on the size of a gain may still agree on which net is better."""
+    if all(gain.each[0] > 0 and gain.bound != "at most" for gain in gains):
+        return "above 1"
+    if all(gain.each[1] < 0 and gain.bound != "at least" for gain in gains):
+        return "below 1"
+    return ""
+
+
+def _saving(study: Study, savings: list[Saving]) -> Headline:
     agreed = [saving for saving in savings if not saving.disagree]
     if not agreed:
-        return _disagreement(study, savings)
+        return Headline(f"Samples: {_disagreement(study, savings)}", supported=False)
     lead = agreed[-1]
     bound = " (only a bound: nothing is extrapolated)" if lead.bound else ""
     flat = f" But plain does as well with {number(lead.enough)}." * int(lead.enough < lead.samples)
-    return (
-        f"at width {number(lead.width)} it needs {lead.text()} to match plain with "
+    text = (
+        f"Samples: at width {number(lead.width)} it needs {lead.text()} to match plain with "
         f"{number(lead.samples)}{_place(lead, savings)}, a factor of {lead.factor()}{bound}."
         f"{flat}{_doubts(study, lead, savings[-1])}"
     )
+    return Headline(text, supported=True)
 
 
 def _size(row: Gain | Saving) -> str:
@@ -100,7 +125,7 @@ def _disagreement(study: Study, rows: list[Row]) -> str:
     """The seeds' own values in the last of these rows, and why they differ."""
     row, every = rows[-1], f"all {len(rows):,} sizes, such as " * (len(rows) > 1)
     scatter = row.scatter("x" if isinstance(row, Gain) else " needed")
-    return f"the seeds disagree at {every}{_size(row)} ({scatter}). {_causes(study, row)}"
+    return f"the seeds disagree at {every}{_size(row)} (by seed, {scatter}). {_causes(study, row)}"
 
 
 def _causes(study: Study, row: Gain | Saving) -> str:
@@ -108,10 +133,7 @@ def _causes(study: Study, row: Gain | Saving) -> str:
     own = (runs["kind"] == row.kind) & (runs["width"] == row.width)
     behind = runs[(own | (runs["kind"] == "plain")) & (runs["samples"] == row.samples)]
     if row.stalled:
-        flagged = study.chosen[study.chosen["stalled"]]
-        compared = flagged["kind"].isin(["plain", row.kind]) & (flagged["variant"] == row.variant)
-        remedy = study.stalls.remedy(flagged.index[compared])
-        causes.append(f"Runs stalled in {_share(row)}. {remedy}")
+        causes.append(f"Runs stalled in {_share(row)}.")
     lost = " and ".join(sorted({*behind["status"]} - {"done"}))
     if lost and row.seeds < behind["seed"].nunique():
         causes.append(f"{lost.capitalize()} runs leave only {count(row.seeds, 'seed')}.")

@@ -8,10 +8,15 @@ import pandas as pd
 from gequiv.store.manifest import Manifest
 from gequiv.store.results import BASELINES, EQUIVARIANT, METRICS, last_training_losses
 
-ABOVE_SIBLING = 3  # times what a sibling's net scores, even on rows that it never saw
-ABOVE_NARROWER = 1.5  # times a narrower net's objective, and by more than ...
-HELD_OUT_SHARE = 0.1  # ... this share of that net's held-out loss
-NEGLIGIBLE, UNMEASURED = 1e-6, 0.05  # the least held-out loss, and a guess at it, in variances
+ABOVE_SIBLING = 3
+"""How many times the score of another seed's net, even on rows that it never saw, is a stall."""
+ABOVE_NARROWER = 1.5
+"""How many times the score of a narrower net on the same rows is a stall."""
+HELD_OUT_SHARE = 0.1
+"""A rise with the width is ignored below this share of the narrower net's held-out loss."""
+NEGLIGIBLE, UNMEASURED = 1e-6, 0.05
+"""The least held-out loss, and the one assumed without held-out rows, in the targets' variance."""
+EXCHANGE_KINDS = ("plain", *EQUIVARIANT)
 
 
 class Stalls:
@@ -19,7 +24,8 @@ class Stalls:
 
     `flagged` has a row for each of those. Its "sibling" and "narrower" are the rows of the results
     that show it, one of which may be NaN. Runs are compared only if they agree in their `tuned`
-    settings and in the penalty's value, which a rule may set anew for each.
+    settings. A rule may set the penalty anew for each, so a net is scored under the penalty of
+    the run that it is compared with.
     """
 
     def __init__(
@@ -30,13 +36,14 @@ class Stalls:
         runs = done.reindex(columns=[*settings, *METRICS])
         for key, table in {"depth": "model", "optimizer": "train", "patience": "train"}.items():
             runs[key] = done.get(key, manifest.config.get(table, {}).get(key))
-        charge = (runs["penalty"] * runs["path_norm"] ** 2).where(runs["penalty"] != 0, 0)
+        charge = _charge(runs["penalty"], runs["path_norm"])
         if "objective" not in done:  # under early stopping, the last loss is of other weights
             losses = runs["run"].map(last_training_losses(directory)).astype(float)
             runs["objective"] = (losses + charge).where(runs["patience"].isna())
-        alike = pd.concat([runs[["kind", "samples", "penalty"]], tuned.loc[runs.index]], axis=1)
+        alike = pd.concat([runs[["kind", "samples"]], tuned.loc[runs.index]], axis=1)
         groups = alike.groupby([alike.iloc[:, i] for i in range(alike.shape[1])], dropna=False)
-        runs = runs.assign(group=groups.ngroup(), charge=charge, held_out=self._held_out(runs))
+        runs = runs.assign(group=groups.ngroup(), held_out=self._held_out(runs), row=runs.index)
+        runs["loss"] = runs["objective"] - charge
         self._runs, self.objective = runs, runs["objective"].astype(float)
         runs = runs[np.isfinite(self.objective)]
         shown = {"sibling": _above_siblings(runs), "narrower": _above_narrower(runs)}
@@ -51,21 +58,29 @@ class Stalls:
         losses = runs["val_loss"].fillna(relative.fillna(UNMEASURED) * variance)
         return losses.clip(lower=NEGLIGIBLE * variance)
 
-    def remedy(self, rows: pd.Index) -> str:
-        """What to try for these flagged rows of the results."""
-        runs = self._runs.loc[rows]
-        exact = _is_built_in(runs) & (runs["depth"] == 1) & (runs["optimizer"] != "exchange")
-        exact &= self._manifest.data.task == "regression"
+    def signs(self) -> str:
+        """How many runs each comparison flags. A run may count in both."""
+        words = {"sibling": "far above another seed's", "narrower": "above a narrower net's"}
+        found = self.flagged.count()
+        return " and ".join(f"{words[key]} in {found[key]:,}" for key in words if found[key])
+
+    def remedy(self) -> str:
+        """What to try for the flagged runs."""
+        runs = self._runs.loc[self.flagged.index]
+        suited = runs["kind"].isin(EXCHANGE_KINDS) & (runs["depth"] == 1)
+        suited &= self._manifest.data.task == "regression"
+        suited &= ~runs["optimizer"].astype(str).str.startswith("exchange")
         more = "more steps" + " and patience" * bool(runs["patience"].notna().any())
         others = f"{more}, a wider net or another optimizer"
-        if not exact.any():
+        if not suited.any():
             return f"Try {others}."
-        advice = 'Set optimizer = "exchange", which reaches the minimum'
-        return f"{advice}." if exact.all() else f"{advice} for some; for the rest, try {others}."
+        advice = 'Try optimizer = "exchange", which escapes local minima'
+        return f"{advice}." if suited.all() else f"{advice}; where it does not apply, {others}."
 
 
-def _is_built_in(runs: pd.DataFrame) -> pd.Series:
-    return runs["kind"].isin([*BASELINES, *EQUIVARIANT])
+def _charge(penalty: pd.Series, path_norm: pd.Series) -> pd.Series:
+    """The penalty's part of the objective. Without a penalty, a net need not have a path norm."""
+    return (penalty * path_norm**2).where(penalty != 0, 0)
 
 
 def _above_siblings(runs: pd.DataFrame) -> pd.Series:
@@ -73,12 +88,15 @@ def _above_siblings(runs: pd.DataFrame) -> pd.Series:
 
     An outlier among a seed's rows raises its objective too, but a stall shows on all rows.
     """
-    objective, unseen = runs["objective"], runs["held_out"] + runs["charge"].fillna(0)
     measured = runs[["val_loss", "test_relative_rmse"]].notna().any(axis=1)
-    low, high = np.fmin(objective, unseen.where(measured)), np.fmax(objective, unseen)
-    ranked = runs.assign(low=low, high=high, row=runs.index).sort_values("high", kind="stable")
-    best = ranked.groupby(["group", "width"])[["high", "row"]].transform("first")
-    return best["row"][ranked["low"] > ABOVE_SIBLING * best["high"]]
+    charge = _charge(runs["penalty"], runs["path_norm"])
+    least = np.fmin(runs["objective"], runs["held_out"].where(measured) + charge)
+    runs = runs.assign(most=np.maximum(runs["loss"], runs["held_out"]))
+    ranked = runs.loc[(runs["most"] + charge).sort_values(kind="stable").index]
+    best = ranked.groupby(["group", "width"])[["most", "path_norm", "row"]].transform("first")
+    best = best.loc[runs.index]
+    reachable = best["most"] + _charge(runs["penalty"], best["path_norm"])
+    return best["row"][least > ABOVE_SIBLING * reachable]
 
 
 def _above_narrower(runs: pd.DataFrame) -> pd.Series:
@@ -86,16 +104,18 @@ def _above_narrower(runs: pd.DataFrame) -> pd.Series:
 
     Early stopping and weight decay aim at something other than the objective.
     """
-    runs = runs[_is_built_in(runs) & runs["patience"].isna() & (runs["optimizer"] != "adamw")]
-    objective, widths = runs["objective"], np.unique(runs["width"])
-    limit = np.maximum(ABOVE_NARROWER * objective, objective + HELD_OUT_SHARE * runs["held_out"])
+    built_in = runs["kind"].isin([*BASELINES, *EQUIVARIANT])
+    runs = runs[built_in & runs["patience"].isna() & (runs["optimizer"] != "adamw")]
+    widths = np.unique(runs["width"])
     multiples = pd.DataFrame(
         [(m, wide) for m in widths for wide in widths[widths % m == 0][1:]],
         columns=["width", "wide"],
         dtype=widths.dtype,
     )
-    runs = runs[["group", "seed", "width", "objective"]].assign(row=runs.index)
-    narrow = runs.assign(limit=limit).merge(multiples).drop(columns=["width", "objective"])
-    wide = runs.rename(columns={"width": "wide", "row": "flagged"})
-    pairs = narrow.merge(wide).query("objective > limit").sort_values("limit", kind="stable")
-    return pairs.groupby("flagged")["row"].first()
+    narrow = runs[["group", "seed", "width", "loss", "path_norm", "held_out", "row"]]
+    wide = runs[["group", "seed", "width", "objective", "penalty", "row"]]
+    pairs = narrow.merge(multiples).merge(wide.rename(columns={"width": "wide", "row": "flagged"}))
+    score = pairs["loss"] + _charge(pairs["penalty"], pairs["path_norm"])
+    limit = np.maximum(ABOVE_NARROWER * score, score + HELD_OUT_SHARE * pairs["held_out"])
+    above = pairs.assign(score=score)[pairs["objective"] > limit]
+    return above.sort_values("score", kind="stable").groupby("flagged")["row"].first()

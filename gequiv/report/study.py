@@ -224,11 +224,12 @@ class Study:
             notes.append(f"Diverged, and left out of every mean: {diverged:,} of {total}.")
         if self.done.empty:
             return notes
-        if len(stalled := self.stalls.flagged.index):
+        if stalled := len(self.stalls.flagged):
+            kept = self.chosen["stalled"].sum()
             notes.append(
-                f"Stalled, far above the objective of another seed or of a narrower net: "
-                f"{len(stalled):,} of {total}, with {self.chosen['stalled'].sum():,} in the means. "
-                + self.stalls.remedy(stalled)
+                f"Stalled: {stalled:,} of {total}. The training objective is "
+                f"{self.stalls.signs()}. The means include "
+                f"{'them all' if kept == stalled else f'{kept:,} of them'}. {self.stalls.remedy()}"
             )
         if unscored := self.done["error"].isna().sum():
             notes.append(f"No finite {self.measure.label}, and left out: {unscored:,} of {total}.")

@@ -73,7 +73,7 @@ def _errors(study: Study, by_width: list[Gain]) -> list[str]:
     compared = [kind for kind in kinds if any(gain.kind == kind for gain in by_width)]
     signs = {"": "", "at least": "> ", "at most": "< "}
     ratios = {gain[:4]: f"{signs[gain.bound]}{power(gain.ratio.value)}x" for gain in by_width}
-    ratios |= {gain[:4]: "seeds disagree" for gain in by_width if gain.disagree}
+    ratios |= {gain[:4]: f"{gain.scatter('x')}*" for gain in by_width if gain.disagree}
     rows = []
     for variant in variants:
         grids = study.grids[variant]
@@ -91,7 +91,10 @@ def _errors(study: Study, by_width: list[Gain]) -> list[str]:
         caption += f" ({len(rows)} of {len(points):,} rows; the report has them all)"
     if len(kinds) < len(study.kinds):
         caption += f" ({len(kinds)} of {len(study.kinds):,} kinds; the report has them all)"
-    return _aligned(table(caption, ["setting", "samples", "width", *kinds, *names], rows))
+    lines = _aligned(table(caption, ["setting", "samples", "width", *kinds, *names], rows))
+    if any(cell.endswith("*") for row in rows for cell in row[1:]):
+        lines.append("* The seeds disagree. These are the least and the greatest of their gains.")
+    return lines
 
 
 def _aligned(shown: Table) -> list[str]:

@@ -29,10 +29,12 @@ def test_the_lead_is_the_largest_size_at_which_the_seeds_agree_and_not_the_best(
     assert (
         "At equal width: 3x [3, 3] at width 16 and 1,600 samples, the largest size at which the "
         "seeds agree; 3x to 30x over the 8 of 9 sizes at which the seeds agree. But the seeds "
-        "disagree at width 64 and 1,600 samples (0.03x to 3x). Runs stalled in 1 of 3 seeds. Set "
-        'optimizer = "exchange"'
+        "disagree at width 64 and 1,600 samples (by seed, 0.03x to 3x). "
+        "Runs stalled in 1 of 3 seeds."
     ) in text
-    assert "1,600 64 7.81e-05 0.000121 seeds disagree" in text
+    assert "1,600 64 7.81e-05 0.000121 0.03x to 3x* * The seeds disagree." in text
+    assert text.count('optimizer = "exchange"') == 1
+    assert "every seed" not in text
     assert "0.646" not in text  # the mean gain there
 
 
@@ -43,11 +45,44 @@ def test_no_gain_is_quoted_if_the_seeds_agree_nowhere(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("factors", "opening"),
+    [
+        ((1, 1, 99), "every seed's gain is above 1, but the seeds disagree"),
+        ((0.3, 0.3, 0.001), "every seed's gain is below 1, but the seeds disagree"),
+        ((0.3, 1, 99), "the seeds disagree"),
+    ],
+)
+def test_seeds_that_disagree_may_agree_on_the_better_net(tmp_path, factors, opening):
+    assert f"At equal width: {opening}" in summary(tmp_path, **ONE_SIZE | scattered(*factors))
+
+
+def test_the_better_net_is_named_over_the_sizes_that_are_not_quoted(tmp_path):
+    text = summary(tmp_path, **GRID, **stalling(kind="plain", width=4))
+    assert "At all 9 sizes, every seed's gain is above 1." in text
+
+
+def test_a_supported_comparison_comes_first(tmp_path):
+    def law(run):
+        lucky = run["seed"] == 2 and run["kind"] == "plain" and run["width"] == 4
+        return power_law(run) * (1e-3 if lucky else 1)
+
+    def edit(row):
+        if row["kind"] != "plain" and row["width"] == 16:
+            return {"status": "diverged"}
+        return {"test_mse": 1} if (row["kind"], row["seed"]) == ("augmented", 2) else {}
+
+    sweep = ONE_SIZE | {"kind": ["plain", "augmented", "averaged"], "width": [4, 16]}
+    text = summary(tmp_path, law=law, edit=edit, **sweep)
+    assert "Gain of averaged over plain in test MSE: At equal neuron count: 1.5x" in text
+    assert text.index("Gain of averaged") < text.index("Gain of augmented")
+
+
+@pytest.mark.parametrize(
     ("factors", "cause"),
     [
-        ((1, 2), "(3x to 6x). 2 seeds are too few"),
-        ((1, 1, 8), "(3x to 24x). 3 seeds are too few"),
-        ((1, 1, 99), "(3x to 297x). The cause is not known"),
+        ((1, 2), "(by seed, 3x to 6x). 2 seeds are too few"),
+        ((1, 1, 8), "(by seed, 3x to 24x). 3 seeds are too few"),
+        ((1, 1, 99), "(by seed, 3x to 297x). The cause is not known"),
     ],
 )
 def test_causes_other_than_a_stall(tmp_path, factors, cause):
@@ -62,7 +97,7 @@ def test_lost_runs_are_named_as_the_cause(tmp_path, status):
         return {"status": status} if (row["kind"], row["seed"]) == ("plain", 2) else {}
 
     text = summary(tmp_path, **ONE_SIZE | scattered(1, 2, 1) | {"edit": edit})
-    assert f"(3x to 6x). {status.capitalize()} runs leave only 2 seeds." in text
+    assert f"(by seed, 3x to 6x). {status.capitalize()} runs leave only 2 seeds." in text
 
 
 def test_a_lone_surviving_seed_does_not_lead(tmp_path):

@@ -1,9 +1,10 @@
+import numpy as np
 import pytest
 
 from gequiv.report.study import Study
 from tests.report.sweeps import stalling, write_sweep
 
-EXCHANGE = 'Set optimizer = "exchange", which reaches the minimum'
+EXCHANGE = 'Try optimizer = "exchange", which escapes local minima'
 
 
 def flagged(directory, key, losses, more=lambda row: {}, **options):
@@ -69,13 +70,59 @@ def test_against_the_widths_that_divide_a_runs_own(tmp_path, objectives, widths)
         {"patience": [10]},
         {"config": {"train": {"patience": 10}}},
         {"optimizer": ["adamw"]},
-        {"more": lambda row: {"penalty": row["width"] * 1e-9, "penalty_rule": "auto"}},
         {"more": lambda row: {"seed": row["width"]}},
         {"more": lambda row: {"samples": row["width"]}},
     ],
 )
 def test_a_rise_with_the_width_that_proves_nothing(tmp_path, options):
     assert flagged(tmp_path, "width", {4: (0.01, 0.02), 8: (0.5, 0.5)}, **options) == []
+
+
+@pytest.mark.parametrize(("key", "values"), [("width", [4, 8]), ("seed", [0, 1])])
+@pytest.mark.parametrize(("norm", "stalled"), [(1, True), (30, False)])
+def test_a_net_is_scored_under_the_penalty_of_the_run_that_it_is_held_against(
+    tmp_path, key, values, norm, stalled
+):
+    """The first net, trained without a penalty, would score 0.011 or 0.91 under the second's."""
+
+    def more(row):
+        own = {"penalty": 1e-3, "path_norm": 5} if row[key] == values[1] else {"path_norm": norm}
+        return own | {"penalty_rule": "auto"}
+
+    losses = dict(zip(values, [(0.01, 0.01), (0.5, 0.5)], strict=True))
+    assert flagged(tmp_path, key, losses, more) == values[1:] * stalled
+
+
+@pytest.mark.parametrize("noise", [0, 0.1])
+def test_exact_minimisers_are_seldom_flagged(tmp_path, noise):
+    """Least squares on nested features cannot stall, however its objective scatters."""
+
+    def draw(seed, count):
+        rng = np.random.RandomState(seed)
+        x = rng.uniform(0, np.pi, count)
+        return np.cos(np.outer(x, range(16))), np.cos(3 * x) + noise * rng.standard_normal(count)
+
+    held_x, held_y = draw(99, 256)
+
+    def edit(row):
+        (x, y), width = draw(row["seed"], row["samples"]), row["width"]
+        weights = np.linalg.lstsq(x[:, :width], y)[0]
+        return {
+            "objective": np.mean((x[:, :width] @ weights - y) ** 2),
+            "val_loss": np.mean((held_x[:, :width] @ weights - held_y) ** 2),
+        }
+
+    sweep = {"width": [2, 4, 8, 16], "samples": [8, 16, 64], "seed": list(range(20))}
+    assert len(Study(write_sweep(tmp_path, edit=edit, **sweep)).stalls.flagged) <= 240 / 100
+
+
+def test_the_note_counts_each_sign_and_the_runs_that_validation_kept(tmp_path):
+    sweep = {"width": [4, 16], "seed": [0, 1, 2], "steps": [100, 200]}
+    study = Study(write_sweep(tmp_path, **sweep, **stalling(width=16, steps=100)))
+    assert study.caveats()[0].startswith(
+        "Stalled: 1 of 12 runs. The training objective is far above another seed's in 1 and above "
+        "a narrower net's in 1. The means include 0 of them."
+    )
 
 
 def test_other_settings_are_no_siblings(tmp_path):
@@ -99,12 +146,15 @@ def test_a_directory_without_the_column_takes_its_losses_from_the_history(tmp_pa
     ("options", "advice"),
     [
         ({}, f"{EXCHANGE}."),
-        ({"depth": [1, 2]}, f"{EXCHANGE} for some; for the rest, try more steps,"),
-        ({"depth": [2]}, "means. Try more steps,"),
-        ({"depth": [2], "patience": [10]}, "means. Try more steps and patience,"),
-        ({"optimizer": ["exchange"]}, "means. Try more steps,"),
-        ({"kind": ["mine"]} | stalling(kind="mine"), "means. Try more steps,"),
-        ({"data": {"task": "classification"}}, "means. Try more steps,"),
+        ({"depth": [1, 2]}, f"{EXCHANGE}; where it does not apply, more steps,"),
+        ({"kind": ["len"]} | stalling(kind="len"), f"{EXCHANGE}."),
+        ({"kind": ["augmented"]} | stalling(kind="augmented"), "all. Try more steps,"),
+        ({"optimizer": ["exchange+lm"]}, "all. Try more steps,"),
+        ({"depth": [2]}, "all. Try more steps,"),
+        ({"depth": [2], "patience": [10]}, "all. Try more steps and patience,"),
+        ({"optimizer": ["exchange"]}, "all. Try more steps,"),
+        ({"kind": ["mine"]} | stalling(kind="mine"), "all. Try more steps,"),
+        ({"data": {"task": "classification"}}, "all. Try more steps,"),
     ],
 )
 def test_the_exchange_solver_is_advised_where_it_applies(tmp_path, options, advice):
