@@ -5,15 +5,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from gequiv.report.wording import count
 from gequiv.store.manifest import Manifest
 from gequiv.store.results import BASELINES, EQUIVARIANT, METRICS, last_training_losses
 
 ABOVE_SIBLING = 3
-"""How many times the score of another seed's net, even on rows that it never saw, is a stall."""
+"""How many times the score of another seed's net is a stall."""
 ABOVE_NARROWER = 1.5
 """How many times the score of a narrower net on the same rows is a stall."""
 HELD_OUT_SHARE = 0.1
-"""A rise with the width is ignored below this share of the narrower net's held-out loss."""
+"""On the same rows, a gap is ignored below this share of the better net's held-out loss."""
 NEGLIGIBLE, UNMEASURED = 1e-6, 0.05
 """The least held-out loss, and the one assumed without held-out rows, in the targets' variance."""
 EXCHANGE_KINDS = ("plain", *EQUIVARIANT)
@@ -46,7 +47,9 @@ class Stalls:
         runs["loss"] = runs["objective"] - charge
         self._runs, self.objective = runs, runs["objective"].astype(float)
         runs = runs[np.isfinite(self.objective)]
-        shown = {"sibling": _above_siblings(runs), "narrower": _above_narrower(runs)}
+        same_rows = runs["samples"] == manifest.data.rows.get("available")
+        same_rows |= manifest.config.get("data", {}).get("split") == "tail"
+        shown = {"sibling": _above_siblings(runs, same_rows), "narrower": _above_narrower(runs)}
         self.flagged = pd.DataFrame(shown).sort_index()
 
     def _held_out(self, runs: pd.DataFrame) -> pd.Series:
@@ -62,7 +65,7 @@ class Stalls:
         """How many runs each comparison flags. A run may count in both."""
         words = {"sibling": "far above another seed's", "narrower": "above a narrower net's"}
         found = self.flagged.count()
-        return " and ".join(f"{words[key]} in {found[key]:,}" for key in words if found[key])
+        return " and ".join(f"{words[k]} in {count(found[k], 'run')}" for k in words if found[k])
 
     def remedy(self) -> str:
         """What to try for the flagged runs."""
@@ -83,29 +86,46 @@ def _charge(penalty: pd.Series, path_norm: pd.Series) -> pd.Series:
     return (penalty * path_norm**2).where(penalty != 0, 0)
 
 
-def _above_siblings(runs: pd.DataFrame) -> pd.Series:
-    """Seeds draw their own rows, on which another's net would score about its held-out loss.
+def _aims_at_objective(runs: pd.DataFrame) -> pd.Series:
+    """Early stopping and weight decay aim at something else."""
+    return runs["patience"].isna() & (runs["optimizer"] != "adamw")
 
-    An outlier among a seed's rows raises its objective too, but a stall shows on all rows.
+
+def _best_siblings(runs: pd.DataFrame, losses: pd.Series) -> pd.DataFrame:
+    """For each run, the "row" and "held_out" of its best seed by `losses`, and that net's score."""
+    scores = losses + _charge(runs["penalty"], runs["path_norm"])
+    ranked = runs.assign(loss=losses).loc[scores.sort_values(kind="stable").index]
+    columns = ["loss", "path_norm", "held_out", "row"]
+    best = ranked.groupby(["group", "width"])[columns].transform("first").loc[runs.index]
+    return best.assign(score=best["loss"] + _charge(runs["penalty"], best["path_norm"]))
+
+
+def _limit(score: pd.Series, held_out: pd.Series, factor: float) -> pd.Series:
+    """The highest objective that passes, beside a net with this score on the same rows."""
+    return np.maximum(factor * score, score + HELD_OUT_SHARE * held_out)
+
+
+def _above_siblings(runs: pd.DataFrame, same_rows: pd.Series) -> pd.Series:
+    """If seeds draw their own rows, another's net would score about its held-out loss on them.
+
+    An outlier among a seed's rows raises its objective too, but a stall shows on held-out rows as
+    well. So without any, nothing tells a stall from a hard draw.
     """
-    measured = runs[["val_loss", "test_relative_rmse"]].notna().any(axis=1)
-    charge = _charge(runs["penalty"], runs["path_norm"])
-    least = np.fmin(runs["objective"], runs["held_out"].where(measured) + charge)
-    runs = runs.assign(most=np.maximum(runs["loss"], runs["held_out"]))
-    ranked = runs.loc[(runs["most"] + charge).sort_values(kind="stable").index]
-    best = ranked.groupby(["group", "width"])[["most", "path_norm", "row"]].transform("first")
-    best = best.loc[runs.index]
-    reachable = best["most"] + _charge(runs["penalty"], best["path_norm"])
-    return best["row"][least > ABOVE_SIBLING * reachable]
+    direct = same_rows & _aims_at_objective(runs)
+    same = runs[direct]
+    best = _best_siblings(same, same["loss"])
+    found = best["row"][same["objective"] > _limit(best["score"], best["held_out"], ABOVE_SIBLING)]
+
+    own = runs[~direct].dropna(subset=["val_loss", "test_relative_rmse"], how="all")
+    best = _best_siblings(own, own[["loss", "held_out"]].max(axis=1))
+    unseen = own["held_out"] + _charge(own["penalty"], own["path_norm"])
+    above = np.fmin(own["objective"], unseen) > ABOVE_SIBLING * best["score"]
+    return pd.concat([found, best["row"][above]])
 
 
 def _above_narrower(runs: pd.DataFrame) -> pd.Series:
-    """On the same rows, a built-in net can equal any whose width divides its own.
-
-    Early stopping and weight decay aim at something other than the objective.
-    """
-    built_in = runs["kind"].isin([*BASELINES, *EQUIVARIANT])
-    runs = runs[built_in & runs["patience"].isna() & (runs["optimizer"] != "adamw")]
+    """On the same rows, a built-in net can equal any whose width divides its own."""
+    runs = runs[runs["kind"].isin([*BASELINES, *EQUIVARIANT]) & _aims_at_objective(runs)]
     widths = np.unique(runs["width"])
     multiples = pd.DataFrame(
         [(m, wide) for m in widths for wide in widths[widths % m == 0][1:]],
@@ -116,6 +136,6 @@ def _above_narrower(runs: pd.DataFrame) -> pd.Series:
     wide = runs[["group", "seed", "width", "objective", "penalty", "row"]]
     pairs = narrow.merge(multiples).merge(wide.rename(columns={"width": "wide", "row": "flagged"}))
     score = pairs["loss"] + _charge(pairs["penalty"], pairs["path_norm"])
-    limit = np.maximum(ABOVE_NARROWER * score, score + HELD_OUT_SHARE * pairs["held_out"])
+    limit = _limit(score, pairs["held_out"], ABOVE_NARROWER)
     above = pairs.assign(score=score)[pairs["objective"] > limit]
     return above.sort_values("score", kind="stable").groupby("flagged")["row"].first()

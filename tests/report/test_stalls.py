@@ -36,9 +36,19 @@ def test_against_sibling_seeds(tmp_path, losses, seeds, validation):
     assert flagged(tmp_path, "seed", dict(enumerate(losses)), validation=validation) == seeds
 
 
-def test_without_held_out_rows_only_a_large_objective_counts(tmp_path):
-    losses = {0: (1e-9, 1), 1: (0.1, 1), 2: (0.2, 1)}
-    assert flagged(tmp_path, "seed", losses, validation=False, test=False) == [2]
+@pytest.mark.parametrize(
+    ("options", "seeds"),
+    [
+        ({}, []),
+        ({"samples": [5000]}, [2]),
+        ({"config": {"data": {"split": "tail"}}}, [2]),
+        ({"samples": [5000], "patience": [10]}, []),
+    ],
+)
+@pytest.mark.parametrize("held_out", [True, False])
+def test_seeds_that_share_their_rows_are_compared_directly(tmp_path, options, seeds, held_out):
+    losses = {0: (1e-9, 0.5), 1: (0.001, 0.5), 2: (0.2, 0.5)}
+    assert flagged(tmp_path, "seed", losses, validation=held_out, test=held_out, **options) == seeds
 
 
 def test_the_floor_follows_unscaled_targets(tmp_path):
@@ -120,8 +130,8 @@ def test_the_note_counts_each_sign_and_the_runs_that_validation_kept(tmp_path):
     sweep = {"width": [4, 16], "seed": [0, 1, 2], "steps": [100, 200]}
     study = Study(write_sweep(tmp_path, **sweep, **stalling(width=16, steps=100)))
     assert study.caveats()[0].startswith(
-        "Stalled: 1 of 12 runs. The training objective is far above another seed's in 1 and above "
-        "a narrower net's in 1. The means include 0 of them."
+        "Stalled: 1 of 12 runs. The training objective is far above another seed's in 1 run and "
+        "above a narrower net's in 1 run. The means include 0 of them."
     )
 
 
