@@ -65,7 +65,7 @@ def _gain(study: Study, label: str, gains: list[Gain]) -> Headline:
         opening = f"every seed's gain is {side}, but " * bool(side)
         return Headline(f"{label}: {opening}{_disagreement(study, judged)}", bool(side))
     lead, values = agreed[-1], [gain.ratio.value for gain in agreed]
-    text = f"{lead.text('x')} at {_size(lead)}{_place(lead, gains)}"
+    text = f"{lead.text('x')} at {_size(lead)}{_place(agreed, gains)}"
     if len(agreed) > 1 and not any(gain.bound for gain in agreed):
         sizes = f"{len(gains):,} sizes"
         if len(agreed) < len(gains):
@@ -97,7 +97,7 @@ def _saving(study: Study, savings: list[Saving]) -> Headline:
     flat = f" But plain does as well with {number(lead.enough)}." * int(lead.enough < lead.samples)
     text = (
         f"Samples: at width {number(lead.width)} it needs {lead.text()} to match plain with "
-        f"{number(lead.samples)}{_place(lead, savings)}, a factor of {lead.factor()}{bound}."
+        f"{number(lead.samples)}{_place(agreed, savings)}, a factor of {lead.factor()}{bound}."
         f"{flat}{_doubts(study, lead, savings[-1])}"
     )
     return Headline(text, supported=True)
@@ -107,8 +107,9 @@ def _size(row: Gain | Saving) -> str:
     return f"width {number(row.width)} and {number(row.samples)} samples"
 
 
-def _place(lead: Row, rows: list[Row]) -> str:
-    return "" if lead is rows[-1] else ", the largest size at which the seeds agree"
+def _place(agreed: list[Row], rows: list[Row]) -> str:
+    which = "largest size" if len(agreed) > 1 else f"only one of {len(rows):,} sizes"
+    return "" if agreed[-1] is rows[-1] else f", the {which} at which the seeds agree"
 
 
 def _doubts(study: Study, lead: Row, last: Row) -> str:

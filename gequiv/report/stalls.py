@@ -17,7 +17,7 @@ HELD_OUT_SHARE = 0.1
 """On the same rows, a gap is ignored below this share of the better net's held-out loss."""
 NEGLIGIBLE, UNMEASURED = 1e-6, 0.05
 """The least held-out loss, and the one assumed without held-out rows, in the targets' variance."""
-EXCHANGE_KINDS = ("plain", *EQUIVARIANT)
+BUILT_IN = (*BASELINES, *EQUIVARIANT)
 
 
 class Stalls:
@@ -70,7 +70,7 @@ class Stalls:
     def remedy(self) -> str:
         """What to try for the flagged runs."""
         runs = self._runs.loc[self.flagged.index]
-        suited = runs["kind"].isin(EXCHANGE_KINDS) & (runs["depth"] == 1)
+        suited = runs["kind"].isin(BUILT_IN) & (runs["depth"] == 1)
         suited &= self._manifest.data.task == "regression"
         suited &= ~runs["optimizer"].astype(str).str.startswith("exchange")
         more = "more steps" + " and patience" * bool(runs["patience"].notna().any())
@@ -125,7 +125,7 @@ def _above_siblings(runs: pd.DataFrame, same_rows: pd.Series) -> pd.Series:
 
 def _above_narrower(runs: pd.DataFrame) -> pd.Series:
     """On the same rows, a built-in net can equal any whose width divides its own."""
-    runs = runs[runs["kind"].isin([*BASELINES, *EQUIVARIANT]) & _aims_at_objective(runs)]
+    runs = runs[runs["kind"].isin(BUILT_IN) & _aims_at_objective(runs)]
     widths = np.unique(runs["width"])
     multiples = pd.DataFrame(
         [(m, wide) for m in widths for wide in widths[widths % m == 0][1:]],

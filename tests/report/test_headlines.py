@@ -38,6 +38,14 @@ def test_the_lead_is_the_largest_size_at_which_the_seeds_agree_and_not_the_best(
     assert "0.646" not in text  # the mean gain there
 
 
+def test_a_size_that_alone_has_agreement_is_said_to_be_the_exception(tmp_path):
+    def law(run):
+        return stalling()["law"](run) if run["width"] > 4 else power_law(run)
+
+    text = summary(tmp_path, **ONE_SIZE, width=GRID["width"], law=law)
+    assert "3x [3, 3] at width 4 and 400 samples, the only one of 3 sizes at which" in text
+
+
 def test_no_gain_is_quoted_if_the_seeds_agree_nowhere(tmp_path):
     text = summary(tmp_path, **GRID, **stalling())
     assert "width: the seeds disagree at all 9 sizes, such as width 64 and 1,600 samples" in text

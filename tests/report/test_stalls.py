@@ -158,7 +158,7 @@ def test_a_directory_without_the_column_takes_its_losses_from_the_history(tmp_pa
         ({}, f"{EXCHANGE}."),
         ({"depth": [1, 2]}, f"{EXCHANGE}; where it does not apply, more steps,"),
         ({"kind": ["len"]} | stalling(kind="len"), f"{EXCHANGE}."),
-        ({"kind": ["augmented"]} | stalling(kind="augmented"), "all. Try more steps,"),
+        ({"kind": ["augmented"]} | stalling(kind="augmented"), f"{EXCHANGE}."),
         ({"optimizer": ["exchange+lm"]}, "all. Try more steps,"),
         ({"depth": [2]}, "all. Try more steps,"),
         ({"depth": [2], "patience": [10]}, "all. Try more steps and patience,"),
