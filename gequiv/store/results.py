@@ -80,7 +80,7 @@ def read_history(directory: Path, finished: Iterable[str] = ()) -> pd.DataFrame:
     history = read_csv(path, ["run", *LOSSES], LOSSES)
     if not np.isfinite(history["step"]).all():
         raise damaged_table(path, "a row has no step")
-    if lost := {*finished} - {*history["run"]}:
+    if lost := {*finished} - {*history["run"].unique()}:
         raise damaged_table(path, f"it has no rows for run {min(lost)}")
     require_last_line(path)
     return history
