@@ -50,7 +50,7 @@ def test_arrays_and_labels(tmp_path):
     ("y", "optimizer"),
     [
         (np.linspace(0, 1, 50), "exchange"),
-        (np.arange(50) % 3, "adam"),
+        (np.tile(["ash", "elm"], 25), "adam"),
         (np.linspace(0, 1, 30_000), "adam"),
     ],
 )

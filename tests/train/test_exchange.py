@@ -69,6 +69,7 @@ def test_a_narrow_net_reaches_the_published_objective_from_every_seed():
 @pytest.mark.usefixtures("x64")
 def test_the_polish_recovers_a_teacher_and_no_solver_spoils_one():
     teacher, student = (NETS["invariant"](rngs=nnx.Rngs(seed)) for seed in (1, 2))
+    teacher.w[...] *= 4  # so that each unit bends within the data, and can be told from the rest
     x = rows_for(teacher, 80)[0]
     y = np.asarray(teacher(x))
     polished = gq.fit(student, x, y, optimizer="exchange+lm")
