@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from gequiv.errors import InputError, LimitError, whole_number
@@ -12,6 +11,7 @@ from gequiv.groups.group import Group, Rep, require_same_group
 from gequiv.groups.intertwiners import intertwiner_dim
 from gequiv.theory.expressivity.fitting import Rows, best_net
 from gequiv.theory.expressivity.frame import fitting_output
+from gequiv.theory.expressivity.layouts import len_layout
 from gequiv.theory.expressivity.net import ReluNet
 
 MAX_ARCHITECTURES = 10_000
@@ -103,14 +103,14 @@ class LENArchitecture:
         net = best_net(
             rows,
             self.rep_in,
-            self._orbits,
+            len_layout(self.rep_in, self._orbits, self.rep_out, self.use_bias),
             self.rep_out,
             use_bias=self.use_bias,
             restarts=whole_number("restarts", restarts),
             steps=whole_number("steps", steps),
             seed=whole_number("seed", seed, 0),
         )
-        return LENFit(self, net, float(rows.weights @ np.square(net(rows.x) - rows.y).mean(axis=1)))
+        return LENFit(self, net, rows.mse(net))
 
 
 @dataclass(frozen=True)
@@ -172,6 +172,7 @@ def search_len(
     `LENArchitecture.fit`. Under the trivial group, this fits a net with no constraint.
 
     >>> import gequiv as gq
+    >>> import numpy as np
     >>> x = np.random.default_rng(0).normal(size=(50, 3))
     >>> best = gq.theory.search_len(x, np.maximum(x, 0).sum(1), gq.groups.symmetric(3).natural(), 3)
     >>> best[0].architecture.orbit_sizes, best[0].mse < 1e-20

@@ -1,25 +1,27 @@
-"""Least squares for small ReLU LENs, from many starts at once.
+"""Least squares for small equivariant ReLU nets, from many starts at once.
 
 This is NumPy, not JAX, because a search meets a new shape with every architecture, and compiling
 would take longer than fitting.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.linalg import null_space
 
 from gequiv.errors import InputError, LimitError
 from gequiv.groups.averages import group_mean, orbit_numbers
 from gequiv.groups.group import Rep
-from gequiv.groups.intertwiners import basis
+from gequiv.theory.expressivity.layouts import Layout
 from gequiv.theory.expressivity.net import ReluNet, real_array
 from gequiv.theory.expressivity.points import orbit_means, row_norms
 
 MAX_JACOBIAN_ENTRIES = 2**26
 MAX_PARAMETERS = 2000
 _BATCH_ENTRIES = 2**22
+_STAGES = ((1, 0.5), (1, 5), (1, 100), (0, 1))  # weights of the fit and of the symmetry, in turn
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,30 +48,24 @@ class Rows:
             )
         return cls(inputs, columns, shares / shares.sum())
 
-
-def _maps(source: Rep, target: Rep) -> np.ndarray:
-    """(count, source.dim, target.dim): a basis of the equivariant linear maps."""
-    rows = basis(source.generators, target.generators).rows().toarray()
-    return rows.reshape(len(rows), source.dim, target.dim)
+    def mse(self, net: ReluNet) -> float:
+        return float(self.weights @ np.square(net(self.x) - self.y).mean(axis=1))
 
 
 class _Problem:
-    """The net as a function of (starts, parameters), the first layer's coming first."""
+    """The net as a function of (starts, parameters), the first layer's coming first.
 
-    def __init__(
-        self, rows: Rows, rep_in: Rep, orbits: Sequence[Rep], rep_out: Rep, use_bias: bool
-    ) -> None:
-        one = rep_in.group.trivial()
-        self.x = np.column_stack([rows.x, np.ones(len(rows.x))]) if use_bias else rows.x
-        self.root = np.sqrt(rows.weights)
-        self.y = (rows.y * self.root[:, None]).T
-        self.reads = [_maps(rep_in + one if use_bias else rep_in, orbit) for orbit in orbits]
-        self.writes = [_maps(orbit, rep_out) for orbit in orbits]
-        self.shifts = _maps(one, rep_out)[: None if use_bias else 0, 0]
+    With biases, the last column of `x` multiplies them.
+    """
+
+    def __init__(self, x: np.ndarray, y: np.ndarray, weights: np.ndarray, layout: Layout) -> None:
+        self.x, self.root = x, np.sqrt(weights)
+        self.y = (y * self.root[:, None]).T
+        self.reads, self.writes = zip(*layout.blocks, strict=True)
+        self.shifts = layout.shifts
         counts = [len(maps) for maps in (*self.reads, *self.writes, self.shifts)]
         self.cuts, self.size = np.cumsum(counts)[:-1], sum(counts)
-        self.first_layer = sum(counts[: len(orbits)])
-        self.width = sum(orbit.dim for orbit in orbits)
+        self.first_layer = sum(counts[: len(self.reads)])
 
     def weights(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """(starts, width, inputs), (starts, width, outputs) and (starts, outputs)."""
@@ -81,7 +77,7 @@ class _Problem:
     def residuals(self, theta: np.ndarray) -> np.ndarray:
         """(starts, outputs * n), weighted."""
         alpha, beta, shift = self.weights(theta)
-        outputs = beta.mT @ np.maximum(alpha @ self.x.T, 0) + shift[:, :, None]
+        outputs = beta.mT @ np.maximum(alpha @ self.x.T, 0) + shift[:, :, None] * self.x[:, -1]
         return (outputs * self.root - self.y).reshape(len(theta), -1)
 
     def jacobian(self, theta: np.ndarray) -> np.ndarray:
@@ -99,8 +95,34 @@ class _Problem:
             first.append(np.einsum("rpkin,ni->rpkn", slopes, self.x))
             second.append(writes.mT @ after[:, None, orbit])
         shape = (len(theta), *self.shifts.shape, len(self.x))
-        blocks = [*first, *second, np.broadcast_to(self.shifts[:, :, None], shape)]
+        blocks = [*first, *second, np.broadcast_to(self.shifts[:, :, None] * self.x[:, -1], shape)]
         return (np.concatenate(blocks, axis=1) * self.root).reshape(len(theta), self.size, -1)
+
+
+class _Penalized:
+    """A problem with more residuals: the share of the net's affine part that is not equivariant.
+
+    That part is (F(x) - F(-x)) / 2, so the values at each unit vector and its negative give it.
+    """
+
+    def __init__(self, fit: _Problem, layout: Layout, weights: tuple[float, float]) -> None:
+        assert layout.affine is not None
+        count, inputs, outputs = layout.affine.shape
+        x = np.vstack([np.eye(inputs), -np.eye(inputs)])
+        self.probes = _Problem(x, np.zeros((len(x), outputs)), np.ones(len(x)), layout)
+        forbidden = null_space(layout.affine.mT.reshape(count, outputs * inputs))
+        self.mixing = weights[1] * np.kron(np.eye(outputs), x / 2) @ forbidden
+        self.fit, self.fit_weight, self.first_layer = fit, weights[0], fit.first_layer
+
+    def residuals(self, theta: np.ndarray) -> np.ndarray:
+        return self._joined(_Problem.residuals, theta)
+
+    def jacobian(self, theta: np.ndarray) -> np.ndarray:
+        return self._joined(_Problem.jacobian, theta)
+
+    def _joined(self, part: Callable[..., np.ndarray], theta: np.ndarray) -> np.ndarray:
+        fit = [self.fit_weight * part(self.fit, theta)] if self.fit_weight else []
+        return np.concatenate([*fit, part(self.probes, theta) @ self.mixing], axis=-1)
 
 
 def _step(jacobian: np.ndarray, residuals: np.ndarray, damping: np.ndarray) -> np.ndarray:
@@ -110,7 +132,9 @@ def _step(jacobian: np.ndarray, residuals: np.ndarray, damping: np.ndarray) -> n
     return -np.linalg.solve(normal, jacobian @ residuals[:, :, None])[:, :, 0]
 
 
-def _descend(problem: _Problem, theta: np.ndarray, steps: int) -> tuple[np.ndarray, np.ndarray]:
+def _descend(
+    problem: _Problem | _Penalized, theta: np.ndarray, steps: int
+) -> tuple[np.ndarray, np.ndarray]:
     """Solve for the output weights, then take damped Gauss-Newton steps until each start stalls."""
     damping = np.full(len(theta), 1e-3)
     linear = problem.jacobian(theta)[:, problem.first_layer :]
@@ -135,10 +159,22 @@ def _descend(problem: _Problem, theta: np.ndarray, steps: int) -> tuple[np.ndarr
     return theta, losses
 
 
+def _solve(
+    problem: _Problem, layout: Layout, theta: np.ndarray, steps: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Where each start ends, and its loss, which is infinite where the symmetry is not met."""
+    if layout.affine is None:
+        return _descend(problem, theta, steps)
+    for weights in _STAGES:
+        theta, defects = _descend(_Penalized(problem, layout, weights), theta, steps)
+    losses = np.square(problem.residuals(theta)).sum(axis=1)
+    return theta, np.where(defects < 1e-24, losses, np.inf)
+
+
 def best_net(
     rows: Rows,
     rep_in: Rep,
-    orbits: Sequence[Rep],
+    layout: Layout,
     rep_out: Rep,
     *,
     use_bias: bool,
@@ -146,7 +182,7 @@ def best_net(
     steps: int,
     seed: int,
 ) -> ReluNet:
-    """The best net with these hidden orbits that any of the starts reaches."""
+    """The best net with this layout that any of the starts reaches."""
     x_shift = group_mean(rep_in, rows.weights @ rows.x) * use_bias
     y_shift = group_mean(rep_out, rows.weights @ rows.y) * use_bias
     x, y = rows.x - x_shift, rows.y - y_shift
@@ -155,10 +191,9 @@ def best_net(
     x_scale = orbit_means(orbit_numbers(rep_in), spreads)
     x_scale = np.where(x_scale > 0, x_scale, 1) * rep_in.dim**0.5
     y_scale = row_norms(row_norms(y) * np.sqrt(rows.weights)) or 1
-    problem = _Problem(
-        Rows(x / x_scale, y / y_scale, rows.weights), rep_in, orbits, rep_out, use_bias
-    )
-    entries = y.size * max(problem.size, problem.width, rep_in.dim**2)
+    x = np.column_stack([x / x_scale, np.ones(len(x))]) if use_bias else x / x_scale
+    problem = _Problem(x, y / y_scale, rows.weights, layout)
+    entries = y.size * max(problem.size, layout.width, rep_in.dim**2)
     if entries > MAX_JACOBIAN_ENTRIES or problem.size > MAX_PARAMETERS:
         raise LimitError(
             f"{problem.size:,} parameters on {len(y):,} rows are too many for this search. Use "
@@ -169,7 +204,7 @@ def best_net(
     if problem.size:
         theta[:, problem.first_layer :] = 0
         batches = np.array_split(theta, min(restarts, 1 + restarts * entries // _BATCH_ENTRIES))
-        ends, losses = zip(*(_descend(problem, batch, steps) for batch in batches), strict=True)
+        ends, losses = zip(*(_solve(problem, layout, b, steps) for b in batches), strict=True)
         best = np.concatenate(ends)[[np.concatenate(losses).argmin()]]
     first, beta, shift = (array[0] for array in problem.weights(best))
     alpha = first[:, : rep_in.dim] / x_scale

@@ -55,8 +55,7 @@ def symmetric_channels(net: ReluNet, rep_in: Rep, rep_out: Rep | None = None) ->
     """
     neurons = Neurons(Frame(net, rep_in, rep_out))
     neurons.require_len()
-    sizes = row_norms(neurons.beta)
-    return neurons.symmetric(np.where(sizes > 0, sizes, 1))
+    return neurons.symmetric(neurons.sizes)
 
 
 class Neurons:
@@ -94,6 +93,12 @@ class Neurons:
         # The k-th copy of a neuron goes to the k-th copy of its image, which keeps every relation.
         ranked = np.argsort(labels, axis=1, kind="stable")
         self.perms = ranked[0][np.argsort(ranked[1:], axis=1)]
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """(width,): the lengths of the output weights, with 1 in place of 0."""
+        sizes = row_norms(self.beta)
+        return np.where(sizes > 0, sizes, 1)
 
     def require_len(self) -> None:
         if self.reason:

@@ -15,7 +15,6 @@ from gequiv.theory.expressivity.frame import Frame, fitting_output
 from gequiv.theory.expressivity.layerwise import Neurons
 from gequiv.theory.expressivity.lifts import lift
 from gequiv.theory.expressivity.net import ReluNet, require_net
-from gequiv.theory.expressivity.points import row_norms
 from gequiv.theory.expressivity.stacks import read_stack
 
 
@@ -89,8 +88,7 @@ def to_model(
     frame = Frame(net, rep_in, rep_out)
     neurons = Neurons(frame)
     neurons.require_len()
-    sizes = row_norms(neurons.beta)
-    net = neurons.symmetric(np.where(sizes > 0, sizes, 1) ** 0.5)
+    net = neurons.symmetric(neurons.sizes**0.5)
     hidden = Rep.from_permutations(neurons.perms, group=rep_in.group, check=False)
     options = {"param_dtype": param_dtype, "rngs": nnx.Rngs(0)}
     if kind == "averaged":
