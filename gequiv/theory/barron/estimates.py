@@ -3,9 +3,11 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from gequiv.data.synthetic.barron import no_symmetry
 from gequiv.errors import InputError
-from gequiv.groups import Rep
+from gequiv.groups.group import Rep, require_same_group
 from gequiv.ops.arrays import real_doubles
 
 
@@ -23,6 +25,14 @@ class Estimate(NamedTuple):
 def mean_variance(draws: np.ndarray) -> float:
     """The variance of the mean of independent draws; unknown (infinite) from a single one."""
     return float(draws.var(ddof=1) / len(draws)) if len(draws) > 1 else np.inf
+
+
+def action_on(x: ArrayLike, rep: Rep | None) -> Rep:
+    """`rep`, or for None the group of one element on the columns of `x`."""
+    if rep is None:
+        return no_symmetry(np.shape(x)[-1] if np.ndim(x) == 2 else 1)
+    require_same_group(rep)
+    return rep
 
 
 def as_rows(name: str, values: object, dim: int) -> np.ndarray:

@@ -1,26 +1,19 @@
 """The factor delta: how much averaging over the group shrinks a neuron's second moment."""
 
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gequiv.data.synthetic.barron import BarronMeasure, BarronTarget, responses
-from gequiv.data.synthetic.domains import BLOCK, Domain, Sampler, Seed, domain_for
-from gequiv.data.synthetic.target import Target
-from gequiv.errors import InputError, whole_number
-from gequiv.groups.averages import group_mean
-from gequiv.groups.group import Rep, require_same_group
-from gequiv.ops.activations import Activation, canonical
-from gequiv.theory.barron.estimates import Estimate, as_rows, mean_variance
-from gequiv.theory.barron.networks import Run, Training, is_model, read_model
+from gequiv.data.synthetic.domains import Domain, Sampler, Seed
+from gequiv.groups.group import Rep
+from gequiv.ops.activations import Activation
+from gequiv.theory.barron.estimates import Estimate, mean_variance
+from gequiv.theory.barron.sources import ROUNDING, NeuronSet, all_silent, read_source
 
 # Second moments are kept in this order. Each row below picks the combination that it names.
 _AVERAGED, _PLAIN, _AVERAGED_MEAN, _PLAIN_MEAN = np.eye(4)
-_ROUNDING = 1e-12
-_NEGLIGIBLE = _ROUNDING**2  # relative to the largest second moment
+_NEGLIGIBLE = ROUNDING**2  # relative to the largest second moment
 
 
 @dataclass(frozen=True)
@@ -59,13 +52,6 @@ class Delta:
         )
 
 
-class _Neurons(NamedTuple):
-    values: Callable[[np.ndarray], Iterator[np.ndarray]]  # runs of (rows, neurons, elements)
-    probabilities: np.ndarray
-    symmetric: bool  # whether a neuron stands for all its images, or for the first alone
-    draws: int | None
-
-
 def delta(
     source: object,
     inputs: ArrayLike | Domain | str | Sampler | None = None,
@@ -93,81 +79,14 @@ def delta(
     Errors count the choice of inputs, and of atoms if a sampler drew them.
 
     >>> import gequiv as gq
-    >>> corner = BarronMeasure(1.0, [1.0, 1.0], -1.5).symmetrized(gq.groups.plane_rotations(4))
-    >>> round(delta(corner).value, 6)
+    >>> corner = gq.theory.BarronMeasure(1.0, [1.0, 1.0], -1.5)
+    >>> round(delta(corner.symmetrized(gq.groups.plane_rotations(4))).value, 6)
     0.25
     """
-    if activation is not None and not isinstance(source, BarronMeasure):
-        raise InputError("activation= is for a BarronMeasure. Other sources bring their own.")
-    own: Rep | None = None
-    run: Run | None = None
-    if isinstance(source, BarronTarget):
-        inputs = source.domain if inputs is None else inputs
-        own, activation, source = source.rep_in, source.activation, source.measure
-    elif is_model(source):
-        net = read_model(source)
-        if (run := net.run) is not None:
-            own = run.loaded.rep_in
-        activation, source = net.activation, net.neurons.symmetrized(net.rep)
-    elif isinstance(source, Target) or not (callable(source) or isinstance(source, BarronMeasure)):
-        raise InputError(
-            f"delta needs neurons, and {source!r} has none. Pass a BarronTarget, a BarronMeasure, "
-            "or a net with its inputs; an untrained GroupAveragedMLP gives a first idea."
-        )
-    if rep is None:
-        rep = own or getattr(source, "rep", None)
-        if rep is None or rep.group.order == 1:
-            raise InputError("These neurons have no symmetry of their own. Name one with rep=.")
-    require_same_group(rep)
-    if isinstance(source, BarronMeasure):
-        neurons = _of_measure(source, rep, canonical(activation or "relu"))
-    else:
-        neurons = _of_function(source, rep)
-    if run and inputs is None:
-        rows = run.training(Training()).rows
-        assert rows is not None
-        x, convex = rows[0], True
-    elif isinstance(inputs, Domain | str | None) or callable(inputs):
-        # A plain net's run may be measured on a domain that the group does not preserve.
-        domain = domain_for(net.rep if run else rep, inputs)
-        x, convex = domain.sample(whole_number("points", points, 2), seed), _is_convex(domain, rep)
-    else:
-        x, convex = as_rows("inputs", run.by_name(inputs) if run else inputs, rep.dim), False
-    x = run.scaled_inputs(x) if run else x
-    # Random rows never land on the fixed points, which a convex domain holds.
-    return _estimate(neurons, x, group_mean(rep, x[: BLOCK if convex else 0]), rep.group.order)
+    return _estimate(*read_source(source, inputs, rep, activation, points, seed))
 
 
-def _is_convex(domain: Domain, rep: Rep) -> bool:
-    """The named domains are, and so is the ellipsoid that a skewed action gets by default."""
-    if domain.name != "custom":
-        return domain.is_preserved_by(rep)
-    return np.array_equal(domain.sample(BLOCK), domain_for(rep, None).sample(BLOCK))
-
-
-def _of_measure(measure: BarronMeasure, rep: Rep, activation: Activation) -> _Neurons:
-    images, order = measure.symmetrized(rep), rep.group.order
-
-    def values(x: np.ndarray) -> Iterator[np.ndarray]:
-        for run in responses(images, activation, x):
-            yield (run * images.a).reshape(len(run), -1, order)
-
-    probabilities = images.probabilities.reshape(-1, order).sum(axis=1)
-    return _Neurons(values, probabilities, images is measure, measure.draws)
-
-
-def _of_function(function: Callable[[np.ndarray], ArrayLike], rep: Rep) -> _Neurons:
-    neuron = Target(function, rep, check=False)
-
-    def values(x: np.ndarray) -> Iterator[np.ndarray]:
-        rows = max(1, 2**20 // (rep.group.order * rep.dim))
-        for start in range(0, len(x), rows):
-            yield neuron(rep.orbit(x[start : start + rows])).swapaxes(1, 2)
-
-    return _Neurons(values, np.ones(1), True, None)
-
-
-def _moments(neurons: _Neurons, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _moments(neurons: NeuronSet, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The four second moments at each row, (rows, 4), and each neuron's pull on their means."""
     by_row, by_neuron = [], np.zeros((4, len(neurons.probabilities)))
     for run in neurons.values(x):
@@ -180,14 +99,11 @@ def _moments(neurons: _Neurons, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.concatenate(by_row), by_neuron.T / len(x)
 
 
-def _estimate(neurons: _Neurons, x: np.ndarray, fixed: np.ndarray, order: int) -> Delta:
+def _estimate(neurons: NeuronSet, x: np.ndarray, fixed: np.ndarray, order: int) -> Delta:
     by_row, by_neuron = _moments(neurons, x)
     totals = by_row.mean(axis=0)
     if not totals[:2].any():
-        raise InputError(
-            f"Every neuron is 0 on all {len(x):,} inputs, so delta is 0 / 0. Raise points, or "
-            "check that the neurons' supports meet the domain."
-        )
+        raise all_silent(len(x))
 
     def error(combination: np.ndarray) -> float:
         variance = mean_variance(by_row @ combination)
@@ -211,20 +127,20 @@ def _estimate(neurons: _Neurons, x: np.ndarray, fixed: np.ndarray, order: int) -
     )
 
 
-def _supremum(neurons: _Neurons, x: np.ndarray, by_row: np.ndarray) -> Estimate:
+def _supremum(neurons: NeuronSet, x: np.ndarray, by_row: np.ndarray) -> Estimate:
     above, below = by_row[:, 0], by_row[:, 1]
     floor = _NEGLIGIBLE * by_row.max()
     counted = np.maximum(above, below) > floor
     if not below[counted].all():
         return Estimate(np.inf, 0.0)
     ratios = np.divide(above, below, out=np.zeros(len(x)), where=counted)
-    ratios[np.abs(ratios - 1) < _ROUNDING] = 1  # as at a fixed point
+    ratios[np.abs(ratios - 1) < ROUNDING] = 1  # as at a fixed point
     row = ratios.argmax()
     pulls = _moments(neurons, x[row : row + 1])[1] @ (_AVERAGED - ratios[row] * _PLAIN)
     return Estimate(float(ratios[row]), float(_atom_variance(neurons, pulls) ** 0.5 / below[row]))
 
 
-def _atom_variance(neurons: _Neurons, pulls: np.ndarray) -> float:
+def _atom_variance(neurons: NeuronSet, pulls: np.ndarray) -> float:
     """The variance that comes from holding draws of a sampler in place of its measure."""
     if neurons.draws is None:
         return 0.0

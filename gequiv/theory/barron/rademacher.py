@@ -1,26 +1,31 @@
-"""The empirical Rademacher complexity of a path-norm ball, from below."""
+"""The Rademacher complexity of a path-norm ball, on given rows or in expectation, from below."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-import optax
 from numpy.typing import ArrayLike
 
 from gequiv.data.synthetic.barron import no_symmetry
-from gequiv.data.synthetic.domains import Seed, stream
-from gequiv.errors import InputError, LimitError, whole_number
+from gequiv.data.synthetic.domains import Domain, Sampler, Seed, domain_for, stream
+from gequiv.errors import InputError, whole_number
 from gequiv.groups.group import Rep, require_same_group
-from gequiv.ops.activations import Activation, canonical, resolve
+from gequiv.ops.activations import Activation, canonical
+from gequiv.theory.barron.ascent import (
+    CANDIDATES,
+    TOP,
+    Dictionary,
+    candidates,
+    require_room,
+    with_ones,
+)
 from gequiv.theory.barron.bounds import BarronBounds
-from gequiv.theory.barron.estimates import Estimate, as_rows, mean_variance, reach
+from gequiv.theory.barron.estimates import Estimate, action_on, as_rows, mean_variance, reach
 
-_CANDIDATES = 512
-_LOG_SCALES = (-2.0, 12.0)  # of ||w||_1 + |b|. At the top, the +1 costs a ReLU 6e-6 of its value
-_BATCH = 2**22  # pre-activations held at once
 MAX_ORBIT_ENTRIES = 2**27
+_LOG_SCALES = (-2.0, TOP)
 
 
 @dataclass(frozen=True)
@@ -60,79 +65,106 @@ def rademacher_complexity(
         steps: The number of ascent steps.
         seed: An int or a tuple of ints.
     """
-    if rep is None:
-        rep = no_symmetry(np.shape(x)[-1] if np.ndim(x) == 2 else 1)
-    require_same_group(rep)
+    rep = action_on(x, rep)
     rows = as_rows("x", x, rep.dim)
-    bound = BarronBounds(activation, 0.0, rep.dim, len(rows), 1).rademacher(radius).total
-    if rows.size * rep.group.order > MAX_ORBIT_ENTRIES:
-        raise LimitError(
-            f"The {rep.group.order:,} images of {len(rows):,} rows are past the limit of "
-            f"{MAX_ORBIT_ENTRIES:,} entries. Use fewer rows or a smaller group."
-        )
-    if (largest := reach(rep, rows)) > 1 + 1e-9:
-        raise InputError(
-            "Assumption 1 needs the inputs and their images in the unit cube, and a coordinate "
-            f"reaches {largest:.4g}. Divide x by that."
-        )
     signs = stream(seed, "signs").choice([-1.0, 1.0], (whole_number("draws", draws), len(rows)))
-    images = np.concatenate([rep.orbit(rows), np.ones((len(rows), rep.group.order, 1))], axis=-1)
-    peaks = _ascend(
-        *(jnp.asarray(v, jnp.float32) for v in (images, signs, _candidates(rep.dim, seed))),
-        activation=canonical(activation),
-        restarts=min(whole_number("restarts", restarts), _CANDIDATES),
+    return _estimate([(rows, signs)], len(rows), rep, activation, radius, restarts, steps, seed)
+
+
+def expected_rademacher_complexity(
+    domain: Domain | str | Sampler,
+    samples: int,
+    rep: Rep | None = None,
+    activation: Activation = "relu",
+    *,
+    radius: float = 1.0,
+    draws: int = 64,
+    restarts: int = 4,
+    steps: int = 60,
+    seed: Seed = 0,
+) -> Rademacher:
+    """The mean of `rademacher_complexity` over samples of rows from a distribution (Remark 3).
+
+    It is `E_x E_s sup_f mean_i s_i f(x_i)`, over averaged nets f of path norm up to `radius`. Every
+    draw has fresh rows as well as fresh signs, so the standard error counts both.
+
+    Args:
+        domain: A `Domain` inside the unit cube, such as a target's. With `rep`, its name or its
+            sampler will do.
+        samples: The number of rows in a sample, M.
+        rep: The group's action. Default: none, which gives the class of plain nets.
+        activation: A name or a function that meets Assumption 2.
+        radius: The largest path norm, Q.
+        draws: The number of samples. The same seed gives the same rows and signs for every group.
+        restarts: For each draw, how many of the best of some random neurons the ascent starts from.
+        steps: The number of ascent steps.
+        seed: An int or a tuple of ints.
+
+    Returns:
+        A lower estimate with its standard error, and Proposition 1's bound, which holds for every
+        sample and so for their mean.
+
+    >>> found = expected_rademacher_complexity(Domain("cube", 2), 100)
+    >>> round(found.lower.value, 1), round(found.bound, 2)
+    (0.1, 0.54)
+    """
+    if rep is None:
+        if not isinstance(domain, Domain):
+            raise InputError(
+                "Without rep, the domain must say how many inputs there are, as in "
+                f'Domain("cube", 2); got {domain!r}.'
+            )
+        rep = no_symmetry(domain.dim)
+    require_same_group(rep)
+    inputs, samples = domain_for(rep, domain), whole_number("samples", samples)
+    seeds, rng = seed if isinstance(seed, tuple) else (seed,), stream(seed, "signs")
+    trials = (
+        (inputs.sample(samples, (*seeds, draw)), rng.choice([-1.0, 1.0], (1, samples)))
+        for draw in range(whole_number("draws", draws))
+    )
+    return _estimate(trials, samples, rep, activation, radius, restarts, steps, seed)
+
+
+def _estimate(
+    trials: Iterable[tuple[np.ndarray, np.ndarray]],
+    samples: int,
+    rep: Rep,
+    activation: Activation,
+    radius: float,
+    restarts: int,
+    steps: int,
+    seed: Seed,
+) -> Rademacher:
+    """The mean best fit over trials, each of which is some rows and (draws, rows) signs."""
+    bound = BarronBounds(activation, 0.0, rep.dim, samples, 1).rademacher(radius).total
+    require_room(samples, rep, MAX_ORBIT_ENTRIES)
+    ascend = partial(
+        _ascend,
+        pool=candidates(rep.dim, stream(seed, "candidates")).astype(np.float32),
+        restarts=min(whole_number("restarts", restarts), CANDIDATES),
         steps=whole_number("steps", steps, 0),
     )
-    values = radius * np.asarray(peaks, float)
+    peaks = []
+    for rows, signs in trials:
+        if (largest := reach(rep, rows)) > 1 + 1e-9:
+            raise InputError(
+                "Assumption 1 needs the inputs and their images in the unit cube, and a coordinate "
+                f"reaches {largest:.4g}. Divide x by that, or draw it from a cube or a ball."
+            )
+        images = with_ones(rep.orbit(rows)).astype(np.float32)
+        paths = np.eye(rep.dim + 1, dtype=np.float32)
+        neurons = Dictionary(images, paths, canonical(activation), _LOG_SCALES)
+        peaks.append(ascend(neurons, signs.astype(np.float32)))
+    values = radius * np.concatenate(peaks, dtype=float)
     return Rademacher(Estimate(float(values.mean()), mean_variance(values) ** 0.5), bound)
 
 
-def _candidates(dim: int, seed: Seed) -> np.ndarray:
-    """Rows of (direction of (w, b), log scale): the 1-ball's corners, and heavy-tailed others."""
-    rng = stream(seed, "candidates")
-    corners = np.vstack([np.eye(dim + 1), -np.eye(dim + 1)])
-    directions = np.vstack([corners, corners, rng.standard_cauchy((_CANDIDATES, dim + 1))])
-    directions /= np.abs(directions).sum(axis=1, keepdims=True)
-    scales = rng.uniform(-1, 3, len(directions))
-    scales[: len(corners)] = scales[-_CANDIDATES // 2 :] = _LOG_SCALES[1]
-    return np.column_stack([directions, scales])
-
-
-@partial(jax.jit, static_argnames=("activation", "restarts", "steps"))
+@partial(jax.jit, static_argnames=("restarts", "steps"))
 def _ascend(
-    images: jax.Array,
-    signs: jax.Array,
-    candidates: jax.Array,
-    *,
-    activation: Activation,
-    restarts: int,
-    steps: int,
+    neurons: Dictionary, signs: jax.Array, pool: jax.Array, *, restarts: int, steps: int
 ) -> jax.Array:
     """(draws,): the best value met for each draw of signs."""
-    batch = max(1, _BATCH // images[..., 0].size)
-    optimizer = optax.adam(optax.cosine_decay_schedule(0.2 / images.shape[-1], max(steps, 1)))
-
-    def neuron(point: jax.Array) -> jax.Array:
-        scale = jnp.exp(jnp.clip(point[-1], *_LOG_SCALES))
-        weights = scale * point[:-1] / jnp.abs(point[:-1]).sum()
-        z = jnp.matmul(images, weights, precision="highest")
-        return resolve(activation)(z).mean(axis=1) / (scale + 1)
-
-    def climb(start: jax.Array, sign: jax.Array) -> jax.Array:
-        def step(state: tuple, _: None) -> tuple[tuple, jax.Array]:
-            point, moments = state
-            value, slope = jax.value_and_grad(lambda p: jnp.abs((sign * neuron(p)).mean()))(point)
-            with jax.numpy_dtype_promotion("standard"):  # Optax relies on it
-                move, moments = optimizer.update(-slope, moments)
-            return (point + move, moments), value
-
-        return jnp.nanmax(jax.lax.scan(step, (start, optimizer.init(start)), length=steps + 1)[1])
-
-    scores = jax.lax.map(lambda p: jnp.abs(signs @ neuron(p)), candidates, batch_size=batch)
-    starts = candidates[jax.lax.top_k(scores.T, restarts)[1]]
-    peaks = jax.lax.map(
-        lambda pair: jax.vmap(climb, (0, None))(*pair),
-        (starts, signs),
-        batch_size=max(1, batch // restarts),
-    )
-    return peaks.max(axis=1)
+    starts = neurons.best(pool, signs, restarts)
+    climb = jax.vmap(partial(neurons.climb, steps=steps), (0, None))
+    batch = max(1, neurons.batch // restarts)
+    return jax.lax.map(lambda pair: climb(*pair)[0], (starts, signs), batch_size=batch).max(axis=1)

@@ -1,0 +1,112 @@
+"""The neurons and the inputs that delta is taken over, from whatever holds them."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gequiv.data.synthetic.barron import BarronMeasure, BarronTarget, responses
+from gequiv.data.synthetic.domains import BLOCK, Domain, Sampler, Seed, domain_for
+from gequiv.data.synthetic.target import Target
+from gequiv.errors import InputError, whole_number
+from gequiv.groups.averages import group_mean
+from gequiv.groups.group import Rep, require_same_group
+from gequiv.ops.activations import Activation, canonical
+from gequiv.theory.barron.estimates import as_rows
+from gequiv.theory.barron.networks import Run, Training, is_model, read_model
+
+ROUNDING = 1e-12
+
+
+class NeuronSet(NamedTuple):
+    values: Callable[[np.ndarray], Iterator[np.ndarray]]  # runs of (rows, neurons, elements)
+    probabilities: np.ndarray
+    symmetric: bool  # whether a neuron stands for all its images, or for the first alone
+    draws: int | None
+
+
+def read_source(
+    source: object,
+    inputs: ArrayLike | Domain | str | Sampler | None,
+    rep: Rep | None,
+    activation: Activation | None,
+    points: int,
+    seed: Seed,
+) -> tuple[NeuronSet, np.ndarray, np.ndarray, int]:
+    """From `delta`'s arguments: the neurons, the inputs, fixed points and the group's order."""
+    if activation is not None and not isinstance(source, BarronMeasure):
+        raise InputError("activation= is for a BarronMeasure. Other sources bring their own.")
+    own: Rep | None = None
+    run: Run | None = None
+    if isinstance(source, BarronTarget):
+        inputs = source.domain if inputs is None else inputs
+        own, activation, source = source.rep_in, source.activation, source.measure
+    elif is_model(source):
+        net = read_model(source)
+        if (run := net.run) is not None:
+            own = run.loaded.rep_in
+        activation, source = net.activation, net.neurons.symmetrized(net.rep)
+    elif isinstance(source, Target) or not (callable(source) or isinstance(source, BarronMeasure)):
+        raise InputError(
+            f"delta needs neurons, and {source!r} has none. Pass a BarronTarget, a BarronMeasure, "
+            "or a net with its inputs; an untrained GroupAveragedMLP gives a first idea."
+        )
+    if rep is None:
+        rep = own or getattr(source, "rep", None)
+        if rep is None or rep.group.order == 1:
+            raise InputError("These neurons have no symmetry of their own. Name one with rep=.")
+    require_same_group(rep)
+    if isinstance(source, BarronMeasure):
+        neurons = _of_measure(source, rep, canonical(activation or "relu"))
+    else:
+        neurons = _of_function(source, rep)
+    if run and inputs is None:
+        rows = run.training(Training()).rows
+        assert rows is not None
+        x, convex = rows[0], True
+    elif isinstance(inputs, Domain | str | None) or callable(inputs):
+        # A plain net's run may be measured on a domain that the group does not preserve.
+        domain = domain_for(net.rep if run else rep, inputs)
+        x, convex = domain.sample(whole_number("points", points, 2), seed), _is_convex(domain, rep)
+    else:
+        x, convex = as_rows("inputs", run.by_name(inputs) if run else inputs, rep.dim), False
+    x = run.scaled_inputs(x) if run else x
+    # Random rows never land on the fixed points, which a convex domain holds.
+    return neurons, x, group_mean(rep, x[: BLOCK if convex else 0]), rep.group.order
+
+
+def all_silent(inputs: int) -> InputError:
+    return InputError(
+        f"Every neuron is 0 on all {inputs:,} inputs, so delta is 0 / 0. Raise points, or check "
+        "that the neurons' supports meet the domain."
+    )
+
+
+def _is_convex(domain: Domain, rep: Rep) -> bool:
+    """The named domains are, and so is the ellipsoid that a skewed action gets by default."""
+    if domain.name != "custom":
+        return domain.is_preserved_by(rep)
+    return np.array_equal(domain.sample(BLOCK), domain_for(rep, None).sample(BLOCK))
+
+
+def _of_measure(measure: BarronMeasure, rep: Rep, activation: Activation) -> NeuronSet:
+    images, order = measure.symmetrized(rep), rep.group.order
+
+    def values(x: np.ndarray) -> Iterator[np.ndarray]:
+        for run in responses(images, activation, x):
+            yield (run * images.a).reshape(len(run), -1, order)
+
+    probabilities = images.probabilities.reshape(-1, order).sum(axis=1)
+    return NeuronSet(values, probabilities, images is measure, measure.draws)
+
+
+def _of_function(function: Callable[[np.ndarray], ArrayLike], rep: Rep) -> NeuronSet:
+    neuron = Target(function, rep, check=False)
+
+    def values(x: np.ndarray) -> Iterator[np.ndarray]:
+        rows = max(1, 2**20 // (rep.group.order * rep.dim))
+        for start in range(0, len(x), rows):
+            yield neuron(rep.orbit(x[start : start + rows])).swapaxes(1, 2)
+
+    return NeuronSet(values, np.ones(1), True, None)
