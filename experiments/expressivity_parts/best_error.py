@@ -1,9 +1,4 @@
-"""The least error that a GN, a GEN and a LEN of each width reach on Example 5.1.
-
-GN and LEN rows are searched. GENs are no linear family, so their rows are derived. Up to width 2,
-an invariant net is even, so it is zero or c |u . x| on a line that the group keeps, which is a LEN.
-From width 3, the best GN of width 3 is found to be a GEN, and extra neurons can be zero.
-"""
+"""The least error that a GN, a GEN and a LEN of each width reach on Example 5.1."""
 
 import matplotlib.pyplot as plt
 import pandas as pd
@@ -20,25 +15,16 @@ def run(quick: bool) -> tuple[pd.DataFrame, Figure]:
     rows = []
     for inputs in ("gaussian", "uniform"):
         x, weights = quadrature(inputs, angles)
-        best = {
-            (kind, width): gq.theory.search_len(
-                x, target(x), rep, width, weights=weights, restarts=restarts
-            )[0].net
-            for kind, rep in [("GN", NO_SYMMETRY), ("LEN", KLEIN)]
-            for width in WIDTHS
-        }
-        for kind in COLORS:
-            for width in WIDTHS:
-                source = (
-                    (kind, width) if kind != "GEN" else ("LEN", width) if width < 3 else ("GN", 3)
-                )
-                found = gq.theory.classify_net(best[source], KLEIN).kind
-                if kind != "GN" and found == "GN":
-                    raise RuntimeError(f"The {kind} of width {width} is not invariant.")
-                method = "searched" if kind != "GEN" else "derived from {} {}".format(*source)
-                mse = risk(best[source], inputs, 72_000)
-                rows.append((inputs, kind, width, mse, method))
-    table = pd.DataFrame(rows, columns=["inputs", "kind", "width", "mse", "method"])
+        y, options = target(x), {"weights": weights, "restarts": restarts}
+        for width in WIDTHS:
+            plain = gq.theory.search_len(x, y, NO_SYMMETRY, width, **options)[0]
+            invariant = gq.theory.search_gen(x, y, KLEIN, width, **options)
+            for kind, fit in [("GN", plain), ("GEN", invariant), ("LEN", invariant.best_len)]:
+                found = gq.theory.classify_net(fit.net, KLEIN).kind
+                if kind != "GN" and found not in (kind, "LEN"):
+                    raise RuntimeError(f"The best {kind} of width {width} is only a {found}.")
+                rows.append((inputs, kind, width, risk(fit.net, inputs, 72_000), found))
+    table = pd.DataFrame(rows, columns=["inputs", "kind", "width", "mse", "classified_as"])
     return table, _draw(table)
 
 

@@ -83,7 +83,8 @@ def delta(
     >>> round(delta(corner.symmetrized(gq.groups.plane_rotations(4))).value, 6)
     0.25
     """
-    return _estimate(*read_source(source, inputs, rep, activation, points, seed))
+    found = read_source(source, inputs, rep, activation, points, seed)
+    return _estimate(found.neurons, found.x, found.fixed, found.order)
 
 
 def _moments(neurons: NeuronSet, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

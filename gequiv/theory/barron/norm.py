@@ -19,6 +19,7 @@ from gequiv.theory.barron.estimates import action_on, as_rows
 from gequiv.theory.barron.pursuit import Fit, pursue
 
 MAX_ROWS = 2**15
+MAX_INPUTS = 1024
 MAX_FITTED_ENTRIES = 2**24
 MIN_MISFIT = 1e-6
 _HELD_OUT = 5  # one row in this many
@@ -152,9 +153,10 @@ def _given_rows(rows: object, rep: Rep | None, seed: Seed) -> tuple[Rep, Rows, R
 
 
 def _require_size(rows: int, rep: Rep) -> None:
-    if rows > MAX_ROWS:
+    if rows > MAX_ROWS or rep.dim > MAX_INPUTS:
         raise LimitError(
-            f"The norm is fitted to at most {MAX_ROWS:,} rows, not {rows:,}. Use fewer."
+            f"The norm is fitted to at most {MAX_ROWS:,} rows of {MAX_INPUTS:,} inputs, not "
+            f"{rows:,} rows of {rep.dim:,}. Use fewer."
         )
     require_room(rows, rep, MAX_FITTED_ENTRIES)
 

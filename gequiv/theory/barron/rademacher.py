@@ -67,6 +67,7 @@ def rademacher_complexity(
     """
     rep = action_on(x, rep)
     rows = as_rows("x", x, rep.dim)
+    require_room(len(rows), rep, MAX_ORBIT_ENTRIES)
     signs = stream(seed, "signs").choice([-1.0, 1.0], (whole_number("draws", draws), len(rows)))
     return _estimate([(rows, signs)], len(rows), rep, activation, radius, restarts, steps, seed)
 
@@ -117,6 +118,7 @@ def expected_rademacher_complexity(
         rep = no_symmetry(domain.dim)
     require_same_group(rep)
     inputs, samples = domain_for(rep, domain), whole_number("samples", samples)
+    require_room(samples, rep, MAX_ORBIT_ENTRIES)
     seeds, rng = seed if isinstance(seed, tuple) else (seed,), stream(seed, "signs")
     trials = (
         (inputs.sample(samples, (*seeds, draw)), rng.choice([-1.0, 1.0], (1, samples)))
@@ -137,7 +139,6 @@ def _estimate(
 ) -> Rademacher:
     """The mean best fit over trials, each of which is some rows and (draws, rows) signs."""
     bound = BarronBounds(activation, 0.0, rep.dim, samples, 1).rademacher(radius).total
-    require_room(samples, rep, MAX_ORBIT_ENTRIES)
     ascend = partial(
         _ascend,
         pool=candidates(rep.dim, stream(seed, "candidates")).astype(np.float32),

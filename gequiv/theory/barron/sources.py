@@ -24,6 +24,15 @@ class NeuronSet(NamedTuple):
     probabilities: np.ndarray
     symmetric: bool  # whether a neuron stands for all its images, or for the first alone
     draws: int | None
+    w: np.ndarray  # (neurons, dim), or no rows for a function that is not given by weights
+
+
+class Source(NamedTuple):
+    neurons: NeuronSet
+    x: np.ndarray
+    fixed: np.ndarray  # inputs that the group fixes
+    peaks: np.ndarray  # inputs at which a neuron's w . x is largest
+    order: int
 
 
 def read_source(
@@ -33,8 +42,8 @@ def read_source(
     activation: Activation | None,
     points: int,
     seed: Seed,
-) -> tuple[NeuronSet, np.ndarray, np.ndarray, int]:
-    """From `delta`'s arguments: the neurons, the inputs, fixed points and the group's order."""
+) -> Source:
+    """The neurons and the inputs that `delta`'s arguments stand for."""
     if activation is not None and not isinstance(source, BarronMeasure):
         raise InputError("activation= is for a BarronMeasure. Other sources bring their own.")
     own: Rep | None = None
@@ -61,6 +70,7 @@ def read_source(
         neurons = _of_measure(source, rep, canonical(activation or "relu"))
     else:
         neurons = _of_function(source, rep)
+    peaks = np.empty((0, rep.dim))
     if run and inputs is None:
         rows = run.training(Training()).rows
         assert rows is not None
@@ -69,11 +79,13 @@ def read_source(
         # A plain net's run may be measured on a domain that the group does not preserve.
         domain = domain_for(net.rep if run else rep, inputs)
         x, convex = domain.sample(whole_number("points", points, 2), seed), _is_convex(domain, rep)
+        peaks = _peaks(domain, neurons.w[:points])
     else:
         x, convex = as_rows("inputs", run.by_name(inputs) if run else inputs, rep.dim), False
-    x = run.scaled_inputs(x) if run else x
+    if run:
+        x, peaks = run.scaled_inputs(x), run.scaled_inputs(peaks)
     # Random rows never land on the fixed points, which a convex domain holds.
-    return neurons, x, group_mean(rep, x[: BLOCK if convex else 0]), rep.group.order
+    return Source(neurons, x, group_mean(rep, x[: BLOCK if convex else 0]), peaks, rep.group.order)
 
 
 def all_silent(inputs: int) -> InputError:
@@ -90,6 +102,16 @@ def _is_convex(domain: Domain, rep: Rep) -> bool:
     return np.array_equal(domain.sample(BLOCK), domain_for(rep, None).sample(BLOCK))
 
 
+def _peaks(domain: Domain, w: np.ndarray) -> np.ndarray:
+    """For each row of `w`, a point of a cube or a ball where w . x is largest. Others give none."""
+    if domain.name in ("ball", "disk"):
+        lengths = np.linalg.norm(w, axis=1, keepdims=True)
+        return w / np.where(lengths > 0, lengths, 1)
+    if domain.name in ("cube", "positive_cube"):
+        return np.where(w > 0, 1.0, -1.0 if domain.name == "cube" else 0.0)
+    return w[:0]
+
+
 def _of_measure(measure: BarronMeasure, rep: Rep, activation: Activation) -> NeuronSet:
     images, order = measure.symmetrized(rep), rep.group.order
 
@@ -98,7 +120,7 @@ def _of_measure(measure: BarronMeasure, rep: Rep, activation: Activation) -> Neu
             yield (run * images.a).reshape(len(run), -1, order)
 
     probabilities = images.probabilities.reshape(-1, order).sum(axis=1)
-    return NeuronSet(values, probabilities, images is measure, measure.draws)
+    return NeuronSet(values, probabilities, images is measure, measure.draws, images.w[::order])
 
 
 def _of_function(function: Callable[[np.ndarray], ArrayLike], rep: Rep) -> NeuronSet:
@@ -109,4 +131,4 @@ def _of_function(function: Callable[[np.ndarray], ArrayLike], rep: Rep) -> Neuro
         for start in range(0, len(x), rows):
             yield neuron(rep.orbit(x[start : start + rows])).swapaxes(1, 2)
 
-    return NeuronSet(values, np.ones(1), True, None)
+    return NeuronSet(values, np.ones(1), True, None, np.empty((0, rep.dim)))

@@ -1,6 +1,7 @@
 """Delta at its worst, over every measure on a given set of neurons."""
 
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -56,9 +57,10 @@ def delta_supremum(
     """Theorem 1's `sup_rho sup_x E (G psi)^2 / E psi^2`, over all measures on a set of neurons.
 
     `delta` takes the one measure that its source holds. This takes every way of weighting the same
-    neurons, so it bounds delta for any target built from them. A ratio of two means is largest when
-    all the weight is on one term, so the supremum over measures is exact. That over inputs is taken
-    on those tried, which makes the result an estimate from below.
+    neurons, so it serves for any target built from them. A ratio of two means is largest when all
+    the weight is on one term, so the supremum over measures is exact. That over inputs is taken on
+    those tried, which makes the result an estimate from below. On a cube or a ball, they include
+    points that the group fixes, and the point where each neuron's `w . x` is largest.
 
     Args:
         source: Whatever `delta` takes. Its neurons count alike, but for those with no weight.
@@ -80,18 +82,18 @@ def delta_supremum(
     >>> worst.by_neuron, worst.neuron, worst.x
     (array([0.25, 0.25, 1.  ]), 2, array([0., 0.]))
     """
-    neurons, rows, fixed, _ = read_source(source, inputs, rep, activation, points, seed)
-    x = np.vstack([fixed, rows])
-    peaks = np.max([np.abs(run).max(axis=(0, 2)) for run in neurons.values(x)], axis=0)
-    peaks[(peaks == 0) | (neurons.probabilities == 0)] = np.inf
-    by_neuron, where, start = np.full(len(peaks), -np.inf), np.zeros(len(peaks), int), 0
+    found = read_source(source, inputs, rep, activation, points, seed)
+    neurons, x = found.neurons, np.vstack([found.fixed, found.peaks, found.x])
+    sizes = reduce(np.maximum, (np.abs(run).max(axis=(0, 2)) for run in neurons.values(x)))
+    sizes[(sizes == 0) | (neurons.probabilities == 0)] = np.inf
+    by_neuron, where, start = np.full(len(sizes), -np.inf), np.zeros(len(sizes), int), 0
     for run in neurons.values(x):
-        ratios = _ratios(run / peaks[:, None], invariant, neurons.symmetric)
+        ratios = _ratios(run / sizes[:, None], invariant, neurons.symmetric)
         largest = ratios.max(axis=0)
         where = np.where(largest > by_neuron, start + ratios.argmax(axis=0), where)
         by_neuron, start = np.maximum(by_neuron, largest), start + len(run)
     if by_neuron.max() < 0:
-        raise all_silent(len(rows))
+        raise all_silent(len(found.x))
     return DeltaSupremum(np.where(by_neuron < 0, np.nan, by_neuron), x[where[by_neuron.argmax()]])
 
 

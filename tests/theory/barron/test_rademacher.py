@@ -1,11 +1,13 @@
+import itertools
+
 import numpy as np
 import pytest
 
 import gequiv as gq
 from gequiv.data.synthetic.domains import stream
-from gequiv.theory import Domain, rademacher_complexity
+from gequiv.theory import Domain, expected_rademacher_complexity, rademacher_complexity
 from tests import oracles
-from tests.theory.barron.cases import C4, C6
+from tests.theory.barron.cases import C4, C6, MIRROR
 
 
 def by_exhaustion(x, rep, sigma, scales, draws):
@@ -62,3 +64,58 @@ def test_under_the_bound_linear_in_the_radius_and_no_larger_with_symmetry():
 def test_refusals(arguments, words):
     with pytest.raises(gq.InputError, match=words):
         rademacher_complexity(*arguments)
+
+
+LEVELS = np.array([-1.0, 0.1, 1.0])
+
+
+def three_points(rng, n):
+    return rng.choice(LEVELS, (n, 1))
+
+
+def every_sample(samples, mirrored):
+    """The best fit for each choice of rows from LEVELS and of signs.
+
+    On the 1-sphere, the fit is piecewise linear in (w, b), so it peaks at a corner or at a bend.
+    """
+    bends = [(side, side * t) for side in (1, -1) for t in (0, *LEVELS, *-LEVELS)] + [(0, 1)]
+    w, b = (bends / np.abs(bends).sum(axis=1, keepdims=True)).T
+    x = np.array(list(itertools.product(LEVELS, repeat=samples)))[..., None]
+    values = (np.maximum(w * x + b, 0) + np.maximum((-w if mirrored else w) * x + b, 0)) / 2
+    signs = np.array(list(itertools.product([-1, 1], repeat=samples)))
+    return np.abs(signs @ values).max(axis=2) / samples
+
+
+@pytest.mark.parametrize("rep", [None, MIRROR])
+def test_the_expectation_and_its_error_match_a_sum_over_every_sample(rep):
+    exact, draws = 2 * every_sample(4, rep is MIRROR), 1000
+    found = expected_rademacher_complexity(Domain(three_points, 1), 4, rep, radius=2, draws=draws)
+    assert found.lower.value == pytest.approx(exact.mean(), abs=3 * found.lower.error)
+    assert found.lower.error == pytest.approx(exact.std() / draws**0.5, rel=0.1)
+    assert found.bound == pytest.approx(8 * np.sqrt(np.log(4) / 4))
+
+
+def test_every_draw_has_fresh_rows():
+    seen = []
+
+    def recorded(rng, n):
+        seen.append(three_points(rng, n))
+        return seen[-1]
+
+    expected_rademacher_complexity(recorded, 4, MIRROR, draws=5)
+    assert len({rows.tobytes() for rows in seen}) == 5
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (("cube", 10), "how many inputs"),
+        (("cube", 10, C6), "does not preserve"),
+        (("gaussian", 100, C4), "Assumption 1"),
+        (("cube", 0, C4), "samples must be"),
+        (("cube", 10**12, C4), "past the limit"),
+    ],
+)
+def test_refusals_of_the_expectation(arguments, words):
+    with pytest.raises(gq.InputError, match=words):
+        expected_rademacher_complexity(*arguments)

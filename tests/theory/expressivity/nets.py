@@ -28,6 +28,12 @@ NON_ABELIAN = {
 elements = cache(oracles.elements)
 
 
+def gaussian_rule(count=360):
+    """Exact in the radius for nets without biases, and the midpoint rule in the angle."""
+    angles = (np.arange(count) + 0.5) * 2 * np.pi / count
+    return 2**0.5 * np.column_stack([np.cos(angles), np.sin(angles)])
+
+
 def average(function, rep_in, rep_out=None):
     """The group average of a function."""
 

@@ -7,13 +7,7 @@ import gequiv as gq
 from gequiv.theory import LENArchitecture, classify_net, len_architectures, search_len
 from tests import oracles
 from tests.theory.expressivity import nets
-from tests.theory.expressivity.nets import HEXAGON, KLEIN, NON_ABELIAN, S3
-
-
-def gaussian_rule(count=360):
-    """Exact in the radius for nets without biases, and the midpoint rule in the angle."""
-    angles = (np.arange(count) + 0.5) * 2 * np.pi / count
-    return 2**0.5 * np.column_stack([np.cos(angles), np.sin(angles)])
+from tests.theory.expressivity.nets import HEXAGON, KLEIN, NON_ABELIAN, S3, gaussian_rule
 
 
 @pytest.mark.parametrize(("name", "width"), [("S3", 7), ("D4", 5), ("Q8", 4), ("T+1", 1)])

@@ -28,7 +28,9 @@ def test_quick_mode_reproduces_the_results(tmp_path):
     assert example.kind.tolist() == ["GN", "GEN", "LEN", "LEN"]
     assert example.width.tolist() == [1, 3, 12, 6]
 
-    errors = pd.read_csv(out / "best_error.csv").groupby(["inputs", "kind"]).mse
+    searched = pd.read_csv(out / "best_error.csv")
+    assert set(searched.query("kind == 'GEN' and width == 3").classified_as) == {"GEN"}
+    errors = searched.groupby(["inputs", "kind"]).mse
     for key, best in BEST.items():
         expected = pytest.approx(best + [0] * (6 - len(best)), rel=0.01, abs=1e-6)
         assert errors.get_group(key).tolist() == expected
