@@ -21,7 +21,8 @@ from gequiv.theory.expressivity.points import orbit_means, row_norms
 MAX_JACOBIAN_ENTRIES = 2**26
 MAX_PARAMETERS = 2000
 _BATCH_ENTRIES = 2**22
-_STAGES = ((1, 0.5), (1, 5), (1, 100), (0, 1))  # weights of the fit and of the symmetry, in turn
+_PENALTIES = (0.5, 5, 100)  # the weight of the symmetry against the fit, stage by stage
+_SYMMETRIC = 1e-24  # the largest squared defect that is only rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,10 +166,14 @@ def _solve(
     """Where each start ends, and its loss, which is infinite where the symmetry is not met."""
     if layout.affine is None:
         return _descend(problem, theta, steps)
-    for weights in _STAGES:
-        theta, defects = _descend(_Penalized(problem, layout, weights), theta, steps)
+    for penalty in _PENALTIES:
+        theta = _descend(_Penalized(problem, layout, (1, penalty)), theta, steps)[0]
+    symmetry = _Penalized(problem, layout, (0, 1))
+    defects = np.square(symmetry.residuals(theta)).sum(axis=1)
+    if (off := defects > _SYMMETRIC).any():  # the others would shrink to lessen their rounding
+        theta[off], defects[off] = _descend(symmetry, theta[off], steps)
     losses = np.square(problem.residuals(theta)).sum(axis=1)
-    return theta, np.where(defects < 1e-24, losses, np.inf)
+    return theta, np.where(defects <= _SYMMETRIC, losses, np.inf)
 
 
 def best_net(

@@ -42,12 +42,16 @@ def test_example_5_1_matches_a_linear_program_and_the_witness_has_the_norm():
     assert found.converged
     assert found.value == pytest.approx(exact, rel=1e-3)
 
-    fresh = np.random.default_rng(0).uniform(-1, 1, (2000, 2))
-    values, norm = by_hand(found, relu, fresh)
-    assert norm == pytest.approx(found.value, rel=1e-12)
-    misfit = np.linalg.norm(values - target(fresh)[:, 0]) / np.linalg.norm(target(fresh))
-    assert found.misfit <= 1e-4
-    assert found.held_out_misfit == pytest.approx(misfit, rel=0.25)
+    assert by_hand(found, relu, x)[1] == pytest.approx(found.value, rel=1e-12)
+
+    def misfit(x):
+        y = target(x)[:, 0]
+        return np.linalg.norm(by_hand(found, relu, x)[0] - y) / np.linalg.norm(y)
+
+    fitted, held_out = np.split(target.domain.sample(2 * POINTS, 0), 2)
+    assert found.misfit == pytest.approx(misfit(fitted)) and found.misfit <= 1e-4
+    assert found.held_out_misfit == pytest.approx(misfit(held_out))
+    assert misfit(np.random.default_rng(0).uniform(-1, 1, (2000, 2))) < 2e-4
 
 
 def test_a_curved_function_rises_to_its_norm_as_the_misfit_falls():

@@ -37,6 +37,16 @@ def test_the_known_optima_of_example_5_1(inputs, width, gen, layerwise):
     assert classify_net(fit.net, KLEIN).kind == ("LEN" if gen else "GEN")
 
 
+def one_orbit(order):
+    """The least error on the identity from one orbit of neurons, over a fine grid of its angle."""
+    z, errors = X @ [1, 1j], []
+    for angle in np.linspace(0, 1, 2000):
+        normals = np.exp(2j * np.pi * (np.arange(order) + angle) / order)
+        values = np.maximum((z[:, None] * normals.conj()).real, 0) @ normals
+        errors.append(np.linalg.lstsq(values[:, None], z)[1][0] / X.size)
+    return min(errors)
+
+
 @pytest.mark.parametrize("order", [3, 5])
 def test_the_identity_takes_four_neurons_and_a_len_two_for_each_rotation(order):
     turns = gq.groups.plane_rotations(order)
@@ -44,7 +54,7 @@ def test_the_identity_takes_four_neurons_and_a_len_two_for_each_rotation(order):
     assert fits[3].mse > 0.01
     nets.assert_same_function(fits[4].net, lambda x: x, 2)
     assert classify_net(fits[4].net, turns, turns).kind == "GEN"
-    assert fits[2 * order - 1].best_len.mse > 0.01
+    assert fits[2 * order - 1].best_len.mse == pytest.approx(one_orbit(order), rel=1e-3)
     assert search_len(X, X, turns, 2 * order, turns, restarts=8)[0].mse < 1e-20
 
 
