@@ -30,19 +30,24 @@ def mean_variance(draws: np.ndarray) -> float:
 def action_on(x: ArrayLike, rep: Rep | None) -> Rep:
     """`rep`, or for None the group of one element on the columns of `x`."""
     if rep is None:
-        return no_symmetry(np.shape(x)[-1] if np.ndim(x) == 2 else 1)
+        shape = _numbers("x", x, "inputs").shape
+        return no_symmetry(shape[1] if len(shape) == 2 else 1)
     require_same_group(rep)
     return rep
 
 
-def as_rows(name: str, values: object, dim: int) -> np.ndarray:
-    """`values` as (rows, dim) float64, or an error that names the argument."""
+def _numbers(name: str, values: object, dim: int | str) -> np.ndarray:
     try:
-        rows = real_doubles(name, values)
+        return real_doubles(name, values)
     except InputError:
         raise
     except (TypeError, ValueError):
         raise InputError(f"{name} must be an array of numbers, of shape (rows, {dim}).") from None
+
+
+def as_rows(name: str, values: object, dim: int) -> np.ndarray:
+    """`values` as (rows, dim) float64, or an error that names the argument."""
+    rows = _numbers(name, values, dim)
     rows = rows[:, None] if rows.ndim == dim == 1 else rows
     if rows.shape[1:] != (dim,) or not len(rows) or not np.isfinite(rows).all():
         raise InputError(

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from gequiv.data.synthetic.barron import no_symmetry
 from gequiv.data.synthetic.domains import Domain, Sampler, Seed, domain_for, stream
+from gequiv.data.synthetic.target import Target
 from gequiv.errors import InputError, whole_number
 from gequiv.groups.group import Rep, require_same_group
 from gequiv.ops.activations import Activation, canonical
@@ -109,6 +110,11 @@ def expected_rademacher_complexity(
     >>> round(found.lower.value, 1), round(found.bound, 2)
     (0.1, 0.54)
     """
+    if isinstance(domain, Target) or not (isinstance(domain, Domain | str) or callable(domain)):
+        raise InputError(
+            f"The expectation is over a domain, not this {type(domain).__name__}. Pass "
+            'Domain("cube", 2) or target.domain; for given rows, use rademacher_complexity.'
+        )
     if rep is None:
         if not isinstance(domain, Domain):
             raise InputError(

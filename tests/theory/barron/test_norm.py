@@ -132,6 +132,7 @@ S9 = gq.groups.symmetric(9).natural()
         (lambda: barron_norm((X, X[1:, 0])), "one y for each x"),
         (lambda: barron_norm((X[:4], X[:4, 0])), "at least 5 rows"),
         (lambda: barron_norm((X, X)), r"y must be finite and of shape \(rows, 1\)"),
+        (lambda: barron_norm(([[1, 2], [1]], [1, 2])), "x must be an array of numbers"),
         (lambda: barron_norm((X, 1j * X[:, 0])), "complex"),
         (lambda: barron_norm(ROWS, MIRROR), r"x must be finite and of shape \(rows, 1\)"),
         (lambda: barron_norm(ROWS, misfit=0), "limit of small misfits"),

@@ -110,6 +110,8 @@ def test_every_draw_has_fresh_rows():
     ("arguments", "words"),
     [
         (("cube", 10), "how many inputs"),
+        ((np.zeros((5, 2)), 10, C4), "use rademacher_complexity"),
+        ((gq.data.make_target("example_5_1"), 10, C4), "target.domain"),
         (("cube", 10, C6), "does not preserve"),
         (("gaussian", 100, C4), "Assumption 1"),
         (("cube", 0, C4), "samples must be"),
