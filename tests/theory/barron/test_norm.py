@@ -49,7 +49,8 @@ def test_example_5_1_matches_a_linear_program_and_the_witness_has_the_norm():
         return np.linalg.norm(by_hand(found, relu, x)[0] - y) / np.linalg.norm(y)
 
     fitted, held_out = np.split(target.domain.sample(2 * POINTS, 0), 2)
-    assert found.misfit == pytest.approx(misfit(fitted)) and found.misfit <= 1e-4
+    assert found.misfit == pytest.approx(misfit(fitted))
+    assert found.misfit <= 1e-4
     assert found.held_out_misfit == pytest.approx(misfit(held_out))
     assert misfit(np.random.default_rng(0).uniform(-1, 1, (2000, 2))) < 2e-4
 
