@@ -26,7 +26,7 @@ class Newton(Solver):
     def step(self, objective, params, state, rate):
         flat, unravel = jax.flatten_util.ravel_pytree(params)
         _, (losses, _) = objective.with_aux(params)
-        move = objective.quadratic(params).move(self.damping)
+        move = objective.quadratic(params)[1].move(self.damping)
         return Step(Weights(unravel(flat + move), objective.model_state), state, losses)
 
     def __init__(self, damping):

@@ -1,11 +1,11 @@
-"""A named loss as a sum of squares, linear in the solver's variables, for one tile of rows."""
+"""A named loss as a sum of squares, linear in the parameters, for one tile of rows."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax.flatten_util import ravel_pytree
 
 from gequiv.errors import InputError
 from gequiv.ops.losses import as_targets, named_loss, output_arrays
@@ -18,10 +18,8 @@ from gequiv.train.problem.problem import Problem
 from gequiv.train.problem.shallow import Shallow, Units
 
 MAX_TILE_ENTRIES = 2**25
-CPU_RESIDUALS, ACCELERATOR_RESIDUALS = 512, 8192
+CACHED_RESIDUALS, CPU_RESIDUALS, ACCELERATOR_RESIDUALS = 128, 512, 8192
 
-ToWeights = Callable[[jax.Array], Weights]
-"""From the solver's variables, as one vector."""
 Linear = list[tuple[jax.Array, jax.Array]]
 """For each array of outputs: its values (rows, ..., k), and their Jacobian (rows, ..., k, p)."""
 
@@ -34,65 +32,81 @@ class Squares(NamedTuple):
 
 
 def squares(
-    problem: Problem, form: Shallow | None, weights: ToWeights, flat: jax.Array, tile: Batch
-) -> Squares:
-    """For the weighted sum of the rows' losses. A net's `form` spares the autodiff."""
+    problem: Problem, form: Shallow | None, weights: Weights, tile: Batch
+) -> tuple[Squares, jax.Array]:
+    """For the weighted sum of the rows' losses, and that sum. A `form` spares the autodiff."""
     loss = named_loss(str(problem.loss))
     averaged = sum(map(loss.averages, problem.output_shapes))
     if form is None:
-        parts = _by_rows(problem, weights, flat, tile.x)
+        parts, total = _by_rows(problem, weights, tile.x), jnp.zeros(())
     else:
-        parts = _closed_form(form, weights, flat, tile.x)
+        parts = [_closed_form(form, form.units(weights.params), tile.x)]
+        total = _total(problem, parts[0][0], tile)
     roots, residuals = [], []
     targets = zip(jax.tree.leaves(tile.y), problem.output_shapes, strict=True)
     for (outputs, jacobian), (y, shape) in zip(parts, targets, strict=True):
         y = jnp.asarray(as_targets(y, (tile.size, *shape), str(problem.loss)))
         y = _paired(y) if outputs.ndim > y.ndim else y.real
-        roots.append(loss.root(outputs, jacobian).reshape(tile.size, -1, len(flat)))
-        residuals.append(loss.residuals(outputs, y.astype(flat.dtype)).reshape(tile.size, -1))
+        roots.append(loss.root(outputs, jacobian).reshape(tile.size, -1, jacobian.shape[-1]))
+        residuals.append(loss.residuals(outputs, y.astype(outputs.dtype)).reshape(tile.size, -1))
     assert tile.weight is not None
     factors = jnp.sqrt(tile.weight / averaged)[:, None]
-    return Squares(
-        (jnp.concatenate(roots, axis=1) * factors[..., None]).reshape(-1, len(flat)),
-        (jnp.concatenate(residuals, axis=1) * factors).ravel(),
-    )
+    root = jnp.concatenate(jnp.concatenate(roots, axis=1) * factors[..., None])
+    return Squares(root, (jnp.concatenate(residuals, axis=1) * factors).ravel()), total
+
+
+def total_loss(problem: Problem, form: Shallow, units: Units, tile: Batch) -> jax.Array:
+    """The sum that `squares` gives, alone and by the same operations."""
+    outputs = form.outputs(units, form.respond(units.inner, _points(tile.x)))
+    return _total(problem, outputs.T.reshape(*tile.x.shape[:-1], -1), tile)
 
 
 def tile_size(problem: Problem, form: Shallow | None, variables: int) -> int:
     """The most rows to give `squares`."""
+    budget = CPU_RESIDUALS if platform() == "cpu" else ACCELERATOR_RESIDUALS
     if form is None:  # a LEN's Jacobian holds a set of its expanded matrices for each residual
         layers = getattr(problem.model.network, "layers", ())
         entries = sum(layer.rep_in.dim * layer.rep_out.dim for layer in layers)
     else:
         units, inputs, elements = len(form.types), form.net.rep_in.dim, len(form.elements)
         entries = units * (inputs + form.net.rep_out.dim) + elements * (units + inputs)
-    budget = CPU_RESIDUALS if platform() == "cpu" else ACCELERATOR_RESIDUALS
+        if (
+            platform() == "cpu"
+        ):  # to stay in the cache, unless adding the tiles' matrices costs more
+            budget = min(budget, max(CACHED_RESIDUALS, variables // 2))
     residuals = min(budget, MAX_TILE_ENTRIES // max(variables, entries))
     return max(1, residuals // problem.row_outputs)
 
 
-def _closed_form(form: Shallow, weights: ToWeights, flat: jax.Array, x: jax.Array) -> Linear:
-    units, to_variables = jax.vjp(lambda flat: form.units(weights(flat).params), flat)
-    rows, outputs = x.reshape(-1, x.shape[-1]).astype(flat.dtype), len(units.shift)
-    images = form.images(rows).transpose(2, 1, 0)
-    arguments = (images @ units.inner.T).transpose(1, 2, 0)
+def _total(problem: Problem, outputs: jax.Array, tile: Batch) -> jax.Array:
+    losses = named_loss(str(problem.loss)).per_row(outputs, problem.targets(tile.y))
+    return losses.reshape(tile.size, -1).mean(axis=1) @ tile.weight
+
+
+def _points(x: jax.Array) -> jax.Array:
+    return x.reshape(-1, x.shape[-1]).astype(float)
+
+
+def _closed_form(form: Shallow, units: Units, x: jax.Array) -> tuple[jax.Array, jax.Array]:
+    rows, outputs = _points(x), len(units.shift)
+    images, arguments = form.images(rows), form.arguments(units.inner, rows)
     hidden, slopes = jax.jvp(form.sigma, (arguments,), (jnp.ones_like(arguments),))
     responses, eye = form.responses(hidden), jnp.eye(outputs)
     if form.backs is None:
-        pulls = jnp.einsum("gin,ngd->nid", slopes, images)
-        inner = pulls[:, None] * (units.outer.T / len(hidden))[None, :, :, None]
-        outer = responses[:, 0, 0].T[:, None, :, None] * eye[None, :, None]
+        pulls = jnp.einsum("gin,dgn->idn", slopes, images)
+        inner = pulls[..., None] * (units.outer / len(hidden))[:, None, None]
+        outer = responses[:, 0, :, :, None] * eye[None, :, None]
     else:
         reach = jnp.einsum("goc,ic->goi", form.backs / len(hidden), units.outer)
-        inner = jnp.einsum("gin,goi,ngd->noid", slopes, reach, images)
-        outer = responses.transpose(3, 2, 0, 1)
-    shift = jnp.broadcast_to(eye, (len(rows), outputs, outputs))
-    (jacobian,) = jax.vmap(jax.vmap(to_variables))(Units(inner, outer, shift))
-    shape = *x.shape[:-1], outputs
-    return [(form.outputs(units, responses).T.reshape(shape), jacobian.reshape(*shape, -1))]
+        inner = jnp.einsum("gin,goi,dgn->idno", slopes, reach, images)
+        outer = responses.swapaxes(2, 3)
+    shift = jnp.broadcast_to(eye[:, None], (outputs, len(rows), outputs))
+    each = Units(*(own.reshape(*own.shape[:-2], -1) for own in (inner, outer, shift)))
+    shape, values = (*x.shape[:-1], outputs), form.outputs(units, responses)
+    return values.T.reshape(shape), form.pulled_back(each).T.reshape(*shape, -1)
 
 
-def _by_rows(problem: Problem, weights: ToWeights, flat: jax.Array, x: PyTree) -> Linear:
+def _by_rows(problem: Problem, weights: Weights, x: PyTree) -> Linear:
     if problem.sharing and problem.sharing.explicit:
         raise InputError(
             "Levenberg-Marquardt differentiates one row at a time, which a module that passes "
@@ -100,11 +114,13 @@ def _by_rows(problem: Problem, weights: ToWeights, flat: jax.Array, x: PyTree) -
         )
 
     def outputs(flat: jax.Array, x: PyTree) -> tuple[list, list]:
-        found = _row_outputs(problem, weights(flat), jax.tree.map(lambda leaf: leaf[None], x))
+        own = weights._replace(params=unravel(flat))
+        found = _row_outputs(problem, own, jax.tree.map(lambda leaf: leaf[None], x))
         parts = [_paired(p) if jnp.iscomplexobj(p) else p for p in output_arrays(found, True)]
         parts = [part[0].astype(flat.dtype) for part in parts]
         return parts, parts
 
+    flat, unravel = ravel_pytree(weights.params)
     jacobians, parts = jax.vmap(jax.jacrev(outputs, has_aux=True), (None, 0))(flat, x)
     return list(zip(parts, jacobians, strict=True))
 

@@ -1,6 +1,7 @@
 """What a solver may ask of a problem at one step."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -11,9 +12,9 @@ from gequiv.ops.types import Params, PyTree
 from gequiv.pure.network import penalised
 from gequiv.store.state import Weights
 from gequiv.train.problem.batch import Batch
-from gequiv.train.problem.jacobian import Squares, squares, tile_size
+from gequiv.train.problem.jacobian import Squares, squares, tile_size, total_loss
 from gequiv.train.problem.job import Job
-from gequiv.train.problem.problem import Mode, Problem
+from gequiv.train.problem.problem import Mode, Problem, RowSum
 from gequiv.train.problem.quadratic import InRows, InVariables, Quadratic
 from gequiv.train.problem.regression import Regression
 from gequiv.train.problem.shallow import Shallow, obstacle, shallow
@@ -43,42 +44,49 @@ class Objective:
             return self.with_aux(params)[1][0]
         return (value - self.with_penalty(jnp.zeros_like(value), params))[None]
 
-    def quadratic(self, params: Params) -> Quadratic:
-        """The Gauss-Newton model, in the order of `ravel_pytree`. It needs a named loss."""
-        (flat, unravel), problem, batch = ravel_pytree(params), self.problem, self.batch
-        form, penalty = self._form, self._penalty_squares(params)
-        rows, shared = (
-            tile_size(problem, form, len(flat)),
-            (flat, self.job.scales, self.model_state),
-        )
+    def quadratic(self, params: Params) -> tuple[jax.Array, Quadratic]:
+        """The objective, and its Gauss-Newton model in the order of `ravel_pytree`.
 
-        def of_tile(shared: tuple, tile: Batch) -> Squares:
-            def weights(flat: jax.Array) -> Weights:
-                return self.job._replace(scales=scales).effective(Weights(unravel(flat), state))
+        It needs a named loss.
+        """
+        problem, batch, form = self.problem, self.batch, self._form
+        penalty, rows = self._penalty_squares(params), self._tile_size(params)
+        ones = self.weights(jax.tree.map(jnp.ones_like, params)).params
+        shared = self.weights(params), ravel_pytree(ones)[0]
 
-            flat, scales, state = shared
-            return squares(problem, form, weights, flat, tile)
+        def of_tile(shared: tuple, tile: Batch) -> tuple[Squares, jax.Array]:
+            weights, scales = shared
+            (root, residuals), loss = squares(problem, form, weights, tile)
+            return Squares(root * scales[None], residuals), loss
 
-        def total(shared: tuple, batch: Batch) -> Quadratic:
-            return batch.sum_tiles(lambda tile: InVariables.of(of_tile(shared, tile)), rows)
+        def in_variables(shared: tuple, tile: Batch) -> tuple[InVariables, jax.Array]:
+            own, loss = of_tile(shared, tile)
+            return InVariables.of(own), loss
 
         model: Quadratic
-        if batch.size * problem.row_outputs + len(penalty.root) < len(flat):
+        if batch.size * problem.row_outputs + len(penalty.root) < penalty.root.shape[1]:
             tiles, size = batch.even_tiles(rows)
-            each = jax.lax.map(lambda n: of_tile(shared, batch.tile(n, size)), jnp.arange(tiles))
-            share = jnp.sqrt(batch.per_row(jnp.ones(())))
+            each, losses = jax.lax.map(
+                lambda number: of_tile(shared, batch.tile(number, size)), jnp.arange(tiles)
+            )
+            share, loss = jnp.sqrt(batch.per_row(jnp.ones(()))), batch.per_row(losses.sum())
             parts = zip(map(jnp.concatenate, each), penalty, strict=True)
             model = InRows.of(Squares(*(jnp.concatenate([own * share, p]) for own, p in parts)))
         else:
-            sums = (
-                problem.summed(total, shared, batch) if problem.is_tiled else total(shared, batch)
-            )
-            model = jax.tree.map(
-                lambda own, p: batch.per_row(own) + p, sums, InVariables.of(penalty)
-            )
+            means, loss = self._mean(in_variables, shared, rows)
+            model = jax.tree.map(jnp.add, means, InVariables.of(penalty))
         if form is None:  # a module of the user's may mix its rows, so that no one row knows it
-            return model._replace(gradient=ravel_pytree(jax.grad(self)(params))[0])
-        return model
+            value, gradient = jax.value_and_grad(self)(params)
+            return value, model._replace(gradient=ravel_pytree(gradient)[0])
+        return self.with_penalty(loss, params), model
+
+    def trial(self, params: Params) -> jax.Array:
+        """The objective alone, rounded as `quadratic` rounds it."""
+        if (form := self._form) is None:
+            return self(params)
+        units, rows = form.units(self.weights(params).params), self._tile_size(params)
+        loss = self._mean(partial(total_loss, self.problem, form), units, rows)
+        return self.with_penalty(loss, params)
 
     def regression(self) -> Regression:
         """For a net that has no `obstacle`, under the loss "mse"."""
@@ -94,6 +102,19 @@ class Objective:
         net, sides = self.problem.model.network, jax.tree.leaves(self.batch[:2])
         is_usable = not (obstacle(net) or any(map(jnp.iscomplexobj, sides))) and sides[0].ndim > 1
         return shallow(net) if is_usable else None
+
+    def _tile_size(self, params: Params) -> int:
+        return tile_size(self.problem, self._form, sum(map(jnp.size, jax.tree.leaves(params))))
+
+    def _mean(self, function: RowSum, shared: PyTree, rows: int) -> PyTree:
+        """Over the batch, from the sums that `function` gives for tiles of at most `rows` rows."""
+
+        def total(shared: PyTree, batch: Batch) -> PyTree:
+            return batch.sum_tiles(partial(function, shared), rows)
+
+        problem, batch = self.problem, self.batch
+        sums = problem.summed(total, shared, batch) if problem.is_tiled else total(shared, batch)
+        return jax.tree.map(batch.per_row, sums)
 
     def _penalty_squares(self, params: Params) -> Squares:
         flat, unravel = ravel_pytree(params)

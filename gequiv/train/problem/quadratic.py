@@ -16,8 +16,9 @@ class InVariables(NamedTuple):
 
     @classmethod
     def of(cls, squares: Squares) -> "InVariables":
-        root = squares.root
-        return cls(squares.residuals @ root, jax.lax.optimization_barrier(root.T) @ root)
+        # On a CPU, the product is twice as fast if the residuals lie next to each other in memory.
+        columns = jax.lax.optimization_barrier(squares.root.T)
+        return cls(columns @ squares.residuals, columns @ columns.T)
 
     def move(self, damping: jax.Array) -> jax.Array:
         """To the model's minimum, with `damping` added to its curvature in every direction."""

@@ -92,7 +92,7 @@ class Regression:
 
         def sums(units: Units, x: jax.Array, y: jax.Array, weight: jax.Array) -> PyTree:
             def loss(inner: jax.Array) -> jax.Array:
-                outputs = form.outputs(units, form.responses(form.sigma(form.arguments(inner, x))))
+                outputs = form.outputs(units, form.respond(inner, x))
                 return jnp.square(outputs - y.T).sum(axis=0) @ weight
 
             return jax.value_and_grad(loss)(units.inner)

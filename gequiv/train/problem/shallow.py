@@ -1,6 +1,7 @@
 """Nets with one hidden layer in one form, whatever their parameters: a sum of averaged units."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
@@ -60,6 +61,10 @@ class Shallow(ABC):
         """The inverse of `units`, in the order of `ravel_pytree`."""
 
     @abstractmethod
+    def pulled_back(self, slopes: Units) -> jax.Array:
+        """(parameters, n): the transpose of `units`, for arrays with one more axis of n."""
+
+    @abstractmethod
     def _entries(self) -> np.ndarray:
         """(units,): the flat position of one parameter of each."""
 
@@ -108,6 +113,10 @@ class Shallow(ABC):
             return hidden.mean(axis=0)[:, None, None]
         return jnp.einsum("goc,gin->icon", self.backs / len(hidden), hidden)
 
+    def respond(self, inner: jax.Array, x: jax.Array) -> jax.Array:
+        """The `responses` to (rows, inputs)."""
+        return self.responses(self.sigma(self.arguments(inner, x)))
+
     def outputs(self, units: Units, responses: jax.Array) -> jax.Array:
         """(outputs, rows)."""
         if self.backs is None:
@@ -128,6 +137,11 @@ class _Averaged(Shallow):
     def flat_params(self, units: Units) -> jax.Array:
         inner, outer, _ = units
         return ravel_pytree({"w": inner[:, :-1], "b": inner[:, -1], "a": outer * len(outer)})[0]
+
+    def pulled_back(self, slopes: Units) -> jax.Array:
+        inner, outer, _ = slopes
+        parts = outer / len(outer), inner[:, -1], inner[:, :-1]
+        return jnp.concatenate([part.reshape(-1, inner.shape[-1]) for part in parts])
 
     def _entries(self) -> np.ndarray:
         return np.arange(len(self.types)) * self.net.rep_out.dim  # "a" comes first
@@ -184,11 +198,18 @@ class _Layerwise(Shallow):
         return Units(inner, outer, shift[0])
 
     def flat_params(self, units: Units) -> jax.Array:
-        flat = jnp.zeros(self._count)
+        return self._placed(units, np.linalg.pinv)
+
+    def pulled_back(self, slopes: Units) -> jax.Array:
+        return self._placed(slopes, np.transpose)
+
+    def _placed(self, units: Units, reverse: Callable[[np.ndarray], np.ndarray]) -> jax.Array:
+        flat = jnp.zeros((self._count, *units.shift.shape[1:]))
         for ties, weights in zip(self._ties, (*units[:2], units.shift[None]), strict=True):
             parts = jnp.split(weights, np.cumsum([len(tie.places) for tie in ties])[:-1])
             for tie, part in zip(ties, parts, strict=True):
-                flat = flat.at[tie.places].set(part @ np.linalg.pinv(tie.matrix))
+                own = jnp.einsum("id...,dp->ip...", part, reverse(tie.matrix))
+                flat = flat.at[tie.places].set(own)
         return flat
 
     def _entries(self) -> np.ndarray:

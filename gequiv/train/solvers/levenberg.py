@@ -27,7 +27,7 @@ class LevenbergMarquardt(Solver):
 
     def step(self, objective: Objective, params: Params, state: PyTree, rate: Array) -> Step:
         flat, unravel = ravel_pytree(params)
-        value, model = objective(params), objective.quadratic(params)
+        value, model = objective.quadratic(params)
 
         def keep_trying(search: tuple) -> jax.Array:
             damping, _, reached = search
@@ -36,7 +36,7 @@ class LevenbergMarquardt(Solver):
         def attempt(search: tuple) -> tuple:
             damping = search[0]
             move = model.move(damping)
-            reached = objective(unravel(flat + move))
+            reached = objective.trial(unravel(flat + move))
             # Nielsen's rule: damp less, the better the quadratic model foretold the gain.
             fit = (value - reached) / (move @ (damping * move - model.gradient) / 2)
             factor = jnp.where(reached < value, jnp.maximum(1 / 3, 1 - (2 * fit - 1) ** 3), 3.0)
