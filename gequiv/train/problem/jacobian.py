@@ -34,7 +34,10 @@ class Squares(NamedTuple):
 def squares(
     problem: Problem, form: Shallow | None, weights: Weights, tile: Batch
 ) -> tuple[Squares, jax.Array]:
-    """For the weighted sum of the rows' losses, and that sum. A `form` spares the autodiff."""
+    """For the weighted sum of the rows' losses.
+
+    A `form` spares the autodiff, and gives that sum as well. Without one, 0 stands for it.
+    """
     loss = named_loss(str(problem.loss))
     averaged = sum(map(loss.averages, problem.output_shapes))
     if form is None:
@@ -79,8 +82,8 @@ def tile_size(problem: Problem, form: Shallow | None, variables: int) -> int:
 
 
 def _total(problem: Problem, outputs: jax.Array, tile: Batch) -> jax.Array:
-    losses = named_loss(str(problem.loss)).per_row(outputs, problem.targets(tile.y))
-    return losses.reshape(tile.size, -1).mean(axis=1) @ tile.weight
+    losses = named_loss(str(problem.loss)).per_row(outputs, jnp.asarray(problem.targets(tile.y)))
+    return losses.reshape(tile.size, -1).mean(axis=1) @ jnp.asarray(tile.weight)
 
 
 def _points(x: jax.Array) -> jax.Array:
