@@ -73,9 +73,7 @@ def tile_size(problem: Problem, form: Shallow | None, variables: int) -> int:
     else:
         units, inputs, elements = len(form.types), form.net.rep_in.dim, len(form.elements)
         entries = units * (inputs + form.net.rep_out.dim) + elements * (units + inputs)
-        if (
-            platform() == "cpu"
-        ):  # to stay in the cache, unless adding the tiles' matrices costs more
+        if platform() == "cpu":  # stay in the cache, unless adding the tiles' matrices costs more
             budget = min(budget, max(CACHED_RESIDUALS, variables // 2))
     residuals = min(budget, MAX_TILE_ENTRIES // max(variables, entries))
     return max(1, residuals // problem.row_outputs)

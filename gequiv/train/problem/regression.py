@@ -8,11 +8,15 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
+from gequiv.ops.platform import platform
 from gequiv.ops.tiles import tile_rows
 from gequiv.ops.types import PyTree
 from gequiv.train.problem.batch import Batch
 from gequiv.train.problem.problem import Problem
 from gequiv.train.problem.shallow import Shallow, Units
+
+CACHED_ENTRIES, MIN_CPU_ROWS = 2**15, 32
+"""A tile's activations are read several times, so on a CPU they should stay in one core's cache."""
 
 
 class Equations(NamedTuple):
@@ -103,7 +107,10 @@ class Regression:
         """Of `function(shared, x, y, weight)` over tiles, with the weights of the loss's mean."""
         (shape,), form = self.problem.output_shapes, self.form
         points = math.prod(shape[:-1])
-        rows = max(1, tile_rows(units * (len(form.elements) + form.block**2)) // points)
+        hidden = units * (len(form.elements) + form.block**2)
+        rows = tile_rows(hidden)
+        if platform() == "cpu":  # a tile also has to be worth adding its Gram matrix for
+            rows = min(rows, max(CACHED_ENTRIES // hidden, MIN_CPU_ROWS, units * form.block // 4))
 
         def on_tile(shared: PyTree, tile: Batch) -> PyTree:
             sides = tile.x, self.problem.targets(tile.y)
@@ -111,7 +118,7 @@ class Regression:
             return function(shared, x, y, jnp.repeat(jnp.asarray(tile.weight), points))
 
         def total(shared: PyTree, batch: Batch) -> PyTree:
-            return batch.sum_tiles(lambda tile: on_tile(shared, tile), rows)
+            return batch.sum_tiles(lambda tile: on_tile(shared, tile), max(1, rows // points))
 
         sums = self.problem.summed(total, shared, self.batch)
         return jax.tree.map(lambda leaf: self.batch.per_row(leaf) / math.prod(shape), sums)
