@@ -27,6 +27,7 @@ from gequiv.train.problem.models import ModuleModel, guessed_neurons
 from gequiv.train.problem.problem import Problem, make_problem, shape_of
 from gequiv.train.problem.sharing import Sharing
 from gequiv.train.resuming import FitCheckpoints, continued
+from gequiv.train.runtime.blas import blas_threads
 from gequiv.train.runtime.devices import place
 from gequiv.train.runtime.driver import Driver
 from gequiv.train.runtime.feed import Feed
@@ -36,7 +37,7 @@ from gequiv.train.runtime.progress import progress_bar
 from gequiv.train.runtime.signals import stop_requests
 from gequiv.train.settings import make_job
 from gequiv.train.solvers import solver_for
-from gequiv.train.solvers.base import Demand
+from gequiv.train.solvers.base import Cost, Demand
 from gequiv.train.sources.rows import Rows
 
 Module = TypeVar("Module", bound=nnx.Module)
@@ -78,7 +79,7 @@ class FitWork:
         size = arguments.batch_size if (arguments.batch_size or np.inf) < len(rows) else None
         self._blanks = [rows.blank(size or len(rows)), *(v.blank(len(v)) for v in self._data[1:])]
         problem = self._problem()
-        self._require_trainable(problem)
+        stack.enter_context(blas_threads([self._checked_cost(problem)]))
         variables = self._variables()
         batches: Batches = Minibatches(size) if size else FullBatch()
         feed = None
@@ -100,7 +101,7 @@ class FitWork:
             labels = [[(None, penalty)] for penalty in tried]
             self._driver.watcher = Watcher(self._callbacks, labels, problem.terms, bool(held_out))
 
-    def _require_trainable(self, problem: Problem) -> None:
+    def _checked_cost(self, problem: Problem) -> Cost:
         """Refuse parameters that the solver cannot take, before any copy of them is made."""
         arguments, solver = self._arguments, self._solver
         leaves = jax.tree.leaves(self._first.params)
@@ -116,6 +117,7 @@ class FitWork:
             f"Training {parameters:,} parameters with this optimizer",
             "Use a smaller model, or a first-order optimizer such as 'adam'.",
         )
+        return cost
 
     def _variables(self) -> Weights:
         """The first weights as the solver takes them."""

@@ -25,10 +25,11 @@ from gequiv.sweep.execution.tables import write_tables
 from gequiv.sweep.execution.work import PackWork
 from gequiv.sweep.planning.costs import Hardware
 from gequiv.sweep.planning.memory import require_room
-from gequiv.sweep.planning.packs import pack_bytes, pack_seconds
+from gequiv.sweep.planning.packs import pack_bytes, pack_seconds, solver_cost
 from gequiv.sweep.planning.programs import ProgramSpec
 from gequiv.sweep.planning.sweep import Sweep
 from gequiv.train.events import Callback, Label, Watcher
+from gequiv.train.runtime.blas import blas_threads
 from gequiv.train.runtime.driver import Driver
 from gequiv.train.runtime.progress import progress_bar
 
@@ -82,6 +83,8 @@ class Engine:
         workers = max(1, min(hardware.workers, hardware.host_memory // (3 * largest)))
         label = f"Training {sum(len(pack.runs) for pack in packs):,} run(s)"
         with (
+            # Finished packs count too, so that a resumed sweep rounds as an unbroken one does.
+            blas_threads(solver_cost(self._sweep, pack) for pack in self._manifest.packs),
             progress_bar(label, progress and hosts.is_primary()) as self._show,
             ThreadPoolExecutor(1) as self._background,
             ThreadPoolExecutor(workers) as pool,

@@ -72,13 +72,13 @@ class Costs:
         per_neuron = 5e-10 if self._run.activation == "relu" else 3e-9
         per_row = 1e-10 * self._wide.multiplications + neurons * per_neuron
         one_pass = visited * (per_row + 1e-7) + padded_rows * self._inputs * 5e-10
-        cost = self._of_solver(visited)
+        cost = self.of_solver(visited)
         seconds = (cost.passes * one_pass + cost.multiplications * 8e-11) * self._itemsize / 4
         return (1e-5 + seconds if hardware.is_cpu else seconds / 500) / hardware.count
 
     def held_bytes(self, rows: int) -> int:
         """A run's rows and state, which the host holds too."""
-        state = (8 + self._of_solver(rows).state_copies) * self._wide.parameter_count
+        state = (8 + self.of_solver(rows).state_copies) * self._wide.parameter_count
         return (2 * rows * (self._inputs + self._outputs) + state) * self._itemsize
 
     def scratch_bytes(self, step_rows: int) -> int:
@@ -86,11 +86,11 @@ class Costs:
         neurons = self._wide.hidden_units
         held = min(step_rows, tile_rows(neurons)) if self._wide.model.network else step_rows
         entries = 4 * held * neurons + 3 * self._wide.multiplications
-        return (entries + self._of_solver(step_rows).scratch) * self._itemsize
+        return (entries + self.of_solver(step_rows).scratch) * self._itemsize
 
     def peak_weight_bytes(self) -> int:
         """On the host, while it trains and saves: copies of the state, and the padding's places."""
-        copies = PEAK_WEIGHT_COPIES + PEAK_STATE_COPIES * self._of_solver(0).state_copies
+        copies = PEAK_WEIGHT_COPIES + PEAK_STATE_COPIES * self.of_solver(0).state_copies
         return self._wide.parameter_count * (copies * self._itemsize + 8)
 
     def peak_row_bytes(self, rows: int) -> int:
@@ -104,7 +104,7 @@ class Costs:
         expanded = self._wide.expanded_weights(step_rows) - self._wide.parameter_count
         entries = 2 * held * neurons + 3 * max(0, expanded)
         entries += 2 * step_rows * (self._inputs + self._outputs)
-        return (entries + self._of_solver(step_rows).scratch) * self._itemsize
+        return (entries + self.of_solver(step_rows).scratch) * self._itemsize
 
-    def _of_solver(self, rows: int) -> Cost:
+    def of_solver(self, rows: int) -> Cost:
         return self._solver.cost(self._sweep.demand(self._run, self._wide, rows))

@@ -13,6 +13,7 @@ from gequiv.store.runs import Run
 from gequiv.sweep.planning.costs import Costs, Hardware
 from gequiv.sweep.planning.programs import family, widened
 from gequiv.sweep.planning.sweep import Sweep
+from gequiv.train.solvers.base import Cost
 
 MAX_LANES = {"cpu": 256, "accelerator": 4096}
 CPU_PACKS = 16
@@ -22,6 +23,10 @@ MIN_PACK_SECONDS = 1.0
 def pack_seconds(sweep: Sweep, pack: Pack, hardware: Hardware) -> float:
     alike = _alike(sweep.trials[name] for name in pack.runs)
     return _seconds(sweep, _counted(alike), pack.width, pack.rows, hardware)
+
+
+def solver_cost(sweep: Sweep, pack: Pack) -> Cost:
+    return _costs(sweep, sweep.trials[pack.runs[0]], pack.width).of_solver(pack.rows)
 
 
 def _alike(runs: Iterable[Run]) -> dict[Run, list[Run]]:

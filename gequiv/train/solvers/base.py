@@ -63,6 +63,8 @@ class Cost(NamedTuple):
     """Of the parameters, beyond the few that every solver holds."""
     scratch: int = 0
     """Entries of its own temporaries."""
+    factored: int = 0
+    """The order of the matrix that it factors, if any."""
 
 
 class Solver(ABC):

@@ -71,4 +71,5 @@ class LevenbergMarquardt(Solver):
             passes=4,
             multiplications=(longer + size / 3) * size**2,
             scratch=4 * size**2 + 2 * held * parameters,
+            factored=size,
         )

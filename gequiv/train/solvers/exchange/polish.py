@@ -67,4 +67,5 @@ class Polished(Solver):
         return first._replace(
             multiplications=first.multiplications + last.multiplications / PARTS,
             scratch=max(first.scratch, last.scratch),
+            factored=max(first.factored, last.factored),
         )

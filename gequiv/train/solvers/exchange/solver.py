@@ -121,6 +121,7 @@ class Exchange(Solver):
             multiplications=(rows + size / 3) * size**2 + per_round,
             state_copies=4,
             scratch=6 * most**2,
+            factored=size,
         )
 
 

@@ -1,0 +1,22 @@
+"""How many threads may factor a solver's matrices on a CPU."""
+
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
+
+from threadpoolctl import threadpool_limits
+
+from gequiv.ops.platform import platform
+from gequiv.train.solvers.base import Cost
+
+MAX_LONE_ORDER = 1024
+
+
+def blas_threads(costs: Iterable[Cost]) -> AbstractContextManager:
+    """One thread while all matrices are small.
+
+    JAX factors with SciPy's BLAS, whose threads go on spinning after each call. They then take
+    the cores from the rest of the step, which costs more than they save on a small matrix.
+    """
+    if platform() == "cpu" and 0 < max(cost.factored for cost in costs) <= MAX_LONE_ORDER:
+        return threadpool_limits(1, "blas")
+    return nullcontext()
