@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import gequiv as gq
+from gequiv.report.seeds import jackknife
 from gequiv.report.slopes import fit_slope
 from gequiv.theory import BarronMeasure, BarronTarget
 
@@ -33,9 +34,9 @@ class Preset:
 
 
 PRESETS = {
-    "quick": Preset(1, 2, 2048, 32, 4, 20, (4, 8), (32, 64), ("averaged",)),
-    "full": Preset(None, 4, 8192, 256, 32, 2000, (2, 4, 8, 16, 32), (32, 100, 320, 1000)),
-    "large": Preset(None, 16, 32768, 1024, 256, 20_000, (2, 8, 32, 128), (64, 512, 4096, 32768)),
+    "quick": Preset(1, 2, 2048, 32, 4, 30, (4, 8), (32, 64), ("plain", "averaged")),
+    "full": Preset(None, 4, 8192, 256, 32, 300, (2, 4, 8, 16, 32), (32, 100, 320, 1000)),
+    "large": Preset(None, 16, 32768, 1024, 256, 2000, (2, 8, 32, 128), (64, 512, 4096, 32768)),
 }
 
 MIRROR = gq.groups.sign_flips(1).natural()
@@ -43,9 +44,9 @@ SWAP = gq.groups.symmetric(2).natural()
 C4, C6 = gq.groups.plane_rotations(4), gq.groups.plane_rotations(6)
 
 
-def ramp(rep: gq.Rep, w: list[float], low: float, high: float) -> BarronTarget:
+def ramp(rep: gq.Rep, w: list[float], low: float, high: float, kinks: int = 24) -> BarronTarget:
     """The mean of relu(w . g x + b) over the group and over b uniform between two ends."""
-    nodes, weights = np.polynomial.legendre.leggauss(24)
+    nodes, weights = np.polynomial.legendre.leggauss(kinks)
     measure = BarronMeasure(1.0, w, low + (high - low) * (nodes + 1) / 2, weights)
     return BarronTarget(measure.symmetrized(rep))
 
@@ -64,3 +65,23 @@ def slope(points: pd.DataFrame, size: str, value: str) -> dict[str, float | None
     grid = points.pivot_table(index="seed", columns=size, values=value)
     fitted = fit_slope(grid.columns, grid.to_numpy())
     return {"slope": fitted.value, "low": fitted.low, "high": fitted.high}
+
+
+def gain(baseline: pd.DataFrame, averaged: pd.DataFrame) -> dict[str, float]:
+    """The ratio of the excess risks' geometric means, with its 95 % interval over the seeds."""
+    logs = [np.log(own.excess_risk).groupby(own.seed).mean() for own in (baseline, averaged)]
+    found = jackknife(lambda means: means[:, 0], (logs[0] - logs[1]).to_numpy()[:, None])
+    return dict(zip(("gain", "low", "high"), np.exp(found[:3]), strict=True))
+
+
+def predicted_gains(factor: gq.theory.Delta) -> dict[str, float]:
+    """What Theorem 1's bound gains, with the supremum and with the mean, and what sampling does."""
+    return {
+        "1/delta": 1 / factor.value,
+        "1/mean_delta": 1 / factor.mean.value,
+        "1/error_ratio": 1 / factor.error_ratio.value,
+    }
+
+
+def geometric_mean(values: pd.Series) -> float:
+    return float(np.exp(np.log(values).mean()))

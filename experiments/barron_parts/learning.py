@@ -11,13 +11,25 @@ import numpy as np
 import pandas as pd
 
 import gequiv as gq
-from barron_parts.common import COLOURS, MARKERS, Preset, Results, slope
+from barron_parts.common import (
+    COLOURS,
+    MARKERS,
+    Preset,
+    Results,
+    gain,
+    geometric_mean,
+    predicted_gains,
+    slope,
+)
+from gequiv.api import plan
+from gequiv.config.reading import read_config
 from gequiv.theory.barron.bounds import THEORY_PENALTY_WARNING
 
 GROUPS = {"C4": (2, "cube"), "C6": (2, "disk"), "S3": (3, "cube")}
 ACTIVATIONS = ("relu", "tanh", "silu")
 NOISE = 0.3
-PENALTY = 3e-7
+PENALTY = 2e-5
+"""Over the root of the sample size, as in Eq. 27, but with a constant that lets the net fit."""
 AXES = {"samples": ("rows M", "width"), "width": ("width m", "samples")}  # label, what is held
 
 
@@ -40,6 +52,8 @@ def run(preset: Preset, sweeps: Path) -> Results:
             )
         yield f"learning_{axis}", draw(shown, axis)
     yield "learning_slopes", pd.DataFrame(slopes)
+    compared = (row for setting in settings for row in gains(*setting, points, preset))
+    yield "learning_gains", pd.DataFrame(compared)
     print(THEORY_PENALTY_WARNING)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", re.escape(THEORY_PENALTY_WARNING))  # once is enough
@@ -68,23 +82,33 @@ def config(group: str, activation: str, preset: Preset) -> dict:
 
 
 def fitted(group: str, activation: str, preset: Preset, sweeps: Path) -> Iterator[pd.DataFrame]:
-    """Every sample size at the largest width, then the other widths at the largest size."""
-    train = {"steps": preset.steps, "batch_size": 128, "learning_rate": 0.1, "penalty": PENALTY}
-    for axis, widths, samples in (
-        ("samples", preset.widths[-1:], preset.samples),
-        ("width", preset.widths[:-1], preset.samples[-1:]),
-    ):
-        grid = {"kind": preset.kinds, "width": widths, "samples": samples}
-        tables = {"train": train, "sweep": grid | {"seed": tuple(range(preset.seeds))}}
-        out = sweeps / f"learning-{group}-{activation}-{axis}"
+    """Every sample size at the largest width, and every width at the largest size."""
+    for samples in preset.samples:
+        widths = preset.widths if samples == preset.samples[-1] else preset.widths[-1:]
+        train = {"optimizer": "exchange", "steps": preset.steps, "penalty": PENALTY / samples**0.5}
+        grid = {"kind": preset.kinds, "width": widths, "samples": [samples]}
+        tables = {"train": train, "sweep": grid | {"seed": tuple(range(2 * preset.seeds))}}
+        out = sweeps / f"learning-{group}-{activation}-{samples}"
         results = gq.run_sweep(config(group, activation, preset) | tables, out, report=False)
         yield results.assign(group=group)
+
+
+def gains(group: str, activation: str, points: pd.DataFrame, preset: Preset) -> Iterator[dict]:
+    """Averaged over plain, with the fewest units, with the fewest rows, and with most of both."""
+    target = plan(read_config(config(group, activation, preset))).dataset.target
+    predicted = predicted_gains(gq.theory.delta(target, points=preset.points))
+    runs = points[(points.group == group) & (points.activation == activation)]
+    (narrow, *_, wide), (few, *_, many) = preset.widths, preset.samples
+    for width, samples in ((narrow, many), (wide, few), (wide, many)):
+        own = runs[(runs.width == width) & (runs.samples == samples)]
+        where = {"group": group, "activation": activation, "width": width, "samples": samples}
+        yield where | gain(own[own.kind == "plain"], own[own.kind == "averaged"]) | predicted
 
 
 def promised(group: str, activation: str, preset: Preset, sweeps: Path) -> pd.DataFrame:
     """Averaged nets trained with Eq. 27's penalty: the only ones that Theorem 2 covers."""
     tables = {
-        "train": {"optimizer": "lbfgs", "steps": 100, "penalty": "theory"},
+        "train": {"optimizer": "exchange", "steps": preset.steps // 3, "penalty": "theory"},
         "sweep": {"width": preset.widths, "samples": preset.samples},
     }
     out = sweeps / f"theorem-2-{group}-{activation}"
@@ -102,10 +126,6 @@ def along(points: pd.DataFrame, axis: str) -> pd.DataFrame:
     """The runs in which the other size is at its largest."""
     held = points[AXES[axis][1]]
     return points[held == held.max()]
-
-
-def geometric_mean(values: pd.Series) -> float:
-    return float(np.exp(np.log(values).mean()))
 
 
 def label_sizes(ax: plt.Axes, sizes: pd.Series) -> None:
@@ -141,7 +161,7 @@ def draw_bounds(covered: pd.DataFrame, practical: pd.DataFrame) -> plt.Figure:
         for table, column, name, style in (
             (covered, "bound", "Theorem 2's bound", "k--"),
             (covered, "excess_risk", "measured, penalty of Eq. 27", "C3-"),
-            (practical, "excess_risk", f"measured, penalty {PENALTY:g}", "C0-"),
+            (practical, "excess_risk", f"measured, penalty {PENALTY:g} / √M", "C0-"),
         ):
             lines = along(table, axis).pivot_table(
                 column, axis, ["group", "activation"], aggfunc=geometric_mean

@@ -6,56 +6,83 @@ import matplotlib.pyplot as plt
 import pandas as pd
 
 import gequiv as gq
-from barron_parts.common import COLOURS, MARKERS, RAMPS, Preset, Results, ramp
+from barron_parts.common import (
+    COLOURS,
+    MARKERS,
+    RAMPS,
+    Preset,
+    Results,
+    gain,
+    geometric_mean,
+    predicted_gains,
+    ramp,
+    slope,
+)
 
 WIDTHS = (1, 2, 4, 8, 16)
 CASES = ("C4, square", "C6, disk", "reflection")
+KINKS = 96
+"""Far more than the widest net has units, so that none can copy the target."""
 
 
 def run(preset: Preset, sweeps: Path) -> Results:
-    points, summary = [], []
+    points, errors, slopes, gains = [], [], [], []
     figure, axes = plt.subplots(1, len(CASES), figsize=(9.6, 3.8))
     for number, case in enumerate(CASES[: preset.share]):
-        target = ramp(*RAMPS[case])
+        target = ramp(*RAMPS[case], KINKS)
         order = target.rep_in.group.order
-        tables = []
-        for kind, widths in (
-            ("averaged", WIDTHS),
-            ("plain", sorted({*WIDTHS, *(order * width for width in WIDTHS)})),
-        ):
-            config = {
-                "data": {"samples": 8192, "validation_samples": 0, "scale": "standard"},
-                "model": {"kind": kind},
-                "train": {"steps": preset.steps, "batch_size": 256, "learning_rate": 0.1},
-                "sweep": {"width": list(widths), "seed": list(range(2 * preset.seeds))},
-            }
-            out = sweeps / f"trained-{number}-{kind}"
-            tables.append(gq.run_sweep(config, out, data=target, report=False))
-        runs = pd.concat(tables).assign(case=case)
-        points.append(runs)
-        # Approximation is about the best net, so keep the seed with the least training error.
-        best = runs.sort_values("train_mse").groupby(["kind", "width"]).excess_risk.first()
-        predicted = gq.theory.delta(target, points=8 * preset.points)
-        rows = pd.DataFrame(
-            {
-                "case": case,
-                "width": width,
-                "sampled_plain": predicted.plain_error.value / width,
-                "sampled_averaged": predicted.averaged_error.value / width,
-                "sampled_plain_equal_neurons": predicted.plain_error.value / (order * width),
-                "trained_plain": best["plain", width],
-                "trained_averaged": best["averaged", width],
-                "trained_plain_equal_neurons": best["plain", order * width],
-            }
-            for width in WIDTHS
-        )
-        summary.append(rows)
+        nets = fitted(target, preset, sweeps / f"trained-{number}")
+        factor = gq.theory.delta(target, points=8 * preset.points)
+        sampled = {
+            "plain": factor.plain_error.value,
+            "averaged": factor.averaged_error.value,
+            "plain_equal_neurons": factor.plain_error.value / order,
+        }
+        rows = pd.DataFrame({"case": case, "width": WIDTHS})
+        for name, runs in nets.items():
+            points.append(runs.assign(case=case, net=name))
+            rows[f"sampled_{name}"] = sampled[name] / rows.width
+            rows[f"trained_{name}"] = runs.groupby("m").excess_risk.agg(geometric_mean).to_numpy()
+            slopes.append({"case": case, "net": name, **slope(runs, "m", "excess_risk")})
+        for name, predicted in (("plain", predicted_gains(factor)), ("plain_equal_neurons", {})):
+            for width in WIDTHS:
+                pair = (nets[own][nets[own].m == width] for own in (name, "averaged"))
+                where = {"case": case, "over": name, "width": width}
+                gains.append(where | gain(*pair) | predicted)
+        errors.append(rows)
         draw(axes[number], rows, case)
     axes[0].set_ylabel("mean squared error")
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
     yield "trained_points", pd.concat(points)
-    yield "trained", pd.concat(summary)
+    yield "trained", pd.concat(errors)
+    yield "trained_slopes", pd.DataFrame(slopes)
+    yield "trained_gains", pd.DataFrame(gains)
     yield "trained", figure
+
+
+def fitted(target: gq.Target, preset: Preset, out: Path) -> dict[str, pd.DataFrame]:
+    """The runs of each net. `m` is the width of the averaged net that a run is compared with."""
+
+    def swept(kind: str, widths: list[int]) -> pd.DataFrame:
+        config = {
+            "data": {"samples": preset.points, "validation_samples": 0, "scale": "standard"},
+            "model": {"kind": kind},
+            "train": {"optimizer": "exchange", "steps": 2 * preset.steps},
+            "sweep": {"width": widths, "seed": list(range(2 * preset.seeds))},
+        }
+        return gq.run_sweep(config, f"{out}-{kind}", data=target, report=False)
+
+    def part(runs: pd.DataFrame, factor: int) -> pd.DataFrame:
+        own = runs[runs.width.isin([factor * width for width in WIDTHS])]
+        return own.assign(m=own.width // factor)
+
+    order = target.rep_in.group.order
+    plain = swept("plain", sorted({*WIDTHS, *(order * width for width in WIDTHS)}))
+    return {
+        "plain": part(plain, 1),
+        "averaged": part(swept("averaged", list(WIDTHS)), 1),
+        "plain_equal_neurons": part(plain, order),
+    }
 
 
 def draw(ax: plt.Axes, rows: pd.DataFrame, case: str) -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 SCRIPT = Path(__file__).parents[3] / "experiments" / "barron.py"
 
@@ -23,5 +24,12 @@ def test_quick_mode(tmp_path):
     assert (tables["approximation_slopes"].error_over_bound < 1).all()
     assert (tables["complexity_slopes"].most_over_bound < 1).all()
     assert set(tables["learning_points"].status) == {"done"}
+    runs = tables["learning_points"].query("width == 4 and samples == 64")
+    risks = runs.pivot_table("excess_risk", "seed", "kind")
+    logs, gain = np.log(risks.plain / risks.averaged), tables["learning_gains"].iloc[0]
+    expected = np.exp([logs.mean(), *stats.ttest_1samp(logs, 0).confidence_interval()])
+    np.testing.assert_allclose(gain[["gain", "low", "high"]].astype(float), expected)
+    trained = tables["trained"]
+    assert (trained.trained_averaged < trained.sampled_averaged).all()
     covered = tables["theorem_2_points"]
     assert (covered.excess_risk < covered.bound).all()
