@@ -57,8 +57,10 @@ def fit(
             `__getitem__`, may stand for an array, and is read a few minibatches at a time.
         y: Targets, in the same forms. Leave it out if `x` is a source of `(x, y)` pairs.
         sample_weight: (rows,) numbers of at least 0. The loss is then the weighted mean.
-        optimizer: "adam", "adamw", "sgd", or any Optax optimiser, which is used as it is. "lbfgs"
-            and "lm" (Levenberg-Marquardt) take the full batch and compute in float64.
+        optimizer: "adam", "adamw", "sgd", or any Optax optimiser, which is used as it is. The
+            others take the full batch and compute in float64: "lbfgs"; "lm", which is
+            Levenberg-Marquardt; "exchange", which escapes the local minima of a two-layer net
+            under "mse"; and "exchange+lm", which polishes that net if its activation is smooth.
         steps: The most to take. L-BFGS and Levenberg-Marquardt stop when they gain nothing more.
             With more than `checkpoint_dir` was given before, the fit goes on from there.
         penalty: The weight of the squared path norm, or "auto" to choose it on `validation`.
@@ -71,7 +73,7 @@ def fit(
         loss: As in `risk`. With weights, a function must give a value for each row.
         patience: Stop once this many steps bring no lower validation loss, and keep the best model.
         plus_one: As in `path_norm`.
-        seed: Picks the batches.
+        seed: Picks the batches, and the exchange's new units.
         checkpoint_dir: Where to save, and to resume from. SIGTERM or Ctrl-C then saves, and raises
             `Interrupted`. A checkpoint of another model, loss, optimiser or data is refused.
         checkpoint_every: Seconds between checkpoints.
