@@ -37,7 +37,10 @@ def _cpu_options() -> dict[str, Any]:
 
 
 def quick_jit(function: Callable, **options: Any) -> jax.stages.Wrapped:
-    """`jit` with XLA's older CPU code generator, which compiles a third faster and runs as fast."""
+    """`jit` with XLA's older CPU code generator, which compiles a third faster.
+
+    Its code is as fast for ReLU. It can leave a smooth activation unvectorised, and so be slower.
+    """
     extra = _cpu_options() if platform() == "cpu" else {}
     return jax.jit(function, compiler_options=extra or None, **options)
 
