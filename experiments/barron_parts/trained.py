@@ -65,7 +65,7 @@ def fitted(target: gq.Target, preset: Preset, out: Path) -> dict[str, pd.DataFra
 
     def swept(kind: str, widths: list[int]) -> pd.DataFrame:
         config = {
-            "data": {"samples": preset.points, "validation_samples": 0, "scale": "standard"},
+            "data": {"samples": preset.points, "validation_samples": 0},
             "model": {"kind": kind},
             "train": {"optimizer": "exchange", "steps": 2 * preset.steps},
             "sweep": {"width": widths, "seed": list(range(2 * preset.seeds))},
