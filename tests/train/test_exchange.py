@@ -48,6 +48,23 @@ def test_it_does_as_well_as_trying_every_set_of_kinks():
         assert gq.risk(gq.fit(model, x, y, optimizer="exchange", seed=seed).model, x, y) < least
 
 
+@slow
+@pytest.mark.usefixtures("x64")
+def test_it_resolves_fine_features_about_as_well_as_kinks_placed_by_their_formula():
+    """Evenly spaced kinks are the best for a parabola, which here fills six narrow caps."""
+    rng, edge = np.random.default_rng(0), np.cos(np.pi / 6)
+    x = rng.uniform(-1, 1, (2000, 2))
+    x = x[np.square(x).sum(axis=1) <= 1]
+    along = x @ np.array([oracles.rotation(n * np.pi / 3)[0] for n in range(6)]).T
+    y = np.square(np.maximum(along - edge, 0)).mean(axis=1)
+    kinks = edge + (1 - edge) * (np.arange(16) + 0.5) / 16
+    features = np.maximum(along[..., None] - kinks, 0).mean(axis=1)
+    placed = np.linalg.lstsq(features, y)[1][0] / len(x)
+    turns = gq.groups.plane_rotations(6)
+    model = gq.nn.GroupAveragedMLP(turns, 16, param_dtype=float, rngs=nnx.Rngs(0))
+    assert gq.risk(gq.fit(model, x, y, optimizer="exchange").model, x, y) < 2.5 * placed
+
+
 def test_a_narrow_net_reaches_the_published_objective_from_every_seed():
     """The prototype's median on this problem, which is W6's first, is 2.59e-3."""
     rng = np.random.RandomState(260)

@@ -20,8 +20,9 @@ from gequiv.train.solvers.exchange.pool import Pool, Search, candidate_count, sp
 
 MAX_UNKNOWNS = 4096
 CROWDED_STEPS, SETTLING_STEPS = 10, 20
-RATES = 0.2, 0.01
-"""Rounds take their first step sizes from all of this range, so that none has to be chosen."""
+RATES = 0.2, 0.001
+"""Rounds take their first step sizes from all of this range, so that none has to be chosen. Most
+are large, to find new basins. A target with fine features needs the small ones."""
 SETTLING = 0.05
 """What the step size falls to in a round, relative to its start."""
 TOLERANCE = 2.0
@@ -133,7 +134,8 @@ def _key(seed: Array, number: jax.Array, use: int) -> jax.Array:
 def _rate(number: jax.Array, phase: jax.Array) -> jax.Array:
     """Multiples of the golden ratio cover an interval evenly, however many there are."""
     settled = jnp.maximum(phase - CROWDED_STEPS, 0).astype(float) / (SETTLING_STEPS - 1)
-    return log_between(*RATES, number.astype(float) * (5**0.5 - 1) / 2 % 1) * SETTLING**settled
+    share = number.astype(float) * (5**0.5 - 1) / 2 % 1
+    return log_between(*RATES, share**2) * SETTLING**settled
 
 
 def _moved(search: Search, state: State, gradient: jax.Array, rate: jax.Array) -> State:
