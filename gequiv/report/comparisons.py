@@ -84,7 +84,7 @@ class Saving(NamedTuple):
         )
 
     def scatter(self, unit: str = "") -> str:
-        return " to ".join(map(self._show, self.each)) + unit
+        return " to ".join(dict.fromkeys(map(self._show, self.each))) + unit
 
     def text(self) -> str:
         if self.disagree:

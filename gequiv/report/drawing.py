@@ -124,9 +124,9 @@ class _Frame:
         self.chart = chart
         lines = [line for panel in chart.panels for line in panel.lines]
         x, y = (np.concatenate([getattr(line, name) for line in lines]) for name in "xy")
-        middles = np.concatenate([(line.low + line.high) / 2 for line in lines])
+        ranges = [end[np.isnan(line.y)] for line in lines for end in (line.low, line.high)]
         crosses = [line.crosses[1] for line in lines if line.crosses is not None]
-        y = np.concatenate([np.where(np.isnan(y), middles, y), *crosses])
+        y = np.concatenate([y[~np.isnan(y)], *ranges, *crosses])
         kept = ticks.without_outliers(y)
         self.cropped = len(kept) < len(y)
         # A band may leave the frame: one seed can be decades from the rest.

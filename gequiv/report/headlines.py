@@ -19,13 +19,14 @@ class Headline(NamedTuple):
 def headlines(
     study: Study, by_width: list[Gain], by_neurons: list[Gain], saved: list[Saving]
 ) -> dict[str, list[str]]:
-    """For the first few kinds and variants: a title, and what they gain at the largest sizes.
+    """For a few kinds and variants: a title, and what they gain at the largest sizes.
 
     The comparisons on which the seeds agree come first, both within a title and among them.
     """
     found: dict[str, list[Headline]] = {}
     neurons, samples = _by_series(by_neurons), _by_series(saved)
-    for series, gains in list(_by_series(by_width).items())[:MAX_HEADLINES]:
+    ranked = sorted(_by_series(by_width).items(), key=lambda item: _lead(item[1]).disagree)
+    for series, gains in ranked[:MAX_HEADLINES]:
         variant, kind = series
         lines = [_gain(study, "At equal width", gains)]
         if kind in study.equivariant and series in neurons:
@@ -45,7 +46,7 @@ def headlines(
 def left_out(by_width: list[Gain]) -> list[str]:
     """A note, if some comparisons have no headline."""
     total = len(_by_series(by_width))
-    note = f"The report's tables hold {total:,} comparisons; the first {MAX_HEADLINES} are quoted."
+    note = f"The report's tables hold {total:,} comparisons; {MAX_HEADLINES} are quoted."
     return [note] if total > MAX_HEADLINES else []
 
 
@@ -56,26 +57,35 @@ def _by_series(rows: Sequence[Row]) -> dict[tuple[str, str], list[Row]]:
     return series
 
 
+def _lead(rows: list[Row]) -> Row:
+    """The largest size. A lone seed counts only if no size has more.
+
+    The choice must not look at the values: a size picked for its narrow interval is often one
+    where few seeds fell together by chance, and that interval would claim too much.
+    """
+    return ([row for row in rows if row.seeds > 1] or rows)[-1]
+
+
 def _gain(study: Study, label: str, gains: list[Gain]) -> Headline:
-    """The last gain on which the seeds agree. A lone seed counts only if no size has more."""
-    judged = [gain for gain in gains if gain.ratio.seeds > 1] or gains
-    agreed = [gain for gain in judged if not gain.disagree]
-    side = _common_side(gains) if len(agreed) < len(judged) else ""
-    if not agreed:
+    lead = _lead(gains)
+    agreed = [gain for gain in gains if not gain.disagree and (gain.seeds > 1 or lead.seeds == 1)]
+    side = _common_side(gains) if any(gain.disagree for gain in gains) else ""
+    if lead.disagree:
         opening = f"every seed's gain is {side}, but " * bool(side)
-        return Headline(f"{label}: {opening}{_disagreement(study, judged)}", bool(side))
-    lead, values = agreed[-1], [gain.ratio.value for gain in agreed]
-    text = f"{lead.text('x')} at {_size(lead)}{_place(agreed, gains)}"
+        text = f"{label}: {opening}{_disagreement(study, lead)}"
+        if len(gains) > 1:
+            text += f" They agree at {len(agreed) or 'none'} of the {len(gains):,} sizes."
+        return Headline(text, supported=bool(side))
+    text = f"{lead.text('x')} at {_size(lead)}"
     if len(agreed) > 1 and not any(gain.bound for gain in agreed):
-        sizes = f"{len(gains):,} sizes"
+        sizes, values = f"{len(gains):,} sizes", [gain.ratio.value for gain in agreed]
         if len(agreed) < len(gains):
             sizes = f"the {len(agreed):,} of {sizes} at which the seeds agree"
         text += f"; {power(min(values))}x to {power(max(values))}x over {sizes}"
     _, low, high, _ = lead.ratio
     if low is not None and high is not None and low <= 0 <= high and not lead.bound:
         text += ". The interval includes 1, so it does not show which net is better"
-    text += f".{_doubts(study, lead, judged[-1])}"
-    text += f" At all {len(gains):,} sizes, every seed's gain is {side}." * bool(side)
+    text += f".{_doubts(lead)}" + f" At every size, every seed's gain is {side}." * bool(side)
     return Headline(f"{label}: {text}", supported=True)
 
 
@@ -89,16 +99,14 @@ def _common_side(gains: list[Gain]) -> str:
 
 
 def _saving(study: Study, savings: list[Saving]) -> Headline:
-    agreed = [saving for saving in savings if not saving.disagree]
-    if not agreed:
-        return Headline(f"Samples: {_disagreement(study, savings)}", supported=False)
-    lead = agreed[-1]
+    if (lead := _lead(savings)).disagree:
+        return Headline(f"Samples: {_disagreement(study, lead)}", supported=False)
     bound = " (only a bound: nothing is extrapolated)" if lead.bound else ""
     flat = f" But plain does as well with {number(lead.enough)}." * int(lead.enough < lead.samples)
     text = (
         f"Samples: at width {number(lead.width)} it needs {lead.text()} to match plain with "
-        f"{number(lead.samples)}{_place(agreed, savings)}, a factor of {lead.factor()}{bound}."
-        f"{flat}{_doubts(study, lead, savings[-1])}"
+        f"{number(lead.samples)}, a factor of {lead.factor()}{bound}."
+        f"{flat}{_doubts(lead)}"
     )
     return Headline(text, supported=True)
 
@@ -107,26 +115,18 @@ def _size(row: Gain | Saving) -> str:
     return f"width {number(row.width)} and {number(row.samples)} samples"
 
 
-def _place(agreed: list[Row], rows: list[Row]) -> str:
-    which = "largest size" if len(agreed) > 1 else f"only one of {len(rows):,} sizes"
-    return "" if agreed[-1] is rows[-1] else f", the {which} at which the seeds agree"
-
-
-def _doubts(study: Study, lead: Row, last: Row) -> str:
-    """The stalled runs behind the quoted value, and why a larger size is not quoted."""
-    text = f" It rests on stalled runs in {_share(lead)}." if lead.stalled else ""
-    return text if lead is last else f"{text} But {_disagreement(study, [last])}"
+def _doubts(row: Gain | Saving) -> str:
+    return f" It rests on stalled runs in {_share(row)}." if row.stalled else ""
 
 
 def _share(row: Gain | Saving) -> str:
-    return f"{row.stalled:,} of {count(row.seeds, 'seed')}"
+    return f"{row.stalled:,} of {row.seeds:,} seeds" if row.seeds > 1 else "its one seed"
 
 
-def _disagreement(study: Study, rows: list[Row]) -> str:
-    """The seeds' own values in the last of these rows, and why they differ."""
-    row, every = rows[-1], f"all {len(rows):,} sizes, such as " * (len(rows) > 1)
+def _disagreement(study: Study, row: Gain | Saving) -> str:
+    """The seeds' own values, and why they differ."""
     scatter = row.scatter("x" if isinstance(row, Gain) else " needed")
-    return f"the seeds disagree at {every}{_size(row)} (by seed, {scatter}). {_causes(study, row)}"
+    return f"the seeds disagree at {_size(row)} (by seed, {scatter}). {_causes(study, row)}"
 
 
 def _causes(study: Study, row: Gain | Saving) -> str:

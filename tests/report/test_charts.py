@@ -45,6 +45,12 @@ def test_objectives_under_different_settings_are_not_mixed(tmp_path):
     assert [panel.title[1] for panel in chart.panels] == ["penalty 0", "penalty 0.1"]
 
 
+@pytest.mark.parametrize("rule", [{}, {"penalty_rule": "auto"}])
+def test_the_objective_s_caption_owns_up_to_penalties_that_vary(tmp_path, rule):
+    chart = chart_of(write_sweep(tmp_path, width=[4, 8], edit=lambda row: rule))["objective"]
+    assert ("its own penalty" in chart.caption) == bool(rule)
+
+
 def test_the_penalty_path_rings_the_choice_of_the_validation_rows(tmp_path):
     def edit(row):
         rule = {"penalty": 1e-3, "penalty_rule": "auto"} if row["penalty"] == 7 else {}

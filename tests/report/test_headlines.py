@@ -1,6 +1,10 @@
+import numpy as np
 import pytest
 
 from gequiv.report import summarize
+from gequiv.report.comparisons import gains
+from gequiv.report.headlines import headlines
+from gequiv.report.study import Study
 from tests.report.sweeps import GRID, power_law, stalling, write_sweep
 
 ONE_SIZE = {"kind": GRID["kind"], "seed": GRID["seed"]}
@@ -19,18 +23,11 @@ def scattered(*factors):
     return {"law": law, "seed": list(range(len(factors))), "edit": lambda row: {"objective": 1e-9}}
 
 
-def test_the_lead_is_the_largest_size_at_which_the_seeds_agree_and_not_the_best(tmp_path):
-    options = stalling(width=64, samples=1600)
-
-    def law(run):
-        return options["law"](run) * (10 if (run["kind"], run["samples"]) == ("plain", 100) else 1)
-
-    text = summary(tmp_path, **GRID, **options | {"law": law})
+def test_no_smaller_size_is_quoted_in_place_of_one_at_which_the_seeds_disagree(tmp_path):
+    text = summary(tmp_path, **GRID, **stalling(width=64, samples=1600))
     assert (
-        "At equal width: 3x [3, 3] at width 16 and 1,600 samples, the largest size at which the "
-        "seeds agree; 3x to 30x over the 8 of 9 sizes at which the seeds agree. But the seeds "
-        "disagree at width 64 and 1,600 samples (by seed, 0.03x to 3x). "
-        "Runs stalled in 1 of 3 seeds."
+        "At equal width: the seeds disagree at width 64 and 1,600 samples (by seed, 0.03x to 3x). "
+        "Runs stalled in 1 of 3 seeds. They agree at 8 of the 9 sizes."
     ) in text
     assert "1,600 64 7.81e-05 0.000121 0.03x to 3x* * The seeds disagree." in text
     assert text.count('optimizer = "exchange"') == 1
@@ -38,17 +35,20 @@ def test_the_lead_is_the_largest_size_at_which_the_seeds_agree_and_not_the_best(
     assert "0.646" not in text  # the mean gain there
 
 
-def test_a_size_that_alone_has_agreement_is_said_to_be_the_exception(tmp_path):
-    def law(run):
-        return stalling()["law"](run) if run["width"] > 4 else power_law(run)
-
-    text = summary(tmp_path, **ONE_SIZE, width=GRID["width"], law=law)
-    assert "3x [3, 3] at width 4 and 400 samples, the only one of 3 sizes at which" in text
+def test_a_quoted_interval_seldom_shows_a_gain_where_there_is_none(tmp_path):
+    """A headline that picked its size by the interval's width would do so in about 13 of these."""
+    rng, claims = np.random.default_rng(0), 0
+    sweep = GRID | {"seed": [0, 1], "steps": [50], "edit": lambda row: {"objective": 1e-9}}
+    for _ in range(50):
+        study = Study(write_sweep(tmp_path, lambda _: 10 ** (0.35 * rng.normal()), **sweep))
+        (lines,) = headlines(study, gains(study, "width"), [], []).values()
+        claims += any("[" in line and "includes 1" not in line for line in lines)
+    assert claims <= 6
 
 
 def test_no_gain_is_quoted_if_the_seeds_agree_nowhere(tmp_path):
     text = summary(tmp_path, **GRID, **stalling())
-    assert "width: the seeds disagree at all 9 sizes, such as width 64 and 1,600 samples" in text
+    assert "They agree at none of the 9 sizes." in text
     assert "[" not in text
 
 
@@ -66,7 +66,7 @@ def test_seeds_that_disagree_may_agree_on_the_better_net(tmp_path, factors, open
 
 def test_the_better_net_is_named_over_the_sizes_that_are_not_quoted(tmp_path):
     text = summary(tmp_path, **GRID, **stalling(kind="plain", width=4))
-    assert "At all 9 sizes, every seed's gain is above 1." in text
+    assert "At every size, every seed's gain is above 1." in text
 
 
 def test_a_supported_comparison_comes_first(tmp_path):
@@ -112,7 +112,9 @@ def test_a_lone_surviving_seed_does_not_lead(tmp_path):
     def edit(row):
         return {"status": "unfinished"} if row["width"] == 64 and row["seed"] else {}
 
-    assert "width: 3x [3, 3] at width 16" in summary(tmp_path, **GRID, edit=edit)
+    text = summary(tmp_path, **GRID, edit=edit)
+    assert "width: 3x [3, 3] at width 16" in text
+    assert "Samples: at width 16" in text
 
 
 @pytest.mark.parametrize(("factor", "includes"), [(3, True), (1.2, False)])

@@ -39,7 +39,7 @@ def test_summary_is_short_for_any_sweep(tmp_path):
         assert "\x1b" not in text
         assert "rows; the report has them all" in text
         assert "11 more notes" in text
-        assert ("15 comparisons; the first 3" in text) != validation
+        assert ("15 comparisons; 3 are quoted" in text) != validation
 
 
 def test_imports_stay_light(tmp_path):

@@ -24,6 +24,7 @@ MAX_FITTED_ENTRIES = 2**24
 MIN_MISFIT = 1e-6
 _HELD_OUT = 5  # one row in this many
 _WINDOW, _PROGRESS = 5, 1e-3  # the search ends when so many rounds gain less than this share
+_UNCONVERGED = ". It has not converged: check the symmetry, or raise rounds or misfit."
 
 Rows = tuple[np.ndarray, np.ndarray]
 
@@ -53,7 +54,7 @@ class BarronNorm:
         return (
             f"Barron norm {self.value:.4g} at a misfit of {self.misfit:.2g}, and of "
             f"{self.held_out_misfit:.2g} on held-out rows"
-            + ("" if self.converged else ". It has not converged: raise rounds or misfit.")
+            + ("" if self.converged else _UNCONVERGED)
         )
 
 

@@ -79,7 +79,9 @@ def read_source(
         # A plain net's run may be measured on a domain that the group does not preserve.
         domain = domain_for(net.rep if run else rep, inputs)
         x, convex = domain.sample(whole_number("points", points, 2), seed), _is_convex(domain, rep)
-        peaks = _peaks(domain, neurons.w[:points])
+        peaks = _peaks(domain, w := neurons.w[:points])
+        if convex:  # the fixed points at which the neurons are largest
+            peaks = np.vstack([peaks, group_mean(rep, _peaks(domain, group_mean(rep, w)))])
     else:
         x, convex = as_rows("inputs", run.by_name(inputs) if run else inputs, rep.dim), False
     if run:

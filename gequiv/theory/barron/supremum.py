@@ -60,7 +60,7 @@ def delta_supremum(
     neurons, so it serves for any target built from them. A ratio of two means is largest when all
     the weight is on one term, so the supremum over measures is exact. That over inputs is taken on
     those tried, which makes the result an estimate from below. On a cube or a ball, they include
-    points that the group fixes, and the point where each neuron's `w . x` is largest.
+    the point where each neuron's `w . x` is largest, and the same among those the group fixes.
 
     Args:
         source: Whatever `delta` takes. Its neurons count alike, but for those with no weight.

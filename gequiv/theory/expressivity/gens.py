@@ -25,7 +25,8 @@ class GENFit:
     Attributes:
         net: The best equivariant net. It may have fewer neurons than were allowed.
         mse: Its mean squared error on the rows.
-        best_len: The best LEN of the width, whose error is never lower.
+        best_len: What `search_len` finds at that width, whose error is never lower. That search
+            is local too, so a gap counts only if `classify_net` finds `net` to be no LEN.
     """
 
     net: ReluNet

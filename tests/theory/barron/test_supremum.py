@@ -19,6 +19,13 @@ def test_reference_cases(name):
     assert found.supremum == found.value == pytest.approx(cases.EXPECTED[name][3], rel=1e-12)
 
 
+def test_a_support_that_barely_meets_the_fixed_diagonal_is_found():
+    w = np.r_[np.ones(4), -0.2]
+    measure = BarronMeasure(1, w, -0.8 * w.sum())
+    found = delta_supremum(measure, "cube", rep=gq.groups.symmetric(5).natural(), points=64)
+    assert found.supremum == 1
+
+
 @pytest.mark.parametrize("invariant", [True, False])
 def test_no_measure_exceeds_it_and_one_reaches_it(invariant):
     rng = np.random.default_rng(0)
