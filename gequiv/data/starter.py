@@ -18,7 +18,8 @@ from gequiv.errors import InputError
 _TARGET_NAMES = ("target", "label", "class", "y")
 _MOST_LISTED = 200
 _MOST_EXCHANGED = 20_000
-"""Target values. A step of the exchange visits them all, so beyond this minibatches are faster."""
+"""Rows times the cube of the outputs, as a step of the exchange costs if the group acts on those.
+Beyond this, minibatches are faster."""
 
 _SYNTHETIC = """\
 [data]
@@ -123,7 +124,7 @@ def starter_config(path: str | os.PathLike[str] | None = None) -> str:
     most = max(1, int((~bad).sum()) // 2)
     samples = sorted({max(1, most // 10), most})
     parts = ["\n".join([*lines, _SPLIT]), _SYMMETRY.format(example=example)]
-    is_small = len(table.frame) * len(groups[target]) <= _MOST_EXCHANGED
+    is_small = len(table.frame) * len(groups[target]) ** 3 <= _MOST_EXCHANGED
     solver = _EXCHANGE if task == "regression" and is_small else _ADAM
     return "\n".join([*parts, _REST.format(solver=solver, samples=samples)])
 

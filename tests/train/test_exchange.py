@@ -109,6 +109,27 @@ def test_the_inputs_units_do_not_matter():
     assert found[1] < 1.5 * found[0] < 0.05 * y.var()
 
 
+def with_idle_column(values):
+    x = np.random.default_rng(0).normal(size=(200, 3))
+    y = np.sin(2 * x[:, 0]) + x[:, 1] ** 2
+    x[:, 2] = values(x[:, 2])
+    return gq.nn.GroupAveragedMLP(gq.groups.cyclic(1).trivial(3), 8, rngs=nnx.Rngs(0)), x, y
+
+
+@slow
+@pytest.mark.parametrize(
+    ("values", "penalty"),
+    [(lambda v: 1e-6 * v, 1e-4), (lambda v: 1e-3 * v, 1e-4), (lambda v: 1 + 2.0**-23 * (v > 0), 0)],
+    ids=["tiny", "small", "constant but for float32's rounding"],
+)
+def test_a_column_that_barely_varies_does_no_harm(values, penalty):
+    found = []
+    for model, x, y in map(with_idle_column, (values, np.zeros_like)):
+        model = gq.fit(model, x, y, optimizer="exchange", penalty=penalty).model
+        found.append(gq.risk(model, x, y, penalty=penalty))
+    assert found[0] < 1.3 * found[1]
+
+
 @pytest.mark.parametrize("optimizer", ["exchange", pytest.param("exchange+lm", marks=slow)])
 def test_it_resumes_exactly(optimizer, tmp_path, sigterm_after):
     def fit(**more):

@@ -77,3 +77,14 @@ def test_a_net_past_the_limit_on_parameters_interpolates_a_few_rows(monkeypatch)
     model = gq.nn.GroupAveragedMLP(POINTS, 4000, None, "tanh", param_dtype=float, rngs=nnx.Rngs(0))
     x, y, _ = rows_for(model, 12)
     assert gq.risk(gq.fit(model, x, y, optimizer="lm", steps=200).model, x, y) < 1e-12
+
+
+def test_an_activation_with_only_a_reverse_rule_takes_the_same_step():
+    tanh = jax.custom_vjp(lambda z: jnp.tanh(z))
+    tanh.defvjp(lambda z: (jnp.tanh(z), z), lambda z, pull: (pull / jnp.cosh(z) ** 2,))
+    models = [
+        gq.nn.GroupAveragedMLP(POINTS, 2, None, own, rngs=nnx.Rngs(0)) for own in (tanh, "tanh")
+    ]
+    x, y, _ = rows_for(models[1], 20)
+    found, expected = (gq.fit(model, x, y, optimizer="lm", steps=1).model for model in models)
+    oracles.assert_close(found.params, expected.params, 1e-6)

@@ -91,7 +91,8 @@ def _points(x: jax.Array) -> jax.Array:
 def _closed_form(form: Shallow, units: Units, x: jax.Array) -> tuple[jax.Array, jax.Array]:
     rows, outputs = _points(x), len(units.shift)
     images, arguments = form.images(rows), form.arguments(units.inner, rows)
-    hidden, slopes = jax.jvp(form.sigma, (arguments,), (jnp.ones_like(arguments),))
+    hidden, pull = jax.vjp(form.sigma, arguments)  # a `custom_vjp` has no forward mode
+    (slopes,) = pull(jnp.ones_like(hidden))
     responses, eye = form.responses(hidden), jnp.eye(outputs)
     if form.backs is None:
         pulls = jnp.einsum("gin,dgn->idn", slopes, images)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 
 from gequiv.errors import InputError
-from gequiv.ops.types import Params, PyTree
+from gequiv.ops.types import Array, Params, PyTree
 from gequiv.pure.network import penalised
 from gequiv.store.state import Weights
 from gequiv.train.problem.batch import Batch
@@ -32,6 +32,10 @@ class Objective:
 
     def __call__(self, params: Params) -> jax.Array:
         return self.with_aux(params)[0]
+
+    @property
+    def penalty(self) -> Array:
+        return jnp.zeros(()) if self.job.penalty is None else self.job.penalty
 
     def with_aux(self, params: Params) -> tuple[jax.Array, tuple[jax.Array, PyTree]]:
         """The objective; then the loss and its named terms, and the model's new state."""

@@ -51,6 +51,7 @@ class Shallow(ABC):
         self._specs = jax.tree.leaves(net.parameter_specs())
         self.block = 1 if net.rep_out.is_trivial else net.rep_out.dim
         """How many of a unit's output weights the group mixes."""
+        self.rounding = float(jnp.finfo(net.param_dtype).eps)
 
     @abstractmethod
     def units(self, params: Params) -> Units:

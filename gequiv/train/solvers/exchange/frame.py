@@ -5,10 +5,15 @@ from typing import NamedTuple, Self
 import jax
 import jax.numpy as jnp
 
+from gequiv.ops.types import Array
+from gequiv.pure.network import magnitude
+
 SLOPES = 0.5, 6.0
 """The range of a new unit's steepness, in standard deviations of the inputs."""
 VARIATIONS = 0.03, 0.5
 """The range of a varied unit's distance from its parent, relative to the parent's size."""
+REPAYMENT = 100
+"""An input is standardised in full if its variance is this many times the penalty."""
 
 
 class Frame(NamedTuple):
@@ -18,10 +23,16 @@ class Frame(NamedTuple):
     deviation: jax.Array
 
     @classmethod
-    def of(cls, mean: jax.Array, deviation: jax.Array) -> Self:
-        """An input that is constant, up to rounding, counts as one more bias."""
-        constant = deviation <= 1e-12 * jnp.abs(mean)
-        return cls(mean, jnp.where(constant, jnp.maximum(jnp.abs(mean), 1), deviation))
+    def of(cls, mean: jax.Array, deviation: jax.Array, penalty: Array, rounding: float) -> Self:
+        """An input that is constant, up to the model's `rounding`, counts as one more bias.
+
+        One that varies too little to repay the penalty on its weights gets weights no larger than
+        the other inputs'.
+        """
+        constant = deviation <= max(4 * rounding, 1e-12) * jnp.abs(mean)
+        floor = jnp.minimum(REPAYMENT * penalty / deviation, deviation.max())
+        varying = jnp.maximum(deviation, floor)
+        return cls(mean, jnp.where(constant, jnp.maximum(jnp.abs(mean), 1), varying))
 
     def standard(self, inner: jax.Array) -> jax.Array:
         w, b = inner[:, :-1], inner[:, -1]
@@ -39,6 +50,10 @@ class Frame(NamedTuple):
     def sizes(self, inner: jax.Array) -> jax.Array:
         """(units, 1)."""
         return jnp.linalg.norm(self.standard(inner), axis=1, keepdims=True)
+
+    def reach(self, inner: jax.Array) -> jax.Array:
+        """(units,): the size of the terms that add up to a unit's argument."""
+        return magnitude(inner) @ jnp.append(jnp.abs(self.mean), 1)
 
     def fresh(self, normal: jax.Array, uniform: jax.Array) -> jax.Array:
         """Weights in random directions, from standard normal ones and (units,) uniform numbers."""

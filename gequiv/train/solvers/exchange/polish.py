@@ -5,6 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
+from gequiv.errors import LimitError
 from gequiv.ops.types import Array, Params
 from gequiv.store.state import Weights
 from gequiv.train.problem.job import Job
@@ -60,7 +61,10 @@ class Polished(Solver):
 
     def check(self, demand: Demand) -> None:
         self._exchange.check(demand)
-        self._polish.check(demand)
+        try:
+            self._polish.check(demand)
+        except LimitError as error:
+            raise LimitError(f"{error} Or leave out the polish, with 'exchange'.") from None
 
     def cost(self, demand: Demand) -> Cost:
         first, last = self._exchange.cost(demand), self._polish.cost(demand)

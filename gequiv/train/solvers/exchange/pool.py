@@ -86,8 +86,8 @@ class Search:
     def params_of(self, pool: Pool, units: Units, like: Params) -> Params:
         """The solver's variables, for a pool that has no more live units than the model."""
         job, stretch = self.objective.job, jnp.ones(())
-        if job.penalty is not None and self._is_homogeneous and self.objective.problem.plus_one:
-            stretch = jnp.where(job.penalty > 0, STRETCH, 1)
+        if self._is_homogeneous and self.objective.problem.plus_one:
+            stretch = jnp.where(self.objective.penalty > 0, STRETCH, 1)
         slots = pool.order()[jnp.cumsum(self._in_use) - 1]
         own = Units(units.inner[slots] * stretch, units.outer[slots] / stretch, units.shift)
         effective = ravel_pytree(like)[1](self.regression.form.flat_params(own))
@@ -159,11 +159,14 @@ class Search:
         return Ridge.of(equations, self._prices(pool.inner), projectors)
 
     def _prices(self, inner: jax.Array) -> jax.Array:
-        """(slots,): the penalty on the square of each unit's output weights."""
-        problem, penalty = self.objective.problem, self.objective.job.penalty
-        offset = problem.plus_one / (STRETCH if self._is_homogeneous else 1)
-        weight = (0 if penalty is None else penalty) * len(self.regression.form.types)
-        return weight * jnp.square(magnitude(inner).sum(axis=1) + offset)
+        """(slots,): what the square of each unit's output weights costs.
+
+        That is the penalty, and the error that rounding to the model's precision will add.
+        """
+        objective, form = self.objective, self.regression.form
+        offset = objective.problem.plus_one / (STRETCH if self._is_homogeneous else 1)
+        paths = len(form.types) * jnp.square(magnitude(inner).sum(axis=1) + offset)
+        return objective.penalty * paths + jnp.square(form.rounding * self.frame.reach(inner)) / 12
 
     @property
     def _is_homogeneous(self) -> bool:

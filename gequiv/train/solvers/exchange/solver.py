@@ -59,7 +59,7 @@ class Exchange(Solver):
 
         def begun(state: State) -> State:
             value, (losses, _) = objective.with_aux(params)
-            frame = Frame.of(*regression.spread())
+            frame = Frame.of(*regression.spread(), objective.penalty, regression.form.rounding)
             pool = Search(objective, regression, frame).pool_of(params)
             first = {"best_value": value.astype(float), "best_loss": losses[0].astype(float)}
             return state._replace(frame=frame, pool=pool, **first)
