@@ -146,7 +146,7 @@ def _objectives(study: Study) -> Chart | None:
         "The training loss plus the penalty, in scaled units. At a fixed penalty, a built-in net's "
         f"minimum never rises from a width to a multiple of it. {BANDS}{omitted}"
     )
-    if "penalty_rule" in runs and runs["penalty_rule"].notna().any():
+    if "penalty_rule" in study.results:
         caption += " Here a rule gave each run its own penalty, so a line may rise."
     if "objective" not in study.results:
         caption += " The losses are the last in history.csv."

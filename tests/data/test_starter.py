@@ -52,6 +52,7 @@ def test_arrays_and_labels(tmp_path):
         (np.linspace(0, 1, 50), "exchange"),
         (np.tile(["ash", "elm"], 25), "adam"),
         (np.linspace(0, 1, 30_000), "adam"),
+        (np.linspace(0, 1, 1600).reshape(50, 32), "adam"),
     ],
 )
 def test_the_solver_suits_the_task_and_the_size(y, optimizer, tmp_path):

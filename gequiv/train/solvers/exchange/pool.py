@@ -76,6 +76,10 @@ class Search:
     regression: Regression
     frame: Frame
 
+    @property
+    def width(self) -> jax.Array:
+        return self._in_use.sum()
+
     def pool_of(self, params: Params) -> Pool:
         form, empty = self.regression.form, Pool.empty(self.regression.form)
         inner = form.units(self.objective.weights(params).params).inner
@@ -118,7 +122,7 @@ class Search:
 
     def grown(self, pool: Pool, key: jax.Array) -> Pool:
         """With a random number of the candidates that lower the objective most."""
-        form, pool, width = self.regression.form, pool.packed(), self._in_use.sum()
+        form, pool, width = self.regression.form, pool.packed(), self.width
         count_key, key = jax.random.split(key)
         count = 1 + _below(spare_count(width, form.block), jax.random.uniform(count_key))
         candidates, most = self._candidates(pool, key), len(pool.live) - len(form.types)
@@ -130,12 +134,12 @@ class Search:
         pairs = zip(pool, candidates, strict=True)
         return Pool(*(own.at[slots].set(new[chosen], mode="drop") for own, new in pairs))
 
-    def pruned(self, pool: Pool, equations: Equations, key: jax.Array) -> Pool:
+    def pruned(self, pool: Pool, equations: Equations, key: jax.Array, noise: jax.Array) -> Pool:
         """Back at the model's width. Noise in the choice lets a round leave a local minimum."""
         types = self.regression.form.types
         surplus = jnp.zeros(types.max() + 1, int).at[pool.types].add(pool.live.astype(int))
         surplus = surplus.at[types].subtract(self._in_use.astype(int))
-        bias = jnp.exp(jax.random.normal(key, pool.live.shape))
+        bias = jnp.exp(noise * jax.random.normal(key, pool.live.shape))
         live = self._ridge(pool, equations).survivors(pool.live, pool.types, surplus, bias)
         return pool._replace(live=live)
 
@@ -145,7 +149,7 @@ class Search:
         count = candidate_count(form.block)
         normal = jax.random.normal(keys[0], (count, pool.inner.shape[1]))
         size, parent, row = jax.random.uniform(keys[1], (3, count))
-        parents, number = _below(self._in_use.sum(), parent), jnp.arange(count)[:, None]
+        parents, number = _below(self.width, parent), jnp.arange(count)[:, None]
         types = pool.types[parents]
         w = form.tied_inner(self.frame.fresh(normal, size), types)[:, :-1]
         b = -(w * self.regression.points(_below(2**40, row))).sum(axis=1)

@@ -27,6 +27,10 @@ SETTLING = 0.05
 """What the step size falls to in a round, relative to its start."""
 TOLERANCE = 2.0
 """A round goes on from the last one's net, unless that is this much worse than the best."""
+FIRST_LEAP, LEAP_EVERY, LEAP_NOISE = 15, 5, 5.0
+"""A leap is a round that deletes units almost at random. The next one goes on from its net."""
+MAX_LEAPING_WIDTH = 4
+"""Such a net has settled long before the last round, and its basins differ in most of its units."""
 ADAM = optax.scale_by_adam(b1=0.65, b2=0.95, eps=1e-100)
 
 
@@ -65,12 +69,13 @@ class Exchange(Solver):
             return state._replace(frame=frame, pool=pool, **first)
 
         def grown(state: State) -> State:
-            is_close = state.value < TOLERANCE * state.best_value
-            pool = search.grown(either(is_close, state.pool, search.pool_of(params)), key(0))
+            goes_on = (state.value < TOLERANCE * state.best_value) | _leaps(search, number - 1)
+            pool = search.grown(either(goes_on, state.pool, search.pool_of(params)), key(0))
             return state._replace(pool=pool, moments=ADAM.init(pool.inner))
 
         def pruned(state: State) -> State:
-            pool = search.pruned(state.pool, equations, key(1))
+            noise = jnp.where(_leaps(search, number), LEAP_NOISE, 1)
+            pool = search.pruned(state.pool, equations, key(1), noise)
             return state._replace(pool=pool, moments=ADAM.init(pool.inner))
 
         # The first round has nothing to exchange yet, and only settles.
@@ -129,6 +134,11 @@ class Exchange(Solver):
 def _key(seed: Array, number: jax.Array, use: int) -> jax.Array:
     key = jax.random.key(seed, impl="threefry2x32")
     return jax.random.fold_in(key, 2 * number + use)
+
+
+def _leaps(search: Search, number: jax.Array) -> jax.Array:
+    is_due = (number >= FIRST_LEAP) & (number % LEAP_EVERY == 0)
+    return is_due & (search.width <= MAX_LEAPING_WIDTH)
 
 
 def _rate(number: jax.Array, phase: jax.Array) -> jax.Array:
