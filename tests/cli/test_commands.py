@@ -12,6 +12,8 @@ import pytest
 import tomli_w
 
 from gequiv.cli import main
+from gequiv.report.comparisons import gains
+from gequiv.report.study import Study
 from tests.sweep.configs import table, table_config
 
 
@@ -200,6 +202,10 @@ def test_the_demo_shows_a_plain_gain(gequiv):
     assert gequiv("demo --out run")[0] == 0
     errors = pd.read_csv("run/results.csv").groupby(["kind", "width", "samples"])["excess_risk"]
     assert (errors.median()["plain"] / errors.median()["averaged"]).median() > 3
+    found = [
+        gain.ratio for equal in ("width", "neurons") for gain in gains(Study(Path("run")), equal)
+    ]
+    assert 0 < max(ratio.high - ratio.low for ratio in found) < 1  # a factor of 10
 
 
 NETS = """
