@@ -64,9 +64,14 @@ def total_loss(problem: Problem, form: Shallow, units: Units, tile: Batch) -> ja
     return _total(problem, outputs.T.reshape(*tile.x.shape[:-1], -1), tile)
 
 
+def most_residuals() -> int:
+    """In any tile."""
+    return CPU_RESIDUALS if platform() == "cpu" else ACCELERATOR_RESIDUALS
+
+
 def tile_size(problem: Problem, form: Shallow | None, variables: int) -> int:
     """The most rows to give `squares`."""
-    budget = CPU_RESIDUALS if platform() == "cpu" else ACCELERATOR_RESIDUALS
+    budget = most_residuals()
     if form is None:  # a LEN's Jacobian holds a set of its expanded matrices for each residual
         layers = getattr(problem.model.network, "layers", ())
         entries = sum(layer.rep_in.dim * layer.rep_out.dim for layer in layers)

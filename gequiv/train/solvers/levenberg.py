@@ -7,7 +7,7 @@ from jax.flatten_util import ravel_pytree
 from gequiv.errors import InputError, LimitError
 from gequiv.ops.types import Array, Params, PyTree
 from gequiv.store.state import Weights
-from gequiv.train.problem.jacobian import ACCELERATOR_RESIDUALS
+from gequiv.train.problem.jacobian import most_residuals
 from gequiv.train.problem.job import Job
 from gequiv.train.problem.objective import Objective
 from gequiv.train.problem.problem import Problem
@@ -66,7 +66,7 @@ class LevenbergMarquardt(Solver):
     def cost(self, demand: Demand) -> Cost:
         _, _, parameters, residuals = demand
         size, longer = sorted((parameters, residuals))
-        held = residuals if residuals < parameters else min(residuals, ACCELERATOR_RESIDUALS)
+        held = residuals if residuals < parameters else min(residuals, most_residuals())
         return Cost(
             passes=4,
             multiplications=(longer + size / 3) * size**2,
