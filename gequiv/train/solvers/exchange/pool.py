@@ -20,6 +20,8 @@ HOMOGENEOUS = ("relu", "leaky_relu", "identity")
 STRETCH = 1024.0
 """A homogeneous unit is the same function with larger hidden weights and smaller output weights,
 and the path norm's `+ 1` then counts for less. The infimum is not attained, so stop here."""
+ASIDE = 1e-9
+"""A kink exactly on a data point would leave it to rounding whether that row has a gradient."""
 
 
 def candidate_count(block: int) -> int:
@@ -152,7 +154,7 @@ class Search:
         parents, number = _below(self.width, parent), jnp.arange(count)[:, None]
         types = pool.types[parents]
         w = form.tied_inner(self.frame.fresh(normal, size), types)[:, :-1]
-        b = -(w * self.regression.points(_below(2**40, row))).sum(axis=1)
+        b = -ASIDE - (w * self.regression.points(_below(2**40, row))).sum(axis=1)
         varied = self.frame.varied(pool.inner[parents], normal, size)
         varied = jnp.where(number % 2 == 0, varied, -varied)
         inner = jnp.where(number < count // 4, varied, jnp.column_stack([w, b]))
