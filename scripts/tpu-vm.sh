@@ -1,11 +1,1 @@
-#!/usr/bin/env bash
-# A sweep on every worker of a Cloud TPU VM. Run it again after a preemption, and it resumes:
-#   scripts/tpu-vm.sh NAME ZONE CONFIG DIR [--set ...]
-# Each worker needs gequiv[tpu] installed, and CONFIG and DIR on a mount that they all share.
-set -euo pipefail
-if [ $# -lt 4 ]; then
-  echo "usage: scripts/tpu-vm.sh NAME ZONE CONFIG DIR [gequiv options]" >&2
-  exit 2
-fi
-printf -v command '%q ' python3 -m gequiv sweep "$3" --out "$4" --distributed "${@:5}"
-exec gcloud compute tpus tpu-vm ssh "$1" --zone "$2" --worker all --command "$command"
+../gequiv/cli/launchers/tpu-vm.sh

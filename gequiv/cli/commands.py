@@ -12,6 +12,7 @@ import gequiv
 from gequiv.cli import process
 from gequiv.cli.models import imported_models
 from gequiv.cli.status import BAD_INPUT, FAILED
+from gequiv.errors import InputError
 from gequiv.store.directory import REPORT, TENSORBOARD
 
 if TYPE_CHECKING:
@@ -200,6 +201,16 @@ def export(
     require_spare(out, directory)
     gequiv.export(directory, out, run, dtype=dtype, models=imported_models(models))
     print(f"Wrote {out}")
+
+
+@app.command()
+def launcher(name: Annotated[str, typer.Argument(metavar="NAME", help="slurm or tpu-vm.")]) -> None:
+    """Print a script that runs a sweep on a cluster."""
+    folder = resources.files("gequiv.cli") / "launchers"
+    scripts = {script.name.removesuffix(".sh"): script for script in folder.iterdir()}
+    if name not in scripts:
+        raise InputError(f"There is no launcher {name!r}. Choose {' or '.join(sorted(scripts))}.")
+    print(scripts[name].read_text(), end="")
 
 
 def _train(
