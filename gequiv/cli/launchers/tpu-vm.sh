@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # A sweep on every worker of a Cloud TPU VM. Run it again after a preemption, and it resumes:
+#   gequiv launcher tpu-vm > tpu-vm.sh
 #   bash tpu-vm.sh NAME ZONE CONFIG DIR [--set ...]
 # Each worker needs gequiv[tpu] installed, and CONFIG and DIR on a mount that they all share.
 set -euo pipefail
