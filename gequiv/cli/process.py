@@ -6,7 +6,7 @@ import signal
 import sys
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -25,13 +25,16 @@ def configure_output(encoding: str | None = None, errors: str | None = None) -> 
 def use_compilation_cache() -> None:
     import jax
 
-    if jax.process_count() > 1 and jax.default_backend() == "cpu":
-        # Only the first process writes to it. With it on, a resumed job hung under jax 0.12.
+    is_named = "JAX_COMPILATION_CACHE_DIR" in os.environ
+    if jax.process_count() > 1 and (not is_named or jax.default_backend() == "cpu"):
+        # Only the first process writes to it, and a home directory may be one host's own. GPUs
+        # share out their autotuning, so those that miss would wait for ever on the one that hit.
+        # On CPUs under jax 0.12, a resumed job hangs even if the directory is shared.
         jax.config.update("jax_enable_compilation_cache", False)
         return
     # A full disk would warn for each program, and leave cut entries that warn in every later run.
     warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache entry")
-    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+    if not is_named:
         home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
         directory = Path(home) / "gequiv" / "jax"
         try:
@@ -57,6 +60,20 @@ def among_hosts() -> Iterator[None]:
         raise
 
 
+def bound_gpus(environment: Mapping[str, str]) -> list[int] | None:
+    """The GPUs that Slurm shows to this task alone, or None where JAX's own choice is right.
+
+    JAX gives a node's n-th task the GPU numbered n. But a task numbers the GPUs that it sees from
+    0, and under `--gpus-per-task` it sees only its own.
+    """
+    visible = environment.get("CUDA_VISIBLE_DEVICES")
+    if not visible or "SLURM_LOCALID" not in environment or environment.get("JAX_LOCAL_DEVICE_IDS"):
+        return None
+    count = len(visible.split(","))
+    per_task = environment.get("SLURM_GPUS_PER_TASK", "").split(":")[-1]  # "2", or "h100:2"
+    return list(range(count)) if count == 1 or per_task == str(count) else None
+
+
 def _join_hosts() -> None:
     """Join a job of several processes: as `HOST_VARIABLES` say, or else as the cluster does."""
     import jax
@@ -64,7 +81,7 @@ def _join_hosts() -> None:
     address, count, number = (os.environ.get(name, "") for name in HOST_VARIABLES)
     try:
         if not count and not number:
-            jax.distributed.initialize()
+            jax.distributed.initialize(local_device_ids=bound_gpus(os.environ))
             return
         jax.distributed.initialize(
             *(address, int(count), int(number)),
