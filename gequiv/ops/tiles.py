@@ -11,10 +11,12 @@ from jax.custom_derivatives import SymbolicZero
 from jax.sharding import PartitionSpec
 
 from gequiv.ops.platform import platform
-from gequiv.ops.types import PyTree
+from gequiv.ops.types import DType, PyTree
 
 CPU_TILE_ENTRIES = 2**20
 ACCELERATOR_TILE_ENTRIES = 2**28
+GPU_BLOCK_BYTES = 2**24
+"""A gradient keeps up to three blocks of hidden values alive, and an H100's L2 holds 50 MiB."""
 
 RowLoss = Callable[[jax.Array, jax.Array], jax.Array]
 """Outputs and targets, each (rows, outputs), to one loss a row."""
@@ -31,13 +33,23 @@ class Kernel(NamedTuple):
     """The most rows to give `forward` at once."""
 
 
-def tile_rows(hidden: int, *, cache_sized: bool | None = None) -> int:
+def tile_rows(hidden: int) -> int:
     """The tile for `hidden` features a row: small on a CPU, large on an accelerator."""
-    if platform() == "cpu" if cache_sized is None else cache_sized:
+    if platform() == "cpu":
         # Narrow nets get few rows too, so that a sweep's short runs can skip most of their padding.
         most = 512 if hidden > 1024 else max(256, 2**15 // hidden)
         return max(min(most, CPU_TILE_ENTRIES // hidden), min(64, 2**23 // hidden), 8)
     return max(128, ACCELERATOR_TILE_ENTRIES // hidden)
+
+
+def cached_tile_rows(hidden: int, dtype: DType) -> int:
+    """`tile_rows` for a net that does little with each hidden value, and so waits on memory.
+
+    On a GPU the tile stays in the L2 cache. It still has a 128 x 128 block for every core.
+    """
+    if platform() != "gpu":
+        return tile_rows(hidden)
+    return max(128, GPU_BLOCK_BYTES // (hidden * jnp.dtype(dtype).itemsize) // 128 * 128)
 
 
 def map_rows(kernel: Kernel, x: jax.Array) -> jax.Array:

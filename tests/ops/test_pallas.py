@@ -67,10 +67,10 @@ def test_auto_takes_it_only_for_a_first_order_step_on_a_verified_gpu(verified, m
 
 
 @pytest.mark.parametrize("platform", ["cuda", "tpu"])
-def test_accelerators_keep_second_derivatives_and_get_no_long_loop(platform):
+def test_accelerators_keep_second_derivatives(platform):
     net = gq.pure.GroupAveragedMLP(S4, 256, activation="silu")
     params = jax.eval_shape(net.init, jax.random.key(0))
-    x, y = (jax.ShapeDtypeStruct((32_768, n), jnp.float32) for n in (4, 1))
+    x, y = (jax.ShapeDtypeStruct((16_384, n), jnp.float32) for n in (4, 1))
 
     def curvature(params, x, y):
         return jax.jvp(jax.grad(lambda p: net.risk(p, x, y)), (params,), (params,))

@@ -11,8 +11,8 @@ from gequiv.ops.activations import Elementwise
 from gequiv.ops.backends import Backend
 from gequiv.ops.numerics import Numerics
 from gequiv.ops.platform import platform
-from gequiv.ops.tiles import Kernel
-from gequiv.ops.two_layer import reference, spectral, tiled
+from gequiv.ops.tiles import Kernel, cached_tile_rows
+from gequiv.ops.two_layer import fused, reference, spectral, tiled
 from gequiv.ops.two_layer.neurons import Neurons, Orbits
 from gequiv.ops.two_layer.pallas_check import pallas_works
 
@@ -37,11 +37,15 @@ class Case(NamedTuple):
 
 
 def _tiled(net: Weights, case: Case) -> Kernel:
-    return tiled.kernel(net.neurons(), case.sigma, case.numerics, cache_sized=True)
+    tile = cached_tile_rows(case.neurons, case.numerics.dtype)
+    return tiled.kernel(net.neurons(), case.sigma, case.numerics, tile)
 
 
 def _xla(net: Weights, case: Case) -> Kernel:
-    return tiled.kernel(net.neurons(), case.sigma, case.numerics, cache_sized=False)
+    # A TPU fuses the activation into its matrix products, and a CPU has no use for the copies.
+    if platform() == "gpu" and fused.pays(case.inputs, case.outputs):
+        return fused.kernel(net.neurons(), case.sigma, case.numerics)
+    return _tiled(net, case)
 
 
 def _reference(net: Weights, case: Case) -> Kernel:

@@ -1,4 +1,4 @@
-"""Tiles of rows in plain XLA: cache-sized for a CPU, or large for an accelerator."""
+"""Matrix products on tiles of rows, whose hidden values fit in the device's cache."""
 
 from functools import partial
 
@@ -8,50 +8,44 @@ from jax.custom_derivatives import SymbolicZero
 
 from gequiv.ops.activations import Elementwise
 from gequiv.ops.numerics import Numerics
-from gequiv.ops.tiles import Kernel, tile_rows
+from gequiv.ops.tiles import Kernel
 from gequiv.ops.two_layer.neurons import Neurons, with_ones
 
-CPU_UNROLLED_INPUTS = 4
-ACCELERATOR_UNROLLED_INPUTS = 7
+UNROLLED_INPUTS = 4
 FOLDS = 8
 
 
-def kernel(net: Neurons, sigma: Elementwise, numerics: Numerics, *, cache_sized: bool) -> Kernel:
-    tile = tile_rows(net.inner.shape[1], cache_sized=cache_sized)
-    unrolled = CPU_UNROLLED_INPUTS if cache_sized else ACCELERATOR_UNROLLED_INPUTS
-    if sigma is jax.nn.relu and len(net.outer) == 1 and cache_sized:
-        rectified = _rectified(numerics, unrolled)
+def kernel(net: Neurons, sigma: Elementwise, numerics: Numerics, tile: int) -> Kernel:
+    if sigma is jax.nn.relu and len(net.outer) == 1:
+        rectified = _rectified(numerics)
         return Kernel((net, net.inner * net.outer), lambda w, x: rectified(*w, x), tile)
 
     def forward(net: Neurons, x: jax.Array) -> jax.Array:
         # On a CPU, the gradient of an unrolled product is slower than that of a plain one.
-        hidden = sigma(_affine(numerics, x, net.inner, 0 if cache_sized else unrolled))
-        if len(net.outer) == 1 and not cache_sized:  # a reduction fuses with what feeds it
-            return (hidden * net.outer.astype(numerics.dtype)).sum(axis=1, keepdims=True)
-        return numerics.matmul(hidden, net.outer.T)
+        return numerics.matmul(sigma(numerics.matmul(with_ones(x), net.inner)), net.outer.T)
 
     return Kernel(net, forward, tile)
 
 
-def _affine(numerics: Numerics, x: jax.Array, inner: jax.Array, unrolled: int) -> jax.Array:
+def _affine(numerics: Numerics, x: jax.Array, inner: jax.Array) -> jax.Array:
     """`[x, 1] @ inner`. For few inputs it is elementwise, so XLA fuses it into what reads it."""
-    if x.shape[1] > unrolled:
+    if x.shape[1] > UNROLLED_INPUTS:
         return numerics.matmul(with_ones(x), inner)
     inner = inner.astype(numerics.dtype)
     return sum((x[:, i, None] * inner[i, None] for i in range(x.shape[1])), inner[-1:])
 
 
-def _rectified(numerics: Numerics, unrolled: int) -> jax.custom_jvp:
+def _rectified(numerics: Numerics) -> jax.custom_jvp:
     """A ReLU net with one output, given `slopes = inner * outer` as well.
 
     It is linear in the slopes once its active neurons are known, so all derivatives go through
     them, and one product with the mask gives the gradient of every weight.
     """
-    affine = partial(_affine, numerics, unrolled=unrolled)
+    affine = partial(_affine, numerics)
 
     def evaluate(net: Neurons, slopes: jax.Array, x: jax.Array) -> jax.Array:
         neurons = net.inner.shape[1]
-        if x.shape[1] > unrolled or neurons % FOLDS or neurons < 16 * FOLDS:
+        if x.shape[1] > UNROLLED_INPUTS or neurons % FOLDS or neurons < 16 * FOLDS:
             return numerics.matmul(jax.nn.relu(affine(x, net.inner)), net.outer.T)
         # Adding slices of the neurons first is one fused loop, which writes an eighth as much.
         parts = (jnp.split(part.astype(numerics.dtype), FOLDS, axis=1) for part in net)

@@ -1,0 +1,122 @@
+"""A net with few inputs and outputs, as sums that a GPU takes without storing the hidden layer.
+
+XLA stores any large array that two operations read. So each sum here works on an array of shape
+(results, summed, kept), and computes its own copy of the hidden layer for every result.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jax.custom_derivatives import SymbolicZero
+from jax.experimental.layout import Layout, with_layout_constraint
+
+from gequiv.ops.activations import Elementwise
+from gequiv.ops.numerics import Numerics, added, common_dtype
+from gequiv.ops.tiles import Kernel
+from gequiv.ops.two_layer.neurons import Neurons, with_ones
+
+MAX_OPERATIONS = 208
+"""For each hidden value. Beyond this, passing the values through the L2 cache should be faster."""
+ACTIVATION_OPERATIONS = 8
+TILE_ENTRIES = 2**29
+"""Second derivatives do store these arrays, so their size has a bound."""
+
+ROWS_FIRST, NEURONS_FIRST = (1, 2), (2, 1)
+Axes = tuple[int, int]
+"""Where the rows and the neurons lie in an array of shape (results, summed, kept)."""
+
+
+def pays(inputs: int, outputs: int) -> bool:
+    """Whether recomputing the hidden layer for each result costs less than storing it."""
+    copies = inputs + 1 + 2 * outputs
+    return copies * (inputs + outputs + ACTIVATION_OPERATIONS) <= MAX_OPERATIONS
+
+
+def kernel(net: Neurons, sigma: Elementwise, numerics: Numerics) -> Kernel:
+    """It computes in float32 at least, since nothing that it stores would get smaller."""
+    dtype = common_dtype(numerics.dtype, jnp.float32)
+    evaluate = jax.custom_jvp(partial(_outputs, sigma))
+
+    @partial(evaluate.defjvp, symbolic_zeros=True)
+    def one_sum_each(primals: tuple, tangents: tuple) -> tuple[jax.Array, jax.Array]:
+        rules = zip((_along_x, _along_inner, _along_outer), tangents, strict=True)
+        changes = [rule(sigma, *primals, t) for rule, t in rules if type(t) is not SymbolicZero]
+        return evaluate(*primals), added(changes)
+
+    def forward(net: Neurons, x: jax.Array) -> jax.Array:
+        operands = (part.astype(dtype) for part in (x.T, *net))
+        return jax.checkpoint(evaluate, prevent_cse=False)(*operands).T.astype(numerics.dtype)
+
+    results = max(map(len, net))
+    return Kernel(net, forward, max(128, TILE_ENTRIES // (results * net.inner.shape[1])))
+
+
+def _outputs(sigma: Elementwise, x: jax.Array, inner: jax.Array, outer: jax.Array) -> jax.Array:
+    """(outputs, rows), from `x` of shape (inputs, rows)."""
+    x, inner, outer = jax.lax.optimization_barrier((x, inner, outer))
+    hidden = sigma(_before_activation(x, inner, len(outer), NEURONS_FIRST))
+    return _kept_last(hidden * outer[:, :, None]).sum(axis=1)
+
+
+def _along_outer(
+    sigma: Elementwise, x: jax.Array, inner: jax.Array, _: jax.Array, change: jax.Array
+) -> jax.Array:
+    x, inner = jax.lax.optimization_barrier((x, inner))
+    hidden = sigma(_before_activation(x, inner, len(change), ROWS_FIRST))
+    return (hidden * _spread(change, hidden.shape)).sum(axis=2)
+
+
+def _along_inner(
+    sigma: Elementwise, x: jax.Array, inner: jax.Array, outer: jax.Array, change: jax.Array
+) -> jax.Array:
+    # The barriers take different operands, so that XLA cannot merge what is computed after them.
+    x, inner, outer, factor = jax.lax.optimization_barrier((x, inner, outer, with_ones(x.T).T))
+    return _through_activation(sigma, x, inner, outer, factor, change, ROWS_FIRST)
+
+
+def _along_x(
+    sigma: Elementwise, x: jax.Array, inner: jax.Array, outer: jax.Array, change: jax.Array
+) -> jax.Array:
+    x, inner, outer, factor = jax.lax.optimization_barrier((x, inner, outer, inner[:-1]))
+    return _through_activation(sigma, x, inner, outer, factor, change, NEURONS_FIRST)
+
+
+def _through_activation(
+    sigma: Elementwise,
+    x: jax.Array,
+    inner: jax.Array,
+    outer: jax.Array,
+    factor: jax.Array,
+    change: jax.Array,
+    axes: Axes,
+) -> jax.Array:
+    """The outputs' change, if the activation's argument gains `factor.T @ change`."""
+    z = _before_activation(x, inner, len(change), axes)
+    _, moved = jax.jvp(sigma, (z,), (factor[:, :, None] * _spread(change, z.shape),))
+    terms = (moved * jax.lax.broadcast_in_dim(row, z.shape, axes[1:]) for row in outer)
+    return jnp.stack([term.sum(axis=(0, axes[1])) for term in terms])
+
+
+def _before_activation(x: jax.Array, inner: jax.Array, results: int, axes: Axes) -> jax.Array:
+    sizes = x.shape[1], inner.shape[1]
+    shape = (results, *(sizes if axes == ROWS_FIRST else sizes[::-1]))
+    inputs, weights = (
+        [jax.lax.broadcast_in_dim(row, shape, (axis,)) for row in part]
+        for part, axis in zip((x, inner), axes, strict=True)
+    )
+    return sum(map(jnp.multiply, inputs, weights), weights[-1])
+
+
+def _spread(change: jax.Array, shape: Sequence[int]) -> jax.Array:
+    """Repeat (results, kept) along the summed axis. A gradient is the transpose of this: a sum."""
+    return _kept_last(jax.lax.broadcast_in_dim(change, shape, (0, 2)))
+
+
+def _kept_last(terms: jax.Array) -> jax.Array:
+    """A thread then keeps its own operands in registers, and its warp shares one load of the rest.
+
+    Left to itself, XLA puts the summed axis last, and loads every operand for every term.
+    """
+    return with_layout_constraint(terms, Layout(major_to_minor=(0, 1, 2)))
