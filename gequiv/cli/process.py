@@ -7,7 +7,7 @@ import sys
 import threading
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from gequiv.cli.status import BAD_INPUT, FAILED, STOPPED
@@ -103,10 +103,33 @@ def stoppable() -> Iterator[None]:
     is_main = threading.current_thread() is threading.main_thread()
     before = signal.signal(signal.SIGTERM, signal.default_int_handler) if is_main else None
     try:
-        yield
+        with _insisting() if is_main else nullcontext():
+            yield
     except KeyboardInterrupt as stop:
         print(f"{str(stop) or 'Stopped.'} The same command continues it.", file=sys.stderr)
         sys.exit(STOPPED)
     finally:
         if before is not None:
             signal.signal(signal.SIGTERM, before)
+
+
+@contextmanager
+def _insisting() -> Iterator[None]:
+    """Repeat a stop that Python drops, as it does one that lands in JAX's collector callback."""
+    report, repeats = sys.unraisablehook, list[threading.Timer]()
+
+    def on_dropped(dropped: "sys.UnraisableHookArgs") -> None:
+        if dropped.exc_type is not KeyboardInterrupt:
+            report(dropped)
+            return
+        repeats.append(threading.Timer(0.1, signal.raise_signal, [signal.SIGTERM]))
+        repeats[-1].start()
+
+    sys.unraisablehook = on_dropped
+    try:
+        yield
+    finally:
+        for repeat in repeats:
+            repeat.cancel()
+        if sys.unraisablehook is on_dropped:  # a failed save leaves a hook of its own
+            sys.unraisablehook = report

@@ -1,6 +1,8 @@
-"""What a process of a job asks of JAX."""
+"""What a process of a job asks of JAX, and how it stops."""
 
 import os
+import signal
+import time
 from unittest import mock
 
 import jax
@@ -62,3 +64,19 @@ def test_hosts_keep_no_caches_of_their_own(processes, backend, variable, is_used
     ):
         process.use_compilation_cache()
     assert settings["jax_enable_compilation_cache"] == is_used
+
+
+def test_a_signal_that_lands_in_a_finaliser_is_not_lost():
+    class Signalled:
+        def __del__(self):
+            signal.raise_signal(signal.SIGTERM)
+
+    @process.stoppable()
+    def command():
+        Signalled()
+        for _ in range(500):
+            time.sleep(0.01)
+
+    with pytest.raises(SystemExit) as stop:
+        command()
+    assert stop.value.code == 75
