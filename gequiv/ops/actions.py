@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from gequiv.groups import Rep
+from gequiv.ops import gathers
 from gequiv.ops.numerics import common_dtype, exact, floating, per_feature
 from gequiv.ops.types import Array
 
@@ -29,7 +30,7 @@ class Table(NamedTuple):
         if self.matrices is not None:
             return exact(columns).einsum("ige,en->ign", self.matrices.swapaxes(0, 1), columns)
         assert self.perms is not None
-        moved = columns[self.perms.T]
+        moved = gathers.permuted(columns, self.perms.T)
         if self.signs is None:
             return moved
         return moved * self.signs.T[..., None].astype(moved.dtype)
@@ -38,7 +39,7 @@ class Table(NamedTuple):
         """Apply a table of one map, without the elements' axis, to (..., dim)."""
         if self.matrices is not None:
             return exact(floating(jnp.asarray(x))).matmul(x, self.matrices.T)
-        moved = jnp.asarray(x)[..., self.perms]
+        moved = gathers.once(jnp.asarray(x), (..., self.perms))
         if self.signs is None:
             return moved
         moved = _negatable(moved)

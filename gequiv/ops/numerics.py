@@ -10,6 +10,11 @@ from jax.typing import ArrayLike
 
 from gequiv.ops.types import DType, Precision
 
+_FULL_PRECISION = {
+    *("highest", "float32", "F32_F32_F32"),
+    *(jax.lax.Precision.HIGHEST, jax.lax.DotAlgorithmPreset.F32_F32_F32),
+}
+
 
 class Numerics(NamedTuple):
     """The dtype that operands are cast to, and the precision of their products."""
@@ -24,6 +29,13 @@ class Numerics(NamedTuple):
     def matmul(self, left: ArrayLike, right: ArrayLike) -> jax.Array:
         left, right = jnp.asarray(left, self.dtype), jnp.asarray(right, self.dtype)
         return jnp.matmul(left, right, precision=self.precision)
+
+    @property
+    def is_reduced(self) -> bool:
+        """Whether an accelerator may round the operands of a product to 16 or 19 bits."""
+        bits = jnp.finfo(self.dtype).bits
+        asked = self.precision or jax.config.jax_default_matmul_precision  # type: ignore[attr-defined]
+        return bits < 32 or (bits == 32 and not set(jax.tree.leaves(asked)) & _FULL_PRECISION)
 
 
 def exact(array: jax.Array) -> Numerics:

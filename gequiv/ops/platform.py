@@ -1,8 +1,17 @@
 """Which devices the code being traced will run on."""
 
 import jax
+import jax.numpy as jnp
 
+from gequiv.ops.numerics import Numerics
 from gequiv.ops.types import Device
+
+PRODUCT_RATES = {
+    "cpu": {16: 2, 32: 1, 64: 1 / 2},
+    "gpu": {16: 15, 32: 7.4, 64: 1},  # an H100's: 989, 495 and 67 teraflops, against 67
+    "tpu": {16: 6, 32: 6, 64: 1 / 2},  # full precision takes six passes in bfloat16
+}
+"""By the operands' bits: how much faster products can be than those in float32 at full precision."""
 
 
 def platform() -> str:
@@ -13,6 +22,13 @@ def platform() -> str:
     if (device := jax.sharding.get_abstract_mesh().abstract_device) is not None:
         return "gpu" if device.platform in ("cuda", "rocm") else device.platform
     return home_device().platform
+
+
+def product_rate(numerics: Numerics) -> float:
+    """How fast matrix products are here, as a multiple of their rate in full float32."""
+    bits = max(16, jnp.finfo(numerics.dtype).bits)
+    is_plain = bits == 32 and not numerics.is_reduced
+    return 1 if is_plain else PRODUCT_RATES.get(platform(), PRODUCT_RATES["gpu"])[bits]
 
 
 def home_device() -> Device:

@@ -13,6 +13,7 @@ from jax.typing import ArrayLike
 from gequiv.errors import InputError, LimitError
 from gequiv.groups import Rep
 from gequiv.groups.group import require_same_group
+from gequiv.ops import gathers
 from gequiv.ops.activations import Activation, canonical, resolve
 from gequiv.ops.arrays import inexact_type
 from gequiv.ops.backends import builder, cheapest
@@ -121,7 +122,9 @@ class LENLinear(Network):
         return builder(linear.BACKENDS, route, case)(kernel, params.get("bias"), case)
 
     def _choose(self, call: Call) -> str:
-        return cheapest(linear.BACKENDS, linear.Case(self.rep_in, self.rep_out))
+        return cheapest(
+            linear.BACKENDS, linear.Case(self.rep_in, self.rep_out, numerics=call.numerics)
+        )
 
     def _kernel(self, params: Params, route: str, call: Call) -> Kernel:
         return stack_kernel([self._map(params, route)], self.rep_out.dim, None, call.numerics)
@@ -222,6 +225,6 @@ class LEN(Network):
             return sum_over_paths(self.to_dense(params))
         orbits = self.hidden[0].orbits()
         first = np.argsort(layout.inner_order(self.hidden[0]))[[orbit[0] for orbit in orbits]]
-        inner, outer = (part[:, first].T for part in self._neurons(params)[0])
+        inner, outer = (gathers.once(part.T, first) for part in self._neurons(params)[0])
         shares = jnp.asarray([[len(orbits) * len(orbit)] for orbit in orbits], outer.dtype)
         return barron_terms(inner[:, :-1], inner[:, -1], outer * shares, offset)

@@ -14,7 +14,7 @@ from jax.sharding import NamedSharding
 from gequiv import hosts
 from gequiv.errors import InputError
 from gequiv.memory import require_bytes
-from gequiv.ops.platform import home_device, platform
+from gequiv.ops.platform import all_devices, home_device, platform
 from gequiv.store.files import PathLike, local_path, locked
 from gequiv.store.state import DIVERGED, RUNNING, TrainState, Weights
 from gequiv.train import history
@@ -146,7 +146,7 @@ class FitWork:
             loss=arguments.loss,
             plus_one=arguments.plus_one,
             penalised=any(arguments.penalties),
-            sharing=self._declared or Sharing.if_worthwhile(step_rows * neurons),
+            sharing=self._declared or Sharing.if_worthwhile(step_rows * neurons, all_devices()),
         )
 
     def _pack(self, variables: Weights, rows: Batch, held_out: Batch | None) -> tuple[Weights, Job]:

@@ -21,6 +21,11 @@ from tests.devices import lowered
 PLANE = gq.groups.plane_rotations(8)
 
 
+@pytest.fixture(autouse=True)
+def _short_chunks(monkeypatch):
+    monkeypatch.setattr(fused, "CHUNK", 16)  # so that both rows and neurons need padding
+
+
 def operands(inputs, outputs, *leading, dtype=np.float64):
     rng = np.random.default_rng(0)
     shapes = (inputs + 1, 21), (outputs, 21), (50, inputs)

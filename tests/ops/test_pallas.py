@@ -40,10 +40,28 @@ def test_the_interpreted_kernel_matches_the_formula(inputs, outputs, activation,
 
 def test_the_self_check_passes_a_right_kernel_and_fails_a_wrong_one(monkeypatch):
     check = pallas_check.pallas_works.__wrapped__
-    assert check(jax.nn.relu, 2, 1, interpret=True)
+    assert check(jax.nn.relu, 2, 1, "highest", interpret=True)
     monkeypatch.setattr(pallas, "with_ones", lambda x: jnp.pad(x, ((0, 0), (0, 1))))
     with pytest.warns(UserWarning, match="differs from the reference"):
-        assert not check(jax.nn.relu, 2, 1, interpret=True)
+        assert not check(jax.nn.relu, 2, 1, "default", interpret=True)
+
+
+def test_the_self_check_fails_a_kernel_that_is_wrong_only_under_vmap(monkeypatch):
+    mixing = jax.custom_batching.custom_vmap(lambda x: x)
+    mixing.def_vmap(lambda size, batched, x: (x[::-1], True))
+    mixed = jax.custom_jvp(mixing)
+    mixed.defjvps(lambda tangent, *_: tangent)
+    with_ones = pallas.with_ones
+    monkeypatch.setattr(pallas, "with_ones", lambda x: with_ones(mixed(x)))
+    with pytest.warns(UserWarning, match="differs from the reference"):
+        assert not pallas_check.pallas_works.__wrapped__(jnp.tanh, 2, 1, "highest", interpret=True)
+
+
+def test_too_many_features_are_refused_before_the_compiler_sees_them():
+    net = gq.pure.GroupAveragedMLP(64 * S4, 4, implementation="pallas")
+    params = jax.eval_shape(net.init, jax.random.key(0))
+    with pytest.raises(gq.InputError, match="at most 192 inputs and outputs together, not 257"):
+        lowered("cuda", net.apply, params, jax.ShapeDtypeStruct((8, 256), jnp.float32))
 
 
 @pytest.mark.parametrize("activation", ACTIVATIONS)
@@ -83,5 +101,6 @@ def test_accelerators_keep_second_derivatives(platform):
 @pytest.mark.gpu
 @pytest.mark.parametrize("activation", ACTIVATIONS)
 @pytest.mark.parametrize(("inputs", "outputs"), [(2, 1), (20, 1), (12, 12)])
-def test_on_a_gpu_the_kernel_matches_the_reference(activation, inputs, outputs):
-    assert pallas_check.pallas_works(ACTIVATIONS[activation], inputs, outputs)
+@pytest.mark.parametrize("precision", ["highest", "default"])
+def test_on_a_gpu_the_kernel_matches_the_reference(activation, inputs, outputs, precision):
+    assert pallas_check.pallas_works(ACTIVATIONS[activation], inputs, outputs, precision)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 
 from gequiv.groups import Rep
 from gequiv.groups.blocks import split_blocks
@@ -12,13 +13,13 @@ from gequiv.ops.backends import Backend
 from gequiv.ops.linear import dense, fourier
 from gequiv.ops.linear.layout import from_inner
 from gequiv.ops.numerics import Numerics
-from gequiv.ops.platform import platform
+from gequiv.ops.platform import platform, product_rate
 from gequiv.ops.types import PyTree
 
 MAX_AUTO_ORDER = 512
 MAX_AUTO_BLOCK_PAIRS = 16
-# What the Fourier route's extra copies cost for each feature, in multiplications.
-COPY_COST = {"cpu": 150, "gpu": 200, "tpu": 600}
+COPY_COST = {"cpu": 150, "gpu": 200, "tpu": 1200}
+"""What the Fourier route's extra copies cost for each feature, in float32 multiplications."""
 
 Features = jax.Array | fourier.Features
 """Between two layers: (rows, dim) in inner order, or an array for each block."""
@@ -31,6 +32,8 @@ class Case(NamedTuple):
     """Whether the input comes in the user's order of features."""
     last: bool = True
     """Whether the output must leave in it."""
+    numerics: Numerics = Numerics("float32", "highest")
+    """Only the costs depend on it."""
 
 
 class Map(NamedTuple):
@@ -73,10 +76,17 @@ def _dense_cost(case: Case) -> float:
     return case.rep_in.dim * case.rep_out.dim
 
 
+def _copy_cost(numerics: Numerics) -> float:
+    """Where products get faster and memory does not, a copy is worth more of them."""
+    cost = COPY_COST.get(platform(), max(COPY_COST.values()))
+    scale = product_rate(numerics) * jnp.finfo(numerics.dtype).bits / 32
+    return cost * scale
+
+
 def _fourier_cost(case: Case) -> float:
     """Infinite where finding the Fourier basis would not be worth its own time."""
     rep_in, rep_out = case.rep_in, case.rep_out
-    copies = COPY_COST.get(platform(), 600) * (rep_in.dim + rep_out.dim)
+    copies = _copy_cost(case.numerics) * (rep_in.dim + rep_out.dim)
     pairs = len(split_blocks(rep_in.generators)) * len(split_blocks(rep_out.generators))
     could_pay = copies < _dense_cost(case) and pairs <= MAX_AUTO_BLOCK_PAIRS
     if not (could_pay and rep_in.group.has_at_most(MAX_AUTO_ORDER)):

@@ -7,6 +7,7 @@ from scipy.sparse import linalg
 
 from gequiv.groups import Rep
 from gequiv.groups.intertwiners import OrbitBasis
+from gequiv.ops import gathers
 from gequiv.ops.linear.layout import Piece, from_inner, pieces, weight_count
 from gequiv.ops.numerics import exact
 
@@ -32,7 +33,7 @@ def _expand(piece: Piece, weights: jax.Array) -> jax.Array:
         return jnp.zeros(shape, weights.dtype)
     if isinstance(basis, OrbitBasis) and basis.size * basis.index.size > MAX_DENSE_BASIS:
         scale = jnp.asarray(basis.scale, weights.dtype)
-        entries = piece.of(weights)[basis.index] * scale[:, :, None, None]
+        entries = gathers.shared(piece.of(weights), basis.index) * scale[:, :, None, None]
     else:
         maps = basis.rows().toarray().reshape(basis.size, source.sites, target.sites)
         entries = exact(weights).einsum("rst,rcd->stcd", maps, piece.of(weights))

@@ -18,7 +18,10 @@ from gequiv.ops.two_layer.pallas_check import pallas_works
 
 MIN_SPECTRAL_SAVING = 3.5
 MIN_PALLAS_ENTRIES = 2**24
-MAX_PALLAS_FEATURES = 48
+AUTO_PALLAS_FEATURES = 32
+"""Inputs and outputs together. With more, the kernel spills registers on an H100."""
+MAX_PALLAS_FEATURES = 192
+"""The kernel is unrolled over the features, and with many more its compilation may never end."""
 
 Weights = Neurons | Orbits
 
@@ -61,6 +64,8 @@ def _pallas(net: Weights, case: Case) -> Kernel:
 
 
 def _pallas_needs(case: Case) -> str | None:
+    if (features := case.inputs + case.outputs) > MAX_PALLAS_FEATURES:
+        return f"at most {MAX_PALLAS_FEATURES} inputs and outputs together, not {features:,}"
     if platform() == "gpu" and case.numerics.dtype == jnp.float32:
         return None
     here = f"{platform().upper()} with {jnp.dtype(case.numerics.dtype).name}"
@@ -69,9 +74,10 @@ def _pallas_needs(case: Case) -> str | None:
 
 def _pallas_cost(case: Case) -> float:
     is_large = case.rows * case.neurons >= MIN_PALLAS_ENTRIES
-    is_narrow = case.inputs + case.outputs <= MAX_PALLAS_FEATURES
+    is_narrow = case.inputs + case.outputs <= AUTO_PALLAS_FEATURES
     suits = is_large and is_narrow and case.first_order and not _pallas_needs(case)
-    return 0.5 if suits and pallas_works(case.sigma, case.inputs, case.outputs) else math.inf
+    checked = case.sigma, case.inputs, case.outputs, case.numerics.precision
+    return 0.5 if suits and pallas_works(*checked) else math.inf
 
 
 def _spectral(net: Weights, case: Case) -> Kernel:

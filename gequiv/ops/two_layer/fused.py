@@ -22,6 +22,8 @@ MAX_OPERATIONS = 208
 ACTIVATION_OPERATIONS = 8
 TILE_ENTRIES = 2**29
 """Second derivatives do store these arrays, so their size has a bound."""
+CHUNK = 256
+"""Long sums are taken in chunks. XLA would not fuse one that gave most of the cores no work."""
 
 ROWS_FIRST, NEURONS_FIRST = (1, 2), (2, 1)
 Axes = tuple[int, int]
@@ -46,8 +48,10 @@ def kernel(net: Neurons, sigma: Elementwise, numerics: Numerics) -> Kernel:
         return evaluate(*primals), added(changes)
 
     def forward(net: Neurons, x: jax.Array) -> jax.Array:
-        operands = (part.astype(dtype) for part in (x.T, *net))
-        return jax.checkpoint(evaluate, prevent_cse=False)(*operands).T.astype(numerics.dtype)
+        parts = (x.T, "edge"), (net.inner, "edge"), (net.outer, "constant")
+        operands = (_in_whole_chunks(part.astype(dtype), mode) for part, mode in parts)
+        out = jax.checkpoint(evaluate, prevent_cse=False)(*operands)
+        return out.T[: len(x)].astype(numerics.dtype)
 
     results = max(map(len, net))
     return Kernel(net, forward, max(128, TILE_ENTRIES // (results * net.inner.shape[1])))
@@ -57,7 +61,7 @@ def _outputs(sigma: Elementwise, x: jax.Array, inner: jax.Array, outer: jax.Arra
     """(outputs, rows), from `x` of shape (inputs, rows)."""
     x, inner, outer = jax.lax.optimization_barrier((x, inner, outer))
     hidden = sigma(_before_activation(x, inner, len(outer), NEURONS_FIRST))
-    return _kept_last(hidden * outer[:, :, None]).sum(axis=1)
+    return _summed(hidden * outer[:, :, None])
 
 
 def _along_outer(
@@ -109,9 +113,29 @@ def _before_activation(x: jax.Array, inner: jax.Array, results: int, axes: Axes)
     return sum(map(jnp.multiply, inputs, weights), weights[-1])
 
 
+def _summed(terms: jax.Array) -> jax.Array:
+    results, summed, kept = terms.shape
+    chunks = _chunks(summed)
+    sums = _kept_last(terms.reshape(results * chunks, summed // chunks, kept)).sum(axis=1)
+    return jax.lax.optimization_barrier(sums.reshape(results, chunks, kept)).sum(axis=1)
+
+
 def _spread(change: jax.Array, shape: Sequence[int]) -> jax.Array:
-    """Repeat (results, kept) along the summed axis. A gradient is the transpose of this: a sum."""
-    return _kept_last(jax.lax.broadcast_in_dim(change, shape, (0, 2)))
+    """Repeat (results, kept) along the summed axis, in such a way that its gradient is `_summed`."""
+    results, summed, kept = shape
+    chunks = _chunks(summed)
+    parts = jax.lax.optimization_barrier(jnp.broadcast_to(change[:, None], (results, chunks, kept)))
+    parts = parts.reshape(results * chunks, 1, kept)
+    return _kept_last(jnp.broadcast_to(parts, (len(parts), summed // chunks, kept))).reshape(shape)
+
+
+def _chunks(length: int) -> int:
+    return max(1, -(-length // CHUNK))
+
+
+def _in_whole_chunks(array: jax.Array, mode: str) -> jax.Array:
+    extra = -array.shape[1] % _chunks(array.shape[1])
+    return jnp.pad(array, ((0, 0), (0, extra)), mode) if extra else array
 
 
 def _kept_last(terms: jax.Array) -> jax.Array:

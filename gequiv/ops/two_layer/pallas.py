@@ -26,7 +26,8 @@ from gequiv.ops.types import Precision
 Index = jax.Array | int
 Span = pl.Slice | slice
 
-BLOCK = 64
+BLOCK = 32
+"""At 64, a thread's share of a tile no longer fits in its registers."""
 CHUNK = 16
 UNROLLED = 8
 BACKWARD_PROGRAMS = 1024

@@ -3,6 +3,7 @@
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
+from operator import itemgetter
 
 import jax
 import jax.numpy as jnp
@@ -13,15 +14,23 @@ from gequiv.ops.numerics import Numerics
 from gequiv.ops.tiles import Kernel
 from gequiv.ops.two_layer import reference
 from gequiv.ops.two_layer.neurons import Neurons
+from gequiv.ops.types import Precision
 
 
 @lru_cache
-def pallas_works(sigma: Elementwise, inputs: int, outputs: int, interpret: bool = False) -> bool:
-    """Whether the fused kernel matches the reference on this device, in value and gradient."""
+def pallas_works(
+    sigma: Elementwise, inputs: int, outputs: int, precision: Precision, interpret: bool = False
+) -> bool:
+    """Whether the kernel matches the reference on this device, in value and gradient.
+
+    It is tried alone, and under `vmap` as a pack of runs takes it.
+    """
+    numerics = Numerics("float32", precision)
+    tolerance = 1e-2 if numerics.is_reduced else 1e-4
     try:
         with ThreadPoolExecutor(1) as pool:  # a new thread is outside the caller's trace and mesh
-            gap = pool.submit(_pallas_gap, sigma, inputs, outputs, interpret).result()
-        problem = None if gap < 1e-4 else f"it differs from the reference by {gap:.1e}"
+            gap = pool.submit(_pallas_gap, sigma, inputs, outputs, numerics, interpret).result()
+        problem = None if gap < tolerance else f"it differs from the reference by {gap:.1e}"
     except Exception as error:  # compilers fail in many ways, and all have the same remedy
         problem = f"{type(error).__name__}: {str(error)[:200]}"
     if problem:
@@ -29,23 +38,29 @@ def pallas_works(sigma: Elementwise, inputs: int, outputs: int, interpret: bool 
     return problem is None
 
 
-def _pallas_gap(sigma: Elementwise, inputs: int, outputs: int, interpret: bool) -> float:
+def _pallas_gap(
+    sigma: Elementwise, inputs: int, outputs: int, numerics: Numerics, interpret: bool
+) -> float:
     from gequiv.ops.two_layer import pallas
 
     rng = np.random.RandomState(0)
     # Multiples of 1/8, offset by 1/128: no rounding can move a neuron across a kink.
     x, inner, outer, cotangent = (
-        (rng.randint(-8, 9, shape) / 8).astype(np.float32)
+        (rng.randint(-8, 9, (3, *shape)) / 8).astype(np.float32)
         for shape in ((200, inputs), (inputs + 1, 150), (outputs, 150), (200, outputs))
     )
-    inner[-1] += 1 / 128
-    net, numerics = Neurons(jnp.asarray(inner), jnp.asarray(outer)), Numerics("float32", "highest")
+    inner[:, -1] += 1 / 128
+    pack = Neurons(inner, outer), x, cotangent
+    net, *_ = lone = jax.tree.map(itemgetter(0), pack)
 
     def results(kernel: Kernel) -> list[jax.Array]:
-        out, pull_back = jax.vjp(jax.jit(kernel.forward), net, x)
-        return jax.tree.leaves((out, pull_back(cotangent)))
+        def one(net: Neurons, x: jax.Array, cotangent: jax.Array) -> tuple:
+            out, pull_back = jax.vjp(kernel.forward, net, x)
+            return out, pull_back(cotangent)
+
+        return jax.tree.leaves((jax.jit(one)(*lone), jax.jit(jax.vmap(one))(*pack)))
 
     got = results(pallas.kernel(net, sigma, numerics, interpret))
-    wanted = results(reference.kernel(net, sigma, numerics))
+    wanted = results(reference.kernel(net, sigma, Numerics("float32", "highest")))
     pairs = zip(got, wanted, strict=True)
     return float(np.max([jnp.linalg.norm(a - b) / jnp.linalg.norm(b) for a, b in pairs]))

@@ -13,6 +13,7 @@ import numpy as np
 
 from gequiv.groups import Rep
 from gequiv.ops.activations import Elementwise
+from gequiv.ops.gathers import once
 from gequiv.ops.numerics import Numerics, exact
 from gequiv.ops.tiles import Kernel, tile_rows
 from gequiv.ops.two_layer.neurons import Orbits
@@ -89,14 +90,14 @@ def kernel(net: Orbits, shift: Shift, sigma: Elementwise, numerics: Numerics) ->
     for_data, for_weights, back = _transforms(period)
     slots = len(for_weights)
     inner = net.inner(shift.elements[0]).reshape(net.rep_in.dim + 1, -1)
-    spectra = exact(inner).einsum("fqs,scm->fqcm", for_weights, inner[shift.sites])
+    spectra = exact(inner).einsum("fqs,scm->fqcm", for_weights, once(inner, shift.sites))
     invariant = net.rep_out.is_trivial
-    outer = net.outer()[:, shift.elements[: 1 if invariant else period]]
+    outer = once(net.outer(), (slice(None), shift.elements[: 1 if invariant else period]))
     outer = outer.reshape(*outer.shape[:2], -1).transpose(1, 2, 0)
 
     def forward(weights: tuple, x: jax.Array) -> jax.Array:
         spectra, bias, outer = weights
-        coded = numerics.einsum("fpqs,tsc->fptqc", for_data, x[:, shift.sites])
+        coded = numerics.einsum("fpqs,tsc->fptqc", for_data, once(x, (..., shift.sites)))
         products = numerics.matmul(coded.reshape(slots, 2 * len(x), 2 * cycles), spectra)
         z = numerics.matmul(back.reshape(period, -1), products.reshape(2 * slots, -1))
         hidden = sigma(z.reshape(period, len(x), len(bias)) + bias.astype(z.dtype)[None, None])

@@ -1,13 +1,14 @@
 """What runs must have in common to share a compiled program."""
 
 import json
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
 import jax
 
 from gequiv.ops.platform import all_devices, home_device
+from gequiv.ops.types import Device
 from gequiv.store.files import Json
 from gequiv.store.manifest import Pack
 from gequiv.store.runs import Run
@@ -67,10 +68,12 @@ class ProgramSpec:
         with jax.enable_x64(self.run.dtype == "float64"):
             return sweep.architecture(self.run).implementation_for(self.batch_size or self.rows)
 
-    def program(self, sweep: Sweep) -> Program:
+    def program(self, sweep: Sweep, devices: Sequence[Device] | None = None) -> Program:
+        """For `devices`, or else for this machine's."""
+        every, home = (devices, devices[0]) if devices else (all_devices(), home_device())
         run, reps = self.run, (sweep.symmetry.rep_in, sweep.symmetry.rep_out)
         work = (self.batch_size or self.rows) * sweep.architecture(run).hidden_units
-        sharing = Sharing.if_worthwhile(work) if self.is_lone else None
+        sharing = Sharing.if_worthwhile(work, every) if self.is_lone else None
         augmentation = reps if sweep.kinds[run.kind].augments else None
         trainer = Trainer(
             sweep.problem(run, self.is_penalised, sharing),
@@ -79,4 +82,4 @@ class ProgramSpec:
             run.schedule,
             early_stopping=run.patience is not None,
         )
-        return Program(trainer, [home_device()] if self.is_lone else all_devices())
+        return Program(trainer, [home] if self.is_lone else every)

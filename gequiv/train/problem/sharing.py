@@ -1,6 +1,6 @@
 """How several devices share one run: its rows, and the weights that its module shards."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from math import prod
@@ -10,8 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
-from gequiv.ops.platform import all_devices
-from gequiv.ops.types import Array, PyTree
+from gequiv.ops.types import Array, Device, PyTree
 from gequiv.store.state import Weights
 from gequiv.train.problem.batch import Batch
 
@@ -34,8 +33,7 @@ class Sharing:
     """Whether the model is called under the declared axis types, and not left to the compiler."""
 
     @classmethod
-    def if_worthwhile(cls, work: int) -> "Sharing | None":
-        devices = all_devices()
+    def if_worthwhile(cls, work: int, devices: Sequence[Device]) -> "Sharing | None":
         if len(devices) == 1 or work < MIN_SHARED_WORK:
             return None
         return cls(Mesh(np.array(devices), ("rows",)))

@@ -1,10 +1,12 @@
 """One run's training as a pure function. Where it is paused never changes what it computes."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import jax
 import jax.numpy as jnp
 
+from gequiv.ops.platform import platform
 from gequiv.ops.types import Array
 from gequiv.store.state import DIVERGED, DONE, RUNNING, Best, TrainState, Weights
 from gequiv.train.history import RECORDS, slot_of
@@ -16,6 +18,8 @@ from gequiv.train.settings import SCHEDULES
 from gequiv.train.solvers.base import Solver, either
 
 BLOW_UP = 1e4
+GPU_STEPS_A_ROUND = 5
+"""It divides the gap between two records, if the number of steps is a round one."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,15 @@ class Trainer:
     batches: Batches
     schedule: str
     early_stopping: bool
+
+    @property
+    def round(self) -> int:
+        """How many steps the loop takes between two looks at its condition.
+
+        A GPU has the host look, and stands idle meanwhile. Steps of a round that lie past a record
+        or a pause are computed and discarded. Solvers with loops of their own gain nothing.
+        """
+        return GPU_STEPS_A_ROUND if platform() == "gpu" and self.solver.takes_minibatches else 1
 
     def start(self, weights: Weights, job: Job) -> TrainState:
         real, zero = job.learning_rate.dtype, jnp.zeros((), jnp.int32)
@@ -53,17 +66,24 @@ class Trainer:
         def running(state: TrainState, limit: Array) -> Array:
             return (state.status == RUNNING) & (state.step < limit)
 
+        def round_(limit: Array, state: TrainState) -> TrainState:
+            def step(_: Array, state: TrainState) -> TrainState:
+                return either(running(state, limit), self._step(state, job), state)
+
+            if self.round == 1:
+                return self._step(state, job)
+            return jax.lax.fori_loop(0, self.round, step, state)
+
         def stretch(state: TrainState) -> TrainState:
             due = jnp.minimum((state.step // every + 1) * every, job.steps)
             limit = jnp.minimum(due, until)
-            state = jax.lax.while_loop(
-                lambda s: running(s, limit), lambda s: self._step(s, job), state
-            )
+            state = jax.lax.while_loop(partial(running, limit=limit), partial(round_, limit), state)
             recorded = (state.step == due) | (state.status != RUNNING)
             return jax.lax.cond(recorded, self._record, lambda state, _: state, state, job)
 
         return jax.lax.while_loop(lambda state: running(state, until), stretch, state)
 
+    @jax.named_scope("training_step")
     def _step(self, state: TrainState, job: Job) -> TrainState:
         solver, real = self.solver, state.pending.dtype
         batch = self.batches(job.rows, job.seed, state.step)

@@ -85,6 +85,15 @@ class Program:
             return self._compiled[lanes]
 
     def _compile(self, states: TrainState, jobs: Job, lanes: int) -> Advance:
+        compiled = await_call(self.lowered(states, jobs, lanes).compile)
+        if platform() == "cpu" and (usage := compiled.memory_analysis()):
+            # An accelerator refuses what it cannot hold. A system may grant it, and then kill.
+            advice = "Use a smaller model, fewer rows or a batch_size, or another optimizer."
+            require_bytes(usage.temp_size_in_bytes, "A step of this training", advice)
+        return compiled
+
+    def lowered(self, states: TrainState, jobs: Job, lanes: int) -> jax.stages.Lowered:
+        """What `compiled` compiles. It needs only shapes, so the devices may be absent."""
         states, jobs = jax.tree.map(
             lambda leaf: jax.ShapeDtypeStruct((lanes, *leaf.shape[1:]), leaf.dtype), (states, jobs)
         )
@@ -100,12 +109,7 @@ class Program:
         donated = (0,) if size > MAX_SPARED_BYTES else ()
         jitted = quick_jit(advance, in_shardings=inputs, out_shardings=kept, donate_argnums=donated)
         with layout.active():
-            compiled = await_call(jitted.lower(states, jobs, np.int32(0)).compile)
-        if platform() == "cpu" and (usage := compiled.memory_analysis()):
-            # An accelerator refuses what it cannot hold. A system may grant it, and then kill.
-            advice = "Use a smaller model, fewer rows or a batch_size, or another optimizer."
-            require_bytes(usage.temp_size_in_bytes, "A step of this training", advice)
-        return compiled
+            return jitted.lower(states, jobs, jax.ShapeDtypeStruct((), np.int32))
 
     def _each_run(self, states: TrainState, jobs: Job, until: jax.Array) -> TrainState:
         advance = self.trainer.advance
