@@ -4,7 +4,7 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -93,6 +93,8 @@ class Engine:
             tasks = [
                 pool.submit(self._attempt, *pair) for pair in zip(packs, following, strict=True)
             ]
+            while wait(tasks, timeout=0.1).not_done:
+                pass  # a signal that another thread receives is handled only when this one wakes
             errors = [error for task in tasks if (error := task.exception())]
         if real := [error for error in errors if not isinstance(error, Interrupted)]:
             with suppress(OSError):
