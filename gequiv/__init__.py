@@ -14,7 +14,7 @@ from gequiv.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from gequiv import data, linen, nn, pure, report, theory
-    from gequiv.api import export, load, run_sweep
+    from gequiv.api import export, load, run_sweep, tune
     from gequiv.data.synthetic.target import Target
     from gequiv.models.predictor import Predictor
     from gequiv.nn.measures import path_norm, risk, to_dense
@@ -57,10 +57,11 @@ __all__ = [
     "save_model",
     "theory",
     "to_dense",
+    "tune",
 ]
 
 _HOMES = {
-    "api": ("export", "load", "run_sweep"),
+    "api": ("export", "load", "run_sweep", "tune"),
     "data.synthetic.target": ("Target",),
     "nn.measures": ("path_norm", "risk", "to_dense"),
     "ops.equivariance": ("assert_equivariant", "equivariance_error"),

@@ -29,6 +29,8 @@ from gequiv.sweep.execution.claim import claimed
 from gequiv.sweep.execution.engine import Engine
 from gequiv.sweep.execution.starts import Starts
 from gequiv.sweep.planning.sweep import Sweep
+from gequiv.sweep.tuning.programs import tune_programs
+from gequiv.sweep.tuning.search import Measurement
 from gequiv.train.events import Callback, checked_callbacks
 from gequiv.train.runtime.signals import stop_requests
 
@@ -72,6 +74,32 @@ def run_sweep(
         if report and hosts.is_primary():
             write_report(directory)
     return read_results(directory)
+
+
+def tune(
+    config: ConfigSource | Config,
+    out: PathLike,
+    data: object = None,
+    *,
+    models: Models | None = None,
+    progress: bool = True,
+) -> pd.DataFrame:
+    """Time the ways in which a config could train on this device, and save the fastest in `out`.
+
+    A sweep takes the choices only if its config names the file in `train.tuning`. The result has a
+    row for each candidate: its `program`, `setting`, `value`, `milliseconds` and `verdict`.
+
+    Args:
+        config: As in `run_sweep`.
+        out: A JSON file. What it holds for other programs and other devices is kept.
+        data: As in `run_sweep`.
+        models: As in `run_sweep`.
+        progress: Whether to show progress on standard error.
+    """
+    settings = config if isinstance(config, Config) else read_config(config)
+    with within_memory():
+        measured = tune_programs(plan(settings, data, models), local_path(out), progress)
+    return pd.DataFrame(measured, columns=list(Measurement._fields))
 
 
 def load(directory: PathLike, run: str | None = None, *, models: Models | None = None) -> Predictor:

@@ -161,6 +161,27 @@ def resume(
 
 
 @app.command()
+def tune(
+    config: ConfigFile,
+    out: Annotated[
+        str | None,
+        typer.Option("--out", metavar="FILE", help="Default: train.tuning, or else tuning.json."),
+    ] = None,
+    overrides: Overrides = None,
+    models: Models = None,
+) -> None:
+    """Time the routes, tiles and pack sizes of CONFIG on this device, and save the fastest."""
+    from gequiv.cli import printing
+    from gequiv.config.reading import read_config
+
+    process.use_compilation_cache()
+    settings = read_config(config, overrides or [])
+    path = out or settings.train.tuning or "tuning.json"
+    measured = gequiv.tune(settings, path, models=imported_models(models))
+    print(printing.tuning(measured, path, is_named=path == settings.train.tuning))
+
+
+@app.command()
 def report(directory: Directory) -> None:
     """Write report.html and figures/ again, and print the summary."""
     from gequiv.report import summarize, write_report

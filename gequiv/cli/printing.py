@@ -1,5 +1,6 @@
-"""The plan as text."""
+"""Plans and measurements as text."""
 
+import shlex
 from collections.abc import Sequence
 
 import pandas as pd
@@ -37,3 +38,13 @@ def plan(sweep: Sweep, hardware: Hardware, programs: Sequence[PlannedProgram]) -
         *(f"Note: {note}" for note in data.notes + sweep.notes),
     ]
     return "\n".join([*lines, "", table.to_string(index=False)])
+
+
+def tuning(measured: pd.DataFrame, path: str, *, is_named: bool) -> str:
+    table = measured.rename(columns={"milliseconds": "ms a step"})
+    lines = []
+    for program, own in table.groupby("program", sort=False):
+        rows = own.drop(columns="program").to_string(index=False, na_rep="", float_format="%.3f")
+        lines += [str(program), rows, ""]
+    advice = f" To use it, add `--set {shlex.quote(f'train.tuning={path}')}` to a sweep."
+    return "\n".join([*lines, f"Wrote {path}.{'' if is_named else advice}"])

@@ -79,7 +79,8 @@ def _located(path: str, base: Path) -> str:
 
 
 def _anchor(tables: Json, base: Path, overridden: set[str]) -> None:
-    places = [("data", key) for key in PATH_KEYS] + [("train", "init_from"), ("sweep", "init_from")]
+    places = [("data", key) for key in PATH_KEYS]
+    places += [("train", "tuning"), ("train", "init_from"), ("sweep", "init_from")]
     for name, key in places:
         if isinstance(table := tables.get(name), dict) and key in table:
             table[key] = _absolute(table[key], Path() if f"{name}.{key}" in overridden else base)

@@ -75,6 +75,7 @@ class TrainConfig(Section):
     init_run: str | None = None
     checkpoint_every: float = Field(default=60.0, ge=0)
     check_symmetry: bool = True
+    tuning: str | None = None
 
 
 class Settings(ModelConfig, TrainConfig):
@@ -84,9 +85,11 @@ class Settings(ModelConfig, TrainConfig):
 
 
 SWEEPABLE = tuple(
-    key for key in Settings.model_fields if key not in ("checkpoint_every", "check_symmetry")
+    key
+    for key in Settings.model_fields
+    if key not in ("checkpoint_every", "check_symmetry", "tuning")
 )
-"""The keys that shape a run. The others change no result, and may change on resuming."""
+"""The keys that shape a run. The others may change on resuming."""
 
 
 class Config(Section):

@@ -46,6 +46,8 @@ class Architecture(ABC):
     """For a model whose code is not gequiv's: what tells it from another of the same name."""
     behaviour: bytes = b""
     """Equal for models that can be trained by one program. It holds on this machine alone."""
+    routes: tuple[str, ...] = ()
+    """The implementations that are worth trying. The others are checked against the first."""
 
     @abstractmethod
     def first_weights(self, seed: int) -> Weights:
@@ -71,6 +73,14 @@ class Architecture(ABC):
     @abstractmethod
     def multiplications(self) -> int:
         """Roughly, for one row's forward pass."""
+
+    def tile(self, rows: int) -> int:
+        """The most of `rows` that a step takes at a time."""
+        return rows
+
+    def hidden_entries(self, rows: int) -> int:
+        """The hidden values, and their gradients, that a step on `rows` holds at a time."""
+        return 2 * rows * self.hidden_units
 
     def expanded_weights(self, rows: int) -> int:
         """The entries of the matrices that a run with batches of `rows` makes of the parameters."""

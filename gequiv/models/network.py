@@ -11,7 +11,10 @@ from flax import nnx
 from gequiv import nn, pure
 from gequiv.groups import Rep
 from gequiv.models.architecture import Architecture
+from gequiv.ops.linear import backends as linear
 from gequiv.ops.linear import layout
+from gequiv.ops.platform import platform
+from gequiv.ops.two_layer import backends as two_layer
 from gequiv.ops.types import Params
 from gequiv.pure.base import arguments
 from gequiv.pure.deep_averaged import DeepAveraged
@@ -55,6 +58,25 @@ class NetworkArchitecture(Architecture):
     def multiplications(self) -> int:
         return _multiplications(self.net)
 
+    @property
+    def routes(self) -> tuple[str, ...]:  # type: ignore[override]
+        net = getattr(self.net, "plain", self.net)
+        is_shallow = not isinstance(net, pure.LEN) or len(net.hidden) == 1
+        group = net.rep_in.group
+        has_basis = isinstance(net, pure.LEN) and group.has_at_most(linear.MAX_AUTO_ORDER)
+        names = ["reference", *two_layer.BACKENDS] if is_shallow else ["dense"]
+        return tuple(dict.fromkeys(names + ["fourier"] * (has_basis and group.order > 1)))
+
+    def tile(self, rows: int) -> int:
+        return min(rows, self._kernel_sizes(rows)[0])
+
+    def hidden_entries(self, rows: int) -> int:
+        return int(self._kernel_sizes(rows)[1] * self.tile(rows) * self.net.neurons)
+
+    def _kernel_sizes(self, rows: int) -> tuple[int, float]:
+        with jax.enable_x64(self.dtype == "float64"):
+            return _kernel_sizes(self, self.implementation_for(rows), rows, platform())
+
     def expanded_weights(self, rows: int) -> int:
         """A LEN's path norm, which every run ends with, needs its whole matrices on any route."""
         if self.mean_field_width and self.implementation_for(rows) in _COMPACT_ROUTES:
@@ -67,6 +89,19 @@ class NetworkArchitecture(Architecture):
     def path_factor(self, narrow: Architecture) -> float:
         layers = len(getattr(getattr(self.net, "plain", self.net), "hidden", [0]))
         return narrow.hidden_units / self.hidden_units if layers == 1 else 1.0
+
+
+@lru_cache(maxsize=256)
+def _kernel_sizes(own: NetworkArchitecture, route: str, rows: int, platform: str) -> tuple:
+    """A `Kernel`'s `tile` and `stored`. They depend on all the arguments, which key the cache."""
+    sizes: list = []
+
+    def trace(params: Params, x: jax.Array) -> None:
+        sizes.extend(own.net.kernel_for(params, x, first_order=True)[0][2:])
+
+    x = jax.ShapeDtypeStruct((rows, own.net.rep_in.dim), own.dtype)
+    jax.eval_shape(trace, own.shapes.params, x)
+    return tuple(sizes)
 
 
 def _multiplications(net: Net) -> int:

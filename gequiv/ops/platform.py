@@ -11,7 +11,7 @@ PRODUCT_RATES = {
     "gpu": {16: 15, 32: 7.4, 64: 1},  # an H100's: 989, 495 and 67 teraflops, against 67
     "tpu": {16: 6, 32: 6, 64: 1 / 2},  # full precision takes six passes in bfloat16
 }
-"""By the operands' bits: how much faster products can be than those in float32 at full precision."""
+"""By the operands' bits: how much faster products can be than those in full float32."""
 
 
 def platform() -> str:

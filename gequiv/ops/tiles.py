@@ -31,6 +31,8 @@ class Kernel(NamedTuple):
     """(weights, (rows, inputs)) -> (rows, outputs). It closes over no traced value."""
     tile: int
     """The most rows to give `forward` at once."""
+    stored: float = 2
+    """How many arrays as large as a tile's hidden values its gradient holds at a time."""
 
 
 def tile_rows(hidden: int) -> int:

@@ -45,7 +45,7 @@ class DeepAveraged(Network):
         return self.plain._route(call._replace(first_order=False))
 
     def _kernel(self, params: Params, route: str, call: Call) -> Kernel:
-        weights, forward, tile = self.plain._kernel(params, route, call)
+        weights, forward, tile, stored = self.plain._kernel(params, route, call)
 
         def averaged(weights: PyTree, x: jax.Array) -> jax.Array:
             # The rows come in tiles, so all elements fit at once and nothing is recomputed.
@@ -53,7 +53,7 @@ class DeepAveraged(Network):
                 partial(forward, weights), x, self.rep_in, self.rep_out, self.order
             )
 
-        return Kernel(weights, averaged, max(8, 4 * tile // self.order))
+        return Kernel(weights, averaged, max(8, 4 * tile // self.order), stored)
 
     def path_terms(self, params: Params, offset: float) -> jax.Array:
         return self.plain.path_terms(params, offset)

@@ -204,8 +204,12 @@ class LEN(Network):
             sigma = resolve(self.activation, call.numerics.dtype) if self.hidden else None
             return stack_kernel(maps, self.neurons + self.rep_out.dim, sigma, call.numerics)
         (net, shift), case = self._neurons(params), self._case(call)
-        weights, forward, tile = builder(two_layer.BACKENDS, route, case)(net, case)
-        return Kernel((weights, shift), lambda w, x: forward(w[0], x) + w[1].astype(x.dtype), tile)
+        kernel = builder(two_layer.BACKENDS, route, case)(net, case)
+        forward = kernel.forward
+        return kernel._replace(
+            weights=(kernel.weights, shift),
+            forward=lambda w, x: forward(w[0], x) + w[1].astype(x.dtype),
+        )
 
     def _maps(self, params: Params, routes: Sequence[str]) -> list[linear.Map]:
         """Only the net's two ends leave inner order."""

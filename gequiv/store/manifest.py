@@ -4,7 +4,7 @@ The fields of the pydantic models here are the file's keys.
 """
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Self
 
@@ -26,6 +26,7 @@ from gequiv.groups.generators import Generators
 from gequiv.store.directory import CONFIG, MANIFEST, required_file
 from gequiv.store.files import Json, damaged, replace_file
 from gequiv.store.text import read_text
+from gequiv.store.tuning import Choice
 from gequiv.store.version import require_known_format
 
 
@@ -41,10 +42,17 @@ class Pack:
     """How many runs are on the devices at once."""
     signature: Json | None = None
     """Of its runs' model, if that is a user's own."""
+    tuned: Choice | None = None
+    """What `gequiv tune` chose for it, if the config named a tuning file when it was planned."""
+
+    def with_choice(self, choice: Choice, devices: int) -> "Pack":
+        most = (choice.runs_a_device or self.lanes) * devices
+        return replace(self, tuned=choice, lanes=min(self.lanes, most))
 
     def to_json(self) -> Json:
         sizes = {"width": self.width, "rows": self.rows, "lanes": self.lanes}
         own = {"signature": self.signature} if self.signature else {}
+        own |= {"tuned": self.tuned.model_dump()} if self.tuned else {}
         return {"name": self.name, "runs": self.runs, **sizes, **own}
 
     @classmethod
@@ -53,8 +61,9 @@ class Pack:
             return saved
         try:
             sizes = saved["width"], saved["rows"], saved["lanes"]
-            return cls(saved["name"], saved["runs"], *sizes, saved.get("signature"))
-        except (KeyError, TypeError):
+            tuned = Choice.model_validate(saved["tuned"]) if "tuned" in saved else None
+            return cls(saved["name"], saved["runs"], *sizes, saved.get("signature"), tuned)
+        except (KeyError, TypeError, ValidationError):
             raise ValueError("it is not a whole pack") from None
 
 

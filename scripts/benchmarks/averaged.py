@@ -9,26 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 
 import gequiv as gq
-from benchmarks import peer, textbook
-from benchmarks.timing import Side, geometric_mean, milliseconds, print_row, require_close, that_fit
+from benchmarks import peer
+from benchmarks.timing import geometric_mean, print_row, require_close, that_fit
+from gequiv.doctor.workload import CASES, problem, textbook_loss
+from gequiv.ops.timing import Side, milliseconds
 
-S5 = gq.groups.symmetric(5)
-CASES = {
-    "a. C8 on the plane": (gq.groups.plane_rotations(8), 256, (8,)),
-    "b. S4 on 4 inputs": (gq.groups.symmetric(4).natural(), 256, None),
-    "c. D4 on an 8x8 board": (gq.groups.board(8).natural(), 256, None),
-    "d. S5 on 5 blocks of 4": (S5.natural().tensor(S5.trivial(4)), 64, None),
-    "e. shifts of a 16x16 torus": (gq.groups.lattice((16, 16)).natural(), 16, (16, 16)),
-}
-
-
-def problem(rep: gq.Rep, width: int, batch: int) -> tuple:
-    """The net as the trainer runs it, its parameters, and random data."""
-    route = gq.pure.GroupAveragedMLP(rep, width).implementation_for(batch, first_order=True)
-    net = gq.pure.GroupAveragedMLP(rep, width, implementation=route)
-    rng = np.random.default_rng(0)
-    x, y = (rng.normal(size=shape).astype(np.float32) for shape in ((batch, rep.dim), batch))
-    return net, jax.device_get(net.init(jax.random.key(0))), x, y
+TORI = {"a": (8,), "e": (16, 16)}
+"""The cases whose group NetKet can take as a lattice's shifts."""
 
 
 def netket_side(
@@ -61,14 +48,14 @@ def run(options: Namespace) -> None:
         header=True,
     )
     gains = []
-    for case, (rep, width, torus) in CASES.items():
+    for case, (rep, width) in CASES.items():
         net, *data = problem(rep, width, options.batch)
-        plain = jax.value_and_grad(textbook.loss)
+        plain = jax.value_and_grad(textbook_loss)
         builders = {
             "gequiv": partial(Side, jax.value_and_grad(net.risk), *data),
             "textbook": partial(Side, plain, *data, np.float32(rep.matrices())),
         }
-        sides = that_fit(builders | netket_sides(rep, width, torus, *data))
+        sides = that_fit(builders | netket_sides(rep, width, TORI.get(case[0]), *data))
         value, grads = sides["gequiv"]()
         for name, side in sides.items():
             theirs = side()

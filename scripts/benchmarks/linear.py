@@ -11,8 +11,9 @@ import numpy as np
 
 import gequiv as gq
 from benchmarks import peer
-from benchmarks.timing import Side, geometric_mean, milliseconds, print_row, require_close, that_fit
+from benchmarks.timing import geometric_mean, print_row, require_close, that_fit
 from gequiv.ops.linear import fourier
+from gequiv.ops.timing import Side, milliseconds
 
 CASES = {
     "C2": (gq.groups.lattice((2,)), (2,)),

@@ -4,8 +4,9 @@ from argparse import Namespace
 
 import jax
 
-from benchmarks.averaged import CASES, problem
-from benchmarks.timing import Side, milliseconds, print_row
+from benchmarks.timing import print_row
+from gequiv.doctor.workload import CASES, problem
+from gequiv.ops.timing import Side, milliseconds
 
 BATCHES = (6554, 65_536)
 

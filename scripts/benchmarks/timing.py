@@ -12,19 +12,7 @@ from typing import Any
 import jax
 import numpy as np
 
-TURN = 7
-
-
-class Side:
-    """A compiled function with its arguments on the device."""
-
-    def __init__(self, function: Callable, *arguments: Any) -> None:
-        self._arguments = jax.device_put(arguments)
-        self._compiled = jax.jit(function).lower(*self._arguments).compile()
-        self.megabytes = self._compiled.memory_analysis().temp_size_in_bytes / 1e6
-
-    def __call__(self) -> Any:
-        return jax.block_until_ready(self._compiled(*self._arguments))
+from gequiv.ops.timing import Side, milliseconds, relative_gap
 
 
 def that_fit(builders: dict[str, Callable[[], Side]]) -> dict[str, Side]:
@@ -41,30 +29,9 @@ def that_fit(builders: dict[str, Callable[[], Side]]) -> dict[str, Side]:
     return sides
 
 
-def milliseconds(sides: dict[str, Side], repeats: int) -> dict[str, float]:
-    """Medians. The sides take turns, so that noise meets them alike.
-
-    Each turn warms up first: calls are slow until every thread's heap has grown to fit them.
-    """
-    times: dict[str, list[float]] = {name: [] for name in sides}
-    for _ in range(-(-repeats // TURN)):
-        for name, side in sides.items():
-            began = time.perf_counter()
-            for _ in range(TURN):
-                if time.perf_counter() < began + 0.3:
-                    side()
-            for _ in range(min(TURN, repeats)):
-                began = time.perf_counter()
-                side()
-                times[name].append(time.perf_counter() - began)
-    return {name: 1e3 * float(np.median(values)) for name, values in times.items()}
-
-
 def require_close(name: str, got: Any, wanted: Any, tolerance: float = 1e-3) -> None:
-    for a, b in zip(jax.tree.leaves(got), jax.tree.leaves(wanted), strict=True):
-        gap = np.linalg.norm(np.ravel(a) - np.ravel(b)) / np.linalg.norm(np.ravel(b))
-        if not gap < tolerance:
-            raise SystemExit(f"{name} computes something else: it differs by {gap:.1e}.")
+    if not (gap := relative_gap(got, wanted)) < tolerance:
+        raise SystemExit(f"{name} computes something else: it differs by {gap:.1e}.")
 
 
 def matmul_rate() -> float:

@@ -14,6 +14,7 @@ from tests.devices import abstract_device, lowered
 pytestmark = pytest.mark.filterwarnings("ignore:The Pallas Triton backend is deprecated")
 
 S4 = gq.groups.symmetric(4).natural()
+FULL = Numerics("float32", "highest")
 
 
 @pytest.mark.parametrize(
@@ -40,10 +41,10 @@ def test_the_interpreted_kernel_matches_the_formula(inputs, outputs, activation,
 
 def test_the_self_check_passes_a_right_kernel_and_fails_a_wrong_one(monkeypatch):
     check = pallas_check.pallas_works.__wrapped__
-    assert check(jax.nn.relu, 2, 1, "highest", interpret=True)
+    assert check(jax.nn.relu, 2, 1, FULL, interpret=True)
     monkeypatch.setattr(pallas, "with_ones", lambda x: jnp.pad(x, ((0, 0), (0, 1))))
     with pytest.warns(UserWarning, match="differs from the reference"):
-        assert not check(jax.nn.relu, 2, 1, "default", interpret=True)
+        assert not check(jax.nn.relu, 2, 1, Numerics("float32", "default"), interpret=True)
 
 
 def test_the_self_check_fails_a_kernel_that_is_wrong_only_under_vmap(monkeypatch):
@@ -54,7 +55,7 @@ def test_the_self_check_fails_a_kernel_that_is_wrong_only_under_vmap(monkeypatch
     with_ones = pallas.with_ones
     monkeypatch.setattr(pallas, "with_ones", lambda x: with_ones(mixed(x)))
     with pytest.warns(UserWarning, match="differs from the reference"):
-        assert not pallas_check.pallas_works.__wrapped__(jnp.tanh, 2, 1, "highest", interpret=True)
+        assert not pallas_check.pallas_works.__wrapped__(jnp.tanh, 2, 1, FULL, interpret=True)
 
 
 def test_too_many_features_are_refused_before_the_compiler_sees_them():
@@ -103,4 +104,6 @@ def test_accelerators_keep_second_derivatives(platform):
 @pytest.mark.parametrize(("inputs", "outputs"), [(2, 1), (20, 1), (12, 12)])
 @pytest.mark.parametrize("precision", ["highest", "default"])
 def test_on_a_gpu_the_kernel_matches_the_reference(activation, inputs, outputs, precision):
-    assert pallas_check.pallas_works(ACTIVATIONS[activation], inputs, outputs, precision)
+    assert pallas_check.pallas_works(
+        ACTIVATIONS[activation], inputs, outputs, Numerics("float32", precision)
+    )

@@ -11,7 +11,6 @@ import numpy as np
 from gequiv.groups import Rep
 from gequiv.groups.blocks import Block, split_blocks
 from gequiv.groups.intertwiners import Basis, basis
-from gequiv.ops.types import Array
 
 
 class Piece(NamedTuple):
@@ -30,7 +29,7 @@ class Piece(NamedTuple):
     def stop(self) -> int:
         return self.start + math.prod(self.shape)
 
-    def of(self, weights: Array) -> Array:
+    def of(self, weights: jax.Array) -> jax.Array:
         return weights[self.start : self.stop].reshape(self.shape)
 
 

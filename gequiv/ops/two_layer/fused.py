@@ -43,8 +43,9 @@ def kernel(net: Neurons, sigma: Elementwise, numerics: Numerics) -> Kernel:
 
     @partial(evaluate.defjvp, symbolic_zeros=True)
     def one_sum_each(primals: tuple, tangents: tuple) -> tuple[jax.Array, jax.Array]:
+        x, inner, outer = primals
         rules = zip((_along_x, _along_inner, _along_outer), tangents, strict=True)
-        changes = [rule(sigma, *primals, t) for rule, t in rules if type(t) is not SymbolicZero]
+        changes = [f(sigma, x, inner, outer, t) for f, t in rules if type(t) is not SymbolicZero]
         return evaluate(*primals), added(changes)
 
     def forward(net: Neurons, x: jax.Array) -> jax.Array:
@@ -54,7 +55,8 @@ def kernel(net: Neurons, sigma: Elementwise, numerics: Numerics) -> Kernel:
         return out.T[: len(x)].astype(numerics.dtype)
 
     results = max(map(len, net))
-    return Kernel(net, forward, max(128, TILE_ENTRIES // (results * net.inner.shape[1])))
+    tile = max(128, TILE_ENTRIES // (results * net.inner.shape[1]))
+    return Kernel(net, forward, tile, stored=sum(map(len, net)) / CHUNK)
 
 
 def _outputs(sigma: Elementwise, x: jax.Array, inner: jax.Array, outer: jax.Array) -> jax.Array:
@@ -65,7 +67,7 @@ def _outputs(sigma: Elementwise, x: jax.Array, inner: jax.Array, outer: jax.Arra
 
 
 def _along_outer(
-    sigma: Elementwise, x: jax.Array, inner: jax.Array, _: jax.Array, change: jax.Array
+    sigma: Elementwise, x: jax.Array, inner: jax.Array, outer: jax.Array, change: jax.Array
 ) -> jax.Array:
     x, inner = jax.lax.optimization_barrier((x, inner))
     hidden = sigma(_before_activation(x, inner, len(change), ROWS_FIRST))
@@ -121,7 +123,7 @@ def _summed(terms: jax.Array) -> jax.Array:
 
 
 def _spread(change: jax.Array, shape: Sequence[int]) -> jax.Array:
-    """Repeat (results, kept) along the summed axis, in such a way that its gradient is `_summed`."""
+    """Repeat (results, kept) along the summed axis, so that the gradient is `_summed`."""
     results, summed, kept = shape
     chunks = _chunks(summed)
     parts = jax.lax.optimization_barrier(jnp.broadcast_to(change[:, None], (results, chunks, kept)))

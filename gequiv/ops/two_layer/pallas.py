@@ -63,7 +63,7 @@ def kernel(net: Neurons, sigma: Elementwise, numerics: Numerics, interpret: bool
         operands = (_padded(part.astype(jnp.float32)) for part in (with_ones(x).T, *net))
         return _fused(options, *operands)[: len(net.outer), : len(x)].T
 
-    return Kernel(net, forward, sys.maxsize)
+    return Kernel(net, forward, sys.maxsize, stored=0)
 
 
 def _padded(array: jax.Array) -> jax.Array:

@@ -12,20 +12,19 @@ import numpy as np
 from gequiv.ops.activations import Elementwise
 from gequiv.ops.numerics import Numerics
 from gequiv.ops.tiles import Kernel
+from gequiv.ops.timing import relative_gap
 from gequiv.ops.two_layer import reference
 from gequiv.ops.two_layer.neurons import Neurons
-from gequiv.ops.types import Precision
 
 
 @lru_cache
 def pallas_works(
-    sigma: Elementwise, inputs: int, outputs: int, precision: Precision, interpret: bool = False
+    sigma: Elementwise, inputs: int, outputs: int, numerics: Numerics, interpret: bool = False
 ) -> bool:
     """Whether the kernel matches the reference on this device, in value and gradient.
 
     It is tried alone, and under `vmap` as a pack of runs takes it.
     """
-    numerics = Numerics("float32", precision)
     tolerance = 1e-2 if numerics.is_reduced else 1e-4
     try:
         with ThreadPoolExecutor(1) as pool:  # a new thread is outside the caller's trace and mesh
@@ -50,7 +49,7 @@ def _pallas_gap(
         for shape in ((200, inputs), (inputs + 1, 150), (outputs, 150), (200, outputs))
     )
     inner[:, -1] += 1 / 128
-    pack = Neurons(inner, outer), x, cotangent
+    pack = Neurons(jnp.asarray(inner), jnp.asarray(outer)), x, cotangent
     net, *_ = lone = jax.tree.map(itemgetter(0), pack)
 
     def results(kernel: Kernel) -> list[jax.Array]:
@@ -62,5 +61,4 @@ def _pallas_gap(
 
     got = results(pallas.kernel(net, sigma, numerics, interpret))
     wanted = results(reference.kernel(net, sigma, Numerics("float32", "highest")))
-    pairs = zip(got, wanted, strict=True)
-    return float(np.max([jnp.linalg.norm(a - b) / jnp.linalg.norm(b) for a, b in pairs]))
+    return relative_gap(got, wanted)

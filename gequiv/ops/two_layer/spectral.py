@@ -107,4 +107,4 @@ def kernel(net: Orbits, shift: Shift, sigma: Elementwise, numerics: Numerics) ->
 
     weights = (spectra.reshape(slots, 2 * cycles, -1), inner[-1], outer)
     # A tile holds several arrays of the hidden layer's size, in both bases.
-    return Kernel(weights, forward, tile_rows(4 * period * inner.shape[1]))
+    return Kernel(weights, forward, tile_rows(4 * period * inner.shape[1]), stored=4)

@@ -29,6 +29,7 @@ from gequiv.sweep.planning.memory import require_room
 from gequiv.sweep.planning.packs import make_packs
 from gequiv.sweep.planning.programs import ProgramSpec
 from gequiv.sweep.planning.sweep import Sweep
+from gequiv.sweep.planning.tuned import with_tuning
 from gequiv.version import __version__
 
 LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
@@ -65,6 +66,10 @@ def claimed(directory: Path, sweep: Sweep) -> Iterator[Manifest]:
         hosts.barrier()
 
 
+def library_versions() -> dict[str, str]:
+    return {"gequiv": __version__} | {name: metadata.version(name) for name in LIBRARIES}
+
+
 def _token(directory: Path) -> int:
     path = directory / MANIFEST
     return zlib.crc32(path.read_bytes()) >> 1 | 1 if path.is_file() else 0
@@ -78,8 +83,14 @@ def _unplanned(sweep: Sweep, packs: list[Pack]) -> list[Run]:
 def _planned(directory: Path, sweep: Sweep) -> Manifest:
     earlier = _continued(directory, sweep) if (directory / MANIFEST).exists() else None
     hardware, packs = Hardware.here(), earlier.packs if earlier else []
-    new = _unplanned(sweep, packs)
-    manifest = _manifest(sweep, packs + make_packs(sweep, new, hardware, len(packs)), hardware)
+    new = make_packs(sweep, _unplanned(sweep, packs), hardware, len(packs))
+    manifest = _manifest(sweep, packs + with_tuning(sweep, new, hardware), hardware)
+    if elsewhere := {pack.tuned.device for pack in packs if pack.tuned} - {hardware.kind}:
+        warnings.warn(
+            f"{directory} was tuned for {', '.join(sorted(elsewhere))}. On this device "
+            f"({hardware.kind}) it goes on with the default routes and tiles.",
+            stacklevel=5,
+        )
     for program, name in earlier.implementations.items() if earlier else ():
         if name not in (now := manifest.implementations.get(program, name)):
             manifest.implementations[program] = f"{name}, then {now}"
@@ -108,7 +119,7 @@ def _manifest(sweep: Sweep, packs: list[Pack], hardware: Hardware) -> Manifest:
     data, specs = sweep.dataset, dict.fromkeys(ProgramSpec.of(sweep, pack) for pack in packs)
     return Manifest(
         format_version=FORMAT_VERSION,
-        versions={"gequiv": __version__} | {name: metadata.version(name) for name in LIBRARIES},
+        versions=library_versions(),
         devices={
             "platform": hardware.platform,
             "kind": hardware.kind,

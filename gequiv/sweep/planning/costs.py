@@ -18,6 +18,7 @@ from gequiv.train.solvers.base import Cost
 
 CPU_PACK_BYTES = 2**29
 MAX_WORKERS = 16
+MAX_UNFUSED_ENTRIES = 2**21
 PEAK_WEIGHT_COPIES, PEAK_STATE_COPIES = 14, 2  # measured
 
 
@@ -81,12 +82,22 @@ class Costs:
         state = (8 + self.of_solver(rows).state_copies) * self._wide.parameter_count
         return (2 * rows * (self._inputs + self._outputs) + state) * self._itemsize
 
-    def scratch_bytes(self, step_rows: int) -> int:
-        """A step's temporaries. A CPU's pack needs them once; an accelerator's, for each run."""
-        neurons = self._wide.hidden_units
-        held = min(step_rows, tile_rows(neurons)) if self._wide.model.network else step_rows
-        entries = 4 * held * neurons + 3 * self._wide.multiplications
-        return (entries + self.of_solver(step_rows).scratch) * self._itemsize
+    def scratch_bytes(self, step_rows: int, held_out: int) -> int:
+        """The temporaries of a step, or of a pass over `held_out` rows if those are more.
+
+        A CPU's pack needs them once; an accelerator's, for each run.
+        """
+        wide, solver = self._wide, self.of_solver(step_rows).scratch
+        validating = wide.hidden_entries(held_out) // 2 if held_out else 0
+        entries = max(wide.hidden_entries(step_rows), validating, solver)
+        entries += 3 * wide.expanded_weights(step_rows)
+        entries += max(step_rows, held_out) * (self._inputs + self._outputs)
+        return entries * self._itemsize
+
+    def unfused_bytes(self, rows: int) -> int:
+        """An accelerator stores all hidden values on any route, if they are too few to fill it."""
+        entries = rows * self._wide.hidden_units
+        return entries * self._itemsize if entries <= MAX_UNFUSED_ENTRIES else 0
 
     def peak_weight_bytes(self) -> int:
         """On the host, while it trains and saves: copies of the state, and the padding's places."""
@@ -98,7 +109,7 @@ class Costs:
         return (8 * self._run.samples + 3 * self._itemsize * rows) * (self._inputs + self._outputs)
 
     def peak_step_bytes(self, step_rows: int) -> int:
-        """The temporaries that a step cannot do without. `scratch_bytes` is more generous."""
+        """The temporaries that a step cannot do without. It traces nothing, so any size is safe."""
         neurons = self._wide.hidden_units
         held = min(step_rows, tile_rows(neurons)) if self._wide.model.network else step_rows
         expanded = self._wide.expanded_weights(step_rows) - self._wide.parameter_count

@@ -8,6 +8,7 @@ from gequiv.sweep.planning.memory import require_room
 from gequiv.sweep.planning.packs import make_packs, pack_bytes, pack_seconds
 from gequiv.sweep.planning.programs import ProgramSpec
 from gequiv.sweep.planning.sweep import Sweep
+from gequiv.sweep.planning.tuned import with_tuning
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class PlannedProgram:
 def programs(sweep: Sweep, hardware: Hardware) -> list[PlannedProgram]:
     require_room(sweep, sweep.trials.values(), hardware)
     by_spec = defaultdict(list)
-    for pack in make_packs(sweep, sweep.trials.values(), hardware):
+    for pack in with_tuning(sweep, make_packs(sweep, sweep.trials.values(), hardware), hardware):
         by_spec[ProgramSpec.of(sweep, pack)].append(pack)
     found = []
     for spec, packs in by_spec.items():

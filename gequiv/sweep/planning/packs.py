@@ -13,6 +13,7 @@ from gequiv.store.runs import Run
 from gequiv.sweep.planning.costs import Costs, Hardware
 from gequiv.sweep.planning.programs import family, widened
 from gequiv.sweep.planning.sweep import Sweep
+from gequiv.train.problem.sharing import MIN_SHARED_WORK
 from gequiv.train.solvers.base import Cost
 
 MAX_LANES = {"cpu": 256, "accelerator": 4096}
@@ -45,19 +46,32 @@ def _costs(sweep: Sweep, run: Run, width: int) -> Costs:
     return Costs(sweep, run, sweep.architecture(widened(run, width)))
 
 
-def _run_bytes(sweep: Sweep, pack: Pack) -> tuple[int, int]:
-    """What each of a pack's runs holds, and what its step needs besides."""
+def _passes(sweep: Sweep, pack: Pack, hardware: Hardware) -> tuple[int, int]:
+    """How many of a run's rows a device takes in a step, and how many for a validation loss."""
     run, validation = sweep.trials[pack.runs[0]], sweep.dataset.validation
-    costs, held_out = _costs(sweep, run, pack.width), 0 if validation is None else len(validation.x)
-    return costs.held_bytes(pack.rows + held_out), costs.scratch_bytes(
-        sweep.batch(run) or pack.rows
+    rows, held_out = sweep.batch(run) or pack.rows, 0 if validation is None else len(validation.x)
+    is_shared = (
+        len(pack.runs) == 1 and rows * sweep.architecture(run).hidden_units >= MIN_SHARED_WORK
     )
+    parts = hardware.count if is_shared else 1
+    return -(-rows // parts), -(-held_out // parts)
+
+
+def _run_bytes(sweep: Sweep, pack: Pack, hardware: Hardware) -> tuple[int, int]:
+    """What each of a pack's runs holds on a device, and what its step needs there besides."""
+    costs = _costs(sweep, sweep.trials[pack.runs[0]], pack.width)
+    rows, held_out = _passes(sweep, pack, hardware)
+    return costs.held_bytes(pack.rows + held_out), costs.scratch_bytes(rows, held_out)
 
 
 def pack_bytes(sweep: Sweep, pack: Pack, hardware: Hardware) -> int:
     """On each device."""
-    (held, scratch), lanes = _run_bytes(sweep, pack), -(-pack.lanes // hardware.count)
-    return held * lanes + scratch * (1 if hardware.is_cpu else lanes)
+    (held, scratch), lanes = _run_bytes(sweep, pack, hardware), -(-pack.lanes // hardware.count)
+    if hardware.is_cpu:
+        return held * lanes + scratch
+    costs = _costs(sweep, sweep.trials[pack.runs[0]], pack.width)
+    unfused = max(costs.unfused_bytes(lanes * rows) for rows in _passes(sweep, pack, hardware))
+    return held * lanes + max(scratch * lanes, unfused)
 
 
 def make_packs(sweep: Sweep, runs: Iterable[Run], hardware: Hardware, first: int = 0) -> list[Pack]:
@@ -71,7 +85,7 @@ def make_packs(sweep: Sweep, runs: Iterable[Run], hardware: Hardware, first: int
     longest = max(MIN_PACK_SECONDS, sum(costs) / max(CPU_PACKS, 4 * hardware.workers))
     packs: list[Pack] = []
     for bucket, cost in zip(buckets, costs, strict=True):
-        held, scratch = _run_bytes(sweep, bucket)
+        held, scratch = _run_bytes(sweep, bucket, hardware)
         on_a_device = min(
             hardware.memory // (held if hardware.is_cpu else held + scratch),
             MAX_LANES["cpu" if hardware.is_cpu else "accelerator"],

@@ -1,5 +1,6 @@
 """What runs must have in common to share a compiled program."""
 
+import hashlib
 import json
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
@@ -28,12 +29,17 @@ def widened(run: Run, width: int) -> Run:
     return replace(run, width=width, orbits=json.dumps(orbits))
 
 
-def family(sweep: Sweep, run: Run) -> Hashable:
-    """Equal for runs that differ only in data, in numbers, and in what padding can make up for."""
+def _compiled_in(sweep: Sweep, run: Run) -> Run:
+    """The run, less its sizes and the settings that are data to its program."""
     data: Json = dict.fromkeys(("samples", "steps", "seed", "penalty", "weight_decay"), 0)
     data |= dict.fromkeys(("learning_rate", "barron_norm", "init_from", "init_run"))
     patience = 1 if run.patience else None
-    settings = replace(widened(run, 0), batch_size=sweep.batch(run), patience=patience, **data)
+    return replace(widened(run, 0), batch_size=sweep.batch(run), patience=patience, **data)
+
+
+def family(sweep: Sweep, run: Run) -> Hashable:
+    """Equal for runs that differ only in data, in numbers, and in what padding can make up for."""
+    settings = _compiled_in(sweep, run)
     if not sweep.kinds[run.kind].pads:
         return settings, run.width, sweep.rows(run), sweep.architecture(run).behaviour
     return settings, *(orbit["count"] / run.width for orbit in json.loads(run.orbits or "[]"))
@@ -48,6 +54,9 @@ class ProgramSpec:
     rows: int
     is_penalised: bool
     is_lone: bool
+    route: str | None
+    tile: int | None
+    """These two are what was tuned for this kind of device, if anything was."""
     run: Run = field(compare=False)
     """One of its runs, at its width."""
     batch_size: int | None = field(compare=False)
@@ -56,7 +65,23 @@ class ProgramSpec:
     def of(cls, sweep: Sweep, pack: Pack) -> Self:
         first, *others = runs = [sweep.trials[name] for name in pack.runs]
         sizes = pack.width, pack.rows, any(run.penalty for run in runs), not others
-        return cls(family(sweep, first), *sizes, widened(first, pack.width), sweep.batch(first))
+        choice = pack.tuned
+        applies = choice and choice.device == home_device().device_kind
+        tuned = (choice.implementation, choice.tile) if choice and applies else (None, None)
+        run = widened(first, pack.width)
+        return cls(family(sweep, first), *sizes, *tuned, run, sweep.batch(first))
+
+    @property
+    def routed(self) -> Run:
+        """`run`, with the implementation that it is trained by."""
+        return replace(self.run, implementation=self.route or self.run.implementation)
+
+    def key(self, sweep: Sweep) -> str:
+        """What a tuning file knows it by, on any machine."""
+        reps = sweep.symmetry.rep_in, sweep.symmetry.rep_out
+        sizes = self.width, self.rows, self.is_penalised, self.is_lone
+        parts = _compiled_in(sweep, self.run).id, *sizes, *(rep.fingerprint for rep in reps)
+        return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:16]
 
     def __str__(self) -> str:
         run = self.run
@@ -66,20 +91,22 @@ class ProgramSpec:
 
     def implementation(self, sweep: Sweep) -> str:
         with jax.enable_x64(self.run.dtype == "float64"):
-            return sweep.architecture(self.run).implementation_for(self.batch_size or self.rows)
+            return sweep.architecture(self.routed).implementation_for(self.batch_size or self.rows)
 
-    def program(self, sweep: Sweep, devices: Sequence[Device] | None = None) -> Program:
-        """For `devices`, or else for this machine's."""
-        every, home = (devices, devices[0]) if devices else (all_devices(), home_device())
-        run, reps = self.run, (sweep.symmetry.rep_in, sweep.symmetry.rep_out)
-        work = (self.batch_size or self.rows) * sweep.architecture(run).hidden_units
-        sharing = Sharing.if_worthwhile(work, every) if self.is_lone else None
+    def trainer(self, sweep: Sweep, sharing: Sharing | None) -> Trainer:
+        run, reps = self.routed, (sweep.symmetry.rep_in, sweep.symmetry.rep_out)
         augmentation = reps if sweep.kinds[run.kind].augments else None
-        trainer = Trainer(
-            sweep.problem(run, self.is_penalised, sharing),
+        return Trainer(
+            replace(sweep.problem(run, self.is_penalised, sharing), tile=self.tile),
             solver_for(run.optimizer),
             Minibatches(self.batch_size, augmentation) if self.batch_size else FullBatch(),
             run.schedule,
             early_stopping=run.patience is not None,
         )
-        return Program(trainer, [home] if self.is_lone else every)
+
+    def program(self, sweep: Sweep, devices: Sequence[Device] | None = None) -> Program:
+        """For `devices`, or else for this machine's."""
+        every, home = (devices, devices[0]) if devices else (all_devices(), home_device())
+        work = (self.batch_size or self.rows) * sweep.architecture(self.run).hidden_units
+        sharing = Sharing.if_worthwhile(work, every) if self.is_lone else None
+        return Program(self.trainer(sweep, sharing), [home] if self.is_lone else every)

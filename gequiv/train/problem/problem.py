@@ -47,6 +47,8 @@ class Problem:
     """Under a named loss: one row's, for each array of outputs."""
     path_term_count: int = 0
     """0 without a penalty."""
+    tile: int | None = None
+    """The rows of a tile, in the place of the kernel's own choice."""
 
     @property
     def row_outputs(self) -> int:
@@ -101,6 +103,7 @@ class Problem:
         net, per_row = self.model.network, named_loss(str(self.loss)).per_row
         assert net is not None
         kernel, x = net.kernel_for(net.own_tree(params), batch.x, first_order=mode.first_order)
+        kernel = kernel._replace(tile=self.tile or kernel.tile)
         y, points = jnp.asarray(self.targets(batch.y)), math.prod(x.shape[1:-1])
         x, y = (side.reshape(-1, side.shape[-1]) for side in (x, y))
         count = None if batch.used is None else jnp.asarray(batch.used * points)

@@ -13,7 +13,7 @@ import numpy as np
 from gequiv import hosts
 from gequiv.errors import Interrupted, LimitError
 from gequiv.memory import is_out_of_memory
-from gequiv.store.state import DONE, RUNNING, TrainState, Weights
+from gequiv.store.state import RUNNING, TrainState, Weights
 from gequiv.train.events import Watcher
 from gequiv.train.problem.job import Job
 from gequiv.train.runtime.devices import place
@@ -75,7 +75,7 @@ class Driver:
         """Take the runs from number `first` on to their end."""
         advance = self.program.compiled(self.state, self.jobs, lanes)
         own = slice(first, min(first + lanes, len(self.jobs.steps)))
-        states, jobs = self._placed(own, lanes)
+        states, jobs = self.program.placed(self.state, self.jobs, own, lanes)
         step = int(self.state.step[own][self.state.status[own] == RUNNING].min())
         jobs, limit = self._fed(jobs, step)
         chunk, round_ = 1, self.program.trainer.round
@@ -120,15 +120,6 @@ class Driver:
             self._keep(own, hosts.fetch(before))
             raise
         return jax.block_until_ready(after)
-
-    def _placed(self, own: slice, lanes: int) -> tuple[TrainState, Job]:
-        """These runs on the devices. Spare lanes get a copy of the first, marked as done."""
-        count, layout = own.stop - own.start, self.program.layout
-        numbers = own if count == lanes else np.r_[own, [own.start] * (lanes - count)]
-        states = jax.tree.map(lambda leaf: leaf[numbers].copy(), self.state)
-        states.status[count:] = DONE
-        jobs = jax.tree.map(itemgetter(numbers), self.jobs)
-        return place(states, layout.of_state(states)), place(jobs, layout.of_job(jobs))
 
     def _fed(self, jobs: Job, step: int) -> tuple[Job, int]:
         """The jobs with the rows for this step, and the step up to which those rows last."""

@@ -14,7 +14,7 @@ from gequiv import hosts
 from gequiv.memory import require_bytes
 from gequiv.ops.platform import platform
 from gequiv.ops.types import Device
-from gequiv.store.state import TrainState, Weights
+from gequiv.store.state import DONE, TrainState, Weights
 from gequiv.train.problem.job import Job
 from gequiv.train.runtime.devices import OverRuns, WithinRun, place
 from gequiv.train.runtime.loop import Trainer
@@ -76,6 +76,17 @@ class Program:
             for span in (slice(first, first + size) for first in range(0, runs, size))
         ]
         return jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts)
+
+    def placed(
+        self, states: TrainState, jobs: Job, own: slice, lanes: int
+    ) -> tuple[TrainState, Job]:
+        """These runs on the devices. Spare lanes get a copy of the first, marked as done."""
+        count, layout = own.stop - own.start, self.layout
+        numbers = own if count == lanes else np.r_[own, [own.start] * (lanes - count)]
+        states = jax.tree.map(lambda leaf: leaf[numbers].copy(), states)
+        states.status[count:] = DONE  # type: ignore[index]
+        jobs = jax.tree.map(itemgetter(numbers), jobs)
+        return place(states, layout.of_state(states)), place(jobs, layout.of_job(jobs))
 
     def compiled(self, states: TrainState, jobs: Job, lanes: int) -> Advance:
         """`advance` for `lanes` runs shaped like these. Threads that ask together compile once."""

@@ -74,6 +74,8 @@ class Solver(ABC):
     """If so, a recorded training loss is the mean since the record before."""
     mode: ClassVar[Mode] = Mode()
     needs_float64: ClassVar[bool] = False
+    uses_routes: ClassVar[bool] = True
+    """Whether its time goes into the network's own kernel, so that tuning that could pay."""
     has_learning_rate: bool = False
     """Whether `learning_rate` and `schedule` apply."""
     has_weight_decay: bool = False

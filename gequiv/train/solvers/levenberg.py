@@ -21,6 +21,7 @@ class LevenbergMarquardt(Solver):
     """Damped Gauss-Newton steps. It has converged when no damping lowers the objective."""
 
     needs_float64 = True
+    uses_routes = False
 
     def init(self, problem: Problem, params: Params, job: Job) -> jax.Array:
         return jnp.asarray(FIRST_DAMPING, job.learning_rate.dtype)

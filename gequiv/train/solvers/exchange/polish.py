@@ -29,6 +29,7 @@ class Polished(Solver):
     """If the polish ends early, the exchange has the steps left, and any better net is polished."""
 
     needs_float64 = True
+    uses_routes = False
     _exchange, _polish = solver.Exchange(), LevenbergMarquardt()
 
     def init(self, problem: Problem, params: Params, job: Job) -> State:

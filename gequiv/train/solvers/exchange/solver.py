@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import optax
 
 from gequiv.errors import InputError, LimitError
+from gequiv.ops.tiles import tile_rows
 from gequiv.ops.types import Array, Params
 from gequiv.store.state import Weights
 from gequiv.train.problem.job import Job
@@ -51,6 +52,7 @@ class Exchange(Solver):
     """Every step solves for the output weights, and moves the hidden weights by Adam."""
 
     needs_float64 = True
+    uses_routes = False
 
     def init(self, problem: Problem, params: Params, job: Job) -> State:
         pool, unknown = Pool.empty(shallow(problem.model.network)), jnp.full((), jnp.inf, float)
@@ -122,11 +124,12 @@ class Exchange(Solver):
         size, most = slots * form.block, (units + candidates) * form.block
         rows = demand.residuals // form.net.rep_out.dim * form.block
         per_round = (rows + most) * most**2 / (CROWDED_STEPS + SETTLING_STEPS)
+        hidden = (units + candidates) * (len(form.elements) + form.block**2)
         return Cost(
             passes=round((1.4 * slots + candidates / 80) / units),
             multiplications=(rows + size / 3) * size**2 + per_round,
             state_copies=4,
-            scratch=6 * most**2,
+            scratch=6 * most**2 + 2 * min(rows // form.block, tile_rows(hidden)) * hidden,
             factored=size,
         )
 

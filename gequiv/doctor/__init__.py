@@ -1,0 +1,1 @@
+"""`gequiv doctor`: whether gequiv works on this machine, and how fast."""

@@ -1,0 +1,94 @@
+"""One pack's training program under one choice: compiled, checked, and ready to be timed."""
+
+from dataclasses import replace
+from functools import cached_property
+from operator import itemgetter
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.flatten_util import ravel_pytree
+
+from gequiv.ops.numerics import Numerics
+from gequiv.ops.timing import relative_gap
+from gequiv.ops.types import PyTree
+from gequiv.store.manifest import Pack
+from gequiv.store.state import TrainState
+from gequiv.sweep.execution.work import PackWork
+from gequiv.sweep.planning.programs import ProgramSpec
+from gequiv.sweep.planning.sweep import Sweep
+from gequiv.train.problem.job import Job
+from gequiv.train.problem.objective import Objective
+from gequiv.train.runtime.program import MAX_SPARED_BYTES
+
+REFERENCE_ENTRIES = 2**24
+"""The reference stores all hidden values of the rows that it gets, so it gets few at a time."""
+TOLERANCES = {"float64": 1e-8, "float32": 1e-3, "reduced": 3e-2}
+"""Rounding moves some rows across a ReLU's kink, which changes a gradient by far more than it."""
+
+
+class Trial:
+    """Use it under `jax.enable_x64` if its runs are in float64."""
+
+    def __init__(self, sweep: Sweep, pack: Pack, work: PackWork) -> None:
+        """`work` is that of the same runs under any choice, since their arrays are the same."""
+        self._sweep, self._work, self._runs = sweep, work, len(pack.runs)
+        self.spec = ProgramSpec.of(sweep, pack)
+        self._program = self.spec.program(sweep)
+        self.lanes, self.round = self._program.whole_lanes(pack.lanes), self._program.trainer.round
+
+    @cached_property
+    def text(self) -> str:
+        """Equal for choices that come to the same program."""
+        return self._program.lowered(self._work.first_state, self._work.jobs, self.lanes).as_text()
+
+    @property
+    def turns(self) -> int:
+        """How many times the devices have to be filled to train the whole pack."""
+        return -(-self._runs // self.lanes)
+
+    def train(self, steps: int) -> None:
+        """The first steps of as many runs as the devices hold at a time."""
+        advance = self._program.compiled(self._work.first_state, self._work.jobs, self.lanes)
+        states, jobs = self._placed
+        if sum(leaf.nbytes for leaf in jax.tree.leaves(states)) > MAX_SPARED_BYTES:
+            states = jax.tree.map(jnp.copy, states)  # the call uses them up
+        jax.block_until_ready(advance(states, jobs, np.int32(steps)))
+
+    def release(self) -> None:
+        """Free the devices for another trial."""
+        vars(self).pop("_placed", None)
+
+    @cached_property
+    def _placed(self) -> tuple[TrainState, Job]:
+        own = slice(0, min(self.lanes, self._runs))
+        return self._program.placed(self._work.first_state, self._work.jobs, own, self.lanes)
+
+    @property
+    def tolerance(self) -> float:
+        run = self.spec.run
+        return TOLERANCES["reduced" if Numerics(run.dtype, run.precision).is_reduced else run.dtype]
+
+    def gap(self, reference: PyTree) -> float:
+        """How far the first step's objective and gradient are from those of `reference()`."""
+        return relative_gap(self._gradients(self.spec), reference)
+
+    def reference(self) -> PyTree:
+        """By the formulas as written, at full precision."""
+        architecture = self._sweep.architecture(self.spec.run)
+        run = replace(self.spec.run, implementation=architecture.routes[0], precision="highest")
+        tile = max(8, REFERENCE_ENTRIES // architecture.hidden_units)
+        return self._gradients(replace(self.spec, run=run, tile=tile, route=None))
+
+    def _gradients(self, spec: ProgramSpec) -> PyTree:
+        """For the pack's first two runs side by side, as an accelerator would take them."""
+        trainer = spec.trainer(self._sweep, None)
+
+        def of_run(state: TrainState, job: Job) -> PyTree:
+            batch = trainer.batches(job.rows, job.seed, state.step)
+            objective = Objective(trainer.problem, job, (), batch, trainer.solver.mode)
+            value, gradient = jax.value_and_grad(objective)(state.weights.params)
+            return value, ravel_pytree(gradient)[0]
+
+        runs = jax.tree.map(itemgetter(slice(2)), (self._work.first_state, self._work.jobs))
+        return jax.device_get(jax.jit(jax.vmap(of_run))(*runs))

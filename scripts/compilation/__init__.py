@@ -1,0 +1,1 @@
+"""Compile gequiv for accelerators that this machine lacks, and check what the compiler made."""

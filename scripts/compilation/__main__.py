@@ -1,0 +1,35 @@
+"""Run the checks for one chip. `scripts/check-accelerators` sets up their environment."""
+
+import argparse
+import sys
+import warnings
+from unittest import mock
+
+from compilation import chips, kernels, programs
+
+CHIPS = {"h100": chips.h100, "tpu": chips.tpu}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="check-accelerators", description=__doc__)
+    parser.add_argument("chip", choices=CHIPS)
+    parser.add_argument("--only", default="", help="Run the checks whose name contains this.")
+    parser.add_argument("--part", default="1/1", help="Run one share of them, such as 1/2.")
+    options = parser.parse_args()
+    chip, (part, parts) = CHIPS[options.chip](), map(int, options.part.split("/"))
+    every = [*kernels.checks(chip), *programs.checks(chip)]
+    if not (chosen := [check for check in every if options.only in check[0]]):
+        parser.error(f"no check's name contains {options.only!r}")
+    warnings.filterwarnings("ignore", "The Pallas Triton backend is deprecated")
+    missed = 0
+    # The kernel's self-check runs it, which takes a real device.
+    with mock.patch("gequiv.ops.two_layer.backends.pallas_works", return_value=True):
+        for name, work in chosen[part - 1 :: parts]:
+            found = work()
+            print(f"{options.chip}: {name}: {'; '.join(found.figures)}", flush=True)
+            missed += found.failed
+    sys.exit(f"{missed} check(s) missed a target." if missed else 0)
+
+
+if __name__ == "__main__":
+    main()

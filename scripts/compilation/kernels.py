@@ -1,0 +1,93 @@
+"""The loss and gradient of a net with one hidden layer, at a batch of 65,536."""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import product
+
+import jax
+import numpy as np
+
+import gequiv as gq
+from compilation import hlo
+from compilation.chips import Chip, Compiled
+from compilation.findings import Check, Findings
+from gequiv.doctor.workload import CASES
+from gequiv.ops.activations import ACTIVATIONS
+from gequiv.ops.two_layer import backends
+
+BATCH = 65_536
+MAX_MEGABYTES = {"a": 100, "b": 100, "c": 100, "d": 100, "e": 400}
+THREE = "relu", "silu", "tanh"
+AUTO_PALLAS = (
+    (1, 1),
+    (7, 8),
+    (8, 8),
+    (15, 16),
+    (16, 16),
+    (7, 25),
+    (8, 24),
+    (23, 9),
+    (24, 8),
+    (31, 1),
+)
+"""The most inputs and outputs that "auto" allows, for each way in which the kernel pads them."""
+
+
+def checks(chip: Chip) -> Iterator[Check]:
+    for case, activation, outputs in product(CASES, THREE, ("scalar", "vector")):
+        work = partial(_xla, chip, case, activation, outputs == "vector")
+        yield f"xla, {case[0]}, {activation}, {outputs}", work
+    if not chip.is_gpu:
+        return
+    for activation in (name for name in ACTIVATIONS if name not in THREE):
+        yield (
+            f"xla, a, {activation}, vector",
+            partial(_xla, chip, next(iter(CASES)), activation, True),
+        )
+    shapes = product(AUTO_PALLAS, ["mish"], ("highest", "default"))
+    activations = product([(16, 16)], (name for name in ACTIVATIONS if name != "mish"), ["highest"])
+    for (inputs, outputs), activation, precision in [*shapes, *activations]:
+        work = partial(_pallas, chip, inputs, outputs, activation, precision)
+        yield f"pallas, {inputs} to {outputs}, {activation}, {precision}", work
+    yield "pallas, at its limit", partial(_pallas_limit, chip)
+
+
+def _gradient(chip: Chip, net: gq.pure.GroupAveragedMLP) -> Compiled:
+    x, y = (jax.ShapeDtypeStruct((BATCH, rep.dim), np.float32) for rep in (net.rep_in, net.rep_out))
+    params = jax.eval_shape(net.init, jax.random.key(0))
+    return chip.compile(jax.value_and_grad(net.risk), params, x, y)
+
+
+def _xla(chip: Chip, case: str, activation: str, is_vector: bool) -> Findings:
+    rep, width = CASES[case]
+    rep_out = rep if is_vector else None
+    net = gq.pure.GroupAveragedMLP(rep, width, rep_out, activation, implementation="xla")
+    found = Findings(program := _gradient(chip, net))
+    megabytes = program.temporaries / 1e6
+    found.require(megabytes <= MAX_MEGABYTES[case[0]] or not chip.is_gpu, f"{megabytes:,.1f} MB")
+    scatters = hlo.repeated_scatters(program.text)
+    found.require(not scatters, f"repeated scatters: {', '.join(scatters) or 'none'}")
+    return found
+
+
+def _plain(inputs: int, outputs: int, activation: str, **options: str) -> gq.pure.GroupAveragedMLP:
+    rep_in, rep_out = map(gq.groups.cyclic(1).trivial, (inputs, outputs))
+    return gq.pure.GroupAveragedMLP(rep_in, 2048, rep_out, activation, **options)
+
+
+def _pallas(chip: Chip, inputs: int, outputs: int, activation: str, precision: str) -> Findings:
+    net = partial(_plain, inputs, outputs, activation, precision=precision)
+    with chip.active():
+        route = net().implementation_for(BATCH, first_order=True)
+    found = Findings(program := _gradient(chip, net(implementation="pallas")))
+    found.require(route == "pallas", f'"auto" takes {route}')
+    found.require(not program.spilled, f"{program.spilled} bytes spilled")
+    return found
+
+
+def _pallas_limit(chip: Chip) -> Findings:
+    """The widest kernel must compile in time. It spills, which shows that spills are seen."""
+    net = _plain(backends.MAX_PALLAS_FEATURES - 1, 1, "mish", implementation="pallas")
+    found = Findings(program := _gradient(chip, net))
+    found.require(program.spilled > 0, f"{program.spilled} bytes spilled")
+    return found

@@ -1,0 +1,109 @@
+"""Whole training programs, as a sweep plans and builds them."""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import product
+from typing import NamedTuple
+
+import jax
+
+from compilation import hlo
+from compilation.chips import Chip, Compiled, compile_lowered
+from compilation.findings import Check, Findings
+from gequiv.api import plan
+from gequiv.config.reading import read_config
+from gequiv.sweep.execution.starts import Starts
+from gequiv.sweep.execution.work import PackWork
+from gequiv.sweep.planning.packs import make_packs, pack_bytes
+from gequiv.sweep.planning.programs import ProgramSpec
+from gequiv.train.solvers import SOLVERS
+
+
+class Case(NamedTuple):
+    name: str
+    runs: int
+    devices: int
+    model: dict
+    train: dict
+    group: str = "C8"
+    samples: int = 1024
+    inputs: int = 2
+
+
+PENALTY = {"penalty": 1e-5}
+LEN = {"kind": "len", "width": 16}
+LAYOUTS = (1, 1, 8192), (16, 1, 2048), (16, 4, 2048), (1, 4, 32_768)
+"""Runs, devices and rows. The last is one run whose rows are shared out."""
+
+CASES = [
+    *(
+        Case(name, runs, devices, {}, {"optimizer": name, **PENALTY}, samples=rows)
+        for name, (runs, devices, rows) in product(SOLVERS, LAYOUTS)
+    ),
+    Case("W1 a", 1, 1, {"width": 256}, {}, samples=65_536),
+    Case("W4", 120, 1, {"width": 128}, {}),
+    Case("minibatches", 16, 1, {"width": 32}, {"batch_size": 256, "patience": 100}, "S5", 8192, 20),
+    Case("gathered orbits", 8, 1, {"activation": "silu"}, {}, "C48", 4096, 48),
+    Case("spectral", 4, 1, {"width": 16, "implementation": "spectral"}, {}, "C64", 4096, 64),
+    Case("shallow LEN", 8, 1, LEN, PENALTY, "C40", 2048, 40),
+    Case("deep LEN", 8, 1, LEN | {"depth": 2}, PENALTY, "S4", 2048, 4),
+    Case("Fourier LEN", 4, 1, LEN | {"width": 64, "depth": 3}, PENALTY, "S4", 2048, 4),
+    Case("deep averaged", 8, 1, {"depth": 2}, {}, "S4", 1024, 4),
+    Case("augmented", 64, 1, {"kind": "augmented"}, {"batch_size": 128}, "S4", 1024, 4),
+]
+MAX_MEMORY_RATIO = 3
+
+
+def checks(chip: Chip) -> Iterator[Check]:
+    for case in CASES:
+        yield f"{case.name}, {case.runs} run(s) on {case.devices}", partial(_findings, chip, case)
+
+
+def _findings(chip: Chip, case: Case) -> Findings:
+    program, planned = compiled(chip, case)
+    found = Findings(program)
+    found.note(f"{program.memory / 1e6:,.1f} MB")
+    if not chip.is_gpu:  # the rest reads a GPU's program, and the planner is fitted to one
+        return found
+    ratio = planned / program.memory
+    found.require(1 / MAX_MEMORY_RATIO <= ratio <= MAX_MEMORY_RATIO, f"planned x{ratio:.2f}")
+    scatters = hlo.repeated_scatters(program.text)
+    if SOLVERS[case.train.get("optimizer", "adam")].takes_minibatches:
+        steps = hlo.steps_between_round_trips(program.text)
+        found.require(steps > 1, f"{steps} steps a round trip")
+    else:  # whole numbers add up exactly, in any order
+        scatters = [one for one in scatters if one.startswith("f") and "scatter-" in one]
+    found.require(not scatters, f"repeated scatters: {', '.join(scatters) or 'none'}")
+    found.require(not program.spilled, f"{program.spilled} bytes spilled")
+    return found
+
+
+def compiled(chip: Chip, case: Case) -> tuple[Compiled, int]:
+    """The program, and the bytes that the planner expects it to take on each device."""
+    config = {
+        "data": {
+            "target": "barron",
+            "samples": case.samples,
+            "test_samples": 0,
+            "options": {"dim": case.inputs},
+        },
+        "symmetry": {"group": case.group},
+        "model": case.model,
+        "train": case.train,
+        "sweep": {"seed": [*range(case.runs)]},
+    }
+    sweep, hardware = plan(read_config(config)), chip.hardware(case.devices)
+    with chip.active():
+        pack, *_ = make_packs(sweep, sweep.runs, hardware)
+        spec, planned = ProgramSpec.of(sweep, pack), pack_bytes(sweep, pack, hardware)
+        program = spec.program(sweep, chip.devices[: case.devices])
+    with jax.enable_x64(spec.run.dtype == "float64"):
+        jobs = PackWork(sweep, pack, spec, program, Starts(sweep, None)).jobs
+        weights = jax.tree.map(
+            lambda leaf: jax.ShapeDtypeStruct((len(pack.runs), *leaf.shape), leaf.dtype),
+            sweep.architecture(spec.run).shapes,
+        )
+        with chip.active():
+            states = jax.eval_shape(jax.vmap(program.trainer.start), weights, jobs)
+            lowered = program.lowered(states, jobs, program.whole_lanes(pack.lanes))
+        return compile_lowered(lowered), planned
