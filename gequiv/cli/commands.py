@@ -225,6 +225,21 @@ def export(
 
 
 @app.command()
+def doctor() -> None:
+    """Check that gequiv works on this machine, and print a table for a bug report."""
+    from gequiv.cli import printing
+    from gequiv.doctor.examination import examine
+
+    failures = 0
+    print(printing.FINDINGS_HEADER)
+    for finding in examine():
+        print(printing.finding(finding), flush=True)
+        failures += finding.result == "FAILED"
+    print(f"\n{failures} check(s) failed." if failures else "\nAll checks passed.")
+    raise typer.Exit(FAILED if failures else 0)
+
+
+@app.command()
 def launcher(name: Annotated[str, typer.Argument(metavar="NAME", help="slurm or tpu-vm.")]) -> None:
     """Print a script that runs a sweep on a cluster."""
     folder = resources.files("gequiv.cli") / "launchers"

@@ -1,14 +1,18 @@
 """Plans and measurements as text."""
 
+import re
 import shlex
 from collections.abc import Sequence
 
 import pandas as pd
 
+from gequiv.doctor.findings import Finding
 from gequiv.report.reading import what_was_read
 from gequiv.sweep.planning.costs import Hardware
 from gequiv.sweep.planning.overview import PlannedProgram
 from gequiv.sweep.planning.sweep import Sweep
+
+FINDINGS_HEADER = f"| {'check':<40} | result  | details |\n|{'-' * 42}|---------|---------|"
 
 
 def plan(sweep: Sweep, hardware: Hardware, programs: Sequence[PlannedProgram]) -> str:
@@ -48,3 +52,9 @@ def tuning(measured: pd.DataFrame, path: str, *, is_named: bool) -> str:
         lines += [str(program), rows, ""]
     advice = f" To use it, add `--set {shlex.quote(f'train.tuning={path}')}` to a sweep."
     return "\n".join([*lines, f"Wrote {path}.{'' if is_named else advice}"])
+
+
+def finding(found: Finding) -> str:
+    """A row of a Markdown table. An error's text stays in its cell, and is not taken for markup."""
+    details = re.sub(r"[|<*]", r"\\\g<0>", " ".join(found.details.split()))
+    return f"| {found.check:<40} | {found.result:<7} | {details} |"

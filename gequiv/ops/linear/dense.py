@@ -33,7 +33,9 @@ def _expand(piece: Piece, weights: jax.Array) -> jax.Array:
         return jnp.zeros(shape, weights.dtype)
     if isinstance(basis, OrbitBasis) and basis.size * basis.index.size > MAX_DENSE_BASIS:
         scale = jnp.asarray(basis.scale, weights.dtype)
-        entries = gathers.shared(piece.of(weights), basis.index) * scale[:, :, None, None]
+        entries = (
+            gathers.shared(jnp.asarray(piece.of(weights)), basis.index) * scale[:, :, None, None]
+        )
     else:
         maps = basis.rows().toarray().reshape(basis.size, source.sites, target.sites)
         entries = exact(weights).einsum("rst,rcd->stcd", maps, piece.of(weights))

@@ -11,6 +11,7 @@ import numpy as np
 from gequiv.groups import Rep
 from gequiv.groups.blocks import Block, split_blocks
 from gequiv.groups.intertwiners import Basis, basis
+from gequiv.ops.types import Array
 
 
 class Piece(NamedTuple):
@@ -29,7 +30,7 @@ class Piece(NamedTuple):
     def stop(self) -> int:
         return self.start + math.prod(self.shape)
 
-    def of(self, weights: jax.Array) -> jax.Array:
+    def of(self, weights: Array) -> Array:
         return weights[self.start : self.stop].reshape(self.shape)
 
 

@@ -76,7 +76,7 @@ def _pallas_cost(case: Case) -> float:
     is_large = case.rows * case.neurons >= MIN_PALLAS_ENTRIES
     is_narrow = case.inputs + case.outputs <= AUTO_PALLAS_FEATURES
     suits = is_large and is_narrow and case.first_order and not _pallas_needs(case)
-    checked = case.sigma, case.inputs, case.outputs, case.numerics
+    checked: tuple = case.sigma, case.inputs, case.outputs, case.numerics
     return 0.5 if suits and pallas_works(*checked) else math.inf
 
 

@@ -20,7 +20,7 @@ from gequiv.train.solvers import solver_for
 
 MIN_GAIN = 1.05
 """A smaller one could be noise, and the default stays."""
-CALL_SECONDS, REPEATS = 0.05, 7
+CALL_SECONDS, ROUNDS, REPEATS = 0.05, 3, 3
 TILE_FACTORS = 1 / 4, 1 / 2, 2, 4
 PACK_DIVISORS = 2, 4, 16
 
@@ -47,6 +47,8 @@ class Search:
         self.choice = Choice(device=hardware.kind)
         """The best so far."""
         self._best = self._trial(self.choice)
+        self._steps = 0
+        """How many each timed call takes. It is the same for every candidate."""
 
     def run(self) -> Iterator[Measurement]:
         spec, rows = self._spec, self._spec.batch_size or self._spec.rows
@@ -64,60 +66,67 @@ class Search:
         yield from self._stage("runs_a_device", lanes, tuple(fewer))
 
     def _stage(self, setting: str, default: str | int, values: tuple) -> Iterator[Measurement]:
-        measured = partial(Measurement, str(self._spec), setting)
-        trials, refused = {default: self._best}, []
-        for value in (value for value in values if value != default):
-            try:
-                trial = self._trial(self.choice.model_copy(update={setting: value}))
-                if any(trial.text == other.text for other in trials.values()):
-                    continue
-                if refusal := self._refusal(trial, is_checked=setting != "runs_a_device"):
-                    refused.append(measured(value, None, refusal))
-                else:
-                    trials[value] = trial
-            except InputError:  # it does not apply to this net, or to this device
-                continue
-            except Exception as error:  # compilers fail in many ways, and all rule it out
-                refused.append(measured(value, None, f"{type(error).__name__}: {error}"[:120]))
-        is_right = setting != "implementation" or not (fault := self._refusal(self._best, True))
-        if not is_right:
-            refused.append(measured(default, None, str(fault)))
-            del trials[default]
+        """Vary one setting of the best choice so far."""
+        trials, refusals = self._candidates(setting, default, values)
         if not trials:
-            raise RuntimeError(f"No route is right for {self._spec}. Run `gequiv doctor`.")
-        times = {value: self._step_milliseconds(trial) for value, trial in trials.items()}
+            raise InputError(
+                f"No implementation of {self._spec} is right on this device "
+                f"({'; '.join(f'{name}: {why}' for name, why in refusals.items())}). "
+                "`gequiv doctor` shows what works here."
+            )
+        # The candidates take turns, so that a busy moment does not count against one alone.
+        rounds = [[self._step_milliseconds(t) for t in trials.values()] for _ in range(ROUNDS)]
+        times = dict(zip(trials, map(min, zip(*rounds, strict=True)), strict=True))
         best = min(times, key=lambda value: times[value] / (MIN_GAIN if value == default else 1))
         if best != default:
             self.choice, self._best = self.choice.model_copy(update={setting: best}), trials[best]
         for value, taken in times.items():
             words = ["default"] * (value == default) + ["chosen"] * (value == best)
-            yield measured(value, taken, ", ".join(words))
-        yield from refused
+            yield Measurement(str(self._spec), setting, value, taken, ", ".join(words))
+        for value, why in refusals.items():
+            yield Measurement(str(self._spec), setting, value, None, why)
+
+    def _candidates(
+        self, setting: str, default: str | int, values: tuple
+    ) -> tuple[dict[str | int, Trial], dict[str | int, str]]:
+        """Those that run and are right, each a different program; and why the others are out."""
+        trials, refusals, texts = {}, {}, set()
+        for value in dict.fromkeys((default, *values)):
+            choice = self.choice.model_copy(update={setting: value})
+            try:
+                trial = self._best if value == default else self._trial(choice)
+                if trial.text in texts:
+                    continue
+                texts.add(trial.text)
+                is_new = value != default or setting == "implementation"
+                gap = trial.gap(self._reference) if is_new and setting != "runs_a_device" else 0
+                if not gap <= trial.tolerance:
+                    refusals[value] = f"differs from the reference by {gap:.1e}"
+                    continue
+                trial.train(1)
+                trial.release()
+                trials[value] = trial
+            except Exception as error:  # compilers fail in many ways, and each rules it out
+                if value == default or not isinstance(error, InputError):  # else it does not apply
+                    refusals[value] = f"{type(error).__name__}: {error}".splitlines()[0][:160]
+        return trials, refusals
 
     def _trial(self, choice: Choice) -> Trial:
         return Trial(self._sweep, self._pack.with_choice(choice, self._hardware.count), self._work)
-
-    def _refusal(self, trial: Trial, is_checked: bool) -> str | None:
-        if is_checked and not (gap := trial.gap(self._reference)) <= trial.tolerance:
-            return f"differs from the reference by {gap:.1e}"
-        trial.train(1)
-        trial.release()
-        return None
 
     @cached_property
     def _reference(self) -> PyTree:
         return self._best.reference()
 
     def _step_milliseconds(self, trial: Trial) -> float:
-        steps = self._steps
+        steps = self._steps = self._steps or self._enough_steps(trial)
         taken = milliseconds({"": partial(trial.train, steps)}, REPEATS)[""]
         trial.release()
         return taken * trial.turns / steps
 
-    @cached_property
-    def _steps(self) -> int:
-        """As many as make a call long enough to time. Every candidate takes the same."""
-        trial, most = self._best, int(self._work.jobs.steps.min())
+    def _enough_steps(self, trial: Trial) -> int:
+        """As many as make a call long enough to time."""
+        most = int(self._work.jobs.steps.min())
         trial.train(steps := trial.round)
         while steps < most:
             began = time.perf_counter()
@@ -125,5 +134,4 @@ class Search:
             if time.perf_counter() - began >= CALL_SECONDS:
                 break
             steps *= 2
-        trial.release()
         return min(steps, most)

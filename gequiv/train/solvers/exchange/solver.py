@@ -129,7 +129,7 @@ class Exchange(Solver):
             passes=round((1.4 * slots + candidates / 80) / units),
             multiplications=(rows + size / 3) * size**2 + per_round,
             state_copies=4,
-            scratch=6 * most**2 + 2 * min(rows // form.block, tile_rows(hidden)) * hidden,
+            scratch=6 * most**2 + min(rows // form.block, tile_rows(hidden)) * hidden,
             factored=size,
         )
 

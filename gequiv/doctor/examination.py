@@ -1,0 +1,15 @@
+"""Run every check. One that breaks is a finding, and the rest go on."""
+
+from collections.abc import Iterator
+
+from gequiv.doctor import inventory, resuming, routes, speed
+from gequiv.doctor.findings import Finding
+
+
+def examine() -> Iterator[Finding]:
+    for part in (inventory, routes, resuming, speed):
+        for name, work in part.checks():
+            try:
+                yield Finding(name, *work())
+            except Exception as error:
+                yield Finding(name, "FAILED", f"{type(error).__name__}: {str(error)[:300]}")
