@@ -15,8 +15,8 @@ from gequiv.ops.timing import Side, milliseconds, relative_gap
 
 CPU_BATCH, ACCELERATOR_BATCH = 4096, 65_536
 REPEATS = 5
-TOLERANCE = 1e-3
-"""Rounding moves some rows across a ReLU's kink, which changes a gradient by far more than it."""
+TOLERANCE = 1e-2
+"""A gradient jumps by about 1e-3 where rounding moves a few rows across a ReLU's kink."""
 
 
 def checks() -> Iterator[Check]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import product
 from typing import NamedTuple
+from unittest import mock
 
 import jax
 
@@ -57,6 +58,22 @@ MAX_MEMORY_RATIO = 3
 def checks(chip: Chip) -> Iterator[Check]:
     for case in CASES:
         yield f"{case.name}, {case.runs} run(s) on {case.devices}", partial(_findings, chip, case)
+    if chip.is_gpu:
+        yield "control, with the faults put back", partial(_control, chip)
+
+
+def _control(chip: Chip) -> Findings:
+    """The checks must be able to see a round trip at each step, and a repeated scatter."""
+    with (
+        mock.patch("gequiv.train.runtime.loop.GPU_STEPS_A_ROUND", 1),
+        mock.patch("gequiv.ops.gathers.platform", return_value="cpu"),
+    ):
+        program, _ = compiled(chip, Case("", 2, 1, LEN, {}, "C44", 256, 44))
+    found, steps = Findings(program), hlo.steps_between_round_trips(program.text)
+    found.require(steps == 1, f"{steps} step a round trip")
+    scatters = hlo.repeated_scatters(program.text)
+    found.require(bool(scatters), f"{len(scatters)} repeated scatter(s)")
+    return found
 
 
 def _findings(chip: Chip, case: Case) -> Findings:

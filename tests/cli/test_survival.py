@@ -127,3 +127,15 @@ def test_two_hosts_of_which_one_is_killed(start, tmp_path):
         finish(process)
     finish(start(GRID, "alone"))
     assert_same_results(tmp_path / "run", tmp_path / "alone")
+
+
+def test_a_signal_that_comes_while_the_job_is_suspended_stops_it(start, tmp_path):
+    """Any of its threads may then receive it."""
+    for attempt in "ab":
+        process = start(config(train={"steps": 10**9, "checkpoint_every": 1}), attempt)
+        wait_for_a_checkpoint(process, tmp_path / attempt)
+        process.send_signal(signal.SIGSTOP)
+        os.waitpid(process.pid, os.WUNTRACED)
+        process.send_signal(signal.SIGTERM)
+        process.send_signal(signal.SIGCONT)
+        finish(process, 75)

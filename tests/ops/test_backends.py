@@ -68,6 +68,22 @@ def test_auto_follows_the_device(platform):
         assert {net.implementation_for() for net in ONE_HIDDEN_LAYER} == {"xla"}
 
 
+@pytest.mark.parametrize(
+    ("platform", "options", "route"),
+    [
+        ("cuda", {}, "fourier"),
+        ("cuda", {"precision": "default"}, "dense"),
+        ("cuda", {"dtype": "bfloat16"}, "dense"),
+        ("tpu", {}, "dense"),
+    ],
+)
+def test_the_fourier_route_gives_way_where_products_are_cheap(platform, options, route):
+    rep = 64 * gq.groups.symmetric(4).regular()
+    layer = gq.pure.LENLinear(rep, rep, **options)
+    with abstract_device(platform):
+        assert layer.implementation_for() == route
+
+
 def test_one_new_entry_is_named_chosen_and_refused(monkeypatch):
     def needs(case):
         return None if case.outputs == 1 else "one output"

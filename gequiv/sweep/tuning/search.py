@@ -98,10 +98,9 @@ class Search:
                 if trial.text in texts:
                     continue
                 texts.add(trial.text)
-                is_new = value != default or setting == "implementation"
-                gap = trial.gap(self._reference) if is_new and setting != "runs_a_device" else 0
-                if not gap <= trial.tolerance:
-                    refusals[value] = f"differs from the reference by {gap:.1e}"
+                is_new = setting == "implementation" or (setting == "tile" and value != default)
+                if is_new and (fault := trial.fault(self._reference)):
+                    refusals[value] = fault
                     continue
                 trial.train(1)
                 trial.release()

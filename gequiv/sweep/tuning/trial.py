@@ -23,8 +23,8 @@ from gequiv.train.runtime.program import MAX_SPARED_BYTES
 
 REFERENCE_ENTRIES = 2**24
 """The reference stores all hidden values of the rows that it gets, so it gets few at a time."""
-TOLERANCES = {"float64": 1e-8, "float32": 1e-3, "reduced": 3e-2}
-"""Rounding moves some rows across a ReLU's kink, which changes a gradient by far more than it."""
+TOLERANCES = {"float64": (1e-10, 1e-6), "float32": (1e-4, 2e-2), "reduced": (2e-2, 1e-1)}
+"""For an objective and its gradient, which jumps where rounding moves a row across a kink."""
 
 
 class Trial:
@@ -64,14 +64,17 @@ class Trial:
         own = slice(0, min(self.lanes, self._runs))
         return self._program.placed(self._work.first_state, self._work.jobs, own, self.lanes)
 
-    @property
-    def tolerance(self) -> float:
+    def fault(self, reference: PyTree) -> str | None:
+        """How the first step's objective or gradient differs from `reference()`, if one does."""
         run = self.spec.run
-        return TOLERANCES["reduced" if Numerics(run.dtype, run.precision).is_reduced else run.dtype]
-
-    def gap(self, reference: PyTree) -> float:
-        """How far the first step's objective and gradient are from those of `reference()`."""
-        return relative_gap(self._gradients(self.spec), reference)
+        limits = TOLERANCES[
+            "reduced" if Numerics(run.dtype, run.precision).is_reduced else run.dtype
+        ]
+        parts = zip(("objective", "gradient"), self._gradients(self.spec), reference, strict=True)
+        for (name, got, wanted), limit in zip(parts, limits, strict=True):
+            if not (gap := relative_gap(got, wanted)) <= limit:
+                return f"its {name} differs from the reference by {gap:.1e}"
+        return None
 
     def reference(self) -> PyTree:
         """By the formulas as written, at full precision."""

@@ -1,0 +1,49 @@
+import re
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import gequiv as gq
+from gequiv.ops import gathers
+from tests.devices import lowered
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("kind", ["shared", "permuted"])
+def test_an_accelerators_form_is_the_same_linear_map(kind, seed, monkeypatch):
+    monkeypatch.setattr(gathers, "platform", lambda: "gpu")
+    rng = np.random.default_rng(seed)
+    rows = rng.integers(-9, 9, (12, 2, 3)).astype(np.float32)
+    if kind == "shared":  # some rows are never used, and others often
+        index = rng.geometric(0.3, (7, 5)).clip(max=11)
+    else:
+        index = np.column_stack([rng.permutation(12) for _ in range(5)])
+    cotangent = rng.integers(-9, 9, (*index.shape, 2, 3)).astype(np.float32)
+    out, pull_back = jax.vjp(lambda rows: getattr(gathers, kind)(rows, index), jnp.asarray(rows))
+    wanted = np.zeros_like(rows)
+    np.add.at(wanted, index, cotangent)
+    np.testing.assert_array_equal(out, rows[index])
+    np.testing.assert_array_equal(pull_back(cotangent)[0], wanted)
+
+
+RING = gq.groups.cyclic(48).natural()
+
+
+@pytest.mark.parametrize(
+    "net",
+    [
+        gq.pure.GroupAveragedMLP(RING, 3, RING),
+        gq.pure.GroupAveragedMLP(RING, 3, RING, implementation="spectral"),
+        gq.pure.LEN(RING, [2 * RING], RING),
+        gq.pure.LEN(RING, [2 * RING, RING], RING, implementation="fourier"),
+    ],
+    ids=["averaged", "spectral", "LEN", "fourier"],
+)
+def test_no_gradient_adds_into_one_place_twice_on_a_gpu(net):
+    params = jax.eval_shape(net.init, jax.random.key(0))
+    x = jax.ShapeDtypeStruct((16, RING.dim), jnp.float32)
+    gradient = jax.grad(lambda *arguments: net.risk(*arguments, penalty=0.1), (0, 1))
+    text = lowered("cuda", gradient, params, x, x)
+    assert set(re.findall(r"unique_indices = (\w+)", text)) == {"true"}

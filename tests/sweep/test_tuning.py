@@ -1,0 +1,149 @@
+import json
+import shutil
+
+import jax
+import pandas as pd
+import pytest
+import tomli_w
+
+import gequiv as gq
+from gequiv.cli import main
+from gequiv.ops.backends import Backend
+from gequiv.ops.two_layer import backends
+from gequiv.store.manifest import Manifest
+from gequiv.sweep.tuning import search
+from gequiv.train.problem import problem
+from tests.sweep.configs import config
+
+QUIET = {"report": False, "progress": False}
+
+
+def tables(tuning=None, seeds=6, **train):
+    named = {} if tuning is None else {"tuning": str(tuning)}
+    return config({"samples": 64}, (), {"steps": 40} | named | train, seed=[*range(seeds)])
+
+
+def rigged_clock(self, trial):
+    """The reference is fastest, then tiles of 16 rows, then one run a device."""
+    trial.train(1)
+    gains = trial.spec.route == "plain", trial.spec.tile == 16, trial.lanes == jax.device_count()
+    return 0.5 ** sum(gains)
+
+
+@pytest.fixture(scope="module")
+def routes():
+    """One more route that is right, and two that are not."""
+    plain = backends.BACKENDS["reference"].build
+
+    def wrong(net, case):
+        kernel = plain(net, case)
+        return kernel._replace(forward=lambda *arguments: 1.01 * kernel.forward(*arguments))
+
+    def broken(net, case):
+        raise RuntimeError("the compiler gave up")
+
+    with pytest.MonkeyPatch.context() as patch:
+        for build in (plain, wrong, broken):
+            name = "plain" if build is plain else build.__name__
+            patch.setitem(backends.BACKENDS, name, Backend(build, lambda case: 99))
+        yield
+
+
+@pytest.fixture(scope="module")
+def tuned(routes, tmp_path_factory):
+    path = tmp_path_factory.mktemp("tuning") / "tuning.json"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(search.Search, "_step_milliseconds", rigged_clock)
+        return path, gq.tune(tables(), path, progress=False)
+
+
+def test_the_fastest_right_candidates_are_saved(tuned):
+    path, measured = tuned
+    (entry,) = json.loads(path.read_text())["programs"]
+    wanted = {"device": "cpu", "implementation": "plain", "tile": 16, "runs_a_device": 1}
+    assert entry["choice"] == wanted
+    verdicts = measured.set_index("value")["verdict"]
+    assert "differs from the reference" in verdicts["wrong"]
+    assert "the compiler gave up" in verdicts["broken"]
+    assert verdicts["tiled"] == "default"
+    assert not {"xla", "pallas"} & {*verdicts.index}  # the same program; and not for this device
+
+
+def test_a_sweep_takes_the_choices_and_keeps_them_without_the_file(tuned, tmp_path, monkeypatch):
+    path, tiles, sum_rows = shutil.copy(tuned[0], tmp_path), set(), problem.sum_rows
+
+    def stop(event):
+        raise KeyError
+
+    def spy(kernel, *arguments):
+        tiles.add(kernel.tile)
+        return sum_rows(kernel, *arguments)
+
+    untuned = gq.run_sweep(tables(), tmp_path / "untuned", **QUIET)
+    calm = gq.run_sweep(tables(path), tmp_path / "calm", **QUIET)
+    with pytest.raises(KeyError):
+        gq.run_sweep(tables(path), tmp_path / "stopped", callbacks=[stop], **QUIET)
+    (tmp_path / "tuning.json").unlink()
+    monkeypatch.setattr(problem, "sum_rows", spy)
+    resumed = gq.run_sweep(tables(path), tmp_path / "stopped", **QUIET)
+    assert tiles == {16}
+    pd.testing.assert_frame_equal(resumed, calm, check_exact=True)
+    assert list(calm["run"]) == list(untuned["run"])
+    assert list(calm["test_mse"]) == pytest.approx(list(untuned["test_mse"]), rel=1e-3)
+    manifest, plain = (Manifest.read(tmp_path / name) for name in ("stopped", "untuned"))
+    assert [(pack.tuned.tile, pack.lanes) for pack in manifest.packs] == [(16, jax.device_count())]
+    assert [*manifest.implementations.values()] == ["plain"]
+    assert [pack.tuned for pack in plain.packs] == [None]
+
+
+def test_another_device_resumes_with_the_defaults_and_says_so(tuned, tmp_path):
+    gq.run_sweep(tables(tuned[0]), tmp_path, **QUIET)
+    manifest = tmp_path / "manifest.json"
+    manifest.write_text(manifest.read_text().replace('"device": "cpu"', '"device": "H100"'))
+    with pytest.warns(UserWarning, match="was tuned for H100"):
+        gq.run_sweep(tables(tuned[0]), tmp_path, **QUIET)
+    assert [*Manifest.read(tmp_path).implementations.values()] == ["plain, then tiled"]
+
+
+def test_a_program_that_the_file_lacks_takes_the_defaults_and_says_so(tuned, tmp_path):
+    with pytest.warns(UserWarning, match=r"no choices for 1 program\(s\)"):
+        gq.run_sweep(tables(tuned[0], batch_size=8), tmp_path, **QUIET)
+    assert [pack.tuned for pack in Manifest.read(tmp_path).packs] == [None]
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (lambda text: None, "does not exist. Write it with `gequiv tune"),
+        (lambda text: text[:40], "not a tuning file, or is damaged"),
+        (lambda text: text.replace('"tile": 16', '"tile": 0'), "tile: input should be greater"),
+        (lambda text: text.replace('"plain"', '"pallas"'), "cannot take.*needs a GPU"),
+        (lambda text: text.replace('"format_version": 1', '"format_version": 9'), "Upgrade"),
+    ],
+)
+def test_a_bad_file_is_refused_before_anything_is_trained(tuned, tmp_path, edit, message):
+    if (text := edit(tuned[0].read_text())) is not None:
+        (tmp_path / "t.json").write_text(text)
+    with pytest.raises(gq.InputError, match=message):
+        gq.run_sweep(tables(tmp_path / "t.json"), tmp_path / "out", **QUIET)
+    assert not (tmp_path / "out" / "manifest.json").exists()
+
+
+def test_another_file_is_never_overwritten(tmp_path):
+    (path := tmp_path / "notes.json").write_text('{"mine": 1}')
+    with pytest.raises(gq.InputError, match="not a tuning file"):
+        gq.tune(tables(), path, progress=False)
+    assert path.read_text() == '{"mine": 1}'
+
+
+def test_the_command_times_for_real_and_keeps_earlier_entries(tuned, tmp_path, capsys):
+    shutil.copy(tuned[0], tmp_path / "t.json")
+    own = tables("t.json", seeds=1) | {"model": {"width": 4, "implementation": "tiled"}}
+    (tmp_path / "c.toml").write_text(tomli_w.dumps(own))
+    with pytest.raises(SystemExit) as stop:
+        main(["tune", str(tmp_path / "c.toml")])
+    out = capsys.readouterr().out
+    assert stop.value.code == 0
+    assert out.count("implementation") == 1  # a route that the config names is not changed
+    assert out.count(" tile ") == 3
+    assert len(json.loads((tmp_path / "t.json").read_text())["programs"]) == 2

@@ -1,0 +1,104 @@
+from dataclasses import replace
+
+import jax
+import pytest
+
+from gequiv.cli import main
+from gequiv.doctor import examination, inventory, resuming, routes, speed
+from gequiv.ops.two_layer import backends
+from gequiv.sweep.execution.work import PackWork
+
+
+def run(capsys):
+    with pytest.raises(SystemExit) as stop:
+        main(["doctor"])
+    lines = capsys.readouterr().out.splitlines()
+    cells = [[cell.strip() for cell in line.split(" | ")] for line in lines[2:-2]]
+    return stop.value.code, {name[2:]: (result, details) for name, result, details in cells}
+
+
+def keep_only(monkeypatch, *kept):
+    for part in {inventory, routes, resuming, speed} - {*kept}:
+        monkeypatch.setattr(part, "checks", tuple)
+
+
+@pytest.mark.slow
+def test_this_machine_is_healthy(capsys, monkeypatch):
+    monkeypatch.setattr(routes, "PRECISIONS", ["default"])
+    monkeypatch.setattr(speed, "CPU_BATCH", 64)
+    status, rows = run(capsys)
+    passed = {name.split(",")[0] for name, (result, _) in rows.items() if result == "ok"}
+    assert status == 0
+    assert passed >= {"xla", "tiled", "spectral", "dense", "fourier", "speed", "devices"}
+    assert rows["stop and resume a sweep"][0] == "ok"
+    assert f"jax {jax.__version__}" in rows["versions"][1]
+
+
+def test_every_route_is_examined():
+    from gequiv.ops.linear.backends import BACKENDS
+
+    examined = {route for _, own in routes.NETS.values() for route in own}
+    assert examined == {*backends.BACKENDS, *BACKENDS} - {"reference"}
+
+
+def test_a_wrong_route_and_a_crash_are_findings(capsys, monkeypatch):
+    def wrong(net, case):
+        kernel = backends.BACKENDS["tiled"].build(net, case)
+        return kernel._replace(forward=lambda w, x: kernel.forward(w, x) + 1e-3 * x)
+
+    def crash(net, case):
+        raise RuntimeError("a | b\n<c>")
+
+    for build in (wrong, crash):
+        entry = replace(backends.BACKENDS["tiled"], build=build)
+        monkeypatch.setitem(backends.BACKENDS, build.__name__, entry)
+    net = routes.NETS["2 inputs, tanh"][0]
+    monkeypatch.setattr(routes, "NETS", {"net": (net, ("crash", "wrong"))})
+    monkeypatch.setattr(routes, "PRECISIONS", ["highest"])
+    keep_only(monkeypatch, routes)
+    status, rows = run(capsys)
+    assert status == 1
+    assert rows["crash, net, highest"] == ("FAILED", r"RuntimeError: a \| b \<c> |")
+    assert rows["wrong, net, highest"][0] == "FAILED"
+
+
+@pytest.mark.slow
+def test_a_resume_that_differs_is_a_finding(monkeypatch):
+    resumed_state = PackWork.resumed_state
+
+    def nudged(self, checkpoints):
+        state = resumed_state(self, checkpoints)
+        factor = 1.01 if state.step.any() else 1
+        return state._replace(weights=jax.tree.map(lambda leaf: leaf * factor, state.weights))
+
+    monkeypatch.setattr(PackWork, "resumed_state", nudged)
+    keep_only(monkeypatch, resuming)
+    ((_, result, details),) = examination.examine()
+    assert (result, "differ" in details) == ("FAILED", True)
+
+
+@pytest.mark.skipif(jax.default_backend() == "gpu", reason="JAX sees this machine's GPU")
+@pytest.mark.parametrize(
+    ("answer", "environment", "result", "advice"),
+    [
+        ("NVIDIA H100 80GB HBM3, 580.65.06, 9.0", {}, "FAILED", "gequiv[cuda13]"),
+        ("NVIDIA A100, 550.54.15, 8.0", {}, "FAILED", "gequiv[cuda12]"),
+        ("Tesla V100, 580.65.06, 7.0", {}, "FAILED", "gequiv[cuda12]"),
+        ("Tesla T4, 510.47.03, 7.5", {}, "FAILED", "Upgrade the driver"),
+        ("NVIDIA A100, 550.54.15, 8.0", {"JAX_PLATFORMS": "cpu"}, "skipped", "JAX_PLATFORMS"),
+        ("NVIDIA A100, 550.54.15, 8.0", {"CUDA_VISIBLE_DEVICES": ""}, "skipped", "CUDA_VISIBLE"),
+        ("", {}, "skipped", "finds no GPU"),
+    ],
+)
+def test_a_gpu_that_jax_misses(answer, environment, result, advice, tmp_path, monkeypatch):
+    (tool := tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\necho '{answer}'\n")
+    tool.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(inventory, "PLUGINS", ())
+    for name in ("JAX_PLATFORMS", "CUDA_VISIBLE_DEVICES"):
+        monkeypatch.delenv(name, raising=False)
+    for name, value in environment.items():
+        monkeypatch.setenv(name, value)
+    found, details = dict(inventory.checks())["NVIDIA driver"]()
+    assert found == result
+    assert advice in details
