@@ -40,7 +40,7 @@ def group_average(
     moves = element_table(rep_in).take(numbers % order)
     undo = None if rep_out is None else element_table(rep_out, "inverse").take(numbers % order)
 
-    def term(move: Table, back: Table | None) -> PyTree:
+    def term(x: jax.Array, move: Table, back: Table | None) -> PyTree:
         out = function(_moved(rep_in, move, x))
         if rep_out is None or back is None:
             return out
@@ -51,13 +51,19 @@ def group_average(
             )
         return _moved(rep_out, back, out)
 
+    def each_term(move: Table, back: Table | None) -> PyTree:
+        if move.perms is None or platform() == "cpu":
+            return jax.vmap(term, (None, 0, 0))(x, move, back)
+        # With a copy for each element, the gradient needs no atomic additions. See `ops.gathers`.
+        return jax.vmap(term)(jax.lax.broadcast(x, move.perms.shape[:1]), move, back)
+
     def partial_sum(chunk: tuple) -> PyTree:
         move, back, used = chunk
 
         def add(terms: jax.Array) -> jax.Array:
             return jnp.where(used.reshape(-1, *[1] * (terms.ndim - 1)), widened(terms), 0).sum(0)
 
-        return jax.tree.map(add, jax.vmap(term)(move, back))
+        return jax.tree.map(add, each_term(move, back))
 
     every = (moves, undo, numbers < order)
     total = partial_sum(first := jax.tree.map(lambda table: table[0], every))
@@ -68,7 +74,7 @@ def group_average(
             jax.tree.map(jnp.zeros_like, total),  # only the types of the first sum are used
             every,
         )
-    types = jax.eval_shape(jax.vmap(term), *first[:2])
+    types = jax.eval_shape(each_term, *first[:2])
     return jax.tree.map(
         lambda t, like: (t / order).astype(common_dtype(like.dtype, 1.0)), total, types
     )

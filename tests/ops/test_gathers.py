@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 import gequiv as gq
-from gequiv.ops import gathers
+from gequiv.ops import gathers, symmetrize
+from gequiv.pure.deep_averaged import DeepAveraged
+from tests import oracles
 from tests.devices import lowered
 
 
@@ -29,6 +31,7 @@ def test_an_accelerators_form_is_the_same_linear_map(kind, seed, monkeypatch):
 
 
 RING = gq.groups.cyclic(48).natural()
+PLAIN = gq.groups.cyclic(1).trivial(48)
 
 
 @pytest.mark.parametrize(
@@ -37,9 +40,10 @@ RING = gq.groups.cyclic(48).natural()
         gq.pure.GroupAveragedMLP(RING, 3, RING),
         gq.pure.GroupAveragedMLP(RING, 3, RING, implementation="spectral"),
         gq.pure.LEN(RING, [2 * RING], RING),
+        DeepAveraged(gq.pure.LEN(PLAIN, [PLAIN, PLAIN], PLAIN), RING, RING),
         gq.pure.LEN(RING, [2 * RING, RING], RING, implementation="fourier"),
     ],
-    ids=["averaged", "spectral", "LEN", "fourier"],
+    ids=["averaged", "spectral", "LEN", "deep averaged", "fourier"],
 )
 def test_no_gradient_adds_into_one_place_twice_on_a_gpu(net):
     params = jax.eval_shape(net.init, jax.random.key(0))
@@ -47,3 +51,18 @@ def test_no_gradient_adds_into_one_place_twice_on_a_gpu(net):
     gradient = jax.grad(lambda *arguments: net.risk(*arguments, penalty=0.1), (0, 1))
     text = lowered("cuda", gradient, params, x, x)
     assert set(re.findall(r"unique_indices = (\w+)", text)) == {"true"}
+
+
+def test_an_accelerators_group_average_is_the_cpus(monkeypatch):
+    x = np.random.default_rng(0).normal(size=(3, RING.dim)).astype(np.float32)
+
+    def results():
+        def average(x):
+            return symmetrize.group_average(lambda x: jnp.sin(x.cumsum(axis=1)), x, RING, RING, 20)
+
+        out, pull_back = jax.vjp(average, x)
+        return out, pull_back(out)
+
+    wanted = results()
+    monkeypatch.setattr(symmetrize, "platform", lambda: "gpu")
+    oracles.assert_close(results(), wanted, 1e-5)

@@ -27,9 +27,8 @@ from tests.sweep.configs import config
 def test_the_whole_training_program_lowers_for_accelerators(platform, model, train):
     with abstract_device(platform):
         sweep = plan(read_config(config(model=model, train=train, width=[2, 4])))
-    (pack,) = make_packs(sweep, sweep.runs, Hardware.here())
-    spec = ProgramSpec.of(sweep, pack)
-    with abstract_device(platform):
+        (pack,) = make_packs(sweep, sweep.runs, Hardware.here())
+        spec = ProgramSpec.of(sweep, pack)
         program = spec.program(sweep)
     work = PackWork(sweep, pack, spec, program, Starts(sweep, None))
     with jax.enable_x64(spec.run.dtype == "float64"):

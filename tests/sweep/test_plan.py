@@ -1,9 +1,12 @@
 from dataclasses import replace
 
+import jax
 import pytest
 
 from gequiv.api import plan
 from gequiv.config.reading import read_config
+from gequiv.sweep.execution.starts import Starts
+from gequiv.sweep.execution.work import PackWork
 from gequiv.sweep.planning.costs import Hardware
 from gequiv.sweep.planning.packs import make_packs, pack_bytes
 from gequiv.sweep.planning.programs import ProgramSpec
@@ -35,7 +38,29 @@ def test_a_tiny_run_is_not_padded_to_a_huge_one():
 
 
 def test_packs_fit_the_memory():
-    small = replace(GPU, memory=2**24)
+    small = replace(GPU, memory=2**22)
     sweep, packs = planned(small, width=[64], samples=[1000], seed=[*range(100)])
     assert len(packs) > 1
     assert all(pack_bytes(sweep, pack, small) <= small.memory for pack in packs)
+
+
+@pytest.mark.parametrize(
+    ("model", "train"),
+    [
+        ({"width": 256}, {}),
+        ({"width": 128, "activation": "relu"}, {"batch_size": 64}),
+        ({"kind": "len", "width": 32, "depth": 2}, {"penalty": 1e-5}),
+        ({"width": 32}, {"optimizer": "lm"}),
+    ],
+)
+def test_the_planned_memory_is_near_the_compilers(model, train):
+    """`scripts/check-accelerators` holds the same against an H100's compiler."""
+    sweep, hardware = plan(read_config(config({"samples": 4096}, model, train))), Hardware.here()
+    (pack,) = make_packs(sweep, sweep.runs, hardware)
+    spec = ProgramSpec.of(sweep, pack)
+    with jax.enable_x64(spec.run.dtype == "float64"):
+        program = spec.program(sweep)
+        work = PackWork(sweep, pack, spec, program, Starts(sweep, None))
+        usage = program.compiled(work.first_state, work.jobs, 1).memory_analysis()
+    used = usage.temp_size_in_bytes + usage.argument_size_in_bytes + usage.output_size_in_bytes
+    assert used / 3 <= pack_bytes(sweep, pack, hardware) <= 3 * used
