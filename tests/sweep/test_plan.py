@@ -38,8 +38,8 @@ def test_a_tiny_run_is_not_padded_to_a_huge_one():
 
 
 def test_packs_fit_the_memory():
-    small = replace(GPU, memory=2**22)
-    sweep, packs = planned(small, width=[64], samples=[1000], seed=[*range(100)])
+    small = replace(GPU, memory=2**24)
+    sweep, packs = planned(small, width=[1024], samples=[1000], seed=[*range(100)])
     assert len(packs) > 1
     assert all(pack_bytes(sweep, pack, small) <= small.memory for pack in packs)
 

@@ -18,7 +18,7 @@ from gequiv.train.solvers.base import Cost
 
 CPU_PACK_BYTES = 2**29
 MAX_WORKERS = 16
-MAX_UNFUSED_ENTRIES = 2**21
+MAX_UNFUSED_BYTES = 2**23
 PEAK_WEIGHT_COPIES, PEAK_STATE_COPIES = 14, 2  # measured
 
 
@@ -96,8 +96,8 @@ class Costs:
 
     def unfused_bytes(self, rows: int) -> int:
         """An accelerator stores all hidden values on any route, if they are too few to fill it."""
-        entries = rows * self._wide.hidden_units
-        return entries * self._itemsize if entries <= MAX_UNFUSED_ENTRIES else 0
+        size = rows * self._wide.hidden_units * self._itemsize
+        return size if size <= MAX_UNFUSED_BYTES else 0
 
     def peak_weight_bytes(self) -> int:
         """On the host, while it trains and saves: copies of the state, and the padding's places."""

@@ -64,22 +64,25 @@ def total_loss(problem: Problem, form: Shallow, units: Units, tile: Batch) -> ja
     return _total(problem, outputs.T.reshape(*tile.x.shape[:-1], -1), tile)
 
 
-def most_residuals() -> int:
+def most_residuals(variables: int, is_shallow: bool) -> int:
     """In any tile."""
-    return CPU_RESIDUALS if platform() == "cpu" else ACCELERATOR_RESIDUALS
+    if platform() != "cpu":
+        return ACCELERATOR_RESIDUALS
+    # A closed form stays in the cache, unless adding the tiles' matrices costs more.
+    return (
+        min(CPU_RESIDUALS, max(CACHED_RESIDUALS, variables // 2)) if is_shallow else CPU_RESIDUALS
+    )
 
 
 def tile_size(problem: Problem, form: Shallow | None, variables: int) -> int:
     """The most rows to give `squares`."""
-    budget = most_residuals()
+    budget = most_residuals(variables, form is not None)
     if form is None:  # a LEN's Jacobian holds a set of its expanded matrices for each residual
         layers = getattr(problem.model.network, "layers", ())
         entries = sum(layer.rep_in.dim * layer.rep_out.dim for layer in layers)
     else:
         units, inputs, elements = len(form.types), form.net.rep_in.dim, len(form.elements)
         entries = units * (inputs + form.net.rep_out.dim) + elements * (units + inputs)
-        if platform() == "cpu":  # stay in the cache, unless adding the tiles' matrices costs more
-            budget = min(budget, max(CACHED_RESIDUALS, variables // 2))
     residuals = min(budget, MAX_TILE_ENTRIES // max(variables, entries))
     return max(1, residuals // problem.row_outputs)
 

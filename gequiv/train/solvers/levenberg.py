@@ -11,6 +11,7 @@ from gequiv.train.problem.jacobian import most_residuals
 from gequiv.train.problem.job import Job
 from gequiv.train.problem.objective import Objective
 from gequiv.train.problem.problem import Problem
+from gequiv.train.problem.shallow import obstacle
 from gequiv.train.solvers.base import Cost, Demand, Solver, Step, unless_stuck
 
 MAX_UNKNOWNS = 8000
@@ -65,9 +66,10 @@ class LevenbergMarquardt(Solver):
             )
 
     def cost(self, demand: Demand) -> Cost:
-        _, _, parameters, residuals = demand
+        _, network, parameters, residuals = demand
+        tile = most_residuals(parameters, not obstacle(network))
         size, longer = sorted((parameters, residuals))
-        held = residuals if residuals < parameters else min(residuals, most_residuals())
+        held = residuals if residuals < parameters else min(residuals, tile)
         return Cost(
             passes=4,
             multiplications=(longer + size / 3) * size**2,
