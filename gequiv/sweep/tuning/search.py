@@ -22,7 +22,7 @@ MIN_GAIN = 1.05
 """A smaller one could be noise, and the default stays."""
 CALL_SECONDS, ROUNDS, REPEATS = 0.05, 3, 3
 TILE_FACTORS = 1 / 4, 1 / 2, 2, 4
-PACK_DIVISORS = 2, 4, 16
+PACK_DIVISORS = 2, 4, 16, 64
 
 
 class Measurement(NamedTuple):
