@@ -38,5 +38,8 @@ def permuted(rows: jax.Array, perms: Array) -> jax.Array:
 
 def once(array: jax.Array, index: Array | tuple) -> jax.Array:
     """`array[index]`, where no entry is read twice."""
-    index = jax.tree.map(lambda i: i.astype(np.int32) if hasattr(i, "dtype") else i, index)
+    # JAX keeps one cast of an int64 array for both x64 modes.
+    index = jax.tree.map(
+        lambda i: i.astype(np.int32, copy=False) if hasattr(i, "dtype") else i, index
+    )
     return array.at[index].get(unique_indices=True)

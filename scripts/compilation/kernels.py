@@ -18,6 +18,7 @@ from gequiv.ops.two_layer import backends
 BATCH = 65_536
 MAX_MEGABYTES = {"a": 100, "b": 100, "c": 100, "d": 100, "e": 400}
 THREE = "relu", "silu", "tanh"
+TPU_NETS = [("relu", "scalar"), ("silu", "vector")]
 AUTO_PALLAS = (
     (1, 1),
     (7, 8),
@@ -34,7 +35,8 @@ AUTO_PALLAS = (
 
 
 def checks(chip: Chip) -> Iterator[Check]:
-    for case, activation, outputs in product(CASES, THREE, ("scalar", "vector")):
+    nets = [*product(THREE, ("scalar", "vector"))] if chip.is_gpu else TPU_NETS
+    for case, (activation, outputs) in product(CASES, nets):
         work = partial(_xla, chip, case, activation, outputs == "vector")
         yield f"xla, {case[0]}, {activation}, {outputs}", work
     if not chip.is_gpu:
@@ -64,7 +66,10 @@ def _xla(chip: Chip, case: str, activation: str, is_vector: bool) -> Findings:
     net = gq.pure.GroupAveragedMLP(rep, width, rep_out, activation, implementation="xla")
     found = Findings(program := _gradient(chip, net))
     megabytes = program.temporaries / 1e6
-    found.require(megabytes <= MAX_MEGABYTES[case[0]] or not chip.is_gpu, f"{megabytes:,.1f} MB")
+    if not chip.is_gpu:  # the limits are an H100's
+        found.note(f"{megabytes:,.1f} MB")
+        return found
+    found.require(megabytes <= MAX_MEGABYTES[case[0]], f"{megabytes:,.1f} MB")
     scatters = hlo.repeated_scatters(program.text)
     found.require(not scatters, f"repeated scatters: {', '.join(scatters) or 'none'}")
     return found

@@ -52,12 +52,16 @@ CASES = [
     Case("deep averaged", 8, 1, {"depth": 2}, {}, "S4", 1024, 4),
     Case("augmented", 64, 1, {"kind": "augmented"}, {"batch_size": 128}, "S4", 1024, 4),
 ]
+TPU_CASES = "adam", "minibatches", "deep LEN"
+"""A TPU has no fast float64, which the other solvers need."""
 MAX_MEMORY_RATIO = 3
 
 
 def checks(chip: Chip) -> Iterator[Check]:
     for case in CASES:
-        yield f"{case.name}, {case.runs} run(s) on {case.devices}", partial(_findings, chip, case)
+        if chip.is_gpu or case.name in TPU_CASES:
+            name = f"{case.name}, {case.runs} run(s) on {case.devices}"
+            yield name, partial(_findings, chip, case)
     if chip.is_gpu:
         yield "control, with the faults put back", partial(_control, chip)
 
