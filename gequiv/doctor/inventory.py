@@ -48,26 +48,39 @@ def _devices() -> Outcome:
     return "ok", f"{len(all_devices())} x {device.device_kind}, {size}"
 
 
-def _nvidia() -> Outcome:
-    query = ["nvidia-smi", "--query-gpu=name,driver_version,compute_cap", "--format=csv,noheader"]
+def _ask_nvidia(fields: str) -> tuple[bool, str]:
+    """Whether `nvidia-smi` answered, and the first line that it printed."""
+    query = ["nvidia-smi", f"--query-gpu={fields}", "--format=csv,noheader"]
     answer = subprocess.run(query, capture_output=True, text=True, timeout=30)
-    if answer.returncode or not answer.stdout.strip():
-        return "skipped", f"nvidia-smi finds no GPU: {answer.stdout or answer.stderr}"
-    name, driver, capability = answer.stdout.splitlines()[0].rsplit(", ", 2)
-    card = f"{name}, driver {driver}"
-    if jax.default_backend() == "gpu":
-        return "ok", card
+    return not answer.returncode, (answer.stdout + answer.stderr).strip().partition("\n")[0]
+
+
+def _sees_a_gpu() -> bool:
+    try:
+        return jax.default_backend() == "gpu"
+    except (RuntimeError, AssertionError):  # JAX_PLATFORMS names a back end that is missing
+        return False
+
+
+def _nvidia() -> Outcome:
+    has_answered, answer = _ask_nvidia("name,driver_version")
+    if _sees_a_gpu():
+        return "ok", answer
     if os.environ.get("JAX_PLATFORMS") == "cpu":
-        return "skipped", f"{card}. JAX_PLATFORMS hides it."
+        return "skipped", f"{answer}. JAX_PLATFORMS hides any GPU."
     if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
-        return "skipped", f"{card}. CUDA_VISIBLE_DEVICES hides it."
-    remedy = _remedy(int(driver.split(".")[0]), float(capability))
-    return "FAILED", f"{card}. JAX does not see it, so all that follows ran on the CPU. {remedy}"
+        return "skipped", f"{answer}. CUDA_VISIBLE_DEVICES hides any GPU."
+    if answer.startswith("No devices"):
+        return "skipped", answer
+    if not has_answered:
+        return "FAILED", f"The driver does not work, so no GPU is used. nvidia-smi says: {answer}"
+    return "FAILED", f"{answer}. JAX does not see it. {_remedy(answer.rpartition(', ')[2])}"
 
 
-def _remedy(driver: int, capability: float) -> str:
-    if driver < CUDA_12_DRIVER:
+def _remedy(version: str) -> str:
+    if (driver := int(version.split(".")[0])) < CUDA_12_DRIVER:
         return f"Upgrade the driver to {CUDA_12_DRIVER} or later."
+    capability = float(_ask_nvidia("compute_cap")[1])  # which an older driver cannot tell
     cuda = "cuda13" if driver >= CUDA_13_DRIVER and capability >= CUDA_13_CAPABILITY else "cuda12"
     if any(cuda in name for name in _plugins()):
         return (

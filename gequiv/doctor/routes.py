@@ -30,6 +30,7 @@ NETS: dict[str, tuple[Net, tuple[str, ...]]] = {
         GroupAveragedMLP(_PLANE, 40, _PLANE, "tanh", implementation="reference"),
         ("xla", "pallas"),
     ),
+    "4 inputs, ReLU": (GroupAveragedMLP(_S4.natural(), 16, implementation="reference"), ("xla",)),
     "12 inputs, ReLU": (
         GroupAveragedMLP(3 * _S4.natural(), 16, implementation="reference"),
         ("tiled", "pallas"),
@@ -40,10 +41,11 @@ NETS: dict[str, tuple[Net, tuple[str, ...]]] = {
     ),
     "deep LEN": (
         LEN(_S4.natural(), [3 * _S4.regular()] * 2, _S4.natural(), "tanh", implementation="dense"),
-        ("dense", "fourier"),
+        ("fourier",),
     ),
+    "shallow LEN": (LEN(_RING, [2 * _RING], _RING, "silu", implementation="fourier"), ("dense",)),
 }
-"""Each net on its reference route, and the routes to hold against that."""
+"""Each net on one route, and the other routes to hold against that."""
 
 
 def checks() -> Iterator[Check]:

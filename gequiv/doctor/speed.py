@@ -1,6 +1,7 @@
 """Time the standard workload against its textbook form."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import jax
@@ -27,8 +28,11 @@ def checks() -> Iterator[Check]:
 def _race(rep: Rep, width: int) -> Outcome:
     batch = CPU_BATCH if platform() == "cpu" else ACCELERATOR_BATCH
     net, *data = problem(rep, width, batch)
-    ours = Side(jax.value_and_grad(net.risk), *data)
-    route = f"{batch:,} rows, {net.implementation}"
+    routes = [net.implementation, *["xla"] * (net.implementation == "pallas")]
+    ours = {
+        route: Side(jax.value_and_grad(replace(net, implementation=route).risk), *data)
+        for route in routes
+    }
     try:
         with jax.default_matmul_precision("highest"):  # which gequiv's side has too
             plain = Side(jax.value_and_grad(textbook_loss), *data, np.float32(rep.matrices()))
@@ -36,9 +40,10 @@ def _race(rep: Rep, width: int) -> Outcome:
     except jax.errors.JaxRuntimeError as error:
         if not is_out_of_memory(error):
             raise
-        taken = milliseconds({"": ours}, REPEATS)[""]
-        return "skipped", f"{route}: {taken:.2f} ms; the textbook form does not fit in memory"
-    gap = relative_gap(ours(), wanted)
-    taken, usual = milliseconds({"ours": ours, "plain": plain}, REPEATS).values()
-    times = f"{taken:.2f} ms, {usual / taken:.1f} times as fast as the textbook form"
-    return verdict(gap <= TOLERANCE), f"{route}: {times}, gap {gap:.0e}"
+        alone = (f"{route} {taken:.2f} ms" for route, taken in milliseconds(ours, REPEATS).items())
+        return "skipped", f"{batch:,} rows: {', '.join(alone)}; the textbook form does not fit"
+    gap = relative_gap([side() for side in ours.values()], [wanted] * len(ours))
+    times = milliseconds(ours | {"textbook": plain}, REPEATS)
+    usual = times.pop("textbook")
+    races = (f"{name} {ms:.2f} ms, {usual / ms:.1f} x textbook" for name, ms in times.items())
+    return verdict(gap <= TOLERANCE), f"{batch:,} rows: {'; '.join(races)}; gap {gap:.0e}"

@@ -78,8 +78,11 @@ class Architecture(ABC):
         """The most of `rows` that a step takes at a time."""
         return rows
 
-    def hidden_entries(self, rows: int) -> int:
-        """The hidden values, and their gradients, that a step on `rows` holds at a time."""
+    def hidden_entries(self, rows: int, tile: int | None) -> int:
+        """The hidden values, and their gradients, that a step on `rows` holds at a time.
+
+        `tile` is a tuned one, or None for the kernel's own.
+        """
         return 2 * rows * self.hidden_units
 
     def expanded_weights(self, rows: int) -> int:

@@ -70,8 +70,9 @@ class NetworkArchitecture(Architecture):
     def tile(self, rows: int) -> int:
         return min(rows, self._kernel_sizes(rows)[0])
 
-    def hidden_entries(self, rows: int) -> int:
-        return int(self._kernel_sizes(rows)[1] * self.tile(rows) * self.net.neurons)
+    def hidden_entries(self, rows: int, tile: int | None) -> int:
+        own, stored = self._kernel_sizes(rows)
+        return int(stored * min(rows, tile or own) * self.net.neurons)
 
     def _kernel_sizes(self, rows: int) -> tuple[int, float]:
         with jax.enable_x64(self.dtype == "float64"):

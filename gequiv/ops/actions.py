@@ -35,11 +35,14 @@ class Table(NamedTuple):
             return moved
         return moved * self.signs.T[..., None].astype(moved.dtype)
 
-    def on_rows(self, x: jax.Array) -> jax.Array:
-        """Apply a table of one map, without the elements' axis, to (..., dim)."""
+    def on_rows(self, x: jax.Array, *, once: bool = False) -> jax.Array:
+        """Apply a table of one map, without the elements' axis, to (..., dim).
+
+        `once` tells the compiler that a permutation reads no entry twice.
+        """
         if self.matrices is not None:
             return exact(floating(jnp.asarray(x))).matmul(x, self.matrices.T)
-        moved = gathers.once(jnp.asarray(x), (..., self.perms))
+        moved = jnp.asarray(x).at[..., self.perms].get(unique_indices=once)
         if self.signs is None:
             return moved
         moved = _negatable(moved)

@@ -39,9 +39,11 @@ def group_average(
     numbers = np.arange(chunks * -(-order // chunks)).reshape(chunks, -1)
     moves = element_table(rep_in).take(numbers % order)
     undo = None if rep_out is None else element_table(rep_out, "inverse").take(numbers % order)
+    # With a copy of `x` for each element, the gradient needs no atomic additions: see `gathers`.
+    once = platform() != "cpu" and numbers.shape[1] > 1
 
     def term(x: jax.Array, move: Table, back: Table | None) -> PyTree:
-        out = function(_moved(rep_in, move, x))
+        out = function(_moved(rep_in, move, x, once))
         if rep_out is None or back is None:
             return out
         if getattr(out, "shape", ())[-1:] != (rep_out.dim,):
@@ -49,12 +51,11 @@ def group_average(
                 f"rep_out has {rep_out.dim} features, but the function returned "
                 f"{jax.tree.map(jnp.shape, out)}. Return one array with them in its last axis."
             )
-        return _moved(rep_out, back, out)
+        return _moved(rep_out, back, out, once)
 
     def each_term(move: Table, back: Table | None) -> PyTree:
-        if move.perms is None or platform() == "cpu":
+        if move.perms is None or not once:
             return jax.vmap(term, (None, 0, 0))(x, move, back)
-        # With a copy for each element, the gradient needs no atomic additions. See `ops.gathers`.
         return jax.vmap(term)(jax.lax.broadcast(x, move.perms.shape[:1]), move, back)
 
     def partial_sum(chunk: tuple) -> PyTree:
@@ -80,13 +81,13 @@ def group_average(
     )
 
 
-def _moved(rep: Rep, element: Table, x: jax.Array) -> jax.Array:
+def _moved(rep: Rep, element: Table, x: jax.Array, once: bool) -> jax.Array:
     """`element.on_rows(x)`, with features that are only permuted kept out of any matrix product.
 
     They may be masked logits, and the product would spread 0 * inf over the whole row.
     """
     if element.matrices is None:
-        return element.on_rows(x)
+        return element.on_rows(x, once=once)
     permuted = np.zeros(rep.dim, bool)
     for block in split_blocks(rep.generators):
         permuted[block.positions] = block.action.is_signed_permutation

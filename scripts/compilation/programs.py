@@ -69,7 +69,7 @@ def checks(chip: Chip) -> Iterator[Check]:
 def _control(chip: Chip) -> Findings:
     """The checks must be able to see a round trip at each step, and a repeated scatter."""
     with (
-        mock.patch("gequiv.train.runtime.loop.GPU_STEPS_A_ROUND", 1),
+        mock.patch("gequiv.train.runtime.loop.MAX_STEPS_A_ROUND", 1),
         mock.patch("gequiv.ops.gathers.platform", return_value="cpu"),
     ):
         program, _ = compiled(chip, Case("", 2, 1, LEN, {}, "C44", 256, 44))

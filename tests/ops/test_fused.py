@@ -113,3 +113,14 @@ def test_only_a_gpu_with_few_features_takes_it(platform, copies, is_fused):
     x = jax.ShapeDtypeStruct((100, 2 * copies), jnp.float32)
     text = lowered(platform, net.apply, jax.eval_shape(net.init, jax.random.key(0)), x)
     assert ("LayoutConstraint" in text) == is_fused
+
+
+def test_it_can_be_exported_with_its_gradient():
+    net, x = operands(2, 2, dtype=np.float32)
+    exported = jax.export.export(jax.jit(lambda x: as_fused(jnp.tanh, net, x)))(x)
+    loaded = jax.export.deserialize(exported.serialize(vjp_order=1)).call
+    got, wanted = (
+        jax.value_and_grad(lambda x, f=f: f(x).sum())(x)
+        for f in (loaded, partial(formula, jnp.tanh, net))
+    )
+    oracles.assert_close(got, wanted, 1e-5)

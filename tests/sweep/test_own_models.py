@@ -109,6 +109,11 @@ def test_another_model_of_the_same_name_is_refused(grid, other, message):
         sweep(GRID, folder, models)
 
 
+def test_a_sweep_does_not_resume_with_another_dropout_rate(grid):
+    with pytest.raises(gq.InputError, match="in training it traces to another"):
+        sweep(GRID, grid[0], MODELS | {"stateful": partial(stateful, rate=0.2)})
+
+
 def architecture(**options):
     run = gq.Run("mine", 4, 1, 70, "silu", "adam", 200, 0.0, 0.01, 0)
     rep = gq.groups.symmetric(2).natural()

@@ -13,6 +13,7 @@ from gequiv.ops.two_layer import backends
 from gequiv.store.manifest import Manifest
 from gequiv.sweep.tuning import search
 from gequiv.train.problem import problem
+from gequiv.train.runtime.program import Program
 from tests.sweep.configs import config
 
 QUIET = {"report": False, "progress": False}
@@ -25,7 +26,6 @@ def tables(tuning=None, seeds=6, **train):
 
 def rigged_clock(self, trial):
     """The reference is fastest, then tiles of 16 rows, then one run a device."""
-    trial.train(1)
     gains = trial.spec.route == "plain", trial.spec.tile == 16, trial.lanes == jax.device_count()
     return 0.5 ** sum(gains)
 
@@ -127,6 +127,27 @@ def test_a_bad_file_is_refused_before_anything_is_trained(tuned, tmp_path, edit,
     with pytest.raises(gq.InputError, match=message):
         gq.run_sweep(tables(tmp_path / "t.json"), tmp_path / "out", **QUIET)
     assert not (tmp_path / "out" / "manifest.json").exists()
+
+
+def test_a_pack_that_does_not_fit_is_halved_first(tmp_path, monkeypatch):
+    compiled = Program.compiled
+
+    def cramped(self, states, jobs, lanes):
+        if lanes > 2 * jax.device_count():
+            raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
+        return compiled(self, states, jobs, lanes)
+
+    monkeypatch.setattr(Program, "compiled", cramped)
+    monkeypatch.setattr(search.Search, "_step_milliseconds", lambda self, trial: 1.0)
+    own = tables(seeds=8 * jax.device_count(), optimizer="lm", steps=2)
+    measured = gq.tune(own, tmp_path / "t.json", progress=False).set_index("value")
+    assert measured["verdict"].to_dict() == {
+        8: "out of memory",
+        4: "out of memory",
+        2: "default, chosen",
+        1: "",
+    }
+    assert '"runs_a_device": 2' in (tmp_path / "t.json").read_text()
 
 
 def test_another_file_is_never_overwritten(tmp_path):

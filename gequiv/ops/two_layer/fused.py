@@ -2,6 +2,9 @@
 
 XLA stores any large array that two operations read. So each sum here works on an array of shape
 (results, summed, kept), and computes its own copy of the hidden layer for every result.
+
+The kept axis is innermost, so a thread holds its own operands in registers and its warp shares one
+load of the rest. Left to itself, XLA would sum along the innermost, and load all for every term.
 """
 
 from collections.abc import Sequence
@@ -10,9 +13,9 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero
-from jax.experimental.layout import Layout, with_layout_constraint
 
 from gequiv.ops.activations import Elementwise
+from gequiv.ops.layouts import row_major
 from gequiv.ops.numerics import Numerics, added, common_dtype
 from gequiv.ops.tiles import Kernel
 from gequiv.ops.two_layer.neurons import Neurons, with_ones
@@ -21,7 +24,7 @@ MAX_OPERATIONS = 208
 """For each hidden value. Beyond this, passing the values through the L2 cache should be faster."""
 ACTIVATION_OPERATIONS = 8
 TILE_ENTRIES = 2**29
-"""Second derivatives do store these arrays, so their size has a bound."""
+"""Forward mode and second derivatives do store these arrays, so their size has a bound."""
 CHUNK = 256
 """Long sums are taken in chunks. XLA would not fuse one that gave most of the cores no work."""
 
@@ -118,7 +121,7 @@ def _before_activation(x: jax.Array, inner: jax.Array, results: int, axes: Axes)
 def _summed(terms: jax.Array) -> jax.Array:
     results, summed, kept = terms.shape
     chunks = _chunks(summed)
-    sums = _kept_last(terms.reshape(results * chunks, summed // chunks, kept)).sum(axis=1)
+    sums = row_major(terms.reshape(results * chunks, summed // chunks, kept)).sum(axis=1)
     return jax.lax.optimization_barrier(sums.reshape(results, chunks, kept)).sum(axis=1)
 
 
@@ -128,7 +131,7 @@ def _spread(change: jax.Array, shape: Sequence[int]) -> jax.Array:
     chunks = _chunks(summed)
     parts = jax.lax.optimization_barrier(jnp.broadcast_to(change[:, None], (results, chunks, kept)))
     parts = parts.reshape(results * chunks, 1, kept)
-    return _kept_last(jnp.broadcast_to(parts, (len(parts), summed // chunks, kept))).reshape(shape)
+    return row_major(jnp.broadcast_to(parts, (len(parts), summed // chunks, kept))).reshape(shape)
 
 
 def _chunks(length: int) -> int:
@@ -138,11 +141,3 @@ def _chunks(length: int) -> int:
 def _in_whole_chunks(array: jax.Array, mode: str) -> jax.Array:
     extra = -array.shape[1] % _chunks(array.shape[1])
     return jnp.pad(array, ((0, 0), (0, extra)), mode) if extra else array
-
-
-def _kept_last(terms: jax.Array) -> jax.Array:
-    """A thread then keeps its own operands in registers, and its warp shares one load of the rest.
-
-    Left to itself, XLA puts the summed axis last, and loads every operand for every term.
-    """
-    return with_layout_constraint(terms, Layout(major_to_minor=(0, 1, 2)))

@@ -2,6 +2,7 @@
 
 import warnings
 import zlib
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from importlib import metadata
@@ -117,6 +118,9 @@ def _mention_damage(directory: Path) -> None:
 
 def _manifest(sweep: Sweep, packs: list[Pack], hardware: Hardware) -> Manifest:
     data, specs = sweep.dataset, dict.fromkeys(ProgramSpec.of(sweep, pack) for pack in packs)
+    routes = defaultdict(set)  # programs may differ in what their description leaves out
+    for spec in specs:
+        routes[str(spec)].add(spec.implementation(sweep))
     return Manifest(
         format_version=FORMAT_VERSION,
         versions=library_versions(),
@@ -126,7 +130,7 @@ def _manifest(sweep: Sweep, packs: list[Pack], hardware: Hardware) -> Manifest:
             "count": hardware.count,
             "hosts": hardware.hosts,
         },
-        implementations={str(spec): spec.implementation(sweep) for spec in specs},
+        implementations={program: " or ".join(sorted(own)) for program, own in routes.items()},
         notes=sweep.notes,
         runs=len(sweep.runs),
         config=sweep.config.as_dict(),
@@ -148,7 +152,7 @@ def _continued(directory: Path, sweep: Sweep) -> Manifest:
         if not {*pack.runs} <= sweep.trials.keys():
             raise InputError(f"{directory} holds runs that this config lacks. Choose a new --out.")
         run = sweep.trials[pack.runs[0]]
-        require_same_model(pack.signature, sweep.architecture(run), run.kind)
+        require_same_model(pack.signature, sweep.architecture(run), run.kind, resuming=True)
     return earlier.manifest
 
 

@@ -82,14 +82,14 @@ class Costs:
         state = (8 + self.of_solver(rows).state_copies) * self._wide.parameter_count
         return (2 * rows * (self._inputs + self._outputs) + state) * self._itemsize
 
-    def scratch_bytes(self, step_rows: int, held_out: int) -> int:
+    def scratch_bytes(self, step_rows: int, held_out: int, tile: int | None) -> int:
         """The temporaries of a step, or of a pass over `held_out` rows if those are more.
 
         A CPU's pack needs them once; an accelerator's, for each run.
         """
         wide, solver = self._wide, self.of_solver(step_rows).scratch
-        validating = wide.hidden_entries(held_out) // 2 if held_out else 0
-        entries = max(wide.hidden_entries(step_rows), validating, solver)
+        validating = wide.hidden_entries(held_out, tile) // 2 if held_out else 0
+        entries = max(wide.hidden_entries(step_rows, tile), validating, solver)
         entries += 3 * wide.expanded_weights(step_rows)
         entries += max(step_rows, held_out) * (self._inputs + self._outputs)
         return entries * self._itemsize

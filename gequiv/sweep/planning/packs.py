@@ -11,7 +11,7 @@ from dataclasses import replace
 from gequiv.store.manifest import Pack
 from gequiv.store.runs import Run
 from gequiv.sweep.planning.costs import Costs, Hardware
-from gequiv.sweep.planning.programs import family, widened
+from gequiv.sweep.planning.programs import ProgramSpec, family, widened
 from gequiv.sweep.planning.sweep import Sweep
 from gequiv.train.problem.sharing import MIN_SHARED_WORK
 from gequiv.train.solvers.base import Cost
@@ -59,9 +59,9 @@ def _passes(sweep: Sweep, pack: Pack, hardware: Hardware) -> tuple[int, int]:
 
 def _run_bytes(sweep: Sweep, pack: Pack, hardware: Hardware) -> tuple[int, int]:
     """What each of a pack's runs holds on a device, and what its step needs there besides."""
-    costs = _costs(sweep, sweep.trials[pack.runs[0]], pack.width)
-    rows, held_out = _passes(sweep, pack, hardware)
-    return costs.held_bytes(pack.rows + held_out), costs.scratch_bytes(rows, held_out)
+    spec, (rows, held_out) = ProgramSpec.of(sweep, pack), _passes(sweep, pack, hardware)
+    costs = _costs(sweep, spec.routed, pack.width)
+    return costs.held_bytes(pack.rows + held_out), costs.scratch_bytes(rows, held_out, spec.tile)
 
 
 def pack_bytes(sweep: Sweep, pack: Pack, hardware: Hardware) -> int:

@@ -36,7 +36,7 @@ def tune_programs(sweep: Sweep, path: Path, progress: bool) -> list[Measurement]
     with progress_bar(f"Tuning {len(firsts):,} program(s)", progress) as show:
         for number, (spec, pack) in enumerate(firsts.items(), 1):
             with jax.enable_x64(spec.run.dtype == "float64"):
-                search = Search(sweep, pack, hardware, starts)
+                search = Search(sweep, pack, hardware, starts, f"{number}. {spec}")
                 measured += search.run()
             tuning.record(Entry(key=spec.key(sweep), program=str(spec), choice=search.choice))
             tuning.write(path)

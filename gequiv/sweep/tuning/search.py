@@ -1,11 +1,14 @@
 """Choose a program's route, then its tile, then how many runs a device holds at a time."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from functools import cached_property, partial
 from typing import NamedTuple
 
+import jax
+
 from gequiv.errors import InputError
+from gequiv.memory import is_out_of_memory
 from gequiv.ops.timing import milliseconds
 from gequiv.ops.types import PyTree
 from gequiv.store.manifest import Pack
@@ -29,6 +32,7 @@ class Measurement(NamedTuple):
     """One candidate for one program."""
 
     program: str
+    """Its number and description."""
     setting: str
     """One of implementation, tile and runs_a_device."""
     value: str | int
@@ -40,7 +44,10 @@ class Measurement(NamedTuple):
 class Search:
     """Use it under `jax.enable_x64` if the pack's runs are in float64."""
 
-    def __init__(self, sweep: Sweep, pack: Pack, hardware: Hardware, starts: Starts) -> None:
+    def __init__(
+        self, sweep: Sweep, pack: Pack, hardware: Hardware, starts: Starts, label: str
+    ) -> None:
+        self._label = label
         self._sweep, self._pack, self._hardware = sweep, pack, hardware
         self._spec = spec = ProgramSpec.of(sweep, pack)
         self._work = PackWork(sweep, pack, spec, spec.program(sweep), starts)
@@ -51,6 +58,7 @@ class Search:
         """How many each timed call takes. It is the same for every candidate."""
 
     def run(self) -> Iterator[Measurement]:
+        lanes = yield from self._fitting()
         spec, rows = self._spec, self._spec.batch_size or self._spec.rows
         routes = self._sweep.architecture(spec.run).routes
         if routes and solver_for(spec.run.optimizer).uses_routes:
@@ -61,16 +69,32 @@ class Search:
             tile = self._sweep.architecture(self._best.spec.routed).tile(rows)
             tiles = sorted({min(rows, max(8, int(tile * factor))) for factor in TILE_FACTORS})
             yield from self._stage("tile", tile, tuple(tiles))
-        lanes = -(-self._pack.lanes // self._hardware.count)
         fewer = sorted({-(-lanes // divisor) for divisor in PACK_DIVISORS}, reverse=True)
         yield from self._stage("runs_a_device", lanes, tuple(fewer))
+
+    def _fitting(self) -> Generator[Measurement, None, int]:
+        """The planned runs a device, halved until they fit in its memory, as a sweep would do."""
+        lanes = -(-self._pack.lanes // self._hardware.count)
+        while lanes > 1 and not self._fits():
+            yield Measurement(self._label, "runs_a_device", lanes, None, "out of memory")
+            lanes = -(-lanes // 2)
+            self.choice = self.choice.model_copy(update={"runs_a_device": lanes})
+            self._best = self._trial(self.choice)
+        return lanes
+
+    def _fits(self) -> bool:
+        try:
+            self._best.trainer()(1)
+        except jax.errors.JaxRuntimeError as error:  # any other fault is met again, and listed
+            return not is_out_of_memory(error)
+        return True
 
     def _stage(self, setting: str, default: str | int, values: tuple) -> Iterator[Measurement]:
         """Vary one setting of the best choice so far."""
         trials, refusals = self._candidates(setting, default, values)
         if not trials:
             raise InputError(
-                f"No implementation of {self._spec} is right on this device "
+                f"No implementation of {self._spec} works on this device "
                 f"({'; '.join(f'{name}: {why}' for name, why in refusals.items())}). "
                 "`gequiv doctor` shows what works here."
             )
@@ -82,9 +106,9 @@ class Search:
             self.choice, self._best = self.choice.model_copy(update={setting: best}), trials[best]
         for value, taken in times.items():
             words = ["default"] * (value == default) + ["chosen"] * (value == best)
-            yield Measurement(str(self._spec), setting, value, taken, ", ".join(words))
+            yield Measurement(self._label, setting, value, taken, ", ".join(words))
         for value, why in refusals.items():
-            yield Measurement(str(self._spec), setting, value, None, why)
+            yield Measurement(self._label, setting, value, None, why)
 
     def _candidates(
         self, setting: str, default: str | int, values: tuple
@@ -102,8 +126,7 @@ class Search:
                 if is_new and (fault := trial.fault(self._reference)):
                     refusals[value] = fault
                     continue
-                trial.train(1)
-                trial.release()
+                trial.trainer()(1)
                 trials[value] = trial
             except Exception as error:  # compilers fail in many ways, and each rules it out
                 if value == default or not isinstance(error, InputError):  # else it does not apply
@@ -119,17 +142,16 @@ class Search:
 
     def _step_milliseconds(self, trial: Trial) -> float:
         steps = self._steps = self._steps or self._enough_steps(trial)
-        taken = milliseconds({"": partial(trial.train, steps)}, REPEATS)[""]
-        trial.release()
+        taken = milliseconds({"": partial(trial.trainer(), steps)}, REPEATS)[""]
         return taken * trial.turns / steps
 
     def _enough_steps(self, trial: Trial) -> int:
         """As many as make a call long enough to time."""
-        most = int(self._work.jobs.steps.min())
-        trial.train(steps := trial.round)
+        train, most = trial.trainer(), int(self._work.jobs.steps.min())
+        train(steps := trial.round)
         while steps < most:
             began = time.perf_counter()
-            trial.train(steps)
+            train(steps)
             if time.perf_counter() - began >= CALL_SECONDS:
                 break
             steps *= 2

@@ -1,5 +1,6 @@
 """One pack's training program under one choice: compiled, checked, and ready to be timed."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from operator import itemgetter
@@ -35,7 +36,8 @@ class Trial:
         self._sweep, self._work, self._runs = sweep, work, len(pack.runs)
         self.spec = ProgramSpec.of(sweep, pack)
         self._program = self.spec.program(sweep)
-        self.lanes, self.round = self._program.whole_lanes(pack.lanes), self._program.trainer.round
+        self.lanes = self._program.whole_lanes(pack.lanes)
+        self.round = self._program.trainer.round_for(work.jobs)
 
     @cached_property
     def text(self) -> str:
@@ -47,22 +49,21 @@ class Trial:
         """How many times the devices have to be filled to train the whole pack."""
         return -(-self._runs // self.lanes)
 
-    def train(self, steps: int) -> None:
-        """The first steps of as many runs as the devices hold at a time."""
-        advance = self._program.compiled(self._work.first_state, self._work.jobs, self.lanes)
-        states, jobs = self._placed
-        if sum(leaf.nbytes for leaf in jax.tree.leaves(states)) > MAX_SPARED_BYTES:
-            states = jax.tree.map(jnp.copy, states)  # the call uses them up
-        jax.block_until_ready(advance(states, jobs, np.int32(steps)))
+    def trainer(self) -> Callable[[int], object]:
+        """A function that takes the first steps of as many runs as the devices hold at a time.
 
-    def release(self) -> None:
-        """Free the devices for another trial."""
-        vars(self).pop("_placed", None)
+        Their arrays stay on the devices for as long as it is kept.
+        """
+        pack, own = (self._work.first_state, self._work.jobs), slice(0, min(self.lanes, self._runs))
+        advance = self._program.compiled(*pack, self.lanes)
+        states, jobs = self._program.placed(*pack, own, self.lanes)
+        is_used_up = sum(leaf.nbytes for leaf in jax.tree.leaves(states)) > MAX_SPARED_BYTES
 
-    @cached_property
-    def _placed(self) -> tuple[TrainState, Job]:
-        own = slice(0, min(self.lanes, self._runs))
-        return self._program.placed(self._work.first_state, self._work.jobs, own, self.lanes)
+        def train(steps: int) -> object:
+            start = jax.tree.map(jnp.copy, states) if is_used_up else states
+            return jax.block_until_ready(advance(start, jobs, np.int32(steps)))
+
+        return train
 
     def fault(self, reference: PyTree) -> str | None:
         """How the first step's objective or gradient differs from `reference()`, if one does."""

@@ -78,7 +78,7 @@ class Driver:
         states, jobs = self.program.placed(self.state, self.jobs, own, lanes)
         step = int(self.state.step[own][self.state.status[own] == RUNNING].min())
         jobs, limit = self._fed(jobs, step)
-        chunk, round_ = 1, self.program.trainer.round
+        chunk, round_ = 1, self.program.trainer.round_for(self.jobs)
         while True:
             began, until = time.monotonic(), min(-(-(step + chunk) // round_) * round_, limit)
             states = self._awaited(own, states, advance(states, jobs, np.int32(until)))

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from operator import itemgetter
 from typing import Any
 
@@ -56,7 +56,7 @@ class Program:
         self.trainer, sharing = trainer, trainer.problem.sharing
         self.layout = WithinRun(sharing, trainer.batches) if sharing else OverRuns(devices)
         self._start = quick_jit(jax.vmap(trainer.start))
-        self._compiled: dict[int, Advance] = {}
+        self._compiled: dict[tuple[int, int], Advance] = {}
         self._lock = threading.Lock()
 
     def whole_lanes(self, lanes: int) -> int:
@@ -90,10 +90,11 @@ class Program:
 
     def compiled(self, states: TrainState, jobs: Job, lanes: int) -> Advance:
         """`advance` for `lanes` runs shaped like these. Threads that ask together compile once."""
+        key = lanes, self.trainer.round_for(jobs)
         with self._lock:
-            if lanes not in self._compiled:
-                self._compiled[lanes] = self._compile(states, jobs, lanes)
-            return self._compiled[lanes]
+            if key not in self._compiled:
+                self._compiled[key] = self._compile(states, jobs, lanes)
+            return self._compiled[key]
 
     def _compile(self, states: TrainState, jobs: Job, lanes: int) -> Advance:
         compiled = await_call(self.lowered(states, jobs, lanes).compile)
@@ -104,11 +105,12 @@ class Program:
         return compiled
 
     def lowered(self, states: TrainState, jobs: Job, lanes: int) -> jax.stages.Lowered:
-        """What `compiled` compiles. It needs only shapes, so the devices may be absent."""
+        """What `compiled` compiles. Nothing is put on the devices, so they may be absent."""
+        layout = self.layout
+        advance: Callable = partial(self._each_run, self.trainer.round_for(jobs))
         states, jobs = jax.tree.map(
             lambda leaf: jax.ShapeDtypeStruct((lanes, *leaf.shape[1:]), leaf.dtype), (states, jobs)
         )
-        layout, advance = self.layout, self._each_run
         if isinstance(layout, OverRuns) and layout.multiple > 1:
             specs = layout.spec, layout.spec, PartitionSpec()
             advance = jax.shard_map(
@@ -122,8 +124,10 @@ class Program:
         with layout.active():
             return jitted.lower(states, jobs, jax.ShapeDtypeStruct((), np.int32))
 
-    def _each_run(self, states: TrainState, jobs: Job, until: jax.Array) -> TrainState:
-        advance = self.trainer.advance
+    def _each_run(
+        self, steps_a_round: int, states: TrainState, jobs: Job, until: jax.Array
+    ) -> TrainState:
+        advance = partial(self.trainer.advance, steps_a_round=steps_a_round)
         if len(jobs.steps) == 1:
             state, job = jax.tree.map(itemgetter(0), (states, jobs))
             return jax.tree.map(lambda leaf: leaf[None], advance(state, job, until))
