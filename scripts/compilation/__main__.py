@@ -18,7 +18,8 @@ def main() -> None:
     options = parser.parse_args()
     chip, (part, parts) = CHIPS[options.chip](), map(int, options.part.split("/"))
     every = [*kernels.checks(chip), *programs.checks(chip)]
-    if not (chosen := [check for check in every if options.only in check[0]]):
+    chosen = [check for check in every if options.only in check[0]]
+    if not chosen and chip.is_gpu:  # a TPU has only some of the checks
         parser.error(f"no check's name contains {options.only!r}")
     warnings.filterwarnings("ignore", "The Pallas Triton backend is deprecated")
     missed = 0
