@@ -8,24 +8,30 @@ from unittest import mock
 from compilation import chips, kernels, programs
 
 CHIPS = {"h100": chips.h100, "tpu": chips.tpu}
+PARTS = "even", "odd", "slow"
+SLOWEST = "exchange"
+"""These compile for long enough that they must be timed on a quiet machine."""
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="check-accelerators", description=__doc__)
     parser.add_argument("chip", choices=CHIPS)
     parser.add_argument("--only", default="", help="Run the checks whose name contains this.")
-    parser.add_argument("--part", default="1/1", help="Run one share of them, such as 1/2.")
+    parser.add_argument("--part", choices=PARTS, help="Run one share of them.")
     options = parser.parse_args()
-    chip, (part, parts) = CHIPS[options.chip](), map(int, options.part.split("/"))
+    chip = CHIPS[options.chip]()
     every = [*kernels.checks(chip), *programs.checks(chip)]
     chosen = [check for check in every if options.only in check[0]]
     if not chosen and chip.is_gpu:  # a TPU has only some of the checks
         parser.error(f"no check's name contains {options.only!r}")
+    slow = [check for check in chosen if check[0].startswith(SLOWEST)]
+    quick = [check for check in chosen if check not in slow]
+    shares = dict(zip(PARTS, (quick[::2], quick[1::2], slow), strict=True))
     warnings.filterwarnings("ignore", "The Pallas Triton backend is deprecated")
     missed = 0
     # The kernel's self-check runs it, which takes a real device.
     with mock.patch("gequiv.ops.two_layer.backends.pallas_works", return_value=True):
-        for name, work in chosen[part - 1 :: parts]:
+        for name, work in shares.get(options.part, chosen):
             found = work()
             print(f"{options.chip}: {name}: {'; '.join(found.figures)}", flush=True)
             missed += found.failed
