@@ -45,10 +45,16 @@ def _orbax(*, alone: bool) -> Iterator[ModuleType]:
         yield ocp
 
 
+def _is_no_abandoned_write(record: logging.LogRecord) -> bool:
+    """Such a write's error names a file in the scratch directory of `write`."""
+    return not (record.exc_info and ".partial/new" in str(record.exc_info[1]))
+
+
 @contextmanager
 def _quiet_writers() -> Iterator[None]:
-    """Each of Orbax's threads would print the error that its save then raises."""
-    logger, report = logging.getLogger("absl"), sys.unraisablehook
+    """Each of Orbax's threads and tasks would print the error that its save then raises."""
+    logger, tasks = logging.getLogger("absl"), logging.getLogger("asyncio")
+    report = sys.unraisablehook
 
     def is_news(record: logging.LogRecord) -> bool:
         return record.levelno < logging.ERROR
@@ -58,12 +64,15 @@ def _quiet_writers() -> Iterator[None]:
             report(event)
 
     logger.addFilter(is_news)
+    tasks.addFilter(_is_no_abandoned_write)
     sys.unraisablehook = unraisable
     try:
         yield
     finally:
         logger.removeFilter(is_news)
-    sys.unraisablehook = report  # not after a failure: writes under way go on to miss their loop
+    # These stay after a failure, since the writes that were under way report later.
+    tasks.removeFilter(_is_no_abandoned_write)
+    sys.unraisablehook = report
 
 
 def _checksum(arrays: Arrays) -> np.ndarray:

@@ -1,7 +1,10 @@
+import asyncio
+import errno
 import resource
 import shutil
 import subprocess
 import sys
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -84,6 +87,24 @@ def test_a_full_disk_gives_one_message(saved, tmp_path):
     assert "the disk is full" in message
     assert Checkpoints(tmp_path).latest()[1] == {"seed": 2}
     assert sorted(path.name for path in tmp_path.iterdir()) == ["00000002", "00000003"]
+
+
+def test_only_the_abandoned_writes_go_unmentioned(saved, monkeypatch, caplog):
+    from orbax.checkpoint import v1 as ocp
+
+    def fail(path, _):
+        raise OSError(errno.ENOSPC, "no room", str(path))
+
+    async def abandon(error):
+        asyncio.get_running_loop().create_future().set_exception(error)
+
+    monkeypatch.setattr(ocp, "save", save := mock.Mock(side_effect=fail))
+    with pytest.raises(gq.StorageError):
+        saved.save(numbers(3), {})
+    asyncio.run(abandon(ValueError(f"a late write to {save.call_args.args[0]}")))
+    asyncio.run(abandon(ValueError("the user's own task")))
+    assert "the user's own task" in caplog.text
+    assert "a late write" not in caplog.text
 
 
 def contents(folder):
