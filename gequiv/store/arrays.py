@@ -6,6 +6,7 @@ import logging
 import shutil
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -75,6 +76,26 @@ def _quiet_writers() -> Iterator[None]:
     sys.unraisablehook = report
 
 
+@contextmanager
+def _scratch_directory(scratch: Path) -> Iterator[None]:
+    """An empty directory that is gone afterwards, though a failed save's writes make it again.
+
+    Orbax raises the first error, and has no way to wait for the writes that are under way.
+    """
+    shutil.rmtree(scratch, ignore_errors=True)
+    scratch.mkdir(parents=True)
+    try:
+        yield
+    except BaseException:
+        for _ in range(10):
+            shutil.rmtree(scratch, ignore_errors=True)
+            time.sleep(0.5)
+            if not scratch.exists():
+                break
+        raise
+    shutil.rmtree(scratch, ignore_errors=True)
+
+
 def _checksum(arrays: Arrays) -> np.ndarray:
     sha = hashlib.sha256()
     for name, array in sorted(arrays.items()):
@@ -94,9 +115,7 @@ def write(path: Path, arrays: Arrays, note: Json) -> None:
     scratch = path.with_name(f".{path.name}.partial")
     with ExitStack() as cleanup, writing(path), _orbax(alone=False) as ocp, _quiet_writers():
         if hosts.is_primary():
-            shutil.rmtree(scratch, ignore_errors=True)
-            scratch.mkdir(parents=True)
-            cleanup.callback(shutil.rmtree, scratch, ignore_errors=True)
+            cleanup.enter_context(_scratch_directory(scratch))
         ocp.save(scratch / "new", {**stored, "checksum": _checksum(stored)})
         if hosts.is_primary():
             sign(scratch / "new", path.name)

@@ -107,6 +107,27 @@ def test_only_the_abandoned_writes_go_unmentioned(saved, monkeypatch, caplog):
     assert "a late write" not in caplog.text
 
 
+def test_writes_that_outlast_a_failed_save_leave_nothing(saved, tmp_path, monkeypatch):
+    from orbax.checkpoint import v1 as ocp
+
+    under_way = []
+
+    def fail(path, _):
+        under_way.extend([path / "a", path / "b"])
+        raise OSError(errno.ENOSPC, "no room", str(path))
+
+    def let_one_finish(_seconds):
+        if under_way:
+            under_way.pop().mkdir(parents=True)
+
+    monkeypatch.setattr(ocp, "save", fail)
+    monkeypatch.setattr("gequiv.store.arrays.time", mock.Mock(sleep=let_one_finish))
+    with pytest.raises(gq.StorageError):
+        saved.save(numbers(3), {})
+    assert not under_way
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["00000002", "00000003"]
+
+
 def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
