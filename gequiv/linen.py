@@ -30,6 +30,7 @@ __all__ = [
     "LayerNorm",
     "Normalizer",
     "RMSNorm",
+    "SetLinear",
     "Symmetrize",
 ]
 
@@ -120,6 +121,10 @@ class GroupAveragedMLP(_Network, layer=pure.GroupAveragedMLP):
 class LENLinear(_Network, layer=pure.LENLinear):
     """`gequiv.nn.LENLinear`, with parameters `kernel` and `bias`."""
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "mask", self.pure.mask)  # which, unlike an array, is hashable
+        super().__post_init__()
+
 
 class LEN(_Network, layer=pure.LEN):
     """`gequiv.nn.LEN`, with parameters under `layers_0`, `layers_1`, ..."""
@@ -133,6 +138,14 @@ class LEN(_Network, layer=pure.LEN):
         others = dict(stored)
         layers = [others.pop(f"layers_{i}", {}) for i in range(len(self.hidden) + 1)]
         return {"layers": layers} | others
+
+
+class SetLinear(_Layer, layer=pure.SetLinear):
+    """`gequiv.nn.SetLinear`, with parameters `kernel` and `bias`."""
+
+    def __call__(self, x: ArrayLike, mask: ArrayLike | None = None) -> jax.Array:
+        """(..., n, features_in) -> (..., n, features_out). `mask` is (..., n), True where real."""
+        return self.pure.apply(self._params, x, mask)
 
 
 class RMSNorm(_Layer, layer=pure.RMSNorm):

@@ -36,10 +36,14 @@ def split_blocks(generators: Generators) -> tuple[Block, ...]:
     moves, flips, simple = _moves(generators)
     local = np.empty(generators.dim, np.int32)
     found: dict[object, list[np.ndarray]] = {}
+    walks: dict[bytes, np.ndarray] = {}  # copies of an orbit are walked alike
     for part in generators.components():
         key: object
         if simple[part].all():
-            part = np.array(list(walk(moves, int(part[0]), len(part))))
+            local[part] = np.arange(len(part))
+            if (own := local[moves.take(part, 1)]).tobytes() not in walks:
+                walks[own.tobytes()] = np.array(list(walk(own, 0)))
+            part = part[walks[own.tobytes()]]
             local[part] = np.arange(len(part))
             key = local[moves.take(part, 1)].tobytes(), flips.take(part, 1).tobytes()
         else:

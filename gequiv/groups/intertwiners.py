@@ -12,28 +12,10 @@ from gequiv.groups.blocks import split_blocks
 from gequiv.groups.generators import Generators
 from gequiv.groups.group import Rep, require_same_group
 from gequiv.groups.limits import require_entries
-from gequiv.groups.orbits import inverses, orbit_labels, pair_move, walk
-from gequiv.memory import require_bytes
+from gequiv.groups.orbits import inverses, walk
+from gequiv.groups.pairs import OrbitBasis
 
-MAX_PAIRS = 2**25
 MAX_UNKNOWNS = 4096
-
-
-@dataclass(frozen=True, eq=False)
-class OrbitBasis:
-    """Maps with disjoint supports: entry (i, o) belongs to map `index[i, o]`, with `scale[i, o]`.
-
-    Entries that the signs force to zero have scale 0.
-    """
-
-    size: int
-    index: np.ndarray
-    scale: np.ndarray
-
-    def rows(self) -> sparse.csr_array:
-        """(size, inputs * outputs)."""
-        entries = (self.scale.ravel(), (self.index.ravel(), np.arange(self.index.size)))
-        return sparse.csr_array(entries, shape=(max(self.size, 1), self.index.size))[: self.size]
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +27,11 @@ class DenseBasis:
     @property
     def size(self) -> int:
         return len(self.maps)
+
+    @property
+    def anchors(self) -> np.ndarray:
+        """(size,): one entry of each map, as `input * outputs + output`."""
+        return np.array([np.abs(own).argmax() for own in self.maps], int)
 
     def rows(self) -> sparse.csr_array:
         """(size, inputs * outputs)."""
@@ -65,7 +52,7 @@ def basis(source: Generators, target: Generators, letters: tuple[int, ...] = ())
     """
     letters = letters or tuple(range(len(source)))
     if source.is_signed_permutation and target.is_signed_permutation:
-        return _pair_orbits(source.take(letters), target.take(letters))
+        return OrbitBasis(source.take(letters), target.take(letters))
     source, units_in = source.balanced() or (source, np.ones(source.dim))
     target, units_out = target.balanced() or (target, np.ones(target.dim))
     source, target = source.take(letters), target.take(letters)
@@ -95,39 +82,6 @@ def intertwiner_dim(rep_in: Rep, rep_out: Rep) -> int:
         for source in split_blocks(rep_in.generators)
         for target in split_blocks(rep_out.generators)
     )
-
-
-def _pair_orbits(source: Generators, target: Generators) -> OrbitBasis:
-    """One map for each orbit of index pairs, unless going round the orbit flips its sign."""
-    shape = (source.dim, target.dim)
-    pairs = source.dim * target.dim
-    if pairs > MAX_PAIRS:
-        raise LimitError(
-            f"A map between orbits of {source.dim:,} and {target.dim:,} features has {pairs:,} "
-            f"entries; the limit is {MAX_PAIRS:,}. Use shorter orbits, such as G.cosets(H)."
-        )
-    is_signed = source.flips.any() or target.flips.any()
-    what = f"A map between orbits of {source.dim:,} and {target.dim:,} features"
-    require_bytes(
-        pairs * (100 if is_signed else 48), what, "Use shorter orbits, such as G.cosets(H)."
-    )
-    moves = map(pair_move, source.perms, target.perms)
-    if is_signed:
-        # Follow (pair, +) and (pair, -) apart. An orbit that holds both must be zero.
-        flips = (flip.ravel() for flip in map(np.logical_xor.outer, source.flips, target.flips))
-        labels = orbit_labels(
-            np.tile(move, 2) + np.int32(pairs) * np.concatenate([flip, ~flip])
-            for move, flip in zip(moves, flips, strict=True)
-        )
-        plus, minus = labels[:pairs], labels[pairs:]
-        sign = np.sign(minus - plus)
-        index = np.zeros(pairs, np.int32)
-        index[sign != 0] = np.unique(np.minimum(plus, minus)[sign != 0], return_inverse=True)[1]
-    else:
-        index, sign = orbit_labels(moves), np.ones(pairs)
-    counts = np.bincount(index, weights=np.abs(sign))
-    scale = sign * np.sqrt(target.dim / np.maximum(counts, 1))[index]
-    return OrbitBasis(int((counts > 0).sum()), index.reshape(shape), scale.reshape(shape))
 
 
 def _transported(source: Generators, target: Generators) -> np.ndarray:

@@ -17,6 +17,7 @@ from gequiv.groups.blocks import split_blocks
 from gequiv.groups.generators import Generators
 from gequiv.groups.limits import MAX_ENTRIES
 from gequiv.groups.orbits import inverses, orbit_labels, walk
+from gequiv.groups.sampling import random_elements, round_length
 from gequiv.memory import require_bytes
 
 MAX_WORK = 2 * 10**9
@@ -27,6 +28,8 @@ CALL_WORK = 3000
 TILE_ENTRIES = 2**16
 SAMPLES = 3
 """So many random elements generate most groups."""
+JORDAN_DEGREE = 8
+"""From this many points on, there is a prime between n/2 and n - 2."""
 
 
 def factorial(n: int) -> int:
@@ -91,36 +94,33 @@ def _direct_factors(generators: Generators) -> Iterator[Generators]:
 
 
 def _random_elements(perms: np.ndarray, budget: _Budget) -> Iterator[np.ndarray]:
-    """Product replacement, with an accumulator."""
-    random = np.random.RandomState(0)
-    slots = [perms[number % len(perms)] for number in range(max(8, len(perms)))]
-    product = slots[0]
-    # Words double in length each round. Neighbours' swaps mix n points after about n^3 of them.
-    rounds = 6 if len(perms) <= SAMPLES else 3 * len(product).bit_length()
-    for step in itertools.count():
-        budget.spend(4 * len(product))
-        one = step % len(slots)
-        other = (one + random.randint(1, len(slots))) % len(slots)
-        slots[one] = slots[one][slots[other]]
-        product = product[slots[one]]
-        if step >= rounds * len(slots):
-            yield product
+    # Neighbours' swaps mix n points after about n^3 of them.
+    rounds = 6 if len(perms) <= SAMPLES else 3 * perms.shape[1].bit_length()
+    for step, element in enumerate(random_elements(perms)):
+        budget.spend(4 * len(element))
+        if step >= rounds * round_length(perms):
+            yield element
+
+
+def has_jordan_cycle(element: np.ndarray) -> bool:
+    """Whether it has a cycle of prime length between n/2 and n - 2.
+
+    By Jordan's theorem, a transitive group that holds it is then symmetric or alternating. About
+    one element in log2(n) of those groups has one.
+    """
+    length = int(np.bincount(orbit_labels([element])).max())
+    is_prime = all(length % divisor for divisor in range(2, math.isqrt(length) + 1))
+    return len(element) / 2 < length < len(element) - 2 and is_prime
 
 
 def _giant_order(perms: np.ndarray, budget: _Budget) -> int | None:
-    """The order, if the group proves to be symmetric or alternating.
-
-    By Jordan's theorem, a transitive group is if it has a cycle of prime length between n/2 and
-    n - 2. About one element in log2(n) has one.
-    """
+    """The order, if the group proves to be symmetric or alternating."""
     degree = perms.shape[1]
-    if degree < 8 or orbit_labels(perms).any():
+    if degree < JORDAN_DEGREE or orbit_labels(perms).any():
         return None
     for element in itertools.islice(_random_elements(perms, budget), 30 * degree.bit_length()):
         budget.spend(20 * degree + 20 * CALL_WORK)
-        length = int(np.bincount(orbit_labels([element])).max())
-        is_prime = all(length % divisor for divisor in range(2, math.isqrt(length) + 1))
-        if degree / 2 < length < degree - 2 and is_prime:
+        if has_jordan_cycle(element):
             is_odd = any((degree - orbit_labels([perm]).max() - 1) % 2 for perm in perms)
             return factorial(degree) // (1 if is_odd else 2)
     return None

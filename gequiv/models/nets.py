@@ -14,7 +14,7 @@ from gequiv.groups import Rep, cyclic
 from gequiv.models.architecture import Architecture, DataSymmetry
 from gequiv.models.network import Net, NetworkArchitecture
 from gequiv.pure.deep_averaged import DeepAveraged
-from gequiv.pure.len import MAX_WEIGHTS
+from gequiv.pure.linear import MAX_WEIGHTS
 from gequiv.store.files import Json
 from gequiv.store.runs import Run
 

@@ -13,6 +13,7 @@ from gequiv.groups import Rep
 from gequiv.models.architecture import Architecture
 from gequiv.ops.linear import backends as linear
 from gequiv.ops.linear import layout
+from gequiv.ops.linear.costs import MAX_AUTO_ORDER
 from gequiv.ops.platform import platform
 from gequiv.ops.two_layer import backends as two_layer
 from gequiv.ops.types import Params
@@ -63,7 +64,7 @@ class NetworkArchitecture(Architecture):
         net = getattr(self.net, "plain", self.net)
         is_shallow = not isinstance(net, pure.LEN) or len(net.hidden) == 1
         group = net.rep_in.group
-        has_basis = isinstance(net, pure.LEN) and group.has_at_most(linear.MAX_AUTO_ORDER)
+        has_basis = isinstance(net, pure.LEN) and group.has_at_most(MAX_AUTO_ORDER)
         names = ["reference", *two_layer.BACKENDS] if is_shallow else ["dense"]
         return tuple(dict.fromkeys(names + ["fourier"] * (has_basis and group.order > 1)))
 

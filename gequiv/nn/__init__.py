@@ -13,6 +13,7 @@ The layers made of matrix products share four keyword arguments:
 from gequiv.nn.networks import LEN, GroupAveragedMLP, LENLinear
 from gequiv.nn.norms import LayerNorm, Normalizer, RMSNorm
 from gequiv.nn.orbitwise import Dropout, InvariantPool
+from gequiv.nn.sets import SetLinear
 from gequiv.nn.symmetrize import Symmetrize
 
 __all__ = [
@@ -24,5 +25,6 @@ __all__ = [
     "LayerNorm",
     "Normalizer",
     "RMSNorm",
+    "SetLinear",
     "Symmetrize",
 ]

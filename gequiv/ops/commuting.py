@@ -57,5 +57,18 @@ def _scales(activation: Activation, factor: float) -> bool:
     return bool(np.allclose(scaled, factor * plain, rtol=1e-5, atol=1e-7))
 
 
+@lru_cache(maxsize=256)
+def is_elementwise(activation: Activation) -> bool:
+    """Whether the shape and order of its argument are nothing to it, as they are not to softmax."""
+    if isinstance(activation, str):
+        return True
+    points = _PROBES[2:].reshape(3, 3, -1)
+    try:
+        one, other = _evaluate(activation, points), _evaluate(activation, points.T.reshape(-1, 1))
+        return bool(np.allclose(one.T.ravel(), other.ravel(), atol=1e-6, equal_nan=True))
+    except (TypeError, ValueError):  # it wants the layer's own shape, or closes over a tracer
+        return False
+
+
 def _is_linear(activation: Activation) -> bool:
     return _scales(activation, -2.0) and _scales(activation, 3.0)

@@ -69,6 +69,11 @@ def squared(x: jax.Array, form: Callable[[jax.Array], jax.Array] = jnp.square) -
     return form(x.real) + form(x.imag) if jnp.iscomplexobj(x) else form(x)
 
 
+def magnitude(x: jax.Array) -> jax.Array:
+    """|x|, with slope 0 at 0. A real `jnp.abs` has slope 1, which pushes zero weights down."""
+    return jnp.abs(x) if jnp.iscomplexobj(x) else x * jnp.sign(x)
+
+
 @jax.custom_jvp
 def mended(formula: jax.Array, values: jax.Array) -> jax.Array:
     """`values`, with the derivatives of a `formula` that equals them wherever all is finite.

@@ -11,8 +11,8 @@ from gequiv.groups import Group, Rep
 from gequiv.groups.averages import fixed_vectors, invariant_metric
 from gequiv.groups.blocks import Block, block_order, split_blocks
 from gequiv.groups.generators import Generators
-from gequiv.ops.linear.layout import take
 from gequiv.ops.numerics import exact
+from gequiv.ops.reorder import take
 
 
 def _by_block(rep: Rep, x: jax.Array) -> list[tuple[Block, jax.Array]]:

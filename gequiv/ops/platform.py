@@ -3,6 +3,8 @@
 import jax
 import jax.numpy as jnp
 
+from gequiv.errors import LimitError
+from gequiv.memory import require_bytes
 from gequiv.ops.numerics import Numerics
 from gequiv.ops.types import Device
 
@@ -29,6 +31,17 @@ def product_rate(numerics: Numerics) -> float:
     bits = max(16, jnp.finfo(numerics.dtype).bits)
     is_plain = bits == 32 and not numerics.is_reduced
     return 1 if is_plain else PRODUCT_RATES.get(platform(), PRODUCT_RATES["gpu"])[bits]
+
+
+def require_room(size: int, what: str, advice: str) -> None:
+    """Refuse `what` before it takes more bytes than the device has. An absent one has any number."""
+    if platform() == "cpu":
+        require_bytes(size, what, advice)
+    elif size > (limit := (home_device().memory_stats() or {}).get("bytes_limit", size)):
+        raise LimitError(
+            f"{what} would need about {size / 2**30:,.1f} GiB of memory, and the device has "
+            f"{limit / 2**30:,.1f} GiB. {advice}"
+        )
 
 
 def home_device() -> Device:

@@ -11,9 +11,11 @@
 """
 
 from gequiv.pure.averaged import GroupAveragedMLP
-from gequiv.pure.len import LEN, LENLinear
+from gequiv.pure.len import LEN
+from gequiv.pure.linear import LENLinear
 from gequiv.pure.norms import LayerNorm, Normalizer, RMSNorm
 from gequiv.pure.orbitwise import Dropout, InvariantPool
+from gequiv.pure.sets import SetLinear
 from gequiv.pure.symmetrize import Symmetrize
 
 __all__ = [
@@ -25,5 +27,6 @@ __all__ = [
     "LayerNorm",
     "Normalizer",
     "RMSNorm",
+    "SetLinear",
     "Symmetrize",
 ]

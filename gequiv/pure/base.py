@@ -82,8 +82,11 @@ class Layer(ABC):
         return checked_parameters(params, specs, self.param_dtype, type(self).__name__)
 
     def _input(self, params: Params, x: ArrayLike, rep: Rep) -> jax.Array:
+        return self._in_dtype(params, features(x, rep))
+
+    def _in_dtype(self, params: Params, x: jax.Array) -> jax.Array:
         """`x` in the dtype of the arithmetic."""
-        x = unrounded(features(x, rep))
+        x = unrounded(x)
         common = common_dtype(x, *jax.tree.leaves(params), 1.0)
         dtype = jax.dtypes.canonicalize_dtype(self.dtype or common)
         is_complex = jnp.issubdtype(common, jnp.complexfloating)

@@ -14,7 +14,7 @@ from gequiv.errors import InputError, suggest
 from gequiv.groups import Rep
 from gequiv.ops.arrays import as_array
 from gequiv.ops.losses import as_targets, named_loss, require_known_labels
-from gequiv.ops.numerics import Numerics, common_dtype
+from gequiv.ops.numerics import Numerics, common_dtype, magnitude
 from gequiv.ops.tiles import Kernel, is_explicitly_sharded, sum_rows
 from gequiv.ops.types import DType, Params, Precision
 from gequiv.pure.base import Layer, ready_for_jit
@@ -120,8 +120,11 @@ class Network(Layer):
         """The kernel for a batch, and the batch in the kernel's dtype."""
         params = self.checked(params)
         x = self._input(params, x, self._ends[0])
-        call = Call(x.size // x.shape[-1], self._numerics(x.dtype), first_order)
+        call = self._call(x, first_order)
         return self._kernel(params, self._route(call), call), x
+
+    def _call(self, x: jax.Array, first_order: bool = False) -> Call:
+        return Call(x.size // x.shape[-1], self._numerics(x.dtype), first_order)
 
     def _require_implementation(self, known: Collection[str]) -> None:
         if self.implementation not in ("auto", *known):
@@ -154,8 +157,3 @@ def sum_over_paths(layers: Dense) -> jax.Array:
         reach = (reach[:, None] * magnitude(matrix)).sum(axis=0)
         reach = reach + magnitude(bias) if number < len(layers) else reach
     return reach.sum(keepdims=True)
-
-
-def magnitude(x: jax.Array) -> jax.Array:
-    """|x|, with slope 0 at 0. A real `jnp.abs` has slope 1, which pushes zero weights down."""
-    return jnp.abs(x) if jnp.iscomplexobj(x) else x * jnp.sign(x)

@@ -13,6 +13,7 @@ from gequiv.groups import Rep
 from gequiv.groups.averages import group_mean, orbit_numbers
 from gequiv.groups.group import require_same_group
 from gequiv.ops.linear import dense, layout
+from gequiv.ops.linear.features import as_given
 from gequiv.ops.numerics import common_dtype, per_feature, squared, unrounded, widened
 from gequiv.ops.orbits import invariant_part, mean_squares
 from gequiv.ops.types import DType, Params, PyTree
@@ -85,7 +86,7 @@ class LayerNorm(RMSNorm):
         out = super()._normalized(params, centred)
         if "bias" not in params:
             return out
-        bias = dense.matrix(self._one, self.rep, params["bias"])[0]
+        bias = dense.matrix(as_given(self._one), as_given(self.rep), params["bias"])[0]
         return out + per_feature(bias, out)
 
 

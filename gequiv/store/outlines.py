@@ -10,6 +10,7 @@ from flax import nnx
 from jax.typing import ArrayLike
 
 from gequiv.groups import Rep
+from gequiv.ops.linear.masks import Mask
 from gequiv.ops.types import Params, PyTree
 from gequiv.pure.base import arguments
 from gequiv.pure.network import Network
@@ -55,9 +56,11 @@ def _arguments(value: object) -> object:
     if isinstance(value, Network):
         given = arguments(value)
         del given["implementation"]
+        if given.get("mask") is None:
+            given.pop("mask", None)
         dtypes = {key: given[key] and np.dtype(given[key]) for key in ("dtype", "param_dtype")}
         return {key: _arguments(own) for key, own in (given | dtypes).items()}
-    if isinstance(value, Rep):
+    if isinstance(value, Rep | Mask):
         return value.fingerprint
     if isinstance(value, tuple):
         return list(map(_arguments, value))

@@ -13,6 +13,8 @@ SUITES = {
     "linear": "one regular-to-regular linear layer",
     "build": "building a layer",
     "memory": "a batch whose hidden matrix would take 8 GB",
+    "sets": "nets on sets, pairs and matrices, beside pooling by hand",
+    "lattices": "nets on square lattices, beside NetKet's GCNN",
     "stream": "a fit from a mapped file of 4 GB, which it writes to the temporary folder",
     "minimiser": "how close each solver gets to the least penalised risk (minutes)",
     "levenberg": "a step of Levenberg-Marquardt, beside that of the first release (minutes)",

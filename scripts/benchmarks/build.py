@@ -20,6 +20,8 @@ def symmetric(n: int) -> gq.Rep:
 CASES = {
     "V to V, S32": lambda: symmetric(32),
     "V to V, S100": lambda: symmetric(100),
+    "64 V to 64 V, S1000": lambda: 64 * symmetric(1000),
+    "64 V to 64 V, S10000": lambda: 64 * symmetric(10_000),
     "V x V to V x V, S10": lambda: symmetric(10).tensor(symmetric(10)),
     "V x V to V x V, S20": lambda: symmetric(20).tensor(symmetric(20)),
     "regular to regular, S5": lambda: symmetric(5).group.regular(),

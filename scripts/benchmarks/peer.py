@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Callable
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -51,3 +52,18 @@ def equivariant_layers(
         mode: netket.nn.DenseEquivariant(group, mode=mode, **extra, **options).apply
         for mode, extra in modes.items()
     }
+
+
+def lattice_net(side: int, layers: int, features: int) -> object:
+    """`GCNN(mode="fft")` on a periodic square lattice, real and with ReLU, as a Linen module."""
+    if netket is None:
+        return None
+    return netket.models.GCNN(
+        symmetries=netket.graph.Square(side),
+        layers=layers,
+        features=features,
+        mode="fft",
+        activation=jax.nn.relu,
+        param_dtype=jnp.float32,
+        complex_output=False,
+    )

@@ -6,40 +6,80 @@ import numpy as np
 from scipy.sparse import linalg
 
 from gequiv.groups import Rep
-from gequiv.groups.intertwiners import OrbitBasis
+from gequiv.groups.pairs import OrbitBasis
 from gequiv.ops import gathers
-from gequiv.ops.linear.layout import Piece, from_inner, pieces, weight_count
-from gequiv.ops.numerics import exact
+from gequiv.ops.linear.features import Arrangement, Features, Map, as_given, by_block
+from gequiv.ops.linear.layout import Affine, Piece, pieces, weight_count
+from gequiv.ops.numerics import Numerics, exact, per_feature
+from gequiv.ops.platform import require_room
+from gequiv.ops.reorder import take
 
 MAX_DENSE_BASIS = 2**14
+MATRIX_COPIES = 3
+"""The matrix, its gradient, and one of them in another order."""
 
 
-def inner_matrix(rep_in: Rep, rep_out: Rep, weights: jax.Array) -> jax.Array:
-    """(inputs, outputs), with both in inner order."""
-    return jnp.block(
-        [[_expand(piece, weights) for piece in row] for row in pieces(rep_in, rep_out)]
+def arrangement(rep: Rep, neighbour: Arrangement | None) -> Arrangement:
+    """Any order is free, since it is the matrix that is reordered."""
+    return (neighbour or by_block(rep)).flat
+
+
+def build(layer: Affine, source: Arrangement, target: Arrangement) -> Map:
+    def apply(weights: tuple, x: Features, numerics: Numerics) -> Features:
+        return shifted([numerics.matmul(x[0], weights[0])], weights[1])
+
+    return Map((matrix(source, target, layer.kernel), shift(target, layer.bias)), apply)
+
+
+def plain(layer: Affine) -> tuple[jax.Array, jax.Array]:
+    """`W` and `b` in the user's order."""
+    target = as_given(layer.rep_out)
+    full, row = matrix(as_given(layer.rep_in), target, layer.kernel), shift(target, layer.bias)
+    return full, jnp.zeros(layer.rep_out.dim, full.dtype) if row is None else row[0][0]
+
+
+def shift(target: Arrangement, bias: jax.Array | None) -> Features | None:
+    """The bias as one row of features."""
+    if bias is None:
+        return None
+    return target.split(matrix(as_given(target.rep.group.trivial()), target, bias))
+
+
+def shifted(x: Features, row: Features | None) -> Features:
+    return x if row is None else [a + per_feature(b, a) for a, b in zip(x, row, strict=True)]
+
+
+def matrix(source: Arrangement, target: Arrangement, weights: jax.Array) -> jax.Array:
+    """(inputs, outputs), each in its arrangement's flat order."""
+    rep_in, rep_out = source.rep, target.rep
+    require_room(
+        MATRIX_COPIES * rep_in.dim * rep_out.dim * weights.dtype.itemsize,
+        f"The dense matrix of a layer from {rep_in.dim:,} to {rep_out.dim:,} features",
+        "Narrow the layer. Sets, pairs and lattices need no such matrix under "
+        "implementation='auto', but for to_dense.",
     )
-
-
-def matrix(rep_in: Rep, rep_out: Rep, weights: jax.Array) -> jax.Array:
-    """(inputs, outputs)."""
-    return from_inner(rep_out, from_inner(rep_in, inner_matrix(rep_in, rep_out, weights), 0), 1)
+    full = jnp.block([[_expand(own, weights) for own in row] for row in pieces(rep_in, rep_out)])
+    full = take(full, source.order_in(by_block(rep_in)), 0)
+    return take(full, target.order_in(by_block(rep_out)), 1)
 
 
 def _expand(piece: Piece, weights: jax.Array) -> jax.Array:
     source, target, basis = piece.source, piece.target, piece.basis
-    shape = (source.positions.size, target.positions.size)
-    if not basis.size:
-        return jnp.zeros(shape, weights.dtype)
     if isinstance(basis, OrbitBasis) and basis.size * basis.index.size > MAX_DENSE_BASIS:
-        scale = jnp.asarray(basis.scale, weights.dtype)
-        entries = (
-            gathers.shared(jnp.asarray(piece.of(weights)), basis.index) * scale[:, :, None, None]
-        )
+        expanded = entries(piece, weights, ())
     else:
         maps = basis.rows().toarray().reshape(basis.size, source.sites, target.sites)
-        entries = exact(weights).einsum("rst,rcd->stcd", maps, piece.of(weights))
-    return entries.swapaxes(1, 2).reshape(shape)
+        expanded = exact(weights).einsum("rst,rcd->stcd", maps, piece.of(weights))
+    return expanded.swapaxes(1, 2).reshape(source.positions.size, target.positions.size)
+
+
+def entries(piece: Piece, weights: jax.Array, pairs: tuple[np.ndarray, ...]) -> jax.Array:
+    """(..., channels in, channels out), at an index of (source, target) sites of permutations."""
+    assert isinstance(basis := piece.basis, OrbitBasis)
+    index, scale = basis.index[pairs], jnp.asarray(basis.scale[pairs], weights.dtype)
+    if not basis.size:
+        return jnp.zeros((*index.shape, *piece.shape[1:]), weights.dtype)
+    return gathers.shared(jnp.asarray(piece.of(weights)), index) * scale[..., None, None]
 
 
 def project(rep_in: Rep, rep_out: Rep, full: np.ndarray) -> tuple[np.ndarray, float]:

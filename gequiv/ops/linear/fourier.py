@@ -15,13 +15,14 @@ import numpy as np
 from gequiv.groups import Rep
 from gequiv.groups.blocks import Block, block_order, split_blocks
 from gequiv.groups.fourier import irreducibles, spectrum
-from gequiv.ops.linear.layout import Piece, pieces, take
+from gequiv.ops.linear import dense
+from gequiv.ops.linear.features import Arrangement, Features, Map, as_given, by_block
+from gequiv.ops.linear.layout import Affine, Piece, pieces
 from gequiv.ops.numerics import Numerics, exact
 from gequiv.ops.platform import platform
+from gequiv.ops.reorder import take
 
 FEW_SITES = 4
-
-Features = list[jax.Array]
 
 
 class Family(NamedTuple):
@@ -75,7 +76,7 @@ def _coupling(rep_in: Rep, rep_out: Rep, i: int, j: int, family: Family) -> np.n
     return np.array(blocks)
 
 
-def blocks(rep_in: Rep, rep_out: Rep, weights: jax.Array) -> list[jax.Array]:
+def _blocks(rep_in: Rep, rep_out: Rep, weights: jax.Array) -> list[jax.Array]:
     """One (members, inputs, outputs) array a family."""
 
     def part(family: Family, i: int, j: int, piece: Piece) -> jax.Array:
@@ -103,7 +104,23 @@ def _transform(parts: tuple[np.ndarray, ...], chosen: tuple[Family, ...]) -> np.
     return np.vstack([np.empty((0, sites)), *rows])
 
 
-def apply(
+def arrangement(rep: Rep, neighbour: Arrangement | None) -> Arrangement:
+    """The transforms read and write a user's own order with one copy fewer than `rearranged`."""
+    return as_given(rep) if neighbour == as_given(rep) else by_block(rep)
+
+
+def build(layer: Affine, source: Arrangement, target: Arrangement) -> Map:
+    rep_in, rep_out, kernel, bias = layer
+    first, last = source == as_given(rep_in), target == as_given(rep_out)
+
+    def apply(weights: tuple, x: Features, numerics: Numerics) -> Features:
+        out = _multiply(rep_in, rep_out, weights[0], x[0] if first else x, numerics, last=last)
+        return dense.shifted(out, weights[1])
+
+    return Map((_blocks(rep_in, rep_out, kernel), dense.shift(target, bias)), apply)
+
+
+def _multiply(
     rep_in: Rep,
     rep_out: Rep,
     matrices: list[jax.Array],
@@ -111,8 +128,8 @@ def apply(
     numerics: Numerics,
     *,
     last: bool,
-) -> Features | jax.Array:
-    """`x` may be a user's (rows, dim) array, and if this layer is the `last`, so is the result."""
+) -> Features:
+    """`x` may be a user's (rows, dim) array. The `last` layer's result is in the user's order."""
     chosen, targets = families(rep_in, rep_out), split_blocks(rep_out.generators)
     spectra = _analysed(rep_in, x, chosen, numerics)
     rows = spectra[0].shape[1]
@@ -161,7 +178,7 @@ def _analysed(
 
 def _synthesised(
     rep: Rep, spectra: list[Features], chosen: tuple[Family, ...], numerics: Numerics, last: bool
-) -> Features | jax.Array:
+) -> Features:
     found, results = split_blocks(rep.generators), []
     for block, parts in zip(found, spectra, strict=True):
         transform = _transform(spectrum(rep.group, block.action).synthesis, chosen)
@@ -175,7 +192,7 @@ def _synthesised(
         else:
             lines = numerics.matmul(_in_memory(jnp.hstack([part.T for part in parts])), transform)
         results.append(lines.reshape(rows, block.positions.size))
-    return take(jnp.hstack(results), np.argsort(block_order(found)), 1) if last else results
+    return [take(jnp.hstack(results), np.argsort(block_order(found)), 1)] if last else results
 
 
 def _in_memory(array: jax.Array) -> jax.Array:
@@ -185,15 +202,3 @@ def _in_memory(array: jax.Array) -> jax.Array:
 
 def _by_block(found: tuple[Block, ...], x: jax.Array) -> list[jax.Array]:
     return jnp.split(x, np.cumsum([b.positions.size for b in found[:-1]], dtype=int), axis=1)
-
-
-def split(rep: Rep, x: jax.Array) -> Features:
-    """From (rows, dim) in inner order, as the dense route holds hidden features."""
-    found = split_blocks(rep.generators)
-    pairs = zip(found, _by_block(found, x), strict=True)
-    return [part.reshape(len(x), b.sites, b.channels).swapaxes(0, 1) for b, part in pairs]
-
-
-def join(features: Features) -> jax.Array:
-    """The inverse of `split`."""
-    return jnp.hstack([f.swapaxes(0, 1).reshape(f.shape[1], len(f) * f.shape[2]) for f in features])

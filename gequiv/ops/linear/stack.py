@@ -5,27 +5,43 @@ from collections.abc import Sequence
 import jax
 
 from gequiv.ops.activations import Elementwise
-from gequiv.ops.linear.backends import Map
-from gequiv.ops.numerics import Numerics, per_feature
+from gequiv.ops.linear.backends import Route
+from gequiv.ops.linear.features import as_given, by_block, rearranged
+from gequiv.ops.linear.layout import Affine
+from gequiv.ops.numerics import Numerics
 from gequiv.ops.tiles import Kernel, tile_rows
 from gequiv.ops.types import PyTree
 
 
 def stack_kernel(
-    layers: Sequence[Map], features: int, sigma: Elementwise | None, numerics: Numerics
+    layers: Sequence[Affine],
+    routes: Sequence[Route],
+    numerics: Numerics,
+    sigma: Elementwise | None = None,
+    *,
+    needs_rows: bool = False,
 ) -> Kernel:
-    """Layers with `sigma` between them, which put out `features` values a row in all.
+    """Layers with `sigma` between them. Hidden features stay in whatever arrangement is fastest.
 
-    Hidden features stay in whatever layout is fastest.
+    If `sigma` `needs_rows`, it gets one (rows, features) array, the same on every route.
     """
-    products = [layer.multiply for layer in layers]
+    ends = as_given(layers[0].rep_in), as_given(layers[-1].rep_out)
+    sources, targets = [routes[0].arrangement(ends[0].rep, ends[0])], []
+    for layer, before, after in zip(layers, routes, routes[1:], strict=False):
+        sources.append(after.arrangement(layer.rep_out, before.arrangement(layer.rep_out, None)))
+        targets.append(before.arrangement(layer.rep_out, sources[-1]))
+    targets.append(routes[-1].arrangement(ends[1].rep, ends[1]))
+    each = zip(routes, layers, sources, targets, strict=True)
+    weights, functions = zip(*(route.build(*rest) for route, *rest in each), strict=True)
 
-    def forward(weights: list[tuple], x: PyTree) -> jax.Array:
-        for number, (multiply, (matrix, bias)) in enumerate(zip(products, weights, strict=True)):
-            x = multiply(matrix, jax.tree.map(sigma, x) if sigma and number else x, numerics)
-            if bias is not None:
-                x = jax.tree.map(lambda part, shift: part + per_feature(shift, part), x, bias)
-        return x
+    def forward(weights: PyTree, x: jax.Array) -> jax.Array:
+        features, held = [x], ends[0]
+        for number, (source, target) in enumerate(zip(sources, targets, strict=True)):
+            if sigma and number:
+                wanted = by_block(held.rep).flat if needs_rows else held
+                features, held = list(map(sigma, rearranged(features, held, wanted))), wanted
+            features = rearranged(features, held, source)
+            features, held = functions[number](weights[number], features, numerics), target
+        return rearranged(features, held, ends[1])[0]
 
-    weights = [(layer.matrix, layer.bias) for layer in layers]
-    return Kernel(weights, forward, max(1024, tile_rows(features)))
+    return Kernel(weights, forward, max(1024, tile_rows(sum(own.rep_out.dim for own in layers))))

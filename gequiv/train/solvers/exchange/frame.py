@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from gequiv.ops.types import Array
-from gequiv.pure.network import magnitude
+from gequiv.ops.numerics import magnitude
 
 SLOPES = 0.5, 6.0
 """The range of a new unit's steepness, in standard deviations of the inputs."""

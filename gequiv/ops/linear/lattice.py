@@ -1,0 +1,122 @@
+"""Maps on a periodic lattice, which are convolutions over its cells: one product a frequency.
+
+All that the translations move is held as one (cells, rows, features a cell) array, and all that
+they leave alone as another, with a single cell.
+"""
+
+from functools import lru_cache
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from gequiv.groups import Rep
+from gequiv.groups.blocks import split_blocks
+from gequiv.groups.translations import Translations, cells, translations
+from gequiv.ops.linear import dense
+from gequiv.ops.linear.features import Arrangement, Features, Map
+from gequiv.ops.linear.layout import Affine, pieces
+from gequiv.ops.linear.torus import Transform, transform
+from gequiv.ops.numerics import Numerics, added, exact, widened
+
+Part = dict[int, np.ndarray]
+"""For some blocks, by number: their (cells, sites a cell)."""
+
+
+def needs(rep_in: Rep, rep_out: Rep) -> str | None:
+    if (shifts := translations(rep_in.group.generators)) is None:
+        return "a group that shifts its features round a ring or a periodic lattice"
+    blocks = [block for rep in (rep_in, rep_out) for block in split_blocks(rep.generators)]
+    if any(cells(block.action, shifts) is None for block in blocks):
+        return "signed permutations, in which each orbit has a place in every cell or in none"
+    return None
+
+
+def shifts_of(rep: Rep) -> Translations:
+    found = translations(rep.group.generators)
+    assert found is not None
+    return found
+
+
+def _parts(rep: Rep) -> list[Part]:
+    found: dict[int, Part] = {}
+    for number, block in enumerate(split_blocks(rep.generators)):
+        sites = cells(block.action, shifts_of(rep))
+        assert sites is not None
+        found.setdefault(len(sites), {})[number] = sites
+    return list(found.values())
+
+
+@lru_cache(maxsize=64)
+def arrangement(rep: Rep) -> Arrangement:
+    blocks = split_blocks(rep.generators)
+    parts = (
+        np.hstack([blocks[i].positions.T[own].reshape(len(own), -1) for i, own in part.items()])
+        for part in _parts(rep)
+    )
+    return Arrangement(rep, "cells", tuple(parts))
+
+
+def _kernels(rep_in: Rep, rep_out: Rep, weights: jax.Array) -> list[list[jax.Array]]:
+    """Between each two parts, the map from the first cell: (cells or 1, inputs, outputs)."""
+    grid = pieces(rep_in, rep_out)
+
+    def between(i: int, j: int, sources: np.ndarray, targets: np.ndarray) -> jax.Array:
+        targets = targets[: len(sources)]  # a feature that stays in place treats all cells alike
+        entries = dense.entries(grid[i][j], weights, (sources[0, :, None], targets[:, None]))
+        count, sites, _, channels, _ = entries.shape
+        return entries.swapaxes(2, 3).reshape(count, sites * channels, -1)
+
+    return [
+        [
+            jnp.block([[between(i, j, one[i], other[j]) for j in other] for i in one])
+            for other in _parts(rep_out)
+        ]
+        for one in _parts(rep_in)
+    ]
+
+
+def build(layer: Affine, source: Arrangement, target: Arrangement) -> Map:
+    rep_in, rep_out, kernel, bias = layer
+    shifts = shifts_of(rep_in)
+    fourier, root = transform(shifts.shape), shifts.count**0.5
+
+    def prepared(own: jax.Array) -> tuple[jax.Array, ...]:
+        if len(own) == 1:
+            return (own[0],)
+        scale = jnp.asarray(fourier.multiplicity[:, None, None] * root, own.dtype)
+        spectrum = fourier.analyse(own, exact(own))
+        return spectrum[:, 0] * scale, spectrum[:, 1] * scale
+
+    def apply(weights: tuple, x: Features, numerics: Numerics) -> Features:
+        matrices, shifts = weights
+        outputs = []
+        for j, part in enumerate(target.parts):
+            pairs = zip(x, matrices, strict=True)
+            terms = [_product(fourier, own, row[j], numerics) for own, row in pairs]
+            total = added([*(own.astype(numerics.dtype) for own in shifts[j : j + 1]), *terms])
+            outputs.append(jnp.broadcast_to(total, (len(part), *total.shape[1:])))
+        return outputs
+
+    matrices = [list(map(prepared, row)) for row in _kernels(rep_in, rep_out, kernel)]
+    constants = [] if bias is None else _kernels(rep_out.group.trivial(), rep_out, bias)[0]
+    return Map((matrices, constants), apply)
+
+
+def _product(
+    fourier: Transform, x: jax.Array, matrices: tuple[jax.Array, ...], numerics: Numerics
+) -> jax.Array:
+    """(cells or 1, rows, outputs), by one plain matrix, or by a spectrum's two parts."""
+    if len(matrices) == 1:
+        root = len(x) ** 0.5  # the sum alone could overflow half precision
+        return numerics.matmul(widened(x).sum(axis=0) / root, matrices[0] * root)[None]
+    coefficients = fourier.analyse(x, numerics)
+    count, _, rows, inputs = coefficients.shape
+    real, imaginary = (
+        numerics.matmul(coefficients.reshape(count, 2 * rows, inputs), own).reshape(
+            count, 2, rows, own.shape[2]
+        )
+        for own in matrices
+    )
+    mixed = jnp.stack([real[:, 0] - imaginary[:, 1], real[:, 1] + imaginary[:, 0]], axis=1)
+    return fourier.synthesise(mixed, numerics)

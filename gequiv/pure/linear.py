@@ -1,0 +1,177 @@
+"""Any equivariant affine map between two representations."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+
+from gequiv.errors import InputError, LimitError
+from gequiv.groups import Rep
+from gequiv.groups.group import require_same_group
+from gequiv.ops.arrays import inexact_type
+from gequiv.ops.backends import builder
+from gequiv.ops.linear import backends, dense, layout, paths
+from gequiv.ops.linear.costs import Case
+from gequiv.ops.linear.layout import Affine
+from gequiv.ops.linear.masks import Mask, kept_weights
+from gequiv.ops.linear.stack import stack_kernel
+from gequiv.ops.reorder import take, undone
+from gequiv.ops.tiles import Kernel, whole_batch
+from gequiv.ops.types import Params
+from gequiv.pure.base import compiled, set_fields
+from gequiv.pure.network import Call, Dense, Network, sum_over_paths
+from gequiv.pure.parameters import ParameterSpec
+
+MAX_WEIGHTS = 2**29
+
+
+@dataclass(frozen=True)
+class LENLinear(Network):
+    """`gequiv.nn.LENLinear`, with parameters `{"kernel": (weights,), "bias": (biases,)}`.
+
+    A parameter that would have no entries is left out.
+    """
+
+    rep_in: Rep
+    rep_out: Rep
+    use_bias: bool = True
+    mask: ArrayLike | Mask | None = field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        require_same_group(self.rep_in, self.rep_out)
+        self._require_implementation(backends.BACKENDS)
+        if self.mask is not None and not isinstance(self.mask, Mask):
+            set_fields(self, mask=Mask(self.mask))
+        self.parameter_specs()  # refuses a map that is too large, and a mask that does not fit
+
+    @compiled
+    def _apply(self, params: Params, x: jax.Array) -> jax.Array:
+        return whole_batch(*self.kernel_for(params, x))
+
+    @compiled
+    def to_dense(self, params: Params) -> Dense:
+        return [dense.plain(self._affine(params))]
+
+    def from_dense(self, matrix: ArrayLike, bias: ArrayLike | None = None) -> Params:
+        """The parameters of `x @ matrix + bias`, which must be equivariant."""
+        shift = np.zeros(self.rep_out.dim) if bias is None else np.asarray(bias)
+        if not self.use_bias and shift.any():
+            raise InputError("This layer has no bias. Build it with use_bias=True.")
+        params, dtype = {}, jax.dtypes.canonicalize_dtype(self.param_dtype)
+        for name, rep, full, shape in (
+            ("kernel", self.rep_in, np.asarray(matrix), (self.rep_in.dim, self.rep_out.dim)),
+            ("bias", self._one, shift, (self.rep_out.dim,)),
+        ):
+            if full.shape != shape:
+                raise InputError(f"The dense {name} must have shape {shape}, not {full.shape}.")
+            full = full.astype(inexact_type(full))
+            if not jnp.issubdtype(dtype, jnp.complexfloating):
+                if full.imag.any():
+                    raise InputError(
+                        f"The dense {name} is complex, and this layer's parameters are "
+                        f"{dtype.name}. Build it with param_dtype=jnp.complex64."
+                    )
+                full = full.real
+            weights, distance = dense.project(rep, self.rep_out, np.atleast_2d(full))
+            if not distance <= 1e-4 * np.linalg.norm(full):
+                raise InputError(
+                    f"The dense {name} is not equivariant: the nearest one that is differs by "
+                    f"{distance / np.linalg.norm(full):.1e} of its norm. Check the "
+                    "representations, and that the layer is x @ matrix + bias."
+                )
+            if name == "kernel" and self._kept is not None:
+                if np.linalg.norm(full[~np.asarray(self.mask)]) > 1e-4 * np.linalg.norm(full):
+                    raise InputError(
+                        "The dense kernel has weights where the layer's mask is False. Multiply it "
+                        "by the mask, or build the layer without one."
+                    )
+                weights = weights[self._kept]
+            if name in self.parameter_specs():
+                params[name] = jnp.asarray(weights, dtype)
+        return params
+
+    @cached_property
+    def _one(self) -> Rep:
+        return self.rep_in.group.trivial()
+
+    @property
+    def _kept(self) -> np.ndarray | None:
+        """Which of the unmasked layer's free weights this one has. None is all."""
+        return None if self.mask is None else kept_weights(self.rep_in, self.rep_out, self.mask)
+
+    @cached_property
+    def _specs(self) -> Params:
+        grid = layout.pieces(self.rep_in, self.rep_out)
+        if (count := layout.weight_count(self.rep_in, self.rep_out)) > MAX_WEIGHTS:
+            raise LimitError(
+                f"A layer of {count:,} free weights, which would need {count / 2**28:,.1f} GiB, is "
+                f"past the limit, {MAX_WEIGHTS:,}. Narrow it."
+            )
+        deviations, runs = _deviations(grid) if self._kept is None else _masked(grid, self._kept)
+        biases = layout.weight_count(self._one, self.rep_out) if self.use_bias else 0
+        both = {
+            "kernel": ParameterSpec((sum(runs),), deviations, runs=runs),
+            "bias": ParameterSpec((biases,)),
+        }
+        return {name: initial for name, initial in both.items() if initial.shape[0]}
+
+    def parameter_specs(self) -> Params:
+        return dict(self._specs)
+
+    def _affine(self, params: Params) -> Affine:
+        """The weights as the routes take them, with zeros for those that a mask removes."""
+        kernel = params["kernel"] if "kernel" in params else jnp.zeros(0, jnp.float32)
+        if (kept := self._kept) is not None:
+            kernel = take(kernel, undone(np.flatnonzero(kept), len(kept)), 0)
+        return Affine(self.rep_in, self.rep_out, kernel, params.get("bias"))
+
+    def _case(self, call: Call, first: bool = True, last: bool = True) -> Case:
+        """What a route's cost depends on. In a net, only the two ends are in the user's order."""
+        return Case(self.rep_in, self.rep_out, call.rows, call.numerics, first, last)
+
+    def _backend(self, case: Case) -> backends.Route:
+        """The back end that runs."""
+        return builder(backends.BACKENDS, backends.chosen(self.implementation, case), case)
+
+    def _choose(self, call: Call) -> str:
+        return backends.chosen(self.implementation, self._case(call))
+
+    def _kernel(self, params: Params, route: str, call: Call) -> Kernel:
+        return stack_kernel(
+            [self._affine(params)], [self._backend(self._case(call))], call.numerics
+        )
+
+    @compiled
+    def path_terms(self, params: Params, offset: float) -> jax.Array:
+        return path_sum([self._affine(params)])
+
+
+def _deviations(grid: layout.Grid) -> tuple[np.ndarray, list[int]]:
+    """The first weights' deviation and number in each piece: one over the root of the fan-in."""
+    fans_in = [
+        sum(piece.source.channels * piece.basis.size for piece in column)
+        for column in zip(*grid, strict=True)
+    ]
+    deviations = np.array([max(fan_in, 1) ** -0.5 for fan_in in fans_in] * len(grid), np.float32)
+    return deviations, [piece.stop - piece.start for row in grid for piece in row]
+
+
+def _masked(grid: layout.Grid, kept: np.ndarray) -> tuple[np.ndarray, list[int]]:
+    """`_deviations`, where each output channel has a fan-in of its own."""
+    deviations = np.empty(len(kept), np.float32)
+    for column in zip(*grid, strict=True):
+        fans_in = sum(piece.of(kept).sum(axis=(0, 1)) for piece in column)
+        for piece in column:
+            piece.of(deviations)[...] = np.maximum(fans_in, 1) ** -0.5
+    return deviations[kept], [int(kept.sum())]
+
+
+def path_sum(layers: Sequence[Affine]) -> jax.Array:
+    """`sum_over_paths`, with no matrix where that can be."""
+    if paths.applies(layers):
+        return paths.sum_over_paths(layers)
+    return sum_over_paths(list(map(dense.plain, layers)))

@@ -1,0 +1,92 @@
+"""Loss and gradient of LENs on sets, pairs and matrices, beside pooling written by hand."""
+
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+import gequiv as gq
+from benchmarks import by_hand
+from benchmarks.build import symmetric
+from benchmarks.timing import print_row, require_close
+from gequiv.ops.timing import Side, milliseconds
+
+LAYERS = 3
+
+
+def cases() -> Iterator[tuple]:
+    """A name, the sites, their shape, the structure, input and hidden channels, and the batch."""
+    for n in (1000, 3000, 10_000):
+        yield f"{n:,} points", gq.groups.symmetric(n).natural(), (n,), by_hand.SET, 3, 64, 8
+    yield "1,000 points, from generators", symmetric(1000), (1000,), by_hand.SET, 3, 64, 8
+    nodes = gq.groups.symmetric(30).natural()
+    yield "30x30 pairs", nodes.tensor(nodes), (30, 30), by_hand.GRAPH, 1, 16, 32
+    typed = gq.Rep.from_permutations(symmetric(100).tensor(symmetric(100)).generators.perms)
+    yield "100x100 pairs, from generators", typed, (100, 100), by_hand.GRAPH, 1, 16, 8
+    rows, columns = gq.groups.symmetric(40), gq.groups.symmetric(25)
+    both = rows * columns
+    cells = both.lift(rows.natural()).tensor(both.lift(columns.natural()))
+    yield "40x25 matrix", cells, (40, 25), by_hand.MATRIX, 1, 32, 16
+    typed = gq.Rep.from_permutations(cells.generators.perms)
+    yield "40x25 matrix, from generators", typed, (40, 25), by_hand.MATRIX, 1, 32, 16
+
+
+def squared_error(apply: Callable, params: object, x: jax.Array) -> jax.Array:
+    return jnp.square(apply(params, x) - 1).mean()
+
+
+def require_same_maps(sites: gq.Rep, shape: tuple, structure: by_hand.Structure) -> None:
+    """The two sides are parametrised differently, so check that they span the same maps."""
+    layer = gq.pure.LENLinear(sites, sites, use_bias=False)
+    x = np.random.default_rng(0).normal(size=(2, *shape, 1)).astype(np.float32)
+    units = np.eye(structure.maps, dtype=np.float32)
+    ours = np.array([layer.apply({"kernel": w}, x.reshape(2, -1)).ravel() for w in units], float)
+    theirs = np.array([structure.layer(w[:, None, None], x).ravel() for w in units], float)
+    require_close("by hand", theirs.T @ np.linalg.lstsq(theirs.T, ours.T)[0], ours.T)
+
+
+def sides(
+    sites: gq.Rep, shape: tuple, structure: by_hand.Structure, inputs: int, width: int, batch: int
+) -> tuple[str, dict[str, Side]]:
+    rng = np.random.default_rng(0)
+
+    def drawn(*shape: int) -> np.ndarray:
+        return (rng.normal(size=shape) / width**0.5).astype(np.float32)
+
+    net = gq.pure.LEN(sites.tensor(sites.group.trivial(inputs)), [width * sites] * LAYERS)
+    x, pooled = drawn(batch, *shape, inputs), width * len(sites.orbits())
+    own = [
+        (drawn(structure.maps, n, width), drawn(width)) for n in [inputs] + [width] * (LAYERS - 1)
+    ]
+    gradient = jax.value_and_grad(squared_error, 1)
+    return net.implementation_for(batch), {
+        "gequiv": Side(
+            partial(gradient, net.apply), net.init(jax.random.key(0)), x.reshape(batch, -1)
+        ),
+        "by hand": Side(
+            partial(gradient, partial(by_hand.net, structure)),
+            [*own, (drawn(pooled, 1), drawn(1))],
+            x,
+        ),
+    }
+
+
+def run(options: Namespace) -> None:
+    print("Times in ms, temporaries in MB.\n")
+    print_row(
+        *("case", "copies", "batch", "route", "gequiv", "by hand", "time ratio"),
+        *("MB", "MB, by hand", "memory ratio"),
+        header=True,
+    )
+    for name, sites, shape, structure, *sizes in cases():
+        require_same_maps(sites, shape, structure)
+        route, both = sides(sites, shape, structure, *sizes)
+        times = list(milliseconds(both, options.repeats).values())
+        memory = [side.megabytes for side in both.values()]
+        print_row(
+            *(name, *sizes[1:], route, *times, f"{times[0] / times[1]:.2f}"),
+            *(*memory, f"{memory[0] / memory[1]:.2f}"),
+        )
