@@ -15,6 +15,7 @@ from gequiv.groups.catalogue import (
     symmetric,
     tetrahedral,
 )
+from gequiv.groups.grids import grid, grid_cells
 from gequiv.groups.group import Group as Group
 from gequiv.groups.group import ProductGroup, Subgroup, direct_product
 from gequiv.groups.group import Rep as Rep
@@ -29,6 +30,8 @@ __all__ = [
     "cyclic",
     "dihedral",
     "direct_product",
+    "grid",
+    "grid_cells",
     "icosahedral",
     "klein",
     "lattice",
