@@ -18,11 +18,12 @@ from jax.typing import ArrayLike
 
 from gequiv import pure
 from gequiv.ops.types import Params, PyTree
-from gequiv.pure.base import features
+from gequiv.pure.base import features, set_fields
 from gequiv.pure.network import Dense
 
 __all__ = [
     "LEN",
+    "Conv",
     "Dropout",
     "GroupAveragedMLP",
     "InvariantPool",
@@ -122,7 +123,7 @@ class LENLinear(_Network, layer=pure.LENLinear):
     """`gequiv.nn.LENLinear`, with parameters `kernel` and `bias`."""
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "mask", self.pure.mask)  # which, unlike an array, is hashable
+        set_fields(self, mask=self.pure.mask)  # which, unlike an array, is hashable
         super().__post_init__()
 
 
@@ -146,6 +147,19 @@ class SetLinear(_Layer, layer=pure.SetLinear):
     def __call__(self, x: ArrayLike, mask: ArrayLike | None = None) -> jax.Array:
         """(..., n, features_in) -> (..., n, features_out). `mask` is (..., n), True where real."""
         return self.pure.apply(self._params, x, mask)
+
+
+class Conv(_Layer, layer=pure.Conv):
+    """`gequiv.nn.Conv`, with parameters `kernel` and `bias`."""
+
+    def __post_init__(self) -> None:
+        layer = self.pure
+        set_fields(self, kernel_size=layer.kernel_size, strides=layer.strides)  # hashable tuples
+        super().__post_init__()
+
+    def to_dense(self) -> Dense:
+        """`gequiv.to_dense`, as `module.apply(variables, method="to_dense")`."""
+        return self.pure.to_dense(self._params)
 
 
 class RMSNorm(_Layer, layer=pure.RMSNorm):

@@ -10,6 +10,7 @@ The layers made of matrix products share four keyword arguments:
   on every device; `None` allows a GPU's TF32.
 """
 
+from gequiv.nn.conv import Conv
 from gequiv.nn.networks import LEN, GroupAveragedMLP, LENLinear
 from gequiv.nn.norms import LayerNorm, Normalizer, RMSNorm
 from gequiv.nn.orbitwise import Dropout, InvariantPool
@@ -18,6 +19,7 @@ from gequiv.nn.symmetrize import Symmetrize
 
 __all__ = [
     "LEN",
+    "Conv",
     "Dropout",
     "GroupAveragedMLP",
     "InvariantPool",

@@ -9,6 +9,7 @@ from jax.typing import ArrayLike
 
 from gequiv.errors import InputError
 from gequiv.nn.base import NetworkModule
+from gequiv.nn.conv import Conv
 from gequiv.nn.symmetrize import Symmetrize
 from gequiv.ops.arrays import as_array
 from gequiv.ops.losses import Loss, loss_terms, output_arrays, require_known_labels
@@ -98,8 +99,11 @@ def is_network(model: object) -> TypeGuard[NetworkModule]:
 def to_dense(model: object) -> Dense:
     """Plain `(W, b)` for each layer of a `GroupAveragedMLP`, `LEN` or `LENLinear`.
 
-    The model is `x @ W + b` for each in turn, with its activation between them.
+    The model is `x @ W + b` for each in turn, with its activation between them. For a `Conv`, the
+    one `W` is a plain kernel, (*kernel_size, inputs, outputs).
     """
+    if isinstance(model, Conv):
+        return [model.to_dense()]
     net = _network(model, "to_dense", "Call it on each of the model's layers.")
     return net.pure.to_dense(net.params)
 

@@ -11,6 +11,7 @@
 """
 
 from gequiv.pure.averaged import GroupAveragedMLP
+from gequiv.pure.conv import Conv
 from gequiv.pure.len import LEN
 from gequiv.pure.linear import LENLinear
 from gequiv.pure.norms import LayerNorm, Normalizer, RMSNorm
@@ -20,6 +21,7 @@ from gequiv.pure.symmetrize import Symmetrize
 
 __all__ = [
     "LEN",
+    "Conv",
     "Dropout",
     "GroupAveragedMLP",
     "InvariantPool",

@@ -13,6 +13,7 @@ from gequiv.errors import InputError
 from gequiv.groups import Rep
 from gequiv.ops.keys import is_key, plain
 from gequiv.ops.types import PyTree
+from gequiv.pure.conv import Conv
 from gequiv.store.arrays import filled, named
 from gequiv.store.behaviour import behaviour, difference
 from gequiv.store.checkpoints import Checkpoints
@@ -31,6 +32,8 @@ def fingerprints(model: nnx.Module) -> dict[str, str]:
         for name in ("rep", "rep_in", "rep_out"):
             if isinstance(rep := getattr(module, name, None), Rep):
                 found[".".join(map(str, (*path, name)))] = rep.fingerprint
+        if isinstance(layer := getattr(module, "pure", None), Conv):
+            found[".".join(map(str, (*path, "space")))] = layer.space.fingerprint
     return found
 
 

@@ -13,6 +13,7 @@ from gequiv.groups import Rep
 from gequiv.ops.linear.masks import Mask
 from gequiv.ops.types import Params, PyTree
 from gequiv.pure.base import arguments
+from gequiv.pure.conv import Conv
 from gequiv.pure.network import Network
 from gequiv.pure.symmetrize import Averaging
 from gequiv.store.traces import digest, fingerprint, with_gradient
@@ -23,7 +24,7 @@ def outlined(module: nnx.Module) -> nnx.Module:
     module = nnx.clone(module)
     for _, own in list(nnx.iter_modules(module)):
         for name, value in list(vars(own).items()):
-            if isinstance(value, Network) and type(value).__module__.startswith("gequiv."):
+            if isinstance(value, Network | Conv) and type(value).__module__.startswith("gequiv."):
                 setattr(own, name, _Outline(value))
             elif isinstance(value, Averaging):
                 setattr(own, name, replace(value, chunk_size=1))
@@ -33,7 +34,7 @@ def outlined(module: nnx.Module) -> nnx.Module:
 class _Outline:
     """Stands for one of gequiv's networks. Its results are made of its arguments' hash."""
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Network | Conv) -> None:
         self._network = network
         self._mark = np.frombuffer(digest(_arguments(network)).encode(), np.uint8)
 
@@ -44,6 +45,7 @@ class _Outline:
         return self._marked(self._network.apply, params, x)
 
     def path_terms(self, params: Params, offset: float) -> jax.Array:
+        assert isinstance(self._network, Network)
         return self._marked(self._network.path_terms, params, offset)
 
     def _marked(self, method: Callable[..., jax.Array], *given: PyTree) -> jax.Array:
@@ -53,9 +55,9 @@ class _Outline:
 
 
 def _arguments(value: object) -> object:
-    if isinstance(value, Network):
+    if isinstance(value, Network | Conv):
         given = arguments(value)
-        del given["implementation"]
+        given.pop("implementation", None)
         if given.get("mask") is None:
             given.pop("mask", None)
         dtypes = {key: given[key] and np.dtype(given[key]) for key in ("dtype", "param_dtype")}

@@ -1,0 +1,123 @@
+"""A group convolution with local support."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+
+from gequiv.errors import InputError
+from gequiv.groups import Rep
+from gequiv.groups.grids import integer_matrices, kept_cells, per_axis
+from gequiv.groups.group import require_same_group
+from gequiv.groups.windows import Windows
+from gequiv.ops.numerics import per_feature
+from gequiv.ops.reorder import take, undone
+from gequiv.ops.types import Params, Precision
+from gequiv.pure.base import Layer, compiled, set_fields
+from gequiv.pure.linear import LENLinear
+from gequiv.pure.network import Dense
+
+
+@dataclass(frozen=True)
+class Conv(Layer):
+    """`gequiv.nn.Conv`, with parameters `{"kernel": (weights,), "bias": (biases,)}`.
+
+    They are those of a `LENLinear` from a window's features to a cell's.
+    """
+
+    space: Rep
+    rep_in: Rep
+    rep_out: Rep
+    kernel_size: int | Sequence[int]
+    strides: int | Sequence[int] = 1
+    padding: str = "SAME"
+    use_bias: bool = True
+    _: KW_ONLY
+    mask_corners: bool = False
+    precision: Precision = "highest"
+
+    def __post_init__(self) -> None:
+        require_same_group(self.space, self.rep_in, self.rep_out)
+        integer_matrices(self.space)  # refuses what is no action on a grid
+        set_fields(self, kernel_size=self._windows.size, strides=self._windows.strides)
+        self.parameter_specs()  # refuses a kernel that is too large
+
+    @cached_property
+    def _windows(self) -> Windows:
+        size = per_axis("kernel_size", self.kernel_size, self.space.dim)
+        strides = per_axis("strides", self.strides, self.space.dim)
+        return Windows(self.space, size, strides, self.padding, self.mask_corners)
+
+    @cached_property
+    def _linear(self) -> LENLinear:
+        return LENLinear(
+            self._windows.offsets.tensor(self.rep_in),
+            self.rep_out,
+            self.use_bias,
+            implementation="dense",
+            param_dtype=self.param_dtype,
+        )
+
+    def parameter_specs(self) -> Params:
+        return self._linear.parameter_specs()
+
+    @compiled
+    def _apply(self, params: Params, x: jax.Array) -> jax.Array:
+        x, axes = self._input(params, x, self.rep_in), self.space.dim
+        if x.ndim <= axes:
+            raise InputError(
+                f"The input has shape {x.shape}, but this Conv's grid has {axes} axes. Give shape "
+                f"(..., {'side, ' * axes}{self.rep_in.dim})."
+            )
+        batch, shape = x.shape[: -axes - 1], x.shape[-axes - 1 : -1]
+        self._windows.require_fitting(shape)
+        [(kernel, bias)] = self.to_dense(params)
+        x = self._masked(x.reshape(math.prod(batch), *shape, self.rep_in.dim))
+        y = self._convolved(x, kernel.astype(x.dtype))
+        y = self._masked(y + per_feature(bias, y) if "bias" in params else y)
+        return y.reshape(*batch, *y.shape[1:])
+
+    def _convolved(self, x: jax.Array, kernel: jax.Array) -> jax.Array:
+        margins, axes = self._windows.margins(x.shape[1:-1]), "XYZ"[: self.space.dim]
+        if self.padding == "CIRCULAR":
+            x, margins = jnp.pad(x, [(0, 0), *margins, (0, 0)], "wrap"), [(0, 0)] * len(axes)
+        return jax.lax.conv_general_dilated(
+            x,
+            kernel,
+            self._windows.strides,
+            margins,
+            dimension_numbers=(f"N{axes}C", f"{axes}IO", f"N{axes}C"),
+            precision=self.precision,
+        )
+
+    def _masked(self, x: jax.Array) -> jax.Array:
+        if not self.mask_corners:
+            return x
+        return jnp.where(kept_cells(self.space, x.shape[1:-1])[None, ..., None], x, 0)
+
+    @compiled
+    def to_dense(self, params: Params) -> Dense:
+        """A list of one plain kernel, (*kernel_size, inputs, outputs), with its bias."""
+        [(matrix, bias)] = self._linear.to_dense(params)
+        size, support = self._windows.size, self._windows.support
+        taps = matrix.reshape(len(support), self.rep_in.dim, self.rep_out.dim)
+        taps = take(taps, undone(support, math.prod(size)), 0)
+        return [(taps.reshape(*size, *taps.shape[1:]), bias)]
+
+    def from_dense(self, kernel: ArrayLike, bias: ArrayLike | None = None) -> Params:
+        """The parameters of a plain convolution, which must be equivariant."""
+        full, support = np.asarray(kernel), self._windows.support
+        if full.shape != (shape := (*self._windows.size, self.rep_in.dim, self.rep_out.dim)):
+            raise InputError(f"The dense kernel must have shape {shape}, not {full.shape}.")
+        taps = full.reshape(-1, *shape[-2:])
+        if np.delete(taps, support, axis=0).any():
+            raise InputError(
+                "The dense kernel is not equivariant: it has weight at an offset that the group "
+                "moves out of its box. Set those to zero, and check the order of the grid's axes."
+            )
+        return self._linear.from_dense(taps[support].reshape(-1, self.rep_out.dim), bias)

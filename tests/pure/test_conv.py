@@ -1,0 +1,424 @@
+"""`Conv`, against a plain convolution in NumPy that is averaged over the group."""
+
+import ast
+import re
+from itertools import product
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from flax import nnx
+from jax.sharding import NamedSharding, PartitionSpec
+
+import gequiv as gq
+from tests import oracles
+
+KEY = jax.random.key(0)
+CHAIN, RECTANGLE, SQUARE, HEXAGONAL, CUBIC = map(
+    gq.groups.grid, ("chain", "rectangle", "square", "hexagonal", "cubic")
+)
+D4 = SQUARE.group
+ONE = D4.trivial()
+DIAGONAL = gq.Rep.from_permutations([[1, 0]])
+ANTIDIAGONAL = gq.Rep.from_matrices([[[0, -1], [-1, 0]]])
+LEFT_RIGHT = gq.Rep.from_matrices([[[1, 0], [0, -1]]])
+SHEARED = gq.Rep.from_matrices([[[1, 1], [0, -1]]])
+UNFAITHFUL = gq.Rep.from_matrices([[[-1]], [[1]]], group=D4)
+
+
+def images(matrices, shape, cell, about):
+    """A cell under each matrix, or None where that is no cell. `about` is "centre" or "zero"."""
+    if about == "zero":
+        return [tuple(np.rint(m @ cell).astype(int) % shape) for m in matrices]
+    centre = (np.array(shape) - 1) / 2
+    places = matrices @ (cell - centre) + centre
+    lands = ((places % 1 == 0) & (places >= 0) & (places < shape)).all(axis=1)
+    return [tuple(p.astype(int)) if ok else None for p, ok in zip(places, lands, strict=True)]
+
+
+def moved(x, matrices, features, about="centre", chosen=slice(None)):
+    """g.x for each element, from (batch, *grid, features). Cells that can leave become zero."""
+    numbers, shape = np.arange(len(matrices))[chosen], x.shape[1:-1]
+    out = np.zeros((len(numbers), *x.shape), x.dtype)
+    for cell in np.ndindex(shape):
+        if None not in (places := images(matrices, shape, np.array(cell), about)):
+            for own, g in zip(out, numbers, strict=True):
+                own[:, *places[g]] = x[:, *cell] @ features[g].T
+    return out
+
+
+def plain(x, kernel, strides, padding):
+    """A cross-correlation, padded as Flax does."""
+    size, shape = kernel.shape[:-2], x.shape[1:-1]
+    if padding == "CIRCULAR":
+        x = np.pad(x, [(0, 0), *(((k - 1) // 2, k // 2) for k in size), (0, 0)], "wrap")
+    else:
+        x = np.pad(x, [(0, 0), *jax.lax.padtype_to_pads(shape, size, strides, padding), (0, 0)])
+    axes = range(1, len(size) + 1)
+    windows = np.lib.stride_tricks.sliding_window_view(x, size, tuple(axes))
+    windows = np.moveaxis(windows[:, *(slice(None, None, s) for s in strides)], len(size) + 1, -1)
+    return np.tensordot(windows, kernel, len(size) + 1)
+
+
+def averaged(layer, kernel, bias, x):
+    """The mean of g^-1 f(g.x), for the plain convolution f."""
+    matrices, ins, outs = oracles.elements(layer.space, layer.rep_in, layer.rep_out)
+    about, total = "zero" if layer.padding == "CIRCULAR" else "centre", 0
+    inverses = np.rint(np.linalg.inv(matrices)), np.linalg.inv(outs)
+    for g, image in enumerate(moved(x, matrices, ins, about)):
+        y = plain(image, kernel, layer.strides, layer.padding) + bias
+        total += moved(y, *inverses, about, [g])[0]
+    return total / len(matrices)
+
+
+def random_kernels(layer, rng):
+    """A plain kernel on the support and a bias, then their averages over the group."""
+    matrices, ins, outs = oracles.elements(layer.space, layer.rep_in, layer.rep_out)
+    kernel = rng.normal(size=(*layer.kernel_size, layer.rep_in.dim, layer.rep_out.dim))
+    bias, mean = rng.normal(size=layer.rep_out.dim), np.zeros_like(kernel)
+    for offset in np.ndindex(layer.kernel_size):
+        if None in (places := images(matrices, layer.kernel_size, np.array(offset), "centre")):
+            kernel[offset] = 0
+            continue
+        for place, a, b in zip(places, ins, outs, strict=True):
+            mean[offset] += a.T @ kernel[place] @ np.linalg.inv(b).T / len(matrices)
+    return (kernel, bias), (mean, (outs @ bias).mean(axis=0))
+
+
+def mixed(space, rng):
+    """Invariant, signed and non-orthogonal features."""
+    return space.group.trivial() + space.determinant() + oracles.skewed(space, rng)
+
+
+CASES = {
+    "chain": (CHAIN, (7,), 5, {"strides": 2}),
+    "unfaithful": (UNFAITHFUL, (6,), 3, {"padding": "CIRCULAR"}),
+    "square": (SQUARE, (4, 4), 3, {}),
+    "even kernel": (SQUARE, (6, 6), 2, {"strides": 2, "padding": "VALID"}),
+    "oblong kernel": (SQUARE, (5, 5), (3, 5), {}),
+    "free axis": (LEFT_RIGHT, (6, 5), (2, 3), {"strides": (3, 2)}),
+    "kernel wider than torus": (RECTANGLE, (2, 3), (7, 3), {"padding": "CIRCULAR"}),
+    "hexagonal torus": (HEXAGONAL, (4, 4), 3, {"padding": "CIRCULAR"}),
+    "hexagon": (HEXAGONAL, (9, 9), 5, {"strides": 2, "mask_corners": True}),
+    "cubic": (CUBIC, (3, 3, 3), 3, {"strides": 2}),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_it_is_a_plain_convolution_averaged_over_the_group(case):
+    (space, shape, size, options), rng = CASES[case], np.random.default_rng(0)
+    rep_out = mixed(space, rng) + (D4.regular() if space.group == D4 else space)
+    layer = gq.pure.Conv(space, mixed(space, rng), rep_out, size, **options)
+    free, equivariant = random_kernels(layer, rng)
+    params = layer.from_dense(*equivariant)
+    x = rng.normal(size=(2, *shape, layer.rep_in.dim))
+    oracles.assert_close(layer.apply(params, x), averaged(layer, *free, x), 1e-5)
+    oracles.assert_close(layer.to_dense(params), equivariant, 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("space", "size", "offsets"),
+    [(CHAIN, 4, 4), (SQUARE, 3, 9), (HEXAGONAL, 3, 7), (HEXAGONAL, 5, 19), (CUBIC, 3, 27)],
+)
+def test_the_support_and_the_number_of_free_weights(space, size, offsets):
+    """A map onto the regular representation is free at one of its features."""
+    layer = gq.pure.Conv(space, space.group.trivial(), space.group.regular(), size, 2, "VALID")
+    assert layer.parameter_specs()["kernel"].shape == (offsets,)
+    [(kernel, _)] = layer.to_dense({"kernel": np.ones(offsets), "bias": np.ones(1)})
+    assert np.asarray(kernel).any(axis=(-2, -1)).sum() == offsets
+
+
+def is_equivariant(space, shape, size, strides, padding, masked, rng):
+    """Whether a plain convolution with a symmetric kernel commutes with the group here."""
+    (matrices,) = oracles.elements(space)
+    ones = np.ones((len(matrices), 1, 1))
+    kernel = moved(rng.normal(size=(1, *size, 1)), matrices, ones).sum(axis=0)[0, ..., None]
+    if not kernel.any() or (padding == "VALID" and np.less(shape, size).any()):
+        return False
+    abouts = ["zero"] * (padding == "CIRCULAR")
+    abouts += ["centre"] * (space.is_orthogonal or not abouts)
+    for about in abouts:
+        x = rng.normal(size=(1, *shape, 1))
+        xs = moved(x, matrices, ones, about)
+        ys = np.array([plain(own, kernel, strides, padding) for own in xs])
+        wanted = moved(ys[0], matrices, ones, about)
+        if masked:
+            ys = ys * moved(np.ones_like(ys[0]), matrices, ones)
+        elif not (xs.all() and moved(np.ones_like(ys[0]), matrices, ones, about).all()):
+            return False
+        if not (wanted.any() and np.allclose(ys, wanted)):
+            return False
+    return True
+
+
+def refusal(space, shape, size, strides, padding, masked):
+    one = space.group.trivial()
+    try:
+        layer = gq.pure.Conv(space, one, one, size, strides, padding, mask_corners=masked)
+        layer._windows.require_fitting(shape)
+    except gq.InputError as error:
+        return str(error)
+    return None
+
+
+def test_a_chain_is_accepted_exactly_where_it_is_equivariant():
+    rng, paddings = np.random.default_rng(0), ("SAME", "VALID", "CIRCULAR")
+    for side, size, stride, padding in product(range(6, 13), range(1, 6), (1, 2, 3), paddings):
+        case = CHAIN, (side,), (size,), (stride,), padding, False
+        assert (refusal(*case) is None) == is_equivariant(*case, rng), case
+
+
+@pytest.mark.parametrize(
+    "space", [SQUARE, RECTANGLE, LEFT_RIGHT, DIAGONAL, ANTIDIAGONAL, HEXAGONAL, SHEARED]
+)
+def test_whatever_is_accepted_or_advised_is_equivariant(space):
+    rng, accepted, advised = np.random.default_rng(0), 0, 0
+
+    def pair(stop):
+        first, second = rng.integers(1, stop, 2).tolist()
+        return first, first if rng.random() < 0.7 else second
+
+    for _ in range(150):
+        padding = str(rng.choice(["SAME", "VALID", "CIRCULAR"]))
+        masked = not space.is_orthogonal and padding != "CIRCULAR" and rng.random() < 0.8
+        shape, options = pair(9), (pair(5), pair(4), padding, masked)
+        if (message := refusal(space, shape, *options)) is None:
+            accepted += 1
+        elif found := re.search(r"shape (\([\d, ]*\)) would work", message):
+            shape, advised = ast.literal_eval(found[1]), advised + 1
+            assert refusal(space, shape, *options) is None
+        else:
+            continue
+        assert is_equivariant(space, shape, *options, rng), (shape, options)
+    assert accepted >= 10
+    assert advised >= 5
+
+
+@pytest.mark.parametrize(
+    ("space", "shape", "size", "options", "message"),
+    [
+        (SQUARE, (8, 8), 3, {"strides": 2}, r"nearer one end.*shape \(9, 9\) would work"),
+        (SQUARE, (5, 7), 3, {}, r"sides differ.*shape \(7, 7\) would work"),
+        (SQUARE, (4, 8), 3, {"padding": "CIRCULAR"}, "sides differ"),
+        (SQUARE, (7, 7), (3, 5), {"padding": "VALID"}, "the output's. Use equal kernel sides"),
+        (SQUARE, (2, 2), 3, {"padding": "VALID"}, r"no window fits.*\(3, 3\) would work"),
+        (SQUARE, (5, 5), 3, {"strides": (1, 2)}, "their strides differ"),
+        (SQUARE, (8, 8), 3, {"strides": 2, "padding": "CIRCULAR"}, "cell 0.*Use strides=1"),
+        (SQUARE, (5, 5), 2, {}, "half a cell.*such as 3"),
+        (SQUARE, (5, 5), (2, 3), {}, "would be empty"),
+        (SQUARE, (5, 5), (3, 3, 3), {}, "space has 2 coordinate"),
+        (SQUARE, (5, 5), 3, {"strides": 0}, "strides must be a whole number"),
+        (SQUARE, (5, 5), 3, {"padding": "same"}, "Did you mean 'SAME'"),
+        (SQUARE, (5,), 3, {}, r"Give shape \(..., side, side, 1\)"),
+        (HEXAGONAL, (5, 5), 3, {}, 'padding="CIRCULAR".*mask_corners=True'),
+        (HEXAGONAL, (6, 6), 3, {"mask_corners": True}, r"every cell.*\(7, 7\) would work"),
+        (HEXAGONAL, (5, 5), 3, {"mask_corners": True, "padding": "CIRCULAR"}, "no corners"),
+        (gq.groups.plane_rotations(6), (5, 5), 3, {}, "not integers"),
+        (gq.groups.board(5).natural(), (5, 5), 3, {}, "not on its cells"),
+    ],
+)
+def test_refusals_name_the_cause_and_the_fix(space, shape, size, options, message):
+    def call():
+        one = space.group.trivial()
+        layer = gq.pure.Conv(space, one, one, size, **options)
+        jax.eval_shape(lambda: layer.apply(layer.init(KEY), jnp.ones((*shape, 1))))
+
+    with pytest.raises(gq.InputError, match=message):
+        call()
+
+
+def test_derivatives_and_vmap_match_the_oracle(x64):
+    rng = np.random.default_rng(0)
+    rep = mixed(HEXAGONAL, rng)
+    layer = gq.pure.Conv(HEXAGONAL, rep, rep, 3, padding="CIRCULAR", param_dtype=jnp.float64)
+    (free, params), (free_step, step) = (
+        (own, layer.from_dense(*mean)) for own, mean in (random_kernels(layer, rng) for _ in "ab")
+    )
+    x, dx = rng.normal(size=(2, 2, 3, 3, rep.dim))
+
+    def oracle(t):
+        kernel, bias = (a + t * b for a, b in zip(free, free_step, strict=True))
+        return np.sin(averaged(layer, kernel, bias, x + t * dx)).sum()
+
+    def slope(params, x):
+        grads = jax.grad(lambda *given: jnp.sin(layer.apply(*given)).sum(), (0, 1))(params, x)
+        return sum(map(jnp.vdot, jax.tree.leaves(grads), jax.tree.leaves((step, dx))))
+
+    first, second = jax.jit(lambda: jax.jvp(slope, (params, x), (step, dx)))()
+    low, middle, high = map(oracle, (-1e-5, 0, 1e-5))
+    oracles.assert_close(first, (high - low) / 2e-5, 1e-6)
+    oracles.assert_close(second, (high - 2 * middle + low) / 1e-10, 1e-5)
+    both = jax.tree.map(lambda *own: np.stack(own), (params, x), (step, dx))
+    wanted = np.stack([averaged(layer, *free, x), averaged(layer, *free_step, dx)])
+    oracles.assert_close(jax.jit(jax.vmap(layer.apply))(*both), wanted, 1e-12)
+
+
+@pytest.mark.parametrize(
+    ("options", "given", "result", "tolerance"),
+    [
+        ({"param_dtype": jnp.complex64}, jnp.complex64, jnp.complex64, 1e-5),
+        ({"param_dtype": jnp.complex64}, jnp.float32, jnp.complex64, 1e-5),
+        ({}, jnp.complex64, jnp.complex64, 1e-5),
+        ({}, jnp.int8, jnp.float32, 1e-5),
+        ({"dtype": jnp.bfloat16}, jnp.float32, jnp.bfloat16, 2e-2),
+        ({"param_dtype": jnp.float16}, jnp.float16, jnp.float16, 3e-3),
+    ],
+)
+def test_kinds_of_number(options, given, result, tolerance):
+    rng = np.random.default_rng(0)
+    layer = gq.pure.Conv(SQUARE, SQUARE + ONE, D4.regular(), 3, **options)
+    kernels = random_kernels(layer, rng)
+    if layer.param_dtype == jnp.complex64:
+        kernels = jax.tree.map(lambda a, b: a + 1j * b, kernels, random_kernels(layer, rng))
+    params = layer.from_dense(*kernels[1])
+    x = 4 * oracles.random_like(np.empty((2, 3, 3, 3), np.result_type(given, np.float32)), rng)
+    x = x.astype(given)
+    y, pull_back = jax.vjp(lambda params: layer.apply(params, x), params)
+    assert y.dtype == result
+    oracles.assert_close(y, averaged(layer, *kernels[0], oracles.doubled(x)), tolerance)
+    assert pull_back(y)[0]["kernel"].dtype == layer.param_dtype
+
+
+def test_any_batch_axes_and_sharded_rows():
+    rng, layer = np.random.default_rng(0), gq.pure.Conv(SQUARE, ONE, SQUARE + ONE, 3)
+    free, equivariant = random_kernels(layer, rng)
+    params, x = layer.from_dense(*equivariant), rng.normal(size=(6, 4, 4, 1))
+    y = averaged(layer, *free, x)
+    oracles.assert_close(layer.apply(params, x[0]), y[0], 1e-5)
+    oracles.assert_close(layer.apply(params, x.reshape(2, 3, 4, 4, 1))[1], y[3:], 1e-5)
+    assert layer.apply(params, x[:0]).shape == (0, 4, 4, 3)
+    with jax.set_mesh(mesh := jax.make_mesh((2,), ("rows",))):
+        rows = jax.device_put(x, NamedSharding(mesh, PartitionSpec("rows")))
+        oracles.assert_close(layer.apply(params, rows), y, 1e-5)
+
+
+def test_the_corners_of_a_hexagon_are_never_read():
+    one = HEXAGONAL.group.trivial()
+    layer = gq.pure.Conv(HEXAGONAL, one, one, 3, mask_corners=True)
+    outside = np.abs(np.indices((5, 5)).sum(axis=0) - 4) > 2
+    x = np.where(outside, np.nan, 1)[..., None]
+    y = np.asarray(layer.apply({"kernel": np.ones(2), "bias": np.ones(1)}, x))[..., 0]
+    assert (y[outside] == 0).all()
+    assert (y[~outside] > 1).all()
+
+
+def test_the_precision_reaches_the_convolution():
+    def program(**options):
+        layer = gq.pure.Conv(SQUARE, ONE, ONE, 3, **options)
+        params = jax.eval_shape(layer.init, KEY)
+        text = jax.jit(layer.apply).lower(params, np.ones((3, 3, 1))).as_text()
+        return next(line for line in text.splitlines() if "stablehlo.convolution" in line)
+
+    assert "HIGHEST" in program()
+    assert "HIGHEST" not in program(precision=None)
+
+
+def test_a_symmetry_may_leave_no_weights():
+    layer = gq.pure.Conv(SQUARE, ONE, D4.sign(), 3)
+    assert layer.init(KEY) == {}
+    assert not layer.apply({}, np.ones((3, 3, 1))).any()
+
+
+@pytest.mark.parametrize("space", [SQUARE, HEXAGONAL])
+def test_the_first_weights_keep_the_variance(space):
+    """With unit inputs, a feature's variance is the sum of the squares of its weights."""
+    rng, G = np.random.default_rng(0), space.group
+    kinds = [G.trivial(), G.sign(), G.regular(), oracles.skewed(space, rng)]
+    for rep_in in (mixed(space, rng) + G.regular(), 3 * kinds[-1]):
+        layer = gq.pure.Conv(space, rep_in, sum(400 * kind for kind in kinds), 3)
+        kernel = np.asarray(jax.jit(lambda own=layer: own.to_dense(own.init(KEY))[0][0])())
+        variances = np.square(kernel).sum(axis=(0, 1, 2))
+        parts = np.split(variances, np.cumsum([400 * kind.dim for kind in kinds[:-1]]))
+        np.testing.assert_allclose([part.mean() for part in parts], 1, atol=0.15)
+
+
+def test_the_layout_is_pinned():
+    """One weight for each orbit of offsets in C order, over the root of the orbit's size."""
+    [(kernel, _)] = gq.pure.Conv(SQUARE, ONE, ONE, 3, use_bias=False).to_dense(
+        {"kernel": np.array([2.0, 4.0, 3.0])}
+    )
+    oracles.assert_close(kernel[..., 0, 0], np.array([[1, 2, 1], [2, 3, 2], [1, 2, 1]]), 1e-6)
+    G = HEXAGONAL.group
+    layer = gq.pure.Conv(HEXAGONAL, G.trivial(2), G.regular(), 3, use_bias=False)
+    [(kernel, _)] = layer.to_dense({"kernel": np.arange(1.0, 15.0)})
+    wanted = [[[0, 0], [1, 2], [3, 4]], [[5, 6], [13, 14], [7, 8]], [[9, 10], [11, 12], [0, 0]]]
+    oracles.assert_close(kernel[..., 0], np.array(wanted), 1e-6)
+    prints = [space.fingerprint[:8] for space in (CHAIN, RECTANGLE, SQUARE, HEXAGONAL, CUBIC)]
+    assert prints == ["f6b9786c", "926a6344", "d9fa653c", "f40f0346", "793e7f86"]
+
+
+@pytest.mark.parametrize(("padding", "strides"), [("SAME", 2), ("VALID", 2), ("CIRCULAR", 1)])
+def test_the_fronts_and_flaxs_own_layer_agree(padding, strides):
+    rng, arguments = np.random.default_rng(0), (LEFT_RIGHT, LEFT_RIGHT, LEFT_RIGHT, [4, 3])
+    options = {"strides": [3, strides], "padding": padding}
+    x = rng.normal(size=(2, 8, 5, 2)).astype(np.float32)
+    module = gq.linen.Conv(*arguments, **options)
+    variables = oracles.random_like(jax.eval_shape(module.init, KEY, x), rng)
+    conv = gq.nn.Conv(*arguments, **options, rngs=nnx.Rngs(0))
+    conv.set_dense(*module.apply(variables, method="to_dense")[0])
+    oracles.assert_close(conv.params, variables, 1e-6)
+    flax = nnx.Conv(2, 2, (4, 3), **options, precision="highest", rngs=nnx.Rngs(0))
+    [(flax.kernel[...], flax.bias[...])] = gq.to_dense(conv)
+    oracles.assert_close([conv(x), module.apply(variables, x)], [flax(x)] * 2, 1e-5)
+    assert hash(module) == hash(gq.linen.Conv(*arguments, **options))
+
+
+def test_a_plain_kernel_must_be_equivariant():
+    one = HEXAGONAL.group.trivial()
+    layer = gq.pure.Conv(HEXAGONAL, one, one, 3)
+    for kernel, message in [
+        (np.ones((3, 3)), "out of its box"),
+        (np.diag([1, 1], 1), "not equivariant: the nearest"),
+        (np.ones((5, 5)), r"shape \(3, 3, 1, 1\)"),
+    ]:
+        with pytest.raises(gq.InputError, match=message):
+            layer.from_dense(kernel[..., None, None])
+
+
+def test_the_cells_move_as_the_catalogues_do():
+    for kind, shape in (("square", (4, 4)), ("rectangle", (3, 4))):
+        G = gq.groups.board(*shape)
+        assert gq.groups.grid_cells(gq.groups.grid(kind, group=G), shape) == G.natural()
+    lattice = gq.groups.lattice((4, 4), point_group=True, kind="triangular")
+    cells = gq.groups.grid_cells(HEXAGONAL, 4, periodic=True)
+    assert (cells.generators.perms == lattice.generators.perms[2:]).all()
+    assert sorted(map(len, gq.groups.grid_cells(HEXAGONAL, 3).orbits())) == [1, 1, 1, 6]
+    with pytest.raises(gq.InputError, match="Make those sides equal"):
+        gq.groups.grid_cells(SQUARE, (3, 5))
+    with pytest.raises(gq.InputError, match="Did you mean 'hexagonal'"):
+        gq.groups.grid("hexagon")
+
+
+def network(space=SQUARE, seed=0, padding="SAME"):
+    rngs, hidden = nnx.Rngs(seed), D4.regular()
+    first = gq.nn.Conv(space, ONE, hidden, 3, padding=padding, rngs=rngs)
+    return nnx.Sequential(first, jnp.tanh, gq.nn.Conv(space, hidden, ONE, 1, rngs=rngs))
+
+
+def test_weights_are_restored_for_their_own_space_alone(tmp_path):
+    gq.save_model(model := network(), tmp_path)
+    restored = gq.restore_model(network(seed=1), tmp_path)
+    oracles.assert_close(nnx.state(restored), nnx.state(model), 0)
+    other = gq.Rep.from_matrices(SQUARE.generator_matrices().swapaxes(1, 2), group=D4)
+    with pytest.raises(gq.InputError, match="layers.0.space differs"):
+        gq.restore_model(network(other), tmp_path)
+    with pytest.warns(UserWarning, match="padding was SAME"):
+        gq.restore_model(network(padding="CIRCULAR"), tmp_path)
+
+
+def test_fit_trains_and_resumes(tmp_path):
+    x = np.random.default_rng(0).normal(size=(16, 5, 5, 1)).astype(np.float32)
+    y = plain(x, np.full((3, 3, 1, 1), 0.2), (1, 1), "SAME")
+    options = {"schedule": "constant", "learning_rate": 0.03, "progress": False}
+    whole = gq.fit(network(), x, y, steps=100, **options)
+    gq.fit(network(), x, y, steps=50, checkpoint_dir=tmp_path, **options)
+    resumed = gq.fit(network(), x, y, steps=100, checkpoint_dir=tmp_path, **options)
+    oracles.assert_close(nnx.state(resumed.model), nnx.state(whole.model), 1e-6)
+    assert whole.history["train_loss"][-1] < 0.05 * y.var()
+    cells = gq.groups.grid_cells(SQUARE, 5)
+    gq.assert_equivariant(
+        lambda x: whole.model(x.reshape(-1, 5, 5, 1)).reshape(-1, 25), cells, cells
+    )
+    with pytest.raises(gq.InputError, match="model"):
+        gq.fit(network(padding="CIRCULAR"), x, y, steps=100, checkpoint_dir=tmp_path, **options)
