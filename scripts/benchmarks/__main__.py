@@ -20,6 +20,7 @@ SUITES = {
     "levenberg": "a step of Levenberg-Marquardt, beside that of the first release (minutes)",
     "sweep": "a cold sweep of 120 runs (minutes)",
     "scale": "sweeps of 500 and 5,000 runs (minutes)",
+    "board": "loss and gradient of a 3x3 convolution on a 19x19 board, at a batch of 64",
 }
 
 
