@@ -12,6 +12,7 @@ from gequiv import hosts
 from gequiv.errors import InputError
 from gequiv.groups import Rep
 from gequiv.ops.keys import is_key, plain
+from gequiv.ops.linear.masks import Mask
 from gequiv.ops.types import PyTree
 from gequiv.pure.conv import Conv
 from gequiv.store.arrays import filled, named
@@ -26,7 +27,7 @@ MARKER = "gequiv-model"
 
 
 def fingerprints(model: nnx.Module) -> dict[str, str]:
-    """The fingerprint of each representation in the model, by its path."""
+    """The fingerprint of each representation and mask in the model, by its path."""
     found = {}
     for path, module in nnx.iter_modules(model):
         for name in ("rep", "rep_in", "rep_out"):
@@ -34,6 +35,8 @@ def fingerprints(model: nnx.Module) -> dict[str, str]:
                 found[".".join(map(str, (*path, name)))] = rep.fingerprint
         if isinstance(layer := getattr(module, "pure", None), Conv):
             found[".".join(map(str, (*path, "space")))] = layer.space.fingerprint
+        if isinstance(mask := getattr(layer, "mask", None), Mask):
+            found[".".join(map(str, (*path, "mask")))] = mask.fingerprint
     return found
 
 
@@ -85,7 +88,8 @@ def restore_model(model: Model, path: PathLike) -> Model:
     if differing := sorted(key for key in {*theirs, *ours} if theirs.get(key) != ours.get(key)):
         raise InputError(
             f"The weights in {directory} were saved for other representations: {differing[0]} "
-            "differs. Build the model from the same generators, in the same order."
+            "differs. Build the model from the same generators, in the same order, and with the "
+            "same masks."
         )
     state = nnx.state(model)
     own = nnx.to_pure_dict(state)

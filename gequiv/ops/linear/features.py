@@ -1,6 +1,5 @@
 """How a route holds a representation's features, and how they pass from one route to the next."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
@@ -17,17 +16,18 @@ from gequiv.ops.reorder import GAP, take, undone
 from gequiv.ops.types import PyTree
 
 Features = list[jax.Array]
-"""One (..., rows, channels) array for each part of an `Arrangement`."""
+"""One array for each part of an `Arrangement`: its shape, with an axis for the rows."""
 
 
 @dataclass(frozen=True)
 class Arrangement:
-    """Features in a few arrays. The rows come between a part's sites and its channels."""
+    """A representation's features, in a few arrays."""
 
     rep: Rep
     name: str
     parts: tuple[np.ndarray, ...] = field(compare=False, repr=False)
     """Each (..., channels): the features' positions in the user's order, or a `GAP`."""
+    rows_axis: int = 0
 
     @cached_property
     def order(self) -> np.ndarray:
@@ -46,19 +46,21 @@ class Arrangement:
     def split(self, flat: jax.Array) -> Features:
         ends = np.cumsum([part.size for part in self.parts[:-1]], dtype=int)
         pairs = zip(self.parts, jnp.split(flat, ends, axis=1), strict=True)
-        return [jnp.moveaxis(own.reshape(len(flat), *part.shape), 0, -2) for part, own in pairs]
+        return [
+            jnp.moveaxis(own.reshape(len(flat), *part.shape), 0, self.rows_axis)
+            for part, own in pairs
+        ]
 
-
-def join(features: Features) -> jax.Array:
-    """The inverse of `Arrangement.split`."""
-    moved = (jnp.moveaxis(part, -2, 0) for part in features)
-    return jnp.hstack([part.reshape(len(part), math.prod(part.shape[1:])) for part in moved])
+    def join(self, features: Features) -> jax.Array:
+        """The inverse of `split`."""
+        moved = (jnp.moveaxis(own, self.rows_axis, 0) for own in features)
+        return jnp.hstack([jax.lax.collapse(own, 1) for own in moved])
 
 
 def rearranged(features: Features, source: Arrangement, target: Arrangement) -> Features:
     if source == target:
         return features
-    flat = join(features)
+    flat = source.join(features)
     is_in_order = source.flat == target.flat
     return target.split(flat if is_in_order else take(flat, target.order_in(source), 1))
 
@@ -72,7 +74,8 @@ def as_given(rep: Rep) -> Arrangement:
 @lru_cache(maxsize=256)
 def by_block(rep: Rep) -> Arrangement:
     """A (sites, rows, channels) array for each block. Weights expand in this order."""
-    return Arrangement(rep, "blocks", tuple(b.positions.T for b in split_blocks(rep.generators)))
+    parts = tuple(block.positions.T for block in split_blocks(rep.generators))
+    return Arrangement(rep, "blocks", parts, rows_axis=1)
 
 
 class Map(NamedTuple):

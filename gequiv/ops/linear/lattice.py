@@ -54,7 +54,7 @@ def arrangement(rep: Rep) -> Arrangement:
         np.hstack([blocks[i].positions.T[own].reshape(len(own), -1) for i, own in part.items()])
         for part in _parts(rep)
     )
-    return Arrangement(rep, "cells", tuple(parts))
+    return Arrangement(rep, "cells", tuple(parts), rows_axis=1)
 
 
 def _kernels(rep_in: Rep, rep_out: Rep, weights: jax.Array) -> list[list[jax.Array]]:

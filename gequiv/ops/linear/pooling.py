@@ -4,7 +4,7 @@ A stored basis map joins the tuples whose points are equal in one pattern and di
 join those that are equal in *at least* a pattern, sum the input over its other axes and repeat the
 result along the output's. By inclusion and exclusion, the first kind is a signed sum of the second.
 
-A block is held as a full (*axes, rows, channels) array, with gaps where a point would occur twice.
+A block is held as a full (rows, *axes, channels) array, with gaps where a point would occur twice.
 """
 
 import math
@@ -135,18 +135,18 @@ def _sums(x: jax.Array) -> dict[Axes, jax.Array]:
         for kept in combinations(axes, count):
             gone = min(set(axes) - set(kept))
             larger = tuple(sorted((*kept, gone)))
-            found[kept] = found[larger].sum(larger.index(gone)) * x.shape[gone] ** -0.5
+            found[kept] = found[larger].sum(1 + larger.index(gone)) * x.shape[1 + gone] ** -0.5
     return found | {axes: x}
 
 
 def _laid_along(x: jax.Array, placed: Axes, axes: int) -> jax.Array:
-    x = x.transpose(*np.argsort(placed).tolist(), -2, -1)
-    return jnp.expand_dims(x, [axis for axis in range(axes) if axis not in placed])
+    x = x.transpose(0, *(1 + np.argsort(placed)).tolist(), -1)
+    return jnp.expand_dims(x, [1 + axis for axis in range(axes) if axis not in placed])
 
 
 def _spread(terms: Features, part: np.ndarray) -> jax.Array:
     total = reduce(jnp.add, terms)
-    return jnp.broadcast_to(total, (*part.shape[:-1], *total.shape[-2:]))
+    return jnp.broadcast_to(total, (len(total), *part.shape))
 
 
 def _without_gaps(own: Arrangement, features: Features) -> Features:
@@ -156,7 +156,7 @@ def _without_gaps(own: Arrangement, features: Features) -> Features:
         sets = _tuples(own.rep, block).sets
         for a, b in combinations(range(len(sets)), 2):
             if sets[a] == sets[b]:
-                one, other = (jax.lax.broadcasted_iota(np.int32, x.shape, i) for i in (a, b))
+                one, other = (jax.lax.broadcasted_iota(np.int32, x.shape, 1 + i) for i in (a, b))
                 x = jnp.where(one == other, jnp.zeros((), x.dtype), x)
         cleared.append(x)
     return cleared

@@ -12,6 +12,9 @@ from gequiv.ops.numerics import Numerics
 from gequiv.ops.tiles import Kernel, tile_rows
 from gequiv.ops.types import PyTree
 
+TILE_ROWS, TILE_ENTRIES = 1024, 2**23
+"""Each tile adds to the gradient of all weights, so it is cut short only if it dwarfs them."""
+
 
 def stack_kernel(
     layers: Sequence[Affine],
@@ -44,4 +47,6 @@ def stack_kernel(
             features, held = functions[number](weights[number], features, numerics), target
         return rearranged(features, held, ends[1])[0]
 
-    return Kernel(weights, forward, max(1024, tile_rows(sum(own.rep_out.dim for own in layers))))
+    features = sum(layer.rep_out.dim for layer in layers)
+    held = max(TILE_ENTRIES, 4 * sum(leaf.size for leaf in jax.tree.leaves(weights)))
+    return Kernel(weights, forward, max(tile_rows(features), min(TILE_ROWS, held // features)))
