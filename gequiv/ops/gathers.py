@@ -10,22 +10,29 @@ import jax.numpy as jnp
 import numpy as np
 
 from gequiv.ops.platform import platform
+from gequiv.ops.reorder import GAP, take, undone
 from gequiv.ops.types import Array
 
 
 def shared(rows: jax.Array, index: np.ndarray) -> jax.Array:
     """`rows[index]`."""
-    if platform() == "cpu":
-        return rows[index]
-    flat = index.ravel()
-    uses = np.bincount(flat, minlength=len(rows))
+    return rows[index] if platform() == "cpu" else repeated(rows, index)
+
+
+def repeated(rows: jax.Array, index: np.ndarray) -> jax.Array:
+    """`rows[index]`, with zeros for a `GAP`. Its gradient has no scatter."""
+    places = np.flatnonzero(index != GAP)
+    used = index.ravel()[places]
+    uses = np.bincount(used, minlength=len(rows))
+    copies, readers = [], []
     # Rows that are used equally often are repeated together, so nothing is padded.
-    copies = [
-        jnp.repeat(once(rows, np.flatnonzero(uses == count)), int(count), axis=0)
-        for count in np.unique(uses[flat])
-    ]
-    places = np.argsort(np.lexsort((flat, uses[flat])))
-    return once(jnp.concatenate(copies), places.reshape(index.shape))
+    for count in np.unique(uses[used]).tolist():
+        alike = take(rows, np.flatnonzero(uses == count), 0)
+        copies.append(jax.lax.collapse(jnp.broadcast_to(alike, (count, *alike.shape)), 0, 2))
+        own = np.flatnonzero(uses[used] == count)
+        readers.append(places[own[np.argsort(used[own], kind="stable")]].reshape(-1, count).T.ravel())
+    order = undone(np.concatenate(readers), index.size)
+    return take(jnp.concatenate(copies), order, 0).reshape(*index.shape, *rows.shape[1:])
 
 
 def permuted(rows: jax.Array, perms: Array) -> jax.Array:

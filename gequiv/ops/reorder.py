@@ -20,7 +20,7 @@ def take(array: Array, order: np.ndarray, axis: int) -> jax.Array:
     array = jnp.asarray(array)
     size, axis = array.shape[axis], axis % array.ndim
     stride = int(order[1]) if len(order) == size > 1 else 1
-    if size and stride > 0 and size % stride == 0:  # a transposition needs no table
+    if len(order) == size > 0 and stride > 0 and size % stride == 0:  # a transposition needs no table
         grid = np.arange(size).reshape(-1, stride)
         if np.array_equal(order, grid.T.ravel()):
             split = array.reshape(*array.shape[:axis], *grid.shape, *array.shape[axis + 1 :])

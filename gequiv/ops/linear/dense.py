@@ -1,5 +1,7 @@
 """The reference route: expand the free weights into the whole matrix. It never lists the group."""
 
+from functools import lru_cache
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,10 +13,12 @@ from gequiv.ops import gathers
 from gequiv.ops.linear.features import Arrangement, Features, Map, as_given, by_block
 from gequiv.ops.linear.layout import Affine, Piece, pieces, weight_count
 from gequiv.ops.numerics import Numerics, exact, per_feature
-from gequiv.ops.platform import require_room
-from gequiv.ops.reorder import take
+from gequiv.ops.platform import platform, require_room
+from gequiv.ops.reorder import GAP, take
 
 MAX_DENSE_BASIS = 2**14
+MAX_TABLED = 2**16
+"""On a CPU, a matrix of so few entries is one gather: the number of operations is what counts."""
 MATRIX_COPIES = 3
 """The matrix, its gradient, and one of them in another order."""
 
@@ -58,9 +62,30 @@ def matrix(source: Arrangement, target: Arrangement, weights: jax.Array) -> jax.
         "Narrow the layer. Sets, pairs and lattices need no such matrix under "
         "implementation='auto', but for to_dense.",
     )
+    is_small = rep_in.dim * rep_out.dim <= MAX_TABLED and platform() == "cpu"
+    if is_small and len(weights) and rep_in.is_signed_permutation and rep_out.is_signed_permutation:
+        index, scale = _table(source, target)
+        full = gathers.repeated(weights, index)
+        return full if (scale == 1).all() else full * jnp.asarray(scale, full.dtype)
     full = jnp.block([[_expand(own, weights) for own in row] for row in pieces(rep_in, rep_out)])
     full = take(full, source.order_in(by_block(rep_in)), 0)
     return take(full, target.order_in(by_block(rep_out)), 1)
+
+
+@lru_cache(maxsize=64)
+def _table(source: Arrangement, target: Arrangement) -> tuple[np.ndarray, np.ndarray]:
+    """Each entry's weight, or a `GAP`, and the factor that it is multiplied by."""
+    shape = source.rep.dim + 1, target.rep.dim + 1  # a gap reads the last row or column
+    index, scale = np.full(shape, GAP), np.ones(shape)
+    for piece in (piece for row in pieces(source.rep, target.rep) for piece in row):
+        assert isinstance(basis := piece.basis, OrbitBasis)
+        if basis.size:
+            places = piece.source.positions.T[:, None, :, None], piece.target.positions.T[:, None]
+            factors = basis.scale[:, :, None, None]
+            numbers = np.arange(piece.start, piece.stop).reshape(piece.shape)[basis.index]
+            index[places], scale[places] = np.where(factors, numbers, GAP), factors
+    chosen = np.ix_(source.order, target.order)
+    return index[chosen], scale[chosen]
 
 
 def _expand(piece: Piece, weights: jax.Array) -> jax.Array:
