@@ -25,6 +25,7 @@ TOLERANCE, REDUCED_TOLERANCE = 2e-5, 5e-2
 
 _PLANE, _RING = groups.plane_rotations(8), groups.cyclic(48).natural()
 _S4 = groups.symmetric(4)
+_PAIRS = 2 * _S4.natural().tensor(_S4.natural())
 NETS: dict[str, tuple[Net, tuple[str, ...]]] = {
     "2 inputs, tanh": (
         GroupAveragedMLP(_PLANE, 40, _PLANE, "tanh", implementation="reference"),
@@ -43,7 +44,8 @@ NETS: dict[str, tuple[Net, tuple[str, ...]]] = {
         LEN(_S4.natural(), [3 * _S4.regular()] * 2, _S4.natural(), "tanh", implementation="dense"),
         ("fourier",),
     ),
-    "shallow LEN": (LEN(_RING, [2 * _RING], _RING, "silu", implementation="fourier"), ("dense",)),
+    "shallow LEN": (LEN(_RING, [2 * _RING], _RING, "silu", implementation="dense"), ("lattice",)),
+    "LEN on pairs": (LEN(_PAIRS, [], _PAIRS, implementation="fourier"), ("dense", "pooling")),
 }
 """Each net on one route, and the other routes to hold against that."""
 

@@ -52,6 +52,8 @@ def as_tuples(action: Generators) -> Tuples | None:
             for count in range(min(len(axes) + 1, MAX_AXES)):
                 for others in itertools.combinations(axes, count):
                     if _index_all(chosen := [*others, axis], action.dim):
+                        # In the order of a product's factors, as features usually are.
+                        chosen.sort(key=lambda axis: axis[0].are_identities().argmin())
                         sets, points = zip(*chosen, strict=True)
                         return Tuples(sets, np.column_stack(points))
             axes.append(axis)

@@ -46,6 +46,11 @@ def _has_matrices(run: FinishedRun) -> bool:
     return isinstance(getattr(getattr(net, "plain", net), "activation", None), str)
 
 
+def _is_structured(run: FinishedRun) -> bool:
+    """Whether its matrices would dwarf the routes that it takes on sets and lattices."""
+    return not {"pooling", "lattice"}.isdisjoint(run.architecture.implementation_for(1).split(", "))
+
+
 def _matrices(run: FinishedRun, scaling: Scaling, dtype: str) -> dict[str, Any]:
     net: Any = run.architecture.model.network
     arrays = {}
@@ -102,7 +107,7 @@ def _serialised(run: FinishedRun, dtype: str) -> bytes:
     # Tiles need a known number of rows, so a net goes as plain matrices, and a module row by row.
     scaled = (
         _as_matrices(run, dtype)
-        if _has_matrices(run)
+        if _has_matrices(run) and not _is_structured(run)
         else jax.vmap(lambda x: run.apply(x[None])[0])
     )
 

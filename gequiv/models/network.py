@@ -1,7 +1,7 @@
 """One of gequiv's own networks as an architecture. A narrow one can sit inside a wider one."""
 
 from functools import lru_cache
-from itertools import pairwise
+from itertools import cycle, pairwise
 from typing import Any
 
 import jax
@@ -11,8 +11,7 @@ from flax import nnx
 from gequiv import nn, pure
 from gequiv.groups import Rep
 from gequiv.models.architecture import Architecture
-from gequiv.ops.linear import backends as linear
-from gequiv.ops.linear import layout
+from gequiv.ops.linear import lattice, layout, pooling
 from gequiv.ops.linear.costs import MAX_AUTO_ORDER
 from gequiv.ops.platform import platform
 from gequiv.ops.two_layer import backends as two_layer
@@ -24,7 +23,7 @@ from gequiv.train.problem.models import NetworkModel
 
 Net = pure.GroupAveragedMLP | pure.LEN | DeepAveraged
 
-_COMPACT_ROUTES = {"fourier", "spectral"}  # which never write out a layer's whole matrix
+_COMPACT_ROUTES = {"fourier", "lattice", "pooling", "spectral"}  # which never write out a layer's whole matrix
 
 
 class NetworkArchitecture(Architecture):
@@ -66,7 +65,8 @@ class NetworkArchitecture(Architecture):
         group = net.rep_in.group
         has_basis = isinstance(net, pure.LEN) and group.has_at_most(MAX_AUTO_ORDER)
         names = ["reference", *two_layer.BACKENDS] if is_shallow else ["dense"]
-        return tuple(dict.fromkeys(names + ["fourier"] * (has_basis and group.order > 1)))
+        names += ["fourier"] * (has_basis and group.order > 1)
+        return tuple(dict.fromkeys(names + _structured_routes(net)))
 
     def tile(self, rows: int) -> int:
         return min(rows, self._kernel_sizes(rows)[0])
@@ -80,10 +80,13 @@ class NetworkArchitecture(Architecture):
             return _kernel_sizes(self, self.implementation_for(rows), rows, platform())
 
     def expanded_weights(self, rows: int) -> int:
-        """A LEN's path norm, which every run ends with, needs its whole matrices on any route."""
-        if self.mean_field_width and self.implementation_for(rows) in _COMPACT_ROUTES:
-            return self.parameter_count
-        return _multiplications(getattr(self.net, "plain", self.net))
+        net, routes = getattr(self.net, "plain", self.net), self.implementation_for(rows).split(", ")
+        if not isinstance(net, pure.LEN):
+            return self.parameter_count if routes[0] in _COMPACT_ROUTES else _multiplications(net)
+        # Unless all are signed permutations, the path norm that ends a run needs the matrices.
+        if not all(rep.is_signed_permutation for rep in (net.rep_in, *net.hidden, net.rep_out)):
+            return _multiplications(net)
+        return sum(map(_expanded, net.layers, cycle(routes)))
 
     def places_of(self, narrow: Architecture) -> Params:
         return _places(narrow.model.network, self.net)
@@ -104,6 +107,23 @@ def _kernel_sizes(own: NetworkArchitecture, route: str, rows: int, platform: str
     x = jax.ShapeDtypeStruct((rows, own.net.rep_in.dim), own.dtype)
     jax.eval_shape(trace, own.shapes.params, x)
     return tuple(sizes)
+
+
+def _structured_routes(net: Net) -> list[str]:
+    """Those of a LEN's routes that need a structure, and have it in every layer."""
+    layers = net.layers if isinstance(net, pure.LEN) else ()
+    return [
+        name
+        for name, needs in (("pooling", pooling.needs), ("lattice", lattice.needs))
+        if layers and not net.rep_in.group.has_at_most(1) and not any(needs(layer.rep_in, layer.rep_out) for layer in layers)
+    ]
+
+
+def _expanded(layer: pure.LENLinear, route: str) -> int:
+    entries = layer.rep_in.dim * layer.rep_out.dim
+    if route == "lattice":
+        return entries // lattice.shifts_of(layer.rep_in).count
+    return layout.weight_count(layer.rep_in, layer.rep_out) if route in _COMPACT_ROUTES else entries
 
 
 def _multiplications(net: Net) -> int:

@@ -58,7 +58,9 @@ class LENLinear(NetworkModule):
         rep_in: The group's action on the inputs.
         rep_out: Its action on the outputs.
         use_bias: Whether to add an invariant vector.
-        implementation: "auto", "dense" or "fourier".
+        mask: (inputs, outputs) booleans, True where the matrix may have a weight. It must be the
+            same on all images of a pair of features.
+        implementation: "auto", "dense", "fourier", "lattice" or "pooling".
 
     >>> import gequiv as gq, jax.numpy as jnp
     >>> nodes = gq.groups.symmetric(100).natural()
@@ -95,7 +97,7 @@ class LEN(NetworkModule):
         rep_out: The action on the outputs. Default: one invariant output.
         activation: A name, or any elementwise function.
         use_bias: Whether the layers have biases.
-        implementation: "auto", "dense" or "fourier"; with one hidden layer also "tiled", "xla",
+        implementation: "auto", or one of `LENLinear`'s; with one hidden layer also "tiled", "xla",
             "pallas" or "reference".
 
     >>> import gequiv as gq, jax.numpy as jnp

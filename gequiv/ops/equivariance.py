@@ -15,7 +15,7 @@ from gequiv.ops.arrays import inexact_type, is_too_wide
 from gequiv.ops.trees import described, stacked_shape
 from gequiv.ops.types import Array, PyTree
 
-PROBE_ROWS = 64
+PROBE_ROWS, PROBE_ENTRIES = 64, 2**22
 MASKED = -1e6
 """A lowest output below this may stand for -inf, as -1e9 often does."""
 
@@ -36,7 +36,8 @@ def equivariance_error(
         function: A model, or any function of (rows, inputs) arrays.
         rep_in: The group's action on the inputs.
         rep_out: Its action on the outputs. Default: they are invariant.
-        x: (..., inputs) to test on. Default: 64 fixed standard normal rows.
+        x: (..., inputs) to test on. Default: 64 fixed standard normal rows, or fewer if they
+            are very long.
 
     >>> import gequiv as gq
     >>> pair = gq.groups.symmetric(2).natural()
@@ -68,7 +69,8 @@ def _errors(
 ) -> list[float]:
     require_same_group(rep_in, rep_in if rep_out is None else rep_out)
     if x is None:
-        x = jnp.asarray(np.random.RandomState(0).normal(size=(PROBE_ROWS, rep_in.dim)))
+        rows = np.clip(PROBE_ENTRIES // max(rep_in.dim, (rep_out or rep_in).dim), 2, PROBE_ROWS)
+        x = jnp.asarray(np.random.RandomState(0).normal(size=(rows, rep_in.dim)))
     if not isinstance(x, jax.Array):
         x = np.asarray(x)
         x = _in_double(x) if is_too_wide(x) else x

@@ -30,7 +30,9 @@ def repeated(rows: jax.Array, index: np.ndarray) -> jax.Array:
         alike = take(rows, np.flatnonzero(uses == count), 0)
         copies.append(jax.lax.collapse(jnp.broadcast_to(alike, (count, *alike.shape)), 0, 2))
         own = np.flatnonzero(uses[used] == count)
-        readers.append(places[own[np.argsort(used[own], kind="stable")]].reshape(-1, count).T.ravel())
+        readers.append(
+            places[own[np.argsort(used[own], kind="stable")]].reshape(-1, count).T.ravel()
+        )
     order = undone(np.concatenate(readers), index.size)
     return take(jnp.concatenate(copies), order, 0).reshape(*index.shape, *rows.shape[1:])
 

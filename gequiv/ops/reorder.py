@@ -3,6 +3,8 @@
 That of a plain one is a scatter, which on a CPU can take thirty times as long.
 """
 
+import math
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -13,18 +15,18 @@ from gequiv.ops.types import Array
 
 GAP = -1
 """In an order, a place that gets a zero."""
+MAX_AXES = 6
 
 
 def take(array: Array, order: np.ndarray, axis: int) -> jax.Array:
     """`jnp.take`, for an `order` that has no position twice, and may have a `GAP`."""
     array = jnp.asarray(array)
     size, axis = array.shape[axis], axis % array.ndim
-    stride = int(order[1]) if len(order) == size > 1 else 1
-    if len(order) == size > 0 and stride > 0 and size % stride == 0:  # a transposition needs no table
-        grid = np.arange(size).reshape(-1, stride)
-        if np.array_equal(order, grid.T.ravel()):
-            split = array.reshape(*array.shape[:axis], *grid.shape, *array.shape[axis + 1 :])
-            return split.swapaxes(axis, axis + 1).reshape(array.shape)
+    if len(order) == size and (found := _as_transposition(order)):
+        (shape, axes), before, after = found, array.shape[:axis], array.shape[axis + 1 :]
+        inner = tuple(range(axis, axis + len(shape)))
+        split = array.reshape(*before, *shape, *after)
+        return jnp.moveaxis(split, [axis + own for own in axes], inner).reshape(array.shape)
     back = undone(order, size)
     gaps = bool((order == GAP).any()), bool((back == GAP).any())
     return _take.bind(
@@ -37,6 +39,24 @@ def undone(order: np.ndarray, size: int) -> np.ndarray:
     back = np.full(size, GAP, np.int32)
     back[order[order != GAP]] = np.flatnonzero(order != GAP)
     return back
+
+
+def _as_transposition(order: np.ndarray) -> tuple[list[int], list[int]] | None:
+    """A shape and an order of its axes that give `order`, which then needs no table."""
+    strides, sides, starts = [], [], order
+    while len(starts) > 1:
+        steps = np.diff(starts)
+        sides.insert(0, int(np.append(steps != steps[0], True).argmax()) + 1)
+        strides.insert(0, -steps[0])
+        starts = starts[:: sides[0]]
+        if len(sides) > MAX_AXES:
+            return None
+    shape = [sides[own] for own in np.argsort(strides)]
+    axes = np.argsort(np.argsort(strides)).tolist()
+    if math.prod(shape) != len(order):
+        return None
+    is_same = np.array_equal(order, np.arange(len(order)).reshape(shape).transpose(axes).ravel())
+    return (shape, axes) if is_same else None
 
 
 def _gather(

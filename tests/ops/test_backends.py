@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -18,6 +19,8 @@ from tests.devices import abstract_device
 RING = gq.groups.dihedral(5)
 SITES, REGULAR, SIGN = RING.natural(), RING.regular(), RING.sign()
 PLANE = gq.groups.plane_rotations(6)
+NODES = gq.groups.symmetric(4).natural()
+ONE = NODES.group.trivial()
 ONE_HIDDEN_LAYER = [
     gq.pure.GroupAveragedMLP(2 * SITES, 7),
     gq.pure.GroupAveragedMLP(SITES, 7, SITES + SIGN, "silu"),
@@ -27,6 +30,7 @@ ONE_HIDDEN_LAYER = [
 LINEAR = [
     gq.pure.LENLinear(2 * SITES + SIGN, REGULAR + SITES),
     gq.pure.LEN(SITES + SIGN, [2 * REGULAR + SITES, 3 * SITES], SITES, "tanh"),
+    gq.pure.LEN(NODES.tensor(NODES), [2 * NODES.tensor(NODES) + ONE], NODES + ONE, "tanh"),
 ]
 ENTRIES = [(name, ONE_HIDDEN_LAYER, "reference") for name in two_layer.BACKENDS]
 ENTRIES += [(name, LINEAR, "dense") for name in linear.BACKENDS]
@@ -37,29 +41,71 @@ def outputs_and_gradients(net, params, x):
     return out, pull_back(out)
 
 
-@pytest.mark.parametrize(
-    ("name", "nets", "reference"),
-    [pytest.param(*entry, id=entry[0]) for entry in ENTRIES if entry[0] != entry[2]],
-)
-def test_it_matches_the_reference_or_refuses(name, nets, reference, monkeypatch):
-    if jax.default_backend() != "gpu":
-        monkeypatch.setattr(two_layer, "platform", lambda: "gpu")
-        monkeypatch.setattr(pallas, "kernel", partial(pallas.kernel, interpret=True))
-    rng, refusals = np.random.default_rng(0), []
-    results = jax.jit(outputs_and_gradients, static_argnums=0)
-    for net in nets:
+def curvature(net, params, x):
+    """A product with the Hessian in the parameters and inputs, forward over reverse."""
+    gradient = jax.grad(lambda *given: jnp.sin(net.apply(*given)).sum(), (0, 1))
+    return jax.jvp(gradient, (params, x), (params, x))[1]
+
+
+def in_a_pack(net, params, x):
+    pack = jax.tree.map(lambda leaf: jnp.stack([leaf, -leaf]), (params, x))
+    return jax.vmap(partial(outputs_and_gradients, net))(*pack)
+
+
+def each_entry(but=()):
+    chosen = [entry for entry in ENTRIES if entry[0] not in (entry[2], *but)]
+    ids = [entry[0] for entry in chosen]
+    return pytest.mark.parametrize(("name", "nets", "reference"), chosen, ids=ids)
+
+
+@pytest.fixture
+def compare(monkeypatch):
+    """Hold one net on one route against the reference. The result is its refusal, if any."""
+
+    def compared(function, net, name, reference, tolerance=2e-5):
+        rng, results = np.random.default_rng(0), jax.jit(function, static_argnums=0)
         params = oracles.random_like(jax.eval_shape(net.init, jax.random.key(0)), rng)
-        x = rng.normal(size=(70, net.rep_in.dim))
+        x = 2 * oracles.random_like(np.zeros((70, net.rep_in.dim), net.param_dtype), rng)
         try:
             got = results(replace(net, implementation=name), params, x)
         except gq.InputError as error:
-            refusals.append(str(error))
-        else:
-            wanted = results(replace(net, implementation=reference), params, x)
-            oracles.assert_close(got, wanted, 2e-5)
+            return str(error)
+        wanted = results(replace(net, implementation=reference, dtype=None), params, x)
+        return oracles.assert_close(got, wanted, tolerance)
+
+    if jax.default_backend() != "gpu":
+        monkeypatch.setattr(two_layer, "platform", lambda: "gpu")
+        monkeypatch.setattr(pallas, "kernel", partial(pallas.kernel, interpret=True))
+    monkeypatch.setattr(linear, "chosen", lambda name, case: name)  # no entry stands for another
+    yield compared
     jax.clear_caches()  # what was traced for a pretended GPU must serve no other test
+
+
+@each_entry()
+def test_it_matches_the_reference_or_refuses(name, nets, reference, compare):
+    refusals = [
+        own for net in nets if (own := compare(outputs_and_gradients, net, name, reference))
+    ]
     assert len(refusals) < len(nets)
     assert all(f"{name!r} needs" in refusal for refusal in refusals)
+
+
+@each_entry(but=["pallas"])  # which has first derivatives in float32 alone
+def test_it_takes_every_transformation_and_kind_of_number(name, nets, reference, compare):
+    smooth = (replace(net, activation="tanh") for net in nets[1:])
+    net = next(net for net in smooth if compare(curvature, net, name, reference) is None)
+    trials = [
+        (in_a_pack, net, 2e-5),
+        (
+            outputs_and_gradients,
+            replace(net, param_dtype=jnp.complex64, activation="sigmoid"),
+            2e-5,
+        ),
+        (outputs_and_gradients, replace(net, dtype=jnp.bfloat16), 5e-2),
+        (outputs_and_gradients, replace(net, dtype=jnp.float16), 1e-2),
+    ]
+    for function, own, tolerance in trials:
+        assert compare(function, own, name, reference, tolerance) is None
 
 
 @pytest.mark.parametrize("platform", ["cuda", "tpu"])

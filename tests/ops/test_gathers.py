@@ -36,6 +36,7 @@ def test_an_accelerators_form_is_the_same_linear_map(kind, seed, monkeypatch):
 
 
 RING = gq.groups.cyclic(48).natural()
+POINTS = gq.groups.symmetric(48).natural()
 PLAIN = gq.groups.cyclic(1).trivial(48)
 
 
@@ -47,15 +48,19 @@ PLAIN = gq.groups.cyclic(1).trivial(48)
         gq.pure.LEN(RING, [2 * RING], RING),
         DeepAveraged(gq.pure.LEN(PLAIN, [PLAIN, PLAIN], PLAIN), RING, RING),
         gq.pure.LEN(RING, [2 * RING, RING], RING, implementation="fourier"),
+        gq.pure.LEN(RING, [2 * RING, RING], RING, implementation="lattice"),
+        gq.pure.LEN(POINTS, [2 * POINTS.tensor(POINTS)], POINTS, implementation="pooling"),
     ],
-    ids=["averaged", "spectral", "LEN", "deep averaged", "fourier"],
+    ids=["averaged", "spectral", "LEN", "deep averaged", "fourier", "lattice", "pooling"],
 )
 def test_no_gradient_adds_into_one_place_twice_on_a_gpu(net):
     params = jax.eval_shape(net.init, jax.random.key(0))
     x = jax.ShapeDtypeStruct((16, RING.dim), jnp.float32)
     gradient = jax.grad(lambda *arguments: net.risk(*arguments, penalty=0.1), (0, 1))
     text = lowered("cuda", gradient, params, x, x)
-    assert set(re.findall(r"unique_indices = (\w+)", text)) == {"true"}
+    assert re.findall(r"unique_indices = (\w+)", text) == ["true"] * text.count(
+        '"stablehlo.scatter"'
+    )
 
 
 def test_an_accelerators_group_average_is_the_cpus(monkeypatch):

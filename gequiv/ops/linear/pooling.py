@@ -16,8 +16,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gequiv.groups import Rep
+from gequiv.groups import Group, Rep
 from gequiv.groups.blocks import Block, split_blocks
+from gequiv.groups.generators import Generators
 from gequiv.groups.pairs import Pattern
 from gequiv.groups.tuples import Tuples, as_tuples
 from gequiv.ops.linear.features import Arrangement, Features, Map
@@ -65,8 +66,25 @@ def arrangement(rep: Rep) -> Arrangement:
     for block in split_blocks(rep.generators):
         own = _tuples(rep, block)
         parts.append(np.full((*own.shape, block.channels), GAP))
-        parts[-1][*own.points.T] = block.positions.T
+        labels = _labels(rep.group)
+        axes = zip(own.sets, own.points.T, strict=True)
+        places = (labels[key][points] if key in labels else points for key, points in axes)
+        parts[-1][*places] = block.positions.T
     return Arrangement(rep, "tuples", tuple(parts))
+
+
+@lru_cache(maxsize=64)
+def _labels(group: Group) -> dict[Generators, np.ndarray]:
+    """Each set's points, numbered as the group's own features first meet them.
+
+    Any numbering would do. With this one, most representations need no gather at a net's ends.
+    """
+    found: dict[Generators, np.ndarray] = {}
+    for block in split_blocks(group.generators):
+        if own := as_tuples(block.action.take(group.essential_generators)):
+            for key, points in zip(own.sets, own.points[block.positions[0].argsort()].T, strict=True):
+                found.setdefault(key, np.unique(points, return_index=True)[1].argsort().argsort())
+    return found
 
 
 def terms(rep_in: Rep, rep_out: Rep) -> list[Term]:
