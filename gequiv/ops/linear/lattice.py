@@ -1,6 +1,6 @@
 """Maps on a periodic lattice, which are convolutions over its cells: one product a frequency.
 
-All that the translations move is held as one (cells, rows, features a cell) array, and all that
+All that the translations move is held as one (cells, features a cell, rows) array, and all that
 they leave alone as another, with a single cell.
 """
 
@@ -54,22 +54,22 @@ def arrangement(rep: Rep) -> Arrangement:
         np.hstack([blocks[i].positions.T[own].reshape(len(own), -1) for i, own in part.items()])
         for part in _parts(rep)
     )
-    return Arrangement(rep, "cells", tuple(parts), rows_axis=1)
+    return Arrangement(rep, "cells", tuple(parts), rows_axis=2)
 
 
 def _kernels(rep_in: Rep, rep_out: Rep, weights: jax.Array) -> list[list[jax.Array]]:
-    """Between each two parts, the map from the first cell: (cells or 1, inputs, outputs)."""
+    """Between each two parts, the map from the first cell: (cells or 1, outputs, inputs)."""
     grid = pieces(rep_in, rep_out)
 
     def between(i: int, j: int, sources: np.ndarray, targets: np.ndarray) -> jax.Array:
         targets = targets[: len(sources)]  # a feature that stays in place treats all cells alike
-        entries = dense.entries(grid[i][j], weights, (sources[0, :, None], targets[:, None]))
-        count, sites, _, channels, _ = entries.shape
-        return entries.swapaxes(2, 3).reshape(count, sites * channels, -1)
+        entries = dense.entries(grid[i][j], weights, (sources[0], targets[:, :, None]))
+        count, sites, _, _, channels = entries.shape
+        return entries.transpose(0, 1, 4, 2, 3).reshape(count, sites * channels, -1)
 
     return [
         [
-            jnp.block([[between(i, j, one[i], other[j]) for j in other] for i in one])
+            jnp.block([[between(i, j, one[i], other[j]) for i in one] for j in other])
             for other in _parts(rep_out)
         ]
         for one in _parts(rep_in)
@@ -81,12 +81,13 @@ def build(layer: Affine, source: Arrangement, target: Arrangement) -> Map:
     shifts = shifts_of(rep_in)
     fourier, root = transform(shifts.shape), shifts.count**0.5
 
-    def prepared(own: jax.Array) -> tuple[jax.Array, ...]:
+    def prepared(own: jax.Array) -> jax.Array:
         if len(own) == 1:
-            return (own[0],)
-        scale = jnp.asarray(fourier.multiplicity[:, None, None] * root, own.dtype)
+            return own[0]
         spectrum = fourier.analyse(own, exact(own))
-        return spectrum[:, 0] * scale, spectrum[:, 1] * scale
+        spectrum *= jnp.asarray(fourier.multiplicity[:, None, None, None] * root, own.dtype)
+        real, imaginary = spectrum[:, 0], spectrum[:, 1]
+        return jnp.block([[real, -imaginary], [imaginary, real]])
 
     def apply(weights: tuple, x: Features, numerics: Numerics) -> Features:
         matrices, shifts = weights
@@ -103,20 +104,11 @@ def build(layer: Affine, source: Arrangement, target: Arrangement) -> Map:
     return Map((matrices, constants), apply)
 
 
-def _product(
-    fourier: Transform, x: jax.Array, matrices: tuple[jax.Array, ...], numerics: Numerics
-) -> jax.Array:
-    """(cells or 1, rows, outputs), by one plain matrix, or by a spectrum's two parts."""
-    if len(matrices) == 1:
+def _product(fourier: Transform, x: jax.Array, matrix: jax.Array, numerics: Numerics) -> jax.Array:
+    """(cells or 1, outputs, rows), by one plain matrix, or by one for each frequency."""
+    if matrix.ndim == 2:
         root = len(x) ** 0.5  # the sum alone could overflow half precision
-        return numerics.matmul(widened(x).sum(axis=0) / root, matrices[0] * root)[None]
-    coefficients = fourier.analyse(x, numerics)
-    count, _, rows, inputs = coefficients.shape
-    real, imaginary = (
-        numerics.matmul(coefficients.reshape(count, 2 * rows, inputs), own).reshape(
-            count, 2, rows, own.shape[2]
-        )
-        for own in matrices
-    )
-    mixed = jnp.stack([real[:, 0] - imaginary[:, 1], real[:, 1] + imaginary[:, 0]], axis=1)
-    return fourier.synthesise(mixed, numerics)
+        return numerics.matmul(matrix * root, widened(x).sum(axis=0) / root)[None]
+    mixed = numerics.matmul(matrix, jax.lax.collapse(fourier.analyse(x, numerics), 1, 3))
+    count, outputs, rows = mixed.shape
+    return fourier.synthesise(mixed.reshape(count, 2, outputs // 2, rows), numerics)
