@@ -11,7 +11,7 @@ from flax import nnx
 from gequiv import nn, pure
 from gequiv.groups import Rep
 from gequiv.models.architecture import Architecture
-from gequiv.ops.linear import lattice, layout, pooling
+from gequiv.ops.linear import lattice, layout
 from gequiv.ops.linear.costs import MAX_AUTO_ORDER
 from gequiv.ops.platform import platform
 from gequiv.ops.two_layer import backends as two_layer
@@ -23,7 +23,13 @@ from gequiv.train.problem.models import NetworkModel
 
 Net = pure.GroupAveragedMLP | pure.LEN | DeepAveraged
 
-_COMPACT_ROUTES = {"fourier", "lattice", "pooling", "spectral"}  # which never write out a layer's whole matrix
+MAX_REFERENCE_WEIGHTS = 2**26
+_COMPACT_ROUTES = {
+    "fourier",
+    "lattice",
+    "pooling",
+    "spectral",
+}  # which never write out a layer's whole matrix
 
 
 class NetworkArchitecture(Architecture):
@@ -66,7 +72,9 @@ class NetworkArchitecture(Architecture):
         has_basis = isinstance(net, pure.LEN) and group.has_at_most(MAX_AUTO_ORDER)
         names = ["reference", *two_layer.BACKENDS] if is_shallow else ["dense"]
         names += ["fourier"] * (has_basis and group.order > 1)
-        return tuple(dict.fromkeys(names + _structured_routes(net)))
+        structured = _structured_routes(net)
+        is_vast = structured and _multiplications(net) > MAX_REFERENCE_WEIGHTS
+        return tuple(structured if is_vast else dict.fromkeys(names + structured))
 
     def tile(self, rows: int) -> int:
         return min(rows, self._kernel_sizes(rows)[0])
@@ -80,7 +88,10 @@ class NetworkArchitecture(Architecture):
             return _kernel_sizes(self, self.implementation_for(rows), rows, platform())
 
     def expanded_weights(self, rows: int) -> int:
-        net, routes = getattr(self.net, "plain", self.net), self.implementation_for(rows).split(", ")
+        net, routes = (
+            getattr(self.net, "plain", self.net),
+            self.implementation_for(rows).split(", "),
+        )
         if not isinstance(net, pure.LEN):
             return self.parameter_count if routes[0] in _COMPACT_ROUTES else _multiplications(net)
         # Unless all are signed permutations, the path norm that ends a run needs the matrices.
@@ -110,13 +121,9 @@ def _kernel_sizes(own: NetworkArchitecture, route: str, rows: int, platform: str
 
 
 def _structured_routes(net: Net) -> list[str]:
-    """Those of a LEN's routes that need a structure, and have it in every layer."""
-    layers = net.layers if isinstance(net, pure.LEN) else ()
-    return [
-        name
-        for name, needs in (("pooling", pooling.needs), ("lattice", lattice.needs))
-        if layers and not net.rep_in.group.has_at_most(1) and not any(needs(layer.rep_in, layer.rep_out) for layer in layers)
-    ]
+    """Of those that need a structure, the ones that "auto" takes for some layer."""
+    chosen = {name for rows in (1, 1024) for name in net.implementation_for(rows).split(", ")}
+    return sorted(chosen & {"lattice", "pooling"})
 
 
 def _expanded(layer: pure.LENLinear, route: str) -> int:

@@ -20,7 +20,12 @@ def main() -> None:
     parser.add_argument("--part", choices=PARTS, help="Run one share of them.")
     options = parser.parse_args()
     chip = CHIPS[options.chip]()
-    every = [*kernels.checks(chip), *programs.checks(chip), *linear.checks(chip), *convolutions.checks(chip)]
+    every = [
+        *kernels.checks(chip),
+        *programs.checks(chip),
+        *linear.checks(chip),
+        *convolutions.checks(chip),
+    ]
     chosen = [check for check in every if options.only in check[0]]
     if not chosen and chip.is_gpu:  # a TPU has only some of the checks
         parser.error(f"no check's name contains {options.only!r}")

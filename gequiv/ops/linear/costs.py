@@ -1,4 +1,9 @@
-"""What each route costs for a call and its gradient, in multiplications of a large product."""
+"""What a call and its gradient cost on each route, in multiplications of a large product.
+
+The factors are a least-squares fit to timings on a CPU, over groups, widths and batches. Those for
+accelerators follow from their published rates. A cost is infinite where a route cannot run, or
+where even its least cost is not worth the search for a structure.
+"""
 
 import math
 from typing import NamedTuple
@@ -8,15 +13,20 @@ import jax.numpy as jnp
 from gequiv.groups import Rep
 from gequiv.groups.blocks import split_blocks
 from gequiv.ops.linear import fourier, lattice, pooling
-from gequiv.ops.linear.layout import pieces
+from gequiv.ops.linear.layout import pieces, weight_count
 from gequiv.ops.linear.torus import transform
 from gequiv.ops.numerics import Numerics
 from gequiv.ops.platform import platform, product_rate
 
+COPY_COST = {"cpu": 100, "gpu": 130, "tpu": 800}
+"""Of reading and writing one float32."""
+START_COST = {"cpu": 4e5, "gpu": 1e7, "tpu": 1e7}
+"""Of one more small product, with the operations round it."""
 MAX_AUTO_ORDER = 512
 MAX_AUTO_BLOCK_PAIRS = 16
-
-COPY_COST = {"cpu": 150, "gpu": 200, "tpu": 1200}
+MIN_AUTO_CELLS = 16
+MAX_ORDER_ON_LATTICE = 128
+"""Past this, a whole group's Fourier basis is slow to find, and no better than its shifts'."""
 
 
 class Case(NamedTuple):
@@ -29,29 +39,74 @@ class Case(NamedTuple):
     last: bool = True
     """Whether the output must leave in it."""
 
+    @property
+    def features(self) -> int:
+        return self.rep_in.dim + self.rep_out.dim
 
-def _copy(case: Case) -> float:
-    cost = COPY_COST.get(platform(), max(COPY_COST.values()))
-    return cost * product_rate(case.numerics) * jnp.finfo(case.numerics.dtype).bits / 32
+    @property
+    def reordered(self) -> int:
+        """The features that are in the user's order."""
+        return self.first * self.rep_in.dim + self.last * self.rep_out.dim
+
+    def cost(self, *, products: float, copies: float, weights: float, starts: float) -> float:
+        """Of `products` and `copies` for each row, and copies of `weights` for the call."""
+        kind = platform() if platform() in COPY_COST else "tpu"
+        copy = COPY_COST[kind] * jnp.finfo(self.numerics.dtype).bits / 32
+        rest = copy * (self.rows * copies + weights) + START_COST[kind] * starts
+        # Where products get faster and memory does not, all else is worth more of them.
+        return self.rows * products + product_rate(self.numerics) * rest
 
 
 def of_dense(case: Case) -> float:
-    return case.rep_in.dim * case.rep_out.dim
+    entries = case.rep_in.dim * case.rep_out.dim
+    return case.cost(products=entries, copies=0.8 * case.features, weights=1.3 * entries, starts=0)
 
 
 def of_fourier(case: Case) -> float:
-    rep_in, rep_out = case.rep_in, case.rep_out
-    copies = _copy(case) * (rep_in.dim + rep_out.dim)
-    pairs = len(split_blocks(rep_in.generators)) * len(split_blocks(rep_out.generators))
-    could_pay = copies < of_dense(case) and pairs <= MAX_AUTO_BLOCK_PAIRS
-    if not (could_pay and rep_in.group.has_at_most(MAX_AUTO_ORDER)):
+    rep_in, rep_out, group = case.rep_in, case.rep_out, case.rep_in.group
+    blocks = [len(split_blocks(rep.generators)) for rep in (rep_in, rep_out)]
+    copies = (1.5 + sum(blocks) / 3.5) * case.features - 0.35 * case.reordered
+    each = (piece for row in pieces(rep_in, rep_out) for piece in row)
+    weights = sum((1.7 + piece.basis.size / 25) * math.prod(piece.shape) for piece in each)
+    least = case.cost(products=0, copies=copies, weights=weights, starts=2)
+    if least > of_dense(case) or math.prod(blocks) > MAX_AUTO_BLOCK_PAIRS:
         return math.inf
-    return copies + fourier.operations(rep_in, rep_out)
+    if not group.has_at_most(
+        MAX_AUTO_ORDER if of_lattice(case) == math.inf else MAX_ORDER_ON_LATTICE
+    ):
+        return math.inf
+    products = 0.8 * fourier.operations(rep_in, rep_out) + 0.5 * fourier.transforming(
+        rep_in, rep_out
+    )
+    starts = 2 + len(fourier.families(rep_in, rep_out)) * math.prod(blocks) / 4
+    return case.cost(products=products, copies=copies, weights=weights, starts=starts)
 
 
-def of_pooling(case):
-    return math.inf if pooling.needs(case.rep_in, case.rep_out) else 0
+def of_pooling(case: Case) -> float:
+    if pooling.needs(case.rep_in, case.rep_out):
+        return math.inf
+    sizes = pooling.product_sizes(case.rep_in, case.rep_out)
+    # With several blocks, reordering takes a gather and not just a transposition.
+    ends = (case.first, case.rep_in), (case.last, case.rep_out)
+    reordering = sum(
+        end * rep.dim * min(2.5, len(split_blocks(rep.generators)) ** 2) for end, rep in ends
+    )
+    return case.cost(
+        products=1.1 * sum(map(math.prod, sizes)),
+        copies=0.8 * case.features + reordering + 0.6 * sum(n * (a + b) for n, a, b in sizes),
+        weights=1.75 * weight_count(case.rep_in, case.rep_out),
+        starts=len(sizes),
+    )
 
 
-def of_lattice(case):
-    return math.inf if lattice.needs(case.rep_in, case.rep_out) else 1
+def of_lattice(case: Case) -> float:
+    copies = case.features + case.reordered
+    least = case.cost(products=0, copies=copies, weights=0, starts=5)
+    if least > of_dense(case) or lattice.needs(case.rep_in, case.rep_out):
+        return math.inf
+    shifts = lattice.shifts_of(case.rep_in)
+    if shifts.count < MIN_AUTO_CELLS:
+        return math.inf
+    own, entries = transform(shifts.shape), case.rep_in.dim * case.rep_out.dim / shifts.count
+    products = 4 * entries * len(own.multiplicity) / shifts.count + own.operations * case.features
+    return case.cost(products=0.9 * products, copies=copies, weights=4.5 * entries, starts=5)

@@ -51,10 +51,15 @@ def families(rep_in: Rep, rep_out: Rep) -> tuple[Family, ...]:
     return tuple(Family(tuple(members), *key) for key, members in found.items())
 
 
+def transforming(*reps: Rep) -> int:
+    """The transforms' multiplications a row."""
+    return sum(b.channels * b.sites**2 for rep in reps for b in split_blocks(rep.generators))
+
+
 def operations(rep_in: Rep, rep_out: Rep) -> int:
     """Multiplications a row, transforms included."""
     sides = [split_blocks(rep.generators) for rep in (rep_in, rep_out)]
-    total = sum(block.channels * block.sites**2 for side in sides for block in side)
+    total = transforming(rep_in, rep_out)
     for family in families(rep_in, rep_out):
         inputs = np.dot(family.counts_in, [block.channels for block in sides[0]])
         outputs = np.dot(family.counts_out, [block.channels for block in sides[1]])

@@ -82,7 +82,9 @@ def _labels(group: Group) -> dict[Generators, np.ndarray]:
     found: dict[Generators, np.ndarray] = {}
     for block in split_blocks(group.generators):
         if own := as_tuples(block.action.take(group.essential_generators)):
-            for key, points in zip(own.sets, own.points[block.positions[0].argsort()].T, strict=True):
+            for key, points in zip(
+                own.sets, own.points[block.positions[0].argsort()].T, strict=True
+            ):
                 found.setdefault(key, np.unique(points, return_index=True)[1].argsort().argsort())
     return found
 
@@ -98,14 +100,14 @@ def terms(rep_in: Rep, rep_out: Rep) -> list[Term]:
     return sorted(found, key=lambda term: (len(term.placed), sorted(term.placed)))
 
 
-def operations(rep_in: Rep, rep_out: Rep) -> int:
-    """Multiplications a row."""
-    sources, targets = arrangement(rep_in).parts, arrangement(rep_out).parts
-    return sum(
-        math.prod(sources[term.source].shape[axis] for axis in (*term.kept, -1))
-        * targets[term.target].shape[-1]
-        for term in terms(rep_in, rep_out)
-    )
+def product_sizes(rep_in: Rep, rep_out: Rep) -> list[tuple[int, int, int]]:
+    """For each term: its sites, and its channels in and out."""
+    sizes, grid = [], pieces(rep_in, rep_out)
+    for term in terms(rep_in, rep_out):
+        piece = grid[term.source][term.target]
+        sides = _tuples(rep_in, piece.source).shape
+        sizes.append((math.prod(sides[axis] for axis in term.kept), *piece.shape[1:]))
+    return sizes
 
 
 def _recombination(piece: Piece, shape: tuple[int, ...]) -> np.ndarray:
