@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from gequiv.groups import Rep
 from gequiv.ops.actions import element_table
@@ -40,13 +41,14 @@ class Orbits(NamedTuple):
         moved = table.on_columns(self.w.T)
         return jnp.concatenate([moved, jnp.broadcast_to(self.b, (1, *moved.shape[1:]))])
 
-    def outer(self) -> jax.Array:
-        """(outputs, order, m)."""
+    def outer(self, elements: Array | slice = slice(None)) -> jax.Array:
+        """(outputs, elements, m)."""
         (m, outputs), order = self.a.shape, self.rep_in.group.order
         shares = self.a.T / (m * order)
         if self.rep_out.is_trivial:
-            return jnp.broadcast_to(shares[:, None], (outputs, order, m))
-        return element_table(self.rep_out, "inverse", small_as_dense=True).on_columns(shares)
+            return jnp.broadcast_to(shares[:, None], (outputs, len(np.arange(order)[elements]), m))
+        table = element_table(self.rep_out, "inverse", small_as_dense=True).take(elements)
+        return table.on_columns(shares)
 
     def neurons(self) -> Neurons:
         """Neuron `g * m + i` is orbit i under element g."""

@@ -5,18 +5,21 @@ x, hx, h^2 x, ... are a cyclic correlation: one small product a frequency. Trans
 shift by dense matrices is faster on a CPU than an FFT along them all.
 """
 
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from gequiv.groups import Rep
 from gequiv.ops.activations import Elementwise
 from gequiv.ops.gathers import once
-from gequiv.ops.numerics import Numerics, exact
+from gequiv.ops.numerics import Numerics, added, exact
 from gequiv.ops.tiles import Kernel, tile_rows
 from gequiv.ops.two_layer.neurons import Orbits
+from gequiv.ops.two_layer.products import collect, spread
+from gequiv.ops.two_layer.rectified import rectified
 
 MAX_CANDIDATES = 512
 
@@ -47,9 +50,11 @@ def best_shift(rep: Rep) -> Shift | None:
     periods = {element: _period(perms[element]) for element in range(1, len(perms))}
     free = [element for element, period in periods.items() if period > 1]
     for element in sorted(free, key=lambda element: -_saving(periods[element], rep.dim)):
-        times = listing.times(element)
-        if _period(times) == periods[element]:  # not so if the action is unfaithful
-            return Shift(*(_cycles(move, periods[element]) for move in (perms[element], times)))
+        letters = listing.word(element)[::-1] * periods[element]
+        power = reduce(lambda product, letter: listing.left[letter, product], letters, 0)
+        if power == 0:  # not so if the action is unfaithful
+            moves = perms[element], listing.times(element)
+            return Shift(*(_cycles(move, periods[element]) for move in moves))
     return None
 
 
@@ -86,25 +91,45 @@ def _transforms(n: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def kernel(net: Orbits, shift: Shift, sigma: Elementwise, numerics: Numerics) -> Kernel:
-    period, cycles = shift.sites.shape
+    (period, cycles), invariant = shift.sites.shape, net.rep_out.is_trivial
     for_data, for_weights, back = _transforms(period)
-    slots = len(for_weights)
+    slots, back = len(for_weights), back.reshape(period, -1)
     inner = net.inner(shift.elements[0]).reshape(net.rep_in.dim + 1, -1)
-    spectra = exact(inner).einsum("fqs,scm->fqcm", for_weights, once(inner, shift.sites))
-    invariant = net.rep_out.is_trivial
-    outer = once(net.outer(), (slice(None), shift.elements[: 1 if invariant else period]))
-    outer = outer.reshape(*outer.shape[:2], -1).transpose(1, 2, 0)
+    neurons = inner.shape[1]
+    outer = net.outer(shift.elements[: 1 if invariant else period].ravel())
+    outer = outer.reshape(len(outer), -1)
+
+    def transformed(matrix: np.ndarray, columns: jax.Array, last: jax.Array) -> jax.Array:
+        """Along each cycle of the columns, and along one more that repeats `last`."""
+        last = jnp.broadcast_to(last, (period, 1, columns.shape[1]))
+        along = jnp.concatenate([once(columns, shift.sites), last], axis=1).reshape(period, -1)
+        return spread(exact(along), matrix.reshape(-1, period), along)
+
+    def coded(x: jax.Array) -> jax.Array:
+        waves = transformed(for_data, x.T, jnp.ones((), x.dtype))
+        return jax.lax.collapse(waves.reshape(slots, 2, 2 * cycles + 2, len(x)).mT, 1, 3)
+
+    def before_activation(spectra: jax.Array, x: jax.Array) -> jax.Array:
+        products = spread(numerics, x, spectra).reshape(2 * slots, -1)
+        return spread(numerics, back, products)
+
+    def outputs(z: jax.Array, outer: jax.Array) -> jax.Array:
+        z = z.reshape(period, -1, neurons)
+        if not invariant:
+            return collect(numerics, jax.lax.collapse(sigma(z).swapaxes(0, 1), 1), outer).T
+        # Written out, the sum is one fused loop. A reduction would store its operand first.
+        return collect(numerics, added([*map(sigma, jnp.unstack(z))]), outer).T
+
+    def masked(weights: tuple, x: jax.Array) -> tuple[jax.Array, jax.Array]:
+        z = before_activation(weights[0], x)
+        return outputs(z, weights[1]), numerics.matmul(back.T, z > 0).reshape(slots, -1, neurons)
 
     def forward(weights: tuple, x: jax.Array) -> jax.Array:
-        spectra, bias, outer = weights
-        coded = numerics.einsum("fpqs,tsc->fptqc", for_data, once(x, (..., shift.sites)))
-        products = numerics.matmul(coded.reshape(slots, 2 * len(x), 2 * cycles), spectra)
-        z = numerics.matmul(back.reshape(period, -1), products.reshape(2 * slots, -1))
-        hidden = sigma(z.reshape(period, len(x), len(bias)) + bias.astype(z.dtype)[None, None])
-        if invariant:
-            return numerics.matmul(hidden.sum(axis=0), outer[0])
-        return numerics.matmul(hidden, outer).sum(axis=0)
+        return outputs(before_activation(weights[0], coded(x)), weights[1])
 
-    weights = (spectra.reshape(slots, 2 * cycles, -1), inner[-1], outer)
-    # A tile holds several arrays of the hidden layer's size, in both bases.
-    return Kernel(weights, forward, tile_rows(4 * period * inner.shape[1]), stored=4)
+    spectra = transformed(for_weights, inner, inner[-1] / period).reshape(slots, -1, neurons)
+    tile = tile_rows(period * neurons)
+    if sigma is jax.nn.relu and invariant and net.rep_out.dim == 1:
+        fast, weights = rectified(masked, numerics), ((spectra, outer), spectra * outer[None])
+        return Kernel(weights, lambda weights, x: fast(*weights, coded(x)), tile, stored=3)
+    return Kernel((spectra, outer), forward, tile, stored=4)
