@@ -29,7 +29,7 @@ def test_this_machine_is_healthy(capsys, monkeypatch):
     status, rows = run(capsys)
     passed = {name.split(",")[0] for name, (result, _) in rows.items() if result == "ok"}
     assert status == 0
-    assert passed >= {"xla", "tiled", "spectral", "dense", "fourier", "speed", "devices"}
+    assert passed >= {"xla", "tiled", "parity", "spectral", "dense", "fourier", "speed", "devices"}
     assert rows["stop and resume a sweep"][0] == "ok"
     assert f"jax {jax.__version__}" in rows["versions"][1]
 

@@ -38,7 +38,7 @@ NETS: dict[str, tuple[Net, tuple[str, ...]]] = {
     ),
     "48 inputs, SiLU": (
         GroupAveragedMLP(_RING, 8, _RING, "silu", implementation="reference"),
-        ("xla", "spectral"),
+        ("xla", "spectral", "parity"),
     ),
     "deep LEN": (
         LEN(_S4.natural(), [3 * _S4.regular()] * 2, _S4.natural(), "tanh", implementation="dense"),

@@ -25,7 +25,7 @@ class GroupAveragedMLP(NetworkModule):
         width: m, the number of orbits.
         rep_out: Its action on the outputs. Default: one invariant output.
         activation: A name, or any elementwise function.
-        implementation: "auto", "tiled", "spectral", "xla", "pallas" or "reference".
+        implementation: "auto", "tiled", "parity", "spectral", "xla", "pallas" or "reference".
 
     >>> import gequiv as gq, jax.numpy as jnp
     >>> plane = gq.groups.plane_rotations(8)

@@ -69,7 +69,7 @@ class GroupAveragedMLP(Network):
     def _case(self, call: Call) -> Case:
         shape = call.rows, self.neurons, self.rep_in.dim, self.rep_out.dim
         sigma = resolve(self.activation, call.numerics.dtype)
-        return Case(*shape, sigma, call.numerics, call.first_order, self.rep_in)
+        return Case(*shape, sigma, call.numerics, call.first_order, self._ends)
 
     def _choose(self, call: Call) -> str:
         return cheapest(BACKENDS, self._case(call))

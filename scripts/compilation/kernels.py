@@ -41,6 +41,8 @@ def checks(chip: Chip) -> Iterator[Check]:
         yield f"xla, {case[0]}, {activation}, {outputs}", work
     if not chip.is_gpu:
         return
+    yield "parity, 8x8 board, relu, scalar", partial(_parity, chip, 8, "relu", False)
+    yield "parity, 23x23 board, silu, vector", partial(_parity, chip, 23, "silu", True)
     for activation in (name for name in ACTIVATIONS if name not in THREE):
         yield (
             f"xla, a, {activation}, vector",
@@ -70,6 +72,18 @@ def _xla(chip: Chip, case: str, activation: str, is_vector: bool) -> Findings:
         found.note(f"{megabytes:,.1f} MB")
         return found
     found.require(megabytes <= MAX_MEGABYTES[case[0]], f"{megabytes:,.1f} MB")
+    scatters = hlo.repeated_scatters(program.text)
+    found.require(not scatters, f"repeated scatters: {', '.join(scatters) or 'none'}")
+    return found
+
+
+def _parity(chip: Chip, side: int, activation: str, is_vector: bool) -> Findings:
+    """A small board is split by products. A large one takes gathers, which repeat each square."""
+    rep = gq.groups.board(side).natural()
+    rep_out = rep if is_vector else None
+    net = gq.pure.GroupAveragedMLP(rep, 32, rep_out, activation, implementation="parity")
+    found = Findings(program := _gradient(chip, net))
+    found.note(f"{program.temporaries / 1e6:,.1f} MB")
     scatters = hlo.repeated_scatters(program.text)
     found.require(not scatters, f"repeated scatters: {', '.join(scatters) or 'none'}")
     return found

@@ -38,6 +38,7 @@ LAYERS = {
     "spectral": layer(
         gq.nn.GroupAveragedMLP, gq.groups.cyclic(4).natural(), 9, implementation="spectral"
     ),
+    "parity": layer(gq.nn.GroupAveragedMLP, REP, 90, implementation="parity"),
     "linear": layer(gq.nn.LENLinear, REP, REP),
     "two-layer": layer(gq.nn.LEN, REP, [90 * G.regular()], REP, "tanh"),
     "fourier": layer(gq.nn.LEN, REP, [HIDDEN] * 2, REP, "tanh", implementation="fourier"),

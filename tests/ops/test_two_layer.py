@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 from functools import partial
 
@@ -11,6 +12,7 @@ from gequiv.ops.activations import ACTIVATIONS, resolve
 from gequiv.ops.losses import mse
 from gequiv.ops.tiles import sum_rows
 from tests import oracles
+from tests.devices import abstract_device, lowered
 from tests.ops.test_activations import FORMULAS
 
 S4 = gq.groups.symmetric(4)
@@ -18,6 +20,7 @@ SKEW = oracles.skewed(gq.groups.plane_rotations(3, reflections=True), np.random.
 B3 = gq.groups.signed_permutations(3)
 TORUS = gq.groups.lattice((4, 4), point_group=True)
 RING = gq.groups.dihedral(5)
+MIRRORED = 65 * gq.Rep.from_permutations([[1, 0, 2, 3]], signs=[[-1, -1, 1, -1]])
 
 CASES = {
     "plane": (gq.groups.plane_rotations(8), None),
@@ -27,6 +30,10 @@ CASES = {
     "wide": (7 * S4.natural(), None),
     "lattice": (TORUS.natural(), None),
     "odd shift": (2 * RING.natural(), RING.natural()),
+    "signed output": (S4.natural() + S4.sign(), S4.sign()),
+    "unfaithful": (S4.sign() + S4.trivial(), S4.natural()),
+    "long signed": (MIRRORED, MIRRORED),
+    "odd order": (gq.groups.plane_rotations(3), None),
 }
 
 
@@ -52,6 +59,9 @@ def everything(net, params, x, y):
 
 ROUTES = [(case, "tiled") for case in list(CASES)[:5]]
 ROUTES += [("plane", "xla"), ("vector", "xla"), ("lattice", "spectral"), ("odd shift", "spectral")]
+ROUTES += [
+    (case, "parity") for case in ("plane", "skew", "signed output", "unfaithful", "long signed")
+]
 
 
 @pytest.mark.usefixtures("x64")
@@ -87,9 +97,20 @@ def test_every_activation_is_tiled(activation):
 
 
 @pytest.mark.usefixtures("x64")
-@pytest.mark.parametrize("activation", ["relu", "silu"])
-def test_second_derivatives_and_gradients_of_the_data(activation):
-    net, params, x, y = problem("plane", activation, "tiled", rows=600, width=70)
+@pytest.mark.parametrize(
+    ("case", "activation", "implementation"),
+    [
+        ("plane", "relu", "tiled"),
+        ("plane", "silu", "tiled"),
+        ("signed output", "relu", "parity"),
+        ("vector", "silu", "parity"),
+        ("lattice", "relu", "spectral"),
+    ],
+)
+def test_second_derivatives_and_gradients_of_the_data(case, activation, implementation):
+    net, params, x, y = problem(
+        case, activation, implementation, rows=600, width=70 if case == "plane" else 3
+    )
     step = oracles.random_like(params, np.random.default_rng(2))
 
     @partial(jax.jit, static_argnums=0)
@@ -136,9 +157,31 @@ def test_auto_says_what_it_chose():
     assert gq.pure.LEN(S4.natural(), [16 * S4.regular()]).implementation_for() == "tiled"
 
 
-@pytest.mark.parametrize(("name", "cause"), [("pallas", "needs a GPU"), ("spectral", "cycles")])
-def test_a_named_route_that_cannot_run_raises(name, cause):
-    net, params, x, _ = problem("plane", "relu", name)
+def test_auto_transforms_only_what_repays_it():
+    board, torus = gq.groups.board(8).natural(), gq.groups.lattice((16, 16)).natural()
+    assert gq.pure.GroupAveragedMLP(board, 256).implementation_for() == "parity"
+    assert gq.pure.GroupAveragedMLP(board, 2).implementation_for() == "tiled"
+    assert gq.pure.GroupAveragedMLP(torus, 16, torus).implementation_for() == "parity"
+    with abstract_device("cuda"):
+        assert gq.pure.GroupAveragedMLP(board, 256).implementation_for() == "xla"
+
+
+def test_parity_adds_into_no_place_twice_on_a_gpu():
+    net, params, x, y = problem("long signed", "silu", "parity", rows=16)
+    text = lowered("cuda", jax.grad(net.risk, (0, 1)), params, x, y)
+    assert set(re.findall(r"unique_indices = (\w+)", text)) == {"true"}
+
+
+@pytest.mark.parametrize(
+    ("case", "name", "cause"),
+    [
+        ("plane", "pallas", "needs a GPU"),
+        ("plane", "spectral", "cycles"),
+        ("odd order", "parity", "order 3 has none"),
+    ],
+)
+def test_a_named_route_that_cannot_run_raises(case, name, cause):
+    net, params, x, _ = problem(case, "relu", name)
     with pytest.raises(gq.InputError, match=cause):
         net.apply(params, x)
 

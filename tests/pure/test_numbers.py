@@ -82,7 +82,9 @@ def test_the_remaining_layers_commute_with_every_element(seed, kind):
         oracles.assert_close(function(exact @ moves), oracles.doubled(function(x)) @ moves, 1e-4)
 
 
-@pytest.mark.parametrize("route", ["tiled", "spectral", "xla", "reference", "dense", "fourier"])
+@pytest.mark.parametrize(
+    "route", ["tiled", "parity", "spectral", "xla", "reference", "dense", "fourier"]
+)
 def test_real_weights_take_complex_rows_on_every_route(route):
     rng, hidden = np.random.default_rng(0), [2 * SITES]
     z = rng.normal(0, 0.3, (5, 4, 2)) @ [1, 1j]
@@ -183,7 +185,7 @@ DEEP = gq.pure.LEN(SITES, [2 * SITES] * 2, SITES, "tanh", param_dtype=complex)
 @pytest.mark.usefixtures("x64")
 @pytest.mark.parametrize(
     ("net", "route"),
-    [*((AVERAGED, route) for route in ("tiled", "spectral", "xla")), (DEEP, "fourier")],
+    [*((AVERAGED, route) for route in ("tiled", "parity", "spectral", "xla")), (DEEP, "fourier")],
 )
 def test_complex_risks_and_their_gradients_on_every_route(net, route):
     net, rng = replace(net, implementation=route), np.random.default_rng(0)

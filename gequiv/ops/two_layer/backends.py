@@ -7,16 +7,16 @@ from typing import NamedTuple
 import jax.numpy as jnp
 
 from gequiv.groups import Rep
+from gequiv.groups.involutions import best_involutions
 from gequiv.ops.activations import Elementwise
 from gequiv.ops.backends import Backend
 from gequiv.ops.numerics import Numerics
 from gequiv.ops.platform import platform
 from gequiv.ops.tiles import Kernel, cached_tile_rows
-from gequiv.ops.two_layer import fused, reference, spectral, tiled
+from gequiv.ops.two_layer import costs, fused, parity, reference, spectral, tiled
 from gequiv.ops.two_layer.neurons import Neurons, Orbits
 from gequiv.ops.two_layer.pallas_check import pallas_works
 
-MIN_SPECTRAL_SAVING = 3.5
 MIN_PALLAS_ENTRIES = 2**24
 AUTO_PALLAS_FEATURES = 32
 """Inputs and outputs together. With more, the kernel spills registers on an H100."""
@@ -35,8 +35,8 @@ class Case(NamedTuple):
     numerics: Numerics
     first_order: bool
     """A promise that only a reverse-mode gradient will be taken."""
-    averaged_over: Rep | None = None
-    """The action on the inputs if the weights come as `Orbits`, and None for `Neurons`."""
+    averaged_over: tuple[Rep, Rep] | None = None
+    """The actions on the inputs and outputs if the weights come as `Orbits`, otherwise None."""
 
 
 def _tiled(net: Weights, case: Case) -> Kernel:
@@ -90,21 +90,47 @@ def _spectral(net: Weights, case: Case) -> Kernel:
 def _spectral_needs(case: Case) -> str | None:
     if case.averaged_over is None:
         return "a GroupAveragedMLP"
-    if spectral.best_shift(case.averaged_over) is None:
+    if spectral.best_shift(case.averaged_over[0]) is None:
         return "an element that permutes all inputs in cycles of equal length, as a lattice's do"
     return None
 
 
 def _spectral_cost(case: Case) -> float:
-    could_pay = case.inputs >= 8 * MIN_SPECTRAL_SAVING**2  # with fewer, no shift saves enough
-    if platform() != "cpu" or case.averaged_over is None or not could_pay:
+    if platform() != "cpu" or case.averaged_over is None or not _sizes(case).repay_a_transform:
         return math.inf
-    shift = spectral.best_shift(case.averaged_over)
-    return math.inf if shift is None else MIN_SPECTRAL_SAVING / shift.saving
+    shift = spectral.best_shift(case.averaged_over[0])
+    return math.inf if shift is None else costs.spectral(_sizes(case), shift.saving)
+
+
+def _parity(net: Weights, case: Case) -> Kernel:
+    assert isinstance(net, Orbits)
+    subgroup = best_involutions(net.rep_in, net.rep_out)
+    assert subgroup is not None
+    return parity.kernel(net, subgroup, case.sigma, case.numerics)
+
+
+def _parity_needs(case: Case) -> str | None:
+    if case.averaged_over is None:
+        return "a GroupAveragedMLP"
+    if (order := case.averaged_over[0].group.order) % 2:
+        return f"an element of order 2, such as a mirror, and a group of order {order:,} has none"
+    return None
+
+
+def _parity_cost(case: Case) -> float:
+    if platform() != "cpu" or case.averaged_over is None or not _sizes(case).repay_a_transform:
+        return math.inf
+    subgroup = best_involutions(*case.averaged_over)
+    return math.inf if subgroup is None else costs.parity(_sizes(case), subgroup.features_each)
+
+
+def _sizes(case: Case) -> costs.Sizes:
+    return costs.Sizes(max(1, case.rows), case.neurons, case.inputs, case.outputs)
 
 
 BACKENDS: dict[str, Backend[Case, Callable[[Weights, Case], Kernel]]] = {
     "spectral": Backend(_spectral, _spectral_cost, _spectral_needs),
+    "parity": Backend(_parity, _parity_cost, _parity_needs),
     "tiled": Backend(_tiled, lambda case: 1 if platform() == "cpu" else math.inf),
     "xla": Backend(_xla, lambda case: math.inf if platform() == "cpu" else 1),
     "pallas": Backend(_pallas, _pallas_cost, _pallas_needs),
