@@ -1,0 +1,71 @@
+"""How close `implementation="auto"` comes to the fastest named route of the averaged net."""
+
+from argparse import Namespace
+from contextlib import suppress
+from dataclasses import replace
+from itertools import product
+
+import jax
+import numpy as np
+
+import gequiv as gq
+from benchmarks.timing import geometric_mean, print_row, require_close
+from gequiv.ops.timing import Side, milliseconds
+from gequiv.ops.two_layer.backends import BACKENDS
+
+_S5 = gq.groups.symmetric(5)
+GROUPS = {
+    "C8 on the plane": gq.groups.plane_rotations(8),
+    "S5 on 5 blocks of 4": _S5.natural().tensor(_S5.trivial(4)),
+    "a mirror on 24 pairs": 24 * gq.groups.cyclic(2).natural(),
+    "D4 on an 8x8 board": gq.groups.board(8).natural(),
+    "D4 on a 19x19 board": gq.groups.board(19).natural(),
+    "shifts of a 9x9 torus": gq.groups.lattice((9, 9)).natural(),
+    "shifts of a 16x16 torus": gq.groups.lattice((16, 16)).natural(),
+}
+NETS = ("relu", False), ("silu", False), ("silu", True)
+"""The activation, and whether the outputs move as the inputs do."""
+NEURONS = 256, 2048
+BATCH_DIVISORS = 16, 1
+
+
+def sides(net: gq.pure.GroupAveragedMLP, rows: int) -> dict[str, Side]:
+    """Loss and gradient on each route that can run, but for those that would repeat a program."""
+    rng = np.random.default_rng(0)
+
+    def drawn(*shape: int) -> np.ndarray:
+        return rng.normal(size=shape).astype(np.float32)
+
+    params = {name: spec.std * drawn(*spec.shape) for name, spec in net.parameter_specs().items()}
+    data = params, drawn(rows, net.rep_in.dim), drawn(rows, net.rep_out.dim)
+    skipped = {"reference", "xla"} if jax.default_backend() == "cpu" else {"reference"}
+    found = {}
+    for name in (name for name in BACKENDS if name not in skipped):
+        with suppress(gq.InputError):
+            found[name] = Side(jax.value_and_grad(replace(net, implementation=name).risk), *data)
+    return found
+
+
+def run(options: Namespace) -> None:
+    print("Loss and gradient, in ms. The reference is left out.\n")
+    print_row(
+        *("group", "activation", "outputs", "width", "batch"),
+        *("auto", "ms", "best", "ms", "ratio"),
+        header=True,
+    )
+    ratios = []
+    grid = product(GROUPS.items(), NETS, NEURONS, BATCH_DIVISORS)
+    for (label, rep), (activation, is_vector), neurons, divisor in grid:
+        width, rows = max(1, neurons // rep.group.order), max(1, options.batch // divisor)
+        net = gq.pure.GroupAveragedMLP(rep, width, rep if is_vector else None, activation)
+        chosen, routes = net.implementation_for(rows, first_order=True), sides(net, rows)
+        for name, side in routes.items():
+            require_close(name, side()[0], routes[chosen]()[0])
+        times = milliseconds(routes, options.repeats)
+        best = min(times, key=times.__getitem__)
+        ratios.append(times[chosen] / times[best])
+        print_row(
+            *(label, activation, net.rep_out.dim, width, rows),
+            *(chosen, f"{times[chosen]:.2f}", best, f"{times[best]:.2f}", f"{ratios[-1]:.2f}"),
+        )
+    print(f"\nWorst ratio: {max(ratios):.2f}; geometric mean: {geometric_mean(ratios):.2f}")
