@@ -4,8 +4,8 @@ import jax
 from flax import nnx
 from jax.typing import ArrayLike
 
-from gequiv.pure import sets
 from gequiv.nn.base import LayerModule, declared_by, forwarded
+from gequiv.pure import sets
 
 
 class SetLinear(LayerModule):

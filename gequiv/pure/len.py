@@ -94,14 +94,14 @@ class LEN(Network):
         return [layer._case(call, i == 0, i == last) for i, layer in enumerate(self.layers)]
 
     def _choose(self, call: Call) -> str:
-        routes = [linear.chosen("auto", case) for case in self._layer_cases(call)]
+        routes = linear.chosen("auto", self._layer_cases(call))
         if routes != ["dense", "dense"]:
             return routes[0] if len(set(routes)) == 1 else ", ".join(routes)
         return cheapest(two_layer.BACKENDS, self._case(call))
 
     def _kernel(self, params: Params, route: str, call: Call) -> Kernel:
         if route not in two_layer.BACKENDS:
-            routes = list(map(LENLinear._backend, self.layers, self._layer_cases(call)))
+            routes = linear.routes(self.implementation, self._layer_cases(call))
             sigma = resolve(self.activation, call.numerics.dtype) if self.hidden else None
             needs_rows = not is_elementwise(self.activation)
             return stack_kernel(

@@ -13,7 +13,6 @@ from gequiv.errors import InputError, LimitError
 from gequiv.groups import Rep
 from gequiv.groups.group import require_same_group
 from gequiv.ops.arrays import inexact_type
-from gequiv.ops.backends import builder
 from gequiv.ops.linear import backends, dense, layout, paths
 from gequiv.ops.linear.costs import Case
 from gequiv.ops.linear.layout import Affine
@@ -133,17 +132,12 @@ class LENLinear(Network):
         """What a route's cost depends on. In a net, only the two ends are in the user's order."""
         return Case(self.rep_in, self.rep_out, call.rows, call.numerics, first, last)
 
-    def _backend(self, case: Case) -> backends.Route:
-        """The back end that runs."""
-        return builder(backends.BACKENDS, backends.chosen(self.implementation, case), case)
-
     def _choose(self, call: Call) -> str:
-        return backends.chosen(self.implementation, self._case(call))
+        return backends.chosen("auto", [self._case(call)])[0]
 
     def _kernel(self, params: Params, route: str, call: Call) -> Kernel:
-        return stack_kernel(
-            [self._affine(params)], [self._backend(self._case(call))], call.numerics
-        )
+        routes = backends.routes(self.implementation, [self._case(call)])
+        return stack_kernel([self._affine(params)], routes, call.numerics)
 
     @compiled
     def path_terms(self, params: Params, offset: float) -> jax.Array:

@@ -22,6 +22,7 @@ SUITES = {
     "scale": "sweeps of 500 and 5,000 runs (minutes)",
     "board": "loss and gradient of a 3x3 convolution on a 19x19 board, at a batch of 64",
     "choice_averaged": 'the averaged net\'s route under "auto", beside its best (minutes)',
+    "choice_linear": "the same for a linear layer (minutes)",
 }
 
 

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 import gequiv as gq
-from benchmarks.timing import geometric_mean, print_row, require_close
+from benchmarks.timing import print_choices, require_close
 from gequiv.ops.timing import Side, milliseconds
 from gequiv.ops.two_layer.backends import BACKENDS
 
@@ -46,26 +46,18 @@ def sides(net: gq.pure.GroupAveragedMLP, rows: int) -> dict[str, Side]:
     return found
 
 
+def cell(label: str, kind: tuple, neurons: int, rows: int, repeats: int) -> tuple[tuple, str, dict]:
+    rep, (activation, is_vector) = GROUPS[label], kind
+    width = max(1, neurons // rep.group.order)
+    net = gq.pure.GroupAveragedMLP(rep, width, rep if is_vector else None, activation)
+    chosen, routes = net.implementation_for(rows, first_order=True), sides(net, rows)
+    for name, side in routes.items():
+        require_close(name, side()[0], routes[chosen]()[0])
+    return (label, activation, net.rep_out.dim, width, rows), chosen, milliseconds(routes, repeats)
+
+
 def run(options: Namespace) -> None:
     print("Loss and gradient, in ms. The reference is left out.\n")
-    print_row(
-        *("group", "activation", "outputs", "width", "batch"),
-        *("auto", "ms", "best", "ms", "ratio"),
-        header=True,
-    )
-    ratios = []
-    grid = product(GROUPS.items(), NETS, NEURONS, BATCH_DIVISORS)
-    for (label, rep), (activation, is_vector), neurons, divisor in grid:
-        width, rows = max(1, neurons // rep.group.order), max(1, options.batch // divisor)
-        net = gq.pure.GroupAveragedMLP(rep, width, rep if is_vector else None, activation)
-        chosen, routes = net.implementation_for(rows, first_order=True), sides(net, rows)
-        for name, side in routes.items():
-            require_close(name, side()[0], routes[chosen]()[0])
-        times = milliseconds(routes, options.repeats)
-        best = min(times, key=times.__getitem__)
-        ratios.append(times[chosen] / times[best])
-        print_row(
-            *(label, activation, net.rep_out.dim, width, rows),
-            *(chosen, f"{times[chosen]:.2f}", best, f"{times[best]:.2f}", f"{ratios[-1]:.2f}"),
-        )
-    print(f"\nWorst ratio: {max(ratios):.2f}; geometric mean: {geometric_mean(ratios):.2f}")
+    grid = product(GROUPS, NETS, NEURONS, (max(1, options.batch // own) for own in BATCH_DIVISORS))
+    columns = "group", "activation", "outputs", "width", "batch"
+    print_choices(columns, (cell(*own, options.repeats) for own in grid))

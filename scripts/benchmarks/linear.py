@@ -66,18 +66,22 @@ def run(options: Namespace) -> None:
         *("x NetKet", "x dense route", "share of product rate", "MB"),
         header=True,
     )
-    gains = []
+    gains = {width: [] for width in WIDTHS}
     for width in WIDTHS:
         for name, (group, torus) in CASES.items():
             layer, ours, times = compare(group, torus, width, options)
             auto, route, plain = (times.pop(key) for key in ("auto", "dense route", "plain"))
-            mode, chosen = min(times, key=times.get, default=""), layer.implementation_for()
+            mode, chosen = (
+                min(times, key=times.get, default=""),
+                layer.implementation_for(options.batch),
+            )
             best, rep = times.get(mode, np.nan), layer.rep_in
-            products = fourier.operations(rep, rep) if chosen == "fourier" else rep.dim**2
-            gains += [best / auto] if width == WIDTHS[0] else []
+            products = fourier.operations(rep, rep) if chosen != "dense" else rep.dim**2
+            gains[width].append(best / auto)
             print_row(
                 *(name, rep.dim, chosen, auto, plain, f"{best:.1f} {mode}"),
                 *(f"{time / auto:.2f}" for time in (plain, best, route)),
                 *(f"{6e3 * options.batch * products / options.rate / auto:.0%}", ours.megabytes),
             )
-    print(f"\nGeometric mean over NetKet at width {WIDTHS[0]}: {geometric_mean(gains):.1f}x")
+    means = (f"{geometric_mean(own):.2f}x at width {width}" for width, own in gains.items())
+    print(f"\nGeometric mean over NetKet: {', '.join(means)}")

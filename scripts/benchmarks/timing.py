@@ -71,3 +71,15 @@ def geometric_mean(values: Iterable[float]) -> float:
 def print_row(*cells: object, header: bool = False) -> None:
     print("|", " | ".join(f"{c:,.1f}" if isinstance(c, float) else str(c) for c in cells), "|")
     print("|---" * len(cells) + "|\n" if header else "", end="", flush=True)
+
+
+def print_choices(columns: tuple[str, ...], cells: Iterable[tuple[tuple, str, dict]]) -> None:
+    """A row for each cell of a grid: its labels, the route of "auto", and every route's time."""
+    print_row(*columns, "auto", "ms", "best", "ms", "ratio", header=True)
+    ratios = []
+    for labels, chosen, times in cells:
+        best = min(times, key=times.__getitem__)
+        ratios.append(times[chosen] / times[best])
+        figures = (f"{own:.2f}" for own in (times[chosen], times[best], ratios[-1]))
+        print_row(*labels, chosen, next(figures), best, *figures)
+    print(f"\nWorst ratio: {max(ratios):.2f}; geometric mean: {geometric_mean(ratios):.2f}")

@@ -17,7 +17,7 @@ from tests import oracles
 from tests.devices import abstract_device
 
 RING = gq.groups.dihedral(5)
-SITES, REGULAR, SIGN = RING.natural(), RING.regular(), RING.sign()
+SITES, REGULAR, SIGN = RING.natural(), RING.regular(), RING.sign([1, -1])
 PLANE = gq.groups.plane_rotations(6)
 NODES = gq.groups.symmetric(4).natural()
 ONE = NODES.group.trivial()
@@ -76,7 +76,7 @@ def compare(monkeypatch):
     if jax.default_backend() != "gpu":
         monkeypatch.setattr(two_layer, "platform", lambda: "gpu")
         monkeypatch.setattr(pallas, "kernel", partial(pallas.kernel, interpret=True))
-    monkeypatch.setattr(linear, "chosen", lambda name, case: name)  # no entry stands for another
+    monkeypatch.setattr(linear, "ALLOWED", {})  # no entry stands for another
     yield compared
     jax.clear_caches()  # what was traced for a pretended GPU must serve no other test
 

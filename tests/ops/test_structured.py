@@ -11,7 +11,7 @@ from jax.sharding import PartitionSpec
 import gequiv as gq
 from gequiv import memory
 from gequiv.groups import pairs
-from gequiv.ops.linear import dense
+from gequiv.ops.linear import backends, dense
 from gequiv.ops.linear.torus import transform
 from gequiv.ops.numerics import Numerics
 from gequiv.ops.reorder import GAP, take
@@ -135,15 +135,12 @@ def test_the_path_norm_is_that_of_the_matrices(depth):
 @pytest.mark.parametrize(
     "routes", [("dense", "pooling", "dense"), ("pooling", "fourier", "pooling")]
 )
-def test_features_pass_between_any_two_routes(routes):
+def test_features_pass_between_any_two_routes(routes, monkeypatch):
     nodes, rng = gq.groups.symmetric(4).natural(), np.random.default_rng(0)
     net = gq.pure.LEN(
         nodes, [mixed(power(nodes, 2))] * 2, nodes, "softplus", implementation="pooling"
     )
-    layers = (
-        replace(own, implementation=name) for own, name in zip(net.layers, routes, strict=True)
-    )
-    object.__setattr__(net, "layers", tuple(layers))
+    monkeypatch.setattr(backends, "chosen", lambda *_: routes)
     params, x = random_params(net, rng), rng.normal(size=(3, 4))
     kernel, x = net.kernel_for(params, x)
     wanted = oracles.dense_net(net.to_dense(params), np.asarray(x), lambda z: np.logaddexp(0, z))

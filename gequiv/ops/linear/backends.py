@@ -1,10 +1,11 @@
 """The table of back ends for an equivariant linear map."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from gequiv.groups import Rep
-from gequiv.ops.backends import Backend, cheapest
+from gequiv.ops.backends import Backend, builder
 from gequiv.ops.linear import costs, dense, fourier, lattice, pooling
 from gequiv.ops.linear.costs import Case
 from gequiv.ops.linear.features import Arrangement, Map
@@ -34,8 +35,35 @@ BACKENDS: dict[str, Backend[Case, Route]] = {
 }
 
 
-def chosen(implementation: str, case: Case) -> str:
-    """The entry that runs. "fourier" is any Fourier transform, and so a lattice's if that is best."""
-    if implementation == "fourier":
-        return cheapest({name: BACKENDS[name] for name in ("fourier", "lattice")}, case)
-    return cheapest(BACKENDS, case) if implementation == "auto" else implementation
+ALLOWED = {"fourier": ("fourier", "lattice")}
+"""Names that stand for more than their own entry: a lattice's Fourier transform is its shifts'."""
+
+
+def chosen(implementation: str, cases: Sequence[Case]) -> list[str]:
+    """The entry that runs each of some layers in a row: the cheapest way through them all."""
+    names = list(BACKENDS) if implementation == "auto" else ALLOWED.get(implementation)
+    if names is None:
+        return [implementation] * len(cases)
+    ways: list[tuple[float, list[str]]] = [(0, [])]
+    for case in cases:
+        able = {name: BACKENDS[name].cost(case) for name in names}
+        able = {n: c for n, c in able.items() if c < math.inf and not BACKENDS[n].needs(case)}
+        ways = [
+            min((total + cost + _change(way, name, case), [*way, name]) for total, way in ways)
+            for name, cost in (able or {names[0]: 0}).items()
+        ]
+    return min(ways)[1]
+
+
+def routes(implementation: str, cases: Sequence[Case]) -> list[Route]:
+    """The `chosen` routes. One that was named and cannot run is refused."""
+    names = chosen(implementation, cases)
+    return [builder(BACKENDS, name, case) for name, case in zip(names, cases, strict=True)]
+
+
+def _change(before: list[str], name: str, case: Case) -> float:
+    """The cost of reordering features for another route. A dense matrix takes any order."""
+    if not before or before[-1] == name:
+        return 0
+    passes = 0.5 if "dense" in (before[-1], name) else 3
+    return case.cost(products=0, copies=passes * case.rep_in.dim, weights=0, starts=0)

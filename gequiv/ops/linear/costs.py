@@ -25,8 +25,6 @@ START_COST = {"cpu": 4e5, "gpu": 1e7, "tpu": 1e7}
 MAX_AUTO_ORDER = 512
 MAX_AUTO_BLOCK_PAIRS = 16
 MIN_AUTO_CELLS = 16
-MAX_ORDER_ON_LATTICE = 128
-"""Past this, a whole group's Fourier basis is slow to find, and no better than its shifts'."""
 
 
 class Case(NamedTuple):
@@ -65,15 +63,13 @@ def of_dense(case: Case) -> float:
 def of_fourier(case: Case) -> float:
     rep_in, rep_out, group = case.rep_in, case.rep_out, case.rep_in.group
     blocks = [len(split_blocks(rep.generators)) for rep in (rep_in, rep_out)]
-    copies = (1.5 + sum(blocks) / 3.5) * case.features - 0.35 * case.reordered
+    copies = (1.25 + sum(blocks) / 3.5) * case.features
     each = (piece for row in pieces(rep_in, rep_out) for piece in row)
     weights = sum((1.7 + piece.basis.size / 25) * math.prod(piece.shape) for piece in each)
     least = case.cost(products=0, copies=copies, weights=weights, starts=2)
     if least > of_dense(case) or math.prod(blocks) > MAX_AUTO_BLOCK_PAIRS:
         return math.inf
-    if not group.has_at_most(
-        MAX_AUTO_ORDER if of_lattice(case) == math.inf else MAX_ORDER_ON_LATTICE
-    ):
+    if not group.has_at_most(MAX_AUTO_ORDER):
         return math.inf
     products = 0.8 * fourier.operations(rep_in, rep_out) + 0.5 * fourier.transforming(
         rep_in, rep_out
@@ -93,7 +89,7 @@ def of_pooling(case: Case) -> float:
     )
     return case.cost(
         products=1.1 * sum(map(math.prod, sizes)),
-        copies=0.8 * case.features + reordering + 0.6 * sum(n * (a + b) for n, a, b in sizes),
+        copies=0.5 * case.features + reordering + 0.9 * sum(n * (a + b) for n, a, b in sizes),
         weights=1.75 * weight_count(case.rep_in, case.rep_out),
         starts=len(sizes),
     )

@@ -5,8 +5,8 @@ from typing import NamedTuple, Self
 import jax
 import jax.numpy as jnp
 
-from gequiv.ops.types import Array
 from gequiv.ops.numerics import magnitude
+from gequiv.ops.types import Array
 
 SLOPES = 0.5, 6.0
 """The range of a new unit's steepness, in standard deviations of the inputs."""

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.flatten_util import ravel_pytree
 
-from gequiv.ops.types import Array, Params
 from gequiv.ops.numerics import magnitude
+from gequiv.ops.types import Array, Params
 from gequiv.train.problem.objective import Objective
 from gequiv.train.problem.regression import Equations, Regression
 from gequiv.train.problem.shallow import Shallow, Units

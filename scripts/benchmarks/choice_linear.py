@@ -1,0 +1,56 @@
+"""How close `implementation="auto"` comes to the fastest route of a linear layer."""
+
+from argparse import Namespace
+from contextlib import suppress
+from dataclasses import replace
+from itertools import product
+from unittest import mock
+
+import jax
+import numpy as np
+
+import gequiv as gq
+from benchmarks.linear import side
+from benchmarks.timing import print_choices, require_close
+from gequiv.ops.linear import backends
+from gequiv.ops.timing import Side, milliseconds
+
+_NODES = gq.groups.symmetric(8).natural()
+BLOCKS = {
+    "C2, regular": gq.groups.cyclic(2).regular(),
+    "D6, regular": gq.groups.dihedral(6).regular(),
+    "O, regular": gq.groups.octahedral().regular(),
+    "a 10x10 torus's sites": gq.groups.lattice((10, 10)).natural(),
+    "a 4x4 lattice, regular": gq.groups.lattice((4, 4), point_group=True).regular(),
+    "16 points": gq.groups.symmetric(16).natural(),
+    "8x8 pairs": _NODES.tensor(_NODES),
+}
+WIDTHS = 128, 384, 1024
+BATCH_DIVISORS = 64, 8, 1
+
+
+def sides(layer: gq.pure.LENLinear, rows: int) -> dict[str, Side]:
+    """Each entry of the table that can run, with no name standing for another."""
+    rng, found = np.random.default_rng(0), {}
+    params = jax.tree.map(lambda s: np.float32(rng.normal(size=s.shape)), layer.parameter_specs())
+    x = rng.normal(size=(rows, layer.rep_in.dim)).astype(np.float32)
+    is_listed = layer.rep_in.group.has_at_most(512)
+    for name in (name for name in backends.BACKENDS if is_listed or name != "fourier"):
+        with suppress(gq.InputError), mock.patch.object(backends, "ALLOWED", {}):
+            found[name] = side(replace(layer, implementation=name).apply, params, x)
+    return found
+
+
+def cell(label: str, width: int, rows: int, repeats: int) -> tuple[tuple, str, dict[str, float]]:
+    rep = max(1, round(width / BLOCKS[label].dim)) * BLOCKS[label]
+    layer = gq.pure.LENLinear(rep, rep)
+    chosen, routes = layer.implementation_for(rows), sides(layer, rows)
+    for name, other in routes.items():
+        require_close(name, other(), routes["dense"]())
+    return (label, rep.dim, rows), chosen, milliseconds(routes, repeats)
+
+
+def run(options: Namespace) -> None:
+    print("The gradient for weights and input, in ms.\n")
+    grid = product(BLOCKS, WIDTHS, (max(1, options.batch // own) for own in BATCH_DIVISORS))
+    print_choices(("copies of", "width", "batch"), (cell(*own, options.repeats) for own in grid))
