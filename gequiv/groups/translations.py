@@ -86,7 +86,7 @@ def _samples(action: Generators) -> Iterator[np.ndarray]:
 
 def _candidates(action: Generators, count: int) -> list[tuple[int, int]]:
     """The number and period of samples that move every site, and commute with some conjugates."""
-    points, found = action.signed_points(), {}
+    points, found = action.signed_points(), dict[bytes, tuple[int, int]]()
     others = np.vstack([points[:8], *itertools.islice(random_elements(points), 40, 44)])
     conjugators, sites = list(zip(others, inverses(others), strict=True)), np.arange(action.dim)
     for number, own in itertools.islice(enumerate(_samples(action)), count):

@@ -18,7 +18,7 @@ from gequiv.groups.sampling import mixed_elements
 from gequiv.groups.sets import MAX_REPEATS, are_independent, free_set
 
 MAX_MAPS = 64
-"""Equivariant maps from a block to itself. Pairs have 7, triples 34, and a product of k sets 2^k."""
+"""From a block to itself. Pairs have 7, triples 34, and a product of k sets has 2^k."""
 MAX_AXES = 6
 
 _Axis = tuple[Generators, np.ndarray]

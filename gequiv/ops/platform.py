@@ -34,7 +34,7 @@ def product_rate(numerics: Numerics) -> float:
 
 
 def require_room(size: int, what: str, advice: str) -> None:
-    """Refuse `what` before it takes more bytes than the device has. An absent one has any number."""
+    """Refuse `what` before it takes more bytes than the device has, if it is present."""
     if platform() == "cpu":
         require_bytes(size, what, advice)
     elif size > (limit := (home_device().memory_stats() or {}).get("bytes_limit", size)):

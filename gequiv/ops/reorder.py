@@ -43,7 +43,7 @@ def undone(order: np.ndarray, size: int) -> np.ndarray:
 
 def _as_transposition(order: np.ndarray) -> tuple[list[int], list[int]] | None:
     """A shape and an order of its axes that give `order`, which then needs no table."""
-    strides, sides, starts = [], [], order
+    strides, sides, starts = list[int](), list[int](), order
     while len(starts) > 1:
         steps = np.diff(starts)
         sides.insert(0, int(np.append(steps != steps[0], True).argmax()) + 1)

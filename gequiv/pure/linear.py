@@ -100,7 +100,8 @@ class LENLinear(Network):
     @property
     def _kept(self) -> np.ndarray | None:
         """Which of the unmasked layer's free weights this one has. None is all."""
-        return None if self.mask is None else kept_weights(self.rep_in, self.rep_out, self.mask)
+        mask = self.mask
+        return kept_weights(self.rep_in, self.rep_out, mask) if isinstance(mask, Mask) else None
 
     @cached_property
     def _specs(self) -> Params:

@@ -63,9 +63,12 @@ def of_dense(case: Case) -> float:
 def of_fourier(case: Case) -> float:
     rep_in, rep_out, group = case.rep_in, case.rep_out, case.rep_in.group
     blocks = [len(split_blocks(rep.generators)) for rep in (rep_in, rep_out)]
-    copies = (1.25 + sum(blocks) / 3.5) * case.features
-    each = (piece for row in pieces(rep_in, rep_out) for piece in row)
-    weights = sum((1.7 + piece.basis.size / 25) * math.prod(piece.shape) for piece in each)
+    sites = sum(b.sites for rep in (rep_in, rep_out) for b in split_blocks(rep.generators))
+    # Few channels make thin products, which are as slow as those of a few more.
+    copies = (1.15 + sum(blocks) / 3.5) * case.features + 2 * sites
+    each = [piece for row in pieces(rep_in, rep_out) for piece in row]
+    weights = sum((1.7 + own.basis.size / 25) * math.prod(own.shape) for own in each)
+    weights += sum(own.basis.size**2 / 2 for own in each)
     least = case.cost(products=0, copies=copies, weights=weights, starts=2)
     if least > of_dense(case) or math.prod(blocks) > MAX_AUTO_BLOCK_PAIRS:
         return math.inf

@@ -78,8 +78,7 @@ def _table(source: Arrangement, target: Arrangement) -> tuple[np.ndarray, np.nda
     shape = source.rep.dim + 1, target.rep.dim + 1  # a gap reads the last row or column
     index, scale = np.full(shape, GAP), np.ones(shape)
     for piece in (piece for row in pieces(source.rep, target.rep) for piece in row):
-        assert isinstance(basis := piece.basis, OrbitBasis)
-        if basis.size:
+        if (basis := piece.orbits).size:
             places = piece.source.positions.T[:, None, :, None], piece.target.positions.T[:, None]
             factors = basis.scale[:, :, None, None]
             numbers = np.arange(piece.start, piece.stop).reshape(piece.shape)[basis.index]
@@ -100,7 +99,7 @@ def _expand(piece: Piece, weights: jax.Array) -> jax.Array:
 
 def entries(piece: Piece, weights: jax.Array, pairs: tuple[np.ndarray, ...]) -> jax.Array:
     """(..., channels in, channels out), at an index of (source, target) sites of permutations."""
-    assert isinstance(basis := piece.basis, OrbitBasis)
+    basis = piece.orbits
     index, scale = basis.index[pairs], jnp.asarray(basis.scale[pairs], weights.dtype)
     if not basis.size:
         return jnp.zeros((*index.shape, *piece.shape[1:]), weights.dtype)

@@ -9,6 +9,7 @@ import jax
 from gequiv.groups import Rep
 from gequiv.groups.blocks import Block, split_blocks
 from gequiv.groups.intertwiners import Basis, basis
+from gequiv.groups.pairs import OrbitBasis
 from gequiv.ops.types import Array
 
 
@@ -36,6 +37,12 @@ class Piece(NamedTuple):
     @property
     def stop(self) -> int:
         return self.start + math.prod(self.shape)
+
+    @property
+    def orbits(self) -> OrbitBasis:
+        """The basis, where both blocks are known to be signed permutations."""
+        assert isinstance(self.basis, OrbitBasis)
+        return self.basis
 
     def of(self, weights: Array) -> Array:
         return weights[self.start : self.stop].reshape(self.shape)

@@ -52,7 +52,7 @@ class Mask:
 
 @lru_cache(maxsize=64)
 def kept_weights(rep_in: Rep, rep_out: Rep, mask: Mask) -> np.ndarray:
-    """Which of the unmasked layer's free weights remain. A mask that breaks the symmetry is refused."""
+    """Which of the unmasked layer's weights remain. A mask that breaks the symmetry is refused."""
     if mask.shape != (rep_in.dim, rep_out.dim):
         raise InputError(
             f"The mask has shape {mask.shape}, and must have one entry for each input and output: "

@@ -54,14 +54,16 @@ def _reach(layer: Affine, before: list[jax.Array] | None) -> list[jax.Array]:
     """(channels,) for each output block, from the same for the inputs. Those default to 1."""
 
     def through(piece: Piece, weights: jax.Array, reach: jax.Array | None) -> jax.Array:
-        sizes = magnitude(piece.of(weights))
-        sums = jnp.asarray(np.sqrt(piece.basis.counts / piece.target.sites), sizes.dtype)  # type: ignore[union-attr]
+        sizes = magnitude(jnp.asarray(piece.of(weights)))
+        sums = jnp.asarray(np.sqrt(piece.orbits.counts / piece.target.sites), sizes.dtype)
         sizes = (sizes * sums[:, None, None]).sum(axis=0)
         return (sizes if reach is None else sizes * reach[:, None]).sum(axis=0)
 
     grid = pieces(layer.rep_in, layer.rep_out)
-    rows = zip(grid, before or [None] * len(grid), strict=True)
-    terms = [[through(piece, layer.kernel, reach) for piece in row] for row, reach in rows]
+    terms = [
+        [through(piece, layer.kernel, before[i] if before else None) for piece in row]
+        for i, row in enumerate(grid)
+    ]
     if layer.bias is not None:
         (constants,) = pieces(layer.rep_in.group.trivial(), layer.rep_out)
         terms.append([through(piece, layer.bias, None) for piece in constants])

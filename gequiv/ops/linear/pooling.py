@@ -115,7 +115,7 @@ def _recombination(piece: Piece, shape: tuple[int, ...]) -> np.ndarray:
     patterns = _patterns(piece)
     signs = [[(own >= part) * (-1) ** len(own - part) for part in patterns] for own in patterns]
     lengths = [math.prod(shape) / math.prod(shape[a] for a, _ in own) for own in patterns]
-    return np.sqrt(lengths)[:, None] * signs * piece.basis.magnitudes  # type: ignore[union-attr]
+    return np.sqrt(lengths)[:, None] * signs * piece.orbits.magnitudes
 
 
 def build(layer: Affine, source: Arrangement, target: Arrangement) -> Map:

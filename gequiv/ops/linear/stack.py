@@ -34,8 +34,8 @@ def stack_kernel(
         sources.append(after.arrangement(layer.rep_out, before.arrangement(layer.rep_out, None)))
         targets.append(before.arrangement(layer.rep_out, sources[-1]))
     targets.append(routes[-1].arrangement(ends[1].rep, ends[1]))
-    each = zip(routes, layers, sources, targets, strict=True)
-    weights, functions = zip(*(route.build(*rest) for route, *rest in each), strict=True)
+    maps = [own.build(layers[i], sources[i], targets[i]) for i, own in enumerate(routes)]
+    weights, functions = [own.weights for own in maps], [own.apply for own in maps]
 
     def forward(weights: PyTree, x: jax.Array) -> jax.Array:
         features, held = [x], ends[0]
