@@ -72,6 +72,7 @@ class LENLinear(NetworkModule):
     _names = ("kernel", "bias")
     kernel: nnx.Param | None
     bias: nnx.Param | None
+    mask = forwarded("mask")
 
     @declared_by(pure.LENLinear)
     def __init__(self, layer: pure.LENLinear, *, rngs: nnx.Rngs) -> None:

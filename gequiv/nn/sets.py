@@ -23,7 +23,7 @@ class SetLinear(LayerModule):
 
     >>> import gequiv as gq, jax.numpy as jnp
     >>> layer = gq.nn.SetLinear(3, 8, rngs=nnx.Rngs(0))
-    >>> real = jnp.arange(5) < jnp.array([[5], [2]])  # a set of five, and one of two
+    >>> real = jnp.arange(5)[None] < jnp.array([[5], [2]])  # a set of five, and one of two
     >>> layer(jnp.ones((2, 5, 3)), real).any(axis=-1).sum(axis=-1).tolist()
     [5, 2]
     """

@@ -3,12 +3,15 @@
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 
+import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.extend.core import JaxprEqn
 
 from gequiv.errors import InputError
 from gequiv.groups import Rep
 from gequiv.ops.activations import Activation, require_elementwise, resolve
+from gequiv.ops.jaxprs import propagate
 
 _PROBES = np.concatenate([-np.geomspace(0.01, 30, 50), [0], np.geomspace(0.01, 30, 50)])
 
@@ -65,9 +68,19 @@ def is_elementwise(activation: Activation) -> bool:
     points = _PROBES[2:].reshape(3, 3, -1)
     try:
         one, other = _evaluate(activation, points), _evaluate(activation, points.T.reshape(-1, 1))
-        return bool(np.allclose(one.T.ravel(), other.ravel(), atol=1e-6, equal_nan=True))
-    except (TypeError, ValueError):  # it wants the layer's own shape, or closes over a tracer
+        program = jax.make_jaxpr(activation)(jax.ShapeDtypeStruct(points.shape, np.float32))
+    except Exception:  # it may want the layer's own shape, a tracer or a named axis
         return False
+    is_alike = one.size == other.size and np.allclose(
+        one.T.ravel(), other.ravel(), 1e-5, 1e-6, True
+    )
+    return bool(is_alike) and all(propagate(program, [True], lambda _: True, _never_shrinks))
+
+
+def _never_shrinks(equation: JaxprEqn, inputs: list[bool]) -> list[bool]:
+    """A reduction may have no effect on any probe, as a clip of the norm has none."""
+    largest = max((own.aval.size for own in equation.invars), default=0)  # type: ignore[attr-defined]
+    return [all(inputs) and own.aval.size >= largest for own in equation.outvars]  # type: ignore[attr-defined]
 
 
 def _is_linear(activation: Activation) -> bool:

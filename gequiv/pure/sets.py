@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import ArrayLike
 
 from gequiv.errors import InputError, whole_number
@@ -67,5 +68,11 @@ def _real_elements(mask: ArrayLike, x: jax.Array) -> jax.Array:
         raise InputError(
             f"The mask has shape {mask.shape}, and the input {x.shape}. Give one entry for each "
             f"element, True where it is real: shape {shape}."
+        )
+    is_known = not isinstance(mask, jax.core.Tracer)
+    if mask.dtype != bool and is_known and not np.isin(np.asarray(mask), (0, 1)).all():
+        raise InputError(
+            "The mask has values other than 0 and 1. Give True where an element is real, such as "
+            "`mask == 0` for an additive one."
         )
     return jax.lax.broadcast_to_rank(mask.astype(bool)[..., None], x.ndim)

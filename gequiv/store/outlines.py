@@ -15,8 +15,12 @@ from gequiv.ops.types import Params, PyTree
 from gequiv.pure.base import arguments
 from gequiv.pure.conv import Conv
 from gequiv.pure.network import Network
+from gequiv.pure.norms import LayerNorm
 from gequiv.pure.symmetrize import Averaging
 from gequiv.store.traces import digest, fingerprint, with_gradient
+
+_Routed = Network | Conv | LayerNorm
+"""The layers whose traced form depends on the device."""
 
 
 def outlined(module: nnx.Module) -> nnx.Module:
@@ -24,7 +28,7 @@ def outlined(module: nnx.Module) -> nnx.Module:
     module = nnx.clone(module)
     for _, own in list(nnx.iter_modules(module)):
         for name, value in list(vars(own).items()):
-            if isinstance(value, Network | Conv) and type(value).__module__.startswith("gequiv."):
+            if isinstance(value, _Routed) and type(value).__module__.startswith("gequiv."):
                 setattr(own, name, _Outline(value))
             elif isinstance(value, Averaging):
                 setattr(own, name, replace(value, chunk_size=1))
@@ -34,7 +38,7 @@ def outlined(module: nnx.Module) -> nnx.Module:
 class _Outline:
     """Stands for one of gequiv's networks. Its results are made of its arguments' hash."""
 
-    def __init__(self, network: Network | Conv) -> None:
+    def __init__(self, network: _Routed) -> None:
         self._network = network
         self._mark = np.frombuffer(digest(_arguments(network)).encode(), np.uint8)
 
@@ -55,7 +59,7 @@ class _Outline:
 
 
 def _arguments(value: object) -> object:
-    if isinstance(value, Network | Conv):
+    if isinstance(value, _Routed):
         given = arguments(value)
         given.pop("implementation", None)
         if given.get("mask") is None:

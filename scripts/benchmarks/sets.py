@@ -11,6 +11,7 @@ import numpy as np
 import gequiv as gq
 from benchmarks import by_hand
 from benchmarks.build import symmetric
+from benchmarks.linear import side
 from benchmarks.timing import print_row, require_close
 from gequiv.ops.timing import Side, milliseconds
 
@@ -74,6 +75,24 @@ def sides(
     }
 
 
+def lone_layer(n: int, width: int = 64, batch: int = 8) -> tuple[str, dict[str, Side]]:
+    """Its gradient for weights and input. By hand, channels come last; in `64 * points`, first."""
+    rep, rng = width * gq.groups.symmetric(n).natural(), np.random.default_rng(0)
+    layer = gq.pure.LENLinear(rep, rep, use_bias=False)
+    x, w = (np.float32(rng.normal(size=own)) for own in ((batch, n, width), (2, width, width)))
+    return layer.implementation_for(batch), {
+        "gequiv": side(layer.apply, layer.init(jax.random.key(0)), x.reshape(batch, -1)),
+        "by hand": side(by_hand.SET.layer, w, x),
+    }
+
+
+def compare(labels: tuple, both: dict[str, Side], repeats: int) -> None:
+    times = list(milliseconds(both, repeats).values())
+    memory = [own.megabytes for own in both.values()]
+    ratios = (f"{ours / theirs:.2f}" for ours, theirs in (times, memory))
+    print_row(*labels, *times, next(ratios), *memory, next(ratios))
+
+
 def run(options: Namespace) -> None:
     print("Times in ms, temporaries in MB.\n")
     print_row(
@@ -84,9 +103,7 @@ def run(options: Namespace) -> None:
     for name, sites, shape, structure, *sizes in cases():
         require_same_maps(sites, shape, structure)
         route, both = sides(sites, shape, structure, *sizes)
-        times = list(milliseconds(both, options.repeats).values())
-        memory = [side.megabytes for side in both.values()]
-        print_row(
-            *(name, *sizes[1:], route, *times, f"{times[0] / times[1]:.2f}"),
-            *(*memory, f"{memory[0] / memory[1]:.2f}"),
-        )
+        compare((name, *sizes[1:], route), both, options.repeats)
+    for n in (1000, 10_000):
+        route, both = lone_layer(n)
+        compare((f"one layer, {n:,} points", 64, 8, route), both, options.repeats)

@@ -52,6 +52,13 @@ def in_a_pack(net, params, x):
     return jax.vmap(partial(outputs_and_gradients, net))(*pack)
 
 
+def distance(one, other):
+    pairs = zip(jax.tree.leaves(one), jax.tree.leaves(other), strict=True)
+    return np.linalg.norm(
+        [np.linalg.norm(oracles.doubled(a) - oracles.doubled(b)) for a, b in pairs]
+    )
+
+
 def each_entry(but=()):
     chosen = [entry for entry in ENTRIES if entry[0] not in (entry[2], *but)]
     ids = [entry[0] for entry in chosen]
@@ -62,7 +69,7 @@ def each_entry(but=()):
 def compare(monkeypatch):
     """Hold one net on one route against the reference. The result is its refusal, if any."""
 
-    def compared(function, net, name, reference, tolerance=2e-5):
+    def compared(function, net, name, reference):
         rng, results = np.random.default_rng(0), jax.jit(function, static_argnums=0)
         params = oracles.random_like(jax.eval_shape(net.init, jax.random.key(0)), rng)
         x = 2 * oracles.random_like(np.zeros((70, net.rep_in.dim), net.param_dtype), rng)
@@ -71,7 +78,11 @@ def compare(monkeypatch):
         except gq.InputError as error:
             return str(error)
         wanted = results(replace(net, implementation=reference, dtype=None), params, x)
-        return oracles.assert_close(got, wanted, tolerance)
+        if net.dtype is None:
+            return oracles.assert_close(got, wanted, 2e-5)
+        rounded = results(replace(net, implementation=reference), params, x)
+        assert distance(got, wanted) < 3 * distance(rounded, wanted)  # the reference's own rounding
+        return None
 
     if jax.default_backend() != "gpu":
         monkeypatch.setattr(two_layer, "platform", lambda: "gpu")
@@ -94,18 +105,10 @@ def test_it_matches_the_reference_or_refuses(name, nets, reference, compare):
 def test_it_takes_every_transformation_and_kind_of_number(name, nets, reference, compare):
     smooth = (replace(net, activation="tanh") for net in nets[1:])
     net = next(net for net in smooth if compare(curvature, net, name, reference) is None)
-    trials = [
-        (in_a_pack, net, 2e-5),
-        (
-            outputs_and_gradients,
-            replace(net, param_dtype=jnp.complex64, activation="sigmoid"),
-            2e-5,
-        ),
-        (outputs_and_gradients, replace(net, dtype=jnp.bfloat16), 5e-2),
-        (outputs_and_gradients, replace(net, dtype=jnp.float16), 1e-2),
-    ]
-    for function, own, tolerance in trials:
-        assert compare(function, own, name, reference, tolerance) is None
+    assert compare(in_a_pack, net, name, reference) is None
+    on_complex = {"param_dtype": jnp.complex64, "activation": "sigmoid"}
+    for options in (on_complex, {"dtype": jnp.bfloat16}, {"dtype": jnp.float16}):
+        assert compare(outputs_and_gradients, replace(net, **options), name, reference) is None
 
 
 @pytest.mark.parametrize("platform", ["cuda", "tpu"])

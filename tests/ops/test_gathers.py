@@ -78,8 +78,9 @@ def test_an_accelerators_group_average_is_the_cpus(monkeypatch):
     oracles.assert_close(results(), wanted, 1e-5)
 
 
-def test_a_symmetrised_model_has_one_fingerprint_on_every_device():
-    model = gq.nn.Symmetrize(nnx.Linear(48, 48, rngs=nnx.Rngs(0)), RING, RING)
+def test_a_model_has_one_fingerprint_on_every_device():
+    averaged = gq.nn.Symmetrize(nnx.Linear(48, 48, rngs=nnx.Rngs(0)), RING, RING)
+    model = nnx.Sequential(averaged, gq.nn.LayerNorm(RING, rngs=nnx.Rngs(0)))
     outline, x = ModuleModel(outlined(model)), np.zeros((7, 48), np.float32)
     found = partial(model_fingerprint, outline.outputs, outline.first_weights(), x, False)
     here = found()

@@ -71,10 +71,14 @@ def test_a_map_with_no_weights_is_zero(implementation):
     assert layer.apply({}, np.ones((4, 2))).tolist() == [[0.0]] * 4
 
 
-def test_auto_stays_dense_for_small_layers_and_large_groups():
+def test_auto_follows_the_size_and_the_structure():
     group, nodes = gq.groups.dihedral(4), gq.groups.symmetric(100).natural()
     assert gq.pure.LENLinear(16 * group.regular(), group.regular()).implementation_for() == "dense"
-    assert gq.pure.LENLinear(16 * nodes, 16 * nodes).implementation_for() == "dense"
+    assert gq.pure.LENLinear(16 * nodes, 16 * nodes).implementation_for() == "pooling"
+    sites = 8 * gq.groups.lattice((24, 24), point_group=True).natural()
+    assert gq.pure.LENLinear(sites, sites).implementation_for() == "lattice"
+    signed = 16 * gq.groups.signed_permutations(100).natural()
+    assert gq.pure.LENLinear(signed, signed).implementation_for() == "dense"
     layer = gq.pure.LENLinear(nodes, nodes, implementation="fourier")
     with pytest.raises(gq.LimitError, match="elements listed"):
         layer.apply(layer.init(jax.random.key(0)), np.ones(100))

@@ -11,6 +11,7 @@ from jax.sharding import PartitionSpec
 import gequiv as gq
 from gequiv import memory
 from gequiv.groups import pairs
+from gequiv.ops.commuting import is_elementwise
 from gequiv.ops.linear import backends, dense
 from gequiv.ops.linear.torus import transform
 from gequiv.ops.numerics import Numerics
@@ -147,15 +148,30 @@ def test_features_pass_between_any_two_routes(routes, monkeypatch):
     oracles.assert_close(jax.jit(kernel.forward)(kernel.weights, x), wanted, 1e-5)
 
 
-@pytest.mark.parametrize("route", ["pooling", "fourier"])
-def test_softmax_sees_a_whole_layer_on_every_route(route):
-    net = gq.pure.LEN(NODES, [mixed(NODES)], NODES, jax.nn.softmax, implementation=route)
+def clipped(z):
+    return z / jnp.maximum(1, jnp.linalg.norm(z, axis=-1, keepdims=True) / 1000)
+
+
+def on_rows_only(z):
+    assert z.ndim == 2
+    return jnp.tanh(z)
+
+
+@pytest.mark.parametrize(
+    ("route", "sigma"),
+    [("fourier", jax.nn.softmax), ("pooling", clipped), ("pooling", on_rows_only)],
+)
+def test_an_activation_that_is_not_elementwise_sees_whole_rows(route, sigma):
+    net = gq.pure.LEN(NODES, [mixed(NODES)], NODES, sigma, implementation=route)
     rng = np.random.default_rng(0)
-    params, x = random_params(net, rng), rng.normal(size=(3, 5))
-    wanted = oracles.dense_net(
-        net.to_dense(params), x, lambda z: np.exp(z) / np.exp(z).sum(1)[:, None]
-    )
+    params, x = random_params(net, rng), rng.normal(size=(3, 5)) * (1000 if sigma is clipped else 1)
+    wanted = oracles.dense_net(net.to_dense(params), x, lambda z: oracles.doubled(sigma(z)))
     oracles.assert_close(net.apply(params, x), wanted, 1e-5)
+
+
+def test_a_users_elementwise_activation_is_seen_to_be_so():
+    assert is_elementwise(lambda z: jnp.where(z > 0, jax.nn.selu(z), jnp.zeros_like(z)))
+    assert not is_elementwise(lambda z: z / z.shape[-1])
 
 
 @pytest.mark.parametrize("route", ["pooling", "lattice"])

@@ -202,3 +202,11 @@ def test_the_inputs_have_a_gradient_under_integer_targets():
     net, params, x, y = problem("plane", "relu", "tiled")
     slope = jax.grad(net.risk, 1)
     oracles.assert_close(slope(params, x, y.astype(int)), slope(params, x, np.trunc(y)), 1e-6)
+
+
+def test_auto_keeps_half_precision_off_the_parity_route():
+    net = gq.pure.GroupAveragedMLP(gq.groups.board(8).natural(), 256)
+    half = gq.pure.GroupAveragedMLP(net.rep_in, 256, dtype="bfloat16")
+    if jax.default_backend() == "cpu":
+        assert net.implementation_for() == "parity"
+    assert half.implementation_for() != "parity"

@@ -90,6 +90,11 @@ def test_a_bad_mask_is_refused(rep, mask, message):
         gq.pure.LENLinear(rep, rep, mask=mask)
 
 
+def test_a_traced_mask_is_refused():
+    with pytest.raises(gq.InputError, match="Make it with NumPy"):
+        jax.jit(lambda mask: gq.pure.LENLinear(SITES, SITES, mask=mask))(NEAR)
+
+
 def test_a_dense_matrix_outside_the_mask_is_refused():
     with pytest.raises(gq.InputError, match="where the layer's mask is False"):
         gq.pure.LENLinear(SITES, SITES, mask=NEAR).from_dense(np.ones((8, 8)))

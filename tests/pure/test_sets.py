@@ -56,6 +56,7 @@ def test_the_fronts_agree():
         ((3,), None, r"\(\.\.\., elements, 3\)"),
         ((4, 2), None, r"\(\.\.\., elements, 3\)"),
         ((4, 5, 3), REAL, r"one entry for each element.*\(4, 5\)"),
+        ((4, 4, 3), np.where(REAL, 0, -np.inf), "other than 0 and 1"),
         ((4, 4, 3), REAL[..., None], "one entry for each element"),
     ],
 )

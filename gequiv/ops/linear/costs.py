@@ -55,6 +55,11 @@ class Case(NamedTuple):
         return self.rows * products + product_rate(self.numerics) * rest
 
 
+def _uncached() -> int:
+    """A CPU's cache hides half of a transform's copies. An accelerator pays for all."""
+    return 1 if platform() == "cpu" else 2
+
+
 def of_dense(case: Case) -> float:
     entries = case.rep_in.dim * case.rep_out.dim
     return case.cost(products=entries, copies=0.8 * case.features, weights=1.3 * entries, starts=0)
@@ -69,10 +74,13 @@ def of_fourier(case: Case) -> float:
     each = [piece for row in pieces(rep_in, rep_out) for piece in row]
     weights = sum((1.7 + own.basis.size / 25) * math.prod(own.shape) for own in each)
     weights += sum(own.basis.size**2 / 2 for own in each)
+    copies *= _uncached()
     least = case.cost(products=0, copies=copies, weights=weights, starts=2)
     if least > of_dense(case) or math.prod(blocks) > MAX_AUTO_BLOCK_PAIRS:
         return math.inf
-    if not group.has_at_most(MAX_AUTO_ORDER):
+    if pooling.least_order(rep_in, rep_out) > MAX_AUTO_ORDER or not group.has_at_most(
+        MAX_AUTO_ORDER
+    ):
         return math.inf
     products = 0.8 * fourier.operations(rep_in, rep_out) + 0.5 * fourier.transforming(
         rep_in, rep_out
@@ -99,7 +107,7 @@ def of_pooling(case: Case) -> float:
 
 
 def of_lattice(case: Case) -> float:
-    copies = case.features + case.reordered
+    copies = (case.features + case.reordered) * _uncached()
     least = case.cost(products=0, copies=copies, weights=0, starts=5)
     if least > of_dense(case) or lattice.needs(case.rep_in, case.rep_out):
         return math.inf

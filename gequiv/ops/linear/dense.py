@@ -59,8 +59,8 @@ def matrix(source: Arrangement, target: Arrangement, weights: jax.Array) -> jax.
     require_room(
         MATRIX_COPIES * rep_in.dim * rep_out.dim * weights.dtype.itemsize,
         f"The dense matrix of a layer from {rep_in.dim:,} to {rep_out.dim:,} features",
-        "Narrow the layer. Sets, pairs and lattices need no such matrix under "
-        "implementation='auto', but for to_dense.",
+        "Narrow the layer. On sets, pairs and lattices, implementation='auto' applies a layer "
+        "without forming its matrix.",
     )
     is_small = rep_in.dim * rep_out.dim <= MAX_TABLED and platform() == "cpu"
     if is_small and len(weights) and rep_in.is_signed_permutation and rep_out.is_signed_permutation:

@@ -3,6 +3,7 @@
 import hashlib
 from functools import lru_cache
 
+import jax
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
@@ -17,6 +18,11 @@ class Mask:
     """An (inputs, outputs) array of booleans, immutable and hashable."""
 
     def __init__(self, values: ArrayLike) -> None:
+        if isinstance(values, jax.core.Tracer):
+            raise InputError(
+                "mask decides the layer's parameters, so it cannot be traced. Make it with NumPy, "
+                "or outside jit."
+            )
         array = np.asarray(values)
         is_binary = array.dtype == bool or (
             array.dtype.kind in "iuf" and np.isin(array, (0, 1)).all()

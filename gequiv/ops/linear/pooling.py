@@ -50,6 +50,16 @@ def needs(rep_in: Rep, rep_out: Rep) -> str | None:
     )
 
 
+def least_order(*reps: Rep) -> int:
+    """A bound on the group's order, from the largest set. It lists nothing."""
+    letters = reps[0].group.essential_generators
+    found = (
+        as_tuples(b.action.take(letters)) for rep in reps for b in split_blocks(rep.generators)
+    )
+    largest = max((side for own in found if own for side in own.shape), default=1)
+    return math.factorial(min(largest, 20)) // 2
+
+
 def _patterns(piece: Piece) -> tuple[Pattern, ...]:
     return getattr(piece.basis, "patterns", None) or ()
 

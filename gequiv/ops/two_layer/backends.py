@@ -120,6 +120,8 @@ def _parity_needs(case: Case) -> str | None:
 def _parity_cost(case: Case) -> float:
     if platform() != "cpu" or case.averaged_over is None or not _sizes(case).repay_a_transform:
         return math.inf
+    if jnp.finfo(case.numerics.dtype).bits < 32:  # its sums would round unlike for x and for hx
+        return math.inf
     subgroup = best_involutions(*case.averaged_over)
     return math.inf if subgroup is None else costs.parity(_sizes(case), subgroup.features_each)
 
