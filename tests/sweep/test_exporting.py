@@ -5,6 +5,7 @@ from pathlib import Path
 
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 
 import gequiv as gq
@@ -50,3 +51,19 @@ def test_a_large_offset_is_exported_in_float64_and_runs_without_gequiv(tmp_path)
     )
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path)
     assert float(printed) == pytest.approx(gq.load(tmp_path / "run")([40, 1, 0, 55])[0], abs=1e-4)
+
+
+@pytest.mark.slow
+def test_a_net_on_a_set_is_exported_without_its_matrices(tmp_path):
+    names, x = [f"x{i}" for i in range(200)], np.random.default_rng(0).normal(size=(60, 200))
+    tables = table_config() | {
+        "symmetry": {"generators": [{"cycles": [names[:2]]}, {"cycles": [names]}]},
+        "model": {"kind": "len", "depth": 2, "orbits": [{"count": 16, "feature": "x0"}]},
+        "train": {"steps": 3},
+    }
+    rows = pd.DataFrame(x, columns=names).assign(energy=np.square(x).mean(axis=1))
+    gq.run_sweep(tables, tmp_path / "run", rows, report=False)
+    gq.export(tmp_path / "run", path := tmp_path / "m.jax")
+    assert path.stat().st_size < 10**6  # the middle layer's matrix takes 41 MB
+    function = jax.export.deserialize(bytearray(path.read_bytes()))
+    oracles.assert_close(function.call(x.astype(np.float32)), gq.load(tmp_path / "run")(x), 1e-5)
