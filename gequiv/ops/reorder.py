@@ -82,8 +82,16 @@ def _transposed(
     return [_take.bind(cotangent, back, order, axis=axis, gaps=gaps[::-1]), None, None]
 
 
-def _batched(operands: tuple, axes: tuple, *, axis: int, gaps: tuple) -> tuple[jax.Array, int]:
-    return _take.bind(*operands, axis=axis + (axes[0] <= axis), gaps=gaps), axes[0]
+def _batched(
+    operands: tuple, axes: tuple, *, axis: int, gaps: tuple
+) -> tuple[jax.Array, int | None]:
+    # The tables are constants, but a mapped loop or branch may repeat them along its batch.
+    tables = (
+        table if own is None else jax.lax.index_in_dim(table, 0, own, keepdims=False)
+        for table, own in zip(operands[1:], axes[1:], strict=True)
+    )
+    axis += axes[0] is not None and axes[0] <= axis
+    return _take.bind(operands[0], *tables, axis=axis, gaps=gaps), axes[0]
 
 
 _take = Primitive("reorder")

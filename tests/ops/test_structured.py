@@ -210,3 +210,18 @@ def test_reordering_is_a_linear_map_under_every_transformation(order):
     oracles.assert_close(
         results(lambda x: take(x, order, -1)), results(lambda x: x @ selection), 1e-5
     )
+
+
+def test_reordering_survives_a_batched_branch():
+    """The branch hands its tables to the gradient, and `vmap` repeats them."""
+    order, x = np.array([2, 0, 3]), np.random.default_rng(0).normal(size=(5, 4))
+
+    def gradients(pick):
+        def loss(x):
+            return jax.lax.cond(x[0] > 0, lambda x: jnp.sin(pick(x)).sum(), jnp.sum, x)
+
+        return jax.jit(jax.vmap(jax.grad(loss)))(x)
+
+    oracles.assert_close(
+        gradients(lambda x: take(x, order, 0)), gradients(lambda x: x[order]), 1e-6
+    )
