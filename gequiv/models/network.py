@@ -24,12 +24,8 @@ from gequiv.train.problem.models import NetworkModel
 Net = pure.GroupAveragedMLP | pure.LEN | DeepAveraged
 
 MAX_REFERENCE_WEIGHTS = 2**26
-_COMPACT_ROUTES = {
-    "fourier",
-    "lattice",
-    "pooling",
-    "spectral",
-}  # which never write out a layer's whole matrix
+_COMPACT_ROUTES = {"fourier", "lattice", "pooling", "spectral"}
+"""They never write out a layer's whole matrix."""
 
 
 class NetworkArchitecture(Architecture):
@@ -88,10 +84,8 @@ class NetworkArchitecture(Architecture):
             return _kernel_sizes(self, self.implementation_for(rows), rows, platform())
 
     def expanded_weights(self, rows: int) -> int:
-        net, routes = (
-            getattr(self.net, "plain", self.net),
-            self.implementation_for(rows).split(", "),
-        )
+        net = getattr(self.net, "plain", self.net)
+        routes = self.implementation_for(rows).split(", ")
         if not isinstance(net, pure.LEN):
             return self.parameter_count if routes[0] in _COMPACT_ROUTES else _multiplications(net)
         # Unless all are signed permutations, the path norm that ends a run needs the matrices.

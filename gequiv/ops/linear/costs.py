@@ -1,8 +1,8 @@
 """What a call and its gradient cost on each route, in multiplications of a large product.
 
-The factors are a least-squares fit to timings on a CPU, over groups, widths and batches. Those for
-accelerators follow from their published rates. A cost is infinite where a route cannot run, or
-where even its least cost is not worth the search for a structure.
+The factors are adapted from a fit to timings on a CPU, over groups, widths and batches. Those for
+accelerators are estimates. A cost is infinite where a route cannot run, or where even its least
+cost is not worth the search for a structure.
 """
 
 import math

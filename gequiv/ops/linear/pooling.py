@@ -8,7 +8,7 @@ A block is held as a full (rows, *axes, channels) array, with gaps where a point
 """
 
 import math
-from functools import lru_cache, reduce
+from functools import lru_cache
 from itertools import combinations
 from typing import NamedTuple
 
@@ -23,7 +23,7 @@ from gequiv.groups.pairs import Pattern
 from gequiv.groups.tuples import Tuples, as_tuples
 from gequiv.ops.linear.features import Arrangement, Features, Map
 from gequiv.ops.linear.layout import Affine, Piece, pieces
-from gequiv.ops.numerics import Numerics, exact, per_feature, widened
+from gequiv.ops.numerics import Numerics, added, exact, per_feature, widened
 from gequiv.ops.reorder import GAP
 
 Axes = tuple[int, ...]
@@ -72,11 +72,10 @@ def _tuples(rep: Rep, block: Block) -> Tuples:
 
 @lru_cache(maxsize=64)
 def arrangement(rep: Rep) -> Arrangement:
-    parts = []
+    parts, labels = [], _labels(rep.group)
     for block in split_blocks(rep.generators):
         own = _tuples(rep, block)
         parts.append(np.full((*own.shape, block.channels), GAP))
-        labels = _labels(rep.group)
         axes = zip(own.sets, own.points.T, strict=True)
         places = (labels[key][points] if key in labels else points for key, points in axes)
         parts[-1][*places] = block.positions.T
@@ -175,7 +174,7 @@ def _laid_along(x: jax.Array, placed: Axes, axes: int) -> jax.Array:
 
 
 def _spread(terms: Features, part: np.ndarray) -> jax.Array:
-    total = reduce(jnp.add, terms)
+    total = added(terms)
     return jnp.broadcast_to(total, (len(total), *part.shape))
 
 
