@@ -29,6 +29,7 @@ class Arguments:
     patience: int | None
     plus_one: bool
     seed: int
+    gradient_weight: float | None = None
 
     def __post_init__(self) -> None:
         if whole_number("steps", self.steps) >= 2**30:
@@ -43,6 +44,8 @@ class Arguments:
             raise InputError("Give a schedule with its optimiser: optimizer=optax.adam(schedule).")
         non_negative("learning_rate", self.learning_rate or 0)
         non_negative("weight_decay", self.weight_decay)
+        if self.gradient_weight is not None:
+            non_negative("gradient_weight", self.gradient_weight)
         if self.schedule not in SCHEDULES:
             raise InputError(
                 f"Unknown schedule {self.schedule!r}. {suggest(self.schedule, SCHEDULES)}"
@@ -79,4 +82,5 @@ class Arguments:
             "patience": plain(self.patience),
             "plus_one": plain(self.plus_one),
             "seed": plain(self.seed),
+            "gradient_weight": plain(self.gradient_weight),
         }

@@ -1,7 +1,7 @@
 """Tell callbacks of each record, once and in order."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -57,11 +57,9 @@ class Watcher:
         self,
         callbacks: Sequence[Callback],
         labels: Sequence[Sequence[Label]],
-        terms: Sequence[str],
-        validated: bool,
+        columns: Mapping[str, int],
     ) -> None:
-        self._callbacks, self._labels = callbacks, labels
-        self._terms, self._validated = terms, validated
+        self._callbacks, self._labels, self._columns = callbacks, labels, columns
         self._told = np.zeros(len(labels), int)
 
     def skip(self, states: TrainState, steps: np.ndarray) -> None:
@@ -90,8 +88,7 @@ class Watcher:
                 if (step := int(state.history_steps[slot])) <= self._told[number]:
                     continue
                 self._told[number] = step
-                named = history.columns(state.history[slot], self._terms, self._validated)
-                terms = {name: float(value) for name, value in named.items()}
+                terms = {name: float(state.history[slot, at]) for name, at in self._columns.items()}
                 losses = terms.pop("train_loss"), terms.pop("val_loss", None)
                 is_last = bool(state.status != RUNNING and step == state.step)
                 for label in self._labels[number]:

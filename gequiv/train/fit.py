@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import ExitStack
+from dataclasses import replace
 
 import chex
 import jax
@@ -30,10 +31,13 @@ def fit(
     y: PyTree = None,
     *,
     sample_weight: ArrayLike | None = None,
+    gradients: PyTree = None,
+    gradient_weight: float | None = None,
     optimizer: str | optax.GradientTransformation = "adam",
     steps: int = 2000,
     penalty: float | str = 0.0,
     validation: tuple[PyTree, ...] | Source | None = None,
+    validation_gradients: PyTree = None,
     batch_size: int | None = None,
     learning_rate: float | None = None,
     schedule: str = "cosine",
@@ -57,6 +61,11 @@ def fit(
             `__getitem__`, may stand for an array, and is read a few minibatches at a time.
         y: Targets, in the same forms. Leave it out if `x` is a source of `(x, y)` pairs.
         sample_weight: (rows,) numbers of at least 0. The loss is then the weighted mean.
+        gradients: Targets for the derivatives of y in x, whose mean squared error joins the loss.
+            They have the shape of x for one output, and (rows, outputs, inputs) for several. For
+            a tree x, give the same tree, with None for an array that has none.
+        gradient_weight: The factor on that term. The default is the variance of y over the mean
+            square of the gradients, which makes both terms equal for the best constant.
         optimizer: "adam", "adamw", "sgd", or any Optax optimiser, which is used as it is. The
             others take the full batch and compute in float64: "lbfgs"; "lm", which is
             Levenberg-Marquardt; "exchange", which escapes the local minima of a two-layer net
@@ -65,6 +74,8 @@ def fit(
             With more than `checkpoint_dir` was given before, the fit goes on from there.
         penalty: The weight of the squared path norm, or "auto" to choose it on `validation`.
         validation: Held-out `(x, y)`, `(x, y, weights)` or a source of pairs, for `eval()` mode.
+        validation_gradients: Those of the held-out rows. Without them, the validation loss has no
+            such term.
         batch_size: Rows drawn, with replacement, for each step. Default: the full batch.
         learning_rate: Default: 0.03 for a `GroupAveragedMLP`, else 0.01. For such a net, Adam
             moves `a` eight times as far, and "sgd" multiplies the rate by the width.
@@ -107,6 +118,7 @@ def fit(
         patience=patience,
         plus_one=plus_one,
         seed=seed,
+        gradient_weight=gradient_weight,
     )
     if validation is None and (penalty == "auto" or patience is not None):
         raise InputError('penalty="auto" and patience need held-out rows. Pass validation=(x, y).')
@@ -116,6 +128,7 @@ def fit(
         with jax.enable_x64(wide):
             data = [rows_of(x, y, sample_weight)]
             data += [] if validation is None else [_validation_rows(validation, data[0])]
+            data = _with_gradients(data, gradients, validation_gradients, gradient_weight)
         work = FitWork(model, arguments, data, listeners)
         stack.enter_context(jax.set_mesh(None))
         with jax.enable_x64(wide):
@@ -125,6 +138,23 @@ def fit(
                 work.resume(checkpoint_dir, every, trust_checkpoint, stack)
             states = work.run(progress)
         return work.result(states)
+
+
+def _with_gradients(
+    data: list[Rows], gradients: PyTree, held_out: PyTree, weight: float | None
+) -> list[Rows]:
+    """A weight of 0 leaves them out, once they have been checked."""
+    if gradients is None:
+        if weight or held_out is not None:
+            name = "gradient_weight" if weight else "validation_gradients"
+            raise InputError(f"{name} needs the training rows' gradients. Pass gradients=dy_dx.")
+        return data
+    if held_out is not None and len(data) == 1:
+        raise InputError("validation_gradients needs its rows. Pass validation=(x, y).")
+    pairs = zip(data, (gradients, held_out), strict=False)
+    own = [rows if given is None else rows.with_gradients(given) for rows, given in pairs]
+    weight = own[0].balanced_weight() if weight is None else float(weight)
+    return [replace(rows, gradient_weight=weight) for rows in own] if weight else data
 
 
 def _validation_rows(given: tuple[PyTree, ...] | Source, training: Rows) -> Rows:

@@ -1,11 +1,12 @@
 """A run's recorded losses. Each of a fixed number of slots keeps the last record of its steps."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from gequiv.ops.types import Array
 from gequiv.store.state import RUNNING, TrainState
+from gequiv.train.problem.batch import Batch
+from gequiv.train.problem.derivatives import GRADIENTS
+from gequiv.train.problem.problem import Problem
 
 RECORDS = 50
 
@@ -34,11 +35,14 @@ def respaced(state: TrainState, steps: int) -> TrainState:
     return state._replace(history_steps=numbers, history=losses)
 
 
-def columns(history: Array, terms: Sequence[str], validated: bool) -> dict[str, np.ndarray]:
-    """(..., 2 + 2 terms) losses under their names."""
-    names = [("train_loss", "val_loss"), *((name, f"val_{name}") for name in terms)]
-    return {
-        pair[side]: np.asarray(history)[..., 2 * number + side]
+def columns(problem: Problem, validation: Batch | None) -> dict[str, int]:
+    """The place of each loss that is measured, among the 2 + 2 terms of a record."""
+    names = [("train_loss", "val_loss"), *((name, f"val_{name}") for name in problem.terms)]
+    places = {
+        pair[side]: 2 * number + side
         for number, pair in enumerate(names)
-        for side in range(1 + validated)
+        for side in range(1 if validation is None else 2)
     }
+    if problem.row_derivatives and validation and not validation.derivatives:
+        del places[f"val_{GRADIENTS}"]
+    return places

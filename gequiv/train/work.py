@@ -59,6 +59,8 @@ class FitResult(Generic[Module]):
     """"done" or "diverged"."""
     penalty: float
     """The one given, or the one that "auto" chose."""
+    gradient_weight: float = 0.0
+    """The one given, or the default that was worked out. It is 0 without gradients."""
 
 
 class FitWork:
@@ -96,17 +98,18 @@ class FitWork:
         trainer = Trainer(problem, self._solver, batches, arguments.schedule, early_stopping)
         program = Program(trainer, [home_device()])
         self._driver = Driver(program, jobs, program.start(variables, jobs), lanes=1, feed=feed)
+        self._columns = history.columns(problem, held_out)
         if self._callbacks:
             tried = arguments.penalties if arguments.penalty == "auto" else [None]
             labels = [[(None, penalty)] for penalty in tried]
-            self._driver.watcher = Watcher(self._callbacks, labels, problem.terms, bool(held_out))
+            self._driver.watcher = Watcher(self._callbacks, labels, self._columns)
 
     def _checked_cost(self, problem: Problem) -> Cost:
         """Refuse parameters that the solver cannot take, before any copy of them is made."""
         arguments, solver = self._arguments, self._solver
         leaves = jax.tree.leaves(self._first.params)
         parameters = sum(leaf.size for leaf in leaves)
-        residuals = self._blanks[0].size * problem.row_outputs + problem.path_term_count
+        residuals = self._blanks[0].size * problem.row_residuals + problem.path_term_count
         demand = Demand(arguments.loss, self._model.network, parameters, residuals)
         solver.check(demand)
         width = 8 if solver.needs_float64 else min(leaf.itemsize for leaf in leaves)
@@ -199,20 +202,22 @@ class FitWork:
 
     def result(self, states: TrainState) -> FitResult:
         penalty, state, weights = self._chosen(states)
-        terms = self._driver.program.trainer.problem.terms
         if diverged := state.status == DIVERGED:
             warnings.warn(
                 f"Training diverged by step {state.step}. Lower the learning rate, or look for "
                 "what makes the loss or its gradient infinite or NaN.",
                 stacklevel=3,
             )
-        recorded = state.history_steps > 0
-        losses = history.columns(state.history[recorded], terms, len(self._data) > 1)
+        recorded, rows = state.history_steps > 0, self._data[0]
+        losses = {
+            name: np.asarray(state.history[recorded, at]) for name, at in self._columns.items()
+        }
         return FitResult(
             self._model.module(self._on_devices(weights)),
             {"step": np.asarray(state.history_steps[recorded])} | losses,
             "diverged" if diverged else "done",
             penalty,
+            0.0 if rows.gradients is None else rows.gradient_weight,
         )
 
     def _chosen(self, states: TrainState) -> tuple[float, TrainState, Weights]:

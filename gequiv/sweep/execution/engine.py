@@ -28,6 +28,7 @@ from gequiv.sweep.planning.memory import require_room
 from gequiv.sweep.planning.packs import pack_bytes, pack_seconds, solver_cost
 from gequiv.sweep.planning.programs import ProgramSpec
 from gequiv.sweep.planning.sweep import Sweep
+from gequiv.train import history
 from gequiv.train.events import Callback, Label, Watcher
 from gequiv.train.runtime.blas import blas_threads
 from gequiv.train.runtime.driver import Driver
@@ -165,7 +166,8 @@ class Engine:
         )
         if self._callbacks:
             labels = [self._labels[name] for name in pack.runs]
-            driver.watcher = Watcher(self._callbacks, labels, (), bool(work.jobs.validation))
+            columns = history.columns(driver.program.trainer.problem, work.jobs.validation)
+            driver.watcher = Watcher(self._callbacks, labels, columns)
             driver.watcher.skip(driver.state, np.asarray(work.jobs.steps))
         states = driver.run()
         found = work.finish(states, checkpoints, self._evaluator, self._stop)

@@ -11,6 +11,7 @@ from gequiv.groups import Rep
 from gequiv.ops.actions import element_table
 from gequiv.ops.numerics import widened
 from gequiv.ops.types import Array, PyTree
+from gequiv.train.problem.derivatives import Derivatives
 
 
 class Batch(NamedTuple):
@@ -22,6 +23,7 @@ class Batch(NamedTuple):
     """With a mean of 1 over the whole training set. None if all rows count alike."""
     used: Array | None = None
     """How many rows are real, the rest being padding. None if all are."""
+    derivatives: Derivatives | None = None
 
     @property
     def size(self) -> int:
@@ -34,7 +36,19 @@ class Batch(NamedTuple):
 
     def map_rows(self, function: Callable[[Array], PyTree]) -> "Batch":
         """The same function of every array of rows, as a batch with no `used`."""
-        return Batch(*jax.tree.map(function, (self.x, self.y, self.weight)))
+        return jax.tree.map(function, self._replace(used=None))
+
+    def moved(self, elements: Array, rep_in: Rep, rep_out: Rep) -> "Batch":
+        """Each row of a table under its own element of the group, given by its number."""
+
+        def move(rep: Rep, side: Array) -> jax.Array:
+            maps = jax.tree.map(jnp.asarray, element_table(rep)).take(elements)
+            return jax.vmap(lambda table, row: table.on_rows(row))(maps, side)
+
+        derivatives = self.derivatives and self.derivatives.moved(move, rep_in, rep_out)
+        return self._replace(
+            x=move(rep_in, self.x), y=move(rep_out, self.y), derivatives=derivatives
+        )
 
     def mean(self, values: jax.Array) -> jax.Array:
         """The weighted mean of (rows, ...) values. Without weights or padding, any shape does."""
@@ -109,15 +123,7 @@ class Minibatches:
         order = 1 if self.augmentation is None else self.augmentation[0].group.order
         numbers, elements = draw(seed, step, self.size, rows.real, order)
         batch = rows.map_rows(lambda leaf: leaf[numbers])
-        if self.augmentation is None:
-            return batch
-
-        def moved(rep: Rep, side: jax.Array) -> jax.Array:
-            maps = jax.tree.map(jnp.asarray, element_table(rep)).take(elements)
-            return jax.vmap(lambda table, row: table.on_rows(row))(maps, side)
-
-        rep_in, rep_out = self.augmentation
-        return batch._replace(x=moved(rep_in, batch.x), y=moved(rep_out, batch.y))
+        return batch.moved(elements, *self.augmentation) if self.augmentation else batch
 
 
 @dataclass(frozen=True)

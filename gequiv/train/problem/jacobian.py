@@ -1,6 +1,7 @@
 """A named loss as a sum of squares, linear in the parameters, for one tile of rows."""
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -10,10 +11,11 @@ from jax.flatten_util import ravel_pytree
 from gequiv.errors import InputError
 from gequiv.ops.losses import as_targets, named_loss, output_arrays
 from gequiv.ops.platform import platform
-from gequiv.ops.types import PyTree
+from gequiv.ops.types import Array, PyTree
 from gequiv.pure import GroupAveragedMLP
 from gequiv.store.state import Weights
 from gequiv.train.problem.batch import Batch
+from gequiv.train.problem.derivatives import Derivatives
 from gequiv.train.problem.problem import Problem
 from gequiv.train.problem.shallow import Shallow, Units
 
@@ -41,10 +43,19 @@ def squares(
     loss = named_loss(str(problem.loss))
     averaged = sum(map(loss.averages, problem.output_shapes))
     if form is None:
-        parts, total = _by_rows(problem, weights, tile.x), jnp.zeros(())
+        parts, total = _by_rows(problem, weights, tile), jnp.zeros(())
     else:
-        parts = [_closed_form(form, form.units(weights.params), tile.x)]
-        total = _total(problem, parts[0][0], tile)
+        units = form.units(weights.params)
+        parts = [_closed_form(form, units, tile.x)]
+        if tile.derivatives:
+            parts.append(_closed_form_along(form, units, tile.x, tile.derivatives))
+        total = _total(problem, tile, *(values for values, _ in parts))
+    assert tile.weight is not None
+    along = (
+        [_derivative_squares(*parts.pop(), tile.derivatives, tile.weight)]
+        if tile.derivatives
+        else []
+    )
     roots, residuals = [], []
     targets = zip(jax.tree.leaves(tile.y), problem.output_shapes, strict=True)
     for (outputs, jacobian), (y, shape) in zip(parts, targets, strict=True):
@@ -52,16 +63,34 @@ def squares(
         y = _paired(y) if outputs.ndim > y.ndim else y.real
         roots.append(loss.root(outputs, jacobian).reshape(tile.size, -1, jacobian.shape[-1]))
         residuals.append(loss.residuals(outputs, y.astype(outputs.dtype)).reshape(tile.size, -1))
-    assert tile.weight is not None
     factors = jnp.sqrt(tile.weight / averaged)[:, None]
     root = jnp.concatenate(jnp.concatenate(roots, axis=1) * factors[..., None])
-    return Squares(root, (jnp.concatenate(residuals, axis=1) * factors).ravel()), total
+    own = Squares(root, (jnp.concatenate(residuals, axis=1) * factors).ravel())
+    return (_stacked(own, *along) if along else own), total
+
+
+def _derivative_squares(
+    found: jax.Array, jacobian: jax.Array, derivatives: Derivatives, weight: Array
+) -> Squares:
+    """From (rows, outputs, directions) and their Jacobian. Rows vary fastest, as in memory."""
+    factors = jnp.sqrt(2 * weight * derivatives.weight.astype(float))[:, None, None]
+    residuals = factors * (found - derivatives.joined.astype(float))
+    root = jnp.moveaxis(factors[..., None] * jacobian, 0, 2)
+    return Squares(root.reshape(-1, root.shape[-1]), jnp.moveaxis(residuals, 0, 2).ravel())
+
+
+def _stacked(first: Squares, second: Squares) -> Squares:
+    root = jnp.concatenate([first.root.T, second.root.T], axis=1).T
+    return Squares(root, jnp.concatenate([first.residuals, second.residuals]))
 
 
 def total_loss(problem: Problem, form: Shallow, units: Units, tile: Batch) -> jax.Array:
     """The sum that `squares` gives, alone and by the same operations."""
     outputs = form.outputs(units, form.respond(units.inner, _points(tile.x)))
-    return _total(problem, outputs.T.reshape(*tile.x.shape[:-1], -1), tile)
+    found = [outputs.T.reshape(*tile.x.shape[:-1], -1)]
+    if tile.derivatives:
+        found.append(form.along(units, _points(tile.x), tile.derivatives))
+    return _total(problem, tile, *found)
 
 
 def most_residuals(variables: int, is_shallow: bool) -> int:
@@ -84,12 +113,15 @@ def tile_size(problem: Problem, form: Shallow | None, variables: int) -> int:
         units, inputs, elements = len(form.types), form.net.rep_in.dim, len(form.elements)
         entries = units * (inputs + form.net.rep_out.dim) + elements * (units + inputs)
     residuals = min(budget, MAX_TILE_ENTRIES // max(variables, entries))
-    return max(1, residuals // problem.row_outputs)
+    return max(1, residuals // problem.row_residuals)
 
 
-def _total(problem: Problem, outputs: jax.Array, tile: Batch) -> jax.Array:
+def _total(problem: Problem, tile: Batch, outputs: jax.Array, *along: jax.Array) -> jax.Array:
     losses = named_loss(str(problem.loss)).per_row(outputs, jnp.asarray(problem.targets(tile.y)))
-    return losses.reshape(tile.size, -1).mean(axis=1) @ jnp.asarray(tile.weight)
+    losses = losses.reshape(tile.size, -1).mean(axis=1)
+    if tile.derivatives:
+        losses += tile.derivatives.losses_of(*along)
+    return losses @ jnp.asarray(tile.weight)
 
 
 def _points(x: jax.Array) -> jax.Array:
@@ -99,8 +131,7 @@ def _points(x: jax.Array) -> jax.Array:
 def _closed_form(form: Shallow, units: Units, x: jax.Array) -> tuple[jax.Array, jax.Array]:
     rows, outputs = _points(x), len(units.shift)
     images, arguments = form.images(rows), form.arguments(units.inner, rows)
-    hidden, pull = jax.vjp(form.sigma, arguments)  # a `custom_vjp` has no forward mode
-    (slopes,) = pull(jnp.ones_like(hidden))
+    hidden, slopes = form.sigma(arguments), form.slope(arguments)
     responses, eye = form.responses(hidden), jnp.eye(outputs)
     if form.backs is None:
         pulls = jnp.einsum("gin,dgn->idn", slopes, images)
@@ -116,22 +147,59 @@ def _closed_form(form: Shallow, units: Units, x: jax.Array) -> tuple[jax.Array, 
     return values.T.reshape(shape), form.pulled_back(each).T.reshape(*shape, -1)
 
 
-def _by_rows(problem: Problem, weights: Weights, x: PyTree) -> Linear:
+def _closed_form_along(
+    form: Shallow, units: Units, x: jax.Array, derivatives: Derivatives
+) -> tuple[jax.Array, jax.Array]:
+    """The outputs' derivatives, as (rows, outputs, directions), and their Jacobian.
+
+    With z = w . [g x, 1], a neuron's derivative along t is sigma'(z) w . [g t, 0]. That has the
+    slope sigma''(z) (w . [g t, 0]) [g x, 1] + sigma'(z) [g t, 0] in w.
+    """
+    rows, outputs, tangents = _points(x), len(units.shift), derivatives.tangents
+    images, turned = form.images(rows), form.tangent_images(tangents)
+    slopes, pull = jax.vjp(form.slope, form.arguments(units.inner, rows))
+    bends = pull(jnp.ones_like(slopes))[0][:, :, None] * form.rates(units.inner, tangents)
+    turned = jnp.broadcast_to(turned, (*turned.shape[:3], len(rows)))
+    responses = form.respond_along(units.inner, rows, tangents)
+    if form.backs is None:
+        pulls = jnp.einsum("gikn,dgn->idkn", bends, images)
+        pulls += jnp.einsum("gin,dgkn->idkn", slopes, turned)
+        inner = pulls[:, :, None] * (units.outer / len(slopes))[:, None, :, None, None]
+        outer = responses * jnp.eye(outputs)[None, :, :, None]
+    else:
+        reach = jnp.einsum("goc,ic->goi", form.backs / len(slopes), units.outer)
+        inner = jnp.einsum("gikn,goi,dgn->idokn", bends, reach, images)
+        inner += jnp.einsum("gin,goi,dgkn->idokn", slopes, reach, turned)
+        outer = responses
+    inner, outer = (own.reshape(*own.shape[:2], -1) for own in (inner, outer))
+    jacobian = form.pulled_back(Units(inner, outer, jnp.zeros_like(outer[0])))
+    jacobian = jacobian.reshape(len(jacobian), outputs, -1, len(rows)).transpose(3, 1, 2, 0)
+    return form.along(units, rows, derivatives), jacobian
+
+
+def _by_rows(problem: Problem, weights: Weights, tile: Batch) -> Linear:
+    """If the rows have derivatives, those are the last part."""
     if problem.sharing and problem.sharing.explicit:
         raise InputError(
             "Levenberg-Marquardt differentiates one row at a time, which a module that passes "
             "out_sharding= cannot do. Use a mesh with automatic axes, or the optimizer 'lbfgs'."
         )
 
-    def outputs(flat: jax.Array, x: PyTree) -> tuple[list, list]:
-        own = weights._replace(params=unravel(flat))
-        found = _row_outputs(problem, own, jax.tree.map(lambda leaf: leaf[None], x))
+    def outputs(flat: jax.Array, row: tuple) -> tuple[list, list]:
+        x, derivatives = jax.tree.map(lambda leaf: leaf[None], row)
+        call = partial(_row_outputs, problem, weights._replace(params=unravel(flat)))
+        if derivatives:
+            found, jacobian, _ = derivatives.of(lambda x: (call(x), None), x)
+            along = [derivatives.along(jacobian)]
+        else:
+            found, along = call(x), []
         parts = [_paired(p) if jnp.iscomplexobj(p) else p for p in output_arrays(found, True)]
-        parts = [part[0].astype(flat.dtype) for part in parts]
+        parts = [part[0].astype(flat.dtype) for part in parts + along]
         return parts, parts
 
     flat, unravel = ravel_pytree(weights.params)
-    jacobians, parts = jax.vmap(jax.jacrev(outputs, has_aux=True), (None, 0))(flat, x)
+    rows = tile.x, tile.derivatives
+    jacobians, parts = jax.vmap(jax.jacrev(outputs, has_aux=True), (None, 0))(flat, rows)
     return list(zip(parts, jacobians, strict=True))
 
 

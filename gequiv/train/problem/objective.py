@@ -48,6 +48,10 @@ class Objective:
             return self.with_aux(params)[1][0]
         return (value - self.with_penalty(jnp.zeros_like(value), params))[None]
 
+    def with_terms(self, params: Params, loss: jax.Array) -> jax.Array:
+        """The same, where the loss itself is known."""
+        return self.with_aux(params)[1][0] if self.problem.terms else loss[None]
+
     def quadratic(self, params: Params) -> tuple[jax.Array, Quadratic]:
         """The objective, and its Gauss-Newton model in the order of `ravel_pytree`.
 
@@ -68,7 +72,7 @@ class Objective:
             return InVariables.of(own), loss
 
         model: Quadratic
-        if batch.size * problem.row_outputs + len(penalty.root) < penalty.root.shape[1]:
+        if batch.size * problem.row_residuals + len(penalty.root) < penalty.root.shape[1]:
             tiles, size = batch.even_tiles(rows)
             each, losses = jax.lax.map(
                 lambda number: of_tile(shared, batch.tile(number, size)), jnp.arange(tiles)
@@ -96,15 +100,16 @@ class Objective:
         """For a net that has no `obstacle`, under the loss "mse"."""
         if (form := self._form) is None:
             raise InputError(
-                "'exchange' needs x as real rows and y as real targets. For other data, use the "
-                "optimizer 'lm' or 'adam'."
+                "'exchange' needs x as real rows and y as real targets, and with gradients x as "
+                "(rows, inputs). For other data, use the optimizer 'lm' or 'adam'."
             )
         return Regression(self.problem, form, self.batch)
 
     @property
     def _form(self) -> Shallow | None:
         net, sides = self.problem.model.network, jax.tree.leaves(self.batch[:2])
-        is_usable = not (obstacle(net) or any(map(jnp.iscomplexobj, sides))) and sides[0].ndim > 1
+        has_rows = sides[0].ndim == 2 if self.batch.derivatives else sides[0].ndim > 1
+        is_usable = has_rows and not (obstacle(net) or any(map(jnp.iscomplexobj, sides)))
         return shallow(net) if is_usable else None
 
     def _tile_size(self, params: Params) -> int:

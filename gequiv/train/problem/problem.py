@@ -15,11 +15,12 @@ import numpy as np
 from gequiv.errors import InputError, refusing
 from gequiv.ops.losses import UNNAMED, Loss, as_targets, loss_terms, named_loss, output_arrays
 from gequiv.ops.numerics import added, common_dtype
-from gequiv.ops.tiles import sum_rows
+from gequiv.ops.tiles import Kernel, sum_rows
 from gequiv.ops.trees import described
 from gequiv.ops.types import Array, Params, PyTree
 from gequiv.store.state import Weights
 from gequiv.train.problem.batch import Batch
+from gequiv.train.problem.derivatives import GRADIENTS, VALUES, Derivatives, tiled_total
 from gequiv.train.problem.models import Model, promotion_for
 from gequiv.train.problem.sharing import RowSum, Sharing
 
@@ -49,10 +50,16 @@ class Problem:
     """0 without a penalty."""
     tile: int | None = None
     """The rows of a tile, in the place of the kernel's own choice."""
+    row_derivatives: int = 0
+    """How many targets for derivatives a training row has."""
 
     @property
     def row_outputs(self) -> int:
         return sum(map(math.prod, self.output_shapes))
+
+    @property
+    def row_residuals(self) -> int:
+        return self.row_outputs + self.row_derivatives
 
     @property
     def is_tiled(self) -> bool:
@@ -60,15 +67,31 @@ class Problem:
         return self.model.network is not None and isinstance(self.loss, str)
 
     def losses(self, weights: Weights, batch: Batch, mode: Mode) -> tuple[jax.Array, PyTree]:
-        """(1 + terms,): the mean loss, then its named terms. Also the model's new state."""
-        if self.is_tiled and batch.x.ndim > 1:  # a lone vector has no rows to tile
-            total = self.summed(partial(self._tiled_total, mode), weights.params, batch)
-            return batch.per_row(total)[None], weights.state
-        outputs, state = self.outputs(weights, batch.x, mode.training)
-        terms = self.loss_terms(weights, outputs, batch.y)
-        means = {name: batch.mean(values) for name, values in terms.items()}
+        """(1 + terms,): the mean loss, then its named terms. Also the model's new state.
+
+        For validation rows that have no gradients, that term is NaN, and no part of the sum.
+        """
+        if self._tiles(batch):
+            totals: dict[str, RowSum] = {UNNAMED: partial(self._tiled_total, mode)}
+            totals |= {GRADIENTS: self._tiled_gradients} if batch.derivatives else {}
+            sums = {name: self.summed(own, weights.params, batch) for name, own in totals.items()}
+            means, state = {name: batch.per_row(own) for name, own in sums.items()}, weights.state
+        else:
+            outputs, jacobian, state = self.differentiated(weights, batch, mode.training)
+            terms = self.loss_terms(weights, outputs, batch.y)
+            terms |= {GRADIENTS: batch.derivatives.losses(jacobian)} if batch.derivatives else {}
+            means = {name: batch.mean(values) for name, values in terms.items()}
         total = added(list(means.values()))
-        return jnp.stack([total, *(means[name].astype(total.dtype) for name in self.terms)]), state
+        means |= {VALUES: means[UNNAMED]} if UNNAMED in means else {}
+        named = (jnp.asarray(means.get(name, jnp.nan), total.dtype) for name in self.terms)
+        return jnp.stack([total, *named]), state
+
+    def differentiated(self, weights: Weights, batch: Batch, training: bool) -> tuple[PyTree, ...]:
+        """The outputs, their Jacobians if the batch has targets for them, and the new state."""
+        if batch.derivatives is None:
+            outputs, state = self.outputs(weights, batch.x, training)
+            return outputs, None, state
+        return batch.derivatives.of(partial(self.outputs, weights, training=training), batch.x)
 
     def outputs(self, weights: Weights, x: PyTree, training: bool) -> tuple[PyTree, PyTree]:
         call = partial(self.model.outputs, training=training)
@@ -99,11 +122,26 @@ class Problem:
                     f"{label}labels must run from 0 to {classes - 1}, one for each output."
                 )
 
-    def _tiled_total(self, mode: Mode, params: Params, batch: Batch) -> jax.Array:
-        net, per_row = self.model.network, named_loss(str(self.loss)).per_row
+    def _tiles(self, batch: Batch) -> bool:
+        """A lone vector has no rows to tile, and a row's points have joint derivatives."""
+        return self.is_tiled and (batch.x.ndim == 2 if batch.derivatives else batch.x.ndim > 1)
+
+    def _kernel(self, params: Params, x: Array, first_order: bool) -> tuple[Kernel, jax.Array]:
+        net = self.model.network
         assert net is not None
-        kernel, x = net.kernel_for(net.own_tree(params), batch.x, first_order=mode.first_order)
-        kernel = kernel._replace(tile=self.tile or kernel.tile)
+        kernel, x = net.kernel_for(net.own_tree(params), x, first_order=first_order)
+        return kernel._replace(tile=self.tile or kernel.tile), x
+
+    def _tiled_gradients(self, params: Params, batch: Batch) -> jax.Array:
+        own, count = batch.derivatives, None if batch.used is None else jnp.asarray(batch.used)
+        assert own is not None
+        if batch.weight is not None:
+            own = own._replace(weight=own.weight * batch.weight.astype(own.weight.dtype))
+        return tiled_total(*self._kernel(params, batch.x, False), own, count)
+
+    def _tiled_total(self, mode: Mode, params: Params, batch: Batch) -> jax.Array:
+        per_row = named_loss(str(self.loss)).per_row
+        kernel, x = self._kernel(params, batch.x, mode.first_order)
         y, points = jnp.asarray(self.targets(batch.y)), math.prod(x.shape[1:-1])
         x, y = (side.reshape(-1, side.shape[-1]) for side in (x, y))
         count = None if batch.used is None else jnp.asarray(batch.used * points)
@@ -164,6 +202,8 @@ def _probed(problem: Problem, weights: Weights, batches: list[Batch]) -> Problem
         with blaming("The loss cannot take the outputs and y", (outputs, batch.y)):
             terms = problem.loss_terms(weights, outputs, batch.y)
         names.update(dict.fromkeys(terms))
+        if batch.derivatives:
+            _check_derivatives(problem, outputs, batch.derivatives, terms.keys())
         for name, values in terms.items():
             _check_term(name, values, batch, terms.keys())
         return output_arrays(outputs, True) if isinstance(problem.loss, str) else []
@@ -173,8 +213,32 @@ def _probed(problem: Problem, weights: Weights, batches: list[Batch]) -> Problem
             jax.eval_shape(partial(probe, training=number == 0), weights, batch)
             for number, batch in enumerate(batches)
         ]
-    terms = tuple(name for name in names if name != UNNAMED)
-    return replace(problem, terms=terms, output_shapes=tuple(out.shape[1:] for out in shapes[0]))
+    problem = replace(problem, output_shapes=tuple(out.shape[1:] for out in shapes[0]))
+    if (derivatives := batches[0].derivatives) is None:
+        return replace(problem, terms=tuple(name for name in names if name != UNNAMED))
+    terms = (*(name or VALUES for name in names), GRADIENTS)
+    return replace(problem, terms=terms, row_derivatives=derivatives.per_row)
+
+
+def _check_derivatives(
+    problem: Problem, outputs: PyTree, derivatives: Derivatives, names: Collection[str]
+) -> None:
+    if GRADIENTS in names:
+        raise InputError(f"The gradients' term is called {GRADIENTS!r}. Rename that of the loss.")
+    if getattr(problem.model.network, "implementation", None) == "pallas":
+        raise InputError(
+            'Fitting gradients takes second derivatives, which "pallas" lacks. Use "auto".'
+        )
+    leaves = jax.tree.leaves(outputs)
+    if any(map(jnp.iscomplexobj, leaves)):
+        raise InputError("gradients are for real outputs, and the model's are complex. Split them.")
+    count = sum(math.prod(leaf.shape[1:]) for leaf in leaves)
+    for targets in derivatives.targets:
+        if targets is not None and targets.shape[1] != count:
+            raise InputError(
+                f"The model has {count:,} output(s) a row, and the gradients are for "
+                f"{targets.shape[1]:,}. Give them the shape (rows, outputs, inputs)."
+            )
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from gequiv.ops.platform import platform
 from gequiv.ops.tiles import tile_rows
 from gequiv.ops.types import PyTree
 from gequiv.train.problem.batch import Batch
+from gequiv.train.problem.derivatives import Derivatives
 from gequiv.train.problem.problem import Problem
 from gequiv.train.problem.shallow import Shallow, Units
 
@@ -35,6 +36,16 @@ class Equations(NamedTuple):
     mean_targets: jax.Array
 
 
+class Points(NamedTuple):
+    """A tile in float64, with a row for each point."""
+
+    x: jax.Array
+    y: jax.Array
+    weight: jax.Array
+    derivatives: Derivatives | None
+    """With a weight that is on the scale of `weight`, and includes it."""
+
+
 @dataclass(frozen=True)
 class Regression:
     """The passes over the rows that it takes to solve for the output weights and move the rest."""
@@ -47,8 +58,8 @@ class Regression:
         """Each input's mean and standard deviation, over the rows' images."""
         origin = self.points(jnp.zeros(1, int))[0]
 
-        def sums(origin: jax.Array, x: jax.Array, _: jax.Array, weight: jax.Array) -> PyTree:
-            centred = self.form.images(x)[:-1] - origin[:, None, None]
+        def sums(origin: jax.Array, points: Points) -> PyTree:
+            centred, weight = self.form.images(points.x)[:-1] - origin[:, None, None], points.weight
             return centred.mean(axis=1) @ weight, (centred**2).mean(axis=1) @ weight, weight.sum()
 
         first, second, mass = self._summed(sums, origin, len(origin))
@@ -63,13 +74,18 @@ class Regression:
     def equations(self, inner: jax.Array) -> Equations:
         form, block = self.form, self.form.block
 
-        def sums(inner: jax.Array, x: jax.Array, y: jax.Array, weight: jax.Array) -> PyTree:
+        def sums(inner: jax.Array, points: Points) -> PyTree:
+            x, y, weight, derivatives = points
             hidden, root = form.sigma(form.arguments(inner, x)), jnp.sqrt(weight)
             responses = form.responses(hidden) * root[None, None, None]
             design = responses.reshape(len(inner) * block, -1)
             targets = (y.T * root[None]).reshape(-1, design.shape[1])
-            means = responses @ root, weight @ y, jnp.square(hidden[0]) @ weight
-            return design @ design.T, design @ targets.T, *means, weight.sum()
+            means, power = (responses @ root, weight @ y), jnp.square(hidden[0]) @ weight
+            if derivatives:
+                more, goals = self._along(inner, x, derivatives)
+                design, targets = jnp.hstack([design, more]), jnp.hstack([targets, goals])
+                power += jnp.square(more).reshape(len(inner), -1).sum(axis=1)
+            return design @ design.T, design @ targets.T, *means, power, weight.sum()
 
         gram, moments, responses, y, power, mass = self._summed(sums, inner, len(inner))
         if form.shifts.size:  # the shift takes up the means
@@ -80,6 +96,16 @@ class Regression:
         shape = len(inner), block
         gram, moments = gram.reshape(*shape, *shape), moments.reshape(*shape, -1)
         return Equations(gram, moments, power + mass, responses / mass, y / mass)
+
+    def _along(
+        self, inner: jax.Array, x: jax.Array, derivatives: Derivatives
+    ) -> tuple[jax.Array, jax.Array]:
+        """The derivatives' columns of the design, and of the targets. The shift has no part."""
+        goals, root = derivatives.joined.astype(float), jnp.sqrt(derivatives.weight)
+        along = self.form.respond_along(inner, x, derivatives.tangents)
+        design = along * jnp.tile(root, goals.shape[2])[None, None, None]
+        design = design.reshape(len(inner) * self.form.block, -1)
+        return design, (goals * root[:, None, None]).transpose(1, 2, 0).reshape(-1, design.shape[1])
 
     def units(self, inner: jax.Array, outer: jax.Array, equations: Equations) -> Units:
         """With the shift that fits best."""
@@ -94,28 +120,41 @@ class Regression:
         """The loss, and its gradient in the hidden weights."""
         form = self.form
 
-        def sums(units: Units, x: jax.Array, y: jax.Array, weight: jax.Array) -> PyTree:
+        def sums(units: Units, points: Points) -> PyTree:
+            x, y, weight, derivatives = points
+
             def loss(inner: jax.Array) -> jax.Array:
                 outputs = form.outputs(units, form.respond(inner, x))
-                return jnp.square(outputs - y.T).sum(axis=0) @ weight
+                total = jnp.square(outputs - y.T).sum(axis=0) @ weight
+                if derivatives:
+                    along = form.along(units._replace(inner=inner), x, derivatives)
+                    total += derivatives.losses_of(along).sum()
+                return total
 
             return jax.value_and_grad(loss)(units.inner)
 
         return self._summed(sums, units, len(units.inner))
 
-    def _summed(self, function: Callable[..., PyTree], shared: PyTree, units: int) -> PyTree:
-        """Of `function(shared, x, y, weight)` over tiles, with the weights of the loss's mean."""
+    def _summed(
+        self, function: Callable[[PyTree, Points], PyTree], shared: PyTree, units: int
+    ) -> PyTree:
+        """Of `function(shared, points)` over tiles, with the weights of the loss's mean."""
         (shape,), form = self.problem.output_shapes, self.form
         points = math.prod(shape[:-1])
         hidden = units * (len(form.elements) + form.block**2)
+        hidden *= self.problem.row_residuals // self.problem.row_outputs
         rows = tile_rows(hidden)
         if platform() == "cpu":  # a tile also has to be worth adding its Gram matrix for
             rows = min(rows, max(CACHED_ENTRIES // hidden, MIN_CPU_ROWS, units * form.block // 4))
 
         def on_tile(shared: PyTree, tile: Batch) -> PyTree:
             sides = tile.x, self.problem.targets(tile.y)
-            x, y = (side.reshape(-1, side.shape[-1]).astype(float) for side in sides)
-            return function(shared, x, y, jnp.repeat(jnp.asarray(tile.weight), points))
+            x, y = (jnp.asarray(side, float).reshape(-1, side.shape[-1]) for side in sides)
+            weight, derivatives = jnp.repeat(jnp.asarray(tile.weight), points), tile.derivatives
+            if derivatives:
+                own = derivatives.weight.astype(float) * weight * math.prod(shape)
+                derivatives = derivatives._replace(weight=own)
+            return function(shared, Points(x, y, weight, derivatives))
 
         def total(shared: PyTree, batch: Batch) -> PyTree:
             return batch.sum_tiles(lambda tile: on_tile(shared, tile), max(1, rows // points))

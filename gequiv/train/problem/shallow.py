@@ -17,9 +17,10 @@ from gequiv.ops.actions import Table, element_table
 from gequiv.ops.activations import Elementwise, resolve
 from gequiv.ops.linear.layout import Piece, pieces
 from gequiv.ops.two_layer.neurons import with_ones
-from gequiv.ops.types import Params
+from gequiv.ops.types import Array, Params
 from gequiv.pure import LEN, GroupAveragedMLP
 from gequiv.pure.network import Network
+from gequiv.train.problem.derivatives import Derivatives
 
 MAX_LEN_FEATURES = 2048
 MAX_TABLE = 2**26
@@ -94,8 +95,47 @@ class Shallow(ABC):
 
     def images(self, x: jax.Array) -> jax.Array:
         """(inputs + 1, elements, rows): `[g x, 1]`."""
-        moved = x.T[:, None] if len(self.elements) == 1 else self.moves().on_columns(x.T)
+        moved = self._moved(x.T)
         return jnp.concatenate([moved, jnp.ones_like(moved[:1])])
+
+    def tangent_images(self, tangents: Array | None) -> jax.Array:
+        """(inputs + 1, elements, directions, rows): `[g t, 0]`, the derivatives of `images`.
+
+        `tangents` are as in `Derivatives`. Without them, all rows share one column.
+        """
+        own = jnp.eye(self.net.rep_in.dim)[..., None] if tangents is None else tangents.T
+        moved = self._moved(own.reshape(len(own), -1).astype(float))
+        moved = moved.reshape(*moved.shape[:2], *own.shape[1:])
+        return jnp.concatenate([moved, jnp.zeros_like(moved[:1])])
+
+    def _moved(self, columns: jax.Array) -> jax.Array:
+        return columns[:, None] if len(self.elements) == 1 else self.moves().on_columns(columns)
+
+    def rates(self, inner: jax.Array, tangents: Array | None) -> jax.Array:
+        """(elements, units, directions, rows or 1): the derivatives of the `arguments`."""
+        weights = inner[:, :-1].T[:, None]
+        if len(self.elements) > 1:
+            weights = self.moves("transpose").on_columns(weights[:, 0])
+        if tangents is None:
+            return weights.transpose(1, 2, 0)[..., None]
+        return jnp.einsum("dgi,nkd->gikn", weights, tangents.astype(float))
+
+    def slope(self, arguments: jax.Array) -> jax.Array:
+        """The activation's derivative. It goes backwards: a `custom_vjp` has no forward mode."""
+        return jax.grad(lambda z: self.sigma(z).sum())(arguments)
+
+    def respond_along(self, inner: jax.Array, x: jax.Array, tangents: Array | None) -> jax.Array:
+        """The derivatives of `respond`, with an axis of directions times rows."""
+        changes = self.slope(self.arguments(inner, x))[:, :, None] * self.rates(inner, tangents)
+        return self.responses(changes.reshape(*changes.shape[:2], -1))
+
+    def along(self, units: Units, x: jax.Array, derivatives: Derivatives) -> jax.Array:
+        """(rows, outputs, directions): what the targets of these rows are for."""
+
+        def call(x: jax.Array) -> tuple[jax.Array, None]:
+            return self.outputs(units, self.respond(units.inner, x)).T, None
+
+        return derivatives.along(derivatives.of(call, x)[1])
 
     def arguments(self, inner: jax.Array, x: jax.Array) -> jax.Array:
         """(elements, units, rows): what the activation gets. Rows come last, to be vectorised."""

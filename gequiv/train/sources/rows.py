@@ -3,7 +3,7 @@
 import hashlib
 import warnings
 from collections.abc import Callable, Sized
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import cast
 
 import chex
@@ -17,6 +17,7 @@ from gequiv.memory import available_bytes
 from gequiv.ops.trees import stacked_shape
 from gequiv.ops.types import Array, PyTree
 from gequiv.train.problem.batch import Batch
+from gequiv.train.problem.derivatives import Derivatives, balanced_weight
 from gequiv.train.sources.columns import (
     BLOCK_BYTES,
     SAMPLED_RECORDS,
@@ -28,9 +29,11 @@ from gequiv.train.sources.columns import (
     is_source,
     numeric,
 )
+from gequiv.train.sources.gradients import flat_gradients
 
 MAX_ROWS = 2**31 - 1
 QUIET_LOAD_BYTES = 2**30
+BALANCING_BYTES = 2**26
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,13 +49,16 @@ class Rows:
     """As the user gave them. None if the kept rows count alike."""
     mean_weight: float
     weight_dtype: np.dtype
+    gradients: PyTree = None
+    """A tree of columns, if the derivatives have targets too."""
+    gradient_weight: float = 1.0
 
     def __len__(self) -> int:
         return len(jax.tree.leaves(self.columns)[0] if self.kept is None else self.kept)
 
     @property
     def in_memory(self) -> bool:
-        return all(column.in_memory for column in jax.tree.leaves(self.columns))
+        return all(own.in_memory for own in jax.tree.leaves((self.columns, self.gradients)))
 
     @property
     def row_bytes(self) -> int:
@@ -60,17 +66,20 @@ class Rows:
 
     def blank(self, *leading: int) -> Batch:
         """Zeros in the shapes of `leading` rows, which take no memory."""
-        x, y = jax.tree.map(lambda column: column.row, self.columns)
-        weight = None if self.weight is None else np.zeros((), self.weight_dtype)
-        return Batch(x, y, weight).map_rows(
-            lambda row: np.broadcast_to(np.zeros((), row.dtype), (*leading, *row.shape))
+        rows = jax.tree.map(lambda column: column.row, (self.columns, self.gradients))
+        (x, y), gradients = jax.tree.map(lambda row: np.zeros((1, *row.shape), row.dtype), rows)
+        weight = None if self.weight is None else np.zeros(1, self.weight_dtype)
+        return self._batch(x, y, weight, gradients).map_rows(
+            lambda row: np.broadcast_to(np.zeros((), row.dtype), (*leading, *row.shape[1:]))
         )
 
     def take(self, positions: np.ndarray | slice) -> Batch:
         """Some of the kept rows, once they are known to be finite."""
         numbers = self._numbers(positions)
-        sides = jax.tree.map(lambda column: column.take(numbers), self.columns)
-        for name, side in zip("xy", sides, strict=True):
+        (x, y), gradients = jax.tree.map(
+            lambda own: own.take(numbers), (self.columns, self.gradients)
+        )
+        for name, side in (("x", x), ("y", y), ("gradients", gradients)):
             for path, leaf in jax.tree.leaves_with_path(side):
                 if not (finite := np.isfinite(leaf)).all():
                     row = finite.reshape(len(leaf), -1).all(axis=1).argmin()
@@ -79,7 +88,29 @@ class Rows:
                         f"{self.label}{name}{jax.tree_util.keystr(path)} holds NaN or infinity. "
                         "Remove that row, or give it a weight of 0."
                     )
-        return Batch(sides[0], sides[1], self._weights(numbers))
+        return self._batch(x, y, self._weights(numbers), gradients)
+
+    def with_gradients(self, gradients: PyTree) -> "Rows":
+        """With targets for the derivatives, whose structure is checked against that of x."""
+        name, blank = f"{self.label}gradients", self.blank()
+        gradients = dict(gradients) if isinstance(gradients, NpzFile) else gradients
+        is_table = isinstance(gradients, list) and jax.tree_util.all_leaves(blank[:2])
+        columns = ArrayColumn(gradients, name) if is_table else columns_of(gradients, name)
+        rows = len(jax.tree.leaves(self.columns)[0])
+        if counts := {len(column) for column in jax.tree.leaves(columns)} - {rows}:
+            raise InputError(
+                f"{self.label}x has {rows:,} rows, but {name} has {min(counts):,}. Give every "
+                "array the same leading axis."
+            )
+        (own := replace(self, gradients=columns)).blank()
+        return own
+
+    def balanced_weight(self) -> float:
+        """The default `gradient_weight`, from evenly spaced rows if there are very many."""
+        most = max(2, min(SAMPLED_RECORDS, BALANCING_BYTES // self.row_bytes))
+        batch = self.take(np.arange(0, len(self), -(-len(self) // most)))
+        assert batch.derivatives is not None
+        return balanced_weight(batch.y, batch.derivatives.targets, batch.weight)
 
     def whole(self) -> Batch:
         """All rows, in memory."""
@@ -104,19 +135,33 @@ class Rows:
                         digest.update(np.asarray(code(leaf[start : start + size])).tobytes())
         for path, _ in jax.tree.leaves_with_path(self.blank()[:2]):
             digest.update(jax.tree_util.keystr(path[1:]).encode())
+        for path, column in jax.tree.leaves_with_path(self.gradients):
+            digest.update(f"gradients{jax.tree_util.keystr(path)}".encode())
+            for positions in column.telling_rows(len(self)):
+                for leaf in jax.tree.leaves(column.take(self._numbers(positions))):
+                    digest.update(leaf.tobytes())
         if self.weight is not None:
             for positions in ArrayColumn(self.weight, "").telling_rows(len(self)):
                 digest.update(np.asarray(self._weights(self._numbers(positions))).tobytes())
 
     def warn_if_sampled(self) -> None:
         """Say so, if a hash that matched has not seen every row."""
-        has_records = any(isinstance(own, RecordColumn) for own in jax.tree.leaves(self.columns))
+        columns = jax.tree.leaves((self.columns, self.gradients))
+        has_records = any(isinstance(own, RecordColumn) for own in columns)
         if has_records and len(self) > SAMPLED_RECORDS:
             warnings.warn(
                 f"Resuming after a check of at most {SAMPLED_RECORDS:,} of the {len(self):,} "
                 f"{self.label}records. If any others have changed, use a new checkpoint_dir.",
                 stacklevel=4,
             )
+
+    def _batch(self, x: PyTree, y: PyTree, weight: np.ndarray | None, gradients: PyTree) -> Batch:
+        batch = Batch(x, y, weight)
+        if gradients is None:
+            return batch
+        targets = flat_gradients(gradients, x, y, f"{self.label}gradients")
+        own = Derivatives.weighted(targets, self.gradient_weight, self.weight_dtype)
+        return batch._replace(derivatives=own)
 
     def _numbers(self, positions: np.ndarray | slice) -> np.ndarray | slice:
         return positions if self.kept is None else self.kept[positions]

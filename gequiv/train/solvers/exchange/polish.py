@@ -57,7 +57,8 @@ class Polished(Solver):
         steps = objective.job.steps
         is_due = (state.step >= steps - steps // PARTS) & (state.damping < MAX_DAMPING)
         params, state = when(~is_due, exchanged, when(is_due, polished, (params, state)))
-        weights, losses = Weights(params, objective.model_state), state.exchange.best_loss[None]
+        weights = Weights(params, objective.model_state)
+        losses = objective.with_terms(params, state.exchange.best_loss)
         return Step(weights, state._replace(step=state.step + 1), losses)
 
     def check(self, demand: Demand) -> None:

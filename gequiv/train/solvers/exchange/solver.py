@@ -95,7 +95,8 @@ class Exchange(Solver):
         params, value, loss = either(is_best, found, (params, state.best_value, state.best_loss))
         state = state._replace(best_value=value, best_loss=loss, value=fit.value)
         state = _moved(search, state, fit.gradient, _rate(number, phase))
-        return Step(Weights(params, objective.model_state), state, loss[None])
+        losses = objective.with_terms(params, loss)
+        return Step(Weights(params, objective.model_state), state, losses)
 
     def check(self, demand: Demand) -> None:
         if demand.loss != "mse":
