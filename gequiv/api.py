@@ -141,7 +141,8 @@ def plan(
     """Read a config's data and check its runs, without writing anything."""
     kinds = Kinds(models)
     with within_memory():
-        return Sweep(config, load_dataset(config.data, config.symmetry, data, earlier), kinds)
+        dataset = load_dataset(config.data, config.symmetry, data, earlier, config.molecule)
+        return Sweep(config, dataset, kinds)
 
 
 def _earlier_schema(directory: Path) -> Schema | None:

@@ -24,6 +24,10 @@ def _header(value: object) -> object:
     raise ValueError("give true, false, or the number of the line that holds the names, from 1")
 
 
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
 Share = Annotated[int | float, BeforeValidator(_share)]
 
 
@@ -57,7 +61,16 @@ class Dialect(Section):
 _SYNTHETIC = {"noise": 0.0, "samples": 1000, "test_samples": 10_000, "validation_samples": 1000}
 _SYNTHETIC_ONLY = ("noise", "options", "test_samples", "validation_samples")
 _TABLE_ONLY = (
-    *("inputs", "targets", "weight", "ignore", "categorical", "drop_bad_rows", "split"),
+    *(
+        "inputs",
+        "targets",
+        "gradients",
+        "weight",
+        "ignore",
+        "categorical",
+        "drop_bad_rows",
+        "split",
+    ),
     *("test", "test_path", "validation", "validation_path", *Dialect.model_fields),
 )
 
@@ -71,6 +84,7 @@ class DataConfig(Dialect):
     options: Json | None = None
     inputs: list[Name] | None = Field(default=None, min_length=1)
     targets: list[Name] | None = Field(default=None, min_length=1)
+    gradients: Annotated[list[Name], BeforeValidator(_listed)] | None = None
     weight: Name | None = None
     ignore: list[Name] | None = None
     categorical: list[Name] | None = None
@@ -80,7 +94,7 @@ class DataConfig(Dialect):
     test_path: str | None = None
     validation: Share | None = None
     validation_path: str | None = None
-    split: Literal["orbit", "tail"] | None = None
+    split: Literal["orbit", "tail", "shuffle"] | None = None
     samples: int | None = Field(default=None, ge=1, le=MAX_SAMPLES)
     test_samples: int | None = Field(default=None, ge=0, le=MAX_SAMPLES)
     validation_samples: int | None = Field(default=None, ge=0, le=MAX_SAMPLES)
@@ -97,6 +111,8 @@ class DataConfig(Dialect):
         for pair in (("test", "test_path"), ("validation", "validation_path")):
             if len(self.given(*pair)) == 2:
                 raise ValueError(f"give {pair[0]} or {pair[1]}, not both")
+        if self.gradients and self.task != "regression":
+            raise ValueError("classes have no gradients. Remove gradients, or task")
         return self
 
     def resolved(self, *, synthetic: bool) -> Self:

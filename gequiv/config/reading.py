@@ -12,6 +12,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import BaseModel, ConfigDict, FailFast, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
+from gequiv.config.molecule import add_defaults
 from gequiv.config.section import hashable, to_plain
 from gequiv.config.tables import MAX_RUNS, SWEEPABLE, Config, Settings
 from gequiv.errors import InputError, LimitError, suggest
@@ -40,6 +41,8 @@ def read_config(source: ConfigSource, overrides: Sequence[str] = ()) -> Config:
         raise InputError(f"A config is the path of a TOML file, or a dict; got {type(source)}.")
     overridden = {_override(tables, override) for override in overrides}
     _anchor(tables, base, overridden)
+    if tables.get("molecule") is not None:
+        add_defaults(tables)
     config = _validated(Config, tables)
     sweep = {key: _swept(key, values) for key, values in config.sweep.items()}
     _limit_runs(map(len, sweep.values()))
@@ -105,7 +108,7 @@ def _override(tables: Json, override: str) -> str:
     table[key] = value
     if value == "":
         del table[key]
-    swept = parents in (["model"], ["train"]) or name.strip() == "data.samples"
+    swept = parents in (["model"], ["train"]) or name.strip() in ("data.samples", "molecule.range")
     if swept and isinstance(tables.get("sweep"), dict):
         tables["sweep"].pop(key, None)
     return name.strip()
@@ -145,7 +148,7 @@ def _message(section: type[BaseModel], problem: ErrorDetails, prefix: str) -> st
     name = prefix + "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in path).lstrip(".")
     if kind == "extra_forbidden":
         known = _section_at(section, path[:-1]).model_fields
-        homes = [t for t in ("data", "symmetry", "model", "train") if path[-1] in _keys(t)]
+        homes = [t for t in Config.model_fields if t != "sweep" and path[-1] in _keys(t)]
         if homes and len(path) <= 2:
             return f"Unknown key {name}. It belongs under [{homes[0]}]."
         return f"Unknown key {name}. {suggest(path[-1], known)}"

@@ -9,6 +9,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from gequiv.config.data import MAX_SAMPLES, DataConfig
+from gequiv.config.molecule import MoleculeConfig
 from gequiv.config.section import Section
 from gequiv.config.symmetry import SymmetryConfig
 from gequiv.ops.activations import canonical
@@ -67,6 +68,7 @@ class TrainConfig(Section):
     schedule: Literal["cosine", "constant"] = "cosine"
     weight_decay: float = Field(default=DEFAULT_WEIGHT_DECAY, ge=0)
     penalty: Annotated[float | str, BeforeValidator(_penalty)] = 0.0
+    gradient_weight: float | None = Field(default=None, ge=0)
     plus_one: bool = True
     barron_norm: float | None = Field(default=None, gt=0)
     patience: Count | None = None
@@ -79,9 +81,10 @@ class TrainConfig(Section):
 
 
 class Settings(ModelConfig, TrainConfig):
-    """The keys of `[model]` and `[train]` together, and the sample size: one point of a sweep."""
+    """The keys of `[model]` and `[train]`, and the two others that shape a run: a sweep's point."""
 
     samples: int | None = Field(default=None, ge=1, le=MAX_SAMPLES)
+    range: float | None = Field(default=None, gt=0)
 
 
 SWEEPABLE = tuple(
@@ -95,6 +98,7 @@ SWEEPABLE = tuple(
 class Config(Section):
     data: DataConfig = DataConfig()
     symmetry: SymmetryConfig = SymmetryConfig()
+    molecule: MoleculeConfig | None = None
     model: ModelConfig = ModelConfig()
     train: TrainConfig = TrainConfig()
     sweep: Json = Field(default_factory=dict)
@@ -106,5 +110,5 @@ class Config(Section):
     def grid(self) -> dict[str, list]:
         """The values of every key that shapes a run. Swept keys come first, in their order."""
         fixed = self.model.model_dump(exclude_none=True) | self.train.model_dump()
-        fixed["samples"] = self.data.samples
+        fixed |= {"samples": self.data.samples, "range": self.molecule and self.molecule.range}
         return self.sweep | {key: [fixed.get(key)] for key in SWEEPABLE if key not in self.sweep}

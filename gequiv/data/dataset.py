@@ -2,23 +2,28 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from gequiv.config.data import DataConfig
+from gequiv.config.molecule import MoleculeConfig
 from gequiv.config.symmetry import SymmetryConfig
 from gequiv.data.columns.declaration import array_schema, synthetic_action
 from gequiv.data.columns.schema import Schema
+from gequiv.data.encoding import Encoding
 from gequiv.data.limits import WORKING_COPIES, check_shape
+from gequiv.data.molecules.exchanges import too_many_exchanges
+from gequiv.data.molecules.pairs import PairEncoding, as_positions
+from gequiv.data.molecules.reading import default_range, read_molecule, rounded_distances
 from gequiv.data.orbits import row_orbits
 from gequiv.data.rows import CodedTables, Rows, read_rows
 from gequiv.data.splits import split_rows
 from gequiv.data.synthetic.catalogue import make_target
 from gequiv.data.synthetic.target import Target
-from gequiv.errors import InputError, whole_number
+from gequiv.errors import InputError, LimitError, whole_number
 from gequiv.groups import Rep
 from gequiv.store.manifest import DataRecord, FileRecord
 
@@ -41,6 +46,25 @@ class Dataset:
     target: Target | None = None
     notes: list[str] = field(default_factory=list)
     files: list[FileRecord] = field(default_factory=list)
+    molecule: MoleculeConfig | None = None
+    """With its range filled in. The rows' x are then positions, and `rep_in` acts on the pairs."""
+
+    @property
+    def has_gradients(self) -> bool:
+        return bool(self.schema.gradients)
+
+    def encoding(self, range_: float | None = None) -> Encoding:
+        """For a run with this range, or else with the config's."""
+        if self.molecule is None:
+            return Encoding()
+        return PairEncoding(float(range_ or self.molecule.range or 0))
+
+    def require_few_exchanges(self) -> None:
+        """Refuse to list a molecule's group, if it is a large one that nobody asked for."""
+        if self.molecule is None or self.molecule.permutations is not None or self.pool is None:
+            return
+        if refusal := too_many_exchanges(self.schema.elements, as_positions(self.pool.x)):
+            raise LimitError(refusal)
 
     @property
     def task(self) -> str:
@@ -90,14 +114,18 @@ class Dataset:
                 f"samples = {samples:,}, but only {available:,} rows are left for training. Lower "
                 "it, or hold out fewer with data.test and data.validation."
             )
-        if self.config.split == "tail":
+        if self.config.split in ("tail", "shuffle"):
             return self.pool.at(slice(samples))
         rows = np.sort(np.random.RandomState([seed, 1]).permutation(available)[:samples])
         return self.pool.at(rows)
 
 
 def load_dataset(
-    data: DataConfig, symmetry: SymmetryConfig, source: object = None, earlier: Schema | None = None
+    data: DataConfig,
+    symmetry: SymmetryConfig,
+    source: object = None,
+    earlier: Schema | None = None,
+    molecule: MoleculeConfig | None = None,
 ) -> Dataset:
     """Read or draw the data. `source` is a `Target`, `(x, y)`, a dict of arrays or a DataFrame.
 
@@ -112,9 +140,16 @@ def load_dataset(
             "data= in Python."
         )
     if isinstance(source, Target) or (source is None and data.target is not None):
+        if molecule:
+            raise InputError("[molecule] needs a file of geometries in data.path, not a target.")
         return _synthetic(data.resolved(synthetic=True), symmetry, source)
     data = data.resolved(synthetic=False)
-    return _split(data, read_rows(data, symmetry, source, earlier))
+    if molecule is None:
+        return _split(data, read_rows(data, symmetry, source, earlier), lambda x: x)
+    dataset = _split(data, read_molecule(data, symmetry, molecule, source), rounded_distances)
+    assert dataset.pool is not None
+    own = molecule.range or default_range(dataset.pool.x)
+    return replace(dataset, molecule=molecule.model_copy(update={"range": own}))
 
 
 def _draw(target: Target, count: int | None, seed: tuple[int, ...]) -> Rows:
@@ -143,9 +178,12 @@ def _synthetic(data: DataConfig, symmetry: SymmetryConfig, target: Target | None
     return Dataset(data, schema, *reps, None, validation, test, fingerprint, target)
 
 
-def _split(data: DataConfig, tables: CodedTables) -> Dataset:
-    schema, reps, parts, files, notes = tables
-    orbits = row_orbits(_joined([rows.x for rows in parts.values()]), reps[0])
+def _split(
+    data: DataConfig, tables: CodedTables, moved: Callable[[np.ndarray], np.ndarray]
+) -> Dataset:
+    """`moved` gives the features of x on which the group acts."""
+    schema, reps, parts, files, notes, _ = tables
+    orbits = row_orbits(moved(_joined([rows.x for rows in parts.values()])), reps[0])
     ends = np.cumsum([len(rows.x) for rows in parts.values()])
     labels = dict(zip(parts, np.split(orbits, ends[:-1]), strict=True))
     whole, own = parts["training"], labels["training"]

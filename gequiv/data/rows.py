@@ -13,6 +13,7 @@ from gequiv.data.columns.coding import Column, bad_cell, code, matched
 from gequiv.data.columns.declaration import representations
 from gequiv.data.columns.inference import (
     choose_columns,
+    gradient_columns,
     infer_columns,
     linked_columns,
     weight_column,
@@ -22,7 +23,7 @@ from gequiv.data.columns.schema import Schema
 from gequiv.data.columns.suspects import check_summary_rows, doubtful_inputs
 from gequiv.data.io.arrays import as_table
 from gequiv.data.io.cells import is_numeric
-from gequiv.data.io.reading import read_table
+from gequiv.data.io.reading import is_xyz, read_table
 from gequiv.data.io.table import Request, Table
 from gequiv.data.limits import WORKING_COPIES, check_shape
 from gequiv.errors import InputError
@@ -37,14 +38,14 @@ class Rows(NamedTuple):
     y: np.ndarray
     weight: np.ndarray | None = None
     """(n,), all positive. None if the rows count alike."""
+    gradients: np.ndarray | None = None
+    """(n, k, d): the derivatives of y in x, if they are known."""
 
     def at(self, rows: np.ndarray | slice) -> "Rows":
         def picked(array: np.ndarray) -> np.ndarray:  # take is twice as fast as indexing
             return array[rows] if isinstance(rows, slice) else array.take(rows, axis=0)
 
-        return Rows(
-            picked(self.x), picked(self.y), None if self.weight is None else picked(self.weight)
-        )
+        return Rows._make(None if array is None else picked(array) for array in self)
 
 
 class CodedTables(NamedTuple):
@@ -54,15 +55,32 @@ class CodedTables(NamedTuple):
     """The rows of each table, under "training", "validation" or "test"."""
     files: list[FileRecord]
     notes: list[str]
+    tables: dict[str, Table]
 
 
 def read_rows(
     data: DataConfig, symmetry: SymmetryConfig, source: object, earlier: Schema | None
 ) -> CodedTables:
     """`source` stands in for `data.path`. `earlier` is the schema of a run that is continued."""
-    request, classify = _request(data, symmetry, earlier), data.task == "classification"
+    request = request_for(data, symmetry, earlier)
+    if data.path and is_xyz(data.path) and not request.legacy:
+        raise InputError(
+            f"{data.path} holds geometries, which need a [molecule] table. `gequiv init` on that "
+            "file writes one."
+        )
+    return code_tables(data, symmetry, main_table(data, source, request), request)
+
+
+def main_table(data: DataConfig, source: object, request: Request) -> Table:
     main = read_table(data.path, request) if data.path else as_table(source, request.names)
-    main = replace(main, legacy=request.legacy)
+    return replace(main, legacy=request.legacy)
+
+
+def code_tables(
+    data: DataConfig, symmetry: SymmetryConfig, main: Table, request: Request
+) -> CodedTables:
+    """The rows of the training table, and of the held-out files, which are read here."""
+    classify, slopes = data.task == "classification", main.select(data.gradients or (), "gradients")
     inputs, targets = choose_columns(main, data)
     names, weight = inputs + targets, weight_column(main, data)
     moves = declared_moves(symmetry, inputs, targets, classify)
@@ -74,13 +92,17 @@ def read_rows(
     request = replace(request, labels=sorted(labelled))
     if data.path and main.separator and any(is_numeric(main.frame[name]) for name in labelled):
         main = read_table(data.path, request)  # the symmetry links labels with columns not listed
-    ignored = tuple(pd.Index(main.columns).difference(names, sort=False))
+    ignored = tuple(pd.Index(main.columns).difference(names + slopes, sort=False))
     tables, notes = {"training": main}, list[str]()
     for role, path in (("validation", data.validation_path), ("test", data.test_path)):
         if path:
-            table = read_table(path, _held_out_request(request, main, names, weight))
+            table = read_table(path, _held_out_request(request, main, names + slopes, weight))
             weighted = [weight] if weight and table.names.find(weight) else []
-            tables[role] = matched(table, names + weighted, ignored)
+            own = slopes if any(map(table.names.find, slopes)) else []
+            tables[role] = matched(table, names + weighted + own, ignored)
+            notes += [f"{table.source} has no gradients, so only its targets count."] * (
+                own != slopes
+            )
             notes += check_summary_rows(table, names)
             if weight and not weighted:
                 notes.append(f"{table.source} has no column {weight!r}, so its rows count alike.")
@@ -91,20 +113,23 @@ def read_rows(
     found = Dialect.model_validate({"separator": main.separator, "decimal": main.shown_decimal})
     sides = tuple(columns[: len(inputs)]), tuple(columns[len(inputs) :])
     schema = Schema(*sides, ignored, request.dialect, None if request.legacy else found)
+    schema = replace(schema, gradients=gradient_columns(main, data, schema))
     if schema.classes is not None and len(schema.classes) < 2:
         raise InputError(
             f"{targets[0]!r} has only one class. Classification needs two or more. If NA is one, "
             "list the column in data.categorical."
         )
-    check_shape(len(main.frame), len(schema.features), main.source, copies=WORKING_COPIES)
+    check_shape(
+        len(main.frame), len(schema.features) + len(slopes), main.source, copies=WORKING_COPIES
+    )
     reps = representations(symmetry, moves, schema)
     drop = bool(data.drop_bad_rows)
     parts = {role: _rows(table, schema, weight, drop, notes) for role, table in tables.items()}
     files = [_record(role, table, len(parts[role].x)) for role, table in tables.items()]
-    return CodedTables(schema, reps, parts, files, notes)
+    return CodedTables(schema, reps, parts, files, notes, tables)
 
 
-def _request(data: DataConfig, symmetry: SymmetryConfig, earlier: Schema | None) -> Request:
+def request_for(data: DataConfig, symmetry: SymmetryConfig, earlier: Schema | None) -> Request:
     legacy = earlier is not None and earlier.found is None
     targets = data.targets or []
     moved = [entry for generator in symmetry.generators or () for entry in generator.values or ()]
@@ -115,6 +140,7 @@ def _request(data: DataConfig, symmetry: SymmetryConfig, earlier: Schema | None)
         names=[
             *targets,
             *(earlier.inputs if earlier and legacy else data.inputs or ()),
+            *(data.gradients or ()),
             *filter(None, [data.weight]),
         ],
         complete=bool(data.inputs and data.targets),
@@ -155,11 +181,14 @@ def _record(role: str, table: Table, used: int) -> FileRecord:
 
 def _rows(table: Table, schema: Schema, weight: str | None, drop: bool, notes: list[str]) -> Rows:
     """The rows that have a part in the loss: the complete ones, less those of weight 0."""
+    present = set(table.columns)
     columns = [schema.input_columns, schema.target_columns]
-    columns += [(Column(weight),)] if weight in table.columns and weight else []
-    x, y, *weights = (code(table, own) for own in columns)
-    rows = Rows(x, y, weights[0][:, 0] if weights else None)
-    kept = _complete(table, sum(columns, ()), [x, y, *weights], drop, notes)
+    for names in ([weight], schema.gradients):
+        columns.append(tuple(Column(name) for name in names if name and name in present))
+    x, y, weights, slopes = arrays = [code(table, own) for own in columns]
+    gradients = slopes.reshape(len(x), y.shape[1], -1) if slopes.size else None
+    rows = Rows(x, y, weights[:, 0] if weights.size else None, gradients)
+    kept = _complete(table, sum(columns, ()), arrays, drop, notes)
     if rows.weight is not None:
         kept &= _positive(table, str(weight), np.where(kept, rows.weight, np.nan), notes)
     return rows if kept.all() else rows.at(np.flatnonzero(kept))

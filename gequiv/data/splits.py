@@ -8,14 +8,19 @@ from gequiv.errors import InputError
 def split_rows(
     orbits: np.ndarray, test: float, validation: float, split: str, seed: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The training, validation and test rows, each in file order.
+    """The training, validation and test rows, each in file order unless the split shuffles.
 
     Args:
         orbits: (rows,) numbers from 0. An "orbit" split keeps equal ones together.
         test: A count of rows, or a fraction of them.
         validation: A count, or a fraction of the rows that the test leaves.
-        split: "orbit" holds out orbits drawn by `seed`; "tail" holds out the last rows.
+        split: "orbit" holds out orbits drawn by `seed`; "tail" holds out the last rows;
+            "shuffle" does so after putting them in the order of `RandomState(seed).permutation`.
     """
+    if split == "shuffle":
+        order = np.random.RandomState(seed).permutation(len(orbits))
+        training, validating, testing = split_rows(orbits, test, validation, "tail", seed)
+        return order[training], order[validating], order[testing]
     if split == "tail":
         ranks = np.arange(len(orbits))[::-1]
     else:

@@ -1,7 +1,7 @@
 """What a sweep needs to know of a run's model, whatever its kind."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -15,6 +15,7 @@ from gequiv.ops.platform import platform
 from gequiv.ops.types import Params
 from gequiv.store.files import Json
 from gequiv.store.state import Weights
+from gequiv.train.problem.derivatives import jacobians
 from gequiv.train.problem.models import Model, guessed_neurons
 from gequiv.train.runtime.program import quick_jit
 
@@ -114,17 +115,34 @@ class Architecture(ABC):
     def _compiled(self) -> jax.stages.Wrapped:
         return quick_jit(self.apply)
 
+    @cached_property
+    def _compiled_jacobians(self) -> jax.stages.Wrapped:
+        def of_rows(weights: Weights, x: jax.Array) -> jax.Array:
+            return jacobians(lambda x: (self.apply(weights, x), None), x, [True])[1]
+
+        return quick_jit(of_rows)
+
     def outputs(self, weights: Weights, x: np.ndarray) -> np.ndarray:
-        """`apply` in float64. Rows go in chunks of one size, so one program serves all."""
+        """`apply` in float64."""
+        return self._in_chunks(self._compiled, weights, x, self.hidden_units)
+
+    def jacobians(self, weights: Weights, x: np.ndarray, outputs: int) -> np.ndarray:
+        """(rows, outputs, inputs) in float64: the derivatives of `apply`."""
+        return self._in_chunks(self._compiled_jacobians, weights, x, self.hidden_units * outputs)
+
+    def _in_chunks(
+        self, function: Callable, weights: Weights, x: np.ndarray, held: int
+    ) -> np.ndarray:
+        """Rows, of which each needs `held` values, go in chunks of one size: one program serves."""
         most = CPU_ROWS if platform() == "cpu" else ACCELERATOR_ROWS
-        size = min(most, 2**26 // self.hidden_units + 1)
+        size = min(most, 2**26 // held + 1)
         parts = []
         with jax.enable_x64(self.dtype == "float64"):
             weights = jax.device_put(weights)
             for start in range(0, max(1, len(x)), size):
                 rows, chunk = x[start : start + size], np.zeros((size, x.shape[1]), self.dtype)
                 chunk[: len(rows)] = rows
-                parts.append(np.asarray(self._compiled(weights, chunk))[: len(rows)])
+                parts.append(np.asarray(function(weights, chunk))[: len(rows)])
         return np.concatenate(parts, dtype=float)
 
     def flattened(self, weights: Weights) -> tuple[np.ndarray, list[np.ndarray]]:

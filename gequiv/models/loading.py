@@ -115,9 +115,8 @@ def _chosen(directory: Path, run: str | None) -> tuple[str, float]:
 def _tables(config: Config, run: Run) -> Json:
     tables, settings = config.as_dict(), run.to_json()
     for key in (*tables.pop("sweep", ()), "width", "samples", "dtype", "penalty", "learning_rate"):
-        home = next(
-            t for t in ("model", "train", "data") if key in type(getattr(config, t)).model_fields
-        )
+        homes = "model", "train", "data", "molecule"
+        home = next(t for t in homes if key in type(getattr(config, t)).model_fields)
         tables[home].pop(key, None)
         if (value := settings[key]) is not None:
             tables[home][key] = json.loads(value) if key == "orbits" else value

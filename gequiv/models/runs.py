@@ -27,6 +27,14 @@ def runs_of(config: Config, default_samples: int, kinds: Kinds) -> list[Run]:
             )
     if grid["orbits"] != [None] and not any(kinds[name].takes_orbits for name in grid["kind"]):
         raise InputError('orbits describes a LEN. Set kind = "len", or remove it.')
+    if grid["range"] != [None] and config.molecule is None:
+        raise InputError("range is that of a molecule's inputs. Add [molecule], or remove it.")
+    has_gradients = config.data.gradients or (config.molecule and config.molecule.vectors)
+    if grid["gradient_weight"] != [None] and not has_gradients:
+        raise InputError(
+            "gradient_weight needs gradients. Name them in data.gradients or molecule.forces, or "
+            "remove it."
+        )
     if grid["init_run"] != [None] and grid["init_from"] == [None]:
         raise InputError("init_run picks a run from init_from. Set that to its directory.")
     if len({Path(path or "").name for path in grid["init_from"]}) < len(grid["init_from"]):

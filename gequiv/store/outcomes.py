@@ -1,7 +1,7 @@
 """What is kept of a finished run, and its form in a pack's last checkpoint."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +18,8 @@ class Outcome:
     metrics: dict[str, float]
     history: list[list[float]]
     """Rows of step, training loss and validation loss."""
+    parity: dict[str, list[list[float]]] = field(default_factory=dict)
+    """For "target" and "gradient", if the run has them: some true values, and their predictions."""
 
 
 class Trained(NamedTuple):
@@ -56,6 +58,7 @@ def outcomes_note(outcomes: Mapping[str, Outcome]) -> Json:
     return {
         "outcomes": {
             run: {"status": own.status, "metrics": own.metrics, "history": own.history}
+            | ({"parity": own.parity} if own.parity else {})
             for run, own in outcomes.items()
         }
     }
@@ -64,6 +67,6 @@ def outcomes_note(outcomes: Mapping[str, Outcome]) -> Json:
 def outcomes_in(note: Json) -> dict[str, Outcome]:
     """By run id; empty if the checkpoint is not a pack's last."""
     return {
-        run: Outcome(saved["status"], saved["metrics"], saved["history"])
+        run: Outcome(saved["status"], saved["metrics"], saved["history"], saved.get("parity", {}))
         for run, saved in note.get("outcomes", {}).items()
     }

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gequiv.errors import InputError
-from gequiv.store.directory import HISTORY, MANIFEST, RESULTS, damaged_table
+from gequiv.store.directory import HISTORY, MANIFEST, PARITY, RESULTS, damaged_table
 from gequiv.store.files import PathLike
 from gequiv.store.manifest import Manifest
 from gequiv.store.tables import read_csv, require_last_line, write_csv
@@ -28,12 +28,14 @@ BALANCE_METRICS = (
 )
 RELATIVE_METRICS = ("val_relative_rmse", "train_relative_rmse")
 """With several targets and no test rows, one of these stands in for `test_relative_rmse`."""
+GRADIENT_METRICS = ("train_gradient_rmse", "val_gradient_rmse", "test_gradient_rmse")
 METRICS = (
     *(*COMMON_METRICS, *SYNTHETIC_METRICS, *CLASSIFICATION_METRICS),
-    *(*BALANCE_METRICS, *RELATIVE_METRICS, "objective"),
+    *(*BALANCE_METRICS, *RELATIVE_METRICS, *GRADIENT_METRICS, "objective"),
 )
 STATUSES = ("done", "diverged", "unfinished")
 LOSSES = ("step", "train_loss", "val_loss")
+PARITY_COLUMNS = ("run", "quantity", "true", "predicted")
 BASELINES = ("plain", "augmented")
 EQUIVARIANT = ("averaged", "len")
 MAX_EQUIVARIANCE_ERROR = 1e-4
@@ -72,6 +74,24 @@ def write_results(
 
 def write_history(directory: Path, rows: Sequence[tuple]) -> None:
     write_csv(pd.DataFrame(rows, columns=["run", *LOSSES]), directory / HISTORY)
+
+
+def write_parity(
+    directory: Path, run: str, parity: Mapping[str, Sequence[Sequence[float]]]
+) -> None:
+    rows = [(run, name, *pair) for name, own in parity.items() for pair in zip(*own, strict=True)]
+    write_csv(pd.DataFrame(rows, columns=PARITY_COLUMNS), directory / PARITY)
+
+
+def read_parity(directory: Path) -> pd.DataFrame | None:
+    """parity.csv, if the directory has one."""
+    if not (path := directory / PARITY).exists():
+        return None
+    require_last_line(path)
+    parity = read_csv(path, PARITY_COLUMNS, PARITY_COLUMNS[2:])
+    if parity.empty or not parity["quantity"].isin(["target", "gradient"]).all():
+        raise damaged_table(path, "each row must be of a target or of a gradient")
+    return parity
 
 
 def read_history(directory: Path, finished: Iterable[str] = ()) -> pd.DataFrame:

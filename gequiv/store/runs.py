@@ -41,6 +41,10 @@ class Run:
     patience: int | None = None
     init_from: str | None = None
     init_run: str | None = None
+    gradient_weight: float | None = None
+    """None balances the two terms, if the data have gradients."""
+    range: float | None = None
+    """Of a molecule's inputs."""
 
     def to_json(self) -> Json:
         """Every setting, under its key in a config and its column in results.csv."""
@@ -67,6 +71,8 @@ class Run:
             "patience": self.patience,
             "init_from": self.init_from,
             "init_run": self.init_run,
+            "gradient_weight": self.gradient_weight,
+            "range": self.range,
         }
 
     @cached_property

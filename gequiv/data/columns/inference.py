@@ -13,6 +13,7 @@ from gequiv.config.data import DataConfig
 from gequiv.data.columns.coding import Column
 from gequiv.data.columns.labels import by_value, lookalikes, read_labels, respelled, sorted_labels
 from gequiv.data.columns.moves import Move
+from gequiv.data.columns.schema import Schema
 from gequiv.data.io.cells import MISSING, is_number, is_numeric, read_numbers
 from gequiv.data.io.table import Table, listed, name_key
 from gequiv.data.limits import MAX_CATEGORIES
@@ -35,7 +36,10 @@ def choose_columns(table: Table, data: DataConfig) -> tuple[list[str], list[str]
     if weight in targets or (data.inputs and weight in table.select(data.inputs, "inputs")):
         other = "targets" if weight in targets else "inputs"
         raise InputError(f"{weight!r} is data.weight, and in data.{other} too. Keep it in one.")
-    unused = {*targets, *table.select(ignore, "ignore"), weight}
+    gradients = table.select(data.gradients or (), "gradients")
+    if both := {*gradients} & {*targets, *table.select(data.inputs or (), "inputs"), weight}:
+        raise InputError(f"{min(both)!r} is named as gradients and as something else. Keep one.")
+    unused = {*targets, *gradients, *table.select(ignore, "ignore"), weight}
     if data.inputs is None:
         for name, reason in table.unusable.items():
             if name not in (data.ignore or ()):
@@ -66,6 +70,29 @@ def weight_column(table: Table, data: DataConfig) -> str | None:
     if others:
         raise InputError(f"data.weight names {1 + len(others)} columns. Give one weight a row.")
     return name
+
+
+def gradient_columns(table: Table, data: DataConfig, schema: Schema) -> tuple[str, ...]:
+    """The columns of the derivatives: of the first target in each input, then of the next."""
+    if not (names := table.select(data.gradients or (), "gradients")):
+        return ()
+    if labelled := [column.name for column in schema.input_columns if column.categories]:
+        raise InputError(
+            f"The input {labelled[0]!r} holds categories, which have no derivative. With gradients, "
+            "every input must be a number: leave that one out, or remove the gradients."
+        )
+    shape = len(schema.targets), len(schema.inputs)
+    is_transposed = (
+        1 not in shape and table.shape_of((data.gradients or [])[0]) == shape[::-1] != shape
+    )
+    if len(names) != shape[0] * shape[1] or is_transposed:
+        found = "a transposed array" if is_transposed else f"{len(names):,} column(s)"
+        raise InputError(
+            f"data.gradients names {found}, and there are {shape[0]:,} target(s) and {shape[1]:,} "
+            "input(s). Give the first target's derivative in each input, then the next target's: as "
+            "an array, (rows, targets, inputs)."
+        )
+    return tuple(names)
 
 
 def holds_text(table: Table, name: str) -> bool:

@@ -1,5 +1,6 @@
 """The columns that a model reads and writes, and how its training file was written."""
 
+import itertools
 import os
 import re
 import warnings
@@ -35,6 +36,10 @@ class Schema:
     found: Dialect | None = field(default_factory=Dialect)
     """The separator and decimal mark that it was read with. The first release kept no record of
     them, so None also means that files are read by that release's rules."""
+    gradients: tuple[str, ...] = ()
+    """The columns that held the targets' derivatives."""
+    elements: tuple[str, ...] = ()
+    """For a molecule: the element of each atom. The input columns are then the positions."""
 
     @property
     def inputs(self) -> list[str]:
@@ -46,7 +51,10 @@ class Schema:
 
     @property
     def features(self) -> list[str]:
-        """A name for each coded input, such as "suit=3"."""
+        """A name for each coded input, such as "suit=3", or for each pair, such as "C0-O1"."""
+        if self.elements:
+            atoms = [f"{element}{number}" for number, element in enumerate(self.elements)]
+            return list(map("-".join, itertools.combinations(atoms, 2)))
         return [name for column in self.input_columns for name in column.features]
 
     @property
@@ -66,7 +74,7 @@ class Schema:
             return [[c.name, *map(spelled, c.categories or ())] for c in columns]
 
         sides = [(outline(s.input_columns), outline(s.target_columns)) for s in (self, other)]
-        return sides[0] == sides[1]
+        return sides[0] == sides[1] and self.elements == other.elements
 
     def to_json(self) -> Json:
         def entries(columns: Sequence[Column]) -> list[Json]:
@@ -75,11 +83,13 @@ class Schema:
                 for c in columns
             ]
 
+        more = {"gradients": self.gradients, "elements": self.elements}
         return {
             "inputs": entries(self.input_columns),
             "targets": entries(self.target_columns),
             "ignored": list(self.ignored),
             "dialect": self.dialect.model_dump(exclude_none=True),
+            **{key: list(names) for key, names in more.items() if names},
         } | ({} if self.found is None else {"found": self.found.model_dump(exclude_none=True)})
 
     @classmethod
@@ -89,7 +99,9 @@ class Schema:
             for side in ("inputs", "targets")
         )
         found = Dialect(**saved["found"]) if "found" in saved else None
-        return cls(inputs, targets, tuple(saved["ignored"]), Dialect(**saved["dialect"]), found)
+        more = (tuple(saved.get(key, ())) for key in ("gradients", "elements"))
+        dialect = Dialect(**saved["dialect"])
+        return cls(inputs, targets, tuple(saved["ignored"]), dialect, found, *more)
 
     def read_inputs(self, path: str | os.PathLike[str]) -> np.ndarray:
         """(rows, features) float64 from a file, whose columns may come in any order.
@@ -177,7 +189,7 @@ class Schema:
                 order = sorted(order, key=lambda name: (len(name), name))
             if numbered or not table.is_text:
                 table = table.renamed(dict(zip(table.columns, order, strict=True)))
-        table = matched(table, self.inputs, [*self.targets, *self.ignored])
+        table = matched(table, self.inputs, [*self.targets, *self.gradients, *self.ignored])
         x = code(table, self.input_columns)
         if not np.isfinite(x).all():
             raise InputError(bad_cell(table, self.input_columns, x))

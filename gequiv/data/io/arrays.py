@@ -79,7 +79,7 @@ def from_arrays(
                 array = np.char.decode(array.astype(bytes), "utf-8", "replace")
             cells = array.reshape(rows, size).astype(array.dtype.newbyteorder("="), copy=False)
             parts.append(pd.DataFrame(cells, columns=element_names(name, size), copy=False))
-    return Table(pd.concat(parts, axis=1), source, unusable=unusable)
+    return Table(pd.concat(parts, axis=1), source, unusable=unusable, arrays=arrays)
 
 
 def from_matrix(array: np.ndarray, source: str) -> Table:

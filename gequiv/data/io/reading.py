@@ -9,6 +9,8 @@ from gequiv.data.io.binary import read_hdf5, read_npy, read_npz, read_parquet
 from gequiv.data.io.delimited import read_delimited
 from gequiv.data.io.sheets import read_workbook
 from gequiv.data.io.table import Request, Table
+from gequiv.data.io.xyz import SUFFIXES as XYZ_SUFFIXES
+from gequiv.data.io.xyz import read_xyz
 from gequiv.errors import InputError
 from gequiv.store.text import PACKINGS, opening
 
@@ -20,6 +22,7 @@ _READERS: dict[str, Callable[[Path, Request], Table]] = {
     **dict.fromkeys([".h5", ".hdf5", ".hdf"], read_hdf5),
     **dict.fromkeys([".xlsx", ".xlsm"], read_workbook),
     **dict.fromkeys(PARQUET_SUFFIXES, read_parquet),
+    **dict.fromkeys(XYZ_SUFFIXES, read_xyz),
 }
 _OTHER_FORMATS = {
     **dict.fromkeys([".xls", ".xlsb", ".ods", ".numbers"], "Save the sheet as .xlsx or CSV."),
@@ -34,11 +37,19 @@ _OTHER_FORMATS = {
 def read_table(path: str | os.PathLike[str], request: Request | None = None) -> Table:
     """A suffix that is not known means delimited text, which may be packed, as `.csv.gz` is."""
     path, request = Path(path), request or Request()
-    is_packed = path.suffix.lower() in PACKINGS
-    suffix = (path.with_suffix("") if is_packed else path).suffix.lower()
+    is_packed, suffix = path.suffix.lower() in PACKINGS, _suffix(path)
     with opening(path):
         if suffix in _OTHER_FORMATS:
             raise InputError(f"{path.name}: {suffix} files are not read. {_OTHER_FORMATS[suffix]}")
-        if is_packed and suffix in _READERS:
+        if is_packed and suffix in _READERS and not is_xyz(path):
             raise InputError(f"{path.name}: only text files are read packed. Unpack it first.")
         return replace(_READERS.get(suffix, read_delimited)(path, request), legacy=request.legacy)
+
+
+def is_xyz(path: str | os.PathLike[str]) -> bool:
+    return _suffix(Path(path)) in XYZ_SUFFIXES
+
+
+def _suffix(path: Path) -> str:
+    """That of the file's content, if it is packed."""
+    return (path.with_suffix("") if path.suffix.lower() in PACKINGS else path).suffix.lower()

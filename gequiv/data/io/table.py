@@ -6,7 +6,9 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from gequiv.config.data import Dialect
@@ -62,6 +64,14 @@ class Names:
         return suggest(name, self._exact)
 
 
+class XyzNames(NamedTuple):
+    """What to call the parts of an XYZ file that it does not name itself."""
+
+    positions: str = "positions"
+    energy: str = "energy"
+    vectors: str = "forces"
+
+
 @dataclass(frozen=True)
 class Request:
     """What is known of a file before it is read."""
@@ -79,6 +89,7 @@ class Request:
     drop_short_rows: bool = False
     legacy: bool = False
     """Whether to keep to the rules of the first release, for a run directory that it wrote."""
+    xyz: XyzNames = field(default_factory=XyzNames)
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,6 +112,8 @@ class Table:
     row_labels: Sequence[pd.Series] = ()
     """The unnamed columns at the left, which were skipped."""
     remarks: list[str] = field(default_factory=list)
+    arrays: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """Those that it was made from, in their own shapes, whether or not they became columns."""
 
     def __post_init__(self) -> None:
         if twice := [name for name, count in Counter(self.columns).items() if count > 1]:
@@ -134,16 +147,29 @@ class Table:
         return Names(self.columns)
 
     def select(self, names: Sequence[str], key: str) -> list[str]:
-        """The columns that the config's `key` names."""
-        columns = []
+        """The columns that the config's `key` names. A key without a table is in `[data]`."""
+        columns, key = [], key if "." in key else f"data.{key}"
         for name in names:
             if not (found := self.names.find(name)):
-                problem = f"data.{key} names {name!r}, but {self.source} has no such column."
+                problem = f"{key} names {name!r}, but {self.source} has no such column."
                 raise InputError(self.unusable.get(name) or f"{problem} {self.advice(name)}")
             columns += found
         if twice := [name for name, count in Counter(columns).items() if count > 1]:
-            raise InputError(f"data.{key} names {listed(twice)} twice. List each column once.")
+            raise InputError(f"{key} names {listed(twice)} twice. List each column once.")
         return columns
+
+    def array(self, name: str) -> np.ndarray | None:
+        """The array of that name, or else the columns that it stands for, if there are any."""
+        for own in Names(self.arrays).find(name)[:1]:
+            if own in self.arrays:
+                return self.arrays[own]
+        return self.frame[found].to_numpy() if (found := self.names.find(name)) else None
+
+    def shape_of(self, name: str) -> tuple[int, ...]:
+        """Of one row of a known `array`."""
+        array = self.array(name)
+        assert array is not None
+        return array.shape[1:]
 
     def renamed(self, names: dict[str, str]) -> "Table":
         """Only the columns in `names`, each under its new name."""

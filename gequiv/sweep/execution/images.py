@@ -1,5 +1,7 @@
 """The rows that an augmented run is trained on."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from gequiv.data.dataset import Rows
@@ -9,14 +11,23 @@ from gequiv.ops.actions import element_table
 MAX_VALUES = 2**22
 
 
-def images(rows: Rows, rep_in: Rep, rep_out: Rep, held: int) -> Rows:
+class Images(NamedTuple):
+    """For each image: the number of its row, and of the element that moves it."""
+
+    numbers: np.ndarray
+    elements: np.ndarray
+
+    def of(self, rows: Rows, rep_in: Rep, rep_out: Rep) -> Rows:
+        x, y, weight, _ = rows.at(self.numbers)
+        return Rows(_moved(rep_in, x, self.elements), _moved(rep_out, y, self.elements), weight)
+
+
+def images(rows: int, rep_in: Rep, rep_out: Rep, held: int) -> Images:
     """Every row under every element; or a fixed sample, if that is many more than a run `held`."""
     order = rep_in.group.listing.order
-    total, most = len(rows.x) * order, max(held, MAX_VALUES // (rep_in.dim + rep_out.dim + 32))
+    total, most = rows * order, max(held, MAX_VALUES // (rep_in.dim + rep_out.dim + 32))
     pairs = np.arange(total) if total <= most else np.random.RandomState(0).choice(total, most)
-    numbers, elements = np.divmod(pairs, order)
-    x, y, weight = rows.at(numbers)
-    return Rows(_moved(rep_in, x, elements), _moved(rep_out, y, elements), weight)
+    return Images(*np.divmod(pairs, order))
 
 
 def _moved(rep: Rep, values: np.ndarray, elements: np.ndarray) -> np.ndarray:

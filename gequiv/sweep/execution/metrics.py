@@ -1,8 +1,10 @@
 """A trained model's errors. It runs on the device; all sums are taken in float64 on the host."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from functools import cached_property
+from typing import NamedTuple
 
+import jax
 import numpy as np
 from scipy import special
 
@@ -12,12 +14,41 @@ from gequiv.models.architecture import Architecture
 from gequiv.ops.equivariance import PROBE_ROWS, equivariance_error
 from gequiv.store.results import target_column
 from gequiv.store.state import Weights
+from gequiv.sweep.execution.images import Images
+from gequiv.sweep.execution.preparation import Preparation, spans
+from gequiv.train.problem.batch import Batch
 
-CHUNK_VALUES = 2**21
+PARITY_POINTS = 400
 
 Values = dict[str, np.ndarray]
 Predict = Callable[[np.ndarray], np.ndarray]
-"""From raw inputs to scaled outputs."""
+"""From the model's unscaled inputs to its scaled outputs."""
+
+
+class Trial(NamedTuple):
+    """A trained model, with the way in which it takes the data."""
+
+    architecture: Architecture
+    weights: Weights
+    preparation: Preparation
+
+    def predict(self, x: np.ndarray) -> np.ndarray:
+        return self.architecture.outputs(self.weights, self._scaled(x))
+
+    def gradient_errors(
+        self, rows: Rows, move: Callable[[Batch], Batch] | None = None
+    ) -> np.ndarray:
+        """(rows, outputs, the file's inputs), in scaled units."""
+        own = self.preparation
+        batch = Batch(
+            self._scaled(own.encoding.inputs(rows.x)), rows.y, None, None, own.derivatives(rows)
+        )
+        x, *_, ((targets,), _, tangents) = jax.device_get(move(batch)) if move else batch  # type: ignore[misc]
+        found = self.architecture.jacobians(self.weights, x, rows.y.shape[1])
+        return (found if tangents is None else found @ tangents.swapaxes(1, 2)) - targets
+
+    def _scaled(self, x: np.ndarray) -> np.ndarray:
+        return (x - self.preparation.scaling.x_shift) / self.preparation.scaling.x_scale
 
 
 class Evaluator:
@@ -33,35 +64,79 @@ class Evaluator:
 
     def metrics(
         self,
-        architecture: Architecture,
-        weights: Weights,
-        scaling: Scaling,
+        trial: Trial,
         training: Rows,
-        images: Rows | None,
+        images: Images | None,
+        gradient_weight: float,
     ) -> dict[str, float]:
         """Columns of the results, and the "train_loss": on the `images`, if a run has them."""
-        data = self._data
+        data, predict, scaling = self._data, trial.predict, trial.preparation.scaling
         found: dict[str, float] = {}
-
-        def predict(x: np.ndarray) -> np.ndarray:
-            return architecture.outputs(weights, (x - scaling.x_shift) / scaling.x_scale)
-
         sets = {"train": training, "val": data.validation, "test": data.test}
-        given = {name: rows for name, rows in sets.items() if rows is not None}
+        raw = {name: rows for name, rows in sets.items() if rows is not None}
+        given = {name: trial.preparation.encoded(rows) for name, rows in raw.items()}
         for name, rows in given.items():
-            means = self._means(predict, rows, scaling)
+            means = self._means(predict, rows, scaling, self._truth if name == "test" else None)
             found |= self._errors(name, means, scaling)
             if name == list(given)[-1]:
                 found |= self._relative_errors(name, means, rows, scaling)
         if images:
-            found["train_loss"] = _loss(self._means(predict, images, scaling))
-        probe = (data.test or data.validation or training).x[:PROBE_ROWS]
+            moved = images.of(given["train"], data.rep_in, data.rep_out)
+            found["train_loss"] = _loss(self._means(predict, moved, scaling, None))
+        terms = {}
+        for name, rows in raw.items():
+            if rows.gradients is not None:
+                terms[name], found[f"{name}_gradient_rmse"] = self._gradient_means(trial, rows)
+        if gradient_weight:
+            term = self._gradient_means(trial, training, images)[0] if images else terms["train"]
+            found["train_loss"] += gradient_weight * term
+        if "val" in terms:  # under one weight, so that runs with different ones can be compared
+            found["val_loss"] += trial.preparation.balanced_weight(training) * terms["val"]
+        probe = [*given.values()][-1].x[:PROBE_ROWS]
         found["equivariance_error"] = equivariance_error(predict, data.rep_in, data.rep_out, probe)
         return {key: float(value) for key, value in found.items()}
 
-    def _means(self, predict: Predict, rows: Rows, scaling: Scaling) -> Values:
-        truth = self._truth if rows is self._data.test else None
+    def parity(self, trial: Trial) -> dict[str, list[list[float]]]:
+        """For a molecule or data with gradients: some true values, and their predictions.
 
+        They are of the first target, and of one entry a row of its gradient, in the file's units.
+        """
+        data, own = self._data, trial.preparation
+        if data.pool is None or not (data.molecule or data.has_gradients):
+            return {}
+        rows = data.test or data.validation or data.pool
+        rows = rows.at(slice(None, None, -(-len(rows.x) // PARITY_POINTS)))
+        y = trial.predict(own.encoding.inputs(rows.x)) * own.scaling.y_scale + own.scaling.y_shift
+        found = {"target": [rows.y[:, 0], y[:, 0]]}
+        if rows.gradients is not None:
+            errors = [trial.gradient_errors(rows.at(span)) for span in own.spans(rows)]
+            predicted = rows.gradients + np.concatenate(errors) * own.gradient_unit(rows)
+            entries = np.arange(len(y)), 0, np.arange(len(y)) % rows.x.shape[1]
+            found["gradient"] = [rows.gradients[entries], predicted[entries]]
+        return {name: np.array(pair).tolist() for name, pair in found.items()}
+
+    def _gradient_means(
+        self, trial: Trial, rows: Rows, images: Images | None = None
+    ) -> tuple[float, float]:
+        """The mean squared error in scaled units, and its root in the file's."""
+        unit, data = trial.preparation.gradient_unit(rows), self._data
+        rows = rows.at(images.numbers) if images else rows
+
+        def of_rows(span: slice) -> Values:
+            def move(batch: Batch) -> Batch:
+                assert images is not None
+                return batch.moved(images.elements[span], data.rep_in, data.rep_out)
+
+            errors = trial.gradient_errors(rows.at(span), move if images else None)
+            both = {"scaled": errors, "raw": errors * unit}
+            return {name: np.square(own).mean(axis=(1, 2)) for name, own in both.items()}
+
+        means = _weighted_means(of_rows, rows, trial.preparation.spans(rows))
+        return float(means["scaled"]), float(means["raw"] ** 0.5)
+
+    def _means(
+        self, predict: Predict, rows: Rows, scaling: Scaling, truth: np.ndarray | None
+    ) -> Values:
         def of_rows(span: slice) -> Values:
             out, y, found = predict(rows.x[span]), rows.y[span], {}
             if self._data.task == "classification":
@@ -74,7 +149,7 @@ class Evaluator:
             y = (y - scaling.y_shift) / scaling.y_scale
             return found | {"y": y, "error": np.square(out - y)}
 
-        return _weighted_means(of_rows, rows)
+        return _weighted_means(of_rows, rows, spans(rows))
 
     def _errors(self, name: str, means: Values, scaling: Scaling) -> dict[str, float]:
         found = {f"{name}_mse": np.mean(means["error"] * scaling.y_scale**2)}
@@ -99,7 +174,7 @@ class Evaluator:
             y = (rows.y[span] - scaling.y_shift) / scaling.y_scale
             return {"variance": np.square(y - means["y"])}
 
-        variances, found = _weighted_means(of_rows, rows)["variance"], {}
+        variances, found = _weighted_means(of_rows, rows, spans(rows))["variance"], {}
         varies = (np.ptp(rows.y, axis=0) > 0) & (variances > 0)
         ratios = means["error"] / np.where(varies, variances, np.nan)
         are_several = self._data.task == "regression" and len(ratios) > 1
@@ -117,17 +192,13 @@ def _loss(means: Values) -> float:
     return means.get("loss", means["error"]).mean()
 
 
-def spans(rows: Rows) -> Iterator[slice]:
-    """The rows in chunks of a few megabytes."""
-    size = max(1024, CHUNK_VALUES // (rows.x.shape[1] + rows.y.shape[1] + 32))
-    return (slice(start, start + size) for start in range(0, len(rows.x), size))
-
-
-def _weighted_means(of_rows: Callable[[slice], Values], rows: Rows) -> Values:
+def _weighted_means(
+    of_rows: Callable[[slice], Values], rows: Rows, chunks: Iterable[slice]
+) -> Values:
     """The means of named values for each row, which never exist for all rows at once."""
     totals: Values = {}
     weight = np.ones(len(rows.x)) if rows.weight is None else rows.weight / rows.weight.max()
-    for span in spans(rows):
+    for span in chunks:
         for key, values in of_rows(span).items():
             totals[key] = totals.get(key, 0) + (values.T * weight[span]).T.sum(axis=0)
     return {key: total / weight.sum() for key, total in totals.items()}

@@ -20,7 +20,7 @@ from gequiv.store.results import best_run, read_results
 from gequiv.store.runs import Run
 from gequiv.sweep.planning.sweep import Sweep
 
-_SAME = ("kind", "width", "depth", "orbits", "activation")
+_SAME = ("kind", "width", "depth", "orbits", "activation", "range")
 
 
 class Starts:
@@ -96,9 +96,9 @@ class Starts:
         if kinds[source["kind"]].build is kinds[run.kind].build:
             settings["kind"] = source["kind"]
         for key in _SAME:
-            if source[key] != settings[key]:
+            if source.get(key) != settings[key]:
                 raise InputError(
-                    f"init_from holds a net with {key} = {source[key]!r}, and this run has "
+                    f"init_from holds a net with {key} = {source.get(key)!r}, and this run has "
                     f"{settings[key]!r}. Make them agree, or pick another run with init_run."
                 )
         require_same_model(source.get("signature"), self._sweep.architecture(run), run.kind)

@@ -2,9 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
+import pandas as pd
+
 from gequiv.data.dataset import Dataset
+from gequiv.errors import InputError
 from gequiv.store import results
 from gequiv.store.manifest import Manifest
 from gequiv.store.outcomes import Outcome
@@ -17,21 +21,30 @@ UNFINISHED = Outcome("unfinished", {}, [])
 def write_tables(
     directory: Path, sweep: Sweep, outcomes: dict[str, Outcome], manifest: Manifest
 ) -> None:
-    rows, history = [], []
+    rows, history, parities = [], [], {}
     for run, candidates in sweep.candidates.items():
         penalty, outcome = _chosen(candidates, outcomes)
         rule = run.penalty if isinstance(run.penalty, str) else None
         own = {"run": run.id, "penalty": penalty, "penalty_rule": rule, "status": outcome.status}
         rows.append(run.to_json() | own | outcome.metrics)
+        parities |= {run.id: outcome.parity} if outcome.parity else {}
         history += [(run.id, int(step), *losses) for step, *losses in outcome.history]
     columns = [key for key in sweep.config.sweep if key not in results.SETTINGS]
     columns += ["penalty_rule"] if any(row["penalty_rule"] for row in rows) else []
     columns += results.SYNTHETIC_METRICS if sweep.dataset.target is not None else ()
     columns += results.CLASSIFICATION_METRICS if sweep.dataset.task == "classification" else ()
     columns += _details(sweep.dataset) if manifest.detailed_results else ()
+    columns += results.GRADIENT_METRICS if sweep.dataset.has_gradients else ()
     columns += ["objective"] if manifest.records_objective else []
     results.write_history(directory, history)
     results.write_results(directory, rows, columns)
+    if parities:
+        shown = next(iter(parities))  # where there are no validation rows to choose on
+        with suppress(InputError):
+            shown = results.best_run(
+                pd.DataFrame(rows, columns=["run", "kind", "status", *results.COMMON_METRICS])
+            )
+        results.write_parity(directory, shown, parities[shown])
 
 
 def _details(data: Dataset) -> Sequence[str]:

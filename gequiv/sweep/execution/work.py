@@ -2,7 +2,7 @@
 
 import threading
 from dataclasses import astuple
-from functools import cached_property
+from functools import cached_property, partial
 from operator import itemgetter
 
 import jax
@@ -20,7 +20,8 @@ from gequiv.store.outcomes import Outcome, Trained, outcomes_note, trained_array
 from gequiv.store.runs import Run
 from gequiv.store.state import DONE, TrainState, Weights, restored_state, state_arrays
 from gequiv.sweep.execution.images import images
-from gequiv.sweep.execution.metrics import Evaluator, spans
+from gequiv.sweep.execution.metrics import Evaluator, Trial
+from gequiv.sweep.execution.preparation import Preparation
 from gequiv.sweep.execution.starts import Starts
 from gequiv.sweep.planning.programs import ProgramSpec
 from gequiv.sweep.planning.sweep import Sweep
@@ -43,7 +44,7 @@ class PackWork:
         self._embeddings = {
             run: Embedding(sweep.architecture(run), self._wide, gain) for run in self._runs
         }
-        self._sets: dict[tuple, tuple[Rows, Scaling]] = {}
+        self._sets: dict[tuple, tuple[Rows, Preparation]] = {}
 
     @cached_property
     def jobs(self) -> Job:
@@ -78,21 +79,24 @@ class PackWork:
             job, embedding = jax.tree.map(itemgetter(number), self.jobs), self._embeddings[run]
             found[run.id] = self._outcome(run, state, job, evaluator)
             arrays = embedding.own.flattened(embedding.weights(state.result))
-            models.append(Trained(*arrays, astuple(self._set(run)[1])))
+            models.append(Trained(*arrays, astuple(self._set(run)[1].scaling)))
         checkpoints.save(trained_arrays(models), outcomes_note(found))
         return found
 
     def _outcome(self, run: Run, state: TrainState, job: Job, evaluator: Evaluator) -> Outcome:
-        records = np.column_stack([state.history_steps, state.history])[state.history_steps > 0]
+        records = np.column_stack([state.history_steps, state.history[:, :2]])
+        records = records[state.history_steps > 0]
         diverged = Outcome("diverged", {}, records.tolist())
         if state.status != DONE:
             return diverged
-        (rows, scaling), embedding = self._set(run), self._embeddings[run]
+        (rows, preparation), embedding = self._set(run), self._embeddings[run]
         data, weights, moved = self._sweep.dataset, job.effective(state.result), None
+        trial = Trial(self._wide, weights, preparation)
         if self._sweep.kinds[run.kind].augments:
-            moved = images(rows, data.rep_in, data.rep_out, self._sweep.rows(run))
+            moved = images(len(rows.x), data.rep_in, data.rep_out, self._sweep.rows(run))
         with np.errstate(over="ignore", invalid="ignore"):
-            metrics = evaluator.metrics(self._wide, weights, scaling, rows, moved)
+            metrics = evaluator.metrics(trial, rows, moved, self._gradient_weight(run))
+            parity = evaluator.parity(trial)
             norm = self._wide.path_norm(weights, run.plus_one)
         norm = norm and norm * embedding.path_factor**0.5
         charge = float(run.penalty) * norm * norm if run.penalty and norm else 0.0
@@ -106,7 +110,7 @@ class PackWork:
         return (
             diverged
             if np.isnan(metrics["train_mse"])
-            else Outcome("done", metrics, records.tolist())
+            else Outcome("done", metrics, records.tolist(), parity)
         )
 
     def _variables(self, run: Run) -> Weights:
@@ -115,52 +119,50 @@ class PackWork:
             return embedding.variables(embedding.own.first_weights(run.seed))
         return embedding.variables(embedding.own.unflattened(start.params, start.state))
 
-    def _set(self, run: Run) -> tuple[Rows, Scaling]:
+    def _set(self, run: Run) -> tuple[Rows, Preparation]:
         """A run's training rows and scaling. Weights to start from bring their own scaling."""
-        key = run.samples, run.seed, run.init_from, run.init_run
+        key = run.samples, run.seed, run.range, run.init_from, run.init_run
         if key not in self._sets:
             data, start = self._sweep.dataset, self._starts.of(run)
             rows = data.training_rows(run.samples, run.seed)
             how = data.rep_in, data.rep_out, str(data.config.scale), data.task
-            scaling = Scaling(*start.scaling) if start else Scaling.fit(rows.x, rows.y, *how)
-            self._sets[key] = rows, scaling
+            x = (encoding := data.encoding(run.range)).inputs(rows.x)
+            scaling = Scaling(*start.scaling) if start else Scaling.fit(x, rows.y, *how)
+            self._sets[key] = rows, Preparation(encoding, scaling)
         return self._sets[key]
 
+    def _gradient_weight(self, run: Run) -> float:
+        rows, preparation = self._set(run)
+        given = run.gradient_weight
+        return preparation.balanced_weight(rows) if given is None else given
+
     def _job(self, run: Run) -> Job:
-        data, (rows, scaling) = self._sweep.dataset, self._set(run)
-        batch, embedding = _scaled(rows, scaling, run.dtype), self._embeddings[run]
+        data, (rows, preparation) = self._sweep.dataset, self._set(run)
+        embedding, how = self._embeddings[run], (run.dtype, self._gradient_weight(run))
+        batch = preparation.batch(rows, *how)
         if (order := self._sweep.rows(run) // run.samples) > 1:
             x, y = data.rep_in.orbit(batch.x), data.rep_out.orbit(batch.y)
             x, y = (side.reshape(-1, side.shape[-1]).astype(run.dtype) for side in (x, y))
-            batch = Batch(x, y, None if batch.weight is None else np.repeat(batch.weight, order))
+            copies = batch.map_rows(partial(np.repeat, repeats=order, axis=0))
+            if copies.derivatives:
+                elements = np.tile(np.arange(order), run.samples)
+                copies = jax.device_get(copies.moved(elements, data.rep_in, data.rep_out))
+            batch = copies._replace(x=x, y=y)
         if self._sweep.kinds[run.kind].pads:
             batch = _padded(batch, self._pack.rows)
         return make_job(
             run,
             self._program.trainer.solver,
             batch,
-            data.validation and _scaled(data.validation, scaling, run.dtype),
+            data.validation and preparation.batch(data.validation, *how),
             penalty=float(run.penalty) * embedding.path_factor if self._spec.is_penalised else None,
             scales=embedding.scales(),
             mean_field_width=embedding.own.mean_field_width,
         )
 
 
-def _scaled(rows: Rows, scaling: Scaling, dtype: str) -> Batch:
-    def scaled(values: np.ndarray, shift: np.ndarray, scale: np.ndarray) -> np.ndarray:
-        result = np.empty(values.shape, dtype)
-        for span in spans(rows):  # no copy of all rows in float64
-            result[span] = (values[span] - shift) / scale
-        return result
-
-    x = scaled(rows.x, scaling.x_shift, scaling.x_scale)
-    y = scaled(rows.y, scaling.y_shift, scaling.y_scale)
-    weight = None if rows.weight is None else (rows.weight / rows.weight.mean()).astype(dtype)
-    return Batch(x, y, weight)
-
-
 def _padded(batch: Batch, rows: int) -> Batch:
-    extra = [(0, rows - batch.size), (0, 0)]
+    extra = [(0, rows - batch.size), (0, 0), (0, 0)]
     if rows > (used := batch.size):
         batch = batch.map_rows(lambda leaf: np.pad(leaf, extra[: leaf.ndim]))
     return batch._replace(used=np.array(used, np.int32))

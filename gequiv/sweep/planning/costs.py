@@ -20,6 +20,8 @@ CPU_PACK_BYTES = 2**29
 MAX_WORKERS = 16
 MAX_UNFUSED_BYTES = 2**23
 PEAK_WEIGHT_COPIES, PEAK_STATE_COPIES = 14, 2  # measured
+DERIVATIVE_PASSES = 2
+"""What the gradients' term adds to a pass over the rows, in time and in hidden values."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,8 @@ class Costs:
     def __init__(self, sweep: Sweep, run: Run, wide: Architecture) -> None:
         self._sweep, self._run, self._wide = sweep, run, wide
         self._solver = solver_for(run.optimizer)
-        self._inputs, self._outputs = sweep.symmetry.rep_in.dim, sweep.symmetry.rep_out.dim
+        self._inputs, self._row = sweep.symmetry.rep_in.dim, sweep.row_values(run)
+        self._passes = 1 + DERIVATIVE_PASSES * bool(sweep.directions(run))
         self._itemsize = np.dtype(run.dtype).itemsize
 
     def step_seconds(self, rows: int, padded_rows: int, hardware: Hardware) -> float:
@@ -74,13 +77,17 @@ class Costs:
         per_row = 1e-10 * self._wide.multiplications + neurons * per_neuron
         one_pass = visited * (per_row + 1e-7) + padded_rows * self._inputs * 5e-10
         cost = self.of_solver(visited)
-        seconds = (cost.passes * one_pass + cost.multiplications * 8e-11) * self._itemsize / 4
+        seconds = (
+            (cost.passes * self._passes * one_pass + cost.multiplications * 8e-11)
+            * self._itemsize
+            / 4
+        )
         return (1e-5 + seconds if hardware.is_cpu else seconds / 500) / hardware.count
 
     def held_bytes(self, rows: int) -> int:
         """A run's rows and state, which the host holds too."""
         state = (8 + self.of_solver(rows).state_copies) * self._wide.parameter_count
-        return (2 * rows * (self._inputs + self._outputs) + state) * self._itemsize
+        return (2 * rows * self._row + state) * self._itemsize
 
     def scratch_bytes(self, step_rows: int, held_out: int, tile: int | None) -> int:
         """The temporaries of a step, or of a pass over `held_out` rows if those are more.
@@ -89,9 +96,9 @@ class Costs:
         """
         wide, solver = self._wide, self.of_solver(step_rows).scratch
         validating = wide.hidden_entries(held_out, tile) // 2 if held_out else 0
-        entries = max(wide.hidden_entries(step_rows, tile), validating, solver)
+        entries = max(self._passes * max(wide.hidden_entries(step_rows, tile), validating), solver)
         entries += 3 * wide.expanded_weights(step_rows)
-        entries += max(step_rows, held_out) * (self._inputs + self._outputs)
+        entries += max(step_rows, held_out) * self._row
         return entries * self._itemsize
 
     def unfused_bytes(self, rows: int) -> int:
@@ -106,7 +113,7 @@ class Costs:
 
     def peak_row_bytes(self, rows: int) -> int:
         """The run's own rows in float64, and the copies of the `rows` that are made of them."""
-        return (8 * self._run.samples + 3 * self._itemsize * rows) * (self._inputs + self._outputs)
+        return (8 * self._run.samples + 3 * self._itemsize * rows) * self._row
 
     def peak_step_bytes(self, step_rows: int) -> int:
         """The temporaries that a step cannot do without. It traces nothing, so any size is safe."""
@@ -114,7 +121,7 @@ class Costs:
         held = min(step_rows, tile_rows(neurons)) if self._wide.model.network else step_rows
         expanded = self._wide.expanded_weights(step_rows) - self._wide.parameter_count
         entries = 2 * held * neurons + 3 * max(0, expanded)
-        entries += 2 * step_rows * (self._inputs + self._outputs)
+        entries += 2 * step_rows * self._row
         return (entries + self.of_solver(step_rows).scratch) * self._itemsize
 
     def of_solver(self, rows: int) -> Cost:

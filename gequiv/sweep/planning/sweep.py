@@ -15,6 +15,7 @@ from gequiv.models.kinds import Kinds
 from gequiv.models.runs import runs_of
 from gequiv.store.runs import Run
 from gequiv.train.problem.batch import Batch
+from gequiv.train.problem.derivatives import Derivatives
 from gequiv.train.problem.problem import Problem, make_problem
 from gequiv.train.problem.sharing import Sharing
 from gequiv.train.settings import AUTO_PENALTIES
@@ -27,7 +28,9 @@ PROBED_ROWS = 4096  # of a synthetic source, to meet its faults before anything 
 
 class Sweep:
     def __init__(self, config: Config, dataset: Dataset, kinds: Kinds) -> None:
-        self.config = config.model_copy(update={"data": dataset.config})
+        self.config = config.model_copy(
+            update={"data": dataset.config, "molecule": dataset.molecule}
+        )
         self.dataset, self.kinds = dataset, kinds
         self.symmetry = DataSymmetry(
             dataset.rep_in, dataset.rep_out, tuple(dataset.schema.features)
@@ -65,12 +68,28 @@ class Sweep:
         """The rows that the device holds. A minibatch is augmented as it is drawn."""
         return self._all_rows(run) if self.batch(run) is None else run.samples
 
+    def directions(self, run: Run) -> int:
+        """Along how many a row's derivatives are fitted."""
+        data = self.dataset
+        if not data.has_gradients or run.gradient_weight == 0:
+            return 0
+        return data.encoding().freedom(len(data.schema.inputs))
+
+    def row_values(self, run: Run) -> int:
+        """How many numbers the device holds for a row."""
+        inputs, outputs = self.symmetry.rep_in.dim, self.symmetry.rep_out.dim
+        tangent = inputs if self.dataset.molecule else 0
+        return inputs + outputs + self.directions(run) * (outputs + tangent)
+
     def problem(self, run: Run, penalised: bool, sharing: Sharing | None = None) -> Problem:
         architecture, reps = self.architecture(run), (self.symmetry.rep_in, self.symmetry.rep_out)
-        x, y = (np.zeros((2, rep.dim), run.dtype) for rep in reps)
+        batch = Batch(*(np.zeros((2, rep.dim), run.dtype) for rep in reps))
+        if directions := self.directions(run):
+            targets = np.zeros((2, reps[1].dim, directions), run.dtype)
+            batch = batch._replace(derivatives=Derivatives.weighted([targets], 1, run.dtype))
         with jax.enable_x64(run.dtype == "float64"):
             return make_problem(
-                *(architecture.model, architecture.shapes, [Batch(x, y)]),
+                *(architecture.model, architecture.shapes, [batch]),
                 loss=self.loss,
                 plus_one=run.plus_one,
                 penalised=penalised,
@@ -94,6 +113,8 @@ class Sweep:
                 f"The theory's penalty needs the target's Barron norm for {run.activation}, in "
                 "scaled units. Set train.barron_norm."
             )
+        if self.directions(run):
+            raise InputError('penalty = "theory" is for a fit without gradients. Use "auto".')
         if run.depth > 1 or self.loss != "mse" or self.symmetry.rep_out.dim > 1:
             raise InputError(
                 'penalty = "theory" is for regression of one target with depth = 1. Use "auto".'
@@ -105,6 +126,7 @@ class Sweep:
 
     def demand(self, run: Run, architecture: Architecture, rows: int) -> Demand:
         """Of a step on this many rows. A penalty counts as one more row for each unit."""
+        rows *= 1 + self.directions(run)
         residuals = (rows + (run.width if run.penalty else 0)) * self.symmetry.rep_out.dim
         network, parameters = architecture.model.network, architecture.parameter_count
         return Demand(self.loss, network, parameters, residuals)
@@ -123,13 +145,16 @@ class Sweep:
 
     def _check(self, run: Run) -> None:
         kind, rep_in = self.kinds[run.kind], self.symmetry.rep_in
+        if kind.lists_group and not run.orbits:
+            self.dataset.require_few_exchanges()
         if kind.lists_group and not run.orbits and not rep_in.group.is_listable:
             raise LimitError(
                 f'kind = "{run.kind}" needs the group\'s elements listed, and there are too many. '
                 'Use kind = "len" with short orbits, such as orbits = [{ feature = '
                 f'"{self.symmetry.features[0]}", count = 16 }}], or declare a subgroup.'
             )
-        if kind.augments and self.rows(run) * rep_in.dim > MAX_AUGMENTED_ENTRIES:
+        held = self.row_values(run) - self.symmetry.rep_out.dim
+        if kind.augments and self.rows(run) * held > MAX_AUGMENTED_ENTRIES:
             raise LimitError(
                 f"A full batch of {self.rows(run):,} augmented rows is too large. Set batch_size, "
                 'or use kind = "averaged".'

@@ -62,6 +62,11 @@ class Run(NamedTuple):
                 "The bounds are for rows that count alike, and this run weighted them. Train it "
                 "without data.weight."
             )
+        if self.loaded.schema.gradients or self.loaded.schema.elements:
+            raise InputError(
+                "The bounds are for a fit to a table's values alone, and this run had gradients or "
+                "a [molecule]. Train it without those."
+            )
         if given.rows is None and not named and given.target is None:
             raise InputError(
                 "This run's data were passed in from Python, so its config cannot find them. Pass "

@@ -1,0 +1,1 @@
+"""Geometries of one molecule as rows: their distances, their group and their forces."""
