@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from gequiv.api import export, load, run_sweep, tune
     from gequiv.data.synthetic.target import Target
     from gequiv.models.predictor import Predictor
+    from gequiv.models.surface import Surface
     from gequiv.nn.measures import path_norm, risk, to_dense
     from gequiv.ops.equivariance import assert_equivariant, equivariance_error
     from gequiv.store.models import restore_model, save_model
@@ -36,6 +37,7 @@ __all__ = [
     "Rep",
     "Run",
     "StorageError",
+    "Surface",
     "Target",
     "TensorBoard",
     "assert_equivariant",
@@ -66,6 +68,7 @@ _HOMES = {
     "nn.measures": ("path_norm", "risk", "to_dense"),
     "ops.equivariance": ("assert_equivariant", "equivariance_error"),
     "models.predictor": ("Predictor",),
+    "models.surface": ("Surface",),
     "store.runs": ("Run",),
     "train.events": ("Event",),
     "train.tensorboard": ("TensorBoard",),

@@ -13,12 +13,18 @@ from gequiv.config.reading import ConfigSource, read_config
 from gequiv.config.tables import Config
 from gequiv.data.columns.schema import Schema
 from gequiv.data.dataset import load_dataset
+from gequiv.data.io.reading import read_table
+from gequiv.data.io.writing import write_table, write_xyz
+from gequiv.data.io.xyz import SUFFIXES as XYZ_SUFFIXES
+from gequiv.data.molecules.recognition import recognise
+from gequiv.data.starter import starter_config
 from gequiv.errors import InputError
 from gequiv.memory import within_memory
 from gequiv.models.exporting import write_export
 from gequiv.models.kinds import Kinds, Models
 from gequiv.models.loading import read_recorded, read_run
-from gequiv.models.predictor import Predictor, predictor_of
+from gequiv.models.predictor import Predictor
+from gequiv.models.surface import Surface, predictor_of
 from gequiv.report import write_report
 from gequiv.store.directory import CONFIG, HISTORY, RESULTS, restoring_config
 from gequiv.store.files import PathLike, local_path
@@ -28,6 +34,7 @@ from gequiv.store.text import read_toml
 from gequiv.sweep.execution.claim import claimed
 from gequiv.sweep.execution.engine import Engine
 from gequiv.sweep.execution.starts import Starts
+from gequiv.sweep.planning.starter import molecule_starter
 from gequiv.sweep.planning.sweep import Sweep
 from gequiv.sweep.tuning.programs import tune_programs
 from gequiv.sweep.tuning.search import Measurement
@@ -105,6 +112,8 @@ def tune(
 def load(directory: PathLike, run: str | None = None, *, models: Models | None = None) -> Predictor:
     """A finished run as a function from raw inputs to raw outputs. Its data file is not needed.
 
+    For a molecule it is a `Surface`, which takes the positions.
+
     Args:
         directory: The run directory.
         run: An id from results.csv. The default is the run with the lowest validation loss, an
@@ -127,12 +136,38 @@ def export(
 
     Args:
         out: A file ending in ".npz", for plain matrices with the scaling folded in; or in ".jax",
-            for a serialised `jax.export` function of (rows, inputs).
+            for a serialised `jax.export` function of (rows, inputs), or of (rows, atoms, 3) for a
+            molecule, which has two derivatives in reverse mode.
         dtype: "float32" or "float64". By default matrices are float64, and a function is float32
-            unless that would cost accuracy.
+            unless that would cost accuracy, as it does for a molecule trained in float64.
         models: As in `load`.
     """
     write_export(read_run(local_path(directory), run, Kinds(models)), local_path(out), dtype)
+
+
+def write_predictions(predictor: Predictor, file: str, out: str) -> int:
+    """Write what it predicts for each row of `file`, and return their number."""
+    if not isinstance(predictor, Surface):
+        write_table(table := predictor.predict(file), out)
+        return len(table)
+    positions, forces = predictor.positions(file), predictor.forces_name
+    table, several = predictor.predict(positions), predictor.rep_out.dim > 1
+    if Path(out).suffix.lower() in XYZ_SUFFIXES and not several:
+        energies, vectors = table.iloc[:, 0].to_numpy(), table.iloc[:, 1:].to_numpy()
+        write_xyz(Path(out), predictor.elements, positions, energies, vectors)
+    else:
+        write_table(table, out, {forces: (-1,) * several + positions.shape[1:]})
+    return len(table)
+
+
+def starter(path: str | None) -> str:
+    """The config that `gequiv init` prints."""
+    if path is None:
+        return starter_config()
+    table = read_table(path)
+    if found := recognise(table.arrays):
+        return molecule_starter(Path(path), table, found)
+    return starter_config(path, table)
 
 
 def plan(

@@ -75,18 +75,20 @@ def demo(out: Out = "runs/demo") -> None:
 
 @app.command()
 def init(
-    data: Annotated[str | None, typer.Argument(metavar="[DATA]", help="A table.")] = None,
+    data: Annotated[
+        str | None, typer.Argument(metavar="[DATA]", help="A table, or geometries.")
+    ] = None,
 ) -> None:
     """Print a commented config, with the columns of DATA if it is given."""
-    from gequiv.data.starter import starter_config
+    from gequiv.api import starter
 
     process.configure_output(encoding="utf-8")  # as TOML is, whatever the locale
-    print(starter_config(data), end="")
+    print(starter(data), end="")
 
 
 @app.command()
 def check(config: ConfigFile, overrides: Overrides = None, models: Models = None) -> None:
-    """Show the plan and its cost, and test each generator against the data."""
+    """Show the plan and its cost, and test each generator and any gradients against the data."""
     from gequiv import api
     from gequiv.cli import printing
     from gequiv.config.reading import read_config
@@ -100,8 +102,13 @@ def check(config: ConfigFile, overrides: Overrides = None, models: Models = None
     print(printing.plan(planned, hardware, overview.programs(planned, hardware)), flush=True)
     verdicts = checks.verdicts(planned.dataset)
     print("", "\n".join(map(str, verdicts)) or "No symmetry is declared.", sep="\n")
-    if wrong := [str(v.generator) for v in verdicts if v.outcome == "disagrees"]:
-        print(f"error: the data contradict generator {', '.join(wrong)}.", file=sys.stderr)
+    numbers = [str(v.generator) for v in verdicts if v.outcome == "disagrees"]
+    wrong = [f"generator {', '.join(numbers)}"] * bool(numbers)
+    if slopes := checks.gradient_verdict(planned.dataset):
+        print(slopes)
+        wrong += [f"the {slopes.subject}"] * (slopes.outcome == "disagrees")
+    if wrong:
+        print(f"error: the data contradict {' and '.join(wrong)}.", file=sys.stderr)
         raise typer.Exit(BAD_INPUT)
 
 
@@ -194,18 +201,19 @@ def report(directory: Directory) -> None:
 def predict(
     directory: Directory,
     file: Annotated[str, typer.Argument(metavar="FILE", help="A table with the input columns.")],
-    out: Annotated[str, typer.Option("--out", metavar="FILE", help="CSV, TSV, NPZ or Parquet.")],
+    out: Annotated[
+        str, typer.Option("--out", metavar="FILE", help="CSV, TSV, NPZ, Parquet or XYZ.")
+    ],
     run: RunId = None,
     models: Models = None,
 ) -> None:
-    """Predict the targets of each row of FILE."""
-    from gequiv.api import require_spare
-    from gequiv.data.io.writing import write_table
+    """Predict the targets of each row of FILE; for a molecule, its energies and forces."""
+    from gequiv.api import require_spare, write_predictions
 
     require_spare(out, directory, file)
     predictor = gequiv.load(directory, run, models=imported_models(models))
-    write_table(table := predictor.predict(file), out)
-    print(f"Wrote {len(table):,} predictions of run {predictor.run} to {out}")
+    count = write_predictions(predictor, file, out)
+    print(f"Wrote {count:,} predictions of run {predictor.run} to {out}")
 
 
 @app.command()

@@ -79,11 +79,14 @@ seed = 0
 """
 
 
-def starter_config(path: str | os.PathLike[str] | None = None) -> str:
-    """A config that runs as it stands: on a file's own columns, or on a built-in source."""
+def starter_config(path: str | os.PathLike[str] | None = None, table: Table | None = None) -> str:
+    """A config that runs as it stands: on a file's own columns, or on a built-in source.
+
+    `table` is the file's, if it has been read already.
+    """
     if path is None:
         return f"{_SYNTHETIC}\n{_REST.format(solver=_EXCHANGE, samples=[100, 1000])}"
-    table = read_table(path)
+    table = table or read_table(path)
     notes = [*table.notes, *check_summary_rows(table)]
     flaws = {name: _flaws(table, name) for name in table.columns}
     flaws |= dict.fromkeys(row_counters(table, table.columns, named_only=True))
@@ -107,20 +110,24 @@ def starter_config(path: str | os.PathLike[str] | None = None) -> str:
         *_description(table, [name for name in groups if name != target], target),
         *(f"# {line}" for note in notes for line in textwrap.wrap(note, 96)),
         "[data]",
-        f"path = {_toml(Path(path).absolute().as_posix())}",
-        _line(f"targets = {_toml([target])}", "a guess: check it. The other columns are inputs"),
-        _line(
-            f"ignore = {_toml([n for n in flaws if flaws[n] is None] + list(table.unusable))}",
+        f"path = {toml_value(Path(path).absolute().as_posix())}",
+        commented(
+            f"targets = {toml_value([target])}", "a guess: check it. The other columns are inputs"
+        ),
+        commented(
+            f"ignore = {toml_value([n for n in flaws if flaws[n] is None] + list(table.unusable))}",
             "columns to leave out, such as identifiers and other answers",
         ),
         "# If some rows count more than others, name their column of weights in the key weight.",
-        _line(f'task = "{task}"', '"regression" or "classification"'),
+        commented(f'task = "{task}"', '"regression" or "classification"'),
         _categorical(table, [*inputs, *groups[target]]),
     ]
     if bad.any():
         reason = f"{bad.sum():,} row(s) have a missing or non-numeric cell"
-        lines.append(_line("drop_bad_rows = true", reason))
-    example = f"cycles = {_toml([inputs[:2]])}" if inputs[1:] else f"negate = {_toml(inputs)}"
+        lines.append(commented("drop_bad_rows = true", reason))
+    example = (
+        f"cycles = {toml_value([inputs[:2]])}" if inputs[1:] else f"negate = {toml_value(inputs)}"
+    )
     most = max(1, int((~bad).sum()) // 2)
     samples = sorted({max(1, most // 10), most})
     parts = ["\n".join([*lines, _SPLIT]), _SYMMETRY.format(example=example)]
@@ -147,8 +154,10 @@ def _categorical(table: Table, names: Sequence[str]) -> str:
     alike = {name: pair for name in texts if (pair := misspelt(list(labels[name])))}
     comment = "numeric columns to one-hot code, as text columns are"
     if alike:
-        comment = f"keeps {_toml(next(iter(alike.values())))} apart; if they are one, mend the file"
-    return _line(f"categorical = {_toml(list(alike))}", comment)
+        comment = (
+            f"keeps {toml_value(next(iter(alike.values())))} apart; if they are one, mend the file"
+        )
+    return commented(f"categorical = {toml_value(list(alike))}", comment)
 
 
 def _likely_target(table: Table, groups: dict[str, list[str]]) -> str:
@@ -170,19 +179,19 @@ def _description(table: Table, inputs: Sequence[str], target: str) -> list[str]:
     def shown(name: str) -> str:
         columns = table.names.find(name)
         if len(columns) > 1:
-            return f"{_toml(columns[0])} to {_toml(columns[-1])}"
-        return _toml(name) + " (text)" * holds_text(table, columns[0])
+            return f"{toml_value(columns[0])} to {toml_value(columns[-1])}"
+        return toml_value(name) + " (text)" * holds_text(table, columns[0])
 
     more = [f"and {len(inputs) - _MOST_LISTED:,} more"] * (len(inputs) > _MOST_LISTED)
     names = ", ".join([*map(shown, [*inputs[:_MOST_LISTED], target]), *more])
-    text = f"{_toml(table.source)} has {len(table.frame):,} rows, and the columns {names}."
+    text = f"{toml_value(table.source)} has {len(table.frame):,} rows, and the columns {names}."
     return [f"# {line}" for line in textwrap.wrap(text, 96, break_on_hyphens=False)]
 
 
-def _toml(value: object) -> str:
+def toml_value(value: object) -> str:
     """Strings and lists of them are spelled in TOML as they are in JSON, but for DEL."""
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
-def _line(setting: str, comment: str) -> str:
+def commented(setting: str, comment: str) -> str:
     return f"{setting:<21}  # {comment}"

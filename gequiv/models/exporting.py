@@ -9,10 +9,11 @@ from typing import Any
 import jax
 import numpy as np
 
+from gequiv.data.molecules.pairs import PairEncoding, atom_pairs
 from gequiv.data.scaling import Scaling
 from gequiv.errors import InputError
 from gequiv.models.loading import FinishedRun
-from gequiv.models.predictor import predictor_of
+from gequiv.models.predictor import Predictor
 from gequiv.ops.activations import resolve
 from gequiv.ops.numerics import Numerics, per_feature
 from gequiv.pure.deep_averaged import DeepAveraged
@@ -36,7 +37,7 @@ def write_export(run: FinishedRun, path: Path, dtype: str | None) -> None:
             f"The model {run.run.kind!r} is no stack of plain matrices. Export it to a .jax file."
         )
     buffer = io.BytesIO()
-    np.savez(buffer, **_matrices(run, run.scaling, dtype or "float64"))
+    np.savez(buffer, **_matrices(run, run.scaling, dtype or "float64"), **_features(run))
     replace_file(path, buffer.getvalue())
 
 
@@ -83,9 +84,26 @@ def _matrices(run: FinishedRun, scaling: Scaling, dtype: str) -> dict[str, Any]:
     }
 
 
+def _features(run: FinishedRun) -> dict[str, Any]:
+    """For a molecule: how the matrices' inputs follow from the positions."""
+    if not (elements := run.schema.elements):
+        return {}
+    return {
+        "features": "exp(-norm(positions[i] - positions[j]) / range) for i, j in pairs",
+        "elements": elements,
+        "pairs": atom_pairs(len(elements)).T,
+        "range": run.run.range,
+    }
+
+
 def _enough_precision(run: FinishedRun) -> str:
-    """float32, unless offsets or large weights would make it miss `predict` on typical rows."""
-    predictor, scaling = predictor_of(run), run.scaling
+    """float32, unless offsets or large weights would make it miss `predict` on typical rows.
+
+    A molecule keeps the dtype of its run, since a surface is fitted past float32's accuracy.
+    """
+    if run.schema.elements and run.run.dtype == "float64":
+        return "float64"
+    predictor, scaling = Predictor.of(run), run.scaling
     normal = np.random.RandomState(0).normal(size=(256, predictor.rep_in.dim))
     x = normal * scaling.x_scale + scaling.x_shift
     wanted = predictor(x)
@@ -111,13 +129,18 @@ def _serialised(run: FinishedRun, dtype: str) -> bytes:
         else jax.vmap(lambda x: run.apply(x[None])[0])
     )
 
+    atoms = len(run.schema.elements)
+
     def forward(x: jax.Array) -> jax.Array:
-        return scaled((x - x_shift) / x_scale) * y_scale + y_shift
+        inputs = PairEncoding(run.run.range).features(x) if run.run.range else x
+        return scaled((inputs - x_shift) / x_scale) * y_scale + y_shift
 
     with jax.enable_x64(dtype == "float64"):
-        shape = jax.export.symbolic_shape(f"rows, {run.symmetry.rep_in.dim}")
+        shape = jax.export.symbolic_shape(
+            f"rows, {atoms}, 3" if atoms else f"rows, {run.symmetry.rep_in.dim}"
+        )
         exported = jax.export.export(jax.jit(forward), platforms=PLATFORMS)
-        return bytes(exported(jax.ShapeDtypeStruct(shape, dtype)).serialize(vjp_order=1))
+        return bytes(exported(jax.ShapeDtypeStruct(shape, dtype)).serialize(vjp_order=2))
 
 
 def _as_matrices(run: FinishedRun, dtype: str) -> Callable[[jax.Array], jax.Array]:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import jax
 import numpy as np
@@ -45,6 +45,11 @@ class Predictor:
     rep_out: Rep
     _finished: FinishedRun
 
+    @classmethod
+    def of(cls, finished: FinishedRun) -> Self:
+        reps = finished.symmetry.rep_in, finished.symmetry.rep_out
+        return cls(finished.name, finished.tables, finished.scaling, *reps, finished)
+
     @cached_property
     def model(self) -> nnx.Module:
         """The NNX module, which works in scaled units."""
@@ -73,9 +78,7 @@ class Predictor:
         if (named := _named_columns(x, self.schema)) is not None:
             coded = self.schema.encode(named)
             x = coded[0] if _is_one_row(x) else coded
-        if np.iscomplexobj(x := x if isinstance(x, jax.Array) else _numbers(x)):
-            raise InputError("The input is complex, and the model takes real numbers. Pass x.real.")
-        s = self.scaling
+        x, s = real_input(x), self.scaling
         if x.shape[-1:] != (self.rep_in.dim,):
             raise InputError(
                 f"The input has shape {x.shape}, and the model takes (..., {self.rep_in.dim}): its "
@@ -147,6 +150,13 @@ def _named_columns(x: Any, schema: Schema) -> object | None:
     return None if names is None else {name: x[name] for name in names}
 
 
+def real_input(x: object) -> Array:
+    """A JAX array as it is, and anything else as NumPy float64."""
+    if np.iscomplexobj(array := x if isinstance(x, jax.Array) else _numbers(x)):
+        raise InputError("The input is complex, and the model takes real numbers. Pass x.real.")
+    return array
+
+
 def _numbers(x: Any) -> np.ndarray:
     try:
         return np.ma.filled(np.ma.asarray(x, complex if np.iscomplexobj(x) else float), np.nan)
@@ -163,8 +173,3 @@ def _with_gaps(frame: pd.DataFrame, kept: np.ndarray) -> pd.DataFrame:
         return frame
     frame = frame.astype(dict.fromkeys(frame.select_dtypes(int), "Int64"))
     return frame.set_axis(np.flatnonzero(kept)).reindex(range(len(kept)))
-
-
-def predictor_of(finished: FinishedRun) -> Predictor:
-    reps = finished.symmetry.rep_in, finished.symmetry.rep_out
-    return Predictor(finished.name, finished.tables, finished.scaling, *reps, finished)

@@ -10,7 +10,17 @@ from gequiv.report.comparisons import Gain
 from gequiv.report.study import AXES, Study, logarithm
 from gequiv.report.wording import number, spread
 
-NAMES = ("gain", "width", "parameters", "samples", "objective", "penalty", "path_norm", "learning")
+NAMES = (
+    "gain",
+    "width",
+    "parameters",
+    "samples",
+    "objective",
+    "penalty",
+    "path_norm",
+    "learning",
+    "parity",
+)
 MAX_PANELS = 6
 BANDS = "Lines are geometric means over seeds, and bands run from the worst seed to the best."
 

@@ -19,6 +19,7 @@ from matplotlib.lines import Line2D
 from gequiv.report import ticks
 from gequiv.report.charts import Chart, Line
 from gequiv.report.figures import CREATOR
+from gequiv.report.parity import Parity
 from gequiv.report.study import KINDS
 from gequiv.report.wording import clip, wrap_list
 
@@ -106,15 +107,45 @@ def draw(chart: Chart, kinds: Sequence[str]) -> Drawing:
         for line in panel.lines:
             _plot(axes, line, looks[line.kind], frame.y_limits[1], markers=chart.log_x)
     _legend(figure, keys, across)
+    return Drawing(
+        *_files(figure, count, columns, (height, width, strip)), keys, columns, frame.cropped
+    )
 
+
+def draw_parity(chart: Parity, kinds: Sequence[str]) -> Drawing:
+    """Two panels a row, on linear axes."""
+    rows, cell = len(chart.panels) // 2, np.array([3.3, 2.6])
+    size, colour = cell * (2, rows), _looks(kinds)[chart.kind][0]
+    figure = Figure(figsize=tuple(size), dpi=DPI, facecolor="white")
+    figure.set_layout_engine("none")
+    for index, panel in enumerate(chart.panels):
+        corner = cell * (index % 2, rows - 1 - index // 2) + (_LEFT, _BOTTOM)
+        extent = cell - (_LEFT + _RIGHT, _BOTTOM + 2 * _TEXT_LINE)
+        axes = figure.add_axes((*corner / size, *extent / size), facecolor="white")
+        ends = np.array([panel.x.min(), panel.x.max()])
+        axes.plot(ends, panel.slope * ends, color=INK, linewidth=0.6)
+        axes.plot(panel.x, panel.y, "o", color=colour, ms=2.2, mew=0, alpha=0.7)
+        _style(axes, *map(_legible, (panel.x_label, panel.y_label, *panel.title)))
+        axes.tick_params(labelsize=7, labelcolor=INK, labelfontfamily=_FONT)
+        axes.locator_params(nbins=5)
+        axes.ticklabel_format(scilimits=(-2, 4))
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.get_offset_text().set(**_text(7))
+    return Drawing(*_files(figure, 2 * rows, 2, (*cell[::-1], 0)), [], 2, False)
+
+
+def _files(
+    figure: Figure, count: int, columns: int, layout: Sequence[float]
+) -> tuple[bytes, bytes, list[bytes]]:
+    """`layout` has a panel's height and width, and the height of the legend above, in inches."""
     canvas, pdf = FigureCanvasAgg(figure), io.BytesIO()
     canvas.draw()
     pixels = np.array(canvas.buffer_rgba())
     FigureCanvasPdf(figure).print_pdf(pdf, metadata={"CreationDate": None, "Creator": CREATOR})
-    tall, wide, skip = (round(inches * DPI) for inches in (height, width, strip))
+    tall, wide, skip = (round(inches * DPI) for inches in layout)
     cells = [divmod(index, columns) for index in range(count)]
     panels = [_png(pixels[skip + i * tall :, j * wide :][:tall, :wide]) for i, j in cells]
-    return Drawing(_png(pixels), pdf.getvalue(), panels, keys, columns, frame.cropped)
+    return _png(pixels), pdf.getvalue(), panels
 
 
 class _Frame:
@@ -147,23 +178,28 @@ class _Frame:
             self.x_ticks = [chart.zero, *places], ["0", *labels]
 
     def apply(self, axes: Axes, title: str) -> None:
-        axes.set(xlim=self.x_limits, ylim=self.y_limits, axisbelow=True)
-        axes.minorticks_off()
-        axes.tick_params(length=2.5, width=0.6, pad=2, color=INK)
-        axes.grid(visible=True, color="#e6e6e6", linewidth=0.5)
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.spines[["left", "bottom"]].set(linewidth=0.6, color=INK)
+        axes.set(xlim=self.x_limits, ylim=self.y_limits)
+        _style(axes, self.chart.x_label, self.chart.y_label, title)
         axes.set_xticks(*self.x_ticks, **_text(7))
         axes.set_yticks(*self.y_ticks, **_text(7))
-        axes.set_xlabel(self.chart.x_label, **_text(8))
-        axes.set_ylabel(self.chart.y_label, **_text(8))
-        # Fixed places spare Matplotlib from measuring every tick label, twice for each file.
-        width, height = axes.bbox.width / DPI, axes.bbox.height / DPI
-        axes.xaxis.set_label_coords(0.5, -0.22 / height)
-        axes.yaxis.set_label_coords(-(_LEFT - 0.17) / width, 0.5)
-        axes.set_title(title, y=1, pad=4, **_text(8, title))
         if self.chart.level is not None:
             axes.axhline(self.chart.level.height, color=INK, linewidth=0.8, linestyle=":")
+
+
+def _style(axes: Axes, x_label: str, y_label: str, title: str) -> None:
+    axes.set_axisbelow(True)
+    axes.minorticks_off()
+    axes.tick_params(length=2.5, width=0.6, pad=2, color=INK)
+    axes.grid(visible=True, color="#e6e6e6", linewidth=0.5)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.spines[["left", "bottom"]].set(linewidth=0.6, color=INK)
+    axes.set_xlabel(x_label, **_text(8, x_label))
+    axes.set_ylabel(y_label, **_text(8, y_label))
+    # Fixed places spare Matplotlib from measuring every tick label, twice for each file.
+    width, height = axes.bbox.width / DPI, axes.bbox.height / DPI
+    axes.xaxis.set_label_coords(0.5, -0.22 / height)
+    axes.yaxis.set_label_coords(-(_LEFT - 0.17) / width, 0.5)
+    axes.set_title(title, y=1, pad=4, **_text(8, title))
 
 
 def _looks(kinds: Sequence[str]) -> dict[str, Look]:

@@ -2,6 +2,8 @@
 
 import math
 
+import pandas as pd
+
 from gequiv.report.study import Study
 from gequiv.report.wording import clip, count, number, setting, whole
 
@@ -51,5 +53,16 @@ def best(study: Study) -> tuple[str, dict[str, str]]:
     columns = sorted((column for column in SCORES if column in scores), key=lambda c: c != lead)
     return (
         f"{title} {run} ({clip(', '.join(facts), 200)}).",
-        {SCORES[column]: number(scores[column]) for column in columns},
+        _with_gradients(study, scores) | {SCORES[c]: number(scores[c]) for c in columns},
     )
+
+
+def _with_gradients(study: Study, scores: pd.Series) -> dict[str, str]:
+    """The errors in the data's units, under the names that chemists give them for a molecule."""
+    is_molecule, rows = bool(study.manifest.data.elements), study.measure.rows
+    prefix, found = study.measure.column.partition("_")[0], {}
+    if is_molecule and f"{prefix}_mse" in scores:
+        found[f"{rows} energy RMSE"] = number(scores[f"{prefix}_mse"] ** 0.5)
+    if (column := f"{prefix}_gradient_rmse") in scores:
+        found[f"{rows} {'force' if is_molecule else 'gradient'} RMSE"] = number(scores[column])
+    return found

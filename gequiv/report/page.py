@@ -11,6 +11,7 @@ from gequiv.report.charts import charts
 from gequiv.report.comparisons import gains, savings, slopes
 from gequiv.report.figures import CREATOR, write_figures
 from gequiv.report.headlines import headlines, left_out
+from gequiv.report.parity import parity
 from gequiv.report.reading import what_was_read
 from gequiv.report.study import Study
 from gequiv.store.directory import REPORT
@@ -26,13 +27,18 @@ def write_report(directory: PathLike) -> Path:
     whole, and figures that an earlier report drew and this one does not are removed. A file in
     figures/ that gequiv did not draw is never replaced or removed.
     """
-    from gequiv.report.drawing import draw  # Matplotlib is slow to import, and only this needs it
+    from gequiv.report.drawing import (
+        draw,
+        draw_parity,
+    )  # Matplotlib is slow to import, and only this needs it
 
     study = Study(directory)
     history = read_history(study.directory, study.done["run"])
     by_width, by_neurons, saved = gains(study, "width"), gains(study, "neurons"), savings(study)
     wanted = charts(study, history, by_width, by_neurons)
-    figures = {chart.name: (chart, draw(chart, study.kinds)) for chart in wanted}
+    figures: dict[str, tuple] = {chart.name: (chart, draw(chart, study.kinds)) for chart in wanted}
+    if scatter := parity(study):
+        figures[scatter.name] = scatter, draw_parity(scatter, study.kinds)
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )

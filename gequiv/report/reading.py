@@ -15,11 +15,14 @@ def what_was_read(data: DataRecord, most: int) -> dict[str, str]:
 
     coded = [*data.coding.get("inputs", ()), *data.coding.get("targets", ())]
     kinds = [f"{c['name']} ({names(c['categories'])})" for c in coded if c.get("categories")]
+    slopes = [clip(name, 40) for name in data.coding.get("gradients", ())]
     shown = kinds[: most // 4]
     more = [f"{len(kinds) - len(shown):,} more columns"] * (len(kinds) > len(shown))
     lines = {f"Read for {file.role}": _file(file) for file in data.files} | {
-        "Inputs": names(data.inputs),
+        "Atoms": names(data.elements),
+        "Inputs": "the distances between them" if data.elements else names(data.inputs),
         "Targets": names(data.targets),
+        "Derivatives": " to ".join(dict.fromkeys(slopes[:1] + slopes[-1:])),
         "Ignored": names(data.coding.get("ignored", [])),
         "Categories": "; ".join(shown + more),
     }

@@ -101,6 +101,11 @@ class DataRecord(BaseModel):
     notes: list[str] = []
     coding: Json = Field(default={}, alias="schema")
 
+    @property
+    def elements(self) -> list[str]:
+        """Those of a molecule's atoms. Other data have none."""
+        return self.coding.get("elements", [])
+
 
 class GroupRecord(BaseModel):
     fingerprint: str = ""

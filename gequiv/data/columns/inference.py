@@ -37,8 +37,8 @@ def choose_columns(table: Table, data: DataConfig) -> tuple[list[str], list[str]
         other = "targets" if weight in targets else "inputs"
         raise InputError(f"{weight!r} is data.weight, and in data.{other} too. Keep it in one.")
     gradients = table.select(data.gradients or (), "gradients")
-    if both := {*gradients} & {*targets, *table.select(data.inputs or (), "inputs"), weight}:
-        raise InputError(f"{min(both)!r} is named as gradients and as something else. Keep one.")
+    if twice := {*gradients} & {*targets, *table.select(data.inputs or (), "inputs"), weight}:
+        raise InputError(f"{min(twice)!r} is named as gradients and as something else. Keep one.")
     unused = {*targets, *gradients, *table.select(ignore, "ignore"), weight}
     if data.inputs is None:
         for name, reason in table.unusable.items():
@@ -78,8 +78,8 @@ def gradient_columns(table: Table, data: DataConfig, schema: Schema) -> tuple[st
         return ()
     if labelled := [column.name for column in schema.input_columns if column.categories]:
         raise InputError(
-            f"The input {labelled[0]!r} holds categories, which have no derivative. With gradients, "
-            "every input must be a number: leave that one out, or remove the gradients."
+            f"The input {labelled[0]!r} holds categories, which have no derivative. With "
+            "gradients, every input must be a number: leave that one out, or remove the gradients."
         )
     shape = len(schema.targets), len(schema.inputs)
     is_transposed = (
@@ -89,8 +89,8 @@ def gradient_columns(table: Table, data: DataConfig, schema: Schema) -> tuple[st
         found = "a transposed array" if is_transposed else f"{len(names):,} column(s)"
         raise InputError(
             f"data.gradients names {found}, and there are {shape[0]:,} target(s) and {shape[1]:,} "
-            "input(s). Give the first target's derivative in each input, then the next target's: as "
-            "an array, (rows, targets, inputs)."
+            "input(s). Give the first target's derivative in each input, then the next target's: "
+            "as an array, (rows, targets, inputs)."
         )
     return tuple(names)
 

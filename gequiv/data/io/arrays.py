@@ -15,6 +15,8 @@ from gequiv.errors import InputError
 
 def as_table(source: object, expected: Sequence[str] = ()) -> Table:
     """A table from a DataFrame, a pair `(x, y)` of arrays, or a dict of arrays."""
+    if isinstance(source, Table):
+        return source
     if isinstance(source, pd.DataFrame):
         return from_frame(source, "the DataFrame")
     if isinstance(source, np.ndarray) and source.dtype.names:

@@ -55,8 +55,9 @@ def split_frames(text: str, source: str) -> Frames:
             )
         if starts and int(head) != atoms and at + 1 < len(lines):
             raise InputError(
-                f"{place}: frame {len(starts) + 1} has {int(head)} atoms, and the first has {atoms}. "
-                "A surface is for one molecule: give every frame the same atoms, in the same order."
+                f"{place}: frame {len(starts) + 1} has {int(head)} atoms, and the first has "
+                f"{atoms}. A surface is for one molecule: give every frame the same atoms, in the "
+                "same order."
             )
         starts.append(at)
         atoms = int(head)

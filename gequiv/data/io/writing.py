@@ -1,7 +1,7 @@
 """From a table to a file, in the format that its name asks for."""
 
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -14,15 +14,20 @@ from gequiv.errors import InputError, import_extra
 from gequiv.store.files import PathLike, replacing
 from gequiv.store.tables import write_csv
 
+Shapes = Mapping[str, tuple[int, ...]]
 
-def write_table(frame: pd.DataFrame, path: PathLike) -> None:
+_PROPERTIES = "Properties=species:S:1:pos:R:3:forces:R:3"
+
+
+def write_table(frame: pd.DataFrame, path: PathLike, shapes: Shapes | None = None) -> None:
     """Write CSV, TSV, NPZ or Parquet, by the path's suffix. Floats read back exactly.
 
     In CSV and TSV, text that a spreadsheet would run as a formula gains a leading apostrophe. In
-    NPZ, columns `Y[0]`, `Y[1]`, ... become one array `Y`.
+    NPZ, columns `Y[0]`, `Y[1]`, ... become one array `Y`, whose rows may be given `shapes`.
     """
     path = Path(path)
-    write = _WRITERS.get(path.suffix.lower())
+    writers = _WRITERS | {".npz": partial(_write_npz, shapes=shapes or {})}
+    write = writers.get(path.suffix.lower())
     if path.is_dir():
         raise InputError(f"{path} is a directory. Give the name of a file, such as out.csv.")
     if write is None:
@@ -30,7 +35,25 @@ def write_table(frame: pd.DataFrame, path: PathLike) -> None:
     write(frame, path)
 
 
-def _write_npz(frame: pd.DataFrame, path: Path) -> None:
+def write_xyz(
+    path: Path,
+    elements: Sequence[str],
+    positions: np.ndarray,
+    energies: np.ndarray,
+    forces: np.ndarray,
+) -> None:
+    """Extended XYZ, under the names that ASE expects. Its own writer would round to 8 places."""
+    cells = np.concatenate([positions, forces.reshape(positions.shape)], axis=2)
+    with replacing(path) as draft, draft.open("w", encoding="utf-8") as file:
+        for energy, atoms in zip(energies.tolist(), cells, strict=True):
+            print(
+                len(elements), f'{_PROPERTIES} energy={energy!r} pbc="F F F"', sep="\n", file=file
+            )
+            for element, numbers in zip(elements, atoms.tolist(), strict=True):
+                print(element, *numbers, file=file)
+
+
+def _write_npz(frame: pd.DataFrame, path: Path, shapes: Shapes) -> None:
     groups: dict[str, list[str]] = {}
     for name in frame.columns:
         match = ELEMENT.fullmatch(name)
@@ -42,6 +65,7 @@ def _write_npz(frame: pd.DataFrame, path: Path) -> None:
             parts = {array: frame[names]} if whole else {name: frame[name] for name in names}
             for name, part in parts.items():
                 values = part.to_numpy()
+                values = values.reshape(len(values), *shapes.get(name, values.shape[1:]))
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as stream:
                     np.save(stream, values.astype(str) if values.dtype == object else values)
 
@@ -55,6 +79,5 @@ def _write_parquet(frame: pd.DataFrame, path: Path) -> None:
 _WRITERS: dict[str, Callable[[pd.DataFrame, Path], None]] = {
     ".csv": write_csv,
     ".tsv": partial(write_csv, separator="\t"),
-    ".npz": _write_npz,
     **dict.fromkeys(PARQUET_SUFFIXES, _write_parquet),
 }

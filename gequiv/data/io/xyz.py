@@ -57,8 +57,8 @@ def _plain(frames: Frames, names: XyzNames) -> tuple[Arrays, dict[str, str], lis
     if None in energies:
         frame = energies.index(None)
         unusable[names.energy] = (
-            f"{frames.place(frame, 1)}: {frames.comment(frame).strip()[:60]!r} gives no one energy. "
-            "Write the number alone on the comment line, or as energy=-1.5."
+            f"{frames.place(frame, 1)}: {frames.comment(frame).strip()[:60]!r} gives no one "
+            "energy. Write the number alone on the comment line, or as energy=-1.5."
         )
     else:
         arrays[names.energy] = np.array(energies)
@@ -69,8 +69,8 @@ def _plain(frames: Frames, names: XyzNames) -> tuple[Arrays, dict[str, str], lis
         )
     else:
         unusable[names.vectors] = (
-            f"The atom lines of {frames.source} do not end in three columns of forces or gradients. "
-            "Add them, or remove that key from [molecule]."
+            f"The atom lines of {frames.source} do not end in three columns of forces or "
+            "gradients. Add them, or remove that key from [molecule]."
         )
     return arrays, unusable, remarks
 

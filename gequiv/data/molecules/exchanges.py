@@ -68,9 +68,9 @@ def too_many_exchanges(elements: Sequence[str], positions: np.ndarray) -> str | 
     example = f"For those that share a neighbour, write permutations = {local}. " * bool(local)
     return (
         f"The like atoms can be exchanged in {spell_count(count)} ways, which is too large a group "
-        f"to average over; the limit is {MAX_DEFAULT_ORDER}. Under [molecule], give `permutations`: "
-        f"generators of the exchanges that the molecule really makes. {example}With permutations = "
-        "[], none is exchanged."
+        f"to average over; the limit is {MAX_DEFAULT_ORDER}. Under [molecule], give "
+        "`permutations`: generators of the exchanges that the molecule really makes. "
+        f"{example}With permutations = [], none is exchanged."
     )
 
 
@@ -78,8 +78,8 @@ def _require_exchange(name: str, permutation: list[int], elements: Sequence[str]
     atoms = list(range(len(elements)))
     if sorted(permutation) != atoms:
         raise InputError(
-            f"{name} = {permutation} must list each of the {len(atoms)} atoms once, counted from 0. "
-            f"Start from {atoms}, and exchange some."
+            f"{name} = {permutation} must list each of the {len(atoms)} atoms once, counted from "
+            f"0. Start from {atoms}, and exchange some."
         )
     for atom, source in enumerate(permutation):
         if elements[atom] != elements[source]:

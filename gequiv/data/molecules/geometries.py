@@ -30,8 +30,8 @@ def atom_count(table: Table, name: str, key: str, copies: int = 1) -> int:
         raise InputError(f"{name!r} in {table.source} holds one atom. A surface needs two or more.")
     if atoms > MAX_ATOMS:
         raise LimitError(
-            f"{table.source} has {atoms:,} atoms, and the limit is {MAX_ATOMS}, since every pair of "
-            "them is an input. Fit a smaller molecule."
+            f"{table.source} has {atoms:,} atoms, and the limit is {MAX_ATOMS}, since every pair "
+            "of them is an input. Fit a smaller molecule."
         )
     return atoms
 
@@ -76,8 +76,8 @@ def file_elements(table: Table, molecule: MoleculeConfig, atoms: int) -> tuple[s
 def require_same_atoms(known: Sequence[str], found: Sequence, what: str, other: str) -> None:
     if (own := list(map(symbol, found))) != list(known):
         raise InputError(
-            f"{what} has the atoms {' '.join(own)}, and {other} has {' '.join(known)}. A surface is "
-            "for one molecule: give the same atoms, in the same order."
+            f"{what} has the atoms {' '.join(own)}, and {other} has {' '.join(known)}. A surface "
+            "is for one molecule: give the same atoms, in the same order."
         )
 
 
@@ -89,5 +89,6 @@ def require_apart(positions: np.ndarray, elements: Sequence[str], source: str) -
             one, other = atom_pairs(len(elements))[:, pair]
             raise InputError(
                 f"In geometry {start + row} of {source}, atoms {one} ({elements[one]}) and {other} "
-                f"({elements[other]}) coincide, all counted from 0. Correct or remove that geometry."
+                f"({elements[other]}) coincide, all counted from 0. Correct or remove that "
+                "geometry."
             )

@@ -24,7 +24,7 @@ from gequiv.store.manifest import GroupRecord, Manifest, Pack
 from gequiv.store.results import read_history, read_results
 from gequiv.store.runs import Run
 from gequiv.store.version import FORMAT_VERSION
-from gequiv.sweep.planning.checks import symmetry_warnings
+from gequiv.sweep.planning.checks import data_warnings
 from gequiv.sweep.planning.costs import Hardware
 from gequiv.sweep.planning.memory import require_room
 from gequiv.sweep.planning.packs import make_packs
@@ -99,7 +99,7 @@ def _planned(directory: Path, sweep: Sweep) -> Manifest:
     manifest.records_objective = earlier is None or earlier.records_objective
     if sweep.config.train.check_symmetry:
         known = earlier.contradictions if earlier else None
-        manifest.contradictions = symmetry_warnings(sweep.dataset) if known is None else known
+        manifest.contradictions = data_warnings(sweep.dataset) if known is None else known
     if earlier:
         _mention_damage(directory)
     return manifest

@@ -21,7 +21,7 @@ UNFINISHED = Outcome("unfinished", {}, [])
 def write_tables(
     directory: Path, sweep: Sweep, outcomes: dict[str, Outcome], manifest: Manifest
 ) -> None:
-    rows, history, parities = [], [], {}
+    rows, history, parities = [], [], dict[str, dict]()
     for run, candidates in sweep.candidates.items():
         penalty, outcome = _chosen(candidates, outcomes)
         rule = run.penalty if isinstance(run.penalty, str) else None

@@ -1,8 +1,9 @@
-"""Whether a sweep's data bear out its symmetry. Test rows stay unseen."""
+"""Whether a sweep's data bear out its symmetry and its gradients. Test rows stay unseen."""
 
 import numpy as np
 
 from gequiv.data.dataset import Dataset
+from gequiv.symmetry import gradients
 from gequiv.symmetry.check import MAX_ROWS, Verdict, check_symmetry, checked_row_count, some_rows
 from gequiv.symmetry.screen import contradictions, screened_rows
 
@@ -14,6 +15,23 @@ def verdicts(data: Dataset) -> list[Verdict]:
     most = checked_row_count(data.rep_in, data.rep_out)
     x, y = _sample(data, most, drawn=min(most, MAX_ROWS // 5))
     return check_symmetry(x, y, data.rep_in, data.rep_out, task=data.task, names=_names(data))
+
+
+def gradient_verdict(data: Dataset) -> gradients.GradientVerdict | None:
+    """Whether the targets bear out the sign and the size of the gradients, if there are any."""
+    if data.pool is None or data.pool.gradients is None:
+        return None
+    rows = data.pool.at(some_rows(len(data.pool.x), gradients.MAX_ROWS))
+    return gradients.check_gradients(rows, data.encoding(), data.molecule)
+
+
+def data_warnings(data: Dataset) -> list[str]:
+    """What the quick checks before training hold against the config."""
+    verdict = gradient_verdict(data)
+    if verdict is None or verdict.outcome != "disagrees":
+        return symmetry_warnings(data)
+    contradicted = f"The targets contradict the {verdict.subject}, so no net can fit both."
+    return [f"{contradicted} {verdict.text}", *symmetry_warnings(data)]
 
 
 def symmetry_warnings(data: Dataset) -> list[str]:

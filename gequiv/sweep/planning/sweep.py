@@ -83,7 +83,8 @@ class Sweep:
 
     def problem(self, run: Run, penalised: bool, sharing: Sharing | None = None) -> Problem:
         architecture, reps = self.architecture(run), (self.symmetry.rep_in, self.symmetry.rep_out)
-        batch = Batch(*(np.zeros((2, rep.dim), run.dtype) for rep in reps))
+        x, y = (np.zeros((2, rep.dim), run.dtype) for rep in reps)
+        batch = Batch(x, y)
         if directions := self.directions(run):
             targets = np.zeros((2, reps[1].dim, directions), run.dtype)
             batch = batch._replace(derivatives=Derivatives.weighted([targets], 1, run.dtype))

@@ -104,7 +104,7 @@ class Shallow(ABC):
         `tangents` are as in `Derivatives`. Without them, all rows share one column.
         """
         own = jnp.eye(self.net.rep_in.dim)[..., None] if tangents is None else tangents.T
-        moved = self._moved(own.reshape(len(own), -1).astype(float))
+        moved = self._moved(jnp.asarray(own, float).reshape(len(own), -1))
         moved = moved.reshape(*moved.shape[:2], *own.shape[1:])
         return jnp.concatenate([moved, jnp.zeros_like(moved[:1])])
 

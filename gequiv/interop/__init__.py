@@ -1,0 +1,1 @@
+"""Thin adapters to other libraries. Each module needs the extra of its name."""

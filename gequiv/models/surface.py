@@ -1,0 +1,140 @@
+"""A finished run on a molecule, as a function of its atoms' positions."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+from jax.typing import ArrayLike
+
+from gequiv.config.molecule import MoleculeConfig
+from gequiv.data.io.table import XyzNames, element_names
+from gequiv.data.molecules.geometries import require_apart
+from gequiv.data.molecules.pairs import PairEncoding
+from gequiv.data.molecules.reading import read_positions
+from gequiv.errors import InputError
+from gequiv.models.loading import FinishedRun
+from gequiv.models.predictor import Columns, Predictor, real_input
+from gequiv.ops.numerics import widened
+from gequiv.ops.types import Array
+from gequiv.store.files import PathLike
+from gequiv.train.problem.derivatives import jacobians
+
+CHUNK_VALUES = 2**22
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Surface(Predictor):
+    """What `load` returns for a molecule: from positions (..., atoms, 3) to energies (..., 1).
+
+    Both are in the units of the training file. On NumPy input it computes in float64. On JAX arrays
+    it is plain JAX, which can be differentiated any number of times, in the dtype of the positions:
+    turn on `jax_enable_x64` to get all of its accuracy. `model`, `scaling`, `features` and `rep_in`
+    are those of the net, whose inputs are `exp(-distance / range)` for each pair of atoms.
+    """
+
+    @property
+    def elements(self) -> tuple[str, ...]:
+        """The symbol of each atom, in the order that the positions must have."""
+        return self.schema.elements
+
+    @property
+    def encoding(self) -> PairEncoding:
+        """Its `features` takes positions to the net's inputs, and its `range` is this run's."""
+        return PairEncoding(self.config["molecule"]["range"])
+
+    @property
+    def forces_name(self) -> str:
+        """What `predict` calls the forces: as the training file did, if it had any."""
+        return self.config["molecule"].get("forces", XyzNames().vectors)
+
+    def __repr__(self) -> str:
+        return f"Surface(run={self.run!r}, elements={' '.join(self.elements)!r})"
+
+    def __call__(self, positions: ArrayLike | Columns) -> Array:
+        if isinstance(positions, jax.Array):
+            features = self.encoding.features(widened(jnp.asarray(self._checked(positions))))
+            return self._traced(jnp.asarray(features))
+        with jax.enable_x64():
+            return self._evaluated(self.positions(positions), forces=False)[0]
+
+    def energies_and_forces(self, positions: ArrayLike | Columns) -> tuple[np.ndarray, np.ndarray]:
+        """(..., 1) and (..., atoms, 3) in float64, whatever JAX's settings are.
+
+        The forces are minus the gradient, in the file's unit of energy over that of its positions.
+        For k targets, the shapes are (..., k) and (..., k, atoms, 3).
+        """
+        with jax.enable_x64():
+            energies, slopes = self._evaluated(given := self.positions(positions), forces=True)
+        several = energies.shape[-1:] if self.rep_out.dim > 1 else ()
+        return energies, -slopes.reshape(*given.shape[:-2], *several, *given.shape[-2:])
+
+    def predict(self, table: ArrayLike | Columns | PathLike) -> pd.DataFrame:
+        """A row for each geometry: its energy, then its forces, as `F[0]`, `F[1]` and so on.
+
+        Args:
+            table: Anything that `positions` takes.
+        """
+        given = self.positions(table).reshape(-1, len(self.elements), 3)
+        energies, forces = self.energies_and_forces(given)
+        names = element_names(self.forces_name, size := self.rep_out.dim * len(self.elements) * 3)
+        values = np.hstack([energies, forces.reshape(len(given), size)])
+        index = table.index if isinstance(table, pd.DataFrame) else None
+        return pd.DataFrame(values, index, [*self.schema.targets, *names])
+
+    def positions(self, source: ArrayLike | Columns | PathLike) -> np.ndarray:
+        """(..., atoms, 3) in float64, checked to be geometries of this molecule.
+
+        Args:
+            source: An array; or an XYZ or NPZ file, a dict of arrays or a DataFrame, which names
+                the positions as the training file did.
+        """
+        source = Path(source) if isinstance(source, str | os.PathLike) else source
+        if isinstance(source, Path | Mapping | pd.DataFrame):
+            return read_positions(source, MoleculeConfig(**self.config["molecule"]), self.schema)
+        given = np.asarray(self._checked(source), float)
+        require_apart(given.reshape(-1, *given.shape[-2:]), self.elements, "the positions")
+        return given
+
+    def _checked(self, positions: object) -> Array:
+        given = real_input(positions)
+        if given.shape[-2:] != (len(self.elements), 3):
+            raise InputError(
+                f"The positions have shape {given.shape}, and the surface takes (..., "
+                f"{len(self.elements)}, 3), for the atoms {' '.join(self.elements)} in that order."
+            )
+        return given
+
+    def _evaluated(self, positions: np.ndarray, *, forces: bool) -> list[np.ndarray]:
+        """Chunks have a power of 2 of rows, so that few programs serve, and one row stays quick."""
+        rows, architecture = (
+            positions.reshape(-1, *positions.shape[-2:]),
+            self._finished.architecture,
+        )
+        most = max(1, CHUNK_VALUES // (architecture.hidden_units + self.rep_in.dim))
+        size, parts = 1 << max(0, min(len(rows), most) - 1).bit_length(), []
+        for start in range(0, max(1, len(rows)), size):
+            own = rows[start : start + size]
+            found = self._compiled(np.resize(own, (size, *own.shape[1:])), forces)
+            parts.append([np.asarray(part)[: len(own)] for part in found])
+        joined = map(np.concatenate, zip(*parts, strict=True))
+        return [part.reshape(*positions.shape[:-2], *part.shape[1:]) for part in joined]
+
+    @cached_property
+    def _compiled(self) -> jax.stages.Wrapped:
+        def of_rows(positions: jax.Array, forces: bool) -> tuple[Array, ...]:
+            if not forces:
+                return (self(positions),)
+            return jacobians(lambda own: (self(own), None), positions, [True])[:2]
+
+        return jax.jit(of_rows, static_argnums=1)
+
+
+def predictor_of(finished: FinishedRun) -> Predictor:
+    """A `Surface`, if the run was on a molecule."""
+    return (Surface if finished.schema.elements else Predictor).of(finished)

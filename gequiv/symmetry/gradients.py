@@ -1,0 +1,140 @@
+"""Test the sign and the size of given gradients against the targets.
+
+A smooth model is fitted to the gradients alone, which fixes it up to a constant. If they are right,
+the targets then follow it with a slope of 1. Otherwise the slope is the factor that they lack.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import linalg, special
+
+from gequiv.config.molecule import MoleculeConfig
+from gequiv.data.encoding import Encoding
+from gequiv.data.molecules.units import likely_mistake
+from gequiv.data.rows import Rows
+from gequiv.data.scaling import column_scaling
+from gequiv.symmetry.check import MIN_ROWS, SIGNIFICANT, Outcome
+
+MAX_ROWS, MAX_INPUTS = 2000, 1000
+UNITS, EQUATIONS, CHUNK_VALUES = 384, 12_000, 2**22
+RIDGE = 1e-7
+TELLS_SIGN, TELLS_SIZE = 0.6, 0.9
+"""The least correlation between the model and the targets from which anything is concluded."""
+TOLERANCE = 1.1
+"""A model this rough is off by a few per cent, and the nearest wrong unit by a factor of 1.9."""
+NAMING = 1.02
+
+
+@dataclass(frozen=True)
+class GradientVerdict:
+    outcome: Outcome
+    text: str
+    factor: float = 1.0
+    """What the gradients should be multiplied by, if they disagree. The sign is always known."""
+    subject: str = "gradients"
+    """What the config calls them."""
+
+    def __str__(self) -> str:
+        return f"{self.subject.capitalize()}: {self.outcome}. {self.text}"
+
+
+def check_gradients(
+    rows: Rows, encoding: Encoding, molecule: MoleculeConfig | None = None
+) -> GradientVerdict:
+    """For at most `MAX_ROWS` rows. With `molecule`, the advice is about its keys and its units."""
+    subject = "forces" if molecule and molecule.forces else "gradients"
+    return replace(_judged(rows, encoding, molecule), subject=subject)
+
+
+def _judged(rows: Rows, encoding: Encoding, molecule: MoleculeConfig | None) -> GradientVerdict:
+    if len(rows.x) < MIN_ROWS or encoding.inputs(rows.x[:1]).size > MAX_INPUTS:
+        return GradientVerdict(
+            "cannot tell", f"The check needs {MIN_ROWS} rows, and at most {MAX_INPUTS:,} inputs."
+        )
+    shift, scale = column_scaling(rows.y)
+    y, model = (rows.y - shift) / scale, _integrated(rows, encoding) / scale
+    power, cross, model_power = np.sum(y * y), np.sum(y * model), np.sum(model * model)
+    correlation = abs(cross) / np.sqrt(power * model_power) if cross else 0.0
+    if correlation < TELLS_SIGN:
+        return GradientVerdict(
+            "cannot tell",
+            "A model fitted to them does not follow the targets. The function may be too rough for "
+            "so few rows; if not, check that they belong to these rows, in this order.",
+        )
+    # Errors in the targets and in the model bias the two regressions in opposite directions.
+    doubt = np.exp(SIGNIFICANT * np.sqrt(max(0, correlation**-2 - 1) / len(y)))
+    low, high = abs(cross) / model_power / doubt, power / abs(cross) * doubt
+    is_sized = low / TOLERANCE <= 1 <= high * TOLERANCE or correlation < TELLS_SIZE
+    if cross > 0 and is_sized:
+        if correlation < TELLS_SIZE:
+            return GradientVerdict("cannot tell", "Their sign is right. Their size is unclear.")
+        span = f"{low:.3g} to {high:.3g}"
+        return GradientVerdict("agrees", f"The targets change by {span} times what they predict.")
+    return _disagreement(cross > 0, None if is_sized else (low, high), molecule)
+
+
+def _disagreement(
+    is_signed: bool, span: tuple[float, float] | None, molecule: MoleculeConfig | None
+) -> GradientVerdict:
+    sentences, size = [], 1.0
+    if not is_signed:
+        sentences.append(f"Their sign is wrong: {_sign_advice(molecule)}")
+    if span:
+        size = float(np.sqrt(span[0] * span[1]))
+        sentences.append(f"The targets change by {size:.3g} times what they predict.")
+        if molecule is None:
+            sentences.append("Give them in the targets' units over the inputs' units.")
+        else:
+            given = molecule.force_factor or 1
+            found = likely_mistake(given * span[0] / NAMING, given * span[1] * NAMING)
+            sentences.append(_unit_advice(given * size, found))
+    return GradientVerdict("disagrees", " ".join(sentences), size if is_signed else -size)
+
+
+def _sign_advice(molecule: MoleculeConfig | None) -> str:
+    if molecule is None:
+        return "the targets fall where they say that they rise. If they are forces, negate them."
+    said, meant = ("forces", "gradients") if molecule.forces else ("gradients", "forces")
+    return (
+        f"{molecule.vectors!r} holds {meant}, not {said}. Under [molecule], change the key {said} "
+        f"to {meant}."
+    )
+
+
+def _unit_advice(factor: float, found: tuple[float, str] | None) -> str:
+    if 1 / TOLERANCE < factor < TOLERANCE:
+        return "Remove molecule.force_factor."
+    if found is None:
+        return (
+            "Check their units. To bring them to the energies' unit over the positions' unit, set "
+            "molecule.force_factor."
+        )
+    return f"That fits {found[1]}. If so, set molecule.force_factor = {found[0]:.10g}."
+
+
+def _integrated(rows: Rows, encoding: Encoding) -> np.ndarray:
+    """(rows, outputs), with mean 0: a quadratic in each input plus random softplus units."""
+    assert rows.gradients is not None
+    shift, scale = column_scaling(x := encoding.inputs(rows.x))
+    z, random = (x - shift) / scale, np.random.RandomState(0)
+    inputs, directions = z.shape[1], rows.x.shape[1]
+    w = random.normal(size=(inputs, UNITS)) * random.uniform(0.5, 2, UNITS) / inputs**0.5
+    arguments, size = z @ w + random.normal(size=UNITS), 2 * inputs + UNITS
+    gram, moments = np.zeros((size, size)), np.zeros((size, rows.y.shape[1]))
+    fitted = np.arange(0, len(z), -(-len(z) * directions // max(EQUATIONS, 8 * size)))
+    for own in np.array_split(fitted, -(-len(fitted) * directions * size // CHUNK_VALUES)):
+        goals, tangents = rows.gradients[own].swapaxes(1, 2), encoding.tangents(rows.x[own])
+        if tangents is None:
+            goals, along = goals * scale[:, None], np.tile(np.eye(inputs), (len(own), 1, 1))
+        else:
+            along = tangents / scale
+        units = special.expit(arguments[own, None]) * (along @ w)
+        design = np.concatenate([along, along * z[own, None], units], axis=2).reshape(-1, size)
+        gram += design.T @ design
+        moments += design.T @ goals.reshape(len(design), -1)
+    gram += RIDGE * (np.trace(gram) / size or 1) * np.eye(size)
+    model = np.hstack([z, z * z / 2, np.logaddexp(0, arguments)]) @ linalg.solve(
+        gram, moments, assume_a="pos"
+    )
+    return model - model.mean(axis=0)

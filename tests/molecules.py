@@ -1,0 +1,74 @@
+"""Made-up molecules with a many-body energy, and their files. Nothing here uses gequiv."""
+
+import numpy as np
+
+BOHR = 0.529177210544
+SIZES = {"H": 0.35, "C": 0.75, "N": 0.7, "O": 0.65, "F": 0.6, "S": 1.0, "Cl": 1.0}
+
+WATER = ["O", "H", "H"], [[0, 0, 0], [0.78, 0.62, 0], [-0.78, 0.62, 0]]
+AMMONIA = ["N", "H", "H", "H"], [[0, 0, 0.4], [0.95, 0, 0], [-0.5, 0.85, 0], [-0.5, -0.85, 0]]
+ETHANOL = (
+    ["C", "C", "O", *"HHHHHH"],
+    [
+        *([0, 0.56, 0], [1.17, -0.4, 0], [-1.2, -0.22, 0], [0.04, 1.2, 0.89], [0.04, 1.2, -0.89]),
+        *([2.12, 0.14, 0], [1.13, -1.04, 0.89], [1.13, -1.04, -0.89], [-1.95, 0.38, 0]),
+    ],
+)
+
+
+def energy(elements, positions):
+    """(...,) for (..., atoms, 3), which may be complex: a repulsion and an embedding term."""
+    sizes, total = [SIZES[element] for element in elements], 0
+    for i, own in enumerate(sizes):
+        density = 0
+        for j, other in enumerate(sizes):
+            if j != i:
+                gap = positions[..., i, :] - positions[..., j, :]
+                stretch = np.sqrt((gap * gap).sum(axis=-1)) / (own + other) - 1
+                total = total + 0.5 * np.exp(-4 * stretch)
+                density = density + np.exp(-3 * stretch)
+        total = total - 1.6 * np.sqrt(density)
+    return total
+
+
+def forces(elements, positions):
+    """By the complex step, which is exact to rounding."""
+    found = np.empty(positions.shape)
+    for atom, axis in np.ndindex(len(elements), 3):
+        moved = positions.astype(complex)
+        moved[..., atom, axis] += 1e-30j
+        found[..., atom, axis] = -energy(elements, moved).imag / 1e-30
+    return found
+
+
+def sample(molecule=WATER, rows=80, seed=0, spread=0.05):
+    """Arrays R, E and F of shaken, turned and shifted copies."""
+    (elements, rest), rng = molecule, np.random.default_rng(seed)
+    turns = np.linalg.qr(rng.normal(size=(rows, 3, 3)))[0]
+    shaken = np.array(rest) + spread * rng.normal(size=(rows, len(elements), 3))
+    positions = shaken @ turns + rng.normal(size=(rows, 1, 3))
+    return {"R": positions, "E": energy(elements, positions), "F": forces(elements, positions)}
+
+
+def xyz(elements, arrays, comment="{}", vectors="F"):
+    """Text in which every number has 10 decimal places."""
+    lines = []
+    for row, positions in enumerate(arrays["R"]):
+        lines += [str(len(elements)), comment.format(f"{arrays['E'][row]:.10f}")]
+        numbers = np.hstack([positions, arrays[vectors][row]]) if vectors else positions
+        for element, own in zip(elements, numbers, strict=True):
+            lines.append(" ".join([element, *(f"{number:15.10f}" for number in own)]))
+    return "\n".join(lines) + "\n"
+
+
+EXTENDED = 'Properties=species:S:1:pos:R:3:forces:R:3 energy={} pbc="F F F"'
+
+
+def config(elements=WATER[0], data=(), molecule=(), **tables):
+    """For the arrays of `sample`: a small, short run."""
+    return {
+        "data": {"targets": ["E"], **dict(data)},
+        "molecule": {"positions": "R", "forces": "F", "elements": elements, **dict(molecule)},
+        "model": {"width": 6},
+        "train": {"steps": 60, "check_symmetry": False},
+    } | tables
