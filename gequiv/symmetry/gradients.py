@@ -19,11 +19,13 @@ from gequiv.symmetry.check import MIN_ROWS, SIGNIFICANT, Outcome
 MAX_ROWS, MAX_INPUTS = 2000, 1000
 UNITS, EQUATIONS, CHUNK_VALUES = 384, 12_000, 2**22
 RIDGE = 1e-7
-TELLS_SIGN, TELLS_SIZE = 0.6, 0.9
-"""The least correlation between the model and the targets from which anything is concluded."""
-TOLERANCE = 1.1
-"""A model this rough is off by a few per cent, and the nearest wrong unit by a factor of 1.9."""
-NAMING = 1.02
+MIN_CORRELATION = 0.6
+"""Between the model and the targets. Below it, nothing is concluded."""
+BIAS = 1.5
+"""A poor model overshoots where rows are sparse. On rough test surfaces, the logarithm of the slope
+was off by up to about this many times the share of the targets' deviation that the model missed."""
+TOLERANCE, NEAREST_MISTAKE = 1.1, 1.88
+"""The second is the least factor between two usual units: an angstrom over a bohr."""
 
 
 @dataclass(frozen=True)
@@ -56,22 +58,23 @@ def _judged(rows: Rows, encoding: Encoding, molecule: MoleculeConfig | None) -> 
     y, model = (rows.y - shift) / scale, _integrated(rows, encoding) / scale
     power, cross, model_power = np.sum(y * y), np.sum(y * model), np.sum(model * model)
     correlation = abs(cross) / np.sqrt(power * model_power) if cross else 0.0
-    if correlation < TELLS_SIGN:
+    if correlation < MIN_CORRELATION:
         return GradientVerdict(
             "cannot tell",
             "A model fitted to them does not follow the targets. The function may be too rough for "
             "so few rows; if not, check that they belong to these rows, in this order.",
         )
     # Errors in the targets and in the model bias the two regressions in opposite directions.
-    doubt = np.exp(SIGNIFICANT * np.sqrt(max(0, correlation**-2 - 1) / len(y)))
+    missed = np.sqrt(max(0, 1 - correlation**2))
+    doubt = 1.01 * np.exp((BIAS + SIGNIFICANT / len(y) ** 0.5) * missed)
     low, high = abs(cross) / model_power / doubt, power / abs(cross) * doubt
-    is_sized = low / TOLERANCE <= 1 <= high * TOLERANCE or correlation < TELLS_SIZE
-    if cross > 0 and is_sized:
-        if correlation < TELLS_SIZE:
-            return GradientVerdict("cannot tell", "Their sign is right. Their size is unclear.")
-        span = f"{low:.3g} to {high:.3g}"
-        return GradientVerdict("agrees", f"The targets change by {span} times what they predict.")
-    return _disagreement(cross > 0, None if is_sized else (low, high), molecule)
+    is_sized = low / TOLERANCE <= 1 <= high * TOLERANCE
+    if cross < 0 or not is_sized:
+        return _disagreement(cross > 0, None if is_sized else (low, high), molecule)
+    text = f"The targets change by {low:.2f} to {high:.2f} times what they predict."
+    if max(high, 1 / low) < NEAREST_MISTAKE:
+        return GradientVerdict("agrees", text)
+    return GradientVerdict("cannot tell", f"Their sign is right, but their size is unclear. {text}")
 
 
 def _disagreement(
@@ -87,7 +90,7 @@ def _disagreement(
             sentences.append("Give them in the targets' units over the inputs' units.")
         else:
             given = molecule.force_factor or 1
-            found = likely_mistake(given * span[0] / NAMING, given * span[1] * NAMING)
+            found = likely_mistake(given * span[0], given * span[1])
             sentences.append(_unit_advice(given * size, found))
     return GradientVerdict("disagrees", " ".join(sentences), size if is_signed else -size)
 

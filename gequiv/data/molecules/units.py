@@ -41,7 +41,7 @@ def unit_size(name: str, unit: str | float, table: Mapping[str, float]) -> float
 
 
 def likely_mistake(low: float, high: float) -> tuple[float, str] | None:
-    """A factor in this range that forces need, and its cause. One wrong unit is likelier than two.
+    """The factor that forces need, and its cause, if just one usual mistake lies in this range.
 
     >>> factor, cause = likely_mistake(1.8, 2.0)
     >>> round(factor, 4), cause
@@ -61,8 +61,7 @@ def likely_mistake(low: float, high: float) -> tuple[float, str] | None:
             f"forces in hartree/bohr, with energies in {name} and positions in angstrom",
         )
         for name, size in ENERGIES.items()
+        if name != "hartree"
     ]
-    for mistakes in (lengths, energies + atomic):
-        if fitting := [own for own in mistakes if low <= own[0] <= high]:
-            return min(fitting, key=lambda own: abs(math.log(own[0] ** 2 / (low * high))))
-    return None
+    fitting = [own for own in lengths + energies + atomic if low <= own[0] <= high]
+    return fitting[0] if len(fitting) == 1 else None

@@ -7,7 +7,8 @@ from gequiv.config.data import DataConfig
 from gequiv.config.molecule import DEFAULT_STEPS, DEFAULT_WIDTH, MODEL_DEFAULTS, MoleculeConfig
 from gequiv.config.symmetry import SymmetryConfig
 from gequiv.data.dataset import Dataset, load_dataset
-from gequiv.data.io.table import Table, XyzNames
+from gequiv.data.io.reading import is_xyz, read_table
+from gequiv.data.io.table import Request, Table, XyzNames
 from gequiv.data.io.xyz import ELEMENTS
 from gequiv.data.molecules.exchanges import (
     MAX_DEFAULT_ORDER,
@@ -44,7 +45,7 @@ steps = {steps}            # more steps, rows and width all give a closer fit
 
 def molecule_starter(path: Path, table: Table, found: Recognised) -> str:
     """A config that runs as it stands."""
-    if found.energy is None:
+    if (energy := found.energy) is None:
         missing = f"{table.source} holds geometries, but no energies. Add one for each."
         raise InputError(table.unusable.get(XyzNames().energy, missing))
     atoms, sign = (
@@ -53,12 +54,17 @@ def molecule_starter(path: Path, table: Table, found: Recognised) -> str:
     )
     own: Json = {"positions": found.positions, sign: found.vectors}
     own |= {"elements": found.elements or [f"X{atom}" for atom in range(atoms)]}
-    data = _read(table, found.energy, own)
+    data = _read(table, energy, own)
     verdict, notes = gradient_verdict(data), list(data.notes)
     if verdict and verdict.factor < 0:
         sign = {"forces": "gradients", "gradients": "forces"}[sign]
+        if is_xyz(
+            path
+        ):  # a plain file's columns have no name, and take the one that they are given
+            table = read_table(path, Request(xyz=XyzNames(vectors=sign)))
+            found = found._replace(vectors=sign) if sign in table.arrays else found
         own = {key: own[key] for key in ("positions", "elements")} | {sign: found.vectors}
-        verdict = gradient_verdict(data := _read(table, found.energy, own))
+        verdict = gradient_verdict(data := _read(table, energy, own))
     if verdict and verdict.outcome != "agrees":
         notes.append(f"Check the {sign}. {verdict.text}")
     assert data.molecule is not None
@@ -71,7 +77,7 @@ def molecule_starter(path: Path, table: Table, found: Recognised) -> str:
         *(f"# {line}" for note in [summary, *notes] for line in textwrap.wrap(note, 96)),
         "[data]",
         f"path = {toml_value(path.absolute().as_posix())}",
-        commented(f"targets = {toml_value([found.energy])}", "the energies; no unit is converted"),
+        commented(f"targets = {toml_value([energy])}", "the energies; no unit is converted"),
         *_sizes(rows, len(data.pool.x) == rows),
         "\n[molecule]",
         f"positions = {toml_value(found.positions)}",
