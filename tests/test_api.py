@@ -11,15 +11,15 @@ from flax import nnx
 
 import gequiv as gq
 from gequiv.cli.commands import app
-from gequiv.config import data, symmetry, tables
+from gequiv.config import data, molecule, symmetry, tables
 
 ROOT = Path(__file__).parents[1]
 MODULES = [gq, gq.groups, gq.nn, gq.linen, gq.pure, gq.data, gq.theory, gq.report]
 SECTIONS = [tables.Config, tables.ModelConfig, tables.OrbitConfig, tables.TrainConfig]
 SECTIONS += [data.DataConfig, symmetry.SymmetryConfig, symmetry.GeneratorConfig]
-SECTIONS += [symmetry.ActionConfig, symmetry.ValueCycles]
+SECTIONS += [symmetry.ActionConfig, symmetry.ValueCycles, molecule.MoleculeConfig]
 FLAX = ("self", "parent")
-BUILT_BY_THE_PACKAGE = (gq.Group, gq.Rep, gq.Predictor, gq.groups.Subgroup)
+BUILT_BY_THE_PACKAGE = (gq.Group, gq.Rep, gq.Predictor, gq.Surface, gq.groups.Subgroup)
 
 
 def public():
@@ -93,6 +93,8 @@ def test_every_public_name_is_documented():
 
 
 def test_the_manual_names_every_config_key():
-    manual = "".join((ROOT / "docs" / page).read_text() for page in ("data.md", "training.md"))
+    manual = "".join(
+        (ROOT / "docs" / page).read_text() for page in ("data.md", "training.md", "molecules.md")
+    )
     for section in SECTIONS:
         assert [key for key in section.model_fields if not re.search(rf"\b{key}\b", manual)] == []

@@ -34,7 +34,9 @@ def test_an_underscore_means_this_package_only():
             {name for tree in trees for name in private_names(tree, kind)}
             for kind in ("used", "defined")
         )
-        assert used - defined <= {"_replace", "_asdict", "_fields", "_exit", "_Hash"}, package
+        assert used - defined <= {"_replace", "_make", "_asdict", "_fields", "_exit", "_Hash"}, (
+            package
+        )
 
 
 def test_the_layers_load_nothing_heavy_and_change_no_setting():

@@ -1,7 +1,9 @@
 """The accuracy on public data that the manual reports."""
 
+import runpy
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -24,3 +26,18 @@ def test_grid_stability(overrides, target, real_data, tmp_path):
     swap = {f"{name}{a}": f"{name}{b}" for name in ("tau", "p", "g") for a, b in ((2, 4), (4, 2))}
     gaps = predict.predict(rows.rename(columns=swap))["stab"] - predicted
     assert gaps.abs().max() <= 1e-5 * predicted.abs().max()
+
+
+@pytest.mark.slow
+def test_formaldehyde_beats_its_authors_network_and_vibrates_as_it_should(real_data, tmp_path):
+    """In a sixth of the config's steps. The errors are KerNN's, from 3,200 rows."""
+    pytest.importorskip("ase")
+    config = read_config(EXPERIMENTS / "h2co_1000.toml", ["train.steps=500"])
+    gq.run_sweep(config, tmp_path, report=False)
+    data, rows = np.load(config.data.path), np.random.RandomState(143).permutation(4001)[-401:]
+    energies, forces = (surface := gq.load(tmp_path)).energies_and_forces(data["R"][rows])
+    assert np.square(energies[:, 0] - data["E"][rows]).mean() ** 0.5 * 8065.543937 < 0.196
+    assert np.square(forces - data["F"][rows]).mean() ** 0.5 * 8065.543937 < 2.47
+    script = runpy.run_path(EXPERIMENTS / "h2co.py")
+    found = script["frequencies"](script["relaxed"](surface))
+    np.testing.assert_allclose(found, [1186.8, 1268.4, 1532.9, 1777.0, 2933.8, 3005.9], 0, atol=1)

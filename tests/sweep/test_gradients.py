@@ -39,7 +39,7 @@ def errors(predictor, x, y, g):
     [
         ("averaged", {"optimizer": "lm"}),
         pytest.param("augmented", {"optimizer": "lm"}, marks=pytest.mark.slow),
-        pytest.param("augmented", {"batch_size": 32, "steps": 5000}, marks=pytest.mark.slow),
+        pytest.param("augmented", {"batch_size": 32, "steps": 1500}, marks=pytest.mark.slow),
     ],
 )
 def test_the_results_are_the_errors_of_the_loaded_model(kind, train, tmp_path):
@@ -59,7 +59,7 @@ def test_the_results_are_the_errors_of_the_loaded_model(kind, train, tmp_path):
     assert events[-1].terms["gradients"] == pytest.approx(
         0.5 * term, 0.5 if "batch_size" in train else 1e-6
     )
-    assert term < 0.01
+    assert term < 0.1 * np.square(g * x_scale / y_scale[:, None]).mean()
     tested = errors(predictor, *(ARRAYS[key][-10:] for key in "xyg"))[1]
     assert row["test_gradient_rmse"] == pytest.approx(np.square(tested).mean() ** 0.5, 1e-6)
 

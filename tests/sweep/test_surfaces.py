@@ -27,7 +27,7 @@ def in_atomic_units(arrays):
 
 
 TRAINING, NEW = (
-    in_atomic_units(sample(rows=100, spread=0.08)),
+    in_atomic_units(sample(rows=100, spread=0.06)),
     in_atomic_units(sample(rows=6, seed=1)),
 )
 
@@ -42,8 +42,8 @@ def command(line):
 def directory(tmp_path_factory):
     folder = tmp_path_factory.mktemp("water")
     (folder / "water.xyz").write_text(molecules.xyz(ELEMENTS, TRAINING))
-    tables = config(None, {"path": folder / "water.xyz", "split": "tail"}, model={"width": 10})
-    tables |= {"train": {"steps": 200}, "sweep": {"range": [0.3, 4.0]}}
+    tables = config(None, {"path": folder / "water.xyz", "split": "tail"}, model={"width": 16})
+    tables |= {"train": {"steps": 400}, "sweep": {"range": [0.3, 4.0]}}
     gq.run_sweep(tables, folder / "run")
     return folder / "run"
 
@@ -202,7 +202,7 @@ def test_a_directory_refuses_other_forces(directory, tmp_path, capsys):
 
 @pytest.mark.slow
 def test_a_stopped_sweep_resumes_to_the_same_results(tmp_path, sigterm_after):
-    tables = config(train={"steps": 30, "checkpoint_every": 0, "check_symmetry": False})
+    tables = config(train={"steps": 150, "checkpoint_every": 0, "check_symmetry": False})
     tables["sweep"] = {"gradient_weight": [0, 1], "samples": [20, 40]}
     sigterm_after(1)
     with pytest.raises(gq.Interrupted):

@@ -105,7 +105,7 @@ class Evaluator:
         if data.pool is None or not (data.molecule or data.has_gradients):
             return {}
         rows = data.test or data.validation or data.pool
-        rows = rows.at(slice(None, None, -(-len(rows.x) // PARITY_POINTS)))
+        rows = rows.at(np.unique(np.linspace(0, len(rows.x) - 1, PARITY_POINTS).astype(int)))
         y = trial.predict(own.encoding.inputs(rows.x)) * own.scaling.y_scale + own.scaling.y_shift
         found = {"target": [rows.y[:, 0], y[:, 0]]}
         if rows.gradients is not None:
