@@ -7,6 +7,7 @@ from typing import NamedTuple
 from unittest import mock
 
 import jax
+import numpy as np
 
 from compilation import hlo
 from compilation.chips import Chip, Compiled, compile_lowered
@@ -29,6 +30,8 @@ class Case(NamedTuple):
     group: str = "C8"
     samples: int = 1024
     inputs: int = 2
+    elements: str = ""
+    """Those of a molecule with forces, in place of the synthetic target."""
 
 
 PENALTY = {"penalty": 1e-5}
@@ -51,6 +54,8 @@ CASES = [
     Case("Fourier LEN", 4, 1, LEN | {"width": 64, "depth": 3}, PENALTY, "S4", 2048, 4),
     Case("deep averaged", 8, 1, {"depth": 2}, {}, "S4", 1024, 4),
     Case("augmented", 64, 1, {"kind": "augmented"}, {"batch_size": 128}, "S4", 1024, 4),
+    Case("molecule, lm", 4, 1, {}, {"optimizer": "lm"}, elements="CHHHHOF"),
+    Case("molecule, adam", 4, 1, {}, {"optimizer": "adam"}, elements="CHHHHOF"),
 ]
 TPU_CASES = "adam", "minibatches", "deep LEN"
 """A TPU has no fast float64, which the other solvers need."""
@@ -113,7 +118,13 @@ def compiled(chip: Chip, case: Case) -> tuple[Compiled, int]:
         "train": case.train,
         "sweep": {"seed": [*range(case.runs)]},
     }
-    sweep, hardware = plan(read_config(config)), chip.hardware(case.devices)
+    arrays = None
+    if case.elements:
+        rows = np.random.default_rng(0).normal(size=(2, case.samples, len(case.elements), 3))
+        arrays = {"positions": rows[0], "forces": rows[1], "energy": rows[0, :, 0, 0]}
+        molecule = {"forces": "forces", "elements": [*case.elements]}
+        config |= {"data": {"test": 0}, "symmetry": {}, "molecule": molecule}
+    sweep, hardware = plan(read_config(config), arrays), chip.hardware(case.devices)
     with chip.active():
         pack, *_ = make_packs(sweep, sweep.runs, hardware)
         spec, planned = ProgramSpec.of(sweep, pack), pack_bytes(sweep, pack, hardware)

@@ -62,6 +62,7 @@ def check(folder):
         (averaged, {"data": (pairs(),), "batch_size": 8}),
         (averaged, {"sample_weight": WEIGHTS, "optimizer": "lm", "penalty": 1e-4}),
         (averaged, {"sample_weight": WEIGHTS, "optimizer": "exchange", "penalty": 1e-4}),
+        (averaged, {"sample_weight": WEIGHTS, "gradients": np.cos(X)}),
     ]:
         got = fit(model, mesh((4,)), **options)
         assert devices_of(jax.tree.leaves(weights_of(got))[0])[0] == 4

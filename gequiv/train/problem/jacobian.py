@@ -15,6 +15,7 @@ from gequiv.ops.types import Array, PyTree
 from gequiv.pure import GroupAveragedMLP
 from gequiv.store.state import Weights
 from gequiv.train.problem.batch import Batch
+from gequiv.train.problem.closed_forms import closed_form, closed_form_along, points_of
 from gequiv.train.problem.derivatives import Derivatives
 from gequiv.train.problem.problem import Problem
 from gequiv.train.problem.shallow import Shallow, Units
@@ -40,22 +41,24 @@ def squares(
 
     A `form` spares the autodiff, and gives that sum as well. Without one, 0 stands for it.
     """
-    loss = named_loss(str(problem.loss))
-    averaged = sum(map(loss.averages, problem.output_shapes))
     if form is None:
         parts, total = _by_rows(problem, weights, tile), jnp.zeros(())
     else:
         units = form.units(weights.params)
-        parts = [_closed_form(form, units, tile.x)]
+        parts = [closed_form(form, units, tile.x)]
         if tile.derivatives:
-            parts.append(_closed_form_along(form, units, tile.x, tile.derivatives))
+            parts.append(closed_form_along(form, units, tile.x, tile.derivatives))
         total = _total(problem, tile, *(values for values, _ in parts))
     assert tile.weight is not None
-    along = (
-        [_derivative_squares(*parts.pop(), tile.derivatives, tile.weight)]
-        if tile.derivatives
-        else []
-    )
+    if tile.derivatives is None:
+        return _value_squares(problem, parts, tile, tile.weight), total
+    values = _value_squares(problem, parts[:-1], tile, tile.weight)
+    return _stacked(values, _derivative_squares(*parts[-1], tile.derivatives, tile.weight)), total
+
+
+def _value_squares(problem: Problem, parts: Linear, tile: Batch, weight: Array) -> Squares:
+    loss = named_loss(str(problem.loss))
+    averaged = sum(map(loss.averages, problem.output_shapes))
     roots, residuals = [], []
     targets = zip(jax.tree.leaves(tile.y), problem.output_shapes, strict=True)
     for (outputs, jacobian), (y, shape) in zip(parts, targets, strict=True):
@@ -63,10 +66,9 @@ def squares(
         y = _paired(y) if outputs.ndim > y.ndim else y.real
         roots.append(loss.root(outputs, jacobian).reshape(tile.size, -1, jacobian.shape[-1]))
         residuals.append(loss.residuals(outputs, y.astype(outputs.dtype)).reshape(tile.size, -1))
-    factors = jnp.sqrt(tile.weight / averaged)[:, None]
+    factors = jnp.sqrt(weight / averaged)[:, None]
     root = jnp.concatenate(jnp.concatenate(roots, axis=1) * factors[..., None])
-    own = Squares(root, (jnp.concatenate(residuals, axis=1) * factors).ravel())
-    return (_stacked(own, *along) if along else own), total
+    return Squares(root, (jnp.concatenate(residuals, axis=1) * factors).ravel())
 
 
 def _derivative_squares(
@@ -86,10 +88,10 @@ def _stacked(first: Squares, second: Squares) -> Squares:
 
 def total_loss(problem: Problem, form: Shallow, units: Units, tile: Batch) -> jax.Array:
     """The sum that `squares` gives, alone and by the same operations."""
-    outputs = form.outputs(units, form.respond(units.inner, _points(tile.x)))
+    outputs = form.outputs(units, form.respond(units.inner, points_of(tile.x)))
     found = [outputs.T.reshape(*tile.x.shape[:-1], -1)]
     if tile.derivatives:
-        found.append(form.along(units, _points(tile.x), tile.derivatives))
+        found.append(form.along(units, points_of(tile.x), tile.derivatives))
     return _total(problem, tile, *found)
 
 
@@ -122,59 +124,6 @@ def _total(problem: Problem, tile: Batch, outputs: jax.Array, *along: jax.Array)
     if tile.derivatives:
         losses += tile.derivatives.losses_of(*along)
     return losses @ jnp.asarray(tile.weight)
-
-
-def _points(x: jax.Array) -> jax.Array:
-    return x.reshape(-1, x.shape[-1]).astype(float)
-
-
-def _closed_form(form: Shallow, units: Units, x: jax.Array) -> tuple[jax.Array, jax.Array]:
-    rows, outputs = _points(x), len(units.shift)
-    images, arguments = form.images(rows), form.arguments(units.inner, rows)
-    hidden, slopes = form.sigma(arguments), form.slope(arguments)
-    responses, eye = form.responses(hidden), jnp.eye(outputs)
-    if form.backs is None:
-        pulls = jnp.einsum("gin,dgn->idn", slopes, images)
-        inner = pulls[..., None] * (units.outer / len(hidden))[:, None, None]
-        outer = responses[:, 0, :, :, None] * eye[None, :, None]
-    else:
-        reach = jnp.einsum("goc,ic->goi", form.backs / len(hidden), units.outer)
-        inner = jnp.einsum("gin,goi,dgn->idno", slopes, reach, images)
-        outer = responses.swapaxes(2, 3)
-    shift = jnp.broadcast_to(eye[:, None], (outputs, len(rows), outputs))
-    each = Units(*(own.reshape(*own.shape[:-2], -1) for own in (inner, outer, shift)))
-    shape, values = (*x.shape[:-1], outputs), form.outputs(units, responses)
-    return values.T.reshape(shape), form.pulled_back(each).T.reshape(*shape, -1)
-
-
-def _closed_form_along(
-    form: Shallow, units: Units, x: jax.Array, derivatives: Derivatives
-) -> tuple[jax.Array, jax.Array]:
-    """The outputs' derivatives, as (rows, outputs, directions), and their Jacobian.
-
-    With z = w . [g x, 1], a neuron's derivative along t is sigma'(z) w . [g t, 0]. That has the
-    slope sigma''(z) (w . [g t, 0]) [g x, 1] + sigma'(z) [g t, 0] in w.
-    """
-    rows, outputs, tangents = _points(x), len(units.shift), derivatives.tangents
-    images, turned = form.images(rows), form.tangent_images(tangents)
-    slopes, pull = jax.vjp(form.slope, form.arguments(units.inner, rows))
-    bends = pull(jnp.ones_like(slopes))[0][:, :, None] * form.rates(units.inner, tangents)
-    turned = jnp.broadcast_to(turned, (*turned.shape[:3], len(rows)))
-    responses = form.respond_along(units.inner, rows, tangents)
-    if form.backs is None:
-        pulls = jnp.einsum("gikn,dgn->idkn", bends, images)
-        pulls += jnp.einsum("gin,dgkn->idkn", slopes, turned)
-        inner = pulls[:, :, None] * (units.outer / len(slopes))[:, None, :, None, None]
-        outer = responses * jnp.eye(outputs)[None, :, :, None]
-    else:
-        reach = jnp.einsum("goc,ic->goi", form.backs / len(slopes), units.outer)
-        inner = jnp.einsum("gikn,goi,dgn->idokn", bends, reach, images)
-        inner += jnp.einsum("gin,goi,dgkn->idokn", slopes, reach, turned)
-        outer = responses
-    inner, outer = (own.reshape(*own.shape[:2], -1) for own in (inner, outer))
-    jacobian = form.pulled_back(Units(inner, outer, jnp.zeros_like(outer[0])))
-    jacobian = jacobian.reshape(len(jacobian), outputs, -1, len(rows)).transpose(3, 1, 2, 0)
-    return form.along(units, rows, derivatives), jacobian
 
 
 def _by_rows(problem: Problem, weights: Weights, tile: Batch) -> Linear:
