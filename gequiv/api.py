@@ -13,7 +13,7 @@ from gequiv.config.reading import ConfigSource, read_config
 from gequiv.config.tables import Config
 from gequiv.data.columns.schema import Schema
 from gequiv.data.dataset import load_dataset
-from gequiv.data.io.reading import read_table
+from gequiv.data.io.reading import is_xyz, read_table
 from gequiv.data.io.writing import write_table, write_xyz
 from gequiv.data.io.xyz import SUFFIXES as XYZ_SUFFIXES
 from gequiv.data.molecules.recognition import recognise
@@ -165,7 +165,8 @@ def starter(path: str | None) -> str:
     if path is None:
         return starter_config()
     table = read_table(path)
-    if found := recognise(table.arrays):
+    found = recognise(table.arrays)
+    if found and (found.energy or is_xyz(path)):
         return molecule_starter(Path(path), table, found)
     return starter_config(path, table)
 
@@ -175,9 +176,21 @@ def plan(
 ) -> Sweep:
     """Read a config's data and check its runs, without writing anything."""
     kinds = Kinds(models)
+    config = _with_range_of_start(config, kinds)
     with within_memory():
         dataset = load_dataset(config.data, config.symmetry, data, earlier, config.molecule)
         return Sweep(config, dataset, kinds)
+
+
+def _with_range_of_start(config: Config, kinds: Kinds) -> Config:
+    """Weights to start from bring their range, as they bring their scaling, unless one is set."""
+    grid = config.grid()
+    if config.molecule and grid["range"] == [None] and (path := grid["init_from"][0]):
+        with suppress(InputError):  # `Starts` says what is wrong with them
+            start = read_run(Path(path), grid["init_run"][0], kinds)
+            molecule = config.molecule.model_copy(update={"range": start.run.range})
+            return config.model_copy(update={"molecule": molecule})
+    return config
 
 
 def _earlier_schema(directory: Path) -> Schema | None:

@@ -102,11 +102,13 @@ def check(config: ConfigFile, overrides: Overrides = None, models: Models = None
     print(printing.plan(planned, hardware, overview.programs(planned, hardware)), flush=True)
     verdicts = checks.verdicts(planned.dataset)
     print("", "\n".join(map(str, verdicts)) or "No symmetry is declared.", sep="\n")
-    numbers = [str(v.generator) for v in verdicts if v.outcome == "disagrees"]
-    wrong = [f"generator {', '.join(numbers)}"] * bool(numbers)
+    wrong = []
+    if numbers := [str(v.generator) for v in verdicts if v.outcome == "disagrees"]:
+        wrong.append(f"generator {', '.join(numbers)}")
     if slopes := checks.gradient_verdict(planned.dataset):
         print(slopes)
-        wrong += [f"the {slopes.subject}"] * (slopes.outcome == "disagrees")
+    if slopes and slopes.outcome == "disagrees":
+        wrong.append(f"the {slopes.subject}")
     if wrong:
         print(f"error: the data contradict {' and '.join(wrong)}.", file=sys.stderr)
         raise typer.Exit(BAD_INPUT)

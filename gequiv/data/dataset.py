@@ -17,7 +17,7 @@ from gequiv.data.encoding import Encoding
 from gequiv.data.limits import WORKING_COPIES, check_shape
 from gequiv.data.molecules.exchanges import too_many_exchanges
 from gequiv.data.molecules.pairs import PairEncoding, as_positions
-from gequiv.data.molecules.reading import default_range, read_molecule, rounded_distances
+from gequiv.data.molecules.reading import default_range, geometry_orbits, read_molecule
 from gequiv.data.orbits import row_orbits
 from gequiv.data.rows import CodedTables, Rows, read_rows
 from gequiv.data.splits import split_rows
@@ -145,8 +145,8 @@ def load_dataset(
         return _synthetic(data.resolved(synthetic=True), symmetry, source)
     data = data.resolved(synthetic=False)
     if molecule is None:
-        return _split(data, read_rows(data, symmetry, source, earlier), lambda x: x)
-    dataset = _split(data, read_molecule(data, symmetry, molecule, source), rounded_distances)
+        return _split(data, read_rows(data, symmetry, source, earlier), row_orbits)
+    dataset = _split(data, read_molecule(data, symmetry, molecule, source), geometry_orbits)
     assert dataset.pool is not None
     own = molecule.range or default_range(dataset.pool.x)
     return replace(dataset, molecule=molecule.model_copy(update={"range": own}))
@@ -179,11 +179,10 @@ def _synthetic(data: DataConfig, symmetry: SymmetryConfig, target: Target | None
 
 
 def _split(
-    data: DataConfig, tables: CodedTables, moved: Callable[[np.ndarray], np.ndarray]
+    data: DataConfig, tables: CodedTables, orbits_of: Callable[[np.ndarray, Rep], np.ndarray]
 ) -> Dataset:
-    """`moved` gives the features of x on which the group acts."""
     schema, reps, parts, files, notes, _ = tables
-    orbits = row_orbits(moved(_joined([rows.x for rows in parts.values()])), reps[0])
+    orbits = orbits_of(_joined([rows.x for rows in parts.values()]), reps[0])
     ends = np.cumsum([len(rows.x) for rows in parts.values()])
     labels = dict(zip(parts, np.split(orbits, ends[:-1]), strict=True))
     whole, own = parts["training"], labels["training"]

@@ -27,7 +27,7 @@ def row_orbits(x: np.ndarray, rep: Rep) -> np.ndarray:
     """
     if rep.is_signed_permutation:
         return _numbered(_hashes(x, rep.generators.take(rep.group.essential_generators)))
-    return _numbered(_close_orbits(x, rep))
+    return _close_orbits(x, rep)
 
 
 def row_hashes(x: np.ndarray) -> np.ndarray:
@@ -103,13 +103,21 @@ def _close_orbits(x: np.ndarray, rep: Rep) -> np.ndarray:
             return np.stack([np.linalg.norm(z[:, part], axis=1) for part in parts], 1) @ weights
 
     keys = _in_chunks(lambda rows: invariants((rows - shift) / scale), x, max(rep.dim, 4 * order))
+    return near_rows(x, keys, order)
+
+
+def near_rows(x: np.ndarray, keys: np.ndarray, order: int) -> np.ndarray:
+    """(rows,): equal where the (rows, few) `keys`, of deviation near 1, all but agree.
+
+    About `order` different rows of `x` may rightly have the same keys.
+    """
     distinct = ~pd.Series(row_hashes(x)).duplicated().to_numpy()
     # As wide as is harmless, to catch copies saved with few digits; narrower if rows chain up.
     tolerance = min(2e-3, 0.1 / np.sqrt(len(x)))
     while True:
         labels = _clusters(np.floor(keys / tolerance))
         if np.bincount(labels[distinct]).max() <= 4 * order + len(x) // 1000 or tolerance < 1e-10:
-            return labels
+            return _numbered(labels)
         tolerance /= 10
 
 

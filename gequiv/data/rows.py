@@ -63,12 +63,13 @@ def read_rows(
 ) -> CodedTables:
     """`source` stands in for `data.path`. `earlier` is the schema of a run that is continued."""
     request = request_for(data, symmetry, earlier)
-    if data.path and is_xyz(data.path) and not request.legacy:
+    main = main_table(data, source, request)
+    if data.path and is_xyz(data.path) and main.arrays:
         raise InputError(
             f"{data.path} holds geometries, which need a [molecule] table. `gequiv init` on that "
             "file writes one."
         )
-    return code_tables(data, symmetry, main_table(data, source, request), request)
+    return code_tables(data, symmetry, main, request)
 
 
 def main_table(data: DataConfig, source: object, request: Request) -> Table:
@@ -100,9 +101,8 @@ def code_tables(
             weighted = [weight] if weight and table.names.find(weight) else []
             own = slopes if any(map(table.names.find, slopes)) else []
             tables[role] = matched(table, names + weighted + own, ignored)
-            notes += [f"{table.source} has no gradients, so only its targets count."] * (
-                own != slopes
-            )
+            if own != slopes:
+                notes.append(f"{table.source} has no gradients, so only its targets count.")
             notes += check_summary_rows(table, names)
             if weight and not weighted:
                 notes.append(f"{table.source} has no column {weight!r}, so its rows count alike.")

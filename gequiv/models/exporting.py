@@ -139,8 +139,15 @@ def _serialised(run: FinishedRun, dtype: str) -> bytes:
         shape = jax.export.symbolic_shape(
             f"rows, {atoms}, 3" if atoms else f"rows, {run.symmetry.rep_in.dim}"
         )
-        exported = jax.export.export(jax.jit(forward), platforms=PLATFORMS)
-        return bytes(exported(jax.ShapeDtypeStruct(shape, dtype)).serialize(vjp_order=2))
+        exporter = jax.export.export(jax.jit(forward), platforms=PLATFORMS)
+        exported = exporter(jax.ShapeDtypeStruct(shape, dtype))
+        try:
+            return bytes(exported.serialize(vjp_order=2))
+        except (NotImplementedError, TypeError, ValueError) as error:  # a user's `custom_vjp`
+            once = bytes(exported.serialize(vjp_order=1))
+            note = f"The model has no second derivative, so nor has its export ({error!s:.200})."
+            warnings.warn(note, stacklevel=4)
+            return once
 
 
 def _as_matrices(run: FinishedRun, dtype: str) -> Callable[[jax.Array], jax.Array]:

@@ -55,7 +55,7 @@ def test_forces_gradients_and_a_factor_give_the_same_rows():
 
 def test_turned_and_exchanged_copies_stay_on_one_side_of_the_split():
     turn = np.linalg.qr(np.random.default_rng(0).normal(size=(3, 3)))[0]
-    copies = {"R": (ARRAYS["R"][:, [0, 2, 1]] @ turn + 5).round(9), "E": ARRAYS["E"]}
+    copies = {"R": (ARRAYS["R"][:, [0, 2, 1]] @ turn + 5).round(5), "E": ARRAYS["E"]}
     arrays = {key: np.concatenate([ARRAYS[key], own]) for key, own in copies.items()}
     data = plan(config(molecule={"forces": None}), arrays).dataset
     assert not np.isin(data.test.y, data.pool.y).any()
@@ -98,6 +98,9 @@ def changed(key, where, value):
         (config(molecule={"forces": "f0"}), ARRAYS, "molecule.forces names 'f0'"),
         (config(["O", "H"]), ARRAYS, "lists 2 atoms, and the data has 3"),
         (config(None), ARRAYS, "molecule.elements is missing"),
+        (config(), changed("Z", 9, [1, 8, 1]), "Geometry 9 .* H O H"),
+        (config(), ARRAYS | {"z": [1, 8, 1]}, "H O H, and molecule.elements has O H H"),
+        (config("z"), ARRAYS | {"z": [8, 1, 0]}, "zeros, which pad"),
         (config("Y"), ARRAYS, "molecule.elements names 'Y'"),
         (config("Z"), changed("Z", 9, [1, 8, 1]), "Geometry 9 .* H O H.* same order"),
         (
@@ -134,9 +137,12 @@ def test_a_held_out_file_must_have_the_same_atoms_but_needs_no_forces(tmp_path):
         plan({"data": paths}, None)
 
 
-def test_unused_forces_and_coarse_energies_get_a_note():
+def test_strange_labels_unused_forces_and_coarse_energies_get_a_note():
     arrays = ARRAYS | {"E": (ARRAYS["E"] - 2000).astype(np.float32)}
-    forces, energies = plan(config(molecule={"forces": None}), arrays).dataset.notes
+    label, forces, energies = plan(
+        config(["O", "H", "Hh"], (), {"forces": None}), arrays
+    ).dataset.notes
+    assert "No element is called 'Hh'" in label
     assert "also holds 'F'" in forces
     assert "float32" in energies
 
@@ -152,7 +158,7 @@ def started(path):
 def test_init_recognises_arrays_by_their_names_or_their_numbers(names, sign, key, tmp_path):
     arrays, (positions, energy, vectors, elements) = sample(AMMONIA), names.split()
     own = {vectors: sign * arrays["F"], "charge": np.zeros(80), energy: arrays["E"][:, None]}
-    np.savez(tmp_path / "m.npz", **own, **{positions: arrays["R"], elements: [7, 1, 1, 1]})
+    np.savez(tmp_path / "m.npz", **own, **{positions: arrays["R"], elements: AMMONIA[0]})
     _, tables, sweep = started(tmp_path / "m.npz")
     assert tables["data"]["targets"] == [energy]
     assert tables["molecule"].items() >= {"positions": positions, key: vectors}.items()
@@ -172,6 +178,27 @@ def test_init_narrows_a_large_group_to_the_atoms_that_share_a_neighbour(tmp_path
     assert started(tmp_path / "m.xyz")[2].dataset.rep_in.group.order == 3 * 2 * 2
 
 
-def test_init_takes_no_cloud_of_points_for_a_molecule(tmp_path):
-    np.savez(tmp_path / "m.npz", X=ARRAYS["R"], y=ARRAYS["E"])
+def test_init_takes_neither_velocities_for_forces_nor_a_kinetic_energy(tmp_path):
+    others = {"v": sample(seed=1)["F"], "kinetic_energy": ARRAYS["E"][::-1], "z": [8, 1, 1]}
+    np.savez(tmp_path / "m.npz", **others, R=ARRAYS["R"], potential_energy=ARRAYS["E"])
+    text, tables, sweep = started(tmp_path / "m.npz")
+    assert tables["data"]["targets"] == ["potential_energy"]
+    assert not sweep.dataset.has_gradients
+    assert "also holds 'v'" in text
+
+
+@pytest.mark.parametrize(
+    "arrays",
+    [
+        {"X": ARRAYS["R"], "y": ARRAYS["E"], "mass": np.ones((80, 3), int)},
+        {"pos": ARRAYS["R"], "force": ARRAYS["F"]},
+    ],
+)
+def test_init_takes_no_cloud_of_points_for_a_molecule(arrays, tmp_path):
+    np.savez(tmp_path / "m.npz", **arrays)
     assert "molecule" not in started(tmp_path / "m.npz")[1]
+
+
+def test_a_plain_table_may_still_end_in_xyz(tmp_path):
+    np.savetxt(tmp_path / "land.xyz", ARRAYS["R"][:, 0], header="x y z")
+    assert started(tmp_path / "land.xyz")[2].dataset.schema.inputs == ["x", "y"]

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
+from flax import nnx
 
 import gequiv as gq
 from tests import oracles
@@ -67,3 +68,21 @@ def test_a_net_on_a_set_is_exported_without_its_matrices(tmp_path):
     assert path.stat().st_size < 10**6  # the middle layer's matrix takes 41 MB
     function = jax.export.deserialize(bytearray(path.read_bytes()))
     oracles.assert_close(function.call(x.astype(np.float32)), gq.load(tmp_path / "run")(x), 1e-5)
+
+
+def test_a_model_with_one_derivative_is_exported_with_that(tmp_path):
+    def doubled(x):
+        return jax.lax.while_loop(lambda s: s[0] < 1, lambda s: (s[0] + 1, 2 * s[1]), (0, x))[1]
+
+    once = jax.custom_vjp(doubled)
+    once.defvjp(lambda x: (doubled(x), None), lambda _, slope: (doubled(slope),))
+    models = {"loop": lambda a, b, run, rngs: nnx.Sequential(nnx.Linear(2, 1, rngs=rngs), once)}
+    x = np.random.default_rng(0).normal(size=(20, 2)).astype(np.float32)
+    config = {"model": {"kind": "loop"}, "train": {"steps": 2}}
+    gq.run_sweep(config, tmp_path / "run", (x, x[:, 0]), models=models, report=False)
+    with pytest.warns(UserWarning, match="no second derivative"):
+        gq.export(tmp_path / "run", tmp_path / "f.jax", models=models, dtype="float32")
+    exported = jax.export.deserialize(bytearray((tmp_path / "f.jax").read_bytes())).call
+    loaded = gq.load(tmp_path / "run", models=models)
+    slopes = (jax.grad(lambda x, f=f: f(x).sum())(x) for f in (exported, loaded))
+    np.testing.assert_allclose(*slopes, rtol=1e-5)

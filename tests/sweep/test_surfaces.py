@@ -12,7 +12,9 @@ import pytest
 import tomli_w
 
 import gequiv as gq
+from gequiv import api
 from gequiv.cli import main
+from gequiv.config.reading import read_config
 from tests import molecules
 from tests.molecules import BOHR, WATER, config, sample
 
@@ -127,6 +129,7 @@ def test_other_geometries_are_refused(surface, tmp_path):
     (tmp_path / "other.xyz").write_text(molecules.xyz("HOH", NEW, "no energy", None))
     for given, message in [
         (tmp_path / "other.xyz", "has the atoms H O H, and the trained surface has O H H"),
+        ({"R": NEW["R"], "z": [1, 8, 1]}, "has the atoms H O H"),
         ({"R": np.ones((2, 4, 3))}, "has 4 atoms"),
         ({"R": NEW["R"] * np.nan}, "missing"),
         (NEW["R"].reshape(6, 9), r"takes \(\.\.\., 3, 3\)"),
@@ -180,7 +183,7 @@ def test_ase_finds_the_true_frequencies_and_conserves_the_energy(directory, tmp_
     atoms.symbols = "HOH"
     with pytest.raises(gq.InputError, match="has the atoms H O H"):
         atoms.get_forces()
-    with pytest.raises(gq.InputError, match="Did you mean 'kcal/mol'"):
+    with pytest.raises(gq.InputError, match="Unknown energy_unit 'kcal'.* kcal/mol"):
         Calculator(directory, energy_unit="kcal", length_unit="bohr")
 
 
@@ -189,6 +192,11 @@ def test_the_calculator_names_its_extra(monkeypatch):
     monkeypatch.delitem(sys.modules, "gequiv.interop.ase", raising=False)
     with pytest.raises(gq.InputError, match=r"gequiv\[ase\]"):
         importlib.import_module("gequiv.interop.ase")
+
+
+def test_weights_to_start_from_bring_their_range(directory):
+    tables = config(model={"width": 16}, train={"init_from": directory})
+    assert [run.range for run in api.plan(read_config(tables), NEW).runs] == [4.0]
 
 
 def test_a_directory_refuses_other_forces(directory, tmp_path, capsys):

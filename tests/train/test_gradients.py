@@ -214,6 +214,12 @@ def test_trees_have_the_layout_of_jacrev_and_a_loss_keeps_its_own_terms():
     assert history["val_loss"] == history["val_first"]
 
 
+def test_labels_have_no_gradients():
+    model = nnx.Sequential(nnx.Embed(4, 1, rngs=nnx.Rngs(0)))
+    with pytest.raises(gq.InputError, match="give None for labels"):
+        gq.fit(model, WEIGHTS, Y, gradients=Y)
+
+
 @slow
 def test_mapped_gradients_stream_and_resume_and_are_part_of_the_checkpoint(tmp_path, sigterm_after):
     def fit(gradients=SLOPES, **more):

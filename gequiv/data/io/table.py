@@ -89,7 +89,8 @@ class Request:
     drop_short_rows: bool = False
     legacy: bool = False
     """Whether to keep to the rules of the first release, for a run directory that it wrote."""
-    xyz: XyzNames = field(default_factory=XyzNames)
+    xyz: XyzNames | None = None
+    """For a molecule."""
 
 
 @dataclass(frozen=True, eq=False)

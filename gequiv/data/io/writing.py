@@ -31,7 +31,10 @@ def write_table(frame: pd.DataFrame, path: PathLike, shapes: Shapes | None = Non
     if path.is_dir():
         raise InputError(f"{path} is a directory. Give the name of a file, such as out.csv.")
     if write is None:
-        raise InputError(f"Cannot write {path.name}: end it in .csv, .tsv, .npz or .parquet.")
+        raise InputError(
+            f"Cannot write {path.name}: end it in .csv, .tsv, .npz or .parquet. A molecule with "
+            "one target may also go in .xyz."
+        )
     write(frame, path)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from gequiv.data.io.arrays import from_arrays
 from gequiv.data.io.cells import to_number
+from gequiv.data.io.delimited import read_delimited
 from gequiv.data.io.frames import Frames, split_frames
 from gequiv.data.io.table import Request, Table, XyzNames
 from gequiv.errors import InputError, import_extra
@@ -19,21 +20,35 @@ SUFFIXES = (".xyz", ".extxyz")
 ELEMENTS = "elements"
 TEXT_COPIES = 6
 
-_EXTENDED = re.compile(r"\b(properties|lattice)\s*=", re.IGNORECASE)
+_FIRST_FRAME = re.compile(r"\s*\d+[ \t]*\n.*\n[ \t]*([A-Za-z]\w*|\d{1,3})([ \t]+\S+){3}")
+_PROPERTIES, _LATTICE = (re.compile(rf"(?i)\b{key}\s*=") for key in ("properties", "lattice"))
 _NUMBER = r"[-+\u2212]?(?:\d+\.?\d*|\.\d+)(?:[ed][-+]?\d+)?|nan"
-_LONE_ENERGY = re.compile(rf"[\s#]*({_NUMBER})(?:\s+[a-z(\[][^\s\d]*)?\s*", re.IGNORECASE)
+_LONE_ENERGY = re.compile(rf"(?i)[\s#]*({_NUMBER})(?:\s+[a-z(\[][^\s\d]*(?:1\W?)?)?\s*")
+# A word before the key may make it another energy, as "kinetic" does, so few are allowed.
+_BEFORE_KEY = r"""^[\s#]*|[,;|]\s*|[\d"']\s+|\b(?:total|potential|final|scf|orca-job\s+\S+)\s+"""
 _NAMED_ENERGY = re.compile(
-    rf"\b(?:e|energy)(?:\s*[=:]\s*|\s+)({_NUMBER})(?![.,]?\w)", re.IGNORECASE
+    rf"(?i)(?:{_BEFORE_KEY})(?:e|energy)(?:\s*[=:]\s*|\s+)(?=({_NUMBER})(?![.,]?\w))"
 )
 
 Arrays = dict[str, np.ndarray]
 
 
 def read_xyz(path: Path, request: Request) -> Table:
-    """Its arrays are the positions, the `ELEMENTS`, and whatever else the frames hold."""
+    """Its arrays are the positions, the `ELEMENTS`, and whatever else the frames hold.
+
+    Surveyors give the same suffix to a plain table, which it is unless a molecule is asked for.
+    """
     check_bytes(len(text := read_text(path)), path.name, copies=TEXT_COPIES)
-    frames, names = split_frames(text, path.name), request.xyz
-    read = _extended if _EXTENDED.search(frames.comment(0)) else _plain
+    if request.xyz is None and not _FIRST_FRAME.match(text):
+        return read_delimited(path, request)
+    frames, names = split_frames(text, path.name), request.xyz or XyzNames()
+    is_named, has_box = (key.search(frames.comment(0)) for key in (_PROPERTIES, _LATTICE))
+    if has_box and not is_named and len(frames.atom_lines(0)[0].split()) > 4:
+        raise InputError(
+            f"{frames.place(0, 1)} has a Lattice, but does not name the atoms' columns. Add to "
+            "each comment line, for example, Properties=species:S:1:pos:R:3:forces:R:3."
+        )
+    read = _extended if is_named or has_box else _plain
     arrays, unusable, remarks = read(frames, names)
     return replace(from_arrays(arrays, path.name, [names.positions], unusable), remarks=remarks)
 
@@ -64,9 +79,8 @@ def _plain(frames: Frames, names: XyzNames) -> tuple[Arrays, dict[str, str], lis
         arrays[names.energy] = np.array(energies)
     if width >= 7:
         arrays[names.vectors] = numbers[..., 3:]
-        remarks += [f"skipped {width - 7} column(s) between the positions and the last three."] * (
-            width > 7
-        )
+        if width > 7:
+            remarks.append(f"skipped {width - 7} column(s) after the positions.")
     else:
         unusable[names.vectors] = (
             f"The atom lines of {frames.source} do not end in three columns of forces or "

@@ -1,13 +1,12 @@
 """Checks that a table holds geometries of one molecule."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from gequiv.config.molecule import MoleculeConfig
 from gequiv.data.elements import symbol
-from gequiv.data.io.table import Table
-from gequiv.data.io.xyz import ELEMENTS
+from gequiv.data.io.table import Table, name_key
 from gequiv.data.molecules.pairs import atom_pairs, distances
 from gequiv.errors import InputError, LimitError, suggest
 
@@ -15,6 +14,7 @@ MAX_ATOMS = 100
 COINCIDENT = 1e-6
 """Atoms this close, relative to the size of the geometry, are at one place."""
 CHUNK_ROWS = 1024
+USUAL_NAMES = ("elements", "z", "nuclearcharges", "numbers", "atomicnumbers", "species", "symbols")
 
 
 def atom_count(table: Table, name: str, key: str, copies: int = 1) -> int:
@@ -27,7 +27,10 @@ def atom_count(table: Table, name: str, key: str, copies: int = 1) -> int:
             f"It must be (rows, {'targets, ' * (copies > 1)}atoms, 3)."
         )
     if (atoms := size // (3 * copies)) < 2:
-        raise InputError(f"{name!r} in {table.source} holds one atom. A surface needs two or more.")
+        raise InputError(
+            f"{name!r} in {table.source} has three numbers a row. Give (rows, atoms, 3), even for "
+            "one geometry, with two or more atoms."
+        )
     if atoms > MAX_ATOMS:
         raise LimitError(
             f"{table.source} has {atoms:,} atoms, and the limit is {MAX_ATOMS}, since every pair "
@@ -45,7 +48,8 @@ def molecule_elements(table: Table, molecule: MoleculeConfig, atoms: int) -> tup
                 f"{atoms}. Give one for each, in the file's order."
             )
         return tuple(map(symbol, molecule.elements))
-    if found := file_elements(table, molecule, atoms):
+    is_there = molecule.elements is None or table.array(molecule.elements) is not None
+    if is_there and (found := file_elements(table, molecule, atoms)):
         return found
     advice = 'List them, as in elements = ["O", "H", "H"], or name an array that does.'
     if molecule.elements is None:
@@ -56,11 +60,27 @@ def molecule_elements(table: Table, molecule: MoleculeConfig, atoms: int) -> tup
     )
 
 
+def elements_array(arrays: Mapping[str, np.ndarray], atoms: int) -> str | None:
+    """The name of one that has a usual name for the elements, and an entry for each atom."""
+    fitting = {
+        name_key(name): name
+        for name, own in arrays.items()
+        if own.ndim <= 2 and own.shape[-1:] == (atoms,) and _are_labels(own)
+    }
+    return next((fitting[key] for key in USUAL_NAMES if key in fitting), None)
+
+
+def _are_labels(array: np.ndarray) -> bool:
+    return array.dtype.kind in "iuUSO" or (array.dtype.kind == "f" and not (array % 1).any())
+
+
 def file_elements(table: Table, molecule: MoleculeConfig, atoms: int) -> tuple[str, ...] | None:
     """Those of the file's own array, if it has one. All geometries must agree."""
-    name = molecule.elements if isinstance(molecule.elements, str) else ELEMENTS
-    if (array := table.array(name)) is None and (array := table.array(ELEMENTS)) is None:
-        return None
+    array = table.array(molecule.elements) if isinstance(molecule.elements, str) else None
+    if array is None:
+        if (name := elements_array(table.arrays, atoms)) is None:
+            return None
+        array = table.arrays[name]
     if array.shape[-1:] != (atoms,) or array.ndim > 2:
         raise InputError(
             f"The elements in {table.source} have the shape {array.shape}, and there are {atoms} "
@@ -70,6 +90,11 @@ def file_elements(table: Table, molecule: MoleculeConfig, atoms: int) -> tuple[s
     first = tuple(map(symbol, rows[0]))
     for row in np.flatnonzero((rows != rows[:1]).any(axis=1)):
         require_same_atoms(first, rows[row], f"Geometry {row} of {table.source}", "geometry 0")
+    if "0" in first:
+        raise InputError(
+            f"The elements in {table.source} hold zeros, which pad each geometry. Cut every array "
+            "down to the real atoms."
+        )
     return first
 
 

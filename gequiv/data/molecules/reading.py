@@ -11,9 +11,10 @@ from gequiv.config.molecule import MoleculeConfig
 from gequiv.config.symmetry import SymmetryConfig
 from gequiv.data.columns.coding import bad_cell, code, matched
 from gequiv.data.columns.schema import Schema
+from gequiv.data.elements import SYMBOLS
 from gequiv.data.io.arrays import as_table
 from gequiv.data.io.reading import read_table
-from gequiv.data.io.table import Request, Table, XyzNames
+from gequiv.data.io.table import Request, Table, XyzNames, listed
 from gequiv.data.limits import check_shape
 from gequiv.data.molecules.exchanges import pair_representation, sampled_distances
 from gequiv.data.molecules.geometries import (
@@ -24,12 +25,12 @@ from gequiv.data.molecules.geometries import (
     require_same_atoms,
 )
 from gequiv.data.molecules.pairs import as_positions, distances
+from gequiv.data.orbits import near_rows
 from gequiv.data.rows import CodedTables, code_tables, main_table, request_for
 from gequiv.errors import InputError
+from gequiv.groups import Rep
 
 BONDS_IN_RANGE = 2.0
-SAME_DISTANCE = 2**-16
-"""Relative to the longest. A file holds a turned copy of a geometry only to rounding."""
 
 
 def read_molecule(
@@ -65,7 +66,7 @@ def read_molecule(
         schema=replace(coded.schema, elements=elements),
         reps=(rep, rep.group.trivial(coded.reps[1].dim)),
         parts=parts,
-        notes=[*coded.notes, *_doubts(main, molecule, coded.schema.targets)],
+        notes=[*coded.notes, *_doubts(main, molecule, coded.schema.targets, elements)],
     )
 
 
@@ -89,10 +90,16 @@ def default_range(x: np.ndarray) -> float:
     return float(f"{BONDS_IN_RANGE * bond:.2g}")
 
 
-def rounded_distances(x: np.ndarray) -> np.ndarray:
-    """Rows that are equal for copies of a geometry, wherever they lie and however they turn."""
+def geometry_orbits(x: np.ndarray, rep: Rep) -> np.ndarray:
+    """(rows,): equal for copies of a geometry, however they are moved, turned or exchanged.
+
+    A file holds a turned copy only to rounding. Sorting the distances spares listing the group.
+    """
     lengths = np.asarray(distances(as_positions(x)))
-    return np.round(lengths / np.ldexp(SAME_DISTANCE, np.frexp(lengths.max())[1]))
+    lengths = np.hstack([np.sort(lengths[:, orbit]) for orbit in rep.orbits()])
+    probes = np.random.RandomState(0).normal(size=(rep.dim, 4))
+    spread = np.linalg.norm(lengths.std(axis=0)) or 1
+    return near_rows(x, (lengths - lengths[0]) @ probes / spread, min(rep.group.order, len(x)))
 
 
 def _checked_positions(
@@ -130,8 +137,15 @@ def _require_plain(data: DataConfig, symmetry: SymmetryConfig) -> None:
             )
 
 
-def _doubts(table: Table, molecule: MoleculeConfig, targets: Sequence[str]) -> list[str]:
+def _doubts(
+    table: Table, molecule: MoleculeConfig, targets: Sequence[str], elements: Sequence[str]
+) -> list[str]:
     notes = []
+    if strange := sorted({*elements} - {*SYMBOLS}):
+        notes.append(
+            f"No element is called {listed(strange)}. Such an atom is exchanged only with those "
+            "that have the very same label."
+        )
     shapes = {name: own.shape for name, own in table.arrays.items()}
     own = shapes.pop(molecule.positions, None)
     if not molecule.vectors and (spare := [name for name in shapes if shapes[name] == own]):

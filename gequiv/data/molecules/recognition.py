@@ -8,13 +8,12 @@ import numpy as np
 from gequiv.data.elements import SYMBOLS, symbol
 from gequiv.data.io.table import name_key
 from gequiv.data.molecules.exchanges import sampled_distances
-from gequiv.data.molecules.geometries import MAX_ATOMS
+from gequiv.data.molecules.geometries import MAX_ATOMS, elements_array
 
 _POSITIONS = ("positions", "r", "coords", "coordinates", "pos", "xyz", "geometries", "coord")
-_ENERGIES = ("energy", "e", "energies")
+_ENERGIES = ("energy", "e", "energies", "epot", "potential", "etot")
 _FORCES = ("forces", "f", "force")
 _GRADIENTS = ("gradients", "g", "gradient", "grad", "grads")
-_ELEMENTS = ("elements", "z", "nuclearcharges", "numbers", "atomicnumbers", "species", "symbols")
 
 
 class Recognised(NamedTuple):
@@ -24,6 +23,8 @@ class Recognised(NamedTuple):
     energy: str | None
     vectors: str | None
     elements: str | None
+    guessed: set[str | None]
+    """Those that have the right shape, but no usual name."""
 
     @property
     def are_gradients(self) -> bool:
@@ -32,7 +33,7 @@ class Recognised(NamedTuple):
 
 
 def recognise(arrays: Mapping[str, np.ndarray]) -> Recognised | None:
-    """Points in space alone make no molecule: that takes elements, forces or the usual names."""
+    """Points in space alone make no molecule: that takes elements, or the usual names."""
     floats = {name: own for name, own in arrays.items() if own.dtype.kind == "f"}
     triples = [
         name
@@ -46,16 +47,16 @@ def recognise(arrays: Mapping[str, np.ndarray]) -> Recognised | None:
     rows, atoms, _ = shape = arrays[positions].shape
     scalars = [name for name, own in floats.items() if own.shape in ((rows,), (rows, 1))]
     others = [name for name in triples if name != positions and arrays[name].shape == shape]
-    kinds = [name for name, own in arrays.items() if _are_elements(name, own, rows, atoms)]
-    energy, vectors = _named(scalars, _ENERGIES), _named(others, _FORCES + _GRADIENTS)
-    if not (kinds or (energy and (named or vectors)) or (named and vectors)):
-        return None
-    return Recognised(
-        positions,
-        energy or next((name for name in scalars if np.ptp(arrays[name])), None),
-        vectors or next(iter(others), None),
-        _named(kinds, _ELEMENTS) or next(iter(kinds), None),
+    elements = elements_array(arrays, atoms) or next(
+        (name for name, own in arrays.items() if _are_symbols(own, atoms)), None
     )
+    energy = _named([name for name in scalars if "kin" not in name.lower()], _ENERGIES)
+    vectors = _named(others, _FORCES + _GRADIENTS)
+    if not (elements or (energy and (named or vectors))):
+        return None
+    guess = energy or next((name for name in scalars if np.ptp(arrays[name])), None)
+    first = vectors or next(iter(others), None)
+    return Recognised(positions, guess, first, elements, {guess, first} - {energy, vectors})
 
 
 def _named(names: Iterable[str], usual: tuple[str, ...]) -> str | None:
@@ -72,9 +73,7 @@ def _spacing(array: np.ndarray) -> float:
     return float(nearest.min() / (nearest.mean() or 1))
 
 
-def _are_elements(name: str, array: np.ndarray, rows: int, atoms: int) -> bool:
-    if array.shape not in ((atoms,), (rows, atoms)) or array.dtype.kind not in "iufUS":
-        return False
-    table = np.atleast_2d(array)
-    is_plausible = (table == table[0]).all() and {*map(symbol, table[0])} <= {*SYMBOLS}
-    return bool(is_plausible) or name_key(name) in _ELEMENTS
+def _are_symbols(array: np.ndarray, atoms: int) -> bool:
+    """Numbers under an unusual name could as well be masses or labels, so only text counts."""
+    is_text = array.dtype.kind in "US" and array.ndim <= 2 and array.shape[-1:] == (atoms,)
+    return is_text and {*map(symbol, array.ravel()[:atoms])} <= {*SYMBOLS}

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from scipy import constants
 
-from gequiv.errors import InputError, suggest
+from gequiv.errors import InputError
 
 _MOLAR = 1000 / (constants.Avogadro * constants.eV)
 
@@ -31,7 +31,7 @@ def unit_size(name: str, unit: str | float, table: Mapping[str, float]) -> float
     if isinstance(unit, str):
         sizes = {known.lower(): size for known, size in table.items()}
         if (size := sizes.get(_SPELLINGS.get(unit.lower(), unit.lower()))) is None:
-            raise InputError(f"Unknown {name} {unit!r}. {suggest(unit, table)}")
+            raise InputError(f"Unknown {name} {unit!r}. Give {', '.join(table)} or a size.")
         return size
     if isinstance(unit, bool) or not isinstance(unit, int | float) or not 0 < unit < math.inf:
         raise InputError(

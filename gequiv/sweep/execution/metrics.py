@@ -40,11 +40,12 @@ class Trial(NamedTuple):
     ) -> np.ndarray:
         """(rows, outputs, the file's inputs), in scaled units."""
         own = self.preparation
-        batch = Batch(
-            self._scaled(own.encoding.inputs(rows.x)), rows.y, None, None, own.derivatives(rows)
-        )
-        x, *_, ((targets,), _, tangents) = jax.device_get(move(batch)) if move else batch  # type: ignore[misc]
-        found = self.architecture.jacobians(self.weights, x, rows.y.shape[1])
+        x = self._scaled(own.encoding.inputs(rows.x))
+        batch = Batch(x, rows.y, derivatives=own.derivatives(rows))
+        batch = jax.device_get(move(batch)) if move else batch
+        assert batch.derivatives is not None
+        (targets,), tangents = batch.derivatives.targets, batch.derivatives.tangents
+        found = self.architecture.jacobians(self.weights, batch.x, rows.y.shape[1])
         return (found if tangents is None else found @ tangents.swapaxes(1, 2)) - targets
 
     def _scaled(self, x: np.ndarray) -> np.ndarray:

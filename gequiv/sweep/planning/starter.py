@@ -22,6 +22,7 @@ from gequiv.data.starter import commented, toml_value
 from gequiv.errors import InputError
 from gequiv.store.files import Json
 from gequiv.sweep.planning.checks import gradient_verdict
+from gequiv.symmetry.gradients import GradientVerdict
 
 FIRST_SAMPLES = 1000
 MOST_HELD_OUT = 1000
@@ -48,57 +49,62 @@ def molecule_starter(path: Path, table: Table, found: Recognised) -> str:
     if (energy := found.energy) is None:
         missing = f"{table.source} holds geometries, but no energies. Add one for each."
         raise InputError(table.unusable.get(XyzNames().energy, missing))
-    atoms, sign = (
-        table.shape_of(found.positions)[0],
-        "gradients" if found.are_gradients else "forces",
-    )
-    own: Json = {"positions": found.positions, sign: found.vectors}
-    own |= {"elements": found.elements or [f"X{atom}" for atom in range(atoms)]}
-    data = _read(table, energy, own)
-    verdict, notes = gradient_verdict(data), list(data.notes)
-    if verdict and verdict.factor < 0:
-        sign = {"forces": "gradients", "gradients": "forces"}[sign]
-        if is_xyz(
-            path
-        ):  # a plain file's columns have no name, and take the one that they are given
-            table = read_table(path, Request(xyz=XyzNames(vectors=sign)))
-            found = found._replace(vectors=sign) if sign in table.arrays else found
-        own = {key: own[key] for key in ("positions", "elements")} | {sign: found.vectors}
-        verdict = gradient_verdict(data := _read(table, energy, own))
-    if verdict and verdict.outcome != "agrees":
-        notes.append(f"Check the {sign}. {verdict.text}")
+    data, verdict = _settled(path, table, found)
     assert data.molecule is not None
     assert data.pool is not None
-    rows, elements, size = len(table.frame), data.schema.elements, data.molecule.range or 0
-    summary = (
-        f"{toml_value(table.source)} has {rows:,} geometries of {toml_value(' '.join(elements))}."
-    )
+    rows, atoms = len(table.frame), toml_value(" ".join(data.schema.elements))
+    notes = [f"{toml_value(table.source)} has {rows:,} geometries of {atoms}.", *data.notes]
+    if verdict and verdict.outcome != "agrees":
+        notes.append(f"Check the {verdict.subject}. {verdict.text}")
+    remark = "a guess: check it" if energy in found.guessed else "the energies"
     lines = [
-        *(f"# {line}" for note in [summary, *notes] for line in textwrap.wrap(note, 96)),
+        *(f"# {line}" for note in notes for line in textwrap.wrap(note, 96)),
         "[data]",
         f"path = {toml_value(path.absolute().as_posix())}",
-        commented(f"targets = {toml_value([energy])}", "the energies; no unit is converted"),
+        commented(f"targets = {toml_value([energy])}", f"{remark}. No unit is converted"),
         *_sizes(rows, len(data.pool.x) == rows),
         "\n[molecule]",
-        f"positions = {toml_value(found.positions)}",
+        *_names(data.molecule),
+        *_permutations(data),
+        commented(f"range = {data.molecule.range}", "the inputs are exp(-distance / range)"),
     ]
-    if found.vectors:
-        other = "gradients have" if sign == "forces" else "forces have"
-        lines.append(commented(f"{sign} = {toml_value(found.vectors)}", f"{other} the other sign"))
-    if found.elements != ELEMENTS:
-        remark = "the array" if found.elements else 'replace these, as in ["O", "H", "H"]'
-        lines.append(commented(f"elements = {toml_value(own['elements'])}", remark))
-    lines += _permutations(data)
-    lines.append(commented(f"range = {size}", "the inputs are exp(-distance / range)"))
-    ranges = [float(f"{factor * size:.2g}") for factor in (0.7, 1, 1.4)]
+    ranges = [float(f"{factor * (data.molecule.range or 0):.2g}") for factor in (0.7, 1, 1.4)]
     settings = {"width": DEFAULT_WIDTH, "steps": DEFAULT_STEPS, "ranges": ranges} | MODEL_DEFAULTS
     return "\n".join([*lines, _REST.format(**settings)])
 
 
-def _read(table: Table, energy: str, molecule: Json) -> Dataset:
-    """Every row that is whole."""
-    data = DataConfig(targets=[energy], test=0, validation=0, drop_bad_rows=True)
-    return load_dataset(data, SymmetryConfig(), table, molecule=MoleculeConfig(**molecule))
+def _settled(path: Path, table: Table, found: Recognised) -> tuple[Dataset, GradientVerdict | None]:
+    """The whole rows. The energies say if the vectors are forces, gradients or neither."""
+    unknown: list[str | int] = [f"X{atom}" for atom in range(table.shape_of(found.positions)[0])]
+    data = DataConfig(targets=[str(found.energy)], test=0, validation=0, drop_bad_rows=True)
+
+    def read(table: Table, vectors: Json) -> tuple[Dataset, GradientVerdict | None]:
+        own = MoleculeConfig(
+            positions=found.positions, elements=found.elements or unknown, **vectors
+        )
+        rows = load_dataset(data, SymmetryConfig(), table, molecule=own)
+        return rows, gradient_verdict(rows)
+
+    key, other = ("gradients", "forces") if found.are_gradients else ("forces", "gradients")
+    rows, verdict = read(table, {key: found.vectors})
+    if verdict and verdict.outcome == "cannot tell" and found.vectors in found.guessed:
+        return read(table, {})
+    if verdict is None or verdict.factor > 0:
+        return rows, verdict
+    if is_xyz(path):  # a plain file's columns have no name, and take the one that is given
+        table = read_table(path, Request(xyz=XyzNames(vectors=other)))
+    return read(table, {other: other if other in table.arrays and is_xyz(path) else found.vectors})
+
+
+def _names(molecule: MoleculeConfig) -> list[str]:
+    remarks = {"forces": "gradients have the other sign", "gradients": "forces have the other sign"}
+    if isinstance(molecule.elements, list):
+        remarks["elements"] = 'replace these, as in ["O", "H", "H"]'
+    elif molecule.elements != ELEMENTS:
+        remarks["elements"] = "the array"
+    given = [(key, toml_value(getattr(molecule, key))) for key in molecule.given(*remarks)]
+    lines = (commented(f"{key} = {value}", remarks[key]) for key, value in given)
+    return [f"positions = {toml_value(molecule.positions)}", *lines]
 
 
 def _sizes(rows: int, are_whole: bool) -> list[str]:
@@ -115,11 +121,13 @@ def _sizes(rows: int, are_whole: bool) -> list[str]:
 def _permutations(data: Dataset) -> list[str]:
     elements = data.schema.elements
     assert data.pool is not None
-    if (count := exchange_count(elements)) <= MAX_DEFAULT_ORDER:
+    if (count := exchange_count(elements)) == 1:
+        return []
+    if count <= MAX_DEFAULT_ORDER:
         return [
             "# All like atoms are exchanged. If only some can be, list generators of those:",
             f"# permutations = {exchanges(elements)}",
-        ] * (count > 1)
+        ]
     return [
         "# All exchanges of like atoms are too many to average over. These are generators of those",
         "# among atoms that share a nearest neighbour. Add any others that the molecule makes.",

@@ -204,6 +204,8 @@ def _probed(problem: Problem, weights: Weights, batches: list[Batch]) -> Problem
         names.update(dict.fromkeys(terms))
         if batch.derivatives:
             _check_derivatives(problem, outputs, batch.derivatives, terms.keys())
+            with blaming("The model has no derivative in x (give None for labels)", batch.x):
+                problem.differentiated(weights, batch, training)
         for name, values in terms.items():
             _check_term(name, values, batch, terms.keys())
         return output_arrays(outputs, True) if isinstance(problem.loss, str) else []

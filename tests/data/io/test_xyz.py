@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from gequiv.data.io.reading import read_table
+from gequiv.data.io.table import Request, XyzNames
 from gequiv.errors import InputError
 from tests import molecules
 
@@ -22,7 +23,7 @@ def edited(text, line, change):
 def read(tmp_path):
     def read(content, name="water.xyz"):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_table(tmp_path / name)
+        return read_table(tmp_path / name, Request(xyz=XyzNames()))
 
     return read
 
@@ -44,8 +45,9 @@ def assert_is_the_sample(table):
         edited(PLAIN, 3, lambda line: [line + "D+00"]),
         *(molecules.xyz(ELEMENTS, ARRAYS, form) for form in ("{} Hartree", "i = 1, E = {}, t = 2")),
         molecules.xyz(ELEMENTS, ARRAYS, "energy: {} gnorm: 0.1 xtb: 6.4.1"),
+        *(molecules.xyz(ELEMENTS, ARRAYS, form) for form in ("{} cm-1", "from ORCA-job w E {}")),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_a_plain_file_as_programs_write_it_needs_no_ase(content, read, monkeypatch):
     monkeypatch.setitem(sys.modules, "ase.io", None)
@@ -71,7 +73,9 @@ def test_a_box_is_ignored_only_if_the_molecule_is_alone_in_it(read):
 
     assert "periodic box is ignored" in read(boxed(20)).notes[0]
     with pytest.raises(InputError, match="frame 1.*more than half of a periodic box"):
-        read(boxed(2.5))
+        read(boxed(2))
+    with pytest.raises(InputError, match="does not name the atoms' columns"):
+        read(boxed(20).replace("Properties", "note"))
 
 
 def test_an_extended_file_names_the_extra(read, monkeypatch):
@@ -106,7 +110,10 @@ def test_a_bad_frame_is_named(text, line, change, message, read):
         read(edited(text, line, change))
 
 
-def test_a_comment_with_several_numbers_gives_no_energy(read):
-    table = read(edited(PLAIN, 7, lambda line: [line + " 0.3"]))
+@pytest.mark.parametrize(
+    "comment", ["-3.8 0.3", "-3.8 delta-E = 0.25", "kinetic energy = 0.25 Epot = -3.8", "E=1 E=2"]
+)
+def test_a_comment_that_is_in_doubt_gives_no_energy(comment, read):
+    table = read(edited(PLAIN, 7, lambda _: [comment]))
     with pytest.raises(InputError, match=r"line 7 \(frame 2\).* gives no one energy"):
         table.select(["energy"], "targets")
