@@ -50,6 +50,13 @@ def sample(molecule=WATER, rows=80, seed=0, spread=0.05):
     return {"R": positions, "E": energy(elements, positions), "F": forces(elements, positions)}
 
 
+def nine_atoms():
+    """The arrays of the manual's figure for a larger molecule."""
+    elements = ["C", "N", "O", "H", "H", "H", "H", "F", "Cl"]
+    arrays = sample((elements, np.array(ETHANOL[1]) * 1.1), 1400)
+    return arrays | {"E": arrays["E"] - 1e6, "Z": elements}
+
+
 def xyz(elements, arrays, comment="{}", vectors="F"):
     """Text in which every number has 10 decimal places."""
     lines = []
