@@ -24,7 +24,7 @@ from gequiv.data.columns.suspects import check_summary_rows, doubtful_inputs
 from gequiv.data.io.arrays import as_table
 from gequiv.data.io.cells import is_numeric
 from gequiv.data.io.reading import is_xyz, read_table
-from gequiv.data.io.table import Request, Table
+from gequiv.data.io.table import Request, Table, listed
 from gequiv.data.limits import WORKING_COPIES, check_shape
 from gequiv.errors import InputError
 from gequiv.groups import Rep
@@ -114,6 +114,11 @@ def code_tables(
     sides = tuple(columns[: len(inputs)]), tuple(columns[len(inputs) :])
     schema = Schema(*sides, ignored, request.dialect, None if request.legacy else found)
     schema = replace(schema, gradients=gradient_columns(main, data, schema))
+    if len(data.gradients or ()) > 1 and not data.inputs:
+        notes.append(
+            f"The gradients are taken to be in the inputs {listed(inputs)}, in that order, which "
+            "is the file's. List them in data.inputs to be sure."
+        )
     if schema.classes is not None and len(schema.classes) < 2:
         raise InputError(
             f"{targets[0]!r} has only one class. Classification needs two or more. If NA is one, "

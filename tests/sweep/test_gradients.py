@@ -83,4 +83,6 @@ def test_bad_gradients_are_refused(tables, arrays, message, tmp_path):
 def test_columns_of_gradients_are_no_inputs():
     frame = pd.DataFrame(X.repeat(2, axis=1)[:, :5], columns=["a", "dy/da", "b", "dy/db", "y"])
     tables = {"data": {"targets": ["y"], "gradients": ["dy/da", "dy/db"]}}
-    assert api.plan(read_config(tables), frame).dataset.schema.inputs == ["a", "b"]
+    data = api.plan(read_config(tables), frame).dataset
+    assert data.schema.inputs == ["a", "b"]
+    assert "in the inputs 'a', 'b', in that order" in data.notes[-1]
