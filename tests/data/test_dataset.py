@@ -98,7 +98,7 @@ def test_a_synthetic_source():
     dataset = synthetic({"group": "C3"}, target="hexagon", test_samples=30, validation_samples=0)
     assert (dataset.available, dataset.validation, dataset.rep_in.group.order) == (None, None, 3)
     assert (dataset.schema.inputs, dataset.schema.targets) == (["x[0]", "x[1]"], ["y"])
-    x, y, _ = dataset.training_rows(30, seed=0)
+    x, y, *_ = dataset.training_rows(30, seed=0)
     assert np.allclose(y, dataset.target(x))
     assert np.array_equal(dataset.training_rows(None, seed=0)[0][:30], x)
     others = np.vstack([dataset.test[0], dataset.training_rows(30, seed=1)[0]])

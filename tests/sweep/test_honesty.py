@@ -8,7 +8,7 @@ import pytest
 
 import gequiv as gq
 from gequiv.report import summarize
-from gequiv.sweep.execution import claim, metrics
+from gequiv.sweep.execution import claim, preparation
 from tests.sweep.configs import SWAP
 
 LEFT, RIGHT = np.random.default_rng(0).normal(size=(2, 500))
@@ -36,7 +36,7 @@ def test_a_contradicted_symmetry_is_warned_of_and_changes_no_result(tmp_path, mo
         gq.run_sweep(tables(["y"]), on, frame)
     assert all("The data contradict generator 0" in text for text in shown(on))
 
-    monkeypatch.delattr(claim, "symmetry_warnings")  # neither of these calls may check
+    monkeypatch.delattr(claim, "data_warnings")  # neither of these calls may check
     with pytest.warns(UserWarning, match="contradict generator 0"):
         gq.run_sweep(tables(["y"]), on, frame, report=False)
     for folder in (off, on):
@@ -99,6 +99,6 @@ def test_errors_do_not_depend_on_how_the_rows_are_chunked(tmp_path, monkeypatch)
     sizes = {"samples": 2500, "test_samples": 2500, "validation_samples": 50}
     config = {"data": {"target": "swirl", **sizes}, "model": {"width": 2}, "train": {"steps": 2}}
     whole = gq.run_sweep(config, tmp_path / "whole", report=False)
-    monkeypatch.setattr(metrics, "CHUNK_VALUES", 1)
+    monkeypatch.setattr(preparation, "CHUNK_VALUES", 1)
     parts = gq.run_sweep(config, tmp_path / "parts", report=False)
     pd.testing.assert_frame_equal(parts, whole, rtol=1e-12)

@@ -58,10 +58,10 @@ def test_too_many_images_are_sampled_evenly(monkeypatch):
     rep = symmetric(5).natural()
     rows = Rows(np.arange(500.0).reshape(100, 5) % 7, np.ones((100, 1)))
     reps = rep, rep.group.sign()
-    whole = images.images(rows, *reps, held=100)
+    whole = images.images(100, *reps, held=100).of(rows, *reps)
     np.testing.assert_array_equal(whole.x, rep.orbit(rows.x).reshape(-1, 5))
     np.testing.assert_array_equal(whole.y, reps[1].orbit(rows.y).reshape(-1, 1))
     monkeypatch.setattr(images, "MAX_VALUES", 1)
-    some = images.images(rows, *reps, held=3000)
+    some = images.images(100, *reps, held=3000).of(rows, *reps)
     assert len(some.x) == 3000
     np.testing.assert_allclose(some.x.mean(0), whole.x.mean(0), atol=0.15)

@@ -118,7 +118,9 @@ def _energy(comment: str) -> float | None:
     """
     lone = _LONE_ENERGY.fullmatch(comment)
     found = [lone[1]] if lone else _NAMED_ENERGY.findall(comment)
-    return to_number(found[0]) if len(found) == 1 else None
+    if len(found) != 1:
+        return None
+    return float(found[0].lower().replace("d", "e").replace("\u2212", "-"))
 
 
 def _extended(frames: Frames, names: XyzNames) -> tuple[Arrays, dict[str, str], list[str]]:
