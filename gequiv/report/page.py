@@ -27,10 +27,8 @@ def write_report(directory: PathLike) -> Path:
     whole, and figures that an earlier report drew and this one does not are removed. A file in
     figures/ that gequiv did not draw is never replaced or removed.
     """
-    from gequiv.report.drawing import (
-        draw,
-        draw_parity,
-    )  # Matplotlib is slow to import, and only this needs it
+    # Matplotlib is slow to import, and only this needs it.
+    from gequiv.report.drawing import draw, draw_parity
 
     study = Study(directory)
     history = read_history(study.directory, study.done["run"])

@@ -56,9 +56,8 @@ def _sample(data: Dataset, most: int, drawn: int) -> tuple[np.ndarray, np.ndarra
     chosen = some_rows(sum(len(rows.x) for rows in parts), most)
     own = chosen[chosen < first], chosen[chosen >= first] - first
     parts = [rows.at(numbers) for rows, numbers in zip(parts, own, strict=False)]
-    return data.encoding().inputs(np.vstack([rows.x for rows in parts])), np.vstack(
-        [rows.y for rows in parts]
-    )
+    x, y = np.vstack([rows.x for rows in parts]), np.vstack([rows.y for rows in parts])
+    return data.encoding().inputs(x), y
 
 
 def _names(data: Dataset) -> list[str]:

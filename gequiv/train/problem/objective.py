@@ -44,9 +44,7 @@ class Objective:
 
     def losses(self, params: Params, value: jax.Array) -> jax.Array:
         """The loss and its named terms, where the objective is known to be `value`."""
-        if self.problem.terms:
-            return self.with_aux(params)[1][0]
-        return (value - self.with_penalty(jnp.zeros_like(value), params))[None]
+        return self.with_terms(params, value - self.with_penalty(jnp.zeros_like(value), params))
 
     def with_terms(self, params: Params, loss: jax.Array) -> jax.Array:
         """The same, where the loss itself is known."""
