@@ -20,10 +20,12 @@ if TYPE_CHECKING:
     from gequiv.models.surface import Surface
     from gequiv.nn.measures import path_norm, risk, to_dense
     from gequiv.ops.equivariance import assert_equivariant, equivariance_error
+    from gequiv.ops.moments import symmetrize_moments
     from gequiv.store.models import restore_model, save_model
     from gequiv.store.runs import Run
     from gequiv.train.events import Event
     from gequiv.train.fit import FitResult, fit
+    from gequiv.train.matrices import with_matrices
     from gequiv.train.tensorboard import TensorBoard
 
 __all__ = [
@@ -57,9 +59,11 @@ __all__ = [
     "risk",
     "run_sweep",
     "save_model",
+    "symmetrize_moments",
     "theory",
     "to_dense",
     "tune",
+    "with_matrices",
 ]
 
 _HOMES = {
@@ -67,10 +71,12 @@ _HOMES = {
     "data.synthetic.target": ("Target",),
     "nn.measures": ("path_norm", "risk", "to_dense"),
     "ops.equivariance": ("assert_equivariant", "equivariance_error"),
+    "ops.moments": ("symmetrize_moments",),
     "models.predictor": ("Predictor",),
     "models.surface": ("Surface",),
     "store.runs": ("Run",),
     "train.events": ("Event",),
+    "train.matrices": ("with_matrices",),
     "train.tensorboard": ("TensorBoard",),
     "train.fit": ("FitResult", "fit"),
     "store.models": ("restore_model", "save_model"),

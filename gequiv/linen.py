@@ -9,31 +9,42 @@
 """
 
 import dataclasses
+from collections.abc import Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import jax
 from flax import linen
-from flax.core import Scope
+from flax.core import FrozenDict, Scope
 from jax.typing import ArrayLike
 
 from gequiv import pure
+from gequiv.ops.rep_trees import Reps
 from gequiv.ops.types import Params, PyTree
 from gequiv.pure.base import features, set_fields
+from gequiv.pure.initializers import Boxed, boxed_for
 from gequiv.pure.network import Dense
+from gequiv.pure.parameters import ParameterSpec
 
 __all__ = [
     "LEN",
+    "BatchNorm",
     "Conv",
     "Dropout",
     "GroupAveragedMLP",
     "InvariantPool",
     "LENLinear",
     "LayerNorm",
+    "MultiHeadAttention",
     "Normalizer",
     "RMSNorm",
     "SetLinear",
     "Symmetrize",
 ]
+
+
+_HASHABLE = ("mask", "hidden", "kernel_size", "strides", "kernel_init", "bias_init")
+"""Arguments that may come as arrays or lists, and that the pure layer holds in a hashable form."""
 
 
 class _Declared(linen.Module):
@@ -56,7 +67,9 @@ class _Declared(linen.Module):
         def __init__(self, *args: Any, **kwargs: Any) -> None: ...
 
     def __post_init__(self) -> None:
-        self.pure  # noqa: B018  (bad arguments are refused here, not at the first call)
+        layer = self.pure  # bad arguments are refused here, not at the first call
+        hashable = {name: getattr(layer, name) for name in _HASHABLE if hasattr(layer, name)}
+        set_fields(self, **hashable)
         super().__post_init__()
 
     @property
@@ -80,16 +93,22 @@ class _Declared(linen.Module):
 
 class _Layer(_Declared):
     def setup(self) -> None:
-        def declare(scope: Scope, initial: Params) -> Params:
-            if "layers" in initial:
-                layers = enumerate(initial["layers"])
-                return {"layers": [declare(scope.push(f"layers_{i}"), own) for i, own in layers]}
-            return {k: scope.param(k, leaf.draw, self.param_dtype) for k, leaf in initial.items()}
+        def draw(key: jax.Array, spec: ParameterSpec) -> Boxed:
+            return boxed_for("linen", spec.draw(key, layer.param_dtype))
+
+        def declare(scope: Scope, name: str, specs: Params) -> Params:
+            if isinstance(specs, ParameterSpec):
+                return scope.param(name, partial(draw, spec=specs))
+            if isinstance(specs, list):
+                return [declare(scope, f"{name}_{i}", own) for i, own in enumerate(specs)]
+            inner = scope.push(name)
+            return {key: declare(inner, key, own) for key, own in specs.items()}
 
         assert self.scope is not None
+        layer, scope = self.pure, self.scope
         if (stored := self._given("params")) is not None:
-            self.pure.checked(self._pure_tree(stored))
-        self._params = declare(self.scope, self.pure.parameter_specs())
+            layer.checked(self._pure_tree(stored))
+        self._params = {k: declare(scope, k, own) for k, own in layer.parameter_specs().items()}
 
     @linen.nowrap
     def _pure_tree(self, stored: Params) -> Params:
@@ -122,17 +141,9 @@ class GroupAveragedMLP(_Network, layer=pure.GroupAveragedMLP):
 class LENLinear(_Network, layer=pure.LENLinear):
     """`gequiv.nn.LENLinear`, with parameters `kernel` and `bias`."""
 
-    def __post_init__(self) -> None:
-        set_fields(self, mask=self.pure.mask)  # which, unlike an array, is hashable
-        super().__post_init__()
-
 
 class LEN(_Network, layer=pure.LEN):
     """`gequiv.nn.LEN`, with parameters under `layers_0`, `layers_1`, ..."""
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "hidden", self.pure.hidden)  # a tuple, so the module is hashable
-        super().__post_init__()
 
     @linen.nowrap
     def _pure_tree(self, stored: Params) -> Params:
@@ -152,14 +163,55 @@ class SetLinear(_Layer, layer=pure.SetLinear):
 class Conv(_Layer, layer=pure.Conv):
     """`gequiv.nn.Conv`, with parameters `kernel` and `bias`."""
 
-    def __post_init__(self) -> None:
-        layer = self.pure
-        set_fields(self, kernel_size=layer.kernel_size, strides=layer.strides)  # hashable tuples
-        super().__post_init__()
-
     def to_dense(self) -> Dense:
         """`gequiv.to_dense`, as `module.apply(variables, method="to_dense")`."""
         return self.pure.to_dense(self._params)
+
+
+class MultiHeadAttention(_Layer, layer=pure.MultiHeadAttention):
+    """`gequiv.nn.MultiHeadAttention`, with parameters under `query`, `key`, `value` and `out`."""
+
+    def __call__(
+        self,
+        x: ArrayLike,
+        keys: ArrayLike | None = None,
+        values: ArrayLike | None = None,
+        *,
+        mask: ArrayLike | None = None,
+    ) -> jax.Array:
+        """(..., tokens, dim) -> (..., tokens, dim)."""
+        return self.pure.apply(self._params, x, keys, values, mask)
+
+
+class BatchNorm(_Layer, layer=pure.BatchNorm):
+    """`gequiv.nn.BatchNorm`, with its running statistics in the collection "batch_stats".
+
+    As for Linen's own, say `use_running_average` here or in the call.
+    """
+
+    use_running_average: bool | None = dataclasses.field(default=None, kw_only=True)
+
+    def setup(self) -> None:
+        super().setup()
+        first = self.pure.init_state()
+        self._stats = {name: self.variable("batch_stats", name, first.get, name) for name in first}
+
+    def __call__(
+        self,
+        x: ArrayLike,
+        use_running_average: bool | None = None,
+        *,
+        mask: ArrayLike | None = None,
+    ) -> jax.Array:
+        """(..., dim) -> (..., dim). `mask` is (...), and False for rows that are padding."""
+        state = {name: stat.value for name, stat in self._stats.items()}
+        if linen.merge_param("use_running_average", self.use_running_average, use_running_average):
+            return self.pure.apply(self._params, x, state)
+        if self.is_initializing():  # outside any mapped axis
+            return self.pure.apply(self._params, x, state)
+        for name, value in self.pure.update(state, x, mask).items():
+            self._stats[name].value = value
+        return self.pure.apply(self._params, x, None, mask)
 
 
 class RMSNorm(_Layer, layer=pure.RMSNorm):
@@ -215,23 +267,46 @@ class InvariantPool(_Declared, layer=pure.InvariantPool):
 
 
 class Symmetrize(_Declared, layer=pure.Symmetrize):
-    """`gequiv.nn.Symmetrize`, for a Linen module or a function.
+    """`gequiv.nn.Symmetrize`, for a Linen module or a function. `linen.RNN` takes it as a cell.
 
-    The group moves `x` alone, and further arguments of a call stay as they are. To move one, join
-    it to `x` along the last axis, and add its representation to `rep_in`.
+    The group moves what `rep_in` describes, and further arguments of a call stay as they are.
     """
 
-    def __call__(self, x: ArrayLike, *args: Any, **kwargs: Any) -> PyTree:
-        averaging, x = self.pure.averaging, features(x, self.rep_in)
+    def __post_init__(self) -> None:
+        set_fields(self, rep_in=_frozen(self.rep_in), rep_out=_frozen(self.rep_out))
+        super().__post_init__()
+
+    def __call__(self, x: PyTree, *args: Any, **kwargs: Any) -> PyTree:
+        averaging = self.pure.averaging
         if not isinstance(self.module, linen.Module):
-            return averaging.average(lambda x: self.module(x, *args, **kwargs), x)
+            return averaging.average(partial(self.module, **kwargs), x, *args)
+        inputs, arguments = averaging.bound(x, args)
         if self.is_initializing():
-            self.module(x, *args, **kwargs)
+            self.module(*arguments(inputs), **kwargs)
         module, variables = self.module.unbind()
         rngs = {name: self.make_rng(name) for name in self.scope.rngs}  # type: ignore[union-attr]
-        out = averaging.average(
-            lambda x: module.apply(variables, x, *args, **kwargs, rngs=rngs, mutable=True)[0], x
-        )
+
+        def call(*given: Any) -> PyTree:
+            return module.apply(variables, *given, **kwargs, rngs=rngs, mutable=True)[0]
+
+        out = averaging.average(call, x, *args)
         if not self.is_initializing() and any(map(self.is_mutable_collection, variables)):
-            self.module(x, *args, **kwargs)  # under jit, only the changes of state remain of this
+            self.module(*arguments(inputs), **kwargs)  # under jit, only its changes of state remain
         return out
+
+    @linen.nowrap
+    def initialize_carry(self, *args: Any, **kwargs: Any) -> PyTree:
+        """That of a recurrent cell. It must be invariant, as Flax's default of zeros is."""
+        return self.module.initialize_carry(*args, **kwargs)
+
+    @property
+    def num_feature_axes(self) -> int:
+        """That of a recurrent cell."""
+        return self.module.num_feature_axes
+
+
+def _frozen(reps: Reps) -> Reps:
+    """The same tree, in containers that can be hashed."""
+    if isinstance(reps, Mapping):
+        return FrozenDict({key: _frozen(own) for key, own in reps.items()})
+    return tuple(map(_frozen, reps)) if type(reps) in (list, tuple) else reps

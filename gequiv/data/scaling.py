@@ -12,6 +12,7 @@ from gequiv.errors import InputError, suggest
 from gequiv.groups import Rep, cyclic
 from gequiv.groups.averages import group_mean, invariant_metric, orbit_numbers
 from gequiv.groups.blocks import split_blocks
+from gequiv.groups.group import require_real
 from gequiv.ops.arrays import real_doubles
 
 MODES = ("standard", "unit", "none")
@@ -67,6 +68,8 @@ def checked_rows(
     x: ArrayLike, y: ArrayLike, rep_in: Rep, rep_out: Rep
 ) -> tuple[np.ndarray, np.ndarray]:
     """Finite float64 (n, rep_in.dim) and (n, rep_out.dim). One output may come as (n,)."""
+    for rep in (rep_in, rep_out):
+        require_real(rep)
     x, y = real_doubles("x", x), real_doubles("y", y)
     y = y[:, None] if y.ndim == 1 else y
     if x.shape[1:] != (rep_in.dim,) or y.shape != (len(x), rep_out.dim) or not len(x):

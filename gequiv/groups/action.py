@@ -48,7 +48,13 @@ class Action(ABC):
         return bool(self._generators.are_identities().all())
 
     @property
+    def is_complex(self) -> bool:
+        """Whether some matrix is, as those of `G.character` may be."""
+        return self._generators.is_complex
+
+    @property
     def is_orthogonal(self) -> bool:
+        """Whether every element keeps lengths. For a complex one, that means unitary."""
         return self._generators.is_orthogonal
 
     def orbits(self) -> list[np.ndarray]:
@@ -122,4 +128,6 @@ def _product(x: Features, matrix: np.ndarray) -> Features:
         return x @ matrix.T
     xp = x.__array_namespace__()
     x = x.astype(float) if x.dtype.kind in "biu" else x
+    if np.iscomplexobj(matrix):
+        x = x.astype(np.complex128 if x.real.dtype == np.float64 else np.complex64)
     return xp.matmul(x, xp.asarray(matrix.T, x.dtype), precision="highest")

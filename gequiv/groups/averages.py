@@ -23,7 +23,7 @@ def fixed_vectors(action: Generators) -> tuple[np.ndarray, np.ndarray]:
 
 def group_mean(rep: Rep, x: np.ndarray) -> np.ndarray:
     """The mean of `g.x` over the group, for (..., dim) features."""
-    result = np.zeros(np.shape(x))
+    result = np.zeros(np.shape(x), complex if rep.is_complex else float)
     for block in split_blocks(rep.generators):
         vectors, functionals = fixed_vectors(block.action)
         result[..., block.positions] = x[..., block.positions] @ functionals.T @ vectors
@@ -40,11 +40,12 @@ def orbit_numbers(rep: Rep) -> np.ndarray:
 
 @lru_cache(maxsize=32)
 def invariant_metric(rep: Rep) -> np.ndarray:
-    """The mean of g^T g over the group."""
+    """The mean of g^H g over the group. It is real, since characters only change phases."""
     if rep.is_orthogonal:
         return np.eye(rep.dim)
     if rep.group.is_listable:
         matrices = rep.matrices()
-        return (matrices.swapaxes(1, 2) @ matrices).mean(axis=0)
-    pairs = rep.dual().tensor(rep.dual())
-    return group_mean(pairs, np.eye(rep.dim).ravel()).reshape(rep.dim, rep.dim)
+        return (matrices.swapaxes(1, 2).conj() @ matrices).mean(axis=0).real
+    dual = rep.generators.dual()
+    pairs = Rep(rep.group, Generators(m.conj() for m in dual.matrices).tensor(dual))
+    return group_mean(pairs, np.eye(rep.dim).ravel()).reshape(rep.dim, rep.dim).real

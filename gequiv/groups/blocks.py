@@ -61,8 +61,8 @@ def _moves(generators: Generators) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     columns = [matrix.tocsc() for matrix in generators.matrices]
     moves = np.array([column.indices[column.indptr[:-1]] for column in columns])
     values = np.array([column.data[column.indptr[:-1]] for column in columns])
-    simple = np.all([np.diff(c.indptr) == 1 for c in columns], axis=0) & (abs(values) == 1).all(0)
-    return moves, values < 0, simple
+    is_alone = np.all([np.diff(column.indptr) == 1 for column in columns], axis=0)
+    return moves, values == -1, is_alone & np.isin(values, (1, -1)).all(axis=0)
 
 
 def block_order(blocks: tuple[Block, ...]) -> np.ndarray:

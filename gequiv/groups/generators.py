@@ -26,8 +26,11 @@ Matrix: TypeAlias = ArrayLike | sparse.sparray
 class Generators:
     """Immutable sparse square matrices of one size, equal when their entries agree to 1e-9."""
 
+    is_complex = False
+
     def __init__(self, matrices: Iterable[Matrix]) -> None:
         self._matrices = tuple(_canonical(matrix) for matrix in matrices)
+        self.is_complex = any(map(np.iscomplexobj, self._matrices))
         self._count, self.dim = len(self._matrices), int(self._matrices[0].shape[0])
 
     @staticmethod
@@ -93,7 +96,8 @@ class Generators:
         """SHA-256 of the rounded entries. Saved models hold it, so it must never change."""
         sha = hashlib.sha256(f"{len(self)} {self.dim}".encode())
         for starts, columns, values in self._compressed_rows():
-            rounded = (np.round(values, 9) + 0.0).astype("<f8")
+            parts = np.append(values.real, values.imag) if self.is_complex else values
+            rounded = (np.round(parts, 9) + 0.0).astype("<f8")
             for array in (starts.astype("<i8"), columns.astype("<i8"), rounded):
                 sha.update(array.tobytes())
         return sha.hexdigest()
@@ -105,7 +109,7 @@ class Generators:
     def _key(self) -> str:
         """Equal where digests are, and a sixth of the work for signed permutations."""
         if self.is_signed_permutation or (
-            self.is_monomial and (np.abs(self.signs.round(9)) == 1).all()
+            self.is_monomial and np.isin(self.signs.round(9), (1, -1)).all()
         ):
             sha = hashlib.sha256(f"{len(self)} {self.dim}".encode())
             sha.update(np.ascontiguousarray(self.perms).data)
@@ -120,14 +124,15 @@ class Generators:
 
     @cached_property
     def is_signed_permutation(self) -> bool:
-        return self.is_monomial and all((np.abs(m.data) == 1).all() for m in self.matrices)
+        return self.is_monomial and all(np.isin(m.data, (1, -1)).all() for m in self.matrices)
 
     @cached_property
     def is_orthogonal(self) -> bool:
+        """Whether they keep lengths, as unitary matrices do if they are complex."""
         if self.is_signed_permutation:
             return True
         eye = sparse.eye_array(self.dim)
-        return all(abs(m @ m.T - eye).max() < 1e-10 for m in self.matrices)
+        return all(abs(m @ m.T.conj() - eye).max() < 1e-10 for m in self.matrices)
 
     @cached_property
     def perms(self) -> np.ndarray:
@@ -152,9 +157,9 @@ class Generators:
         return np.hstack([points, (points + self.dim) % (2 * self.dim)])
 
     def determinants(self) -> np.ndarray:
-        """(count,): the sign of each matrix's determinant."""
+        """(count,): the sign of each matrix's determinant, or its phase."""
         if not self.is_signed_permutation:
-            return np.sign(np.linalg.det(self.dense()))
+            return np.linalg.slogdet(self.dense()).sign
         cycles = np.array([orbit_labels([perm]).max() + 1 for perm in self.perms])
         return 1 - 2 * ((self.dim - cycles + self.flips.sum(axis=1)) % 2)
 
@@ -218,7 +223,7 @@ class Generators:
     def dual(self) -> Generators:
         """Inverse transposes."""
         if self.is_orthogonal:
-            return self
+            return Generators(m.conj() for m in self.matrices) if self.is_complex else self
         return Generators(np.linalg.inv(self.dense()).transpose(0, 2, 1))
 
     def balanced(self) -> tuple[Generators, np.ndarray] | None:
@@ -229,7 +234,7 @@ class Generators:
         if self.is_signed_permutation or self.is_orthogonal:
             return None
         matrices, units = self.dense(), np.ones(self.dim)
-        weights = np.square(matrices).sum(axis=0)
+        weights = np.square(np.abs(matrices)).sum(axis=0)
         for _ in range(200):
             scaled = weights * (units / units[:, None]) ** 2
             units *= (scaled.sum(axis=1) / scaled.sum(axis=0)) ** 0.125
@@ -307,12 +312,15 @@ def _frozen(array: np.ndarray) -> np.ndarray:
 
 def _canonical(matrix: Matrix) -> sparse.csr_array:
     """A private copy, in which rounding noise cannot hide a zero or a signed permutation."""
-    result = sparse.csr_array(matrix, dtype=float, copy=True)
+    result = sparse.csr_array(
+        matrix, dtype=complex if np.iscomplexobj(matrix) else float, copy=True
+    )
     result.sum_duplicates()
-    whole = np.round(result.data)
-    result.data = np.where(np.abs(result.data - whole) < 1e-13, whole, result.data)
+    parts = result.data.view(float)
+    whole = np.round(parts)
+    np.copyto(parts, whole, where=np.abs(parts - whole) < 1e-13)
     result.eliminate_zeros()
-    return result
+    return result if result.data.imag.any() else result.real
 
 
 def check_permutation(perm: np.ndarray, label: str, advice: str = "") -> None:

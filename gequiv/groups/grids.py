@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from gequiv.errors import InputError, suggest, whole_number
 from gequiv.groups.catalogue import octahedral
 from gequiv.groups.generators import Generators
-from gequiv.groups.group import Group, Rep, require_same_group
+from gequiv.groups.group import Group, Rep, require_real
 from gequiv.groups.limits import require_size
 from gequiv.groups.orbits import inverses
 
@@ -75,7 +75,7 @@ def grid_cells(space: Rep, shape: int | Sequence[int], *, periodic: bool = False
 
 def integer_matrices(space: Rep) -> np.ndarray:
     """(generators, axes, axes), if `space` is an action on a grid's coordinates."""
-    require_same_group(space)
+    require_real(space)
     advice = 'gequiv.groups.grid gives the usual ones, as in grid("square") or grid("hexagonal").'
     if space.dim > 3:
         raise InputError(

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gequiv.errors import InputError, LimitError, whole_number
-from gequiv.groups import parsing, relations, rounding, serial, subgroups
+from gequiv.groups import characters, parsing, relations, rounding, serial, subgroups
 from gequiv.groups.action import Action
 from gequiv.groups.elements import closed_span, pick_generators
 from gequiv.groups.generators import Generators, Word, fingerprint
@@ -168,6 +168,30 @@ class Group:
         return (
             "For a feature that changes sign, call G.sign(signs), with 1 or -1 for each generator."
         )
+
+    def character(self, values: ArrayLike, *, check: bool = True) -> Rep:
+        """One complex feature, which generator s multiplies by `values[s]`.
+
+        Use it for an output that changes by a phase, as a wavefunction with a momentum does.
+        Rounded values are replaced by the exact roots of unity, and real ones give `sign`. A group
+        from `Rep.from_elements` also takes one value for each listed element.
+
+        Raises:
+            InputError: If the values are no homomorphism, unless `check` is False.
+
+        >>> import gequiv as gq
+        >>> phase = gq.groups.cyclic(4).character([1j])
+        >>> phase.act([2.0], generator=0).tolist(), phase.tensor(phase).is_complex
+        ([2j], False)
+        """
+        turns = characters.as_turns(values)
+        try:
+            exact = _declared(turns, self, None, check)
+        except LimitError:
+            raise
+        except InputError as error:
+            raise InputError(f"A character must be a homomorphism. {error}") from None
+        return Rep(self, characters.as_phases(exact.generators))
 
     def regular(self) -> Rep:
         """One feature per element; g moves the value at h to gh."""
@@ -328,7 +352,7 @@ def direct_product(*factors: Group) -> ProductGroup:
 
 
 class Rep(Action):
-    """A real representation of a finite group, given by the images of its generators.
+    """A representation of a finite group, given by the images of its generators.
 
     `a + b` and `8 * a` concatenate features. Representations are immutable, hashable and
     picklable, and are equal when their groups and images are, however they were built.
@@ -542,12 +566,47 @@ class Rep(Action):
         return Rep(self._group, self._generators.tensor(other.generators))
 
     def dual(self) -> Rep:
-        """The inverse transposes: how gradients transform. An orthogonal one is its own dual."""
+        """The inverse transposes: how gradients transform. A real orthogonal one is its own."""
         return Rep(self._group, self._generators.dual())
 
     def determinant(self) -> Rep:
         """One feature that each element multiplies by its determinant: a permutation's parity."""
-        return Rep(self._group, parsing.parse_signs(self._generators.determinants()))
+        return Rep(self._group, Generators(self._generators.determinants().reshape(-1, 1, 1)))
+
+    def unsigned(self) -> Rep:
+        """The same moves without signs or phases: how variances, gains and limits move.
+
+        Raises:
+            InputError: If the group mixes features, since their sizes then follow no linear rule.
+
+        >>> import gequiv as gq
+        >>> hips = gq.Rep.from_permutations([[1, 0]], signs=[[-1, -1]])
+        >>> hips.unsigned().act([1, 2], generator=0).tolist()
+        [2, 1]
+        """
+        if self.is_signed_permutation:
+            return Rep(self._group, Generators.from_permutations(self._generators.perms))
+        if not self._generators.is_monomial:
+            raise InputError(
+                f"{self!r} mixes features instead of permuting them, so it has no unsigned form. "
+                "Give each of its orbits one invariant size: G.trivial(len(rep.orbits()))."
+            )
+        return Rep(self._group, Generators(map(abs, self._generators.matrices)))
+
+    def select(self, features: slice | ArrayLike) -> Rep:
+        """The action on `x[..., features]`, such as the part of a state that a policy sees.
+
+        Raises:
+            InputError: If the group moves one of them to a feature that is left out.
+
+        >>> import gequiv as gq
+        >>> state = gq.Rep.from_permutations([[0, 2, 1]], signs=[[-1, 1, 1]])
+        >>> state.select(slice(1, None)).act([5, 6], generator=0).tolist()
+        [6, 5]
+        """
+        return Rep(
+            self._group, self._generators.on(parsing.parse_selection(features, self._generators))
+        )
 
     def restrict(self, subgroup: Group) -> Rep:
         """The same features, as a representation of a subgroup."""
@@ -585,6 +644,16 @@ def require_same_group(*reps: Rep) -> None:
                 f"{reps[0]!r} and {rep!r} belong to different groups. Build the second from the "
                 "first one's group, as in Rep.from_matrices(images, group=first.group)."
             )
+
+
+def require_real(*reps: Rep) -> None:
+    """`require_same_group`, where characters have no meaning."""
+    require_same_group(*reps)
+    if phased := [rep for rep in reps if rep.is_complex]:
+        raise InputError(
+            f"{phased[0]!r} is complex, and this takes real representations. Write a phase a + ib "
+            "as the matrix [[a, -b], [b, a]], which acts on a real and an imaginary part."
+        )
 
 
 def _declared(images: Generators, group: Group | None, order: int | None, check: bool) -> Rep:

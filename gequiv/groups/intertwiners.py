@@ -63,7 +63,7 @@ def basis(source: Generators, target: Generators, letters: tuple[int, ...] = ())
     else:
         maps = _solved(source, target)
     maps = maps * units_out / units_in[:, None]
-    norms = np.sqrt(np.square(maps).sum(axis=(1, 2), keepdims=True) / target.dim)
+    norms = np.sqrt(np.square(np.abs(maps)).sum(axis=(1, 2), keepdims=True) / target.dim)
     return DenseBasis(maps / norms)
 
 
@@ -96,7 +96,7 @@ def _transported(source: Generators, target: Generators) -> np.ndarray:
     # A neuron with weights w at site i needs sign * dual(s) w at the site that s moves i to.
     duals = source.dual().dense()
     signs = np.take_along_axis(target.signs, moves, axis=1)
-    carry = np.empty((target.dim, source.dim, source.dim))
+    carry = np.empty((target.dim, source.dim, source.dim), duals.dtype)
     for site, (letter, previous) in walk(moves, 0).items():
         if letter < 0:
             carry[site] = np.eye(source.dim)
@@ -133,14 +133,14 @@ def _null_space(parts: Iterator[np.ndarray]) -> np.ndarray:
     for part in parts:
         constraints = np.asarray(np.linalg.qr(np.vstack([constraints, part]), "r"))
     _, values, vectors = np.linalg.svd(constraints, full_matrices=False)
-    space = vectors[values < 1e-8 * max(1.0, values[0])]
+    space = vectors[values < 1e-8 * max(1.0, values[0])].conj()
     chosen = np.empty((0, len(space)))
     # Gram-Schmidt on the projections of e_0, e_1, ... The threshold is no simple fraction, so that
     # no natural example sits on it, and is small enough that a full basis always passes.
     threshold = 0.0731 / constraints.shape[1] ** 0.5
-    for column in space.T:
+    for column in space.T.conj():
         for _ in range(2):
-            column = column - chosen.T @ (chosen @ column)
+            column = column - chosen.T @ (chosen.conj() @ column)
         if np.linalg.norm(column) > threshold:
             chosen = np.vstack([chosen, column / np.linalg.norm(column)])
     return chosen @ space

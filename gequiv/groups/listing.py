@@ -122,7 +122,7 @@ class Listing:
         """Every element's matrix, (order, dim, dim)."""
         dim = matrices.shape[1]
         self._check_size(dim * dim)
-        images = np.empty((self.order, dim, dim))
+        images = np.empty((self.order, dim, dim), np.result_type(matrices, float))
         images[0] = np.eye(dim)
         for element in range(1, self.order):
             images[element] = matrices[self.via[element]] @ images[self.parent[element]]

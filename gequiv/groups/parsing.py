@@ -67,6 +67,29 @@ def parse_signs(signs: ArrayLike) -> Generators:
     return Generators.from_permutations(np.zeros(column.shape), column)
 
 
+def parse_selection(features: slice | ArrayLike, action: Generators) -> np.ndarray:
+    """The positions that an index picks, if they are whole orbits of `action`."""
+    try:
+        chosen = np.atleast_1d(
+            np.arange(action.dim)[features if isinstance(features, slice) else np.asarray(features)]
+        )
+    except (IndexError, TypeError, ValueError):
+        chosen = np.empty(0, int)
+    if chosen.ndim != 1 or not 0 < len(chosen) == len(np.unique(chosen)):
+        raise InputError(
+            f"Select at least one of the {action.dim} features, and none twice, by a slice, a list "
+            f"of positions or a mask; got {features!r:.80}."
+        )
+    is_chosen = np.bincount(chosen, minlength=action.dim) > 0
+    for orbit in action.components():
+        if (inside := is_chosen[orbit]).any() and not inside.all():
+            raise InputError(
+                f"The group ties feature {orbit[inside][0]} to feature {orbit[~inside][0]}, which "
+                "is left out. Select both or neither."
+            )
+    return chosen
+
+
 def parse_cycles(cycles: Cycles, dim: int | None) -> np.ndarray:
     """(count, dim) permutations, each moving the value at a cycle's point to its next point."""
     try:
@@ -225,7 +248,8 @@ def _real_array(values: object, what: str, example: str, advice: str = "") -> np
         ) from None
     if not (np.abs(array.imag) <= 1e-12).all():
         raise InputError(
-            f"The {what} are complex, and representations are real. Write a complex matrix A + iB "
-            "as [[A, -B], [B, A]], which acts on the real parts followed by the imaginary ones."
+            f"The {what} are complex, and must be real. For one complex feature, use G.character. "
+            "Write a complex matrix A + iB as [[A, -B], [B, A]], which acts on the real parts "
+            "followed by the imaginary ones."
         )
     return array.real

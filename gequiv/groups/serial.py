@@ -77,7 +77,8 @@ def _written(generators: Generators) -> dict[str, object]:
         signs = {"signs": generators.signs.astype(int).tolist()} if generators.flips.any() else {}
         return {"permutations": generators.perms.tolist(), **signs}
     matrices = [
-        {"rows": m.row.tolist(), "columns": m.col.tolist(), "values": m.data.tolist()}
+        {"rows": m.row.tolist(), "columns": m.col.tolist(), "values": m.data.real.tolist()}
+        | ({"imaginary": m.data.imag.tolist()} if np.iscomplexobj(m) else {})
         for m in map(sparse.coo_array, generators.matrices)
     ]
     return {"dim": generators.dim, "matrices": matrices}
@@ -90,7 +91,12 @@ def _read(content: object) -> Generators:
         return parse_permutations(content["permutations"], content.get("signs"))
     dim, matrices = whole_number("dim", content["dim"]), content["matrices"]
     require_size(dim, dim * whole_number("The number of matrices", len(matrices)))
-    entries = [(np.array(m["values"], float), (m["rows"], m["columns"])) for m in matrices]
+    entries = [(_values(m), (m["rows"], m["columns"])) for m in matrices]
     if not all(np.isfinite(values).all() for values, _ in entries):
         raise ValueError("an entry is not finite")
     return Generators(sparse.coo_array(entry, shape=(dim, dim)) for entry in entries)
+
+
+def _values(matrix: dict) -> np.ndarray:
+    real = np.array(matrix["values"], float)
+    return real + 1j * np.array(matrix["imaginary"], float) if "imaginary" in matrix else real

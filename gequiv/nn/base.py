@@ -11,6 +11,7 @@ from jax.typing import ArrayLike
 
 from gequiv.ops.types import Params
 from gequiv.pure.base import Layer
+from gequiv.pure.initializers import boxed_for
 from gequiv.pure.network import Network
 
 
@@ -42,6 +43,11 @@ def declared_by(layer: type) -> Callable[[Callable[..., None]], Callable[..., No
 def forwarded(name: str) -> Any:
     """A read-only attribute that lives on the pure layer."""
     return property(lambda self: getattr(self.pure, name), doc=f"The layer's `{name}`.")
+
+
+def first_parameters(layer: Layer, rngs: nnx.Rngs) -> Params:
+    """`layer.init`, with the annotations of partitioned initialisers, for `nnx.Param`."""
+    return layer.init_boxed(rngs.params(), functools.partial(boxed_for, "nnx"))
 
 
 class LayerModule(nnx.Module):

@@ -4,7 +4,7 @@ import jax
 from flax import nnx
 from jax.typing import ArrayLike
 
-from gequiv.nn.base import LayerModule, declared_by, forwarded
+from gequiv.nn.base import LayerModule, declared_by, first_parameters, forwarded
 from gequiv.pure.conv import Conv as PureConv
 
 
@@ -50,7 +50,7 @@ class Conv(LayerModule):
 
     @declared_by(PureConv)
     def __init__(self, layer: PureConv, *, rngs: nnx.Rngs) -> None:
-        super().__init__(layer, layer.init(rngs.params()))
+        super().__init__(layer, first_parameters(layer, rngs))
 
     def to_dense(self) -> tuple[jax.Array, jax.Array]:
         """The kernel (*kernel_size, inputs, outputs) and bias (outputs,) of a `flax.nnx.Conv`."""

@@ -7,7 +7,7 @@ from flax import nnx
 from jax.typing import ArrayLike
 
 from gequiv import pure
-from gequiv.nn.base import NetworkModule, declared_by, forwarded
+from gequiv.nn.base import NetworkModule, declared_by, first_parameters, forwarded
 from gequiv.ops.types import Params
 from gequiv.pure.base import arguments
 
@@ -26,6 +26,7 @@ class GroupAveragedMLP(NetworkModule):
         rep_out: Its action on the outputs. Default: one invariant output.
         activation: A name, or any elementwise function.
         implementation: "auto", "tiled", "parity", "spectral", "xla", "pallas" or "reference".
+        kernel_init: One initialiser for `w.T` and `a`, or a pair. `bias_init` is for `b`.
 
     >>> import gequiv as gq, jax.numpy as jnp
     >>> plane = gq.groups.plane_rotations(8)
@@ -44,7 +45,7 @@ class GroupAveragedMLP(NetworkModule):
 
     @declared_by(pure.GroupAveragedMLP)
     def __init__(self, layer: pure.GroupAveragedMLP, *, rngs: nnx.Rngs) -> None:
-        super().__init__(layer, layer.init(rngs.params()))
+        super().__init__(layer, first_parameters(layer, rngs))
 
 
 class LENLinear(NetworkModule):
@@ -76,7 +77,7 @@ class LENLinear(NetworkModule):
 
     @declared_by(pure.LENLinear)
     def __init__(self, layer: pure.LENLinear, *, rngs: nnx.Rngs) -> None:
-        super().__init__(layer, layer.init(rngs.params()))
+        super().__init__(layer, first_parameters(layer, rngs))
 
     def to_dense(self) -> tuple[jax.Array, jax.Array]:
         """`W` (inputs, outputs) and `b` (outputs,) such that the layer is `x @ W + b`."""
@@ -100,6 +101,8 @@ class LEN(NetworkModule):
         use_bias: Whether the layers have biases.
         implementation: "auto", or one of `LENLinear`'s; with one hidden layer also "tiled", "xla",
             "pallas" or "reference".
+        kernel_init: One initialiser, or a list with one for each layer, in which None is the
+            default. `bias_init` is alike.
 
     >>> import gequiv as gq, jax.numpy as jnp
     >>> G = gq.groups.board(3)

@@ -6,6 +6,7 @@ from jax.typing import ArrayLike
 
 from gequiv import pure
 from gequiv.nn.base import LayerModule, declared_by, forwarded
+from gequiv.pure.batch_norm import BatchNorm as PureBatchNorm
 
 
 class RMSNorm(LayerModule):
@@ -41,6 +42,62 @@ class LayerNorm(LayerModule):
     @declared_by(pure.LayerNorm)
     def __init__(self, layer: pure.LayerNorm, *, rngs: nnx.Rngs | None = None) -> None:
         super().__init__(layer, layer.init(jax.random.key(0)))
+
+
+class BatchNorm(LayerModule):
+    """Standardise a batch by the statistics of its rows and their images, then scale and shift it.
+
+    The mean is invariant and each orbit has one variance, so moving any one row moves only its own
+    output. As for `nnx.BatchNorm`, a call in training moves the running `mean` and `variance`, and
+    after `model.eval()` a call uses them instead.
+
+    Args:
+        rep: The group's action on the features.
+        momentum: The share of the running statistics that a batch leaves in place.
+        axis_name: Under `shard_map` or `vmap`, the axis whose rows are pooled.
+        use_running_average: Whether it starts as after `eval()`.
+
+    >>> import gequiv as gq, jax.numpy as jnp
+    >>> norm = gq.nn.BatchNorm(gq.groups.symmetric(2).natural(), momentum=0.5)
+    >>> norm(jnp.array([[1.0, 3.0], [1.0, 3.0]])).round(3).tolist(), norm.mean[...].tolist()
+    ([[-1.0, 1.0], [-1.0, 1.0]], [1.0, 1.0])
+    """
+
+    _names = ("scale", "bias")
+    pure: PureBatchNorm
+    rep = forwarded("rep")
+
+    @declared_by(PureBatchNorm)
+    def __init__(
+        self,
+        layer: PureBatchNorm,
+        *,
+        use_running_average: bool = False,
+        rngs: nnx.Rngs | None = None,
+    ) -> None:
+        super().__init__(layer, layer.init(jax.random.key(0)))
+        self.use_running_average, state = use_running_average, layer.init_state()
+        self.mean, self.variance = nnx.BatchStat(state["mean"]), nnx.BatchStat(state["variance"])
+
+    def __call__(
+        self,
+        x: ArrayLike,
+        use_running_average: bool | None = None,
+        *,
+        mask: ArrayLike | None = None,
+    ) -> jax.Array:
+        """(..., dim) -> (..., dim). `mask` is (...), and False for rows that are padding."""
+        state = {"mean": self.mean[...], "variance": self.variance[...]}
+        if self.use_running_average if use_running_average is None else use_running_average:
+            return self.pure.apply(self.params, x, state)
+        for name, value in self.pure.update(state, x, mask).items():
+            getattr(self, name)[...] = value
+        return self.pure.apply(self.params, x, None, mask)
+
+    def set_view(self, use_running_average: bool | None = None) -> None:
+        """The hook for `nnx.view`."""
+        if use_running_average is not None:
+            self.use_running_average = use_running_average
 
 
 class Normalizer(nnx.Module):

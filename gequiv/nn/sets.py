@@ -4,7 +4,7 @@ import jax
 from flax import nnx
 from jax.typing import ArrayLike
 
-from gequiv.nn.base import LayerModule, declared_by, forwarded
+from gequiv.nn.base import LayerModule, declared_by, first_parameters, forwarded
 from gequiv.pure import sets
 
 
@@ -37,7 +37,7 @@ class SetLinear(LayerModule):
 
     @declared_by(sets.SetLinear)
     def __init__(self, layer: sets.SetLinear, *, rngs: nnx.Rngs) -> None:
-        super().__init__(layer, layer.init(rngs.params()))
+        super().__init__(layer, first_parameters(layer, rngs))
 
     def __call__(self, x: ArrayLike, mask: ArrayLike | None = None) -> jax.Array:
         """(..., n, features_in) -> (..., n, features_out).

@@ -1,14 +1,13 @@
 """The group average of any module or function."""
 
+from functools import partial
 from typing import Any
 
 import jax
 from flax import nnx
-from jax.typing import ArrayLike
 
 from gequiv import pure
 from gequiv.nn.base import declared_by, forwarded
-from gequiv.ops.arrays import as_array
 from gequiv.ops.types import PyTree
 
 
@@ -18,16 +17,22 @@ class Symmetrize(nnx.Module):
     Every element sees the same dropout masks. The module's own state, such as batch statistics,
     moves as in one call on `x`.
 
-    The group moves `x` alone. In a call `f(x, c)`, every element sees the same `c`, which is right
-    only if `c` is invariant. If `c` moves too, as a mask of legal moves does, join it to `x`: give
-    `rep_in = rep_x + rep_c`, call with `jnp.concatenate([x, c], -1)`, and split it in the module.
+    The group moves what `rep_in` describes, and nothing else. In a call `f(x, c)`, every element
+    sees the same `c`, which is right only if `c` is invariant. If `c` moves too, as a mask of legal
+    moves does, give `rep_in = (rep_x, rep_c)`. So `Symmetrize(cell, (state, x), (state, y))` is an
+    equivariant recurrent cell, which `nnx.RNN` takes.
 
     Args:
         module: An NNX module or a function of (..., inputs) arrays.
-        rep_in: The group's action on the inputs.
-        rep_out: Its action on the outputs. Default: they are invariant, and may be any pytree.
+        rep_in: The group's action on the inputs, or a pytree of them, with None for a part that
+            stays as it is. A tuple matches one tuple, or as many separate arguments.
+        rep_out: The same for the outputs. Default: they are invariant, and may be any pytree. An
+            output of one feature may leave out its last axis.
         chunk_size: How many elements are evaluated together, which bounds memory in both passes.
             Default: as many as make a few thousand rows on a CPU, and more on an accelerator.
+        reduction: "logmeanexp" if the module gives logarithms, of any size. Then it is `exp f` that
+            is averaged and equivariant. A sign or a phase in `rep_out` makes the result complex,
+            and an amplitude that cancels exactly is -inf.
 
     >>> import gequiv as gq
     >>> pair = gq.groups.symmetric(2).natural()
@@ -43,17 +48,26 @@ class Symmetrize(nnx.Module):
         self.pure = layer.averaging
         self.module: Any = layer.module
 
-    def __call__(self, x: ArrayLike, *args: Any, **kwargs: Any) -> PyTree:
-        x = as_array(x)
+    def __call__(self, x: PyTree, *args: Any, **kwargs: Any) -> PyTree:
         if not isinstance(self.module, nnx.Module):
-            return self.pure.average(lambda x: self.module(x, *args, **kwargs), x)
+            return self.pure.average(partial(self.module, **kwargs), x, *args)
 
-        def call_a_copy(x: jax.Array) -> PyTree:
+        def call_a_copy(*given: Any) -> PyTree:
             streams = {k: nnx.clone(v) for k, v in kwargs.items() if isinstance(v, nnx.Rngs)}
-            return nnx.clone(self.module)(x, *args, **kwargs | streams)
+            return nnx.clone(self.module)(*given, **kwargs | streams)
 
-        out = self.pure.average(call_a_copy, x)
+        out = self.pure.average(call_a_copy, x, *args)
         has_state = jax.tree.leaves(nnx.state(self.module, nnx.Not(nnx.Param)))
         if has_state or any(isinstance(value, nnx.Rngs) for value in kwargs.values()):
-            self.module(x, *args, **kwargs)  # under jit, only the changes of state remain of this
+            x, arguments = self.pure.bound(x, args)
+            self.module(*arguments(x), **kwargs)  # under jit, only its changes of state remain
         return out
+
+    def initialize_carry(self, *args: Any, **kwargs: Any) -> PyTree:
+        """That of a recurrent cell. It must be invariant, as Flax's default of zeros is."""
+        return self.module.initialize_carry(*args, **kwargs)
+
+    @property
+    def num_feature_axes(self) -> int:
+        """That of a recurrent cell."""
+        return self.module.num_feature_axes

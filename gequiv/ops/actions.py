@@ -8,8 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from gequiv.groups import Rep
+from gequiv.groups.blocks import split_blocks
 from gequiv.ops import gathers
-from gequiv.ops.numerics import common_dtype, exact, floating, per_feature
+from gequiv.ops.numerics import common_dtype, exact, floating, mended, per_feature, phased
 from gequiv.ops.types import Array
 
 MAX_DENSE_TABLE = 2**16
@@ -30,10 +31,10 @@ class Table(NamedTuple):
         if self.matrices is not None:
             return exact(columns).einsum("ige,en->ign", self.matrices.swapaxes(0, 1), columns)
         assert self.perms is not None
-        moved = gathers.permuted(columns, self.perms.T)
+        picked = gathers.permuted(columns, self.perms.T)
         if self.signs is None:
-            return moved
-        return moved * self.signs.T[..., None].astype(moved.dtype)
+            return picked
+        return picked * self.signs.T[..., None].astype(picked.dtype)
 
     def on_rows(self, x: jax.Array, *, once: bool = False) -> jax.Array:
         """Apply a table of one map, without the elements' axis, to (..., dim).
@@ -41,12 +42,39 @@ class Table(NamedTuple):
         `once` tells the compiler that a permutation reads no entry twice.
         """
         if self.matrices is not None:
-            return exact(floating(jnp.asarray(x))).matmul(x, self.matrices.T)
-        moved = jnp.asarray(x).at[..., self.perms].get(unique_indices=once)
+            like = phased(floating(jnp.asarray(x)), jnp.iscomplexobj(self.matrices))
+            return exact(like).matmul(x, self.matrices.T)
+        picked = jnp.asarray(x).at[..., self.perms].get(unique_indices=once)
         if self.signs is None:
-            return moved
-        moved = _negatable(moved)
-        return moved * per_feature(self.signs, moved)
+            return picked
+        picked = _negatable(picked)
+        return picked * per_feature(self.signs, picked)
+
+    def monomial(self) -> tuple[Array, Array]:
+        """The source and the factor of each feature, for one map whose rows have one entry each."""
+        if self.matrices is not None:
+            return jnp.abs(self.matrices).argmax(axis=1), self.matrices.sum(axis=1)
+        assert self.perms is not None
+        return self.perms, jnp.ones(len(self.perms)) if self.signs is None else self.signs
+
+
+def moved(rep: Rep, element: Table, x: jax.Array, once: bool) -> jax.Array:
+    """`element.on_rows(x)`, with features that are only permuted kept out of any matrix product.
+
+    They may be masked logits, and the product would spread 0 * inf over the whole row.
+    """
+    if element.matrices is None:
+        return element.on_rows(x, once=once)
+    permuted = np.zeros(rep.dim, bool)
+    for block in split_blocks(rep.generators):
+        permuted[block.positions] = block.action.is_signed_permutation
+    if not permuted.any():
+        return element.on_rows(x)
+    mask = jax.lax.broadcast_to_rank(permuted, x.ndim)
+    mixed = element.on_rows(jnp.where(mask, jnp.zeros_like(x), x))
+    sources, signs = element.monomial()
+    picked = jnp.asarray(x, mixed.dtype)[..., sources] * per_feature(signs, mixed)
+    return mended(element.on_rows(x), jnp.where(mask, picked, mixed))
 
 
 def _negatable(x: jax.Array) -> jax.Array:

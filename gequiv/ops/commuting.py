@@ -26,7 +26,9 @@ def commutes(activation: Activation, rep: Rep) -> bool:
         return True
     if not rep.generators.is_monomial:
         return _is_linear(activation)
-    return all(_scales(activation, float(c)) for c in np.unique(rep.generators.signs))
+    if rep.is_complex and isinstance(activation, str):
+        return _is_linear(activation)
+    return all(_scales(activation, c) for c in np.unique(rep.generators.signs).tolist())
 
 
 def require_commuting(activation: Activation, rep: Rep, label: str) -> None:
@@ -36,6 +38,8 @@ def require_commuting(activation: Activation, rep: Rep, label: str) -> None:
         return
     if not rep.generators.is_monomial:
         cause, other = "mixes features instead of permuting them", ""
+    elif rep.is_complex:
+        cause, other = "changes phases", ""
     elif rep.is_signed_permutation:
         cause, other = "flips signs", ", or an odd activation such as tanh"
     else:
@@ -55,7 +59,7 @@ def _evaluate(activation: Activation, points: np.ndarray) -> np.ndarray:
 
 
 @lru_cache(maxsize=256)
-def _scales(activation: Activation, factor: float) -> bool:
+def _scales(activation: Activation, factor: complex) -> bool:
     scaled, plain = _evaluate(activation, np.array([factor * _PROBES, _PROBES]))
     return bool(np.allclose(scaled, factor * plain, rtol=1e-5, atol=1e-7))
 

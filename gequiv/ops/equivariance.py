@@ -1,7 +1,7 @@
 """Measure how far a function is from equivariant."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +12,8 @@ from gequiv.errors import InputError
 from gequiv.groups import Rep
 from gequiv.groups.group import require_same_group
 from gequiv.ops.arrays import inexact_type, is_too_wide
-from gequiv.ops.trees import described, stacked_shape
+from gequiv.ops.rep_trees import Reps, RepTree
+from gequiv.ops.trees import stacked_shape
 from gequiv.ops.types import Array, PyTree
 
 PROBE_ROWS, PROBE_ENTRIES = 64, 2**22
@@ -22,9 +23,9 @@ MASKED = -1e6
 
 def equivariance_error(
     function: Callable[..., PyTree],
-    rep_in: Rep,
-    rep_out: Rep | None = None,
-    x: ArrayLike | None = None,
+    rep_in: Reps,
+    rep_out: Reps = None,
+    x: PyTree = None,
 ) -> float:
     """`||f(g.x) - g.f(x)|| / ||f(x)||`, worst over the generators, which is enough for the group.
 
@@ -34,8 +35,8 @@ def equivariance_error(
 
     Args:
         function: A model, or any function of (rows, inputs) arrays.
-        rep_in: The group's action on the inputs.
-        rep_out: Its action on the outputs. Default: they are invariant.
+        rep_in: The group's action on the inputs, or a tree of them, as `Symmetrize` takes.
+        rep_out: Its action on the outputs, or a tree of them. Default: they are invariant.
         x: (..., inputs) to test on. Default: 64 fixed standard normal rows, or fewer if they
             are very long.
 
@@ -49,9 +50,9 @@ def equivariance_error(
 
 def assert_equivariant(
     function: Callable[..., PyTree],
-    rep_in: Rep,
-    rep_out: Rep | None = None,
-    x: ArrayLike | None = None,
+    rep_in: Reps,
+    rep_out: Reps = None,
+    x: PyTree = None,
     *,
     tolerance: float = 1e-5,
 ) -> None:
@@ -64,43 +65,50 @@ def assert_equivariant(
         )
 
 
-def _errors(
-    function: Callable, rep_in: Rep, rep_out: Rep | None, x: ArrayLike | None
-) -> list[float]:
-    require_same_group(rep_in, rep_in if rep_out is None else rep_out)
+def _errors(function: Callable, rep_in: Reps, rep_out: Reps, x: PyTree) -> list[float]:
+    ins, outs = RepTree(rep_in, "rep_in"), RepTree(rep_out, "rep_out")
+    group = ins.group
+    require_same_group(*ins.reps, *outs.reps)
     if x is None:
-        rows = np.clip(PROBE_ENTRIES // max(rep_in.dim, (rep_out or rep_in).dim), 2, PROBE_ROWS)
-        x = jnp.asarray(np.random.RandomState(0).normal(size=(rows, rep_in.dim)))
-    if not isinstance(x, jax.Array):
-        x = np.asarray(x)
-        x = _in_double(x) if is_too_wide(x) else x
+        rows = np.clip(PROBE_ENTRIES // max(rep.dim for rep in ins.reps + outs.reps), 2, PROBE_ROWS)
+        random = np.random.RandomState(0)
+        x = jax.tree.map(lambda rep: jnp.asarray(random.normal(size=(rows, rep.dim))), rep_in)
+    leaves, tree = jax.tree.flatten(_as_given(x) if isinstance(rep_in, Rep) else x)
+    reps_in = ins.of(jax.tree.unflatten(tree, leaves), "x has the shapes")
+    leaves = [_as_given(leaf) if rep else leaf for leaf, rep in zip(leaves, reps_in, strict=True)]
+    shapes = [leaf.shape for leaf, rep in zip(leaves, reps_in, strict=True) if rep]
 
-    def outputs(inputs: Array) -> np.ndarray:
-        out = function(inputs)
-        if rep_out is None:
-            return np.concatenate([[], *(_in_double(own).ravel() for own in jax.tree.leaves(out))])
-        if stacked_shape(out) is None:
-            raise InputError(
-                f"The function returned {described(out)}, and rep_out describes one array. Check "
-                "each part apart, or join them along the last axis."
-            )
-        out = _in_double(out)
-        out = out[..., None] if rep_out.dim == 1 and out.shape == x.shape[:-1] else out
-        if out.shape[-1:] != (rep_out.dim,):
-            raise InputError(
-                f"The function returned shape {out.shape}, but rep_out has {rep_out.dim} features."
-            )
-        return out
+    def outputs(inputs: Iterable[Array]) -> list[tuple[Rep | None, np.ndarray]]:
+        out = function(jax.tree.unflatten(tree, inputs))
+        if isinstance(rep_out, Rep) and stacked_shape(out) is not None:
+            out = np.asarray(out)
+        reps = outs.of(out, "the function returned", [shape[:-1] for shape in shapes])
+        return [
+            (rep, _in_double(leaf).reshape(-1, rep.dim if rep else 1))
+            for rep, leaf in zip(reps, jax.tree.leaves(out), strict=True)
+        ]
 
-    if not (y := outputs(x)).size:
+    def gap(generator: int) -> float:
+        pairs = zip(leaves, reps_in, strict=True)
+        got = outputs(rep.act(leaf, generator) if rep else leaf for leaf, rep in pairs)
+        wanted = [_image(rep, values, generator).ravel() for rep, values in y]
+        return _relative_gap(
+            np.concatenate([own.ravel() for _, own in got]), np.concatenate(wanted)
+        )
+
+    y = outputs(leaves)
+    if not sum(values.size for _, values in y):
         raise InputError(
-            f"The function returned no values for x of shape {x.shape}, so there is nothing to "
+            f"The function returned no values for x of shape {shapes[0]}, so there is nothing to "
             "compare. Give x at least one row, and return the outputs."
         )
-    return [
-        _relative_gap(outputs(rep_in.act(x, generator)), _image(rep_out, y, generator))
-        for generator in range(rep_in.group.num_generators)
-    ]
+    return list(map(gap, range(group.num_generators)))
+
+
+def _as_given(x: ArrayLike) -> Array:
+    if isinstance(x, jax.Array):
+        return x
+    return _in_double(x) if is_too_wide(np.asarray(x)) else np.asarray(x)
 
 
 def _in_double(values: ArrayLike) -> np.ndarray:
@@ -113,6 +121,8 @@ def _image(rep: Rep | None, y: np.ndarray, generator: int) -> np.ndarray:
         return y
     if not np.isinf(y).any():
         return rep.act(y, generator)
+    if rep.is_complex:
+        return y @ rep.generators.matrices[generator].T
     # A sparse product never takes 0 * inf, and nor do real and imaginary parts side by side.
     columns = np.ascontiguousarray(y.reshape(-1, rep.dim).T)
     moved = rep.generators.matrices[generator] @ columns.view(float)

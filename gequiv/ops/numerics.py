@@ -59,6 +59,11 @@ def floating(array: jax.Array) -> jax.Array:
     return array.astype(common_dtype(array, 1.0))
 
 
+def phased(array: jax.Array, is_needed: bool) -> jax.Array:
+    """In a complex dtype, if it `is_needed`."""
+    return array.astype(common_dtype(array, jnp.complex64)) if is_needed else array
+
+
 def unrounded(x: jax.Array) -> jax.Array:
     """Integers as the default float, unless they are so short that half precision holds them."""
     return floating(x) if x.dtype.kind in "iu" and x.dtype.itemsize > 1 else x

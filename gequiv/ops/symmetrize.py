@@ -7,12 +7,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gequiv.errors import InputError
 from gequiv.groups import Rep
-from gequiv.groups.blocks import split_blocks
-from gequiv.ops.actions import Table, element_table
-from gequiv.ops.numerics import common_dtype, mended, per_feature, widened
+from gequiv.ops.actions import Table, element_table, moved
 from gequiv.ops.platform import platform
+from gequiv.ops.reductions import REDUCTIONS
+from gequiv.ops.rep_trees import Reps, RepTree
 from gequiv.ops.types import PyTree
 
 CPU_ROWS = 4096
@@ -20,82 +19,84 @@ ACCELERATOR_ROWS = 2**17
 
 
 def group_average(
-    function: Callable[[jax.Array], PyTree],
-    x: jax.Array,
-    rep_in: Rep,
-    rep_out: Rep | None,
+    function: Callable[[PyTree], PyTree],
+    x: PyTree,
+    rep_in: Reps,
+    rep_out: Reps,
     chunk_size: int | None = None,
+    reduction: str = "mean",
 ) -> PyTree:
-    """The mean over g of `rep_out(g)^-1 function(g.x)`.
+    """The mean over g of `rep_out(g)^-1 function(g.x)`, or another of the `REDUCTIONS`.
 
-    `function` always sees the shape of `x`. Without `rep_out` it may return any pytree. Neither
-    pass holds the work of more than `chunk_size` elements.
+    `function` always sees the shapes of `x`. Neither pass holds the work of more than `chunk_size`
+    elements.
     """
-    order = rep_in.group.listing.order
-    if chunk_size is None:
-        budget = CPU_ROWS if platform() == "cpu" else ACCELERATOR_ROWS
-        chunk_size = max(1, budget // max(1, math.prod(x.shape[:-1])))
-    chunks = -(-order // chunk_size)
-    numbers = np.arange(chunks * -(-order // chunks)).reshape(chunks, -1)
-    moves = element_table(rep_in).take(numbers % order)
-    undo = None if rep_out is None else element_table(rep_out, "inverse").take(numbers % order)
+    ins, outs, how = RepTree(rep_in, "rep_in"), RepTree(rep_out, "rep_out"), REDUCTIONS[reduction]
+    leaves, tree = jax.tree.flatten(x)
+    moving = {i: rep for i, rep in enumerate(ins.of(x, "the input has the shapes")) if rep}
+    arrays, rows = {i: leaves[i] for i in moving}, [leaves[i].shape[:-1] for i in moving]
+    order = ins.group.listing.order
+    numbers = _chunks(order, chunk_size, max(map(math.prod, rows)))
+    moves = {i: element_table(rep).take(numbers % order) for i, rep in moving.items()}
+    undo = [element_table(rep, "inverse").take(numbers % order) for rep in outs.reps]
     # With a copy of `x` for each element, the gradient needs no atomic additions: see `gathers`.
     once = platform() != "cpu" and numbers.shape[1] > 1
+    copied = {i: once and table.perms is not None for i, table in moves.items()}
 
-    def term(x: jax.Array, move: Table, back: Table | None) -> PyTree:
-        out = function(_moved(rep_in, move, x, once))
-        if rep_out is None or back is None:
-            return out
-        if getattr(out, "shape", ())[-1:] != (rep_out.dim,):
-            raise InputError(
-                f"rep_out has {rep_out.dim} features, but the function returned "
-                f"{jax.tree.map(jnp.shape, out)}. Return one array with them in its last axis."
-            )
-        return _moved(rep_out, back, out, once)
+    def term(arrays: dict[int, jax.Array], move: dict[int, Table], undo: list[Table]) -> PyTree:
+        images = {i: moved(rep, move[i], arrays[i], once) for i, rep in moving.items()}
+        out = function(jax.tree.unflatten(tree, (dict(enumerate(leaves)) | images).values()))
+        reps = outs.of(out, "the function returned", rows)
+        backs: dict[Rep | None, Table] = dict(zip(outs.reps, undo, strict=True))
 
-    def each_term(move: Table, back: Table | None) -> PyTree:
-        if move.perms is None or not once:
-            return jax.vmap(term, (None, 0, 0))(x, move, back)
-        return jax.vmap(term)(jax.lax.broadcast(x, move.perms.shape[:1]), move, back)
+        def moved_back(leaf: jax.Array, rep: Rep | None) -> _Term:
+            is_bare = rep is not None and jnp.shape(leaf)[-1:] != (rep.dim,)
+            parts = how.term(leaf[..., None] if is_bare else leaf, rep, backs.get(rep), once)
+            return _Term(part[..., 0] if is_bare else part for part in parts)
 
-    def partial_sum(chunk: tuple) -> PyTree:
-        move, back, used = chunk
+        return jax.tree.unflatten(
+            jax.tree.structure(out), map(moved_back, jax.tree.leaves(out), reps)
+        )
 
-        def add(terms: jax.Array) -> jax.Array:
-            return jnp.where(used.reshape(-1, *[1] * (terms.ndim - 1)), widened(terms), 0).sum(0)
+    def each_term(move: dict[int, Table], undo: list[Table]) -> PyTree:
+        axes = {i: 0 if own else None for i, own in copied.items()}
+        given = {
+            i: jax.lax.broadcast(a, numbers.shape[1:]) if copied[i] else a
+            for i, a in arrays.items()
+        }
+        return jax.vmap(term, (axes, 0, 0))(given, move, undo)
 
-        return jax.tree.map(add, each_term(move, back))
+    def totals(chunk: tuple) -> list[PyTree]:
+        move, undo, used = chunk
+        return [how.total(own, used) for own in jax.tree.leaves(each_term(move, undo), _is_term)]
 
     every = (moves, undo, numbers < order)
-    total = partial_sum(first := jax.tree.map(lambda table: table[0], every))
-    if chunks > 1:
-        recomputed = jax.checkpoint(partial_sum, prevent_cse=False)
+    total = totals(first := jax.tree.map(lambda table: table[0], every))
+    if len(numbers) > 1:
+        recomputed = jax.checkpoint(totals, prevent_cse=False)
         total, _ = jax.lax.scan(
-            lambda total, chunk: (jax.tree.map(jnp.add, total, recomputed(chunk)), None),
-            jax.tree.map(jnp.zeros_like, total),  # only the types of the first sum are used
+            lambda total, chunk: (list(map(how.merged, total, recomputed(chunk))), None),
+            list(map(how.empty, total)),  # only the types of the first totals are used
             every,
         )
-    types = jax.eval_shape(each_term, *first[:2])
-    return jax.tree.map(
-        lambda t, like: (t / order).astype(common_dtype(like.dtype, 1.0)), total, types
-    )
+    types, structure = jax.tree.flatten(jax.eval_shape(each_term, *first[:2]), _is_term)
+    pairs = zip(total, types, strict=True)
+    return jax.tree.unflatten(structure, [how.result(own, order, t[0].dtype) for own, t in pairs])
 
 
-def _moved(rep: Rep, element: Table, x: jax.Array, once: bool) -> jax.Array:
-    """`element.on_rows(x)`, with features that are only permuted kept out of any matrix product.
+def _chunks(order: int, size: int | None, rows: int) -> np.ndarray:
+    """(chunks, size): the elements' numbers, which run past `order` to fill the last chunk."""
+    budget = CPU_ROWS if platform() == "cpu" else ACCELERATOR_ROWS
+    count = -(-order // (size or max(1, budget // max(1, rows))))
+    return np.arange(count * -(-order // count)).reshape(count, -1)
 
-    They may be masked logits, and the product would spread 0 * inf over the whole row.
-    """
-    if element.matrices is None:
-        return element.on_rows(x, once=once)
-    permuted = np.zeros(rep.dim, bool)
-    for block in split_blocks(rep.generators):
-        permuted[block.positions] = block.action.is_signed_permutation
-    if not permuted.any():
-        return element.on_rows(x)
-    mask = jax.lax.broadcast_to_rank(permuted, x.ndim)
-    mixed = element.on_rows(jnp.where(mask, jnp.zeros_like(x), x))
-    sources = jnp.abs(element.matrices).argmax(axis=1)
-    signs = per_feature(element.matrices.sum(axis=1), mixed)
-    picked = jnp.asarray(x, mixed.dtype)[..., sources] * signs
-    return mended(element.on_rows(x), jnp.where(mask, picked, mixed))
+
+class _Term(tuple):
+    """What a `Reduction` makes of one array, marked to tell it from the outputs' own tree."""
+
+
+jax.tree_util.register_pytree_node(_Term, lambda term: (term, None), lambda _, parts: _Term(parts))
+
+
+def _is_term(node: object) -> bool:
+    return isinstance(node, _Term)

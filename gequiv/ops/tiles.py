@@ -84,6 +84,13 @@ def is_explicitly_sharded(x: jax.Array) -> bool:
     return any(jax.typeof(x).sharding.spec)
 
 
+def replicated(x: jax.Array) -> jax.Array:
+    """`x`, whole on every device along the explicit axes of its mesh."""
+    if not is_explicitly_sharded(x):
+        return x
+    return jax.sharding.reshard(x, jax.typeof(x).sharding.update(spec=PartitionSpec()))
+
+
 def sum_rows(
     kernel: Kernel,
     loss: RowLoss,

@@ -1,10 +1,18 @@
 """Compare and describe trees of arrays."""
 
 import numbers
+from collections.abc import Sequence
 
 import jax
 
 from gequiv.ops.types import PyTree
+
+Path = tuple[str, ...]
+
+
+def path_of(keys: Sequence[object]) -> Path:
+    """A leaf's place, spelt alike whether its containers have keys, positions or attributes."""
+    return tuple(jax.tree_util.keystr((key,), simple=True) for key in keys)
 
 
 def same_structure(one: PyTree, other: PyTree) -> bool:

@@ -10,7 +10,9 @@
 (5, 12)
 """
 
+from gequiv.pure.attention import MultiHeadAttention
 from gequiv.pure.averaged import GroupAveragedMLP
+from gequiv.pure.batch_norm import BatchNorm
 from gequiv.pure.conv import Conv
 from gequiv.pure.len import LEN
 from gequiv.pure.linear import LENLinear
@@ -21,12 +23,14 @@ from gequiv.pure.symmetrize import Symmetrize
 
 __all__ = [
     "LEN",
+    "BatchNorm",
     "Conv",
     "Dropout",
     "GroupAveragedMLP",
     "InvariantPool",
     "LENLinear",
     "LayerNorm",
+    "MultiHeadAttention",
     "Normalizer",
     "RMSNorm",
     "SetLinear",

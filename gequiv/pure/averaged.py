@@ -15,6 +15,7 @@ from gequiv.ops.two_layer.backends import BACKENDS, Case
 from gequiv.ops.two_layer.neurons import Orbits
 from gequiv.ops.types import Params
 from gequiv.pure.base import compiled, set_fields
+from gequiv.pure.matrices import Transposed
 from gequiv.pure.network import Call, Dense, Network, barron_terms
 from gequiv.pure.parameters import ParameterSpec
 
@@ -38,6 +39,7 @@ class GroupAveragedMLP(Network):
             activation=canonical(self.activation),
         )
         require_same_group(self.rep_in, self.rep_out)
+        self._settle_weights(self.rep_in, self.rep_out, layers=2)
         self._require_implementation(BACKENDS)
         self.rep_in.group.listing  # noqa: B018  (refuses a group too large to average over)
 
@@ -57,10 +59,11 @@ class GroupAveragedMLP(Network):
 
     def parameter_specs(self) -> Params:
         m, d = self.width, self.rep_in.dim
+        (inner, bias), (outer, _) = self._initializers(0), self._initializers(1)
         return {
-            "w": ParameterSpec((m, d), d**-0.5),
-            "b": ParameterSpec((m,), 0.5),
-            "a": ParameterSpec((m, self.rep_out.dim), 2.0),
+            "w": ParameterSpec((m, d), d**-0.5, initializer=inner, matrices=Transposed((m, d))),
+            "b": ParameterSpec((m,), 0.5, initializer=bias),
+            "a": ParameterSpec((m, self.rep_out.dim), 2.0, initializer=outer),
         }
 
     def _orbits(self, params: Params) -> Orbits:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import partial, wraps
 from typing import Any, Protocol
 
@@ -15,6 +15,7 @@ from gequiv.groups import Rep
 from gequiv.ops.arrays import as_array, is_inexact
 from gequiv.ops.numerics import common_dtype, unrounded
 from gequiv.ops.types import DType, Params, PyTree
+from gequiv.pure.initializers import Boxed, Initializer, Initializers, one_each, unboxed
 from gequiv.pure.parameters import checked_parameters
 
 
@@ -64,11 +65,14 @@ class Layer(ABC):
         return self._apply(params, as_array(x))
 
     def init(self, key: jax.Array) -> Params:
-        """New parameters."""
+        """New parameters, as plain arrays."""
+        return self.init_boxed(key, unboxed)
+
+    def init_boxed(self, key: jax.Array, finish: Callable[[Boxed], Boxed]) -> Params:
+        """For the fronts: `finish` gets each parameter in the box that its initialiser gave it."""
         leaves, tree = jax.tree.flatten(self.parameter_specs())
-        keys = jax.random.split(key, len(leaves))
-        drawn = [leaf.draw(key, self.param_dtype) for leaf, key in zip(leaves, keys, strict=True)]
-        return jax.tree.unflatten(tree, drawn)
+        pairs = zip(leaves, jax.random.split(key, len(leaves)), strict=True)
+        return jax.tree.unflatten(tree, [finish(own.draw(k, self.param_dtype)) for own, k in pairs])
 
     def own_tree(self, params: Params) -> Params:
         """The same arrays, from any tree that has them in order, in the tree that `init` gives."""
@@ -80,6 +84,9 @@ class Layer(ABC):
         """`params` as `init` gives them. A missing, unknown or misshapen one is refused by name."""
         specs = self.parameter_specs()
         return checked_parameters(params, specs, self.param_dtype, type(self).__name__)
+
+    def _settle_dtype(self, *reps: Rep) -> None:
+        set_fields(self, param_dtype=dtype_for(self.param_dtype, *reps))
 
     def _input(self, params: Params, x: ArrayLike, rep: Rep) -> jax.Array:
         return self._in_dtype(params, features(x, rep))
@@ -99,6 +106,32 @@ class Layer(ABC):
         return x.astype(dtype)
 
 
+@dataclass(frozen=True, kw_only=True)
+class Weighted(Layer):
+    """A layer with kernels. Initialisers are not compared, so a new one compiles nothing."""
+
+    kernel_init: Initializers = field(default=None, compare=False)
+    bias_init: Initializers = field(default=None, compare=False)
+
+    def _settle_weights(self, *reps: Rep, layers: int = 1) -> None:
+        self._settle_dtype(*reps)
+        for name in ("kernel_init", "bias_init"):
+            each = one_each(name, given := getattr(self, name), layers)
+            if isinstance(given, list | tuple):
+                set_fields(self, **{name: tuple(each)})
+
+    def _initializers(self, layer: int = 0) -> tuple[Initializer | None, Initializer | None]:
+        """Those of one layer's kernel and bias."""
+        kernel, bias = self.kernel_init, self.bias_init
+        return tuple(own[layer] if isinstance(own, tuple) else own for own in (kernel, bias))  # type: ignore[return-value]
+
+
+def dtype_for(param_dtype: DType, *reps: Rep) -> DType:
+    """Parameters are complex wherever a representation is."""
+    is_complex = any(rep.is_complex for rep in reps)
+    return common_dtype(param_dtype, jnp.complex64) if is_complex else param_dtype
+
+
 def features(x: ArrayLike, rep: Rep) -> jax.Array:
     x = as_array(x)
     if x.shape[-1:] != (rep.dim,):
@@ -111,7 +144,7 @@ def features(x: ArrayLike, rep: Rep) -> jax.Array:
 
 def arguments(layer: Any) -> dict[str, Any]:
     """What a pure layer was built from."""
-    return {field.name: getattr(layer, field.name) for field in fields(layer) if field.init}
+    return {own.name: getattr(layer, own.name) for own in fields(layer) if own.init}
 
 
 def set_fields(layer: object, **values: object) -> None:

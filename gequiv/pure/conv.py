@@ -18,13 +18,13 @@ from gequiv.groups.windows import Windows
 from gequiv.ops.numerics import per_feature
 from gequiv.ops.reorder import take, undone
 from gequiv.ops.types import Params, Precision
-from gequiv.pure.base import Layer, compiled, set_fields
+from gequiv.pure.base import Weighted, compiled, set_fields
 from gequiv.pure.linear import LENLinear
 from gequiv.pure.network import Dense
 
 
 @dataclass(frozen=True)
-class Conv(Layer):
+class Conv(Weighted):
     """`gequiv.nn.Conv`, with parameters `{"kernel": (weights,), "bias": (biases,)}`.
 
     They are those of a `LENLinear` from a window's features to a cell's.
@@ -43,6 +43,7 @@ class Conv(Layer):
 
     def __post_init__(self) -> None:
         require_same_group(self.space, self.rep_in, self.rep_out)
+        self._settle_weights(self.rep_in, self.rep_out)
         integer_matrices(self.space)  # refuses what is no action on a grid
         set_fields(self, kernel_size=self._windows.size, strides=self._windows.strides)
         self.parameter_specs()  # refuses a kernel that is too large
@@ -61,6 +62,8 @@ class Conv(Layer):
             self.use_bias,
             implementation="dense",
             param_dtype=self.param_dtype,
+            kernel_init=self.kernel_init,
+            bias_init=self.bias_init,
         )
 
     def parameter_specs(self) -> Params:

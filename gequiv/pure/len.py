@@ -42,9 +42,10 @@ class LEN(Network):
 
     def __post_init__(self) -> None:
         hidden = tuple(self.hidden) if isinstance(self.hidden, Sequence) else (self.hidden,)
-        require_same_group(self.rep_in, *hidden)
+        require_same_group(self.rep_in, *hidden, self.rep_out or self.rep_in)
         rep_out = self.rep_in.group.trivial() if self.rep_out is None else self.rep_out
         set_fields(self, hidden=hidden, rep_out=rep_out, activation=canonical(self.activation))
+        self._settle_weights(self.rep_in, *hidden, rep_out, layers=len(hidden) + 1)
         for number, rep in enumerate(hidden):
             require_commuting(self.activation, rep, f"hidden representation {number}")
         fused = two_layer.BACKENDS if len(hidden) == 1 else ()
@@ -57,8 +58,10 @@ class LEN(Network):
                 dtype=self.dtype,
                 param_dtype=self.param_dtype,
                 precision=self.precision,
+                kernel_init=self._initializers(number)[0],
+                bias_init=self._initializers(number)[1],
             )
-            for ends in pairwise((self.rep_in, *hidden, rep_out))
+            for number, ends in enumerate(pairwise((self.rep_in, *hidden, rep_out)))
         ]
         set_fields(self, layers=tuple(layers))
 

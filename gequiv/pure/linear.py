@@ -22,6 +22,7 @@ from gequiv.ops.reorder import take, undone
 from gequiv.ops.tiles import Kernel, whole_batch
 from gequiv.ops.types import Params
 from gequiv.pure.base import compiled, set_fields
+from gequiv.pure.matrices import Shared
 from gequiv.pure.network import Call, Dense, Network, sum_over_paths
 from gequiv.pure.parameters import ParameterSpec
 
@@ -42,6 +43,7 @@ class LENLinear(Network):
 
     def __post_init__(self) -> None:
         require_same_group(self.rep_in, self.rep_out)
+        self._settle_weights(self.rep_in, self.rep_out)
         self._require_implementation(backends.BACKENDS)
         if self.mask is not None and not isinstance(self.mask, Mask):
             set_fields(self, mask=Mask(self.mask))
@@ -113,9 +115,10 @@ class LENLinear(Network):
             )
         deviations, runs = _deviations(grid) if self._kept is None else _masked(grid, self._kept)
         biases = layout.weight_count(self._one, self.rep_out) if self.use_bias else 0
+        (kernel, bias), matrices = self._initializers(), Shared(grid, self._kept)
         both = {
-            "kernel": ParameterSpec((sum(runs),), deviations, runs=runs),
-            "bias": ParameterSpec((biases,)),
+            "kernel": ParameterSpec((sum(runs),), deviations, 0.0, runs, kernel, matrices),
+            "bias": ParameterSpec((biases,), initializer=bias),
         }
         return {name: initial for name, initial in both.items() if initial.shape[0]}
 

@@ -17,7 +17,7 @@ from gequiv.ops.losses import as_targets, named_loss, require_known_labels
 from gequiv.ops.numerics import Numerics, common_dtype, magnitude
 from gequiv.ops.tiles import Kernel, is_explicitly_sharded, sum_rows
 from gequiv.ops.types import DType, Params, Precision
-from gequiv.pure.base import Layer, ready_for_jit
+from gequiv.pure.base import Weighted, ready_for_jit
 
 Dense = list[tuple[jax.Array, jax.Array]]
 
@@ -31,7 +31,7 @@ class Call(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Network(Layer):
+class Network(Weighted):
     """A layer made of matrix products, which the trainer can tile and penalise."""
 
     implementation: str = "auto"

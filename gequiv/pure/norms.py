@@ -1,7 +1,7 @@
 """Normalisation that commutes with the group."""
 
 from dataclasses import KW_ONLY, dataclass
-from functools import cached_property, partial
+from functools import cached_property, lru_cache
 
 import jax
 import jax.numpy as jnp
@@ -14,10 +14,10 @@ from gequiv.groups.averages import group_mean, orbit_numbers
 from gequiv.groups.group import require_same_group
 from gequiv.ops.linear import dense, layout
 from gequiv.ops.linear.features import as_given
+from gequiv.ops.moments import orbit_squares, row_moments
 from gequiv.ops.numerics import common_dtype, per_feature, squared, unrounded, widened
-from gequiv.ops.orbits import invariant_part, mean_squares
-from gequiv.ops.types import DType, Params, PyTree
-from gequiv.pure.base import Layer, compiled, features
+from gequiv.ops.types import DType, Params
+from gequiv.pure.base import Layer, compiled, dtype_for, features, set_fields
 from gequiv.pure.parameters import ParameterSpec, checked_parameters
 
 
@@ -32,30 +32,20 @@ class RMSNorm(Layer):
 
     def __post_init__(self) -> None:
         require_same_group(self.rep)
-
-    @cached_property
-    def _labels(self) -> np.ndarray:
-        return orbit_numbers(self.rep)
+        self._settle_dtype(self.rep)
 
     def parameter_specs(self) -> Params:
-        return (
-            {"scale": ParameterSpec((int(self._labels.max()) + 1,), mean=1.0)}
-            if self.use_scale
-            else {}
-        )
+        return scale_specs(self.rep, self.use_scale)
 
     @compiled
     def _apply(self, params: Params, x: jax.Array) -> jax.Array:
         x = self._input(params, x, self.rep)
-        return self._normalized(params, widened(x)).astype(x.dtype)
+        return rescaled(self.rep, params, self._normalized(widened(x))).astype(x.dtype)
 
-    def _normalized(self, params: Params, x: jax.Array) -> jax.Array:
-        if self.rep.is_orthogonal:
-            squares = squared(x)
-        else:
-            squares = squared(x, partial(mean_squares, self.rep))[..., self._labels]
-        x = x * jax.lax.rsqrt(squares.mean(axis=-1, keepdims=True) + self.epsilon).astype(x.dtype)
-        return x * per_feature(params["scale"][self._labels], x) if self.use_scale else x
+    def _normalized(self, x: jax.Array) -> jax.Array:
+        squares = squared(x) if self.rep.is_orthogonal else orbit_squares(self.rep, x)
+        mean = squares.mean(axis=-1, keepdims=True)
+        return x * jax.lax.rsqrt(mean + self.epsilon).astype(x.dtype)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,12 +55,7 @@ class LayerNorm(RMSNorm):
     use_bias: bool = True
 
     def parameter_specs(self) -> Params:
-        biases = layout.weight_count(self._one, self.rep) if self.use_bias else 0
-        return super().parameter_specs() | ({"bias": ParameterSpec((biases,))} if biases else {})
-
-    @cached_property
-    def _one(self) -> Rep:
-        return self.rep.group.trivial()
+        return super().parameter_specs() | bias_specs(self.rep, self.use_bias)
 
     @cached_property
     def _centring(self) -> tuple[np.ndarray, np.ndarray]:
@@ -80,14 +65,31 @@ class LayerNorm(RMSNorm):
         overlap = direction @ functional
         return direction, functional / overlap if abs(overlap) > 1e-6 else 0 * functional
 
-    def _normalized(self, params: Params, x: jax.Array) -> jax.Array:
+    def _normalized(self, x: jax.Array) -> jax.Array:
         direction, functional = (per_feature(vector, x) for vector in self._centring)
-        centred = x - (x * functional).sum(axis=-1, keepdims=True) * direction
-        out = super()._normalized(params, centred)
-        if "bias" not in params:
-            return out
-        bias = dense.matrix(as_given(self._one), as_given(self.rep), params["bias"])[0]
-        return out + per_feature(bias, out)
+        return super()._normalized(x - (x * functional).sum(axis=-1, keepdims=True) * direction)
+
+
+def scale_specs(rep: Rep, is_used: bool) -> Params:
+    return {"scale": ParameterSpec((_orbits(rep).max().item() + 1,), mean=1.0)} if is_used else {}
+
+
+def bias_specs(rep: Rep, is_used: bool) -> Params:
+    biases = layout.weight_count(rep.group.trivial(), rep) if is_used else 0
+    return {"bias": ParameterSpec((biases,))} if biases else {}
+
+
+def rescaled(rep: Rep, params: Params, x: jax.Array) -> jax.Array:
+    """`x` with a scale for each orbit and an invariant bias, of which `params` may lack either."""
+    if "scale" in params:
+        x = x * per_feature(params["scale"][_orbits(rep)], x)
+    if "bias" not in params:
+        return x
+    bias = dense.matrix(as_given(rep.group.trivial()), as_given(rep), params["bias"])[0]
+    return x + per_feature(bias, x)
+
+
+_orbits = lru_cache(maxsize=256)(orbit_numbers)
 
 
 @dataclass(frozen=True)
@@ -102,6 +104,7 @@ class Normalizer:
 
     def __post_init__(self) -> None:
         require_same_group(self.rep)
+        set_fields(self, param_dtype=dtype_for(self.param_dtype, self.rep))
 
     def init(self) -> Params:
         """The state before any rows, in which `apply` changes nothing."""
@@ -131,20 +134,12 @@ class Normalizer:
         old["mean"] = state["mean"].astype(dtype)
         if not len(rows):
             return state
-
-        def total(values: PyTree) -> jax.Array:
-            return values if self.axis_name is None else jax.lax.psum(values, self.axis_name)
-
-        def squares(values: jax.Array) -> jax.Array:
-            return squared(values, partial(mean_squares, self.rep))[..., orbit_numbers(self.rep)]
-
-        count = total(len(rows))
-        mean = invariant_part(self.rep, total(rows.sum(axis=0)) / count)
-        variance = total(squares(rows - mean[None]).sum(axis=0)) / count
+        mean, variance, count = row_moments(self.rep, rows, self.axis_name)
         share, gap = count / (old["count"] + count), mean - old["mean"]
+        spread = old["variance"] + share * orbit_squares(self.rep, gap)
         merged = {
             "mean": old["mean"] + share.astype(dtype) * gap,
-            "variance": (1 - share) * (old["variance"] + share * squares(gap)) + share * variance,
+            "variance": (1 - share) * spread + share * variance,
             "count": old["count"] + count,
         }
         return {name: value.astype(state[name].dtype) for name, value in merged.items()}

@@ -9,8 +9,11 @@ import numpy as np
 
 from gequiv.errors import InputError
 from gequiv.ops.arrays import as_array, is_inexact
+from gequiv.ops.tiles import replicated
 from gequiv.ops.trees import described
 from gequiv.ops.types import DType, Params
+from gequiv.pure.initializers import Boxed, Initializer, drawn
+from gequiv.pure.matrices import Matrices
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,14 +26,20 @@ class ParameterSpec:
     mean: float = 0.0
     runs: Sequence[int] = ()
     """The lengths of a vector's parts, so that describing a huge layer takes no memory."""
+    initializer: Initializer | None = None
+    """A user's, in the place of that distribution."""
+    matrices: Matrices | None = None
+    """How initialisers and optimisers should see it, if not as it is stored."""
 
     @property
     def std(self) -> float | np.ndarray:
         """The standard deviations, in a form that broadcasts to `shape`."""
         return np.repeat(self.deviation, self.runs) if len(self.runs) > 1 else self.deviation
 
-    def draw(self, key: jax.Array, dtype: DType) -> jax.Array:
+    def draw(self, key: jax.Array, dtype: DType) -> Boxed:
         dtype = jax.dtypes.canonicalize_dtype(dtype)
+        if self.initializer:
+            return drawn(self.initializer, key, self.shape, dtype, self.matrices)
         if not np.any(self.deviation):
             return jnp.full(self.shape, self.mean, dtype)
         return self.mean + jax.random.normal(key, self.shape, dtype) * jnp.asarray(self.std, dtype)
@@ -39,7 +48,8 @@ class ParameterSpec:
 def checked_parameters(params: Params, specs: Params, dtype: DType, layer: str) -> Params:
     """`params` as plain dicts and lists of arrays, with the names and shapes that `specs` has.
 
-    Any mapping or sequence will do, and an entry of None is absent. Integers become `dtype`.
+    Any mapping or sequence will do, and an entry of None is absent. Integers become `dtype`, and an
+    explicitly sharded array is gathered, since the routes cut and reorder it.
     """
 
     def refusal(fault: str) -> InputError:
@@ -53,7 +63,7 @@ def checked_parameters(params: Params, specs: Params, dtype: DType, layer: str) 
             array = as_array(given) if not isinstance(given, Mapping) else None
             if array is None or array.shape != spec.shape:
                 raise refusal(f"{path} is {described(given if array is None else array)}")
-            return (
+            return replicated(
                 array if is_inexact(array) else array.astype(jax.dtypes.canonicalize_dtype(dtype))
             )
         if isinstance(spec, list):

@@ -11,12 +11,13 @@ from gequiv.errors import InputError, whole_number
 from gequiv.ops.arrays import as_array
 from gequiv.ops.numerics import Numerics, per_feature, widened
 from gequiv.ops.types import Params, Precision
-from gequiv.pure.base import Layer, compiled, set_fields
+from gequiv.pure.base import Weighted, compiled, set_fields
+from gequiv.pure.matrices import Stacked
 from gequiv.pure.parameters import ParameterSpec
 
 
 @dataclass(frozen=True)
-class SetLinear(Layer):
+class SetLinear(Weighted):
     """`gequiv.nn.SetLinear`, with parameters `{"kernel": (2, in, out), "bias": (out,)}`."""
 
     features_in: int
@@ -27,11 +28,13 @@ class SetLinear(Layer):
     def __post_init__(self) -> None:
         sizes = {name: getattr(self, name) for name in ("features_in", "features_out")}
         set_fields(self, **{name: whole_number(name, size) for name, size in sizes.items()})
+        self._settle_weights()
 
     def parameter_specs(self) -> Params:
-        kernel = ParameterSpec((2, self.features_in, self.features_out), self.features_in**-0.5)
-        bias = {"bias": ParameterSpec((self.features_out,))} if self.use_bias else {}
-        return {"kernel": kernel} | bias
+        shape, (first, shift) = (2, self.features_in, self.features_out), self._initializers()
+        kernel = ParameterSpec(shape, shape[1] ** -0.5, initializer=first, matrices=Stacked(shape))
+        bias = ParameterSpec((self.features_out,), initializer=shift)
+        return {"kernel": kernel} | ({"bias": bias} if self.use_bias else {})
 
     def apply(self, params: Params, x: ArrayLike, mask: ArrayLike | None = None) -> jax.Array:
         """(..., n, features_in) -> (..., n, features_out). `mask` is (..., n), True where real."""
@@ -69,10 +72,15 @@ def _real_elements(mask: ArrayLike, x: jax.Array) -> jax.Array:
             f"The mask has shape {mask.shape}, and the input {x.shape}. Give one entry for each "
             f"element, True where it is real: shape {shape}."
         )
+    return jax.lax.broadcast_to_rank(booleans(mask, "an element is real")[..., None], x.ndim)
+
+
+def booleans(mask: jax.Array, meaning: str) -> jax.Array:
+    """A mask as booleans. An additive one would be read as its opposite, so it is refused."""
     is_known = not isinstance(mask, jax.core.Tracer)
     if mask.dtype != bool and is_known and not np.isin(np.asarray(mask), (0, 1)).all():
         raise InputError(
-            "The mask has values other than 0 and 1. Give True where an element is real, such as "
+            f"The mask has values other than 0 and 1. Give True where {meaning}, such as "
             "`mask == 0` for an additive one."
         )
-    return jax.lax.broadcast_to_rank(mask.astype(bool)[..., None], x.ndim)
+    return mask.astype(bool)

@@ -15,6 +15,7 @@ from gequiv.ops.keys import is_key, plain
 from gequiv.ops.linear.masks import Mask
 from gequiv.ops.types import PyTree
 from gequiv.pure.conv import Conv
+from gequiv.pure.symmetrize import Averaging
 from gequiv.store.arrays import filled, named
 from gequiv.store.behaviour import behaviour, difference
 from gequiv.store.checkpoints import Checkpoints
@@ -33,7 +34,11 @@ def fingerprints(model: nnx.Module) -> dict[str, str]:
         for name in ("rep", "rep_in", "rep_out"):
             if isinstance(rep := getattr(module, name, None), Rep):
                 found[".".join(map(str, (*path, name)))] = rep.fingerprint
-        if isinstance(layer := getattr(module, "pure", None), Conv):
+        if isinstance(layer := getattr(module, "pure", None), Averaging):
+            for name, tree in zip(("rep_in", "rep_out"), layer.trees, strict=True):
+                for keys, rep in tree.by_path.items():
+                    found[".".join(map(str, (*path, name, *keys)))] = rep.fingerprint
+        if isinstance(layer, Conv):
             found[".".join(map(str, (*path, "space")))] = layer.space.fingerprint
         if isinstance(mask := getattr(layer, "mask", None), Mask):
             found[".".join(map(str, (*path, "mask")))] = mask.fingerprint

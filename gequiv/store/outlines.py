@@ -7,19 +7,20 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
-from jax.typing import ArrayLike
 
 from gequiv.groups import Rep
 from gequiv.ops.linear.masks import Mask
 from gequiv.ops.types import Params, PyTree
+from gequiv.pure.attention import MultiHeadAttention
 from gequiv.pure.base import arguments
+from gequiv.pure.batch_norm import BatchNorm
 from gequiv.pure.conv import Conv
 from gequiv.pure.network import Network
 from gequiv.pure.norms import LayerNorm
 from gequiv.pure.symmetrize import Averaging
 from gequiv.store.traces import digest, fingerprint, with_gradient
 
-_Routed = Network | Conv | LayerNorm
+_Routed = Network | Conv | LayerNorm | BatchNorm | MultiHeadAttention
 """The layers whose traced form depends on the device."""
 
 
@@ -45,8 +46,8 @@ class _Outline:
     def __getattr__(self, name: str) -> object:
         return getattr(object.__getattribute__(self, "_network"), name)
 
-    def apply(self, params: Params, x: ArrayLike) -> jax.Array:
-        return self._marked(self._network.apply, params, x)
+    def apply(self, params: Params, *given: PyTree) -> jax.Array:
+        return self._marked(self._network.apply, params, *given)
 
     def path_terms(self, params: Params, offset: float) -> jax.Array:
         assert isinstance(self._network, Network)
@@ -61,7 +62,8 @@ class _Outline:
 def _arguments(value: object) -> object:
     if isinstance(value, _Routed):
         given = arguments(value)
-        given.pop("implementation", None)
+        for key in ("implementation", "kernel_init", "bias_init"):
+            given.pop(key, None)
         if given.get("mask") is None:
             given.pop("mask", None)
         dtypes = {key: given[key] and np.dtype(given[key]) for key in ("dtype", "param_dtype")}

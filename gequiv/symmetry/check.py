@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from gequiv.data.io.table import element_names, listed
 from gequiv.data.scaling import checked_rows, column_scaling
 from gequiv.errors import InputError, suggest
-from gequiv.groups.group import Rep, require_same_group
+from gequiv.groups.group import Rep, require_real
 from gequiv.memory import require_bytes
 from gequiv.symmetry.evidence import Images, Mean, Trial
 
@@ -78,7 +78,7 @@ def check_symmetry(
     """
     if task not in (tasks := ("regression", "classification")):
         raise InputError(f"Unknown task {task!r}. {suggest(task, tasks)}")
-    require_same_group(rep_in, rep_in if rep_out is None else rep_out)
+    require_real(rep_in, rep_in if rep_out is None else rep_out)
     if rep_out is None:
         rep_out = rep_in.group.trivial(np.shape(y)[1] if np.ndim(y) == 2 else 1)
     x, y = checked_rows(x, y, rep_in, rep_out)

@@ -101,14 +101,13 @@ def test_describing_a_huge_layer_allocates_none_of_its_weights():
     assert peak < weights == 2 * 4000**2 + 2 * 4000 + 1
 
 
-def test_further_arguments_stay_as_they_are_unless_joined_to_x_as_the_docstring_says():
+def test_further_arguments_stay_as_they_are_unless_rep_in_describes_them():
     c = np.array([[10.0, 20.0]])
     apart = gq.nn.Symmetrize(lambda x, c: x[..., 0] * c[..., 0], PAIR)
     joined = gq.nn.Symmetrize(lambda both: both[..., 0] * both[..., 2], PAIR + PAIR)
     assert apart(X, c) == (1 * 10 + 3 * 10) / 2
     assert joined(np.hstack([X, c])) == (1 * 10 + 3 * 20) / 2
-    for front in (gq.pure, gq.nn, gq.linen):
-        assert "The group moves `x` alone" in front.Symmetrize.__doc__
+    assert gq.nn.Symmetrize(apart.module, (PAIR, PAIR))(X, c) == joined(np.hstack([X, c]))
 
 
 def test_an_average_of_an_average():

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from gequiv.data.synthetic.domains import Domain, Sampler, Seed, stream
 from gequiv.data.synthetic.target import Target
 from gequiv.errors import InputError, LimitError, whole_number
-from gequiv.groups.group import Rep, require_same_group
+from gequiv.groups.group import Rep, require_real
 from gequiv.ops.activations import Activation, canonical, resolve
 
 Neurons = tuple[np.ndarray, np.ndarray, np.ndarray]
@@ -102,7 +102,7 @@ class BarronMeasure:
 
     def symmetrized(self, rep: Rep) -> BarronMeasure:
         """Each atom spread evenly over its images (a, g^T w, b). The function becomes invariant."""
-        require_same_group(rep)
+        require_real(rep)
         if rep.dim != self.dim:
             raise InputError(f"The measure has {self.dim} inputs, and the group acts on {rep.dim}.")
         if rep == self.rep:
@@ -157,7 +157,7 @@ class BarronTarget(Target):
             raise InputError(f"Expected a BarronMeasure, got {measure!r}.")
         if rep_in is None:
             rep_in = measure.rep or no_symmetry(measure.dim)
-        require_same_group(rep_in)
+        require_real(rep_in)
         if rep_in.dim != measure.dim:
             raise InputError(f"The measure has {measure.dim} inputs, and rep_in {rep_in.dim}.")
         self.measure = measure

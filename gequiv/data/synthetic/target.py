@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from gequiv.data.synthetic.domains import BLOCK, Domain, Sampler, Seed, domain_for, stream
 from gequiv.errors import InputError, non_negative
-from gequiv.groups.group import Rep, require_same_group
+from gequiv.groups.group import Rep, require_real
 from gequiv.ops.activations import Activation, canonical
 from gequiv.ops.arrays import real_doubles
 
@@ -62,7 +62,7 @@ class Target:
     ) -> None:
         if not callable(function):
             raise InputError(f"A target wraps a function of (n, dim) inputs; got {function!r}.")
-        require_same_group(rep_in, rep_in if rep_out is None else rep_out)
+        require_real(rep_in, rep_in if rep_out is None else rep_out)
         self._function = function
         self.rep_in = rep_in
         self.rep_out = rep_in.group.trivial() if rep_out is None else rep_out

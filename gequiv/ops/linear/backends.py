@@ -21,7 +21,11 @@ class Route(NamedTuple):
 
 BACKENDS: dict[str, Backend[Case, Route]] = {
     "dense": Backend(Route(dense.arrangement, dense.build), costs.of_dense),
-    "fourier": Backend(Route(fourier.arrangement, fourier.build), costs.of_fourier),
+    "fourier": Backend(
+        Route(fourier.arrangement, fourier.build),
+        costs.of_fourier,
+        lambda case: fourier.needs(case.rep_in, case.rep_out),
+    ),
     "pooling": Backend(
         Route(lambda rep, _: pooling.arrangement(rep), pooling.build),
         costs.of_pooling,

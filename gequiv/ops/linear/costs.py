@@ -66,6 +66,8 @@ def of_dense(case: Case) -> float:
 
 
 def of_fourier(case: Case) -> float:
+    if fourier.needs(case.rep_in, case.rep_out):
+        return math.inf
     rep_in, rep_out, group = case.rep_in, case.rep_out, case.rep_in.group
     blocks = [len(split_blocks(rep.generators)) for rep in (rep_in, rep_out)]
     sites = sum(b.sites for rep in (rep_in, rep_out) for b in split_blocks(rep.generators))

@@ -108,19 +108,17 @@ def entries(piece: Piece, weights: jax.Array, pairs: tuple[np.ndarray, ...]) -> 
 
 def project(rep_in: Rep, rep_out: Rep, full: np.ndarray) -> tuple[np.ndarray, float]:
     """The free weights of the equivariant matrix nearest to `full`, and its distance from it."""
-    if np.iscomplexobj(full):
-        (real, gap), (imag, other) = (project(rep_in, rep_out, p) for p in (full.real, full.imag))
-        return real + 1j * imag, np.hypot(gap, other)
-    weights, squares = np.zeros(weight_count(rep_in, rep_out)), 0.0
+    dtype = complex if np.iscomplexobj(full) or rep_in.is_complex or rep_out.is_complex else float
+    weights, squares = np.zeros(weight_count(rep_in, rep_out), dtype), 0.0
     for piece in (piece for row in pieces(rep_in, rep_out) for piece in row):
         entries = full[
             piece.source.positions.T[:, None, :, None], piece.target.positions.T[:, None]
         ]
         entries = entries.reshape(piece.source.sites * piece.target.sites, -1)
         if piece.basis.size:
-            rows = piece.basis.rows()
-            solved = linalg.splu((rows @ rows.T).tocsc()).solve(rows @ entries)
+            rows = piece.basis.rows().astype(dtype)
+            solved = linalg.splu((rows.conj() @ rows.T).tocsc()).solve(rows.conj() @ entries)
             weights[piece.start : piece.stop] = solved.ravel()
             entries = entries - rows.T @ solved
-        squares += np.square(entries).sum()
+        squares += np.square(np.abs(entries)).sum()
     return weights, squares**0.5

@@ -35,6 +35,10 @@ class Family(NamedTuple):
     counts_out: tuple[int, ...]
 
 
+def needs(rep_in: Rep, rep_out: Rep) -> str | None:
+    return "real representations" if rep_in.is_complex or rep_out.is_complex else None
+
+
 @lru_cache(maxsize=64)
 def families(rep_in: Rep, rep_out: Rep) -> tuple[Family, ...]:
     """Those that occur on both sides. The others are mapped to zero."""

@@ -112,6 +112,8 @@ def _parity(net: Weights, case: Case) -> Kernel:
 def _parity_needs(case: Case) -> str | None:
     if case.averaged_over is None:
         return "a GroupAveragedMLP"
+    if any(rep.is_complex for rep in case.averaged_over):
+        return "real representations"
     if (order := case.averaged_over[0].group.order) % 2:
         return f"an element of order 2, such as a mirror, and a group of order {order:,} has none"
     return None
@@ -122,7 +124,7 @@ def _parity_cost(case: Case) -> float:
         return math.inf
     if jnp.finfo(case.numerics.dtype).bits < 32:  # its sums would round unlike for x and for hx
         return math.inf
-    subgroup = best_involutions(*case.averaged_over)
+    subgroup = None if _parity_needs(case) else best_involutions(*case.averaged_over)
     return math.inf if subgroup is None else costs.parity(_sizes(case), subgroup.features_each)
 
 

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from gequiv.data.synthetic.barron import no_symmetry
 from gequiv.errors import InputError
-from gequiv.groups.group import Rep, require_same_group
+from gequiv.groups.group import Rep, require_real
 from gequiv.ops.arrays import real_doubles
 
 
@@ -32,7 +32,7 @@ def action_on(x: ArrayLike, rep: Rep | None) -> Rep:
     if rep is None:
         shape = _numbers("x", x, "inputs").shape
         return no_symmetry(shape[1] if len(shape) == 2 else 1)
-    require_same_group(rep)
+    require_real(rep)
     return rep
 
 

@@ -12,7 +12,7 @@ from gequiv.data.synthetic.barron import no_symmetry
 from gequiv.data.synthetic.domains import Domain, Sampler, Seed, domain_for, stream
 from gequiv.data.synthetic.target import Target
 from gequiv.errors import InputError, whole_number
-from gequiv.groups.group import Rep, require_same_group
+from gequiv.groups.group import Rep, require_real
 from gequiv.ops.activations import Activation, canonical
 from gequiv.theory.barron.ascent import (
     CANDIDATES,
@@ -122,7 +122,7 @@ def expected_rademacher_complexity(
                 f'Domain("cube", 2); got {domain!r}.'
             )
         rep = no_symmetry(domain.dim)
-    require_same_group(rep)
+    require_real(rep)
     inputs, samples = domain_for(rep, domain), whole_number("samples", samples)
     require_room(samples, rep, MAX_ORBIT_ENTRIES)
     seeds, rng = seed if isinstance(seed, tuple) else (seed,), stream(seed, "signs")

@@ -11,7 +11,7 @@ from gequiv.data.synthetic.domains import BLOCK, Domain, Sampler, Seed, domain_f
 from gequiv.data.synthetic.target import Target
 from gequiv.errors import InputError, whole_number
 from gequiv.groups.averages import group_mean
-from gequiv.groups.group import Rep, require_same_group
+from gequiv.groups.group import Rep, require_real
 from gequiv.ops.activations import Activation, canonical
 from gequiv.theory.barron.estimates import as_rows
 from gequiv.theory.barron.networks import Run, Training, is_model, read_model
@@ -65,7 +65,7 @@ def read_source(
         rep = own or getattr(source, "rep", None)
         if rep is None or rep.group.order == 1:
             raise InputError("These neurons have no symmetry of their own. Name one with rep=.")
-    require_same_group(rep)
+    require_real(rep)
     if isinstance(source, BarronMeasure):
         neurons = _of_measure(source, rep, canonical(activation or "relu"))
     else:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from gequiv.data.synthetic.domains import Domain, domain_for
 from gequiv.errors import InputError, whole_number
-from gequiv.groups.group import Rep, require_same_group
+from gequiv.groups.group import Rep, require_real
 from gequiv.theory.barron.estimates import as_rows
 
 
@@ -25,7 +25,7 @@ def disjoint_bias(w: ArrayLike, rep: Rep, domain: Domain | str | None = None) ->
     >>> disjoint_bias([3.0, 1.0], gq.groups.plane_rotations(4), "cube")
     -2.5
     """
-    require_same_group(rep)
+    require_real(rep)
     (weights,) = as_rows("w", [w], rep.dim)
     shape = domain_for(rep, domain).name
     if shape not in ("cube", "positive_cube", "ball", "disk"):

@@ -7,7 +7,7 @@ from functools import cached_property
 from numpy.typing import ArrayLike
 
 from gequiv.errors import InputError, LimitError, whole_number
-from gequiv.groups.group import Group, Rep, require_same_group
+from gequiv.groups.group import Group, Rep, require_real
 from gequiv.groups.intertwiners import intertwiner_dim
 from gequiv.theory.expressivity.fitting import Rows, best_net
 from gequiv.theory.expressivity.frame import fitting_output
@@ -36,7 +36,7 @@ class LENArchitecture:
     use_bias: bool = False
 
     def __post_init__(self) -> None:
-        require_same_group(self.rep_in, self.rep_out)
+        require_real(self.rep_in, self.rep_out)
         if not isinstance(self.stabilizers, Sequence) or not self.stabilizers:
             raise InputError("stabilizers must list one or more subgroups, as G.subgroups() does.")
         object.__setattr__(self, "stabilizers", tuple(self.stabilizers))
@@ -137,7 +137,7 @@ def len_architectures(
     LENArchitecture(orbit_sizes=(2, 1), parameters=4)
     LENArchitecture(orbit_sizes=(1, 1, 1), parameters=6)
     """
-    require_same_group(rep_in)
+    require_real(rep_in)
     group, width = rep_in.group, whole_number("width", width)
     rep_out = group.trivial() if rep_out is None else rep_out
     types = [subgroup for subgroup in group.subgroups() if group.order <= width * subgroup.order]

@@ -7,7 +7,7 @@ import numpy as np
 
 from gequiv.errors import InputError
 from gequiv.groups.generators import Generators
-from gequiv.groups.group import Rep, require_same_group
+from gequiv.groups.group import Rep, require_real
 from gequiv.theory.expressivity.net import ReluNet, require_net
 
 
@@ -58,9 +58,9 @@ def _transformed(net: ReluNet, before: np.ndarray, after: np.ndarray) -> ReluNet
 
 def fitting_output(inputs: int, outputs: int, rep_in: Rep, rep_out: Rep | None) -> Rep:
     """`rep_out`, or invariant outputs for None, once both are seen to fit these sizes."""
-    require_same_group(rep_in)
+    require_real(rep_in)
     rep_out = rep_in.group.trivial(outputs) if rep_out is None else rep_out
-    require_same_group(rep_in, rep_out)
+    require_real(rep_in, rep_out)
     for side, rep, size in [("in", rep_in, inputs), ("out", rep_out, outputs)]:
         if rep.dim != size:
             raise InputError(

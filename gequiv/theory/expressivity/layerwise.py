@@ -8,7 +8,7 @@ import numpy as np
 
 from gequiv.errors import InputError, LimitError
 from gequiv.groups.generators import Generators
-from gequiv.groups.group import Rep, require_same_group
+from gequiv.groups.group import Rep, require_real
 from gequiv.groups.subgroups import orbit_labels
 from gequiv.theory.expressivity.channels import Channels
 from gequiv.theory.expressivity.equivariance import beyond, why_not_fixed
@@ -36,7 +36,7 @@ def is_admitted(rep: Rep) -> bool:
     >>> [gq.theory.is_admitted(gq.Rep.from_matrices([m])) for m in ([[0, 2], [0.5, 0]], [[-1]])]
     [True, False]
     """
-    require_same_group(rep)
+    require_real(rep)
     return rep.generators.is_monomial and bool((rep.generators.signs > 0).all())
 
 

@@ -1,0 +1,101 @@
+"""The mean and variance of some rows together with all their images."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from gequiv.errors import InputError
+from gequiv.groups import Rep
+from gequiv.groups.averages import invariant_metric, orbit_numbers
+from gequiv.groups.blocks import Block
+from gequiv.ops.arrays import as_array
+from gequiv.ops.numerics import added, floating, per_feature, phased, squared, widened
+from gequiv.ops.orbits import invariant_part, mean_squares, per_orbit
+from gequiv.ops.rep_trees import Reps, RepTree
+from gequiv.ops.types import PyTree
+
+
+def symmetrize_moments(rep: Reps, mean: PyTree, variance: PyTree) -> tuple[PyTree, PyTree]:
+    """The mean and variance of rows and all their images, from those of the rows alone.
+
+    `(x - mean) / sqrt(variance)` then commutes with the group, so use it on the statistics of any
+    normaliser that knows no symmetry. It can be jitted, and never lists the group.
+
+    Each orbit of features gets one variance. For signed permutations, that is each feature's own.
+    Otherwise it is the mean of theirs, for which the rows' features count as uncorrelated.
+
+    Args:
+        rep: The group's action on the features, or a tree of them.
+        mean: (..., features), or a tree of such arrays.
+        variance: In the same shapes. It is no standard deviation: square that first.
+
+    >>> import gequiv as gq
+    >>> rep = gq.Rep.from_permutations([[1, 0, 2]], signs=[[1, 1, -1]])
+    >>> [own.tolist() for own in gq.symmetrize_moments(rep, [2, 4, 3], [1, 1, 1])]
+    [[3.0, 3.0, 0.0], [2.0, 2.0, 10.0]]
+    """
+    if isinstance(rep, Rep):
+        mean, variance = as_array(mean), as_array(variance)
+    tree = RepTree(rep, "rep")
+    tree.group  # noqa: B018  (refuses a tree without any representation)
+    reps = tree.of(mean, "the mean has the shapes")
+    tree.of(variance, "the variance has the shapes")
+    means, variances = (list(map(as_array, jax.tree.leaves(own))) for own in (mean, variance))
+    if [own.shape for own in means] != [own.shape for own in variances]:
+        raise InputError("The mean and the variance differ in shape. Give one of each a feature.")
+    if any(map(jnp.iscomplexobj, variances)):
+        raise InputError("The variance is complex. Give the mean of |x - mean|^2, which is real.")
+    pooled = [
+        (centre, spread) if own is None else _pooled(own, centre, spread)
+        for own, centre, spread in zip(reps, means, variances, strict=True)
+    ]
+    return (
+        jax.tree.unflatten(jax.tree.structure(mean), [own[0] for own in pooled]),
+        jax.tree.unflatten(jax.tree.structure(variance), [own[1] for own in pooled]),
+    )
+
+
+@partial(jax.jit, static_argnums=0)
+def _pooled(rep: Rep, mean: jax.Array, variance: jax.Array) -> tuple[jax.Array, jax.Array]:
+    mean, variance = phased(floating(mean), rep.is_complex), floating(variance)
+
+    def within(block: Block, part: jax.Array) -> jax.Array:
+        if not block.action.is_orthogonal:
+            part = part * per_feature(np.diag(invariant_metric(Rep(rep.group, block.action))), part)
+        return part.mean(axis=-1)
+
+    centre = invariant_part(rep, widened(mean))
+    spread = per_orbit(rep, widened(variance), within)[..., orbit_numbers(rep)]
+    total = added([spread, orbit_squares(rep, widened(mean) - centre)])
+    return centre.astype(mean.dtype), total.astype(variance.dtype)
+
+
+def orbit_squares(rep: Rep, x: jax.Array) -> jax.Array:
+    """(..., dim): for each feature, the mean of |x|^2 over its orbit and over all images."""
+    return squared(x, partial(mean_squares, rep))[..., orbit_numbers(rep)]
+
+
+def row_moments(
+    rep: Rep, rows: jax.Array, axis_name: str | None, real: jax.Array | None = None
+) -> tuple[jax.Array, jax.Array, jax.Array | int]:
+    """The mean and variance of (rows, dim) and their images, and the rows' number.
+
+    Only those count where `real` is True, along all of the mapped axis `axis_name`.
+    """
+
+    def total(values: PyTree) -> jax.Array:
+        return values if axis_name is None else jax.lax.psum(values, axis_name)
+
+    def summed(values: jax.Array) -> jax.Array:
+        return total(values.sum(axis=0)) / (
+            count if real is None else jnp.maximum(count, 1).astype(values.dtype)
+        )
+
+    def kept(values: jax.Array) -> jax.Array:
+        return values if real is None else jnp.where(real[:, None], values, 0)
+
+    count = total(len(rows) if real is None else real.sum())
+    mean = invariant_part(rep, summed(kept(rows)))
+    return mean, summed(orbit_squares(rep, kept(rows - mean[None]))), count

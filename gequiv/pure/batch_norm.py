@@ -1,0 +1,123 @@
+"""Batch normalisation by the statistics of the rows and all their images."""
+
+from dataclasses import KW_ONLY, dataclass
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+
+from gequiv.errors import InputError
+from gequiv.groups import Rep
+from gequiv.groups.group import require_same_group
+from gequiv.ops.arrays import as_array
+from gequiv.ops.moments import row_moments
+from gequiv.ops.numerics import common_dtype, per_feature, widened
+from gequiv.ops.types import Params
+from gequiv.pure.base import Layer, compiled, features
+from gequiv.pure.norms import bias_specs, rescaled, scale_specs
+from gequiv.pure.parameters import ParameterSpec, checked_parameters
+from gequiv.pure.sets import booleans
+
+
+@dataclass(frozen=True)
+class BatchNorm(Layer):
+    """`gequiv.nn.BatchNorm`, with parameters `{"scale": (orbits,), "bias": (biases,)}`.
+
+    Its running statistics are a separate state, `{"mean": (dim,), "variance": (dim,)}`. In
+    training, call `apply` without it, and then `update`.
+    """
+
+    rep: Rep
+    _: KW_ONLY
+    momentum: float = 0.99
+    epsilon: float = 1e-5
+    use_scale: bool = True
+    use_bias: bool = True
+    axis_name: str | None = None
+
+    def __post_init__(self) -> None:
+        require_same_group(self.rep)
+        self._settle_dtype(self.rep)
+        if not 0 <= self.momentum <= 1:
+            raise InputError(
+                "momentum is the share of the old statistics kept, from 0 to 1; got "
+                f"{self.momentum}."
+            )
+
+    def parameter_specs(self) -> Params:
+        return scale_specs(self.rep, self.use_scale) | bias_specs(self.rep, self.use_bias)
+
+    def init_state(self) -> Params:
+        """The running statistics before any batch: a mean of 0 and a variance of 1."""
+        zeros = jnp.zeros(self.rep.dim, common_dtype(self.param_dtype, jnp.float32))
+        return {"mean": zeros, "variance": zeros.real + 1}
+
+    def apply(
+        self,
+        params: Params,
+        x: ArrayLike,
+        state: Params | None = None,
+        mask: ArrayLike | None = None,
+    ) -> jax.Array:
+        """(..., dim) -> (..., dim), by the statistics in `state`, or else by those of the batch.
+
+        `mask` is (...), and True for the rows that count towards the batch's.
+        """
+        x = features(x, self.rep)
+        return self._apply(params, x, state and self._checked_state(state), _real_rows(mask, x))
+
+    def update(self, state: Params, x: ArrayLike, mask: ArrayLike | None = None) -> Params:
+        """The running statistics after one more batch."""
+        x, state = features(x, self.rep), self._checked_state(state)
+        if jnp.iscomplexobj(x) and not jnp.iscomplexobj(state["mean"]):
+            raise InputError(
+                "The rows are complex, and this BatchNorm's mean is real. Build it with "
+                "param_dtype=jnp.complex64."
+            )
+        return self._updated(state, x, _real_rows(mask, x)) if x.size else state
+
+    @compiled
+    def _apply(
+        self, params: Params, x: jax.Array, state: Params | None, real: jax.Array | None
+    ) -> jax.Array:
+        x = self._in_dtype(params, x)
+        wide = widened(x)
+        if state is None:
+            mean, variance, _ = self._moments(wide, real)
+        else:
+            mean, variance = state["mean"], state["variance"]
+        scale = jax.lax.rsqrt(variance + self.epsilon)
+        standard = (wide - per_feature(mean, wide)) * per_feature(scale, wide)
+        return rescaled(self.rep, params, standard).astype(x.dtype)
+
+    @partial(jax.jit, static_argnums=0)
+    def _updated(self, state: Params, x: jax.Array, real: jax.Array | None) -> Params:
+        rows = jax.lax.stop_gradient(x.astype(common_dtype(x, state["mean"])))
+        mean, variance, count = self._moments(rows, real)
+        return {
+            name: jnp.where(
+                count > 0, old + (1 - self.momentum) * (new.astype(old.dtype) - old), old
+            )
+            for name, new in (("mean", mean), ("variance", variance))
+            for old in [state[name]]
+        }
+
+    def _moments(self, x: jax.Array, real: jax.Array | None) -> tuple:
+        return row_moments(self.rep, x.reshape(-1, self.rep.dim), self.axis_name, real)
+
+    def _checked_state(self, state: Params) -> Params:
+        specs = dict.fromkeys(("mean", "variance"), ParameterSpec((self.rep.dim,)))
+        return checked_parameters(state, specs, self.param_dtype, "BatchNorm's state")
+
+
+def _real_rows(mask: ArrayLike | None, x: jax.Array) -> jax.Array | None:
+    if mask is None:
+        return None
+    mask = as_array(mask)
+    if mask.shape not in (x.shape[:-1], (*x.shape[:-1], 1)):
+        raise InputError(
+            f"The mask has shape {mask.shape}, and the input {x.shape}. Give one entry for each "
+            f"row, True where it counts: shape {x.shape[:-1]}."
+        )
+    return booleans(mask, "a row counts").ravel()

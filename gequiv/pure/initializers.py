@@ -1,0 +1,96 @@
+"""A user's initialisers, and the boxes in which Flax's partitioned ones return their arrays."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import jax
+import jax.numpy as jnp
+
+from gequiv.errors import InputError
+from gequiv.ops.types import DType
+from gequiv.pure.matrices import Matrices
+
+Boxed: TypeAlias = Any
+"""An array, bare or in NNX's `VariableMetadata` or Linen's `Partitioned`."""
+
+Initializer = Callable[[jax.Array, tuple[int, ...], Any], Boxed]
+Initializers = Initializer | Sequence[Initializer | None] | None
+
+
+def one_each(name: str, given: Initializers, count: int) -> list[Initializer | None]:
+    """An initialiser for each of `count` layers, from one for all or from a list."""
+    listed = list(given) if isinstance(given, list | tuple) else [given] * count
+    if len(listed) != count:
+        raise InputError(
+            f"{name} lists {len(listed)} initialiser(s), and there are {count} layer(s). Give one "
+            "for all, or one for each, with None for the default."
+        )
+    for own in listed:
+        if own is not None and not callable(own):
+            raise InputError(
+                f"{name} takes a function of (key, shape, dtype), such as "
+                f"jax.nn.initializers.normal(0.01), not {own!r:.80}."
+            )
+    return listed  # type: ignore[return-value]
+
+
+def drawn(
+    initializer: Initializer,
+    key: jax.Array,
+    shape: tuple[int, ...],
+    dtype: DType,
+    matrices: Matrices | None,
+) -> Boxed:
+    """A stored parameter, from one call for each of its matrices, or else from one in all."""
+    if matrices is None:
+        return _reboxed(box := initializer(key, shape, dtype), _values(box, shape, dtype), None)
+    shapes = matrices.shapes
+    keys = jax.random.split(key, len(shapes))
+    boxes = [initializer(own, size, dtype) for own, size in zip(keys, shapes, strict=True)]
+    values = [_values(box, size, dtype) for box, size in zip(boxes, shapes, strict=True)]
+    return _reboxed(boxes[0], matrices.join(values), matrices)
+
+
+def box_kind(value: Boxed) -> str | None:
+    """Which front's box it is in, if any. A pure layer does without importing Flax."""
+    return "nnx" if hasattr(value, "raw_value") else "linen" if hasattr(value, "names") else None
+
+
+def unboxed(value: Boxed) -> jax.Array:
+    kind = box_kind(value)
+    return value if kind is None else value.raw_value if kind == "nnx" else value.value
+
+
+def boxed_for(front: str, value: Boxed) -> Boxed:
+    """`value`, unless its box is that of the other front."""
+    if (kind := box_kind(value)) not in (None, front):
+        raise InputError(
+            f"This initialiser is partitioned for flax.{kind}, and the layer is from "
+            f"flax.{front}. Wrap it in {front}.with_partitioning instead."
+        )
+    return value
+
+
+def _values(box: Boxed, shape: tuple[int, ...], dtype: DType) -> jax.Array:
+    if (got := getattr(unboxed(box), "shape", None)) != shape:
+        raise InputError(
+            f"An initialiser was asked for shape {shape}, and returned "
+            f"{'no array' if got is None else got}. Give a function of (key, shape, dtype), such "
+            "as jax.nn.initializers.lecun_normal(), with its parentheses."
+        )
+    return jnp.asarray(unboxed(box), dtype)
+
+
+def _reboxed(box: Boxed, stored: jax.Array, matrices: Matrices | None) -> Boxed:
+    def axes(names: Any) -> Any:
+        return matrices.stored_axes(tuple(names)) if matrices and names else names
+
+    if (kind := box_kind(box)) is None:
+        return stored
+    if kind == "linen":
+        return box.replace(value=stored, names=axes(box.names))
+    metadata = {
+        key: axes(own) if key == "out_sharding" else own for key, own in box.metadata.items()
+    }
+    return dataclasses.replace(box, raw_value=stored, metadata=metadata)

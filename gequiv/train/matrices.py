@@ -1,0 +1,154 @@
+"""Show an Optax optimiser each kernel as its matrices, and leave the stored layout as it is."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+import optax
+from flax import linen, nnx
+
+from gequiv.errors import InputError
+from gequiv.ops.tiles import replicated
+from gequiv.ops.trees import Path, described, path_of
+from gequiv.ops.types import Params, PyTree
+from gequiv.pure.base import Layer
+from gequiv.pure.parameters import ParameterSpec
+from gequiv.pure.symmetrize import Symmetrize
+
+Specs = dict[Path, ParameterSpec | None]
+"""For each of a model's parameters, in their order. None for one that is not gequiv's."""
+
+
+def with_matrices(
+    optimizer: optax.GradientTransformation, model: object, *args: Any, **kwargs: Any
+) -> optax.GradientTransformationExtraArgs:
+    """An optimiser that sees every kernel of gequiv's layers as (fan-in, outputs) matrices.
+
+    Free weights are stored as flat vectors, which Muon and masks such as `ndim > 1` take for
+    biases. Here a kernel is one matrix, or a list with one for each kind of output orbit.
+    Parameters and updates keep their layout; only the optimiser's state has the matrices' shapes.
+
+    Args:
+        optimizer: Any Optax transformation.
+        model: An NNX or Linen module that holds gequiv's layers, a pure layer, or a tree of pure
+            layers with the keys of their parameters.
+        args, kwargs: For a Linen module, the arguments of a call, since it makes its layers then.
+
+    >>> import gequiv as gq
+    >>> G = gq.groups.dihedral(4)
+    >>> layer = gq.pure.LENLinear(2 * G.regular(), 3 * G.regular())
+    >>> state = gq.with_matrices(optax.trace(0.9), layer).init(layer.init(jax.random.key(0)))
+    >>> state.trace["kernel"].shape
+    (16, 3)
+    """
+    if not (hasattr(optimizer, "init") and hasattr(optimizer, "update")) or isinstance(
+        optimizer, linen.Module
+    ):
+        raise InputError(
+            f"with_matrices takes an Optax optimiser and then the model, not {optimizer!r:.80} "
+            "first."
+        )
+    inner, specs = optax.with_extra_args_support(optimizer), _specs(model, args, kwargs)
+    if not any(specs.values()):
+        raise InputError(
+            f"This {type(model).__name__} holds none of gequiv's layers. Give with_matrices the "
+            "model itself, and not its parameters."
+        )
+
+    def split(params: Params) -> PyTree:
+        def one(leaf: jax.Array, spec: ParameterSpec | None) -> PyTree:
+            parts = spec.matrices.split(replicated(leaf)) if spec and spec.matrices else [leaf]
+            return parts[0] if len(parts) == 1 else parts
+
+        leaves, tree = jax.tree.flatten(params)
+        return jax.tree.unflatten(tree, map(one, leaves, _matched(specs, params)))
+
+    def join(shown: PyTree, like: Params) -> Params:
+        def one(parts: PyTree, spec: ParameterSpec | None) -> jax.Array:
+            return spec.matrices.join(jax.tree.leaves(parts)) if spec and spec.matrices else parts
+
+        tree: Any = jax.tree.structure(like)
+        return jax.tree.unflatten(tree, map(one, tree.flatten_up_to(shown), _matched(specs, like)))
+
+    def update(
+        grads: Params, state: optax.OptState, params: Params | None = None, **extra: Any
+    ) -> tuple[Params, optax.OptState]:
+        if "grad" in extra:  # a line search's
+            extra["grad"] = split(extra["grad"])
+        if value_fn := extra.get("value_fn"):
+            extra["value_fn"] = lambda shown, **more: value_fn(join(shown, grads), **more)
+        shown = None if params is None else split(params)
+        updates, state = inner.update(split(grads), state, shown, **extra)
+        return join(updates, grads), state
+
+    return optax.GradientTransformationExtraArgs(lambda params: inner.init(split(params)), update)
+
+
+def _specs(model: object, args: tuple, kwargs: dict[str, Any]) -> Specs:
+    if isinstance(model, nnx.Module):
+        layers = {
+            tuple(map(str, path)): getattr(own, "pure", None)
+            for path, own in nnx.iter_modules(model)
+        }
+        known = dict(_of_layers(layers))
+        paths = (_plain(path) for path, _ in nnx.to_flat_state(nnx.state(model, nnx.Param)))
+        return {path: known.get(path) for path in paths}
+    if isinstance(model, linen.Module):
+        return dict(_of_layers(_linen_layers(model, args, kwargs)))
+    return dict(_of_layers({path_of(keys): own for keys, own in jax.tree.leaves_with_path(model)}))
+
+
+def _of_layers(layers: dict[Path, object]) -> Iterator[tuple[Path, ParameterSpec]]:
+    for path, layer in layers.items():
+        while isinstance(layer, Symmetrize):
+            layer = layer.module
+        if isinstance(layer, Layer):
+            for keys, spec in jax.tree.leaves_with_path(layer.parameter_specs()):
+                yield _plain((*path, *path_of(keys))), spec
+
+
+def _linen_layers(model: linen.Module, args: tuple, kwargs: dict[str, Any]) -> dict[Path, object]:
+    found: dict[Path, object] = {}
+
+    def record(call: Callable, own: tuple, named: dict, context: Any) -> Any:
+        if context.module.is_initializing():  # and not in a module's own `apply` of another
+            found[context.module.path] = getattr(context.module, "pure", None)
+        return call(*own, **named)
+
+    if isinstance(layer := getattr(model, "pure", None), Layer):
+        return {(): layer}
+    if not args and not kwargs:
+        raise InputError(
+            "A Linen module makes its layers when it is called. Give with_matrices the arguments "
+            "of a call too, as in with_matrices(optimizer, model, x)."
+        )
+    with linen.intercept_methods(record):
+        jax.eval_shape(lambda: model.init(jax.random.key(0), *args, **kwargs))
+    return found
+
+
+def _plain(path: tuple) -> Path:
+    """Alike for all fronts: Linen spells a list's entry "layers_0"."""
+    return tuple(part for key in path for part in str(key).split("_"))
+
+
+def _matched(specs: Specs, params: Params) -> list[ParameterSpec | None]:
+    """For each leaf. A flat list, as `fit` holds a module's parameters, goes by their order."""
+    entries = jax.tree.leaves_with_path(params)
+    found = [_at(specs, _plain(path_of(keys))) for keys, _ in entries]
+    if not any(found) and isinstance(params, list) and len(params) == len(specs):
+        found = list(specs.values())
+    pairs = zip(found, entries, strict=True)
+    if not any(found) or any(spec and spec.shape != leaf.shape for spec, (_, leaf) in pairs):
+        raise InputError(
+            f"The parameters, of shapes {described(params)!s:.300}, are not those of the model "
+            "that with_matrices was given. Give it the model that they belong to. Stacked layers, "
+            "as scan makes them, are not supported."
+        )
+    return found
+
+
+def _at(specs: Specs, path: Path) -> ParameterSpec | None:
+    """A leaf may lie under Linen's "params", and inside a box that calls it "value"."""
+    inner = path[:-1] if path[-1:] == ("value",) else path
+    return specs.get(inner) or (specs.get(inner[1:]) if inner[:1] == ("params",) else None)
