@@ -1,12 +1,14 @@
 """Sweeps and their results, from Python."""
 
 import json
+import os
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pandas as pd
+from flax import linen
 
 from gequiv import hosts
 from gequiv.config.reading import ConfigSource, read_config
@@ -20,11 +22,12 @@ from gequiv.data.molecules.recognition import recognise
 from gequiv.data.starter import starter_config
 from gequiv.errors import InputError
 from gequiv.memory import within_memory
-from gequiv.models.exporting import write_export
+from gequiv.models.exporting import write_function, write_matrices
 from gequiv.models.kinds import Kinds, Models
-from gequiv.models.loading import read_recorded, read_run
+from gequiv.models.loading import FinishedRun, read_recorded, read_run
 from gequiv.models.predictor import Predictor
 from gequiv.models.surface import Surface, predictor_of
+from gequiv.ops.types import PyTree
 from gequiv.report import write_report
 from gequiv.store.directory import CONFIG, HISTORY, RESULTS, restoring_config
 from gequiv.store.files import PathLike, local_path
@@ -125,24 +128,55 @@ def load(directory: PathLike, run: str | None = None, *, models: Models | None =
 
 
 def export(
-    directory: PathLike,
+    directory: PathLike | Callable[..., PyTree],
     out: PathLike,
     run: str | None = None,
     *,
     dtype: str | None = None,
     models: Models | None = None,
+    example: PyTree = None,
 ) -> None:
-    """Write a run, chosen as by `load`, in a form that runs without gequiv.
+    """Write a run, chosen as by `load`, or a model, in a form that runs without gequiv.
 
     Args:
-        out: A file ending in ".npz", for plain matrices with the scaling folded in; or in ".jax",
-            for a serialised `jax.export` function of (rows, inputs), or of (rows, atoms, 3) for a
-            molecule, which has two derivatives in reverse mode.
+        directory: A run directory. For ONNX, also an NNX module, which is taken as after `eval()`,
+            or any JAX function that treats its rows independently.
+        out: A file ending in ".npz", for plain matrices with the scaling folded in; in ".jax", for
+            a serialised `jax.export` function of (rows, inputs), or of (rows, atoms, 3) for a
+            molecule, which has two derivatives in reverse mode; or in ".onnx", for the same
+            function as an ONNX model, which is checked with onnxruntime first.
         dtype: "float32" or "float64". By default matrices are float64, and a function is float32
             unless that would cost accuracy, as it does for a molecule trained in float64.
         models: As in `load`.
+        example: For a model without a `rep_in`: a few rows of its input, an array or a tree. A
+            dict's keys become the names of the ONNX inputs.
     """
-    write_export(read_run(local_path(directory), run, Kinds(models)), local_path(out), dtype)
+    path = local_path(out)
+    if path.is_dir() or path.suffix not in _EXPORTS:
+        raise InputError(f"Cannot export to {path}. Give a file that ends in .npz, .jax or .onnx.")
+    if dtype not in (None, "float32", "float64"):
+        raise InputError(f"dtype must be 'float32' or 'float64', not {dtype!r}.")
+    if isinstance(directory, str | os.PathLike):
+        _EXPORTS[path.suffix](read_run(local_path(directory), run, Kinds(models)), path, dtype)
+        return
+    if path.suffix != ".onnx" or not callable(directory) or isinstance(directory, linen.Module):
+        raise InputError(
+            "export takes a run directory or, for an .onnx file, an NNX module or a function of "
+            "the inputs. For a Linen or pure model, give lambda x: model.apply(variables, x). For "
+            "other forms of a model, use gequiv.to_dense or jax.export."
+        )
+    from gequiv.interop.onnx.writing import write_model  # it needs an extra
+
+    write_model(directory, path, example, dtype)
+
+
+def _write_onnx(run: FinishedRun, path: Path, dtype: str | None) -> None:
+    from gequiv.interop.onnx.writing import write_run  # it needs an extra
+
+    write_run(run, path, dtype)
+
+
+_EXPORTS = {".npz": write_matrices, ".jax": write_function, ".onnx": _write_onnx}
 
 
 def write_predictions(predictor: Predictor, file: str, out: str) -> int:

@@ -221,12 +221,12 @@ def predict(
 @app.command()
 def export(
     directory: Directory,
-    out: Annotated[str, typer.Option("--out", metavar="FILE", help="Ends in .npz or .jax.")],
+    out: Annotated[str, typer.Option("--out", metavar="FILE", help="Ends in .npz, .jax or .onnx.")],
     run: RunId = None,
     dtype: Annotated[str | None, typer.Option("--dtype", help="float32 or float64.")] = None,
     models: Models = None,
 ) -> None:
-    """Write plain matrices (.npz) or a jax.export function (.jax), which need no gequiv."""
+    """Write plain matrices (.npz), a jax.export function (.jax) or an ONNX model (.onnx)."""
     from gequiv.api import require_spare
 
     require_spare(out, directory)

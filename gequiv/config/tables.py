@@ -68,6 +68,7 @@ class TrainConfig(Section):
     schedule: Literal["cosine", "constant"] = "cosine"
     weight_decay: float = Field(default=DEFAULT_WEIGHT_DECAY, ge=0)
     penalty: Annotated[float | str, BeforeValidator(_penalty)] = 0.0
+    residual_penalty: float | None = Field(default=None, ge=0)
     gradient_weight: float | None = Field(default=None, ge=0)
     plus_one: bool = True
     barron_norm: float | None = Field(default=None, gt=0)

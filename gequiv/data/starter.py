@@ -60,7 +60,7 @@ batch_size = 256       # left out: the full batch"""
 
 _REST = """\
 [model]
-kind = "averaged"      # or "len"; "plain" and "augmented" are the baselines
+kind = "averaged"      # or "len" or "residual"; "plain" and "augmented" are the baselines
 width = 64             # orbits of neurons; for plain and augmented, neurons
 depth = 1
 activation = "silu"

@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from gequiv.api import load
 from gequiv.data.molecules.geometries import require_same_atoms
 from gequiv.data.molecules.units import ENERGIES, LENGTHS, unit_size
 from gequiv.errors import InputError, import_extra
+from gequiv.models.kinds import Kinds
+from gequiv.models.loading import read_run
 from gequiv.models.predictor import Predictor
-from gequiv.models.surface import Surface
-from gequiv.store.files import PathLike
+from gequiv.models.surface import Surface, predictor_of
+from gequiv.store.files import PathLike, local_path
 
 if TYPE_CHECKING:
     from ase import Atoms
@@ -42,7 +43,8 @@ class Calculator(calculator.Calculator):
         super().__init__()
         self._energy = unit_size("energy_unit", energy_unit, ENERGIES)
         self._length = unit_size("length_unit", length_unit, LENGTHS)
-        surface = surface if isinstance(surface, Predictor) else load(surface)
+        if not isinstance(surface, Predictor):
+            surface = predictor_of(read_run(local_path(surface), None, Kinds()))
         if not isinstance(surface, Surface) or surface.rep_out.dim > 1:
             raise InputError(
                 "A calculator needs a run whose config has a [molecule] table, and one target."

@@ -75,6 +75,10 @@ class Architecture(ABC):
     def multiplications(self) -> int:
         """Roughly, for one row's forward pass."""
 
+    def plain_part(self, weights: Weights) -> Weights | None:
+        """For a model that is equivariant but for one part: weights that leave that part alone."""
+        return None
+
     def tile(self, rows: int) -> int:
         """The most of `rows` that a step takes at a time."""
         return rows

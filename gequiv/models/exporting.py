@@ -24,17 +24,11 @@ PLATFORMS = ("cpu", "cuda", "tpu")
 FLOAT32_TOLERANCE = 5e-6
 
 
-def write_export(run: FinishedRun, path: Path, dtype: str | None) -> None:
-    if path.is_dir() or path.suffix not in (".npz", ".jax"):
-        raise InputError(f"Cannot export to {path}. Give a file that ends in .npz or .jax.")
-    if dtype not in (None, "float32", "float64"):
-        raise InputError(f"dtype must be 'float32' or 'float64', not {dtype!r}.")
-    if path.suffix == ".jax":
-        replace_file(path, _serialised(run, dtype or _enough_precision(run)))
-        return
+def write_matrices(run: FinishedRun, path: Path, dtype: str | None) -> None:
     if not _has_matrices(run):
         raise InputError(
-            f"The model {run.run.kind!r} is no stack of plain matrices. Export it to a .jax file."
+            f"The model {run.run.kind!r} is no stack of plain matrices. Export it to a .jax or "
+            ".onnx file."
         )
     buffer = io.BytesIO()
     np.savez(buffer, **_matrices(run, run.scaling, dtype or "float64"), **_features(run))
@@ -96,6 +90,11 @@ def _features(run: FinishedRun) -> dict[str, Any]:
     }
 
 
+def _typical_rows(run: FinishedRun) -> np.ndarray:
+    normal = np.random.RandomState(0).normal(size=(256, run.symmetry.rep_in.dim))
+    return normal * run.scaling.x_scale + run.scaling.x_shift
+
+
 def _enough_precision(run: FinishedRun) -> str:
     """float32, unless offsets or large weights would make it miss `predict` on typical rows.
 
@@ -103,9 +102,7 @@ def _enough_precision(run: FinishedRun) -> str:
     """
     if run.schema.elements and run.run.dtype == "float64":
         return "float64"
-    predictor, scaling = Predictor.of(run), run.scaling
-    normal = np.random.RandomState(0).normal(size=(256, predictor.rep_in.dim))
-    x = normal * scaling.x_scale + scaling.x_shift
+    predictor, scaling, x = Predictor.of(run), run.scaling, _typical_rows(run)
     wanted = predictor(x)
     with jax.enable_x64(False), np.errstate(over="ignore"):
         gap = np.abs(np.asarray(jax.jit(predictor)(x.astype(np.float32))) - wanted).max(axis=0)
@@ -113,14 +110,18 @@ def _enough_precision(run: FinishedRun) -> str:
     if (gap <= FLOAT32_TOLERANCE * size).all():
         return "float32"
     warnings.warn(
-        "float32 would cost this model accuracy, so the function is in float64. Call it with "
-        "jax_enable_x64 on, or export with the dtype float32.",
-        stacklevel=4,
+        "float32 would cost this model accuracy, so the function is in float64. Call it so (in "
+        "JAX, with jax_enable_x64 on), or export with the dtype float32.",
+        stacklevel=5,
     )
     return "float64"
 
 
-def _serialised(run: FinishedRun, dtype: str) -> bytes:
+def raw_function(
+    run: FinishedRun, dtype: str | None
+) -> tuple[Callable[[jax.Array], jax.Array], np.ndarray]:
+    """The run as a function of any number of raw rows, and some typical ones in its dtype."""
+    dtype = dtype or _enough_precision(run)
     x_shift, x_scale, y_shift, y_scale = (v.astype(dtype)[None] for v in run.trained.scaling)
     # Tiles need a known number of rows, so a net goes as plain matrices, and a module row by row.
     scaled = (
@@ -129,25 +130,28 @@ def _serialised(run: FinishedRun, dtype: str) -> bytes:
         else jax.vmap(lambda x: run.apply(x[None])[0])
     )
 
-    atoms = len(run.schema.elements)
-
     def forward(x: jax.Array) -> jax.Array:
         inputs = PairEncoding(run.run.range).features(x) if run.run.range else x
         return scaled((inputs - x_shift) / x_scale) * y_scale + y_shift
 
-    with jax.enable_x64(dtype == "float64"):
-        shape = jax.export.symbolic_shape(
-            f"rows, {atoms}, 3" if atoms else f"rows, {run.symmetry.rep_in.dim}"
-        )
+    if atoms := len(run.schema.elements):
+        return forward, np.random.RandomState(0).normal(size=(16, atoms, 3)).astype(dtype)
+    return forward, _typical_rows(run).astype(dtype)
+
+
+def write_function(run: FinishedRun, path: Path, dtype: str | None) -> None:
+    forward, example = raw_function(run, dtype)
+    with jax.enable_x64(example.dtype == np.float64):
+        shape = *jax.export.symbolic_shape("rows"), *example.shape[1:]
         exporter = jax.export.export(jax.jit(forward), platforms=PLATFORMS)
-        exported = exporter(jax.ShapeDtypeStruct(shape, dtype))
+        exported = exporter(jax.ShapeDtypeStruct(shape, example.dtype))
         try:
-            return bytes(exported.serialize(vjp_order=2))
+            content = exported.serialize(vjp_order=2)
         except (NotImplementedError, TypeError, ValueError) as error:  # a user's `custom_vjp`
-            once = bytes(exported.serialize(vjp_order=1))
+            content = exported.serialize(vjp_order=1)
             note = f"The model has no second derivative, so nor has its export ({error!s:.200})."
-            warnings.warn(note, stacklevel=4)
-            return once
+            warnings.warn(note, stacklevel=3)
+    replace_file(path, bytes(content))
 
 
 def _as_matrices(run: FinishedRun, dtype: str) -> Callable[[jax.Array], jax.Array]:

@@ -12,6 +12,7 @@ from gequiv.errors import InputError, suggest
 from gequiv.models.architecture import Architecture, DataSymmetry
 from gequiv.models.nets import averaged_net, len_net, network, plain_net
 from gequiv.models.own import Factory, ModuleArchitecture
+from gequiv.models.residual import DEFAULT_PENALTY, residual
 from gequiv.store.runs import Run
 
 Models = Mapping[str, Factory]
@@ -30,6 +31,8 @@ class Kind:
     takes_orbits: bool = False
     lists_group: bool = True
     """Whether it needs the group's elements, unless it is given `orbits`."""
+    residual_penalty: float | None = None
+    """The default of that setting, if it has a plain part beside an equivariant one."""
 
 
 _plain = network(plain_net)
@@ -39,6 +42,7 @@ KINDS: dict[str, Kind] = {
     "augmented": Kind(_plain, mean_field=True, augments=True),
     "averaged": Kind(network(averaged_net), mean_field=True),
     "len": Kind(network(len_net), takes_orbits=True),
+    "residual": Kind(residual, takes_orbits=True, residual_penalty=DEFAULT_PENALTY),
 }
 
 

@@ -32,6 +32,10 @@ class Design(NamedTuple):
     precision: str
     implementation: str
 
+    @classmethod
+    def of(cls, run: Run) -> "Design":
+        return cls(*(getattr(run, key) for key in cls._fields))
+
     @property
     def options(self) -> Json:
         return {
@@ -50,19 +54,24 @@ def network(
     def built(design: Design, symmetry: DataSymmetry) -> Architecture:
         return NetworkArchitecture(build(design, symmetry))
 
-    return lambda run, symmetry: built(Design(*(getattr(run, k) for k in Design._fields)), symmetry)
+    return lambda run, symmetry: built(Design.of(run), symmetry)
 
 
 def plain_net(design: Design, symmetry: DataSymmetry) -> pure.GroupAveragedMLP | pure.LEN:
+    if design.depth > 1:
+        return plain_stack(design, symmetry)
+    _limit_neurons(design.width)
+    rep_in, rep_out = map(cyclic(1).trivial, (symmetry.rep_in.dim, symmetry.rep_out.dim))
+    return pure.GroupAveragedMLP(rep_in, design.width, rep_out, design.activation, **design.options)
+
+
+def plain_stack(design: Design, symmetry: DataSymmetry) -> pure.LEN:
+    """A LEN of the trivial group."""
     _limit_neurons(design.width)
     _limit_weights(design, 1)
     sizes = symmetry.rep_in.dim, design.width, symmetry.rep_out.dim
     rep_in, hidden, rep_out = map(cyclic(1).trivial, sizes)
-    if design.depth > 1:
-        return pure.LEN(
-            rep_in, [hidden] * design.depth, rep_out, design.activation, **design.options
-        )
-    return pure.GroupAveragedMLP(rep_in, design.width, rep_out, design.activation, **design.options)
+    return pure.LEN(rep_in, [hidden] * design.depth, rep_out, design.activation, **design.options)
 
 
 def averaged_net(design: Design, symmetry: DataSymmetry) -> Net:
@@ -73,7 +82,7 @@ def averaged_net(design: Design, symmetry: DataSymmetry) -> Net:
     return pure.GroupAveragedMLP(rep_in, design.width, rep_out, design.activation, **design.options)
 
 
-def len_net(design: Design, symmetry: DataSymmetry) -> Net:
+def len_net(design: Design, symmetry: DataSymmetry) -> pure.LEN:
     orbits = json.loads(design.orbits) if design.orbits else [{"count": design.width}]
     parts = [(orbit["count"], _orbit(orbit, symmetry)) for orbit in orbits]
     _limit_neurons(sum(count * rep.dim for count, rep in parts))

@@ -27,6 +27,11 @@ def runs_of(config: Config, default_samples: int, kinds: Kinds) -> list[Run]:
             )
     if grid["orbits"] != [None] and not any(kinds[name].takes_orbits for name in grid["kind"]):
         raise InputError('orbits describes a LEN. Set kind = "len", or remove it.')
+    has_residual = any(kinds[name].residual_penalty for name in grid["kind"])
+    if grid["residual_penalty"] != [None] and not has_residual:
+        raise InputError(
+            'residual_penalty is for a plain part. Set kind = "residual", or remove it.'
+        )
     if grid["range"] != [None] and config.molecule is None:
         raise InputError("range is that of a molecule's inputs. Add [molecule], or remove it.")
     has_gradients = config.data.gradients or (config.molecule and config.molecule.vectors)
@@ -57,6 +62,8 @@ def _resolved(point: Json, default_samples: int, kinds: Kinds) -> Run:
     if orbits:
         orbits = json.dumps([o | {"count": o["count"] * width // listed} for o in orbits])
     point["orbits"] = orbits
+    if kind.residual_penalty is None or point["residual_penalty"] is None:
+        point["residual_penalty"] = kind.residual_penalty
     if solver.needs_float64:
         point["dtype"] = "float64"
     if not solver.takes_minibatches:

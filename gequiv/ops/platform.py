@@ -21,9 +21,9 @@ def platform() -> str:
 
     An abstract device comes first, so that a program can be lowered for hardware that is absent.
     """
-    if (device := jax.sharding.get_abstract_mesh().abstract_device) is not None:
-        return "gpu" if device.platform in ("cuda", "rocm") else device.platform
-    return home_device().platform
+    device = jax.sharding.get_abstract_mesh().abstract_device
+    name = getattr(device, "platform", None) or home_device().platform  # JAX 0.9's names none
+    return "gpu" if name in ("cuda", "rocm") else name
 
 
 def product_rate(numerics: Numerics) -> float:

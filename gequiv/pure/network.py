@@ -58,6 +58,10 @@ class Network(Weighted):
     def to_dense(self, params: Params) -> Dense:
         """Plain `(W, b)` for each layer, with `W` of shape (inputs, outputs)."""
 
+    def standing_terms(self, params: Params) -> jax.Array:
+        """A vector whose squares the trainer adds to every objective. Most nets have no entries."""
+        return jnp.zeros(0)
+
     def path_norm(self, params: Params, *, plus_one: bool = True) -> jax.Array:
         """See `gequiv.path_norm`."""
         return jnp.linalg.norm(self.path_terms(params, float(plus_one)))

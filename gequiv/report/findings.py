@@ -23,6 +23,7 @@ SCORES = {
     "train_mse": "training MSE",
     "path_norm": "path norm",
     "equivariance_error": "equivariance error",
+    "plain_share": "share of the plain part",
 }
 
 
@@ -55,6 +56,25 @@ def best(study: Study) -> tuple[str, dict[str, str]]:
         f"{title} {run} ({clip(', '.join(facts), 200)}).",
         _with_gradients(study, scores) | {SCORES[c]: number(scores[c]) for c in columns},
     )
+
+
+def plain_shares(study: Study) -> list[str]:
+    """How much of a residual net's output breaks the symmetry, at its largest sizes."""
+    runs = study.chosen.dropna(subset="plain_share")
+    if runs.empty:
+        return []
+    for axis in ("samples", "width"):
+        runs = runs[runs[axis] == runs[axis].max()]
+    shares, sizes = runs["plain_share"], runs.iloc[0]
+    spread = f" ({shares.min():.1%} to {shares.max():.1%} over {len(runs):,} runs)" * (
+        len(runs) > 1
+    )
+    return [
+        f"The plain part carries {shares.median():.1%} of the residual net's output{spread}, at "
+        f"width {number(sizes['width'])} and {number(sizes['samples'])} samples. That is its root "
+        f"mean square over the deviation of the whole, on {study.measure.rows} rows; 0% is an "
+        "exact symmetry."
+    ]
 
 
 def _with_gradients(study: Study, scores: pd.Series) -> dict[str, str]:

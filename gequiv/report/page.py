@@ -50,6 +50,7 @@ def write_report(directory: PathLike) -> Path:
         measure=study.measure.label,
         progress=findings.progress(study),
         best=findings.best(study),
+        plain_shares=findings.plain_shares(study),
         headlines=headlines(study, by_width, by_neurons, saved),
         notes=[
             *study.caveats(),

@@ -46,6 +46,7 @@ def summarize(directory: str | os.PathLike[str]) -> str:
         _wrap(head),
         each,
         _wrap(gained),
+        _wrap(findings.plain_shares(study)),
         _errors(study, by_width),
         _wrap(notes),
     ]

@@ -31,13 +31,14 @@ RELATIVE_METRICS = ("val_relative_rmse", "train_relative_rmse")
 GRADIENT_METRICS = ("train_gradient_rmse", "val_gradient_rmse", "test_gradient_rmse")
 METRICS = (
     *(*COMMON_METRICS, *SYNTHETIC_METRICS, *CLASSIFICATION_METRICS),
-    *(*BALANCE_METRICS, *RELATIVE_METRICS, *GRADIENT_METRICS, "objective"),
+    *(*BALANCE_METRICS, *RELATIVE_METRICS, *GRADIENT_METRICS, "plain_share", "objective"),
 )
 STATUSES = ("done", "diverged", "unfinished")
 LOSSES = ("step", "train_loss", "val_loss")
 PARITY_COLUMNS = ("run", "quantity", "true", "predicted")
 BASELINES = ("plain", "augmented")
 EQUIVARIANT = ("averaged", "len")
+ROUGHLY_EQUIVARIANT = ("residual",)
 MAX_EQUIVARIANCE_ERROR = 1e-4
 _TARGET_COLUMN = re.compile(r"(?:test|val|train)_(rmse|relative_rmse)\[(.*)\]", re.DOTALL)
 
@@ -165,7 +166,7 @@ def equivariant_kinds(results: pd.DataFrame) -> set[str]:
 def best_run(results: pd.DataFrame) -> str:
     """The id of the finished run with the lowest validation loss, an equivariant one if any is.
 
-    A lone run needs no validation rows. Test errors play no part.
+    A residual net counts as one. A lone run needs no validation rows. Test errors play no part.
 
     >>> results = pd.DataFrame({
     ...     "run": ["r1", "r2", "r3"], "kind": ["plain", "averaged", "len"],
@@ -187,6 +188,6 @@ def best_run(results: pd.DataFrame) -> str:
             f"There are {len(results)} runs and no validation rows to choose between them. Name "
             f"one from results.csv, such as run={done['run'].iloc[0]!r} (or --run)."
         )
-    equivariant = scored[scored["kind"].isin(equivariant_kinds(results))]
+    equivariant = scored[scored["kind"].isin({*equivariant_kinds(results), *ROUGHLY_EQUIVARIANT})]
     pool = scored if equivariant.empty else equivariant
     return str(pool["run"].iloc[pool["val_loss"].argmin()])

@@ -45,6 +45,7 @@ class Run:
     """None balances the two terms, if the data have gradients."""
     range: float | None = None
     """Of a molecule's inputs."""
+    residual_penalty: float | None = None
 
     def to_json(self) -> Json:
         """Every setting, under its key in a config and its column in results.csv."""
@@ -73,6 +74,7 @@ class Run:
             "init_run": self.init_run,
             "gradient_weight": self.gradient_weight,
             "range": self.range,
+            "residual_penalty": self.residual_penalty,
         }
 
     @cached_property

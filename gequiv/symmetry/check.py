@@ -13,6 +13,7 @@ from gequiv.errors import InputError, suggest
 from gequiv.groups.group import Rep, require_real
 from gequiv.memory import require_bytes
 from gequiv.symmetry.evidence import Images, Mean, Trial
+from gequiv.symmetry.suspects import suspects
 
 MIN_ROWS = 24
 MAX_ROWS = 15_000
@@ -37,12 +38,15 @@ class Verdict:
         strength: The estimated root mean square of `y(g.x) - g.y(x)`, in standard deviations of
             the targets: 0 for an exact symmetry, 2 for a wrong sign. None if the data cannot tell.
         text: The evidence, and the likely fix if one was found.
+        suspects: The columns of `y`, counted from 0, whose declared sign the data speak against,
+            even where they cannot tell otherwise. The text names them, and weighs the evidence.
     """
 
     generator: int
     outcome: Outcome
     strength: float | None
     text: str
+    suspects: tuple[int, ...] = ()
 
     def __str__(self) -> str:
         return f"Generator {self.generator}: {self.outcome}. {self.text}"
@@ -93,9 +97,9 @@ def check_symmetry(
     require_bytes(size, f"Checking {len(rows):,} rows", "Give it fewer rows.")
     trial = Trial(x[rows], y[rows], target_deviation(y, task))
     pairs = zip(rep_in.generators.matrices, rep_out.generators.matrices, strict=True)
+    signed = task == "regression"
     return [
-        Verdict(number, *_judge(Images(trial, *pair), labels, signed=task == "regression"))
-        for number, pair in enumerate(pairs)
+        _verdict(number, Images(trial, *pair), labels, signed) for number, pair in enumerate(pairs)
     ]
 
 
@@ -114,6 +118,30 @@ def target_deviation(y: np.ndarray, task: str) -> np.ndarray:
     if task == "classification":
         return np.full(y.shape[1], np.sqrt(y.var(axis=0).mean()) or 1.0)
     return column_scaling(y)[1]
+
+
+def _verdict(number: int, images: Images, names: list[str], signed: bool) -> Verdict:
+    outcome, strength, text = _judge(images, names, signed)
+    trial, inputs = images.trial, images.x.shape[1]
+    is_fitted = trial.units.max() + 1 >= MIN_ROWS and max(inputs, trial.y.shape[1]) <= MAX_FEATURES
+    if outcome == "agrees" or not signed or not is_fitted:
+        return Verdict(number, outcome, strength, text)
+    if outcome == "disagrees" and (flips := images.sign_repair):
+        return Verdict(
+            number, outcome, strength, text, tuple(i - inputs for i in flips if i >= inputs)
+        )
+    if not (found := suspects(images)):
+        return Verdict(number, outcome, strength, text)
+    each = [
+        f"{names[inputs + column]} ({mean.value:.2f} +- {mean.error:.2f})" for column, mean in found
+    ]
+    text += (
+        f"The sign looks wrong on {listed(each, 8)}: a fit to the rows, carried over to their "
+        "images, has that correlation with the images' targets, where a right sign gives a "
+        "positive one. This is a hint and no proof, since it extrapolates, and a wrong sign on an "
+        "input that they depend on looks the same."
+    )
+    return Verdict(number, outcome, strength, text, tuple(column for column, _ in found))
 
 
 def _judge(images: Images, names: list[str], signed: bool) -> Finding:
@@ -217,7 +245,7 @@ def disagreement(
 ) -> Finding:
     """A gap of this size in words. If the targets are `signed`, other signs are tried."""
     text = f"The targets miss it by {size:.2g} of their deviation{where}."
-    if signed and (flips := images.sign_repair()):
+    if signed and (flips := images.sign_repair):
         flipped = listed([names[column] for column in flips])
         text += f" It would fit with the opposite sign on {flipped}."
     return "disagrees", size, text

@@ -186,6 +186,7 @@ class Images:
         held = sparse.diags_array(np.isin(np.arange(self.x.shape[1]), columns).astype(float))
         return replace(self, g_in=sparse.csr_array(self.g_in - held @ self.g_in + held))
 
+    @cached_property
     def sign_repair(self) -> list[int]:
         """Features, inputs then targets, whose other sign closes the gap. A greedy search."""
         trial, rows, dim = self.trial, slice(600), self.x.shape[1]

@@ -87,5 +87,7 @@ def test_a_finite_mask_does_not_hide_the_other_outputs(mask):
 
 
 def test_several_outputs_for_one_representation_are_refused():
-    with pytest.raises(gq.InputError, match=r"rep_out has 2 features, but .*\(\(64, 2\), \(64,\)\)"):
+    with pytest.raises(
+        gq.InputError, match=r"rep_out has 2 features, but .*\(\(64, 2\), \(64,\)\)"
+    ):
         gq.equivariance_error(lambda x: (x, x.sum(axis=-1)), PAIR, PAIR)

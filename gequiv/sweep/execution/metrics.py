@@ -95,6 +95,9 @@ class Evaluator:
             found["val_loss"] += trial.preparation.balanced_weight(training) * terms["val"]
         probe = [*given.values()][-1].x[:PROBE_ROWS]
         found["equivariance_error"] = equivariance_error(predict, data.rep_in, data.rep_out, probe)
+        if (part := trial.architecture.plain_part(trial.weights)) is not None:
+            plain = trial._replace(weights=part).predict
+            found["plain_share"] = _share(plain, predict, [*given.values()][-1])
         return {key: float(value) for key, value in found.items()}
 
     def parity(self, trial: Trial) -> dict[str, list[list[float]]]:
@@ -186,6 +189,18 @@ class Evaluator:
             found[target_column(f"{name}_rmse", target)] = rmse
             found[target_column(f"{name}_relative_rmse", target)] = ratios[number] ** 0.5
         return found
+
+
+def _share(part: Predict, whole: Predict, rows: Rows) -> float:
+    """The root mean square of a part of the outputs, over the deviation of the whole of them."""
+
+    def of_rows(span: slice) -> Values:
+        out = whole(rows.x[span])
+        return {"part": np.square(part(rows.x[span])), "mean": out, "square": np.square(out)}
+
+    means = _weighted_means(of_rows, rows, spans(rows))
+    variance = (means["square"] - means["mean"] ** 2).sum()
+    return (means["part"].sum() / variance) ** 0.5 if variance > 0 else 0.0
 
 
 def _loss(means: Values) -> float:

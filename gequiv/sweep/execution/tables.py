@@ -35,6 +35,9 @@ def write_tables(
     columns += results.CLASSIFICATION_METRICS if sweep.dataset.task == "classification" else ()
     columns += _details(sweep.dataset) if manifest.detailed_results else ()
     columns += results.GRADIENT_METRICS if sweep.dataset.has_gradients else ()
+    columns += (
+        ["plain_share"] if any(run.residual_penalty is not None for run in sweep.runs) else []
+    )
     columns += ["objective"] if manifest.records_objective else []
     results.write_history(directory, history)
     results.write_results(directory, rows, columns)

@@ -100,6 +100,8 @@ class PackWork:
             norm = self._wide.path_norm(weights, run.plus_one)
         norm = norm and norm * embedding.path_factor**0.5
         charge = float(run.penalty) * norm * norm if run.penalty and norm else 0.0
+        standing = self._program.trainer.problem.standing_terms(weights)
+        charge += float(np.square(np.asarray(standing, float)).sum())
         more = {
             "objective": metrics.pop("train_loss") + charge,
             "path_norm": norm,

@@ -1,11 +1,13 @@
 """What a solver may ask of a problem at one step."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
 import jax
 import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
+from jax.typing import ArrayLike
 
 from gequiv.errors import InputError
 from gequiv.ops.types import Array, Params, PyTree
@@ -125,11 +127,21 @@ class Objective:
 
     def _penalty_squares(self, params: Params) -> Squares:
         flat, unravel = ravel_pytree(params)
-        if self.job.penalty is None:
-            return Squares(jnp.zeros((0, len(flat))), jnp.zeros(0))
-        factor = jnp.sqrt(2 * self.job.penalty)
-        root = jax.jacrev(lambda flat: self._path_terms(unravel(flat)))(flat)
-        return Squares(factor * root, factor * self._path_terms(params).astype(flat.dtype))
+        parts = [Squares(jnp.zeros((0, len(flat))), jnp.zeros(0))]
+        for weight, terms in self._penalties(params):
+            factor = jnp.sqrt(2 * weight)
+            root = jax.jacrev(lambda flat, terms=terms: terms(unravel(flat)))(flat)
+            parts.append(Squares(factor * root, factor * terms(params).astype(flat.dtype)))
+        return Squares(*map(jnp.concatenate, zip(*parts, strict=True)))
+
+    def _penalties(self, params: Params) -> list[tuple[ArrayLike, Callable[[Params], jax.Array]]]:
+        """Each one's weight, and the terms whose squares it multiplies."""
+        found: list[tuple[ArrayLike, Callable]] = []
+        if self.job.penalty is not None:
+            found.append((self.job.penalty, self._path_terms))
+        if self._standing_terms(params).size:
+            found.append((1.0, self._standing_terms))
+        return found
 
     def weights(self, params: Params) -> Weights:
         """The model's own."""
@@ -138,7 +150,10 @@ class Objective:
     def _path_terms(self, params: Params) -> jax.Array:
         return self.problem.path_terms(self.weights(params))
 
+    def _standing_terms(self, params: Params) -> jax.Array:
+        return self.problem.standing_terms(self.weights(params))
+
     def with_penalty(self, loss: jax.Array, params: Params) -> jax.Array:
-        if self.job.penalty is None:
-            return loss
-        return penalised(loss, self.job.penalty, self._path_terms(params))
+        for weight, terms in self._penalties(params):
+            loss = penalised(loss, weight, terms(params))
+        return loss

@@ -104,6 +104,10 @@ class Problem:
     def path_terms(self, weights: Weights) -> jax.Array:
         return self.model.path_terms(weights, self.plus_one)
 
+    def standing_terms(self, weights: Weights) -> jax.Array:
+        net = self.model.network
+        return jnp.zeros(0) if net is None else net.standing_terms(weights.params)
+
     def summed(self, total: RowSum, shared: PyTree, batch: Batch) -> PyTree:
         """`total(shared, batch)`, with the devices taking a share of the rows each."""
         return self.sharing.summed(total, shared, batch) if self.sharing else total(shared, batch)

@@ -1,0 +1,71 @@
+"""Test a mirror against the simulator: step random states and their images, and compare."""
+
+import copy
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gequiv.interop.mujoco.robot import FREE, HINGE, SLIDE, Robot, mujoco
+
+STATES = 32
+TURN, SHIFT = 0.3, 0.1
+"""The deviation of the random poses, in radians and in the robot's size."""
+
+
+class State(NamedTuple):
+    qpos: np.ndarray
+    qvel: np.ndarray
+    ctrl: np.ndarray
+
+
+class Mismatch(NamedTuple):
+    error: float
+    """The largest gap after one step, as a share of what the step changes."""
+    joint: int
+    """Whose velocity is furthest off."""
+
+
+def random_positions(robot: Robot, random: np.random.RandomState) -> np.ndarray:
+    """A `qpos` near the model's first one, within the limits of its hinges and slides."""
+    model, qpos = robot.model, robot.model.qpos0.copy()
+    kinds, within = (
+        model.jnt_type[model.dof_jntid],
+        np.arange(model.nv) - model.jnt_dofadr[model.dof_jntid],
+    )
+    is_length = (kinds == SLIDE) | ((kinds == FREE) & (within < 3))
+    change = random.normal(size=model.nv) * np.where(is_length, SHIFT * robot.size, TURN)
+    mujoco.mj_integratePos(model, qpos, change, 1.0)
+    limited = model.jnt_limited.astype(bool) & np.isin(model.jnt_type, (HINGE, SLIDE))
+    places, limits = model.jnt_qposadr[limited], model.jnt_range[limited]
+    margin = np.ptp(limits, axis=1) / 20
+    qpos[places] = qpos[places].clip(limits[:, 0] + margin, limits[:, 1] - margin)
+    return qpos
+
+
+def mismatch(robot: Robot, mirrored: Callable[[State], State], *, contacts: bool) -> Mismatch:
+    model, random = copy.copy(robot.model), np.random.RandomState(0)
+    model.opt.disableflags |= 0 if contacts else int(mujoco.mjtDisableBit.mjDSBL_CONTACT)
+    limits = np.where(model.actuator_ctrllimited[:, None], model.actuator_ctrlrange, [[-1, 1]])
+    data, found = mujoco.MjData(model), []
+    for _ in range(STATES):
+        qpos = random_positions(robot, random)
+        state = State(
+            qpos, random.normal(size=model.nv), random.uniform(limits[:, 0], limits[:, 1], model.nu)
+        )
+        after = _stepped(model, data, state)
+        got, wanted = _stepped(model, data, mirrored(state)), mirrored(after)
+        gaps = [got[part] - wanted[part] for part in range(2)]
+        errors = [
+            np.linalg.norm(gaps[i]) / (np.linalg.norm(after[i] - state[i]) or 1) for i in range(2)
+        ]
+        found.append(Mismatch(float(max(errors)), int(model.dof_jntid[np.abs(gaps[1]).argmax()])))
+    return max(found)
+
+
+def _stepped(model: Any, data: Any, state: State) -> State:
+    mujoco.mj_resetData(model, data)
+    data.qpos, data.qvel, data.ctrl = state
+    for _ in range(2 if model.na else 1):  # an actuator with dynamics answers a step late
+        mujoco.mj_step(model, data)
+    return State(data.qpos.copy(), data.qvel.copy(), state.ctrl)

@@ -1,0 +1,75 @@
+"""JAX's elementwise primitives, spelt in ONNX's operators."""
+
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from gequiv.interop.onnx.graph import Graph, Value
+
+_SAME = {
+    **{
+        name: name.capitalize()
+        for name in ("abs", "add", "sub", "mul", "div", "neg", "sign", "max", "min")
+    },
+    **{name: name.capitalize() for name in ("exp", "log", "sqrt", "pow", "erf", "floor", "ceil")},
+    **{name: name.capitalize() for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "atan")},
+    **{name: name.capitalize() for name in ("and", "or", "not", "xor")},
+    "add_any": "Add",
+    "logistic": "Sigmoid",
+    "eq": "Equal",
+    "lt": "Less",
+    "gt": "Greater",
+    "le": "LessOrEqual",
+    "ge": "GreaterOrEqual",
+}
+
+
+class Formula:
+    """Calling it with an operator and its operands adds a node. Numbers get the operands' dtype."""
+
+    def __init__(self, graph: Graph, dtype: np.dtype) -> None:
+        self._graph, self._dtype = graph, dtype
+
+    def __call__(self, operator: str, *operands: str | Value | float) -> str:
+        given = (
+            np.array(own, self._dtype) if isinstance(own, int | float) else own for own in operands
+        )
+        return self._graph.node(operator, *given)
+
+
+def _power(f: Formula, x: Value, y: int) -> str:
+    product = reduce(lambda left, _: f("Mul", left, x), range(1, abs(y)), f("Identity", x))
+    return f("Pow", x, 0) if y == 0 else f("Reciprocal", product) if y < 0 else product
+
+
+def _log1p(f: Formula, x: Value, **_: Any) -> str:
+    """ONNX has none. This restores what rounding `1 + x` loses, as a softplus's tail needs."""
+    sum_ = f("Add", x, 1)
+    return f("Sub", f("Log", sum_), f("Div", f("Sub", f("Sub", sum_, 1), x), f("Max", sum_, 1e-30)))
+
+
+def _select(f: Formula, which: Value, *cases: Value) -> str:
+    if len(cases) != 2 or which.dtype != bool:
+        raise NotImplementedError
+    return f("Where", which, cases[1], cases[0])
+
+
+def _same(operator: str) -> Callable[..., str]:
+    return lambda f, *operands, **_: f(operator, *operands)
+
+
+FORMULAS: dict[str, Callable[..., str]] = {name: _same(own) for name, own in _SAME.items()} | {
+    "clamp": lambda f, low, x, high: f("Min", f("Max", x, low), high),
+    "erfc": lambda f, x, **_: f("Sub", 1, f("Erf", x)),
+    "expm1": lambda f, x, **_: f("Sub", f("Exp", x), 1),
+    "integer_pow": _power,
+    "is_finite": lambda f, x: f("Less", f("Abs", x), np.inf),
+    "log1p": _log1p,
+    "ne": lambda f, x, y: f("Not", f("Equal", x, y)),
+    "rsqrt": lambda f, x, **_: f("Reciprocal", f("Sqrt", x)),
+    "select_n": _select,
+    "square": lambda f, x, **_: f("Mul", x, x),
+}
+"""Each takes a `Formula`, the operands and the primitive's parameters."""

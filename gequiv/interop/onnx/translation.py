@@ -1,0 +1,245 @@
+"""Translate the program that JAX traces for one row into a graph for any number of rows.
+
+Whatever does not depend on the inputs, such as the expansion of shared weights, is computed here,
+once. A primitive that only moves entries is run on their numbers, and so becomes one `Gather`.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+from jax.extend.core import ClosedJaxpr, JaxprEqn
+
+from gequiv.errors import InputError, LimitError
+from gequiv.interop.onnx.elementwise import FORMULAS, Formula
+from gequiv.interop.onnx.graph import Graph, Rows, Value, integers
+from gequiv.ops.jaxprs import propagate
+from gequiv.ops.keys import is_key
+
+MAX_NODES = 100_000
+
+Rule = Callable[[Graph, JaxprEqn, list[Any]], Sequence[Value]]
+
+
+def translated(graph: Graph, program: ClosedJaxpr, inputs: Sequence[Value]) -> list[Value]:
+    """The program's outputs, with the nodes that compute them added to the graph."""
+    return propagate(program, inputs, _constant, partial(_step, graph))
+
+
+def _constant(value: Any) -> Any:
+    return value if is_key(value) else np.asarray(value, jax.numpy.result_type(value))
+
+
+def _step(graph: Graph, equation: JaxprEqn, operands: list[Value]) -> Sequence[Value]:
+    name = equation.primitive.name
+    if len(graph.nodes) > MAX_NODES:
+        raise LimitError(
+            f"The ONNX graph would have over {MAX_NODES:,} nodes, since loops are written out. "
+            "Export one step of the loop, or a .jax file."
+        )
+    if name in _UNCHANGED:
+        return operands
+    if name == "broadcast_in_dim" and isinstance(operands[0], np.ndarray):  # with no copy
+        return [np.broadcast_to(operands[0].reshape(_spread_shape(equation)), _shape(equation))]
+    if not any(isinstance(operand, Rows) for operand in operands):
+        return _evaluated(equation, operands)
+    try:
+        return (_elementwise if name in FORMULAS else RULES[name])(graph, equation, operands)
+    except (KeyError, NotImplementedError):
+        raise InputError(
+            f"The model applies JAX's {name!r} to its inputs in a way that this ONNX export lacks. "
+            "Leave that step out of the model, or use jax.export, as a .jax file does."
+        ) from None
+
+
+def _evaluated(equation: JaxprEqn, operands: Sequence[Any]) -> list[Any]:
+    with equation.ctx.manager:
+        results = equation.primitive.bind(*map(jax.numpy.asarray, operands), **equation.params)
+    return list(map(_constant, results if equation.primitive.multiple_results else [results]))
+
+
+def _shape(equation: JaxprEqn) -> tuple[int, ...]:
+    return equation.outvars[0].aval.shape  # type: ignore[attr-defined]
+
+
+def _result(equation: JaxprEqn, name: str) -> list[Value]:
+    return [Rows(name, _shape(equation), equation.outvars[0].aval.dtype)]  # type: ignore[attr-defined]
+
+
+def _expanded(graph: Graph, equation: JaxprEqn, name: str, shape: tuple[int, ...]) -> list[Value]:
+    """The result, from a tensor that broadcasts to it."""
+    if shape != _shape(equation):
+        name = graph.node("Expand", name, integers([1, *_shape(equation)]))
+    return _result(equation, name)
+
+
+def _elementwise(graph: Graph, equation: JaxprEqn, operands: list[Value]) -> list[Value]:
+    aligned = [graph.aligned(operand, len(_shape(equation))) for operand in operands]
+    formula = Formula(graph, operands[-1].dtype)
+    name = FORMULAS[equation.primitive.name](formula, *aligned, **equation.params)
+    return _expanded(graph, equation, name, np.broadcast_shapes(*(own.shape for own in aligned)))
+
+
+def _spread_shape(equation: JaxprEqn) -> list[int]:
+    shape = np.ones(len(_shape(equation)), int)
+    shape[list(equation.params["broadcast_dimensions"])] = equation.invars[0].aval.shape  # type: ignore[attr-defined]
+    return shape.tolist()
+
+
+def _broadcast(graph: Graph, equation: JaxprEqn, operands: list[Rows]) -> list[Value]:
+    spread = graph.reshaped(operands[0], _spread_shape(equation))
+    return _expanded(graph, equation, spread.name, spread.shape)
+
+
+def _moved(graph: Graph, equation: JaxprEqn, operands: list[Value]) -> list[Value]:
+    """The first operand's entries in other places, with one constant in any gaps."""
+    x, *others = operands
+    if not isinstance(x, Rows) or any(isinstance(other, Rows) for other in others):
+        raise NotImplementedError
+    size, is_padded = math.prod(x.shape), equation.primitive.name == "pad"
+    numbers = np.arange(1, size + 1, dtype=np.int32).reshape(x.shape)
+    params = equation.params | ({"fill_value": 0} if "fill_value" in equation.params else {})
+    places = _evaluated(
+        equation.replace(params=params), [numbers, *([np.int32(0)] if is_padded else others)]
+    )
+    filler = np.array(others[0] if is_padded else equation.params.get("fill_value") or 0, x.dtype)
+
+    def gathered(place: np.ndarray) -> Value:
+        if not place.size:
+            return np.zeros(place.shape, x.dtype)
+        if np.array_equal(place.ravel(), numbers.ravel()):
+            return graph.reshaped(x, place.shape)
+        flat = graph.reshaped(x, [size]).name
+        if not place.all():  # a gap reads the last entry, at -1
+            flat = graph.node("Pad", flat, integers([0, 0, 0, 1]), filler)
+        return Rows(graph.node("Gather", flat, integers(place - 1), axis=1), place.shape, x.dtype)
+
+    return list(map(gathered, places))
+
+
+def _transposed(graph: Graph, x: Value, order: Sequence[int]) -> Any:
+    if isinstance(x, np.ndarray):
+        return x.transpose(order)
+    shape, long = tuple(x.shape[axis] for axis in order), [a for a in order if x.shape[a] > 1]
+    if long == sorted(long):
+        return graph.reshaped(x, shape)
+    return Rows(graph.node("Transpose", x, perm=[0, *(int(a) + 1 for a in order)]), shape, x.dtype)
+
+
+def _joined(graph: Graph, equation: JaxprEqn, operands: list[Value]) -> list[Value]:
+    is_stack = equation.primitive.name == "stack"
+    axis = equation.params["axis" if is_stack else "dimension"]
+    if is_stack:
+        shape = (*operands[0].shape[:axis], 1, *operands[0].shape[axis:])
+        operands = [graph.reshaped(operand, shape) for operand in operands]
+    parts = [graph.for_each_row(operand) for operand in operands if math.prod(operand.shape)]
+    return _result(equation, graph.node("Concat", *parts, axis=axis + 1))
+
+
+def _reduced(operator: str, graph: Graph, equation: JaxprEqn, operands: list[Rows]) -> list[Value]:
+    if not (axes := [int(axis) + 1 for axis in equation.params["axes"]]):
+        return list(operands)
+    how = ((integers(axes),), {}) if operator == "ReduceSum" else ((), {"axes": axes})
+    return _result(equation, graph.node(operator, operands[0], *how[0], keepdims=0, **how[1]))
+
+
+def _product(graph: Graph, equation: JaxprEqn, operands: list[Value]) -> list[Value]:
+    """As a `MatMul` of (rows, *batch, free, summed) with (*batch, summed, free)."""
+    (summed, batch), dtype = equation.params["dimension_numbers"], equation.outvars[0].aval.dtype  # type: ignore[attr-defined]
+    swapped, sides, sizes = isinstance(operands[0], np.ndarray), [], []
+    for side, x in enumerate(operands):
+        x = graph.cast(x, dtype) if isinstance(x, Rows) else x.astype(dtype)
+        free = [axis for axis in range(len(x.shape)) if axis not in (*summed[side], *batch[side])]
+        groups = [batch[side], *((free, summed[side]) if side == swapped else (summed[side], free))]
+        shape = [math.prod(x.shape[axis] for axis in group) for group in groups]
+        sides.append((_transposed(graph, x, [axis for group in groups for axis in group]), shape))
+        sizes.append(math.prod(x.shape[axis] for axis in free))
+    (left, one), (right, other) = sides[:: -1 if swapped else 1]
+    if isinstance(right, np.ndarray) and one[0] == 1:  # a plain layer, which needs no reshaping
+        fits = left.shape[-1:] == (one[2],)
+        one, other = left.shape if fits else one[1:], other[1:]
+    name = graph.node("MatMul", graph.reshaped(left, one), graph.reshaped(right, other))
+    result = Rows(name, (*one[:-1], other[-1]), dtype)
+    if swapped:
+        result = _transposed(
+            graph,
+            graph.reshaped(result, [-(-math.prod(result.shape) // math.prod(sizes)), *sizes[::-1]]),
+            [0, 2, 1],
+        )
+    return [graph.reshaped(result, _shape(equation))]
+
+
+def _convolution(graph: Graph, equation: JaxprEqn, operands: list[Value]) -> list[Value]:
+    (x, kernel), params = operands, equation.params
+    is_plain = set(params["lhs_dilation"]) == {1} and params["batch_group_count"] == 1
+    if not is_plain or isinstance(kernel, Rows):
+        raise NotImplementedError
+    source, weights, target = params["dimension_numbers"]
+    x = _transposed(graph, x, source)
+    name = graph.node(
+        "Conv",
+        graph.node("Reshape", x, integers([-1, *x.shape[1:]])),
+        kernel.transpose(weights),
+        strides=params["window_strides"],
+        dilations=params["rhs_dilation"],
+        group=params["feature_group_count"],
+        pads=np.transpose(params["padding"]).ravel().tolist(),
+    )
+    shape = tuple(_shape(equation)[axis] for axis in target)
+    result = Rows(graph.node("Reshape", name, integers([-1, *shape])), shape, x.dtype)
+    return [_transposed(graph, result, np.argsort(target).tolist())]
+
+
+def _unrolled(graph: Graph, equation: JaxprEqn, operands: list[Value]) -> list[Value]:
+    params, body = equation.params, equation.params["jaxpr"]
+    start, stop = np.cumsum(_scan_counts(equation)).tolist()
+    carry, steps = operands[start:stop], []
+    for step in range(params["length"])[:: -1 if params["reverse"] else 1]:
+        slices = [
+            Rows(graph.node("Gather", own, integers(step), axis=1), own.shape[1:], own.dtype)
+            if isinstance(own, Rows)
+            else own[step, ...]
+            for own in operands[stop:]
+        ]
+        results = translated(graph, body, [*operands[:start], *carry, *slices])
+        carry, outputs = results[: len(carry)], results[len(carry) :]
+        steps.append([graph.reshaped(graph.for_each_row(own), (1, *own.shape)) for own in outputs])
+    columns = zip(*steps[:: -1 if params["reverse"] else 1], strict=True)
+    return carry + [
+        Rows(graph.node("Concat", *own, axis=1), (len(own), *own[0].shape[1:]), own[0].dtype)
+        for own in columns
+    ]
+
+
+def _scan_counts(equation: JaxprEqn) -> tuple[int, int]:
+    """How many of a scan's operands are constants, and how many are carried."""
+    return equation.params["num_consts"], equation.params["num_carry"]
+
+
+def _reshape(graph: Graph, equation: JaxprEqn, operands: list[Value]) -> list[Value]:
+    order = equation.params.get("dimensions") if equation.primitive.name == "reshape" else None
+    x = _transposed(graph, operands[0], order) if order else operands[0]
+    return [graph.reshaped(x, _shape(equation))]
+
+
+_UNCHANGED = ("stop_gradient", "optimization_barrier", "row_major")
+_MOVES = ("dynamic_slice", "gather", "pad", "reorder", "rev", "slice", "split", "tile", "unstack")
+
+RULES: dict[str, Rule] = {
+    **dict.fromkeys(_MOVES, _moved),
+    **dict.fromkeys(("reshape", "squeeze"), _reshape),
+    **dict.fromkeys(("concatenate", "stack"), _joined),
+    **{
+        f"reduce_{name}": partial(_reduced, f"Reduce{name.title()}")
+        for name in ("sum", "max", "min", "prod")
+    },
+    "broadcast_in_dim": _broadcast,
+    "conv_general_dilated": _convolution,
+    "convert_element_type": lambda graph, own, xs: [graph.cast(xs[0], own.params["new_dtype"])],
+    "dot_general": _product,
+    "scan": _unrolled,
+    "transpose": lambda graph, own, xs: [_transposed(graph, xs[0], own.params["permutation"])],
+}

@@ -1,0 +1,166 @@
+"""Trace a function, build its ONNX model, and check that with onnxruntime before it is written."""
+
+import json
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from flax import nnx
+
+from gequiv.errors import InputError, LimitError, import_extra
+from gequiv.groups import Rep
+from gequiv.interop.onnx.graph import Graph, Rows, onnx, tensor_type
+from gequiv.interop.onnx.translation import translated
+from gequiv.models.exporting import raw_function
+from gequiv.models.loading import FinishedRun
+from gequiv.ops.trees import described, path_of
+from gequiv.ops.types import PyTree
+from gequiv.store.files import replace_file
+from gequiv.version import __version__
+
+runtime = import_extra("onnxruntime", "onnx", "Exporting to ONNX")
+
+OPSET, IR_VERSION = 17, 8
+"""Old enough for the runtimes that robots ship with."""
+MAX_BYTES = 2**31 - 2**24
+CHECKED_ROWS = 16
+TOLERANCE = 1e-3
+"""Of the outputs' size. It tells another function from rounding."""
+
+
+def write_run(run: FinishedRun, path: Path, dtype: str | None) -> None:
+    function, example = raw_function(run, dtype)
+    schema = run.schema
+    names = {
+        "inputs": schema.elements or schema.features,
+        "outputs": schema.classes or schema.targets,
+    }
+    with jax.enable_x64(example.dtype == np.float64):
+        _write(function, example, path, {key: json.dumps(list(own)) for key, own in names.items()})
+
+
+def write_model(model: Callable, path: Path, example: PyTree, dtype: str | None) -> None:
+    """`example` has some rows of inputs. Without it, the model's `rep_in` says what they are."""
+    if isinstance(model, nnx.Module):
+        (model := nnx.clone(model)).eval()
+    if example is None:
+        example = _random_rows(model)
+    is_wide = dtype == "float64"
+
+    def ready(leaf: Any) -> np.ndarray:
+        array = np.asarray(leaf)
+        if array.ndim < 2 or not len(array) or array.dtype.kind not in "biuf":
+            raise InputError(
+                f"The example has shapes {described(example)}. Give real arrays with at least one "
+                "row, as (rows, features)."
+            )
+        return (
+            array.astype(dtype or "float32")
+            if array.dtype.kind == "f"
+            else array.astype(jax.dtypes.canonicalize_dtype(array.dtype))
+        )
+
+    with jax.enable_x64(is_wide):
+        _write(model, jax.tree.map(ready, example), path, {})
+
+
+def _random_rows(model: Any) -> PyTree:
+    reps = getattr(model, "rep_in", getattr(model, "rep", None))
+    if (
+        reps is None
+        or hasattr(model, "space")
+        or not all(isinstance(own, Rep) for own in jax.tree.leaves(reps))
+    ):
+        raise InputError(
+            "export cannot tell what this model takes. Give it a few rows of inputs, as in "
+            "export(model, 'model.onnx', example=x)."
+        )
+    random = np.random.RandomState(0)
+    return jax.tree.map(lambda rep: random.normal(size=(CHECKED_ROWS, rep.dim)), reps)
+
+
+def _write(function: Callable, example: PyTree, path: Path, notes: Mapping[str, str]) -> None:
+    example = jax.tree.map(lambda leaf: leaf[:CHECKED_ROWS], example)
+    model = _model(function, jax.tree.map(lambda leaf: leaf[:1], example))
+    onnx.helper.set_model_props(model, dict(notes))
+    _check(content := model.SerializeToString(), function, example)
+    replace_file(path, content)
+
+
+def _named(tree: PyTree, lone: str, taken: Any = ()) -> dict[str, Any]:
+    """The leaves, under their keys in a dict and otherwise as `x`, or `x_0`, `x_1` and so on."""
+    found = {}
+    for keys, leaf in jax.tree.leaves_with_path(tree):
+        path = path_of(keys)
+        is_plain = path and not path[0].isdecimal() and "_".join(path) not in taken
+        found["_".join(path if is_plain else (lone, *path))] = leaf
+    return found
+
+
+def _model(function: Callable, row: PyTree) -> Any:
+    program, shapes = jax.make_jaxpr(lambda x: function(x), return_shape=True)(row)
+    inputs = _named(row, "x")
+    outputs = _named(shapes, "y", inputs)
+    if not outputs or any(own.shape[:1] != (1,) for own in outputs.values()):
+        raise InputError(
+            f"For one row, the model returns shapes {described(shapes)}. Export a function whose "
+            "every output has the rows as its first axis."
+        )
+    graph = Graph(next(iter(inputs)))
+    given = [
+        graph.reshaped(Rows(name, own.shape[1:], own.dtype), own.shape)
+        for name, own in inputs.items()
+    ]
+    for name, value in zip(outputs, translated(graph, program, given), strict=True):
+        result = graph.reshaped(graph.for_each_row(value), value.shape[1:])
+        graph.nodes.append(onnx.helper.make_node("Identity", [result.name], [name]))
+    if (size := sum(own.nbytes for own in graph.constants.values())) > MAX_BYTES:
+        raise LimitError(
+            f"The model's constants take {size / 2**30:.1f} GiB, and an ONNX file holds 2. Export "
+            "a narrower model, or a .jax file."
+        )
+    ends = (
+        [
+            onnx.helper.make_tensor_value_info(
+                name, tensor_type(own.dtype), ["rows", *own.shape[1:]]
+            )
+            for name, own in side.items()
+        ]
+        for side in (inputs, outputs)
+    )
+    constants = [onnx.numpy_helper.from_array(own, name) for name, own in graph.constants.items()]
+    return onnx.helper.make_model(
+        onnx.helper.make_graph(graph.nodes, "gequiv", *ends, constants),
+        opset_imports=[onnx.helper.make_opsetid("", OPSET)],
+        ir_version=IR_VERSION,
+        producer_name="gequiv",
+        producer_version=__version__,
+    )
+
+
+def _check(content: bytes, function: Callable, example: PyTree) -> None:
+    options = runtime.SessionOptions()
+    options.log_severity_level = 4  # its errors are raised too
+    try:
+        session = runtime.InferenceSession(content, options, ["CPUExecutionProvider"])
+        results = session.run(None, _named(example, "x"))
+    except Exception as error:  # onnxruntime's have no common base
+        raise InputError(
+            f"onnxruntime cannot run this model: {str(error)[:300].rstrip('.')}. It lacks some "
+            "operators in float64, so try the dtype float32."
+        ) from None
+    for got, wanted in zip(
+        results, jax.tree.leaves(function(jax.device_put(example))), strict=True
+    ):
+        got, wanted = np.asarray(got, float), np.asarray(wanted, float)
+        size = np.abs(wanted[np.isfinite(wanted)]).max(initial=0)
+        if got.shape != wanted.shape or not np.allclose(
+            got, wanted, 0, TOLERANCE * size + 1e-6, True
+        ):
+            raise InputError(
+                "The ONNX model, which takes each row alone, gives other outputs than the model "
+                "does for the example. Export a function that treats its rows independently, with "
+                "any batch statistics fixed."
+            )

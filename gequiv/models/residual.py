@@ -1,0 +1,77 @@
+"""The architecture of `kind = "residual"`, which is that of its two nets together."""
+
+from functools import lru_cache
+
+import jax
+import numpy as np
+from flax import nnx
+from jax.typing import ArrayLike
+
+from gequiv.models.architecture import Architecture, DataSymmetry
+from gequiv.models.nets import Design, len_net, plain_stack
+from gequiv.models.network import NetworkArchitecture
+from gequiv.ops.types import Params
+from gequiv.pure.residual import Residual
+from gequiv.store.runs import Run
+from gequiv.store.state import Weights
+
+DEFAULT_PENALTY = 3e-4
+
+
+class ResidualModule(nnx.Module):
+    """`equivariant(x) + plain(x)`. Each is a `gequiv.nn.LEN`, the second of the trivial group."""
+
+    def __init__(self, equivariant: nnx.Module, plain: nnx.Module) -> None:
+        self.equivariant, self.plain = equivariant, plain
+
+    def __call__(self, x: ArrayLike) -> jax.Array:
+        return self.equivariant(x) + self.plain(x)  # type: ignore[operator]
+
+
+class ResidualArchitecture(NetworkArchitecture):
+    def __init__(self, net: Residual) -> None:
+        super().__init__(net)  # type: ignore[arg-type]
+        self.parts = {
+            "equivariant": NetworkArchitecture(net.equivariant),
+            "free": NetworkArchitecture(net.free),
+        }
+
+    def module(self, weights: Weights) -> nnx.Module:
+        return ResidualModule(
+            *(part.module(Weights(weights.params[name])) for name, part in self.parts.items())
+        )
+
+    def plain_part(self, weights: Weights) -> Weights:
+        silent = jax.tree.map(np.zeros_like, weights.params["equivariant"])
+        return weights._replace(params=weights.params | {"equivariant": silent})
+
+    @property
+    def multiplications(self) -> int:
+        return sum(part.multiplications for part in self.parts.values())
+
+    @property
+    def routes(self) -> tuple[str, ...]:  # type: ignore[override]
+        return self.parts["equivariant"].routes
+
+    def expanded_weights(self, rows: int) -> int:
+        return sum(part.expanded_weights(rows) for part in self.parts.values())
+
+    def places_of(self, narrow: Architecture) -> Params:
+        assert isinstance(narrow, ResidualArchitecture)
+        return {name: part.places_of(narrow.parts[name]) for name, part in self.parts.items()}
+
+    def path_factor(self, narrow: Architecture) -> float:
+        assert isinstance(narrow, ResidualArchitecture)
+        return self.parts["equivariant"].path_factor(narrow.parts["equivariant"])
+
+
+def residual(run: Run, symmetry: DataSymmetry) -> Architecture:
+    return _built(Design.of(run), run.residual_penalty or 0.0, symmetry)
+
+
+@lru_cache(maxsize=1024)
+def _built(design: Design, penalty: float, symmetry: DataSymmetry) -> Architecture:
+    free = plain_stack(design._replace(implementation="auto"), symmetry)
+    return ResidualArchitecture(
+        Residual(len_net(design, symmetry), free, penalty, **design.options)
+    )
