@@ -10,14 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from gequiv.data.scaling import column_scaling
+from gequiv.symmetry import probe
 from gequiv.symmetry.evidence import Images, Mean
 
-STRETCHES = 20
-"""The rows are cut into so many in their order, since neighbours in a recording are alike."""
-PENALTIES = (1e-2, 1.0)
-"""A loose and a stiff fit. Inputs that move together in a gait may part ways in its image."""
-LEAST_FIT = 0.3
-"""The correlation that a fit must reach on stretches that it never saw."""
+STRETCHES, FOLDS = 20, 4
+"""The rows are cut into stretches in their order, since neighbours in a recording are alike."""
+PENALTY = 0.01
+LEAST_FIT = 0.5
+"""The correlation that the linear fit must reach on stretches that it never saw."""
 LEAST_OPPOSITION = 0.3
 SIGNIFICANT = 3.0  # standard errors
 
@@ -25,40 +25,36 @@ SIGNIFICANT = 3.0  # standard errors
 class Suspect(NamedTuple):
     column: int
     correlation: Mean
-    """Of the predictions for the images with the images' targets."""
+    """Of the predictions for the images with the images' targets, by the less certain model."""
 
 
 def suspects(images: Images) -> list[Suspect]:
-    """Those that every model opposes: two linear fits clearly, and the trial's network as well."""
+    """Those that both a linear fit and the trial's network clearly oppose."""
     trial = images.trial
     stretches = np.arange(len(trial.x)) * STRETCHES // len(trial.x)
-    curved = _products(trial.probe(images.x, trial.units), images.y).mean(axis=0)
-    fits = [_held_out(trial.x, trial.y, images.x, stretches, own) for own in PENALTIES]
-    # A target's image is predicted by the fit of the column that it lands in.
-    quality = np.max([_products(own, trial.y).mean(axis=0) for own, _ in fits], axis=0)
-    products = [_products(moved, images.y) for _, moved in fits]
+    on_rows, on_images = _held_out(trial.x, trial.y, images.x, stretches % FOLDS)
+    # Far from the rows each fold's fit has a level of its own, so all folds predict each image.
+    curved = np.mean([trial.probe(images.x, trial.units + fold) for fold in range(probe.FOLDS)], 0)
+    products = [_products(own, images.y) for own in (on_images, curved)]
     found = []
-    for column in np.flatnonzero((quality > LEAST_FIT) & (curved < 0)).tolist():
-        weakest = max(
-            (Mean.of(own[:, column], stretches) for own in products), key=lambda m: m.value
-        )
-        if weakest.value < -LEAST_OPPOSITION and weakest.bound(SIGNIFICANT) < 0:
-            found.append(Suspect(column, weakest))
+    for column in np.flatnonzero(_products(on_rows, trial.y).mean(axis=0) > LEAST_FIT).tolist():
+        means = [Mean.of(own[:, column], stretches) for own in products]
+        if all(mean.value < -LEAST_OPPOSITION and mean.bound(SIGNIFICANT) < 0 for mean in means):
+            found.append(Suspect(column, max(means, key=lambda mean: mean.value)))
     return found
 
 
-def _held_out(
-    x: np.ndarray, y: np.ndarray, images: np.ndarray, stretches: np.ndarray, penalty: float
-) -> np.ndarray:
-    """(2, rows, outputs): a ridge's predictions for each row and its image, fitted without them."""
+def _held_out(x: np.ndarray, y: np.ndarray, images: np.ndarray, folds: np.ndarray) -> np.ndarray:
+    """(2, rows, outputs): a ridge's predictions for rows that it never saw, and for images."""
     shift, scale = column_scaling(x)
     both, y = (np.array([x, images]) - shift) / scale, y - y.mean(axis=0)
-    both[..., np.ptp(x, axis=0) == 0] = 0
-    found = np.empty((2, *y.shape))
-    for fold in range(4):
-        z, rest, held = both[0, (kept := stretches % 4 != fold)], y[kept], ~kept
-        gram = z.T @ z + penalty * len(z) * np.eye(z.shape[1])
-        found[:, held] = both[:, held] @ np.linalg.solve(gram, z.T @ rest)
+    weights, found = [], np.empty((2, *y.shape))
+    for fold in range(FOLDS):
+        z = both[0, folds != fold]
+        gram = z.T @ z + PENALTY * len(z) * np.eye(z.shape[1])
+        weights.append(np.linalg.solve(gram, z.T @ y[folds != fold]))
+        found[0, folds == fold] = both[0, folds == fold] @ weights[-1]
+    found[1] = both[1] @ np.mean(weights, axis=0)
     return found
 
 

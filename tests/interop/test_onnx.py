@@ -1,0 +1,166 @@
+import json
+import sys
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from flax import nnx
+
+import gequiv as gq
+from gequiv.cli import main
+from gequiv.ops.activations import ACTIVATIONS
+from tests import oracles
+
+onnx = pytest.importorskip("onnx")
+runtime = pytest.importorskip("onnxruntime")
+
+D4, SET = gq.groups.dihedral(4), gq.groups.symmetric(5).natural()
+REP = D4.natural() + D4.sign([1, -1])
+RING = gq.groups.lattice((4, 4))
+SQUARE = gq.groups.grid("square")
+
+
+def rows(*shape):
+    return np.random.default_rng(1).normal(size=shape).astype(np.float32)
+
+
+def run(path, **inputs):
+    onnx.checker.check_model(path, full_check=True)
+    return runtime.InferenceSession(path, providers=["CPUExecutionProvider"]).run(None, inputs)
+
+
+def randomised(model):
+    """Biases start at zero, which would hide a lost one."""
+    nnx.update(model, oracles.random_like(nnx.state(model, nnx.Param), np.random.default_rng(0)))
+    return model
+
+
+def stack(*hidden, **options):
+    return lambda rngs: gq.nn.LEN(hidden[0], hidden[1:], hidden[0], "silu", rngs=rngs, **options)
+
+
+def normalised(rngs):
+    hidden = 2 * D4.regular()
+    first, norm = gq.nn.Normalizer(REP), gq.nn.BatchNorm(hidden, momentum=0.5)
+    first.update(rows(9, 5) * 3 + 1)
+    norm(rows(9, 16) + 1)
+    others = (
+        gq.nn.LayerNorm(hidden),
+        gq.nn.Dropout(hidden, 0.5, rngs=rngs),
+        gq.nn.InvariantPool(hidden, "max"),
+    )
+    return nnx.Sequential(first, gq.nn.LENLinear(REP, hidden, rngs=rngs), norm, *others)
+
+
+MODELS = {
+    "averaged": (lambda rngs: gq.nn.GroupAveragedMLP(REP, 6, rngs=rngs), (5,)),
+    "parity": (
+        lambda r: gq.nn.GroupAveragedMLP(REP, 3, REP, implementation="parity", rngs=r),
+        (5,),
+    ),
+    "dense": (stack(REP, 2 * D4.regular(), D4.regular()), (5,)),
+    "fourier": (stack(REP, 2 * D4.regular(), implementation="fourier"), (5,)),
+    "pooling": (stack(SET, SET.tensor(SET), implementation="pooling"), (5,)),
+    "lattice": (stack(RING.natural(), 2 * RING.regular(), implementation="lattice"), (16,)),
+    "norms": (normalised, (5,)),
+    "chunks": (lambda r: gq.nn.Symmetrize(nnx.Linear(5, 5, rngs=r), REP, REP, chunk_size=3), (5,)),
+    "attention": (lambda rngs: gq.nn.MultiHeadAttention(2 * REP, 2, rngs=rngs), (3, 10)),
+    "sets": (lambda rngs: gq.nn.SetLinear(3, 2, rngs=rngs), (4, 3)),
+    "conv": (
+        lambda r: gq.nn.Conv(SQUARE, SQUARE, SQUARE.group.regular(), 3, 2, rngs=r),
+        (5, 5, 2),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_bare_net_runs_in_onnxruntime_on_any_number_of_rows(name, tmp_path):
+    build, shape = MODELS[name]
+    model, path = randomised(build(nnx.Rngs(0))), tmp_path / "net.onnx"
+    gq.export(
+        model,
+        path,
+        example=None if hasattr(model, "rep_in") and len(shape) == 1 else rows(16, *shape),
+    )
+    model.eval()
+    x = rows(16, *shape) * 2
+    wanted = model(x)
+    for count in (1, 7):
+        oracles.assert_close(run(path, x=x[:count])[0], wanted[:count], 1e-5)
+
+
+def test_every_named_activation_is_translated(tmp_path):
+    @jax.jit
+    def all_of_them(x):
+        return jnp.stack([sigma(x) for sigma in ACTIVATIONS.values()], axis=1)
+
+    x = np.float32([[-100, -20, -3, -0.5, 0, 1e-3, 0.7, 2.5, 7, 100]])
+    gq.export(all_of_them, tmp_path / "all.onnx", example=x)
+    np.testing.assert_allclose(run(tmp_path / "all.onnx", x=x)[0], all_of_them(x), 1e-5, 1e-6)
+
+
+def test_a_dicts_keys_name_the_inputs_and_outputs(tmp_path):
+    def step(given):
+        turned = jnp.einsum("ij,njk->nki", rows(2, 3), given["q"])
+        return {
+            "action": turned[:, ::-1] * given["gain"][:, None],
+            "q": jnp.pad(given["gain"], [(0, 0), (1, 2)], constant_values=7),
+        }
+
+    given = {"q": rows(5, 3, 4), "gain": rows(5, 1)}
+    gq.export(step, tmp_path / "step.onnx", example=given)
+    assert [own.name for own in onnx.load(tmp_path / "step.onnx").graph.output] == ["action", "y_q"]
+    oracles.assert_close(run(tmp_path / "step.onnx", **given), list(step(given).values()), 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("function", "options", "message"),
+    [
+        (
+            lambda x: x - x.mean(axis=0, keepdims=True),
+            {"example": rows(4, 2)},
+            "treats its rows independently",
+        ),
+        (lambda x: jnp.sort(x), {"example": rows(4, 2)}, "applies JAX's 'sort'"),
+        (lambda x: x.sum(), {"example": rows(4, 2)}, "rows as its first axis"),
+        (lambda x: jax.lax.complex(x, x), {"example": rows(4, 2)}, "'complex'"),
+        (lambda x: x, {}, "example=x"),
+        (lambda x: x, {"example": rows(3)}, r"as \(rows, features\)"),
+        (gq.pure.LEN(REP, []), {}, "For a Linen or pure model"),
+        (gq.linen.LEN(REP, []), {}, "For a Linen or pure model"),
+    ],
+)
+def test_what_cannot_be_exported_is_refused_and_nothing_is_lost(
+    function, options, message, tmp_path
+):
+    (path := tmp_path / "old.onnx").write_bytes(b"kept")
+    with pytest.raises(gq.InputError, match=message):
+        gq.export(function, path, **options)
+    assert path.read_bytes() == b"kept"
+
+
+def test_a_missing_extra_gives_its_command(monkeypatch, tmp_path):
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    monkeypatch.delitem(sys.modules, "gequiv.interop.onnx.writing", raising=False)
+    with pytest.raises(gq.InputError, match=r'pip install "gequiv\[onnx\]"'):
+        gq.export(lambda x: x, tmp_path / "x.onnx")
+
+
+def test_the_command_exports_every_kind_of_run(tmp_path):
+    x = np.random.default_rng(0).normal(3, 2, (80, 2))
+    config = {
+        "symmetry": {"group": "S2"},
+        "model": {"width": 3, "depth": 2, "activation": "gelu"},
+        "train": {"steps": 5, "check_symmetry": False},
+        "sweep": {"kind": ["averaged", "residual"]},
+    }
+    out, path = str(tmp_path / "out"), str(tmp_path / "model.onnx")
+    results = gq.run_sweep(config, out, (x, x.prod(axis=1)), report=False, progress=False)
+    for name in results["run"]:
+        with pytest.raises(SystemExit, match="0"):
+            main(["export", out, "--out", path, "--run", name])
+        predictor = gq.load(out, name)
+        oracles.assert_close(run(path, x=x.astype(np.float32))[0], predictor(x), 1e-5)
+    notes = {own.key: json.loads(own.value) for own in onnx.load(path).metadata_props}
+    assert notes["inputs"] == predictor.features
