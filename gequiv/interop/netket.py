@@ -6,6 +6,7 @@ are those of the operators `(U_g psi)(x) = psi(g^-1 x)`, and gequiv's obey
 """
 
 from collections.abc import Sequence
+from functools import cache
 from itertools import pairwise
 from typing import Any
 
@@ -18,8 +19,8 @@ from numpy.typing import ArrayLike
 from gequiv.errors import InputError, import_extra, whole_number
 from gequiv.groups import Rep
 from gequiv.groups.group import require_real, require_same_group
-from gequiv.linen import LENLinear
-from gequiv.ops.activations import Activation, canonical, resolve
+from gequiv.linen import LEN
+from gequiv.ops.activations import Activation, Elementwise, canonical, resolve
 from gequiv.ops.linear.masks import Mask
 from gequiv.ops.numerics import per_feature
 from gequiv.ops.types import DType
@@ -63,27 +64,30 @@ class Wavefunction(linen.Module):
     """The group's action on a configuration."""
     weights: tuple[complex, ...]
     features: tuple[int, ...]
-    masks: tuple[Mask | None, ...]
+    mask: tuple[Mask, ...] | None
     activation: Activation
     param_dtype: DType
 
     @linen.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         """(..., sites) -> (...,)."""
-        reps = [self.rep, *(count * self.rep.group.regular() for count in self.features)]
-        for number, (ends, mask) in enumerate(zip(pairwise(reps), self.masks, strict=True)):
-            x = self._activated(x) if number else x
-            x = LENLinear(*ends, mask=mask, param_dtype=self.param_dtype)(x)  # type: ignore[call-arg,arg-type,misc]
+        *hidden, last = (count * self.rep.group.regular() for count in self.features)
+        sigma = _split(self.activation) if isinstance(self.activation, str) else self.activation
+        options: Any = {"mask": self.mask, "param_dtype": self.param_dtype, "name": "net"}
+        x = LEN(self.rep, hidden, last, sigma, **options)(x)  # type: ignore[call-arg,arg-type]
         weights = np.real_if_close(np.tile(self.weights, self.features[-1]))
         if np.iscomplexobj(weights) or (weights < 0).any():
             x = jax.lax.complex(x.real, x.imag)
         return jax.nn.logsumexp(x, axis=-1, b=per_feature(weights, x))
 
-    @linen.nowrap
-    def _activated(self, x: jax.Array) -> jax.Array:
-        sigma = resolve(self.activation)
-        is_split = isinstance(self.activation, str) and jnp.iscomplexobj(x)
-        return jax.lax.complex(sigma(x.real), sigma(x.imag)) if is_split else sigma(x)
+
+@cache
+def _split(name: str) -> Elementwise:
+    """A named activation, which acts on the two parts of a complex number separately."""
+    sigma = resolve(name)
+    return lambda x: (
+        jax.lax.complex(sigma(x.real), sigma(x.imag)) if jnp.iscomplexobj(x) else sigma(x)
+    )
 
 
 def wavefunction(
@@ -119,7 +123,7 @@ def wavefunction(
         raise InputError(f"features lists each layer's copies, as in (4, 4); got {features!r}.")
     counts = tuple(whole_number("Each of features", count) for count in features)
     weights = tuple(_weights(symmetries, rep, character, parity).astype(complex).tolist())
-    masks = (None,) * len(counts) if mask is None else _masks(rep, Mask(mask), counts)
+    masks = None if mask is None else _masks(rep, Mask(mask), counts)
     return Wavefunction(rep, weights, counts, masks, canonical(activation), param_dtype)
 
 

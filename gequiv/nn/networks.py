@@ -99,6 +99,7 @@ class LEN(NetworkModule):
         rep_out: The action on the outputs. Default: one invariant output.
         activation: A name, or any elementwise function.
         use_bias: Whether the layers have biases.
+        mask: A list with a `LENLinear`'s mask, or None, for each layer.
         implementation: "auto", or one of `LENLinear`'s; with one hidden layer also "tiled", "xla",
             "pallas" or "reference".
         kernel_init: One initialiser, or a list with one for each layer, in which None is the

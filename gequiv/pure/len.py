@@ -6,7 +6,9 @@ from itertools import pairwise
 
 import jax
 import jax.numpy as jnp
+from jax.typing import ArrayLike
 
+from gequiv.errors import InputError
 from gequiv.groups import Rep
 from gequiv.groups.group import require_same_group
 from gequiv.ops import gathers
@@ -18,6 +20,7 @@ from gequiv.ops.linear import dense, paths
 from gequiv.ops.linear.costs import Case
 from gequiv.ops.linear.features import as_given, by_block
 from gequiv.ops.linear.layout import Affine
+from gequiv.ops.linear.masks import Mask
 from gequiv.ops.linear.stack import stack_kernel
 from gequiv.ops.reorder import undone
 from gequiv.ops.tiles import Kernel, map_rows, whole_batch
@@ -38,6 +41,7 @@ class LEN(Network):
     rep_out: Rep = None  # type: ignore[assignment]
     activation: Activation = "relu"
     use_bias: bool = True
+    mask: Sequence[ArrayLike | Mask | None] | None = field(default=None, kw_only=True)
     layers: tuple[LENLinear, ...] = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -50,10 +54,17 @@ class LEN(Network):
             require_commuting(self.activation, rep, f"hidden representation {number}")
         fused = two_layer.BACKENDS if len(hidden) == 1 else ()
         self._require_implementation([*linear.BACKENDS, *fused])
+        masks = [None] * (len(hidden) + 1) if self.mask is None else self.mask
+        if not isinstance(masks, list | tuple) or len(masks) != len(hidden) + 1:
+            raise InputError(
+                "A LEN's mask is a list with one array, or None, for each of its "
+                f"{len(hidden) + 1} layers."
+            )
         layers = [
             LENLinear(
                 *ends,
                 self.use_bias,
+                mask=masks[number],
                 implementation="dense" if self.implementation in fused else self.implementation,
                 dtype=self.dtype,
                 param_dtype=self.param_dtype,
@@ -63,7 +74,8 @@ class LEN(Network):
             )
             for number, ends in enumerate(pairwise((self.rep_in, *hidden, rep_out)))
         ]
-        set_fields(self, layers=tuple(layers))
+        held = tuple(layer.mask for layer in layers)
+        set_fields(self, layers=tuple(layers), mask=held if any(held) else None)
 
     @property
     def neurons(self) -> int:

@@ -322,6 +322,8 @@ def _treats_all_alike(sigma: Elementwise) -> bool:
 
 def _layerwise_obstacle(net: LEN) -> str | None:
     (hidden,), group = net.hidden, net.rep_in.group
+    if net.mask:
+        return "its layers have masks"
     if not hidden.is_permutation:
         return "the group does more to its hidden neurons than permute them"
     if (features := net.rep_in.dim + net.rep_out.dim) > MAX_LEN_FEATURES:

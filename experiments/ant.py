@@ -1,0 +1,92 @@
+"""Brax's ant learns to run under PPO, with a mirror-symmetric policy and with a plain one.
+
+It needs the extras `brax` and `onnx`. docs/robots.md is its tutorial, and docs/results.md has its
+figures.
+"""
+
+import argparse
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import jax
+import numpy as np
+import onnxruntime
+from brax import envs
+from brax.training.agents.ppo import checkpoint, networks, train
+
+import gequiv as gq
+from gequiv.interop.brax import make_ppo_networks, network_factory
+from gequiv.interop.mujoco import mirror
+
+SIZES = {"policy_hidden_layer_sizes": (64, 64), "value_hidden_layer_sizes": (64, 64)}
+PPO = {
+    "episode_length": 300, "num_envs": 256, "unroll_length": 10, "num_eval_envs": 128,
+    "batch_size": 128, "num_minibatches": 8, "num_updates_per_batch": 4,
+    "learning_rate": 1e-3, "entropy_cost": 1e-3, "discounting": 0.97,
+    "normalize_observations": True, "num_evals": 1,
+}
+QUICK = {"episode_length": 20, "num_envs": 8, "batch_size": 1, "num_eval_envs": 4}
+TOLERANCE = 1e-5
+
+
+def actions_of(policy: Callable) -> Callable:
+    return jax.jit(lambda observations: policy(observations, jax.random.key(0))[0])
+
+
+def in_onnx(act: Callable, example: np.ndarray, path: Path) -> Callable:
+    gq.export(act, path, example=example)
+    session = onnxruntime.InferenceSession(path)
+    return lambda observations: session.run(None, {"x": np.float32(observations)})[0]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true", help="a few steps of one symmetric policy")
+    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--steps", type=int, default=600_000)
+    options = parser.parse_args()
+
+    env = envs.get_environment("ant", backend="spring")
+    robot = mirror(env)
+    observations = robot.positions.select(slice(2, None)) + robot.velocities  # all but x and y
+    symmetric = network_factory(observations, robot.actuators, **SIZES), make_ppo_networks
+    plain = partial(networks.make_ppo_networks, **SIZES), networks.make_ppo_networks
+    error = partial(gq.equivariance_error, rep_in=observations, rep_out=robot.actuators)
+
+    kinds = {"symmetric": symmetric} | ({} if options.quick else {"plain": plain})
+    settings = PPO | {"num_timesteps": options.steps}
+    settings |= QUICK | {"num_timesteps": 160} if options.quick else {}
+    returns: dict[str, list[float]] = {kind: [] for kind in kinds}
+    print("| policy | seed | return | error | after a checkpoint | in ONNX | seconds |")
+    print("|---" * 7 + "|")
+    for seed in range(1 if options.quick else options.seeds):
+        for kind, (factory, loader) in kinds.items():
+            with tempfile.TemporaryDirectory() as folder:
+                began = time.perf_counter()
+                make_policy, params, metrics = train.train(
+                    env, network_factory=factory, seed=seed, save_checkpoint_path=folder, **settings
+                )
+                seconds, seen = time.perf_counter() - began, params[0]
+                x = np.float32(
+                    np.random.default_rng(0).normal(seen.mean, seen.std, (256, observations.dim))
+                )
+                act = actions_of(make_policy(params, deterministic=True))
+                loaded = actions_of(checkpoint.load_policy(max(Path(folder).iterdir()), loader))
+                forms = act, loaded, in_onnx(loaded, x, Path(folder) / "policy.onnx")
+                errors = [error(form, x=x) for form in forms]
+                if not all(np.allclose(form(x), act(x), atol=1e-4) for form in forms):
+                    raise SystemExit("The checkpoint or the ONNX model holds another policy.")
+            returns[kind].append(float(metrics["eval/episode_reward"]))
+            cells = f"{returns[kind][-1]:.0f}", *(f"{own:.1e}" for own in errors), f"{seconds:.0f}"
+            print(f"| {kind}", seed, *cells, sep=" | ", end=" |\n", flush=True)
+            if kind == "symmetric" and max(errors) > TOLERANCE:
+                raise SystemExit(f"The policy's equivariance error is above {TOLERANCE}.")
+    for kind, own in returns.items():
+        print(f"{kind}: mean return {np.mean(own):.0f}, from {min(own):.0f} to {max(own):.0f}")
+
+
+if __name__ == "__main__":
+    main()
