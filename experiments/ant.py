@@ -23,10 +23,18 @@ from gequiv.interop.mujoco import mirror
 
 SIZES = {"policy_hidden_layer_sizes": (64, 64), "value_hidden_layer_sizes": (64, 64)}
 PPO = {
-    "episode_length": 300, "num_envs": 256, "unroll_length": 10, "num_eval_envs": 128,
-    "batch_size": 128, "num_minibatches": 8, "num_updates_per_batch": 4,
-    "learning_rate": 1e-3, "entropy_cost": 1e-3, "discounting": 0.97,
-    "normalize_observations": True, "num_evals": 1,
+    "episode_length": 300,
+    "num_envs": 256,
+    "unroll_length": 10,
+    "num_eval_envs": 128,
+    "batch_size": 128,
+    "num_minibatches": 8,
+    "num_updates_per_batch": 4,
+    "learning_rate": 1e-3,
+    "entropy_cost": 1e-3,
+    "discounting": 0.97,
+    "normalize_observations": True,
+    "num_evals": 1,
 }
 QUICK = {"episode_length": 20, "num_envs": 8, "batch_size": 1, "num_eval_envs": 4}
 TOLERANCE = 1e-5

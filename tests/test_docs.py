@@ -1,5 +1,6 @@
 """Run the manual. Python and `sh` blocks run in order; `bash` blocks install, or need hardware."""
 
+import importlib.util
 import os
 import re
 import shlex
@@ -58,6 +59,9 @@ def undone():
     "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
 )
 def test_the_page_runs(page, tmp_path, monkeypatch):
+    for module in re.findall(r"<!-- needs: (\w+) -->", page.read_text()):
+        if importlib.util.find_spec(module) is None:
+            pytest.skip(f"needs {module}")
     monkeypatch.chdir(tmp_path)
     (tmp_path / "experiments").symlink_to(ROOT / "experiments")
     namespace = {"__name__": "__main__"}

@@ -48,7 +48,8 @@ class Dropout(nnx.Module):
 class InvariantPool(nnx.Module):
     """Reduce each orbit of features to one invariant number, in the order of `rep_in.orbits()`.
 
-    `reduction` is "mean", "sum" or "max" for a permutation representation, or "rms" for any.
+    `reduction` is "mean", "sum", "max" or "logmeanexp" for a permutation representation, or "rms"
+    for any.
 
     >>> import gequiv as gq
     >>> pool = gq.nn.InvariantPool(2 * gq.groups.symmetric(3).natural(), "max")

@@ -1,5 +1,6 @@
 """Layers without parameters that treat each orbit of features as a unit."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -18,7 +19,12 @@ from gequiv.ops.numerics import floating, squared, widened
 from gequiv.ops.orbits import mean_squares, per_orbit
 from gequiv.pure.base import features
 
-_REDUCTIONS: dict[str, Callable] = {"mean": jnp.mean, "sum": jnp.sum, "max": jnp.max}
+_REDUCTIONS: dict[str, Callable] = {
+    "mean": jnp.mean,
+    "sum": jnp.sum,
+    "max": jnp.max,
+    "logmeanexp": lambda x, axis: jax.nn.logsumexp(x, axis) - math.log(x.shape[axis]),
+}
 
 
 @dataclass(frozen=True)

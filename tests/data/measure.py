@@ -1,4 +1,4 @@
-"""The figures in docs/data.md: `python -m tests.data.measure check` or `... load`."""
+"""The figures in docs/data.md: `python -m tests.data.measure check`, `suspects` or `load`."""
 
 import itertools
 import resource
@@ -16,7 +16,7 @@ from gequiv.config.data import DataConfig
 from gequiv.config.symmetry import SymmetryConfig
 from gequiv.data import check_symmetry
 from gequiv.data.dataset import load_dataset
-from tests.symmetry import scenarios
+from tests.symmetry import gaits, scenarios
 
 
 def check():
@@ -30,6 +30,22 @@ def check():
             if verdict.outcome == ("agrees" if family == "WRONG" else "disagrees"):
                 print(f"  mistaken: {name}, noise {noise}. {verdict}")
         print(family.lower(), rows, "rows:", dict(outcomes), flush=True)
+
+
+def suspects():
+    """Count the targets that are named on made-up gaits, with right signs and with some wrong."""
+    counts = Counter()
+    for seed in range(40):
+        x, y = gaits.recording(1500, seed)
+        wrong = {seed % 3, 3, 4} if seed % 2 else {seed % 3}
+        for flipped in (set(), wrong):
+            (verdict,) = check_symmetry(x, y, gaits.STATE, gaits.targets(list(flipped)))
+            counts.update(wrong=len(flipped), right=y.shape[1] - len(flipped))
+            counts.update(
+                "named and " + ("wrong" if i in flipped else "right") for i in verdict.suspects
+            )
+            counts[verdict.outcome] += 1
+    print(dict(counts))
 
 
 def load(path=None):
@@ -53,4 +69,4 @@ def load(path=None):
 
 
 if __name__ == "__main__":
-    {"check": check, "load": load}[sys.argv[1]](*sys.argv[2:])
+    {"check": check, "suspects": suspects, "load": load}[sys.argv[1]](*sys.argv[2:])

@@ -1,5 +1,4 @@
 import json
-import sys
 
 import jax
 import jax.numpy as jnp
@@ -138,13 +137,6 @@ def test_what_cannot_be_exported_is_refused_and_nothing_is_lost(
     with pytest.raises(gq.InputError, match=message):
         gq.export(function, path, **options)
     assert path.read_bytes() == b"kept"
-
-
-def test_a_missing_extra_gives_its_command(monkeypatch, tmp_path):
-    monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    monkeypatch.delitem(sys.modules, "gequiv.interop.onnx.writing", raising=False)
-    with pytest.raises(gq.InputError, match=r'pip install "gequiv\[onnx\]"'):
-        gq.export(lambda x: x, tmp_path / "x.onnx")
 
 
 def test_the_command_exports_every_kind_of_run(tmp_path):

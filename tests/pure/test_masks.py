@@ -111,3 +111,15 @@ def test_the_fronts_keep_their_mask(tmp_path):
         gq.restore_model(
             gq.nn.LENLinear(SITES, SITES, mask=other, rngs=nnx.Rngs(0)), tmp_path / "layer"
         )
+
+
+def test_a_len_takes_a_mask_for_each_layer():
+    ring = gq.groups.cyclic(6).natural()
+    near = np.isin(np.subtract.outer(np.arange(6), np.arange(6)) % 6, (0, 1, 5))
+    net = gq.pure.LEN(ring, [ring, ring], ring, mask=[near, None, np.eye(6)])
+    params = net.init(jax.random.key(0))
+    supports = [np.asarray(matrix) != 0 for matrix, _ in net.to_dense(params)]
+    np.testing.assert_array_equal(supports, [near, np.ones((6, 6)), np.eye(6)])
+    assert hash(gq.linen.LEN(ring, [ring], ring, mask=[near, None])) is not None
+    with pytest.raises(gq.InputError, match="for each of its 2 layers"):
+        gq.pure.LEN(ring, [ring], ring, mask=near)

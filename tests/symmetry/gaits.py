@@ -1,4 +1,4 @@
-"""Recordings of a limping gait, whose mirrored rows lie outside the data. `measure.py` uses them too."""
+"""Recordings of a limping gait, whose mirrored rows lie outside the data."""
 
 import numpy as np
 

@@ -1,0 +1,114 @@
+"""Checks against NetKet's own operators. Importing NetKet turns on float64 for the whole process, so
+`test_netket.py` runs these in one of their own."""
+
+import jax
+import netket as nk
+import numpy as np
+import pytest
+
+import gequiv as gq
+from gequiv.interop.netket import character, representation, wavefunction
+from tests import oracles
+
+RING = nk.graph.Chain(6)
+STATES = np.asarray(nk.hilbert.Spin(0.5, 6).all_states())
+KEY = jax.random.key(0)
+
+
+def amplitudes(model, scale=1.0):
+    """As a function of configurations, with random weights and biases."""
+    variables = oracles.random_like(
+        jax.eval_shape(model.init, KEY, STATES), np.random.default_rng(0)
+    )
+    variables, apply = jax.tree.map(lambda leaf: scale * leaf, variables), jax.jit(model.apply)
+    return lambda x: np.asarray(apply(variables, x))
+
+
+def projected(psi, group, row):
+    """NetKet's projector: the mean of `row[0] conj(row[g]) psi(g^-1 x)`."""
+    terms = [
+        np.conj(value) * psi(STATES[:, np.argsort(g)])
+        for value, g in zip(row, group.to_array(), strict=True)
+    ]
+    return row[0] * np.mean(terms, axis=0)
+
+
+def test_each_element_moves_a_configuration_as_netket_does():
+    x, group = np.arange(1, 7), RING.space_group()
+    for flip in (False, True):
+        images = {tuple(sign * (g @ x)) for g in group for sign in (1, -1)[: 1 + flip]}
+        assert set(map(tuple, representation(RING, spin_flip=flip).orbit(x))) == images
+    star = nk.graph.Graph([(0, 1), (0, 2), (0, 3)])
+    assert representation(star).group.order == 6
+
+
+def test_a_momentum_has_the_phase_that_netkets_gcnn_gives_it():
+    shifts = RING.translation_group()
+    row = shifts.momentum_irrep(np.pi / 3)
+    peer = nk.models.GCNN(shifts, layers=1, features=2, characters=row, param_dtype=complex)
+    rep, phase = representation(shifts), character(shifts, row)
+    for model in (
+        peer,
+        wavefunction(shifts, row, features=[2]),
+        wavefunction(rep, phase, features=[2, 1]),
+    ):
+        logs = amplitudes(model)
+        gq.assert_equivariant(
+            lambda x, logs=logs: np.exp(logs(x)), rep, phase, STATES, tolerance=1e-10
+        )
+        assert (
+            gq.equivariance_error(lambda x, logs=logs: np.exp(logs(x)), rep, phase.dual(), STATES)
+            > 1
+        )
+
+
+@pytest.mark.parametrize(
+    ("number", "parity", "dtype"), [(0, None, float), (1, -1, float), (-1, 1, complex)]
+)
+def test_the_state_lies_in_the_sector_of_any_character(number, parity, dtype):
+    group = RING.space_group()
+    table = group.character_table()
+    logs = amplitudes(
+        wavefunction(RING, table[number], parity=parity, features=(2, 2), param_dtype=dtype), 0.5
+    )
+    psi = np.exp(logs(STATES))
+    assert (psi.dtype == float) == (number == 0)
+    assert np.abs(psi).max() > 1e-3
+    oracles.assert_close(projected(lambda x: np.exp(logs(x)), group, table[number]), psi, 1e-10)
+    assert (
+        np.abs(projected(lambda x: np.exp(logs(x)), group, table[2])).max()
+        < 1e-10 * np.abs(psi).max()
+    )
+    if parity:
+        oracles.assert_close(np.exp(logs(-STATES)), parity * psi, 1e-10)
+
+
+def test_huge_logarithms_stay_finite():
+    logs = amplitudes(wavefunction(RING, features=(2, 2)), 100)(STATES)
+    assert np.isfinite(logs).all()
+    assert logs.real.max() > 1e3
+
+
+def test_a_mask_keeps_only_near_sites():
+    model = wavefunction(RING, features=(2, 3), mask=RING.distances() <= 1)
+    layers = jax.eval_shape(model.init, KEY, STATES)["params"]["net"]
+    # Three sites, at each of which a shift and a mirror sit.
+    assert [own["kernel"].size for own in layers.values()] == [3 * 2, 3 * 2 * 2 * 3]
+    gq.assert_equivariant(lambda x: np.exp(amplitudes(model)(x)), model.rep, x=STATES)
+
+
+def test_mistakes_are_named():
+    table = RING.space_group().character_table()
+    for build, message in [
+        (lambda: wavefunction(RING, np.exp(1j * np.arange(12))), "no character of the group"),
+        (lambda: wavefunction(RING, table[0] + table[1]), "no character of the group"),
+        (lambda: wavefunction(RING, table), "one row"),
+        (lambda: wavefunction(RING, parity=0), "1 or -1"),
+        (lambda: wavefunction(RING, features=4), r"as in \(4, 4\)"),
+        (lambda: wavefunction(RING, mask=np.eye(5)), "each pair of the 6 sites"),
+        (lambda: wavefunction(representation(RING), table[0]), "rep.group.character"),
+        (lambda: character(RING, table[-1]), "roots of unity"),
+        (lambda: representation([[1, 0]]), "NetKet graph or PermutationGroup"),
+    ]:
+        with pytest.raises(gq.InputError, match=message):
+            build()

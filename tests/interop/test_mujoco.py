@@ -1,0 +1,194 @@
+import importlib.util
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import gequiv as gq
+
+mujoco = pytest.importorskip("mujoco")
+from gequiv.interop.mujoco import mirror  # noqa: E402
+
+LEG = """
+<body name="{name}" pos="{x} {y} 0" euler="0 0 {turn}">
+  <joint name="{name}_out" axis="{out} 0 0" range="{low} {high}"/>
+  <geom type="capsule" fromto="0 0 0 0 0 -.3" size=".03"/>
+  <body pos="0 0 -.3">
+    <joint name="{name}_knee" type="{knee}" axis="0 1 0" damping="{damping}"/>
+    <geom name="{name}_foot" type="sphere" pos="0 0 -.2" size=".05" {foot}/>
+  </body>
+</body>"""
+
+
+def robot(root="<freejoint/>", at="0 0 .5", more="", knee="hinge", **right):
+    """A quadruped. Its right legs are turned round in their own frames, as CAD models' often are."""
+    legs, motors = [], []
+    for name, x, y in [("fl", 0.3, 0.2), ("fr", 0.3, -0.2), ("hl", -0.3, 0.2), ("hr", -0.3, -0.2)]:
+        own = {
+            "turn": 180 * (y < 0),
+            "out": 1,
+            "low": -10,
+            "high": 60,
+            "damping": 0.1,
+            "foot": "",
+            "y": y,
+        }
+        own |= right if name == "fr" else {}
+        legs.append(LEG.format(name=name, x=x, knee=knee, **own))
+        motors.append(f'<motor name="{name}" joint="{name}_out" gear="{own.get("gear", 5)}"/>')
+    return f"""<mujoco><worldbody><geom type="plane" size="5 5 1"/>
+      <body pos="{at}" >{root}<geom type="box" size=".3 .2 .05"/>{"".join(legs)}</body>
+    </worldbody><actuator>{"".join(motors[::-1])}</actuator>{more}</mujoco>"""
+
+
+def places(model, qpos, qvel, ctrl):
+    """An oracle that knows no joints: where the bodies' centres are after some steps."""
+    data = mujoco.MjData(model)
+    data.qpos, data.qvel, data.ctrl = qpos, qvel, ctrl
+    mujoco.mj_step(model, data, 10)
+    return data.xipos[1:].copy()
+
+
+def assert_mirrors(model, found, tolerance=1e-9, point=0.0):
+    rng, qpos = np.random.default_rng(5), model.qpos0.copy()
+    mujoco.mj_integratePos(model, qpos, 0.1 * rng.normal(size=model.nv), 1)
+    qvel, ctrl = rng.normal(size=model.nv), rng.uniform(-0.3, 0.3, model.nu)
+    for s, matrix in enumerate(found.vectors.generator_matrices()):
+        wanted = (places(model, qpos, qvel, ctrl) - point) @ matrix.T + point
+        moved = found.positions.act(qpos - found.origin, s) + found.origin
+        controls = found.actuators.act(ctrl, s) if model.nu else ctrl
+        got = places(model, moved, found.velocities.act(qvel, s), controls)
+        assert np.linalg.norm(got[:, None] - wanted, axis=-1).min(axis=0).max() < tolerance
+
+
+def test_a_quadrupeds_mirror_is_the_one_worked_out_by_hand():
+    found = mirror(robot())
+    legs, signs = [2, 3, 0, 1, 6, 7, 4, 5], [1, -1] * 4
+    for rep, perm, sign in [
+        (found.positions, [*range(7), *np.add(legs, 7)], [1, -1, 1, 1, -1, 1, -1, *signs]),
+        (found.velocities, [*range(6), *np.add(legs, 6)], [1, -1, 1, -1, 1, -1, *signs]),
+        (found.actuators, [1, 0, 3, 2], [1] * 4),
+        (found.pseudovectors, [0, 1, 2], [-1, 1, -1]),
+    ]:
+        assert rep == gq.Rep.from_permutations([perm], [sign], group=found.group)
+    assert (found.asymmetries, found.origin.any()) == ((), False)
+    assert max(found.error, found.contact_error) < 1e-9
+    assert "fl_knee <-> -fr_knee" in str(found)
+
+
+@pytest.mark.parametrize(
+    ("text", "planes", "point"),
+    [
+        (robot(knee="ball"), ["xz", "yz"], (0, 0, 0)),
+        (robot(root="", at="1 2 .6"), ["zx", (1, 0, 0)], (1, 2, 0)),
+        (robot().replace('.5" >', '.5" euler="0 0 30">'), [(-0.5, 0.75**0.5, 0)], (0, 0, 0)),
+        (robot().replace('.5" >', '.5" euler="0 0 30">'), [], (0, 0, 0)),
+        (robot(knee="slide").replace('"fr_out"', '"fr_out" ref="20"', 1), [], (0, 0, 0)),
+    ],
+    ids=["balls and two planes", "fixed elsewhere", "a slanted plane", "facing aside", "ref"],
+)
+@pytest.mark.filterwarnings("ignore:The robot is only roughly")
+def test_stepping_a_mirrored_state_gives_the_mirrored_bodies(text, planes, point):
+    model = mujoco.MjModel.from_xml_string(text.replace(' range="-10 60"', ""))
+    found = mirror(model, *planes, point=point)
+    assert found.group.order == 2 ** max(1, len(planes))
+    assert_mirrors(model, found, point=np.array(point))
+
+
+@pytest.mark.parametrize(
+    ("change", "sentence"),
+    [
+        (
+            {"damping": 0.3},
+            "joint 'fl_knee' and joint 'fr_knee': damping is 0.1 in the mirror, against 0.3",
+        ),
+        ({"high": 70}, "joint 'fl_out' and joint 'fr_out': range is [-0.1745 1.047] in the mirror"),
+        ({"foot": 'density="1100"'}, "mass is 0.5236 in the mirror, against 0.576"),
+        ({"foot": 'friction="2"'}, "geom 'fl_foot' and geom 'fr_foot': friction is [1 0.005"),
+        ({"gear": 6}, "actuator 'fr' and actuator 'fl': gear is 6 in the mirror, against 5"),
+        ({"y": -0.21}, "joint 'fl_out' and joint 'fr_out': the mirrored place is 0.01 away"),
+        (
+            {
+                "more": '<tendon><fixed stiffness="0.1"><joint joint="hr_knee" coef="1"/></fixed></tendon>'
+            },
+            "_knee' moves otherwise in the mirror",
+        ),
+    ],
+)
+def test_what_is_not_symmetric_is_named(change, sentence):
+    with pytest.warns(UserWarning, match="only roughly symmetric"):
+        found = mirror(robot(**change))
+    assert sentence in found.asymmetries[0]
+    assert found.velocities == mirror(robot()).velocities
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ((robot(y=-0.5),), "has no mirror image. The nearest is .* away"),
+        ((robot(low=-60, high=10),), "joint 'fl_out' has no mirror image.*the mirrored range"),
+        (
+            (robot().replace('<motor name="fr" joint="fr_out" gear="5"/>', ""),),
+            "actuator 'fl' has no",
+        ),
+        (
+            (robot(), "xy"),
+            r"turn gravity\. It has one in another plane: call mirror\(model, 'yz'\)",
+        ),
+        ((robot(root="", at="1 2 .6"),), r"call mirror\(model, 'yz', point=\(1.0, 0.0, 0.0\)\)"),
+        ((robot(), "left"), 'A plane is "xz"'),
+        ((robot(), (0, 0, 0)), "cannot be zero"),
+        (("<mujoco/>",), "no joints"),
+        (("<mujoco><body/></mujoco>",), "MuJoCo cannot load"),
+        (("missing.xml",), "There is no file"),
+        ((3,), "Give an MJCF file"),
+    ],
+)
+def test_a_robot_with_no_mirror_is_refused_with_the_reason(given, message):
+    with pytest.raises(gq.InputError, match=message):
+        mirror(*given)
+
+
+def test_opposed_muscles_are_each_others_image(tmp_path):
+    (path := tmp_path / "arm.xml").write_text("""<mujoco><worldbody>
+      <site name="left" pos="0 .1 0"/><site name="right" pos="0 -.1 0"/>
+      <body><joint axis="1 0 0" range="-40 40"/><geom size=".05" pos="0 0 -.3"/><site name="tip" pos="0 0 -.2"/></body>
+    </worldbody><tendon>
+      <spatial name="a"><site site="left"/><site site="tip"/></spatial>
+      <spatial name="b"><site site="right"/><site site="tip"/></spatial>
+    </tendon><actuator><muscle tendon="a" lengthrange=".1 .3"/><muscle tendon="b" lengthrange=".1 .3"/></actuator></mujoco>""")
+    found = mirror(path)
+    assert found.actuators.act([1, 2], 0).tolist() == [2, 1]
+    assert found.error < 1e-9
+
+
+def shipped(package, pattern):
+    spec = importlib.util.find_spec(package)
+    return sorted(Path(spec.origin).parent.glob(pattern)) if spec else []
+
+
+PLANES = {"inverted_pendulum": "yz", "inverted_double_pendulum": "yz"}
+NONE = {
+    "half_cheetah": "moves within that plane",
+    "hopper": "moves within that plane",
+    "pusher": "has no mirror image",
+}
+
+
+@pytest.mark.parametrize(
+    "path",
+    shipped("brax", "envs/assets/*.xml") + shipped("mujoco", "mjx/test_data/humanoid/humanoid.xml"),
+    ids=lambda path: f"{path.parent.name}/{path.stem}",
+)
+def test_the_robots_that_ship_with_the_libraries(path, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # MuJoCo logs its warnings to a file
+    if path.stem in NONE:
+        with pytest.raises(gq.InputError, match=NONE[path.stem]):
+            mirror(path)
+        return
+    with warnings.catch_warnings(action="ignore"):
+        found = mirror(path, PLANES.get(path.stem, "xz"))
+    model = mujoco.MjModel.from_xml_path(str(path))
+    model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_CONTACT)
+    assert_mirrors(model, found, 1e-3 if found.asymmetries else 1e-6)
