@@ -6,7 +6,6 @@ figures.
 
 import argparse
 import tempfile
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -61,23 +60,23 @@ def main() -> None:
     robot = mirror(env)
     observations = robot.positions.select(slice(2, None)) + robot.velocities  # all but x and y
     symmetric = network_factory(observations, robot.actuators, **SIZES), make_ppo_networks
-    plain = partial(networks.make_ppo_networks, **SIZES), networks.make_ppo_networks
+    named = {"mean_kernel_init_fn": jax.nn.initializers.lecun_uniform}  # Brax cannot load a None
+    plain = partial(networks.make_ppo_networks, **SIZES, **named), networks.make_ppo_networks
     error = partial(gq.equivariance_error, rep_in=observations, rep_out=robot.actuators)
 
     kinds = {"symmetric": symmetric} | ({} if options.quick else {"plain": plain})
     settings = PPO | {"num_timesteps": options.steps}
     settings |= QUICK | {"num_timesteps": 160} if options.quick else {}
     returns: dict[str, list[float]] = {kind: [] for kind in kinds}
-    print("| policy | seed | return | error | after a checkpoint | in ONNX | seconds |")
-    print("|---" * 7 + "|")
+    print("| policy | seed | return | error | after a checkpoint | in ONNX |")
+    print("|---" * 6 + "|")
     for seed in range(1 if options.quick else options.seeds):
         for kind, (factory, loader) in kinds.items():
             with tempfile.TemporaryDirectory() as folder:
-                began = time.perf_counter()
                 make_policy, params, metrics = train.train(
                     env, network_factory=factory, seed=seed, save_checkpoint_path=folder, **settings
                 )
-                seconds, seen = time.perf_counter() - began, params[0]
+                seen = params[0]  # the normaliser's statistics
                 x = np.float32(
                     np.random.default_rng(0).normal(seen.mean, seen.std, (256, observations.dim))
                 )
@@ -88,7 +87,7 @@ def main() -> None:
                 if not all(np.allclose(form(x), act(x), atol=1e-4) for form in forms):
                     raise SystemExit("The checkpoint or the ONNX model holds another policy.")
             returns[kind].append(float(metrics["eval/episode_reward"]))
-            cells = f"{returns[kind][-1]:.0f}", *(f"{own:.1e}" for own in errors), f"{seconds:.0f}"
+            cells = f"{returns[kind][-1]:.0f}", *(f"{own:.1e}" for own in errors)
             print(f"| {kind}", seed, *cells, sep=" | ", end=" |\n", flush=True)
             if kind == "symmetric" and max(errors) > TOLERANCE:
                 raise SystemExit(f"The policy's equivariance error is above {TOLERANCE}.")

@@ -105,7 +105,7 @@ def wavefunction(
     Args:
         symmetries: As for `representation`, or a `Rep` on the sites.
         character: The sector. Default: the invariant one. Give a row of NetKet's characters, of
-            any dimension, as for its `GCNN`; or a `Rep`, by which `psi(g.x) = chi(g) psi(x)`.
+            any dimension; or a `Rep`, by which `psi(g.x) = chi(g) psi(x)`.
         parity: The eigenvalue under `x -> -x`, 1 or -1. Default: that is no symmetry.
         features: The copies of the regular representation that each layer gives.
         activation: A name, which acts on real and imaginary parts separately, or any elementwise

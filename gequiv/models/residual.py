@@ -15,7 +15,8 @@ from gequiv.pure.residual import Residual
 from gequiv.store.runs import Run
 from gequiv.store.state import Weights
 
-DEFAULT_PENALTY = 3e-4
+DEFAULT_PENALTY = 3e-3
+"""Under a tenth of this, the two nets often grow large and cancel each other."""
 
 
 class ResidualModule(nnx.Module):

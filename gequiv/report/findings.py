@@ -72,8 +72,8 @@ def plain_shares(study: Study) -> list[str]:
     return [
         f"The plain part carries {shares.median():.1%} of the residual net's output{spread}, at "
         f"width {number(sizes['width'])} and {number(sizes['samples'])} samples. That is its root "
-        f"mean square over the deviation of the whole, on {study.measure.rows} rows; 0% is an "
-        "exact symmetry."
+        f"mean square over the deviation of the whole, on {study.measure.rows} rows. It is 0% for "
+        "an exact symmetry, and includes whatever else the equivariant part has not learnt."
     ]
 
 

@@ -56,19 +56,26 @@ def with_matrices(
         )
 
     def split(params: Params) -> PyTree:
-        def one(leaf: jax.Array, spec: ParameterSpec | None) -> PyTree:
-            parts = spec.matrices.split(replicated(leaf)) if spec and spec.matrices else [leaf]
+        def one(leaf: PyTree, spec: ParameterSpec | None) -> PyTree:
+            if not (spec and spec.matrices):
+                return leaf
+            parts = spec.matrices.split(replicated(*jax.tree.leaves(leaf)))
             return parts[0] if len(parts) == 1 else parts
 
-        leaves, tree = jax.tree.flatten(params)
+        leaves, tree = jax.tree.flatten(params, _is_annotated)
         return jax.tree.unflatten(tree, map(one, leaves, _matched(specs, params)))
 
     def join(shown: PyTree, like: Params) -> Params:
-        def one(parts: PyTree, spec: ParameterSpec | None) -> jax.Array:
-            return spec.matrices.join(jax.tree.leaves(parts)) if spec and spec.matrices else parts
+        def one(parts: PyTree, box: PyTree, spec: ParameterSpec | None) -> PyTree:
+            if not (spec and spec.matrices):
+                return parts
+            stored = spec.matrices.join(jax.tree.leaves(parts))
+            return jax.tree.map(lambda _: stored, box)
 
-        tree: Any = jax.tree.structure(like)
-        return jax.tree.unflatten(tree, map(one, tree.flatten_up_to(shown), _matched(specs, like)))
+        tree: Any
+        boxes, tree = jax.tree.flatten(like, _is_annotated)
+        parts = tree.flatten_up_to(shown)
+        return jax.tree.unflatten(tree, map(one, parts, boxes, _matched(specs, like)))
 
     def update(
         grads: Params, state: optax.OptState, params: Params | None = None, **extra: Any
@@ -82,6 +89,13 @@ def with_matrices(
         return join(updates, grads), state
 
     return optax.GradientTransformationExtraArgs(lambda params: inner.init(split(params)), update)
+
+
+def _is_annotated(node: object) -> bool:
+    """Whether it is a box with a stored array's partitioning, which its matrices cannot have."""
+    if isinstance(node, nnx.Variable):
+        return bool(node.get_metadata().get("out_sharding"))
+    return isinstance(node, linen.Partitioned)
 
 
 def _specs(model: object, args: tuple, kwargs: dict[str, Any]) -> Specs:

@@ -1,5 +1,7 @@
-"""Checks against NetKet's own operators. Importing NetKet turns on float64 for the whole process, so
-`test_netket.py` runs these in one of their own."""
+"""Checks against NetKet's own operators.
+
+Importing NetKet turns on float64 for the whole process, so `test_netket.py` gives these their own.
+"""
 
 import jax
 import netket as nk
@@ -42,24 +44,21 @@ def test_each_element_moves_a_configuration_as_netket_does():
     assert representation(star).group.order == 6
 
 
-def test_a_momentum_has_the_phase_that_netkets_gcnn_gives_it():
+def test_a_momentum_is_the_one_that_netkets_projector_means():
     shifts = RING.translation_group()
     row = shifts.momentum_irrep(np.pi / 3)
-    peer = nk.models.GCNN(shifts, layers=1, features=2, characters=row, param_dtype=complex)
+    operators = nk.symmetry.canonical_representation(nk.hilbert.Spin(0.5, 6), shifts)
+    projector = operators.projector(k=np.pi / 3).to_sparse()
     rep, phase = representation(shifts), character(shifts, row)
+    rbm = nk.models.RBM(param_dtype=complex)
     for model in (
-        peer,
         wavefunction(shifts, row, features=[2]),
         wavefunction(rep, phase, features=[2, 1]),
+        gq.linen.Symmetrize(rbm, rep, phase, reduction="logmeanexp"),
     ):
-        logs = amplitudes(model)
-        gq.assert_equivariant(
-            lambda x, logs=logs: np.exp(logs(x)), rep, phase, STATES, tolerance=1e-10
-        )
-        assert (
-            gq.equivariance_error(lambda x, logs=logs: np.exp(logs(x)), rep, phase.dual(), STATES)
-            > 1
-        )
+        psi = np.exp(amplitudes(model)(STATES))
+        assert np.abs(psi).max() > 1e-3
+        oracles.assert_close(projector @ psi, psi, 1e-10)
 
 
 @pytest.mark.parametrize(

@@ -20,9 +20,12 @@ LEG = """
   </body>
 </body>"""
 
+NO_CONTACTS = '<option><flag contact="disable"/></option>'
+SPRING = '<tendon><fixed stiffness="0.1"><joint joint="hr_knee" coef="1"/></fixed></tendon>'
+
 
 def robot(root="<freejoint/>", at="0 0 .5", more="", knee="hinge", **right):
-    """A quadruped. Its right legs are turned round in their own frames, as CAD models' often are."""
+    """A quadruped. Its right legs are turned round in their own frames, as in many CAD models."""
     legs, motors = [], []
     for name, x, y in [("fl", 0.3, 0.2), ("fr", 0.3, -0.2), ("hl", -0.3, 0.2), ("hr", -0.3, -0.2)]:
         own = {
@@ -81,7 +84,7 @@ def test_a_quadrupeds_mirror_is_the_one_worked_out_by_hand():
     ("text", "planes", "point"),
     [
         (robot(knee="ball"), ["xz", "yz"], (0, 0, 0)),
-        (robot(root="", at="1 2 .6"), ["zx", (1, 0, 0)], (1, 2, 0)),
+        (robot(root="", at="1 2 .6", more=NO_CONTACTS), ["zx", (1, 0, 0)], (1, 2, 0)),
         (robot().replace('.5" >', '.5" euler="0 0 30">'), [(-0.5, 0.75**0.5, 0)], (0, 0, 0)),
         (robot().replace('.5" >', '.5" euler="0 0 30">'), [], (0, 0, 0)),
         (robot(knee="slide").replace('"fr_out"', '"fr_out" ref="20"', 1), [], (0, 0, 0)),
@@ -109,9 +112,7 @@ def test_stepping_a_mirrored_state_gives_the_mirrored_bodies(text, planes, point
         ({"gear": 6}, "actuator 'fr' and actuator 'fl': gear is 6 in the mirror, against 5"),
         ({"y": -0.21}, "joint 'fl_out' and joint 'fr_out': the mirrored place is 0.01 away"),
         (
-            {
-                "more": '<tendon><fixed stiffness="0.1"><joint joint="hr_knee" coef="1"/></fixed></tendon>'
-            },
+            {"more": SPRING},
             "_knee' moves otherwise in the mirror",
         ),
     ],
@@ -140,7 +141,7 @@ def test_what_is_not_symmetric_is_named(change, sentence):
         ((robot(), "left"), 'A plane is "xz"'),
         ((robot(), (0, 0, 0)), "cannot be zero"),
         (("<mujoco/>",), "no joints"),
-        (("<mujoco><body/></mujoco>",), "MuJoCo cannot load"),
+        (("<mujoco><robot/></mujoco>",), "MuJoCo cannot load"),
         (("missing.xml",), "There is no file"),
         ((3,), "Give an MJCF file"),
     ],
@@ -153,11 +154,14 @@ def test_a_robot_with_no_mirror_is_refused_with_the_reason(given, message):
 def test_opposed_muscles_are_each_others_image(tmp_path):
     (path := tmp_path / "arm.xml").write_text("""<mujoco><worldbody>
       <site name="left" pos="0 .1 0"/><site name="right" pos="0 -.1 0"/>
-      <body><joint axis="1 0 0" range="-40 40"/><geom size=".05" pos="0 0 -.3"/><site name="tip" pos="0 0 -.2"/></body>
+      <body><joint axis="1 0 0" range="-40 40"/><geom size=".05" pos="0 0 -.3"/>
+        <site name="tip" pos="0 0 -.2"/></body>
     </worldbody><tendon>
       <spatial name="a"><site site="left"/><site site="tip"/></spatial>
       <spatial name="b"><site site="right"/><site site="tip"/></spatial>
-    </tendon><actuator><muscle tendon="a" lengthrange=".1 .3"/><muscle tendon="b" lengthrange=".1 .3"/></actuator></mujoco>""")
+    </tendon><actuator>
+      <muscle tendon="a" lengthrange=".1 .3"/><muscle tendon="b" lengthrange=".1 .3"/>
+    </actuator></mujoco>""")
     found = mirror(path)
     assert found.actuators.act([1, 2], 0).tolist() == [2, 1]
     assert found.error < 1e-9

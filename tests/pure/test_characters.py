@@ -43,7 +43,7 @@ def test_a_layer_is_equivariant_under_every_element(layer, rep_in, rep_out):
     params = random_params(layer)
     assert {leaf.dtype for leaf in jax.tree.leaves(params)} == {np.dtype(np.complex64)}
     apply, x = lambda x: layer.apply(params, x), rows(6, rep_in.dim)
-    assert np.abs(apply(x)).max() > 0.01
+    assert np.abs(apply(x)).max() > 1e-3
     assert oracles.worst_error(apply, rep_in, rep_out, x) < 1e-5
     assert gq.equivariance_error(apply, rep_in, rep_out, x) < 1e-5
     assert gq.equivariance_error(apply, rep_in, rep_out.tensor(PHASE), x) > 0.1

@@ -15,7 +15,7 @@ def config(train=(), **sweep):
         "data": {"split": "tail", "test": 150, "validation": 50},
         "symmetry": {"group": "S2"},
         "model": {"kind": "residual", "width": 6, "activation": "tanh"},
-        "train": {"steps": 800, "check_symmetry": False, **dict(train)},
+        "train": {"steps": 5000, "check_symmetry": False, **dict(train)},
         "sweep": sweep,
     }
 
@@ -34,7 +34,7 @@ def test_the_plain_part_learns_what_breaks_the_symmetry_and_the_report_says_how_
     exact, residual = results.loc["len", 6], results.loc["residual", 6]
     assert residual["test_mse"] < exact["test_mse"] / 20
     assert np.isnan(exact["plain_share"])
-    assert residual["plain_share"] == pytest.approx(ODD.std() / (EVEN + ODD).std(), rel=0.2)
+    assert residual["plain_share"] == pytest.approx(ODD.std() / (EVEN + ODD).std(), rel=0.1)
     sentence = f"The plain part carries {residual['plain_share']:.1%} of the residual net's output"
     assert sentence in " ".join(summarize(out).split())
     assert sentence.replace("'", "&#39;") in (out / "report.html").read_text()
@@ -55,9 +55,9 @@ def test_a_run_loads_as_its_two_parts_whose_metrics_are_as_stated(rough, width, 
         np.square(own).sum() for layer in model.plain.params["layers"] for own in layer.values()
     )
     assert row["objective"] == pytest.approx(
-        np.square(whole - y)[:300].mean() + 3e-4 * squares, 1e-3
+        np.square(whole - y)[:300].mean() + 3e-3 * squares, 1e-3
     )
-    assert row["path_norm"] == pytest.approx(gq.path_norm(model.equivariant), 1e-4)
+    assert row["path_norm"] == pytest.approx(float(gq.path_norm(model.equivariant)), 1e-4)
     gq.export(out, tmp_path / "model.npz", row["run"])
     saved = np.load(tmp_path / "model.npz")
     layers = [(saved[f"W{n}"], saved[f"b{n}"]) for n in range(2)]

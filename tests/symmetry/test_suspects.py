@@ -7,7 +7,7 @@ from tests.symmetry import gaits, scenarios
 NAMES = [*(f"q{i}" for i in range(14)), "forward", "sideways", "yaw", "left", "right"]
 
 
-@pytest.mark.parametrize(("seed", "wrong"), [(0, ()), (2, ()), (0, (1,)), (2, (0, 3, 4))])
+@pytest.mark.parametrize(("seed", "wrong"), [(0, ()), (2, ()), (0, (1,)), (2, (2, 3, 4))])
 def test_on_a_gait_exactly_the_wrong_signs_are_named(seed, wrong):
     x, y = gaits.recording(600, seed)
     (verdict,) = check_symmetry(x, y, gaits.STATE, gaits.targets(wrong), names=NAMES)
