@@ -19,6 +19,7 @@ from gequiv.store.files import PathLike
 from gequiv.store.models import require_module
 from gequiv.train.arguments import Arguments
 from gequiv.train.events import Callback, checked_callbacks
+from gequiv.train.problem.sharing import NO_MESH
 from gequiv.train.solvers import solver_for
 from gequiv.train.sources.columns import Source, is_source
 from gequiv.train.sources.rows import Rows, rows_of
@@ -130,7 +131,7 @@ def fit(
             data += [] if validation is None else [_validation_rows(validation, data[0])]
             data = _with_gradients(data, gradients, validation_gradients, gradient_weight)
         work = FitWork(model, arguments, data, listeners)
-        stack.enter_context(jax.set_mesh(None))
+        stack.enter_context(jax.set_mesh(NO_MESH))
         with jax.enable_x64(wide):
             work.prepare(stack)
             if checkpoint_dir is not None:

@@ -193,6 +193,10 @@ def test_the_robots_that_ship_with_the_libraries(path, tmp_path, monkeypatch):
         return
     with warnings.catch_warnings(action="ignore"):
         found = mirror(path, PLANES.get(path.stem, "xz"))
-    model = mujoco.MjModel.from_xml_path(str(path))
+    text = path.read_text()
+    if path.stem == "inverted_pendulum":  # its pole leans, so the oracle gets an upright one
+        assert "body 'pole': the mirrored centre of mass" in found.asymmetries[0]
+        text = text.replace("0.001 0 0.6", "0 0 0.6")
+    model = mujoco.MjModel.from_xml_string(text)
     model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_CONTACT)
     assert_mirrors(model, found, 1e-3 if found.asymmetries else 1e-6)

@@ -35,8 +35,8 @@ def test_both_forms_agree_with_predict(model, tmp_path):
     s = predict.scaling
     scaled = jax.jit(lambda x: predict.model(x))((x - s.x_shift) / s.x_scale)
     oracles.assert_close(np.asarray(scaled) * s.y_scale + s.y_shift, predict(x), 1e-5)
-    with pytest.raises(gq.InputError, match=r"\.npz or \.jax"):
-        gq.export(tmp_path / "run", tmp_path / "m.onnx")
+    with pytest.raises(gq.InputError, match=r"\.npz.*\.jax"):
+        gq.export(tmp_path / "run", tmp_path / "m.pt")
 
 
 @pytest.mark.slow

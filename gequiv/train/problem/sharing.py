@@ -17,6 +17,9 @@ from gequiv.train.problem.batch import Batch
 MIN_SHARED_WORK = 2**24
 """Rows times neurons in a step, from which a run is worth sharing out unasked."""
 
+NO_MESH = Mesh(np.empty((), object), ())
+"""For `jax.set_mesh`, which takes None only from JAX 0.10 on."""
+
 RowSum = Callable[[PyTree, Batch], PyTree]
 """Of what all rows have in common, and some rows: a sum over those that are real."""
 
