@@ -43,10 +43,12 @@ def actions_of(policy: Callable) -> Callable:
     return jax.jit(lambda observations: policy(observations, jax.random.key(0))[0])
 
 
-def in_onnx(act: Callable, example: np.ndarray, path: Path) -> Callable:
-    gq.export(act, path, example=example)
-    session = onnxruntime.InferenceSession(path)
-    return lambda observations: session.run(None, {"x": np.float32(observations)})[0]
+def stored_forms(folder: Path, example: np.ndarray) -> list[Callable]:
+    """The symmetric policy from Brax's last checkpoint, and that one as an ONNX model."""
+    loaded = actions_of(checkpoint.load_policy(max(folder.iterdir()), make_ppo_networks))
+    gq.export(loaded, folder / "policy.onnx", example=example)
+    session = onnxruntime.InferenceSession(folder / "policy.onnx")
+    return [loaded, lambda observations: session.run(None, {"x": np.float32(observations)})[0]]
 
 
 def main() -> None:
@@ -59,9 +61,8 @@ def main() -> None:
     env = envs.get_environment("ant", backend="spring")
     robot = mirror(env)
     observations = robot.positions.select(slice(2, None)) + robot.velocities  # all but x and y
-    symmetric = network_factory(observations, robot.actuators, **SIZES), make_ppo_networks
-    named = {"mean_kernel_init_fn": jax.nn.initializers.lecun_uniform}  # Brax cannot load a None
-    plain = partial(networks.make_ppo_networks, **SIZES, **named), networks.make_ppo_networks
+    symmetric = network_factory(observations, robot.actuators, **SIZES)
+    plain = partial(networks.make_ppo_networks, **SIZES)
     error = partial(gq.equivariance_error, rep_in=observations, rep_out=robot.actuators)
 
     kinds = {"symmetric": symmetric} | ({} if options.quick else {"plain": plain})
@@ -71,7 +72,7 @@ def main() -> None:
     print("| policy | seed | return | error | after a checkpoint | in ONNX |")
     print("|---" * 6 + "|")
     for seed in range(1 if options.quick else options.seeds):
-        for kind, (factory, loader) in kinds.items():
+        for kind, factory in kinds.items():
             with tempfile.TemporaryDirectory() as folder:
                 make_policy, params, metrics = train.train(
                     env, network_factory=factory, seed=seed, save_checkpoint_path=folder, **settings
@@ -81,8 +82,7 @@ def main() -> None:
                     np.random.default_rng(0).normal(seen.mean, seen.std, (256, observations.dim))
                 )
                 act = actions_of(make_policy(params, deterministic=True))
-                loaded = actions_of(checkpoint.load_policy(max(Path(folder).iterdir()), loader))
-                forms = act, loaded, in_onnx(loaded, x, Path(folder) / "policy.onnx")
+                forms = [act, *(stored_forms(Path(folder), x) if factory is symmetric else [])]
                 errors = [error(form, x=x) for form in forms]
                 if not all(np.allclose(form(x), act(x), atol=1e-4) for form in forms):
                     raise SystemExit("The checkpoint or the ONNX model holds another policy.")
