@@ -1,5 +1,6 @@
 """Networks for Brax's PPO: an equivariant Gaussian policy and an invariant critic."""
 
+import inspect
 import json
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -49,6 +50,11 @@ def network_factory(
         raise InputError(
             "A policy draws and bounds each action separately, so the group may permute and negate "
             "the actions, but not mix them. Give their action as signed permutations."
+        )
+    known = list(inspect.signature(make_ppo_networks).parameters)[4:]
+    for name in options.keys() - known:
+        raise InputError(
+            f"network_factory has no option {name!r}. Choose from: {', '.join(known)}."
         )
     if "activation" in options:
         options["activation"] = _registered(options["activation"])
@@ -101,6 +107,8 @@ def make_ppo_networks(
                 f"The observations' representations have no {key!r}. {suggest(key, observations)} "
                 "policy_obs_key and value_obs_key say which the networks read."
             )
+        if not isinstance(sizes, list | tuple):
+            raise InputError(f"List the hidden layers' sizes, as in (64, 64); got {sizes!r}.")
         order, regular = rep.group.order, rep.group.regular()
         hidden = [-(-whole_number("A layer's size", size) // order) * regular for size in sizes]
         last = jax.nn.initializers.variance_scaling(gain**2, "fan_in", "normal")

@@ -22,7 +22,7 @@ from gequiv.groups.group import require_real, require_same_group
 from gequiv.linen import LEN
 from gequiv.ops.activations import Activation, Elementwise, canonical, resolve
 from gequiv.ops.linear.masks import Mask
-from gequiv.ops.numerics import per_feature
+from gequiv.ops.reductions import log_weighted_sum
 from gequiv.ops.types import DType
 
 netket = import_extra("netket", "netket", "The NetKet adapter")
@@ -75,10 +75,7 @@ class Wavefunction(linen.Module):
         sigma = _split(self.activation) if isinstance(self.activation, str) else self.activation
         options: Any = {"mask": self.mask, "param_dtype": self.param_dtype, "name": "net"}
         x = LEN(self.rep, hidden, last, sigma, **options)(x)  # type: ignore[call-arg,arg-type]
-        weights = np.real_if_close(np.tile(self.weights, self.features[-1]))
-        if np.iscomplexobj(weights) or (weights < 0).any():
-            x = jax.lax.complex(x.real, x.imag)
-        return jax.nn.logsumexp(x, axis=-1, b=per_feature(weights, x))
+        return log_weighted_sum(x, np.tile(self.weights, self.features[-1]))
 
 
 @cache
@@ -164,7 +161,13 @@ def _weights(symmetries: Any, rep: Rep, sector: Any, parity: int | None) -> np.n
     """(order,): the character, in gequiv's convention and its numbering of the elements."""
     if isinstance(sector, Rep):
         require_same_group(rep, sector)
-        return sector.character()
+        values, sites = sector.character(), np.arange(1, rep.dim + 1)
+        is_flip = (rep.orbit(sites) == -sites).all(axis=1)
+        if parity is not None and not np.allclose(values[is_flip], parity * sector.dim):
+            raise InputError(
+                f"parity={parity}, but the character has another one. Give both the same parity."
+            )
+        return values
     if isinstance(symmetries, Rep):
         if sector is not None:
             raise InputError("With a Rep on the sites, give rep.group.character(values).")

@@ -32,7 +32,7 @@ class Symmetrize(nnx.Module):
             Default: as many as make a few thousand rows on a CPU, and more on an accelerator.
         reduction: "logmeanexp" if the module gives logarithms, of any size. Then it is `exp f` that
             is averaged and equivariant. A sign or a phase in `rep_out` makes the result complex,
-            and an amplitude that cancels exactly is -inf.
+            and an amplitude that cancels is 0 up to rounding, with a finite logarithm.
 
     >>> import gequiv as gq
     >>> pair = gq.groups.symmetric(2).natural()

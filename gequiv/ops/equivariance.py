@@ -12,7 +12,7 @@ from gequiv.errors import InputError
 from gequiv.groups import Rep
 from gequiv.groups.group import require_same_group
 from gequiv.ops.arrays import inexact_type, is_too_wide
-from gequiv.ops.rep_trees import Reps, RepTree
+from gequiv.ops.rep_trees import Reps, RepTree, called
 from gequiv.ops.trees import stacked_shape
 from gequiv.ops.types import Array, PyTree
 
@@ -35,7 +35,8 @@ def equivariance_error(
 
     Args:
         function: A model, or any function of (rows, inputs) arrays.
-        rep_in: The group's action on the inputs, or a tree of them, as `Symmetrize` takes.
+        rep_in: The group's action on the inputs, or a tree of them. The function gets the whole
+            tree as one argument.
         rep_out: Its action on the outputs, or a tree of them. Default: they are invariant.
         x: (..., inputs) to test on. Default: 64 fixed standard normal rows, or fewer if they
             are very long.
@@ -70,6 +71,8 @@ def _errors(function: Callable, rep_in: Reps, rep_out: Reps, x: PyTree) -> list[
     group = ins.group
     require_same_group(*ins.reps, *outs.reps)
     if x is None:
+        if ins.has_fixed_parts:
+            raise InputError("rep_in does not say what its parts that are None hold. Give x.")
         rows = np.clip(PROBE_ENTRIES // max(rep.dim for rep in ins.reps + outs.reps), 2, PROBE_ROWS)
         random = np.random.RandomState(0)
         x = jax.tree.map(lambda rep: jnp.asarray(random.normal(size=(rows, rep.dim))), rep_in)
@@ -79,7 +82,7 @@ def _errors(function: Callable, rep_in: Reps, rep_out: Reps, x: PyTree) -> list[
     shapes = [leaf.shape for leaf, rep in zip(leaves, reps_in, strict=True) if rep]
 
     def outputs(inputs: Iterable[Array]) -> list[tuple[Rep | None, np.ndarray]]:
-        out = function(jax.tree.unflatten(tree, inputs))
+        out = called(function, jax.tree.unflatten(tree, inputs))
         if isinstance(rep_out, Rep) and stacked_shape(out) is not None:
             out = np.asarray(out)
         reps = outs.of(out, "the function returned", [shape[:-1] for shape in shapes])

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from gequiv.groups import Rep
 from gequiv.ops.actions import Table, moved
@@ -91,9 +92,19 @@ class LogMeanExp(Reduction):
 
     def result(self, total: tuple, order: int, dtype: DType) -> jax.Array:
         peak, rest = total
-        # An amplitude that the symmetry cancels is -inf, with a gradient of 0 instead of NaN.
-        logs = jnp.log(jnp.where(rest == 0, 1, rest) / order) + _finite(peak).astype(rest.dtype)
-        return jnp.where(rest == 0, -jnp.inf, logs).astype(dtype)
+        # A sum that cancels exactly gets a constant below rounding. NetKet divides by amplitudes.
+        rest = jnp.where(rest == 0, float(jnp.finfo(rest.dtype).eps) ** 2, rest)
+        return (jnp.log(rest / order) + peak.astype(rest.dtype)).astype(dtype)
+
+
+def log_weighted_sum(logs: jax.Array, weights: np.ndarray) -> jax.Array:
+    """`log sum_i weights[i] exp logs[..., i]`, as `LogMeanExp` takes it."""
+    weights, how = np.real_if_close(weights), LogMeanExp()
+    if not (counts := np.abs(weights) > 1e-9).all():  # the others must not set the peak
+        logs, weights = logs[..., np.flatnonzero(counts)], weights[counts]
+    logs = phased(logs, np.iscomplexobj(weights) or bool((weights < 0).any()))
+    terms = tuple(jnp.moveaxis(own, -1, 0) for own in (logs, per_feature(weights, logs)))
+    return how.result(how.total(terms, jnp.ones(len(weights), bool)), 1, logs.dtype)
 
 
 def _along_elements(used: jax.Array, terms: jax.Array) -> jax.Array:

@@ -1,5 +1,6 @@
 """Trees of representations, matched to trees of arrays by their keys and positions."""
 
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import jax
@@ -39,6 +40,10 @@ class RepTree:
         return list(self.by_path.values())
 
     @property
+    def has_fixed_parts(self) -> bool:
+        return None in self._reps.values()
+
+    @property
     def group(self) -> Group:
         if not self.reps:
             raise InputError(
@@ -76,6 +81,19 @@ class RepTree:
             if not any(path[:depth] in self._reps for depth in range(len(path) + 1)):
                 return f", in which {_spelt(path)} has no representation" if path else ""
         return None
+
+
+def called(function: Callable[[PyTree], PyTree], x: PyTree) -> PyTree:
+    """`function(x)`, with advice for a function that wants a tuple's parts separately."""
+    try:
+        return function(x)
+    except TypeError as error:
+        if not isinstance(x, tuple | list) or "required positional argument" not in str(error):
+            raise
+        raise InputError(
+            f"The function gets its {len(x)} inputs as one argument, but {error}. If it takes them "
+            "separately, give lambda x: function(*x)."
+        ) from error
 
 
 def _spelt(path: Path) -> str:

@@ -1,6 +1,7 @@
 """A user's initialisers, and the boxes in which Flax's partitioned ones return their arrays."""
 
 import dataclasses
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
@@ -27,12 +28,20 @@ def one_each(name: str, given: Initializers, count: int) -> list[Initializer | N
             "for all, or one for each, with None for the default."
         )
     for own in listed:
-        if own is not None and not callable(own):
+        if own is not None and not _takes_three(own):
             raise InputError(
                 f"{name} takes a function of (key, shape, dtype), such as "
                 f"jax.nn.initializers.normal(0.01), not {own!r:.80}."
             )
     return listed  # type: ignore[return-value]
+
+
+def _takes_three(function: Any) -> bool:
+    try:
+        inspect.signature(function).bind("key", "shape", "dtype")
+    except TypeError:
+        return False
+    return True
 
 
 def drawn(

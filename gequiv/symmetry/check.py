@@ -136,7 +136,7 @@ def _verdict(number: int, images: Images, names: list[str], signed: bool) -> Ver
         f"{names[inputs + column]} ({mean.value:.2f} +- {mean.error:.2f})" for column, mean in found
     ]
     text += (
-        f"The sign looks wrong on {listed(each, 8)}: a fit to the rows, carried over to their "
+        f" The sign looks wrong on {listed(each, 8)}: a fit to the rows, carried over to their "
         "images, has that correlation with the images' targets, where a right sign gives a "
         "positive one. This is a hint and no proof, since it extrapolates, and a wrong sign on an "
         "input that they depend on looks the same."

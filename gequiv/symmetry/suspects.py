@@ -16,8 +16,10 @@ from gequiv.symmetry.evidence import Images, Mean
 STRETCHES, FOLDS = 20, 4
 """The rows are cut into stretches in their order, since neighbours in a recording are alike."""
 PENALTY = 0.01
+SQUARES_GAIN = 0.25
+"""The share of a line's squared error below which a fit with squares takes its place."""
 LEAST_FIT = 0.5
-"""The correlation that the linear fit must reach on stretches that it never saw."""
+"""The correlation that the ridge must reach on stretches that it never saw."""
 LEAST_OPPOSITION = 0.3
 SIGNIFICANT = 3.0  # standard errors
 
@@ -29,10 +31,10 @@ class Suspect(NamedTuple):
 
 
 def suspects(images: Images) -> list[Suspect]:
-    """Those that both a linear fit and the trial's network clearly oppose."""
+    """Those that both a ridge and the trial's network clearly oppose."""
     trial = images.trial
     stretches = np.arange(len(trial.x)) * STRETCHES // len(trial.x)
-    on_rows, on_images = _held_out(trial.x, trial.y, images.x, stretches % FOLDS)
+    on_rows, on_images = _ridge(trial.x, trial.y, images.x, stretches % FOLDS)
     # Far from the rows each fold's fit has a level of its own, so all folds predict each image.
     curved = np.mean([trial.probe(images.x, trial.units + fold) for fold in range(probe.FOLDS)], 0)
     products = [_products(own, images.y) for own in (on_images, curved)]
@@ -44,10 +46,24 @@ def suspects(images: Images) -> list[Suspect]:
     return found
 
 
-def _held_out(x: np.ndarray, y: np.ndarray, images: np.ndarray, folds: np.ndarray) -> np.ndarray:
-    """(2, rows, outputs): a ridge's predictions for rows that it never saw, and for images."""
-    shift, scale = column_scaling(x)
-    both, y = (np.array([x, images]) - shift) / scale, y - y.mean(axis=0)
+def _ridge(x: np.ndarray, y: np.ndarray, images: np.ndarray, folds: np.ndarray) -> np.ndarray:
+    """(2, rows, outputs): predictions for rows that it never saw, and for images.
+
+    A target such as an energy gets the inputs' squares too, since a line takes it for an odd one.
+    """
+    both, y = _standard(np.array([x, images])), y - y.mean(axis=0)
+    straight = _held_out(both, y, folds)
+    bent = _held_out(np.concatenate([both, _standard(both**2)], axis=2), y, folds)
+    errors = [np.square(own[0] - y).mean(axis=0) for own in (straight, bent)]
+    return np.where(errors[1] < SQUARES_GAIN * errors[0], bent, straight)
+
+
+def _standard(both: np.ndarray) -> np.ndarray:
+    shift, scale = column_scaling(both[0])
+    return (both - shift) / scale
+
+
+def _held_out(both: np.ndarray, y: np.ndarray, folds: np.ndarray) -> np.ndarray:
     weights, found = [], np.empty((2, *y.shape))
     for fold in range(FOLDS):
         z = both[0, folds != fold]

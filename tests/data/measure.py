@@ -45,6 +45,8 @@ def suspects():
                 "named and " + ("wrong" if i in flipped else "right") for i in verdict.suspects
             )
             counts[verdict.outcome] += 1
+        (verdict,) = check_symmetry(x, energies := gaits.energies(x), gaits.STATE)
+        counts.update({"energies": energies.shape[1], "named energies": len(verdict.suspects)})
     print(dict(counts))
 
 

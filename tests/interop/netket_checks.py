@@ -88,6 +88,21 @@ def test_huge_logarithms_stay_finite():
     assert logs.real.max() > 1e3
 
 
+def test_amplitudes_that_cancel_exactly_leave_netkets_gradient_finite():
+    pair = nk.graph.Chain(2).translation_group()
+    hilbert, row = nk.hilbert.Spin(0.5, 2), [1, -1]
+    hamiltonian = nk.operator.Ising(hilbert, nk.graph.Chain(2), h=1.0)
+    odd = representation(pair), character(pair, row)
+    for model in (
+        wavefunction(pair, row, features=[1], param_dtype=float),
+        gq.linen.Symmetrize(nk.models.RBM(), *odd, reduction="logmeanexp"),
+    ):
+        state = nk.vqs.FullSumState(hilbert, model, seed=0)
+        oracles.assert_close(np.abs(state.to_array()) ** 2, np.array([0, 0.5, 0.5, 0]), 1e-10)
+        gradient = state.expect_and_grad(hamiltonian)[1]
+        assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(gradient))
+
+
 def test_a_mask_keeps_only_near_sites():
     model = wavefunction(RING, features=(2, 3), mask=RING.distances() <= 1)
     layers = jax.eval_shape(model.init, KEY, STATES)["params"]["net"]
@@ -103,6 +118,7 @@ def test_mistakes_are_named():
         (lambda: wavefunction(RING, table[0] + table[1]), "no character of the group"),
         (lambda: wavefunction(RING, table), "one row"),
         (lambda: wavefunction(RING, parity=0), "1 or -1"),
+        (lambda: wavefunction(RING, character(RING, table[0], parity=-1), parity=1), "same parity"),
         (lambda: wavefunction(RING, features=4), r"as in \(4, 4\)"),
         (lambda: wavefunction(RING, mask=np.eye(5)), "each pair of the 6 sites"),
         (lambda: wavefunction(representation(RING), table[0]), "rep.group.character"),

@@ -101,6 +101,8 @@ def test_mistakes_are_named():
         (lambda: network_factory(STATE, ACTIONS, activation=np.sin), "cannot hold the activation"),
         (lambda: network_factory(STATE, ACTIONS, activation="softmax"), "mixes the hidden"),
         (lambda: network_factory(STATE, ACTIONS, distribution_type="beta"), "Unknown distribution"),
+        (lambda: network_factory(STATE, ACTIONS, noise_std_type="log"), "has no option"),
+        (lambda: network_factory(STATE, ACTIONS, value_hidden_layer_sizes=8), r"as in \(64, 64\)"),
         (lambda: make_ppo_networks((7,), 3), "lacks the symmetry"),
         (
             lambda: network_factory(STATE, ACTIONS)((9,), 3).value_network.apply(

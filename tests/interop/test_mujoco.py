@@ -167,6 +167,14 @@ def test_opposed_muscles_are_each_others_image(tmp_path):
     assert found.error < 1e-9
 
 
+def test_a_dampers_control_keeps_its_sign():
+    text = robot(turn=0, low=-60, high=10).replace("<motor", '<damper kv="0.1" ctrlrange="0 1"')
+    found = mirror(text)
+    assert found.velocities.act(np.eye(14)[6], 0)[8] == -1
+    assert found.actuators.act([1, 2, 3, 4], 0).tolist() == [2, 1, 4, 3]
+    assert found.error < 1e-9
+
+
 def shipped(package, pattern):
     spec = importlib.util.find_spec(package)
     return sorted(Path(spec.origin).parent.glob(pattern)) if spec else []

@@ -99,6 +99,25 @@ def test_every_named_activation_is_translated(tmp_path):
     np.testing.assert_allclose(run(tmp_path / "all.onnx", x=x)[0], all_of_them(x), 1e-5, 1e-6)
 
 
+def test_choices_and_the_edges_of_functions(tmp_path):
+    def function(given):
+        x, y = given["x"], given["y"]
+        picked = x.argmax(axis=1, keepdims=True), jnp.where(x > 0, x > 1, x > -1)
+        return jnp.hstack([*(own.astype(x.dtype) for own in picked), jnp.log1p(y), jnp.expm1(y)])
+
+    given = {"x": rows(3, 4) * 2, "y": np.float32([[1e-8], [-0.5], [np.inf]])}
+    gq.export(function, path := tmp_path / "edges.onnx", example=given | {"y": np.ones((3, 1))})
+    np.testing.assert_allclose(run(path, **given)[0], function(given), 1e-6)
+
+
+def test_a_recurrent_model_is_written_out(tmp_path):
+    state = D4.regular()
+    cell = nnx.GRUCell(REP.dim, state.dim, rngs=nnx.Rngs(0))
+    memory = nnx.RNN(gq.nn.Symmetrize(cell, (state, REP), (state, state)), rngs=nnx.Rngs(1))
+    gq.export(memory, path := tmp_path / "memory.onnx", example=rows(1, 3, 5))
+    oracles.assert_close(run(path, x=rows(4, 3, 5))[0], memory(rows(4, 3, 5)), 1e-5)
+
+
 def test_a_dicts_keys_name_the_inputs_and_outputs(tmp_path):
     def step(given):
         turned = jnp.einsum("ij,njk->nki", rows(2, 3), given["q"])
@@ -121,6 +140,13 @@ def test_a_dicts_keys_name_the_inputs_and_outputs(tmp_path):
             {"example": rows(4, 2)},
             "treats its rows independently",
         ),
+        (lambda x: x - x.mean(axis=0)[None], {"example": np.ones((1, 2))}, "rows independently"),
+        (
+            lambda x: jnp.where(x > 0.5, -1e9, x - x.mean(axis=0)[None]),
+            {"example": rows(8, 2)},
+            "rows independently",
+        ),
+        (lambda x, y: x + y, {"example": (rows(4, 2),) * 2}, r"lambda x: function\(\*x\)"),
         (lambda x: jnp.sort(x), {"example": rows(4, 2)}, "applies JAX's 'sort'"),
         (lambda x: x.sum(), {"example": rows(4, 2)}, "rows as its first axis"),
         (lambda x: jax.lax.complex(x, x), {"example": rows(4, 2)}, "'complex'"),

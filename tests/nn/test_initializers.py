@@ -68,6 +68,7 @@ def test_a_net_takes_one_for_each_layer_and_leaves_the_others_draws_alone():
         (0.01, "function of"),
         ([None], r"lists 1 initialiser\(s\), and there are 2"),
         (lambda key, shape, dtype: np.zeros(3), r"asked for shape \(5, 1\), and returned \(3,\)"),
+        (initializers.normal, r"such as jax.nn.initializers.normal\(0.01\)"),
         (linen.with_partitioning(initializers.ones, ("model",)), "nnx.with_partitioning instead"),
     ],
 )

@@ -128,7 +128,7 @@ def test_logmeanexp_moves_several_outputs_and_passes_masked_ones():
     oracles.assert_close(np.exp(got), amplitudes, 1e-5)
 
 
-def test_an_amplitude_that_cancels_is_minus_infinity_with_a_finite_gradient():
+def test_an_amplitude_that_cancels_is_below_rounding_with_a_finite_gradient():
     pair = gq.groups.symmetric(2)
 
     def odd(w, x):
@@ -138,8 +138,15 @@ def test_an_amplitude_that_cancels_is_minus_infinity_with_a_finite_gradient():
         return wrapped.apply(w, x).real
 
     w, x = jnp.array([1.0, 2.0]), jnp.array([[3.0, 3.0], [0.0, 1.0]])
-    assert odd(w, x)[0] == -np.inf
-    assert np.isfinite(jax.grad(lambda w: odd(w, x)[1])(w)).all()
+    assert -np.inf < odd(w, x)[0] < x[0] @ w + np.log(1e-10)
+    assert np.isfinite(jax.jacobian(odd)(w, x)).all()
+
+
+def test_equivariance_error_says_what_a_tree_needs():
+    with pytest.raises(gq.InputError, match=r"lambda x: function\(\*x\)"):
+        gq.equivariance_error(lambda a, b: a + b, (Q, Q), Q)
+    with pytest.raises(gq.InputError, match="Give x"):
+        gq.equivariance_error(lambda x: x["q"] * x["t"], {"q": Q, "t": None}, Q)
 
 
 def test_reductions_that_do_not_apply_are_refused():

@@ -17,6 +17,11 @@ def targets(wrong=()):
     return gq.Rep.from_permutations([PERM], [signs], group=JOINTS.group)
 
 
+def energies(x):
+    """Invariant targets that are even in the joints that flip."""
+    return np.c_[x[:, 6] ** 2, x[:, 0] ** 2 + x[:, 3] ** 2, np.square(x[:, :7]).sum(axis=1)]
+
+
 def recording(rows, seed, noise=0.05):
     """The targets are an exactly equivariant, curved function of the state."""
     rng = np.random.default_rng(seed)

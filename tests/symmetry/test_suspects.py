@@ -28,6 +28,11 @@ def test_a_curve_that_misleads_a_straight_line_raises_no_suspicion():
     assert check_symmetry(x, y, scenarios.SWAP)[0].suspects == ()
 
 
+def test_an_energy_is_not_taken_for_an_odd_target():
+    x, _ = gaits.recording(1500, 0)
+    assert check_symmetry(x, gaits.energies(x), gaits.STATE)[0].suspects == ()
+
+
 def test_a_disagreement_blames_the_targets_that_its_repair_does():
     x = np.random.default_rng(0).normal(size=(300, 2))
     (verdict,) = check_symmetry(x, x @ [[1, 1], [1, -1]], scenarios.SWAP)

@@ -50,9 +50,12 @@ class Actuators:
         return -1 if self._moved[one] @ self._own[other] < 0 else 1
 
     def sign(self, one: int, other: int) -> int:
-        """Of the control."""
-        gains = self._model.actuator_gainprm[[one, other], 0]
-        return self.direction(one, other) * (-1 if gains.prod() < 0 else 1)
+        """Of the control. A gain that is a multiple of length or speed turns with the force."""
+        gains = self._model.actuator_gainprm[[one, other], :3]
+        term = np.argmax([*(gains[0, :2] != 0), True])
+        return (1 if term else self.direction(one, other)) * (
+            -1 if gains[:, term].prod() < 0 else 1
+        )
 
     def leverage(self, one: int, other: int) -> tuple[float, float]:
         """The sizes of their moments, which for a motor on a joint are the gears."""

@@ -14,7 +14,8 @@ _SAME = {
         for name in ("abs", "add", "sub", "mul", "div", "neg", "sign", "max", "min")
     },
     **{name: name.capitalize() for name in ("exp", "log", "sqrt", "pow", "erf", "floor", "ceil")},
-    **{name: name.capitalize() for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "atan")},
+    **{name: name.capitalize() for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
+    **{name: name.capitalize() for name in ("asin", "acos", "atan", "asinh", "acosh", "atanh")},
     **{name: name.capitalize() for name in ("and", "or", "not", "xor")},
     "add_any": "Add",
     "logistic": "Sigmoid",
@@ -46,13 +47,16 @@ def _power(f: Formula, x: Value, y: int) -> str:
 
 def _log1p(f: Formula, x: Value, **_: Any) -> str:
     """ONNX has none. This restores what rounding `1 + x` loses, as a softplus's tail needs."""
-    sum_ = f("Add", x, 1)
-    return f("Sub", f("Log", sum_), f("Div", f("Sub", f("Sub", sum_, 1), x), f("Max", sum_, 1e-30)))
+    sum_ = f("Add", small := f("Min", x, 1e9), 1)
+    lost = f("Div", f("Sub", f("Sub", sum_, 1), small), f("Max", sum_, 1e-30))
+    return f("Sub", f("Log", f("Add", x, 1)), lost)
 
 
 def _select(f: Formula, which: Value, *cases: Value) -> str:
     if len(cases) != 2 or which.dtype != bool:
         raise NotImplementedError
+    if cases[0].dtype == bool:  # onnxruntime's Where takes none
+        return f("Or", f("And", which, cases[1]), f("And", f("Not", which), cases[0]))
     return f("Where", which, cases[1], cases[0])
 
 
@@ -63,7 +67,7 @@ def _same(operator: str) -> Callable[..., str]:
 FORMULAS: dict[str, Callable[..., str]] = {name: _same(own) for name, own in _SAME.items()} | {
     "clamp": lambda f, low, x, high: f("Min", f("Max", x, low), high),
     "erfc": lambda f, x, **_: f("Sub", 1, f("Erf", x)),
-    "expm1": lambda f, x, **_: f("Sub", f("Exp", x), 1),
+    "expm1": lambda f, x, **_: f("Mul", f("Tanh", f("Mul", x, 0.5)), f("Add", f("Exp", x), 1)),
     "integer_pow": _power,
     "is_finite": lambda f, x: f("Less", f("Abs", x), np.inf),
     "log1p": _log1p,

@@ -146,6 +146,12 @@ def _reduced(operator: str, graph: Graph, equation: JaxprEqn, operands: list[Row
     return _result(equation, graph.node(operator, operands[0], *how[0], keepdims=0, **how[1]))
 
 
+def _place(operator: str, graph: Graph, equation: JaxprEqn, operands: list[Rows]) -> list[Value]:
+    name = graph.node(operator, operands[0], axis=equation.params["axes"][0] + 1, keepdims=0)
+    places = Rows(name, _shape(equation), np.dtype(np.int64))
+    return [graph.cast(places, equation.params["index_dtype"])]
+
+
 def _product(graph: Graph, equation: JaxprEqn, operands: list[Value]) -> list[Value]:
     """As a `MatMul` of (rows, *batch, free, summed) with (*batch, summed, free)."""
     (summed, batch), dtype = equation.params["dimension_numbers"], equation.outvars[0].aval.dtype  # type: ignore[attr-defined]
@@ -236,6 +242,8 @@ RULES: dict[str, Rule] = {
         f"reduce_{name}": partial(_reduced, f"Reduce{name.title()}")
         for name in ("sum", "max", "min", "prod")
     },
+    "argmax": partial(_place, "ArgMax"),
+    "argmin": partial(_place, "ArgMin"),
     "broadcast_in_dim": _broadcast,
     "conv_general_dilated": _convolution,
     "convert_element_type": lambda graph, own, xs: [graph.cast(xs[0], own.params["new_dtype"])],

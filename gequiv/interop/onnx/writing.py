@@ -15,6 +15,8 @@ from gequiv.interop.onnx.graph import Graph, Rows, onnx, tensor_type
 from gequiv.interop.onnx.translation import translated
 from gequiv.models.exporting import raw_function
 from gequiv.models.loading import FinishedRun
+from gequiv.ops.equivariance import MASKED
+from gequiv.ops.rep_trees import called
 from gequiv.ops.trees import described, path_of
 from gequiv.ops.types import PyTree
 from gequiv.store.files import replace_file
@@ -43,8 +45,6 @@ def write_run(run: FinishedRun, path: Path, dtype: str | None) -> None:
 
 def write_model(model: Callable, path: Path, example: PyTree, dtype: str | None) -> None:
     """`example` has some rows of inputs. Without it, the model's `rep_in` says what they are."""
-    if isinstance(model, nnx.Module):
-        (model := nnx.clone(model)).eval()
     if example is None:
         example = _random_rows(model)
     is_wide = dtype == "float64"
@@ -62,8 +62,14 @@ def write_model(model: Callable, path: Path, example: PyTree, dtype: str | None)
             else array.astype(jax.dtypes.canonicalize_dtype(array.dtype))
         )
 
+    def function(x: PyTree) -> PyTree:
+        own = model
+        if isinstance(model, nnx.Module):  # a copy made within the trace may change its state
+            (own := nnx.clone(model)).eval()
+        return called(own, x)
+
     with jax.enable_x64(is_wide):
-        _write(model, jax.tree.map(ready, example), path, {})
+        _write(function, jax.tree.map(ready, example), path, {})
 
 
 def _random_rows(model: Any) -> PyTree:
@@ -94,8 +100,10 @@ def _named(tree: PyTree, lone: str, taken: Any = ()) -> dict[str, Any]:
     found = {}
     for keys, leaf in jax.tree.leaves_with_path(tree):
         path = path_of(keys)
-        is_plain = path and not path[0].isdecimal() and "_".join(path) not in taken
-        found["_".join(path if is_plain else (lone, *path))] = leaf
+        name = "_".join(path if path and not path[0].isdecimal() else (lone, *path))
+        while name in taken or name in found:
+            name = f"{lone}_{name}"
+        found[name] = leaf
     return found
 
 
@@ -141,26 +149,39 @@ def _model(function: Callable, row: PyTree) -> Any:
 
 
 def _check(content: bytes, function: Callable, example: PyTree) -> None:
+    """The model sees the example among other rows, which must change nothing."""
+    results = _run(content, example)
+    outputs = jax.jit(function)(jax.tree.map(_with_other_rows, example))
+    for got, output in zip(results, jax.tree.leaves(outputs), strict=True):
+        got, wanted = np.asarray(got, float), np.asarray(output, float)[:-CHECKED_ROWS]
+        size = np.abs(wanted[np.isfinite(wanted) & (wanted > MASKED)]).max(initial=0)
+        tolerances = TOLERANCE, TOLERANCE * size + 1e-6
+        if got.shape != wanted.shape or not np.allclose(got, wanted, *tolerances, equal_nan=True):
+            raise InputError(
+                "The ONNX model, which takes each row alone, gives other outputs than the model "
+                "does. Export a function that treats its rows independently, with any batch "
+                "statistics fixed. For a model of sequences, give example= as (rows, tokens, "
+                "features)."
+            )
+
+
+def _with_other_rows(leaf: np.ndarray) -> np.ndarray:
+    others = np.resize(leaf, (CHECKED_ROWS, *leaf.shape[1:]))
+    if leaf.dtype.kind == "f":
+        others += (1 + np.abs(others)) * np.random.RandomState(0).normal(size=others.shape)
+    return np.concatenate([leaf, others])
+
+
+def _run(content: bytes, example: PyTree) -> list[np.ndarray]:
     options = runtime.SessionOptions()
     options.log_severity_level = 4  # its errors are raised too
     try:
         session = runtime.InferenceSession(content, options, ["CPUExecutionProvider"])
-        results = session.run(None, _named(example, "x"))
+        return session.run(None, _named(example, "x"))
     except Exception as error:  # onnxruntime's have no common base
+        is_wide = any(leaf.dtype == np.float64 for leaf in jax.tree.leaves(example))
+        advice = "It lacks some operators in float64, so try the dtype float32."
         raise InputError(
-            f"onnxruntime cannot run this model: {str(error)[:300].rstrip('.')}. It lacks some "
-            "operators in float64, so try the dtype float32."
+            f"onnxruntime cannot run this model: {str(error)[:300].rstrip('.')}. "
+            f"{advice if is_wide else 'Leave that step out of the model, or use jax.export.'}"
         ) from None
-    for got, wanted in zip(
-        results, jax.tree.leaves(function(jax.device_put(example))), strict=True
-    ):
-        got, wanted = np.asarray(got, float), np.asarray(wanted, float)
-        size = np.abs(wanted[np.isfinite(wanted)]).max(initial=0)
-        if got.shape != wanted.shape or not np.allclose(
-            got, wanted, 0, TOLERANCE * size + 1e-6, True
-        ):
-            raise InputError(
-                "The ONNX model, which takes each row alone, gives other outputs than the model "
-                "does for the example. Export a function that treats its rows independently, with "
-                "any batch statistics fixed."
-            )
