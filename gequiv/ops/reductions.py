@@ -99,12 +99,13 @@ class LogMeanExp(Reduction):
 
 def log_weighted_sum(logs: jax.Array, weights: np.ndarray) -> jax.Array:
     """`log sum_i weights[i] exp logs[..., i]`, as `LogMeanExp` takes it."""
-    weights, how = np.real_if_close(weights), LogMeanExp()
+    weights = np.real_if_close(weights)
     if not (counts := np.abs(weights) > 1e-9).all():  # the others must not set the peak
         logs, weights = logs[..., np.flatnonzero(counts)], weights[counts]
     logs = phased(logs, np.iscomplexobj(weights) or bool((weights < 0).any()))
-    terms = tuple(jnp.moveaxis(own, -1, 0) for own in (logs, per_feature(weights, logs)))
-    return how.result(how.total(terms, jnp.ones(len(weights), bool)), 1, logs.dtype)
+    peak = jax.lax.stop_gradient(logs.real.max(axis=-1))
+    sizes = jnp.exp(logs - _finite(peak)[..., None].astype(logs.dtype))
+    return LogMeanExp().result((peak, (per_feature(weights, logs) * sizes).sum(-1)), 1, logs.dtype)
 
 
 def _along_elements(used: jax.Array, terms: jax.Array) -> jax.Array:
