@@ -201,7 +201,8 @@ def _convolution(graph: Graph, equation: JaxprEqn, operands: list[Value]) -> lis
 
 def _unrolled(graph: Graph, equation: JaxprEqn, operands: list[Value]) -> list[Value]:
     params, body = equation.params, equation.params["jaxpr"]
-    start, stop = np.cumsum(_scan_counts(equation)).tolist()
+    stop = _unstacked(equation.invars, body.in_avals)
+    start = stop - _unstacked(equation.outvars, body.out_avals)
     carry, steps = operands[start:stop], []
     for step in range(params["length"])[:: -1 if params["reverse"] else 1]:
         slices = [
@@ -220,9 +221,9 @@ def _unrolled(graph: Graph, equation: JaxprEqn, operands: list[Value]) -> list[V
     ]
 
 
-def _scan_counts(equation: JaxprEqn) -> tuple[int, int]:
-    """How many of a scan's operands are constants, and how many are carried."""
-    return equation.params["num_consts"], equation.params["num_carry"]
+def _unstacked(outer: Sequence[Any], inner: Sequence[Any]) -> int:
+    """How many of a scan's operands or results have no axis of steps. They come first."""
+    return sum(one.aval.ndim == other.ndim for one, other in zip(outer, inner, strict=True))
 
 
 def _reshape(graph: Graph, equation: JaxprEqn, operands: list[Value]) -> list[Value]:
