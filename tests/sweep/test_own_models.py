@@ -154,8 +154,17 @@ def test_it_exports_a_function_and_no_matrices(grid, tmp_path):
     gq.export(grid[0], tmp_path / "m.jax", dtype="float32", models=MODELS)
     function = jax.export.deserialize(bytearray((tmp_path / "m.jax").read_bytes()))
     np.testing.assert_allclose(function.call(x), predict(x), rtol=0, atol=1)  # float32 at 1e7
-    with pytest.raises(gq.InputError, match=r"\.jax file"):
+    with pytest.raises(gq.InputError, match=r"\.jax or \.onnx file"):
         gq.export(grid[0], tmp_path / "m.npz", models=MODELS)
+
+
+def test_it_exports_to_onnx(grid, tmp_path):
+    runtime = pytest.importorskip("onnxruntime")
+    predict, x = gq.load(grid[0], models=MODELS), np.array([[40.0, 1, 0, 55], [61, 0, 1, 48]])
+    gq.export(grid[0], tmp_path / "m.onnx", dtype="float32", models=MODELS)
+    session = runtime.InferenceSession(tmp_path / "m.onnx")
+    (y,) = session.run(None, {session.get_inputs()[0].name: x.astype(np.float32)})
+    np.testing.assert_allclose(y, predict(x), rtol=0, atol=1)
 
 
 def test_init_from_brings_the_batch_statistics(grid, tmp_path):
