@@ -11,7 +11,7 @@ from flax import nnx
 from gequiv import hosts
 from gequiv.errors import InputError
 from gequiv.groups import Rep
-from gequiv.ops.keys import is_key, plain
+from gequiv.ops.keys import is_key, keyed, plain
 from gequiv.ops.linear.masks import Mask
 from gequiv.ops.types import PyTree
 from gequiv.pure.conv import Conv
@@ -129,7 +129,7 @@ def _is_cut(array: np.ndarray, dtype: np.dtype) -> bool:
 
 def _like(array: np.ndarray, like: PyTree) -> jax.Array:
     if is_key(like):
-        return jax.random.wrap_key_data(jnp.asarray(array), dtype=like.dtype)
+        return keyed(jnp.asarray(array), like)
     value = array.astype(jnp.result_type(like))
     is_placed = isinstance(like, jax.Array) and like.committed
     return jax.device_put(value, like.sharding if is_placed else None)

@@ -14,7 +14,7 @@ from gequiv import hosts
 from gequiv.errors import InputError
 from gequiv.nn import GroupAveragedMLP
 from gequiv.nn.measures import is_network, path_terms
-from gequiv.ops.keys import is_key, plain
+from gequiv.ops.keys import keyed, plain
 from gequiv.ops.types import Device, Params, PyTree
 from gequiv.pure.network import Network
 from gequiv.store.state import Weights
@@ -116,14 +116,8 @@ class ModuleModel:
 
     def module(self, weights: Weights) -> nnx.Module:
         """A copy of the module that holds these weights."""
-
-        def like(old: PyTree, new: jax.Array) -> jax.Array:
-            return (
-                jax.random.wrap_key_data(new, impl=jax.random.key_impl(old)) if is_key(old) else new
-            )
-
         old, tree = jax.tree.flatten(self._states)
-        leaves = [like(*pair) for pair in zip(old, jax.tree.leaves(weights), strict=True)]
+        leaves = [keyed(*pair) for pair in zip(jax.tree.leaves(weights), old, strict=True)]
         return nnx.merge(self._graph, *jax.tree.unflatten(tree, leaves))
 
     def outputs(self, weights: Weights, x: PyTree, training: bool) -> tuple[PyTree, PyTree]:

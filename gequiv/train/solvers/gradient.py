@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from gequiv.ops.keys import is_key, plain
+from gequiv.ops.keys import keyed, plain
 from gequiv.ops.types import Array, Params, PyTree
 from gequiv.store.state import Weights
 from gequiv.train.problem.job import Job
@@ -30,6 +30,7 @@ class Gradient(Solver):
     mode = Mode(training=True, first_order=True)
 
     def init(self, problem: Problem, params: Params, job: Job) -> PyTree:
+        # Between steps an optimiser's random keys are integers, which the host can hold.
         return jax.tree.map(plain, self.build(job.learning_rate, job.weight_decay).init(params))
 
     def step(self, objective: Objective, params: Params, state: PyTree, rate: Array) -> Step:
@@ -38,7 +39,7 @@ class Gradient(Solver):
         grads = jax.tree.map(jnp.conj, grads)  # the way uphill, for complex parameters
         optimizer = optax.with_extra_args_support(self.build(rate, objective.job.weight_decay))
         with jax.numpy_dtype_promotion("standard"):  # Optax relies on it
-            state = jax.tree.map(_keyed, state, jax.eval_shape(optimizer.init, params))
+            state = jax.tree.map(keyed, state, jax.eval_shape(optimizer.init, params))
             updates, state = optimizer.update(
                 grads, state, params, value=value, grad=grads, value_fn=objective
             )
@@ -47,8 +48,3 @@ class Gradient(Solver):
 
     def rate_factor(self, mean_field_width: int | None) -> float:
         return mean_field_width if self.rate_grows_with_width and mean_field_width else 1
-
-
-def _keyed(leaf: jax.Array, like: jax.ShapeDtypeStruct) -> jax.Array:
-    """Between steps an optimiser's random keys are integers, which the host can hold."""
-    return jax.random.wrap_key_data(leaf, dtype=like.dtype) if is_key(like) else leaf
