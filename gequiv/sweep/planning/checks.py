@@ -44,7 +44,8 @@ def symmetry_warnings(data: Dataset) -> list[str]:
     return [
         f"The data contradict generator {verdict.generator} of the declared symmetry, so a net "
         f"that obeys it cannot fit them. {verdict.text} Test the declaration with `gequiv check`, "
-        "or set train.check_symmetry = false if you mean it."
+        "or set train.check_symmetry = false if you mean it. A symmetry that holds only roughly "
+        'suits kind = "residual".'
         for verdict in contradictions(*rows, data.rep_in, data.rep_out, data.task, _names(data))
     ]
 
