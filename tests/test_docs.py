@@ -18,6 +18,7 @@ from gequiv.config.reading import read_config
 from gequiv.models.kinds import KINDS
 from gequiv.ops.two_layer.backends import BACKENDS
 from gequiv.train.solvers import SOLVERS
+from tests.devices import QUICK_COMPILES
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -31,7 +32,8 @@ def run_command(line):
     if "GEQUIV_DATA" in files and not Path(os.environ.get("GEQUIV_DATA", "missing")).is_dir():
         return
     if words[0] == "python":
-        subprocess.run([sys.executable, *words[1:], "--quick"], check=True)
+        command = [sys.executable, *words[1:], "--quick"]
+        subprocess.run(command, check=True, env=os.environ | QUICK_COMPILES)
         return
     assert words[0] == "gequiv"
     if words[1] in ("train", "sweep") and words[2].startswith("experiments/"):
