@@ -1,3 +1,5 @@
+"""Set-up for the tests, and for the examples in docstrings."""
+
 import os
 import shutil
 import signal
@@ -32,6 +34,12 @@ def pytest_configure(config):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and jax.default_backend() != "gpu":
         pytest.skip("needs a GPU")
+
+
+@pytest.fixture(autouse=True)
+def _examples_write_to_a_new_folder(request):
+    if isinstance(request.node, pytest.DoctestItem):
+        request.getfixturevalue("monkeypatch").chdir(request.getfixturevalue("tmp_path"))
 
 
 @pytest.fixture
