@@ -1,13 +1,26 @@
-"""Complex numbers of modulus 1 as turns of the plane, in which form they can be checked."""
+"""Representations on one feature. A complex value is checked as a turn of the plane."""
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from gequiv.errors import InputError
 from gequiv.groups.generators import Generators
+from gequiv.groups.search import Span
 
 ROUNDING = 2e-3
 """By how much the modulus of a typed value, such as -0.5 + 0.866j, may miss 1."""
+MAX_SPELLED_SIGNS = 64
+
+
+def sign_advice(span: Span | None) -> str:
+    """How to get a feature that changes sign. `span` holds the group's elements, if it is small."""
+    if span is not None:
+        signs = span.listing.sign_changes()[span.numbers].tolist()
+        if -1 not in signs:
+            return "No representation of this group on one feature changes its sign."
+        if len(signs) <= MAX_SPELLED_SIGNS:
+            return f"For a feature that changes sign, call G.sign({signs})."
+    return "For a feature that changes sign, call G.sign(signs), with 1 or -1 for each generator."
 
 
 def as_turns(values: ArrayLike) -> Generators:

@@ -18,7 +18,7 @@ from gequiv.groups.elements import closed_span, pick_generators
 from gequiv.groups.generators import Generators, Word, fingerprint
 from gequiv.groups.limits import MAX_ENTRIES, spell_count
 from gequiv.groups.listing import MAX_ORDER, Listing, too_many
-from gequiv.groups.orbits import inverses, walk
+from gequiv.groups.orbits import inverses
 from gequiv.groups.order import unlisted_order
 from gequiv.groups.search import Span, list_elements
 
@@ -151,23 +151,13 @@ class Group:
             return _declared(parsing.parse_signs(signs), self, None, check)
         determinant = self.natural().determinant()
         if determinant.is_trivial:
+            advice = characters.sign_advice(self._span_within(SMALL_ORDER))
             warnings.warn(
                 "G.sign() is the trivial representation here, since every generator has "
-                f"determinant 1. {self._sign_advice()} For an invariant feature, use G.trivial().",
+                f"determinant 1. {advice} For an invariant feature, use G.trivial().",
                 stacklevel=2,
             )
         return determinant
-
-    def _sign_advice(self) -> str:
-        if (span := self._span_within(SMALL_ORDER)) is not None:
-            signs = span.listing.sign_changes()[span.numbers].tolist()
-            if -1 not in signs:
-                return "No representation of this group on one feature changes its sign."
-            if len(signs) <= 4 * MANY_GENERATORS:
-                return f"For a feature that changes sign, call G.sign({signs})."
-        return (
-            "For a feature that changes sign, call G.sign(signs), with 1 or -1 for each generator."
-        )
 
     def character(self, values: ArrayLike, *, check: bool = True) -> Rep:
         """One complex feature, which generator s multiplies by `values[s]`.
@@ -201,20 +191,13 @@ class Group:
         """One feature per coset gH, numbered breadth-first from H itself."""
         if isinstance(subgroup, Subgroup) and subgroup.parent == self and subgroup._orbit:
             return Rep(self, subgroup._orbit)
-        return Rep(self, subgroups.coset_action(self.listing, self._numbers(subgroup)))
+        listing = self.listing
+        spanning = [subgroups.element_number(listing, word) for word in self._words_of(subgroup)]
+        return Rep(self, subgroups.coset_action(listing, spanning))
 
     def subgroup(self, words: Sequence[Sequence[int]]) -> Subgroup:
         """The subgroup that some products generate: `[[0, 0], [1]]` is g0 g0 and g1."""
-        try:
-            spelled = [tuple(whole_number("A letter", s, 0) for s in word) for word in words]
-        except TypeError:
-            raise InputError("Give a list of words, each a list of generator numbers.") from None
-        if any(letter >= self.num_generators for word in spelled for letter in word):
-            raise InputError(
-                f"The words {words} name a generator that the group lacks. Its generators are "
-                f"numbered 0 to {self.num_generators - 1}."
-            )
-        return Subgroup(self, spelled)
+        return Subgroup(self, subgroups.checked_words(words, self.num_generators))
 
     def subgroups(self) -> list[Subgroup]:
         """One subgroup from each conjugacy class, smallest first."""
@@ -249,15 +232,6 @@ class Group:
             f"{subgroup!r} is not a subgroup of {self!r}. Take one from G.subgroups(), "
             "G.subgroup(words) or rep.stabilizer(i)."
         )
-
-    def _numbers(self, subgroup: Group) -> list[int]:
-        elements = []
-        for word in self._words_of(subgroup):
-            element = 0
-            for letter in reversed(word):
-                element = int(self.listing.left[letter, element])
-            elements.append(element)
-        return elements
 
 
 class Subgroup(Group):
@@ -614,22 +588,12 @@ class Rep(Action):
 
     def stabilizer(self, position: int) -> Subgroup:
         """The subgroup that leaves a feature in place, whatever it does to its sign."""
-        if not self._generators.is_monomial:
-            raise InputError(
-                "Only a representation that permutes its features has stabilisers of positions. "
-                "Take a subgroup from G.subgroups() or G.subgroup(words)."
-            )
-        if whole_number("position", position, 0) >= self.dim:
-            raise InputError(f"position must be below the dimension, {self.dim}; got {position}.")
-        points = np.array(list(walk(inverses(self._generators.perms), int(position))))
-        orbit = Generators.from_permutations(self._generators.perms).on(points)
+        orbit = subgroups.orbit_action(self._generators, position)
         if not self._group._lists_stabilizers():
             words = subgroups.stabilizer_words(orbit, self._group.generators, 0)
             return Subgroup(self._group, words, orbit=orbit)
-        listing = self._group.listing
-        members = np.flatnonzero(listing.signed_images(orbit)[0][:, 0] == 0)
-        words = [listing.word(element) for element in subgroups.spanning_set(listing, members)]
-        return Subgroup(self._group, words, order=len(members), orbit=orbit)
+        words, order = subgroups.listed_stabilizer(self._group.listing, orbit)
+        return Subgroup(self._group, words, order=order, orbit=orbit)
 
 
 def require_same_group(*reps: Rep) -> None:

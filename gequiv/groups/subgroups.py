@@ -7,7 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from gequiv.errors import LimitError
+from gequiv.errors import InputError, LimitError, whole_number
 from gequiv.groups.generators import Generators, Word
 from gequiv.groups.limits import spell_count
 from gequiv.groups.listing import Listing
@@ -20,6 +20,47 @@ MAX_LETTERS = 2**25
 
 Runs = list[tuple[int, int]]
 """A word as (generator, power) pairs."""
+
+
+def checked_words(words: Sequence[Sequence[int]], num_generators: int) -> list[Word]:
+    """A user's products of a group's generators."""
+    try:
+        spelled = [tuple(whole_number("A letter", s, 0) for s in word) for word in words]
+    except TypeError:
+        raise InputError("Give a list of words, each a list of generator numbers.") from None
+    if any(letter >= num_generators for word in spelled for letter in word):
+        raise InputError(
+            f"The words {words} name a generator that the group lacks. Its generators are "
+            f"numbered 0 to {num_generators - 1}."
+        )
+    return spelled
+
+
+def element_number(listing: Listing, word: Word) -> int:
+    """The number of the element that a product of generators is."""
+    element = 0
+    for letter in reversed(word):
+        element = int(listing.left[letter, element])
+    return element
+
+
+def orbit_action(action: Generators, position: int) -> Generators:
+    """The unsigned action on the orbit of a user's `position`, numbered breadth-first from it."""
+    if not action.is_monomial:
+        raise InputError(
+            "Only a representation that permutes its features has stabilisers of positions. "
+            "Take a subgroup from G.subgroups() or G.subgroup(words)."
+        )
+    if whole_number("position", position, 0) >= action.dim:
+        raise InputError(f"position must be below the dimension, {action.dim}; got {position}.")
+    points = np.array(list(walk(inverses(action.perms), int(position))))
+    return Generators.from_permutations(action.perms).on(points)
+
+
+def listed_stabilizer(listing: Listing, orbit: Generators) -> tuple[list[Word], int]:
+    """Generators and order of the subgroup that fixes an orbit's first point."""
+    members = np.flatnonzero(listing.signed_images(orbit)[0][:, 0] == 0)
+    return [listing.word(element) for element in spanning_set(listing, members)], len(members)
 
 
 def coset_action(listing: Listing, spanning: Sequence[int]) -> Generators:
