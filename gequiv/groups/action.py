@@ -27,7 +27,10 @@ class Action(ABC):
 
     @property
     def generators(self) -> Generators:
-        """The images of the group's generators, in sparse form."""
+        """The images of the group's generators, in the package's sparse form.
+
+        For a NumPy array, use `generator_matrices()`.
+        """
         return self._generators
 
     @property
@@ -37,47 +40,69 @@ class Action(ABC):
 
     @property
     def is_signed_permutation(self) -> bool:
+        """Whether every element only reorders the features and negates some of them."""
         return self._generators.is_signed_permutation
 
     @property
     def is_permutation(self) -> bool:
+        """Whether every element only reorders the features, with no change of sign."""
         return self.is_signed_permutation and not self._generators.flips.any()
 
     @property
     def is_trivial(self) -> bool:
+        """Whether every element leaves all the features unchanged."""
         return bool(self._generators.are_identities().all())
 
     @property
     def is_complex(self) -> bool:
-        """Whether some matrix is, as those of `G.character` may be."""
+        """Whether some matrix has complex entries, as those of `G.character` may have."""
         return self._generators.is_complex
 
     @property
     def is_orthogonal(self) -> bool:
-        """Whether every element keeps lengths. For a complex one, that means unitary."""
+        """Whether every element keeps lengths. For a complex representation, that means unitary."""
         return self._generators.is_orthogonal
 
     def orbits(self) -> list[np.ndarray]:
-        """The sets of feature positions that the group mixes, by smallest member."""
+        """The sets of features that the group mixes, as a list of arrays of their positions.
+
+        The list is ordered by each set's smallest member.
+        """
         return self._generators.components()
 
     def generator_matrices(self) -> np.ndarray:
-        """(generators, dim, dim)."""
+        """The matrix M of each generator, which acts as `x @ M.T`, as (generators, dim, dim)."""
         return self._generators.dense()
 
     def matrices(self) -> np.ndarray:
-        """(order, dim, dim): the matrix of every element."""
+        """The matrix M of every element, which acts as `x @ M.T`, as (order, dim, dim).
+
+        The identity comes first. This lists the group, and raises `LimitError` if it is too large.
+        """
         return self._elements.matrix_images(self._generators.dense())
 
     def character(self) -> np.ndarray:
-        """(order,): the trace of every element."""
+        """The trace of every element's matrix, as an array of shape (order,)."""
         if not self.is_signed_permutation:
             return np.trace(self.matrices(), axis1=1, axis2=2)
         perms, signs = self._elements.signed_images(self._generators)
         return (signs * (perms == np.arange(self.dim))).sum(axis=1).astype(float)
 
     def act(self, x: Features, generator: int) -> Features:
-        """Apply a generator to (..., dim) features. A JAX array stays one, and may be traced."""
+        """Apply one generator to features.
+
+        Args:
+            x: (..., dim) features. A JAX array stays one, and may be traced.
+            generator: The generator's number, counted from 0.
+
+        Returns:
+            The moved features, of shape (..., dim).
+
+        Example:
+            >>> import gequiv as gq
+            >>> gq.groups.cyclic(3).natural().act([[1, 2, 3], [4, 5, 6]], generator=0).tolist()
+            [[3, 1, 2], [6, 4, 5]]
+        """
         x = self._features(x)
         if whole_number("generator", generator, 0) >= len(self._generators):
             raise InputError(f"Generators are numbered 0 to {len(self._generators) - 1}.")
@@ -87,7 +112,22 @@ class Action(ABC):
         return _product(x, self._generators.matrices[generator].toarray())
 
     def orbit(self, x: Features) -> Features:
-        """Apply every element to (..., dim) features, giving (..., order, dim)."""
+        """Apply every element of the group to features.
+
+        Args:
+            x: (..., dim) features. A JAX array stays one, and may be traced.
+
+        Returns:
+            The images, of shape (..., order, dim). The first is `x` itself.
+
+        Raises:
+            LimitError: If the group is too large to list.
+
+        Example:
+            >>> import gequiv as gq
+            >>> gq.groups.plane_rotations(4).orbit([2, 1]).tolist()
+            [[2, 1], [-1, 2], [-2, -1], [1, -2]]
+        """
         x = self._features(x)
         if self.is_signed_permutation:
             perms, signs = self._elements.signed_images(self._generators)

@@ -26,18 +26,24 @@ _GRIDS: dict[str, ArrayLike] = {
 
 
 def grid(kind: str, *, group: Group | None = None) -> Rep:
-    """A grid's rotations and mirrors, acting on its coordinates: the `space` of a `Conv`.
+    """A grid's rotations and mirrors, acting on its coordinates.
+
+    Use it as the `space` of a `Conv`. `grid_cells` turns it into the action on the cells.
 
     Args:
         kind: "chain" (a mirror); "rectangle" or "square" (the generators of `board`, on row and
-            column); "hexagonal" (axes 60 degrees apart: a sixth of a turn, then their exchange);
-            or "cubic" (the generators of `octahedral(reflections=True)`).
-        group: A group whose generators are those moves, in order, such as `board(19)`. Default:
-            the group that they generate.
+            column); "hexagonal" (axes 60 degrees apart: a sixth of a turn, then their exchange); or
+            "cubic" (the generators of `octahedral(reflections=True)`).
+        group: A group whose generators are those moves, in order, such as `board(19)`. Default: the
+            group that they generate.
 
-    >>> import gequiv as gq
-    >>> [gq.groups.grid(kind).group.order for kind in ("square", "hexagonal", "cubic")]
-    [8, 12, 48]
+    Returns:
+        A representation by integer matrices, with one feature for each of the grid's axes.
+
+    Example:
+        >>> import gequiv as gq
+        >>> [gq.groups.grid(kind).group.order for kind in ("square", "hexagonal", "cubic")]
+        [8, 12, 48]
     """
     if not isinstance(kind, str) or kind not in _GRIDS:
         raise InputError(f"Unknown grid {kind!r}. {suggest(kind, _GRIDS)}")
@@ -45,20 +51,29 @@ def grid(kind: str, *, group: Group | None = None) -> Rep:
 
 
 def grid_cells(space: Rep, shape: int | Sequence[int], *, periodic: bool = False) -> Rep:
-    """How `space` permutes the cells of a grid, in C order.
+    """The representation in which a grid's symmetries permute its cells, listed in C order.
 
-    `grid_cells(space, shape).tensor(rep)` acts on a flattened `(*shape, features)` array, as
-    `equivariance_error` needs. The corners of a box that holds a hexagon stay where they are.
+    Use it to test a convolution: `grid_cells(space, shape).tensor(rep)` acts on a flattened
+    `(*shape, features)` array, as `equivariance_error` needs. The corners of a box that holds a
+    hexagon stay where they are.
 
     Args:
-        space: The group's action on the coordinates.
-        shape: The number of cells along each axis.
+        space: The group's action on the one to three coordinates, as `grid` gives it.
+        shape: The number of cells along each axis, or one number for all the axes.
         periodic: Whether the group acts about cell 0, modulo `shape`, and not about the centre.
+            Default: False.
 
-    >>> import gequiv as gq
-    >>> G = gq.groups.board(5)
-    >>> gq.groups.grid_cells(gq.groups.grid("square", group=G), (5, 5)) == G.natural()
-    True
+    Returns:
+        A permutation representation of `space.group`, with one feature for each cell.
+
+    Raises:
+        InputError: If the shape lacks the symmetry, as a rectangle lacks a quarter turn.
+
+    Example:
+        >>> import gequiv as gq
+        >>> G = gq.groups.board(5)
+        >>> gq.groups.grid_cells(gq.groups.grid("square", group=G), (5, 5)) == G.natural()
+        True
     """
     matrices, shape = integer_matrices(space), per_axis("shape", shape, space.dim)
     require_size(math.prod(shape), len(matrices) * math.prod(shape))

@@ -30,16 +30,26 @@ _listed = lru_cache(maxsize=128)(list_elements)
 
 
 class Group:
-    """A finite group: what an ordered list of invertible matrices generates.
+    """A finite group, defined as what an ordered list of invertible matrices generates.
 
-    Get one from `Rep.from_permutations(...).group`, `Rep.from_matrices(...).group` or the
-    catalogue in `gequiv.groups`. Groups are immutable, hashable and picklable, and are equal when
-    their ordered generators are. Elements are numbered breadth-first from the identity, 0.
+    Use a group to build the representations that layers take, such as `G.natural()`, `G.regular()`
+    and `G.trivial()`. Do not call this class. Get a group from the catalogue in `gequiv.groups`, or
+    as `Rep.from_permutations(...).group` or `Rep.from_matrices(...).group`.
 
-    >>> import gequiv as gq
-    >>> G = gq.groups.dihedral(4)
-    >>> G.order, G.regular().dim, [H.order for H in G.subgroups()]
-    (8, 8, [1, 2, 2, 2, 4, 4, 4, 8])
+    `G * H` is the direct product, a `ProductGroup`. `G == H` holds when their ordered generators
+    are equal, so the same abstract group with other generators is a different `Group`. Groups are
+    immutable, hashable and picklable. Elements are numbered breadth-first from the identity, 0.
+
+    Attributes:
+        generators: The matrices that define the group, in sparse form.
+        order: The number of elements.
+        name: Its name in the catalogue, or None.
+
+    Example:
+        >>> import gequiv as gq
+        >>> G = gq.groups.dihedral(4)
+        >>> G.order, G.regular().dim, [H.order for H in G.subgroups()]
+        (8, 8, [1, 2, 2, 2, 4, 4, 4, 8])
     """
 
     def __init__(
@@ -64,21 +74,31 @@ class Group:
 
     @property
     def name(self) -> str | None:
-        """Its name in the catalogue, if it came from there."""
+        """The group's name in the catalogue, such as "D4", or None if it is not from there."""
         return self._name
 
     @property
     def generators(self) -> Generators:
-        """The matrices that define the group, in sparse form."""
+        """The matrices that define the group, in the package's sparse form.
+
+        For a NumPy array, use `G.natural().generator_matrices()`.
+        """
         return self._generators
 
     @property
     def num_generators(self) -> int:
+        """The number of generators. A representation gives one image for each, in order."""
         return len(self._generators)
 
     @property
     def listing(self) -> Listing:
-        """The numbered elements, as a Cayley graph. Raises `LimitError` if there are too many."""
+        """The numbered elements, as the Cayley graph that the package computes with.
+
+        For NumPy arrays, use `G.multiplication_table()` or `G.natural().matrices()`.
+
+        Raises:
+            LimitError: If there are too many elements to list.
+        """
         return self._span().widened.listing
 
     def _span(self) -> Span:
@@ -102,14 +122,20 @@ class Group:
         return span is not None and span.listing.order * self.num_generators <= MAX_ENTRIES
 
     def has_at_most(self, elements: int) -> bool:
-        """Whether the order is at most `elements`, found without listing any more than that."""
+        """Whether the order is at most `elements`, found without listing any more than that.
+
+        A group that is too large to list, and whose order is not yet known, gives False.
+        """
         if self._order is not None:
             return self._order <= elements
         return self._span_within(elements) is not None
 
     @cached_property
     def essential_generators(self) -> tuple[int, ...]:
-        """The numbers of some generators that suffice: fewer than all, if that is quick to see."""
+        """The numbers of some generators that suffice to generate the group, as a tuple.
+
+        It leaves out redundant ones only where there are many and that is quick to see.
+        """
         count = self.num_generators
         span = self._span_within(max(SMALL_ORDER, count)) if count > MANY_GENERATORS else None
         return tuple(range(count) if span is None else span.letters)
@@ -131,21 +157,45 @@ class Group:
         return self._order
 
     def multiplication_table(self) -> np.ndarray:
-        """(order, order): entry [g, h] is the number of the product gh, in which h acts first."""
+        """The (order, order) table whose entry [g, h] is the number of the product gh.
+
+        In that product, h acts first.
+
+        Raises:
+            LimitError: If the group has more than 5,040 elements.
+        """
         return self.listing.table.astype(np.int64)
 
     def natural(self) -> Rep:
-        """The representation that defines the group."""
+        """The representation that defines the group, in which each generator acts as itself."""
         return Rep(self, self._generators)
 
     def trivial(self, dim: int = 1) -> Rep:
-        """`dim` invariant features."""
+        """The representation on `dim` invariant features, which every element leaves unchanged."""
         return Rep(self, Generators.identity(self.num_generators, whole_number("dim", dim)))
 
     def sign(self, signs: Sequence[int] | None = None, *, check: bool = True) -> Rep:
-        """One feature that generator s multiplies by `signs[s]`; by default, by its determinant.
+        """The representation on one feature that each generator keeps or negates.
 
-        The default warns if every determinant is 1, as that of two swaps at once is.
+        Use it for a quantity that changes sign under a mirror, such as a torque.
+
+        Args:
+            signs: (generators,) entries of 1 or -1. Generator s multiplies the feature by
+                `signs[s]`. A group from `Rep.from_elements` also takes one for each listed element.
+                Default: each generator's determinant, with a warning if all of them are 1, as that
+                of two swaps at once is.
+            check: Whether to check that the signs obey the group's relations, which lists its
+                elements. Default: True.
+
+        Returns:
+            A representation of dimension 1.
+
+        Example:
+            >>> import gequiv as gq
+            >>> G = gq.groups.klein()
+            >>> lateral = G.sign([-1, 1])  # only the left-right mirror negates it
+            >>> [lateral.act([2], generator=s).tolist() for s in (0, 1)]
+            [[-2], [2]]
         """
         if signs is not None:
             return _declared(parsing.parse_signs(signs), self, None, check)
@@ -160,19 +210,28 @@ class Group:
         return determinant
 
     def character(self, values: ArrayLike, *, check: bool = True) -> Rep:
-        """One complex feature, which generator s multiplies by `values[s]`.
+        """The representation on one complex feature, which each generator multiplies by a phase.
 
-        Use it for an output that changes by a phase, as a wavefunction with a momentum does.
-        Rounded values are replaced by the exact roots of unity, and real ones give `sign`. A group
-        from `Rep.from_elements` also takes one value for each listed element.
+        Use it for an output that changes by a phase, as a wavefunction with a momentum does. For
+        the traces of a representation, see `Rep.character`.
+
+        Args:
+            values: (generators,) roots of unity. Generator s multiplies the feature by `values[s]`.
+                A group from `Rep.from_elements` also takes one for each listed element.
+            check: Whether to check the values against the group's relations, and to replace rounded
+                ones by the exact roots of unity. Default: True.
+
+        Returns:
+            A representation of dimension 1. Real values give the same one as `sign`.
 
         Raises:
             InputError: If the values are no homomorphism, unless `check` is False.
 
-        >>> import gequiv as gq
-        >>> phase = gq.groups.cyclic(4).character([1j])
-        >>> phase.act([2.0], generator=0).tolist(), phase.tensor(phase).is_complex
-        ([2j], False)
+        Example:
+            >>> import gequiv as gq
+            >>> phase = gq.groups.cyclic(4).character([1j])
+            >>> phase.act([2.0], generator=0).tolist(), phase.tensor(phase).is_complex
+            ([2j], False)
         """
         turns = characters.as_turns(values)
         try:
@@ -184,11 +243,42 @@ class Group:
         return Rep(self, characters.as_phases(exact.generators))
 
     def regular(self) -> Rep:
-        """One feature per element; g moves the value at h to gh."""
+        """The representation with one feature for each element; g moves the value at h to gh.
+
+        It is the usual hidden representation, since every elementwise activation commutes with it.
+        `8 * G.regular()` has eight such channels.
+
+        Returns:
+            A permutation representation of dimension `order`.
+
+        Raises:
+            LimitError: If the group is too large to list. `cosets` gives shorter orbits.
+
+        Example:
+            >>> import gequiv as gq
+            >>> gq.groups.cyclic(3).regular().act([10, 11, 12], generator=0).tolist()
+            [12, 10, 11]
+        """
         return Rep(self, Generators.from_permutations(inverses(self.listing.left)))
 
     def cosets(self, subgroup: Group) -> Rep:
-        """One feature per coset gH, numbered breadth-first from H itself."""
+        """The representation with one feature for each coset gH of a subgroup H.
+
+        Use it for an orbit of hidden neurons that is shorter than that of `regular`.
+
+        Args:
+            subgroup: H, as `subgroups`, `subgroup` or `Rep.stabilizer` gives it.
+
+        Returns:
+            A permutation representation of dimension `order // subgroup.order`. The cosets are
+            numbered breadth-first from H itself.
+
+        Example:
+            >>> import gequiv as gq
+            >>> G = gq.groups.symmetric(3)
+            >>> [G.cosets(H).dim for H in G.subgroups()]
+            [6, 3, 2, 1]
+        """
         if isinstance(subgroup, Subgroup) and subgroup.parent == self and subgroup._orbit:
             return Rep(self, subgroup._orbit)
         listing = self.listing
@@ -196,11 +286,29 @@ class Group:
         return Rep(self, subgroups.coset_action(listing, spanning))
 
     def subgroup(self, words: Sequence[Sequence[int]]) -> Subgroup:
-        """The subgroup that some products generate: `[[0, 0], [1]]` is g0 g0 and g1."""
+        """The subgroup that some products of the generators generate.
+
+        Args:
+            words: For each generator of the subgroup, a list of this group's generator numbers.
+                `[[0, 0], [1]]` stands for g0 g0 and g1. In a product, the last one acts first.
+
+        Returns:
+            A `Subgroup`, which `cosets` and `Rep.restrict` take.
+
+        Example:
+            >>> import gequiv as gq
+            >>> G = gq.groups.dihedral(4)  # a quarter turn, then a mirror
+            >>> G.subgroup([[0, 0]]).order, G.subgroup([[0, 0], [1]]).order
+            (2, 4)
+        """
         return Subgroup(self, subgroups.checked_words(words, self.num_generators))
 
     def subgroups(self) -> list[Subgroup]:
-        """One subgroup from each conjugacy class, smallest first."""
+        """A list of one `Subgroup` from each conjugacy class, smallest first.
+
+        Raises:
+            LimitError: If the group has more than 1,500 elements or 1,000 classes of subgroups.
+        """
         return [
             Subgroup(self, [self.listing.word(g) for g in spanning], order=order)
             for spanning, order in subgroups.conjugacy_classes(self.listing)
@@ -235,7 +343,25 @@ class Group:
 
 
 class Subgroup(Group):
-    """A group that remembers its generators as words in those of `parent`."""
+    """A group that remembers its generators as products of those of a larger group.
+
+    `G.subgroups()`, `G.subgroup(words)` and `rep.stabilizer(i)` return one; do not call this class.
+    Give it to `G.cosets` for a short orbit, or to `rep.restrict` for a weaker symmetry. It has
+    every method and operator of `Group`, and `==` ignores the parent.
+
+    Attributes:
+        parent: The group that it is a subgroup of.
+        words: For each of its generators, a tuple of the parent's generator numbers, whose product
+            it is. The empty tuple is the identity.
+        order: The number of elements.
+
+    Example:
+        >>> import gequiv as gq
+        >>> G = gq.groups.cyclic(6)
+        >>> H = G.subgroup([[0, 0]])
+        >>> H.order, H.words, H.parent == G
+        (3, ((0, 0),), True)
+    """
 
     def __init__(
         self,
@@ -252,13 +378,22 @@ class Subgroup(Group):
 
 
 class ProductGroup(Group):
-    """A direct product. Its generators are the factors', in order; `G * H` builds one.
+    """A direct product of groups, for symmetries that act independently of each other.
 
-    >>> import gequiv as gq
-    >>> cards, suits = gq.groups.symmetric(5), gq.groups.symmetric(4)
-    >>> G = cards * suits
-    >>> G.order, G.lift(cards.natural()).tensor(G.lift(suits.natural())).dim
-    (2880, 20)
+    `G * H` and `direct_product` return one. Its generators are those of the factors, in order, and
+    its natural action is theirs side by side. `lift` turns a factor's representation into one of
+    the product. It has every method and operator of `Group`.
+
+    Attributes:
+        factors: The groups that were multiplied, as a tuple. A factor that was itself a product is
+            replaced by its own factors.
+
+    Example:
+        >>> import gequiv as gq
+        >>> cards, suits = gq.groups.symmetric(5), gq.groups.symmetric(4)
+        >>> G = cards * suits
+        >>> G.order, G.lift(cards.natural()).tensor(G.lift(suits.natural())).dim
+        (2880, 20)
     """
 
     def __init__(self, factors: Sequence[Group]) -> None:
@@ -278,12 +413,27 @@ class ProductGroup(Group):
 
     @property
     def order(self) -> int:
+        """The number of elements, which is the product of the factors' orders."""
         return math.prod(factor.order for factor in self.factors)
 
     def lift(self, rep: Rep, factor: int | None = None) -> Rep:
-        """A factor's representation, with the other factors acting trivially.
+        """A factor's representation as one of the product, with the other factors acting trivially.
 
-        `factor` is the factor's position. It is needed only when several factors are equal.
+        Args:
+            rep: A representation of one of the factors.
+            factor: That factor's position in `factors`. It is needed only when several factors are
+                equal. Default: the one factor that equals `rep.group`.
+
+        Returns:
+            A representation of the product, on the same features as `rep`.
+
+        Example:
+            >>> import gequiv as gq
+            >>> S3 = gq.groups.symmetric(3)
+            >>> G = S3 * S3
+            >>> rows, columns = G.lift(S3.natural(), 0), G.lift(S3.natural(), 1)
+            >>> rows.tensor(columns)  # on the entries of a 3 x 3 table
+            Rep(dim=9, group=Group(S3 x S3))
         """
         fitting = [position for position, group in enumerate(self.factors) if group == rep.group]
         if factor is None and len(fitting) > 1:
@@ -319,24 +469,50 @@ class _ListedGroup(Group):
 
 
 def direct_product(*factors: Group) -> ProductGroup:
-    """The direct product of groups; see `ProductGroup`."""
+    """The direct product of any number of groups.
+
+    Use it for symmetries that act independently. For two groups, it is the same as `G * H`.
+
+    Args:
+        *factors: One or more groups.
+
+    Returns:
+        A `ProductGroup`, whose generators are those of the factors, in order.
+
+    Example:
+        >>> import gequiv as gq
+        >>> G = gq.groups.direct_product(*[gq.groups.cyclic(n) for n in (2, 3, 4)])
+        >>> G, G.order, G.natural().dim
+        (Group(C2 x C3 x C4), 24, 9)
+    """
     if not factors or not all(isinstance(factor, Group) for factor in factors):
         raise InputError("direct_product takes one or more groups, as in direct_product(G, H).")
     return ProductGroup(factors)
 
 
 class Rep(Action):
-    """A representation of a finite group, given by the images of its generators.
+    """A representation: how each generator of a finite group acts on a vector of features.
 
-    `a + b` and `8 * a` concatenate features. Representations are immutable, hashable and
-    picklable, and are equal when their groups and images are, however they were built.
+    Layers take one representation for their inputs and one for their outputs. Do not call this
+    class. Declare a representation with `from_permutations`, `from_cycles`, `from_matrices` or
+    `from_elements`, or take one from a group, as in `G.natural()` or `G.regular()`.
 
-    >>> import gequiv as gq
-    >>> obs = gq.Rep.from_permutations([[1, 0, 2]], signs=[[1, 1, -1]], order=2)
-    >>> obs.act([1.0, 3.0, 2.0], generator=0)
-    array([ 3.,  1., -2.])
-    >>> (obs + 4 * obs.group.regular()).dim
-    11
+    `a + b` concatenates the features of two representations of one group, and `sum` does so for a
+    list. `8 * a`, or `a * 8`, concatenates eight copies. `a == b` holds when their groups and
+    images are equal, however they were built. Representations are immutable, hashable and
+    picklable, so they can be static arguments of `jax.jit`.
+
+    Attributes:
+        group: The group that acts.
+        generators: The image of each of the group's generators, in sparse form.
+
+    Example:
+        >>> import gequiv as gq
+        >>> obs = gq.Rep.from_permutations([[1, 0, 2]], signs=[[1, 1, -1]], order=2)
+        >>> obs.act([1.0, 3.0, 2.0], generator=0)
+        array([ 3.,  1., -2.])
+        >>> (obs + 4 * obs.group.regular()).dim
+        11
     """
 
     __array_ufunc__ = None  # so that `numpy.int64(8) * rep` reaches __rmul__
@@ -357,14 +533,33 @@ class Rep(Action):
     ) -> Rep:
         """The representation in which generator s acts as `x[..., perms[s]] * signs[s]`.
 
+        A permutation lists where each feature comes from, so `(0, 1, 2)` is the identity and not a
+        cycle. If every generator is the identity, there is a warning, unless you pass `order=1` or
+        `group`.
+
         Args:
             perms: (generators, dim) permutations, counted from 0. A SymPy `Permutation` stands for
                 its `array_form`, and a `PermutationGroup` for its `generators`.
             signs: (generators, dim) entries of 1 or -1. Default: all 1.
-            group: The group whose generators these are the images of, in order. Default: the
-                group that they generate.
-            order: The group's expected order, as a check.
-            check: False skips the checks that need the group's elements or order.
+            group: The group whose generators these are the images of, in order. They are checked to
+                obey its relations. Default: the group that they generate.
+            order: The group's expected order, as a check. Default: any order is accepted.
+            check: False skips the checks that need the group's elements or order. Default: True.
+
+        Returns:
+            A representation on `dim` features.
+
+        Raises:
+            InputError: If the images break a relation of `group`, or the order is not `order`.
+
+        Example:
+            >>> import gequiv as gq
+            >>> legs = gq.Rep.from_permutations([[1, 0, 2]], signs=[[1, 1, -1]], order=2)
+            >>> legs.act([1, 3, 2], generator=0).tolist()
+            [3, 1, -2]
+            >>> motors = gq.Rep.from_permutations([[1, 0]], group=legs.group)
+            >>> (legs + motors).dim
+            5
         """
         images = parsing.parse_permutations(perms, signs)
         if group is None and order != 1 and images.dim > 1 and images.are_identities().all():
@@ -393,13 +588,21 @@ class Rep(Action):
         Args:
             cycles: For each generator, a list of disjoint cycles of points, counted from 0.
             dim: The number of features. Default: just enough for the largest point.
-            signs: (generators, dim) entries of 1 or -1, which multiply the moved features.
-            group, order, check: As for `from_permutations`.
+            signs: (generators, dim) entries of 1 or -1, which multiply the features after they have
+                moved. Default: all 1.
+            group: The group whose generators these are the images of, in order. Default: the group
+                that they generate.
+            order: The group's expected order, as a check. Default: any order is accepted.
+            check: False skips the checks that need the group's elements or order. Default: True.
 
-        >>> import gequiv as gq
-        >>> square = gq.Rep.from_cycles([[(0, 1, 2, 3)], [(0, 2)]], dim=4)
-        >>> square.group.order, square.act([10, 11, 12, 13], generator=0).tolist()
-        (8, [13, 10, 11, 12])
+        Returns:
+            A representation on `dim` features.
+
+        Example:
+            >>> import gequiv as gq
+            >>> square = gq.Rep.from_cycles([[(0, 1, 2, 3)], [(0, 2)]], dim=4)
+            >>> square.group.order, square.act([10, 11, 12, 13], generator=0).tolist()
+            (8, [13, 10, 11, 12])
         """
         images = parsing.parse_permutations(parsing.parse_cycles(cycles, dim), signs)
         return _declared(images, group, order, check)
@@ -415,9 +618,29 @@ class Rep(Action):
     ) -> Rep:
         """The representation in which generator s acts as `x @ matrices[s].T`.
 
-        The (generators, dim, dim) matrices need not be orthogonal. Entries that are rounded (0.866,
-        float32) or off by up to 1e-5 are replaced by the exact ones, unless `check` is False. The
-        other arguments are those of `from_permutations`.
+        Entries that are rounded (0.866, float32) or off by up to 1e-5 are replaced by the exact
+        ones, unless `check` is False.
+
+        Args:
+            matrices: (generators, dim, dim) real, invertible matrices. They need not be orthogonal.
+            group: The group whose generators these are the images of, in order. Default: the group
+                that they generate.
+            order: The group's expected order, as a check. Default: any order is accepted.
+            check: False takes the matrices as they are, and skips the checks that need the group's
+                elements or order. Default: True.
+
+        Returns:
+            A representation on `dim` features.
+
+        Raises:
+            InputError: If the matrices generate no finite group, break a relation of `group`, or
+                give another order than `order`.
+
+        Example:
+            >>> import gequiv as gq
+            >>> third_turn = gq.Rep.from_matrices([[[-0.5, -0.866], [0.866, -0.5]]])
+            >>> third_turn.group.order, third_turn.act([1.0, 0.0], generator=0).round(6).tolist()
+            (3, [-0.5, 0.866025])
         """
         stack = parsing.parse_matrices(matrices)
         read = rounding.exact_group if check and group is None else Generators.from_dense
@@ -433,26 +656,35 @@ class Rep(Action):
     ) -> Rep:
         """The representation of a whole listed group, by a few generators picked from the list.
 
+        Use it for the output of lattice and crystal libraries, which list every element.
+
         Args:
-            elements: Every element, the identity too, as `from_permutations` or `from_matrices`
-                would take it. Neither repeats nor the order of the list change the result. A SymPy
-                `PermutationGroup` keeps its own generators, and is not listed.
-            signs: (elements, dim) entries of 1 or -1, for permutations.
+            elements: Every element, the identity too, as (elements, dim) permutations,
+                (elements, dim, dim) matrices or a SciPy `Rotation`, in any form that
+                `from_permutations` or `from_matrices` takes. Neither repeats nor the order of the
+                list change the result. A SymPy `PermutationGroup` keeps its own generators, and is
+                not listed.
+            signs: (elements, dim) entries of 1 or -1, for permutations. Default: all 1.
             group: The group of an earlier `from_elements`. Then these are the images of the
                 elements that were listed there, in that order, and are checked to be so.
+                Default: the group that the list forms.
+
+        Returns:
+            A representation on `dim` features.
 
         Raises:
             InputError: If some product of the elements is not in the list.
 
-        >>> import itertools
-        >>> import gequiv as gq
-        >>> listed = list(itertools.permutations(range(3)))
-        >>> rep = gq.Rep.from_elements(listed)
-        >>> rep.group.order, rep.group.num_generators
-        (6, 2)
-        >>> parities = [[[1]], [[-1]], [[-1]], [[1]], [[1]], [[-1]]]
-        >>> gq.Rep.from_elements(parities, group=rep.group) == rep.group.sign()
-        True
+        Example:
+            >>> import itertools
+            >>> import gequiv as gq
+            >>> listed = list(itertools.permutations(range(3)))
+            >>> rep = gq.Rep.from_elements(listed)
+            >>> rep.group.order, rep.group.num_generators
+            (6, 2)
+            >>> parities = [[[1]], [[-1]], [[-1]], [[1]], [[1]], [[-1]]]
+            >>> gq.Rep.from_elements(parities, group=rep.group) == rep.group.sign()
+            True
         """
         if isinstance(elements, parsing.SympyGroup):
             if group is not None or signs is not None:
@@ -472,10 +704,24 @@ class Rep(Action):
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Rep:
-        """What `to_json` wrote: an equal representation, with the same parameter layout.
+        """Read the representation that `to_json` wrote.
+
+        Args:
+            text: The JSON, as a string or as bytes.
+
+        Returns:
+            An equal representation, with the same fingerprint and parameter layout. Its group is a
+            plain `Group`, without a product's `factors`, a subgroup's `parent` or the list that was
+            given to `from_elements`.
 
         Raises:
             InputError: If the text is something else, or has been changed.
+
+        Example:
+            >>> import gequiv as gq
+            >>> text = gq.groups.dihedral(3).regular().to_json()
+            >>> gq.Rep.from_json(text)
+            Rep(dim=6, group=Group(D3))
         """
         name, generators, images = serial.loads(text)
         return Rep(Group(generators, name=name), images)
@@ -483,10 +729,11 @@ class Rep(Action):
     def to_json(self) -> str:
         """The group's generators and their images, as text that `Rep.from_json` reads.
 
-        >>> import gequiv as gq
-        >>> plane = gq.groups.plane_rotations(5)
-        >>> gq.Rep.from_json(plane.to_json()) == plane
-        True
+        Example:
+            >>> import gequiv as gq
+            >>> plane = gq.groups.plane_rotations(5)
+            >>> gq.Rep.from_json(plane.to_json()) == plane
+            True
         """
         return serial.dumps(
             serial.Record(self._group.name, self._group.generators, self._generators)
@@ -494,6 +741,7 @@ class Rep(Action):
 
     @property
     def group(self) -> Group:
+        """The `Group` that acts. Pass it as `group=` to declare another representation of it."""
         return self._group
 
     @property
@@ -535,28 +783,52 @@ class Rep(Action):
     __rmul__ = __mul__
 
     def tensor(self, other: Rep) -> Rep:
-        """The tensor product; feature `i * other.dim + j` is the pair (i, j)."""
+        """The tensor product, which acts on all pairs of a feature from each representation.
+
+        Args:
+            other: A representation of the same group.
+
+        Returns:
+            A representation on `dim * other.dim` features, in which feature `i * other.dim + j` is
+            the pair (i, j).
+
+        Example:
+            >>> import gequiv as gq
+            >>> nodes = gq.groups.symmetric(3).natural()
+            >>> [orbit.tolist() for orbit in nodes.tensor(nodes).orbits()]
+            [[0, 4, 8], [1, 2, 3, 5, 6, 7]]
+        """
         require_same_group(self, other)
         return Rep(self._group, self._generators.tensor(other.generators))
 
     def dual(self) -> Rep:
-        """The inverse transposes: how gradients transform. A real orthogonal one is its own."""
+        """The representation by the inverse transposes, which is how gradients transform.
+
+        A real orthogonal representation is its own dual.
+        """
         return Rep(self._group, self._generators.dual())
 
     def determinant(self) -> Rep:
-        """One feature that each element multiplies by its determinant: a permutation's parity."""
+        """The representation on one feature that each element multiplies by its determinant.
+
+        For a permutation, that is its parity.
+        """
         return Rep(self._group, Generators(self._generators.determinants().reshape(-1, 1, 1)))
 
     def unsigned(self) -> Rep:
-        """The same moves without signs or phases: how variances, gains and limits move.
+        """The same moves without signs or phases, which is how variances, gains and limits move.
+
+        Returns:
+            A representation on the same features.
 
         Raises:
             InputError: If the group mixes features, since their sizes then follow no linear rule.
 
-        >>> import gequiv as gq
-        >>> hips = gq.Rep.from_permutations([[1, 0]], signs=[[-1, -1]])
-        >>> hips.unsigned().act([1, 2], generator=0).tolist()
-        [2, 1]
+        Example:
+            >>> import gequiv as gq
+            >>> hips = gq.Rep.from_permutations([[1, 0]], signs=[[-1, -1]])
+            >>> hips.unsigned().act([1, 2], generator=0).tolist()
+            [2, 1]
         """
         if self.is_signed_permutation:
             return Rep(self._group, Generators.from_permutations(self._generators.perms))
@@ -570,24 +842,63 @@ class Rep(Action):
     def select(self, features: slice | ArrayLike) -> Rep:
         """The action on `x[..., features]`, such as the part of a state that a policy sees.
 
+        Args:
+            features: A slice, a list of distinct positions, or a (dim,) boolean mask. They must
+                make up whole orbits.
+
+        Returns:
+            A representation on those features, in the order given.
+
         Raises:
             InputError: If the group moves one of them to a feature that is left out.
 
-        >>> import gequiv as gq
-        >>> state = gq.Rep.from_permutations([[0, 2, 1]], signs=[[-1, 1, 1]])
-        >>> state.select(slice(1, None)).act([5, 6], generator=0).tolist()
-        [6, 5]
+        Example:
+            >>> import gequiv as gq
+            >>> state = gq.Rep.from_permutations([[0, 2, 1]], signs=[[-1, 1, 1]])
+            >>> state.select(slice(1, None)).act([5, 6], generator=0).tolist()
+            [6, 5]
         """
         return Rep(
             self._group, self._generators.on(parsing.parse_selection(features, self._generators))
         )
 
     def restrict(self, subgroup: Group) -> Rep:
-        """The same features, as a representation of a subgroup."""
+        """The same features, as a representation of a subgroup.
+
+        Args:
+            subgroup: A subgroup of `group`, as `G.subgroups()`, `G.subgroup(words)` or `stabilizer`
+                gives it.
+
+        Returns:
+            A representation of the same dimension, whose group is `subgroup`.
+
+        Example:
+            >>> import gequiv as gq
+            >>> G = gq.groups.cyclic(4)
+            >>> half_turns = G.natural().restrict(G.subgroup([[0, 0]]))
+            >>> [orbit.tolist() for orbit in half_turns.orbits()]
+            [[0, 2], [1, 3]]
+        """
         return Rep(subgroup, self._generators.evaluate(self._group._words_of(subgroup)))
 
     def stabilizer(self, position: int) -> Subgroup:
-        """The subgroup that leaves a feature in place, whatever it does to its sign."""
+        """The subgroup that leaves a feature in place, whatever it does to its sign.
+
+        Args:
+            position: The feature's number, from 0 to `dim - 1`.
+
+        Returns:
+            A `Subgroup`, whose cosets the group permutes as it does that feature's orbit.
+
+        Raises:
+            InputError: If the representation mixes features instead of permuting them.
+
+        Example:
+            >>> import gequiv as gq
+            >>> cells = gq.groups.board(3).natural()
+            >>> cells.stabilizer(0).order, cells.stabilizer(4).order  # a corner, and the centre
+            (2, 8)
+        """
         orbit = subgroups.orbit_action(self._generators, position)
         if not self._group._lists_stabilizers():
             words = subgroups.stabilizer_words(orbit, self._group.generators, 0)

@@ -70,10 +70,21 @@ def basis(source: Generators, target: Generators, letters: tuple[int, ...] = ())
 def intertwiner_dim(rep_in: Rep, rep_out: Rep) -> int:
     """The number of free weights of an equivariant linear map, without biases.
 
-    >>> import gequiv as gq
-    >>> nodes = gq.groups.symmetric(100).natural()
-    >>> gq.intertwiner_dim(nodes, nodes)
-    2
+    Use it to size a layer before building it. A result of 0 means that the symmetry allows only the
+    zero map. It needs only the generators, so it also works for groups too large to list.
+
+    Args:
+        rep_in: The action on the map's inputs.
+        rep_out: The action on its outputs, by the same group.
+
+    Returns:
+        The dimension of the space of linear maps that commute with the group.
+
+    Example:
+        >>> import gequiv as gq
+        >>> nodes = gq.groups.symmetric(100).natural()
+        >>> gq.intertwiner_dim(nodes, nodes)
+        2
     """
     require_same_group(rep_in, rep_out)
     letters = rep_in.group.essential_generators

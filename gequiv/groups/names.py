@@ -39,11 +39,22 @@ _SHAPED: dict[str, Callable[[list[int]], Group]] = {
 
 
 def named(name: str) -> Group:
-    """A catalogue group by name, in any letter case; "x" between names is the direct product.
+    """A group of the catalogue, by the name that a config uses for it.
 
-    >>> import gequiv as gq
-    >>> [gq.groups.named(name).order for name in ("C8", "Oh", "lattice4x4", "S5 x S4")]
-    [8, 48, 128, 2880]
+    Use it where the group comes from text, such as a command-line flag.
+
+    Args:
+        name: A name such as C8, D4, Klein, S5, A5, flips3, B3, T, Td, Th, O, Oh, I, Ih, board3x3,
+            torus8x8, lattice8x8 or triangular6x6, in any letter case. A torus has only the shifts
+            of a `lattice`. An "x" between names, as in "S5 x S4", is the direct product.
+
+    Returns:
+        The group, which is a `ProductGroup` if there are several names.
+
+    Example:
+        >>> import gequiv as gq
+        >>> [gq.groups.named(name).order for name in ("C8", "Oh", "lattice4x4", "S5 x S4")]
+        [8, 48, 128, 2880]
     """
     parts = re.split(r"x(?=[a-z])", str(name).lower().replace(" ", ""))
     factors = [_factor(part, name) for part in parts]
@@ -73,11 +84,27 @@ def _factor(part: str, name: str) -> Group:
 
 
 def named_action(name: str, dim: int) -> Rep:
-    """A catalogue group's action on `dim` features.
+    """A catalogue group's action on a given number of features.
 
-    That is its natural action if the sizes agree. Otherwise Cn and Dn turn a plane (C2 swaps its
-    two coordinates), a permutation group moves equal runs of consecutive features, and a group in
-    space acts on consecutive vectors.
+    Use it to get the representation that a config's `group = "..."` stands for. That is the group's
+    natural action if the sizes agree. Otherwise Cn and Dn turn a plane
+    (C2 swaps its two coordinates), a permutation group moves equal runs of consecutive features,
+    and any other group, such as one in space, acts on consecutive vectors.
+
+    Args:
+        name: A name that `named` takes.
+        dim: The number of features. It is a multiple of the natural action's, or 2 for Cn and Dn. A
+            direct product takes only the size of its natural action.
+
+    Returns:
+        A representation on `dim` features.
+
+    Example:
+        >>> import gequiv as gq
+        >>> gq.groups.named_action("C8", 2) == gq.groups.plane_rotations(8)
+        True
+        >>> gq.groups.named_action("S2", 4).act([1, 2, 3, 4], generator=0).tolist()
+        [3, 4, 1, 2]
     """
     group = named(name)
     natural = group.natural()

@@ -1,4 +1,40 @@
-"""The two papers' constructions, estimators and bounds."""
+"""The constructions, estimators and bounds of two papers on symmetric two-layer nets.
+
+The first paper asks what a symmetry buys: Yahong Yang and Wei Zhu, "Statistical Learning Guarantees
+for Group-Invariant Barron Functions", arXiv:2509.23474. Its tools cover nets with one invariant
+output, averaged over the group G, and its path norm P::
+
+    f(x) = 1/m sum_i a_i mean_g sigma(w_i . g x + b_i)
+    P^2  = 1/m sum_i a_i^2 (||w_i||_1 + |b_i| + 1)^2
+
+- `BarronMeasure`, `BarronTarget` and `Domain` make targets of known norm, and `barron_norm`
+  estimates the norm of any other.
+- `delta`, `delta_supremum`, `disjoint_bias` and `subcube_images` say how much averaging lowers the
+  approximation error. `sample_network` and `sampling_error` measure it.
+- `BarronBounds` has the bounds as formulas, and `guarantee` applies them to a trained model.
+  `activation_constants`, `rademacher_complexity` and `expected_rademacher_complexity` compute the
+  quantities that they rest on.
+
+The second asks what a symmetry costs: Yuzhu Chen, Tian Qin, Xinmei Tian, Fengxiang He and Dacheng
+Tao, "Drawback of Enforcing Equivariance and its Compensation via the Lens of Expressive Power",
+arXiv:2512.09673. It sorts two-layer ReLU nets into three nested classes. A GN is any net, a GEN is
+one whose function is equivariant, and a LEN is one whose every layer is.
+
+- `ReluNet` holds such a net, and `to_relu_net` and `to_model` convert from and to the layers.
+- `classify_net`, `boundary_hyperplanes`, `width_lower_bound` and `is_admitted` inspect one.
+- `to_len`, `lift`, `lift_mlp`, `merge_orbits`, `symmetric_channels` and `normal_form` rewrite it.
+- `len_architectures`, `search_len` and `search_gen` look for the best net of a given width.
+
+The numbers of theorems, lemmas and equations in a tool's docstring are those of its paper. All the
+tools take real representations only.
+
+Example:
+    >>> import gequiv as gq
+    >>> mirror = gq.groups.sign_flips(1).natural()
+    >>> ramp = gq.theory.ReluNet([[1]], [1])
+    >>> [gq.theory.classify_net(net, mirror).kind for net in (ramp, gq.theory.lift(ramp, mirror))]
+    ['GN', 'LEN']
+"""
 
 from gequiv.theory import barron, expressivity
 from gequiv.theory.barron import *  # noqa: F403

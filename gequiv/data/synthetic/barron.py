@@ -23,7 +23,11 @@ _SMALLEST = 2**12
 
 
 class BarronMeasure:
-    """A probability measure on a neuron's parameters (a, w, b), held as atoms.
+    """A probability measure on a neuron's parameters (a, w, b), held as a finite list of atoms.
+
+    It defines the function `f(x) = E a sigma(w . x + b)`. Give it to `BarronTarget` for a target
+    whose norm is known, or to `delta` to see what a symmetry buys for these neurons. The four
+    arguments are kept as read-only float64 attributes, with one row for each atom.
 
     Args:
         a: (atoms,) output weights.
@@ -31,10 +35,15 @@ class BarronMeasure:
         b: (atoms,) biases. A single value of `a` or `b`, or a single row of `w`, is repeated.
         probabilities: (atoms,), not negative; they are divided by their sum. Default: equal.
 
-    >>> import gequiv as gq
-    >>> corner = BarronMeasure(1.0, [1.0, 1.0], -1.0)
-    >>> corner.norm, corner.symmetrized(gq.groups.plane_rotations(4)).w.shape
-    (4.0, (4, 2))
+    Attributes:
+        rep: The action that `symmetrized` spread the atoms over, or None.
+        draws: The number of independent draws that `from_sampler` made, or None.
+
+    Example:
+        >>> import gequiv as gq
+        >>> corner = gq.theory.BarronMeasure(1.0, [1.0, 1.0], -1.0)
+        >>> corner.norm, corner.symmetrized(gq.groups.plane_rotations(4)).w.shape
+        (4.0, (4, 2))
     """
 
     def __init__(
@@ -72,10 +81,26 @@ class BarronMeasure:
         atoms: int = 1024,
         seed: Seed = 0,
     ) -> BarronMeasure:
-        """The measure on `atoms` independent draws of `sampler(rng, n) -> (a, w, b)`.
+        """The measure on some independent draws of a sampler, which are all equally likely.
 
-        Holding the draws makes the function and its norm exact. `delta` counts the difference
-        from the sampler's own measure in its error.
+        Holding the draws makes the function and its norm exact. `delta` counts the difference from
+        the sampler's own measure in its error.
+
+        Args:
+            sampler: A function `(rng, n) -> (a, w, b)` that draws arrays of shapes (n,), (n, dim)
+                and (n,) from the `numpy.random.RandomState` that it is given.
+            atoms: The number of draws. Default: 1024.
+            seed: An int or a tuple of ints. Default: 0.
+
+        Returns:
+            A measure with `atoms` atoms.
+
+        Example:
+            >>> import gequiv as gq
+            >>> def neurons(rng, n):
+            ...     return rng.normal(size=n), rng.normal(size=(n, 3)), rng.uniform(-1, 1, n)
+            >>> gq.theory.BarronMeasure.from_sampler(neurons, atoms=64).w.shape
+            (64, 3)
         """
         drawn = sampler(stream(seed, "atoms"), whole_number("atoms", atoms))
         measure = cls(*drawn) if isinstance(drawn, tuple | list) and len(drawn) == 3 else None
@@ -92,16 +117,30 @@ class BarronMeasure:
 
     @property
     def dim(self) -> int:
+        """The number of inputs that each neuron has."""
         return self.w.shape[1]
 
     @property
     def norm(self) -> float:
-        """sqrt(E a^2 (||w||_1 + |b| + 1)^2): an upper bound on its function's Barron norm."""
+        """An upper bound on the Barron norm of the measure's function.
+
+        It is `sqrt(E a^2 (||w||_1 + |b| + 1)^2)`.
+        """
         paths = self.a * (np.abs(self.w).sum(axis=1) + np.abs(self.b) + 1)
         return float(np.sqrt(self.probabilities @ paths**2))
 
     def symmetrized(self, rep: Rep) -> BarronMeasure:
-        """Each atom spread evenly over its images (a, g^T w, b). The function becomes invariant."""
+        """The measure with each atom spread evenly over its images `(a, g^T w, b)`.
+
+        Its function is the group average of this one's, and so is invariant.
+
+        Args:
+            rep: A real representation on the `dim` inputs.
+
+        Returns:
+            A measure with `rep.group.order` times as many atoms, in which each atom's images are
+            consecutive. A measure that was already symmetrized by `rep` is returned as it is.
+        """
         require_real(rep)
         if rep.dim != self.dim:
             raise InputError(f"The measure has {self.dim} inputs, and the group acts on {rep.dim}.")
@@ -119,28 +158,52 @@ class BarronMeasure:
         return measure
 
     def sample(self, n: int, seed: Seed = 0) -> Neurons:
-        """`n` independent neurons (a, w, b), of shapes (n,), (n, dim) and (n,)."""
+        """Draw `n` independent neurons (a, w, b), of shapes (n,), (n, dim) and (n,).
+
+        `seed` is an int or a tuple of ints.
+        """
         picks = self.pick_atoms(whole_number("n", n), seed)
         return self.a[picks], self.w[picks], self.b[picks]
 
     def pick_atoms(self, n: int, seed: Seed) -> np.ndarray:
-        """(n,): the numbers of the atoms that `sample` draws."""
+        """The numbers of the atoms that `sample` draws for the same `n` and `seed`, as (n,)."""
         levels = np.cumsum(self.probabilities)
         uniform = stream(seed, "neurons").uniform(size=n)
         return np.searchsorted(levels / levels[-1], uniform, side="right")
 
 
 class BarronTarget(Target):
-    """The target `f(x) = E a sigma(w . x + b)` under a measure, whose norm it knows.
+    """The target `f(x) = E a sigma(w . x + b)` under a measure, with a known bound on its norm.
 
-    `rep_in` defaults to the action that the measure was symmetrized by, or else to no symmetry.
-    The other arguments are those of `Target`.
+    Use it to test the theory, since `sample_network`, `delta` and `guarantee` can read its neurons
+    and its norm. It is a `gq.Target` with one invariant output, so `target(x)` gives its values,
+    and `run_sweep` takes it as `data`.
 
-    >>> import gequiv as gq
-    >>> mirror = gq.groups.sign_flips(1).natural()
-    >>> target = BarronTarget(BarronMeasure(2.0, [1.0], 0.0).symmetrized(mirror))
-    >>> target([[-0.5], [0.25]]).ravel(), target.barron_norm
-    (array([0.5 , 0.25]), 4.0)
+    Args:
+        measure: The `BarronMeasure` on (a, w, b).
+        rep_in: How the group acts on the inputs. Default: the action that the measure was
+            symmetrized by, or else no symmetry.
+        activation: The activation sigma, as a name or an elementwise JAX function. Default: "relu".
+        domain: A `Domain`, or the name or sampler of one. Default: one that the group preserves, as
+            for `Target`.
+        noise: The standard deviation of the uniform noise on the output. Default: 0.0.
+        name: For reports. Default: "barron".
+
+    Attributes:
+        measure: The measure that was given.
+        barron_norm: The measure's `norm`, which may be far above the function's least norm. The
+            function `barron_norm` estimates that.
+
+    Raises:
+        InputError: If the function is not invariant under `rep_in`. Symmetrize the measure first.
+
+    Example:
+        >>> import gequiv as gq
+        >>> mirror = gq.groups.sign_flips(1).natural()
+        >>> measure = gq.theory.BarronMeasure(2.0, [1.0], 0.0).symmetrized(mirror)
+        >>> target = gq.theory.BarronTarget(measure)
+        >>> target([[-0.5], [0.25]]).ravel(), target.barron_norm
+        (array([0.5 , 0.25]), 4.0)
     """
 
     def __init__(

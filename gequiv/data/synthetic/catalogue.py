@@ -35,17 +35,40 @@ _MOLECULE = np.array([[0, 0, 0], [1, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1
 def make_target(
     name: str, *, noise: float = 0.0, options: Json | None = None, declare: Declare = None
 ) -> Target:
-    """A built-in target.
+    """A built-in target, by the name that a config's `[data] target` uses.
+
+    Use one to try a model on a known function. These are the targets:
+
+    - "hexagon" is three plane waves 60 degrees apart on the unit disk, invariant under D6.
+    - "atoms" is the energy of four like atoms round a fifth, from their ten distances. It is
+      invariant under S4.
+    - "example_5_1" is `max(abs(a), abs(b), abs(a - b))`, invariant under swapping its inputs and
+      under negating both. Its one option is `domain` ("cube").
+    - "swirl" is a vector field on the unit disk that turns with its input under C4.
+    - "barron" is a sum of random neurons, averaged over the declared group, with a root mean square
+      near 1. It has no group of its own. Its options are `dim` (2), `domain`
+      (one that the group preserves), `atoms` (16), `activation` ("relu") and `seed` (0).
 
     Args:
-        name: "hexagon", "atoms", "example_5_1", "swirl" or "barron".
-        noise: The standard deviation of the uniform noise; see `Target`.
-        options: The config's `[data.options]` table.
-        declare: Gives the declared action on a number of inputs, if one is declared. It replaces
-            the target's own group, and is refused if the target does not have that symmetry.
+        name: One of the names above.
+        noise: The standard deviation of the uniform noise; see `Target`. Default: 0.0.
+        options: A dict of the target's options, as in the config's `[data.options]` table.
+            Default: the values in brackets above.
+        declare: A function from the number of inputs to the `Rep` that acts on them. It replaces
+            the target's own group. Default: the target keeps its own.
 
-    >>> make_target("atoms").rep_in
-    Rep(dim=10, group=Group(S4))
+    Returns:
+        A `Target`, which for "barron" is a `gq.theory.BarronTarget`.
+
+    Raises:
+        InputError: If the target does not have the declared symmetry.
+
+    Example:
+        >>> import gequiv as gq
+        >>> gq.data.make_target("atoms").rep_in
+        Rep(dim=10, group=Group(S4))
+        >>> gq.data.make_target("example_5_1")([2.0, -1.0]).tolist()
+        [3.0]
     """
     if not isinstance(name, str) or name not in TARGETS:
         raise InputError(f"Unknown target {name!r}. {suggest(name, TARGETS)}")

@@ -56,18 +56,29 @@ _SHAPES = {
 
 
 class Domain:
-    """A distribution of inputs with `dim` features.
+    """A distribution of inputs, from which seeded samples are drawn.
 
-    `shape` is "cube" (uniform on [-1, 1]^dim), "positive_cube" (on [0, 1]^dim), "ball" (on the unit
-    ball; "disk" in the plane), "gaussian" (standard normal), or a function `(rng, n) -> (n, dim)`
-    that draws independent rows from the `numpy.random.RandomState` it is given.
+    It says where a `Target` is sampled, and what `delta` and `expected_rademacher_complexity`
+    average over. Where a representation gives the number of features, the shape alone will do.
 
-    >>> import gequiv as gq
-    >>> turns = gq.groups.plane_rotations(6)
-    >>> [Domain(shape, 2).is_preserved_by(turns) for shape in ("disk", "cube")]
-    [True, False]
-    >>> Domain("disk", 2).sample(5, seed=0).shape
-    (5, 2)
+    Args:
+        shape: "cube" (uniform on `[-1, 1]^dim`), "positive_cube" (on `[0, 1]^dim`), "ball" (on the
+            unit ball; "disk" in the plane), "gaussian" (standard normal), or a function
+            `(rng, n) -> (n, dim)` that draws independent rows from the `numpy.random.RandomState`
+            that it is given.
+        dim: The number of features.
+
+    Attributes:
+        name: The shape's name, or "custom" for a function.
+        dim: The number of features.
+
+    Example:
+        >>> import gequiv as gq
+        >>> turns = gq.groups.plane_rotations(6)
+        >>> [gq.theory.Domain(shape, 2).is_preserved_by(turns) for shape in ("disk", "cube")]
+        [True, False]
+        >>> gq.theory.Domain("disk", 2).sample(5, seed=0).shape
+        (5, 2)
     """
 
     def __init__(self, shape: str | Sampler, dim: int) -> None:
@@ -85,11 +96,22 @@ class Domain:
         return f"Domain({self.name!r}, {self.dim})"
 
     def sample(self, n: int, seed: Seed = 0) -> np.ndarray:
-        """(n, dim) float64 rows. A larger sample with the same seed starts with the same rows."""
+        """Draw `n` independent rows, as (n, dim) float64.
+
+        `seed` is an int or a tuple of ints. A larger sample with the same seed starts with the same
+        rows.
+        """
         return np.concatenate(list(self._blocks(n, seed)))[:n]
 
     def is_preserved_by(self, rep: Rep) -> bool:
-        """Whether every element maps the domain, and its distribution, to itself."""
+        """Whether every element of `rep` maps the domain, and its distribution, to itself.
+
+        Signed permutations preserve the cube, permutations the positive cube, and orthogonal
+        matrices the ball and the Gaussian.
+
+        Raises:
+            InputError: If the domain was given as a function, which cannot be checked.
+        """
         if self.name not in _SHAPES:
             raise InputError(
                 f"Only the named domains can be checked against a group: {', '.join(_SHAPES)}."

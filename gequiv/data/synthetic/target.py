@@ -21,8 +21,12 @@ SYMMETRY_TOLERANCE = 1e-4  # relative; a function that computes in float32 passe
 class Target:
     """A function with a symmetry, a distribution of inputs and noise: data without a file.
 
-    Pass one as `run_sweep(config, out, data=target)`. Since the function is known, the results
-    gain `excess_risk`, the mean squared difference from the noiseless values.
+    Pass one as `run_sweep(config, out, data=target)`. Since the function is known, the results gain
+    `excess_risk`, the mean squared difference from the noiseless values. `target(x)` gives those
+    values, as (..., rep_out.dim) float64 for (..., rep_in.dim) inputs.
+
+    The arguments other than `function` and `check` are kept as attributes, with their defaults
+    filled in. The attribute `domain` is always a `gq.theory.Domain`.
 
     Args:
         function: Maps (n, rep_in.dim) float64 rows to (n, rep_out.dim), or to (n,) for one output.
@@ -34,17 +38,22 @@ class Target:
             that the group preserves.
         noise: The standard deviation of the noise on each output. The noise is uniform between
             -sqrt(3) noise and sqrt(3) noise, and independent of everything else, so the least
-            possible mean squared error is noise**2.
+            possible mean squared error is noise**2. Default: 0.0.
         name: For reports. Default: the function's name.
         barron_norm: An upper bound on the function's Barron norm, if one is known.
-        activation: The activation for which `barron_norm` holds.
-        check: False accepts a function that does not have the declared symmetry.
+        activation: The activation for which `barron_norm` holds. Default: "relu".
+        check: False accepts a function that does not have the declared symmetry. Default: True.
 
-    >>> import gequiv as gq
-    >>> spread = Target(lambda x: x.std(axis=1), gq.groups.symmetric(3).natural(), noise=0.1)
-    >>> x, y = spread.sample(100, seed=0)
-    >>> x.shape, y.shape, bool(abs(y - spread(x)).max() < 0.1 * 3**0.5)
-    ((100, 3), (100, 1), True)
+    Raises:
+        InputError: If the function lacks the symmetry, or the group does not preserve a named
+            domain.
+
+    Example:
+        >>> import gequiv as gq
+        >>> spread = gq.Target(lambda x: x.std(axis=1), gq.groups.symmetric(3).natural(), noise=0.1)
+        >>> x, y = spread.sample(100, seed=0)
+        >>> x.shape, y.shape, bool(abs(y - spread(x)).max() < 0.1 * 3**0.5)
+        ((100, 3), (100, 1), True)
     """
 
     def __init__(
@@ -92,10 +101,15 @@ class Target:
         return y.astype(float).reshape(*x.shape[:-1], self.rep_out.dim)
 
     def sample(self, n: int, seed: Seed = 0) -> tuple[np.ndarray, np.ndarray]:
-        """Inputs (n, rep_in.dim) and noisy outputs (n, rep_out.dim), in float64.
+        """Draw inputs from the domain, with their noisy outputs.
 
-        `seed` is an int or a tuple of ints. A larger sample with the same seed starts with the
-        same rows.
+        Args:
+            n: The number of rows.
+            seed: An int or a tuple of ints. A larger sample with the same seed starts with the same
+                rows. Default: 0.
+
+        Returns:
+            Inputs of shape (n, rep_in.dim) and outputs of shape (n, rep_out.dim), in float64.
         """
         # Whole blocks, since a matrix product's rounding depends on how many rows it has.
         xs = list(self.domain._blocks(n, seed))
@@ -108,7 +122,7 @@ class Target:
 
     @cached_property
     def fingerprint(self) -> str:
-        """A digest of the symmetry, the noise and some rounded rows: equal on every machine."""
+        """A digest of the symmetry, the noise and some rounded rows, the same on every machine."""
         x = self.domain.sample(BLOCK)
         text = f"{self.rep_in.fingerprint} {self.rep_out.fingerprint} {self.noise!r}"
         digest = hashlib.sha256(text.encode() + _rounded(x) + _rounded(self._values(x)))

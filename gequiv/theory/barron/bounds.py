@@ -19,12 +19,26 @@ _ZETA = math.pi**2 / 6
 
 @dataclass(frozen=True)
 class Bound:
-    """An upper bound as named `terms`. `total`, or `float(bound)`, is their sum."""
+    """An upper bound, as a sum of named terms.
+
+    The methods of `BarronBounds` return one, and a `Guarantee` holds several. Print it to see which
+    term dominates. `total`, or `float(bound)`, is the bound itself.
+
+    Attributes:
+        terms: A dict from each term's name to its value.
+
+    Example:
+        >>> import gequiv as gq
+        >>> bound = gq.theory.BarronBounds("relu", 1.0, dim=2, samples=10_000, width=100).gap(1.0)
+        >>> list(bound.terms), round(bound.total, 1)
+        (['complexity', 'confidence'], 10.1)
+    """
 
     terms: dict[str, float]
 
     @property
     def total(self) -> float:
+        """The bound itself, which is the sum of its terms."""
         return math.fsum(self.terms.values())
 
     def __float__(self) -> float:
@@ -37,23 +51,33 @@ class Bound:
 
 @dataclass(frozen=True)
 class BarronBounds:
-    """Every bound of the paper, for inputs whose images all lie in the unit cube.
+    """Every bound of the Barron paper, for inputs whose images all lie in the unit cube.
+
+    Use it to study the formulas without a model; `guarantee` checks a model against their
+    assumptions. Each method returns a `Bound`. P stands for a net's path norm. The arguments are
+    kept as attributes.
 
     Args:
-        activation: A name or a function that meets Assumption 2.
+        activation: A name or a function that meets Assumption 2; see `activation_constants`.
         barron_norm: An upper bound B on the target's Barron norm for that activation.
         dim: The number of inputs, d.
         samples: The number of training rows, M.
         width: The number of neurons before averaging, m.
-        delta: The factor that symmetry gains; see `delta`. 1 gives the bounds for a plain net.
+        delta: The factor that symmetry gains; see the function `delta`. Default: 1, which gives the
+            bounds for a plain net.
         noise: The standard deviation of the noise, which must stay below 1. tau0 is its square.
-        failure: The probability, over training sets, with which a bound may fail.
-        repaired: False uses the printed C = max(8 gamma C1, 3 C1^2) and D = 4 C. True uses 16 and
-            5, which are what the proofs support.
+            Default: 0.0.
+        failure: The probability, over training sets, with which a bound may fail. Default: 0.05.
+        repaired: False uses the printed `C = max(8 gamma C1, 3 C1^2)` and `D = 4 C`. True uses 16
+            for the 8 and 5 for the 4, which are what the proofs support. Default: False.
 
-    >>> bounds = BarronBounds("relu", 1.0, dim=2, samples=10_000, width=100, delta=0.25, noise=0.1)
-    >>> round(bounds.min_penalty, 4), round(bounds.excess_risk().total, 1)
-    (1.4457, 98.1)
+    Example:
+        >>> import gequiv as gq
+        >>> bounds = gq.theory.BarronBounds(
+        ...     "relu", 1.0, dim=2, samples=10_000, width=100, delta=0.25, noise=0.1
+        ... )
+        >>> round(bounds.min_penalty, 4), round(bounds.excess_risk().total, 1)
+        (1.4457, 98.1)
     """
 
     activation: Activation
@@ -87,7 +111,7 @@ class BarronBounds:
 
     @property
     def constants(self) -> dict[str, float]:
-        """The paper's C1, C_sigma, D_sigma, Lambda_f and R_f."""
+        """The paper's constants, by the keys "C1", "C_sigma", "D_sigma", "Lambda_f" and "R_f"."""
         sigma = activation_constants(self.activation)
         contraction, square = (16, 5) if self.repaired else (8, 4)
         c1 = sigma.kappa * (self.barron_norm + 1) + 1
@@ -103,43 +127,47 @@ class BarronBounds:
 
     @property
     def min_penalty(self) -> float:
-        """Eq. 27: the least penalty that Theorem 2 covers. It shrinks a fit almost to zero."""
+        """The least penalty that Theorem 2 covers (Eq. 27). It shrinks a fit almost to zero."""
         return max(self._estimation_penalty, self.approximation().total)
 
     def approximation(self) -> Bound:
-        """Theorem 1: some net of this width has at most this squared error, and P^2 <= 2 B^2.
+        """Theorem 1's bound on the squared error of some net of this width with `P^2 <= 2 B^2`.
 
-        With `delta=1` this is Corollary 1.
+        It is `3 kappa^2 delta B^2 / m`. With `delta=1` this is Corollary 1.
         """
         size = self.output(self.barron_norm).total
         return Bound({"approximation": 3 * self.delta * size**2 / self.width})
 
     def output(self, norm: float) -> Bound:
-        """Lemma 4: |f(x)| for a net of this path norm, or a target of this Barron norm."""
+        """Lemma 4's bound on `|f(x)|`, where `norm` is a net's path norm or a Barron norm."""
         kappa = activation_constants(self.activation).kappa
         return Bound({"output": kappa * non_negative("norm", norm)})
 
     def rademacher(self, radius: float) -> Bound:
-        """Proposition 1: the Rademacher complexity of the nets of path norm up to `radius`."""
+        """Proposition 1's bound on the Rademacher complexity of the nets with `P <= radius`."""
         gamma = activation_constants(self.activation).gamma
         return Bound({"complexity": 4 * gamma * non_negative("radius", radius) * self._rate})
 
     def uniform_gap(self, radius: float) -> Bound:
-        """Proposition 2: |risk - training error| for all nets of path norm up to a fixed radius."""
+        """Proposition 2's bound on `|risk - training error|` for all nets with `P <= radius`.
+
+        The radius must be fixed before the rows are drawn.
+        """
         scale = self.constants["C_sigma"] * (non_negative("radius", radius) + 1) ** 2
         return Bound({"complexity": scale * self._rate, "confidence": scale * self._deviation(1)})
 
     def gap(self, path_norm: float) -> Bound:
-        """Proposition 3: |risk - training error| for any net, in terms of its own path norm."""
+        """Proposition 3's bound on `|risk - training error|` for any net, from its `path_norm`."""
         path_norm = non_negative("path_norm", path_norm)
         scale = self.constants["D_sigma"] * (path_norm**2 + 1)
         deviation = self._deviation(_ZETA * (path_norm + 1) ** 2)
         return Bound({"complexity": scale * self._rate, "confidence": scale * deviation})
 
     def objective(self, penalty: float | None = None) -> Bound:
-        """Proposition 4, Eq. 25: the least value of training error + penalty (P^2 + 1).
+        """Proposition 4's bound on the least `training error + penalty (P^2 + 1)` (Eq. 25).
 
-        Here and below, `penalty` defaults to `min_penalty`.
+        `penalty` defaults to `min_penalty`. One that is too small for the proposition raises an
+        `InputError`.
         """
         penalty = self._admitted(penalty, self._estimation_penalty, "Proposition 4")
         constants = self.constants
@@ -154,13 +182,20 @@ class BarronBounds:
         )
 
     def squared_path_norm(self, penalty: float | None = None) -> Bound:
-        """Proposition 4, Eq. 26: P^2 of the net that minimises that objective."""
+        """Proposition 4's bound on `P^2` of the net that minimises the objective (Eq. 26).
+
+        `penalty` is as for `objective`.
+        """
         penalty = self._admitted(penalty, self._estimation_penalty, "Proposition 4")
         risk = self.noise**2 + self.approximation().total
         return Bound({"risk": risk / penalty, "norm": self.constants["R_f"] - 1})
 
     def excess_risk(self, penalty: float | None = None) -> Bound:
-        """Theorem 2, Eq. 28: the mean squared difference between that net and the target."""
+        """Theorem 2's bound on the mean squared difference between the target and a fit (Eq. 28).
+
+        The fit is the net that minimises the objective with this `penalty`, which defaults to
+        `min_penalty`. A smaller one raises an `InputError`.
+        """
         penalty = self._admitted(penalty, self.min_penalty, "Theorem 2")
         terms = self.objective(penalty).terms
         radius = self.constants["R_f"] + terms.pop("noise") / penalty + 1

@@ -23,13 +23,22 @@ _MAX_KNOTS = 2**21
 class ActivationConstants:
     """What the bounds need to know about an activation sigma.
 
+    `activation_constants` returns one. The bounds grow with its `kappa` and its `gamma`.
+
     Attributes:
         lipschitz: The Lipschitz constant L.
-        at_zero: sigma(0).
-        gamma: The least gamma for which Assumption 2 holds: ReLU nets with
-            sum |a_k| (|w_k| + |b_k|) <= gamma come uniformly as close to sigma as one likes.
-        gamma0: The integral of |sigma''(x)| (|x| + 1), kinks included. It can be below `gamma`.
-        gamma_tangent: gamma0 + inf (|sigma(x)| + (|x| + 2) |sigma'(x)|), a valid but larger gamma.
+        at_zero: The value `sigma(0)`.
+        gamma: The least gamma for which Assumption 2 holds, which says that ReLU nets with
+            `sum |a_k| (|w_k| + |b_k|) <= gamma` come uniformly as close to sigma as one likes.
+        gamma0: The integral of `|sigma''(x)| (|x| + 1)`, kinks included. It can be below `gamma`.
+        gamma_tangent: `gamma0 + inf (|sigma(x)| + (|x| + 2) |sigma'(x)|)`, which is a valid but
+            larger gamma.
+
+    Example:
+        >>> import gequiv as gq
+        >>> constants = gq.theory.activation_constants("relu")
+        >>> round(constants.kappa, 4), round(constants.gamma, 4)
+        (1.0, 1.0)
     """
 
     lipschitz: float
@@ -40,19 +49,32 @@ class ActivationConstants:
 
     @property
     def kappa(self) -> float:
-        """L + |sigma(0)|: no net of path norm 1 exceeds it on the unit cube."""
+        """The sum `L + |sigma(0)|`, which no net of path norm 1 exceeds on the unit cube."""
         return self.lipschitz + abs(self.at_zero)
 
 
 def activation_constants(activation: Activation) -> ActivationConstants:
-    """The constants of a named activation or of any elementwise JAX function.
+    """The constants through which an activation enters the bounds.
 
-    They are computed from its values, to about six digits. A feature narrower than 2e-4 (1 + |x|)
-    can be missed. A function that breaks Assumption 2 is refused.
+    Use it to compare activations, or to check that the theory covers one of your own. The constants
+    are computed from its values, to about six digits. A feature narrower than `2e-4 (1 + |x|)` can
+    be missed.
 
-    >>> constants = activation_constants("tanh")
-    >>> round(constants.lipschitz, 5), constants.at_zero, round(constants.gamma, 5)
-    (1.0, 0.0, 4.0)
+    Args:
+        activation: A name, such as "tanh", or any elementwise JAX function.
+
+    Returns:
+        An `ActivationConstants`, with the Lipschitz constant, the value at 0 and gamma.
+
+    Raises:
+        InputError: If the function breaks Assumption 2, as a sine, a square and a step do. It must
+            be Lipschitz, and approach a straight line at each end.
+
+    Example:
+        >>> import gequiv as gq
+        >>> constants = gq.theory.activation_constants("tanh")
+        >>> round(constants.lipschitz, 5), constants.at_zero, round(constants.gamma, 5)
+        (1.0, 0.0, 4.0)
     """
     return _constants(canonical(activation))
 

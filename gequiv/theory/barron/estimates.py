@@ -12,7 +12,21 @@ from gequiv.ops.arrays import real_doubles
 
 
 class Estimate(NamedTuple):
-    """A Monte Carlo `value` and its standard `error`."""
+    """A Monte Carlo estimate with its standard error, as a named tuple.
+
+    `sampling_error` returns one, and `Delta` and `Rademacher` hold them. It prints as
+    `value +- error`.
+
+    Attributes:
+        value: The estimate.
+        error: Its standard error.
+
+    Example:
+        >>> import gequiv as gq
+        >>> found = gq.theory.Estimate(value=0.25, error=0.003)
+        >>> print(found)
+        0.25 +- 0.003
+    """
 
     value: float
     error: float

@@ -18,17 +18,27 @@ _NEGLIGIBLE = ROUNDING**2  # relative to the largest second moment
 
 @dataclass(frozen=True)
 class Delta:
-    """What a symmetry buys. With psi = a sigma(w . x + b) and G psi its average over the group:
+    """What a symmetry buys in approximation error, as `delta` returns it.
+
+    Print it for a summary, and pass its `value` to the bounds. Below, `psi = a sigma(w . x + b)` is
+    a neuron, and `G psi` is its average over the group. Every field but `order` is an `Estimate`.
 
     Attributes:
-        supremum: The paper's delta*, the largest E (G psi)^2 / E psi^2 over the inputs tried, and
-            so an estimate from below. It is 1 once the group fixes a point where psi is not 0.
+        supremum: The paper's `delta*`, the largest `E (G psi)^2 / E psi^2` over the inputs tried,
+            and so an estimate from below. It is 1 once the group fixes a point where psi is not 0.
         mean: The same ratio with both sides averaged over the inputs. Theorem 1 holds with it too.
         error_ratio: The squared error of an averaged net of sampled neurons over that of a plain
             one of the same width. NaN if neither has any error.
         plain_error: The plain net's expected squared error, times its width.
         averaged_error: The same for the averaged net.
-        order: The group's order. For sigma >= 0, delta is at least 1 / order.
+        order: The group's order. For `sigma >= 0`, delta is at least `1 / order`.
+
+    Example:
+        >>> import gequiv as gq
+        >>> wide = gq.theory.BarronMeasure(1.0, [1.0, 1.0], 0.5)  # not 0 at the origin
+        >>> found = gq.theory.delta(wide.symmetrized(gq.groups.plane_rotations(4)), points=256)
+        >>> found.value, round(found.mean.value, 1), found.order
+        (1.0, 0.5, 4)
     """
 
     supremum: Estimate
@@ -40,7 +50,7 @@ class Delta:
 
     @property
     def value(self) -> float:
-        """The paper's delta, min(1, delta*)."""
+        """The paper's delta, `min(1, delta*)`."""
         return min(1.0, self.supremum.value)
 
     def __str__(self) -> str:
@@ -63,25 +73,37 @@ def delta(
 ) -> Delta:
     """How much a group's averaging lowers the approximation error, for some neurons.
 
+    Use it before training, to see what a symmetry may buy. It is the factor by which Theorem 1's
+    bound for an averaged net lies below that for a plain net of the same width, so 1 means no gain.
+    It ignores the data that a symmetry also saves.
+
     Args:
-        source: The neurons: a `BarronTarget`; a `BarronMeasure`; a two-layer net with one
-            invariant output, trained or not; a model from `gq.load`; or a function
-            (n, dim) -> (n,), which stands for a neuron of any shape and its images.
+        source: The neurons: a `BarronTarget`; a `BarronMeasure`; a two-layer net with one invariant
+            output, trained or not; a model from `gq.load`; or a function (n, dim) -> (n,), which
+            stands for a neuron of any shape and its images.
         inputs: (rows, dim) data, or a domain to draw `points` rows from. Default: a target's own
             domain, a loaded model's training rows, or else the default domain of a `Target`. Rows
             that you give are all that the supremum is taken over. A domain, and the region that
             training rows fill, also hold the points that the group fixes.
         rep: The action to average over. Default: the source's own.
         activation: For a `BarronMeasure`, which has none of its own. Default: "relu".
-        points: The number of rows drawn from a domain.
-        seed: An int or a tuple of ints.
+        points: The number of rows drawn from a domain. Default: 8192.
+        seed: An int or a tuple of ints. Default: 0.
 
-    Errors count the choice of inputs, and of atoms if a sampler drew them.
+    Returns:
+        A `Delta`. Its standard errors count the choice of inputs, and of atoms if a sampler drew
+        them.
 
-    >>> import gequiv as gq
-    >>> corner = gq.theory.BarronMeasure(1.0, [1.0, 1.0], -1.5)
-    >>> round(delta(corner.symmetrized(gq.groups.plane_rotations(4))).value, 6)
-    0.25
+    Raises:
+        InputError: If neither the source nor `rep` gives a symmetry, or if every neuron is 0 on all
+            the inputs.
+
+    Example:
+        >>> import gequiv as gq
+        >>> corner = gq.theory.BarronMeasure(1.0, [1.0, 1.0], -1.5)
+        >>> found = gq.theory.delta(corner.symmetrized(gq.groups.plane_rotations(4)), points=256)
+        >>> round(found.value, 6)
+        0.25
     """
     found = read_source(source, inputs, rep, activation, points, seed)
     return _estimate(found.neurons, found.x, found.fixed, found.order)

@@ -15,17 +15,30 @@ from gequiv.theory.barron.networks import Shallow, Training, read_model
 
 @dataclass(frozen=True)
 class Guarantee:
-    """Bounds for one model, in the units that it was trained in. Print it for a summary.
+    """The bounds for one model, in the units that it was trained in.
+
+    `guarantee` returns one. Print it for a summary, and read `is_vacuous` before relying on it.
 
     Attributes:
-        bounds: The setting, from which every other bound can be had.
-        path_norm: The model's P. A LEN's output bias counts as one more neuron.
-        output: Lemma 4's bound on |f(x)|.
-        risk: Proposition 3's bound on the mean squared error on new rows.
-        excess_risk: Theorem 2's bound on the mean squared difference from the target, or None.
-        withheld: If it is None, the condition of Theorem 2 that is not met.
+        bounds: The setting, as a `BarronBounds`, from which every other bound can be had.
+        path_norm: The model's path norm P. A LEN's output bias counts as one more neuron.
+        output: Lemma 4's `Bound` on `|f(x)|`.
+        risk: Proposition 3's `Bound` on the mean squared error on new rows.
+        excess_risk: Theorem 2's `Bound` on the mean squared difference from the target, or None.
+        withheld: If `excess_risk` is None, the condition of Theorem 2 that is not met.
         zero_error: The training error of predicting zero, for comparison.
-        assumed: What the bounds rest on that could not be checked.
+        assumed: What the bounds rest on that could not be checked, as a tuple of statements.
+
+    Example:
+        >>> import gequiv as gq
+        >>> corner = gq.theory.BarronMeasure(1.0, [1.0, 1.0], -1.0)
+        >>> target = gq.theory.BarronTarget(corner.symmetrized(gq.groups.plane_rotations(4)))
+        >>> net = gq.theory.sample_network(target, 8)
+        >>> promise = gq.theory.guarantee(net, target, target.sample(100))
+        >>> list(promise.risk.terms)
+        ['training error', 'complexity', 'confidence']
+        >>> promise.withheld
+        'It needs the penalty used in training: pass penalty=.'
     """
 
     bounds: BarronBounds
@@ -75,8 +88,9 @@ def guarantee(
     failure: float = 0.05,
     repaired: bool = False,
 ) -> Guarantee:
-    """The bounds that hold for a trained model, or an `InputError` naming each unmet assumption.
+    """The bounds that hold for a trained model, once their assumptions have been checked.
 
+    Use it to see what the theory promises, which at practical sample sizes is very little.
     Proposition 3 holds however the model was trained. Theorem 2 is about an exact minimiser, which
     no optimiser certifies. Its proof needs only that the objective and the path norm are as small
     as Proposition 4 makes a minimiser's, so those are checked in its place.
@@ -84,19 +98,35 @@ def guarantee(
     Args:
         model: A two-layer `GroupAveragedMLP` or `LEN` with one invariant output, or a model from
             `gq.load`, whose config then supplies the arguments that are left out.
-        target: The source of the rows, if known. It supplies `barron_norm` and `noise`.
+        target: The `Target` that the rows came from, if known. It supplies `barron_norm` and
+            `noise`.
         rows: The training rows (x, y), of shapes (n, dim) and (n, 1) or (n,), before any scaling.
-        penalty: The penalty that the model was trained with. Theorem 2 needs it.
+            Only a loaded model can do without them.
+        penalty: The penalty that the model was trained with. Theorem 2 is withheld without it.
         barron_norm: A bound on the target's Barron norm for the model's activation, after scaling.
-        noise: The noise's standard deviation, after scaling. Theorem 2 needs it.
-        delta, failure, repaired: As for `BarronBounds`.
+            Default: the target's own, if it holds for that activation and those units.
+        noise: The noise's standard deviation, after scaling, for rows that have no target. Theorem
+            2 needs it.
+        delta: The factor that symmetry gains, from 0 to 1; see the function `delta`. Default: 1.0.
+        failure: The probability, over training sets, with which a bound may fail. Default: 0.05.
+        repaired: Whether to use the larger constants that the proofs support in place of the
+            printed ones; see `BarronBounds`. Default: False.
 
-    >>> import gequiv as gq
-    >>> corner = gq.theory.BarronMeasure(1.0, [1.0, 1.0], -1.0)
-    >>> target = BarronTarget(corner.symmetrized(gq.groups.plane_rotations(4)), noise=0.1)
-    >>> promise = guarantee(gq.theory.sample_network(target, 8), target, target.sample(1000))
-    >>> promise.path_norm, round(promise.risk.total), promise.is_vacuous
-    (4.0, 1205, True)
+    Returns:
+        A `Guarantee`, with each bound term by term.
+
+    Raises:
+        InputError: If the model or its data break an assumption. The message names each one.
+
+    Example:
+        >>> import gequiv as gq
+        >>> corner = gq.theory.BarronMeasure(1.0, [1.0, 1.0], -1.0)
+        >>> measure = corner.symmetrized(gq.groups.plane_rotations(4))
+        >>> target = gq.theory.BarronTarget(measure, noise=0.1)
+        >>> net = gq.theory.sample_network(target, 8)
+        >>> promise = gq.theory.guarantee(net, target, target.sample(1000))
+        >>> promise.path_norm, round(promise.risk.total), promise.is_vacuous
+        (4.0, 1205, True)
     """
     net = read_model(model)
     if target is not None and not isinstance(target, Target):

@@ -31,13 +31,24 @@ Rows = tuple[np.ndarray, np.ndarray]
 
 @dataclass(frozen=True)
 class BarronNorm:
-    """The cheapest net found near a function. Misfits are root mean squares, over the function's.
+    """The net of least path norm that `barron_norm` found near a function.
+
+    Read `value` for the norm, and `converged` before relying on it. A misfit is a root mean square
+    error, divided by the root mean square of the function.
 
     Attributes:
-        witness: The net, as a function with its `measure`. `sample_network` draws models from it.
+        witness: The net, as a `BarronTarget` with its `measure`. `sample_network` draws models from
+            it.
         misfit: Its error on the rows that it was fitted to.
         held_out_misfit: Its error on other rows. If that is much larger, there were too few rows.
         converged: Whether the wanted misfit was met, and the norm had then stopped falling.
+
+    Example:
+        >>> import gequiv as gq
+        >>> size = gq.Target(abs, gq.groups.sign_flips(1).natural())
+        >>> found = gq.theory.barron_norm(size, points=64)
+        >>> found.converged, found.misfit <= 0.011, found.value == found.witness.barron_norm
+        (True, True, True)
     """
 
     witness: BarronTarget
@@ -70,7 +81,8 @@ def barron_norm(
 ) -> BarronNorm:
     """An upper estimate of the least Barron norm among the functions within `misfit` of one.
 
-    The norm is the infimum of `sqrt(E a^2 (||w||_1 + |b| + 1)^2)` over the measures that give the
+    Use it to choose the `barron_norm` that the bounds need, from a function's values alone. The
+    norm is the infimum of `sqrt(E a^2 (||w||_1 + |b| + 1)^2)` over the measures that give the
     function. Finding it is a convex problem, which this solves by adding neurons until none helps.
     The value rises to the function's own norm as the misfit falls and the rows grow in number, so
     it may lie below that norm, and is no proved bound on it.
@@ -82,18 +94,25 @@ def barron_norm(
         activation: A name or a function that meets Assumption 2. Default: a target's own, or else
             "relu".
         misfit: The root mean square error allowed, over the root mean square of the function. For
-            noisy rows, it must exceed the noise's share.
+            noisy rows, it must exceed the noise's share. Default: 0.01.
         points: The number of rows drawn from a target's domain. As many more are held out.
-        rounds: The most times that neurons are added.
-        seed: An int or a tuple of ints.
+            Default: 1024.
+        rounds: The most times that neurons are added. Default: 100.
+        seed: An int or a tuple of ints. Default: 0.
 
     Returns:
-        The norm as `value`, the net that has it, and that net's misfits.
+        A `BarronNorm`, with the norm as `value`, the net that has it, and that net's misfits.
 
-    >>> import gequiv as gq
-    >>> found = barron_norm(gq.data.make_target("example_5_1"), misfit=1e-3)
-    >>> round(found.value, 1), found.held_out_misfit < 2e-3
-    (4.0, True)
+    Raises:
+        LimitError: If the fit would take more than 32,768 rows or 1,024 inputs, or if rows times
+            inputs times the group's order is too large.
+
+    Example:
+        >>> import gequiv as gq
+        >>> size = gq.Target(abs, gq.groups.sign_flips(1).natural())  # relu(x) + relu(-x)
+        >>> found = gq.theory.barron_norm(size, points=64)
+        >>> round(found.value, 1), found.held_out_misfit < 0.02
+        (2.0, True)
     """
     if not MIN_MISFIT <= (misfit := non_negative("misfit", misfit)) < 1:
         raise InputError(

@@ -31,7 +31,22 @@ _LOG_SCALES = (-2.0, TOP)
 
 @dataclass(frozen=True)
 class Rademacher:
-    """A `lower` estimate of the complexity, since ascent may miss a peak, and the upper `bound`."""
+    """The Rademacher complexity of a class of nets, between an estimate and a bound.
+
+    `rademacher_complexity` and `expected_rademacher_complexity` return one. Compare its two fields
+    to see how loose the bound may be.
+
+    Attributes:
+        lower: An `Estimate` of the complexity. It is from below, since ascent may miss a peak.
+        bound: Proposition 1's upper bound.
+
+    Example:
+        >>> import gequiv as gq
+        >>> square = gq.theory.Domain("cube", 2)
+        >>> found = gq.theory.expected_rademacher_complexity(square, 100, draws=8)
+        >>> 0 < found.lower.value < found.bound
+        True
+    """
 
     lower: Estimate
     bound: float
@@ -51,20 +66,37 @@ def rademacher_complexity(
     steps: int = 60,
     seed: Seed = 0,
 ) -> Rademacher:
-    """How well averaged nets of path norm up to `radius` fit random signs on the rows `x`.
+    """How well averaged nets of path norm up to `radius` fit random signs on given rows.
 
-    The best net for a draw of signs s is a single neuron, so each draw maximises
-    `|mean_i s_i mean_g sigma(w . g x_i + b)| / (||w||_1 + |b| + 1)` by gradient ascent.
+    Use it to measure how much a symmetry shrinks the class of nets. The best net for a draw of
+    signs s is a single neuron, so each draw maximises this by gradient ascent::
+
+        |mean_i s_i mean_g sigma(w . g x_i + b)| / (||w||_1 + |b| + 1)
 
     Args:
         x: (rows, dim) inputs. They and their images must lie in the unit cube.
         rep: The group's action. Default: none, which gives the class of plain nets.
-        activation: A name or a function that meets Assumption 2.
-        radius: The largest path norm, Q.
+        activation: A name or a function that meets Assumption 2. Default: "relu".
+        radius: The largest path norm, Q. Default: 1.0.
         draws: The number of draws of signs. The same seed gives the same signs for every group.
+            Default: 64.
         restarts: For each draw, how many of the best of some random neurons the ascent starts from.
-        steps: The number of ascent steps.
-        seed: An int or a tuple of ints.
+            Default: 4.
+        steps: The number of ascent steps. Default: 60.
+        seed: An int or a tuple of ints. Default: 0.
+
+    Returns:
+        A `Rademacher`, with a lower estimate, its standard error, and Proposition 1's bound.
+
+    Raises:
+        InputError: If a row or one of its images leaves the unit cube.
+
+    Example:
+        >>> import gequiv as gq
+        >>> x = gq.theory.Domain("cube", 2).sample(100)
+        >>> found = gq.theory.rademacher_complexity(x, draws=1)  # more draws give a standard error
+        >>> 0 < found.lower.value < found.bound, round(found.bound, 2)
+        (True, 0.54)
     """
     rep = action_on(x, rep)
     rows = as_rows("x", x, rep.dim)
@@ -87,28 +119,34 @@ def expected_rademacher_complexity(
 ) -> Rademacher:
     """The mean of `rademacher_complexity` over samples of rows from a distribution (Remark 3).
 
-    It is `E_x E_s sup_f mean_i s_i f(x_i)`, over averaged nets f of path norm up to `radius`. Every
-    draw has fresh rows as well as fresh signs, so the standard error counts both.
+    Use it when you know the inputs' distribution and have no particular rows. It is
+    `E_x E_s sup_f mean_i s_i f(x_i)`, over averaged nets f of path norm up to `radius`. Every draw
+    has fresh rows as well as fresh signs, so the standard error counts both.
 
     Args:
         domain: A `Domain` inside the unit cube, such as a target's. With `rep`, its name or its
             sampler will do.
         samples: The number of rows in a sample, M.
         rep: The group's action. Default: none, which gives the class of plain nets.
-        activation: A name or a function that meets Assumption 2.
-        radius: The largest path norm, Q.
+        activation: A name or a function that meets Assumption 2. Default: "relu".
+        radius: The largest path norm, Q. Default: 1.0.
         draws: The number of samples. The same seed gives the same rows and signs for every group.
+            Default: 64.
         restarts: For each draw, how many of the best of some random neurons the ascent starts from.
-        steps: The number of ascent steps.
-        seed: An int or a tuple of ints.
+            Default: 4.
+        steps: The number of ascent steps. Default: 60.
+        seed: An int or a tuple of ints. Default: 0.
 
     Returns:
-        A lower estimate with its standard error, and Proposition 1's bound, which holds for every
-        sample and so for their mean.
+        A `Rademacher`, with a lower estimate, its standard error, and Proposition 1's bound, which
+        holds for every sample and so for their mean.
 
-    >>> found = expected_rademacher_complexity(Domain("cube", 2), 100)
-    >>> round(found.lower.value, 1), round(found.bound, 2)
-    (0.1, 0.54)
+    Example:
+        >>> import gequiv as gq
+        >>> square = gq.theory.Domain("cube", 2)
+        >>> found = gq.theory.expected_rademacher_complexity(square, 100, draws=16)
+        >>> round(found.lower.value, 1), round(found.bound, 2)
+        (0.1, 0.54)
     """
     if isinstance(domain, Target) or not (isinstance(domain, Domain | str) or callable(domain)):
         raise InputError(

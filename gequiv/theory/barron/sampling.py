@@ -14,16 +14,29 @@ from gequiv.theory.barron.estimates import Estimate, mean_variance
 def sample_network(
     target: BarronTarget, width: int, *, averaged: bool = True, seed: Seed = 0
 ) -> GroupAveragedMLP:
-    """A net of `width` independent neurons from a target's measure, with no training.
+    """A net of independent neurons drawn from a target's measure, with no training.
 
-    At least one draw in six meets both of Theorem 1's inequalities. `averaged=False` gives the
-    plain net of Corollary 1, with the same neurons. The weights have JAX's default float type.
+    This is the net of Theorem 1, so use it to see the approximation that the theorem promises. At
+    least one draw in six meets both of the theorem's inequalities.
 
-    >>> import gequiv as gq
-    >>> corner = gq.theory.BarronMeasure(1.0, [1.0, 1.0], -1.0)
-    >>> target = BarronTarget(corner.symmetrized(gq.groups.plane_rotations(4)))
-    >>> float(sample_network(target, 1)(np.ones(2))[0]), float(target(np.ones(2))[0])
-    (0.25, 0.25)
+    Args:
+        target: The `BarronTarget` whose measure the neurons are drawn from.
+        width: The number of neurons before averaging.
+        averaged: Whether to average the net over the target's group. False gives the plain net of
+            Corollary 1, with the same neurons. Default: True.
+        seed: An int or a tuple of ints. Default: 0.
+
+    Returns:
+        A `gequiv.nn.GroupAveragedMLP` from (..., dim) to (..., 1), with the target's activation.
+        Its weights have JAX's default float type.
+
+    Example:
+        >>> import gequiv as gq
+        >>> corner = gq.theory.BarronMeasure(1.0, [1.0, 1.0], -1.0)
+        >>> target = gq.theory.BarronTarget(corner.symmetrized(gq.groups.plane_rotations(4)))
+        >>> net = gq.theory.sample_network(target, 8)
+        >>> net.width, gq.theory.to_relu_net(net)([1, 1]).tolist(), target([1, 1]).tolist()
+        (8, [0.25], [0.25])
     """
     a, w, b = _checked(target).measure.sample(whole_number("width", width), seed)
     rep = target.rep_in if averaged else no_symmetry(target.rep_in.dim)
@@ -46,8 +59,29 @@ def sampling_error(
 ) -> Estimate:
     """The measured mean squared difference between `sample_network`'s nets and the target.
 
-    It draws `trials` nets and `points` inputs, and its error counts both. Trial t is the net that
-    `sample_network` gives for the seed `(seed, t)`. `delta` predicts the result without any net.
+    Use it to compare averaged nets with plain ones by experiment. `delta` predicts the result
+    without any net.
+
+    Args:
+        target: The `BarronTarget` whose measure the neurons are drawn from.
+        width: The number of neurons in each net, before averaging.
+        averaged: Whether the nets are averaged over the target's group. Default: True.
+        trials: The number of nets, at least 2. Trial t is the net that `sample_network` gives for
+            the seed `(seed, t)`. Default: 256.
+        points: The number of inputs drawn from the target's domain, at least 2. Default: 4096.
+        seed: An int or a tuple of ints. Default: 0.
+
+    Returns:
+        An `Estimate`, whose standard error counts the choice of both the nets and the inputs.
+
+    Example:
+        >>> import gequiv as gq
+        >>> corners = gq.theory.BarronMeasure(1.0, [1.0, 1.0], [-1.0, -0.5])
+        >>> target = gq.theory.BarronTarget(corners.symmetrized(gq.groups.plane_rotations(4)))
+        >>> averaged = gq.theory.sampling_error(target, 8, trials=32, points=256)
+        >>> plain = gq.theory.sampling_error(target, 8, averaged=False, trials=32, points=256)
+        >>> averaged.value < plain.value / 4
+        True
     """
     measure, order = _checked(target).measure, target.rep_in.group.order
     seeds = seed if isinstance(seed, tuple) else (seed,)

@@ -16,14 +16,24 @@ from gequiv.theory.barron.estimates import as_rows
 def disjoint_bias(w: ArrayLike, rep: Rep, domain: Domain | str | None = None) -> float:
     """The largest b for which no two distinct images of `relu(w . x + b)` overlap in the domain.
 
-    Up to this bias delta is 1 over the number of distinct images of `w`, a (dim,) vector. It is 0
-    for a reflection, -||w||_2 cos(pi / n) for Cn on the disk, and -||w||_2^2 / ||w||_1 for C4 on
-    the square, where the paper's -||w||_inf is enough but not needed. It is infinite if the
-    group fixes `w`. The domain is a cube or a ball, by default as for a `Target`.
+    Use it to build neurons that gain the most from a symmetry: up to this bias, delta is 1 over the
+    number of distinct images of `w`. It is 0 for a reflection, `-||w||_2 cos(pi / n)` for Cn on the
+    disk, and `-||w||_2^2 / ||w||_1` for C4 on the square, where the paper's `-||w||_inf` is enough
+    but not needed.
 
-    >>> import gequiv as gq
-    >>> disjoint_bias([3.0, 1.0], gq.groups.plane_rotations(4), "cube")
-    -2.5
+    Args:
+        w: (dim,) input weights of the neuron.
+        rep: The action on the inputs.
+        domain: A cube or a ball that the group preserves, as a `Domain` or its name. Default: the
+            cube for signed permutations, and the ball for other orthogonal matrices.
+
+    Returns:
+        The bias, which is infinite if the group fixes `w`.
+
+    Example:
+        >>> import gequiv as gq
+        >>> gq.theory.disjoint_bias([3.0, 1.0], gq.groups.plane_rotations(4), "cube")
+        -2.5
     """
     require_real(rep)
     (weights,) = as_rows("w", [w], rep.dim)
@@ -51,11 +61,18 @@ def disjoint_bias(w: ArrayLike, rep: Rep, domain: Domain | str | None = None) ->
 def subcube_images(cell: Sequence[int]) -> int:
     """How many subcubes of a grid the permutations of the coordinates move one subcube to.
 
-    `cell` lists the subcube's position along each of the d axes. The count is d! over the product
-    of the factorials of how often each position occurs.
+    Under the symmetric group, a bump that fills that subcube has a delta of 1 over this count.
 
-    >>> subcube_images([0, 1, 2, 3]), subcube_images([0, 0, 1, 1]), subcube_images([2, 2, 2, 2])
-    (24, 6, 1)
+    Args:
+        cell: (d,) positions of the subcube, one along each axis, counted from 0.
+
+    Returns:
+        The count, which is d! over the product of the factorials of how often each position occurs.
+
+    Example:
+        >>> import gequiv as gq
+        >>> [gq.theory.subcube_images(cell) for cell in ([0, 1, 2, 3], [0, 0, 1, 1], [2, 2, 2, 2])]
+        [24, 6, 1]
     """
     if np.ndim(cell) != 1:
         raise InputError(f"cell lists a position along each axis, as in [0, 0, 2]; got {cell!r}.")

@@ -14,12 +14,22 @@ from gequiv.theory.barron.sources import ROUNDING, all_silent, read_source
 
 @dataclass(frozen=True, eq=False)
 class DeltaSupremum:
-    """The paper's delta* for a set of neurons, and where it is reached.
+    """The paper's `delta*` for a set of neurons, and where it is reached.
+
+    `delta_supremum` returns one. Read `value` for the factor that the bounds take, and `by_neuron`
+    to see which neurons gain from averaging.
 
     Attributes:
-        by_neuron: (neurons,): each neuron's largest ratio. The neurons are a net's units, or a
-            measure's atoms before it was symmetrized. One that is 0 on every input has NaN.
-        x: (dim,): an input at which the worst neuron has its ratio, after any scaling by a run.
+        by_neuron: (neurons,) ratios, the largest for each neuron. The neurons are a net's units, or
+            a measure's atoms before it was symmetrized. One that is 0 on every input has NaN.
+        x: The (dim,) input at which the worst neuron has its ratio, after any scaling by a run.
+
+    Example:
+        >>> import gequiv as gq
+        >>> corner = gq.theory.BarronMeasure(1.0, [1.0, 1.0], -1.5)
+        >>> worst = gq.theory.delta_supremum(corner, rep=gq.groups.plane_rotations(4), points=256)
+        >>> worst.value, worst.neuron, worst.x.shape
+        (0.25, 0, (2,))
     """
 
     by_neuron: np.ndarray
@@ -32,12 +42,12 @@ class DeltaSupremum:
 
     @property
     def supremum(self) -> float:
-        """delta*, which may be infinite."""
+        """The paper's `delta*`, which is the worst neuron's ratio and may be infinite."""
         return float(self.by_neuron[self.neuron])
 
     @property
     def value(self) -> float:
-        """The paper's delta, min(1, delta*)."""
+        """The paper's delta, `min(1, delta*)`."""
         return min(1.0, self.supremum)
 
     def __str__(self) -> str:
@@ -54,33 +64,40 @@ def delta_supremum(
     points: int = 8192,
     seed: Seed = 0,
 ) -> DeltaSupremum:
-    """Theorem 1's `sup_rho sup_x E (G psi)^2 / E psi^2`, over all measures on a set of neurons.
+    """Theorem 1's factor at its worst, over all measures on a set of neurons.
 
-    `delta` takes the one measure that its source holds. This takes every way of weighting the same
-    neurons, so it serves for any target built from them. A ratio of two means is largest when all
-    the weight is on one term, so the supremum over measures is exact. That over inputs is taken on
-    those tried, which makes the result an estimate from below. On a cube or a ball, they include
+    With `psi = a sigma(w . x + b)`, and `G psi` its average over the group, it is::
+
+        delta* = sup_rho sup_x E_rho (G psi)^2 / E_rho psi^2
+
+    `delta` takes the one measure rho that its source holds. This takes every way of weighting the
+    same neurons, so it serves for any target built from them. A ratio of two means is largest when
+    all the weight is on one term, so the supremum over measures is exact. That over inputs is taken
+    on those tried, which makes the result an estimate from below. On a cube or a ball, they include
     the point where each neuron's `w . x` is largest, and the same among those the group fixes.
 
     Args:
-        source: Whatever `delta` takes. Its neurons count alike, but for those with no weight.
-        inputs: (rows, dim) data, or a domain to draw `points` rows from, as for `delta`.
+        source: The neurons, in any form that `delta` takes. They count alike, but for those with no
+            weight.
+        inputs: (rows, dim) data, or a domain to draw `points` rows from. Default: as for `delta`.
         rep: The action to average over. Default: the source's own.
         activation: For a `BarronMeasure`, which has none of its own. Default: "relu".
         invariant: Whether to take only the measures that weight all images of a neuron alike, for
-            which delta* is at most 1. Among all measures it is infinite as soon as a neuron is 0
-            at an input where its average is not.
-        points: The number of rows drawn from a domain.
-        seed: An int or a tuple of ints.
+            which `delta*` is at most 1. Among all measures it is infinite as soon as a neuron is 0
+            at an input where its average is not. Default: True.
+        points: The number of rows drawn from a domain. Default: 8192.
+        seed: An int or a tuple of ints. Default: 0.
 
     Returns:
-        The supremum, each neuron's own, and the neuron and the input that reach it.
+        A `DeltaSupremum`, with the supremum, each neuron's own, and the neuron and the input that
+        reach it.
 
-    >>> import gequiv as gq
-    >>> corners = gq.theory.BarronMeasure(1.0, [1.0, 1.0], [-1.5, -1.0, 0.5])
-    >>> worst = delta_supremum(corners, rep=gq.groups.plane_rotations(4))
-    >>> worst.by_neuron, worst.neuron, worst.x
-    (array([0.25, 0.25, 1.  ]), 2, array([0., 0.]))
+    Example:
+        >>> import gequiv as gq
+        >>> corners = gq.theory.BarronMeasure(1.0, [1.0, 1.0], [-1.5, -1.0, 0.5])
+        >>> worst = gq.theory.delta_supremum(corners, rep=gq.groups.plane_rotations(4), points=256)
+        >>> worst.by_neuron, worst.neuron, worst.x
+        (array([0.25, 0.25, 1.  ]), 2, array([0., 0.]))
     """
     found = read_source(source, inputs, rep, activation, points, seed)
     neurons, x = found.neurons, np.vstack([found.fixed, found.peaks, found.x])

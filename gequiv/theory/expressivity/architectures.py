@@ -21,13 +21,22 @@ MAX_ARCHITECTURES = 10_000
 class LENArchitecture:
     """A two-layer LEN's shape: one orbit of neurons, `G.cosets(H)`, for each stabiliser H.
 
-    `len_architectures` lists them, or build one from subgroups of your choice.
+    `len_architectures` lists them, or build one from subgroups of your choice. Use it to count a
+    LEN's parameters, to fit a small one, or to get the `hidden` that `gequiv.nn.LEN` takes. The
+    arguments are kept as attributes, and `==` compares them.
 
-    Attributes:
+    Args:
         rep_in: The action on the inputs.
-        stabilizers: Subgroups of its group. The trivial one gives a full orbit of |G| neurons.
+        stabilizers: One or more subgroups of its group. The trivial one gives a full orbit of `|G|`
+            neurons.
         rep_out: The action on the outputs.
-        use_bias: Whether the neurons and the outputs have biases.
+        use_bias: Whether the neurons and the outputs have biases. Default: False.
+
+    Example:
+        >>> import gequiv as gq
+        >>> G = gq.groups.symmetric(3)
+        >>> gq.theory.LENArchitecture(G.natural(), [G.natural().stabilizer(0), G], G.trivial())
+        LENArchitecture(orbit_sizes=(3, 1), parameters=5)
     """
 
     rep_in: Rep
@@ -87,16 +96,24 @@ class LENArchitecture:
     ) -> "LENFit":
         """The best least-squares fit among many random starts, which run as one batch.
 
-        Each start takes Levenberg-Marquardt steps in float64 on the host, which suits nets of up
-        to a few hundred parameters. The result is the best found, not a proved optimum.
+        Each start takes Levenberg-Marquardt steps in float64 on the host, which suits nets of up to
+        a few hundred parameters. The result is the best found, not a proved optimum.
 
         Args:
-            x: (n, inputs).
-            y: (n, outputs), or (n,) for one output.
+            x: (n, inputs) rows.
+            y: (n, outputs) targets, or (n,) for one output.
             weights: (n,) non-negative weights of the rows, such as a quadrature rule's.
-            restarts: The number of random starts.
-            steps: The most steps that a start may take.
-            seed: Picks the starts.
+                Default: equal.
+            restarts: The number of random starts. Default: 32.
+            steps: The most steps that a start may take. Default: 100.
+            seed: Picks the starts. Default: 0.
+
+        Returns:
+            A `LENFit`, with the net and its mean squared error.
+
+        Raises:
+            LimitError: If there are more than 2,000 parameters, or too many rows for them. Train
+                larger nets with `gq.fit`.
         """
         rows = Rows.checked(x, y, weights)
         fitting_output(rows.x.shape[1], rows.y.shape[1], self.rep_in, self.rep_out)
@@ -115,7 +132,24 @@ class LENArchitecture:
 
 @dataclass(frozen=True)
 class LENFit:
-    """An architecture, the best net found in it, and that net's mean squared error on the rows."""
+    """The best net that was found in one architecture.
+
+    `LENArchitecture.fit` returns one, and `search_len` a list of them. To choose among fits to
+    noisy data, score each `net` on held-out rows.
+
+    Attributes:
+        architecture: The `LENArchitecture` that was fitted.
+        net: The best `ReluNet` found in it.
+        mse: That net's mean squared error on the fitted rows, with their weights if they had any.
+
+    Example:
+        >>> import gequiv as gq
+        >>> G = gq.groups.sign_flips(1)
+        >>> pair = gq.theory.LENArchitecture(G.natural(), [G.subgroups()[0]], G.trivial())
+        >>> fit = pair.fit([[-1.0], [2.0]], [1.0, 2.0], restarts=4)  # the absolute value
+        >>> fit.mse < 1e-12, fit.net([-3.0]).round(4).tolist()
+        (True, [3.0])
+    """
 
     architecture: LENArchitecture
     net: ReluNet
@@ -125,17 +159,31 @@ class LENFit:
 def len_architectures(
     rep_in: Rep, width: int, rep_out: Rep | None = None, *, use_bias: bool = False
 ) -> list[LENArchitecture]:
-    """Every LEN architecture with exactly `width` neurons, those with the longest orbits first.
+    """Every two-layer LEN architecture with exactly `width` neurons.
 
-    Up to the order and scale of its neurons, a ReLU LEN's hidden representation is a multiset of
-    orbits G/H, with H taken up to conjugacy. `rep_out=None` means one invariant output.
+    Use it to see the choices of hidden representation at a width. Up to the order and scale of its
+    neurons, a ReLU LEN's hidden representation is a multiset of orbits G/H, with H taken up to
+    conjugacy.
 
-    >>> import gequiv as gq
-    >>> for architecture in gq.theory.len_architectures(gq.groups.symmetric(3).natural(), 3):
-    ...     print(architecture)
-    LENArchitecture(orbit_sizes=(3,), parameters=3)
-    LENArchitecture(orbit_sizes=(2, 1), parameters=4)
-    LENArchitecture(orbit_sizes=(1, 1, 1), parameters=6)
+    Args:
+        rep_in: The action on the inputs.
+        width: The number of neurons.
+        rep_out: The action on the outputs. Default: one invariant output.
+        use_bias: Whether the neurons and the outputs have biases. Default: False.
+
+    Returns:
+        A list of `LENArchitecture`, those with the longest orbits first.
+
+    Raises:
+        LimitError: If the group has over 1,500 elements, or there are over 10,000 architectures.
+
+    Example:
+        >>> import gequiv as gq
+        >>> for architecture in gq.theory.len_architectures(gq.groups.symmetric(3).natural(), 3):
+        ...     print(architecture)
+        LENArchitecture(orbit_sizes=(3,), parameters=3)
+        LENArchitecture(orbit_sizes=(2, 1), parameters=4)
+        LENArchitecture(orbit_sizes=(1, 1, 1), parameters=6)
     """
     require_real(rep_in)
     group, width = rep_in.group, whole_number("width", width)
@@ -166,17 +214,34 @@ def search_len(
     steps: int = 100,
     seed: int = 0,
 ) -> list[LENFit]:
-    """Fit every architecture of `len_architectures`, and return the fits from best to worst.
+    """Fit every architecture of `len_architectures`, and rank the fits.
 
-    `rep_out=None` means that every column of y is invariant. The other arguments are those of
-    `LENArchitecture.fit`. Under the trivial group, this fits a net with no constraint.
+    Use it to find the best small LEN for some rows. Each fit is that of `LENArchitecture.fit`, so
+    it is the best found, not a proved optimum. Under the trivial group, this fits a net with no
+    constraint.
 
-    >>> import gequiv as gq
-    >>> import numpy as np
-    >>> x = np.random.default_rng(0).normal(size=(50, 3))
-    >>> best = gq.theory.search_len(x, np.maximum(x, 0).sum(1), gq.groups.symmetric(3).natural(), 3)
-    >>> best[0].architecture.orbit_sizes, best[0].mse < 1e-20
-    ((3,), True)
+    Args:
+        x: (n, inputs) rows.
+        y: (n, outputs) targets, or (n,) for one output.
+        rep_in: The action on the inputs.
+        width: The number of neurons.
+        rep_out: The action on the outputs. Default: every column of y is invariant.
+        use_bias: Whether the neurons and the outputs have biases. Default: False.
+        weights: (n,) non-negative weights of the rows, such as a quadrature rule's. Default: equal.
+        restarts: The number of random starts for each architecture. Default: 32.
+        steps: The most steps that a start may take. Default: 100.
+        seed: Picks the starts. Default: 0.
+
+    Returns:
+        A list with one `LENFit` for each architecture, from the least error to the greatest.
+
+    Example:
+        >>> import gequiv as gq
+        >>> import numpy as np
+        >>> x, rep = np.random.default_rng(0).normal(size=(50, 3)), gq.groups.symmetric(3).natural()
+        >>> best = gq.theory.search_len(x, np.maximum(x, 0).sum(1), rep, 3, restarts=8)[0]
+        >>> best.architecture.orbit_sizes, best.mse < 1e-20
+        ((3,), True)
     """
     rows = Rows.checked(x, y, weights)
     rep_out = fitting_output(rows.x.shape[1], rows.y.shape[1], rep_in, rep_out)

@@ -12,11 +12,21 @@ from gequiv.theory.expressivity.net import ReluNet
 
 @dataclass(frozen=True)
 class NetClass:
-    """What `classify_net` found.
+    """The class that a net belongs to, as `classify_net` returns it.
+
+    Read `kind` for the verdict, and `reason` to see which weights keep the net out of the next
+    class. For a LEN, `hidden` is the action on its neurons.
 
     Attributes:
         kind: "LEN" if every layer is equivariant, "GEN" if only the function is, else "GN".
         reason: Why the net is not in the next class. None for a LEN.
+
+    Example:
+        >>> import gequiv as gq
+        >>> swap = gq.Rep.from_permutations([[1, 0]])
+        >>> found = gq.theory.classify_net(gq.theory.ReluNet([[1, 0], [0, 1]], [1, 1]), swap)
+        >>> found.kind, found.reason, found.hidden == swap
+        ('LEN', None, True)
     """
 
     kind: Literal["GN", "GEN", "LEN"]
@@ -34,15 +44,26 @@ class NetClass:
 
 
 def classify_net(net: ReluNet, rep_in: Rep, rep_out: Rep | None = None) -> NetClass:
-    """The narrowest class that a net belongs to, from its weights alone, at `net.tolerance`.
+    """The narrowest of the classes GN, GEN and LEN that a net belongs to.
 
-    The verdict covers all of space, not a sample of it. `rep_out=None` means invariant outputs.
+    Use it to learn whether a net is equivariant (a GEN), and whether each of its layers is too
+    (a LEN). The verdict comes from the weights alone, at `net.tolerance`. It covers all of space,
+    not a sample of it, so a net that is invariant only where its data lie is a GN.
 
-    >>> import gequiv as gq
-    >>> flip = gq.Rep.from_matrices([[[-1]]])
-    >>> nets = [([[1]], [1]), ([[1], [1], [-1]], [1, 2, 3]), ([[1], [-3]], [3, 1])]
-    >>> [gq.theory.classify_net(gq.theory.ReluNet(*net), flip).kind for net in nets]
-    ['GN', 'GEN', 'LEN']
+    Args:
+        net: The `ReluNet` to classify.
+        rep_in: The action on its inputs.
+        rep_out: The action on its outputs. Default: they are invariant.
+
+    Returns:
+        A `NetClass`, with the `kind` and the `reason` that the net is not in the next class.
+
+    Example:
+        >>> import gequiv as gq
+        >>> flip = gq.Rep.from_matrices([[[-1]]])
+        >>> nets = [([[1]], [1]), ([[1], [1], [-1]], [1, 2, 3]), ([[1], [-3]], [3, 1])]
+        >>> [gq.theory.classify_net(gq.theory.ReluNet(*net), flip).kind for net in nets]
+        ['GN', 'GEN', 'LEN']
     """
     frame = Frame(net, rep_in, rep_out)
     if reason := why_not_equivariant(frame):

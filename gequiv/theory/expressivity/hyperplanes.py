@@ -14,25 +14,26 @@ from gequiv.theory.expressivity.points import closure, firsts, match, row_norms
 def boundary_hyperplanes(
     net: ReluNet, *, closed_under: Rep | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The hyperplanes `normal . x + offset = 0` across which the net's slope changes.
+    """The hyperplanes `normal . x + offset = 0` across which a net's slope changes (Theorem 4.2).
 
-    A hyperplane is a boundary if the sum of `|alpha_i| beta_i` over its neurons is not zero, so
-    neurons that cancel, such as relu(t) - relu(-t), give none. Both "the same hyperplane" and
-    "zero" are judged at `net.tolerance`.
+    Use it to see where a net bends. A hyperplane is a boundary if the sum of `|alpha_i| beta_i`
+    over its neurons is not zero, so neurons that cancel, such as `relu(t) - relu(-t)`, give none.
+    Both "the same hyperplane" and "zero" are judged at `net.tolerance`.
 
     Args:
-        net: The net.
+        net: The `ReluNet` to inspect.
         closed_under: An input representation, to add the hyperplanes' images under its group. An
-            equivariant net has them all already.
+            equivariant net has them all already. Default: no images are added.
 
     Returns:
         (N, inputs) unit normals whose first non-zero entry is positive, and (N,) offsets, in the
         order of their first neurons. Added images come last.
 
-    >>> import gequiv as gq
-    >>> net = gq.theory.ReluNet([[1, 0], [-2, 0], [0, -2]], [2, -1, 1], bias=[0, 0, 6])
-    >>> gq.theory.boundary_hyperplanes(net)
-    (array([[0., 1.]]), array([-3.]))
+    Example:
+        >>> import gequiv as gq
+        >>> net = gq.theory.ReluNet([[1, 0], [-2, 0], [0, -2]], [2, -1, 1], bias=[0, 0, 6])
+        >>> gq.theory.boundary_hyperplanes(net)
+        (array([[0., 1.]]), array([-3.]))
     """
     if closed_under is None:
         require_net(net)
@@ -48,15 +49,25 @@ def boundary_hyperplanes(
 def width_lower_bound(net: ReluNet, rep_in: Rep, kind: str = "GEN") -> int:
     """The fewest neurons with which a net of some kind can bend wherever `net` does.
 
-    A "GN" needs a neuron for each boundary hyperplane. A "GEN" needs one for each of their images
-    too. A "LEN" needs two on a hyperplane that some element turns over. The bounds hold for any
-    output representation. They leave out the neurons that a linear part may need.
+    Use it to see what a symmetry costs in width. The bounds hold for any output representation.
+    They leave out the neurons that a linear part may need.
 
-    >>> import gequiv as gq
-    >>> klein = gq.Rep.from_matrices([[[0, 1], [1, 0]], [[-1, 0], [0, -1]]])
-    >>> net = gq.theory.ReluNet([[1, 0]], [1])
-    >>> [gq.theory.width_lower_bound(net, klein, kind) for kind in ("GN", "GEN", "LEN")]
-    [1, 2, 4]
+    Args:
+        net: The `ReluNet` whose boundary hyperplanes are to be matched.
+        rep_in: The action on its inputs.
+        kind: "GN", any net, needs a neuron for each boundary hyperplane. "GEN", an equivariant net,
+            needs one for each of their images too. "LEN", whose every layer is equivariant, needs
+            two on a hyperplane that some element turns over. Default: "GEN".
+
+    Returns:
+        The number of neurons.
+
+    Example:
+        >>> import gequiv as gq
+        >>> klein = gq.Rep.from_matrices([[[0, 1], [1, 0]], [[-1, 0], [0, -1]]])
+        >>> net = gq.theory.ReluNet([[1, 0]], [1])
+        >>> [gq.theory.width_lower_bound(net, klein, kind) for kind in ("GN", "GEN", "LEN")]
+        [1, 2, 4]
     """
     if kind not in ("GN", "GEN", "LEN"):
         raise InputError(f"Unknown kind {kind!r}. {suggest(kind, ['GN', 'GEN', 'LEN'])}")

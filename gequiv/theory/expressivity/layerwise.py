@@ -30,11 +30,21 @@ MAX_SCALE_RATIO = 1e12
 def is_admitted(rep: Rep) -> bool:
     """Whether ReLU commutes with a representation, so that it can be a LEN's hidden one.
 
-    By Lemma 4.4, that is when every matrix is a permutation with positive factors.
+    Use it to check a hidden representation before building a ReLU net on it.
 
-    >>> import gequiv as gq
-    >>> [gq.theory.is_admitted(gq.Rep.from_matrices([m])) for m in ([[0, 2], [0.5, 0]], [[-1]])]
-    [True, False]
+    Args:
+        rep: A real representation.
+
+    Returns:
+        True if every matrix is a permutation with positive factors, as Lemma 4.4 requires.
+
+    Example:
+        >>> import gequiv as gq
+        >>> G = gq.groups.symmetric(3)
+        >>> gq.theory.is_admitted(G.regular()), gq.theory.is_admitted(G.sign())
+        (True, False)
+        >>> gq.theory.is_admitted(gq.Rep.from_matrices([[[0, 2], [0.5, 0]]]))
+        True
     """
     require_real(rep)
     return rep.generators.is_monomial and bool((rep.generators.signs > 0).all())
@@ -43,15 +53,27 @@ def is_admitted(rep: Rep) -> bool:
 def symmetric_channels(net: ReluNet, rep_in: Rep, rep_out: Rep | None = None) -> ReluNet:
     """Rescale a LEN's neurons so that the group permutes its channel vectors (Theorem 4.6).
 
-    The function, the width and the order of the neurons stay. Each non-zero `beta_i` gets length 1
+    Use it to make a LEN's symmetry visible in its weights. Each non-zero `beta_i` gets length 1
     (in a norm that the group keeps). With invariant outputs, the `beta_i` of an orbit, which point
     the same way by Lemma 4.5, are therefore equal. Rounding in the weights is averaged away.
 
-    >>> import gequiv as gq
-    >>> swap = gq.Rep.from_permutations([[1, 0]])
-    >>> gq.theory.symmetric_channels(gq.theory.ReluNet([[2, 0], [0, 1]], [2, 4]), swap).alpha
-    array([[4., 0.],
-           [0., 4.]])
+    Args:
+        net: A `ReluNet` that is a LEN.
+        rep_in: The action on its inputs.
+        rep_out: The action on its outputs. Default: they are invariant.
+
+    Returns:
+        A `ReluNet` with the same function, the same width and the neurons in the same order.
+
+    Raises:
+        InputError: If the net is not a LEN. The message says why.
+
+    Example:
+        >>> import gequiv as gq
+        >>> swap = gq.Rep.from_permutations([[1, 0]])
+        >>> gq.theory.symmetric_channels(gq.theory.ReluNet([[2, 0], [0, 1]], [2, 4]), swap).alpha
+        array([[4., 0.],
+               [0., 4.]])
     """
     neurons = Neurons(Frame(net, rep_in, rep_out))
     neurons.require_len()

@@ -15,16 +15,30 @@ from gequiv.theory.expressivity.net import ReluNet
 
 
 def lift(net: ReluNet, rep_in: Rep, rep_out: Rep | None = None) -> ReluNet:
-    """The LEN, |G| times as wide, that computes the mean of `phi(g)^-1 net(rho(g) x)`.
+    """The group average of any net, as a LEN that has a copy of each neuron for each element.
 
-    Neuron i becomes neurons `i |G|` to `(i + 1) |G| - 1`, on which `G.regular()` acts. An
-    equivariant net keeps its function. For any other, the squared error on an equivariant target
-    cannot rise if the inputs' distribution is symmetric and `rep_out` is orthogonal (Theorem 6.3).
+    Use it to make a net equivariant. The result computes the mean of `phi(g)^-1 net(rho(g) x)`,
+    where rho is `rep_in` and phi is `rep_out`. An equivariant net keeps its function. For any
+    other, the squared error on an equivariant target cannot rise if the inputs' distribution is
+    symmetric and `rep_out` is orthogonal (Theorem 6.3).
 
-    >>> import gequiv as gq
-    >>> lifted = gq.theory.lift(gq.theory.ReluNet([[1, 0]], [1]), gq.groups.plane_rotations(4))
-    >>> lifted.width, lifted([1.0, -3.0])
-    (4, array([1.]))
+    Args:
+        net: The `ReluNet` to average.
+        rep_in: The action on its inputs.
+        rep_out: The action on its outputs. Default: they are invariant.
+
+    Returns:
+        A `ReluNet` that is `|G|` times as wide. Neuron i becomes neurons `i |G|` to
+        `(i + 1) |G| - 1`, on which `G.regular()` acts.
+
+    Raises:
+        LimitError: If the group is too large to list, or the result too large to hold.
+
+    Example:
+        >>> import gequiv as gq
+        >>> lifted = gq.theory.lift(gq.theory.ReluNet([[1, 0]], [1]), gq.groups.plane_rotations(4))
+        >>> lifted.width, lifted([1.0, -3.0])
+        (4, array([1.]))
     """
     frame = Frame(net, rep_in, rep_out)
     rep_out, order = frame.rep_out, rep_in.group.listing.order
@@ -43,17 +57,27 @@ def lift(net: ReluNet, rep_in: Rep, rep_out: Rep | None = None) -> ReluNet:
 
 
 def merge_orbits(net: ReluNet, rep_in: Rep, rep_out: Rep | None = None) -> ReluNet:
-    """The function of `lift(net, ...)` as a LEN with no two channels in one direction (Lemma 6.1).
+    """The function of `lift` as a LEN with no two channel vectors in one direction (Lemma 6.1).
 
-    Orbits that coincide are merged, and one whose channel has stabiliser H keeps |G| / |H| neurons.
-    Orbits that sum to zero are dropped, and constant neurons join the output bias. The group is
-    never listed if the representations are orthogonal, so it may be huge if the orbits are short.
+    Use it for a group average with fewer neurons than `lift` gives. Orbits that coincide are
+    merged, and one whose channel vector has the stabiliser H keeps `|G| / |H|` neurons. Orbits that
+    sum to zero are dropped, and constant neurons join the output bias. The group is never listed if
+    the representations are orthogonal, so it may be huge if the orbits are short.
 
-    >>> import gequiv as gq
-    >>> net = gq.theory.ReluNet([[1, 0, 0], [0, 2, 0]], [1, 1])
-    >>> rep = gq.groups.symmetric(3).natural()
-    >>> gq.theory.lift(net, rep).width, gq.theory.merge_orbits(net, rep).width
-    (12, 3)
+    Args:
+        net: The `ReluNet` to average.
+        rep_in: The action on its inputs.
+        rep_out: The action on its outputs. Default: they are invariant.
+
+    Returns:
+        A `ReluNet` that computes the group average of `net`.
+
+    Example:
+        >>> import gequiv as gq
+        >>> net = gq.theory.ReluNet([[1, 0, 0], [0, 2, 0]], [1, 1])
+        >>> rep = gq.groups.symmetric(3).natural()
+        >>> gq.theory.lift(net, rep).width, gq.theory.merge_orbits(net, rep).width
+        (12, 3)
     """
     frame = Frame(net, rep_in, rep_out)
     channels = Channels(frame.net)
@@ -65,19 +89,29 @@ def merge_orbits(net: ReluNet, rep_in: Rep, rep_out: Rep | None = None) -> ReluN
 def to_len(net: ReluNet, rep_in: Rep) -> ReluNet:
     """An invariant net as a LEN with the same function and at most twice the width (Theorem 6.2).
 
-    The group permutes the result's channel vectors. With N boundary hyperplanes, its width is at
-    most `net.width + N`. `merge_orbits` alone can be far wider, because it keeps the orbits of
-    neurons that cancel; here those become one invariant linear map. No such bound holds for
-    outputs that move with the group: use `merge_orbits` for them.
+    Use it when a net's function is invariant but its layers are not equivariant. `merge_orbits`
+    alone can be far wider, because it keeps the orbits of neurons that cancel; here those become
+    one invariant linear map. No such bound holds for outputs that move with the group: use
+    `merge_orbits` for them.
+
+    Args:
+        net: A `ReluNet` whose outputs are invariant.
+        rep_in: The action on its inputs.
+
+    Returns:
+        A `ReluNet` whose channel vectors the group permutes. With N boundary hyperplanes, its width
+        is at most `net.width + N`.
 
     Raises:
         InputError: If the net is not invariant on all of space. The message says why.
 
-    >>> import gequiv as gq
-    >>> rep = gq.groups.symmetric(3).natural()
-    >>> total = gq.theory.ReluNet([[1, 2, 4], [-1, -2, -4], [0, -1, -3], [0, 1, 3]], [1, -1, 1, -1])
-    >>> gq.theory.merge_orbits(total, rep).width, gq.theory.to_len(total, rep).width
-    (24, 2)
+    Example:
+        >>> import gequiv as gq
+        >>> rep = gq.groups.symmetric(3).natural()
+        >>> alpha = [[1, 2, 4], [-1, -2, -4], [0, -1, -3], [0, 1, 3]]
+        >>> total = gq.theory.ReluNet(alpha, [1, -1, 1, -1])  # the sum of the three inputs
+        >>> gq.theory.merge_orbits(total, rep).width, gq.theory.to_len(total, rep).width
+        (24, 2)
     """
     frame = Frame(net, rep_in, None)
     if reason := why_not_equivariant(frame):

@@ -21,17 +21,27 @@ from gequiv.theory.expressivity.stacks import read_stack
 def to_relu_net(model: object, *, tolerance: float | None = None) -> ReluNet:
     """A trained two-layer ReLU model as a `ReluNet` with the same function.
 
+    Use it to hand a model to `classify_net` and the other tools that read weights.
+
     Args:
         model: A `gequiv.nn.GroupAveragedMLP` or `LEN`; an `nnx.Sequential` of a linear layer, ReLU
             and a linear layer; or a list of the two linear layers, each an `nnx.Linear`, a Linen
             `Dense`'s parameters, or a pair (W, b) for `x @ W + b`.
         tolerance: As in `ReluNet`. The default follows the precision of the model's weights.
 
-    >>> import gequiv as gq
-    >>> rep = gq.groups.plane_rotations(5)
-    >>> net = gq.theory.to_relu_net(gq.nn.GroupAveragedMLP(rep, 8, rngs=nnx.Rngs(0)))
-    >>> net.width, gq.theory.classify_net(net, rep).kind
-    (40, 'LEN')
+    Returns:
+        A `ReluNet`. An averaged net gives one neuron for each unit and each element of its group.
+
+    Raises:
+        InputError: If the model has another depth or another activation.
+
+    Example:
+        >>> import gequiv as gq
+        >>> import numpy as np
+        >>> layers = [(np.eye(3), np.zeros(3)), (np.ones((3, 1)), None)]
+        >>> net = gq.theory.to_relu_net(layers)
+        >>> net, gq.theory.classify_net(net, gq.groups.symmetric(3).natural()).kind
+        (ReluNet(inputs=3, width=3, outputs=1), 'LEN')
     """
     stack = read_stack(model)
     if len(stack.layers) != 2:
@@ -60,8 +70,8 @@ def to_model(
 ) -> nn.LEN | nn.GroupAveragedMLP:
     """A `ReluNet` that is a LEN, as a trainable model with the same function.
 
-    Each neuron is rescaled so that its input and output weights are equally long. Any other net
-    becomes a LEN through `to_len`, `merge_orbits` or `lift`.
+    Use it to go on training a net that the other tools built. Each neuron is rescaled so that its
+    input and output weights are equally long.
 
     Args:
         net: The net.
@@ -69,15 +79,22 @@ def to_model(
         rep_out: The action on its outputs. Default: they are invariant.
         kind: "len" gives a `gequiv.nn.LEN` with the same neurons. "averaged" gives a
             `GroupAveragedMLP` with a unit for each orbit, and one more for an output bias.
-        param_dtype: The parameters' type.
+            Default: "len".
+        param_dtype: The parameters' type. Default: `jnp.float32`.
 
-    >>> import gequiv as gq
-    >>> klein = gq.Rep.from_matrices([[[0, 1], [1, 0]], [[-1, 0], [0, -1]]])
-    >>> net = gq.theory.to_len(gq.theory.ReluNet([[1, 0], [0, -1], [-1, 1]], [1, 1, 1]), klein)
-    >>> gq.theory.to_model(net, klein).neurons
-    6
-    >>> gq.theory.to_model(net, klein, kind="averaged").width
-    2
+    Returns:
+        A `gequiv.nn.LEN` or a `gequiv.nn.GroupAveragedMLP`, as `kind` says.
+
+    Raises:
+        InputError: If the net is not a LEN. Any other net becomes one through `to_len`,
+            `merge_orbits` or `lift`.
+
+    Example:
+        >>> import gequiv as gq
+        >>> swap = gq.Rep.from_permutations([[1, 0]])
+        >>> model = gq.theory.to_model(gq.theory.ReluNet([[1, 0], [0, 1]], [1, 1]), swap)
+        >>> type(model).__name__, model.neurons
+        ('LEN', 2)
     """
     if kind not in ("len", "averaged"):
         raise InputError(f"Unknown kind {kind!r}. {suggest(kind, ['len', 'averaged'])}")
@@ -122,20 +139,25 @@ def lift_mlp(
 ) -> nn.LEN:
     """A trainable LEN that computes the group average of an MLP of any depth (Appendix E).
 
-    A hidden layer of m neurons becomes `m * G.regular()`. The average is that of `lift`, and
-    training the result can go on to mix the |G| copies, which `gequiv.nn.Symmetrize` cannot.
+    Use it to start an equivariant model from a trained plain one. The average is that of `lift`,
+    and training the result can go on to mix the `|G|` copies, which `gequiv.nn.Symmetrize` cannot.
 
     Args:
         model: The MLP, in any of the forms that `to_relu_net` takes.
         rep_in: The action on its inputs.
         rep_out: The action on its outputs. Default: they are invariant.
         activation: What lies between its layers. Default: the model's own, or ReLU for a list.
-        param_dtype: The parameters' type.
+        param_dtype: The parameters' type. Default: `jnp.float32`.
 
-    >>> import gequiv as gq
-    >>> layers = [(np.ones((3, 16)), None), (np.ones((16, 8)), None), (np.ones((8, 1)), None)]
-    >>> [rep.dim for rep in gq.theory.lift_mlp(layers, gq.groups.symmetric(3).natural()).hidden]
-    [96, 48]
+    Returns:
+        A `gequiv.nn.LEN`, in which a hidden layer of m neurons has become `m * G.regular()`.
+
+    Example:
+        >>> import gequiv as gq
+        >>> import numpy as np
+        >>> layers = [(np.ones((3, 4)), None), (np.ones((4, 1)), None)]
+        >>> gq.theory.lift_mlp(layers, gq.groups.symmetric(3).natural()).neurons
+        24
     """
     layers, own, _ = read_stack(model)
     if len(layers) < 2:

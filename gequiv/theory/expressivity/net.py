@@ -14,21 +14,31 @@ _TIGHTEST, _DEFAULT, _LOOSEST = 1e-14, 1e-10, 0.1
 
 
 class ReluNet:
-    """`F(x) = relu(x @ alpha.T + bias) @ beta + output_bias`, in read-only float64 NumPy arrays.
+    """A two-layer ReLU net as plain arrays, which is the form that the expressivity tools take.
+
+    Build one from weights, or from a trained model with `to_relu_net`. Calling it maps
+    (..., inputs) to (..., outputs)::
+
+        net(x) = relu(x @ alpha.T + bias) @ beta + output_bias
+
+    The arguments are kept as attributes. The four arrays are read-only float64 NumPy arrays, and
+    `beta` always has two axes.
 
     Args:
-        alpha: (width, inputs): the channel vectors. The width may be 0.
-        beta: (width, outputs), or (width,) for one output.
-        bias: (width,). Default: zeros.
-        output_bias: (outputs,). Default: zeros.
-        tolerance: The relative gap below which the tools take two directions as equal, or a sum
-            as zero. The default follows the precision of the weights given: 1e-10 for float64,
-            and 1e-5 for float32, even after a cast to float64.
+        alpha: (width, inputs) input weights, whose rows are called the channel vectors. The width
+            may be 0.
+        beta: (width, outputs) output weights, or (width,) for one output.
+        bias: (width,) biases of the neurons. Default: zeros.
+        output_bias: (outputs,) biases of the outputs. Default: zeros.
+        tolerance: The relative gap below which the tools take two directions as equal, or a sum as
+            zero, from 1e-14 to 0.1. The default follows the precision of the weights given: 1e-10
+            for float64, and 1e-5 for float32, even after a cast to float64.
 
-    >>> import gequiv as gq
-    >>> net = gq.theory.ReluNet([[1, 0], [0, -1], [-1, 1]], [1, 1, 1])
-    >>> net.width, net([2.0, -1.0])
-    (3, array([3.]))
+    Example:
+        >>> import gequiv as gq
+        >>> net = gq.theory.ReluNet([[1, 0], [0, -1], [-1, 1]], [1, 1, 1])
+        >>> net.width, net([2.0, -1.0])
+        (3, array([3.]))
     """
 
     def __init__(
@@ -76,15 +86,22 @@ class ReluNet:
         return np.maximum(self._preactivations(x), 0) @ self.beta + self.output_bias
 
     def feature_function(self, x: ArrayLike) -> np.ndarray:
-        """(..., inputs, outputs): the sum of `outer(alpha_i, beta_i)` over the neurons active at x.
+        """The net's slope, the sum of `outer(alpha_i, beta_i)` over the neurons active at x.
 
-        This is the net's slope. Without biases, `net(x)` is `x @ net.feature_function(x)`. A neuron
+        Without biases, `net(x)` is `x @ net.feature_function(x)` for a single input. A neuron
         counts as active on its own hyperplane.
 
-        >>> import gequiv as gq
-        >>> net = gq.theory.ReluNet([[1, 0], [0, -1], [-1, 1]], [1, 1, 1])
-        >>> net.feature_function([2.0, -1.0])[:, 0]
-        array([ 1., -1.])
+        Args:
+            x: (..., inputs) points.
+
+        Returns:
+            The slope at each point, of shape (..., inputs, outputs).
+
+        Example:
+            >>> import gequiv as gq
+            >>> net = gq.theory.ReluNet([[1, 0], [0, -1], [-1, 1]], [1, 1, 1])
+            >>> net.feature_function([2.0, -1.0])[:, 0]
+            array([ 1., -1.])
         """
         slopes = self.alpha[:, :, None] * self.beta[:, None, :]
         return np.tensordot(self._preactivations(x) >= 0, slopes, axes=1)

@@ -14,16 +14,28 @@ from gequiv.theory.expressivity.points import orbit_order
 
 @dataclass(frozen=True, eq=False)
 class NormalForm:
-    """An invariant LEN as `F(x) = sum_k u_k sum_(i in orbit k) relu(alpha_i . x + b_i) + c`.
+    """An invariant LEN as orbits of neurons, each with one output direction.
+
+    `normal_form` returns one. Use it to read what each orbit k adds to the net's function::
+
+        F(x) = sum_k u_k sum_(i in orbit k) relu(alpha_i . x + b_i) + c
 
     Attributes:
-        net: The same function and width, with the neurons listed orbit by orbit.
+        net: A `ReluNet` of the same function and width, with the neurons listed orbit by orbit.
         hidden: The action on those neurons, by plain permutations. See `hidden.orbits()`.
-        directions: (orbits, outputs): the u_k, each of length 1, or 0 for a silent orbit.
-        order: (width,): the number that each neuron had in the given net.
-        scales: (width,): positive factors. The given net's `beta[order[i]]` is `scales[i]` times
-            its orbit's direction. Its hidden representation takes neuron j to neuron i with the
-            factor `scales[j] / scales[i]`, whichever element does so.
+        directions: (orbits, outputs) vectors `u_k`, each of length 1, or 0 for an orbit that adds
+            nothing to the output.
+        order: (width,) numbers, which say where each neuron was in the given net.
+        scales: (width,) positive factors. The given net's `beta[order[i]]` is `scales[i]` times its
+            orbit's direction. Its hidden representation takes neuron j to neuron i with the factor
+            `scales[j] / scales[i]`, whichever element does so.
+
+    Example:
+        >>> import gequiv as gq
+        >>> net = gq.theory.ReluNet([[2, 0], [1, 1], [0, 1]], [3, -2, 6])
+        >>> form = gq.theory.normal_form(net, gq.Rep.from_permutations([[1, 0]]))
+        >>> [orbit.tolist() for orbit in form.hidden.orbits()], form.directions.round(6).tolist()
+        ([[0, 1], [2]], [[1.0], [-1.0]])
     """
 
     net: ReluNet
@@ -36,26 +48,33 @@ class NormalForm:
 def normal_form(net: ReluNet, rep_in: Rep) -> NormalForm:
     """Split an invariant LEN into orbits, their output directions, and a scale for each neuron.
 
-    By Lemma 4.5, neurons of one orbit have `|beta_j| beta_i = |beta_i| beta_j`, and the hidden
-    representation is `D^-1 P D`, for permutations P and one positive diagonal matrix D. Moving D
-    into the first layer, as `symmetric_channels` does, leaves P. Orbits are found from the channel
-    vectors, so two of them stay apart even if their output directions are equal.
+    Use it to compare LENs without the arbitrary scale of each neuron. By Lemma 4.5, neurons of one
+    orbit have `|beta_j| beta_i = |beta_i| beta_j`, and the hidden representation is `D^-1 P D`, for
+    permutations P and one positive diagonal matrix D. Moving D into the first layer, as
+    `symmetric_channels` does, leaves P. Orbits are found from the channel vectors, so two of them
+    stay apart even if their output directions are equal.
 
     Args:
-        net: A LEN with invariant outputs. `to_len` makes one from any invariant net.
+        net: A `ReluNet` that is a LEN with invariant outputs. `to_len` makes one from any invariant
+            net.
         rep_in: The action on its inputs.
 
     Returns:
-        The rewritten net, P, the directions, and the order and scales that lead back to `net`.
+        A `NormalForm`, with the rewritten net, P, the directions, and the order and scales that
+        lead back to `net`.
 
-    >>> import gequiv as gq
-    >>> net = gq.theory.ReluNet([[2, 0], [1, 1], [0, 1]], [[3, 4], [0, -2], [6, 8]])
-    >>> form = gq.theory.normal_form(net, gq.Rep.from_permutations([[1, 0]]))
-    >>> form.order, form.scales
-    (array([0, 2, 1]), array([ 5., 10.,  2.]))
-    >>> form.directions
-    array([[ 0.6,  0.8],
-           [ 0. , -1. ]])
+    Raises:
+        InputError: If the net is not such a LEN, or has no neurons.
+
+    Example:
+        >>> import gequiv as gq
+        >>> net = gq.theory.ReluNet([[2, 0], [1, 1], [0, 1]], [[3, 4], [0, -2], [6, 8]])
+        >>> form = gq.theory.normal_form(net, gq.Rep.from_permutations([[1, 0]]))
+        >>> form.order, form.scales
+        (array([0, 2, 1]), array([ 5., 10.,  2.]))
+        >>> form.directions
+        array([[ 0.6,  0.8],
+               [ 0. , -1. ]])
     """
     neurons = Neurons(Frame(net, rep_in, None))
     neurons.require_len()
