@@ -1,7 +1,24 @@
 """Neural networks in JAX that obey a finite symmetry exactly.
 
+Describe a symmetry with a `Rep`, which is a group's action on features. Build a network for it from
+`gequiv.nn` (Flax NNX), `gequiv.linen` (Flax Linen) or `gequiv.pure` (plain functions), and train it
+in your own loop or, if it is an NNX module, with `fit`. To go from a data file to a comparison of
+models instead, give a config to `run_sweep`, and open the result with `load`.
+
+`gequiv.groups` has a catalogue of groups, `gequiv.data` scales data and tests a symmetry against
+them, `gequiv.report` reads a sweep's results, and `gequiv.theory` measures what a symmetry buys.
 Groups load at once. Everything else loads on first use, so importing a layer never imports Orbax,
 pandas or Matplotlib.
+
+Example:
+    >>> import numpy as np
+    >>> from flax import nnx
+    >>> import gequiv as gq
+    >>> rep = gq.groups.symmetric(3).natural()  # every reordering of three inputs
+    >>> net = gq.nn.GroupAveragedMLP(rep, 32, rngs=nnx.Rngs(0))
+    >>> y = net(np.array([[1.0, 2.0, 3.0], [3.0, 1.0, 2.0]]))
+    >>> np.allclose(y[0], y[1], atol=1e-6)
+    True
 """
 
 import importlib

@@ -55,21 +55,48 @@ def run_sweep(
     report: bool = True,
     progress: bool = True,
 ) -> pd.DataFrame:
-    """Train every run of a config into the directory `out`, and return its results.csv.
+    """Train every run of a config into a run directory, and return the table of results.
 
-    On a directory that holds the same work, this trains only what is missing. SIGTERM or Ctrl-C
-    saves and raises `Interrupted`. Under `jax.distributed`, every process must call it.
+    This is `gequiv sweep` from Python. It reads, splits and scales the data, and trains a model for
+    each combination of the values under `[sweep]`, or one model if the config has no such table. On
+    a directory that holds the same work, it trains only what is missing. Under `jax.distributed`,
+    every process must call it.
 
     Args:
-        config: The path of a TOML file, or a dict of its tables.
-        out: The run directory.
-        data: In place of the config's file or target: `(x, y)`, a dict of arrays, a DataFrame or a
-            `Target`.
-        models: Your own kinds of model, by name. Each is a function `(rep_in, rep_out, run, rngs)`
-            that returns an NNX module from (rows, inputs) to (rows, outputs).
+        config: The path of a TOML file, or a dict of its tables, which are "data", "symmetry",
+            "molecule", "model", "train" and "sweep".
+        out: The run directory, which is made if it does not exist.
+        data: Data to use in place of the config's file or target. Give `(x, y)`, of shapes
+            (rows, inputs) and (rows, outputs) or (rows,); a dict of arrays; a DataFrame; or a
+            `Target`. By default the config says where the data are.
+        models: A dict of your own kinds of model, under the names that the config's `kind` uses.
+            Each is a function `(rep_in, rep_out, run, rngs)` that returns an NNX module from scaled
+            (rows, inputs) to (rows, outputs). `Run` has an example.
         callbacks: Functions of an `Event`, called for each record of each run's history.
-        report: Whether to write report.html and figures/.
-        progress: Whether to show progress on standard error.
+        report: Whether to write report.html and figures/ at the end. The default is True.
+        progress: Whether to show progress on standard error. The default is True.
+
+    Returns:
+        The directory's results.csv as a DataFrame. It has a row for each run, with the run's id,
+        settings, status and errors, as `gequiv.report.read_results` describes.
+
+    Raises:
+        InputError: If the config or the data are wrong, or the directory holds other work.
+        LimitError: If the sweep is past a limit, or its largest run would not fit in memory.
+        StorageError: If a checkpoint or a result cannot be written.
+        Interrupted: After SIGTERM or Ctrl-C, once all is saved. The same call continues the sweep.
+
+    Example:
+        >>> import numpy as np
+        >>> import gequiv as gq
+        >>> x = np.random.default_rng(0).normal(size=(100, 2))
+        >>> config = {"symmetry": {"group": "S2"}, "model": {"width": 8}, "train": {"steps": 200}}
+        >>> results = gq.run_sweep(config, "runs", (x, x.max(axis=1)), report=False)
+        >>> results[["kind", "width", "steps", "status"]]
+               kind  width  steps status
+        0  averaged      8    200   done
+        >>> bool(results["test_relative_rmse"][0] < 0.2)
+        True
     """
     directory, listeners = local_path(out), checked_callbacks(callbacks)
     settings = config if isinstance(config, Config) else read_config(config)
@@ -94,17 +121,40 @@ def tune(
     models: Models | None = None,
     progress: bool = True,
 ) -> pd.DataFrame:
-    """Time the ways in which a config could train on this device, and save the fastest in `out`.
+    """Time the ways in which a config could train on this device, and save the fastest.
 
-    A sweep takes the choices only if its config names the file in `train.tuning`. The result has a
-    row for each candidate: its `program`, `setting`, `value`, `milliseconds` and `verdict`.
+    For each compiled program of the sweep, it chooses the implementation, then the tile (the rows
+    taken at a time), and then the number of runs that a device holds at a time. Each candidate
+    costs a compilation, so tuning pays only before a long sweep. A sweep takes the choices only if
+    its config names the file in `train.tuning`.
 
     Args:
-        config: As in `run_sweep`.
-        out: A JSON file. What it holds for other programs and other devices is kept.
-        data: As in `run_sweep`.
-        models: As in `run_sweep`.
-        progress: Whether to show progress on standard error.
+        config: The path of a TOML file, or a dict of its tables, as in `run_sweep`.
+        out: The JSON file to write. What it holds for other programs and other devices is kept.
+        data: Data to use in place of the config's file or target, as in `run_sweep`.
+        models: A dict of your own kinds of model, as in `run_sweep`.
+        progress: Whether to show progress on standard error. The default is True.
+
+    Returns:
+        A DataFrame with a row for each candidate. `program` is the program's number and
+        description. `setting` is "implementation", "tile" or "runs_a_device", and `value` is what
+        was tried for it. `milliseconds` is the time of one step of all the runs that train
+        together, and is missing for a candidate that was refused. `verdict` marks the "default" and
+        the "chosen" candidates, or says why one was refused.
+
+    Example:
+        Under "lm", only the number of runs at a time is tuned, which keeps this example quick.
+
+        >>> import numpy as np
+        >>> import gequiv as gq
+        >>> x = np.random.default_rng(0).normal(size=(100, 2))
+        >>> config = {"symmetry": {"group": "S2"}, "model": {"width": 8}, "train": {"steps": 200}}
+        >>> config["train"]["optimizer"] = "lm"
+        >>> times = gq.tune(config, "tuning.json", (x, x.max(axis=1)))
+        >>> times[["setting", "value", "verdict"]]
+                 setting  value          verdict
+        0  runs_a_device      1  default, chosen
+        >>> config["train"]["tuning"] = "tuning.json"  # a sweep of this config now takes them
     """
     settings = config if isinstance(config, Config) else read_config(config)
     with within_memory():
@@ -113,16 +163,36 @@ def tune(
 
 
 def load(directory: PathLike, run: str | None = None, *, models: Models | None = None) -> Predictor:
-    """A finished run as a function from raw inputs to raw outputs. Its data file is not needed.
+    """Open a finished run as a function from raw inputs to raw outputs.
 
-    For a molecule it is a `Surface`, which takes the positions.
+    Use it to predict with a model that `run_sweep` or the command line trained. The run directory
+    holds the weights, the scaling and the columns' names, so the data file is not needed.
 
     Args:
         directory: The run directory.
-        run: An id from results.csv. The default is the run with the lowest validation loss, an
-            equivariant one if there is any.
-        models: As `run_sweep` was given them, if the run is of your own kind. No code is ever
+        run: An id from the column `run` of results.csv. The default is the run with the lowest
+            validation loss, an equivariant or residual one if there is any.
+        models: The dict that `run_sweep` was given, if the run is of your own kind. No code is ever
             imported because a run directory names it.
+
+    Returns:
+        A `Predictor`, which maps (..., inputs) to (..., outputs) in the data's own units. For a
+        molecule it is a `Surface`, which takes positions of shape (..., atoms, 3).
+
+    Raises:
+        InputError: If there is no such run, or it is unfinished, diverged or damaged. Also if `run`
+            is left out, and there are several runs but no validation rows to choose by.
+
+    Example:
+        >>> import numpy as np
+        >>> import gequiv as gq
+        >>> x = np.random.default_rng(0).normal(size=(100, 2))
+        >>> config = {"symmetry": {"group": "S2"}, "model": {"width": 8}, "train": {"steps": 200}}
+        >>> results = gq.run_sweep(config, "runs", (x, x.max(axis=1)), report=False)
+        >>> predictor = gq.load("runs")
+        >>> predictor(np.array([[1.0, -0.5], [-0.5, 1.0]])).round(1)
+        array([[1.],
+               [1.]])
     """
     return predictor_of(read_run(local_path(directory), run, Kinds(models)))
 
@@ -136,20 +206,47 @@ def export(
     models: Models | None = None,
     example: PyTree = None,
 ) -> None:
-    """Write a run, chosen as by `load`, or a model, in a form that runs without gequiv.
+    """Write a finished run, or a model, in a form that runs without gequiv.
+
+    Use it to deploy a model. The exported run takes raw inputs and gives raw outputs, as `load`
+    does. The suffix of `out` chooses the form:
+
+    - ".npz" holds plain matrices `W0`, `b0`, `W1` and so on, with the scaling folded in. It needs
+      one of gequiv's own networks.
+    - ".jax" holds a serialised `jax.export` function of (rows, inputs), or of (rows, atoms, 3) for
+      a molecule. It has two derivatives, in reverse mode.
+    - ".onnx" holds the same function as an ONNX model, without derivatives. It is checked with
+      onnxruntime before it is written, and needs the extra `onnx`.
 
     Args:
-        directory: A run directory. For ONNX, also an NNX module, which is taken as after `eval()`,
-            or any JAX function that treats its rows independently.
-        out: A file ending in ".npz", for plain matrices with the scaling folded in; in ".jax", for
-            a serialised `jax.export` function of (rows, inputs), or of (rows, atoms, 3) for a
-            molecule, which has two derivatives in reverse mode; or in ".onnx", for the same
-            function as an ONNX model, which is checked with onnxruntime first.
-        dtype: "float32" or "float64". By default matrices are float64, and a function is float32
-            unless that would cost accuracy, as it does for a molecule trained in float64.
-        models: As in `load`.
-        example: For a model without a `rep_in`: a few rows of its input, an array or a tree. A
-            dict's keys become the names of the ONNX inputs.
+        directory: A run directory. For ONNX it may also be an NNX module, which is taken as it is
+            after `eval()`, or any JAX function that treats its rows independently.
+        out: The file to write, which ends in ".npz", ".jax" or ".onnx". An existing one is
+            replaced.
+        run: The id of the run to export. The default is the best run, as in `load`.
+        dtype: "float32" or "float64". By default matrices are float64. A run's function is float32
+            unless that would cost accuracy, as it does for a molecule trained in float64. A module
+            or a function of your own is float32.
+        models: A dict of your own kinds of model, as in `load`.
+        example: For a module or a function without a `rep_in`, a few rows of its input, as an array
+            of shape (rows, ...) or a tree of them. A dict's keys become the names of the ONNX
+            inputs.
+
+    Raises:
+        InputError: If the model cannot be written in that form, as when it uses an operation that
+            has no translation to ONNX.
+
+    Example:
+        >>> import numpy as np
+        >>> import gequiv as gq
+        >>> x = np.random.default_rng(0).normal(size=(100, 2))
+        >>> config = {"symmetry": {"group": "S2"}, "model": {"width": 8}, "train": {"steps": 200}}
+        >>> results = gq.run_sweep(config, "runs", (x, x.max(axis=1)), report=False)
+        >>> gq.export("runs", "model.npz")
+        >>> saved = dict(np.load("model.npz"))
+        >>> hidden = np.maximum(x @ saved["W0"] + saved["b0"], 0)
+        >>> np.allclose(hidden @ saved["W1"] + saved["b1"], gq.load("runs")(x), atol=1e-5)
+        True
     """
     path = local_path(out)
     if path.is_dir() or path.suffix not in _EXPORTS:

@@ -11,19 +11,79 @@ from typing import Any
 
 
 class InputError(ValueError):
-    """Bad input. The message names the cause and the fix; the command line exits with status 2."""
+    """A `ValueError` for bad input, whose message names the cause and the fix.
+
+    gequiv raises it for a wrong argument, config, data file or run directory. Catch it to show the
+    message without a traceback, as the command line does before it exits with status 2.
+
+    Example:
+        >>> import gequiv as gq
+        >>> try:
+        ...     gq.run_sweep({"train": {"step": 100}}, "runs")
+        ... except gq.InputError as error:
+        ...     print(error)
+        Unknown key train.step. Did you mean 'steps'?
+    """
 
 
 class LimitError(InputError):
-    """A request that is valid, but past one of the documented size limits."""
+    """An `InputError` for a request that is valid, but past one of the documented size limits.
+
+    It is also raised for work that does not fit in the free memory. Catch it apart from other bad
+    input if your program can fall back on a smaller request.
+
+    Example:
+        >>> import gequiv as gq
+        >>> counts = list(range(1, 1001))
+        >>> try:
+        ...     gq.run_sweep({"sweep": {"width": counts, "seed": counts}}, "runs")
+        ... except gq.LimitError as error:
+        ...     print(error)
+        The sweep has 1,000,000 runs; the limit is 200,000. Split it.
+    """
 
 
 class StorageError(OSError):
-    """A result could not be written. What was saved before is intact."""
+    """An `OSError` for a result that could not be written, as on a full disk.
+
+    What was saved before is intact. Once you have mended the cause, make the same call again, and
+    training continues from its last checkpoint.
+
+    Example:
+        >>> from pathlib import Path
+        >>> from flax import nnx
+        >>> import gequiv as gq
+        >>> Path("notes").touch()  # a file stands where a folder is needed
+        >>> try:
+        ...     gq.save_model(nnx.Linear(2, 1, rngs=nnx.Rngs(0)), "notes/model")
+        ... except gq.StorageError as error:
+        ...     print(error)
+        Could not write ... What was saved before is intact. ...
+    """
 
 
 class Interrupted(KeyboardInterrupt):
-    """Training stopped on a signal after saving a checkpoint. The same call continues it."""
+    """A `KeyboardInterrupt` for training that saved a checkpoint and stopped on a signal.
+
+    `run_sweep` raises it after SIGTERM or Ctrl-C, and so does `fit` if it has a `checkpoint_dir`.
+    The same call continues the training. Like any `KeyboardInterrupt`, it passes through
+    `except Exception`. The command line turns it into exit status 75.
+
+    Example:
+        A script can tell its job scheduler that it should be started again.
+
+        >>> import numpy as np
+        >>> from flax import nnx
+        >>> import gequiv as gq
+        >>> net = gq.nn.GroupAveragedMLP(gq.groups.symmetric(3).natural(), 32, rngs=nnx.Rngs(0))
+        >>> x = np.random.default_rng(0).normal(size=(200, 3))
+        >>> try:
+        ...     result = gq.fit(net, x, x.max(axis=1), steps=100, checkpoint_dir="saved")
+        ... except gq.Interrupted:
+        ...     raise SystemExit(75)
+        >>> result.status  # no signal came
+        'done'
+    """
 
 
 @contextmanager

@@ -1,4 +1,9 @@
-"""Scaling that keeps a symmetry, and a test of one against data. Each name loads on first use."""
+"""Prepare data for a symmetric model, and test whether the data have the symmetry.
+
+`Scaling` standardises inputs and targets without breaking the symmetry. `check_symmetry` gives a
+`Verdict` on each generator of a declared symmetry. `make_target` gives a built-in function from
+which to draw synthetic data. Each name loads on first use.
+"""
 
 import importlib
 from typing import TYPE_CHECKING, Any

@@ -21,16 +21,34 @@ _ROUNDING = 16 * np.finfo(float).eps
 
 @dataclass(frozen=True, eq=False)
 class Scaling:
-    """`scaled = (raw - shift) / scale` for inputs and outputs, as float64 vectors.
+    """Shifts and scales for inputs and targets that keep a symmetry.
+
+    Standardising each column on its own would break the symmetry, so use this before `gequiv.fit`
+    or your own training loop. `Scaling.fit` works one out from data, and a loaded run has its own
+    as `scaling`. Apply it as `scaled = (raw - shift) / scale`.
 
     The group fixes each shift, and each scale is equal on features that the group mixes. So a
     model that is equivariant in scaled units is equivariant in the data's own.
 
-    >>> import gequiv as gq
-    >>> rep = gq.Rep.from_permutations([[1, 0, 2]], signs=[[1, 1, -1]])
-    >>> scaling = Scaling.fit([[1, 3, 2], [3, 5, 4]], [[0], [4]], rep, rep.group.trivial())
-    >>> scaling.x_shift, scaling.x_scale**2
-    (array([3., 3., 0.]), array([ 2.,  2., 10.]))
+    Attributes:
+        x_shift: What is subtracted from the inputs, a float64 array of shape (inputs,).
+        x_scale: What the inputs are then divided by, of shape (inputs,).
+        y_shift: What is subtracted from the targets, a float64 array of shape (outputs,).
+        y_scale: What the targets are then divided by, of shape (outputs,).
+
+    Example:
+        The mirror swaps the first two inputs, so they share a shift and a scale. It negates the
+        third, so that one is not shifted.
+
+        >>> import gequiv as gq
+        >>> rep = gq.Rep.from_permutations([[1, 0, 2]], signs=[[1, 1, -1]])
+        >>> x, y = [[1, 3, 2], [3, 5, 4]], [[0], [4]]
+        >>> scaling = gq.data.Scaling.fit(x, y, rep, rep.group.trivial())
+        >>> scaling.x_shift, scaling.x_scale**2
+        (array([3., 3., 0.]), array([ 2.,  2., 10.]))
+        >>> (y - scaling.y_shift) / scaling.y_scale
+        array([[-1.],
+               [ 1.]])
     """
 
     x_shift: np.ndarray
@@ -48,13 +66,20 @@ class Scaling:
         mode: str = "standard",
         task: str = "regression",
     ) -> Self:
-        """The scaling of rows x (n, rep_in.dim) and y (n, rep_out.dim), and of all their images.
+        """Work out the scaling of some rows, together with all their images under the group.
 
         Args:
-            mode: "standard" gives mean 0 and variance 1. "unit" puts the inputs that the group only
-                permutes in [0, 1] and the others in [-1, 1], and standardises y. "none" leaves
-                both as they are.
-            task: "classification" leaves y alone.
+            x: Finite inputs, of shape (rows, rep_in.dim).
+            y: Finite targets, of shape (rows, rep_out.dim), or (rows,) for one.
+            rep_in: The group's action on the inputs, which must be real.
+            rep_out: Its action on the targets, such as `rep_in.group.trivial()` for one invariant.
+            mode: "standard" (the default) gives mean 0 and variance 1. "unit" puts the inputs that
+                the group only permutes in [0, 1] and the others in [-1, 1], and standardises `y`.
+                "none" leaves both as they are.
+            task: "regression" (the default), or "classification", which leaves `y` alone.
+
+        Returns:
+            A `Scaling` of these inputs and targets.
         """
         if mode not in MODES:
             raise InputError(f"Unknown scaling {mode!r}. {suggest(mode, MODES)}")

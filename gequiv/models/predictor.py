@@ -28,18 +28,38 @@ Columns: TypeAlias = pd.DataFrame | pd.Series | Mapping[str, ArrayLike]
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Predictor:
-    """What `load` returns: a function from raw (..., inputs) to raw (..., outputs).
+    """A finished run as a function from raw inputs to raw outputs, which `load` returns.
 
-    On NumPy input, it scales in float64 and returns NumPy float64. On JAX arrays, traced or not, it
-    is plain JAX in the default precision, so `jax.jit` and `jax.grad` apply. Inputs are the coded
-    `features`; for classification, outputs are the logits of `classes`. `predict` takes a table.
-    A DataFrame, a Series or a dict is matched by name.
+    Call it on arrays, also inside `jax.jit` and `jax.grad`, or give `predict` a table or a file to
+    get a table back. It codes and scales the inputs as training did, and undoes the scaling of the
+    outputs.
+
+    Attributes:
+        run: The run's id in results.csv.
+        config: The config's tables as a dict, with this run's own settings in place of the sweep.
+        scaling: The `gequiv.data.Scaling` between the data's units and those of `model`.
+        rep_in: The group's action on the `features`.
+        rep_out: The group's action on the outputs.
+
+    Example:
+        >>> import numpy as np
+        >>> import gequiv as gq
+        >>> x = np.random.default_rng(0).normal(size=(100, 2))
+        >>> config = {"symmetry": {"group": "S2"}, "model": {"width": 8}, "train": {"steps": 200}}
+        >>> results = gq.run_sweep(config, "runs", (x, x.max(axis=1)), report=False)
+        >>> predictor = gq.load("runs")
+        >>> predictor.features
+        ['x[0]', 'x[1]']
+        >>> predictor(x).shape
+        (100, 1)
+        >>> predictor.predict({"x[1]": [1.0, -0.5], "x[0]": [-0.5, 1.0]}).round(1)
+             y
+        0  1.0
+        1  1.0
     """
 
     run: str
-    """The run's id."""
     config: Json
-    """The config's tables, with this run's own settings in place of the sweep."""
     scaling: Scaling
     rep_in: Rep
     rep_out: Rep
@@ -47,34 +67,55 @@ class Predictor:
 
     @classmethod
     def of(cls, finished: FinishedRun) -> Self:
+        """Wrap `finished`, gequiv's internal record of a run. To open a run, call `load`."""
         reps = finished.symmetry.rep_in, finished.symmetry.rep_out
         return cls(finished.name, finished.tables, finished.scaling, *reps, finished)
 
     @cached_property
     def model(self) -> nnx.Module:
-        """The NNX module, which works in scaled units."""
+        """The trained NNX module, which maps (rows, inputs) to (rows, outputs) in scaled units."""
         with jax.ensure_compile_time_eval():
             return self._finished.architecture.module(self._finished.weights)
 
     @property
     def schema(self) -> Schema:
-        """The run's columns and categories, and how its training file was read."""
+        """The run's columns and categories, and how its training file was read.
+
+        Its `inputs` and `targets` list the names of the columns.
+        """
         return self._finished.schema
 
     @property
     def features(self) -> list[str]:
-        """A name for each input. A text column gives one for each category, such as "suit=3"."""
+        """The name of each input, in the order that an array must have.
+
+        A text column gives one input for each category, such as "suit=3".
+        """
         return self.schema.features
 
     @property
     def classes(self) -> tuple[str, ...] | None:
-        """The label of each output, or None for regression."""
+        """The label of each output of a classifier, or None for regression."""
         return self.schema.classes
 
     def __repr__(self) -> str:
         return f"Predictor(run={self.run!r}, inputs={self.rep_in.dim}, outputs={self.rep_out.dim})"
 
     def __call__(self, x: ArrayLike | Columns) -> Array:
+        """Compute the outputs for raw inputs.
+
+        On NumPy input, it scales in float64 and returns NumPy float64. On JAX arrays, traced or
+        not, it is plain JAX in their precision (at least float32), so `jax.jit` and `jax.grad`
+        apply.
+
+        Args:
+            x: An array of shape (..., inputs), whose last axis holds the coded `features` in order.
+                Or a DataFrame, a Series or a dict, whose columns are matched by name.
+
+        Returns:
+            An array of shape (..., outputs), in the data's units. For classification, the outputs
+            are the logits of `classes`.
+        """
         if (named := _named_columns(x, self.schema)) is not None:
             coded = self.schema.encode(named)
             x = coded[0] if _is_one_row(x) else coded
@@ -100,11 +141,16 @@ class Predictor:
         return out.reshape(*x.shape[:-1], self.rep_out.dim)
 
     def predict(self, table: ArrayLike | Columns | PathLike) -> pd.DataFrame:
-        """Columns named after the targets, with a row for each row of `table`.
+        """Predict for each row of a table or a file, and name the outputs.
 
         Args:
             table: A file, a DataFrame, a dict of columns or a Series, whose names are matched in
                 any order. Or an array with no names, of the `features` or of the input columns.
+
+        Returns:
+            A DataFrame with a row for each row of `table`, and columns named after the targets. A
+            classifier gives the likeliest class, and then each class's probability in a column
+            `<target>_prob_<class>`. The index of a DataFrame is kept.
         """
         schema = self.schema
         if isinstance(table, str | os.PathLike):

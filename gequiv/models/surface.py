@@ -30,12 +30,36 @@ CHUNK_VALUES = 2**22
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Surface(Predictor):
-    """What `load` returns for a molecule: from positions (..., atoms, 3) to energies (..., 1).
+    """A molecule's energy as a function of its atoms' positions.
 
-    Both are in the units of the training file. On NumPy input it computes in float64. On JAX arrays
-    it is plain JAX, which can be differentiated any number of times, in the dtype of the positions:
-    turn on `jax_enable_x64` to get all of its accuracy. `model`, `scaling`, `features` and `rep_in`
-    are those of the net, whose inputs are `exp(-distance / range)` for each pair of atoms.
+    `load` returns one for a run whose config has a `[molecule]` table. Call it for energies that
+    JAX can differentiate, or use `energies_and_forces` for both in NumPy. Positions and energies
+    are in the units of the training file. It is a `Predictor` whose `model`, `scaling`, `features`
+    and `rep_in` are those of the net, whose inputs are `exp(-distance / range)` for each pair of
+    atoms.
+
+    Attributes:
+        run: The run's id in results.csv.
+        config: The config's tables as a dict, with this run's own settings in place of the sweep.
+        scaling: The `gequiv.data.Scaling` of the net's inputs and of the energies.
+        rep_in: How the exchanges of like atoms permute the pairs of atoms.
+        rep_out: Their action on the energies, which they leave unchanged.
+
+    Example:
+        This fits a spring of length 0.8 between two atoms, and then stretches it by 0.1.
+
+        >>> import numpy as np
+        >>> import gequiv as gq
+        >>> bonds = np.linspace(0.6, 1.0, 40)
+        >>> positions = np.zeros((40, 2, 3))
+        >>> positions[:, 1, 0] = bonds
+        >>> data = {"positions": positions, "energy": (bonds - 0.8) ** 2}
+        >>> config = {"molecule": {"elements": ["H", "H"]}, "model": {"width": 4}}
+        >>> results = gq.run_sweep(config, "runs", data, report=False)
+        >>> surface = gq.load("runs")
+        >>> energy, forces = surface.energies_and_forces([[0, 0, 0], [0, 0, 0.9]])
+        >>> energy.round(3), forces[:, 2].round(2)
+        (array([0.01]), array([ 0.2, -0.2]))
     """
 
     @property
@@ -45,18 +69,34 @@ class Surface(Predictor):
 
     @property
     def encoding(self) -> PairEncoding:
-        """Its `features` takes positions to the net's inputs, and its `range` is this run's."""
+        """The map from positions to the net's inputs.
+
+        Its method `features` takes (..., atoms, 3) to (..., pairs), and its `range` is this run's.
+        """
         return PairEncoding(self.config["molecule"]["range"])
 
     @property
     def forces_name(self) -> str:
-        """What `predict` calls the forces: as the training file did, if it had any."""
+        """The name that `predict` gives the forces, which is the training file's if it had any."""
         return self.config["molecule"].get("forces", XyzNames().vectors)
 
     def __repr__(self) -> str:
         return f"Surface(run={self.run!r}, elements={' '.join(self.elements)!r})"
 
     def __call__(self, positions: ArrayLike | Columns) -> Array:
+        """Compute the energies of some geometries.
+
+        On NumPy input it computes in float64. On JAX arrays it is plain JAX in the dtype of the
+        positions, and can be differentiated any number of times. Turn on `jax_enable_x64` to get
+        all of its accuracy there.
+
+        Args:
+            positions: An array of shape (..., atoms, 3), with the atoms in the order of `elements`,
+                or anything else that the method `positions` takes.
+
+        Returns:
+            The energies, of shape (..., 1), or (..., k) for a run with k targets.
+        """
         if isinstance(positions, jax.Array):
             features = self.encoding.features(widened(jnp.asarray(self._checked(positions))))
             return self._traced(jnp.asarray(features))
@@ -64,10 +104,16 @@ class Surface(Predictor):
             return self._evaluated(self.positions(positions), forces=False)[0]
 
     def energies_and_forces(self, positions: ArrayLike | Columns) -> tuple[np.ndarray, np.ndarray]:
-        """(..., 1) and (..., atoms, 3) in float64, whatever JAX's settings are.
+        """Compute the energies and the forces in float64, whatever JAX's settings are.
 
-        The forces are minus the gradient, in the file's unit of energy over that of its positions.
-        For k targets, the shapes are (..., k) and (..., k, atoms, 3).
+        Args:
+            positions: An array of shape (..., atoms, 3), or anything else that the method
+                `positions` takes. It cannot be traced by JAX.
+
+        Returns:
+            Two NumPy arrays, the energies (..., 1) and the forces (..., atoms, 3). The forces are
+            minus the gradient, in the file's unit of energy over that of its positions. For k
+            targets, the shapes are (..., k) and (..., k, atoms, 3).
         """
         with jax.enable_x64():
             energies, slopes = self._evaluated(given := self.positions(positions), forces=True)
@@ -75,10 +121,16 @@ class Surface(Predictor):
         return energies, -slopes.reshape(*given.shape[:-2], *several, *given.shape[-2:])
 
     def predict(self, table: ArrayLike | Columns | PathLike) -> pd.DataFrame:
-        """A row for each geometry: its energy, then its forces, as `F[0]`, `F[1]` and so on.
+        """Tabulate the energy and the forces of each geometry.
 
         Args:
-            table: Anything that `positions` takes.
+            table: An array of shape (..., atoms, 3), a file, or anything else that the method
+                `positions` takes.
+
+        Returns:
+            A DataFrame with a row for each geometry. It has the energy under the target's name, and
+            then x, y and z of the force on each atom in turn. Those columns are named after
+            `forces_name`, as `F[0]`, `F[1]` and so on.
         """
         given = self.positions(table).reshape(-1, len(self.elements), 3)
         energies, forces = self.energies_and_forces(given)
@@ -88,11 +140,17 @@ class Surface(Predictor):
         return pd.DataFrame(values, index, [*self.schema.targets, *names])
 
     def positions(self, source: ArrayLike | Columns | PathLike) -> np.ndarray:
-        """(..., atoms, 3) in float64, checked to be geometries of this molecule.
+        """Read geometries, and check that they are of this molecule.
 
         Args:
-            source: An array; or an XYZ or NPZ file, a dict of arrays or a DataFrame, which names
-                the positions as the training file did.
+            source: An array of shape (..., atoms, 3). Or an XYZ or NPZ file, a dict of arrays or a
+                DataFrame, which names the positions as the training file did.
+
+        Returns:
+            The positions as a float64 array of shape (..., atoms, 3).
+
+        Raises:
+            InputError: If the atoms are not this molecule's, or two of them are at one place.
         """
         source = Path(source) if isinstance(source, str | os.PathLike) else source
         if isinstance(source, Path | Mapping | pd.DataFrame):

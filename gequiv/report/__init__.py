@@ -1,4 +1,9 @@
-"""Tables, fits, figures and the HTML page, from a run directory's files alone."""
+"""Tables, fits, figures and the HTML page, from a run directory's files alone.
+
+`summarize` and `write_report` describe a directory that `gequiv.run_sweep` wrote, as text and as a
+page. `read_results`, `best_run` and `fit_slope` serve an analysis of your own. None of them needs
+the training data or the models' code.
+"""
 
 from gequiv.report.page import write_report
 from gequiv.report.slopes import fit_slope

@@ -21,11 +21,30 @@ from gequiv.store.results import read_history
 
 
 def write_report(directory: PathLike) -> Path:
-    """Write a run directory's report.html and figures/, and return the page's path.
+    """Write a run directory's report.html and figures/.
 
-    The sweep need not be finished, and its data and checkpoints are not read. Each file is replaced
-    whole, and figures that an earlier report drew and this one does not are removed. A file in
-    figures/ that gequiv did not draw is never replaced or removed.
+    Training ends by doing this. Call it yourself after `run_sweep(..., report=False)`, or to look
+    at a sweep that is not finished. The data and the checkpoints are not read.
+
+    Each file is replaced whole, and figures that an earlier report drew and this one does not are
+    removed. A file in figures/ that gequiv did not draw is never replaced or removed.
+
+    Args:
+        directory: The run directory.
+
+    Returns:
+        The path of the page, which is one self-contained file. The folder figures/ beside it has
+        each figure as PNG and as PDF.
+
+    Example:
+        >>> import numpy as np
+        >>> import gequiv as gq
+        >>> x = np.random.default_rng(0).normal(size=(100, 2))
+        >>> config = {"symmetry": {"group": "S2"}, "model": {"width": 8}, "train": {"steps": 200}}
+        >>> results = gq.run_sweep(config, "runs", (x, x.max(axis=1)), report=False)
+        >>> page = gq.report.write_report("runs")
+        >>> page.name, sorted(file.name for file in page.with_name("figures").iterdir())
+        ('report.html', ['learning.pdf', 'learning.png'])
     """
     # Matplotlib is slow to import, and only this needs it.
     from gequiv.report.drawing import draw, draw_parity

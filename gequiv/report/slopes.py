@@ -10,23 +10,33 @@ from gequiv.report.seeds import Estimate, divide, jackknife
 
 
 def fit_slope(sizes: ArrayLike, errors: ArrayLike, *, confidence: float = 0.95) -> Estimate:
-    """The least-squares slope of log error, averaged over seeds, against log size.
+    """Fit the exponent of a power law to errors that were measured at several sizes.
+
+    Use it to say how fast the error falls with the width or the number of samples. The exponent is
+    the least-squares slope of log error, averaged over seeds, against log size. A slope of -1
+    halves the error when the size doubles.
 
     One seed's runs share their rows and initial weights, so they are not independent points. The
     interval therefore comes from leaving out one whole seed at a time. With no run missing, it is
     Student's interval for the mean of the seeds' own slopes. One seed gives no interval.
 
     Args:
-        sizes: (k,) positive widths, sample sizes or the like.
-        errors: (seeds, k), or (k,) for one seed. Positive, with NaN for a missing run.
-        confidence: The interval's level.
+        sizes: Positive widths, sample sizes or the like, of shape (k,).
+        errors: Positive errors, of shape (seeds, k), or (k,) for one seed. NaN marks a missing run.
+        confidence: The interval's level, between 0 and 1. The default is 0.95.
 
     Returns:
-        The named tuple `(value, low, high, seeds)`; `low` and `high` may be None.
+        The named tuple `(value, low, high, seeds)`. It holds the slope, the ends of its interval,
+        and the number of seeds. `low` and `high` are None if the seeds give no interval.
 
-    >>> slope = fit_slope([10, 100], [[1.0, 0.1], [2.0, 0.25], [1.0, 0.08]])
-    >>> round(slope.value, 2), round(slope.low, 2), round(slope.high, 2)
-    (-1.0, -1.24, -0.76)
+    Raises:
+        InputError: If there are errors at fewer than two different sizes.
+
+    Example:
+        >>> import gequiv as gq
+        >>> slope = gq.report.fit_slope([10, 100], [[1.0, 0.1], [2.0, 0.25], [1.0, 0.08]])
+        >>> round(slope.value, 2), round(slope.low, 2), round(slope.high, 2)
+        (-1.0, -1.24, -0.76)
     """
     try:
         x, y = np.asarray(sizes, float), np.atleast_2d(np.asarray(errors, float))

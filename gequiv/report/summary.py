@@ -20,7 +20,32 @@ MAX_NAMES = 12
 
 
 def summarize(directory: str | os.PathLike[str]) -> str:
-    """A run directory's best run, gains and errors, as text that is short for any sweep."""
+    """Describe a run directory's best run, gains and errors in plain text.
+
+    This is the summary that the command line prints after training. It stays short for a sweep of
+    any size, and the page of `write_report` has the rest. Nothing is written.
+
+    Args:
+        directory: The run directory. Its sweep need not be finished.
+
+    Returns:
+        The text, as one string of several lines.
+
+    Example:
+        >>> import numpy as np
+        >>> import gequiv as gq
+        >>> x = np.random.default_rng(0).normal(size=(100, 2))
+        >>> config = {"symmetry": {"group": "S2"}, "model": {"width": 8}, "train": {"steps": 200}}
+        >>> results = gq.run_sweep(config, "runs", (x, x.max(axis=1)), report=False)
+        >>> print(gq.report.summarize("runs"))
+        Read for training: the data, 100 rows
+        Inputs: x[0], x[1]
+        Targets: y
+        <BLANKLINE>
+        1 of 1 run finished on arrays (group: S2, order 2).
+        Run r... (averaged, width 8, 72 samples, seed 0).
+          test MSE ...
+    """
     study = Study(directory)
     sentence, scores = findings.best(study)
     head = [findings.progress(study), *wrap_list(sentence, COLUMNS)]

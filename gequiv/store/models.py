@@ -54,10 +54,31 @@ def require_module(model: object, caller: str) -> None:
 
 
 def save_model(model: nnx.Module, path: PathLike) -> None:
-    """Write all of an NNX module's state to the directory `path`, with Orbax.
+    """Write all of an NNX module's state to a directory, with Orbax.
 
-    An earlier model at `path` is replaced once the new one is complete, and files that were added
-    beside it are kept. Any other directory must be empty. With several hosts, all must call this.
+    Use it to keep a model that you built yourself, and `restore_model` to read it back. It also
+    records the model's representations and settings, so that the weights are not restored into
+    another model by mistake. With several hosts, all must call it.
+
+    Args:
+        model: Any NNX module. Its parameters, batch statistics and random streams are all saved.
+        path: The directory. An earlier model there is replaced once the new one is complete, and
+            files that were added beside it are kept. Any other directory must be new or empty.
+
+    Raises:
+        InputError: If `path` holds something other than a saved model.
+        StorageError: If the model cannot be written. An earlier one stays intact.
+
+    Example:
+        >>> import numpy as np
+        >>> from flax import nnx
+        >>> import gequiv as gq
+        >>> rep = gq.groups.symmetric(3).natural()
+        >>> net = gq.nn.GroupAveragedMLP(rep, 32, rngs=nnx.Rngs(0))
+        >>> gq.save_model(net, "saved")
+        >>> copy = gq.restore_model(gq.nn.GroupAveragedMLP(rep, 32, rngs=nnx.Rngs(1)), "saved")
+        >>> np.array_equal(copy.a[...], net.a[...])
+        True
     """
     require_module(model, "save_model")
     directory = local_path(path)
@@ -75,11 +96,35 @@ def save_model(model: nnx.Module, path: PathLike) -> None:
 
 
 def restore_model(model: Model, path: PathLike) -> Model:
-    """Load what `save_model` wrote into `model`, in place, and return it.
+    """Load what `save_model` wrote into a model, in place.
 
-    Weights saved for other representations are refused, even if their shapes fit. Another
-    activation, or another setting that changes the function, gives a warning. The model keeps its
-    own dtypes, shardings and implementations, and may be abstract (`nnx.eval_shape`).
+    Build the model as it was built before, and then call this to fill in its state. Another
+    activation, or another setting that changes the function, gives a warning. To open a run
+    directory that `run_sweep` wrote, use `load` instead.
+
+    Args:
+        model: An NNX module with the saved one's structure. It keeps its own dtypes, shardings and
+            implementations, and may be abstract, as `nnx.eval_shape` makes it.
+        path: The directory that `save_model` wrote.
+
+    Returns:
+        The same object as `model`, which now holds the saved state.
+
+    Raises:
+        InputError: If `path` holds no intact model, or the saved arrays do not fit this one.
+            Weights saved for other representations are refused, even if their shapes fit.
+
+    Example:
+        >>> from flax import nnx
+        >>> import gequiv as gq
+        >>> def build(rep):
+        ...     return gq.nn.GroupAveragedMLP(rep, 32, rngs=nnx.Rngs(0))
+        >>> rep = gq.groups.symmetric(3).natural()
+        >>> gq.save_model(build(rep), "saved")
+        >>> net = gq.restore_model(nnx.eval_shape(lambda: build(rep)), "saved")
+        >>> gq.restore_model(build(gq.groups.cyclic(3).natural()), "saved")
+        Traceback (most recent call last):
+        gequiv.errors.InputError: The weights in ... were saved for other representations: ...
     """
     require_module(model, "restore_model")
     directory = local_path(path)

@@ -120,7 +120,33 @@ def last_training_losses(directory: Path) -> pd.Series:
 
 
 def read_results(directory: PathLike) -> pd.DataFrame:
-    """A run directory's results.csv: a row for each run, with NaN for a value that is missing."""
+    """Read a run directory's results.csv, and check that it is whole.
+
+    Use it to analyse a sweep that was trained earlier or is still going. It gives the table that
+    `run_sweep` returns.
+
+    Args:
+        directory: The run directory.
+
+    Returns:
+        A DataFrame with a row for each run, and NaN for a value that is missing. `run` is the id,
+        and `status` is "done", "diverged" or "unfinished". The other columns are settings, such as
+        `kind`, `width` and `seed`, and measures. Among those, `test_mse` is in the data's units,
+        and `val_loss`, by which runs are chosen, is in scaled units.
+
+    Raises:
+        InputError: If the file is missing or damaged.
+
+    Example:
+        >>> import numpy as np
+        >>> import gequiv as gq
+        >>> x = np.random.default_rng(0).normal(size=(100, 2))
+        >>> config = {"symmetry": {"group": "S2"}, "model": {"width": 8}, "train": {"steps": 200}}
+        >>> _ = gq.run_sweep(config, "runs", (x, x.max(axis=1)), report=False)
+        >>> gq.report.read_results("runs")[["kind", "samples", "parameters", "status"]]
+               kind  samples  parameters status
+        0  averaged       72          32   done
+    """
     path = Path(directory) / RESULTS
     filled = ["run", "kind", "status", "width", "samples", "seed"]
     numeric = ["width", "samples", "seed", "penalty", *METRICS]
@@ -164,16 +190,35 @@ def equivariant_kinds(results: pd.DataFrame) -> set[str]:
 
 
 def best_run(results: pd.DataFrame) -> str:
-    """The id of the finished run with the lowest validation loss, an equivariant one if any is.
+    """Choose the finished run with the lowest validation loss, an equivariant one if any is.
 
-    A residual net counts as one. A lone run needs no validation rows. Test errors play no part.
+    This is the run that `load` and `export` take by default. Give it some of the rows to choose
+    among those alone. A residual net counts as equivariant, and so does a kind of your own if all
+    its runs measured an `equivariance_error` below 1e-4. A lone run needs no validation rows. Test
+    errors play no part.
 
-    >>> results = pd.DataFrame({
-    ...     "run": ["r1", "r2", "r3"], "kind": ["plain", "averaged", "len"],
-    ...     "status": "done", "val_loss": [0.1, 0.3, 0.2],
-    ... })
-    >>> best_run(results)
-    'r3'
+    Args:
+        results: A DataFrame from `read_results` or `run_sweep`. It needs the columns `run`, `kind`,
+            `status` and `val_loss`.
+
+    Returns:
+        The run's id, which `load` takes as `run`.
+
+    Raises:
+        InputError: If no run has the status "done", or there are several runs and no validation
+            loss to choose by.
+
+    Example:
+        >>> import pandas as pd
+        >>> import gequiv as gq
+        >>> results = pd.DataFrame({
+        ...     "run": ["r1", "r2", "r3"], "kind": ["plain", "averaged", "len"],
+        ...     "status": "done", "val_loss": [0.1, 0.3, 0.2],
+        ... })
+        >>> gq.report.best_run(results)
+        'r3'
+        >>> gq.report.best_run(results[results["kind"] == "plain"])
+        'r1'
     """
     done = results[results["status"] == "done"]
     if done.empty:

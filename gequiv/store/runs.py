@@ -14,8 +14,59 @@ from gequiv.store.files import Json
 class Run:
     """The settings of one model and its training, under the names that a config gives them.
 
+    `run_sweep` makes one for each run, and passes it to the function in `models` that builds your
+    own kind of model. `load` and `export` pass it again to rebuild that model. Read the settings
+    that suit your model, such as `width`.
+
     A setting that does not apply to a run has its default, so equal runs are equal. The defaults
     here are a stored format: they never follow a change of the config's.
+
+    Attributes:
+        kind: The name of the kind of model, such as "averaged", "plain" or one of your own.
+        width: The size of a hidden layer. It counts neurons in a plain net, and orbits of neurons
+            in an equivariant one.
+        depth: The number of hidden layers.
+        samples: The number of training rows.
+        activation: The name of the activation, such as "relu".
+        optimizer: The name of the solver, such as "adam".
+        steps: The most steps to take.
+        penalty: The weight of the squared path norm, or the rule "auto" or "theory" that sets it.
+        learning_rate: The first step size, or None for a solver that sets its own.
+        seed: The seed of the training rows, the first weights and the minibatches.
+        orbits: A LEN's kinds of hidden orbit as JSON text, with counts that add up to `width`. None
+            means that all are regular.
+        dtype: "float32" or "float64". It is "float64" under a solver that needs that.
+        precision: The precision of matrix products, "highest", "high" or "default".
+        implementation: The route by which the layers compute, or "auto" to let them choose.
+        batch_size: The rows drawn for each step, or None for the full batch.
+        schedule: How the learning rate changes, "cosine" or "constant".
+        weight_decay: The weight decay under "adamw", and otherwise 0.
+        plus_one: Whether the path norm has its `+ 1`.
+        barron_norm: The norm that the penalty "theory" assumes, or None for the target's own.
+        patience: The steps without a lower validation loss after which training stops, or None.
+        init_from: The run directory whose weights and scaling the run starts from, or None.
+        init_run: The id of the run to start from in that directory, or None for its best.
+        gradient_weight: The weight of the gradients' squared error. None balances the two terms, if
+            the data have gradients.
+        range: The length in a molecule's inputs `exp(-distance / range)`, and None for other data.
+        residual_penalty: The weight of the squares of a residual net's plain parameters, and None
+            for other kinds.
+
+    Example:
+        >>> from flax import nnx
+        >>> import numpy as np
+        >>> import gequiv as gq
+        >>> x = np.random.default_rng(0).normal(size=(100, 2))
+        >>> config = {"symmetry": {"group": "S2"}, "model": {"width": 8}, "train": {"steps": 200}}
+        >>> widths = set()
+        >>> def mine(rep_in, rep_out, run, rngs):
+        ...     widths.add(run.width)
+        ...     return gq.nn.GroupAveragedMLP(rep_in, run.width, rep_out, rngs=rngs)
+        >>> config["model"]["kind"] = "mine"
+        >>> data = x, x.max(axis=1)
+        >>> results = gq.run_sweep(config, "runs", data, models={"mine": mine}, report=False)
+        >>> widths, results["kind"].tolist()
+        ({8}, ['mine'])
     """
 
     kind: str
@@ -29,7 +80,6 @@ class Run:
     learning_rate: float | None
     seed: int
     orbits: str | None = None
-    """As JSON, with counts that add up to `width`."""
     dtype: str = "float32"
     precision: str = "highest"
     implementation: str = "auto"
@@ -42,13 +92,11 @@ class Run:
     init_from: str | None = None
     init_run: str | None = None
     gradient_weight: float | None = None
-    """None balances the two terms, if the data have gradients."""
     range: float | None = None
-    """Of a molecule's inputs."""
     residual_penalty: float | None = None
 
     def to_json(self) -> Json:
-        """Every setting, under its key in a config and its column in results.csv."""
+        """Return a dict of every setting, under its key in a config and column in results.csv."""
         return {
             "kind": self.kind,
             "width": self.width,
@@ -79,7 +127,10 @@ class Run:
 
     @cached_property
     def id(self) -> str:
-        """A hash of the settings, less those at their defaults, so a new setting renames no run."""
+        """The run's name in results.csv, which is "r" and ten hexadecimal digits.
+
+        It is a hash of the settings, less those at their defaults, so a new setting renames no run.
+        """
         own = {
             key: value
             for key, value in self.to_json().items()

@@ -30,16 +30,32 @@ Finding = tuple[Outcome, float | None, str]
 
 @dataclass(frozen=True)
 class Verdict:
-    """What the data say about one generator. Printing it gives one line.
+    """What the data say about one generator of a symmetry.
+
+    `check_symmetry` returns one for each generator. Test its `outcome` in code, or print it to get
+    one line with the evidence.
 
     Attributes:
-        generator: Its number, from 0.
-        outcome: "agrees", "disagrees" or "cannot tell".
+        generator: The generator's number, counted from 0.
+        outcome: "agrees" if no gap was found where a large one would have been, "disagrees" if the
+            targets contradict the generator, or "cannot tell". The last means that the rows are too
+            few or too noisy, or that their images lie outside the data.
         strength: The estimated root mean square of `y(g.x) - g.y(x)`, in standard deviations of
-            the targets: 0 for an exact symmetry, 2 for a wrong sign. None if the data cannot tell.
+            the targets. It is 0 for an exact symmetry, 2 for a wrong sign, and None if the data
+            cannot tell.
         text: The evidence, and the likely fix if one was found.
         suspects: The columns of `y`, counted from 0, whose declared sign the data speak against,
             even where they cannot tell otherwise. The text names them, and weighs the evidence.
+
+    Example:
+        >>> import gequiv as gq
+        >>> swap = gq.groups.symmetric(2).natural()
+        >>> x, y = [[1, 2], [2, 1], [0, 3], [3, 0]], [5, 5, 9, 9]
+        >>> (verdict,) = gq.data.check_symmetry(x, y, swap)
+        >>> verdict.outcome, verdict.strength
+        ('agrees', 0.0)
+        >>> print(verdict)
+        Generator 0: agrees. The images of 4 rows are in the data, with the expected targets.
     """
 
     generator: int
@@ -61,24 +77,35 @@ def check_symmetry(
     task: str = "regression",
     names: Sequence[str] | None = None,
 ) -> list[Verdict]:
-    """Test whether `y(g.x) = g.y(x)` in the data, for each generator g. It takes seconds.
+    """Test whether the data obey `y(g.x) = g.y(x)`, for each generator g of a symmetry.
 
-    The inputs need not be symmetrically distributed: a generator disagrees only where the rows and
-    their images overlap. The same data give the same verdicts.
+    Use it before training, since a net that obeys a wrong symmetry still trains, only worse. It
+    fits small networks to at most 15,000 of the rows, which takes seconds. The inputs need not be
+    symmetrically distributed: a generator disagrees only where the rows and their images overlap.
+    The same data give the same verdicts.
 
     Args:
-        x: (n, rep_in.dim) inputs.
-        y: (n, rep_out.dim) targets, or (n,) for one. Classes are one-hot.
-        rep_in: The declared action on the inputs.
-        rep_out: The declared action on the targets. Default: they are invariant.
-        task: "regression" or "classification".
-        names: The features of x, then those of y, for the verdicts' text.
+        x: Finite inputs, of shape (rows, rep_in.dim).
+        y: Finite targets, of shape (rows, rep_out.dim), or (rows,) for one. Classes are one-hot.
+        rep_in: The declared action on the inputs, which must be real.
+        rep_out: The declared action on the targets. By default they are invariant.
+        task: "regression" (the default) or "classification".
+        names: A name for each feature of `x` and then of `y`, for the verdicts' text. The default
+            is `x[0]`, `x[1]` and so on.
 
-    >>> import gequiv as gq
-    >>> x = np.random.default_rng(0).normal(size=(300, 2))
-    >>> swap_and_flip = gq.Rep.from_permutations([[1, 0], [0, 1]], signs=[[1, 1], [-1, 1]])
-    >>> [verdict.outcome for verdict in check_symmetry(x, x.sum(axis=1), swap_and_flip)]
-    ['agrees', 'disagrees']
+    Returns:
+        A list with a `Verdict` for each generator, in their order.
+
+    Example:
+        A sum does not change when its terms are swapped, but it does when one is negated.
+
+        >>> import numpy as np
+        >>> import gequiv as gq
+        >>> x = np.random.default_rng(0).normal(size=(300, 2))
+        >>> swap_and_flip = gq.Rep.from_permutations([[1, 0], [0, 1]], signs=[[1, 1], [-1, 1]])
+        >>> verdicts = gq.data.check_symmetry(x, x.sum(axis=1), swap_and_flip)
+        >>> [verdict.outcome for verdict in verdicts]
+        ['agrees', 'disagrees']
     """
     if task not in (tasks := ("regression", "classification")):
         raise InputError(f"Unknown task {task!r}. {suggest(task, tasks)}")

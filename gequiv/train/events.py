@@ -14,22 +14,41 @@ from gequiv.train import history
 
 @dataclass(frozen=True)
 class Event:
-    """What a callback is given: one record of a run's history, as plain numbers."""
+    """One record of a run's history, in plain numbers, as a callback is given it.
+
+    `fit` and `run_sweep` call each function in their `callbacks` with an event for every record,
+    the last step included. A run has up to 50 records. Use them to log or plot the training as it
+    goes.
+
+    Attributes:
+        step: How many steps the run has taken.
+        train_loss: The loss on the training rows, without the penalty. In a sweep, losses are in
+            scaled units.
+        val_loss: The loss on the validation rows, or None if there are none.
+        terms: A dict of the loss's named terms, under the names that they have in the history.
+        run: The run's id in results.csv, or None under `fit`.
+        penalty: The value being tried under `penalty="auto"`, and otherwise None.
+        is_last: Whether the run ends with this record.
+
+    Example:
+        >>> import numpy as np
+        >>> from flax import nnx
+        >>> import gequiv as gq
+        >>> net = gq.nn.GroupAveragedMLP(gq.groups.symmetric(3).natural(), 32, rngs=nnx.Rngs(0))
+        >>> x = np.random.default_rng(0).normal(size=(200, 3))
+        >>> events = []
+        >>> result = gq.fit(net, x, x.max(axis=1), steps=3, callbacks=[events.append])
+        >>> [(event.step, event.is_last) for event in events]
+        [(1, False), (2, False), (3, True)]
+    """
 
     step: int
-    """How many steps the run has taken."""
     train_loss: float
-    """Without the penalty. In a sweep, losses are in scaled units."""
     val_loss: float | None
-    """None without validation rows."""
     terms: dict[str, float]
-    """The loss's named terms, under their names in the history."""
     run: str | None
-    """The run's id in results.csv, or None under `fit`."""
     penalty: float | None
-    """Under `penalty="auto"`, the value being tried. Otherwise None."""
     is_last: bool
-    """Whether the run ends here."""
 
 
 Callback = Callable[[Event], object]

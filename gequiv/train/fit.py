@@ -53,58 +53,90 @@ def fit(
     callbacks: Iterable[Callback] = (),
     progress: bool = True,
 ) -> FitResult[Module]:
-    """Minimise `risk` for a copy of any NNX module. Nothing is scaled.
+    """Train a copy of any NNX module on your own data, by minimising `risk`.
+
+    Use it for one model that you have built yourself. It scales nothing, so standardise the data
+    first if they need it, as `gequiv.data.Scaling` does. To build and compare many models from a
+    config, use `run_sweep`.
 
     Args:
-        model: It is left unchanged. If its arrays are on a mesh, or `jax.set_mesh` has set one, the
-            training keeps their sharding, and splits the rows along the mesh's other axes.
-        x: (rows, ...) inputs, or any tree of them. A `np.memmap`, or a source with `__len__` and
-            `__getitem__`, may stand for an array, and is read a few minibatches at a time.
-        y: Targets, in the same forms. Leave it out if `x` is a source of `(x, y)` pairs.
-        sample_weight: (rows,) numbers of at least 0. The loss is then the weighted mean.
-        gradients: Targets for the derivatives of y in x, whose mean squared error joins the loss.
-            They have the shape of x for one output, and (rows, outputs, inputs) for several. For
-            a tree x, give the same tree, with None for an array that has none.
-        gradient_weight: The factor on that term. The default is the variance of y over the mean
-            square of the gradients, which makes both terms equal for the best constant.
-        optimizer: "adam", "adamw", "sgd", or any Optax optimiser, which is used as it is. The
-            others take the full batch and compute in float64: "lbfgs"; "lm", which is
+        model: An NNX module, which is called with a batch of `x` and is left unchanged. If its
+            arrays are on a mesh, or `jax.set_mesh` has set one, the training keeps their sharding,
+            and splits the rows along the mesh's other axes.
+        x: Inputs of shape (rows, ...), or any tree of such arrays. A `np.memmap`, or a source with
+            `__len__` and `__getitem__`, may stand for an array. With `batch_size`, it is then read
+            a few minibatches at a time.
+        y: Targets of shape (rows, ...), in the same forms. Leave it out only if `x` is a source of
+            `(x, y)` pairs.
+        sample_weight: Numbers of at least 0, of shape (rows,). The loss is then the weighted mean
+            over the rows. By default all rows count alike.
+        gradients: Targets for the derivatives of `y` in `x`, whose mean squared error joins the
+            loss. They have the shape of `x` for one output, and (rows, outputs, inputs) for
+            several. For a tree `x`, give the same tree, with None for an array that has none.
+        gradient_weight: The factor on the gradients' term, where 0 leaves them out. The default is
+            the variance of `y` over the mean square of the gradients, which makes both terms equal
+            for the best constant.
+        optimizer: "adam" (the default), "adamw", "sgd", or any Optax optimiser, which is used as it
+            is. Four more take the full batch and compute in float64: "lbfgs"; "lm", which is
             Levenberg-Marquardt; "exchange", which escapes the local minima of a two-layer net
             under "mse"; and "exchange+lm", which polishes that net if its activation is smooth.
-        steps: The most to take. L-BFGS and Levenberg-Marquardt stop when they gain nothing more.
-            With more than `checkpoint_dir` was given before, the fit goes on from there.
-        penalty: The weight of the squared path norm, or "auto" to choose it on `validation`.
-        validation: Held-out `(x, y)`, `(x, y, weights)` or a source of pairs, for `eval()` mode.
-        validation_gradients: Those of the held-out rows. Without them, the validation loss has no
-            such term.
-        batch_size: Rows drawn, with replacement, for each step. Default: the full batch.
-        learning_rate: Default: 0.03 for a `GroupAveragedMLP`, else 0.01. For such a net, Adam
-            moves `a` eight times as far, and "sgd" multiplies the rate by the width.
-        schedule: "cosine" decay to 0, or "constant".
-        weight_decay: For "adamw".
-        loss: As in `risk`. With weights, a function must give a value for each row.
+        steps: The most steps to take, 2,000 by default. L-BFGS and Levenberg-Marquardt stop sooner
+            when they gain nothing more. If `checkpoint_dir` holds the same fit with fewer steps,
+            the fit goes on from there.
+        penalty: The weight of the squared path norm, 0 by default. "auto" trains with 0 and with
+            each power of ten from 1e-8 to 1e-3, and keeps the best model on `validation`.
+        validation: Held-out rows, as `(x, y)`, `(x, y, weights)` or a source of pairs. Their loss
+            is measured with the model in `eval()` mode. By default there are none.
+        validation_gradients: The gradients of the held-out rows, in the form of `gradients`.
+            Without them, the validation loss has no such term.
+        batch_size: The number of rows drawn, with replacement, for each step. By default every
+            step takes all the rows.
+        learning_rate: The first step size of "adam", "adamw" and "sgd". The default is 0.03 for a
+            `GroupAveragedMLP`, and 0.01 otherwise. For such a net, Adam moves the output weights
+            `a` eight times as far, and "sgd" multiplies the rate by the width.
+        schedule: How that rate changes. "cosine" (the default) lowers it to 0 over `steps`, and
+            "constant" keeps it.
+        weight_decay: The weight decay of "adamw", 1e-4 by default. Other optimisers ignore it.
+        loss: "mse" (the default), "cross_entropy", or a function of the outputs and the targets, as
+            in `risk`. A function may return a dict of named terms, whose means are summed. With
+            `sample_weight`, it must give a value for each row.
         patience: Stop once this many steps bring no lower validation loss, and keep the best model.
-        plus_one: As in `path_norm`.
-        seed: Picks the batches, and the exchange's new units.
-        checkpoint_dir: Where to save, and to resume from. SIGTERM or Ctrl-C then saves, and raises
-            `Interrupted`. A checkpoint of another model, loss, optimiser or data is refused.
-        checkpoint_every: Seconds between checkpoints.
-        trust_checkpoint: Resume even if the model, its first weights, or a loss or optimiser of
-            your own have another fingerprint, as they may after an upgrade of JAX.
+            It needs `validation`. By default the last model is kept.
+        plus_one: Whether the path norm in the penalty has its `+ 1`, as in `path_norm`. The default
+            is True.
+        seed: The seed of the minibatches and of the exchange's new units, 0 by default.
+        checkpoint_dir: A directory to save in and to resume from. SIGTERM or Ctrl-C then saves, and
+            raises `Interrupted`. A checkpoint of another model, loss, optimiser or data is refused.
+            By default nothing is saved.
+        checkpoint_every: The seconds between checkpoints, 60 by default.
+        trust_checkpoint: Whether to resume even if the model, its first weights, or a loss or
+            optimiser of your own have another fingerprint, as they may after an upgrade of JAX. The
+            default is False.
         callbacks: Functions of an `Event`, called on the host for each record of the history.
-        progress: Whether to show progress on standard error.
+        progress: Whether to show progress on standard error. The default is True.
 
     Returns:
-        The trained copy, with its history.
+        A `FitResult`, whose `model` is the trained copy and whose `history` holds the losses. A fit
+        that diverges gives a warning, and returns with the `status` "diverged".
 
-    >>> import numpy as np
-    >>> from flax import nnx
-    >>> import gequiv as gq
-    >>> net = gq.nn.GroupAveragedMLP(gq.groups.symmetric(3).natural(), 32, rngs=nnx.Rngs(0))
-    >>> x = np.random.default_rng(0).normal(size=(200, 3))
-    >>> result = gq.fit(net, x, x.max(axis=1))
-    >>> bool(result.history["train_loss"][-1] < 1e-3)
-    True
+    Raises:
+        InputError: If the data hold NaN or infinity, or the optimiser cannot train this model with
+            these arguments.
+        LimitError: If the fit needs more memory than is free, or is too large for its optimiser.
+        StorageError: If a checkpoint cannot be written.
+        Interrupted: If a signal stopped a fit that has a `checkpoint_dir`.
+
+    Example:
+        >>> import numpy as np
+        >>> from flax import nnx
+        >>> import gequiv as gq
+        >>> net = gq.nn.GroupAveragedMLP(gq.groups.symmetric(3).natural(), 32, rngs=nnx.Rngs(0))
+        >>> x = np.random.default_rng(0).normal(size=(200, 3))
+        >>> result = gq.fit(net, x, x.max(axis=1))
+        >>> bool(result.history["train_loss"][-1] < 1e-3)
+        True
+        >>> round(result.model(np.array([[0.2, 1.0, -0.5]])).item(), 1)
+        1.0
     """
     require_module(model, "fit")
     arguments = Arguments(

@@ -22,24 +22,39 @@ Specs = dict[Path, ParameterSpec | None]
 def with_matrices(
     optimizer: optax.GradientTransformation, model: object, *args: Any, **kwargs: Any
 ) -> optax.GradientTransformationExtraArgs:
-    """An optimiser that sees every kernel of gequiv's layers as (fan-in, outputs) matrices.
+    """Wrap an Optax optimiser, so that it sees the kernels of gequiv's layers as matrices.
 
-    Free weights are stored as flat vectors, which Muon and masks such as `ndim > 1` take for
-    biases. Here a kernel is one matrix, or a list with one for each kind of output orbit.
-    Parameters and updates keep their layout; only the optimiser's state has the matrices' shapes.
+    Use it with an optimiser that treats matrices specially. Free weights are stored as flat
+    vectors, which Muon and masks such as `ndim > 1` take for biases. The wrapped optimiser sees a
+    kernel as one matrix of shape (fan-in, outputs), or as a list with one for each kind of output
+    orbit.
 
     Args:
         optimizer: Any Optax transformation.
         model: An NNX or Linen module that holds gequiv's layers, a pure layer, or a tree of pure
-            layers with the keys of their parameters.
-        args, kwargs: For a Linen module, the arguments of a call, since it makes its layers then.
+            layers with the keys of their parameters. Give the model itself, not its parameters.
+        *args: For a Linen module, the positional arguments of a call, since it makes its layers
+            only when it is called. Other models need none.
+        **kwargs: The keyword arguments of that call.
 
-    >>> import gequiv as gq
-    >>> G = gq.groups.dihedral(4)
-    >>> layer = gq.pure.LENLinear(2 * G.regular(), 3 * G.regular())
-    >>> state = gq.with_matrices(optax.trace(0.9), layer).init(layer.init(jax.random.key(0)))
-    >>> state.trace["kernel"].shape
-    (16, 3)
+    Returns:
+        An Optax transformation, for `fit` or for your own loop. Parameters and updates keep their
+        stored layout, and only the optimiser's state has the matrices' shapes.
+
+    Raises:
+        InputError: If the model holds none of gequiv's layers. The transformation raises it too, if
+            it is given another model's parameters, or layers that a scan has stacked.
+
+    Example:
+        >>> import jax
+        >>> import optax
+        >>> import gequiv as gq
+        >>> G = gq.groups.dihedral(4)
+        >>> layer = gq.pure.LENLinear(2 * G.regular(), 3 * G.regular())
+        >>> params = layer.init(jax.random.key(0))
+        >>> state = gq.with_matrices(optax.trace(0.9), layer).init(params)
+        >>> params["kernel"].shape, state.trace["kernel"].shape
+        ((48,), (16, 3))
     """
     if not (hasattr(optimizer, "init") and hasattr(optimizer, "update")) or isinstance(
         optimizer, linen.Module

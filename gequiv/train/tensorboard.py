@@ -11,11 +11,28 @@ from gequiv.train.events import Event
 class TensorBoard:
     """A callback that logs each event's losses, for `tensorboard --logdir directory`.
 
-    Each run of a sweep gets a folder, and so does each value that `penalty="auto"` tries. It needs
-    the extra `tensorboard`.
+    Put it in the `callbacks` of `fit` or `run_sweep` to watch a long run. Each run of a sweep gets
+    a folder, and so does each value that `penalty="auto"` tries. It needs the extra `tensorboard`.
 
     Args:
-        directory: Where the logs go. A resumed run adds to those that are there.
+        directory: Where the logs go. It is made when the first event comes, and a resumed run adds
+            to the logs that are there.
+
+    Raises:
+        InputError: If the extra is not installed.
+
+    Example:
+        >>> import pytest
+        >>> _ = pytest.importorskip("tensorboardX")  # skips this example if the extra is missing
+        >>> import os
+        >>> import numpy as np
+        >>> from flax import nnx
+        >>> import gequiv as gq
+        >>> net = gq.nn.GroupAveragedMLP(gq.groups.symmetric(3).natural(), 32, rngs=nnx.Rngs(0))
+        >>> x = np.random.default_rng(0).normal(size=(200, 3))
+        >>> result = gq.fit(net, x, x.max(axis=1), steps=100, callbacks=[gq.TensorBoard("logs")])
+        >>> os.listdir("logs")
+        ['events.out.tfevents...gequiv']
     """
 
     def __init__(self, directory: PathLike) -> None:
@@ -30,6 +47,7 @@ class TensorBoard:
         self._name = f"events.out.tfevents.{time.time():.6f}.gequiv"
 
     def __call__(self, event: Event) -> None:
+        """Append the losses and the named terms of `event`, an `Event`, to its run's log."""
         from tensorboardX.proto import event_pb2
         from tensorboardX.record_writer import masked_crc32c
 

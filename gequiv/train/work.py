@@ -48,19 +48,41 @@ HOST_COPIES = 4
 
 @dataclass(frozen=True)
 class FitResult(Generic[Module]):
-    """What `fit` returns."""
+    """The trained model and the record of its training, which `fit` returns.
+
+    Take the model from `model`, since `fit` leaves the one that it was given unchanged.
+
+    Attributes:
+        model: A trained copy of the model, in its original dtypes and shardings.
+        history: A dict of arrays of shape (records,), with up to 50 records. Its keys are "step",
+            "train_loss" and the name of each named term of the loss. Validation rows add
+            "val_loss", and each term with "val_" before its name. No loss here includes the
+            penalty.
+        status: "done", or "diverged" if the training blew up, as it does on a loss or a gradient
+            that is not finite.
+        penalty: The penalty that was given, or the one that "auto" chose.
+        gradient_weight: The weight of the gradients' term that was given, or the default that was
+            worked out. It is 0 without gradients.
+
+    Example:
+        >>> import numpy as np
+        >>> from flax import nnx
+        >>> import gequiv as gq
+        >>> net = gq.nn.GroupAveragedMLP(gq.groups.symmetric(3).natural(), 32, rngs=nnx.Rngs(0))
+        >>> x = np.random.default_rng(0).normal(size=(200, 3))
+        >>> result = gq.fit(net, x, x.max(axis=1), steps=100)
+        >>> result.status, list(result.history)
+        ('done', ['step', 'train_loss'])
+        >>> steps, losses = result.history["step"], result.history["train_loss"]
+        >>> int(steps[-1]), bool(losses[-1] < losses[0])
+        (100, True)
+    """
 
     model: Module
-    """A trained copy of the model, in its original dtypes and shardings."""
     history: dict[str, np.ndarray]
-    """Up to 50 records of "step", "train_loss" and each named term of the loss. Validation rows add
-    "val_loss", and each term with "val_" before its name. None includes the penalty."""
     status: str
-    """"done" or "diverged"."""
     penalty: float
-    """The one given, or the one that "auto" chose."""
     gradient_weight: float = 0.0
-    """The one given, or the default that was worked out. It is 0 without gradients."""
 
 
 class FitWork:
