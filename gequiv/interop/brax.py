@@ -1,4 +1,8 @@
-"""Networks for Brax's PPO: an equivariant Gaussian policy and an invariant critic."""
+"""Networks for Brax's PPO: an equivariant Gaussian policy and an invariant critic.
+
+This module needs the extra `brax`, which `pip install "gequiv[brax]"` installs. Brax's trainers
+need JAX 0.9, so give that extra an environment of its own.
+"""
 
 import inspect
 import json
@@ -32,17 +36,43 @@ DISTRIBUTIONS = ("tanh_normal", "normal")
 def network_factory(
     observations: Rep | Mapping[str, Rep], actions: Rep, **options: Any
 ) -> Callable:
-    """What to give Brax's `ppo.train` as its `network_factory`.
+    """Make a `network_factory` for Brax's `ppo.train` whose networks obey a symmetry.
+
+    The policy then answers a mirrored observation with the mirrored action, and the critic gives
+    both the same value. `gequiv.interop.mujoco.mirror` derives a robot's representations.
 
     The networks symmetrise the statistics of Brax's normaliser as they read them, so
     `normalize_observations=True` keeps the symmetry. The representations go into Brax's checkpoint:
     `checkpoint.load_policy(path, make_ppo_networks)` needs nothing else.
 
     Args:
-        observations: The group's action on an observation, or on those entries of a dict that the
-            policy and the critic read. A window of n observations has `n * rep`.
-        actions: Its action on the actions, by signed permutations.
-        options: Those of `make_ppo_networks`, such as `policy_hidden_layer_sizes`.
+        observations: The group's action on an observation. If observations are dicts, give a dict
+            of representations, for those entries that the policy and the critic read. A window of n
+            observations has `n * rep`.
+        actions: The group's action on the actions, which may only permute and negate them.
+        **options: The arguments of `make_ppo_networks` from `policy_hidden_layer_sizes` on.
+
+    Returns:
+        `make_ppo_networks`, with the symmetry and the options filled in. Brax calls it with the
+        sizes of the observations and of the actions.
+
+    Raises:
+        InputError: If the group mixes the actions, or an option is unknown or wrong.
+
+    Example:
+        >>> import jax
+        >>> import numpy as np
+        >>> import gequiv as gq
+        >>> from gequiv.interop.brax import network_factory
+        >>> legs = gq.Rep.from_permutations([[1, 0]])  # the mirror swaps left and right
+        >>> factory = network_factory(2 * legs, legs, policy_hidden_layer_sizes=[8])
+        >>> nets = factory(4, 2)  # as ppo.train(env, network_factory=factory, ...) does
+        >>> params = nets.policy_network.init(jax.random.key(0))
+        >>> x = np.array([[1.0, 2.0, 3.0, 4.0], [2.0, 1.0, 4.0, 3.0]])
+        >>> logits = nets.policy_network.apply(None, params, x)
+        >>> action, mirrored = nets.parametric_action_distribution.mode(logits)
+        >>> np.allclose(mirrored, action[::-1], atol=1e-5)
+        True
     """
     parts = dict(observations) if isinstance(observations, Mapping) else {"": observations}
     require_real(actions, *parts.values())
@@ -79,16 +109,50 @@ def make_ppo_networks(
     init_noise_std: float = 1.0,
     output_scale: float = 1.0,
 ) -> Any:
-    """Brax's `PPONetworks`. Call it through `network_factory`, or give it to `load_policy`.
+    """Build the symmetric policy and critic, as Brax's `PPONetworks`.
 
+    To train, call it through `network_factory`. To load a trained policy, give it to Brax's
+    `checkpoint.load_policy(path, make_ppo_networks)`, which finds its arguments in the checkpoint.
     The arguments that Brax's function of this name has too mean the same, and have its defaults.
-    A layer's size is rounded up to a multiple of the group's order.
 
     Args:
-        symmetry: The representations as text, which `network_factory` writes.
-        distribution_type: "tanh_normal", whose deviations depend on the observation; or "normal",
-            with one learnt deviation for each orbit of actions, which starts at `init_noise_std`.
-        output_scale: A factor on the first weights of the policy's last layer, such as 0.01.
+        observation_size: The size of an observation, as Brax passes it. It is not used, since the
+            representations give the sizes.
+        action_size: The number of actions, which must be the dimension of their representation.
+        preprocess_observations_fn: A function of an observation and the normaliser's statistics,
+            which both networks apply first. The default changes nothing.
+        symmetry: The representations as text, which `network_factory` writes. It must be given.
+        policy_hidden_layer_sizes: The neurons in each hidden layer of the policy, by default four
+            layers of 32. A layer's size is rounded up to a multiple of the group's order.
+        value_hidden_layer_sizes: The same for the critic, by default five layers of 256.
+        activation: An elementwise activation that Brax's checkpoints know, as a name or as the
+            function. The default is "swish".
+        policy_obs_key: The entry of a dict of observations that the policy reads, by default
+            "state".
+        value_obs_key: The entry that the critic reads, by default "state".
+        distribution_type: "tanh_normal" (the default), whose deviations depend on the observation;
+            or "normal", with one learnt deviation for each orbit of actions.
+        init_noise_std: The deviation at which "normal" starts, 1 by default.
+        output_scale: A factor on the first weights of the policy's last layer, 1 by default. A
+            small one, such as 0.01, starts the policy near zero.
+
+    Returns:
+        A `PPONetworks`. Its `value_network` maps observations (..., features) to values (...,). Its
+        `policy_network` maps them to (..., 2 * actions) under "tanh_normal", and under "normal" to
+        means and deviations, each of shape (..., actions).
+
+    Example:
+        >>> import jax
+        >>> import numpy as np
+        >>> import gequiv as gq
+        >>> from gequiv.interop.brax import make_ppo_networks, network_factory
+        >>> legs = gq.Rep.from_permutations([[1, 0]])
+        >>> stored = network_factory(2 * legs, legs, value_hidden_layer_sizes=[8]).keywords
+        >>> critic = make_ppo_networks(4, 2, **stored).value_network  # as load_policy builds it
+        >>> x = np.array([[1.0, 2.0, 3.0, 4.0], [2.0, 1.0, 4.0, 3.0]])
+        >>> values = critic.apply(None, critic.init(jax.random.key(0)), x)
+        >>> values.shape, np.allclose(values[0], values[1], atol=1e-5)
+        ((2,), True)
     """
     observations, actions = _read(symmetry)
     if action_size != actions.dim:

@@ -1,5 +1,8 @@
 """NetKet's symmetries as representations, and a wavefunction for its variational states.
 
+This module needs the extra `netket`, which `pip install "gequiv[netket]"` installs. Importing it
+imports NetKet, which turns on float64 for the whole process.
+
 NetKet's element g moves a configuration as `g @ x`, and so does its image here. NetKet's characters
 are those of the operators `(U_g psi)(x) = psi(g^-1 x)`, and gequiv's obey
 `psi(g.x) = chi(g) psi(x)`. Each is the other's complex conjugate, and this module converts.
@@ -31,37 +34,94 @@ __all__ = ["Wavefunction", "character", "representation", "wavefunction"]
 
 
 def representation(symmetries: Any, *, spin_flip: bool = False) -> Rep:
-    """How a NetKet symmetry acts on a configuration of its sites.
+    """Convert a NetKet symmetry into its action on a configuration of the sites.
+
+    Use it as the `rep_in` of any of gequiv's layers, to build a model of your own for NetKet.
 
     Args:
-        symmetries: A `PermutationGroup`; a lattice, which stands for its space group; or any other
-            graph, which stands for its automorphisms.
-        spin_flip: Whether the group also has each element followed by `x -> -x`.
+        symmetries: A NetKet `PermutationGroup`; a lattice, which stands for its space group; or any
+            other graph, which stands for its automorphisms. So does a lattice that was built
+            without a point group.
+        spin_flip: Whether the group also has each element followed by `x -> -x`. The default is
+            False.
+
+    Returns:
+        A `Rep` with one feature for each site.
+
+    Example:
+        >>> import netket as nk
+        >>> from gequiv.interop.netket import representation
+        >>> ring = nk.graph.Chain(6)
+        >>> rep = representation(ring)  # six shifts, each with and without a reflection
+        >>> rep.dim, rep.group.order
+        (6, 12)
+        >>> representation(ring, spin_flip=True).group.order
+        24
     """
     return Rep.from_elements(*_elements(symmetries, spin_flip))
 
 
 def character(symmetries: Any, values: ArrayLike, *, parity: int | None = None) -> Rep:
-    """One of NetKet's one-dimensional characters, as the `rep_out` of an amplitude.
+    """Convert one of NetKet's one-dimensional characters into the `rep_out` of an amplitude.
+
+    Give it to `gequiv.linen.Symmetrize`, with the sites' `representation`, to project a model of
+    your own onto a sector, such as a momentum. The values are conjugated, so that the sector is the
+    one that NetKet's symmetry operators mean.
 
     Args:
-        symmetries: As for `representation`.
-        values: One for each element, in NetKet's order, such as a row of its `character_table()`
-            or a `momentum_irrep(k)`.
-        parity: The eigenvalue under a spin flip, 1 or -1, if the group is to have that too.
+        symmetries: A NetKet `PermutationGroup`, lattice or graph, as for `representation`.
+        values: One number for each element, of shape (elements,) and in NetKet's order, such as a
+            row of the group's `character_table()` or a `momentum_irrep(k)`.
+        parity: The eigenvalue under a spin flip, 1 or -1, if the group is to have that too. The
+            sites' `representation` then needs `spin_flip=True`. By default there is no flip.
+
+    Returns:
+        A `Rep` of dimension 1, which may be complex.
+
+    Example:
+        >>> import netket as nk
+        >>> import numpy as np
+        >>> from gequiv.interop.netket import character
+        >>> shifts = nk.graph.Chain(6).translation_group()
+        >>> phase = character(shifts, shifts.momentum_irrep(np.pi))
+        >>> phase.dim, sorted(phase.character().real.round().tolist())
+        (1, [-1.0, -1.0, -1.0, 1.0, 1.0, 1.0])
     """
     group = representation(symmetries, spin_flip=parity is not None).group
     return group.character(_conjugates(symmetries, values, parity))
 
 
 class Wavefunction(linen.Module):
-    """`log psi(x)`, where `psi(x) = sum_c sum_g weights[g] exp f_cg(x)`. `wavefunction` builds one.
+    """A Linen module for the logarithm of a wavefunction in one sector of a symmetry.
+
+    `wavefunction` builds one, and NetKet's variational states take it as they take their own
+    models. It computes `log psi(x)`, where::
+
+        psi(x) = sum_c sum_g weights[g] exp f_cg(x)
 
     `f` is a layer-wise equivariant network with one output for each channel c and element g.
+
+    Attributes:
+        rep: The group's action on a configuration.
+        weights: The sector's character at each element of `rep.group`, in gequiv's convention.
+        features: The channels of each layer. A channel is one copy of the regular representation.
+        mask: For each layer, which of its inputs and outputs are joined. None joins them all.
+        activation: The activation between the layers, as a name or as a function.
+        param_dtype: The dtype of the parameters.
+
+    Example:
+        >>> import jax
+        >>> import netket as nk
+        >>> import numpy as np
+        >>> from gequiv.interop.netket import wavefunction
+        >>> model = wavefunction(nk.graph.Chain(6), features=(2,))
+        >>> x = np.array([[1, 1, -1, 1, -1, -1], [-1, 1, 1, -1, 1, -1]])  # a row and its shift
+        >>> log_psi = model.apply(model.init(jax.random.key(0), x), x)
+        >>> log_psi.shape, np.allclose(log_psi[0], log_psi[1])
+        ((2,), True)
     """
 
     rep: Rep
-    """The group's action on a configuration."""
     weights: tuple[complex, ...]
     features: tuple[int, ...]
     mask: tuple[Mask, ...] | None
@@ -70,7 +130,7 @@ class Wavefunction(linen.Module):
 
     @linen.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        """(..., sites) -> (...,)."""
+        """Map configurations `x` of shape (..., sites) to `log psi(x)`, of shape (...,)."""
         *hidden, last = (count * self.rep.group.regular() for count in self.features)
         sigma = _split(self.activation) if isinstance(self.activation, str) else self.activation
         options: Any = {"mask": self.mask, "param_dtype": self.param_dtype, "name": "net"}
@@ -97,19 +157,48 @@ def wavefunction(
     mask: ArrayLike | None = None,
     param_dtype: DType = complex,
 ) -> Wavefunction:
-    """A Linen module for NetKet's variational states, which lies in one sector of a symmetry.
+    """Build a model for NetKet's variational states that lies in one sector of a symmetry.
+
+    A sector holds the states that share a character, such as a momentum. Minimising the energy
+    within it finds its lowest state, even if that is an excited one.
 
     Args:
-        symmetries: As for `representation`, or a `Rep` on the sites.
-        character: The sector. Default: the invariant one. Give a row of NetKet's characters, of
-            any dimension; or a `Rep`, by which `psi(g.x) = chi(g) psi(x)`.
-        parity: The eigenvalue under `x -> -x`, 1 or -1. Default: that is no symmetry.
-        features: The copies of the regular representation that each layer gives.
+        symmetries: A NetKet `PermutationGroup`, lattice or graph, as for `representation`, or a
+            `Rep` on the sites.
+        character: The sector, by default the invariant one. Give a row of NetKet's characters, of
+            any dimension and of shape (elements,); or a `Rep`, by which `psi(g.x) = chi(g) psi(x)`.
+            If `symmetries` is a `Rep`, this must be one too.
+        parity: The eigenvalue under `x -> -x`, 1 or -1. By default that flip is no symmetry. It
+            cannot be given if `symmetries` is a `Rep`.
+        features: The copies of the regular representation that each layer gives, by default (4, 4).
         activation: A name, which acts on real and imaginary parts separately, or any elementwise
-            function, which gets the complex values.
-        mask: (sites, sites) booleans, such as `graph.distances() <= 1`. Each layer then joins only
-            those sites, with an element's features at the site to which it moves site 0.
-        param_dtype: A real one is faster, and suits a state whose signs the symmetry alone sets.
+            function, which gets the complex values. The default is "silu".
+        mask: Booleans of shape (sites, sites), such as `graph.distances() <= 1`. Each layer then
+            joins only those sites, with an element's features at the site to which it moves site 0.
+            By default all sites are joined.
+        param_dtype: The dtype of the parameters, `complex` by default. A real one is faster, and
+            suits a state whose signs the symmetry alone sets.
+
+    Returns:
+        A `Wavefunction`, the Linen module that maps configurations (..., sites) to the logarithms
+        of their amplitudes (...,).
+
+    Raises:
+        InputError: If `character` is no character of the group.
+
+    Example:
+        At momentum pi, a shift by one site negates the amplitude.
+
+        >>> import netket as nk
+        >>> import numpy as np
+        >>> from gequiv.interop.netket import wavefunction
+        >>> shifts = nk.graph.Chain(6).translation_group()
+        >>> model = wavefunction(shifts, shifts.momentum_irrep(np.pi), features=(2,))
+        >>> state = nk.vqs.FullSumState(nk.hilbert.Spin(0.5, 6), model, seed=0)
+        >>> x = np.array([[1, 1, -1, 1, -1, -1], [-1, 1, 1, -1, 1, -1]])
+        >>> psi = np.exp(state.log_value(x))
+        >>> np.allclose(psi[1] / psi[0], -1)
+        True
     """
     if isinstance(symmetries, Rep) and parity is not None:
         raise InputError("parity needs one of NetKet's groups. Give a Rep the flip as a generator.")

@@ -9,8 +9,10 @@ import numpy as np
 import pytest
 
 import gequiv as gq
+from gequiv.interop import netket as adapter
 from gequiv.interop.netket import character, representation, wavefunction
 from tests import oracles
+from tests.interop.examples import assert_examples_pass
 
 RING = nk.graph.Chain(6)
 STATES = np.asarray(nk.hilbert.Spin(0.5, 6).all_states())
@@ -127,3 +129,7 @@ def test_mistakes_are_named():
     ]:
         with pytest.raises(gq.InputError, match=message):
             build()
+
+
+def test_the_examples_in_the_docstrings():
+    assert_examples_pass(adapter)

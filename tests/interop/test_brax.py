@@ -6,11 +6,13 @@ import pytest
 
 import gequiv as gq
 from tests import oracles
+from tests.interop.examples import assert_examples_pass
 
 pytest.importorskip("brax")
 from brax.training.acme import running_statistics
 from brax.training.agents.ppo import checkpoint, networks
 
+from gequiv.interop import brax as adapter
 from gequiv.interop.brax import make_ppo_networks, network_factory
 
 ACTIONS = gq.Rep.from_permutations([[1, 0, 2]], [[-1, -1, -1]])
@@ -113,3 +115,7 @@ def test_mistakes_are_named():
     ]:
         with pytest.raises(gq.InputError, match=message):
             build()
+
+
+def test_the_examples_in_the_docstrings():
+    assert_examples_pass(adapter)

@@ -27,23 +27,41 @@ MAX_UNEXPLAINED = 0.5
 
 @dataclass(frozen=True, eq=False)
 class Mirror:
-    """How a robot's mirror moves its state and its controls. Printing it gives a report.
+    """How a robot's mirror moves its state and its controls, which `mirror` returns.
 
-    Build the representation of an observation from these with `+` and `select`.
+    Build the representation of an observation from its fields, with `+` and `select`, in the order
+    of the observation's entries. Printing it gives a report of the pairs and of any asymmetries.
 
     Attributes:
-        positions: The action on `qpos - origin`.
-        velocities: The action on `qvel`, and so on `qacc` and on forces at the joints.
-        actuators: The action on `ctrl`. None if the model has no actuators.
-        vectors: The action on a vector in the world's frame, such as a velocity or gravity.
-        origin: (nq,), and all zeros unless the plane misses the world's origin or the sides match
-            only at the joints' `ref`.
-        pairs: For each plane, each hinge's or slide's label, with its partner's and their sign.
+        positions: The `Rep` that acts on `qpos - origin`, of dimension nq.
+        velocities: The `Rep` that acts on `qvel`, and so on `qacc` and on forces at the joints, of
+            dimension nv.
+        actuators: The `Rep` that acts on `ctrl`, of dimension nu. It is None if the model has no
+            actuators.
+        vectors: The `Rep` that acts on a vector in the world's frame, such as a velocity or
+            gravity.
+        origin: An array of shape (nq,). It is all zeros unless the plane misses the world's origin
+            or the sides match only at the joints' `ref`.
+        pairs: A dict for each plane, which takes the name of each hinge or slide to its partner's
+            name and their sign, 1 or -1.
         asymmetries: A sentence for each joint or parameter that is not symmetric.
         error: The largest gap between a step from a mirrored state and the mirrored step, as a
             share of what the step changes, over random states without contacts.
         contact_error: The same with contacts, whose points and friction cones MuJoCo may not
             place alike on both sides.
+
+    Example:
+        This cart slides sideways, and its observation is its position, its speed and gravity.
+
+        >>> import numpy as np
+        >>> from gequiv.interop.mujoco import mirror
+        >>> robot = mirror('''
+        ... <mujoco><worldbody>
+        ...   <body><joint name="rail" type="slide" axis="0 1 0"/><geom size=".1"/></body>
+        ... </worldbody></mujoco>''')
+        >>> observation = robot.positions + robot.velocities + robot.vectors
+        >>> observation.act(np.array([1.0, 2.0, 3.0, 4.0, 5.0]), 0).tolist()
+        [-1.0, -2.0, 3.0, -4.0, 5.0]
     """
 
     positions: Rep
@@ -63,7 +81,7 @@ class Mirror:
 
     @property
     def pseudovectors(self) -> Rep:
-        """The action on an angular velocity or a torque in the world's frame."""
+        """The `Rep` that acts on an angular velocity or a torque in the world's frame."""
         return self.vectors.tensor(self.vectors.determinant())
 
     def __str__(self) -> str:
@@ -85,19 +103,37 @@ class Mirror:
 def mirror(model: Any, *planes: str | ArrayLike, point: ArrayLike = (0, 0, 0)) -> Mirror:
     """Derive a robot's mirror symmetry from its model, and test it by stepping mirrored states.
 
-    Joints are paired by their mirrored places and axes with all angles at zero, and actuators by
-    the forces that they put on them. Names play no part. Parameters that differ between the sides
-    give a warning, and are listed in the result.
+    Use it to get the representations for a symmetric policy, without writing out permutations and
+    signs. Joints are paired by their mirrored places and axes with all angles at zero, or else at
+    their `ref`, and actuators by the forces that they put on them. Names play no part. Parameters
+    that differ between the sides give a warning, and are listed in the result.
 
     Args:
         model: An MJCF file, its text, an `MjModel`, or a Brax environment or system.
-        planes: "xz", "yz" or "xy", or a plane's normal. The default, "xz", swaps left and right of
-            a robot that faces along x. Each further one is another generator, as front and back is.
-        point: A point that lies in the planes, for a robot that is fixed away from the origin.
+        *planes: Each is "xz", "yz" or "xy", or a plane's normal of shape (3,). The default, "xz",
+            swaps left and right of a robot that faces along x. Each further plane is another
+            generator, as "yz" is for front and back.
+        point: A point of shape (3,) that lies in the planes, for a robot that is fixed away from
+            the origin. The default is the origin.
+
+    Returns:
+        A `Mirror`, with the actions on the robot's positions, velocities and controls.
 
     Raises:
         InputError: If the robot has no such mirror. It says which part has no image, and names a
             plane that would do, if there is one.
+
+    Example:
+        >>> from gequiv.interop.mujoco import mirror
+        >>> robot = mirror('''
+        ... <mujoco><worldbody>
+        ...   <body pos="0 1 0"><joint name="left" axis="1 0 0"/><geom size=".1"/></body>
+        ...   <body pos="0 -1 0"><joint name="right" axis="1 0 0"/><geom size=".1"/></body>
+        ... </worldbody></mujoco>''')
+        >>> robot.pairs
+        ({'left': ('right', -1), 'right': ('left', -1)},)
+        >>> robot.group.order, robot.asymmetries
+        (2, ())
     """
     model, through = as_model(model), _vector("point", point)
     surfaces = [Plane(_normal(plane), through) for plane in planes or ["xz"]]
