@@ -2,7 +2,7 @@
 
 The first paper asks what a symmetry buys: Yahong Yang and Wei Zhu, "Statistical Learning Guarantees
 for Group-Invariant Barron Functions", arXiv:2509.23474. Its tools cover nets with one invariant
-output, averaged over the group G, and its path norm P::
+output, averaged over the group G. Such a net f and its path norm P are::
 
     f(x) = 1/m sum_i a_i mean_g sigma(w_i . g x + b_i)
     P^2  = 1/m sum_i a_i^2 (||w_i||_1 + |b_i| + 1)^2
