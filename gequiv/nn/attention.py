@@ -12,27 +12,46 @@ from gequiv.pure.base import arguments
 
 
 class MultiHeadAttention(LayerModule):
-    """Dot-product attention on `(..., tokens, features)`, such as a window of observations.
+    """Dot-product attention between tokens whose features the group moves.
 
-    The group acts on the features of all tokens at once. The maps `query`, `key`, `value` and `out`
-    are `LENLinear`s, and the attention weights are invariant. With complex numbers, a score is the
-    real part of the product.
+    Use it where you would use `nnx.MultiHeadAttention`, such as over a window of observations. The
+    group acts on the features of all tokens at once, and the attention weights are invariant. With
+    complex numbers, a score is the real part of the product.
+
+    A call maps `(..., tokens, rep.dim)` to the same shape. The parameters are those of the four
+    `LENLinear` modules `query`, `key`, `value` and `out`.
 
     Args:
-        rep: The group's action on each token, in and out.
+        rep: The group's action on each token, in the input and in the output.
         num_heads: The number of heads.
-        use_bias: Whether the maps add invariant vectors.
-        head: The action on one head's features. Default: an equal share, rounded up, of the copies
-            of each orbit in `rep`.
+        use_bias: Whether the maps add invariant vectors, as they do by default. The `key` map never
+            does, since that would not change the attention weights.
+        head: The group's action on one head's features. By default a head gets an equal share,
+            rounded up, of the copies of each orbit in `rep`.
+        dtype, param_dtype, precision, kernel_init, bias_init, rngs: As for every layer; see
+            `gequiv.nn`.
 
-    >>> import gequiv as gq, jax.numpy as jnp
-    >>> rep = 8 * gq.groups.dihedral(4).regular()
-    >>> layer = gq.nn.MultiHeadAttention(rep, 4, rngs=nnx.Rngs(0))
-    >>> layer(jnp.ones((5, 10, 64)), mask=jnp.tri(10)).shape, layer.head.dim
-    ((5, 10, 64), 16)
+    Example:
+        >>> import jax.numpy as jnp
+        >>> from flax import nnx
+        >>> import gequiv as gq
+        >>> rep = 4 * gq.groups.symmetric(2).natural()
+        >>> layer = gq.nn.MultiHeadAttention(rep, num_heads=2, rngs=nnx.Rngs(0))
+        >>> causal = jnp.tri(3, dtype=bool)
+        >>> layer(jnp.ones((3, 8)), mask=causal).shape, layer.head.dim
+        ((3, 8), 4)
     """
 
     pure: attention.MultiHeadAttention
+    """The layer from `gequiv.pure` that does the work, and whose methods take `params`."""
+    query: LENLinear
+    """The map from a token to its queries in all heads."""
+    key: LENLinear
+    """The map from a token to its keys in all heads. It has no bias."""
+    value: LENLinear
+    """The map from a token to its values in all heads."""
+    out: LENLinear
+    """The map from the results of all heads to a token of the output."""
     rep = forwarded("rep")
     num_heads = forwarded("num_heads")
     head = forwarded("head")
@@ -45,6 +64,7 @@ class MultiHeadAttention(LayerModule):
 
     @property
     def params(self) -> Params:
+        """The parameters as plain arrays, under the keys "query", "key", "value" and "out"."""
         return {name: getattr(self, name).params for name in self.pure.parts}
 
     def __call__(
@@ -55,13 +75,19 @@ class MultiHeadAttention(LayerModule):
         *,
         mask: ArrayLike | None = None,
     ) -> jax.Array:
-        """(..., tokens, dim) -> (..., tokens, dim).
+        """Let each token of `x` attend to the keys, and gather their values.
 
         Args:
-            x: The tokens that ask.
-            keys: (..., others, dim), the tokens that they look at. Default: `x`.
-            values: Those whose features they take. Default: `keys`.
-            mask: True where a query may see a key. As in Flax, it broadcasts to
-                (..., heads, tokens, others). A query that sees no key gets the output bias alone.
+            x: The tokens that ask, of shape `(..., tokens, rep.dim)`.
+            keys: The tokens that they look at, of shape `(..., others, rep.dim)` with the same
+                leading axes. By default they are `x`.
+            values: The tokens whose features they take, in the shape of `keys`. By default they are
+                `keys`.
+            mask: Booleans, True where a query may see a key. As in Flax, it broadcasts to
+                `(..., num_heads, tokens, others)`. A query that sees no key gets the output bias
+                alone.
+
+        Returns:
+            An array in the shape of `x`.
         """
         return self.pure.apply(self.params, x, keys, values, mask)

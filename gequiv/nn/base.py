@@ -40,9 +40,31 @@ def declared_by(layer: type) -> Callable[[Callable[..., None]], Callable[..., No
     return decorate
 
 
+_FORWARDED_DOCS = {
+    "activation": "The activation of the hidden units, as a name or a function.",
+    "features_in": "The number of features of each element of the input.",
+    "features_out": "The number of features of each element of the output.",
+    "head": "The group's action on the features of one head.",
+    "hidden": "A tuple with the group's action on each hidden layer.",
+    "implementation": "The implementation asked for. `implementation_for` gives the one chosen.",
+    "kernel_size": "A tuple with the side of the kernel's box along each axis of the grid.",
+    "mask": "The mask of allowed weights, which `numpy.asarray` turns into booleans, or None.",
+    "neurons": "The number of hidden units that a call evaluates for each row.",
+    "num_heads": "The number of heads.",
+    "padding": 'The padding, which is "SAME", "VALID" or "CIRCULAR".',
+    "rate": "The probability that an orbit is dropped.",
+    "rep": "The group's action on the features, in the input and in the output.",
+    "rep_in": "The group's action on the inputs.",
+    "rep_out": "The group's action on the outputs.",
+    "space": "The group's action on the grid's coordinates.",
+    "strides": "A tuple with the step between windows along each axis of the grid.",
+    "width": "The number of orbits of hidden units.",
+}
+
+
 def forwarded(name: str) -> Any:
     """A read-only attribute that lives on the pure layer."""
-    return property(lambda self: getattr(self.pure, name), doc=f"The layer's `{name}`.")
+    return property(lambda self: getattr(self.pure, name), doc=_FORWARDED_DOCS[name])
 
 
 def first_parameters(layer: Layer, rngs: nnx.Rngs) -> Params:
@@ -51,34 +73,44 @@ def first_parameters(layer: Layer, rngs: nnx.Rngs) -> Params:
 
 
 class LayerModule(nnx.Module):
-    """`pure` is the layer from `gequiv.pure`, and `params` is what its methods take."""
+    """A module that holds the parameters of a layer from `gequiv.pure`, which does the work."""
 
     _names: tuple[str, ...] = ()
 
     def __init__(self, pure: Layer, params: Params) -> None:
         self.pure = pure
+        """The layer from `gequiv.pure` that does the work, and whose methods take `params`."""
         for name in self._names:
             setattr(self, name, nnx.Param(params[name]) if name in params else nnx.data(None))
 
     @property
     def params(self) -> Params:
+        """The parameters as a tree of plain arrays, in the form that the methods of `pure` take."""
         variables = {name: getattr(self, name) for name in self._names}
         return {name: variable[...] for name, variable in variables.items() if variable is not None}
 
     def __call__(self, x: ArrayLike) -> jax.Array:
-        """(..., inputs) -> (..., outputs)."""
+        """Apply the layer to `x` of shape `(..., inputs)`, giving `(..., outputs)`."""
         return self.pure.apply(self.params, x)
 
 
 class NetworkModule(LayerModule):
     pure: Network
+    """The layer from `gequiv.pure` that does the work, and whose methods take `params`."""
     rep_in = forwarded("rep_in")
     rep_out = forwarded("rep_out")
     implementation = forwarded("implementation")
 
     def implementation_for(self, rows: int = 1024, *, first_order: bool = False) -> str:
-        """The implementation that a batch of `rows` gets on the current device.
+        """Name the implementation that a batch gets on the current device.
 
-        `first_order` asks for the trainer's choice, which may give up higher derivatives.
+        Args:
+            rows: The number of rows in the batch, over all of its leading axes.
+            first_order: Whether to give the trainer's choice, which may give up every derivative
+                but the reverse-mode gradient.
+
+        Returns:
+            A name such as "tiled" or "dense". If the layers of a `LEN` get different
+            implementations, their names are joined by commas.
         """
         return self.pure.implementation_for(rows, first_order=first_order)

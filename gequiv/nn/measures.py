@@ -22,13 +22,40 @@ from gequiv.pure.network import Dense, penalised
 
 
 def path_norm(model: object, plus_one: bool = True) -> jax.Array:
-    """The Barron path norm P, with `P^2 = 1/m sum_i (|a_i| (||w_i||_1 + |b_i| + 1))^2`.
+    """Compute a network's Barron path norm, the measure of its size that `risk` penalises.
 
-    `|a_i|` is a 2-norm. `plus_one=False` drops the 1, without which a penalised ReLU net has a true
-    minimiser. In a LEN with one hidden layer of m orbits, each orbit counts through its first
-    neuron, with `a_i` = m x the orbit's size x that neuron's output weights. As an extension, a
-    deeper LEN's P is the sum over paths of the products of absolute weights, with hidden biases as
-    inputs of 1. Output biases never count, and `Symmetrize` changes nothing.
+    Use it to watch a network's complexity, or in a loss of your own. For a `GroupAveragedMLP` of
+    width `m`, the path norm `P` is given by::
+
+        P^2 = 1/m sum_i (|a_i| (||w_i||_1 + |b_i| + 1))^2
+
+    where `|a_i|` is a 2-norm. In a `LEN` with one hidden layer of `m` orbits, each orbit counts
+    through its first neuron, and `a_i` is that neuron's output weights times `m` times the orbit's
+    size.
+
+    As an extension, the `P` of any other `LEN`, or of a `LENLinear`, is the sum over all paths from
+    an input to an output of the products of absolute weights, with hidden biases as inputs of 1.
+    Output biases never count.
+
+    Args:
+        model: A `GroupAveragedMLP`, `LEN` or `LENLinear` from `gequiv.nn`. A `Symmetrize` around it
+            changes nothing.
+        plus_one: Whether the formula has its `+ 1`, as it does by default. Without it, a penalised
+            ReLU net has a true minimiser. It does not affect the sum over paths.
+
+    Returns:
+        `P` as a real scalar array, which can be differentiated.
+
+    Raises:
+        InputError: If the model is of any other kind.
+
+    Example:
+        >>> from flax import nnx
+        >>> import gequiv as gq
+        >>> pair, one = gq.groups.symmetric(2).natural(), nnx.initializers.ones
+        >>> net = gq.nn.GroupAveragedMLP(pair, 1, kernel_init=one, bias_init=one, rngs=nnx.Rngs(0))
+        >>> float(gq.path_norm(net)), float(gq.path_norm(net, plus_one=False))
+        (4.0, 3.0)
     """
     return jnp.linalg.norm(path_terms(model, plus_one))
 
@@ -49,28 +76,45 @@ def risk(
     loss: Loss = "mse",
     plus_one: bool = True,
 ) -> jax.Array:
-    """The mean loss plus `penalty * path_norm(model)**2`.
+    """Compute a model's mean loss on a batch, plus `penalty * path_norm(model)**2`.
 
-    For this package's nets and a named loss, the value and gradient take one pass over tiles of
-    rows, which is the fastest route. All of JAX's transformations apply.
+    Use it as the objective in a training loop of your own, with `nnx.value_and_grad(gq.risk)`;
+    `gequiv.fit` runs the whole loop for you. For this package's networks and a named loss, the
+    value and the gradient take one pass over tiles of rows, which is the fastest way to train them.
+    All of JAX's transformations apply.
 
     Args:
-        model: Any function of `x`, unless there is a penalty.
-        x: (..., inputs), or a tree of arrays. A list or tuple of equal shapes is one array.
-        y: (..., outputs), or a tree of such arrays. For a named loss, a lone output's axis
-            may be left out, and classes may be integers.
-        loss: "mse", the mean of `|output - y|^2` over rows and outputs; "cross_entropy", of logits,
-            in which -inf rules a class out; or a function of the outputs and `y`, whose result is
-            averaged. If that is a dict of named terms, their averages are summed.
+        model: Any module or function of `x`. With a penalty, it must be one that `path_norm` takes.
+        x: The inputs, of shape `(..., inputs)`, or a tree of arrays. A list or tuple of equal
+            shapes is read as one array.
+        y: The targets, of shape `(..., outputs)`, or a tree of such arrays. For a named loss, the
+            axis of a lone output may be left out, and classes may be given as integers of shape
+            `(...)`.
+        penalty: The weight of the squared path norm, a real scalar. By default it is 0.
+        loss: "mse" (the default) is the mean of `|output - y|^2` over rows and outputs.
+            "cross_entropy" takes the outputs as logits, in which `-inf` rules a class out. A
+            function of the outputs and `y` has its result averaged, and if that is a dict of named
+            terms, their averages are summed.
         plus_one: As in `path_norm`.
 
-    >>> import gequiv as gq
-    >>> from flax import nnx
-    >>> net = gq.nn.GroupAveragedMLP(gq.groups.symmetric(3).natural(), 16, rngs=nnx.Rngs(0))
-    >>> x, y = jnp.ones((8, 3)), jnp.zeros(8)
-    >>> value, grads = nnx.value_and_grad(gq.risk)(net, x, y, penalty=1e-5)
-    >>> grads["w"].shape
-    (16, 3)
+    Returns:
+        The risk as a scalar array.
+
+    Raises:
+        InputError: If the targets do not fit the outputs, or a label has no output. Under `jit`,
+            where labels cannot be read, such a label makes the risk NaN instead.
+
+    Example:
+        This net gives 4 on both rows, and its path norm is 4.
+
+        >>> import jax.numpy as jnp
+        >>> from flax import nnx
+        >>> import gequiv as gq
+        >>> pair, one = gq.groups.symmetric(2).natural(), nnx.initializers.ones
+        >>> net = gq.nn.GroupAveragedMLP(pair, 1, kernel_init=one, bias_init=one, rngs=nnx.Rngs(0))
+        >>> x, y = jnp.array([[1.0, 2.0], [2.0, 1.0]]), jnp.array([3.0, 5.0])
+        >>> float(gq.risk(net, x, y)), float(gq.risk(net, x, y, penalty=0.5))
+        (1.0, 9.0)
     """
     if isinstance(loss, str) and is_network(model):
         return model.pure.risk(model.params, x, y, penalty=penalty, loss=loss, plus_one=plus_one)
@@ -97,10 +141,28 @@ def is_network(model: object) -> TypeGuard[NetworkModule]:
 
 
 def to_dense(model: object) -> Dense:
-    """Plain `(W, b)` for each layer of a `GroupAveragedMLP`, `LEN` or `LENLinear`.
+    """Expand a network's shared weights into the plain matrix and bias of each layer.
 
-    The model is `x @ W + b` for each in turn, with its activation between them. For a `Conv`, the
-    one `W` is a plain kernel, (*kernel_size, inputs, outputs).
+    Use it to inspect the weights, or to run the network in code that knows no symmetry. The
+    matrices can be far larger than the parameters. To ship a finished run, use `gequiv.export`.
+
+    Args:
+        model: A `GroupAveragedMLP`, `LEN`, `LENLinear` or `Conv` from `gequiv.nn`.
+
+    Returns:
+        A list with a pair `(W, b)` for each layer, of shapes `(inputs, outputs)` and `(outputs,)`.
+        The model is `x @ W + b` for each pair in turn, with its activation between them. For a
+        `Conv`, the one `W` is a plain kernel of shape `(*kernel_size, inputs, outputs)`.
+
+    Raises:
+        InputError: If the model is of any other kind.
+
+    Example:
+        >>> from flax import nnx
+        >>> import gequiv as gq
+        >>> net = gq.nn.GroupAveragedMLP(gq.groups.plane_rotations(4), 8, rngs=nnx.Rngs(0))
+        >>> [(W.shape, b.shape) for W, b in gq.to_dense(net)]
+        [((2, 32), (32,)), ((32, 1), (1,))]
     """
     if isinstance(model, Conv):
         return [model.to_dense()]

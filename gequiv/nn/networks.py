@@ -13,32 +13,52 @@ from gequiv.pure.base import arguments
 
 
 class GroupAveragedMLP(NetworkModule):
-    """A two-layer net, averaged over the group.
+    """A two-layer network, made equivariant by averaging it over the group.
 
-    `f(x) = 1/(m |G|) sum_i sum_g rep_out(g)^-1 a_i sigma(w_i . g x + b_i)`. The parameters `w`
-    (m, inputs), `b` (m,) and `a` (m, outputs) are stored in that scaling, in which one learning
-    rate suits every width: about 0.1 for plain Adam. The rows x (m |G|) hidden values are never
-    held at once.
+    It takes any activation and any representations, but its cost grows with the group's order. For
+    more layers, or for a group that is too large to list, use `LEN`. With `m` the width and `sigma`
+    the activation, it computes::
+
+        f(x) = 1/(m |G|) sum_i sum_g rep_out(g)^-1 a_i sigma(w_i . g x + b_i)
+
+    A call maps `(..., rep_in.dim)` to `(..., rep_out.dim)`, and works through the rows in tiles so
+    that it need not hold the `m |G|` hidden values of every row at once. The parameters are the
+    formula's `w` of shape `(m, rep_in.dim)`, `b` of shape `(m,)` and `a` of shape
+    `(m, rep_out.dim)`. In that scaling one learning rate suits every width, and it is a large one:
+    about 0.1 for plain Adam.
 
     Args:
         rep_in: The group's action on the inputs.
-        width: m, the number of orbits.
-        rep_out: Its action on the outputs. Default: one invariant output.
-        activation: A name, or any elementwise function.
+        width: The number `m` of orbits of hidden units. Each has one unit for each element of the
+            group.
+        rep_out: The group's action on the outputs. By default there is one invariant output.
+        activation: The name of an activation, by default "relu", or any elementwise function.
+        kernel_init: One initialiser for both `w.T` and `a`, or a pair with one for each.
+        bias_init: The initialiser for `b`.
         implementation: "auto", "tiled", "parity", "spectral", "xla", "pallas" or "reference".
-        kernel_init: One initialiser for `w.T` and `a`, or a pair. `bias_init` is for `b`.
+        dtype, param_dtype, precision, rngs: As for every layer; see `gequiv.nn`.
 
-    >>> import gequiv as gq, jax.numpy as jnp
-    >>> plane = gq.groups.plane_rotations(8)
-    >>> net = gq.nn.GroupAveragedMLP(plane, 256, rngs=nnx.Rngs(0))
-    >>> net(jnp.ones((5, 2))).shape, net.neurons, gq.equivariance_error(net, plane) < 1e-5
-    ((5, 1), 2048, True)
+    Raises:
+        LimitError: If the group is too large to list.
+
+    Example:
+        >>> import jax.numpy as jnp
+        >>> from flax import nnx
+        >>> import gequiv as gq
+        >>> plane = gq.groups.plane_rotations(4)
+        >>> net = gq.nn.GroupAveragedMLP(plane, 8, rngs=nnx.Rngs(0))
+        >>> y = net(jnp.array([[1.0, 2.0], [-2.0, 1.0]]))  # a point, and its quarter turn
+        >>> y.shape, net.neurons, bool(jnp.allclose(y[0], y[1], atol=1e-5))
+        ((2, 1), 32, True)
     """
 
     _names = ("w", "b", "a")
     w: nnx.Param
+    """The hidden units' input weights, of shape `(width, rep_in.dim)`."""
     b: nnx.Param
+    """The hidden units' biases, of shape `(width,)`."""
     a: nnx.Param
+    """The hidden units' output weights, of shape `(width, rep_out.dim)`."""
     width = forwarded("width")
     neurons = forwarded("neurons")
     activation = forwarded("activation")
@@ -51,28 +71,47 @@ class GroupAveragedMLP(NetworkModule):
 class LENLinear(NetworkModule):
     """Any equivariant affine map between two representations of a group.
 
-    `kernel` and `bias` are vectors of free weights, or None if the symmetry leaves none. The first
-    values keep the variance of independent inputs. Only the generators are needed, so the group
-    may be far too large to list.
+    Use it where you would use `nnx.Linear`. It needs only the group's generators, so the group may
+    be far too large to list. For a local map on a grid use `Conv`, and for sets whose size varies
+    use `SetLinear`.
+
+    A call maps `(..., rep_in.dim)` to `(..., rep_out.dim)`. The parameters `kernel` and `bias` are
+    flat vectors of the weights that the symmetry leaves free, and `to_dense` expands them. The
+    initial kernel keeps the variance of independent inputs, and the initial bias is zero.
 
     Args:
         rep_in: The group's action on the inputs.
         rep_out: Its action on the outputs.
-        use_bias: Whether to add an invariant vector.
-        mask: (inputs, outputs) booleans, True where the matrix may have a weight. It must be the
-            same on all images of a pair of features.
+        use_bias: Whether to add a learnt invariant vector, as it does by default.
+        mask: Booleans of shape `(rep_in.dim, rep_out.dim)`, True where the matrix may have a
+            weight. It must be the same on all images of a pair of features. By default every weight
+            is allowed.
         implementation: "auto", "dense", "fourier", "lattice" or "pooling".
+        dtype, param_dtype, precision, kernel_init, bias_init, rngs: As for every layer; see
+            `gequiv.nn`.
 
-    >>> import gequiv as gq, jax.numpy as jnp
-    >>> nodes = gq.groups.symmetric(100).natural()
-    >>> layer = gq.nn.LENLinear(nodes, 8 * nodes, rngs=nnx.Rngs(0))
-    >>> layer(jnp.ones((5, 100))).shape, layer.kernel.shape, layer.bias.shape
-    ((5, 800), (16,), (8,))
+    Raises:
+        InputError: If the representations belong to different groups, or the mask is not symmetric.
+        LimitError: If the kernel would have more than `2**29` free weights.
+
+    Example:
+        A map that commutes with every permutation of 100 nodes has two weights for each pair of
+        channels, one for the node itself and one for the others.
+
+        >>> import jax.numpy as jnp
+        >>> from flax import nnx
+        >>> import gequiv as gq
+        >>> nodes = gq.groups.symmetric(100).natural()
+        >>> layer = gq.nn.LENLinear(nodes, 8 * nodes, rngs=nnx.Rngs(0))
+        >>> layer(jnp.ones((5, 100))).shape, layer.kernel.shape, layer.bias.shape
+        ((5, 800), (16,), (8,))
     """
 
     _names = ("kernel", "bias")
     kernel: nnx.Param | None
+    """The matrix's free weights as a flat vector, or None if the symmetry leaves none."""
     bias: nnx.Param | None
+    """The bias's free weights as a flat vector, or None if there are none."""
     mask = forwarded("mask")
 
     @declared_by(pure.LENLinear)
@@ -80,11 +119,25 @@ class LENLinear(NetworkModule):
         super().__init__(layer, first_parameters(layer, rngs))
 
     def to_dense(self) -> tuple[jax.Array, jax.Array]:
-        """`W` (inputs, outputs) and `b` (outputs,) such that the layer is `x @ W + b`."""
+        """Expand the free weights into a plain matrix and bias.
+
+        Returns:
+            The pair `(W, b)` for which the layer is `x @ W + b`, with shapes
+            `(rep_in.dim, rep_out.dim)` and `(rep_out.dim,)`.
+        """
         return self.pure.to_dense(self.params)[0]
 
     def set_dense(self, matrix: ArrayLike, bias: ArrayLike | None = None) -> None:
-        """Make the layer `x @ matrix + bias`. A map that is not equivariant is refused."""
+        """Set the parameters, in place, so that the layer computes `x @ matrix + bias`.
+
+        Args:
+            matrix: An equivariant matrix of shape `(rep_in.dim, rep_out.dim)`.
+            bias: An invariant vector of shape `(rep_out.dim,)`. By default it is zero.
+
+        Raises:
+            InputError: If the map is not equivariant, or has a weight or a bias that this layer
+                lacks.
+        """
         for name, value in cast(pure.LENLinear, self.pure).from_dense(matrix, bias).items():
             getattr(self, name)[...] = value
 
@@ -92,27 +145,44 @@ class LENLinear(NetworkModule):
 class LEN(NetworkModule):
     """A layer-wise equivariant network: `LENLinear` layers with an activation between them.
 
+    Use it where you would use a multilayer perceptron. Unlike `GroupAveragedMLP` it may have any
+    depth and never needs the group listed, but its activation must commute with the hidden
+    representations. Every elementwise function does if the group only permutes the hidden features.
+
+    A call maps `(..., rep_in.dim)` to `(..., rep_out.dim)`, with no activation after the last
+    layer. The parameters are those of the `len(hidden) + 1` modules in `layers`.
+
     Args:
         rep_in: The group's action on the inputs.
-        hidden: One representation for each hidden layer, such as `64 * G.regular()` or any sum of
-            `G.cosets(H)`. The activation must commute with them.
-        rep_out: The action on the outputs. Default: one invariant output.
-        activation: A name, or any elementwise function.
-        use_bias: Whether the layers have biases.
-        mask: A list with a `LENLinear`'s mask, or None, for each layer.
-        implementation: "auto", or one of `LENLinear`'s; with one hidden layer also "tiled", "xla",
-            "pallas" or "reference".
-        kernel_init: One initialiser, or a list with one for each layer, in which None is the
-            default. `bias_init` is alike.
+        hidden: A list with one representation for each hidden layer, such as `64 * G.regular()` or
+            any sum of `G.cosets(H)`.
+        rep_out: The group's action on the outputs. By default there is one invariant output.
+        activation: The name of an activation, by default "relu", or any elementwise function.
+        use_bias: Whether the layers have biases, as they do by default.
+        mask: A list with one entry for each layer, which is a mask as `LENLinear` takes it, or
+            None. By default no layer is masked.
+        implementation: "auto", or one of those of `LENLinear`. With one hidden layer it may also be
+            "tiled", "xla", "pallas" or "reference".
+        kernel_init, bias_init: One initialiser for all layers, or a list with one for each, in
+            which None stands for the default.
+        dtype, param_dtype, precision, rngs: As for every layer; see `gequiv.nn`.
 
-    >>> import gequiv as gq, jax.numpy as jnp
-    >>> G = gq.groups.board(3)
-    >>> cells = G.natural()
-    >>> net = gq.nn.LEN(cells, [16 * G.regular()] * 2, cells, "silu", rngs=nnx.Rngs(0))
-    >>> net(jnp.ones((5, 9))).shape, len(net.layers)
-    ((5, 9), 3)
+    Raises:
+        InputError: If the activation does not commute with a hidden representation.
+
+    Example:
+        >>> import jax.numpy as jnp
+        >>> from flax import nnx
+        >>> import gequiv as gq
+        >>> pair = gq.groups.symmetric(2).natural()
+        >>> net = gq.nn.LEN(pair, [4 * pair], pair, "tanh", rngs=nnx.Rngs(0))
+        >>> y = net(jnp.array([[1.0, 2.0], [2.0, 1.0]]))  # swapping the inputs swaps the outputs
+        >>> len(net.layers), bool(jnp.allclose(y[0], y[1, ::-1], atol=1e-5))
+        (2, True)
     """
 
+    layers: "nnx.List[LENLinear]"
+    """The `LENLinear` modules, in order from the input to the output."""
     hidden = forwarded("hidden")
     neurons = forwarded("neurons")
     activation = forwarded("activation")
@@ -124,4 +194,5 @@ class LEN(NetworkModule):
 
     @property
     def params(self) -> Params:
+        """The parameters as plain arrays, with a list of each layer's under the key "layers"."""
         return {"layers": [layer.params for layer in self.layers]}

@@ -12,32 +12,49 @@ from gequiv.ops.types import PyTree
 
 
 class Symmetrize(nnx.Module):
-    """`f(x) = 1/|G| sum_g rep_out(g)^-1 module(g x)`, at |G| times the module's cost.
+    """Make any module or function equivariant by averaging it over the group.
 
+    Use it for a model that you cannot build from the other layers. It costs one call of the module
+    for each element of the group, so for a plain multilayer perceptron prefer `LEN` or
+    `GroupAveragedMLP`. It computes::
+
+        f(x) = 1/|G| sum_g rep_out(g)^-1 module(g x)
+
+    A call takes and returns the shapes that the module does, and averaging adds no parameters.
     Every element sees the same dropout masks. The module's own state, such as batch statistics,
-    moves as in one call on `x`.
+    changes as in one call on `x`.
 
     The group moves what `rep_in` describes, and nothing else. In a call `f(x, c)`, every element
     sees the same `c`, which is right only if `c` is invariant. If `c` moves too, as a mask of legal
-    moves does, give `rep_in = (rep_x, rep_c)`. So `Symmetrize(cell, (state, x), (state, y))` is an
-    equivariant recurrent cell, which `nnx.RNN` takes.
+    moves does, give `rep_in = (rep_x, rep_c)`. In that way
+    `Symmetrize(cell, (state, x), (state, y))` is an equivariant recurrent cell, which `nnx.RNN`
+    takes.
 
     Args:
-        module: An NNX module or a function of (..., inputs) arrays.
-        rep_in: The group's action on the inputs, or a pytree of them, with None for a part that
-            stays as it is. A tuple matches one tuple, or as many separate arguments.
-        rep_out: The same for the outputs. Default: they are invariant, and may be any pytree. An
+        module: An NNX module, or a function of arrays of shape `(..., inputs)`.
+        rep_in: The group's action on the inputs, or a pytree of representations that matches them,
+            with None for a part that stays as it is. A tuple matches one argument that is a tuple,
+            or as many separate arguments.
+        rep_out: The same for the outputs. By default they are invariant, and may be any pytree. An
             output of one feature may leave out its last axis.
-        chunk_size: How many elements are evaluated together, which bounds memory in both passes.
-            Default: as many as make a few thousand rows on a CPU, and more on an accelerator.
-        reduction: "logmeanexp" if the module gives logarithms, of any size. Then it is `exp f` that
-            is averaged and equivariant. A sign or a phase in `rep_out` makes the result complex,
-            and an amplitude that cancels is 0 up to rounding, with a finite logarithm.
+        chunk_size: How many elements of the group are evaluated together, which bounds the memory
+            of both the forward and the backward pass. By default it is as many as make a few
+            thousand rows on a CPU, and more on an accelerator.
+        reduction: "mean" (the default), or "logmeanexp" if the module gives logarithms, which may
+            have any size. Then it is `exp(f)` that is averaged and equivariant. A sign or a phase
+            in `rep_out` makes the result complex, and an amplitude that cancels is 0 up to
+            rounding, with a finite logarithm.
 
-    >>> import gequiv as gq
-    >>> pair = gq.groups.symmetric(2).natural()
-    >>> gq.nn.Symmetrize(lambda x: x[..., 0], pair)(jax.numpy.array([1.0, 3.0])).tolist()
-    2.0
+    Raises:
+        LimitError: If the group is too large to list.
+
+    Example:
+        >>> import jax.numpy as jnp
+        >>> import gequiv as gq
+        >>> pair = gq.groups.symmetric(2).natural()
+        >>> averaged = gq.nn.Symmetrize(lambda x: x[..., 0], pair)
+        >>> averaged(jnp.array([[1.0, 3.0], [3.0, 1.0]])).tolist()
+        [2.0, 2.0]
     """
 
     rep_in = forwarded("rep_in")
@@ -46,9 +63,22 @@ class Symmetrize(nnx.Module):
     @declared_by(pure.Symmetrize)
     def __init__(self, layer: pure.Symmetrize) -> None:
         self.pure = layer.averaging
+        """How the average is taken, apart from the module that is averaged."""
         self.module: Any = layer.module
+        """The module or function that is averaged."""
 
     def __call__(self, x: PyTree, *args: Any, **kwargs: Any) -> PyTree:
+        """Average the module's outputs over all images of the input.
+
+        Args:
+            x: An array of shape `(..., rep_in.dim)`, or a pytree that matches `rep_in`.
+            *args: Further arguments for the module. The group moves only those that a tuple
+                `rep_in` describes.
+            **kwargs: Keyword arguments for the module, which the group never moves.
+
+        Returns:
+            The average, with the structure and the shapes of the module's output.
+        """
         if not isinstance(self.module, nnx.Module):
             return self.pure.average(partial(self.module, **kwargs), x, *args)
 
@@ -64,10 +94,13 @@ class Symmetrize(nnx.Module):
         return out
 
     def initialize_carry(self, *args: Any, **kwargs: Any) -> PyTree:
-        """That of a recurrent cell. It must be invariant, as Flax's default of zeros is."""
+        """Return the initial state of a wrapped recurrent cell, passing all arguments on to it.
+
+        That state must be invariant, as Flax's default of zeros is.
+        """
         return self.module.initialize_carry(*args, **kwargs)
 
     @property
     def num_feature_axes(self) -> int:
-        """That of a recurrent cell."""
+        """The number of feature axes in the input of a wrapped recurrent cell."""
         return self.module.num_feature_axes
