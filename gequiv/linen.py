@@ -1,11 +1,25 @@
-"""The layers of `gequiv.nn` as Flax Linen modules, with the same arguments but for `rngs`.
+"""Equivariant layers as Flax Linen modules.
 
->>> import jax, jax.numpy as jnp, gequiv as gq
->>> G = gq.groups.symmetric(3)
->>> layer = gq.linen.LENLinear(G.natural(), 2 * G.regular())
->>> variables = layer.init(jax.random.key(0), jnp.ones(3))
->>> jax.tree.map(jnp.shape, variables)
-{'params': {'bias': (2,), 'kernel': (6,)}}
+These are the layers of `gequiv.nn`, whose docstrings describe them in full. They take the same
+arguments, and hold the same parameters. There is no `rngs` argument, since `init` and `apply`
+supply the keys, and each also takes Linen's own `name` and `parent`. Every argument can be read as
+an attribute.
+
+Call a method other than `__call__` through `apply`, as in
+`module.apply(variables, method="to_dense")`. A parameter that is missing, unknown or of the wrong
+shape is refused by name.
+
+Example:
+    >>> import jax
+    >>> import jax.numpy as jnp
+    >>> import gequiv as gq
+    >>> pair = gq.groups.symmetric(2).natural()
+    >>> layer = gq.linen.LENLinear(pair, pair)
+    >>> variables = layer.init(jax.random.key(0), jnp.ones(2))
+    >>> jax.tree.map(jnp.shape, variables)
+    {'params': {'bias': (1,), 'kernel': (2,)}}
+    >>> layer.apply(variables, jnp.ones(2)).shape
+    (2,)
 """
 
 import dataclasses
@@ -74,7 +88,7 @@ class _Declared(linen.Module):
 
     @property
     def pure(self) -> Any:
-        """The layer from `gequiv.pure` that does the work."""
+        """The layer from `gequiv.pure` that has the same arguments, and does the work."""
         names = [field.name for field in dataclasses.fields(self._layer) if field.init]
         return self._layer(**{name: getattr(self, name) for name in names})
 
@@ -93,6 +107,8 @@ class _Declared(linen.Module):
 
 class _Layer(_Declared):
     def setup(self) -> None:
+        """Declare the parameters, and check any that were given. Linen calls this itself."""
+
         def draw(key: jax.Array, spec: ParameterSpec) -> Boxed:
             return boxed_for("linen", spec.draw(key, layer.param_dtype))
 
@@ -116,34 +132,99 @@ class _Layer(_Declared):
         return stored
 
     def __call__(self, x: ArrayLike) -> jax.Array:
-        """(..., inputs) -> (..., outputs)."""
+        """Apply the layer to `x` of shape `(..., inputs)`, giving `(..., outputs)`."""
         return self.pure.apply(self._params, x)
 
 
 class _Network(_Layer):
     def risk(self, x: ArrayLike, y: ArrayLike, **options: Any) -> jax.Array:
-        """`gequiv.risk`, as `module.apply(variables, x, y, method="risk")`."""
+        """Compute the mean loss plus the penalty on the path norm, as `gequiv.risk` does.
+
+        Call it as `module.apply(variables, x, y, method="risk")`.
+
+        Args:
+            x: The inputs, of shape `(..., rep_in.dim)`.
+            y: The targets, of shape `(..., rep_out.dim)`. The axis of a lone output may be left
+                out, and classes may be given as integers of shape `(...)`.
+            **options: `penalty`, `loss` and `plus_one`, as for `gequiv.risk`, except that the loss
+                must be "mse" or "cross_entropy".
+
+        Returns:
+            The risk as a scalar array.
+        """
         return self.pure.risk(self._params, x, y, **options)
 
     def path_norm(self, *, plus_one: bool = True) -> jax.Array:
-        """`gequiv.path_norm`, as `module.apply(variables, method="path_norm")`."""
+        """Compute the path norm as a scalar array, with `plus_one` as in `gequiv.path_norm`.
+
+        Call it as `module.apply(variables, method="path_norm")`.
+        """
         return self.pure.path_norm(self._params, plus_one=plus_one)
 
     def to_dense(self) -> Dense:
-        """`gequiv.to_dense`, as `module.apply(variables, method="to_dense")`."""
+        """Expand the weights into plain matrices, as `gequiv.to_dense` does.
+
+        Call it as `module.apply(variables, method="to_dense")`.
+
+        Returns:
+            A list with a pair `(W, b)` for each layer, of shapes `(inputs, outputs)` and
+            `(outputs,)`.
+        """
         return self.pure.to_dense(self._params)
 
 
 class GroupAveragedMLP(_Network, layer=pure.GroupAveragedMLP):
-    """`gequiv.nn.GroupAveragedMLP`, with parameters `w`, `b` and `a`."""
+    """A two-layer network averaged over the group, as a Linen module.
+
+    Its arguments are those of `gequiv.nn.GroupAveragedMLP`, without `rngs`. Its parameters are `w`
+    of shape `(width, rep_in.dim)`, `b` of shape `(width,)` and `a` of shape `(width, rep_out.dim)`.
+
+    Example:
+        >>> import jax
+        >>> import jax.numpy as jnp
+        >>> import gequiv as gq
+        >>> net = gq.linen.GroupAveragedMLP(gq.groups.plane_rotations(4), 8)
+        >>> variables = net.init(jax.random.key(0), jnp.ones((2, 2)))
+        >>> jax.tree.map(jnp.shape, variables["params"])
+        {'a': (8, 1), 'b': (8,), 'w': (8, 2)}
+    """
 
 
 class LENLinear(_Network, layer=pure.LENLinear):
-    """`gequiv.nn.LENLinear`, with parameters `kernel` and `bias`."""
+    """Any equivariant affine map between two representations, as a Linen module.
+
+    Its arguments are those of `gequiv.nn.LENLinear`, without `rngs`. Its parameters `kernel` and
+    `bias` are flat vectors of free weights. One that would have no entries is left out.
+
+    Example:
+        >>> import jax
+        >>> import jax.numpy as jnp
+        >>> import gequiv as gq
+        >>> pair = gq.groups.symmetric(2).natural()
+        >>> layer = gq.linen.LENLinear(pair, pair)
+        >>> variables = layer.init(jax.random.key(0), jnp.ones(2))
+        >>> [(W, b)] = layer.apply(variables, method="to_dense")
+        >>> bool(W[0, 0] == W[1, 1]), bool(W[0, 1] == W[1, 0])
+        (True, True)
+    """
 
 
 class LEN(_Network, layer=pure.LEN):
-    """`gequiv.nn.LEN`, with parameters under `layers_0`, `layers_1`, ..."""
+    """A layer-wise equivariant network of any depth, as a Linen module.
+
+    Its arguments are those of `gequiv.nn.LEN`, without `rngs`. Each layer has the parameters of a
+    `LENLinear`, under `layers_0`, `layers_1` and so on.
+
+    Example:
+        >>> import jax
+        >>> import jax.numpy as jnp
+        >>> import gequiv as gq
+        >>> pair = gq.groups.symmetric(2).natural()
+        >>> net = gq.linen.LEN(pair, [4 * pair], pair, "tanh")
+        >>> variables = net.init(jax.random.key(0), jnp.ones((2, 2)))
+        >>> jax.tree.map(jnp.shape, variables["params"])
+        {'layers_0': {'bias': (4,), 'kernel': (8,)}, 'layers_1': {'bias': (1,), 'kernel': (8,)}}
+    """
 
     @linen.nowrap
     def _pure_tree(self, stored: Params) -> Params:
@@ -153,23 +234,83 @@ class LEN(_Network, layer=pure.LEN):
 
 
 class SetLinear(_Layer, layer=pure.SetLinear):
-    """`gequiv.nn.SetLinear`, with parameters `kernel` and `bias`."""
+    """An affine map on sets of any size, as a Linen module.
+
+    Its arguments are those of `gequiv.nn.SetLinear`, without `rngs`. Its parameters are `kernel`,
+    of shape `(2, features_in, features_out)`, and `bias`, of shape `(features_out,)`, which
+    `use_bias=False` leaves out.
+
+    Example:
+        >>> import jax
+        >>> import jax.numpy as jnp
+        >>> import gequiv as gq
+        >>> layer = gq.linen.SetLinear(3, 8)
+        >>> variables = layer.init(jax.random.key(0), jnp.ones((2, 3)))
+        >>> layer.apply(variables, jnp.ones((7, 3))).shape  # a set of another size
+        (7, 8)
+    """
 
     def __call__(self, x: ArrayLike, mask: ArrayLike | None = None) -> jax.Array:
-        """(..., n, features_in) -> (..., n, features_out). `mask` is (..., n), True where real."""
+        """Apply the layer to each set in a batch.
+
+        Args:
+            x: The sets, of shape `(..., n, features_in)`.
+            mask: Booleans of shape `(..., n)`, True at the real elements. The others may hold
+                anything, and come out as zeros. By default all are real.
+
+        Returns:
+            An array of shape `(..., n, features_out)`.
+        """
         return self.pure.apply(self._params, x, mask)
 
 
 class Conv(_Layer, layer=pure.Conv):
-    """`gequiv.nn.Conv`, with parameters `kernel` and `bias`."""
+    """An equivariant convolution on a grid, as a Linen module.
+
+    Its arguments are those of `gequiv.nn.Conv`, without `rngs`. A call maps
+    `(..., *grid, rep_in.dim)` to `(..., *new_grid, rep_out.dim)`. Its parameters `kernel` and
+    `bias` are flat vectors of free weights. One that would have no entries is left out.
+
+    Example:
+        >>> import jax
+        >>> import jax.numpy as jnp
+        >>> import gequiv as gq
+        >>> space = gq.groups.grid("square")
+        >>> plane = space.group.trivial()
+        >>> conv = gq.linen.Conv(space, plane, plane, 3, padding="VALID")
+        >>> y, variables = conv.init_with_output(jax.random.key(0), jnp.ones((9, 9, 1)))
+        >>> y.shape, variables["params"]["kernel"].shape
+        ((7, 7, 1), (3,))
+    """
 
     def to_dense(self) -> Dense:
-        """`gequiv.to_dense`, as `module.apply(variables, method="to_dense")`."""
+        """Expand the free weights into the kernel and bias of a plain convolution.
+
+        Call it as `module.apply(variables, method="to_dense")`.
+
+        Returns:
+            A list of one pair, the kernel of shape `(*kernel_size, rep_in.dim, rep_out.dim)` and
+            the bias of shape `(rep_out.dim,)`.
+        """
         return self.pure.to_dense(self._params)
 
 
 class MultiHeadAttention(_Layer, layer=pure.MultiHeadAttention):
-    """`gequiv.nn.MultiHeadAttention`, with parameters under `query`, `key`, `value` and `out`."""
+    """Attention between tokens whose features the group moves, as a Linen module.
+
+    Its arguments are those of `gequiv.nn.MultiHeadAttention`, without `rngs`. It has the parameters
+    of a `LENLinear` under each of `query`, `key`, `value` and `out`.
+
+    Example:
+        >>> import jax
+        >>> import jax.numpy as jnp
+        >>> import gequiv as gq
+        >>> rep = 4 * gq.groups.symmetric(2).natural()
+        >>> layer = gq.linen.MultiHeadAttention(rep, num_heads=2)
+        >>> y, variables = layer.init_with_output(jax.random.key(0), jnp.ones((3, 8)))
+        >>> y.shape, sorted(variables["params"])
+        ((3, 8), ['key', 'out', 'query', 'value'])
+    """
 
     def __call__(
         self,
@@ -179,19 +320,51 @@ class MultiHeadAttention(_Layer, layer=pure.MultiHeadAttention):
         *,
         mask: ArrayLike | None = None,
     ) -> jax.Array:
-        """(..., tokens, dim) -> (..., tokens, dim)."""
+        """Let each token of `x` attend to the keys, and gather their values.
+
+        Args:
+            x: The tokens that ask, of shape `(..., tokens, rep.dim)`.
+            keys: The tokens that they look at, of shape `(..., others, rep.dim)`. By default they
+                are `x`.
+            values: The tokens whose features they take, in the shape of `keys`. By default they are
+                `keys`.
+            mask: Booleans that broadcast to `(..., num_heads, tokens, others)`, True where a query
+                may see a key.
+
+        Returns:
+            An array in the shape of `x`.
+        """
         return self.pure.apply(self._params, x, keys, values, mask)
 
 
 class BatchNorm(_Layer, layer=pure.BatchNorm):
-    """`gequiv.nn.BatchNorm`, with its running statistics in the collection "batch_stats".
+    """Batch normalisation over the rows and their images, as a Linen module.
 
-    As for Linen's own, say `use_running_average` here or in the call.
+    Its arguments are those of `gequiv.nn.BatchNorm`, without `rngs`. As for Linen's own,
+    `use_running_average` defaults to None, and must be given either here or in the call.
+
+    Its parameters are `scale`, with one entry for each orbit, and `bias`, with one for each
+    independent invariant vector. One that is switched off or would have no entries is left out. The
+    running `mean` and `variance`, each of shape `(rep.dim,)`, are in the collection "batch_stats",
+    which must be mutable in training.
+
+    Example:
+        >>> import jax
+        >>> import jax.numpy as jnp
+        >>> import gequiv as gq
+        >>> pair = gq.groups.symmetric(2).natural()
+        >>> norm = gq.linen.BatchNorm(pair, momentum=0.5, use_running_average=False)
+        >>> x = jnp.array([[1.0, 3.0], [1.0, 3.0]])
+        >>> y, updated = norm.apply(norm.init(jax.random.key(0), x), x, mutable="batch_stats")
+        >>> y.round(3).tolist(), updated["batch_stats"]["mean"].tolist()
+        ([[-1.0, 1.0], [-1.0, 1.0]], [1.0, 1.0])
     """
 
     use_running_average: bool | None = dataclasses.field(default=None, kw_only=True)
+    """Whether to use the running statistics, or None if each call says so."""
 
     def setup(self) -> None:
+        """Declare the parameters and the running statistics. Linen calls this itself."""
         super().setup()
         first = self.pure.init_state()
         self._stats = {name: self.variable("batch_stats", name, first.get, name) for name in first}
@@ -203,7 +376,18 @@ class BatchNorm(_Layer, layer=pure.BatchNorm):
         *,
         mask: ArrayLike | None = None,
     ) -> jax.Array:
-        """(..., dim) -> (..., dim). `mask` is (...), and False for rows that are padding."""
+        """Normalise a batch and, in training, update the running statistics.
+
+        Args:
+            x: The batch, of shape `(..., rep.dim)`.
+            use_running_average: Whether to use the running statistics and leave them as they are.
+                Give it only if the module was built without it.
+            mask: Booleans of shape `(...)`, False for rows that are padding and do not count
+                towards the batch's statistics. By default every row counts.
+
+        Returns:
+            An array in the shape of `x`.
+        """
         state = {name: stat.value for name, stat in self._stats.items()}
         if linen.merge_param("use_running_average", self.use_running_average, use_running_average):
             return self.pure.apply(self._params, x, state)
@@ -215,31 +399,78 @@ class BatchNorm(_Layer, layer=pure.BatchNorm):
 
 
 class RMSNorm(_Layer, layer=pure.RMSNorm):
-    """`gequiv.nn.RMSNorm`, with the parameter `scale`."""
+    """Root-mean-square normalisation with one scale for each orbit, as a Linen module.
+
+    Its arguments are those of `gequiv.nn.RMSNorm`, without `rngs`. Its one parameter is `scale`,
+    with an entry for each orbit, which `use_scale=False` leaves out.
+
+    Example:
+        >>> import jax
+        >>> import jax.numpy as jnp
+        >>> import gequiv as gq
+        >>> norm = gq.linen.RMSNorm(gq.groups.symmetric(2).natural())
+        >>> x = jnp.array([1.0, 7.0])
+        >>> variables = norm.init(jax.random.key(0), x)
+        >>> [round(y, 3) for y in norm.apply(variables, x).tolist()]
+        [0.2, 1.4]
+    """
 
 
 class LayerNorm(_Layer, layer=pure.LayerNorm):
-    """`gequiv.nn.LayerNorm`, with parameters `scale` and `bias`."""
+    """Layer normalisation that keeps the symmetry, as a Linen module.
+
+    Its arguments are those of `gequiv.nn.LayerNorm`, without `rngs`. Its parameters are `scale`,
+    with one entry for each orbit, and `bias`, with one for each independent invariant vector. One
+    that is switched off or would have no entries is left out.
+
+    Example:
+        >>> import jax
+        >>> import jax.numpy as jnp
+        >>> import gequiv as gq
+        >>> norm = gq.linen.LayerNorm(gq.groups.symmetric(2).natural())
+        >>> x = jnp.array([1.0, 7.0])
+        >>> variables = norm.init(jax.random.key(0), x)
+        >>> [round(y, 3) for y in norm.apply(variables, x).tolist()]
+        [-1.0, 1.0]
+    """
 
 
 class Normalizer(_Declared, layer=pure.Normalizer):
-    """`gequiv.nn.Normalizer`, with its state in the collection "batch_stats".
+    """Standardisation by the running statistics of rows and their images, as a Linen module.
 
-    Update it with `module.apply(variables, x, method="update", mutable="batch_stats")`.
+    Its arguments are those of `gequiv.nn.Normalizer`. It has no parameters. Its state is in the
+    collection "batch_stats", as `mean` and `variance` of shape `(rep.dim,)` and the scalar `count`.
+    Only the method `update` changes it.
+
+    Example:
+        >>> import jax
+        >>> import jax.numpy as jnp
+        >>> import gequiv as gq
+        >>> norm = gq.linen.Normalizer(gq.groups.symmetric(2).natural())
+        >>> x = jnp.array([[1.0, 3.0]])
+        >>> variables = norm.init(jax.random.key(0), x)
+        >>> _, variables = norm.apply(variables, x, method="update", mutable="batch_stats")
+        >>> variables["batch_stats"]["mean"].tolist(), norm.apply(variables, x).round(3).tolist()
+        ([2.0, 2.0], [[-1.0, 1.0]])
     """
 
     def setup(self) -> None:
+        """Declare the statistics, and check any that were given. Linen calls this itself."""
         if (stored := self._given("batch_stats")) is not None:
             self.pure.checked(stored)
         first = self.pure.init()
         self._stats = {name: self.variable("batch_stats", name, first.get, name) for name in first}
 
     def __call__(self, x: ArrayLike) -> jax.Array:
-        """(..., dim) -> (..., dim)."""
+        """Return `(x - mean) / sqrt(variance + epsilon)` for `x` of shape `(..., rep.dim)`."""
         return self.pure.apply({name: stat.value for name, stat in self._stats.items()}, x)
 
     def update(self, x: ArrayLike) -> None:
-        """Count the (..., dim) rows `x`. It does nothing during `init`."""
+        """Add the rows `x`, of shape `(..., rep.dim)`, and their images to the statistics.
+
+        Call it as `module.apply(variables, x, method="update", mutable="batch_stats")`. It does
+        nothing during `init`.
+        """
         state = {name: stat.value for name, stat in self._stats.items()}
         if not self.is_initializing():
             for name, value in self.pure.update(state, x).items():
@@ -247,29 +478,78 @@ class Normalizer(_Declared, layer=pure.Normalizer):
 
 
 class Dropout(_Declared, layer=pure.Dropout):
-    """`gequiv.nn.Dropout`. As for Linen's own, say `deterministic` here or in the call."""
+    """Dropout of whole orbits of features, as a Linen module.
+
+    Its arguments are those of `gequiv.nn.Dropout`, without `rngs`. As for Linen's own,
+    `deterministic` defaults to None, and must be given either here or in the call. It has no
+    parameters, and draws its masks from the "dropout" stream of the `rngs` given to `apply`.
+
+    Example:
+        >>> import jax
+        >>> import jax.numpy as jnp
+        >>> import gequiv as gq
+        >>> layer = gq.linen.Dropout(8 * gq.groups.symmetric(2).natural(), 0.5, deterministic=False)
+        >>> y = layer.apply({}, jnp.ones(16), rngs={"dropout": jax.random.key(0)})
+        >>> sorted(set(map(tuple, y.reshape(8, 2).tolist())))  # pairs stay together
+        [(0.0, 0.0), (2.0, 2.0)]
+    """
 
     deterministic: bool | None = dataclasses.field(default=None, kw_only=True)
+    """Whether the layer is switched off, or None if each call says so."""
 
     def __call__(self, x: ArrayLike, deterministic: bool | None = None) -> jax.Array:
-        """(..., dim) -> (..., dim)."""
+        """Drop random orbits from each row.
+
+        Args:
+            x: The rows, of shape `(..., rep.dim)`.
+            deterministic: Whether to return `x` as it is. Give it only if the module was built
+                without it.
+
+        Returns:
+            An array in the shape of `x`.
+        """
         if linen.merge_param("deterministic", self.deterministic, deterministic) or not self.rate:
             return features(x, self.rep)
         return self.pure.apply(self.make_rng("dropout"), x)
 
 
 class InvariantPool(_Declared, layer=pure.InvariantPool):
-    """`gequiv.nn.InvariantPool`."""
+    """Pooling of each orbit of features to one invariant number, as a Linen module.
+
+    Its arguments are those of `gequiv.nn.InvariantPool`. It has no parameters or state.
+
+    Example:
+        >>> import jax.numpy as jnp
+        >>> import gequiv as gq
+        >>> pool = gq.linen.InvariantPool(2 * gq.groups.symmetric(3).natural(), "max")
+        >>> pool.apply({}, jnp.arange(6.0)).tolist()
+        [2.0, 5.0]
+    """
 
     def __call__(self, x: ArrayLike) -> jax.Array:
-        """(..., dim) -> (..., orbits)."""
+        """Pool `x` of shape `(..., rep_in.dim)`, giving `(..., orbits)`."""
         return self.pure.apply(x)
 
 
 class Symmetrize(_Declared, layer=pure.Symmetrize):
-    """`gequiv.nn.Symmetrize`, for a Linen module or a function. `linen.RNN` takes it as a cell.
+    """The group average of any module or function, as a Linen module.
+
+    Its arguments are those of `gequiv.nn.Symmetrize`, except that `module` is a Linen module or a
+    function. Its only variables are those of the wrapped module. Around a recurrent cell, it is a
+    cell that `linen.RNN` takes.
 
     The group moves what `rep_in` describes, and further arguments of a call stay as they are.
+
+    Example:
+        >>> import jax.numpy as jnp
+        >>> from flax import linen
+        >>> import gequiv as gq
+        >>> net = gq.linen.Symmetrize(linen.Dense(1), gq.groups.symmetric(2).natural())
+        >>> x = jnp.array([[1.0, 3.0], [3.0, 1.0]])
+        >>> dense = {"kernel": jnp.eye(2, 1), "bias": jnp.zeros(1)}
+        >>> y = net.apply({"params": {"module": dense}}, x)
+        >>> y.tolist()  # the dense layer alone would give 1 and 3
+        [[2.0], [2.0]]
     """
 
     def __post_init__(self) -> None:
@@ -277,6 +557,17 @@ class Symmetrize(_Declared, layer=pure.Symmetrize):
         super().__post_init__()
 
     def __call__(self, x: PyTree, *args: Any, **kwargs: Any) -> PyTree:
+        """Average the module's outputs over all images of the input.
+
+        Args:
+            x: An array of shape `(..., rep_in.dim)`, or a pytree that matches `rep_in`.
+            *args: Further arguments for the module. The group moves only those that a tuple
+                `rep_in` describes.
+            **kwargs: Keyword arguments for the module, which the group never moves.
+
+        Returns:
+            The average, with the structure and the shapes of the module's output.
+        """
         averaging = self.pure.averaging
         if not isinstance(self.module, linen.Module):
             return averaging.average(partial(self.module, **kwargs), x, *args)
@@ -296,12 +587,15 @@ class Symmetrize(_Declared, layer=pure.Symmetrize):
 
     @linen.nowrap
     def initialize_carry(self, *args: Any, **kwargs: Any) -> PyTree:
-        """That of a recurrent cell. It must be invariant, as Flax's default of zeros is."""
+        """Return the initial state of a wrapped recurrent cell, passing all arguments on to it.
+
+        That state must be invariant, as Flax's default of zeros is.
+        """
         return self.module.initialize_carry(*args, **kwargs)
 
     @property
     def num_feature_axes(self) -> int:
-        """That of a recurrent cell."""
+        """The number of feature axes in the input of a wrapped recurrent cell."""
         return self.module.num_feature_axes
 
 

@@ -1,13 +1,24 @@
-"""Layers as frozen objects with `init(key)` and `apply(params, x)`: for plain JAX, Equinox, Haiku.
+"""Equivariant layers as pairs of pure functions, for plain JAX, Equinox and Haiku.
 
-`gequiv.nn` and `gequiv.linen` are fronts for these, and hold the same parameters.
+A pure layer holds no parameters. `init(key)` returns them as a tree of plain arrays, and
+`apply(params, x)` takes them back. A parameter that is missing, unknown or of the wrong shape is
+refused by name. The layer itself is frozen and hashable, so it can be a static argument of
+`jax.jit` or a static field in Equinox. Layers that differ only in their initialisers compare equal,
+so close over a layer whose `init` you jit.
 
->>> import jax, gequiv as gq
->>> G = gq.groups.symmetric(3)
->>> layer = gq.pure.LENLinear(G.natural(), 2 * G.regular())
->>> params = layer.init(jax.random.key(0))
->>> jax.jit(layer.apply)(params, jax.numpy.ones((5, 3))).shape
-(5, 12)
+The layers take the arguments of those in `gequiv.nn`, whose docstrings describe them in full, but
+no `rngs`. Every argument can be read as an attribute. The modules of `gequiv.nn` and `gequiv.linen`
+are built on these layers, and hold the same parameters.
+
+Example:
+    >>> import jax
+    >>> import jax.numpy as jnp
+    >>> import gequiv as gq
+    >>> pair = gq.groups.symmetric(2).natural()
+    >>> layer = gq.pure.LENLinear(pair, 4 * pair)
+    >>> params = layer.init(jax.random.key(0))
+    >>> jax.jit(layer.apply)(params, jnp.ones((5, 2))).shape
+    (5, 8)
 """
 
 from gequiv.pure.attention import MultiHeadAttention

@@ -20,7 +20,21 @@ from gequiv.pure.sets import booleans
 
 @dataclass(frozen=True)
 class MultiHeadAttention(Weighted):
-    """`gequiv.nn.MultiHeadAttention`, with a `LENLinear`'s parameters under each of its `parts`."""
+    """Attention between tokens whose features the group moves, as a pure layer.
+
+    Its arguments are those of `gequiv.nn.MultiHeadAttention`, without `rngs`. Its parameters are a
+    dict with those of a `LENLinear` under each of "query", "key", "value" and "out".
+
+    Example:
+        >>> import jax
+        >>> import jax.numpy as jnp
+        >>> import gequiv as gq
+        >>> rep = 4 * gq.groups.symmetric(2).natural()
+        >>> layer = gq.pure.MultiHeadAttention(rep, num_heads=2)
+        >>> params = layer.init(jax.random.key(0))
+        >>> sorted(params), layer.apply(params, jnp.ones((3, 8))).shape
+        (['key', 'out', 'query', 'value'], (3, 8))
+    """
 
     rep: Rep
     num_heads: int
@@ -29,7 +43,7 @@ class MultiHeadAttention(Weighted):
     head: Rep = None  # type: ignore[assignment]
     precision: Precision = "highest"
     parts: dict[str, LENLinear] = field(init=False, repr=False, compare=False)
-    """The maps "query", "key", "value" and "out"."""
+    """The four `LENLinear` maps, under the keys "query", "key", "value" and "out"."""
 
     def __post_init__(self) -> None:
         require_same_group(self.rep)
@@ -50,6 +64,7 @@ class MultiHeadAttention(Weighted):
         set_fields(self, num_heads=heads, head=head, parts=parts)
 
     def parameter_specs(self) -> Params:
+        """Describe the parameters, as their tree with a `ParameterSpec` in place of each array."""
         return {name: part.parameter_specs() for name, part in self.parts.items()}
 
     def apply(
@@ -60,7 +75,21 @@ class MultiHeadAttention(Weighted):
         values: ArrayLike | None = None,
         mask: ArrayLike | None = None,
     ) -> jax.Array:
-        """(..., tokens, dim) -> (..., tokens, dim). See `gequiv.nn.MultiHeadAttention.__call__`."""
+        """Let each token of `x` attend to the keys, and gather their values.
+
+        Args:
+            params: The parameters, as `init` returns them.
+            x: The tokens that ask, of shape `(..., tokens, rep.dim)`.
+            keys: The tokens that they look at, of shape `(..., others, rep.dim)`. By default they
+                are `x`.
+            values: The tokens whose features they take, in the shape of `keys`. By default they are
+                `keys`.
+            mask: Booleans that broadcast to `(..., num_heads, tokens, others)`, True where a query
+                may see a key.
+
+        Returns:
+            An array in the shape of `x`.
+        """
         x = features(x, self.rep)
         keys = x if keys is None else features(keys, self.rep)
         values = keys if values is None else features(values, self.rep)

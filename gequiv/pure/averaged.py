@@ -22,7 +22,21 @@ from gequiv.pure.parameters import ParameterSpec
 
 @dataclass(frozen=True)
 class GroupAveragedMLP(Network):
-    """`gequiv.nn.GroupAveragedMLP`, with parameters `{"w": (m, d), "b": (m,), "a": (m, k)}`."""
+    """A two-layer network averaged over the group, as a pure layer.
+
+    Its arguments are those of `gequiv.nn.GroupAveragedMLP`, without `rngs`. Its parameters are a
+    dict with `w` of shape `(width, rep_in.dim)`, `b` of shape `(width,)` and `a` of shape
+    `(width, rep_out.dim)`.
+
+    Example:
+        >>> import jax
+        >>> import jax.numpy as jnp
+        >>> import gequiv as gq
+        >>> net = gq.pure.GroupAveragedMLP(gq.groups.plane_rotations(4), 8)
+        >>> params = net.init(jax.random.key(0))
+        >>> jax.tree.map(jnp.shape, params), net.apply(params, jnp.ones((2, 2))).shape
+        ({'a': (8, 1), 'b': (8,), 'w': (8, 2)}, (2, 1))
+    """
 
     rep_in: Rep
     width: int
@@ -45,7 +59,7 @@ class GroupAveragedMLP(Network):
 
     @property
     def neurons(self) -> int:
-        """The hidden units evaluated: the width times the group's order."""
+        """The number of hidden units evaluated, which is the width times the group's order."""
         return self.width * self.rep_in.group.order
 
     @compiled
@@ -54,10 +68,17 @@ class GroupAveragedMLP(Network):
 
     @compiled
     def to_dense(self, params: Params) -> Dense:
+        """Expand `params` into the matrices of a plain two-layer net, as `gequiv.to_dense` does.
+
+        Returns:
+            A list of two pairs `(W, b)`, whose matrices have the shapes `(rep_in.dim, neurons)` and
+            `(neurons, rep_out.dim)`. The second bias is zero.
+        """
         inner, outer = self._orbits(params).neurons()
         return [(inner[:-1], inner[-1]), (outer.T, jnp.zeros(len(outer), outer.dtype))]
 
     def parameter_specs(self) -> Params:
+        """Describe the parameters, as their tree with a `ParameterSpec` in place of each array."""
         m, d = self.width, self.rep_in.dim
         (inner, bias), (outer, _) = self._initializers(0), self._initializers(1)
         return {
@@ -83,4 +104,5 @@ class GroupAveragedMLP(Network):
 
     @compiled
     def path_terms(self, params: Params, offset: float) -> jax.Array:
+        """Return a vector whose 2-norm is the path norm of `params`, with `offset` as its `+ 1`."""
         return barron_terms(params["w"], params["b"], params["a"], offset)

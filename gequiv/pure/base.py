@@ -54,34 +54,46 @@ class Layer(ABC):
 
     @abstractmethod
     def parameter_specs(self) -> Params:
-        """The parameters' tree, with a `ParameterSpec` for each leaf."""
+        """Describe the parameters, as their tree with a `ParameterSpec` in place of each array."""
 
     @abstractmethod
     def _apply(self, params: Params, x: jax.Array) -> jax.Array:
         """Subclasses compile this, so that a call outside `jit` is quick too."""
 
     def apply(self, params: Params, x: ArrayLike) -> jax.Array:
-        """(..., inputs) -> (..., outputs)."""
+        """Apply the layer to `x` of shape `(..., inputs)`, giving `(..., outputs)`.
+
+        `params` are the parameters, as `init` returns them.
+        """
         return self._apply(params, as_array(x))
 
     def init(self, key: jax.Array) -> Params:
-        """New parameters, as plain arrays."""
+        """Draw new parameters from the random `key`, and return them as a tree of plain arrays."""
         return self.init_boxed(key, unboxed)
 
     def init_boxed(self, key: jax.Array, finish: Callable[[Boxed], Boxed]) -> Params:
-        """For the fronts: `finish` gets each parameter in the box that its initialiser gave it."""
+        """Draw new parameters as `init` does, for the Flax modules that wrap this layer.
+
+        `finish` gets each parameter in the box that a partitioned initialiser gave it, or else
+        bare, and returns the leaf to store.
+        """
         leaves, tree = jax.tree.flatten(self.parameter_specs())
         pairs = zip(leaves, jax.random.split(key, len(leaves)), strict=True)
         return jax.tree.unflatten(tree, [finish(own.draw(k, self.param_dtype)) for own, k in pairs])
 
     def own_tree(self, params: Params) -> Params:
-        """The same arrays, from any tree that has them in order, in the tree that `init` gives."""
+        """Arrange the leaves of any tree `params`, in order, in the tree that `init` returns."""
         return jax.tree.unflatten(
             jax.tree.structure(self.parameter_specs()), jax.tree.leaves(params)
         )
 
     def checked(self, params: Params) -> Params:
-        """`params` as `init` gives them. A missing, unknown or misshapen one is refused by name."""
+        """Return `params` in the form that `init` gives, as plain dicts and lists of arrays.
+
+        Raises:
+            InputError: If a parameter is missing, unknown or of the wrong shape. The message names
+                it.
+        """
         specs = self.parameter_specs()
         return checked_parameters(params, specs, self.param_dtype, type(self).__name__)
 

@@ -22,10 +22,24 @@ from gequiv.pure.sets import booleans
 
 @dataclass(frozen=True)
 class BatchNorm(Layer):
-    """`gequiv.nn.BatchNorm`, with parameters `{"scale": (orbits,), "bias": (biases,)}`.
+    """Batch normalisation over the rows and their images, as a pure layer.
 
-    Its running statistics are a separate state, `{"mean": (dim,), "variance": (dim,)}`. In
-    training, call `apply` without it, and then `update`.
+    Its arguments are those of `gequiv.nn.BatchNorm`, without `rngs` and `use_running_average`. Its
+    parameters are a dict with `scale`, with one entry for each orbit, and `bias`, with one for each
+    independent invariant vector. One that is switched off or would have no entries is left out.
+
+    The running statistics are a separate state, which `init_state` starts. In training, call
+    `apply` without it, and then `update`. In evaluation, pass it to `apply`.
+
+    Example:
+        >>> import jax
+        >>> import jax.numpy as jnp
+        >>> import gequiv as gq
+        >>> norm = gq.pure.BatchNorm(gq.groups.symmetric(2).natural(), momentum=0.5)
+        >>> params, state = norm.init(jax.random.key(0)), norm.init_state()
+        >>> x = jnp.array([[1.0, 3.0], [1.0, 3.0]])
+        >>> norm.apply(params, x).round(3).tolist(), norm.update(state, x)["mean"].tolist()
+        ([[-1.0, 1.0], [-1.0, 1.0]], [1.0, 1.0])
     """
 
     rep: Rep
@@ -46,10 +60,14 @@ class BatchNorm(Layer):
             )
 
     def parameter_specs(self) -> Params:
+        """Describe the parameters, as their tree with a `ParameterSpec` in place of each array."""
         return scale_specs(self.rep, self.use_scale) | bias_specs(self.rep, self.use_bias)
 
     def init_state(self) -> Params:
-        """The running statistics before any batch: a mean of 0 and a variance of 1."""
+        """Return the running statistics before any batch.
+
+        They are a dict with a `mean` of 0 and a `variance` of 1, each of shape `(rep.dim,)`.
+        """
         zeros = jnp.zeros(self.rep.dim, common_dtype(self.param_dtype, jnp.float32))
         return {"mean": zeros, "variance": zeros.real + 1}
 
@@ -60,15 +78,34 @@ class BatchNorm(Layer):
         state: Params | None = None,
         mask: ArrayLike | None = None,
     ) -> jax.Array:
-        """(..., dim) -> (..., dim), by the statistics in `state`, or else by those of the batch.
+        """Normalise a batch by the running statistics, or else by its own.
 
-        `mask` is (...), and True for the rows that count towards the batch's.
+        Args:
+            params: The parameters, as `init` returns them.
+            x: The batch, of shape `(..., rep.dim)`.
+            state: The running statistics, from `init_state` or `update`. By default the batch's own
+                are used, as in training.
+            mask: Booleans of shape `(...)`, False for rows that are padding and do not count
+                towards the batch's statistics. By default every row counts.
+
+        Returns:
+            An array in the shape of `x`.
         """
         x = features(x, self.rep)
         return self._apply(params, x, state and self._checked_state(state), _real_rows(mask, x))
 
     def update(self, state: Params, x: ArrayLike, mask: ArrayLike | None = None) -> Params:
-        """The running statistics after one more batch."""
+        """Move the running statistics towards those of one more batch.
+
+        Args:
+            state: The running statistics so far.
+            x: The batch, of shape `(..., rep.dim)`.
+            mask: Booleans of shape `(...)`, False for rows that are padding and do not count
+                towards the batch's statistics. By default every row counts.
+
+        Returns:
+            The new state. A batch in which no row counts leaves it as it was.
+        """
         x, state = features(x, self.rep), self._checked_state(state)
         if jnp.iscomplexobj(x) and not jnp.iscomplexobj(state["mean"]):
             raise InputError(

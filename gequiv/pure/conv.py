@@ -25,9 +25,24 @@ from gequiv.pure.network import Dense
 
 @dataclass(frozen=True)
 class Conv(Weighted):
-    """`gequiv.nn.Conv`, with parameters `{"kernel": (weights,), "bias": (biases,)}`.
+    """An equivariant convolution on a grid, as a pure layer.
 
-    They are those of a `LENLinear` from a window's features to a cell's.
+    Its arguments are those of `gequiv.nn.Conv`, without `rngs`. `apply` maps
+    `(..., *grid, rep_in.dim)` to `(..., *new_grid, rep_out.dim)`.
+
+    Its parameters are those of a `LENLinear` from a window's features to a cell's, so `kernel` and
+    `bias` are flat vectors of free weights. One that would have no entries is left out.
+
+    Example:
+        >>> import jax.numpy as jnp
+        >>> import gequiv as gq
+        >>> space = gq.groups.grid("chain")  # a line of cells, and its mirror
+        >>> one = space.group.trivial()
+        >>> conv = gq.pure.Conv(space, one, one, 3)
+        >>> params = conv.from_dense([[[1.0]], [[2.0]], [[1.0]]])
+        >>> y = conv.apply(params, jnp.array([[0.0], [1.0], [0.0]]))
+        >>> params["kernel"].shape, [round(cell, 3) for [cell] in y.tolist()]
+        ((2,), [1.0, 2.0, 1.0])
     """
 
     space: Rep
@@ -67,6 +82,7 @@ class Conv(Weighted):
         )
 
     def parameter_specs(self) -> Params:
+        """Describe the parameters, as their tree with a `ParameterSpec` in place of each array."""
         return self._linear.parameter_specs()
 
     @compiled
@@ -105,7 +121,12 @@ class Conv(Weighted):
 
     @compiled
     def to_dense(self, params: Params) -> Dense:
-        """A list of one plain kernel, (*kernel_size, inputs, outputs), with its bias."""
+        """Expand `params` into the kernel and bias of a plain convolution.
+
+        Returns:
+            A list of one pair, the kernel of shape `(*kernel_size, rep_in.dim, rep_out.dim)` and
+            the bias of shape `(rep_out.dim,)`.
+        """
         [(matrix, bias)] = self._linear.to_dense(params)
         size, support = self._windows.size, self._windows.support
         taps = matrix.reshape(len(support), self.rep_in.dim, self.rep_out.dim)
@@ -113,7 +134,18 @@ class Conv(Weighted):
         return [(taps.reshape(*size, *taps.shape[1:]), bias)]
 
     def from_dense(self, kernel: ArrayLike, bias: ArrayLike | None = None) -> Params:
-        """The parameters of a plain convolution, which must be equivariant."""
+        """Find the parameters with which the layer computes a given plain convolution.
+
+        Args:
+            kernel: An equivariant kernel of shape `(*kernel_size, rep_in.dim, rep_out.dim)`.
+            bias: An invariant vector of shape `(rep_out.dim,)`. By default it is zero.
+
+        Returns:
+            The parameters, in the form that `init` gives.
+
+        Raises:
+            InputError: If the convolution is not equivariant.
+        """
         full, support = np.asarray(kernel), self._windows.support
         if full.shape != (shape := (*self._windows.size, self.rep_in.dim, self.rep_out.dim)):
             raise InputError(f"The dense kernel must have shape {shape}, not {full.shape}.")

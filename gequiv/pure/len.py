@@ -34,7 +34,23 @@ from gequiv.pure.network import Call, Dense, Network, barron_terms
 
 @dataclass(frozen=True)
 class LEN(Network):
-    """`gequiv.nn.LEN`, with parameters `{"layers": [...]}`, one entry for each `LENLinear`."""
+    """A layer-wise equivariant network of any depth, as a pure layer.
+
+    Its arguments are those of `gequiv.nn.LEN`, without `rngs`. Its parameters are
+    `{"layers": [...]}`, with those of one `LENLinear` in each entry.
+
+    Example:
+        >>> import jax
+        >>> import jax.numpy as jnp
+        >>> import gequiv as gq
+        >>> pair = gq.groups.symmetric(2).natural()
+        >>> net = gq.pure.LEN(pair, [4 * pair], pair, "tanh")
+        >>> params = net.init(jax.random.key(0))
+        >>> [layer["kernel"].shape for layer in params["layers"]]
+        [(8,), (8,)]
+        >>> net.apply(params, jnp.ones((2, 2))).shape
+        (2, 2)
+    """
 
     rep_in: Rep
     hidden: Sequence[Rep]
@@ -43,6 +59,7 @@ class LEN(Network):
     use_bias: bool = True
     mask: Sequence[ArrayLike | Mask | None] | None = field(default=None, kw_only=True)
     layers: tuple[LENLinear, ...] = field(init=False, repr=False, compare=False)
+    """The `LENLinear` layers, in order from the input to the output."""
 
     def __post_init__(self) -> None:
         hidden = tuple(self.hidden) if isinstance(self.hidden, Sequence) else (self.hidden,)
@@ -79,7 +96,7 @@ class LEN(Network):
 
     @property
     def neurons(self) -> int:
-        """The hidden units of all layers."""
+        """The number of hidden units in all layers together."""
         return sum(rep.dim for rep in self.hidden)
 
     @compiled
@@ -91,9 +108,16 @@ class LEN(Network):
 
     @compiled
     def to_dense(self, params: Params) -> Dense:
+        """Expand `params` into plain matrices, as `gequiv.to_dense` does.
+
+        Returns:
+            A list with a pair `(W, b)` for each layer, of shapes `(inputs, outputs)` and
+            `(outputs,)`.
+        """
         return list(map(dense.plain, self._affines(params)))
 
     def parameter_specs(self) -> Params:
+        """Describe the parameters, as their tree with a `ParameterSpec` in place of each array."""
         return {"layers": [layer.parameter_specs() for layer in self.layers]}
 
     def _case(self, call: Call) -> two_layer.Case:
@@ -140,6 +164,7 @@ class LEN(Network):
 
     @compiled
     def path_terms(self, params: Params, offset: float) -> jax.Array:
+        """Return a vector whose 2-norm is the path norm of `params`, with `offset` as its `+ 1`."""
         layers = self._affines(params)
         if len(self.hidden) != 1:
             return path_sum(layers)

@@ -31,9 +31,21 @@ MAX_WEIGHTS = 2**29
 
 @dataclass(frozen=True)
 class LENLinear(Network):
-    """`gequiv.nn.LENLinear`, with parameters `{"kernel": (weights,), "bias": (biases,)}`.
+    """Any equivariant affine map between two representations, as a pure layer.
 
-    A parameter that would have no entries is left out.
+    Its arguments are those of `gequiv.nn.LENLinear`, without `rngs`. Its parameters are a dict with
+    `kernel` and `bias`, which are flat vectors of free weights. One that would have no entries is
+    left out.
+
+    Example:
+        >>> import jax.numpy as jnp
+        >>> import gequiv as gq
+        >>> pair = gq.groups.symmetric(2).natural()
+        >>> layer = gq.pure.LENLinear(pair, pair)
+        >>> params = layer.from_dense([[2.0, 1.0], [1.0, 2.0]])
+        >>> y = layer.apply(params, jnp.array([1.0, 0.0]))
+        >>> params["kernel"].shape, [round(value, 3) for value in y.tolist()]
+        ((2,), [2.0, 1.0])
     """
 
     rep_in: Rep
@@ -55,10 +67,27 @@ class LENLinear(Network):
 
     @compiled
     def to_dense(self, params: Params) -> Dense:
+        """Expand `params` into the plain matrix and bias for which the layer is `x @ W + b`.
+
+        Returns:
+            A list of one pair `(W, b)`, of shapes `(rep_in.dim, rep_out.dim)` and `(rep_out.dim,)`.
+        """
         return [dense.plain(self._affine(params))]
 
     def from_dense(self, matrix: ArrayLike, bias: ArrayLike | None = None) -> Params:
-        """The parameters of `x @ matrix + bias`, which must be equivariant."""
+        """Find the parameters with which the layer computes `x @ matrix + bias`.
+
+        Args:
+            matrix: An equivariant matrix of shape `(rep_in.dim, rep_out.dim)`.
+            bias: An invariant vector of shape `(rep_out.dim,)`. By default it is zero.
+
+        Returns:
+            The parameters, in the form that `init` gives.
+
+        Raises:
+            InputError: If the map is not equivariant, or has a weight or a bias that this layer
+                lacks.
+        """
         shift = np.zeros(self.rep_out.dim) if bias is None else np.asarray(bias)
         if not self.use_bias and shift.any():
             raise InputError("This layer has no bias. Build it with use_bias=True.")
@@ -123,6 +152,7 @@ class LENLinear(Network):
         return {name: initial for name, initial in both.items() if initial.shape[0]}
 
     def parameter_specs(self) -> Params:
+        """Describe the parameters, as their tree with a `ParameterSpec` in place of each array."""
         return dict(self._specs)
 
     def _affine(self, params: Params) -> Affine:
@@ -145,6 +175,7 @@ class LENLinear(Network):
 
     @compiled
     def path_terms(self, params: Params, offset: float) -> jax.Array:
+        """Return the path norm of `params` as a vector of one entry. `offset` has no effect."""
         return path_sum([self._affine(params)])
 
 

@@ -52,18 +52,26 @@ class Network(Weighted):
 
     @abstractmethod
     def path_terms(self, params: Params, offset: float) -> jax.Array:
-        """A vector whose 2-norm is the path norm, with `offset` in the place of its `+ 1`."""
+        """Return a vector whose 2-norm is the path norm of `params`, with `offset` as its `+ 1`."""
 
     @abstractmethod
     def to_dense(self, params: Params) -> Dense:
-        """Plain `(W, b)` for each layer, with `W` of shape (inputs, outputs)."""
+        """Expand `params` into plain matrices, as `gequiv.to_dense` does.
+
+        Returns:
+            A list with a pair `(W, b)` for each layer, of shapes `(inputs, outputs)` and
+            `(outputs,)`.
+        """
 
     def standing_terms(self, params: Params) -> jax.Array:
-        """A vector whose squares the trainer adds to every objective. Most nets have no entries."""
+        """Return a vector, from `params`, whose squares the trainer adds to every objective.
+
+        It is empty for all the networks in `gequiv.pure`.
+        """
         return jnp.zeros(0)
 
     def path_norm(self, params: Params, *, plus_one: bool = True) -> jax.Array:
-        """See `gequiv.path_norm`."""
+        """Compute the path norm of `params`, a scalar, with `plus_one` as in `gequiv.path_norm`."""
         return jnp.linalg.norm(self.path_terms(params, float(plus_one)))
 
     def risk(
@@ -76,7 +84,20 @@ class Network(Weighted):
         loss: str = "mse",
         plus_one: bool = True,
     ) -> jax.Array:
-        """See `gequiv.risk`."""
+        """Compute the mean loss plus the penalty on the path norm, as `gequiv.risk` does.
+
+        Args:
+            params: The parameters, as `init` returns them.
+            x: The inputs, of shape `(..., rep_in.dim)`.
+            y: The targets, of shape `(..., rep_out.dim)`. The axis of a lone output may be left
+                out, and classes may be given as integers of shape `(...)`.
+            penalty: The weight of the squared path norm, a real scalar.
+            loss: "mse" or "cross_entropy". For any other loss, call `apply` yourself.
+            plus_one: As in `gequiv.path_norm`.
+
+        Returns:
+            The risk as a scalar array.
+        """
         weight = None if isinstance(penalty, int | float) and penalty == 0 else as_array(penalty)
         x = as_array(x)
         if loss == "cross_entropy":
@@ -106,9 +127,16 @@ class Network(Weighted):
         return penalised(mean, penalty, self.path_terms(params, float(plus_one)))
 
     def implementation_for(self, rows: int = 1024, *, first_order: bool = False) -> str:
-        """The implementation that a batch of `rows` gets on the current device.
+        """Name the implementation that a batch gets on the current device.
 
-        `first_order` asks for the trainer's choice, which may give up higher derivatives.
+        Args:
+            rows: The number of rows in the batch, over all of its leading axes.
+            first_order: Whether to give the trainer's choice, which may give up every derivative
+                but the reverse-mode gradient.
+
+        Returns:
+            A name such as "tiled" or "dense". If the layers of a `LEN` get different
+            implementations, their names are joined by commas.
         """
         return self._route(Call(rows, self._numerics(self.dtype or self.param_dtype), first_order))
 
@@ -121,7 +149,17 @@ class Network(Weighted):
     def kernel_for(
         self, params: Params, x: ArrayLike, *, first_order: bool = False
     ) -> tuple[Kernel, jax.Array]:
-        """The kernel for a batch, and the batch in the kernel's dtype."""
+        """Prepare the network for one batch, in the form that the trainer runs tile by tile.
+
+        Args:
+            params: The parameters, as `init` returns them.
+            x: The batch, of shape `(..., rep_in.dim)`.
+            first_order: As in `implementation_for`.
+
+        Returns:
+            The kernel, which here means the weights together with the function that applies them,
+            and `x` in the dtype of the arithmetic.
+        """
         params = self.checked(params)
         x = self._input(params, x, self._ends[0])
         call = self._call(x, first_order)

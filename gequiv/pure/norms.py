@@ -23,7 +23,20 @@ from gequiv.pure.parameters import ParameterSpec, checked_parameters
 
 @dataclass(frozen=True)
 class RMSNorm(Layer):
-    """`gequiv.nn.RMSNorm`, with parameters `{"scale": (orbits,)}`."""
+    """Root-mean-square normalisation with one scale for each orbit, as a pure layer.
+
+    Its arguments are those of `gequiv.nn.RMSNorm`, without `rngs`. Its one parameter is `scale`,
+    with an entry for each orbit, which `use_scale=False` leaves out.
+
+    Example:
+        >>> import jax
+        >>> import jax.numpy as jnp
+        >>> import gequiv as gq
+        >>> norm = gq.pure.RMSNorm(gq.groups.symmetric(2).natural())
+        >>> params = norm.init(jax.random.key(0))
+        >>> [round(y, 3) for y in norm.apply(params, jnp.array([1.0, 7.0])).tolist()]
+        [0.2, 1.4]
+    """
 
     rep: Rep
     _: KW_ONLY
@@ -35,6 +48,7 @@ class RMSNorm(Layer):
         self._settle_dtype(self.rep)
 
     def parameter_specs(self) -> Params:
+        """Describe the parameters, as their tree with a `ParameterSpec` in place of each array."""
         return scale_specs(self.rep, self.use_scale)
 
     @compiled
@@ -50,11 +64,26 @@ class RMSNorm(Layer):
 
 @dataclass(frozen=True, kw_only=True)
 class LayerNorm(RMSNorm):
-    """`gequiv.nn.LayerNorm`, with parameters `{"scale": (orbits,), "bias": (biases,)}`."""
+    """Layer normalisation that keeps the symmetry, as a pure layer.
+
+    Its arguments are those of `gequiv.nn.LayerNorm`, without `rngs`. Its parameters are `scale`,
+    with one entry for each orbit, and `bias`, with one for each independent invariant vector. One
+    that is switched off or would have no entries is left out.
+
+    Example:
+        >>> import jax
+        >>> import jax.numpy as jnp
+        >>> import gequiv as gq
+        >>> norm = gq.pure.LayerNorm(gq.groups.symmetric(2).natural())
+        >>> params = norm.init(jax.random.key(0))
+        >>> [round(y, 3) for y in norm.apply(params, jnp.array([1.0, 7.0])).tolist()]
+        [-1.0, 1.0]
+    """
 
     use_bias: bool = True
 
     def parameter_specs(self) -> Params:
+        """Describe the parameters, as their tree with a `ParameterSpec` in place of each array."""
         return super().parameter_specs() | bias_specs(self.rep, self.use_bias)
 
     @cached_property
@@ -94,7 +123,21 @@ _orbits = lru_cache(maxsize=256)(orbit_numbers)
 
 @dataclass(frozen=True)
 class Normalizer:
-    """`gequiv.nn.Normalizer`, with state `{"mean": (dim,), "variance": (dim,), "count": ()}`."""
+    """Standardisation by the running statistics of rows and their images, as a pure layer.
+
+    Its arguments are those of `gequiv.nn.Normalizer`. It has no parameters, so `init` takes no key
+    and returns a state, which `apply` takes in their place. That is a dict with `mean` and
+    `variance` of shape `(rep.dim,)` and the scalar `count`.
+
+    Example:
+        >>> import jax.numpy as jnp
+        >>> import gequiv as gq
+        >>> norm = gq.pure.Normalizer(gq.groups.symmetric(2).natural())
+        >>> x = jnp.array([[1.0, 3.0]])
+        >>> state = norm.update(norm.init(), x)
+        >>> state["mean"].tolist(), norm.apply(state, x).round(3).tolist()
+        ([2.0, 2.0], [[-1.0, 1.0]])
+    """
 
     rep: Rep
     _: KW_ONLY
@@ -107,18 +150,22 @@ class Normalizer:
         set_fields(self, param_dtype=dtype_for(self.param_dtype, self.rep))
 
     def init(self) -> Params:
-        """The state before any rows, in which `apply` changes nothing."""
+        """Return the state before any rows, with a mean of 0, a variance of 1 and a count of 0."""
         zeros = jnp.zeros(self.rep.dim, jax.dtypes.canonicalize_dtype(self.param_dtype))
         return {"mean": zeros, "variance": zeros.real + 1, "count": widened(zeros.real[0])}
 
     def checked(self, state: Params) -> Params:
-        """`state` as `init` gives it. A missing, unknown or misshapen entry is refused by name."""
+        """Return `state` in the form that `init` gives, as a plain dict of arrays.
+
+        Raises:
+            InputError: If an entry is missing, unknown or of the wrong shape. The message names it.
+        """
         vector = ParameterSpec((self.rep.dim,))
         specs = {"mean": vector, "variance": vector, "count": ParameterSpec(())}
         return checked_parameters(state, specs, self.param_dtype, "Normalizer")
 
     def update(self, state: Params, x: ArrayLike) -> Params:
-        """The state after the (..., dim) rows `x`, and their images, have been counted too."""
+        """Return `state` with the rows `x`, of shape `(..., rep.dim)`, and their images added."""
         return self._update(state, features(x, self.rep))
 
     @compiled
@@ -145,7 +192,10 @@ class Normalizer:
         return {name: value.astype(state[name].dtype) for name, value in merged.items()}
 
     def apply(self, state: Params, x: ArrayLike) -> jax.Array:
-        """(..., dim) -> (..., dim)."""
+        """Return `(x - mean) / sqrt(variance + epsilon)` for `x` of shape `(..., rep.dim)`.
+
+        The mean and the variance are those in `state`, and the result has the shape of `x`.
+        """
         return self._apply(state, features(x, self.rep))
 
     @compiled

@@ -29,7 +29,21 @@ _REDUCTIONS: dict[str, Callable] = {
 
 @dataclass(frozen=True)
 class Dropout:
-    """`gequiv.nn.Dropout`."""
+    """Dropout of whole orbits of features, as a pure layer.
+
+    Its arguments are those of `gequiv.nn.Dropout`, without `rngs` and `deterministic`. It has no
+    parameters and no `init`, and `apply` takes a random key in their place. In evaluation, do not
+    call it.
+
+    Example:
+        >>> import jax
+        >>> import jax.numpy as jnp
+        >>> import gequiv as gq
+        >>> dropout = gq.pure.Dropout(8 * gq.groups.symmetric(2).natural(), 0.5)
+        >>> y = dropout.apply(jax.random.key(0), jnp.ones(16))
+        >>> sorted(set(map(tuple, y.reshape(8, 2).tolist())))  # pairs stay together
+        [(0.0, 0.0), (2.0, 2.0)]
+    """
 
     rep: Rep
     rate: float
@@ -40,7 +54,11 @@ class Dropout:
             raise InputError(f"rate is the share of orbits dropped, from 0 to 1; got {self.rate}.")
 
     def apply(self, key: jax.Array, x: ArrayLike) -> jax.Array:
-        """(..., dim) -> (..., dim), with a mask drawn from `key`."""
+        """Drop random orbits from each row of `x`, with a mask drawn from the random `key`.
+
+        `x` has shape `(..., rep.dim)`, and so has the result. The features that are kept are
+        divided by `1 - rate`.
+        """
         x = features(x, self.rep)
         shape = (*x.shape[:-1], self._labels.max() + 1)
         kept = jax.random.bernoulli(key, 1.0 - self.rate, shape)[..., self._labels]
@@ -53,7 +71,18 @@ class Dropout:
 
 @dataclass(frozen=True)
 class InvariantPool:
-    """`gequiv.nn.InvariantPool`."""
+    """Pooling of each orbit of features to one invariant number, as a pure layer.
+
+    Its arguments are those of `gequiv.nn.InvariantPool`. It has no parameters and no `init`, and
+    `apply` takes the input alone.
+
+    Example:
+        >>> import jax.numpy as jnp
+        >>> import gequiv as gq
+        >>> pool = gq.pure.InvariantPool(2 * gq.groups.symmetric(3).natural(), "max")
+        >>> pool.apply(jnp.arange(6.0)).tolist()
+        [2.0, 5.0]
+    """
 
     rep_in: Rep
     reduction: str = "mean"
@@ -72,12 +101,12 @@ class InvariantPool:
 
     @cached_property
     def rep_out(self) -> Rep:
-        """One invariant feature for each orbit."""
+        """The group's action on the outputs, which are one invariant feature for each orbit."""
         blocks = split_blocks(self.rep_in.generators)
         return self.rep_in.group.trivial(sum(block.channels for block in blocks))
 
     def apply(self, x: ArrayLike) -> jax.Array:
-        """(..., dim) -> (..., orbits)."""
+        """Pool `x` of shape `(..., rep_in.dim)`, giving `(..., orbits)`."""
         x = features(x, self.rep_in)
         if self.reduction == "max" and jnp.iscomplexobj(x):
             raise InputError(

@@ -18,7 +18,20 @@ from gequiv.pure.parameters import ParameterSpec
 
 @dataclass(frozen=True)
 class SetLinear(Weighted):
-    """`gequiv.nn.SetLinear`, with parameters `{"kernel": (2, in, out), "bias": (out,)}`."""
+    """An affine map on sets of any size, as a pure layer.
+
+    Its arguments are those of `gequiv.nn.SetLinear`, without `rngs`. Its parameters are a dict with
+    `kernel`, of shape `(2, features_in, features_out)`, and `bias`, of shape `(features_out,)`,
+    which `use_bias=False` leaves out.
+
+    Example:
+        >>> import jax.numpy as jnp
+        >>> import gequiv as gq
+        >>> layer = gq.pure.SetLinear(1, 1, use_bias=False)
+        >>> centring = {"kernel": jnp.array([[[1.0]], [[0.0]]])}  # keeps only x - mean
+        >>> layer.apply(centring, jnp.array([[1.0], [5.0]])).tolist()
+        [[-2.0], [2.0]]
+    """
 
     features_in: int
     features_out: int
@@ -31,13 +44,24 @@ class SetLinear(Weighted):
         self._settle_weights()
 
     def parameter_specs(self) -> Params:
+        """Describe the parameters, as their tree with a `ParameterSpec` in place of each array."""
         shape, (first, shift) = (2, self.features_in, self.features_out), self._initializers()
         kernel = ParameterSpec(shape, shape[1] ** -0.5, initializer=first, matrices=Stacked(shape))
         bias = ParameterSpec((self.features_out,), initializer=shift)
         return {"kernel": kernel} | ({"bias": bias} if self.use_bias else {})
 
     def apply(self, params: Params, x: ArrayLike, mask: ArrayLike | None = None) -> jax.Array:
-        """(..., n, features_in) -> (..., n, features_out). `mask` is (..., n), True where real."""
+        """Apply the layer to each set in a batch.
+
+        Args:
+            params: The parameters, as `init` returns them.
+            x: The sets, of shape `(..., n, features_in)`.
+            mask: Booleans of shape `(..., n)`, True at the real elements. The others may hold
+                anything, and come out as zeros. By default all are real.
+
+        Returns:
+            An array of shape `(..., n, features_out)`.
+        """
         x = as_array(x)
         if x.ndim < 2 or x.shape[-1] != self.features_in:
             raise InputError(

@@ -71,10 +71,22 @@ class Averaging:
 
 @dataclass(frozen=True, eq=False)
 class Symmetrize:
-    """`gequiv.nn.Symmetrize` for a pure layer, or for any function `(params, x) -> output`.
+    """The group average of any layer or function, as a pure layer.
 
-    The group moves `x` alone. Anything else that the function reads, from `params` or a closure,
-    stays as it is: if it should move too, make it part of `x` and of `rep_in`.
+    Its arguments are those of `gequiv.nn.Symmetrize`, except that `module` is a pure layer with
+    parameters, or any function `(params, x) -> output`. Its parameters are those of what it wraps.
+
+    The group moves only what `rep_in` describes. Anything else that the function reads, from
+    `params` or a closure, stays as it is. If it should move too, make it part of `x` and of
+    `rep_in`.
+
+    Example:
+        >>> import jax.numpy as jnp
+        >>> import gequiv as gq
+        >>> pair = gq.groups.symmetric(2).natural()
+        >>> averaged = gq.pure.Symmetrize(lambda weights, x: x @ weights, pair)
+        >>> averaged.apply(jnp.array([1.0, 0.0]), jnp.array([[1.0, 3.0], [3.0, 1.0]])).tolist()
+        [2.0, 2.0]
     """
 
     module: "Layer | Symmetrize | Callable[..., PyTree]"
@@ -115,7 +127,7 @@ class Symmetrize:
 
     @property
     def averaging(self) -> Averaging:
-        """The layer without what it wraps, which the Flax fronts hold themselves."""
+        """The layer without what it wraps, for the Flax modules, which hold that themselves."""
         if not callable(self.module):
             raise InputError(
                 f"A pure {type(self.module).__name__} holds no parameters, so a Flax module cannot "
@@ -124,12 +136,26 @@ class Symmetrize:
         return self._averaging
 
     def init(self, key: jax.Array) -> Params:
-        """The wrapped layer's parameters. Averaging adds none."""
+        """Draw the wrapped layer's parameters from the random `key`. Averaging adds none.
+
+        Raises:
+            InputError: If a function is wrapped. Pass its own parameters to `apply`.
+        """
         if not isinstance(self.module, Layer | Symmetrize):
             raise InputError("A wrapped function has no init. Pass its own parameters to apply.")
         return self.module.init(key)
 
     def apply(self, params: Params, x: PyTree, *args: Any) -> PyTree:
-        """Inputs that match `rep_in` -> whatever the wrapped function returns."""
+        """Average the wrapped layer's or function's outputs over all images of the input.
+
+        Args:
+            params: The parameters of what is wrapped, which the group does not move.
+            x: An array of shape `(..., rep_in.dim)`, or a pytree that matches `rep_in`.
+            *args: Further arguments to pass on. The group moves only those that a tuple `rep_in`
+                describes.
+
+        Returns:
+            The average, with the structure and the shapes of the wrapped output.
+        """
         function = self.module.apply if isinstance(self.module, Layer | Symmetrize) else self.module
         return self._averaging.average(partial(function, params), x, *args)
