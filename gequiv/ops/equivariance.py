@@ -27,24 +27,42 @@ def equivariance_error(
     rep_out: Reps = None,
     x: PyTree = None,
 ) -> float:
-    """`||f(g.x) - g.f(x)|| / ||f(x)||`, worst over the generators, which is enough for the group.
+    """Measure how far a function is from equivariant, as a relative error.
+
+    Use it to see how well any model keeps a symmetry. In a test, `assert_equivariant` is more
+    convenient. The error is the largest, over the group's generators `g`, of::
+
+        ||f(g.x) - g.f(x)|| / ||g.f(x)||
+
+    The norms run over all rows and outputs together. The generators are enough, since a function
+    that commutes with them commutes with the whole group. The comparison runs in NumPy, so it
+    cannot be jitted, though the function may be.
 
     Inputs and outputs may be complex. Infinite outputs, such as masked logits, count as exact where
     both sides have the same one, and otherwise make the error infinite. A finite mask, such as
     -1e9, is left out of the norm in the same way. Any NaN makes the error NaN.
 
     Args:
-        function: A model, or any function of (rows, inputs) arrays.
-        rep_in: The group's action on the inputs, or a tree of them. The function gets the whole
-            tree as one argument.
-        rep_out: Its action on the outputs, or a tree of them. Default: they are invariant.
-        x: (..., inputs) to test on. Default: 64 fixed standard normal rows, or fewer if they
-            are very long.
+        function: A model, or any function of an array of shape `(rows, inputs)`.
+        rep_in: The group's action on the inputs, or a tree of representations, with None for a part
+            that stays as it is. The function gets the whole tree of inputs as one argument.
+        rep_out: The group's action on the outputs, or a tree of representations. By default the
+            outputs are invariant.
+        x: The inputs to test on, of shape `(..., inputs)`, or a tree of them. By default they are
+            64 fixed rows of standard normal values, or fewer if the rows are very long. It must be
+            given if a part of `rep_in` is None.
 
-    >>> import gequiv as gq
-    >>> pair = gq.groups.symmetric(2).natural()
-    >>> gq.equivariance_error(lambda x: x.sum(axis=-1), pair)
-    0.0
+    Returns:
+        The error as a Python float. For an equivariant function it is at the level of rounding,
+        typically below 1e-6 in float32.
+
+    Example:
+        >>> import gequiv as gq
+        >>> pair = gq.groups.symmetric(2).natural()
+        >>> gq.equivariance_error(lambda x: x.sum(axis=-1), pair)
+        0.0
+        >>> gq.equivariance_error(lambda x: x[..., 0], pair, x=[[2.0, 3.0]])  # 3 in place of 2
+        0.5
     """
     return float(np.max(_errors(function, rep_in, rep_out, x)))
 
@@ -57,7 +75,34 @@ def assert_equivariant(
     *,
     tolerance: float = 1e-5,
 ) -> None:
-    """Raise `AssertionError`, naming the worst generator, if `equivariance_error` is too large."""
+    """Check that a function is equivariant, and raise an `AssertionError` if it is not.
+
+    Use it in the tests of your own models. It compares the result of `equivariance_error` with a
+    tolerance, so call that function instead if you want the number.
+
+    Args:
+        function: A model, or any function of an array of shape `(rows, inputs)`.
+        rep_in: The group's action on the inputs, or a tree of representations, with None for a part
+            that stays as it is. The function gets the whole tree of inputs as one argument.
+        rep_out: The group's action on the outputs, or a tree of representations. By default the
+            outputs are invariant.
+        x: The inputs to test on, of shape `(..., inputs)`, or a tree of them. By default they are
+            the fixed random rows of `equivariance_error`.
+        tolerance: The largest relative error that passes. The default, 1e-5, suits float32.
+
+    Raises:
+        AssertionError: If the error is above the tolerance, or is NaN. The message names the worst
+            generator by its index.
+
+    Example:
+        >>> import gequiv as gq
+        >>> pair = gq.groups.symmetric(2).natural()
+        >>> gq.assert_equivariant(lambda x: x**3, pair, pair)
+        >>> gq.assert_equivariant(lambda x: x[..., 0], pair)  # doctest: +ELLIPSIS
+        Traceback (most recent call last):
+            ...
+        AssertionError: Not equivariant under generator 0: the relative error is ...
+    """
     errors = _errors(function, rep_in, rep_out, x)
     if not np.max(errors) <= tolerance:
         raise AssertionError(

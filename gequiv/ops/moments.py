@@ -18,23 +18,34 @@ from gequiv.ops.types import PyTree
 
 
 def symmetrize_moments(rep: Reps, mean: PyTree, variance: PyTree) -> tuple[PyTree, PyTree]:
-    """The mean and variance of rows and all their images, from those of the rows alone.
+    """Turn the mean and variance of some rows into those of the rows and all their images.
 
-    `(x - mean) / sqrt(variance)` then commutes with the group, so use it on the statistics of any
-    normaliser that knows no symmetry. It can be jitted, and never lists the group.
+    With the results, `(x - mean) / sqrt(variance)` commutes with the group, so use this on the
+    statistics of any normaliser that knows no symmetry. `gequiv.nn.Normalizer` keeps such
+    statistics itself. It can be jitted, and never lists the group.
 
-    Each orbit of features gets one variance. For signed permutations, that is each feature's own.
-    Otherwise it is the mean of theirs, for which the rows' features count as uncorrelated.
+    Each orbit of features gets one variance. For signed permutations, that is exactly each
+    feature's own variance over the rows and their images. Otherwise it is the mean of those
+    variances over the orbit, for which the rows' features count as uncorrelated.
 
     Args:
-        rep: The group's action on the features, or a tree of them.
-        mean: (..., features), or a tree of such arrays.
-        variance: In the same shapes. It is no standard deviation: square that first.
+        rep: The group's action on the features, or a tree of representations, with None for a part
+            whose statistics stay as they are.
+        mean: The mean of each feature, of shape `(..., rep.dim)`, or a tree of such arrays.
+        variance: The variance of each feature, which is real, in the same shapes. If you have a
+            standard deviation, square it first.
 
-    >>> import gequiv as gq
-    >>> rep = gq.Rep.from_permutations([[1, 0, 2]], signs=[[1, 1, -1]])
-    >>> [own.tolist() for own in gq.symmetrize_moments(rep, [2, 4, 3], [1, 1, 1])]
-    [[3.0, 3.0, 0.0], [2.0, 2.0, 10.0]]
+    Returns:
+        The new mean and the new variance, with the structure and the shapes of the old ones.
+
+    Example:
+        This group swaps the first two features, and negates the third.
+
+        >>> import gequiv as gq
+        >>> rep = gq.Rep.from_permutations([[1, 0, 2]], signs=[[1, 1, -1]])
+        >>> mean, variance = gq.symmetrize_moments(rep, [2.0, 4.0, 3.0], [1.0, 1.0, 1.0])
+        >>> mean.tolist(), variance.tolist()
+        ([3.0, 3.0, 0.0], [2.0, 2.0, 10.0])
     """
     if isinstance(rep, Rep):
         mean, variance = as_array(mean), as_array(variance)
