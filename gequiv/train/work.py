@@ -56,7 +56,7 @@ class FitResult(Generic[Module]):
         model: A trained copy of the model, in its original dtypes and shardings.
         history: A dict of arrays of shape (records,), with up to 50 records. Its keys are "step",
             "train_loss" and the name of each named term of the loss. Validation rows add
-            "val_loss", and each term with "val_" before its name. No loss here includes the
+            "val_loss", and each term with `val_` before its name. No loss here includes the
             penalty.
         status: "done", or "diverged" if the training blew up, as it does on a loss or a gradient
             that is not finite.
