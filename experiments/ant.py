@@ -1,7 +1,7 @@
 """Brax's ant learns to run under PPO, with a mirror-symmetric policy and with a plain one.
 
-It needs the extras `brax` and `onnx`. docs/robots.md is its tutorial, and docs/results.md has its
-figures.
+It needs the extras `brax` and `onnx`. docs/tutorials/robot.md explains it, and docs/results.md
+has its figures.
 """
 
 import argparse

@@ -1,6 +1,7 @@
 """The 4x4 Heisenberg model in NetKet: its ground state beside GCNN, and a state with a momentum.
 
-It needs the extra `netket`. docs/quantum.md is its tutorial, and docs/results.md has its figures.
+It needs the extra `netket`. docs/tutorials/lattice.md explains it, and docs/results.md has its
+figures.
 """
 
 import argparse

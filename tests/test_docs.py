@@ -1,5 +1,6 @@
-"""Run the manual. Python and `sh` blocks run in order; `bash` blocks install, or need hardware."""
+"""The manual: its code runs, and its links lead somewhere."""
 
+import contextlib
 import importlib.util
 import os
 import re
@@ -18,29 +19,40 @@ from gequiv.config.reading import read_config
 from gequiv.models.kinds import KINDS
 from gequiv.ops.two_layer.backends import BACKENDS
 from gequiv.train.solvers import SOLVERS
+from tests import manual
 from tests.devices import QUICK_COMPILES
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-BLOCK = re.compile(r"(?:<!-- file: (\S+) -->\n)?^```(\w+)\n(.*?)^```", re.S | re.M)
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+MANUAL = sorted(ROOT.glob("docs/**/*.md"))
+PAGES = [*sorted(ROOT.glob("*.md")), *MANUAL]
+# Brax relies on JAX's usual rules of promotion, and NetKet turns on float64 for the whole process.
+IN_A_NEW_PROCESS = {"brax", "netket"}
 
 
-def run_command(line):
+def each(pages):
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+
+
+def run_quickly(line):
+    """A command's exit status. gequiv runs in this process, and experiments take a few steps."""
+    line, _, output = line.partition(" > ")
     words = shlex.split(line, comments=True)
     files = "".join(Path(word).read_text() for word in words if word.endswith((".toml", ".py")))
     if "GEQUIV_DATA" in files and not Path(os.environ.get("GEQUIV_DATA", "missing")).is_dir():
-        return
+        return 0
     if words[0] == "python":
         command = [sys.executable, *words[1:], "--quick"]
-        subprocess.run(command, check=True, env=os.environ | QUICK_COMPILES)
-        return
+        return subprocess.run(command, env=os.environ | QUICK_COMPILES).returncode
     assert words[0] == "gequiv"
     if words[1] in ("train", "sweep") and words[2].startswith("experiments/"):
         words += ["--set", "train.steps=3"]
-    with pytest.raises(SystemExit) as stop:
+    with (
+        Path(output or os.devnull).open("w") as file,
+        contextlib.redirect_stdout(file),
+        pytest.raises(SystemExit) as stop,
+    ):
         main(words[1:])
-    assert stop.value.code == 0, line
+    return stop.value.code
 
 
 @pytest.fixture
@@ -57,35 +69,34 @@ def undone():
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("undone")
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
-)
+@each([page for page in PAGES if re.search(r"^```(python|sh)$", page.read_text(), re.M)])
 def test_the_page_runs(page, tmp_path, monkeypatch):
-    for module in re.findall(r"<!-- needs: (\w+) -->", page.read_text()):
-        if importlib.util.find_spec(module) is None:
-            pytest.skip(f"needs {module}")
+    needs = set(re.findall(r"<!-- needs: (\w+) -->", page.read_text()))
+    if not all(map(importlib.util.find_spec, needs)):
+        pytest.skip(f"needs {needs}")
     monkeypatch.chdir(tmp_path)
     (tmp_path / "experiments").symlink_to(ROOT / "experiments")
-    namespace = {"__name__": "__main__"}
-    for name, language, text in BLOCK.findall(page.read_text()):
-        if name:
-            Path(name).write_text(text)
-        elif language == "python":
-            with jax.numpy_dtype_promotion("standard"):  # some examples call Optax
-                exec(compile(text, page.name, "exec"), namespace)
-        elif language == "toml":
-            read_config(tomllib.loads(text))
-        elif language == "sh":
-            for line in filter(str.strip, text.replace("\\\n", " ").splitlines()):
-                run_command(line)
-        else:
-            assert language in ("bash", "text")
-            assert all(os.access(ROOT / s, os.X_OK) for s in re.findall(r"scripts/[\w.-]+", text))
+    if needs & IN_A_NEW_PROCESS:
+        command = [sys.executable, manual.__file__, page]
+        subprocess.run(command, check=True, env=os.environ | QUICK_COMPILES)
+    else:
+        with jax.numpy_dtype_promotion("standard"):  # some examples call Optax
+            manual.follow(page, run_quickly)
 
 
-@each_page
+def test_the_blocks_that_do_not_run_are_sound():
+    for page in PAGES:
+        for _, language, text in manual.BLOCK.findall(page.read_text()):
+            assert language in ("python", "sh", "toml", "bash", "text"), page
+            if language == "toml":
+                read_config(tomllib.loads(text))
+            for script in re.findall(r"\bscripts/[\w.-]+", text):
+                assert os.access(ROOT / script, os.X_OK), page
+
+
+@each(PAGES)
 def test_links_lead_somewhere(page):
-    prose = BLOCK.sub("", page.read_text())
+    prose = manual.BLOCK.sub("", page.read_text())
     for path, anchor in re.findall(r"\]\(([^):#]*)#?([^):]*)\)", prose):
         target = page.parent / path if path else page
         assert target.exists(), path
@@ -95,4 +106,5 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    assert all(f"(docs/{page.name})" in PAGES[0].read_text() for page in PAGES[1:])
+    listed = re.findall(r"^\| \[.*?\]\((docs/.*?)\)", (ROOT / "README.md").read_text(), re.M)
+    assert sorted(ROOT / path for path in listed) == MANUAL

@@ -1,5 +1,6 @@
-"""The figures in docs/data.md: `python -m tests.data.measure check`, `suspects` or `load`."""
+"""The manual's figures on data: `python -m tests.data.measure check|suspects|load|screen`."""
 
+import contextlib
 import itertools
 import resource
 import subprocess
@@ -70,5 +71,23 @@ def load(path=None):
             subprocess.run([sys.executable, "-m", "tests.data.measure", "load", path], check=True)
 
 
+def screen(config):
+    """The share of a whole `train` of a config that the quick check of its symmetry takes."""
+    from gequiv.cli import main
+    from gequiv.sweep.planning import checks
+
+    def timed(*arguments, check=checks.contradictions):
+        start = time.process_time()
+        found = check(*arguments)
+        spent.append(time.process_time() - start)
+        return found
+
+    spent, checks.contradictions = [], timed
+    with tempfile.TemporaryDirectory() as folder, contextlib.suppress(SystemExit):
+        main(["train", config, "--out", folder])
+    print(f"The check took {sum(spent):.2f} of {time.process_time():.1f} CPU seconds.")
+
+
 if __name__ == "__main__":
-    {"check": check, "suspects": suspects, "load": load}[sys.argv[1]](*sys.argv[2:])
+    parts = {"check": check, "suspects": suspects, "load": load, "screen": screen}
+    parts[sys.argv[1]](*sys.argv[2:])

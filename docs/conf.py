@@ -1,0 +1,44 @@
+"""Sphinx's settings for the site, which `scripts/docs` builds."""
+
+import sys
+from pathlib import Path
+
+import gequiv
+
+sys.path.append(str(Path(__file__).parent / "_site"))
+
+project = "gequiv"
+release = gequiv.__version__
+extensions = [
+    "myst_parser",
+    "sphinx.ext.autodoc",
+    "sphinx.ext.napoleon",
+    "formulas",
+    "names",
+    "navigation",
+]
+root_doc = "README"
+include_patterns = ["*.md", "docs/**"]
+exclude_patterns = [".*", "site", "runs", "docs/_site"]
+
+myst_enable_extensions = ["dollarmath"]
+myst_heading_anchors = 4
+smartquotes = False
+
+default_role = "literal"
+add_module_names = False
+autodoc_default_options = {"members": True}
+autodoc_member_order = "groupwise"
+autodoc_typehints = "none"
+# Brax needs another JAX, and importing NetKet would change this one's settings.
+autodoc_mock_imports = ["brax", "netket"]
+napoleon_use_ivar = True
+napoleon_use_rtype = False
+python_maximum_signature_line_length = 90
+toc_object_entries_show_parents = "hide"
+
+html_theme = "furo"
+html_title = f"gequiv {release}"
+html_show_copyright = False
+html_static_path = ["_site/style.css"]
+html_css_files = ["style.css"]
