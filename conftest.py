@@ -39,6 +39,8 @@ def pytest_runtest_setup(item):
 @pytest.fixture(autouse=True)
 def _examples_write_to_a_new_folder(request):
     if isinstance(request.node, pytest.DoctestItem):
+        if request.node.name.endswith(".TensorBoard"):
+            pytest.importorskip("tensorboardX")
         request.getfixturevalue("monkeypatch").chdir(request.getfixturevalue("tmp_path"))
 
 

@@ -1,5 +1,6 @@
 """Sphinx's settings for the site, which `scripts/docs` builds."""
 
+import re
 import sys
 from pathlib import Path
 
@@ -16,6 +17,7 @@ extensions = [
     "formulas",
     "names",
     "navigation",
+    "signatures",
 ]
 root_doc = "README"
 include_patterns = ["*.md", "docs/**"]
@@ -27,7 +29,14 @@ smartquotes = False
 
 default_role = "literal"
 add_module_names = False
-autodoc_default_options = {"members": True}
+internal = (Path(__file__).parent / "api.md").read_text().split("## Internal members")[1]
+autodoc_default_options = {
+    "members": True,
+    "special-members": "__call__",
+    # What a class has from gequiv's own bases is shown, and what it has from these is not.
+    "inherited-members": "Module, Pytree, ModuleBase, BaseException, OSError, tuple, object",
+    "exclude-members": ", ".join(["scope", "setup", *re.findall(r"`(\w+)`", internal)]),
+}
 autodoc_member_order = "groupwise"
 autodoc_typehints = "none"
 # Brax needs another JAX, and importing NetKet would change this one's settings.

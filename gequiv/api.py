@@ -254,6 +254,8 @@ def export(
     if dtype not in (None, "float32", "float64"):
         raise InputError(f"dtype must be 'float32' or 'float64', not {dtype!r}.")
     if isinstance(directory, str | os.PathLike):
+        if example is not None:
+            raise InputError("A run knows its own inputs, so leave out example=.")
         _EXPORTS[path.suffix](read_run(local_path(directory), run, Kinds(models)), path, dtype)
         return
     if path.suffix != ".onnx" or not callable(directory) or isinstance(directory, linen.Module):
@@ -261,6 +263,10 @@ def export(
             "export takes a run directory or, for an .onnx file, an NNX module or a function of "
             "the inputs. For a Linen or pure model, give lambda x: model.apply(variables, x). For "
             "other forms of a model, use gequiv.to_dense or jax.export."
+        )
+    if run is not None or models is not None:
+        raise InputError(
+            "run and models are for a run directory. Give a model's inputs by name, as example=."
         )
     from gequiv.interop.onnx.writing import write_model  # it needs an extra
 

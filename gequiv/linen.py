@@ -334,7 +334,7 @@ class MultiHeadAttention(_Layer, layer=pure.MultiHeadAttention):
         Returns:
             An array in the shape of `x`.
         """
-        return self.pure.apply(self._params, x, keys, values, mask)
+        return self.pure.apply(self._params, x, keys, values, mask=mask)
 
 
 class BatchNorm(_Layer, layer=pure.BatchNorm):
@@ -393,9 +393,9 @@ class BatchNorm(_Layer, layer=pure.BatchNorm):
             return self.pure.apply(self._params, x, state)
         if self.is_initializing():  # outside any mapped axis
             return self.pure.apply(self._params, x, state)
-        for name, value in self.pure.update(state, x, mask).items():
+        for name, value in self.pure.update(state, x, mask=mask).items():
             self._stats[name].value = value
-        return self.pure.apply(self._params, x, None, mask)
+        return self.pure.apply(self._params, x, mask=mask)
 
 
 class RMSNorm(_Layer, layer=pure.RMSNorm):

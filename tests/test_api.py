@@ -1,59 +1,15 @@
-"""The public surface. fixtures/api.txt is what commit d6f8bc3 released, and never changes."""
+"""The public surface. Each fixtures/api*.txt is what a release offered, and never changes."""
 
 import ast
-import dataclasses
 import inspect
 import re
-from pathlib import Path
+import tomllib
 
-import typer
-from flax import nnx
+import pytest
 
 import gequiv as gq
-from gequiv.cli.commands import app
-from gequiv.config import data, molecule, symmetry, tables
-
-ROOT = Path(__file__).parents[1]
-MODULES = [gq, gq.groups, gq.nn, gq.linen, gq.pure, gq.data, gq.theory, gq.report]
-SECTIONS = [tables.Config, tables.ModelConfig, tables.OrbitConfig, tables.TrainConfig]
-SECTIONS += [data.DataConfig, symmetry.SymmetryConfig, symmetry.GeneratorConfig]
-SECTIONS += [symmetry.ActionConfig, symmetry.ValueCycles, molecule.MoleculeConfig]
-FLAX = ("self", "parent")
-BUILT_BY_THE_PACKAGE = (gq.Group, gq.Rep, gq.Predictor, gq.Surface, gq.groups.Subgroup)
-
-
-def public():
-    for module in MODULES:
-        for name in module.__all__:
-            yield f"{module.__name__}.{name}", getattr(module, name)
-
-
-def described(name, value):
-    if not callable(value) or value in BUILT_BY_THE_PACKAGE:
-        return name
-    if isinstance(value, type) and issubclass(value, nnx.Module):
-        value = value.__init__
-    try:
-        parameters = inspect.signature(value).parameters.values()
-    except ValueError:  # an exception class
-        return name
-    plain = [p.replace(annotation=p.empty) for p in parameters if p.name not in FLAX]
-    return name + re.sub(r"<(?:class ')?([\w.]+)[^>]*>", r"\1", str(inspect.Signature(plain)))
-
-
-def surface():
-    for name, value in public():
-        yield described(name, value)
-        ours = [c for c in getattr(value, "__mro__", ()) if c.__module__.startswith("gequiv")]
-        members = {key for c in ours for key in vars(c) if not key.startswith("_")}
-        fields = dataclasses.fields(value) if dataclasses.is_dataclass(value) else ()
-        members -= {field.name for field in fields} | {"scope", "setup"}
-        for key in sorted(members):
-            yield described(f"{name}.{key}", getattr(value, key))
-    for section in SECTIONS:
-        yield from (f"{section.__name__}: {key}" for key in section.model_fields)
-    for name, command in typer.main.get_command(app).commands.items():
-        yield from (f"gequiv {name} {parameter.opts[0]}" for parameter in command.params)
+from tests import surface
+from tests.surface import REFERENCE, ROOT, SECTIONS
 
 
 def parsed(line):
@@ -69,9 +25,12 @@ def parsed(line):
     return name, (positional, spelt | starred)
 
 
-def test_every_released_call_still_fits():
-    now = dict(map(parsed, surface()))
-    released = map(parsed, (ROOT / "tests/fixtures/api.txt").read_text().splitlines())
+@pytest.mark.parametrize(
+    "release", sorted(ROOT.glob("tests/fixtures/api*.txt")), ids=lambda p: p.stem
+)
+def test_every_released_call_still_fits(release):
+    now = dict(map(parsed, surface.surface()))
+    released = map(parsed, release.read_text().splitlines())
     for name, (positional, defaults) in released:
         new_positional, new_defaults = now[name]
         assert new_positional[: len(positional)] == positional, name
@@ -83,13 +42,34 @@ def test_every_released_call_still_fits():
                 assert default == defaults[key], f"{name} has another default for {key}"
 
 
-def test_every_public_name_is_documented():
-    reference = set(
-        re.findall(r"\w+", " ".join(re.findall("`.*?`", (ROOT / "docs/api.md").read_text())))
-    )
-    for name, value in public():
-        assert name.rpartition(".")[2] in reference, name
-        assert value.__doc__, name
+def test_every_public_name_is_in_the_reference():
+    listed = set(re.findall(r"\w+", " ".join(re.findall("`.*?`", REFERENCE))))
+    assert [name for name, _ in surface.public() if name.rpartition(".")[2] not in listed] == []
+
+
+def test_every_public_name_has_an_example_and_explains_its_arguments():
+    lacking = []
+    for name, value in surface.public():
+        if inspect.ismodule(value):
+            continue
+        text, _, example = value.__doc__.partition("Example:")
+        if (front := name.split(".")[1]) in ("linen", "pure"):
+            assert f"gequiv.nn.{value.__name__}" in text, f"{front} takes nn's arguments"
+            text += getattr(gq.nn, value.__name__).__doc__
+        arguments = parsed(surface.described(name, value))[1][1]
+        wanted = [key.strip("*") for key in arguments if key[0] != "_" and key != "name"]
+        lacking += [f"{name}({key})" for key in wanted if not re.search(rf"\b{key}\b", text)]
+        lacking += [f"{name}'s example"] * (">>>" not in example)
+        members = surface.members(value)
+        lacking += [f"{name}.{key}" for key in members if not inspect.getdoc(getattr(value, key))]
+    assert lacking == []
+
+
+def test_the_version_is_the_same_everywhere():
+    version = gq.__version__
+    assert tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"] == version
+    assert f"\nversion: {version}\n" in (ROOT / "CITATION.cff").read_text()
+    assert f"\n## {version}\n" in (ROOT / "CHANGELOG.md").read_text()
 
 
 def test_the_manual_names_every_config_key():

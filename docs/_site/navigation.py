@@ -1,4 +1,4 @@
-"""The sidebar follows the README's tables of pages, so the Markdown holds nothing that is for Sphinx."""
+"""The sidebar follows the README's tables of pages, so the Markdown needs nothing for Sphinx."""
 
 import re
 from pathlib import Path

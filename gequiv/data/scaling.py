@@ -83,10 +83,16 @@ class Scaling:
         """
         if mode not in MODES:
             raise InputError(f"Unknown scaling {mode!r}. {suggest(mode, MODES)}")
+        require_task(task)
         x, y = checked_rows(x, y, rep_in, rep_out)
         for_x = {"standard": standard_scaling, "unit": _unit_scaling, "none": _no_scaling}[mode]
         for_y = _no_scaling if mode == "none" or task == "classification" else standard_scaling
         return cls(*for_x(x, rep_in), *for_y(y, rep_out))
+
+
+def require_task(task: str) -> None:
+    if task not in (tasks := ("regression", "classification")):
+        raise InputError(f"Unknown task {task!r}. {suggest(task, tasks)}")
 
 
 def checked_rows(

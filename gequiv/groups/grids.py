@@ -19,7 +19,7 @@ _GRIDS: dict[str, ArrayLike] = {
     "chain": [[[-1]]],
     "rectangle": [[[-1, 0], [0, 1]], [[1, 0], [0, -1]]],
     "square": [[[0, 1], [-1, 0]], [[1, 0], [0, -1]]],
-    "hexagonal": [[[0, -1], [1, 1]], [[0, 1], [1, 0]]],
+    **dict.fromkeys(("hexagonal", "triangular"), np.array([[[0, -1], [1, 1]], [[0, 1], [1, 0]]])),
     "cubic": octahedral(reflections=True).generators.dense(),
 }
 """The generators and their order are fixed for good, since saved weights depend on them."""
@@ -33,7 +33,8 @@ def grid(kind: str, *, group: Group | None = None) -> Rep:
     Args:
         kind: "chain" (a mirror); "rectangle" or "square" (the generators of `board`, on row and
             column); "hexagonal" (axes 60 degrees apart: a sixth of a turn, then their exchange); or
-            "cubic" (the generators of `octahedral(reflections=True)`).
+            "cubic" (the generators of `octahedral(reflections=True)`). The centres of hexagonal
+            cells form a triangular lattice, so "triangular" names that grid too.
         group: A group whose generators are those moves, in order, such as `board(19)`. Default: the
             group that they generate.
 

@@ -55,6 +55,11 @@ class Group:
     def __init__(
         self, generators: Generators, *, order: int | None = None, name: str | None = None
     ) -> None:
+        if not isinstance(generators, Generators):
+            raise InputError(
+                "A group is built with its action, as in Rep.from_permutations([[1, 0]]).group, or "
+                "taken from the catalogue, as in gequiv.groups.cyclic(4)."
+            )
         self._generators = generators
         self._order = order
         self._name = name
@@ -435,6 +440,7 @@ class ProductGroup(Group):
             >>> rows.tensor(columns)  # on the entries of a 3 x 3 table
             Rep(dim=9, group=Group(S3 x S3))
         """
+        require_same_group(rep)
         fitting = [position for position, group in enumerate(self.factors) if group == rep.group]
         if factor is None and len(fitting) > 1:
             raise InputError(f"Factors {fitting} are the same group. Say which with factor=.")
@@ -518,6 +524,11 @@ class Rep(Action):
     __array_ufunc__ = None  # so that `numpy.int64(8) * rep` reaches __rmul__
 
     def __init__(self, group: Group, generators: Generators) -> None:
+        if not isinstance(generators, Generators):
+            raise InputError(
+                "A representation is built by a method, as in Rep.from_permutations([[1, 0]], "
+                "group=G), Rep.from_matrices(matrices, group=G) or G.regular()."
+            )
         super().__init__(generators)
         self._group = group
 

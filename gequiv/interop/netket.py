@@ -215,6 +215,10 @@ def wavefunction(
 
 def _elements(symmetries: Any, spin_flip: bool) -> tuple[np.ndarray, np.ndarray]:
     """(elements, sites) permutations and signs: NetKet's in its order, then any flipped ones."""
+    if spin_flip not in (True, False):
+        raise InputError(
+            f"spin_flip is True or False, not {spin_flip!r}. Give its sign as parity=."
+        )
     if isinstance(symmetries, netket.graph.Lattice):
         try:
             symmetries = symmetries.space_group()

@@ -99,6 +99,11 @@ def read_run(directory: Path, run: str | None, kinds: Kinds) -> FinishedRun:
 
 def _chosen(directory: Path, run: str | None) -> tuple[str, float]:
     """A finished run's id, and the penalty that it ended up with."""
+    if not isinstance(run, str | None):
+        raise InputError(
+            f"run takes an id from the column `run` of results.csv, not a {type(run).__name__}. "
+            "Give your own kinds of model by name, as models=."
+        )
     results = read_results(directory)
     name = best_run(results) if run is None else run
     rows = results[results["run"] == name]
@@ -113,7 +118,7 @@ def _chosen(directory: Path, run: str | None) -> tuple[str, float]:
 
 
 def _tables(config: Config, run: Run) -> Json:
-    tables, settings = config.as_dict(), run.to_json()
+    tables, settings = config.as_dict(), run.as_dict()
     for key in (*tables.pop("sweep", ()), "width", "samples", "dtype", "penalty", "learning_rate"):
         homes = "model", "train", "data", "molecule"
         home = next(t for t in homes if key in type(getattr(config, t)).model_fields)

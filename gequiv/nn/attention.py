@@ -90,4 +90,4 @@ class MultiHeadAttention(LayerModule):
         Returns:
             An array in the shape of `x`.
         """
-        return self.pure.apply(self.params, x, keys, values, mask)
+        return self.pure.apply(self.params, x, keys, values, mask=mask)

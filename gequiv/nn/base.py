@@ -9,6 +9,7 @@ import jax
 from flax import nnx
 from jax.typing import ArrayLike
 
+from gequiv.errors import InputError
 from gequiv.ops.types import Params
 from gequiv.pure.base import Layer
 from gequiv.pure.initializers import boxed_for
@@ -69,6 +70,8 @@ def forwarded(name: str) -> Any:
 
 def first_parameters(layer: Layer, rngs: nnx.Rngs) -> Params:
     """`layer.init`, with the annotations of partitioned initialisers, for `nnx.Param`."""
+    if not hasattr(rngs, "params"):
+        raise InputError(f"rngs must be Flax's random streams, as in nnx.Rngs(0), not {rngs!r}.")
     return layer.init_boxed(rngs.params(), functools.partial(boxed_for, "nnx"))
 
 

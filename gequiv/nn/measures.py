@@ -166,7 +166,7 @@ def to_dense(model: object) -> Dense:
     """
     if isinstance(model, Conv):
         return [model.to_dense()]
-    net = _network(model, "to_dense", "Call it on each of the model's layers.")
+    net = _network(model, "to_dense", "Call it on each of those, or a Conv, in the model.")
     return net.pure.to_dense(net.params)
 
 

@@ -170,9 +170,9 @@ class BatchNorm(LayerModule):
         state = {"mean": self.mean[...], "variance": self.variance[...]}
         if self.use_running_average if use_running_average is None else use_running_average:
             return self.pure.apply(self.params, x, state)
-        for name, value in self.pure.update(state, x, mask).items():
+        for name, value in self.pure.update(state, x, mask=mask).items():
             getattr(self, name)[...] = value
-        return self.pure.apply(self.params, x, None, mask)
+        return self.pure.apply(self.params, x, mask=mask)
 
     def set_view(self, use_running_average: bool | None = None) -> None:
         """Set `use_running_average`, unless it is None. `nnx.view` calls this."""

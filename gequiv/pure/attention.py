@@ -73,6 +73,7 @@ class MultiHeadAttention(Weighted):
         x: ArrayLike,
         keys: ArrayLike | None = None,
         values: ArrayLike | None = None,
+        *,
         mask: ArrayLike | None = None,
     ) -> jax.Array:
         """Let each token of `x` attend to the keys, and gather their values.

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from gequiv.errors import InputError
+from gequiv.errors import InputError, non_negative
 from gequiv.groups import Rep
 from gequiv.groups.group import require_same_group
 from gequiv.ops.arrays import as_array
@@ -53,7 +53,8 @@ class BatchNorm(Layer):
     def __post_init__(self) -> None:
         require_same_group(self.rep)
         self._settle_dtype(self.rep)
-        if not 0 <= self.momentum <= 1:
+        non_negative("epsilon", self.epsilon)
+        if non_negative("momentum", self.momentum) > 1:
             raise InputError(
                 "momentum is the share of the old statistics kept, from 0 to 1; got "
                 f"{self.momentum}."
@@ -76,6 +77,7 @@ class BatchNorm(Layer):
         params: Params,
         x: ArrayLike,
         state: Params | None = None,
+        *,
         mask: ArrayLike | None = None,
     ) -> jax.Array:
         """Normalise a batch by the running statistics, or else by its own.
@@ -92,9 +94,10 @@ class BatchNorm(Layer):
             An array in the shape of `x`.
         """
         x = features(x, self.rep)
-        return self._apply(params, x, state and self._checked_state(state), _real_rows(mask, x))
+        state = None if state is None else self._checked_state(state)
+        return self._apply(params, x, state, _real_rows(mask, x))
 
-    def update(self, state: Params, x: ArrayLike, mask: ArrayLike | None = None) -> Params:
+    def update(self, state: Params, x: ArrayLike, *, mask: ArrayLike | None = None) -> Params:
         """Move the running statistics towards those of one more batch.
 
         Args:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from gequiv.errors import InputError
+from gequiv.errors import InputError, non_negative
 from gequiv.groups import Rep
 from gequiv.groups.averages import group_mean, orbit_numbers
 from gequiv.groups.group import require_same_group
@@ -45,6 +45,7 @@ class RMSNorm(Layer):
 
     def __post_init__(self) -> None:
         require_same_group(self.rep)
+        non_negative("epsilon", self.epsilon)
         self._settle_dtype(self.rep)
 
     def parameter_specs(self) -> Params:
@@ -147,6 +148,7 @@ class Normalizer:
 
     def __post_init__(self) -> None:
         require_same_group(self.rep)
+        non_negative("epsilon", self.epsilon)
         set_fields(self, param_dtype=dtype_for(self.param_dtype, self.rep))
 
     def init(self) -> Params:

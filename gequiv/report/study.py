@@ -80,7 +80,7 @@ class Study:
     """
 
     def __init__(self, directory: PathLike) -> None:
-        self.directory = Path(directory)
+        self.directory = Path(directory).expanduser()
         self.results = read_results(directory)
         self.manifest = Manifest.read(self.directory)
         path = required_file(self.directory / CONFIG)

@@ -18,6 +18,8 @@ _NO_ROOM = ("No space", "quota", "too large", "EXHAUSTED")
 
 
 def local_path(path: PathLike) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"Expected a path, as text or a Path, and got {path!r:.80}.")
     if "://" in (text := os.fspath(path)) or text.startswith(("gs:/", "s3:/")):
         raise InputError(
             f"{text} is a URL, and this needs a directory. With several hosts, use one that they "

@@ -46,17 +46,19 @@ class _Outline:
     def __getattr__(self, name: str) -> object:
         return getattr(object.__getattribute__(self, "_network"), name)
 
-    def apply(self, params: Params, *given: PyTree) -> jax.Array:
-        return self._marked(self._network.apply, params, *given)
+    def apply(self, params: Params, *given: PyTree, **named: PyTree) -> jax.Array:
+        return self._marked(self._network.apply, params, *given, **named)
 
     def path_terms(self, params: Params, offset: float) -> jax.Array:
         assert isinstance(self._network, Network)
         return self._marked(self._network.path_terms, params, offset)
 
-    def _marked(self, method: Callable[..., jax.Array], *given: PyTree) -> jax.Array:
-        zeros = jnp.zeros_like(method(*jax.lax.stop_gradient(given)))
-        parts = (jnp.sum(leaf).astype(zeros.dtype) for leaf in jax.tree.leaves((self._mark, given)))
-        return sum(parts, zeros)
+    def _marked(
+        self, method: Callable[..., jax.Array], *given: PyTree, **named: PyTree
+    ) -> jax.Array:
+        zeros = jnp.zeros_like(method(*jax.lax.stop_gradient(given), **named))
+        leaves = jax.tree.leaves((self._mark, given, named))
+        return sum((jnp.sum(leaf).astype(zeros.dtype) for leaf in leaves), zeros)
 
 
 def _arguments(value: object) -> object:

@@ -147,7 +147,7 @@ def read_results(directory: PathLike) -> pd.DataFrame:
                kind  samples  parameters status
         0  averaged       72          32   done
     """
-    path = Path(directory) / RESULTS
+    path = Path(directory).expanduser() / RESULTS
     filled = ["run", "kind", "status", "width", "samples", "seed"]
     numeric = ["width", "samples", "seed", "penalty", *METRICS]
     results = read_csv(path, [*filled, "penalty", "val_loss"], numeric)

@@ -95,7 +95,7 @@ class Run:
     range: float | None = None
     residual_penalty: float | None = None
 
-    def to_json(self) -> Json:
+    def as_dict(self) -> Json:
         """Return a dict of every setting, under its key in a config and column in results.csv."""
         return {
             "kind": self.kind,
@@ -133,7 +133,7 @@ class Run:
         """
         own = {
             key: value
-            for key, value in self.to_json().items()
+            for key, value in self.as_dict().items()
             if key not in _DEFAULTS or value != _DEFAULTS[key]
         }
         if self.init_from:  # by name, so that moving a project renames nothing
@@ -142,4 +142,4 @@ class Run:
 
 
 _UNSET: Any = object()
-_DEFAULTS = {key: v for key, v in Run(*[_UNSET] * 10).to_json().items() if v is not _UNSET}
+_DEFAULTS = {key: v for key, v in Run(*[_UNSET] * 10).as_dict().items() if v is not _UNSET}

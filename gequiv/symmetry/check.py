@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gequiv.data.io.table import element_names, listed
-from gequiv.data.scaling import checked_rows, column_scaling
-from gequiv.errors import InputError, suggest
+from gequiv.data.scaling import checked_rows, column_scaling, require_task
+from gequiv.errors import InputError
 from gequiv.groups.group import Rep, require_real
 from gequiv.memory import require_bytes
 from gequiv.symmetry.evidence import Images, Mean, Trial
@@ -107,8 +107,7 @@ def check_symmetry(
         >>> [verdict.outcome for verdict in verdicts]
         ['agrees', 'disagrees']
     """
-    if task not in (tasks := ("regression", "classification")):
-        raise InputError(f"Unknown task {task!r}. {suggest(task, tasks)}")
+    require_task(task)
     require_real(rep_in, rep_in if rep_out is None else rep_out)
     if rep_out is None:
         rep_out = rep_in.group.trivial(np.shape(y)[1] if np.ndim(y) == 2 else 1)

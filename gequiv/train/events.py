@@ -61,7 +61,7 @@ _one_at_a_time = threading.RLock()
 
 def checked_callbacks(callbacks: Iterable[Callback]) -> list[Callback]:
     found = list(callbacks) if isinstance(callbacks, Iterable) else [None]
-    if not all(map(callable, found)):
+    if not all(callable(own) and not isinstance(own, type) for own in found):
         raise InputError("callbacks takes a list of functions of an event, as in [print].")
     return found  # type: ignore[return-value]
 

@@ -3,7 +3,7 @@
 import struct
 import time
 
-from gequiv.errors import InputError
+from gequiv.errors import import_extra
 from gequiv.store.files import PathLike, local_path, writing
 from gequiv.train.events import Event
 
@@ -22,8 +22,6 @@ class TensorBoard:
         InputError: If the extra is not installed.
 
     Example:
-        >>> import pytest
-        >>> _ = pytest.importorskip("tensorboardX")  # skips this example if the extra is missing
         >>> import os
         >>> import numpy as np
         >>> from flax import nnx
@@ -36,13 +34,7 @@ class TensorBoard:
     """
 
     def __init__(self, directory: PathLike) -> None:
-        try:
-            import tensorboardX  # noqa: F401
-        except ImportError:
-            raise InputError(
-                "Logging for TensorBoard needs tensorboardX. Install gequiv's extra `tensorboard`, "
-                "or run: pip install tensorboardX"
-            ) from None
+        import_extra("tensorboardX", "tensorboard", "Logging for TensorBoard")
         self._directory = local_path(directory)
         self._name = f"events.out.tfevents.{time.time():.6f}.gequiv"
 

@@ -1,4 +1,5 @@
 import re
+from dataclasses import fields, replace
 from pathlib import Path
 
 import numpy as np
@@ -98,7 +99,14 @@ def test_a_run_is_named_by_its_own_settings_alone():
         read_config(spelt_out | {"sweep": {"seed": [2, 0, 0], "samples": [100]}}), 7, Kinds()
     )
     assert [run.id == alone.id for run in crowd] == [False, True]
-    assert set(vars(alone)) - {"id"} == set(alone.to_json()) == set(SWEEPABLE)
+    assert set(vars(alone)) - {"id"} == set(alone.as_dict()) == set(SWEEPABLE)
+
+
+def test_every_setting_changes_a_runs_name():
+    """Two runs of one name would share one row of results and one set of weights."""
+    (run,) = runs_of(read_config({}), 100, Kinds())
+    others = [replace(run, **{field.name: "other"}) for field in fields(run)]
+    assert len({run.id, *(other.id for other in others)}) == 1 + len(SWEEPABLE)
 
 
 def test_settings_that_do_not_apply_make_no_twins():

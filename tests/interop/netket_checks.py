@@ -125,6 +125,7 @@ def test_mistakes_are_named():
         (lambda: wavefunction(RING, mask=np.eye(5)), "each pair of the 6 sites"),
         (lambda: wavefunction(representation(RING), table[0]), "rep.group.character"),
         (lambda: character(RING, table[-1]), "roots of unity"),
+        (lambda: representation(RING, spin_flip=-1), "as parity="),
         (lambda: representation([[1, 0]]), "NetKet graph or PermutationGroup"),
     ]:
         with pytest.raises(gq.InputError, match=message):

@@ -94,11 +94,11 @@ def test_padding_and_mapped_axes_leave_the_statistics_alone():
     wanted = layer.apply(params, X), layer.update(state, X)
     padded, real = np.vstack([X, np.full_like(X[:3], np.nan)]), np.arange(15) < 12
     oracles.assert_close(
-        (layer.apply(params, padded, mask=real)[:12], layer.update(state, padded, real)),
+        (layer.apply(params, padded, mask=real)[:12], layer.update(state, padded, mask=real)),
         wanted,
         1e-5,
     )
-    oracles.assert_close(layer.update(state, padded, real & False), state, 0)
+    oracles.assert_close(layer.update(state, padded, mask=real & False), state, 0)
     pooled = gq.pure.BatchNorm(REP, axis_name="rows")
     out = jax.vmap(lambda x: pooled.apply(params, x), axis_name="rows")(X.reshape(3, 4, -1))
     oracles.assert_close(out.reshape(X.shape), wanted[0], 1e-5)

@@ -104,5 +104,5 @@ def test_tensorboard_logs_are_those_that_its_library_writes(unwatched, tmp_path)
 
 def test_tensorboard_names_its_extra(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "tensorboardX", None)
-    with pytest.raises(gq.InputError, match="pip install tensorboardX"):
+    with pytest.raises(gq.InputError, match=r"pip install .gequiv\[tensorboard\]"):
         gq.TensorBoard(tmp_path)

@@ -86,13 +86,13 @@ class Starts:
             raise InputError(
                 "init_from was trained on other columns. Use the same, in the same order."
             )
-        settings = finished.run.to_json()
+        settings = finished.run.as_dict()
         return {key: settings[key] for key in _SAME} | {
             "signature": finished.architecture.signature
         }
 
     def _require_same_net(self, source: Json, run: Run) -> None:
-        kinds, settings = self._sweep.kinds, run.to_json()
+        kinds, settings = self._sweep.kinds, run.as_dict()
         if kinds[source["kind"]].build is kinds[run.kind].build:
             settings["kind"] = source["kind"]
         for key in _SAME:

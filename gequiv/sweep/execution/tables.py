@@ -26,7 +26,7 @@ def write_tables(
         penalty, outcome = _chosen(candidates, outcomes)
         rule = run.penalty if isinstance(run.penalty, str) else None
         own = {"run": run.id, "penalty": penalty, "penalty_rule": rule, "status": outcome.status}
-        rows.append(run.to_json() | own | outcome.metrics)
+        rows.append(run.as_dict() | own | outcome.metrics)
         parities |= {run.id: outcome.parity} if outcome.parity else {}
         history += [(run.id, int(step), *losses) for step, *losses in outcome.history]
     columns = [key for key in sweep.config.sweep if key not in results.SETTINGS]

@@ -25,10 +25,10 @@ class NormalForm:
         hidden: The action on those neurons, by plain permutations. See `hidden.orbits()`.
         directions: (orbits, outputs) vectors `u_k`, each of length 1, or 0 for an orbit that adds
             nothing to the output.
-        order: (width,) numbers, which say where each neuron was in the given net.
-        scales: (width,) positive factors. The given net's `beta[order[i]]` is `scales[i]` times its
-            orbit's direction. Its hidden representation takes neuron j to neuron i with the factor
-            `scales[j] / scales[i]`, whichever element does so.
+        permutation: (width,) numbers, which say where each neuron was in the given net.
+        scales: (width,) positive factors. The given net's `beta[permutation[i]]` is `scales[i]`
+            times its orbit's direction. Its hidden representation takes neuron j to neuron i with
+            the factor `scales[j] / scales[i]`, whichever element does so.
 
     Example:
         >>> import gequiv as gq
@@ -41,7 +41,7 @@ class NormalForm:
     net: ReluNet
     hidden: Rep
     directions: np.ndarray
-    order: np.ndarray
+    permutation: np.ndarray
     scales: np.ndarray
 
 
@@ -70,7 +70,7 @@ def normal_form(net: ReluNet, rep_in: Rep) -> NormalForm:
         >>> import gequiv as gq
         >>> net = gq.theory.ReluNet([[2, 0], [1, 1], [0, 1]], [[3, 4], [0, -2], [6, 8]])
         >>> form = gq.theory.normal_form(net, gq.Rep.from_permutations([[1, 0]]))
-        >>> form.order, form.scales
+        >>> form.permutation, form.scales
         (array([0, 2, 1]), array([ 5., 10.,  2.]))
         >>> form.directions
         array([[ 0.6,  0.8],

@@ -26,10 +26,10 @@ def test_the_form_is_the_same_net_with_one_direction_to_an_orbit(name, skew):
     np.testing.assert_allclose(np.linalg.norm(form.directions, axis=1), 1)
     np.testing.assert_allclose(form.net.beta, np.repeat(form.directions, size, axis=0))
     scales = form.scales[:, None]
-    np.testing.assert_allclose(net.beta[form.order], scales * form.net.beta)
-    np.testing.assert_allclose(net.alpha[form.order] * scales, form.net.alpha, atol=1e-10)
+    np.testing.assert_allclose(net.beta[form.permutation], scales * form.net.beta)
+    np.testing.assert_allclose(net.alpha[form.permutation] * scales, form.net.alpha, atol=1e-10)
 
-    given, even = np.column_stack([net.alpha, net.bias])[form.order], form.net
+    given, even = np.column_stack([net.alpha, net.bias])[form.permutation], form.net
     for g, p in zip(*oracles.elements(rep, form.hidden), strict=True):
         assert set(p.ravel()) == {0, 1}
         np.testing.assert_allclose(even.alpha @ g, p @ even.alpha, atol=1e-10)
@@ -48,7 +48,7 @@ def test_silent_constant_and_repeated_neurons_are_kept():
     alpha = [[1, 0], [1, 1], [0, 0], [0, 2], [2, 2]]
     net = ReluNet(alpha, [0, 2, -3, 0, 1], [0, 0, 2, 0, 0], [7])
     form = normal_form(net, SWAP)
-    assert form.order.tolist() == [0, 3, 1, 2, 4]
+    assert form.permutation.tolist() == [0, 3, 1, 2, 4]
     np.testing.assert_allclose(form.directions[:, 0], [0, 1, -1, 1])
     nets.assert_same_function(form.net, net, 2)
 
