@@ -25,7 +25,7 @@ exclude_patterns = [".*", "site", "runs", "docs/_site"]
 
 myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 4
-smartquotes = False
+smartquotes_action = "D"  # dashes alone: a quoted name may be copied into code
 
 default_role = "literal"
 add_module_names = False
