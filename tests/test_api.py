@@ -47,6 +47,14 @@ def test_every_public_name_is_in_the_reference():
     assert [name for name, _ in surface.public() if name.rpartition(".")[2] not in listed] == []
 
 
+def unexplained(name, value, text):
+    """The arguments that have no entry, such as "x, y: The rows.", in a docstring."""
+    entries = " ".join(re.findall(r"^ +([*\w, ]+):\s", text, re.M))
+    arguments = {key.strip("*") for key in parsed(surface.described(name, value))[1][1]}
+    missing = arguments - set(re.findall(r"\w+", entries)) - {"name"}
+    return [f"{name}({key})" for key in sorted(missing) if key[0] != "_"]
+
+
 def test_every_public_name_has_an_example_and_explains_its_arguments():
     lacking = []
     for name, value in surface.public():
@@ -56,10 +64,7 @@ def test_every_public_name_has_an_example_and_explains_its_arguments():
         if (front := name.split(".")[1]) in ("linen", "pure"):
             assert f"gequiv.nn.{value.__name__}" in text, f"{front} takes nn's arguments"
             text += getattr(gq.nn, value.__name__).__doc__
-        arguments = parsed(surface.described(name, value))[1][1]
-        wanted = [key.strip("*") for key in arguments if key[0] != "_" and key != "name"]
-        lacking += [f"{name}({key})" for key in wanted if not re.search(rf"\b{key}\b", text)]
-        lacking += [f"{name}'s example"] * (">>>" not in example)
+        lacking += unexplained(name, value, text) + [f"{name}'s example"] * (">>>" not in example)
         members = surface.members(value)
         lacking += [f"{name}.{key}" for key in members if not inspect.getdoc(getattr(value, key))]
     assert lacking == []
@@ -69,6 +74,7 @@ def test_the_version_is_the_same_everywhere():
     version = gq.__version__
     assert tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"] == version
     assert f"\nversion: {version}\n" in (ROOT / "CITATION.cff").read_text()
+    assert (ROOT / f"tests/fixtures/api-{version}.txt").exists()
     assert f"\n## {version}\n" in (ROOT / "CHANGELOG.md").read_text()
 
 

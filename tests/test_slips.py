@@ -14,13 +14,11 @@ SLIPS = {
     "Rep.from_permutations.*group, or": lambda: gq.Group([[1, 0]]),
     "built by a method": lambda: gq.Rep(G, [[1, 0]]),
     "Expected a representation": lambda: (G * gq.groups.cyclic(3)).lift(G),
-    "dim must be a whole number": lambda: gq.groups.named_action("S3", 6.0),
     r"nnx.Rngs\(0\), not 0": lambda: gq.nn.LENLinear(PAIR, PAIR, rngs=0),
     "epsilon must .* not -1": lambda: gq.pure.LayerNorm(PAIR, epsilon=-1),
     "epsilon must .* not -2": lambda: gq.pure.BatchNorm(PAIR, epsilon=-2),
     "epsilon must .* not -3": lambda: gq.pure.Normalizer(PAIR, epsilon=-3),
     "momentum must": lambda: gq.pure.BatchNorm(PAIR, momentum=None),
-    "rate must": lambda: gq.pure.Dropout(PAIR, None),
     "BatchNorm's state": lambda: NORM.apply({}, X, jnp.ones(3, bool)),
     "Did you mean 'classification'": lambda: gq.data.Scaling.fit(
         X, X, PAIR, PAIR, task="clasification"

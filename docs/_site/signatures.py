@@ -13,6 +13,7 @@ def readable(
     if isinstance(value, type) and issubclass(value, nnx.Module):  # Flax's metaclass hides it
         arguments = signature(value.__init__, bound_method=True)
         text = stringify_signature(arguments, show_annotation=False)
+    text = text and re.sub(r"parent=<.*?>, ", "", text)  # Linen fills it in
     return text and re.sub(r"<class '([\w.]+)'>", r"\1", text), result
 
 

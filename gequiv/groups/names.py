@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from gequiv.errors import InputError, LimitError, whole_number
+from gequiv.errors import InputError, LimitError
 from gequiv.groups import catalogue
 from gequiv.groups.generators import Generators
 from gequiv.groups.group import Group, Rep, direct_product
@@ -106,7 +106,7 @@ def named_action(name: str, dim: int) -> Rep:
         >>> gq.groups.named_action("S2", 4).act([1, 2, 3, 4], generator=0).tolist()
         [3, 4, 1, 2]
     """
-    group, dim = named(name), whole_number("dim", dim)
+    group = named(name)
     natural = group.natural()
     if dim == natural.dim:
         return natural

@@ -148,7 +148,7 @@ class Normalizer:
 
     def __post_init__(self) -> None:
         require_same_group(self.rep)
-        non_negative("epsilon", self.epsilon)
+        set_fields(self, epsilon=non_negative("epsilon", self.epsilon))
         set_fields(self, param_dtype=dtype_for(self.param_dtype, self.rep))
 
     def init(self) -> Params:

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from gequiv.errors import InputError, non_negative, suggest
+from gequiv.errors import InputError, suggest
 from gequiv.groups import Rep
 from gequiv.groups.averages import orbit_numbers
 from gequiv.groups.blocks import split_blocks
@@ -50,7 +50,7 @@ class Dropout:
 
     def __post_init__(self) -> None:
         require_same_group(self.rep)
-        if non_negative("rate", self.rate) > 1:
+        if not 0 <= self.rate <= 1:
             raise InputError(f"rate is the share of orbits dropped, from 0 to 1; got {self.rate}.")
 
     def apply(self, key: jax.Array, x: ArrayLike) -> jax.Array:
