@@ -112,6 +112,13 @@ def test_a_group_too_large_to_list_works_from_generators():
     assert group.sign([-1, -1], check=False) == group.sign()
 
 
+def test_a_stabiliser_in_an_unlisted_group_keeps_the_changes_of_sign():
+    rep = gq.groups.signed_permutations(12).natural()
+    kept = rep.restrict(rep.stabilizer(3))
+    assert [len(orbit) for orbit in kept.orbits()] == [11, 1]
+    assert gq.intertwiner_dim(kept, kept.group.trivial()) == 0  # every feature can be negated
+
+
 def test_order_of_an_unlisted_signed_group():
     matrices = gq.groups.signed_permutations(8).natural().generator_matrices()
     assert gq.Rep.from_matrices(matrices).group.order == 2**8 * 40320

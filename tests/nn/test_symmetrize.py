@@ -128,6 +128,12 @@ def test_logmeanexp_moves_several_outputs_and_passes_masked_ones():
     oracles.assert_close(np.exp(got), amplitudes, 1e-5)
 
 
+def test_logmeanexp_leaves_out_the_padding_of_the_last_chunk():
+    ring, x = gq.groups.cyclic(5).natural(), rows(4, 5)  # a group of 6 splits evenly
+    first = gq.nn.Symmetrize(lambda x: x[..., :1], ring, reduction="logmeanexp", chunk_size=3)
+    oracles.assert_close(first(x), special.logsumexp(x, 1, 1 / 5, keepdims=True), 1e-5)
+
+
 def test_an_amplitude_that_cancels_is_below_rounding_with_a_finite_gradient():
     pair = gq.groups.symmetric(2)
 

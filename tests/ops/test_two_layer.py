@@ -20,6 +20,7 @@ SKEW = oracles.skewed(gq.groups.plane_rotations(3, reflections=True), np.random.
 B3 = gq.groups.signed_permutations(3)
 TORUS = gq.groups.lattice((4, 4), point_group=True)
 RING = gq.groups.dihedral(5)
+C6 = gq.groups.cyclic(6)
 MIRRORED = 65 * gq.Rep.from_permutations([[1, 0, 2, 3]], signs=[[-1, -1, 1, -1]])
 
 CASES = {
@@ -32,6 +33,7 @@ CASES = {
     "odd shift": (2 * RING.natural(), RING.natural()),
     "signed output": (S4.natural() + S4.sign(), S4.sign()),
     "unfaithful": (S4.sign() + S4.trivial(), S4.natural()),
+    "unfaithful shift": (gq.Rep.from_permutations([[1, 2, 0]], group=C6), C6.natural()),
     "long signed": (MIRRORED, MIRRORED),
     "odd order": (gq.groups.plane_rotations(3), None),
 }
@@ -59,6 +61,7 @@ def everything(net, params, x, y):
 
 ROUTES = [(case, "tiled") for case in list(CASES)[:5]]
 ROUTES += [("plane", "xla"), ("vector", "xla"), ("lattice", "spectral"), ("odd shift", "spectral")]
+ROUTES += [("unfaithful shift", "spectral")]
 ROUTES += [
     (case, "parity") for case in ("plane", "skew", "signed output", "unfaithful", "long signed")
 ]
