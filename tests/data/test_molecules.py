@@ -5,10 +5,12 @@ import tomllib
 
 import numpy as np
 import pytest
+from scipy.spatial.distance import pdist
 
 import gequiv as gq
 from gequiv import api
 from gequiv.config.reading import read_config
+from gequiv.data.molecules.pairs import PairEncoding
 from tests import molecules
 from tests.molecules import AMMONIA, BOHR, ETHANOL, WATER, config, sample
 
@@ -76,6 +78,20 @@ def test_the_defaults_are_smooth_and_follow_the_unit_of_length():
     assert run.range == pytest.approx(2 * (1.07 + 2 * 0.74) / 3, 0.05)
     assert in_bohr.range == pytest.approx(run.range / BOHR, 0.05)
     assert plan(tables | {"train": {"batch_size": 8}}).runs[0].optimizer == "adam"
+
+
+def test_the_default_range_never_sees_the_held_out_rows():
+    tables = config(data={"split": "tail", "test": 20, "validation": 20})
+    stretched = ARRAYS | {"R": np.concatenate([ARRAYS["R"][:40], 3 * ARRAYS["R"][40:]])}
+    assert plan(tables, stretched).runs[0].range == plan(tables).runs[0].range
+
+
+@pytest.mark.parametrize("atoms", [2, 3, 5])
+def test_training_keeps_every_direction_that_changes_a_distance(atoms):
+    positions = np.random.default_rng(0).normal(size=(atoms, 3))
+    moves = 1e-6 * np.eye(3 * atoms).reshape(-1, atoms, 3)
+    slopes = [(pdist(positions + move) - pdist(positions - move)) / 2e-6 for move in moves]
+    assert PairEncoding(1.0).freedom(3 * atoms) == np.linalg.matrix_rank(slopes, 1e-6)
 
 
 def changed(key, where, value):

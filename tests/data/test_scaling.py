@@ -31,6 +31,13 @@ def test_statistics_are_those_of_the_rows_and_their_images(seed):
     assert 0.5 < np.abs((everything - shift) / scale).max() <= 1 + 1e-12
 
 
+def test_every_chunk_of_a_long_table_counts():
+    x = np.random.default_rng(0).normal(size=(150_000, 2)) + np.linspace(0, 9, 150_000)[:, None]
+    np.testing.assert_allclose(
+        fit(x, gq.groups.cyclic(2).natural()), [[x.mean()] * 2, [x.std()] * 2]
+    )
+
+
 def test_unit_scaling_fills_the_cube():
     rep = gq.Rep.from_permutations([[1, 0, 2]], [[1, 1, -1]])
     shift, scale = fit([[1, 3, 2], [3, 5, -4]], rep, "unit")

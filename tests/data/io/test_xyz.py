@@ -54,6 +54,13 @@ def test_a_plain_file_as_programs_write_it_needs_no_ase(content, read, monkeypat
     assert_is_the_sample(read(content))
 
 
+def test_the_forces_are_the_last_three_columns(read):
+    charges = np.full((4, 3, 1), 0.25)
+    wider = ARRAYS | {"F": np.concatenate([charges, ARRAYS["F"]], axis=2)}
+    assert_is_the_sample(table := read(molecules.xyz(ELEMENTS, wider)))
+    assert table.remarks == ["skipped 1 column(s) after the positions."]
+
+
 def test_a_packed_file(read):
     assert_is_the_sample(read(gzip.compress(PLAIN.encode()), "water.XYZ.gz"))
 
