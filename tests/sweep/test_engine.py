@@ -7,6 +7,8 @@ import pandas as pd
 import pytest
 
 import gequiv as gq
+from gequiv import api
+from gequiv.config.reading import read_config
 from gequiv.data.synthetic.target import Target
 from gequiv.train.problem import sharing
 from gequiv.train.runtime import program
@@ -69,6 +71,16 @@ def grid(tmp_path_factory):
     tables = config(train={"batch_size": 16}, width=[2, 4], seed=[0, 1, 2])
     folder = tmp_path_factory.mktemp("grid")
     return tables, folder, sweep(tables, folder)
+
+
+def test_each_seed_of_a_pack_has_its_own_rows(grid):
+    tables, folder, results = grid
+    data = api.plan(read_config(tables)).dataset
+    for seed in (0, 2):
+        row = results[results["seed"] == seed].iloc[0]
+        x, y, *_ = data.training_rows(40, seed)
+        error = np.square(gq.load(folder, row.name)(x) - y).mean()
+        assert row["train_mse"] == pytest.approx(error, rel=1e-4)
 
 
 def test_the_accelerators_vmap_gives_what_the_cpus_map_does(grid, tmp_path, monkeypatch):

@@ -62,6 +62,12 @@ def test_the_results_are_the_errors_of_the_loaded_model(kind, train, tmp_path):
     assert term < 0.1 * np.square(g * x_scale / y_scale[:, None]).mean()
     tested = errors(predictor, *(ARRAYS[key][-10:] for key in "xyg"))[1]
     assert row["test_gradient_rmse"] == pytest.approx(np.square(tested).mean() ** 0.5, 1e-6)
+    # Runs are compared under the default weight, whatever their own is.
+    y, g = ARRAYS["y"][:30] / y_scale, ARRAYS["g"][:30] * x_scale / y_scale[:, None]
+    values, slopes = errors(predictor, *(ARRAYS[key][30:40] for key in "xyg"))
+    term = np.square(slopes * x_scale / y_scale[:, None]).mean() / np.square(g).mean()
+    wanted = np.square(values / y_scale).mean() + y.var(axis=0).mean() * term
+    assert row["val_loss"] == pytest.approx(wanted, 1e-6)
 
 
 @pytest.mark.parametrize(

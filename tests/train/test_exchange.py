@@ -9,6 +9,7 @@ import pytest
 from flax import nnx
 
 import gequiv as gq
+from gequiv.train.solvers.exchange.ridge import Ridge
 from tests import oracles
 from tests.train import cases
 from tests.train.shallow_nets import NETS, POINTS, REGULAR, S3, rows_for
@@ -32,6 +33,22 @@ def test_the_output_weights_are_optimal_and_adam_does_no_better(name):
         assert np.abs(own * size).max() < 1e-6 * value
     oracles.assert_close(result.history["train_loss"][-1], gq.risk(result.model, *repeated), 1e-8)
     assert value < 1.01 * gq.risk(gq.fit(model, x, y, **options).model, *repeated, penalty=1e-4)
+
+
+@pytest.mark.usefixtures("x64")
+def test_each_added_unit_is_the_best_given_those_before_it():
+    rng = np.random.default_rng(0)
+    units = np.tile(rng.normal(size=(40, 4)), 2) + 0.2 * rng.normal(size=(40, 8))  # near twins
+    y, chosen = units[:, :4] @ [1, 4, 2, 1], [0]
+
+    def error(extra):
+        return np.linalg.lstsq(units[:, [*chosen, extra]], y)[1].item()
+
+    for _ in range(3):
+        chosen.append(min({*range(8)} - {*chosen}, key=error))
+    ridge = Ridge((units.T @ units).reshape(8, 1, 8, 1), (y @ units).reshape(8, 1, 1))
+    found = jax.jit(Ridge.additions, static_argnums=3)(ridge, np.ones(1, bool), 3, 3)
+    assert (found + 1).tolist() == chosen[1:]
 
 
 @pytest.mark.usefixtures("x64")

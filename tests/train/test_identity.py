@@ -100,6 +100,11 @@ def test_whatever_changes_the_result_is_refused_by_name(folder, change):
         fit(folder, **{name: build()})
 
 
+def test_the_validation_rows_count_as_data(folder):
+    with pytest.raises(gq.InputError, match="different `data`"):
+        fit(folder, validation=(X, Y))
+
+
 def test_a_constant_that_changes_behind_one_function_is_seen(tmp_path):
     settings = {"power": 2}
 
