@@ -1,5 +1,8 @@
+import re
 import subprocess
 import sys
+
+import pytest
 
 from gequiv.report import summarize
 from gequiv.store.results import best_run, read_results
@@ -27,6 +30,15 @@ def test_it_says_when_a_plain_net_did_better_and_what_was_not_measured(tmp_path)
     text = " ".join(summarize(tmp_path).split())
     for words in ("Best equivariant run", "width: 0.5x", "count: not measured", "only a bound"):
         assert words in text
+
+
+@pytest.mark.parametrize(("exact", "sign"), [("averaged", ">"), ("plain", "<")])
+def test_a_gain_over_an_error_of_zero_is_a_bound_on_the_right_side(tmp_path, exact, sign):
+    def law(run):
+        return 0.0 if run["kind"] == exact else 1.0
+
+    write_sweep(tmp_path, law, kind=["plain", "averaged"])
+    assert re.findall(r"([<>]) \S+x$", summarize(tmp_path), re.M) == [sign]
 
 
 def test_summary_is_short_for_any_sweep(tmp_path):

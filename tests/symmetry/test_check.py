@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
+from scipy import stats
 
 import gequiv as gq
 from gequiv.data import check_symmetry
+from gequiv.symmetry.evidence import Mean
 from tests.data import helpers
 from tests.symmetry.scenarios import LOPSIDED, RIGHT, SWAP, WRONG, draw, signed
 
@@ -34,6 +36,12 @@ def test_wrong_signs_are_named_and_verdicts_repeat():
     (verdict,) = check_symmetry(x, y, **arguments)
     assert verdict.text.endswith("opposite sign on 'tilt', 'turn'.")
     assert check_symmetry(x, y, **arguments) == [verdict]
+
+
+def test_copies_of_a_row_do_not_shrink_a_standard_error():
+    values = np.random.default_rng(0).normal(size=30)
+    found = Mean.of(np.tile(values, 9), np.tile(np.arange(30), 9))
+    assert (found.value, found.error) == pytest.approx((values.mean(), stats.sem(values)))
 
 
 def test_moved_classes():

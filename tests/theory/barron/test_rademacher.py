@@ -56,6 +56,7 @@ def test_under_the_bound_linear_in_the_radius_and_no_larger_with_symmetry():
     ("arguments", "words"),
     [
         (([[1.0, 1.0]], C6), "Assumption 1 .* reaches 1.366"),
+        (([[0.1, 0.9]], gq.Rep.from_matrices([[[0, 2], [0.5, 0]]])), "reaches 1.8"),
         (([[0.0, 0.0, 0.0]], C6), r"shape \(rows, 2\)"),
         (([[0.0, 0.0]], C6, lambda z: z * z), "Assumption 2"),
         ((np.zeros((5, 11)), gq.groups.symmetric(11).natural()), "past the limit"),
