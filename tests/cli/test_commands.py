@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 import tomli_w
 
+from gequiv import load
 from gequiv.cli import main
 from gequiv.report.comparisons import gains
 from gequiv.report.study import Study
@@ -52,7 +53,9 @@ def test_from_a_file_to_predictions_and_an_export(gequiv):
 
     table()[["right", "mood", "left"]].to_csv("new.csv", index=False, sep=";", decimal=",")
     assert gequiv("predict run new.csv --out p.csv")[0] == 0
-    np.testing.assert_allclose(pd.read_csv("p.csv")["energy"], table()["energy"], rtol=0, atol=2)
+    written = pd.read_csv("p.csv")["energy"]
+    np.testing.assert_allclose(written, table()["energy"], rtol=0, atol=2)
+    np.testing.assert_allclose(written, load("run")(table())[:, 0], rtol=0, atol=1e-4)
     assert "overwrite" in gequiv("predict run new.csv --out new.csv")[2]
     table()[["right", "mood"]].to_csv("new.csv", index=False)
     assert "lacks the column 'left'" in gequiv("predict run new.csv --out p.csv")[2]

@@ -56,7 +56,8 @@ def test_it_is_what_a_full_batch_solver_last_saw(tmp_path):
 
 def test_too_many_images_are_sampled_evenly(monkeypatch):
     rep = symmetric(5).natural()
-    rows = Rows(np.arange(500.0).reshape(100, 5) % 7, np.ones((100, 1)))
+    # Both rows and columns differ, so a sample that favours some rows or elements shows.
+    rows = Rows(np.add.outer(np.linspace(0, 4, 100), np.arange(5.0)), np.ones((100, 1)))
     reps = rep, rep.group.sign()
     whole = images.images(100, *reps, held=100).of(rows, *reps)
     np.testing.assert_array_equal(whole.x, rep.orbit(rows.x).reshape(-1, 5))
@@ -65,3 +66,4 @@ def test_too_many_images_are_sampled_evenly(monkeypatch):
     some = images.images(100, *reps, held=3000).of(rows, *reps)
     assert len(some.x) == 3000
     np.testing.assert_allclose(some.x.mean(0), whole.x.mean(0), atol=0.15)
+    assert abs(some.y.mean()) < 0.1  # as many odd elements as even ones

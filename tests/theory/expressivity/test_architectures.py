@@ -28,7 +28,9 @@ def test_every_multiset_of_orbits_is_listed_once(name, width):
 def test_parameter_counts_match_the_characters():
     rep_in, one = oracles.skewed(S3, np.random.default_rng(0)), S3.group.trivial()
     rep_out = S3 + S3.group.sign()
-    for architecture in len_architectures(rep_in, 6, rep_out, use_bias=True):
+    found = list(len_architectures(rep_in, 6, rep_out, use_bias=True))
+    assert len(found) == 8  # the ways to make 6 from orbits of 1, 2, 3 and 6 neurons
+    for architecture in found:
         hidden = architecture.hidden
         maps = [(rep_in + one, hidden), (hidden + one, rep_out)]
         assert hidden.dim == 6
