@@ -35,7 +35,9 @@ autodoc_default_options = {
     "special-members": "__call__",
     # What a class has from gequiv's own bases is shown, and what it has from these is not.
     "inherited-members": "Module, Pytree, ModuleBase, BaseException, OSError, tuple, object",
-    "exclude-members": ", ".join(["param_dtype", "scope", "setup", *re.findall(r"`(\w+)`", internal)]),
+    "exclude-members": ", ".join(
+        ["param_dtype", "scope", "setup", *re.findall(r"`(\w+)`", internal)]
+    ),
 }
 autodoc_member_order = "groupwise"
 autodoc_typehints = "none"

@@ -175,6 +175,13 @@ def test_a_dampers_control_keeps_its_sign():
     assert found.error < 1e-9
 
 
+def test_a_negative_gain_turns_the_control_round():
+    usual = mirror(robot()).actuators.act([1, 2, 3, 4], 0)
+    found = mirror(robot().replace('<motor name="fr"', '<general gainprm="-1" name="fr"'))
+    assert found.actuators.act([1, 2, 3, 4], 0).tolist() == (usual * [1, 1, -1, -1]).tolist()
+    assert found.error < 1e-9
+
+
 def shipped(package, pattern):
     spec = importlib.util.find_spec(package)
     return sorted(Path(spec.origin).parent.glob(pattern)) if spec else []

@@ -103,7 +103,8 @@ def test_choices_and_the_edges_of_functions(tmp_path):
     def function(given):
         x, y = given["x"], given["y"]
         picked = x.argmax(axis=1, keepdims=True), jnp.where(x > 0, x > 1, x > -1)
-        return jnp.hstack([*(own.astype(x.dtype) for own in picked), jnp.log1p(y), jnp.expm1(y)])
+        edges = jnp.log1p(y), jnp.expm1(y), x**-2
+        return jnp.hstack([*(own.astype(x.dtype) for own in picked), *edges])
 
     given = {"x": rows(3, 4) * 2, "y": np.float32([[1e-8], [-0.5], [np.inf]])}
     gq.export(function, path := tmp_path / "edges.onnx", example=given | {"y": np.ones((3, 1))})
@@ -176,7 +177,7 @@ def test_the_command_exports_every_kind_of_run(tmp_path):
     out, path = str(tmp_path / "out"), str(tmp_path / "model.onnx")
     results = gq.run_sweep(config, out, (x, x.prod(axis=1)), report=False, progress=False)
     for name in results["run"]:
-        with pytest.raises(SystemExit, match="0"):
+        with pytest.raises(SystemExit, match="^0$"):
             main(["export", out, "--out", path, "--run", name])
         predictor = gq.load(out, name)
         oracles.assert_close(run(path, x=x.astype(np.float32))[0], predictor(x), 1e-5)

@@ -39,6 +39,16 @@ def test_both_forms_agree_with_predict(model, tmp_path):
         gq.export(tmp_path / "run", tmp_path / "m.pt")
 
 
+def test_outputs_are_moved_back_by_the_inverse_and_not_the_transpose(tmp_path):
+    x = np.random.default_rng(0).normal(size=(20, 2))
+    tables = config(model={"depth": 2}, train={"steps": 1, "check_symmetry": False})
+    generator = {"perm": [1, 0], "output_matrix": [[0, 2], [0.5, 0]]}
+    tables |= {"data": {}, "symmetry": {"generators": [generator]}}
+    gq.run_sweep(tables, tmp_path / "run", (x, x * [2, 1]), report=False)
+    gq.export(tmp_path / "run", path := tmp_path / "m.npz")
+    oracles.assert_close(documented_forward()(path, x), gq.load(tmp_path / "run")(x), 1e-5)
+
+
 @pytest.mark.slow
 def test_a_large_offset_is_exported_in_float64_and_runs_without_gequiv(tmp_path):
     gq.run_sweep(table_config(), tmp_path / "run", table(), report=False)
