@@ -31,6 +31,22 @@ def pytest_configure(config):
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="leave out slow and most costly tests")
+
+
+def pytest_collection_modifyitems(config, items):
+    def is_quick(item):
+        is_first_case = hasattr(item, "callspec") and first[item.function] is item
+        is_costly = item.get_closest_marker("costly") and not is_first_case
+        return not (is_costly or item.get_closest_marker("slow"))
+
+    if config.getoption("quick"):
+        first = {item.function: item for item in reversed(items) if hasattr(item, "callspec")}
+        config.hook.pytest_deselected(items=[item for item in items if not is_quick(item)])
+        items[:] = filter(is_quick, items)
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and jax.default_backend() != "gpu":
         pytest.skip("needs a GPU")

@@ -5,6 +5,8 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
+import pytest
+
 import gequiv
 
 ROOT = Path(gequiv.__file__).parent
@@ -39,6 +41,7 @@ def test_an_underscore_means_this_package_only():
         )
 
 
+@pytest.mark.costly
 def test_the_layers_load_nothing_heavy_and_change_no_setting():
     script = """
 import sys

@@ -15,6 +15,7 @@ KEY = jax.random.key(0)
 X = np.random.default_rng(0).normal(size=(9, 4)).astype(np.float32)
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize(
     ("name", "arguments"),
     [
@@ -58,6 +59,7 @@ class Model(linen.Module):
         return gq.linen.InvariantPool(hidden, "max")(x)
 
 
+@pytest.mark.costly
 def test_stateful_layers_inside_a_users_module():
     model = Model()
     variables = jax.jit(model.init, static_argnums=2)(KEY, X, True)

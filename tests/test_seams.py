@@ -46,6 +46,7 @@ def test_a_solver(monkeypatch, tmp_path):
         gq.run_sweep(config(train={"optimizer": "damped", "batch_size": 4}), tmp_path)
 
 
+@pytest.mark.costly
 def test_a_model_kind(monkeypatch, tmp_path):
     def tapered(design, symmetry):
         regular = symmetry.rep_in.group.regular()

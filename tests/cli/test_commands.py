@@ -229,6 +229,7 @@ def nets(gequiv, monkeypatch):
     sys.modules.pop("own_nets", None)
 
 
+@pytest.mark.costly
 @pytest.mark.usefixtures("nets")
 def test_a_model_of_ones_own_is_watched_and_used(gequiv):
     pytest.importorskip("tensorboardX")

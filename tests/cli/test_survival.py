@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 import tomli_w
 
+from tests.devices import QUICK_COMPILES
 from tests.sweep.configs import config
 
 pytestmark = pytest.mark.slow
@@ -36,7 +37,10 @@ def start(tmp_path):
     def start(tables, out, *options, program=("-m", "gequiv"), devices=1, **environment):
         (path := tmp_path / f"{len(processes)}.toml").write_text(tomli_w.dumps(tables))
         command = [sys.executable, *program, "sweep", path, "--out", tmp_path / out, *options]
-        environment |= {"JAX_NUM_CPU_DEVICES": str(devices), "JAX_PLATFORMS": "cpu"}
+        environment |= {
+            "JAX_NUM_CPU_DEVICES": str(devices),
+            "JAX_PLATFORMS": "cpu",
+        } | QUICK_COMPILES
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         processes.append(subprocess.Popen(command, env=os.environ | environment, **pipes))
         return processes[-1]

@@ -79,6 +79,7 @@ def assert_has_tables(folder, name, tolerance, mark=1):
         pd.testing.assert_frame_equal(got, wanted, rtol=tolerance, atol=tolerance / 100)
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("name", cases.SWEEPS)
 def test_a_finished_sweep_predicts_and_is_summarised(name, tmp_path):
     folder = copied(f"finished/{name}", tmp_path)

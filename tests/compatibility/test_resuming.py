@@ -41,6 +41,7 @@ def assert_predicts(folder, name):
         np.testing.assert_allclose(got, wanted, rtol=0, atol=5 * TOLERANCE)
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("name", cases.SWEEPS)
 def test_a_stopped_sweep_resumes_and_predicts(name, tmp_path):
     folder = marked(name, tmp_path, "checkpoints/pack-0000")
@@ -54,6 +55,7 @@ def test_a_stopped_sweep_resumes_and_predicts(name, tmp_path):
     assert_predicts(folder, name)
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("name", [name for name in cases.FITS if name != "fit-finished"])
 def test_a_stopped_fit_resumes(name, tmp_path):
     result = cases.fit(name, checkpoint_dir=marked(name, tmp_path, "fit"))

@@ -24,6 +24,7 @@ def tilted_icosahedral():
     return frame @ gq.groups.icosahedral().natural().matrices() @ frame.T
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("build", ["from_permutations", "from_elements"])
 def test_all_symmetries_of_a_lattice_give_its_order_and_a_len(build):
     perms = lattice_symmetries(12)

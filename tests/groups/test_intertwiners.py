@@ -40,6 +40,7 @@ def test_known_counts(rep_in, rep_out, weights, biases):
     assert gq.intertwiner_dim(rep_in.group.trivial(), rep_out) == biases
 
 
+@pytest.mark.costly
 @settings(max_examples=40)
 @given(st.integers(0, 2**31))
 def test_bases_are_complete_independent_and_equivariant(seed):

@@ -73,6 +73,7 @@ MODELS = {
 }
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("name", MODELS)
 def test_a_bare_net_runs_in_onnxruntime_on_any_number_of_rows(name, tmp_path):
     build, shape = MODELS[name]
@@ -111,6 +112,7 @@ def test_choices_and_the_edges_of_functions(tmp_path):
     np.testing.assert_allclose(run(path, **given)[0], function(given), 1e-6)
 
 
+@pytest.mark.costly
 def test_a_recurrent_model_is_written_out(tmp_path):
     state = D4.regular()
     cell = nnx.GRUCell(REP.dim, state.dim, rngs=nnx.Rngs(0))
@@ -166,6 +168,7 @@ def test_what_cannot_be_exported_is_refused_and_nothing_is_lost(
     assert path.read_bytes() == b"kept"
 
 
+@pytest.mark.costly
 def test_the_command_exports_every_kind_of_run(tmp_path):
     x = np.random.default_rng(0).normal(3, 2, (80, 2))
     config = {

@@ -18,6 +18,7 @@ def attention(rep, heads, **options):
     return layer
 
 
+@pytest.mark.costly
 def test_it_is_flaxs_attention_with_shared_weights():
     ours, flax = (
         attention(REP, 2),
@@ -36,6 +37,7 @@ def test_it_is_flaxs_attention_with_shared_weights():
     oracles.assert_close((ours(X), ours(X, OTHERS, -OTHERS, mask=mask)), wanted, 1e-5)
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize(("seed", "heads"), [(0, 1), (1, 3)])
 def test_it_is_equivariant_for_any_representation(seed, heads):
     rng = np.random.default_rng(seed)

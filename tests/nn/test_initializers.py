@@ -23,6 +23,7 @@ LAYERS = {
 }
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("name", LAYERS)
 def test_every_front_draws_with_the_given_initialisers(name):
     arguments, shape = LAYERS[name]
@@ -36,6 +37,7 @@ def test_every_front_draws_with_the_given_initialisers(name):
             assert (leaf == (3 if path[-1].key in ("bias", "b") else 2)).all()
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("masked", [False, True])
 def test_lecun_keeps_the_variance_of_every_kind_of_output(masked):
     mask = np.broadcast_to(np.arange(WIDE.dim)[:, None] < 128, (WIDE.dim,) * 2) if masked else None
@@ -77,6 +79,7 @@ def test_bad_initialisers_are_refused(given, message):
         gq.nn.LEN(REP, [G.regular()], kernel_init=given, rngs=nnx.Rngs(0))
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("names", [("model",), (None, "model")])
 @pytest.mark.parametrize("kind", [AxisType.Auto, AxisType.Explicit])
 def test_a_partitioned_kernel_is_sharded_and_trains_as_a_whole_one_does(kind, names):

@@ -29,6 +29,7 @@ def mixed_rep(seed):
     return rep, rng.normal(1, 2, size=(6, rep.dim)).astype(np.float32)
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("seed", range(3))
 def test_norms_and_pooling_commute_with_every_element(seed):
     rep, x = mixed_rep(seed)
@@ -91,6 +92,7 @@ def test_dropout_drops_whole_orbits_until_eval():
         gq.nn.Dropout(D4.natural(), 0.5)(X)
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("chunk_size", [None, 5])
 def test_symmetrize_is_the_group_average(chunk_size):
     rep, x = mixed_rep(0)
@@ -149,6 +151,7 @@ def test_to_dense_gives_the_same_function():
         oracles.assert_close(net(X), oracles.dense_net(gq.to_dense(net), X, np.tanh), 1e-5)
 
 
+@pytest.mark.costly
 def test_risk_is_loss_plus_penalty_for_any_model():
     net = gq.nn.GroupAveragedMLP(D4.natural(), 3, D4.natural(), rngs=nnx.Rngs(0))
     out, labels = np.asarray(net(X)), np.arange(9) % 4

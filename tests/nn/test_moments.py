@@ -50,6 +50,7 @@ def test_trees_and_huge_groups():
         gq.symmetrize_moments(nodes, np.ones(200), np.ones(3))
 
 
+@pytest.mark.costly
 def test_batch_norm_is_flaxs_on_the_rows_and_their_images():
     ours, flax = (
         gq.nn.BatchNorm(REP, momentum=0.7),
@@ -114,6 +115,7 @@ def test_linens_batch_norm_keeps_its_statistics_in_batch_stats():
     oracles.assert_close(module.apply(variables | changed, X, True), twin(X, True), 1e-6)
 
 
+@pytest.mark.costly
 def test_fit_trains_attention_and_batch_norm(tmp_path):
     rep, rngs = 2 * G.regular(), nnx.Rngs(0)
     first, last = gq.nn.LENLinear(REP, rep, rngs=rngs), gq.nn.LENLinear(rep, REP, rngs=rngs)

@@ -25,6 +25,7 @@ def lopsided(given, tanh=np.tanh):
     return tanh(q @ rows(3, 3) + v[..., ::-1]), {"odd": q[..., 0] * v[..., 1] * clock, "any": v}
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("chunk_size", [None, 4])
 @pytest.mark.parametrize("front", ["pure", "nn", "linen"])
 def test_trees_are_averaged_part_by_part(front, chunk_size):
@@ -71,6 +72,7 @@ def test_bad_trees_of_representations_are_refused():
             gq.nn.Symmetrize(jnp.sin, *reps)
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("front", ["nn", "linen"])
 def test_any_recurrent_cell_becomes_equivariant_in_flaxs_rnn(front):
     hidden, x = 2 * Q, rows(2, 7, 3)
@@ -97,6 +99,7 @@ def test_saved_weights_know_a_tree_of_representations(tmp_path):
         gq.restore_model(build(V), tmp_path / "cell")
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("chunk_size", [None, 4])
 @pytest.mark.parametrize("momentum", [0, 1, 3])
 def test_logmeanexp_projects_huge_logarithms(momentum, chunk_size, x64):
@@ -117,6 +120,7 @@ def test_logmeanexp_projects_huge_logarithms(momentum, chunk_size, x64):
     assert jax.grad(lambda w: project(w).real.sum())(w) @ step == pytest.approx(slope, 1e-4)
 
 
+@pytest.mark.costly
 def test_logmeanexp_moves_several_outputs_and_passes_masked_ones():
     rep = Q.tensor(SIGN) + G.trivial()
 
@@ -134,6 +138,7 @@ def test_logmeanexp_leaves_out_the_padding_of_the_last_chunk():
     oracles.assert_close(first(x), special.logsumexp(x, 1, 1 / 5, keepdims=True), 1e-5)
 
 
+@pytest.mark.costly
 def test_an_amplitude_that_cancels_is_below_rounding_with_a_finite_gradient():
     pair = gq.groups.symmetric(2)
 

@@ -55,6 +55,7 @@ LAYERS = {
 each_layer = pytest.mark.parametrize("name", LAYERS)
 
 
+@pytest.mark.costly
 @each_layer
 @pytest.mark.usefixtures("x64")
 def test_batch_axes_vmap_scan_and_derivatives(name):
@@ -79,6 +80,7 @@ def test_batch_axes_vmap_scan_and_derivatives(name):
     np.testing.assert_allclose(hessian @ step[0, 0], (ahead[4] - behind[4]) / 2e-6, atol=1e-6)
 
 
+@pytest.mark.costly
 @each_layer
 def test_one_module_serves_with_and_without_x64(name):
     """As `fit` uses it under "adam" and then "lm". The traces stay alive, as in JAX's caches."""
@@ -89,6 +91,7 @@ def test_one_module_serves_with_and_without_x64(name):
     assert [trace.out_avals[0].dtype for trace in traces] == [jnp.float32, jnp.float64]
 
 
+@pytest.mark.costly
 @each_layer
 def test_bfloat16_and_empty_batches(name):
     x = jnp.asarray(np.random.default_rng(0).normal(size=(600, 4)), jnp.bfloat16)
@@ -100,6 +103,7 @@ def test_bfloat16_and_empty_batches(name):
     oracles.assert_close(out, wanted, 0.05)
 
 
+@pytest.mark.costly
 @each_layer
 @pytest.mark.parametrize("axes", ["manual", "explicit"])
 def test_a_sharded_batch(name, axes):

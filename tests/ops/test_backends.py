@@ -92,6 +92,7 @@ def compare(monkeypatch):
     jax.clear_caches()  # what was traced for a pretended GPU must serve no other test
 
 
+@pytest.mark.costly
 @each_entry()
 def test_it_matches_the_reference_or_refuses(name, nets, reference, compare):
     refusals = [
@@ -101,6 +102,7 @@ def test_it_matches_the_reference_or_refuses(name, nets, reference, compare):
     assert all(f"{name!r} needs" in refusal for refusal in refusals)
 
 
+@pytest.mark.costly
 @each_entry(but=["pallas"])  # which has first derivatives in float32 alone
 def test_it_takes_every_transformation_and_kind_of_number(name, nets, reference, compare):
     smooth = (replace(net, activation="tanh") for net in nets[1:])

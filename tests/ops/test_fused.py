@@ -56,6 +56,7 @@ def compare(transform, sigma, arguments, tolerance):
     oracles.assert_close(got, wanted, tolerance)
 
 
+@pytest.mark.costly
 @pytest.mark.usefixtures("x64")
 @pytest.mark.parametrize(
     ("activation", "inputs", "outputs"),
@@ -73,11 +74,13 @@ def test_complex_numbers():
     compare(lambda f: partial(derivatives, f), jnp.tanh, arguments, 1e-12)
 
 
+@pytest.mark.costly
 @pytest.mark.usefixtures("x64")
 def test_under_vmap():
     compare(lambda f: jax.vmap(partial(derivatives, f)), jnp.tanh, operands(2, 2, 3), 1e-12)
 
 
+@pytest.mark.costly
 def test_half_precision_is_summed_in_single():
     net, x = operands(2, 1, dtype=jnp.bfloat16)
     x = jnp.tile(x[:1], (4096, 1))
@@ -87,6 +90,7 @@ def test_half_precision_is_summed_in_single():
     np.testing.assert_array_equal(many, 4096 * one)
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("rows", [64, 1000])
 def test_a_risk_in_tiles_over_two_devices(rows, monkeypatch):
     monkeypatch.setattr(backends, "platform", lambda: "gpu")

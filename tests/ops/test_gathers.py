@@ -17,6 +17,7 @@ from tests import oracles
 from tests.devices import abstract_device, lowered
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("kind", ["shared", "permuted"])
 def test_an_accelerators_form_is_the_same_linear_map(kind, seed, monkeypatch):

@@ -26,6 +26,7 @@ def assert_routes_agree(layer, rng):
     oracles.assert_close(value_and_gradients(fourier, params, x), wanted, 1e-11)
 
 
+@pytest.mark.costly
 @pytest.mark.usefixtures("x64")
 @pytest.mark.parametrize(
     "group",
@@ -42,6 +43,7 @@ def test_fourier_matches_dense_for_each_type_of_irreducible(group):
     assert_routes_agree(layer, np.random.default_rng(0))
 
 
+@pytest.mark.costly
 @pytest.mark.usefixtures("x64")
 @pytest.mark.parametrize("seed", range(4))
 def test_fourier_matches_dense_in_a_deep_net_of_mixed_blocks(seed):

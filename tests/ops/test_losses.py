@@ -42,6 +42,7 @@ def test_a_certain_class_costs_nothing_and_has_no_gradient(logits, y):
     assert not gradient.any()
 
 
+@pytest.mark.costly
 def test_masked_classes_drop_out_of_soft_targets():
     logits, y = np.array([[1, -np.inf, -2]], np.float32), np.array([[0.25, 0, 0.75]], np.float32)
     value, gradient = jax.value_and_grad(entropy)(logits, y)
@@ -52,6 +53,7 @@ def test_masked_classes_drop_out_of_soft_targets():
     assert np.isnan(entropy(np.array([[np.nan, 0]]), [1]))
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("chunk_size", [None, 2])
 def test_masked_logits_pass_through_an_average_beside_a_turning_vector(chunk_size):
     turn = gq.groups.plane_rotations(3)
@@ -81,6 +83,7 @@ def test_the_least_finite_logit_is_still_a_number():
     assert entropy(np.array([[0, least]]), [[0.75, 0.25]]) == -least / 4
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("optimizer", ["adam", "lm"])
 def test_a_model_with_a_masked_class_trains(optimizer):
     class Masked(nnx.Linear):

@@ -17,6 +17,7 @@ S4 = gq.groups.symmetric(4).natural()
 FULL = Numerics("float32", "highest")
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize(
     ("inputs", "outputs", "activation"), [(2, 1, "relu"), (20, 3, "silu"), (4, 17, "gelu")]
 )
@@ -39,6 +40,7 @@ def test_the_interpreted_kernel_matches_the_formula(inputs, outputs, activation,
     oracles.assert_close(got, wanted, 1e-5)
 
 
+@pytest.mark.costly
 def test_the_self_check_passes_a_right_kernel_and_fails_a_wrong_one(monkeypatch):
     check = pallas_check.pallas_works.__wrapped__
     assert check(jax.nn.relu, 2, 1, FULL, interpret=True)
@@ -47,6 +49,7 @@ def test_the_self_check_passes_a_right_kernel_and_fails_a_wrong_one(monkeypatch)
         assert not check(jax.nn.relu, 2, 1, Numerics("float32", "default"), interpret=True)
 
 
+@pytest.mark.costly
 def test_the_self_check_fails_a_kernel_that_is_wrong_only_under_vmap(monkeypatch):
     mixing = jax.custom_batching.custom_vmap(lambda x: x)
     mixing.def_vmap(lambda size, batched, x: (x[::-1], True))
@@ -65,6 +68,7 @@ def test_too_many_features_are_refused_before_the_compiler_sees_them():
         lowered("cuda", net.apply, params, jax.ShapeDtypeStruct((8, 256), jnp.float32))
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("activation", ACTIVATIONS)
 def test_every_activation_lowers_for_cuda(activation):
     rep = 5 * S4 if activation in ("relu", "gelu") else S4

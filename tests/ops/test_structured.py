@@ -43,6 +43,7 @@ CASES = {
 }
 
 
+@pytest.mark.costly
 @pytest.mark.usefixtures("x64")
 @pytest.mark.parametrize(("route", "rep"), CASES.values(), ids=CASES)
 def test_a_route_is_the_dense_matrix(route, rep):
@@ -133,6 +134,7 @@ def test_the_path_norm_is_that_of_the_matrices(depth):
     oracles.assert_close(net.path_norm(params), wanted, 1e-12)
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize(
     "routes", [("dense", "pooling", "dense"), ("pooling", "fourier", "pooling")]
 )
@@ -157,6 +159,7 @@ def on_rows_only(z):
     return jnp.tanh(z)
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize(
     ("route", "sigma"),
     [("fourier", jax.nn.softmax), ("pooling", clipped), ("pooling", on_rows_only)],
@@ -174,6 +177,7 @@ def test_a_users_elementwise_activation_is_seen_to_be_so():
     assert not is_elementwise(lambda z: z / z.shape[-1])
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("route", ["pooling", "lattice"])
 def test_a_sharded_batch_and_an_empty_one(route):
     rep = retyped(power(NODES, 2) if route == "pooling" else SQUARE.natural())

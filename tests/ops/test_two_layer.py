@@ -67,6 +67,7 @@ ROUTES += [
 ]
 
 
+@pytest.mark.costly
 @pytest.mark.usefixtures("x64")
 @pytest.mark.parametrize(("case", "implementation"), ROUTES)
 def test_routes_match_the_formula_and_the_reference(case, implementation):
@@ -81,6 +82,7 @@ def test_routes_match_the_formula_and_the_reference(case, implementation):
     )
 
 
+@pytest.mark.costly
 @pytest.mark.usefixtures("x64")
 @pytest.mark.parametrize("activation", ACTIVATIONS)
 def test_every_activation_is_tiled(activation):
@@ -99,6 +101,7 @@ def test_every_activation_is_tiled(activation):
     assert slope == pytest.approx((risk(ahead) - risk(behind)) / 2e-8, rel=1e-4, abs=1e-7)
 
 
+@pytest.mark.costly
 @pytest.mark.usefixtures("x64")
 @pytest.mark.parametrize(
     ("case", "activation", "implementation"),

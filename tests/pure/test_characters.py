@@ -26,6 +26,7 @@ def by_modulus(z):
     return z * jnp.tanh(jnp.abs(z)).astype(z.dtype)
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize(
     ("layer", "rep_in", "rep_out"),
     [

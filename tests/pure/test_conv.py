@@ -105,6 +105,7 @@ CASES = {
 }
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("case", CASES)
 def test_it_is_a_plain_convolution_averaged_over_the_group(case):
     (space, shape, size, options), rng = CASES[case], np.random.default_rng(0)
@@ -254,6 +255,7 @@ def test_derivatives_and_vmap_match_the_oracle(x64):
     oracles.assert_close(jax.jit(jax.vmap(layer.apply))(*both), wanted, 1e-12)
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize(
     ("options", "given", "result", "tolerance"),
     [
@@ -320,6 +322,7 @@ def test_a_symmetry_may_leave_no_weights():
     assert not layer.apply({}, np.ones((3, 3, 1))).any()
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("space", [SQUARE, HEXAGONAL])
 def test_the_first_weights_keep_the_variance(space):
     """With unit inputs, a feature's variance is the sum of the squares of its weights."""
@@ -348,6 +351,7 @@ def test_the_layout_is_pinned():
     assert prints == ["f6b9786c", "926a6344", "d9fa653c", "f40f0346", "793e7f86"]
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize(("padding", "strides"), [("SAME", 2), ("VALID", 2), ("CIRCULAR", 1)])
 def test_the_fronts_and_flaxs_own_layer_agree(padding, strides):
     rng, arguments = np.random.default_rng(0), (LEFT_RIGHT, LEFT_RIGHT, LEFT_RIGHT, [4, 3])

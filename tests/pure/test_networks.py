@@ -14,6 +14,7 @@ D4 = gq.groups.dihedral(4)
 KEY = jax.random.key(0)
 
 
+@pytest.mark.costly
 @settings(max_examples=8)
 @given(st.integers(0, 2**31))
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-5), (np.float64, 1e-12)])
@@ -51,6 +52,7 @@ def test_a_layer_spans_every_equivariant_map(seed):
         layer.from_dense(any_matrix.T)
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize(
     "rep",
     [

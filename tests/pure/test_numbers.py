@@ -29,6 +29,7 @@ NUMBERS = {
 }
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize(("seed", "kind"), list(zip([1, 9, 2, 6, 4, 7, 8], NUMBERS, strict=True)))
 def test_every_layer_gives_what_the_oracle_does(seed, kind):
     rng, (dtype, draw) = np.random.default_rng(seed), NUMBERS[kind]
@@ -63,6 +64,7 @@ def test_every_layer_gives_what_the_oracle_does(seed, kind):
     oracles.assert_close(jax.jit(lambda: average.apply({}, x))(), exact @ matrix.T, 1e-5)
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize(("seed", "kind"), [(9, "complex rows"), (4, "int64"), (6, "int8")])
 def test_the_remaining_layers_commute_with_every_element(seed, kind):
     rng = np.random.default_rng(seed)
@@ -97,6 +99,7 @@ def test_real_weights_take_complex_rows_on_every_route(route):
     oracles.assert_close(net.apply(params, z), wanted, 1e-5)
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize(
     "x", [np.array([[2**32 + 1, 0]]), [[2**70, -1]], [[2**63, -1]], [2**32, 0.5]]
 )
@@ -141,6 +144,7 @@ def test_a_representation_negates_the_ends_of_each_integer_type(library):
     assert flip.act(board, 0).dtype == jax.jit(lambda x: flip.act(x, 0))(board).dtype == np.int8
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("dtype", [jnp.float16, jnp.bfloat16])
 def test_half_precision_parameters_do_not_round_integers(dtype):
     x, options = np.array([[100_001, 100_000]]), {"param_dtype": dtype}
@@ -182,6 +186,7 @@ AVERAGED = gq.pure.GroupAveragedMLP(SITES, 3, SITES, "tanh", param_dtype=complex
 DEEP = gq.pure.LEN(SITES, [2 * SITES] * 2, SITES, "tanh", param_dtype=complex)
 
 
+@pytest.mark.costly
 @pytest.mark.usefixtures("x64")
 @pytest.mark.parametrize(
     ("net", "route"),

@@ -35,6 +35,7 @@ def test_no_smaller_size_is_quoted_in_place_of_one_at_which_the_seeds_disagree(t
     assert "0.646" not in text  # the mean gain there
 
 
+@pytest.mark.costly
 def test_a_quoted_interval_seldom_shows_a_gain_where_there_is_none(tmp_path):
     """A headline that picked its size by the interval's width would do so in about 13 of these."""
     rng, claims = np.random.default_rng(0), 0

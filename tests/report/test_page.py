@@ -46,6 +46,7 @@ def figures(directory):
     return {path.stem for path in (directory / "figures").iterdir()}
 
 
+@pytest.mark.costly
 def test_a_whole_report(tmp_path):
     sweep = GRID | {"samples": [100, 400], "penalty": [0.0, 1e-4]}
     write_sweep(tmp_path, notes=["From the run."], data={"notes": ["From the data."]}, **sweep)
@@ -87,6 +88,7 @@ def huge(run):
     return 1e307 if (run["kind"], run["width"]) == ("plain", 4) else power_law(run)
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize(
     ("options", "drawn", "words"),
     [

@@ -139,6 +139,7 @@ CHANGES = {
 }
 
 
+@pytest.mark.costly
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("name", CHANGES)
 def test_another_function_of_the_same_weights_gives_a_warning(name, tmp_path):

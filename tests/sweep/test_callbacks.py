@@ -24,6 +24,7 @@ def unwatched(tmp_path_factory):
     return folder
 
 
+@pytest.mark.costly
 def test_each_record_is_told_once_across_a_stop(unwatched, tmp_path, sigterm_after):
     events = []
     sigterm_after(2)

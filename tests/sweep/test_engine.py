@@ -36,6 +36,7 @@ EXCHANGE = {"optimizer": "exchange", "steps": 80}
 slow = pytest.mark.slow
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize(
     ("model", "train"),
     [
@@ -83,6 +84,7 @@ def test_each_seed_of_a_pack_has_its_own_rows(grid):
         assert row["train_mse"] == pytest.approx(error, rel=1e-4)
 
 
+@pytest.mark.costly
 def test_the_accelerators_vmap_gives_what_the_cpus_map_does(grid, tmp_path, monkeypatch):
     monkeypatch.setattr(program, "platform", lambda: "gpu")
     assert_same_runs(sweep(grid[0], tmp_path), grid[2])

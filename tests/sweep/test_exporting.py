@@ -23,6 +23,7 @@ def documented_forward():
     return lambda path, x: namespace["forward"](np.load(path), x, lambda z: z / (1 + np.exp(-z)))
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("model", [{}, {"kind": "len", "depth": 2}, {"depth": 2}])
 def test_both_forms_agree_with_predict(model, tmp_path):
     gq.run_sweep(config({"scale": "standard"}, model), tmp_path / "run", report=False)

@@ -34,6 +34,7 @@ def errors(predictor, x, y, g):
         return predictor(x) - y, np.asarray(jax.vmap(jax.jacfwd(predictor))(x)) - g
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize(
     ("kind", "train"),
     [

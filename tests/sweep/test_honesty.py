@@ -53,6 +53,7 @@ def test_the_check_never_sees_the_test_rows(tmp_path):
     assert "contradict" not in summarize(tmp_path)
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("weighted", [False, True])
 def test_a_classifier_is_held_against_the_commonest_class(tmp_path, weighted):
     score = LEFT + RIGHT + np.random.default_rng(1).normal(0, 0.5, 500)
@@ -74,6 +75,7 @@ def test_a_classifier_is_held_against_the_commonest_class(tmp_path, weighted):
         assert f"commonest class has a test error rate of {1 - majority:.3g}" in text
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize(
     ("held_out", "rows", "name"),
     [({}, slice(300, None), "test"), ({"test": 0}, slice(450, None), "val")],

@@ -66,6 +66,7 @@ def test_a_layer_past_the_limit_is_refused_before_it_is_built(tmp_path, monkeypa
         gq.run_sweep({"data": {"target": "hexagon"}, "model": model}, tmp_path)
 
 
+@pytest.mark.costly
 def test_only_the_runs_that_are_left_to_train_need_room(tmp_path, free, sigterm_after):
     tables = config(model=DEEP | {"width": 600}, train={"steps": 60, "checkpoint_every": 0})
     sigterm_after(1)

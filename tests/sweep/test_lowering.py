@@ -13,6 +13,7 @@ from tests.devices import abstract_device, lowered
 from tests.sweep.configs import config
 
 
+@pytest.mark.costly
 @pytest.mark.filterwarnings("ignore:The Pallas Triton backend is deprecated")
 @pytest.mark.parametrize(
     ("platform", "model", "train"),

@@ -17,6 +17,7 @@ def charge(predict):
     return PENALTY * float(gq.path_norm(predict.model)) ** 2
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize(
     ("kind", "train"), [("averaged", {"patience": 4}), ("augmented", {"batch_size": 8})]
 )

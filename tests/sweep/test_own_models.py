@@ -58,6 +58,7 @@ def grid(tmp_path_factory):
     return folder, sweep(GRID, folder, report=True)
 
 
+@pytest.mark.costly
 def test_seeds_share_a_pack_and_each_trains_as_fit_would(grid):
     folder, results = grid
     assert sorted(map(len, packs(folder))) == [3, 3, 3]
@@ -140,6 +141,7 @@ def test_after_an_upgrade_the_probe_decides():
         require_same_model(stored, architecture(activation=jax.nn.relu), "mine", resuming=True)
 
 
+@pytest.mark.costly
 def test_a_stopped_sweep_ends_with_the_same_files(grid, tmp_path, sigterm_after):
     sigterm_after(3)
     with pytest.raises(gq.Interrupted):
@@ -167,6 +169,7 @@ def test_it_exports_to_onnx(grid, tmp_path):
     np.testing.assert_allclose(y, predict(x), rtol=0, atol=1)
 
 
+@pytest.mark.costly
 def test_init_from_brings_the_batch_statistics(grid, tmp_path):
     row, tables = grid[1].iloc[4], table_config(kind=["stateful"], optimizer=["lbfgs"])
     shutil.copytree(grid[0], tmp_path / "first")
@@ -208,6 +211,7 @@ def centred(*given):
     return nnx.Sequential(lambda x: x - x.mean(axis=0, keepdims=True), stateful(*given))
 
 
+@pytest.mark.costly
 def test_one_of_gequivs_nets_keeps_its_penalty_solvers_and_matrices(tmp_path):
     tables = table_config(kind=["barron"], optimizer=["adam", "lm"], penalty=[1e-6])
     results = sweep(tables, tmp_path / "run")

@@ -44,6 +44,7 @@ def test_packs_fit_the_memory():
     assert all(pack_bytes(sweep, pack, small) <= small.memory for pack in packs)
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize(
     ("model", "train"),
     [

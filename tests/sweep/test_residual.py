@@ -29,6 +29,7 @@ def rough(tmp_path_factory):
     return out, results.set_index(["kind", "width"])
 
 
+@pytest.mark.costly
 def test_the_plain_part_learns_what_breaks_the_symmetry_and_the_report_says_how_much(rough):
     out, results = rough
     exact, residual = results.loc["len", 6], results.loc["residual", 6]
@@ -40,6 +41,7 @@ def test_the_plain_part_learns_what_breaks_the_symmetry_and_the_report_says_how_
     assert sentence.replace("'", "&#39;") in (out / "report.html").read_text()
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("width", [3, 6])
 def test_a_run_loads_as_its_two_parts_whose_metrics_are_as_stated(rough, width, tmp_path):
     out, row = rough[0], rough[1].loc["residual", width]
@@ -68,6 +70,7 @@ def test_the_best_run_may_be_a_residual_one(rough):
     assert gq.load(rough[0]).config["model"]["kind"] == "residual"
 
 
+@pytest.mark.costly
 def test_the_penalty_silences_the_plain_part_under_levenberg_marquardt(tmp_path):
     settings = config({"optimizer": "lm", "steps": 40}, residual_penalty=[1e-5, 1.0])
     results = gq.run_sweep(settings, tmp_path, (X, EVEN + ODD), report=False, progress=False)

@@ -62,6 +62,7 @@ def true_hessian(positions, step=1e-5):
     return (behind - ahead).reshape(9, 9) / (2 * step) * BOHR**2 / HARTREE
 
 
+@pytest.mark.costly
 def test_it_predicts_energies_and_forces_in_the_files_units(surface):
     energies, forces = surface.energies_and_forces(NEW["R"].reshape(2, 3, 3, 3))
     assert (energies.shape, forces.shape) == ((2, 3, 1), (2, 3, 3, 3))

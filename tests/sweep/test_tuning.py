@@ -57,6 +57,7 @@ def tuned(routes, tmp_path_factory):
         return path, gq.tune(tables(), path, progress=False)
 
 
+@pytest.mark.costly
 def test_the_fastest_right_candidates_are_saved(tuned):
     path, measured = tuned
     (entry,) = json.loads(path.read_text())["programs"]
@@ -157,6 +158,7 @@ def test_another_file_is_never_overwritten(tmp_path):
     assert path.read_text() == '{"mine": 1}'
 
 
+@pytest.mark.costly
 def test_the_command_times_for_real_and_keeps_earlier_entries(tuned, tmp_path, capsys):
     shutil.copy(tuned[0], tmp_path / "t.json")
     own = tables("t.json", seeds=1) | {"model": {"width": 4, "implementation": "tiled"}}

@@ -26,6 +26,7 @@ def test_weights_of_0_and_1_give_the_sweep_of_the_kept_rows(tmp_path):
     pd.testing.assert_frame_equal(got[ERRORS], wanted[ERRORS], rtol=1e-4)
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("grid", [{"kind": ["augmented"]}, {"optimizer": ["lm"]}])
 def test_a_whole_weight_repeats_its_row_in_training_and_in_every_error(grid, tmp_path):
     frame = (table()[["left", "right"]] - 50) / 10

@@ -32,6 +32,7 @@ def test_a_wrong_sign_or_unit_is_named(factor, advice):
     assert re.search(advice, found.text)
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("rows", [30, 300])
 @pytest.mark.parametrize("spread", [0.02, 0.2])
 def test_right_forces_are_never_blamed_however_rough_or_noisy(rows, spread):

@@ -16,6 +16,7 @@ from tests.train.cases import X, Y, assert_same_fit
 from tests.train.sharded import Wide
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize(
     ("shape", "kernel", "rows"), [((1, 2), (1, 3, 4), (1, 60, 3)), ((2, 1), (1, 3, 8), (1, 30, 3))]
 )

@@ -18,6 +18,7 @@ slow = pytest.mark.slow
 QUICK = "relu", "short orbits to vectors"
 
 
+@pytest.mark.costly
 @pytest.mark.usefixtures("x64")
 @pytest.mark.parametrize("name", [pytest.param(n, marks=() if n in QUICK else slow) for n in NETS])
 def test_the_output_weights_are_optimal_and_adam_does_no_better(name):
@@ -51,6 +52,7 @@ def test_each_added_unit_is_the_best_given_those_before_it():
     assert (found + 1).tolist() == chosen[1:]
 
 
+@pytest.mark.costly
 @pytest.mark.usefixtures("x64")
 def test_it_does_as_well_as_trying_every_set_of_kinks():
     line, x = gq.groups.cyclic(1).trivial(), np.linspace(-1, 1, 80)[:, None]
@@ -82,6 +84,7 @@ def test_it_resolves_fine_features_about_as_well_as_kinks_placed_by_their_formul
     assert gq.risk(gq.fit(model, x, y, optimizer="exchange").model, x, y) < 2.5 * placed
 
 
+@pytest.mark.costly
 def test_a_narrow_net_reaches_the_published_objective_from_every_seed():
     """The prototype's median on this problem, which is W6's first, is 2.59e-3."""
     rng = np.random.RandomState(260)
@@ -100,6 +103,7 @@ def test_a_narrow_net_reaches_the_published_objective_from_every_seed():
     assert max(found) < 2.5
 
 
+@pytest.mark.costly
 @pytest.mark.usefixtures("x64")
 def test_the_polish_recovers_a_teacher_and_no_solver_spoils_one():
     teacher, student = (NETS["invariant"](rngs=nnx.Rngs(seed)) for seed in (1, 2))
@@ -147,6 +151,7 @@ def test_a_column_that_barely_varies_does_no_harm(values, penalty):
     assert found[0] < 1.3 * found[1]
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("optimizer", ["exchange", pytest.param("exchange+lm", marks=slow)])
 def test_it_resumes_exactly(optimizer, tmp_path, sigterm_after):
     def fit(**more):

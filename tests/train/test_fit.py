@@ -34,6 +34,7 @@ def textbook_terms(params):
     return params["a"][:, 0] * reach / len(reach) ** 0.5
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("name", ["adam", "adamw", "sgd", "own"])
 def test_it_takes_the_steps_of_a_handwritten_loop(name):
     net, schedule = averaged(), optax.cosine_decay_schedule(0.03, 30)
@@ -70,6 +71,7 @@ def test_it_takes_the_steps_of_a_handwritten_loop(name):
     assert (result.status, result.history["step"][-1]) == ("done", 30)
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("width", [1, 64, 4096])
 def test_the_default_learning_rate_suits_every_width(width):
     teacher = averaged(1)  # one neuron cannot change its sign, so the teacher shares the student's
@@ -107,6 +109,7 @@ def test_second_order_solvers_reach_the_minimiser_and_stop(optimizer):
     assert result.history["step"][-1] < 500
 
 
+@pytest.mark.costly
 def test_levenberg_marquardt_classifies_with_newtons_speed():
     labels = (X + RNG.gumbel(size=X.shape)).argmax(axis=1)
     model = nnx.Linear(3, 3, rngs=nnx.Rngs(0))
@@ -132,6 +135,7 @@ def test_any_module_with_state_and_a_loss_of_ones_own():
 NOISY = Y + RNG.normal(size=60)
 
 
+@pytest.mark.costly
 def test_auto_takes_the_penalty_that_is_best_on_validation():
     options = {"steps": 400, "validation": HELD_OUT}
     chosen = gq.fit(averaged(32), X, NOISY, penalty="auto", **options)
@@ -147,6 +151,7 @@ def test_early_stopping_keeps_the_best_model():
     assert gq.risk(result.model, *HELD_OUT) == pytest.approx(losses.min(), rel=1e-4)
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize(
     "options", [{"batch_size": 16}, {"optimizer": "lbfgs"}, {"optimizer": "lm"}]
 )

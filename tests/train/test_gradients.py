@@ -63,6 +63,7 @@ def objective_of(model, rows, has_tangents):
     return Objective(problem, job, (), batch, Mode()), residuals
 
 
+@pytest.mark.costly
 @pytest.mark.usefixtures("x64")
 @pytest.mark.parametrize(
     ("name", "rows", "has_tangents"),
@@ -118,6 +119,7 @@ def test_the_exchange_solves_the_least_squares_of_both_terms(name):
     oracles.assert_close(found, (loss, np.column_stack([slope["w"], slope["b"]])), 1e-10)
 
 
+@pytest.mark.costly
 @pytest.mark.usefixtures("x64")
 def test_a_step_of_levenberg_marquardt_needs_no_more_memory_for_more_rows():
     def temporaries(rows):
@@ -138,6 +140,7 @@ def test_a_step_of_levenberg_marquardt_needs_no_more_memory_for_more_rows():
     assert temporaries(50_000) < 1.2 * temporaries(500)
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize(
     "optimizer",
     [name if name in ("adam", "lm") else pytest.param(name, marks=slow) for name in SOLVERS],
@@ -156,6 +159,7 @@ def test_every_solver_fits_what_only_the_gradients_tell(optimizer):
     )
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("model", [averaged, dense])
 def test_the_terms_are_weighted_means_and_the_default_weight_balances_them(model):
     held_out = {"validation": (*HELD_OUT, WEIGHTS), "validation_gradients": HELD_OUT_SLOPES}
@@ -188,6 +192,7 @@ class Pair(nnx.Module):
         return {"one": out[:, 0], "two": out[:, 1:]}
 
 
+@pytest.mark.costly
 def test_trees_have_the_layout_of_jacrev_and_a_loss_keeps_its_own_terms():
     x = {"q": X, "scale": Y[:, 0], "kind": WEIGHTS}
     y, events = {"one": Y[:, 0], "two": X[:, :2]}, []

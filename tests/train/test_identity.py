@@ -90,6 +90,7 @@ CHANGES = {
 }
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("change", CHANGES)
 def test_whatever_changes_the_result_is_refused_by_name(folder, change):
     name, build = CHANGES[change]
@@ -136,6 +137,7 @@ def test_the_same_call_resumes_in_a_new_process(folder):
     assert done.stdout.split() == ["5", "6"], done.stderr
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize(("build", "solver"), [(stateful, "adam"), (averaged, "lm")])
 def test_the_model_or_its_trained_copy_takes_more_steps(build, solver, tmp_path):
     def trained(model, steps, folder=tmp_path):

@@ -46,6 +46,7 @@ def deep():
     return gq.nn.LEN(POINTS, [REGULAR, POINTS], None, "tanh", param_dtype=float, rngs=nnx.Rngs(0))
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize(
     ("name", "shape"),
     [
@@ -72,6 +73,7 @@ def test_a_step_is_damped_gauss_newton(name, shape):
     oracles.assert_close(*moves, 1e-9)
 
 
+@pytest.mark.costly
 def test_a_net_past_the_limit_on_parameters_interpolates_a_few_rows(monkeypatch):
     monkeypatch.undo()
     model = gq.nn.GroupAveragedMLP(POINTS, 4000, None, "tanh", param_dtype=float, rngs=nnx.Rngs(0))
@@ -79,6 +81,7 @@ def test_a_net_past_the_limit_on_parameters_interpolates_a_few_rows(monkeypatch)
     assert gq.risk(gq.fit(model, x, y, optimizer="lm", steps=200).model, x, y) < 1e-12
 
 
+@pytest.mark.costly
 def test_an_activation_with_only_a_reverse_rule_takes_the_same_step():
     tanh = jax.custom_vjp(lambda z: jnp.tanh(z))
     tanh.defvjp(lambda z: (jnp.tanh(z), z), lambda z, pull: (pull / jnp.cosh(z) ** 2,))

@@ -70,6 +70,7 @@ def test_an_abandoned_step_keeps_the_one_before(tmp_path, monkeypatch):
     assert_same_fit(fit(checkpoint_dir=tmp_path), wanted)
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize(
     ("width", "message"),
     [(1500, r"7,500 parameters.* 1\.7 GiB.* 1\.0 GiB are free"), (20_000, r"298\.\d GiB")],

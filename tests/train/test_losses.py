@@ -76,6 +76,7 @@ def test_an_honest_loss_raises_no_alarm(name):
     assert not crosses_rows(HONEST[name], Y, Y)
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("name", ["vectors", "ranking", "short ranking", "distances by a product"])
 def test_an_honest_loss_is_recorded_as_it_is(name):
     loss = HONEST[name]

@@ -61,6 +61,7 @@ def in_a_tree():
     return (layers,), {name: jax.eval_shape(own.init, KEY) for name, own in layers.items()}
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("build", [in_nnx, in_linen, in_a_tree])
 def test_a_mask_by_rank_decays_every_kernel_and_nothing_else(build):
     model, shapes = build()
@@ -88,6 +89,7 @@ def test_muon_orthogonalises_the_first_neurons_weights():
     assert np.abs(firsts(updates(muon, grads, grads)) - firsts(got)).max() > 0.1
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("optimizer", [optax.adam(0.01), optax.lbfgs()], ids=["adam", "lbfgs"])
 def test_in_fit_it_changes_nothing_for_an_optimiser_that_ignores_shapes(optimizer):
     net = gq.nn.LEN(REP, [HIDDEN], REP, "tanh", rngs=nnx.Rngs(0))

@@ -28,6 +28,7 @@ def usual_promotion():
         yield
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("solver", SOLVERS)
 def test_complex_data_give_the_least_squares_solution(solver):
     result = gq.fit(linear(), Z, TARGETS, optimizer=solver, **SOLVERS[solver])
@@ -37,6 +38,7 @@ def test_complex_data_give_the_least_squares_solution(solver):
     assert result.history["train_loss"][-1] == pytest.approx(error, rel=1e-4)
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("solver", SOLVERS)
 def test_an_imaginary_part_out_of_a_nets_reach_stays_in_its_loss(solver):
     real, shifted = (gq.fit(averaged(), X, y, optimizer=solver, steps=2) for y in (Y, Y + 1j))
@@ -68,6 +70,7 @@ def test_what_has_no_meaning_for_complex_values_is_refused(dtype, options, messa
 WIDE = np.random.default_rng(0).integers(2**32, 2**33, X.shape)
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("solver", SOLVERS)
 def test_wide_integers_train_as_the_same_floats(solver):
     def fit(x):
@@ -102,6 +105,7 @@ LEGAL = RNG.integers(0, 3, (len(X), 1)) != np.arange(3)
 MOVES = np.where(LEGAL, X + RNG.gumbel(size=X.shape), -np.inf).argmax(axis=1)
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("solver", SOLVERS)
 def test_masked_logits_reach_the_likeliest_weights(solver):
     def entropy(kernel):
@@ -123,6 +127,7 @@ def test_a_label_that_is_masked_out_is_no_success(solver):
     assert result.status == "diverged"
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("solver", ["lbfgs", "lm"])
 def test_a_gradient_of_nan_is_not_taken_for_convergence(solver):
     model = nnx.Sequential(linear(), lambda o: jnp.where(o > 0, jnp.sqrt(o), 0))

@@ -9,6 +9,7 @@ from tests import oracles
 from tests.train.cases import HELD_OUT, X, Y, averaged, stateful, weights_of
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize(
     ("model", "options"),
     [
@@ -34,6 +35,7 @@ def test_more_steps_equal_one_long_fit(model, options, tmp_path):
     assert (steps[0] < 13, steps[-1], (np.diff(steps) > 0).all()) == (True, 30, True)
 
 
+@pytest.mark.costly
 def test_a_cosine_goes_on_along_the_longer_curve(tmp_path):
     def rate(step):
         short, long = (optax.cosine_decay_schedule(0.01, steps)(step) for steps in (10, 25))

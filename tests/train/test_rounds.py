@@ -9,6 +9,7 @@ import gequiv as gq
 from gequiv.train.runtime import feed, loop
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize(("steps", "patience"), [(20, None), (137, None), (400, 50)])
 def test_rounds_give_the_weights_and_records_of_single_steps(steps, patience, monkeypatch):
     rng = np.random.default_rng(0)
@@ -30,6 +31,7 @@ def test_rounds_give_the_weights_and_records_of_single_steps(steps, patience, mo
         np.testing.assert_allclose(got, wanted, atol=1e-4)
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize(
     ("options", "window", "steps_a_round"),
     [

@@ -59,6 +59,7 @@ def short_windows(monkeypatch):
     monkeypatch.setattr(feed, "WINDOW_ROWS", 56)
 
 
+@pytest.mark.costly
 @pytest.mark.usefixtures("short_windows")
 @pytest.mark.parametrize("weight", [None, WEIGHTS])
 def test_every_form_gives_the_batches_of_the_arrays(weight, tmp_path):
@@ -75,6 +76,7 @@ def test_a_full_batch_and_validation_load_their_source():
     assert_same_fit(gq.fit(averaged(), pairs(), steps=3, validation=pairs()), wanted)
 
 
+@pytest.mark.costly
 def test_records_may_be_trees():
     model = nnx.Sequential(lambda x: x["q"] * x["gain"][:, None], dense())
     source = Records(lambda number: ({"q": X[number], "gain": 2.0}, Y[number]))
@@ -89,6 +91,7 @@ def test_only_the_batches_are_read_and_not_by_the_trainers_thread():
     assert threading.current_thread() not in source.readers[1:]
 
 
+@pytest.mark.costly
 def test_a_mapped_file_is_never_loaded(tmp_path):
     x = np.memmap(tmp_path / "x", np.float32, "w+", shape=(2**17, 1024))  # sparse, on disk
     model, y = nnx.Linear(1024, 1, rngs=nnx.Rngs(0)), np.ones(len(x))
@@ -100,6 +103,7 @@ def test_a_mapped_file_is_never_loaded(tmp_path):
         tracemalloc.stop()
 
 
+@pytest.mark.costly
 def test_labels_are_fingerprinted_a_block_at_a_time(tmp_path):
     x, labels = mapped(np.ones((2**17, 3)), tmp_path / "x.npy"), np.arange(2**17) % 512
     options = {"loss": "cross_entropy", "steps": 1, "batch_size": 8}
@@ -112,6 +116,7 @@ def test_labels_are_fingerprinted_a_block_at_a_time(tmp_path):
         tracemalloc.stop()
 
 
+@pytest.mark.costly
 @pytest.mark.usefixtures("short_windows")
 def test_a_streamed_fit_resumes_inside_a_window(tmp_path, sigterm_after):
     def fit(**more):
@@ -145,6 +150,7 @@ def test_a_source_that_fails_costs_no_work(tmp_path):
     assert_same_fit(got, gq.fit(averaged(), pairs(), **options))
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize(
     ("record", "message"),
     [

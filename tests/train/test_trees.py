@@ -34,6 +34,7 @@ def pieces(x):
     return {"q": x[:, :2], "v": (x[:, 2],)}, Targets(np.sin(x[:, 0]), np.sin(x[:, 1:]))
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize(
     "options",
     [{"batch_size": 8}, {"optimizer": "lbfgs"}, {"optimizer": "lm", "sample_weight": WEIGHTS}],
@@ -83,6 +84,7 @@ def terms(out, y):
     return {"square": jnp.square(out - y), "size": 0.1 * jnp.square(out[:, 0])}
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("options", [{"sample_weight": WEIGHTS}, {"optimizer": "lbfgs"}])
 def test_terms_are_summed_and_each_is_recorded(options):
     def summed(out, y):
@@ -99,6 +101,7 @@ def test_terms_are_summed_and_each_is_recorded(options):
     assert gq.risk(got.model, *HELD_OUT, loss=terms) == pytest.approx(history["val_loss"][-1], 1e-4)
 
 
+@pytest.mark.costly
 def test_trees_and_terms_resume(tmp_path, sigterm_after):
     def loss(out, y):
         return {"energy": abs(out.energy - y.energy), "forces": abs(out.forces - y.forces)}

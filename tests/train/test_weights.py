@@ -7,6 +7,7 @@ from tests.train import cases
 from tests.train.cases import HELD_OUT, WEIGHTS, X, Y, assert_same_fit, averaged, dense, stateful
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize(
     ("model", "options"),
     [
@@ -22,6 +23,7 @@ def test_weights_of_0_and_1_give_the_fit_on_the_kept_rows(model, options):
     assert_same_fit(got, gq.fit(model(), X[kept], Y[kept], steps=10, **options))
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("optimizer", ["sgd", "lbfgs", "lm"])
 @pytest.mark.parametrize("model", [averaged, dense])
 def test_a_whole_weight_repeats_its_row(model, optimizer):

@@ -55,6 +55,7 @@ def test_example_5_1_matches_a_linear_program_and_the_witness_has_the_norm():
     assert misfit(np.random.default_rng(0).uniform(-1, 1, (2000, 2))) < 2e-4
 
 
+@pytest.mark.costly
 def test_a_curved_function_rises_to_its_norm_as_the_misfit_falls():
     x, bends = np.linspace(-1, 1, 201)[:, None], np.linspace(-1, 1, 201)
     weights = np.array([(side, bend) for side in (1, -1) for bend in bends] + [(0, 1)])

@@ -87,6 +87,7 @@ def every_sample(samples, mirrored):
     return np.abs(signs @ values).max(axis=2) / samples
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("rep", [None, MIRROR])
 def test_the_expectation_and_its_error_match_a_sum_over_every_sample(rep):
     exact, draws = 2 * every_sample(4, rep is MIRROR), 1000

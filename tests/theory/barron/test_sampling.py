@@ -7,6 +7,7 @@ from gequiv.theory import BarronBounds, BarronMeasure, BarronTarget, sample_netw
 from tests.theory.barron import cases
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("name", cases.EXPECTED)
 def test_reference_cases_by_drawing_nets(name):
     target = cases.target(name)

@@ -16,6 +16,7 @@ from tests.theory.expressivity import nets
 from tests.theory.expressivity.nets import FLIP, HEXAGON, KLEIN, NON_ABELIAN, S3, SWAP
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("skew", [False, True])
 @pytest.mark.parametrize("name", NON_ABELIAN)
 def test_to_len_on_random_gens_with_cancelling_pairs(name, skew):
