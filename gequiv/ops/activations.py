@@ -123,7 +123,12 @@ def resolve(activation: Activation, dtype: DType | None = None) -> Elementwise:
             f"The activation {known} is for real numbers, and the inputs or parameters are "
             f"complex. Use one of {', '.join(ON_COMPLEX)}, or a function of your own."
         )
-    return ACTIVATIONS[known]
+    return _complex_squareplus if is_complex and known == "squareplus" else ACTIVATIONS[known]
+
+
+def _complex_squareplus(z: jax.Array) -> jax.Array:
+    """JAX's own is for real numbers from 0.12 on."""
+    return (z + jnp.sqrt(z * z + 4)) / 2
 
 
 def _gives_complex(function: Elementwise, dtype: DType) -> bool:

@@ -123,8 +123,12 @@ def build(layer: Affine, source: Arrangement, target: Arrangement) -> Map:
     first, last = source == as_given(rep_in), target == as_given(rep_out)
 
     def apply(weights: tuple, x: Features, numerics: Numerics) -> Features:
-        out = _multiply(rep_in, rep_out, weights[0], x[0] if first else x, numerics, last=last)
-        return dense.shifted(out, weights[1])
+        # On a CPU, jaxlib 0.12.1 aborts the process on narrow slices of bfloat16, as these are.
+        is_unsafe = numerics.dtype == jnp.bfloat16 and platform() == "cpu"
+        inner = numerics._replace(dtype=jnp.float32) if is_unsafe else numerics
+        x = [part.astype(inner.dtype) for part in x]
+        out = _multiply(rep_in, rep_out, weights[0], x[0] if first else x, inner, last=last)
+        return dense.shifted([part.astype(numerics.dtype) for part in out], weights[1])
 
     return Map((_blocks(rep_in, rep_out, kernel), dense.shift(target, bias)), apply)
 
