@@ -37,12 +37,14 @@ def pytest_addoption(parser):
 
 def pytest_collection_modifyitems(config, items):
     def is_quick(item):
+        if item.get_closest_marker("slow"):
+            return False
         is_first_case = hasattr(item, "callspec") and first[item.function] is item
-        is_costly = item.get_closest_marker("costly") and not is_first_case
-        return not (is_costly or item.get_closest_marker("slow"))
+        return is_first_case or not item.get_closest_marker("costly")
 
     if config.getoption("quick"):
-        first = {item.function: item for item in reversed(items) if hasattr(item, "callspec")}
+        cases = [i for i in items if hasattr(i, "callspec") and not i.get_closest_marker("slow")]
+        first = {case.function: case for case in reversed(cases)}
         config.hook.pytest_deselected(items=[item for item in items if not is_quick(item)])
         items[:] = filter(is_quick, items)
 

@@ -113,6 +113,20 @@ def test_it_takes_every_transformation_and_kind_of_number(name, nets, reference,
         assert compare(outputs_and_gradients, replace(net, **options), name, reference) is None
 
 
+def test_the_fourier_route_slices_no_bfloat16_on_a_cpu():
+    """On some CPUs, jaxlib 0.12.1 aborts the process when it compiles such a slice."""
+    layer = gq.pure.LENLinear(
+        2 * REGULAR + SITES, 2 * REGULAR, implementation="fourier", dtype=jnp.bfloat16
+    )
+    params = jax.eval_shape(layer.init, jax.random.key(0))
+    gradient = jax.jit(jax.grad(lambda params, x: layer.apply(params, x).sum(), argnums=(0, 1)))
+    with jax.default_device("cpu"):
+        program = gradient.lower(params, np.ones((7, layer.rep_in.dim), np.float32)).as_text()
+    slices = [line for line in program.splitlines() if "stablehlo.slice" in line]
+    assert slices
+    assert not any("bf16" in line for line in slices)
+
+
 @pytest.mark.parametrize("platform", ["cuda", "tpu"])
 def test_auto_follows_the_device(platform):
     with abstract_device(platform):
