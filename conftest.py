@@ -11,6 +11,9 @@ import jax
 import pytest
 from hypothesis import settings
 
+# The workers, and the processes that tests start, share one GPU.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
 # Virtual devices, so that the sharded routes are tested on any machine.
 jax.config.update("jax_num_cpu_devices", 2)
 

@@ -10,6 +10,7 @@ import numpy as np
 from flax import nnx
 
 from gequiv.groups import Rep
+from gequiv.ops.compiling import repeatable_jit
 from gequiv.ops.losses import output_arrays
 from gequiv.ops.platform import platform
 from gequiv.ops.types import Params
@@ -17,7 +18,6 @@ from gequiv.store.files import Json
 from gequiv.store.state import Weights
 from gequiv.train.problem.derivatives import jacobians
 from gequiv.train.problem.models import Model, guessed_neurons
-from gequiv.train.runtime.program import quick_jit
 
 CPU_ROWS, ACCELERATOR_ROWS = 1024, 8192
 
@@ -117,14 +117,14 @@ class Architecture(ABC):
 
     @cached_property
     def _compiled(self) -> jax.stages.Wrapped:
-        return quick_jit(self.apply)
+        return repeatable_jit(self.apply)
 
     @cached_property
     def _compiled_jacobians(self) -> jax.stages.Wrapped:
         def of_rows(weights: Weights, x: jax.Array) -> jax.Array:
             return jacobians(lambda x: (self.apply(weights, x), None), x, [True])[1]
 
-        return quick_jit(of_rows)
+        return repeatable_jit(of_rows)
 
     def outputs(self, weights: Weights, x: np.ndarray) -> np.ndarray:
         """`apply` in float64."""

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from gequiv import hosts
-from gequiv.errors import Interrupted, LimitError
+from gequiv.errors import InputError, Interrupted, LimitError
 from gequiv.memory import is_out_of_memory
 from gequiv.store.state import RUNNING, TrainState, Weights
 from gequiv.train.events import Watcher
@@ -53,8 +53,8 @@ class Driver:
                 if self.save is not None:
                     self.save(self.state)
                 raise
-            except jax.errors.JaxRuntimeError as error:
-                if not is_out_of_memory(error):
+            except (jax.errors.JaxRuntimeError, ValueError) as error:  # XLA raises either
+                if isinstance(error, InputError) or not is_out_of_memory(error):
                     raise
                 self._shrink(lanes, str(error)[:200])
         return self.state

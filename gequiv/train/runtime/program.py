@@ -2,9 +2,8 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import partial
 from operator import itemgetter
-from typing import Any
 
 import jax
 import numpy as np
@@ -12,6 +11,7 @@ from jax.sharding import NamedSharding, PartitionSpec
 
 from gequiv import hosts
 from gequiv.memory import require_bytes
+from gequiv.ops.compiling import repeatable_jit
 from gequiv.ops.platform import platform
 from gequiv.ops.types import Device
 from gequiv.store.state import DONE, TrainState, Weights
@@ -26,25 +26,6 @@ MAX_SPARED_BYTES = 2**28
 Advance = Callable[[TrainState, Job, np.int32], TrainState]
 
 
-@cache
-def _cpu_options() -> dict[str, Any]:
-    options: dict[str, Any] = {"xla_cpu_use_fusion_emitters": False}
-    try:
-        jax.jit(lambda: 0).lower().compile(options)
-    except jax.errors.JaxRuntimeError:  # this XLA no longer has the option
-        return {}
-    return options
-
-
-def quick_jit(function: Callable, **options: Any) -> jax.stages.Wrapped:
-    """`jit` with XLA's older CPU code generator, which compiles a third faster.
-
-    Its code is as fast for ReLU. It can leave a smooth activation unvectorised, and so be slower.
-    """
-    extra = _cpu_options() if platform() == "cpu" else {}
-    return jax.jit(function, compiler_options=extra or None, **options)
-
-
 class Program:
     """`start` and `advance` for arguments with a leading axis of runs.
 
@@ -55,7 +36,7 @@ class Program:
     def __init__(self, trainer: Trainer, devices: Sequence[Device]) -> None:
         self.trainer, sharing = trainer, trainer.problem.sharing
         self.layout = WithinRun(sharing, trainer.batches) if sharing else OverRuns(devices)
-        self._start = quick_jit(jax.vmap(trainer.start))
+        self._start = repeatable_jit(jax.vmap(trainer.start))
         self._compiled: dict[tuple[int, int], Advance] = {}
         self._lock = threading.Lock()
 
@@ -68,7 +49,7 @@ class Program:
         runs, layout = len(jobs.steps), self.layout
         if isinstance(layout, WithinRun):  # the state may be too large for one device
             shardings = layout.of_state(jax.eval_shape(self._start, weights, jobs))
-            start = quick_jit(jax.vmap(self.trainer.start), out_shardings=shardings)
+            start = repeatable_jit(jax.vmap(self.trainer.start), out_shardings=shardings)
             return hosts.fetch(start(place(weights, shardings.weights), jobs))
         size = -(-runs // (1 if platform() == "cpu" else 4 * layout.multiple))
         parts = [
@@ -120,7 +101,9 @@ class Program:
         inputs = kept, layout.of_job(jobs), whole
         size = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(states))
         donated = (0,) if size > MAX_SPARED_BYTES else ()
-        jitted = quick_jit(advance, in_shardings=inputs, out_shardings=kept, donate_argnums=donated)
+        jitted = repeatable_jit(
+            advance, in_shardings=inputs, out_shardings=kept, donate_argnums=donated
+        )
         with layout.active():
             return jitted.lower(states, jobs, jax.ShapeDtypeStruct((), np.int32))
 
