@@ -102,7 +102,8 @@ def _enough_precision(run: FinishedRun) -> str:
     """
     if run.schema.elements and run.run.dtype == "float64":
         return "float64"
-    predictor, scaling, x = Predictor.of(run), run.scaling, _typical_rows(run)
+    predictor = Predictor.of(run.at_highest_precision())
+    scaling, x = run.scaling, _typical_rows(run)
     wanted = predictor(x)
     with jax.enable_x64(False), np.errstate(over="ignore"):
         gap = np.abs(np.asarray(jax.jit(predictor)(x.astype(np.float32))) - wanted).max(axis=0)

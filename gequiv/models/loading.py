@@ -5,7 +5,7 @@ import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +16,7 @@ from gequiv.data.columns.schema import Schema
 from gequiv.data.scaling import Scaling
 from gequiv.errors import InputError, suggest
 from gequiv.models.architecture import Architecture, DataSymmetry
-from gequiv.models.kinds import Kinds
+from gequiv.models.kinds import Kind, Kinds
 from gequiv.models.own import require_same_model
 from gequiv.models.runs import runs_of
 from gequiv.store.checkpoints import Checkpoints
@@ -60,6 +60,7 @@ class FinishedRun:
     """The config, with this run's own settings in place of the sweep."""
     schema: Schema
     symmetry: DataSymmetry
+    kind: Kind
     architecture: Architecture
     trained: Trained
 
@@ -70,6 +71,13 @@ class FinishedRun:
     @cached_property
     def weights(self) -> Weights:
         return self.architecture.unflattened(self.trained.params, self.trained.state)
+
+    def at_highest_precision(self) -> Self:
+        """For checks that must not take an accelerator's rough products for a fault."""
+        if self.run.precision == "highest":
+            return self
+        run = replace(self.run, precision="highest", implementation="auto")
+        return replace(self, run=run, architecture=self.kind.build(run, self.symmetry))
 
     def apply(self, x: jax.Array) -> jax.Array:
         """(rows, inputs) -> (rows, outputs), in scaled units and in the dtype of `x`."""
@@ -91,10 +99,11 @@ def read_run(directory: Path, run: str | None, kinds: Kinds) -> FinishedRun:
             f"The weights of run {name} in {directory} are missing or damaged. `gequiv resume` "
             "trains it again."
         )
-    architecture = kinds[trial.kind].build(replace(trial, implementation="auto"), symmetry)
+    kind, tables = kinds[trial.kind], _tables(config, trial)
+    architecture = kind.build(replace(trial, implementation="auto"), symmetry)
     require_same_model(pack.signature, architecture, trial.kind)
     trained = trained_at(saved[0], pack.runs.index(trial.id))
-    return FinishedRun(name, trial, _tables(config, trial), schema, symmetry, architecture, trained)
+    return FinishedRun(name, trial, tables, schema, symmetry, kind, architecture, trained)
 
 
 def _chosen(directory: Path, run: str | None) -> tuple[str, float]:

@@ -46,7 +46,7 @@ class ModuleArchitecture(Architecture):
                     f"The model {run.kind!r} must return a Flax NNX module, not "
                     f"{type(module).__name__}. Wrap a function in one, as nnx.Sequential does."
                 )
-            self._module, self.model = module, ModuleModel(module)
+            self._module, self.model = module, ModuleModel(module, precision=run.precision)
             self._first = self.model.first_weights()
         if any(map(np.iscomplexobj, self._first.params)):
             raise InputError(
@@ -97,6 +97,7 @@ class ModuleArchitecture(Architecture):
         outputs = np.nan_to_num(self._probe().ravel()[:PROBE_VALUES], posinf=0, neginf=0)
         x = np.zeros((PROBE_ROWS, self._symmetry.rep_in.dim), self.dtype)
         with self._calling(x):
+            # Stored fingerprints are of the module alone, without the run's precision.
             call = ModuleModel(outlined(self._module)).outputs
             inference, training = (
                 model_fingerprint(call, self.shapes, x, on) for on in (False, True)
@@ -137,10 +138,11 @@ class ModuleArchitecture(Architecture):
             return rng.uniform(1.1, 1.5, like.shape).astype(like.dtype)
 
         weights = Weights(list(map(param, self.shapes.params)), list(map(other, self.shapes.state)))
-        with self._calling(x), jax.default_matmul_precision("highest"):
+        model = ModuleModel(self._module, precision="highest")
+        with self._calling(x):
             weights, changed = jax.device_put(weights), np.vstack([x[:1], x[1:] + 1])
             out, among_others = (
-                self.model.outputs(weights, jax.device_put(rows), False)[0] for rows in (x, changed)
+                model.outputs(weights, jax.device_put(rows), False)[0] for rows in (x, changed)
             )
         shape = getattr(out, "shape", None)
         if shape != (PROBE_ROWS, outputs) and (shape, outputs) != ((PROBE_ROWS,), 1):

@@ -33,7 +33,7 @@ TOLERANCE = 1e-3
 
 
 def write_run(run: FinishedRun, path: Path, dtype: str | None) -> None:
-    function, example = raw_function(run, dtype)
+    function, example = raw_function(run.at_highest_precision(), dtype)
     schema = run.schema
     names = {
         "inputs": schema.elements or schema.features,
@@ -68,7 +68,8 @@ def write_model(model: Callable, path: Path, example: PyTree, dtype: str | None)
             (own := nnx.clone(model)).eval()
         return called(own, x)
 
-    with jax.enable_x64(is_wide):
+    # The check would take an accelerator's rough products for another function.
+    with jax.enable_x64(is_wide), jax.default_matmul_precision("highest"):
         _write(function, jax.tree.map(ready, example), path, {})
 
 

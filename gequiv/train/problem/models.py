@@ -1,7 +1,7 @@
 """What a problem needs of a model, for pure networks and for any NNX module."""
 
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import jax
@@ -50,14 +50,19 @@ class ModuleModel:
     """An NNX module. Its weights are two lists of arrays, with random keys as their integers.
 
     With `named`, one of gequiv's networks keeps its parameters in its pure layer's tree instead.
+    `precision` is that of the matrix products that name none. Without it, JAX's default applies.
     """
 
-    def __init__(self, module: nnx.Module, *, named: bool = False) -> None:
-        self._module, self._graph = module, nnx.graphdef(module)
+    def __init__(
+        self, module: nnx.Module, *, named: bool = False, precision: str | None = None
+    ) -> None:
+        self._module, self._graph, self._precision = module, nnx.graphdef(module), precision
         self._states = nnx.state(module, nnx.Param, ...)
         if not (params := jax.tree.leaves(self._states[0])):
             raise InputError("The model has no parameters (nnx.Param) to train.")
         self.network = module.pure if is_network(module) else None
+        if precision and self.network and self.network.precision is None:
+            self.network = replace(self.network, precision=precision)  # a tiled loss calls it
         self._tree = jax.tree.structure(module.params if named and is_network(module) else params)
 
     def _as_weights(self, params: PyTree, state: PyTree) -> Weights:
@@ -124,7 +129,8 @@ class ModuleModel:
         module = self.module(weights)
         if not training:
             module.eval()
-        with promotion_for(weights):
+        products = jax.default_matmul_precision(own) if (own := self._precision) else nullcontext()
+        with promotion_for(weights), products:
             outputs = module(x)  # type: ignore[operator]
         pairs = zip(
             jax.tree.leaves(nnx.state(module, nnx.Not(nnx.Param))), weights.state, strict=True
