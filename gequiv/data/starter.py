@@ -50,6 +50,7 @@ _SYMMETRY = """\
 """
 
 _EXCHANGE = """\
+# The exchange needs float64. On a TPU, use "adam", or run with JAX_PLATFORMS=cpu.
 optimizer = "exchange" # for regression at depth 1; otherwise "adam", "adamw", "sgd", "lbfgs", "lm"
 steps = 1000"""
 

@@ -121,7 +121,7 @@ def fit(
 
     Raises:
         InputError: If the data hold NaN or infinity, or the optimiser cannot train this model with
-            these arguments.
+            these arguments. Also for training in float64 on a TPU.
         LimitError: If the fit needs more memory than is free, or is too large for its optimiser.
         StorageError: If a checkpoint cannot be written.
         Interrupted: If a signal stopped a fit that has a `checkpoint_dir`.

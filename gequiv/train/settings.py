@@ -7,6 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from gequiv.errors import InputError
+from gequiv.ops.platform import platform
 from gequiv.ops.types import Array, Params
 from gequiv.train.problem.batch import Batch
 from gequiv.train.problem.job import Job
@@ -38,6 +40,16 @@ class Settings(Protocol):
 def default_learning_rate(mean_field: bool) -> float:
     """A net that divides by its width needs larger steps, and the same ones at every width."""
     return 0.03 if mean_field else 0.01
+
+
+def check_device(solver: Solver, optimizer: object, is_model_wide: bool) -> None:
+    """Refuse to train in float64 on a TPU, where that is very slow or does not compile."""
+    if (solver.needs_float64 or is_model_wide) and platform() == "tpu":
+        cause = f"The optimizer {optimizer!r} computes" if solver.needs_float64 else "The model is"
+        raise InputError(
+            f"{cause} in float64, which a TPU lacks. Set JAX_PLATFORMS=cpu to train on the CPU, or "
+            'use the optimizer "adam" with the dtype float32.'
+        )
 
 
 def make_job(

@@ -35,7 +35,7 @@ from gequiv.train.runtime.loop import Trainer
 from gequiv.train.runtime.program import Program
 from gequiv.train.runtime.progress import progress_bar
 from gequiv.train.runtime.signals import stop_requests
-from gequiv.train.settings import make_job
+from gequiv.train.settings import check_device, make_job
 from gequiv.train.solvers import solver_for
 from gequiv.train.solvers.base import Cost, Demand
 from gequiv.train.sources.rows import Rows
@@ -97,6 +97,8 @@ class FitWork:
         self._model = ModuleModel(module, named=is_table and isinstance(arguments.loss, str))
         self._declared, self._first = self._model.declared_sharing(), self._model.first_weights()
         self._scales = self._model.scales(self._solver.output_gain)
+        is_wide = any(leaf.real.dtype == np.float64 for leaf in jax.tree.leaves(self._first.params))
+        check_device(self._solver, arguments.optimizer, is_wide)
 
     def prepare(self, stack: ExitStack) -> None:
         arguments, rows = self._arguments, self._data[0]

@@ -34,6 +34,7 @@ width = {width}
 activation = "{activation}"  # smooth, as forces and frequencies need
 
 [train]
+# A surface is fitted in float64. On a TPU, run with JAX_PLATFORMS=cpu.
 optimizer = "lm"       # Levenberg-Marquardt
 steps = {steps}            # more steps, rows and width all give a closer fit
 

@@ -18,7 +18,7 @@ from gequiv.train.problem.batch import Batch
 from gequiv.train.problem.derivatives import Derivatives
 from gequiv.train.problem.problem import Problem, make_problem
 from gequiv.train.problem.sharing import Sharing
-from gequiv.train.settings import AUTO_PENALTIES
+from gequiv.train.settings import AUTO_PENALTIES, check_device
 from gequiv.train.solvers import solver_for
 from gequiv.train.solvers.base import Demand
 
@@ -145,7 +145,8 @@ class Sweep:
             raise InputError(f'penalty = "auto" and patience need validation rows. Set data.{key}.')
 
     def _check(self, run: Run) -> None:
-        kind, rep_in = self.kinds[run.kind], self.symmetry.rep_in
+        kind, rep_in, solver = self.kinds[run.kind], self.symmetry.rep_in, solver_for(run.optimizer)
+        check_device(solver, run.optimizer, run.dtype == "float64")
         if kind.lists_group and not run.orbits:
             self.dataset.require_few_exchanges()
         if kind.lists_group and not run.orbits and not rep_in.group.is_listable:
@@ -161,7 +162,7 @@ class Sweep:
                 'or use kind = "averaged".'
             )
         architecture = self.architecture(run)
-        solver_for(run.optimizer).check(self.demand(run, architecture, self.rows(run)))
+        solver.check(self.demand(run, architecture, self.rows(run)))
         # Tracing takes time, and only a user's model or a named route can fail at it.
         if architecture.signature or run.implementation != "auto":
             self.problem(run, bool(run.penalty))
