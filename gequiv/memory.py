@@ -11,6 +11,8 @@ from gequiv.errors import InputError, LimitError
 
 _CGROUPS = Path("/sys/fs/cgroup")
 _MEMBERSHIP = Path("/proc/self/cgroup")
+_HELD = "active_anon", "inactive_anon", "unevictable"
+"""What the kernel cannot drop, shared memory included. A group's usage also counts cached files."""
 _EXHAUSTED = re.compile(
     "RESOURCE_EXHAUSTED|Out of memory|bad_alloc|can't start new thread|failed to map segment"
 )
@@ -20,7 +22,7 @@ def available_bytes() -> int:
     """The least that the machine, a container or cluster job, and `ulimit` have left."""
     process = psutil.Process()
     used = process.memory_info()
-    left = [psutil.virtual_memory().available, *(cap - used.rss for cap in _cgroup_caps())]
+    left = [psutil.virtual_memory().available, *_left_in_cgroups(used.rss)]
     if psutil.LINUX:
         for kind, taken in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
             if (cap := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
@@ -56,13 +58,22 @@ def within_memory() -> Iterator[None]:
         ) from error
 
 
-def _cgroup_caps() -> list[int]:
-    """The limits of the process's control group and those above it, in version 1 or 2."""
-    files = []
-    for line in _MEMBERSHIP.read_text().splitlines() if _MEMBERSHIP.exists() else ():
+def _left_in_cgroups(own_bytes: int) -> Iterator[int]:
+    """Under each limit of the process's control group and those above it, in version 1 or 2."""
+    for line in _lines(_MEMBERSHIP):
         _, controller, group = line.split(":", 2)
         if name := {"": "memory.max", "memory": "memory.limit_in_bytes"}.get(controller):
             own = Path(group.lstrip("/"))
-            files += [_CGROUPS / controller / folder / name for folder in (own, *own.parents)]
-    caps = [file.read_text().strip() for file in files if file.exists()]
-    return [int(cap) for cap in caps if cap.isdecimal()]
+            for folder in (_CGROUPS / controller / part for part in (own, *own.parents)):
+                if (cap := "".join(_lines(folder / name))).isdecimal():
+                    yield int(cap) - (_held_in(folder) or own_bytes)
+
+
+def _held_in(cgroup: Path) -> int:
+    """By all its tasks, or 0 if it does not say. In version 1, only totals count its children."""
+    counts = dict(line.split() for line in _lines(cgroup / "memory.stat"))
+    return sum(int(counts.get(f"total_{key}", counts.get(key, 0))) for key in _HELD)
+
+
+def _lines(file: Path) -> list[str]:
+    return file.read_text().splitlines() if file.exists() else []
