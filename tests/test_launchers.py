@@ -37,6 +37,19 @@ def test_several_slurm_tasks_train_one_sweep(tasks, options, tmp_path):
     assert calls["srun"] == ["gequiv", "sweep", "c.toml", "--out", "my runs", *options]
 
 
+@pytest.mark.parametrize(
+    ("given", "wanted"),
+    [
+        ({"SLURM_CPUS_PER_TASK": "8"}, "8"),
+        ({"SLURM_CPUS_PER_TASK": "8", "SRUN_CPUS_PER_TASK": "4"}, "4"),
+        ({}, "unset"),
+    ],
+)
+def test_slurm_tasks_get_the_cores_that_the_job_asked_for(given, wanted, tmp_path):
+    done, _ = attempt(tmp_path, 'echo "${SRUN_CPUS_PER_TASK-unset}"', **given)
+    assert done.stdout == f"{wanted}\n"
+
+
 @pytest.mark.parametrize("status", [0, 1, 2, 75])
 def test_slurm_requeues_only_after_a_clean_stop(status, tmp_path):
     done, calls = attempt(tmp_path, f"{SAVE}; exit {status}")

@@ -15,6 +15,10 @@ if [ $# -lt 2 ]; then
 fi
 directory=$2 options=("${@:3}")
 [ "${SLURM_NTASKS:-1}" -gt 1 ] && options+=(--distributed)
+# From Slurm 22.05 to early 23.11, srun does not inherit --cpus-per-task, and reads this instead.
+if [ -n "${SLURM_CPUS_PER_TASK:-}" ]; then
+  export SRUN_CPUS_PER_TASK=${SRUN_CPUS_PER_TASK:-$SLURM_CPUS_PER_TASK}
+fi
 
 checkpoints() { echo "$directory"/checkpoints/*/[0-9]*; }
 end() {
