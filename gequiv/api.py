@@ -214,7 +214,9 @@ def export(
     - ".npz" holds plain matrices `W0`, `b0`, `W1` and so on, with the scaling folded in. It needs
       one of gequiv's own networks.
     - ".jax" holds a serialised `jax.export` function of (rows, inputs), or of (rows, atoms, 3) for
-      a molecule. It has two derivatives, in reverse mode.
+      a molecule. It has two derivatives, in reverse mode. The file expires: JAX promises to load it
+      only in versions up to six months newer than the one that wrote it, or three weeks older. Keep
+      the run directory, and export again when you upgrade JAX.
     - ".onnx" holds the same function as an ONNX model, without derivatives. It is checked with
       onnxruntime before it is written, and needs the extra `onnx`.
 
