@@ -14,6 +14,8 @@ from gequiv.cli.status import BAD_INPUT, FAILED, STOPPED
 from gequiv.errors import InputError
 
 PARTING_SECONDS = 20
+CACHE_BYTES = 2**29
+"""Some thousands of programs. Under a limit, JAX looks at every entry whenever it writes one."""
 HOST_VARIABLES = ("JAX_COORDINATOR_ADDRESS", "JAX_NUM_PROCESSES", "JAX_PROCESS_ID")
 
 
@@ -39,11 +41,26 @@ def use_compilation_cache() -> None:
         directory = Path(home) / "gequiv" / "jax"
         try:
             directory.mkdir(parents=True, exist_ok=True)
+            _date_entries(directory)
         except OSError:
             return  # it is only a cache
         jax.config.update("jax_compilation_cache_dir", str(directory))
+        if "JAX_COMPILATION_CACHE_MAX_SIZE" not in os.environ:
+            jax.config.update("jax_compilation_cache_max_size", CACHE_BYTES)
     if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+
+
+def _date_entries(cache: Path) -> None:
+    """Give each entry that has no access time an empty one, which JAX takes for the oldest.
+
+    Entries lack it if they were written with no limit, or cut short. Under a limit, one such entry
+    makes every write fail in jax 0.10.
+    """
+    names = {file.name for file in cache.iterdir()}
+    times = {name.removesuffix("cache") + "atime" for name in names if name.endswith("-cache")}
+    for name in times - names:
+        (cache / name).touch()
 
 
 @contextmanager

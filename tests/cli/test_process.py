@@ -2,6 +2,8 @@
 
 import os
 import signal
+import subprocess
+import sys
 import time
 from unittest import mock
 
@@ -64,6 +66,39 @@ def test_hosts_keep_no_caches_of_their_own(processes, backend, variable, is_used
     ):
         process.use_compilation_cache()
     assert settings["jax_enable_compilation_cache"] == is_used
+
+
+@pytest.mark.parametrize(
+    "variable", ["JAX_COMPILATION_CACHE_DIR", "JAX_COMPILATION_CACHE_MAX_SIZE"]
+)
+def test_a_cache_that_the_user_has_set_up_gets_no_limit(variable, tmp_path):
+    settings = {}
+    with (
+        mock.patch.dict(os.environ, {variable: "1", "XDG_CACHE_HOME": str(tmp_path)}, clear=True),
+        mock.patch.object(jax.config, "update", settings.__setitem__),
+    ):
+        process.use_compilation_cache()
+    assert "jax_compilation_cache_max_size" not in settings
+
+
+@pytest.mark.costly
+def test_a_cache_that_grew_without_a_limit_shrinks_and_takes_new_entries(tmp_path, monkeypatch):
+    (cache := tmp_path / "gequiv/jax").mkdir(parents=True)
+    for name in "abc":
+        with (cache / f"{name}-cache").open("wb") as entry:
+            entry.truncate(process.CACHE_BYTES * 2 // 5)  # sparse
+    monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    program = """
+import jax
+from gequiv.cli.process import use_compilation_cache
+use_compilation_cache()
+jax.jit(jax.numpy.sin)(1.0)
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
+    assert list(cache.glob("jit_sin-*-cache"))
+    assert len(list(cache.glob("?-cache"))) == 2
 
 
 def test_a_signal_that_lands_in_a_finaliser_is_not_lost():
