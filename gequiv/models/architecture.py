@@ -63,10 +63,6 @@ class Architecture(ABC):
         """The NNX module that holds these weights, ready for inference."""
 
     @abstractmethod
-    def path_norm(self, weights: Weights, plus_one: bool) -> float | None:
-        """None if it has none."""
-
-    @abstractmethod
     def implementation_for(self, rows: int) -> str:
         """The back end that trains it on batches of `rows`."""
 
@@ -115,24 +111,32 @@ class Architecture(ABC):
         """(rows, inputs) -> (rows, outputs), as at inference."""
         return output_arrays(self.model.outputs(weights, x, False)[0], True)[0]
 
-    @cached_property
-    def _compiled(self) -> jax.stages.Wrapped:
-        return repeatable_jit(self.apply)
-
-    @cached_property
-    def _compiled_jacobians(self) -> jax.stages.Wrapped:
-        def of_rows(weights: Weights, x: jax.Array) -> jax.Array:
-            return jacobians(lambda x: (self.apply(weights, x), None), x, [True])[1]
-
-        return repeatable_jit(of_rows)
+    def path_norm(self, weights: Weights, plus_one: bool) -> float | None:
+        """None if it has none."""
+        terms = self._jitted(self.model.path_terms, static_argnums=1)(weights, plus_one)
+        return float(np.linalg.norm(np.asarray(terms, float)))
 
     def outputs(self, weights: Weights, x: np.ndarray) -> np.ndarray:
         """`apply` in float64."""
-        return self._in_chunks(self._compiled, weights, x, self.hidden_units)
+        return self._in_chunks(self._jitted(self.apply), weights, x, self.hidden_units)
 
     def jacobians(self, weights: Weights, x: np.ndarray, outputs: int) -> np.ndarray:
         """(rows, outputs, inputs) in float64: the derivatives of `apply`."""
-        return self._in_chunks(self._compiled_jacobians, weights, x, self.hidden_units * outputs)
+        function = self._jitted(self._jacobians)
+        return self._in_chunks(function, weights, x, self.hidden_units * outputs)
+
+    def _jacobians(self, weights: Weights, x: jax.Array) -> jax.Array:
+        return jacobians(lambda x: (self.apply(weights, x), None), x, [True])[1]
+
+    @cached_property
+    def _programs(self) -> dict[tuple[str, str], Callable]:
+        return {}
+
+    def _jitted(self, method: Callable, **options: int) -> Callable:
+        """One for each platform, since each has its own options."""
+        if (key := (method.__name__, platform())) not in self._programs:
+            self._programs[key] = repeatable_jit(method, **options)
+        return self._programs[key]
 
     def _in_chunks(
         self, function: Callable, weights: Weights, x: np.ndarray, held: int

@@ -50,9 +50,6 @@ class NetworkArchitecture(Architecture):
     def module(self, weights: Weights) -> nnx.Module:
         return _module_of(self.net, weights.params)
 
-    def path_norm(self, weights: Weights, plus_one: bool) -> float:
-        return float(np.linalg.norm(np.asarray(self.model.path_terms(weights, plus_one), float)))
-
     def implementation_for(self, rows: int) -> str:
         return self.net.implementation_for(rows, first_order=True)
 

@@ -77,10 +77,9 @@ class ModuleArchitecture(Architecture):
 
     def path_norm(self, weights: Weights, plus_one: bool) -> float | None:
         try:
-            terms = self.model.path_terms(jax.device_put(weights), plus_one)
+            return super().path_norm(weights, plus_one)
         except InputError:
             return None
-        return float(np.linalg.norm(np.asarray(terms, float)))
 
     def implementation_for(self, rows: int) -> str:
         net = self.model.network

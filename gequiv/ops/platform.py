@@ -34,20 +34,34 @@ def product_rate(numerics: Numerics) -> float:
 
 
 def require_room(size: int, what: str, advice: str) -> None:
-    """Refuse `what` before it takes more bytes than the device has, if it is present."""
+    """Refuse `what` before it takes more bytes than the device has free, if it is present."""
     if platform() == "cpu":
         require_bytes(size, what, advice)
-    elif size > (limit := (home_device().memory_stats() or {}).get("bytes_limit", size)):
+    elif (free := free_device_bytes()) is not None and size > free:
         raise LimitError(
             f"{what} would need about {size / 2**30:,.1f} GiB of memory, and the device has "
-            f"{limit / 2**30:,.1f} GiB. {advice}"
+            f"{free / 2**30:,.1f} GiB free. {advice}"
         )
+
+
+def free_device_bytes() -> int | None:
+    """What JAX may still allocate on the home device, if that keeps count."""
+    stats = home_device().memory_stats() or {}
+    return stats["bytes_limit"] - stats["bytes_in_use"] if "bytes_limit" in stats else None
 
 
 def home_device() -> Device:
     """Where work on a single device goes. `jax.default_device` is obeyed."""
     default = jax.config.jax_default_device  # type: ignore[attr-defined]
     return default if hasattr(default, "platform") else jax.local_devices(backend=default)[0]
+
+
+def host_device() -> Device:
+    """For small sums on NumPy arrays: the CPU, unless JAX_PLATFORMS leaves it out."""
+    try:
+        return jax.local_devices(backend="cpu")[0]
+    except RuntimeError:
+        return home_device()
 
 
 def all_devices() -> list[Device]:

@@ -6,7 +6,7 @@ import os
 
 import jax
 
-from benchmarks.timing import matmul_rate
+from benchmarks.timing import matmul_rate, memory_rate
 
 SUITES = {
     "averaged": "loss and gradient of the group-averaged net",
@@ -18,7 +18,9 @@ SUITES = {
     "stream": "a fit from a mapped file of 4 GB, which it writes to the temporary folder",
     "minimiser": "how close each solver gets to the least penalised risk (minutes)",
     "levenberg": "a step of Levenberg-Marquardt, beside that of the first release (minutes)",
-    "sweep": "a cold sweep of 120 runs (minutes)",
+    "sweep": "a cold sweep of 120 runs, or of 1,200 on an accelerator (minutes)",
+    "fit": "`fit` of a robot's LEN, beside one's own loop",
+    "resume": "sweeps that are killed and resumed, beside unbroken ones (minutes)",
     "scale": "sweeps of 500 and 5,000 runs (minutes)",
     "board": "loss and gradient of a 3x3 convolution on a 19x19 board, at a batch of 64",
     "choice_averaged": 'the averaged net\'s route under "auto", beside its best (minutes)',
@@ -41,7 +43,8 @@ def main() -> None:
     options.rate = matmul_rate()
     print(
         f"jax {jax.__version__} on {jax.devices()[0].device_kind}, {os.cpu_count()} cores; "
-        f"float32 matrix products run at {options.rate / 1e9:,.0f} GFLOP/s"
+        f"float32 matrix products run at {options.rate / 1e9:,.0f} GFLOP/s, "
+        f"and a pass over memory at {memory_rate() / 1e9:,.0f} GB/s"
     )
     for name in options.suites or list(SUITES)[:4]:
         print(f"\n## {name}: {SUITES[name]}\n", flush=True)

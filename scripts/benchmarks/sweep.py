@@ -1,23 +1,35 @@
 """`gequiv sweep` from a cold start, as a whole process, beside the textbook sweep."""
 
+import math
 import sys
 import tempfile
+import time
 from argparse import Namespace
+from functools import partial
 from pathlib import Path
 
+import jax
 import numpy as np
 import tomli_w
+from flax import nnx
 
+import gequiv as gq
+from benchmarks import textbook
 from benchmarks.timing import print_row, whole_process
 from gequiv.report import read_results
 
-ROUNDS = 3
+CPU_ROUNDS = 3
 CONFIG = {
     "data": {"target": "barron"},
     "symmetry": {"group": "C8"},
     "train": {"steps": 300},
     "sweep": {"width": [8, 16, 32, 64, 128], "samples": [64, 256, 1024], "seed": [*range(8)]},
 }
+ACCELERATOR_CONFIG = CONFIG | {
+    "train": {"steps": 2000},
+    "sweep": CONFIG["sweep"] | {"seed": [*range(80)]},
+}
+OURS = "gequiv: the same training, with checkpoints and a report"
 
 
 def gequiv_sweep(config: dict, folder: Path, name: str) -> tuple[float, float, int]:
@@ -29,25 +41,51 @@ def gequiv_sweep(config: dict, folder: Path, name: str) -> tuple[float, float, i
     return seconds, megabytes, int((read_results(folder / name)["status"] == "done").sum())
 
 
-def one_round() -> dict[str, tuple[float, float]]:
+def one_round(config: dict) -> dict[str, tuple[float, float]]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        bare = CONFIG | {"data": CONFIG["data"] | {"test_samples": 0, "validation_samples": 0}}
-        same, full = gequiv_sweep(bare, folder, "bare"), gequiv_sweep(CONFIG, folder, "full")
+        bare = config | {"data": config["data"] | {"test_samples": 0, "validation_samples": 0}}
+        same, full = gequiv_sweep(bare, folder, "bare"), gequiv_sweep(config, folder, "full")
         command = [sys.executable, "-m", "benchmarks.textbook", str(folder / "config.toml")]
-        textbook = whole_process(command, JAX_ENABLE_COMPILATION_CACHE="false")
-    if not same[2] == full[2] == 120:
+        by_hand = whole_process(command, JAX_ENABLE_COMPILATION_CACHE="false")
+    if not same[2] == full[2] == math.prod(map(len, config["sweep"].values())):
         raise SystemExit("Some runs did not finish.")
     return {
-        "textbook": textbook[:2],
-        "gequiv: the same training, with checkpoints and a report": same[:2],
+        "textbook": by_hand[:2],
+        OURS: same[:2],
         "gequiv: also 1,000 validation and 10,000 test rows": full[:2],
     }
 
 
+def one_by_one(config: dict) -> dict[str, float]:
+    """The seconds of all runs, one after another, from those of a sample of their shapes."""
+    grid, steps = config["sweep"], config["train"]["steps"]
+    train, plane, times = jax.jit(textbook.trainer(steps)), gq.groups.plane_rotations(8), []
+    for width, samples in zip(grid["width"][::2], grid["samples"], strict=True):
+        params, x, y = textbook.drawn(width, samples)
+        net = gq.nn.GroupAveragedMLP(plane, width, rngs=nnx.Rngs(0))
+        by_hand = partial(train, params, x, y)
+        for work in (by_hand, by_hand, partial(gq.fit, net, x, y, steps=steps, progress=False)):
+            began = time.perf_counter()
+            jax.block_until_ready(work())
+            times.append(time.perf_counter() - began)
+    first, later, fit = np.reshape(times, (-1, 3)).mean(axis=0)
+    shapes, seeds = len(grid["width"]) * len(grid["samples"]), len(grid["seed"])
+    return {
+        "the textbook's `scan`, compiled once a shape": shapes * (first + (seeds - 1) * later),
+        "a call of `fit` for each": shapes * seeds * fit,
+    }
+
+
 def run(options: Namespace) -> None:
-    rounds = [one_round() for _ in range(ROUNDS)]
+    is_cpu = jax.default_backend() == "cpu"
+    config = CONFIG if is_cpu else ACCELERATOR_CONFIG
+    rounds = [one_round(config) for _ in range(CPU_ROUNDS if is_cpu else 1)]
     print_row("side", "median seconds", "peak MB", "x textbook, each round", header=True)
     for side in rounds[0]:
-        ratios = [f"{next(iter(own.values()))[0] / own[side][0]:.1f}" for own in rounds]
+        ratios = [f"{own['textbook'][0] / own[side][0]:.1f}" for own in rounds]
         print_row(side, *np.median([own[side] for own in rounds], axis=0), ", ".join(ratios))
+    print()
+    print_row("the runs one after another", "estimated seconds", "x gequiv's sweep", header=True)
+    for name, seconds in one_by_one(config).items():
+        print_row(name, seconds, seconds / np.median([own[OURS][0] for own in rounds]))

@@ -3,11 +3,13 @@
 import itertools
 import sys
 import tomllib
+from collections.abc import Callable
 from pathlib import Path
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 
 
 def loss(params: dict, x: jax.Array, y: jax.Array, matrices: jax.Array) -> jax.Array:
@@ -16,17 +18,12 @@ def loss(params: dict, x: jax.Array, y: jax.Array, matrices: jax.Array) -> jax.A
     return jnp.mean((terms.mean(axis=0) / len(a) - y) ** 2)
 
 
-def sweep(config: dict) -> None:
-    """C8 on the plane: `scan` over steps, `vmap` over seeds, and one compilation a shape."""
-    import optax
-
+def trainer(steps: int) -> Callable:
+    """One run under C8 on the plane, as a `scan` over its steps. It gives the last loss."""
     turns = np.exp(2j * np.pi * np.arange(8) / 8)
     matrices = np.float32([[turns.real, -turns.imag], [turns.imag, turns.real]]).transpose(2, 0, 1)
-    steps, grid = config["train"]["steps"], config["sweep"]
     optimizer = optax.adam(optax.cosine_decay_schedule(0.1, steps))
 
-    @jax.jit
-    @jax.vmap
     def train(params: dict, x: jax.Array, y: jax.Array) -> jax.Array:
         def step(state: tuple, _: None) -> tuple:
             value, grads = jax.value_and_grad(loss)(state[0], x, y, matrices)
@@ -35,13 +32,24 @@ def sweep(config: dict) -> None:
 
         return jax.lax.scan(step, (params, optimizer.init(params)), length=steps)[1][-1]
 
-    rng, seeds = np.random.default_rng(0), len(grid["seed"])
+    return train
+
+
+def drawn(width: int, samples: int, *seeds: int) -> tuple:
+    """First weights, inputs and targets."""
+    rng, shapes = np.random.default_rng(0), {"w": (width, 2), "b": (width,), "a": (width, 1)}
+    params = {name: np.float32(rng.normal(size=(*seeds, *s))) for name, s in shapes.items()}
+    x = np.float32(rng.normal(size=(*seeds, samples, 2)))
+    return params, x, np.cos(np.hypot(*x.T).T)
+
+
+def sweep(config: dict) -> None:
+    """`vmap` over seeds, and one compilation a shape."""
+    train, grid = jax.jit(jax.vmap(trainer(config["train"]["steps"]))), config["sweep"]
     for width, samples in itertools.product(grid["width"], grid["samples"]):
-        shapes = {"w": (width, 2), "b": (width,), "a": (width, 1)}
-        params = {name: np.float32(rng.normal(size=(seeds, *s))) for name, s in shapes.items()}
-        x = np.float32(rng.normal(size=(seeds, samples, 2)))
-        print(width, samples, train(params, x, np.cos(np.hypot(*x.T).T)).mean())
+        print(width, samples, train(*drawn(width, samples, len(grid["seed"]))).mean())
 
 
 if __name__ == "__main__":
+    jax.config.update("jax_default_matmul_precision", "highest")  # as gequiv's products are
     sweep(tomllib.loads(Path(sys.argv[1]).read_text()))

@@ -14,6 +14,7 @@ from gequiv.data.synthetic.target import Target
 from gequiv.errors import InputError, LimitError, whole_number
 from gequiv.groups.group import Rep, require_real
 from gequiv.ops.activations import Activation, canonical, resolve
+from gequiv.ops.platform import host_device
 
 Neurons = tuple[np.ndarray, np.ndarray, np.ndarray]
 
@@ -256,7 +257,7 @@ def activate(activation: Activation, z: np.ndarray) -> np.ndarray:
         max(_SMALLEST, 1 << (z.size - 1).bit_length())
     )  # few shapes, few compilations
     padded[: z.size] = z.ravel()
-    with jax.enable_x64():
+    with jax.enable_x64(), jax.default_device(host_device()):
         return np.asarray(_compiled(activation)(padded))[: z.size].reshape(z.shape)
 
 

@@ -90,7 +90,8 @@ class PackWork:
         if state.status != DONE:
             return diverged
         (rows, preparation), embedding = self._set(run), self._embeddings[run]
-        data, weights, moved = self._sweep.dataset, job.effective(state.result), None
+        data, moved = self._sweep.dataset, None
+        weights = jax.device_put(job.effective(state.result))
         trial = Trial(self._wide, weights, preparation)
         if self._sweep.kinds[run.kind].augments:
             moved = images(len(rows.x), data.rep_in, data.rep_out, self._sweep.rows(run))

@@ -9,7 +9,7 @@ import numpy as np
 
 from gequiv.memory import available_bytes
 from gequiv.models.architecture import Architecture
-from gequiv.ops.platform import all_devices, home_device
+from gequiv.ops.platform import all_devices, free_device_bytes, home_device
 from gequiv.ops.tiles import tile_rows
 from gequiv.store.runs import Run
 from gequiv.sweep.planning.sweep import Sweep
@@ -40,12 +40,12 @@ class Hardware:
     @classmethod
     def here(cls) -> Self:
         device, count = home_device(), len(all_devices())
-        limit = (device.memory_stats() or {}).get("bytes_limit", 2**33)
+        free = free_device_bytes()
         is_cpu = device.platform == "cpu"
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         return cls(
             *(device.platform, device.device_kind, count, jax.process_count()),
-            memory=CPU_PACK_BYTES if is_cpu else int(0.6 * limit),
+            memory=CPU_PACK_BYTES if is_cpu else int(0.6 * (2**33 if free is None else free)),
             workers=min(cores or 1, MAX_WORKERS) if is_cpu and count == 1 else 1,
             host_memory=1 << max(available_bytes(), 1).bit_length() - 1,
         )
