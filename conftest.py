@@ -72,6 +72,30 @@ def x64():
 
 
 @pytest.fixture
+def full_products():
+    """For a test with products of its own in JAX, which a GPU would round to TF32.
+
+    The others do without it, so that they show a product of the library's that names no precision.
+    """
+    with jax.default_matmul_precision("highest"):
+        yield
+
+
+@pytest.fixture
+def on_cpu():
+    """For a test of what only a CPU does."""
+    with jax.default_device("cpu"):
+        yield
+
+
+@pytest.fixture
+def small_tiles(monkeypatch):
+    """A few hundred rows then make several tiles on an accelerator, as they do on a CPU."""
+    monkeypatch.setattr("gequiv.ops.tiles.ACCELERATOR_TILE_ENTRIES", 1)
+    monkeypatch.setattr("gequiv.ops.tiles.GPU_BLOCK_BYTES", 1)
+
+
+@pytest.fixture
 def real_data():
     """The folder of public data sets. Tests that need it are skipped without it."""
     folder = Path(os.environ.get("GEQUIV_DATA", "missing"))

@@ -47,6 +47,7 @@ def test_lecun_keeps_the_variance_of_every_kind_of_output(masked):
         assert part.mean() == pytest.approx(1, abs=0.08)
 
 
+@pytest.mark.usefixtures("full_products")
 def test_an_orthogonal_initialiser_gives_orthonormal_channels():
     layer = gq.pure.LENLinear(
         REP + G.regular(), 3 * G.regular(), kernel_init=initializers.orthogonal()

@@ -94,6 +94,7 @@ def test_dropout_drops_whole_orbits_until_eval():
 
 @pytest.mark.costly
 @pytest.mark.parametrize("chunk_size", [None, 5])
+@pytest.mark.usefixtures("full_products")
 def test_symmetrize_is_the_group_average(chunk_size):
     rep, x = mixed_rep(0)
     matrix = np.random.default_rng(0).normal(size=(rep.dim, rep.dim)) / rep.dim
@@ -132,6 +133,7 @@ def test_symmetrize_advances_a_modules_state_once():
     assert not np.allclose(call(wrapped, X), out)
 
 
+@pytest.mark.usefixtures("on_cpu")
 def test_symmetrize_bounds_memory_in_both_passes():
     rep = gq.groups.symmetric(6).natural()
     wrapped = gq.pure.Symmetrize(lambda w, x: jnp.tanh(x @ w).sum(axis=-1), rep)

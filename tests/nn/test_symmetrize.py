@@ -28,6 +28,7 @@ def lopsided(given, tanh=np.tanh):
 @pytest.mark.costly
 @pytest.mark.parametrize("chunk_size", [None, 4])
 @pytest.mark.parametrize("front", ["pure", "nn", "linen"])
+@pytest.mark.usefixtures("full_products")
 def test_trees_are_averaged_part_by_part(front, chunk_size):
     reps = {"q": Q, "rest": [V, None]}, (Q, {"odd": SIGN, "any": None})
     x = {"q": rows(5, 3), "rest": (rows(5, 3, seed=2), 2.0)}

@@ -85,6 +85,7 @@ def test_each_elementwise_name_of_jax_nn_is_known(name):
 
 
 @pytest.mark.parametrize("name", ["elu", "swish"])
+@pytest.mark.usefixtures("full_products")
 def test_the_names_of_jax_nn_work_in_layers(name):
     pair, x = gq.groups.symmetric(2).natural(), np.random.default_rng(0).normal(size=(5, 2))
     net = gq.pure.GroupAveragedMLP(pair, 3, activation=name)

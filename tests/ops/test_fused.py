@@ -119,6 +119,7 @@ def test_only_a_gpu_with_few_features_takes_it(platform, copies, is_fused):
     assert ("LayoutConstraint" in text) == is_fused
 
 
+@pytest.mark.usefixtures("full_products")
 def test_it_can_be_exported_with_its_gradient():
     net, x = operands(2, 2, dtype=np.float32)
     exported = jax.export.export(jax.jit(lambda x: as_fused(jnp.tanh, net, x)))(x)

@@ -55,6 +55,7 @@ def test_fourier_matches_dense_in_a_deep_net_of_mixed_blocks(seed):
 
 
 @pytest.mark.usefixtures("x64")
+@pytest.mark.usefixtures("on_cpu")
 def test_a_net_may_change_route_between_layers():
     group, rng = gq.groups.dihedral(4), np.random.default_rng(0)
     hidden = 96 * group.regular() + 3 * group.natural()

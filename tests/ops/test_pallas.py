@@ -21,6 +21,7 @@ FULL = Numerics("float32", "highest")
 @pytest.mark.parametrize(
     ("inputs", "outputs", "activation"), [(2, 1, "relu"), (20, 3, "silu"), (4, 17, "gelu")]
 )
+@pytest.mark.usefixtures("full_products")
 def test_the_interpreted_kernel_matches_the_formula(inputs, outputs, activation, monkeypatch):
     monkeypatch.setattr(pallas, "BACKWARD_PROGRAMS", 6)  # so that the last share of rows is short
     rng, sigma = np.random.default_rng(0), ACTIVATIONS[activation]

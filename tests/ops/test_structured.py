@@ -201,6 +201,7 @@ def test_a_small_matrix_is_the_same_from_one_gather(monkeypatch):
 
 
 @pytest.mark.parametrize("order", [[2, GAP, 0, 3, GAP], [0, 2, 1, 3], [3, 1], [GAP], []])
+@pytest.mark.usefixtures("full_products")
 def test_reordering_is_a_linear_map_under_every_transformation(order):
     order, x = np.array(order, int), np.random.default_rng(0).normal(size=(3, 4, 2))
     selection = (np.arange(4)[:, None] == order).astype(np.float32)

@@ -68,7 +68,7 @@ ROUTES += [
 
 
 @pytest.mark.costly
-@pytest.mark.usefixtures("x64")
+@pytest.mark.usefixtures("x64", "small_tiles")
 @pytest.mark.parametrize(("case", "implementation"), ROUTES)
 def test_routes_match_the_formula_and_the_reference(case, implementation):
     net, params, x, y = problem(case, "relu", implementation, width=70 if case == "plane" else 23)
@@ -83,7 +83,7 @@ def test_routes_match_the_formula_and_the_reference(case, implementation):
 
 
 @pytest.mark.costly
-@pytest.mark.usefixtures("x64")
+@pytest.mark.usefixtures("x64", "small_tiles")
 @pytest.mark.parametrize("activation", ACTIVATIONS)
 def test_every_activation_is_tiled(activation):
     net, params, x, y = problem("vector", activation, "tiled", rows=300)
@@ -102,7 +102,7 @@ def test_every_activation_is_tiled(activation):
 
 
 @pytest.mark.costly
-@pytest.mark.usefixtures("x64")
+@pytest.mark.usefixtures("x64", "small_tiles")
 @pytest.mark.parametrize(
     ("case", "activation", "implementation"),
     [
@@ -156,6 +156,7 @@ def test_the_hidden_matrix_is_never_held(through):
     assert program.memory_analysis().temp_size_in_bytes < 300e6  # the matrix would take 8 GB
 
 
+@pytest.mark.usefixtures("on_cpu")
 def test_auto_says_what_it_chose():
     torus = gq.groups.lattice((16, 16)).natural()
     assert gq.pure.GroupAveragedMLP(torus, 16).implementation_for() == "spectral"
@@ -163,6 +164,7 @@ def test_auto_says_what_it_chose():
     assert gq.pure.LEN(S4.natural(), [16 * S4.regular()]).implementation_for() == "tiled"
 
 
+@pytest.mark.usefixtures("on_cpu")
 def test_auto_transforms_only_what_repays_it():
     board, torus = gq.groups.board(8).natural(), gq.groups.lattice((16, 16)).natural()
     assert gq.pure.GroupAveragedMLP(board, 256).implementation_for() == "parity"
@@ -210,9 +212,9 @@ def test_the_inputs_have_a_gradient_under_integer_targets():
     oracles.assert_close(slope(params, x, y.astype(int)), slope(params, x, np.trunc(y)), 1e-6)
 
 
+@pytest.mark.usefixtures("on_cpu")
 def test_auto_keeps_half_precision_off_the_parity_route():
     net = gq.pure.GroupAveragedMLP(gq.groups.board(8).natural(), 256)
     half = gq.pure.GroupAveragedMLP(net.rep_in, 256, dtype="bfloat16")
-    if jax.default_backend() == "cpu":
-        assert net.implementation_for() == "parity"
+    assert net.implementation_for() == "parity"
     assert half.implementation_for() != "parity"

@@ -135,9 +135,8 @@ def test_wrong_inputs_parameters_and_targets_are_named():
         gq.pure.LENLinear(D4.natural(), gq.groups.cyclic(4).natural())
 
 
-@pytest.mark.gpu
 @pytest.mark.parametrize("mapped", [False, True])
-def test_rotations_stay_exact_on_a_gpu(mapped):
+def test_rotations_stay_exact_where_products_default_to_tf32(mapped):
     plane = gq.groups.plane_rotations(3)
     net = gq.pure.LEN(plane, [128 * plane.group.regular()] * 2, plane)
     function = partial(net.apply, net.init(KEY))

@@ -192,7 +192,7 @@ DEEP = gq.pure.LEN(SITES, [2 * SITES] * 2, SITES, "tanh", param_dtype=complex)
     ("net", "route"),
     [*((AVERAGED, route) for route in ("tiled", "parity", "spectral", "xla")), (DEEP, "fourier")],
 )
-def test_complex_risks_and_their_gradients_on_every_route(net, route):
+def test_complex_risks_and_their_gradients_on_every_route(net, route, small_tiles):
     net, rng = replace(net, implementation=route), np.random.default_rng(0)
     params, step = (oracles.random_like(jax.eval_shape(net.init, KEY), rng) for _ in range(2))
     x, y = rng.normal(0, 0.2, (2, tiles.tile_rows(12) + 9, 4, 2)) @ [1, 1j]

@@ -21,7 +21,8 @@ def linear(rep_in, rep_out, run, rngs):
 
 
 def tiled(rep_in, rep_out, run, rngs):
-    return gq.nn.GroupAveragedMLP(rep_in, run.width, rep_out, precision=None, rngs=rngs)
+    options = {"precision": None, "implementation": "tiled", "rngs": rngs}
+    return gq.nn.GroupAveragedMLP(rep_in, run.width, rep_out, **options)
 
 
 def tables(precision):
