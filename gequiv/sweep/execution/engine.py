@@ -4,7 +4,7 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -33,6 +33,9 @@ from gequiv.train.events import Callback, Label, Watcher
 from gequiv.train.runtime.blas import blas_threads
 from gequiv.train.runtime.driver import Driver
 from gequiv.train.runtime.progress import progress_bar
+
+MAX_PREPARED = 8
+"""Where packs train one at a time: how many are built and compiled before their turn."""
 
 
 class Engine:
@@ -81,19 +84,19 @@ class Engine:
         trials = self._sweep.trials
         require_room(self._sweep, (trials[name] for pack in packs for name in pack.runs), hardware)
         largest = max(pack_bytes(self._sweep, pack, hardware) for pack in packs)
-        workers = max(1, min(hardware.workers, hardware.host_memory // (3 * largest)))
+        affordable = hardware.host_memory // (3 * largest)
+        take_turns = min(hardware.workers, affordable) <= 1
+        workers = max(1, min(MAX_PREPARED if take_turns else hardware.workers, affordable))
         label = f"Training {sum(len(pack.runs) for pack in packs):,} run(s)"
         with (
             # Finished packs count too, so that a resumed sweep rounds as an unbroken one does.
             blas_threads(solver_cost(self._sweep, pack) for pack in self._manifest.packs),
             progress_bar(label, progress and hosts.is_primary()) as self._show,
-            ThreadPoolExecutor(1) as self._background,
             ThreadPoolExecutor(workers) as pool,
         ):
-            following = [*packs[1:], None] if workers == 1 else [None] * len(packs)
-            tasks = [
-                pool.submit(self._attempt, *pair) for pair in zip(packs, following, strict=True)
-            ]
+            tasks: list[Future] = []
+            for pack in packs:
+                tasks.append(pool.submit(self._attempt, pack, tasks[-1:] if take_turns else []))
             while wait(tasks, timeout=0.1).not_done:
                 pass  # a signal that another thread receives is handled only when this one wakes
             errors = [error for task in tasks if (error := task.exception())]
@@ -120,28 +123,25 @@ class Engine:
         with jax.enable_x64(is_wide), jax.default_device(self._home):
             yield
 
-    def _work(self, pack: Pack) -> PackWork:
+    def _attempt(self, pack: Pack, earlier: list[Future]) -> None:
+        """Train a pack once the `earlier` tasks have ended. Meanwhile, prepare and compile it."""
         spec = self._specs[pack.name]
-        return PackWork(self._sweep, pack, spec, self._programs[spec], self._starts)
-
-    def _attempt(self, pack: Pack, following: Pack | None) -> None:
         try:
-            if hosts.on_any(self._stop.is_set()):
-                raise Interrupted
-            if following and self._specs[following.name] != self._specs[pack.name]:
-                self._background.submit(self._compile, following)
             with self._context(pack):
-                self._train(pack)
+                work = PackWork(self._sweep, pack, spec, self._programs[spec], self._starts)
+                if earlier and not self._stop.is_set():
+                    # An error is met again, and reported, when the pack's turn comes.
+                    with suppress(Exception, Interrupted):
+                        work.compile()
+                wait(earlier)
+                if hosts.on_any(self._stop.is_set()):
+                    raise Interrupted
+                self._train(pack, work)
         except BaseException:
             self._stop.set()  # the other workers save, and stop too
             raise
 
-    def _compile(self, pack: Pack) -> None:
-        """An error here is met again, and reported, when the pack's turn comes."""
-        with self._context(pack):
-            self._work(pack).compile()
-
-    def _train(self, pack: Pack) -> None:
+    def _train(self, pack: Pack, work: PackWork) -> None:
         def on_progress(share: float) -> None:
             self._shares[pack.name] = share * self._costs[pack.name]
             self._show(sum(self._shares.values()) / sum(self._costs.values()))
@@ -154,7 +154,7 @@ class Engine:
                 if hosts.is_primary():
                     self._manifest.write(self._directory)
 
-        work, checkpoints = self._work(pack), self._checkpoints[pack.name]
+        checkpoints = self._checkpoints[pack.name]
         driver = Driver(
             *(self._programs[self._specs[pack.name]], work.jobs, work.resumed_state(checkpoints)),
             lanes=pack.lanes,

@@ -52,11 +52,17 @@ class PackWork:
 
     @cached_property
     def first_state(self) -> TrainState:
-        return self._program.start(_stacked(list(map(self._variables, self._runs))), self.jobs)
+        return self._program.start(self._first_variables, self.jobs)
+
+    @cached_property
+    def _first_variables(self) -> Weights:
+        return _stacked(list(map(self._variables, self._runs)))
 
     def compile(self) -> None:
-        lanes = self._program.whole_lanes(self._pack.lanes)
-        self._program.compiled(self.first_state, self.jobs, lanes)
+        """It runs nothing on the devices, so another pack may be training there."""
+        program = self._program
+        shapes = program.state_shapes(self._first_variables, self.jobs)
+        program.compiled(shapes, self.jobs, program.whole_lanes(self._pack.lanes))
 
     def resumed_state(self, checkpoints: Checkpoints) -> TrainState:
         saved = checkpoints.latest()

@@ -12,7 +12,7 @@ from jax.sharding import NamedSharding, PartitionSpec
 from gequiv import hosts
 from gequiv.memory import require_bytes
 from gequiv.ops.compiling import repeatable_jit
-from gequiv.ops.platform import platform
+from gequiv.ops.platform import host_device, platform
 from gequiv.ops.types import Device
 from gequiv.store.state import DONE, TrainState, Weights
 from gequiv.train.problem.job import Job
@@ -36,7 +36,8 @@ class Program:
     def __init__(self, trainer: Trainer, devices: Sequence[Device]) -> None:
         self.trainer, sharing = trainer, trainer.problem.sharing
         self.layout = WithinRun(sharing, trainer.batches) if sharing else OverRuns(devices)
-        self._start = repeatable_jit(jax.vmap(trainer.start))
+        with jax.default_device(host_device()):
+            self._start = repeatable_jit(jax.vmap(trainer.start))
         self._compiled: dict[tuple[int, int], Advance] = {}
         self._lock = threading.Lock()
 
@@ -44,19 +45,17 @@ class Program:
         """`lanes`, rounded up so that every device has as many."""
         return -(-lanes // self.layout.multiple) * self.layout.multiple
 
+    def state_shapes(self, weights: Weights, jobs: Job) -> TrainState:
+        return jax.eval_shape(jax.vmap(self.trainer.start), weights, jobs)
+
     def start(self, weights: Weights, jobs: Job) -> TrainState:
-        """The first state, on the host. A large pack goes in slices, since one device makes it."""
-        runs, layout = len(jobs.steps), self.layout
-        if isinstance(layout, WithinRun):  # the state may be too large for one device
-            shardings = layout.of_state(jax.eval_shape(self._start, weights, jobs))
+        """The first state, on the host."""
+        if isinstance(self.layout, WithinRun):  # the state may be too large for one device
+            shardings = self.layout.of_state(self.state_shapes(weights, jobs))
             start = repeatable_jit(jax.vmap(self.trainer.start), out_shardings=shardings)
             return hosts.fetch(start(place(weights, shardings.weights), jobs))
-        size = -(-runs // (1 if platform() == "cpu" else 4 * layout.multiple))
-        parts = [
-            jax.device_get(self._start(*jax.tree.map(itemgetter(span), (weights, jobs))))
-            for span in (slice(first, first + size) for first in range(0, runs, size))
-        ]
-        return jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts)
+        with jax.default_device(host_device()):
+            return jax.device_get(self._start(weights, jobs))
 
     def placed(
         self, states: TrainState, jobs: Job, own: slice, lanes: int
