@@ -72,6 +72,7 @@ def test_a_resume_that_differs_is_a_finding(monkeypatch):
         return state._replace(weights=jax.tree.map(lambda leaf: leaf * factor, state.weights))
 
     monkeypatch.setattr(PackWork, "resumed_state", nudged)
+    monkeypatch.setattr(resuming, "_in_a_new_process", lambda work, *folders: work(*folders))
     keep_only(monkeypatch, resuming)
     ((_, result, details),) = examination.examine()
     assert (result, "differ" in details) == ("FAILED", True)

@@ -7,7 +7,8 @@ from gequiv.doctor.findings import Finding
 
 
 def examine() -> Iterator[Finding]:
-    for part in (inventory, routes, resuming, speed):
+    # Resuming takes processes of its own, so it comes first: a device may admit only one.
+    for part in (resuming, inventory, routes, speed):
         for name, work in part.checks():
             try:
                 yield Finding(name, *work())

@@ -1,9 +1,13 @@
-"""Stop a small sweep part of the way, resume it, and compare it with an unbroken one."""
+"""Stop a small sweep, resume it in a new process, and compare it with an unbroken one."""
 
+import multiprocessing
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from pathlib import Path
+
+import jax
 
 from gequiv.api import run_sweep
 from gequiv.doctor.findings import Check, Outcome, verdict
@@ -29,23 +33,43 @@ def checks() -> Iterator[Check]:
 
 
 def _stop_and_resume() -> Outcome:
-    seen: list[Event] = []
-
-    def stop(event: Event) -> None:
-        raise _StopError
-
     with tempfile.TemporaryDirectory() as folder:
         calm, stopped = Path(folder, "calm"), Path(folder, "stopped")
-        results = run_sweep(CONFIG, calm, report=False, progress=False)
-        with suppress(_StopError):
-            run_sweep(CONFIG, stopped, callbacks=[stop], report=False, progress=False)
-        run_sweep(CONFIG, stopped, callbacks=[seen.append], report=False, progress=False)
+        _in_a_new_process(_begin, calm, stopped)
+        runs = _in_a_new_process(_resume, stopped)
         differing = [
             name
             for name in (RESULTS, HISTORY)
             if (calm / name).read_bytes() != (stopped / name).read_bytes()
         ]
-    if not seen or not (results["status"] == "done").all():
+    if not runs:
         return "FAILED", "The runs did not finish, or left no work to resume."
     outcome = f"{' and '.join(differing)} differ" if differing else "the results are identical"
-    return verdict(not differing), f"{len(results)} runs of {STEPS:,} steps; {outcome}"
+    return verdict(not differing), f"{runs} runs of {STEPS:,} steps; {outcome}"
+
+
+def _in_a_new_process(work: Callable[..., int | None], *folders: Path) -> int | None:
+    """Each process may choose other kernels, unless it finds them in a cache."""
+    context = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(1, context, _without_a_cache) as pool:
+        return pool.submit(work, *folders).result()
+
+
+def _without_a_cache() -> None:
+    jax.config.update("jax_enable_compilation_cache", False)
+
+
+def _begin(calm: Path, stopped: Path) -> None:
+    def stop(event: Event) -> None:
+        raise _StopError
+
+    run_sweep(CONFIG, calm, report=False, progress=False)
+    with suppress(_StopError):
+        run_sweep(CONFIG, stopped, callbacks=[stop], report=False, progress=False)
+
+
+def _resume(stopped: Path) -> int:
+    """The number of runs, or 0 unless some were trained here and all are done."""
+    seen: list[Event] = []
+    results = run_sweep(CONFIG, stopped, callbacks=[seen.append], report=False, progress=False)
+    return len(results) if seen and (results["status"] == "done").all() else 0

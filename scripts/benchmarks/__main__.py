@@ -21,6 +21,7 @@ SUITES = {
     "sweep": "a cold sweep of 120 runs, or of 1,200 on an accelerator (minutes)",
     "fit": "`fit` of a robot's LEN, beside one's own loop",
     "resume": "sweeps that are killed and resumed, beside unbroken ones (minutes)",
+    "determinism": "a step of training, with a GPU's repeatable kernels and with XLA's own choice",
     "scale": "sweeps of 500 and 5,000 runs (minutes)",
     "board": "loss and gradient of a 3x3 convolution on a 19x19 board, at a batch of 64",
     "choice_averaged": 'the averaged net\'s route under "auto", beside its best (minutes)',

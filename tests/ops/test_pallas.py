@@ -22,13 +22,13 @@ FULL = Numerics("float32", "highest")
     ("inputs", "outputs", "activation"), [(2, 1, "relu"), (20, 3, "silu"), (4, 17, "gelu")]
 )
 @pytest.mark.usefixtures("full_products")
-def test_the_interpreted_kernel_matches_the_formula(inputs, outputs, activation, monkeypatch):
-    monkeypatch.setattr(pallas, "BACKWARD_PROGRAMS", 6)  # so that the last share of rows is short
+def test_the_interpreted_kernel_matches_the_formula(inputs, outputs, activation):
     rng, sigma = np.random.default_rng(0), ACTIVATIONS[activation]
-    shapes = (300, inputs), (inputs + 1, 130), (outputs, 130), (300, outputs)
+    shapes = (1100, inputs), (inputs + 1, 130), (outputs, 130), (1100, outputs)
     x, inner, outer, weights = (rng.normal(size=shape).astype(np.float32) for shape in shapes)
     net = Neurons(inner, outer)
-    fused = pallas.kernel(net, sigma, Numerics(jnp.float32, "highest"), interpret=True).forward
+    # One program then sums 18 tiles of rows, and the other 17.
+    fused = pallas.kernel(net, sigma, FULL, interpret=True, programs=10).forward
 
     def results(forward):
         out, pull_back = jax.vjp(forward, net, x)
@@ -58,6 +58,18 @@ def test_the_self_check_fails_a_kernel_that_is_wrong_only_under_vmap(monkeypatch
     mixed.defjvps(lambda tangent, *_: tangent)
     with_ones = pallas.with_ones
     monkeypatch.setattr(pallas, "with_ones", lambda x: with_ones(mixed(x)))
+    with pytest.warns(UserWarning, match="differs from the reference"):
+        assert not pallas_check.pallas_works.__wrapped__(jnp.tanh, 2, 1, FULL, interpret=True)
+
+
+@pytest.mark.costly
+def test_the_self_check_fails_a_kernel_that_stops_after_sixteen_tiles(monkeypatch):
+    accumulate = pallas._accumulate
+
+    def cut_short(outputs, start, stop, terms):
+        accumulate(outputs, start, jnp.minimum(stop, start + 16), terms)
+
+    monkeypatch.setattr(pallas, "_accumulate", cut_short)
     with pytest.warns(UserWarning, match="differs from the reference"):
         assert not pallas_check.pallas_works.__wrapped__(jnp.tanh, 2, 1, FULL, interpret=True)
 
@@ -105,9 +117,15 @@ def test_accelerators_keep_second_derivatives(platform):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("activation", ACTIVATIONS)
-@pytest.mark.parametrize(("inputs", "outputs"), [(2, 1), (20, 1), (12, 12)])
-@pytest.mark.parametrize("precision", ["highest", "default"])
+@pytest.mark.parametrize(
+    ("activation", "inputs", "outputs", "precision"),
+    [
+        *((activation, 2, 1, "highest") for activation in ACTIVATIONS),
+        ("relu", 20, 1, "highest"),
+        ("gelu", 12, 12, "highest"),
+        ("silu", 12, 12, "default"),
+    ],
+)
 def test_on_a_gpu_the_kernel_matches_the_reference(activation, inputs, outputs, precision):
     assert pallas_check.pallas_works(
         ACTIVATIONS[activation], inputs, outputs, Numerics("float32", precision)

@@ -103,6 +103,7 @@ def test_half_precision_does_not_overflow_in_a_long_sum():
 
 def test_a_dense_matrix_that_would_not_fit_is_refused(monkeypatch):
     monkeypatch.setattr(memory, "available_bytes", lambda: 2**33)
+    monkeypatch.setattr("gequiv.ops.platform.free_device_bytes", lambda: 2**33)
     rep = 64 * gq.groups.symmetric(1000).natural()
     layer = gq.pure.LENLinear(rep, rep, implementation="dense")
     params = jax.eval_shape(layer.init, jax.random.key(0))

@@ -111,13 +111,14 @@ def test_a_large_lone_run_shares_its_rows_between_devices(optimizer, tmp_path, m
     assert sums
 
 
-def test_a_pack_that_runs_out_of_memory_shrinks_and_retries(grid, tmp_path, monkeypatch):
+@pytest.mark.parametrize("error", [jax.errors.JaxRuntimeError, ValueError])
+def test_a_pack_that_runs_out_of_memory_shrinks_and_retries(error, grid, tmp_path, monkeypatch):
     compiled = program.Program.compiled
 
     def within(limit):
         def attempt(self, states, jobs, lanes):
             if lanes > limit:
-                raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
+                raise error("RESOURCE_EXHAUSTED: Out of memory")
             return compiled(self, states, jobs, lanes)
 
         monkeypatch.setattr(program.Program, "compiled", attempt)

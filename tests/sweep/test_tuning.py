@@ -17,6 +17,8 @@ from gequiv.train.runtime.program import Program
 from tests.sweep.configs import config
 
 QUIET = {"report": False, "progress": False}
+DEVICE = jax.devices()[0].device_kind
+DEFAULT_ROUTE = "tiled" if jax.default_backend() == "cpu" else "xla"
 
 
 def tables(tuning=None, seeds=6, **train):
@@ -61,13 +63,14 @@ def tuned(routes, tmp_path_factory):
 def test_the_fastest_right_candidates_are_saved(tuned):
     path, measured = tuned
     (entry,) = json.loads(path.read_text())["programs"]
-    wanted = {"device": "cpu", "implementation": "plain", "tile": 16, "runs_a_device": 1}
+    wanted = {"device": DEVICE, "implementation": "plain", "tile": 16, "runs_a_device": 1}
     assert entry["choice"] == wanted
     verdicts = measured.set_index("value")["verdict"]
     assert "differs from the reference" in verdicts["wrong"]
     assert "the compiler gave up" in verdicts["broken"]
-    assert verdicts["tiled"] == "default"
-    assert not {"xla", "pallas"} & {*verdicts.index}  # the same program; and not for this device
+    assert verdicts[DEFAULT_ROUTE] == "default"
+    if DEFAULT_ROUTE == "tiled":  # the same program; and not for this device
+        assert not {"xla", "pallas"} & {*verdicts.index}
 
 
 def test_a_sweep_takes_the_choices_and_keeps_them_without_the_file(tuned, tmp_path, monkeypatch):
@@ -100,10 +103,10 @@ def test_a_sweep_takes_the_choices_and_keeps_them_without_the_file(tuned, tmp_pa
 def test_another_device_resumes_with_the_defaults_and_says_so(tuned, tmp_path):
     gq.run_sweep(tables(tuned[0]), tmp_path, **QUIET)
     manifest = tmp_path / "manifest.json"
-    manifest.write_text(manifest.read_text().replace('"device": "cpu"', '"device": "H100"'))
-    with pytest.warns(UserWarning, match="was tuned for H100"):
+    manifest.write_text(manifest.read_text().replace(f'"device": "{DEVICE}"', '"device": "TPU"'))
+    with pytest.warns(UserWarning, match="was tuned for TPU"):
         gq.run_sweep(tables(tuned[0]), tmp_path, **QUIET)
-    assert [*Manifest.read(tmp_path).implementations.values()] == ["plain, then tiled"]
+    assert [*Manifest.read(tmp_path).implementations.values()] == [f"plain, then {DEFAULT_ROUTE}"]
 
 
 def test_a_program_that_the_file_lacks_takes_the_defaults_and_says_so(tuned, tmp_path):
@@ -118,7 +121,7 @@ def test_a_program_that_the_file_lacks_takes_the_defaults_and_says_so(tuned, tmp
         (lambda text: None, "does not exist. Write it with `gequiv tune"),
         (lambda text: text[:40], "not a tuning file, or is damaged"),
         (lambda text: text.replace('"tile": 16', '"tile": 0'), "tile: input should be greater"),
-        (lambda text: text.replace('"plain"', '"pallas"'), "cannot take.*needs a GPU"),
+        (lambda text: text.replace('"plain"', '"spectral"'), "cannot take.*needs an element"),
         (lambda text: text.replace('"format_version": 1', '"format_version": 9'), "Upgrade"),
     ],
 )

@@ -37,6 +37,7 @@ class _Options(NamedTuple):
     sigma: Elementwise
     precision: Precision
     interpret: bool
+    programs: int
 
 
 @jax.custom_jvp
@@ -55,9 +56,15 @@ _WITHOUT_ERF: dict[Elementwise, Elementwise] = {f: partial(f, erf=_erf) for f in
 _WITHOUT_ERF[jax.lax.erf] = _erf
 
 
-def kernel(net: Neurons, sigma: Elementwise, numerics: Numerics, interpret: bool = False) -> Kernel:
-    """Float32, with reverse-mode first derivatives alone."""
-    options = _Options(_WITHOUT_ERF.get(sigma, sigma), numerics.precision, interpret)
+def kernel(
+    net: Neurons,
+    sigma: Elementwise,
+    numerics: Numerics,
+    interpret: bool = False,
+    programs: int = BACKWARD_PROGRAMS,
+) -> Kernel:
+    """Float32, with reverse-mode first derivatives alone. `programs` sum the weights' gradient."""
+    options = _Options(_WITHOUT_ERF.get(sigma, sigma), numerics.precision, interpret, programs)
 
     def forward(net: Neurons, x: jax.Array) -> jax.Array:
         operands = (_padded(part.astype(jnp.float32)) for part in (with_ones(x).T, *net))
@@ -189,7 +196,7 @@ def _backward(options: _Options, operands: tuple, cotangent: jax.Array) -> tuple
     x, *weights = operands
     row_blocks, neuron_blocks = x.shape[1] // BLOCK, weights[0].shape[1] // BLOCK
     # The rows are split too, so that a narrow net still fills the device.
-    share = -(-row_blocks // max(1, BACKWARD_PROGRAMS // neuron_blocks))
+    share = -(-row_blocks // max(1, options.programs // neuron_blocks))
     splits = -(-row_blocks // share)
     partial_sums = _launch(
         options,

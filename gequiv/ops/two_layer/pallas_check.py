@@ -16,6 +16,9 @@ from gequiv.ops.timing import relative_gap
 from gequiv.ops.two_layer import reference
 from gequiv.ops.two_layer.neurons import Neurons
 
+ROWS, NEURONS, PROGRAMS = 1100, 550, 36
+"""Each program then walks 17 or 18 tiles, as in the steps that "auto" sends to the kernel."""
+
 
 @lru_cache
 def pallas_works(
@@ -46,7 +49,7 @@ def _pallas_gap(
     # Multiples of 1/8, offset by 1/128: no rounding can move a neuron across a kink.
     x, inner, outer, cotangent = (
         (rng.randint(-8, 9, (3, *shape)) / 8).astype(np.float32)
-        for shape in ((200, inputs), (inputs + 1, 150), (outputs, 150), (200, outputs))
+        for shape in ((ROWS, inputs), (inputs + 1, NEURONS), (outputs, NEURONS), (ROWS, outputs))
     )
     inner[:, -1] += 1 / 128
     pack = Neurons(jnp.asarray(inner), jnp.asarray(outer)), x, cotangent
@@ -59,6 +62,6 @@ def _pallas_gap(
 
         return jax.tree.leaves((jax.jit(one)(*lone), jax.jit(jax.vmap(one))(*pack)))
 
-    got = results(pallas.kernel(net, sigma, numerics, interpret))
+    got = results(pallas.kernel(net, sigma, numerics, interpret, PROGRAMS))
     wanted = results(reference.kernel(net, sigma, Numerics("float32", "highest")))
     return relative_gap(got, wanted)

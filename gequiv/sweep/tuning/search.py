@@ -5,8 +5,6 @@ from collections.abc import Generator, Iterator
 from functools import cached_property, partial
 from typing import NamedTuple
 
-import jax
-
 from gequiv.errors import InputError
 from gequiv.memory import is_out_of_memory
 from gequiv.ops.timing import milliseconds
@@ -85,7 +83,7 @@ class Search:
     def _fits(self) -> bool:
         try:
             self._best.trainer()(1)
-        except jax.errors.JaxRuntimeError as error:  # any other fault is met again, and listed
+        except Exception as error:  # any other fault is met again, and listed
             return not is_out_of_memory(error)
         return True
 
