@@ -14,6 +14,7 @@ from compilation.chips import Chip, Compiled, compile_lowered
 from compilation.findings import Check, Findings
 from gequiv.api import plan
 from gequiv.config.reading import read_config
+from gequiv.ops.compiling import GPU_OPTIONS
 from gequiv.sweep.execution.starts import Starts
 from gequiv.sweep.execution.work import PackWork
 from gequiv.sweep.planning.packs import make_packs, pack_bytes
@@ -60,6 +61,7 @@ CASES = [
 TPU_CASES = "adam", "minibatches", "deep LEN"
 """A TPU has no fast float64, which the other solvers need."""
 MAX_MEMORY_RATIO = 3
+WORKSPACE = 2**25
 
 
 def checks(chip: Chip) -> Iterator[Check]:
@@ -91,7 +93,8 @@ def _findings(chip: Chip, case: Case) -> Findings:
     found.note(f"{program.memory / 1e6:,.1f} MB")
     if not chip.is_gpu:  # the rest reads a GPU's program, and the planner is fitted to one
         return found
-    ratio = planned / program.memory
+    # cuBLAS's workspace is the same for any pack, and comes out of the memory that is not planned.
+    ratio = planned / (program.memory - WORKSPACE * (f"s8[{WORKSPACE}]" in program.text))
     found.require(1 / MAX_MEMORY_RATIO <= ratio <= MAX_MEMORY_RATIO, f"planned x{ratio:.2f}")
     scatters = hlo.repeated_scatters(program.text)
     if SOLVERS[case.train.get("optimizer", "adam")].takes_minibatches:
@@ -135,7 +138,8 @@ def compiled(chip: Chip, case: Case) -> tuple[Compiled, int]:
             lambda leaf: jax.ShapeDtypeStruct((len(pack.runs), *leaf.shape), leaf.dtype),
             sweep.architecture(spec.run).shapes,
         )
-        with chip.active():
+        # Under this option XLA would hide a repeated scatter in slower operations.
+        with chip.active(), mock.patch.dict(GPU_OPTIONS, xla_gpu_deterministic_ops=False):
             states = jax.eval_shape(jax.vmap(program.trainer.start), weights, jobs)
             lowered = program.lowered(states, jobs, program.whole_lanes(pack.lanes))
         return compile_lowered(lowered), planned
