@@ -44,7 +44,7 @@ class LimitError(InputError):
 
 
 class StorageError(OSError):
-    """An `OSError` for a result that could not be written, as on a full disk.
+    """An `OSError` for stored work that could not be written or read, as on a full disk.
 
     What was saved before is intact. Once you have mended the cause, make the same call again, and
     training continues from its last checkpoint.

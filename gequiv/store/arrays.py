@@ -3,6 +3,7 @@
 import hashlib
 import json
 import logging
+import re
 import shutil
 import sys
 import threading
@@ -18,13 +19,14 @@ import numpy as np
 from gequiv import hosts
 from gequiv.errors import InputError, StorageError
 from gequiv.ops.types import PyTree
-from gequiv.store.files import Json, writing
+from gequiv.store.files import Json, reading, unreadable, writing
 from gequiv.store.ownership import sign
 from gequiv.store.version import FORMAT_VERSION, require_known_format
 
 Arrays = dict[str, np.ndarray]
 
-_NOT_DAMAGE = ("Permission denied", "Too many open files", "Stale file", "Cannot allocate")
+_BAD_BYTES = re.compile("^(DATA_LOSS|OUT_OF_RANGE|NOT_FOUND): |Error decoding|^TypeHandler lookup")
+"""What Orbax and its back end say if a file is altered, cut short or gone."""
 
 _orbax_lock = threading.Lock()
 
@@ -36,7 +38,13 @@ class Damaged(InputError):
 @contextmanager
 def _orbax(*, alone: bool) -> Iterator[ModuleType]:
     """Orbax, for all processes or for this one alone. Its saves are always collective."""
-    from orbax.checkpoint import v1 as ocp
+    try:
+        from orbax.checkpoint import v1 as ocp
+    except Exception as error:  # a version that does not suit JAX's raises more than ImportError
+        raise StorageError(
+            f"Checkpoints need Orbax, which cannot be imported: {error!r:.200}. Mend that, as with "
+            "`pip install --upgrade orbax-checkpoint`, and retry."
+        ) from error
 
     context = ocp.Context()
     if alone and jax.process_count() > 1:
@@ -46,33 +54,33 @@ def _orbax(*, alone: bool) -> Iterator[ModuleType]:
         yield ocp
 
 
-def _is_no_abandoned_write(record: logging.LogRecord) -> bool:
-    """Such a write's error names a file in the scratch directory of `write`."""
-    return not (record.exc_info and ".partial/new" in str(record.exc_info[1]))
-
-
 @contextmanager
-def _quiet_writers() -> Iterator[None]:
-    """Each of Orbax's threads and tasks would print the error that its save then raises."""
+def _quiet_tasks() -> Iterator[None]:
+    """Each of Orbax's threads and tasks would print the error that its save or load then raises."""
     logger, tasks = logging.getLogger("absl"), logging.getLogger("asyncio")
     report = sys.unraisablehook
 
     def is_news(record: logging.LogRecord) -> bool:
         return record.levelno < logging.ERROR
 
+    def is_not_abandoned(record: logging.LogRecord) -> bool:
+        """Such a task's error names Orbax's database, or the scratch directory of `write`."""
+        error = str(record.exc_info[1]) if record.exc_info else ""
+        return "OCDBT database" not in error and ".partial/new" not in error
+
     def unraisable(event: "sys.UnraisableHookArgs") -> None:
         if event.object is not None or str(event.exc_value) != "Event loop is closed":
             report(event)
 
     logger.addFilter(is_news)
-    tasks.addFilter(_is_no_abandoned_write)
+    tasks.addFilter(is_not_abandoned)
     sys.unraisablehook = unraisable
     try:
         yield
     finally:
         logger.removeFilter(is_news)
-    # These stay after a failure, since the writes that were under way report later.
-    tasks.removeFilter(_is_no_abandoned_write)
+    # These stay after a failure, since the tasks that were under way report later.
+    tasks.removeFilter(is_not_abandoned)
     sys.unraisablehook = report
 
 
@@ -113,7 +121,7 @@ def write(path: Path, arrays: Arrays, note: Json) -> None:
     stored = {name: np.asarray(array) for name, array in arrays.items() if np.size(array)}
     stored["note"] = np.frombuffer(text.encode(), np.uint8)
     scratch = path.with_name(f".{path.name}.partial")
-    with ExitStack() as cleanup, writing(path), _orbax(alone=False) as ocp, _quiet_writers():
+    with ExitStack() as cleanup, writing(path), _orbax(alone=False) as ocp, _quiet_tasks():
         if hosts.is_primary():
             cleanup.enter_context(_scratch_directory(scratch))
         ocp.save(scratch / "new", {**stored, "checksum": _checksum(stored)})
@@ -123,21 +131,46 @@ def write(path: Path, arrays: Arrays, note: Json) -> None:
 
 
 def read(path: Path) -> tuple[Arrays, Json]:
-    try:
-        with _orbax(alone=True) as ocp:
-            arrays = {name: np.asarray(array) for name, array in ocp.load(path).items()}
-        intact = np.array_equal(arrays.pop("checksum"), _checksum(arrays))
-    except Exception as error:  # damage surfaces as almost any exception, from several libraries
-        if isinstance(error, MemoryError) or any(word in str(error) for word in _NOT_DAMAGE):
+    """Raises `Damaged` if the stored bytes are at fault, and a `StorageError` for anything else."""
+    with _orbax(alone=True) as ocp:
+        try:
+            with _quiet_tasks():
+                arrays = {name: np.asarray(array) for name, array in ocp.load(path).items()}
+        except Exception as error:
+            _require_readable(path)
+            if _shows_damage(error, ocp):
+                raise Damaged(f"{path} is damaged, or was not saved by gequiv.") from error
             raise StorageError(
-                f"Could not read {path}: {error!r:.200}. Mend that, and retry."
-            ) from None
-        raise Damaged(f"{path} is damaged, or was not saved by gequiv.") from error
-    if not intact:
+                f"{unreadable(path, error)} If only this checkpoint fails, move it away."
+            ) from error
+    if not np.array_equal(arrays.pop("checksum", ()), _checksum(arrays)):
         raise Damaged(f"{path} is damaged: its checksum does not match.")
     note = json.loads(arrays.pop("note").tobytes())
     require_known_format(note.pop("format_version"), path)
     return arrays, note
+
+
+def _require_readable(path: Path) -> None:
+    """Read every byte, since Orbax reports a file that it cannot read as one that is not there."""
+    with reading(path):
+        if path.is_dir():
+            for entry in path.iterdir():
+                _require_readable(entry)
+        elif path.is_file():
+            with path.open("rb") as file:
+                while file.read(2**24):
+                    pass
+
+
+def _shows_damage(error: BaseException, ocp: ModuleType) -> bool:
+    """Only known signs count, since a damaged checkpoint's work is done again."""
+    chain = [error]
+    while cause := chain[-1].__cause__:
+        chain.append(cause)
+    if isinstance(chain[-1], OSError | ImportError | MemoryError):
+        return isinstance(chain[-1], FileNotFoundError | NotADirectoryError)
+    garbled = ocp.errors.InvalidLayoutError, json.JSONDecodeError, UnicodeDecodeError, KeyError
+    return any(isinstance(link, garbled) or _BAD_BYTES.search(str(link)) for link in chain)
 
 
 def named(tree: PyTree, prefix: str) -> Arrays:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gequiv import hosts
 from gequiv.store.arrays import Arrays, Damaged, read, write
-from gequiv.store.files import Json
+from gequiv.store.files import Json, reading
 from gequiv.store.ownership import is_own, remove
 
 
@@ -21,10 +21,14 @@ class Checkpoints:
     def __init__(self, directory: Path) -> None:
         self.directory = directory
         self._good: Path | None = None
-        self._unreadable: set[Path] = set()
+        self._damaged: set[Path] = set()
 
     def _saved(self) -> list[Path]:
-        return sorted(filter(is_own, self.directory.glob("[0-9]" * 8)), reverse=True)
+        # `glob` would take a directory that cannot be listed for an empty one.
+        with reading(self.directory), suppress(FileNotFoundError, NotADirectoryError):
+            numbered = [path for path in self.directory.iterdir() if path.match("[0-9]" * 8)]
+            return sorted(filter(is_own, numbered), reverse=True)
+        return []
 
     def _after(self, saved: list[Path]) -> int:
         return int(saved[0].name) + 1 if saved else 1
@@ -33,15 +37,19 @@ class Checkpoints:
         return self.directory / f"{number:08d}"
 
     def latest(self) -> tuple[Arrays, Json] | None:
-        """The newest one that is intact."""
+        """The newest one that is intact. Each damaged one is mentioned once."""
         saved = self._saved()
-        if (following := self._path(self._after(saved))).exists():
+        following = self._path(self._after(saved))
+        if following not in self._damaged and following.exists():
+            self._damaged.add(following)
             _warn(f"{following} is damaged, or was not saved by gequiv.", bool(saved))
         for path in saved:
+            if path in self._damaged:
+                continue
             try:
                 contents = read(path)
             except Damaged as error:
-                self._unreadable.add(path)
+                self._damaged.add(path)
                 _warn(str(error), path != saved[-1])
             else:
                 self._good = path
@@ -54,11 +62,11 @@ class Checkpoints:
         write(path := self._path(hosts.gather(free)[0, 0]), arrays, note)
         for old in earlier:
             with suppress(OSError):
-                if old not in self._unreadable:
+                if old not in self._damaged:
                     if old != self._good:
                         remove(old)
                 elif not os.path.lexists(aside := old.with_suffix(".damaged")):
-                    old.rename(aside)  # in case the fault was the reader's
+                    old.rename(aside)
         self._good = path
 
 

@@ -5,6 +5,7 @@ import shlex
 from pathlib import Path
 
 from gequiv.errors import InputError
+from gequiv.store.files import reading
 
 CONFIG = "config.toml"
 MANIFEST = "manifest.json"
@@ -14,21 +15,23 @@ PARITY = "parity.csv"
 REPORT = "report.html"
 FIGURES = "figures"
 TENSORBOARD = "tensorboard"
+CHECKPOINTS = "checkpoints"
 
 
 def pack_path(directory: Path, pack: str) -> Path:
-    return directory / "checkpoints" / pack
+    return directory / CHECKPOINTS / pack
 
 
 def start_path(directory: Path, init_from: str, init_run: str | None) -> Path:
     """For the copy of an earlier run's weights. Its source goes by name, so that it may move."""
     digest = hashlib.sha256(f"{Path(init_from).name} {init_run}".encode()).hexdigest()
-    return directory / "checkpoints" / f"start-{digest[:10]}"
+    return directory / CHECKPOINTS / f"start-{digest[:10]}"
 
 
 def required_file(path: Path) -> Path:
-    if path.exists():
-        return path
+    with reading(path):
+        if path.exists():
+            return path
     if path.with_name(MANIFEST).exists():
         raise InputError(f"{path} is missing from the run directory. {_mending(path)}")
     raise InputError(

@@ -1,5 +1,6 @@
 """Paths, locks, and writes that never leave half a file."""
 
+import errno
 import os
 import uuid
 from collections.abc import Iterator
@@ -15,6 +16,13 @@ PathLike = str | os.PathLike[str]
 Json = dict[str, Any]
 
 _NO_ROOM = ("No space", "quota", "too large", "EXHAUSTED")
+_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
+
+
+def expanded(path: PathLike) -> Path:
+    """With the home directory for a leading `~`, which a shell leaves alone in `--out=~/p.csv`."""
+    # Path.expanduser would raise for a file named "~data.csv".
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def local_path(path: PathLike) -> Path:
@@ -25,7 +33,7 @@ def local_path(path: PathLike) -> Path:
             f"{text} is a URL, and this needs a directory. With several hosts, use one that they "
             "all share (NFS, Lustre, Filestore), and copy it to the bucket afterwards."
         )
-    return Path(path).expanduser().absolute()
+    return expanded(path).absolute()
 
 
 def is_disk_full(error: Exception) -> bool:
@@ -36,6 +44,22 @@ def damaged(path: Path, cause: str) -> InputError:
     return InputError(
         f"{path} is damaged: {cause}. Restore it from a copy, or train again in a new directory."
     )
+
+
+def unreadable(path: Path, error: BaseException) -> StorageError:
+    cause = getattr(error, "strerror", None) or f"{error!r:.200}"
+    return StorageError(f"Could not read {path}: {cause}. Mend that, and retry.")
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Report a failed read as a `StorageError`, so that nothing takes it for damage or absence."""
+    try:
+        yield
+    except StorageError:
+        raise
+    except OSError as error:
+        raise unreadable(path, error) from error
 
 
 @contextmanager
@@ -83,13 +107,21 @@ def locked(directory: Path) -> Iterator[None]:
         is_taken = (path := directory / ".lock").is_symlink() or (
             path.exists() and path.stat().st_size
         )
-        lock = filelock.FileLock(directory / ".gequiv.lock" if is_taken else path)
+        # A soft lock is a file with text in it, and one left on another host would block for good.
+        name = directory / ".gequiv.lock" if is_taken else path
+        lock = filelock.FileLock(name, fallback_to_soft=False)
         lock.acquire(timeout=0)
     except filelock.Timeout:
         raise InputError(
             f"Another process is working in {directory}. Wait for it, or use another directory."
         ) from None
     except OSError as error:
+        if error.errno in _NO_LOCKS:
+            raise InputError(
+                f"The file system of {directory} has no locks, so two jobs could overwrite each "
+                "other's work there. Choose a directory on another, or have it mounted with locks "
+                "(on Lustre, with the option flock)."
+            ) from None
         if is_disk_full(error):
             raise StorageError(f"Could not write in {directory}: the disk is full.") from None
         raise InputError(

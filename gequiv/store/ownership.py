@@ -4,6 +4,8 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
+from gequiv.store.files import reading
+
 RECEIPT = "gequiv-checkpoint"
 """Its lines are the checkpoint's name and then its entries. A renamed copy is thus a user's own."""
 
@@ -46,7 +48,6 @@ def remove(path: Path) -> None:
 
 
 def _lines(path: Path) -> list[str]:
-    try:
+    with reading(path), suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError):
         return path.read_text(errors="replace").splitlines()
-    except (FileNotFoundError, NotADirectoryError, IsADirectoryError, PermissionError):
-        return []
+    return []

@@ -12,7 +12,7 @@ import pandas as pd
 
 from gequiv.errors import InputError
 from gequiv.store.directory import damaged_table, required_file
-from gequiv.store.files import replacing
+from gequiv.store.files import replacing, unreadable
 from gequiv.store.text import read_text
 
 _SIGNED_NUMBER = re.compile(r"[+-](?:[\d.][\d.,]*(?:[ed][+-]?\d+)?|inf|infinity)", re.IGNORECASE)
@@ -48,7 +48,9 @@ def read_csv(path: Path, required: Iterable[str], numeric: Container[str]) -> pd
     required_file(path)
     try:
         text = read_text(path)
-    except InputError:
+    except InputError as error:
+        if isinstance(cause := error.__context__, OSError):
+            raise unreadable(path, cause) from None
         raise damaged_table(path, "it is not a text file") from None
     lines = csv.reader(io.StringIO(text), strict=True)
     try:

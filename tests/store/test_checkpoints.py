@@ -1,9 +1,12 @@
 import asyncio
 import errno
+import fcntl
+import os
 import resource
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -51,6 +54,67 @@ def test_damage_falls_back_to_the_one_before(saved, tmp_path, damage):
         "00000003.damaged",
         "00000004",
     }
+
+
+READS_THE_LATEST = """
+import gc, sys, time, warnings
+from gequiv.store.checkpoints import Checkpoints, Path
+warnings.showwarning = lambda message, *_: print(message, file=sys.stderr)
+series = Checkpoints(Path(sys.argv[1]))
+print(series.latest()[1])
+print(series.latest()[1])
+time.sleep(0.2)  # for the reads that were under way
+gc.collect()
+"""
+
+
+@pytest.mark.costly
+def test_data_files_that_are_cut_short_give_one_message(saved, tmp_path):
+    saved.save({f"a{n}": numbers(n)["weights"] for n in range(30)}, {})
+    for file in tmp_path.glob("00000004/state/ocdbt.process_0/d/*"):
+        os.truncate(file, file.stat().st_size // 3)
+    command = [sys.executable, "-c", READS_THE_LATEST, tmp_path]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    (message,) = done.stderr.splitlines()
+    assert "00000004 is damaged" in message
+    assert done.stdout == "{'seed': 2}\n" * 2
+
+
+@pytest.mark.parametrize("word", ["skip_deserialize", "np.ndarray", "{"])
+def test_garbled_metadata_are_damage(saved, tmp_path, word):
+    path = tmp_path / "00000003/state/_METADATA"
+    path.write_text(path.read_text().replace(word, "x"))
+    with pytest.warns(UserWarning, match="damaged.*the one before"):
+        assert Checkpoints(tmp_path).latest()[1] == {"seed": 1}
+
+
+@pytest.mark.parametrize(
+    "error", [OSError(errno.EIO, "Input/output error"), AttributeError("a changed interface")]
+)
+def test_a_readers_fault_is_not_damage(saved, tmp_path, monkeypatch, error):
+    monkeypatch.setattr("orbax.checkpoint.v1.load", mock.Mock(side_effect=error))
+    with pytest.raises(gq.StorageError, match=error.args[-1]):
+        Checkpoints(tmp_path).latest()
+
+
+@pytest.mark.parametrize("code", [errno.EACCES, errno.EIO])
+@pytest.mark.parametrize(
+    ("method", "name"), [("iterdir", ""), ("open", "gequiv-checkpoint"), ("open", "manifest.ocdbt")]
+)
+def test_what_cannot_be_read_is_not_taken_for_missing(saved, tmp_path, code, method, name):
+    real = getattr(Path, method)
+
+    def failing(path, *arguments, **options):
+        if path.name == (name or tmp_path.name):
+            raise OSError(code, os.strerror(code))
+        return real(path, *arguments, **options)
+
+    with (
+        mock.patch.object(Path, method, failing),
+        mock.patch("orbax.checkpoint.v1.load", side_effect=ValueError("NOT_FOUND: no metadata")),
+        pytest.raises(gq.StorageError, match=os.strerror(code)),
+    ):
+        Checkpoints(tmp_path).latest()
 
 
 def test_a_write_that_runs_out_of_room_leaves_the_last_checkpoint(saved, tmp_path):
@@ -167,6 +231,14 @@ def test_a_users_lock_file_keeps_its_text(tmp_path):
     with locked(tmp_path), pytest.raises(gq.InputError, match="Another process"):
         locked(tmp_path).__enter__()
     assert (tmp_path / ".lock").read_text() == "mine"
+
+
+@pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK])
+def test_a_file_system_without_locks_is_refused(tmp_path, monkeypatch, code):
+    monkeypatch.setattr(fcntl, "flock", mock.Mock(side_effect=OSError(code, os.strerror(code))))
+    for _ in range(2):
+        with pytest.raises(gq.InputError, match="has no locks.*Choose"), locked(tmp_path):
+            pass
 
 
 def test_a_newer_format_is_refused_and_not_taken_for_damage(saved, tmp_path):

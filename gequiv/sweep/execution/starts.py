@@ -9,7 +9,7 @@ import jax
 import numpy as np
 import pandas as pd
 
-from gequiv.errors import InputError
+from gequiv.errors import InputError, StorageError
 from gequiv.models.loading import FinishedRun, read_run
 from gequiv.models.own import require_same_model
 from gequiv.store.checkpoints import Checkpoints
@@ -64,7 +64,7 @@ class Starts:
             results = read_results(path)
             is_listed = (results["run"] == used).any()
             now = read_run(Path(path), used, self._sweep.kinds).trained if is_listed else None
-        except InputError:
+        except (InputError, StorageError):
             return
         if now is None or not all(map(np.array_equal, jax.tree.leaves(now), jax.tree.leaves(copy))):
             raise InputError(
