@@ -65,16 +65,22 @@ def _date_entries(cache: Path) -> None:
 
 @contextmanager
 def among_hosts() -> Iterator[None]:
-    """Be one process of a job. One that fails alone must not wait for ever on the others."""
-    _join_hosts()
-    try:
-        yield
-    except Exception as error:
-        status = BAD_INPUT if isinstance(error, InputError) else FAILED
-        watchdog = threading.Timer(PARTING_SECONDS, os._exit, [status])
-        watchdog.daemon = True
-        watchdog.start()
-        raise
+    """Be one process of a job. One that fails alone must not wait for ever on the others.
+
+    Nor may one stop alone, so a signal is held until the sweep's hosts vote on it.
+    """
+    from gequiv.train.runtime.signals import held_signals
+
+    with held_signals():
+        _join_hosts()
+        try:
+            yield
+        except Exception as error:
+            status = BAD_INPUT if isinstance(error, InputError) else FAILED
+            watchdog = threading.Timer(PARTING_SECONDS, os._exit, [status])
+            watchdog.daemon = True
+            watchdog.start()
+            raise
 
 
 def bound_gpus(environment: Mapping[str, str]) -> list[int] | None:
@@ -95,6 +101,8 @@ def _join_hosts() -> None:
     """Join a job of several processes: as `HOST_VARIABLES` say, or else as the cluster does."""
     import jax
 
+    # That service would put a handler of its own in the place of Python's, and swallow SIGTERM.
+    jax.config.update("jax_enable_preemption_service", False)
     address, count, number = (os.environ.get(name, "") for name in HOST_VARIABLES)
     try:
         if not count and not number:

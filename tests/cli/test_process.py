@@ -11,6 +11,8 @@ import jax
 import pytest
 
 from gequiv.cli import process
+from gequiv.errors import Interrupted
+from gequiv.train.runtime.signals import stop_requests
 
 
 @pytest.mark.parametrize(
@@ -44,6 +46,22 @@ def test_jax_is_told_of_the_bound_gpu():
         process.among_hosts(),
     ):
         initialize.assert_called_once_with(local_device_ids=[0])
+
+
+def test_a_signal_while_the_hosts_join_waits_for_their_vote():
+    def join(*_, **__):
+        assert not jax.config.jax_enable_preemption_service
+        signal.raise_signal(signal.SIGTERM)
+
+    with (
+        mock.patch.object(jax.distributed, "initialize", join),
+        process.among_hosts(),
+        pytest.raises(Interrupted),
+        stop_requests() as stop,
+    ):
+        assert stop.is_set()
+    with stop_requests() as stop:
+        assert not stop.is_set()
 
 
 @pytest.mark.parametrize(

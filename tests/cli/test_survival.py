@@ -108,12 +108,39 @@ def test_the_number_of_devices_may_change(start, tmp_path):
     assert_same_results(tmp_path / "4", tmp_path / "1")
 
 
+def job_of_two():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    return {"JAX_COORDINATOR_ADDRESS": address, "JAX_NUM_PROCESSES": "2"}
+
+
+# Runs the command line, and is sent SIGTERM as soon as it has joined the other hosts.
+SIGNALLED_ON_JOINING = """
+import jax, signal, sys
+from gequiv.cli import main
+join = jax.distributed.initialize
+def signalled(*arguments, **options):
+    join(*arguments, **options)
+    signal.raise_signal(signal.SIGTERM)
+jax.distributed.initialize = signalled
+main(sys.argv[1:])
+"""
+
+
+def test_a_signal_to_one_host_before_training_stops_both(start):
+    job, programs = job_of_two(), [("-m", "gequiv"), ("-c", SIGNALLED_ON_JOINING)]
+    hosts = [
+        start(config(), "run", "--distributed", program=program, **job, JAX_PROCESS_ID=str(number))
+        for number, program in enumerate(programs)
+    ]
+    for process in hosts:
+        assert "The same command continues it" in finish(process, 75)
+
+
 def test_two_hosts_of_which_one_is_killed(start, tmp_path):
     def hosts(*outs):
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            address = f"127.0.0.1:{probe.getsockname()[1]}"
-        job = {"JAX_COORDINATOR_ADDRESS": address, "JAX_NUM_PROCESSES": "2", "devices": 2}
+        job = job_of_two() | {"devices": 2}
         return [
             start(GRID, out, "--distributed", **job, JAX_PROCESS_ID=str(number))
             for number, out in enumerate(outs)

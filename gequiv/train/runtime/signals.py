@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import TypeVar
 
 import jax
@@ -25,16 +25,23 @@ GRACE_SECONDS = 1.0
 _deadline: float | None = None
 """None where nothing is ever abandoned, and infinite until a signal comes."""
 
+_request: threading.Event | None = None
+"""While the main thread holds signals, the event that they set."""
+
 
 class Abandoned(Interrupted):
     """XLA was left at work, since it cannot be interrupted."""
 
 
 @contextmanager
-def stop_requests() -> Iterator[threading.Event]:
-    """An event that either signal sets. One that came too late to stop the work is raised after."""
-    global _deadline
-    stop, is_main = threading.Event(), threading.current_thread() is threading.main_thread()
+def held_signals() -> Iterator[threading.Event]:
+    """An event that either signal sets, in place of stopping. Nested calls share it."""
+    global _request
+    if not _is_main():
+        yield threading.Event()
+        return
+    outer = _request
+    _request = stop = outer or threading.Event()
 
     def on_signal(*_: object) -> None:
         global _deadline
@@ -42,20 +49,41 @@ def stop_requests() -> Iterator[threading.Event]:
             _deadline = min(_deadline, time.monotonic() + GRACE_SECONDS)
         stop.set()
 
-    # Several hosts vote and save through their devices, so they must wait for those.
-    if is_main and jax.process_count() == 1:
-        _deadline = math.inf
-    caught = (signal.SIGINT, signal.SIGTERM) if is_main else ()
-    before = {number: signal.signal(number, on_signal) for number in caught}
+    before = {n: signal.signal(n, on_signal) for n in (signal.SIGINT, signal.SIGTERM)}
     try:
         yield stop
     finally:
+        _request = outer
         for number, handler in before.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
-        if is_main:
+
+
+@contextmanager
+def stop_requests() -> Iterator[threading.Event]:
+    """An event that either signal sets. One that came too late to stop the work is raised after."""
+    global _deadline
+    # Several hosts vote and save through their devices, so they must wait for those.
+    if _is_main() and jax.process_count() == 1:
+        _deadline = math.inf
+    try:
+        with held_signals() as stop:
+            yield stop
+    finally:
+        if _is_main():
             _deadline = None
     if hosts.on_any(stop.is_set()):
         raise Interrupted("Stopped on a signal, with everything saved.")
+
+
+@contextmanager
+def held_among_hosts() -> Iterator[None]:
+    """Hold signals until the hosts next vote, since one that stopped alone would fail the rest."""
+    with stop_requests() if jax.process_count() > 1 else nullcontext():
+        yield
+
+
+def _is_main() -> bool:
+    return threading.current_thread() is threading.main_thread()
 
 
 def await_array(array: jax.Array) -> None:
