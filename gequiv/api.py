@@ -11,7 +11,7 @@ import pandas as pd
 from flax import linen
 
 from gequiv import hosts
-from gequiv.config.reading import ConfigSource, read_config
+from gequiv.config.reading import PATH_KEYS, ConfigSource, read_config
 from gequiv.config.tables import Config
 from gequiv.data.columns.schema import Schema
 from gequiv.data.dataset import load_dataset
@@ -29,9 +29,10 @@ from gequiv.models.predictor import Predictor
 from gequiv.models.surface import Surface, predictor_of
 from gequiv.ops.types import PyTree
 from gequiv.report import write_report
-from gequiv.store.directory import CONFIG, HISTORY, RESULTS, restoring_config
-from gequiv.store.files import PathLike, local_path
+from gequiv.store.directory import CONFIG, restoring_config
+from gequiv.store.files import PathLike, expanded, local_path
 from gequiv.store.manifest import Manifest
+from gequiv.store.outputs import output_path, owner
 from gequiv.store.results import read_results
 from gequiv.store.text import read_toml
 from gequiv.sweep.execution.claim import claimed
@@ -42,7 +43,7 @@ from gequiv.sweep.planning.sweep import Sweep
 from gequiv.sweep.tuning.programs import tune_programs
 from gequiv.sweep.tuning.search import Measurement
 from gequiv.train.events import Callback, checked_callbacks
-from gequiv.train.runtime.signals import stop_requests
+from gequiv.train.runtime.signals import held_among_hosts, stop_requests
 
 
 def run_sweep(
@@ -83,7 +84,7 @@ def run_sweep(
     Raises:
         InputError: If the config or the data are wrong, or the directory holds other work.
         LimitError: If the sweep is past a limit, or its largest run would not fit in memory.
-        StorageError: If a checkpoint or a result cannot be written.
+        StorageError: If a checkpoint cannot be read, or it or a result cannot be written.
         Interrupted: After SIGTERM or Ctrl-C, once all is saved. The same call continues the sweep.
 
     Example:
@@ -100,16 +101,20 @@ def run_sweep(
     """
     directory, listeners = local_path(out), checked_callbacks(callbacks)
     settings = config if isinstance(config, Config) else read_config(config)
-    sweep = plan(settings, data, models, _earlier_schema(directory))
-    starts = Starts(sweep, directory)
-    with within_memory(), claimed(directory, sweep) as manifest:
-        starts.save()
-        for note in [*sweep.dataset.notes, *sweep.notes, *(manifest.contradictions or ())]:
-            warnings.warn(note, stacklevel=2)
-        with stop_requests() as stop:
-            Engine(sweep, directory, manifest, starts, listeners, stop).run(progress)
-        if report and hosts.is_primary():
-            write_report(directory)
+    for file in _data_files(settings):
+        if (holder := owner(Path(file))) and holder.resolve() == directory.resolve():
+            raise InputError(f"Training would overwrite its own data, {file}. Move that file.")
+    with held_among_hosts():
+        sweep = plan(settings, data, models, _earlier_schema(directory))
+        starts = Starts(sweep, directory)
+        with within_memory(), claimed(directory, sweep) as (manifest, saved):
+            starts.save()
+            for note in [*sweep.dataset.notes, *sweep.notes, *(manifest.contradictions or ())]:
+                warnings.warn(note, stacklevel=2)
+            with stop_requests() as stop:
+                Engine(sweep, directory, manifest, saved, starts, listeners, stop).run(progress)
+            if report and hosts.is_primary():
+                write_report(directory)
     return read_results(directory)
 
 
@@ -157,8 +162,9 @@ def tune(
         >>> config["train"]["tuning"] = "tuning.json"  # a sweep of this config now takes them
     """
     settings = config if isinstance(config, Config) else read_config(config)
+    path = output_path(out, _data_files(settings))
     with within_memory():
-        measured = tune_programs(plan(settings, data, models), local_path(out), progress)
+        measured = tune_programs(plan(settings, data, models), path, progress)
     return pd.DataFrame(measured, columns=list(Measurement._fields))
 
 
@@ -224,7 +230,7 @@ def export(
         directory: A run directory. For ONNX it may also be an NNX module, which is taken as it is
             after `eval()`, or any JAX function that treats its rows independently.
         out: The file to write, which ends in ".npz", ".jax" or ".onnx". An existing one is
-            replaced.
+            replaced, unless it holds data.
         run: The id of the run to export. The default is the best run, as in `load`.
         dtype: "float32" or "float64". By default matrices are float64. A run's function is float32
             unless that would cost accuracy, as it does for a molecule trained in float64. A module
@@ -236,7 +242,8 @@ def export(
 
     Raises:
         InputError: If the model cannot be written in that form, as when it uses an operation that
-            has no translation to ONNX.
+            has no translation to ONNX. Also if `out` is one of the run's data files, or an NPZ file
+            with other arrays than an export's.
 
     Example:
         >>> import numpy as np
@@ -258,6 +265,7 @@ def export(
     if isinstance(directory, str | os.PathLike):
         if example is not None:
             raise InputError("A run knows its own inputs, so leave out example=.")
+        path = output_path(path, recorded=_trained_on(directory))
         _EXPORTS[path.suffix](read_run(local_path(directory), run, Kinds(models)), path, dtype)
         return
     if path.suffix != ".onnx" or not callable(directory) or isinstance(directory, linen.Module):
@@ -272,7 +280,7 @@ def export(
         )
     from gequiv.interop.onnx.writing import write_model  # it needs an extra
 
-    write_model(directory, path, example, dtype)
+    write_model(directory, output_path(path), example, dtype)
 
 
 def _write_onnx(run: FinishedRun, path: Path, dtype: str | None) -> None:
@@ -284,16 +292,24 @@ def _write_onnx(run: FinishedRun, path: Path, dtype: str | None) -> None:
 _EXPORTS = {".npz": write_matrices, ".jax": write_function, ".onnx": _write_onnx}
 
 
-def write_predictions(predictor: Predictor, file: str, out: str) -> int:
-    """Write what it predicts for each row of `file`, and return their number."""
+def write_predictions(
+    directory: PathLike, file: PathLike, out: PathLike, run: str | None, models: Models | None
+) -> tuple[int, str]:
+    """Write what a run predicts for each row of `file`. Gives their number, and the run's id."""
+    path = output_path(out, [file], _trained_on(directory))
+    predictor = load(directory, run, models=models)
+    return _write_predictions(predictor, file, path), predictor.run
+
+
+def _write_predictions(predictor: Predictor, file: PathLike, out: Path) -> int:
     if not isinstance(predictor, Surface):
         write_table(table := predictor.predict(file), out)
         return len(table)
     positions, forces = predictor.positions(file), predictor.forces_name
     table, several = predictor.predict(positions), predictor.rep_out.dim > 1
-    if Path(out).suffix.lower() in XYZ_SUFFIXES and not several:
+    if out.suffix.lower() in XYZ_SUFFIXES and not several:
         energies, vectors = table.iloc[:, 0].to_numpy(), table.iloc[:, 1:].to_numpy()
-        write_xyz(Path(out), predictor.elements, positions, energies, vectors)
+        write_xyz(out, predictor.elements, positions, energies, vectors)
     else:
         write_table(table, out, {forces: (-1,) * several + positions.shape[1:]})
     return len(table)
@@ -303,7 +319,7 @@ def starter(path: str | None) -> str:
     """The config that `gequiv init` prints."""
     if path is None:
         return starter_config()
-    table = read_table(path)
+    table = read_table(path := str(expanded(path)))
     found = recognise(table.arrays)
     if found and (found.energy or is_xyz(path)):
         return molecule_starter(Path(path), table, found)
@@ -372,17 +388,10 @@ def _has_changed_config(directory: Path) -> bool:
     return (directory / CONFIG).is_file()
 
 
-def require_spare(out: str, directory: PathLike, *inputs: str) -> None:
-    """Refuse to write over a run directory's tables, its data, or `inputs`."""
-    path = local_path(directory)
-    data = read_recorded(path).config.data
-    needed = [
-        *inputs,
-        data.path,
-        data.test_path,
-        data.validation_path,
-        path / RESULTS,
-        path / HISTORY,
-    ]
-    if any(file and Path(file).resolve() == Path(out).resolve() for file in needed):
-        raise InputError(f"--out {out} would overwrite data or results. Choose another file.")
+def _data_files(config: Config) -> list[str]:
+    return [file for key in PATH_KEYS if (file := getattr(config.data, key))]
+
+
+def _trained_on(directory: PathLike) -> list[str]:
+    """Where a run directory's data files were when it was last trained."""
+    return _data_files(read_recorded(local_path(directory)).config)

@@ -210,12 +210,10 @@ def predict(
     models: Models = None,
 ) -> None:
     """Predict the targets of each row of FILE; for a molecule, its energies and forces."""
-    from gequiv.api import require_spare, write_predictions
+    from gequiv.api import write_predictions
 
-    require_spare(out, directory, file)
-    predictor = gequiv.load(directory, run, models=imported_models(models))
-    count = write_predictions(predictor, file, out)
-    print(f"Wrote {count:,} predictions of run {predictor.run} to {out}")
+    count, name = write_predictions(directory, file, out, run, imported_models(models))
+    print(f"Wrote {count:,} predictions of run {name} to {out}")
 
 
 @app.command()
@@ -227,9 +225,6 @@ def export(
     models: Models = None,
 ) -> None:
     """Write plain matrices (.npz), a jax.export function (.jax) or an ONNX model (.onnx)."""
-    from gequiv.api import require_spare
-
-    require_spare(out, directory)
     gequiv.export(directory, out, run, dtype=dtype, models=imported_models(models))
     print(f"Wrote {out}")
 
@@ -275,7 +270,7 @@ def _train(
             settings, out, models=imported_models(models), callbacks=callbacks
         )
     if hosts.is_primary():
-        summary = gequiv.report.summarize(Path(out).expanduser())
+        summary = gequiv.report.summarize(out)
         print(summary, f"Report: {Path(out) / REPORT}", sep="\n")
     if (results["status"] == "diverged").all():
         print("error: training diverged. Lower train.learning_rate.", file=sys.stderr)

@@ -16,7 +16,7 @@ from gequiv.config.molecule import add_defaults
 from gequiv.config.section import hashable, to_plain
 from gequiv.config.tables import MAX_RUNS, SWEEPABLE, Config, Settings
 from gequiv.errors import InputError, LimitError, suggest
-from gequiv.store.files import Json
+from gequiv.store.files import Json, expanded
 from gequiv.store.text import read_toml
 
 ConfigSource = str | os.PathLike[str] | Mapping[str, object]
@@ -36,7 +36,7 @@ def read_config(source: ConfigSource, overrides: Sequence[str] = ()) -> Config:
             _limit_runs(len(values) for values in swept.values() if isinstance(values, range))
         tables, base = {name: to_plain(table) for name, table in source.items()}, Path()
     elif isinstance(source, str | os.PathLike):
-        tables, base = read_toml(Path(source)), Path(source).parent
+        tables, base = read_toml(expanded(source)), expanded(source).parent
     else:
         raise InputError(f"A config is the path of a TOML file, or a dict; got {type(source)}.")
     overridden = {_override(tables, override) for override in overrides}
@@ -77,8 +77,7 @@ def _located(path: str, base: Path) -> str:
         if not os.environ.get(variable[1]):
             raise InputError(f"{path} needs the environment variable {variable[1]}. Set it.")
         path = str(Path(os.environ[variable[1]]).absolute() / path[variable.end() :])
-    # Path.expanduser would raise for a file named "~data.csv".
-    return os.path.normpath((base / os.path.expanduser(path)).absolute())  # noqa: PTH111
+    return os.path.normpath((base / expanded(path)).absolute())
 
 
 def _anchor(tables: Json, base: Path, overridden: set[str]) -> None:

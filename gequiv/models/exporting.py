@@ -2,7 +2,9 @@
 
 import io
 import warnings
+import zipfile
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +19,7 @@ from gequiv.models.predictor import Predictor
 from gequiv.ops.activations import resolve
 from gequiv.ops.numerics import Numerics, per_feature
 from gequiv.pure.deep_averaged import DeepAveraged
-from gequiv.store.files import replace_file
+from gequiv.store.files import reading, replace_file
 from gequiv.store.version import FORMAT_VERSION
 
 PLATFORMS = ("cpu", "cuda", "tpu")
@@ -30,9 +32,22 @@ def write_matrices(run: FinishedRun, path: Path, dtype: str | None) -> None:
             f"The model {run.run.kind!r} is no stack of plain matrices. Export it to a .jax or "
             ".onnx file."
         )
+    if _holds_other_arrays(path):
+        raise InputError(
+            f"Writing {path} would overwrite arrays that are no export. Choose another file, or "
+            "delete that one."
+        )
     buffer = io.BytesIO()
     np.savez(buffer, **_matrices(run, run.scaling, dtype or "float64"), **_features(run))
     replace_file(path, buffer.getvalue())
+
+
+def _holds_other_arrays(path: Path) -> bool:
+    """Data come in NPZ files too, and a run that was given arrays does not know from which."""
+    no_archive = suppress(FileNotFoundError, NotADirectoryError, zipfile.BadZipFile)
+    with reading(path), no_archive, zipfile.ZipFile(path) as archive:
+        return not {"format_version.npy", "W0.npy"} <= {*archive.namelist()}
+    return False
 
 
 def _has_matrices(run: FinishedRun) -> bool:

@@ -30,6 +30,8 @@ class Parity(NamedTuple):
 
 def parity(study: Study) -> Parity | None:
     """For the run of parity.csv, if the directory has that file."""
+    if not study.manifest.data.elements and "train_gradient_rmse" not in study.results:
+        return None  # training writes none for such data, so a file of that name is a user's
     table = read_parity(study.directory)
     if table is None or (runs := study.done[study.done["run"] == table["run"].iloc[0]]).empty:
         return None

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +12,7 @@ from gequiv.errors import InputError
 from gequiv.report.stalls import Stalls
 from gequiv.report.wording import count, number, setting
 from gequiv.store.directory import CONFIG, RESULTS, damaged_table, required_file, restoring_config
-from gequiv.store.files import PathLike
+from gequiv.store.files import PathLike, expanded
 from gequiv.store.manifest import Manifest
 from gequiv.store.results import (
     BASELINES,
@@ -80,7 +79,7 @@ class Study:
     """
 
     def __init__(self, directory: PathLike) -> None:
-        self.directory = Path(directory).expanduser()
+        self.directory = expanded(directory)
         self.results = read_results(directory)
         self.manifest = Manifest.read(self.directory)
         path = required_file(self.directory / CONFIG)

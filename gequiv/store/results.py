@@ -9,7 +9,7 @@ import pandas as pd
 
 from gequiv.errors import InputError
 from gequiv.store.directory import HISTORY, MANIFEST, PARITY, RESULTS, damaged_table
-from gequiv.store.files import PathLike
+from gequiv.store.files import PathLike, expanded
 from gequiv.store.manifest import Manifest
 from gequiv.store.tables import read_csv, require_last_line, write_csv
 
@@ -147,7 +147,7 @@ def read_results(directory: PathLike) -> pd.DataFrame:
                kind  samples  parameters status
         0  averaged       72          32   done
     """
-    path = Path(directory).expanduser() / RESULTS
+    path = expanded(directory) / RESULTS
     filled = ["run", "kind", "status", "width", "samples", "seed"]
     numeric = ["width", "samples", "seed", "penalty", *METRICS]
     results = read_csv(path, [*filled, "penalty", "val_loss"], numeric)

@@ -1,6 +1,7 @@
 """What the manual promises of a sweep that is run again."""
 
 import shutil
+import sys
 
 import pandas as pd
 import pytest
@@ -52,6 +53,17 @@ def test_a_damaged_table_names_the_command_that_mends_it(copy, monkeypatch, name
     with pytest.warns(UserWarning, match=f"{name} is damaged or missing. Rewriting"):
         sweep(copy / "config.toml", copy)
     assert path.read_bytes() == whole
+
+
+def test_without_orbax_the_cause_is_named_and_nothing_is_rewritten(copy, monkeypatch):
+    before = {path: path.read_bytes() for path in copy.rglob("*") if path.is_file()}
+    monkeypatch.setitem(sys.modules, "orbax.checkpoint", None)
+    for seeds in ([0, 1, 2], [0, 1, 2, 3]):
+        with pytest.raises(gq.StorageError, match="Orbax, which cannot be imported"):
+            sweep(config(seed=seeds), copy)
+    with pytest.raises(gq.StorageError, match="Orbax, which cannot be imported"):
+        gq.load(copy)
+    assert {path: path.read_bytes() for path in copy.rglob("*") if path.is_file()} == before
 
 
 def test_another_directorys_results_are_not_taken_for_its_own(copy):

@@ -12,6 +12,7 @@ from gequiv.data.io.table import Request, Table
 from gequiv.data.io.xyz import SUFFIXES as XYZ_SUFFIXES
 from gequiv.data.io.xyz import read_xyz
 from gequiv.errors import InputError
+from gequiv.store.files import expanded
 from gequiv.store.text import PACKINGS, opening
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
@@ -36,7 +37,7 @@ _OTHER_FORMATS = {
 
 def read_table(path: str | os.PathLike[str], request: Request | None = None) -> Table:
     """A suffix that is not known means delimited text, which may be packed, as `.csv.gz` is."""
-    path, request = Path(path), request or Request()
+    path, request = expanded(path), request or Request()
     is_packed, suffix = path.suffix.lower() in PACKINGS, _suffix(path)
     with opening(path):
         if suffix in _OTHER_FORMATS:

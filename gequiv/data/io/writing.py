@@ -11,7 +11,7 @@ import pandas as pd
 from gequiv.data.io.reading import PARQUET_SUFFIXES
 from gequiv.data.io.table import ELEMENT, element_names
 from gequiv.errors import InputError, import_extra
-from gequiv.store.files import PathLike, replacing
+from gequiv.store.files import PathLike, local_path, replacing
 from gequiv.store.tables import write_csv
 
 Shapes = Mapping[str, tuple[int, ...]]
@@ -25,7 +25,7 @@ def write_table(frame: pd.DataFrame, path: PathLike, shapes: Shapes | None = Non
     In CSV and TSV, text that a spreadsheet would run as a formula gains a leading apostrophe. In
     NPZ, columns `Y[0]`, `Y[1]`, ... become one array `Y`, whose rows may be given `shapes`.
     """
-    path = Path(path)
+    path = local_path(path)
     writers = _WRITERS | {".npz": partial(_write_npz, shapes=shapes or {})}
     write = writers.get(path.suffix.lower())
     if path.is_dir():

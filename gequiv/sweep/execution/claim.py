@@ -24,6 +24,7 @@ from gequiv.store.manifest import GroupRecord, Manifest, Pack
 from gequiv.store.results import read_history, read_results
 from gequiv.store.runs import Run
 from gequiv.store.version import FORMAT_VERSION
+from gequiv.sweep.execution.saved import SavedWork
 from gequiv.sweep.planning.checks import data_warnings
 from gequiv.sweep.planning.costs import Hardware
 from gequiv.sweep.planning.memory import require_room
@@ -37,13 +38,14 @@ LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 
 
 @contextmanager
-def claimed(directory: Path, sweep: Sweep) -> Iterator[Manifest]:
+def claimed(directory: Path, sweep: Sweep) -> Iterator[tuple[Manifest, SavedWork]]:
     """Hold the directory, with the plan written there. All hosts leave it together.
 
-    Packs that an earlier attempt planned are kept as they are. A refusal changes no file.
+    Packs that an earlier attempt planned are kept as they are. A refusal changes no file, and nor
+    does a checkpoint that cannot be read.
     """
     with ExitStack() as stack:
-        token = 0
+        token, saved = 0, SavedWork(directory)
         try:
             if hosts.is_primary():
                 require_free(directory)
@@ -52,7 +54,9 @@ def claimed(directory: Path, sweep: Sweep) -> Iterator[Manifest]:
                 packs = read_recorded(directory).manifest.packs if is_begun else []
                 require_room(sweep, _unplanned(sweep, packs), Hardware.here())
                 stack.enter_context(locked(directory))
-                _planned(directory, sweep).write(directory)
+                earlier = _continued(directory, sweep) if (directory / MANIFEST).exists() else None
+                saved.read(earlier.packs if earlier else [])
+                _planned(directory, sweep, earlier).write(directory)
                 token = _token(directory)
         finally:
             token = hosts.gather(token)[0, 0]
@@ -63,7 +67,9 @@ def claimed(directory: Path, sweep: Sweep) -> Iterator[Manifest]:
                 f"The hosts do not see the same {directory}. Give a directory that they all share "
                 "(NFS, Lustre, Filestore)."
             )
-        yield _continued(directory, sweep)
+        manifest = _continued(directory, sweep)
+        saved.read(manifest.packs)
+        yield manifest, saved
         hosts.barrier()
 
 
@@ -81,8 +87,7 @@ def _unplanned(sweep: Sweep, packs: list[Pack]) -> list[Run]:
     return [trial for name, trial in sweep.trials.items() if name not in planned]
 
 
-def _planned(directory: Path, sweep: Sweep) -> Manifest:
-    earlier = _continued(directory, sweep) if (directory / MANIFEST).exists() else None
+def _planned(directory: Path, sweep: Sweep, earlier: Manifest | None) -> Manifest:
     hardware, packs = Hardware.here(), earlier.packs if earlier else []
     new = make_packs(sweep, _unplanned(sweep, packs), hardware, len(packs))
     manifest = _manifest(sweep, packs + with_tuning(sweep, new, hardware), hardware)

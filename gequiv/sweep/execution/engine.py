@@ -14,12 +14,10 @@ import numpy as np
 from gequiv import hosts
 from gequiv.errors import Interrupted
 from gequiv.ops.platform import home_device
-from gequiv.store.checkpoints import Checkpoints
-from gequiv.store.directory import pack_path
 from gequiv.store.manifest import Manifest, Pack
-from gequiv.store.outcomes import Outcome, outcomes_in
 from gequiv.store.state import state_arrays
 from gequiv.sweep.execution.metrics import Evaluator
+from gequiv.sweep.execution.saved import SavedWork
 from gequiv.sweep.execution.starts import Starts
 from gequiv.sweep.execution.tables import write_tables
 from gequiv.sweep.execution.work import PackWork
@@ -46,6 +44,7 @@ class Engine:
         sweep: Sweep,
         directory: Path,
         manifest: Manifest,
+        saved: SavedWork,
         starts: Starts,
         callbacks: Sequence[Callback],
         stop: threading.Event,
@@ -54,17 +53,8 @@ class Engine:
         self._starts, self._callbacks, self._stop = starts, callbacks, stop
         self._hardware, self._evaluator = Hardware.here(), Evaluator(sweep.dataset)
         self._lock, self._home = threading.Lock(), home_device()
-        self._outcomes: dict[str, Outcome] = {}
-        self._checkpoints = {
-            pack.name: Checkpoints(pack_path(directory, pack.name)) for pack in manifest.packs
-        }
-        self._packs = []
-        for pack in manifest.packs:
-            saved = self._checkpoints[pack.name].latest()
-            if found := outcomes_in(saved[1] if saved else {}):
-                self._outcomes |= found
-            else:
-                self._packs.append(pack)
+        self._outcomes, self._checkpoints = saved.outcomes, saved.checkpoints
+        self._packs = [pack for pack in manifest.packs if pack.runs[0] not in saved.outcomes]
         self._costs = {p.name: pack_seconds(sweep, p, self._hardware) for p in self._packs}
         self._shares = dict.fromkeys(self._costs, 0.0)
         self._specs = {pack.name: ProgramSpec.of(sweep, pack) for pack in self._packs}
