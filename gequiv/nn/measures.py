@@ -101,8 +101,8 @@ def risk(
         The risk as a scalar array.
 
     Raises:
-        InputError: If the targets do not fit the outputs, or a label has no output. Under `jit`,
-            where labels cannot be read, such a label makes the risk NaN instead.
+        InputError: If a value is masked, the targets do not fit the outputs, or a label has no
+            output. Under `jit`, where labels cannot be read, such a label makes the risk NaN.
 
     Example:
         This net gives 4 on both rows, and its path norm is 4.

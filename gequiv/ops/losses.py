@@ -11,7 +11,7 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from gequiv.errors import InputError, refusing, suggest
-from gequiv.ops.arrays import as_array
+from gequiv.ops.arrays import as_array, host_array
 from gequiv.ops.crossing import crosses_rows
 from gequiv.ops.numerics import added, common_dtype, mended, squared
 from gequiv.ops.tiles import RowLoss
@@ -170,7 +170,7 @@ def require_known_labels(y: ArrayLike, outputs: tuple[int, ...]) -> None:
     )
     if is_hidden or np.shape(y) != outputs[:-1] or outputs[-1] < 2:
         return
-    labels = np.asarray(y)
+    labels = host_array(y)
     if labels.dtype.kind in "iuO" and (unknown := (labels < 0) | (labels >= outputs[-1])).any():
         raise InputError(
             f"The labels must run from 0 to {outputs[-1] - 1}, one for each output, and one is "

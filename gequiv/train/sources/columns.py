@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from gequiv.errors import InputError
+from gequiv.ops.arrays import host_array, require_unmasked
 from gequiv.ops.trees import same_structure
 from gequiv.ops.types import PyTree
 
@@ -37,7 +38,7 @@ class ArrayColumn:
         self._values = cast(np.ndarray, values) if is_chunked else numeric(values, name)
         if not self._values.shape or 0 in self._values.shape:
             raise InputError(f"{name} must be an array of numbers with at least one row.")
-        self.row = _row_type(numeric(self._values[0], name))
+        self.row = _row_type(np.asarray(numeric(self._values[:1], name))[0, ...])
         self._name = name
         if self.in_memory and _wraps(self._values, self.row.dtype):
             self.row = _row_type(np.zeros(self.row.shape, float))
@@ -54,16 +55,18 @@ class ArrayColumn:
 
     def take(self, rows: np.ndarray | slice) -> np.ndarray:
         order: np.ndarray | slice = slice(None)
+        numbers = range(len(self))[rows] if isinstance(rows, slice) else rows
         if not isinstance(self._values, np.ndarray) and not isinstance(rows, slice):
             rows, order = np.unique(rows, return_inverse=True)  # HDF5 takes rising numbers alone
-        values = np.asarray(self._values[rows])[order]
+        values = host_array(self._values[rows])[order]
+        require_unmasked(self._name, values, numbers)
         _require_room(values, self.row.dtype, self._name)
         with np.errstate(over="ignore"):  # the infinity is refused, with its row
             return values.astype(self.row.dtype, copy=False)
 
     def telling_rows(self, count: int) -> Iterator[slice]:
         """The positions that a fingerprint reads, of `count`: all of them, in blocks."""
-        size = max(1, BLOCK_BYTES // self.take(slice(1)).nbytes)
+        size = max(1, BLOCK_BYTES // (self.row.size * self.row.dtype.itemsize))
         return (slice(start, start + size) for start in range(0, count, size))
 
 
@@ -91,6 +94,7 @@ class RecordColumn:
                     f"{_typed(self.row)}. Give all records the same structure, shapes and types."
                 )
             for stack, leaf in zip(stacks, found, strict=True):
+                require_unmasked(self._name, leaf[None], range(number, number + 1))
                 _require_room(leaf, stack.dtype, self._name)
                 stack[position] = leaf
         return jax.tree.unflatten(tree, stacks)
@@ -144,7 +148,7 @@ def is_numbers(node: object) -> bool:
 
 def numeric(values: object, name: str) -> np.ndarray:
     try:
-        array = np.asarray(values)
+        array = host_array(values)
     except ValueError:
         raise InputError(f"The rows of {name} differ in shape. Pad them to one shape.") from None
     if array.dtype.kind not in "biufcV" or array.dtype.names:
@@ -168,7 +172,7 @@ def _wraps(values: np.ndarray, dtype: np.dtype) -> bool:
     """Whether they are integers, and some would wrap around in these narrower ones."""
     if dtype.kind not in "iu" or values.itemsize <= dtype.itemsize or not values.size:
         return False
-    return int(values.min()) < np.iinfo(dtype).min or int(values.max()) > np.iinfo(dtype).max
+    return bool(values.min() < np.iinfo(dtype).min or values.max() > np.iinfo(dtype).max)
 
 
 def _require_room(values: np.ndarray, dtype: np.dtype, name: str) -> None:

@@ -14,6 +14,7 @@ from numpy.lib.npyio import NpzFile
 
 from gequiv.errors import InputError, LimitError, refusing
 from gequiv.memory import available_bytes
+from gequiv.ops.arrays import require_unmasked
 from gequiv.ops.trees import stacked_shape
 from gequiv.ops.types import Array, PyTree
 from gequiv.train.problem.batch import Batch
@@ -241,6 +242,7 @@ def _checked_weights(given: ArrayLike, count: int, name: str) -> np.ndarray:
         raise InputError(f"{name} is complex. Give real weights, such as its absolute values.")
     with refusing(lambda: f"{name} has shape {weight.shape}. Give one for each row: ({count},)."):
         chex.assert_shape(weight, (count,))
+    require_unmasked(name, weight)
     if not (weight.min() >= 0 and np.isfinite(weight.max())):
         row = int((np.isfinite(weight) & (weight >= 0)).argmin())
         raise InputError(
