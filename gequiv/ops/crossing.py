@@ -3,114 +3,86 @@
 The table is often averaged away again, so the result's shape does not show it. The trace does.
 """
 
-from collections.abc import Callable
-from contextlib import suppress
-from typing import NamedTuple
+import os
+from collections.abc import Callable, Iterable, Iterator
 
 import jax
-from jax.extend.core import ClosedJaxpr, JaxprEqn
+import jax.numpy as jnp
+from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal
 
-from gequiv.ops.jaxprs import propagate
+from gequiv.ops.jaxprs import equations
 from gequiv.ops.types import PyTree
+
+Shape = tuple[int, ...]
 
 ODD_ROWS = 1009
 """A number of rows that no other axis is likely to have."""
 
 
-class _Origin(NamedTuple):
-    sides: frozenset[int] = frozenset()
-    """Which of the loss's two arguments an array comes from."""
-    row_axes: int = 0
-    """Not counting those along which it was only repeated."""
-    is_expanded: bool = False
-    """Whether the last step gave it an axis for pairs, as `[:, None, :]` does."""
-    is_column: bool = False
-    """Whether the last step stood a vector of outputs up, as `[:, None]` does."""
-    is_reduced: bool = False
-    """Whether the last step summed an axis away, or the like. `keepdims` then puts it back."""
-    is_stretched: bool = False
-    """Whether the last step made a table of a vector, as `jnp.where` does to its operands."""
-
-
 def crosses_rows(loss: Callable[[PyTree, PyTree], PyTree], outputs: PyTree, y: PyTree) -> bool:
-    """Whether a mismatch of ranks pairs all rows of one array with all rows of another.
+    """Whether some operation makes a table of rows by rows out of arrays of different ranks.
 
-    Pairs that are asked for pass: those of an array with itself, those with a new axis written
-    out, as in `o[:, None] - y`, those between vectors of features, and all in a loss that takes a
-    product such as `o @ y.T`. So does a loss that cannot be traced.
+    A table is meant if its axes are written out, as in `a[:, None] - b[None]`, or if it has more
+    axes than the loss was given. A loss that cannot be traced is judged by shapes alone: it must
+    not get both a column and a vector, nor return a table.
     """
-    leaves = [jax.tree.leaves(side) for side in (outputs, y)]
-    sides = [side for side, own in enumerate(leaves) for _ in own]
-    rows = next((_shape(leaf)[0] for own in leaves for leaf in own if _shape(leaf)), 1)
-
-    def traced(count: int, promotion: str) -> ClosedJaxpr:
-        def resized(leaf: jax.Array) -> jax.ShapeDtypeStruct:
-            shape = _shape(leaf)
-            shape = (count, *shape[1:]) if shape[:1] == (rows,) else shape
-            return jax.ShapeDtypeStruct(shape, jax.numpy.result_type(leaf))
-
-        with jax.numpy_rank_promotion(promotion):
-            return jax.make_jaxpr(lambda *given: loss(*given))(*jax.tree.map(resized, (outputs, y)))
-
-    for count in (ODD_ROWS, rows) if rows > 1 else ():
-        with suppress(Exception):  # a loss may work for one number of rows alone
-            if not (found := _crossings(traced(count, "allow"), sides, count, rows)):
-                return False
-            try:
-                traced(count, "raise")
-            except ValueError:
+    shapes = [jnp.shape(leaf) for leaf in jax.tree.leaves((outputs, y))]
+    rows, rank = next((shape[0] for shape in shapes if shape), 1), max([2, *map(len, shapes)])
+    if rows < 2:
+        return False
+    for count in (ODD_ROWS, rows):
+        try:
+            program = _traced(loss, (outputs, y), rows, count)
+        except Exception:  # a loss may work for one number of rows alone, or on NumPy arrays
+            continue
+        for name, operands, result in _as_written(program):
+            of_rows = [shape for shape in operands if shape[:1] == (count,)]
+            is_table = all(shape.count(count) < result.count(count) for shape in operands)
+            if is_table and len(set(map(len, of_rows))) > 1 and len(result) <= rank:
                 return True
-            return any(operand.is_stretched for operand in found)
-    return False
+            if name in ("mul", "div") and set(operands) == {(count, 1), (rows,)}:
+                return True  # a constant for each row, such as a weight
+        return False
+    if any(shape and (*shape, 1) in shapes for shape in shapes):
+        return True
+    results = map(jnp.shape, jax.tree.leaves(loss(outputs, y)))
+    return (rows, rows) not in shapes and (rows, rows) in results
 
 
-def _crossings(program: ClosedJaxpr, sides: list[int], count: int, rows: int) -> list[_Origin]:
-    """The operands of each step that makes a table of rows from arrays of different origins.
+def _traced(loss: Callable, arguments: tuple, rows: int, count: int) -> ClosedJaxpr:
+    def resized(leaf: jax.Array) -> jax.ShapeDtypeStruct:
+        shape = jnp.shape(leaf)
+        shape = (count, *shape[1:]) if shape[:1] == (rows,) else shape
+        return jax.ShapeDtypeStruct(shape, jnp.result_type(leaf))
 
-    The program was traced for `count` rows, and its constants were made for `rows`.
+    with jax.numpy_rank_promotion("allow"):
+        return jax.make_jaxpr(lambda *given: loss(*given))(*jax.tree.map(resized, arguments))
+
+
+def _as_written(program: ClosedJaxpr) -> Iterator[tuple[str, list[Shape], Shape]]:
+    """Each operation's name, its operands' shapes before it broadcast them, and its result's.
+
+    `a - b` and `a - b[None]` trace alike, but only in the first does the new axis come from the
+    same expression as the difference.
     """
-    found: list[_Origin] = []
-    products = []
+    broadcasts: dict[object, JaxprEqn] = {}
 
-    def rule(equation: JaxprEqn, operands: list[_Origin]) -> list[_Origin]:
-        name = equation.primitive.name
-        given, made = ([*map(_shape, own)] for own in (equation.invars, equation.outvars))
-        if name in ("broadcast_in_dim", "convert_element_type") or (
-            name == "reshape" and made[0].count(count) == 1
-        ):
-            return [_reshaped(operands[0], given[0], made[0], count)]
-        lines = [operand for operand in operands if operand.row_axes]
-        is_table = any(shape.count(count) > 1 for shape in made)
-        products.append(is_table and name == "dot_general")
-        is_plain = all(own.row_axes == 1 and not own.is_expanded for own in lines)
-        is_outer = any(own.is_column for own in lines) and all(len(own.sides) == 1 for own in lines)
-        is_crossed = is_table and is_plain and not is_outer and len({o.sides for o in lines}) > 1
-        # A column of errors that meets a constant for each row, such as a weight.
-        kinds = {(len(own.sides), shape) for own, shape in zip(operands, given, strict=True)}
-        if is_crossed or kinds == {(2, (count, 1)), (0, (1, rows))}:
-            found.extend(lines)
-        joined = frozenset[int]().union(*(operand.sides for operand in operands))
-        is_reduced = name.startswith(("reduce_", "arg"))
-        return [_Origin(joined, shape.count(count), is_reduced=is_reduced) for shape in made]
+    def before(operand: PyTree, user: JaxprEqn) -> Shape:
+        maker = None if isinstance(operand, Literal) else broadcasts.get(operand)
+        if maker and _expression(maker) == _expression(user):
+            return before(maker.invars[0], user)
+        return getattr(operand.aval, "shape", ())
 
-    pairs = zip(sides, map(_shape, program.jaxpr.invars), strict=True)
-    inputs = [_Origin(frozenset([side]), shape.count(count)) for side, shape in pairs]
-    propagate(program, inputs, lambda own: _Origin(row_axes=_shape(own).count(count)), rule)
-    return [] if any(products) else found
+    for equation in equations(program):
+        if equation.primitive.name == "broadcast_in_dim":
+            broadcasts[equation.outvars[0]] = equation
+        elif len(equation.outvars) == 1:
+            operands = [before(operand, equation) for operand in equation.invars]
+            yield equation.primitive.name, operands, before(equation.outvars[0], equation)
 
 
-def _reshaped(
-    origin: _Origin, before: tuple[int, ...], after: tuple[int, ...], rows: int
-) -> _Origin:
-    if before == after:
-        return origin
-    is_stood_up = (before, after) == ((rows,), (rows, 1))
-    return origin._replace(
-        is_expanded=after[:2] == (rows, 1) and len(after) > max(len(before), 2),
-        is_column=is_stood_up and origin.sides == {0} and not origin.is_reduced,
-        is_stretched=len(before) < len(after) and after.count(rows) > 1,
-    )
-
-
-def _shape(value: object) -> tuple[int, ...]:
-    return tuple(getattr(getattr(value, "aval", value), "shape", ()))
+def _expression(equation: JaxprEqn) -> object:
+    """The innermost code outside JAX that led to it, with the place in that code."""
+    traceback, inside = equation.source_info.traceback, jax.__path__[0] + os.sep
+    frames: Iterable[tuple] = zip(*traceback.raw_frames(), strict=True) if traceback else ()
+    return next((own for own in frames if not own[0].co_filename.startswith(inside)), None)

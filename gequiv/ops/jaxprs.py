@@ -1,14 +1,26 @@
 """Walk a traced program, with values of one's own in place of arrays."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar, cast
 
+import jax
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal
 
 Value = TypeVar("Value")
 
 _CALLS = {"jit", "closed_call", "custom_jvp_call", "custom_vjp_call", "remat2", "checkpoint"}
 _IDENTITIES = {"copy", "device_put", "mesh_cast", "name", "reshard", "sharding_constraint"}
+
+
+def equations(program: ClosedJaxpr | Jaxpr) -> Iterator[JaxprEqn]:
+    """Every step in order, with those inside a call, a loop or a branch in the place of that."""
+    for equation in cast(Jaxpr, getattr(program, "jaxpr", program)).eqns:
+        values = jax.tree.leaves(list(equation.params.values()))
+        if inner := [own for own in values if isinstance(own, ClosedJaxpr | Jaxpr)]:
+            for own in inner:
+                yield from equations(own)
+        else:
+            yield equation
 
 
 def propagate(

@@ -15,7 +15,7 @@ from gequiv.ops.arrays import as_array, host_array
 from gequiv.ops.crossing import crosses_rows
 from gequiv.ops.numerics import added, common_dtype, mended, squared
 from gequiv.ops.tiles import RowLoss
-from gequiv.ops.trees import described, same_structure, stacked_shape
+from gequiv.ops.trees import described, stacked_shape
 from gequiv.ops.types import Array, PyTree
 
 Loss = str | Callable[[PyTree, PyTree], Array | Mapping[str, Array]]
@@ -131,20 +131,13 @@ def output_arrays(outputs: PyTree, batched: bool) -> list[jax.Array]:
 
 def _own_terms(loss: Callable, outputs: PyTree, y: PyTree) -> dict[str, jax.Array]:
     """A user's loss, unless (n, 1) has met (n,) and been broadcast to (n, n)."""
-    sides = jax.tree.leaves(outputs), jax.tree.leaves(y)
-    pairs = zip(*sides, strict=True) if same_structure(outputs, y) else ()
-    lacks_column = any(jnp.shape(out) == (*jnp.shape(target), 1) for out, target in pairs)
-    if not (lacks_column or crosses_rows(loss, outputs, y)):
-        terms = _as_terms(loss(outputs, y))
-        largest = max(jnp.size(leaf) for side in sides for leaf in side)
-        has_column = any(jnp.shape(out)[-1:] == (1,) for out in sides[0])
-        if not has_column or all(values.size <= largest for values in terms.values()):
-            return terms
+    if not crosses_rows(loss, outputs, y):
+        return _as_terms(loss(outputs, y))
     raise InputError(
         f"The outputs have shape {described(outputs)} and the targets {described(y)}, which this "
-        "loss may broadcast against each other, pairing each row with every row's target. Give y "
-        "the outputs' shape, and keep it in the loss: (n,) less (n, 1) is an (n, n) table. If you "
-        "mean that table, write both axes, as in a[:, None] - b[None]."
+        "loss may broadcast against each other, pairing each row with every row's target. (n,) "
+        "less (n, 1) is an (n, n) table, so give both sides one shape, as in outputs[:, 0] - y. If "
+        "you mean that table, write both axes, as in a[:, None] - b[None]."
     )
 
 

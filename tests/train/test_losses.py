@@ -21,6 +21,8 @@ CROSSED = {
     "chosen": lambda o, y: jnp.where(y > 0, o[:, 0], 0.0).mean(-1) ** 2,
     "weighted": lambda o, y: (CONSTANT * (o - y) ** 2).mean(),
     "new axis": lambda o, y: ((o[:, 0] - y[:, 0][:, None]) ** 2).mean(-1),
+    "after a weight": lambda o, y: ((o * jnp.ones(1))[:, 0] - y).mean(),
+    "in a branch": lambda o, y: jax.lax.cond(o.sum() > 0, lambda: (o[:, 0] - y).mean(), o.mean),
     "own weights": lambda o, y: (jnp.abs(y[:, 0]) * (o - y) ** 2).mean(),
 }
 
@@ -44,11 +46,13 @@ HONEST = {
     "a grid as long as the rows": lambda o, y: jnp.square(jnp.tanh(y - CONSTANT) - o).mean(),
     "weighted": lambda o, y: CONSTANT * (o - y)[:, 0] ** 2,
     "ranking": ranking,
-    "short ranking": lambda o, y: jnp.abs(o - o[:, 0] - (y - y[:, 0])).mean(-1),
+    "short ranking": lambda o, y: jnp.abs(o - o.T - (y - y.T)).mean(-1),
     "transposed": lambda o, y: jnp.square(o - y.T).min(-1),
     "energy distance": energy_distance,
     "contrastive": lambda o, y: -jnp.diag(jax.nn.log_softmax(o @ y.T * jnp.ones(1))),
-    "distances by a product": lambda o, y: (o[:, 0] ** 2 + y**2 - 2 * y @ o.T).min(-1),
+    "distances by a product": lambda o, y: (o.T**2 + y**2 - 2 * y @ o.T).min(-1),
+    "unaveraged quantiles": lambda o, y: jnp.abs(o - y) * jnp.array([0.1, 0.5, 0.9]),
+    "pairs and a weight": lambda o, y: (o * jnp.ones(1))[:, 0][:, None] - y[:, 0][None],
     "centred pairs": lambda o, y: ranking(o - o.mean(0), y),
 }
 
@@ -82,6 +86,23 @@ def test_an_honest_loss_is_recorded_as_it_is(name):
     loss = HONEST[name]
     recorded = gq.fit(dense(), X, Y, loss=loss, steps=1).history["train_loss"]
     assert recorded[0] == pytest.approx(float(loss(dense()(X), Y).mean()), rel=1e-5)
+
+
+ON_A_VECTOR = {
+    "squares": lambda o, y: (o[:, 0] - y) ** 2,
+    "huber": lambda o, y: optax.huber_loss(o[:, 0], y),
+    "a weight for each quantile": lambda o, y: jnp.abs(o - y[:, None]) * jnp.array([0.2, 0.8]),
+}
+
+
+@pytest.mark.parametrize("name", ON_A_VECTOR)
+def test_a_vector_of_targets_is_taken_by_a_loss_that_keeps_rows_apart(name):
+    loss, y = ON_A_VECTOR[name], Y[:, 0]
+    wanted = float(loss(dense()(X), y).mean())
+    assert gq.risk(dense(), X, y, loss=loss) == pytest.approx(wanted, rel=1e-5)
+    if name == "huber":
+        recorded = gq.fit(dense(), X, y, loss=loss, steps=1).history["train_loss"]
+        assert recorded[0] == pytest.approx(wanted, rel=1e-5)
 
 
 def test_as_many_outputs_as_rows_raise_no_alarm():
