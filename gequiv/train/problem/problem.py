@@ -71,20 +71,28 @@ class Problem:
 
         For validation rows that have no gradients, that term is NaN, and no part of the sum.
         """
-        if self._tiles(batch):
+        if self.tiles(batch):
             totals: dict[str, RowSum] = {UNNAMED: partial(self._tiled_total, mode)}
             totals |= {GRADIENTS: self._tiled_gradients} if batch.derivatives else {}
             sums = {name: self.summed(own, weights.params, batch) for name, own in totals.items()}
-            means, state = {name: batch.per_row(own) for name, own in sums.items()}, weights.state
-        else:
-            outputs, jacobian, state = self.differentiated(weights, batch, mode.training)
-            terms = self.loss_terms(weights, outputs, batch.y)
-            terms |= {GRADIENTS: batch.derivatives.losses(jacobian)} if batch.derivatives else {}
-            means = {name: batch.mean(values) for name, values in terms.items()}
+            means = {name: batch.per_row(own) for name, own in sums.items()}
+            return self._stacked(means), weights.state
+        outputs, jacobian, state = self.differentiated(weights, batch, mode.training)
+        return self.losses_of(weights, outputs, jacobian, batch), state
+
+    def losses_of(
+        self, weights: Weights, outputs: PyTree, jacobian: jax.Array, batch: Batch
+    ) -> jax.Array:
+        """The same losses, from what `differentiated` gave for the batch."""
+        terms = self.loss_terms(weights, outputs, batch.y)
+        terms |= {GRADIENTS: batch.derivatives.losses(jacobian)} if batch.derivatives else {}
+        return self._stacked({name: batch.mean(values) for name, values in terms.items()})
+
+    def _stacked(self, means: dict[str, jax.Array]) -> jax.Array:
         total = added(list(means.values()))
         means |= {VALUES: means[UNNAMED]} if UNNAMED in means else {}
         named = (jnp.asarray(means.get(name, jnp.nan), total.dtype) for name in self.terms)
-        return jnp.stack([total, *named]), state
+        return jnp.stack([total, *named])
 
     def differentiated(self, weights: Weights, batch: Batch, training: bool) -> tuple[PyTree, ...]:
         """The outputs, their Jacobians if the batch has targets for them, and the new state."""
@@ -126,7 +134,7 @@ class Problem:
                     f"{label}labels must run from 0 to {classes - 1}, one for each output."
                 )
 
-    def _tiles(self, batch: Batch) -> bool:
+    def tiles(self, batch: Batch) -> bool:
         """A lone vector has no rows to tile, and a row's points have joint derivatives."""
         return self.is_tiled and (batch.x.ndim == 2 if batch.derivatives else batch.x.ndim > 1)
 

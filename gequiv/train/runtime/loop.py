@@ -14,7 +14,8 @@ from gequiv.train.history import RECORDS, slot_of
 from gequiv.train.problem.batch import Batches, Windows
 from gequiv.train.problem.job import Job
 from gequiv.train.problem.objective import Objective
-from gequiv.train.problem.problem import Mode, Problem
+from gequiv.train.problem.problem import Problem
+from gequiv.train.problem.validation import validation_losses
 from gequiv.train.settings import SCHEDULES
 from gequiv.train.solvers.base import Solver, either
 
@@ -124,7 +125,8 @@ class Trainer:
         losses = jnp.concatenate([state.pending[:1], state.pending[2:]]) / state.pending[1]
         held_out = jnp.full_like(losses, jnp.nan)
         if job.validation is not None:
-            found, _ = self.problem.losses(job.effective(state.weights), job.validation, Mode())
+            weights = job.effective(state.weights)
+            found = validation_losses(self.problem, weights, job.validation, self.batches.size)
             held_out = found.astype(losses.dtype)
         over = (state.status != RUNNING) | (state.step >= job.steps)
         leaves = jax.tree.leaves((losses[0], state.weights.params))
