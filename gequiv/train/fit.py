@@ -19,11 +19,13 @@ from gequiv.store.files import PathLike
 from gequiv.store.models import require_module
 from gequiv.train.arguments import Arguments
 from gequiv.train.events import Callback, checked_callbacks
+from gequiv.train.modes import Module, as_trained
 from gequiv.train.problem.sharing import NO_MESH
 from gequiv.train.solvers import solver_for
 from gequiv.train.sources.columns import Source, is_source
+from gequiv.train.sources.frames import by_name
 from gequiv.train.sources.rows import Rows, rows_of
-from gequiv.train.work import FitResult, FitWork, Module
+from gequiv.train.work import FitResult, FitWork
 
 
 def fit(
@@ -76,17 +78,20 @@ def fit(
         gradient_weight: The factor on the gradients' term, where 0 leaves them out. The default is
             the variance of `y` over the mean square of the gradients, which makes both terms equal
             for the best constant.
-        optimizer: "adam" (the default), "adamw", "sgd", or any Optax optimiser, which is used as it
-            is. Four more take the full batch and compute in float64: "lbfgs"; "lm", which is
-            Levenberg-Marquardt; "exchange", which escapes the local minima of a two-layer net
-            under "mse"; and "exchange+lm", which polishes that net if its activation is smooth.
+        optimizer: "adam" (the default), "adamw", "sgd", or any Optax optimiser, which sees kernels
+            as matrices, as under `with_matrices`. Four more take the full batch and compute in
+            float64: "lbfgs"; "lm", which is Levenberg-Marquardt; "exchange", which escapes the
+            local minima of a two-layer net under "mse"; and "exchange+lm", which polishes that net
+            if its activation is smooth.
         steps: The most steps to take, 2,000 by default. L-BFGS and Levenberg-Marquardt stop sooner
             when they gain nothing more. If `checkpoint_dir` holds the same fit with fewer steps,
             the fit goes on from there.
         penalty: The weight of the squared path norm, 0 by default. "auto" trains with 0 and with
             each power of ten from 1e-8 to 1e-3, and keeps the best model on `validation`.
         validation: Held-out rows, as `(x, y)`, `(x, y, weights)` or a source of pairs. Their loss
-            is measured with the model in `eval()` mode. By default there are none.
+            is measured with the model in `eval()` mode, and in batches if `batch_size` is set. The
+            columns of a DataFrame are matched to the training rows' by name. By default there are
+            none.
         validation_gradients: The gradients of the held-out rows, in the form of `gradients`.
             Without them, the validation loss has no such term.
         batch_size: The number of rows drawn, with replacement, for each step. By default every
@@ -116,12 +121,13 @@ def fit(
         progress: Whether to show progress on standard error. The default is True.
 
     Returns:
-        A `FitResult`, whose `model` is the trained copy and whose `history` holds the losses. A fit
-        that diverges gives a warning, and returns with the `status` "diverged".
+        A `FitResult`, whose `model` is the trained copy and whose `history` holds the losses. The
+        copy is in `eval()` mode, and a further `fit` trains it in the modes that this one did. A
+        fit that diverges gives a warning, and returns with the `status` "diverged".
 
     Raises:
-        InputError: If the data hold NaN or infinity, or the optimiser cannot train this model with
-            these arguments. Also for training in float64 on a TPU.
+        InputError: If the data hold NaN, infinity or masked values, or the optimiser cannot train
+            this model with these arguments. Also for training in float64 on a TPU.
         LimitError: If the fit needs more memory than is free, or is too large for its optimiser.
         StorageError: If a checkpoint cannot be written.
         Interrupted: If a signal stopped a fit that has a `checkpoint_dir`.
@@ -160,9 +166,10 @@ def fit(
     with within_memory(), ExitStack() as stack:
         with jax.enable_x64(wide):
             data = [rows_of(x, y, sample_weight)]
-            data += [] if validation is None else [_validation_rows(validation, data[0])]
-            data = _with_gradients(data, gradients, validation_gradients, gradient_weight)
-        work = FitWork(model, arguments, data, listeners)
+            data += [] if validation is None else [_validation_rows(validation, data[0], x, y)]
+            slopes = _named_gradients(gradients, validation_gradients, x)
+            data = _with_gradients(data, *slopes, gradient_weight)
+        work = FitWork(as_trained(model), arguments, data, listeners)
         stack.enter_context(jax.set_mesh(NO_MESH))
         with jax.enable_x64(wide):
             work.prepare(stack)
@@ -171,6 +178,13 @@ def fit(
                 work.resume(checkpoint_dir, every, trust_checkpoint, stack)
             states = work.run(progress)
         return work.result(states)
+
+
+def _named_gradients(gradients: PyTree, held_out: PyTree, x: PyTree) -> tuple[PyTree, PyTree]:
+    """A frame of them may have the column names of x, or names of its own."""
+    gradients = by_name(gradients, x, "gradients", may_differ=True)
+    held_out = by_name(held_out, x, "validation_gradients", may_differ=True)
+    return gradients, by_name(held_out, gradients, "validation_gradients")
 
 
 def _with_gradients(
@@ -190,12 +204,15 @@ def _with_gradients(
     return [replace(rows, gradient_weight=weight) for rows in own] if weight else data
 
 
-def _validation_rows(given: tuple[PyTree, ...] | Source, training: Rows) -> Rows:
+def _validation_rows(
+    given: tuple[PyTree, ...] | Source, training: Rows, x: PyTree, y: PyTree
+) -> Rows:
     if is_source(given):
         given = given, None
     if not isinstance(given, tuple | list) or len(given) not in (2, 3):
         raise InputError("validation takes a pair of arrays, (x, y), or (x, y, weights).")
-    rows = rows_of(given[0], given[1], given[2] if len(given) == 3 else None, "validation ")
+    x, y = by_name(given[0], x, "validation x"), by_name(given[1], y, "validation y")
+    rows = rows_of(x, y, given[2] if len(given) == 3 else None, "validation ")
     ours, theirs = (own.blank(len(own))[:2] for own in (training, rows))
     with refusing(
         lambda: (

@@ -91,7 +91,7 @@ def _functions(
         loss = with_gradient(partial(problem.loss_terms, weights))
         found["loss"] = fingerprint(loss, jax.tree.map(shape_of, outputs), batch.y)
     if not isinstance(arguments.optimizer, str):
-        found["optimizer"] = _optimizer_fingerprint(arguments.optimizer, weights.params)
+        found["optimizer"] = optimizer_fingerprint(arguments.optimizer, weights.params)
     return found
 
 
@@ -106,7 +106,7 @@ def model_fingerprint(
     return fingerprint(with_gradient(call), *weights, x)
 
 
-def _optimizer_fingerprint(optimizer: optax.GradientTransformation, params: Params) -> str:
+def optimizer_fingerprint(optimizer: optax.GradientTransformation, params: Params) -> str:
     """The state is an argument, so a schedule is traced for every step and not just the first."""
     optimizer = optax.with_extra_args_support(optimizer)
 

@@ -1,17 +1,22 @@
 """Show an Optax optimiser each kernel as its matrices, and leave the stored layout as it is."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import optax
 from flax import linen, nnx
+from jax.extend.core import Literal
 
 from gequiv.errors import InputError
+from gequiv.ops.jaxprs import equations
 from gequiv.ops.tiles import replicated
 from gequiv.ops.trees import Path, described, path_of
 from gequiv.ops.types import Params, PyTree
 from gequiv.pure.base import Layer
+from gequiv.pure.matrices import Matrices
 from gequiv.pure.parameters import ParameterSpec
 from gequiv.pure.symmetrize import Symmetrize
 
@@ -24,10 +29,11 @@ def with_matrices(
 ) -> optax.GradientTransformationExtraArgs:
     """Wrap an Optax optimiser, so that it sees the kernels of gequiv's layers as matrices.
 
-    Use it with an optimiser that treats matrices specially. Free weights are stored as flat
-    vectors, which Muon and masks such as `ndim > 1` take for biases. The wrapped optimiser sees a
-    kernel as one matrix of shape (fan-in, outputs), or as a list with one for each kind of output
-    orbit.
+    Use it in a training loop of your own, with an optimiser that treats matrices specially; `fit`
+    applies it for you. Free weights are stored as flat vectors, which Muon and masks such as
+    `ndim > 1` take for biases. The wrapped optimiser sees a kernel as one matrix of shape
+    (fan-in, outputs), or as a list with one for each kind of output orbit and each layer of a
+    stack.
 
     Args:
         optimizer: Any Optax transformation.
@@ -38,12 +44,12 @@ def with_matrices(
         **kwargs: The keyword arguments of that call.
 
     Returns:
-        An Optax transformation, for `fit` or for your own loop. Parameters and updates keep their
-        stored layout, and only the optimiser's state has the matrices' shapes.
+        An Optax transformation. Parameters and updates keep their stored layout, and only the
+        optimiser's state has the matrices' shapes.
 
     Raises:
         InputError: If the model holds none of gequiv's layers. The transformation raises it too, if
-            it is given another model's parameters, or layers that a scan has stacked.
+            it is given another model's parameters.
 
     Example:
         >>> import jax
@@ -70,21 +76,14 @@ def with_matrices(
             "model itself, and not its parameters."
         )
 
-    def split(params: Params) -> PyTree:
-        def one(leaf: PyTree, spec: ParameterSpec | None) -> PyTree:
-            if not (spec and spec.matrices):
-                return leaf
-            parts = spec.matrices.split(replicated(*jax.tree.leaves(leaf)))
-            return parts[0] if len(parts) == 1 else parts
-
-        leaves, tree = jax.tree.flatten(params, _is_annotated)
-        return jax.tree.unflatten(tree, map(one, leaves, _matched(specs, params)))
+    split = partial(_shown, specs)
 
     def join(shown: PyTree, like: Params) -> Params:
         def one(parts: PyTree, box: PyTree, spec: ParameterSpec | None) -> PyTree:
             if not (spec and spec.matrices):
                 return parts
-            stored = spec.matrices.join(jax.tree.leaves(parts))
+            (leaf,) = jax.tree.leaves(box)
+            stored = _joined(spec.matrices, jax.tree.leaves(parts), leaf.shape[: -len(spec.shape)])
             return jax.tree.map(lambda _: stored, box)
 
         tree: Any
@@ -106,6 +105,75 @@ def with_matrices(
     return optax.GradientTransformationExtraArgs(lambda params: inner.init(split(params)), update)
 
 
+def for_module(
+    optimizer: optax.GradientTransformation, module: nnx.Module, params: Params
+) -> optax.GradientTransformation:
+    """`with_matrices`, if the optimiser takes other steps for matrices than for vectors.
+
+    Any other stays as it is, which is faster and keeps its state sharded as the parameters are. So
+    does one that takes the stored layout alone, such as one that is wrapped already.
+    """
+    specs = _specs(module, (), {})
+    if not any(spec and spec.matrices for spec in specs.values()):
+        return optimizer
+    for_matrices, for_vectors = (
+        _operations(optimizer, jax.eval_shape(partial(_shown, specs, view=view), params))
+        for view in (jnp.asarray, jnp.ravel)
+    )
+    return optimizer if for_matrices in (None, for_vectors) else with_matrices(optimizer, module)
+
+
+def _operations(optimizer: optax.GradientTransformation, params: Params) -> list[tuple] | None:
+    """Those of its first step, with their constants. None if it cannot take these parameters."""
+    optimizer = optax.with_extra_args_support(optimizer)
+
+    def objective(params: Params) -> jax.Array:
+        return jnp.asarray(sum(jnp.abs(leaf).sum() for leaf in jax.tree.leaves(params)))
+
+    def step(params: Params) -> PyTree:
+        extras = {"value": objective(params), "grad": params, "value_fn": objective}
+        return optimizer.update(params, optimizer.init(params), params, **extras)
+
+    try:
+        with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
+            program = jax.make_jaxpr(step)(params)
+    except (AssertionError, AttributeError, LookupError, TypeError, ValueError):
+        return None
+    return [
+        (step.primitive.name, *(str(own.val) for own in step.invars if isinstance(own, Literal)))
+        for step in equations(program)
+    ]
+
+
+def _shown(specs: Specs, params: Params, view: Callable = lambda matrix: matrix) -> PyTree:
+    """The parameters with each kernel as its matrices, or as a `view` of each."""
+
+    def one(box: PyTree, spec: ParameterSpec | None) -> PyTree:
+        if not (spec and spec.matrices):
+            return box
+        stored = replicated(*jax.tree.leaves(box))
+        parts = list(map(view, _split(spec.matrices, stored, stored.ndim - len(spec.shape))))
+        return parts[0] if len(parts) == 1 else parts
+
+    boxes, tree = jax.tree.flatten(params, _is_annotated)
+    return jax.tree.unflatten(tree, map(one, boxes, _matched(specs, params)))
+
+
+def _split(matrices: Matrices, stored: jax.Array, stacked: int) -> list[jax.Array]:
+    """The first `stacked` axes are those of a stack of layers, as a scan takes them."""
+    if not stacked:
+        return matrices.split(stored)
+    return [part for own in jnp.unstack(stored) for part in _split(matrices, own, stacked - 1)]
+
+
+def _joined(matrices: Matrices, parts: list[jax.Array], stack: tuple[int, ...]) -> jax.Array:
+    if not stack:
+        return matrices.join(parts)
+    each = len(parts) // stack[0]
+    layers = (parts[start : start + each] for start in range(0, len(parts), each))
+    return jnp.stack([_joined(matrices, own, stack[1:]) for own in layers])
+
+
 def _is_annotated(node: object) -> bool:
     """Whether it is a box with a stored array's partitioning, which its matrices cannot have."""
     if isinstance(node, nnx.Variable):
@@ -120,11 +188,14 @@ def _specs(model: object, args: tuple, kwargs: dict[str, Any]) -> Specs:
             for path, own in nnx.iter_modules(model)
         }
         known = dict(_of_layers(layers))
-        paths = (_plain(path) for path, _ in nnx.to_flat_state(nnx.state(model, nnx.Param)))
+        leaves = jax.tree.leaves_with_path(nnx.state(model, nnx.Param))
+        paths = (_unboxed(path_of(keys)) for keys, _ in leaves)
         return {path: known.get(path) for path in paths}
     if isinstance(model, linen.Module):
-        return dict(_of_layers(_linen_layers(model, args, kwargs)))
-    return dict(_of_layers({path_of(keys): own for keys, own in jax.tree.leaves_with_path(model)}))
+        layers = _linen_layers(model, args, kwargs)
+    else:
+        layers = {path_of(keys): own for keys, own in jax.tree.leaves_with_path(model)}
+    return {_plain(path): spec for path, spec in _of_layers(layers)}
 
 
 def _of_layers(layers: dict[Path, object]) -> Iterator[tuple[Path, ParameterSpec]]:
@@ -133,7 +204,7 @@ def _of_layers(layers: dict[Path, object]) -> Iterator[tuple[Path, ParameterSpec
             layer = layer.module
         if isinstance(layer, Layer):
             for keys, spec in jax.tree.leaves_with_path(layer.parameter_specs()):
-                yield _plain((*path, *path_of(keys))), spec
+                yield (*path, *path_of(keys)), spec
 
 
 def _linen_layers(model: linen.Module, args: tuple, kwargs: dict[str, Any]) -> dict[Path, object]:
@@ -164,20 +235,26 @@ def _plain(path: tuple) -> Path:
 def _matched(specs: Specs, params: Params) -> list[ParameterSpec | None]:
     """For each leaf. A flat list, as `fit` holds a module's parameters, goes by their order."""
     entries = jax.tree.leaves_with_path(params)
-    found = [_at(specs, _plain(path_of(keys))) for keys, _ in entries]
+    found = [_at(specs, path_of(keys)) for keys, _ in entries]
     if not any(found) and isinstance(params, list) and len(params) == len(specs):
         found = list(specs.values())
-    pairs = zip(found, entries, strict=True)
-    if not any(found) or any(spec and spec.shape != leaf.shape for spec, (_, leaf) in pairs):
+    pairs = [(spec, leaf) for spec, (_, leaf) in zip(found, entries, strict=True) if spec]
+    if not pairs or any(spec.shape != leaf.shape[-len(spec.shape) :] for spec, leaf in pairs):
         raise InputError(
             f"The parameters, of shapes {described(params)!s:.300}, are not those of the model "
-            "that with_matrices was given. Give it the model that they belong to. Stacked layers, "
-            "as scan makes them, are not supported."
+            "that with_matrices was given. Give it the model that they belong to."
         )
     return found
 
 
+def _unboxed(path: Path) -> Path:
+    """A box calls its leaf "value"."""
+    return path[:-1] if path[-1:] == ("value",) else path
+
+
 def _at(specs: Specs, path: Path) -> ParameterSpec | None:
-    """A leaf may lie under Linen's "params", and inside a box that calls it "value"."""
-    inner = path[:-1] if path[-1:] == ("value",) else path
+    """A leaf may lie under Linen's "params"."""
+    if (inner := _unboxed(path)) in specs:
+        return specs[inner]
+    inner = _plain(inner)
     return specs.get(inner) or (specs.get(inner[1:]) if inner[:1] == ("params",) else None)

@@ -118,6 +118,19 @@ class FitCheckpoints:
         )
 
 
+def was_saved_by(directory: Path, template: TrainState, given: str) -> bool:
+    """Whether the optimiser with the fingerprint `given`, and not the template's, saved here."""
+    series = Checkpoints(directory / "fit")
+    if not (series.directory.is_dir() and (saved := series.latest())):
+        return False
+    arrays, note = saved
+    try:  # the shapes tell, even where an upgrade has changed the fingerprints
+        restored_state(template, arrays)
+    except InputError:
+        return True
+    return note.get("functions", {}).get("optimizer", given) == given
+
+
 def continued(state: TrainState, before: int, arguments: Arguments) -> TrainState:
     """A state for more steps than `before`. Runs go on if only the lack of steps had ended them."""
     reopened = (state.status == DONE) & (state.step == before)

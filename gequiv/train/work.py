@@ -1,13 +1,15 @@
 """One `fit` at work: its problem, its checkpoints and its result."""
 
 import warnings
-from contextlib import ExitStack
-from dataclasses import dataclass
+from contextlib import ExitStack, nullcontext
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Generic, TypeVar
+from pathlib import Path
+from typing import Generic
 
 import jax
 import numpy as np
+import optax
 from flax import nnx
 from jax.sharding import NamedSharding
 
@@ -19,14 +21,18 @@ from gequiv.store.files import PathLike, local_path, locked
 from gequiv.store.state import DIVERGED, RUNNING, TrainState, Weights
 from gequiv.train import history
 from gequiv.train.arguments import Arguments
+from gequiv.train.baseline import warn_if_unscaled
 from gequiv.train.events import Callback, Watcher
-from gequiv.train.identity import identity
+from gequiv.train.identity import identity, optimizer_fingerprint
+from gequiv.train.matrices import for_module
+from gequiv.train.modes import Module, switch_to_eval
 from gequiv.train.problem.batch import Batch, Batches, FullBatch, Minibatches, Windows
+from gequiv.train.problem.derivatives import VALUES
 from gequiv.train.problem.job import Job
 from gequiv.train.problem.models import ModuleModel, guessed_neurons
 from gequiv.train.problem.problem import Problem, make_problem, shape_of
 from gequiv.train.problem.sharing import Sharing
-from gequiv.train.resuming import FitCheckpoints, continued
+from gequiv.train.resuming import FitCheckpoints, continued, was_saved_by
 from gequiv.train.runtime.blas import blas_threads
 from gequiv.train.runtime.devices import place
 from gequiv.train.runtime.driver import Driver
@@ -40,8 +46,6 @@ from gequiv.train.solvers import solver_for
 from gequiv.train.solvers.base import Cost, Demand
 from gequiv.train.sources.rows import Rows
 
-Module = TypeVar("Module", bound=nnx.Module)
-
 HOST_COPIES = 4
 """Of the parameters, at the least: the weights and one moment, in the first state and the last."""
 
@@ -53,7 +57,8 @@ class FitResult(Generic[Module]):
     Take the model from `model`, since `fit` leaves the one that it was given unchanged.
 
     Attributes:
-        model: A trained copy of the model, in its original dtypes and shardings.
+        model: A trained copy of the model, in `eval()` mode and in its original dtypes and
+            shardings.
         history: A dict of arrays of shape (records,), with up to 50 records. Its keys are "step",
             "train_loss" and the name of each named term of the loss. Validation rows add
             "val_loss", and each term with `val_` before its name. No loss here includes the
@@ -106,6 +111,10 @@ class FitWork:
         self._blanks = [rows.blank(size or len(rows)), *(v.blank(len(v)) for v in self._data[1:])]
         problem = self._problem()
         stack.enter_context(blas_threads([self._checked_cost(problem)]))
+        self._given = arguments.optimizer
+        if not isinstance(self._given, str):
+            params = jax.tree.map(shape_of, self._first.params)
+            self._use(for_module(self._given, self._module, params))
         variables = self._variables()
         batches: Batches = Minibatches(size) if size else FullBatch()
         feed = None
@@ -114,6 +123,7 @@ class FitWork:
             batches, training = Windows(size), stack.enter_context(feed).blank()
         else:
             problem.check_labels(training := rows.whole())
+        self._targets = Batch(None, training.y, training.weight)
         held_out = self._data[1].whole() if self._data[1:] else None
         if held_out is not None:
             problem.check_labels(held_out, "validation ")
@@ -127,6 +137,10 @@ class FitWork:
             tried = arguments.penalties if arguments.penalty == "auto" else [None]
             labels = [[(None, penalty)] for penalty in tried]
             self._driver.watcher = Watcher(self._callbacks, labels, self._columns)
+
+    def _use(self, optimizer: optax.GradientTransformation) -> None:
+        self._arguments = replace(self._arguments, optimizer=optimizer)
+        self._solver = solver_for(optimizer)
 
     def _checked_cost(self, problem: Problem) -> Cost:
         """Refuse parameters that the solver cannot take, before any copy of them is made."""
@@ -196,10 +210,11 @@ class FitWork:
         self, checkpoint_dir: PathLike, every: float, trusted: bool, stack: ExitStack
     ) -> None:
         """Give the driver a place to save, and what was last saved there."""
-        driver, directory, arguments = self._driver, local_path(checkpoint_dir), self._arguments
+        driver, directory = self._driver, local_path(checkpoint_dir)
         if hosts.is_primary():
             stack.enter_context(locked(directory))
-        problem = driver.program.trainer.problem
+        self._keep_saved_layout(directory)
+        problem, arguments = driver.program.trainer.problem, self._arguments
         calls = list(zip(self._blanks, (self._solver.mode.training, False), strict=False))
         own = identity(arguments, self._module, problem, self._data, self._variables(), calls)
         checkpoints = FitCheckpoints(directory, own, trusted)
@@ -214,6 +229,22 @@ class FitWork:
         hosts.barrier()  # all have read the checkpoint before any is written
         driver.save, driver.checkpoint_every = checkpoints.save, every
         driver.stop = stack.enter_context(stop_requests())
+
+    def _keep_saved_layout(self, directory: Path) -> None:
+        """A fit whose optimiser began on the stored layout, and not on matrices, ends on it."""
+        driver, given = self._driver, self._given
+        if isinstance(given, str) or given is self._arguments.optimizer:
+            return
+        trainer, params = driver.program.trainer, jax.tree.map(shape_of, self._first.params)
+        try:
+            with trainer.problem.sharing.active() if trainer.problem.sharing else nullcontext():
+                fingerprint = optimizer_fingerprint(given, params)
+        except (AssertionError, LookupError, TypeError, ValueError):  # it takes matrices alone
+            return
+        if was_saved_by(directory, driver.state, fingerprint):
+            self._use(given)
+            driver.program = Program(replace(trainer, solver=self._solver), [home_device()])
+            driver.state = driver.program.start(driver.state.weights, driver.jobs)
 
     def run(self, progress: bool) -> TrainState:
         driver = self._driver
@@ -236,8 +267,13 @@ class FitWork:
         losses = {
             name: np.asarray(state.history[recorded, at]) for name, at in self._columns.items()
         }
+        targets = self._driver.feed.targets if self._driver.feed else self._targets
+        if self._arguments.loss == "mse" and targets and not diverged:
+            reached = losses.get(VALUES, losses["train_loss"]).min()
+            warn_if_unscaled(reached, targets.y, targets.weight)
+        switch_to_eval(model := self._model.module(self._on_devices(weights)))
         return FitResult(
-            self._model.module(self._on_devices(weights)),
+            model,
             {"step": np.asarray(state.history_steps[recorded])} | losses,
             "diverged" if diverged else "done",
             penalty,

@@ -124,7 +124,6 @@ def test_any_module_with_state_and_a_loss_of_ones_own():
     model = nnx.Sequential(*layers, nnx.Dropout(0.05, rngs=rngs), nnx.Linear(16, 1, rngs=rngs))
     options = {"steps": 300, "batch_size": 32, "validation": (HELD_OUT[0], HELD_OUT[1][:, None])}
     result = gq.fit(model, X, Y[:, None], loss=lambda out, y: jnp.abs(out - y), **options)
-    result.model.eval()
     error = np.abs(result.model(HELD_OUT[0])[:, 0] - HELD_OUT[1]).mean()
     assert result.history["val_loss"][-1] == pytest.approx(float(error), rel=1e-4)
     assert error < 0.4 * np.abs(HELD_OUT[1]).mean()

@@ -6,6 +6,8 @@ import pytest
 from flax import linen, nnx
 
 import gequiv as gq
+from gequiv.train import work
+from gequiv.train.matrices import for_module
 from tests import oracles
 
 G = gq.groups.dihedral(3)
@@ -99,6 +101,71 @@ def test_in_fit_it_changes_nothing_for_an_optimiser_that_ignores_shapes(optimize
         for own in (optimizer, gq.with_matrices(optimizer, model))
     )
     oracles.assert_close(shown, plain, 1e-4)
+
+
+def by_rank(tree):
+    return jax.tree.map(lambda leaf: leaf.ndim > 1, tree)
+
+
+HALVING = optax.chain(optax.scale(0.0), optax.add_decayed_weights(-0.5, by_rank))
+"""Each step halves the matrices, and leaves the rest."""
+
+
+def small_len():
+    ones = nnx.initializers.ones
+    return gq.nn.LEN(REP, [G.regular()], REP, "tanh", bias_init=ones, rngs=nnx.Rngs(0))
+
+
+class Scanned(nnx.Module):
+    def __init__(self):
+        build = nnx.vmap(lambda key: gq.nn.LENLinear(REP, REP, rngs=nnx.Rngs(key)))
+        self.stack = build(jax.random.split(KEY, 2))
+        self.stack_kernel = nnx.Param(jnp.ones(3))  # a vector, whose name is like the stack's
+
+    def __call__(self, x):
+        return nnx.scan(lambda x, layer: layer(x), out_axes=nnx.Carry)(x, self.stack)
+
+
+def assert_scaled(result, model, kernels):
+    before, after = (nnx.to_flat_state(nnx.state(own)) for own in (model, result.model))
+    for (path, old), (_, new) in zip(before, after, strict=True):
+        oracles.assert_close(new[...], old[...] * (kernels if "kernel" in path else 1), 1e-6)
+
+
+@pytest.mark.parametrize("build", [small_len, Scanned])
+def test_fit_shows_a_mask_the_kernels(build):
+    assert_scaled(gq.fit(model := build(), X, X, optimizer=HALVING, steps=2), model, 0.25)
+
+
+def test_fit_wraps_only_an_optimiser_that_needs_it():
+    model, muon = small_len(), optax.contrib.muon(0.1)
+    params = jax.tree.leaves(nnx.state(model))
+    wrapped = gq.with_matrices(muon, model)
+    by_factor = optax.stateless_with_tree_map(lambda step, p: step + 0.1 * (p.ndim > 1) * p)
+    for optimizer in (muon, by_factor):
+        assert for_module(optimizer, model, params) is not optimizer
+    for optimizer in (
+        optax.chain(optax.clip_by_global_norm(1), optax.adamw(0.1)),
+        wrapped,
+        optax.chain(optax.clip(1), wrapped),
+        optax.stateless(lambda steps, _: jax.tree.map(jnp.multiply, steps, params)),
+    ):
+        assert for_module(optimizer, model, params) is optimizer
+    assert for_module(muon, nnx.Linear(4, 4, rngs=nnx.Rngs(0)), params) is muon
+
+
+@pytest.mark.costly
+@pytest.mark.parametrize(
+    ("began_flat", "optimizer"),
+    [(True, HALVING), (True, optax.chain(optax.trace(0.9), HALVING)), (False, HALVING)],
+)
+def test_a_fit_resumes_on_the_layout_that_it_began_on(began_flat, optimizer, tmp_path, monkeypatch):
+    model, options = small_len(), {"optimizer": optimizer, "checkpoint_dir": tmp_path}
+    with monkeypatch.context() as patch:
+        if began_flat:  # as in releases 0.1 and 0.2
+            patch.setattr(work, "for_module", lambda optimizer, *_: optimizer)
+        gq.fit(model, X, X, steps=1, **options)
+    assert_scaled(gq.fit(model, X, X, steps=2, **options), model, 1 if began_flat else 0.25)
 
 
 def test_mistakes_are_named():

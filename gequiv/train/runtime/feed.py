@@ -27,6 +27,8 @@ class Feed:
         most = min(WINDOW_ROWS, WINDOW_BYTES // rows.row_bytes)
         self._length = max(1, min(most // batch_size, steps))
         self._ahead: tuple[int, Future[Batch]] | None = None
+        self.targets: Batch | None = None
+        """The rows that were read first, without their inputs."""
 
     def __enter__(self) -> Self:
         self._reader = ThreadPoolExecutor(1)
@@ -56,6 +58,7 @@ class Feed:
         """Rows past the last step are not read, and the window is filled up with copies."""
         batch = self._rows.take(numbers.ravel())
         self._check(batch)
+        self.targets = self.targets or Batch(None, batch.y, batch.weight)
         shape = self._length, self._batch_size
         return batch.map_rows(lambda leaf: np.resize(leaf, (*shape, *leaf.shape[1:])))
 

@@ -26,7 +26,7 @@ SOLVERS: dict[str, Solver] = {
 
 
 def solver_for(optimizer: str | optax.GradientTransformation) -> Solver:
-    """An entry of the table, or a user's own Optax optimiser, which is used as it is."""
+    """An entry of the table, or a user's own Optax optimiser."""
     if isinstance(optimizer, str):
         if optimizer not in SOLVERS:
             raise InputError(f"Unknown optimizer {optimizer!r}. {suggest(optimizer, SOLVERS)}")
