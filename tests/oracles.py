@@ -88,8 +88,8 @@ def random_rep(group, rng, permutation=False):
     subgroups = group.subgroups()
     kinds = [group.cosets(subgroups[rng.integers(len(subgroups))]) for _ in range(2)]
     if not permutation:
-        natural = group.natural()
-        kinds += [natural, group.sign(), skewed(natural, rng), kinds[0].tensor(group.sign())]
+        natural, sign = group.natural(), group.natural().determinant()
+        kinds += [natural, sign, skewed(natural, rng), kinds[0].tensor(sign)]
     rep = sum(int(rng.integers(1, 4)) * kinds[i] for i in rng.integers(len(kinds), size=3))
     shuffle = rng.permutation(rep.dim)
     return gq.Rep.from_matrices(rep.generator_matrices()[:, shuffle][:, :, shuffle], group=group)

@@ -20,6 +20,7 @@ from gequiv.groups.limits import MAX_ENTRIES, spell_count
 from gequiv.groups.listing import MAX_ORDER, Listing, too_many
 from gequiv.groups.orbits import inverses
 from gequiv.groups.order import unlisted_order
+from gequiv.groups.rebuilding import refuse_new
 from gequiv.groups.search import Span, list_elements
 
 MANY_GENERATORS = 16
@@ -187,13 +188,16 @@ class Group:
         Args:
             signs: (generators,) entries of 1 or -1. Generator s multiplies the feature by
                 `signs[s]`. A group from `Rep.from_elements` also takes one for each listed element.
-                Default: each generator's determinant, with a warning if all of them are 1, as that
-                of two swaps at once is.
+                Default: each generator's determinant, with a warning if all of them are 1.
             check: Whether to check that the signs obey the group's relations, which lists its
                 elements. Default: True.
 
         Returns:
             A representation of dimension 1.
+
+        Raises:
+            InputError: If `signs` is left out, the group is not from the catalogue, and a generator
+                of order 2 has determinant 1, as a mirror that swaps two pairs of features does.
 
         Example:
             >>> import gequiv as gq
@@ -205,7 +209,13 @@ class Group:
         if signs is not None:
             return _declared(parsing.parse_signs(signs), self, None, check)
         determinant = self.natural().determinant()
-        if determinant.is_trivial:
+        if mirrors := [s for s in self._typed_involutions() if determinant.generators.signs[s] > 0]:
+            refuse_new(
+                f"Generator {mirrors[0]} has order 2, as a mirror does, but its determinant is 1, "
+                "so G.sign() would not change sign under it. Call G.sign(signs), with 1 or -1 for "
+                "each generator, or G.natural().determinant() if you mean the determinant."
+            )
+        elif determinant.is_trivial:
             advice = characters.sign_advice(self._span_within(SMALL_ORDER))
             warnings.warn(
                 "G.sign() is the trivial representation here, since every generator has "
@@ -213,6 +223,15 @@ class Group:
                 stacklevel=2,
             )
         return determinant
+
+    def _typed_involutions(self) -> list[int]:
+        """The generators of order 2, unless the catalogue chose them."""
+        if self._name is not None:
+            return []
+        squares = self._generators.evaluate([(s, s) for s in range(self.num_generators)])
+        one = Generators.identity(1, self._generators.dim).matrices[0]
+        moving = np.flatnonzero(~self._generators.are_identities()).tolist()
+        return [s for s in moving if abs(squares.matrices[s] - one).max() < 1e-9]
 
     def character(self, values: ArrayLike, *, check: bool = True) -> Rep:
         """The representation on one complex feature, which each generator multiplies by a phase.
@@ -380,6 +399,9 @@ class Subgroup(Group):
         self.words = tuple(words) or ((),)
         self._orbit = orbit
         super().__init__(parent.generators.evaluate(self.words), order=order)
+
+    def _typed_involutions(self) -> list[int]:
+        return [] if self.parent.name else super()._typed_involutions()
 
 
 class ProductGroup(Group):

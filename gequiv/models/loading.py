@@ -15,6 +15,7 @@ from gequiv.config.tables import Config
 from gequiv.data.columns.schema import Schema
 from gequiv.data.scaling import Scaling
 from gequiv.errors import InputError, suggest
+from gequiv.groups.rebuilding import rebuilding
 from gequiv.models.architecture import Architecture, DataSymmetry
 from gequiv.models.kinds import Kind, Kinds
 from gequiv.models.own import require_same_model
@@ -72,6 +73,7 @@ class FinishedRun:
     def weights(self) -> Weights:
         return self.architecture.unflattened(self.trained.params, self.trained.state)
 
+    @rebuilding()
     def at_highest_precision(self) -> Self:
         """For checks that must not take an accelerator's rough products for a fault."""
         if self.run.precision == "highest":
@@ -86,6 +88,7 @@ class FinishedRun:
         return self.architecture.apply(Weights(params, state), x).astype(x.dtype)
 
 
+@rebuilding()
 def read_run(directory: Path, run: str | None, kinds: Kinds) -> FinishedRun:
     """The run of that id, or else the best one."""
     manifest, config, schema, symmetry = read_recorded(directory)

@@ -11,6 +11,7 @@ import numpy as np
 from gequiv import pure
 from gequiv.errors import InputError, LimitError, suggest
 from gequiv.groups import Rep, cyclic
+from gequiv.groups.rebuilding import is_rebuilding
 from gequiv.models.architecture import Architecture, DataSymmetry
 from gequiv.models.network import Net, NetworkArchitecture
 from gequiv.pure.deep_averaged import DeepAveraged
@@ -51,10 +52,10 @@ def network(
     """A kind's `build`, from a function that makes a pure network. Equal nets are made once."""
 
     @lru_cache(maxsize=1024)
-    def built(design: Design, symmetry: DataSymmetry) -> Architecture:
+    def built(design: Design, symmetry: DataSymmetry, _is_stored: bool) -> Architecture:
         return NetworkArchitecture(build(design, symmetry))
 
-    return lambda run, symmetry: built(Design.of(run), symmetry)
+    return lambda run, symmetry: built(Design.of(run), symmetry, is_rebuilding())
 
 
 def plain_net(design: Design, symmetry: DataSymmetry) -> pure.GroupAveragedMLP | pure.LEN:

@@ -10,6 +10,7 @@ from flax import nnx
 
 from gequiv import nn, pure
 from gequiv.groups import Rep
+from gequiv.groups.rebuilding import rebuilding
 from gequiv.models.architecture import Architecture
 from gequiv.ops.linear import lattice, layout
 from gequiv.ops.linear.costs import MAX_AUTO_ORDER
@@ -155,6 +156,7 @@ def _places(net: Any, wide: Any) -> Params:
     return {name: both[name] for name in net.parameter_specs()}
 
 
+@rebuilding()
 def _module_of(net: Net, params: Params) -> nnx.Module:
     """It holds `params` in the widest dtype that JAX allows."""
     if isinstance(net, DeepAveraged):

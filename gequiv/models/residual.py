@@ -7,6 +7,7 @@ import numpy as np
 from flax import nnx
 from jax.typing import ArrayLike
 
+from gequiv.groups.rebuilding import is_rebuilding
 from gequiv.models.architecture import Architecture, DataSymmetry
 from gequiv.models.nets import Design, len_net, plain_stack
 from gequiv.models.network import NetworkArchitecture
@@ -67,11 +68,13 @@ class ResidualArchitecture(NetworkArchitecture):
 
 
 def residual(run: Run, symmetry: DataSymmetry) -> Architecture:
-    return _built(Design.of(run), run.residual_penalty or 0.0, symmetry)
+    return _built(Design.of(run), run.residual_penalty or 0.0, symmetry, is_rebuilding())
 
 
 @lru_cache(maxsize=1024)
-def _built(design: Design, penalty: float, symmetry: DataSymmetry) -> Architecture:
+def _built(
+    design: Design, penalty: float, symmetry: DataSymmetry, _is_stored: bool
+) -> Architecture:
     free = plain_stack(design._replace(implementation="auto"), symmetry)
     return ResidualArchitecture(
         Residual(len_net(design, symmetry), free, penalty, **design.options)

@@ -91,7 +91,8 @@ class LENLinear(NetworkModule):
             `gequiv.nn`.
 
     Raises:
-        InputError: If the representations belong to different groups, or the mask is not symmetric.
+        InputError: If the representations belong to different groups, or the mask is not symmetric
+            or hides every weight.
         LimitError: If the kernel would have more than `2**29` free weights.
 
     Example:
@@ -168,7 +169,8 @@ class LEN(NetworkModule):
         dtype, param_dtype, precision, rngs: As for every layer; see `gequiv.nn`.
 
     Raises:
-        InputError: If the activation does not commute with a hidden representation.
+        InputError: If the activation does not commute with a hidden representation, or the symmetry
+            leaves a layer or an output without weights.
 
     Example:
         >>> import jax.numpy as jnp

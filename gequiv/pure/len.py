@@ -11,6 +11,7 @@ from jax.typing import ArrayLike
 from gequiv.errors import InputError
 from gequiv.groups import Rep
 from gequiv.groups.group import require_same_group
+from gequiv.groups.rebuilding import refuse_new
 from gequiv.ops import gathers
 from gequiv.ops.activations import Activation, canonical, resolve
 from gequiv.ops.backends import builder, cheapest
@@ -19,7 +20,7 @@ from gequiv.ops.linear import backends as linear
 from gequiv.ops.linear import dense, paths
 from gequiv.ops.linear.costs import Case
 from gequiv.ops.linear.features import as_given, by_block
-from gequiv.ops.linear.layout import Affine
+from gequiv.ops.linear.layout import Affine, pieces
 from gequiv.ops.linear.masks import Mask
 from gequiv.ops.linear.stack import stack_kernel
 from gequiv.ops.reorder import undone
@@ -93,6 +94,31 @@ class LEN(Network):
         ]
         held = tuple(layer.mask for layer in layers)
         set_fields(self, layers=tuple(layers), mask=held if any(held) else None)
+        self._require_weights()
+
+    def _require_weights(self) -> None:
+        """Nothing passes a layer without weights, and no training can change that."""
+        advice = (
+            "Add hidden features that can carry every kind, such as G.regular(), and check that "
+            "the group moves the inputs."
+        )
+        for number, layer in enumerate(self.layers):
+            if "kernel" not in layer.parameter_specs():
+                source = f"hidden representation {number - 1}" if number else "rep_in"
+                target = (
+                    "rep_out" if layer is self.layers[-1] else f"hidden representation {number}"
+                )
+                refuse_new(
+                    f"Layer {number} of this LEN has no weights: the only equivariant map from "
+                    f"{source} to {target} is 0, so the net would be constant. {advice}"
+                )
+        for column in zip(*pieces(self.layers[-1].rep_in, self.rep_out), strict=True):
+            if not any(piece.basis.size for piece in column):
+                refuse_new(
+                    f"Layer {len(self.hidden)} of this LEN has no weights for output "
+                    f"{column[0].target.positions.min()}, which would be constant: no equivariant "
+                    f"map leads there from the layer's inputs. {advice}"
+                )
 
     @property
     def neurons(self) -> int:

@@ -12,6 +12,7 @@ from jax.typing import ArrayLike
 from gequiv.errors import InputError, LimitError
 from gequiv.groups import Rep
 from gequiv.groups.group import require_same_group
+from gequiv.groups.rebuilding import refuse_new
 from gequiv.ops.arrays import inexact_type
 from gequiv.ops.linear import backends, dense, layout, paths
 from gequiv.ops.linear.costs import Case
@@ -60,6 +61,8 @@ class LENLinear(Network):
         if self.mask is not None and not isinstance(self.mask, Mask):
             set_fields(self, mask=Mask(self.mask))
         self.parameter_specs()  # refuses a map that is too large, and a mask that does not fit
+        if (kept := self._kept) is not None and kept.size and not kept.any():
+            refuse_new("The mask hides every weight. Give True where a weight may be used.")
 
     @compiled
     def _apply(self, params: Params, x: jax.Array) -> jax.Array:

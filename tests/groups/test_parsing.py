@@ -53,20 +53,31 @@ def test_cycles_that_are_no_permutations_point_to_from_cycles(cycles):
         gq.Rep.from_permutations(cycles)
 
 
-def test_a_trivial_sign_warns_with_the_call_that_gives_minus_one():
-    group = gq.Rep.from_permutations([[2, 3, 0, 1]]).group
-    with pytest.warns(UserWarning, match=r"trivial.*G\.sign\(\[-1\]\)") as caught:
+def test_a_sign_that_would_miss_a_mirror_is_refused():
+    legs = gq.Rep.from_permutations([[2, 3, 0, 1]]).group
+    both = gq.Rep.from_permutations([[1, 0, 2, 3, 4, 5], [0, 1, 4, 5, 2, 3]]).group
+    half_turn = gq.Rep.from_matrices([[[0, 2, 0], [0.5, 0, 0], [0, 0, -1]]]).group
+    for group, number in [(legs, 0), (both, 1), (half_turn, 0), (gq.groups.cyclic(2) * legs, 1)]:
+        with pytest.raises(
+            gq.InputError, match=rf"Generator {number} .*sign\(signs\).*determinant"
+        ):
+            group.sign()
+    assert legs.sign([-1]).act([2], 0) == -2
+    assert legs.natural().determinant().is_trivial
+    assert not gq.Rep.from_cycles([[(0, 1)], [(0, 1, 2)]]).group.sign().is_trivial
+
+
+def test_a_trivial_sign_of_the_catalogue_warns_with_the_call_that_gives_minus_one():
+    group = gq.groups.dihedral(5)
+    with pytest.warns(UserWarning, match=r"trivial.*G\.sign\(\[1, -1\]\)") as caught:
         assert group.sign() == group.trivial()
     assert caught[0].filename == __file__
-    assert group.sign([-1]).act([2], 0) == -2
-    assert group.natural().determinant().is_trivial
-    assert not gq.groups.cyclic(4).sign().is_trivial
 
 
 @pytest.mark.parametrize("name", ["O", "Klein", "D5", "torus4x4", "C3", "A5", "T"])
 def test_the_advised_signs_are_a_representation(name):
     listed = gq.groups.named(name).natural().matrices()
-    group = gq.Rep.from_matrices(listed[:24]).group
+    group = gq.Group(gq.Rep.from_matrices(listed[:24]).generators, name=name)
     with pytest.warns(UserWarning, match="trivial") as caught:
         group.sign()
     advised = re.search(r"G\.sign\((\[.*\])\)", str(caught[0].message))

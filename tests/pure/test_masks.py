@@ -6,6 +6,7 @@ import pytest
 from flax import nnx
 
 import gequiv as gq
+from gequiv.groups.rebuilding import rebuilding
 from tests import oracles
 from tests.ops.test_linear import random_params
 
@@ -70,7 +71,8 @@ def test_first_weights_keep_the_variance_whatever_the_fan_in():
     np.testing.assert_allclose(variances, 1, atol=0.1)
 
 
-def test_a_mask_of_nothing_leaves_the_bias():
+@rebuilding()
+def test_a_stored_mask_of_nothing_leaves_the_bias():
     layer = gq.pure.LENLinear(SITES, SITES, mask=np.zeros((8, 8), int))
     assert layer.apply({"bias": np.float32([2])}, np.ones(8)).tolist() == [2] * 8
 

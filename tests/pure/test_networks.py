@@ -4,18 +4,27 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import gequiv as gq
+from gequiv.groups.rebuilding import rebuilding
 from tests import oracles
 
 D4 = gq.groups.dihedral(4)
 KEY = jax.random.key(0)
 
 
+@pytest.fixture
+def outputs_without_weights():
+    """Random representations may leave some, and such nets must still be equivariant."""
+    with rebuilding():
+        yield
+
+
 @pytest.mark.costly
-@settings(max_examples=8)
+@pytest.mark.usefixtures("outputs_without_weights")
+@settings(max_examples=8, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.integers(0, 2**31))
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-5), (np.float64, 1e-12)])
 def test_random_nets_are_equivariant_under_every_element(dtype, tolerance, seed):

@@ -10,6 +10,7 @@ import pytest
 from flax import nnx
 
 import gequiv as gq
+from gequiv.groups.rebuilding import rebuilding
 from gequiv.ops import tiles
 from gequiv.ops.arrays import as_array
 from tests import oracles
@@ -34,7 +35,7 @@ NUMBERS = {
 def test_every_layer_gives_what_the_oracle_does(seed, kind):
     rng, (dtype, draw) = np.random.default_rng(seed), NUMBERS[kind]
     group = oracles.random_group(rng)
-    rep = oracles.random_rep(group, rng) + group.sign() + group.trivial()
+    rep = oracles.random_rep(group, rng) + group.natural().determinant() + group.trivial()
     hidden = oracles.random_rep(group, rng, permutation=True)
     x = draw(rng, (5, rep.dim))
     exact, (moves,) = oracles.doubled(x), oracles.elements(rep)
@@ -48,7 +49,8 @@ def test_every_layer_gives_what_the_oracle_does(seed, kind):
     oracles.assert_close(net.apply(params, x), wanted, 1e-4)
     assert net.risk(params, x, x) == pytest.approx(np.mean(abs(wanted - exact) ** 2), rel=1e-4)
 
-    net, params = built(gq.pure.LEN(rep, [hidden], rep, name, param_dtype=dtype))
+    with rebuilding():  # some outputs get no weights
+        net, params = built(gq.pure.LEN(rep, [hidden], rep, name, param_dtype=dtype))
     wanted = oracles.dense_net(net.to_dense(params), exact, sigma)
     oracles.assert_close(net.apply(params, x), wanted, 1e-4)
 

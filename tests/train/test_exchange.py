@@ -174,7 +174,7 @@ def wide():
     [
         (cases.dense, {}, "not a plain, averaged or layer-wise net.*'adam'"),
         (lambda: layerwise(REGULAR, REGULAR), {}, "one hidden layer.*'adam'"),
-        (lambda: layerwise(S3.sign(), activation="tanh"), {}, "than permute them.*'adam'"),
+        (lambda: layerwise(POINTS + S3.sign(), activation="tanh"), {}, "than permute them.*'adam'"),
         (wide, {}, "5,000 output weights.*4,096.*'adam'"),
         (cases.averaged, {"loss": lambda out, y: jnp.abs(out - y)}, "'mse'.*'lbfgs' or 'adam'"),
         (cases.averaged, {"batch_size": 8}, "full batch"),

@@ -52,6 +52,7 @@ def claimed(directory: Path, sweep: Sweep) -> Iterator[tuple[Manifest, SavedWork
                 # Before the lock: another program's manifest.json gets no lock file.
                 is_begun = (directory / MANIFEST).exists()
                 packs = read_recorded(directory).manifest.packs if is_begun else []
+                sweep.require_sound(_unplanned(sweep, packs))
                 require_room(sweep, _unplanned(sweep, packs), Hardware.here())
                 stack.enter_context(locked(directory))
                 earlier = _continued(directory, sweep) if (directory / MANIFEST).exists() else None

@@ -24,6 +24,7 @@ class PlannedProgram:
 
 
 def programs(sweep: Sweep, hardware: Hardware) -> list[PlannedProgram]:
+    sweep.require_sound(sweep.trials.values())
     require_room(sweep, sweep.trials.values(), hardware)
     by_spec = defaultdict(list)
     for pack in with_tuning(sweep, make_packs(sweep, sweep.trials.values(), hardware), hardware):

@@ -1,5 +1,6 @@
 """A config with its data, and its runs checked against them."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import lru_cache
 
@@ -10,6 +11,7 @@ from gequiv.config.tables import Config
 from gequiv.data.dataset import Dataset
 from gequiv.data.limits import check_shape
 from gequiv.errors import InputError, LimitError
+from gequiv.groups.rebuilding import DegenerateError, rebuilding
 from gequiv.models.architecture import Architecture, DataSymmetry
 from gequiv.models.kinds import Kinds
 from gequiv.models.runs import runs_of
@@ -38,6 +40,7 @@ class Sweep:
         self.loss = "cross_entropy" if dataset.task == "classification" else "mse"
         self.runs = runs_of(self.config, dataset.config.samples or dataset.available or 0, kinds)
         """One for each row of results.csv."""
+        self._refusals: dict[Run, DegenerateError] = {}
         self.architecture = lru_cache(maxsize=16)(self._architecture)
         self._check_rows()
         self.candidates = {
@@ -58,7 +61,19 @@ class Sweep:
         return [THEORY_PENALTY_WARNING]
 
     def _architecture(self, run: Run) -> Architecture:
-        return self.kinds[run.kind].build(run, self.symmetry)
+        build = self.kinds[run.kind].build
+        try:
+            return build(run, self.symmetry)
+        except DegenerateError as refusal:
+            self._refusals[_checked_part(run)] = refusal
+        with rebuilding():
+            return build(run, self.symmetry)
+
+    def require_sound(self, runs: Iterable[Run]) -> None:
+        """Refuse new runs of a degenerate model. Those that a directory holds still resume."""
+        for run in runs if self._refusals else ():
+            if refusal := self._refusals.get(_checked_part(run)):
+                raise refusal
 
     def batch(self, run: Run) -> int | None:
         """The minibatch's size, or None if that would be no smaller than the full batch."""

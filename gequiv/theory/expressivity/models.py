@@ -9,6 +9,7 @@ from flax import nnx
 from gequiv import nn, pure
 from gequiv.errors import InputError, suggest
 from gequiv.groups.group import Rep
+from gequiv.groups.rebuilding import rebuilding
 from gequiv.ops.activations import Activation, canonical
 from gequiv.ops.types import DType
 from gequiv.theory.expressivity.frame import Frame, fitting_output
@@ -110,7 +111,8 @@ def to_model(
     options = {"param_dtype": param_dtype, "rngs": nnx.Rngs(0)}
     if kind == "averaged":
         return _averaged(net, rep_in, hidden, frame.rep_out, options)
-    model = nn.LEN(rep_in, [hidden], frame.rep_out, "relu", **options)
+    with rebuilding():  # the given net may well be 0
+        model = nn.LEN(rep_in, [hidden], frame.rep_out, "relu", **options)
     model.layers[0].set_dense(net.alpha.T, net.bias)
     model.layers[1].set_dense(net.beta, net.output_bias)
     return model

@@ -89,7 +89,7 @@ def test_degenerate_problems_give_the_zero_net():
     x = gaussian_rule(8)
     assert search_len(x, np.zeros(8), KLEIN, 2)[0].mse == 0
     assert search_len(0 * x, np.ones(8), KLEIN, 2)[0].mse == 1
-    assert search_len(x, np.ones(8), KLEIN, 1, KLEIN.group.sign())[0].mse == 1
+    assert search_len(x, np.ones(8), KLEIN, 1, KLEIN.determinant())[0].mse == 1
 
 
 X = np.ones((4, 2))
