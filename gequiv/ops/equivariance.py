@@ -56,6 +56,9 @@ def equivariance_error(
         The error as a Python float. For an equivariant function it is at the level of rounding,
         typically below 1e-6 in float32.
 
+    Raises:
+        InputError: If the group moves neither `x` nor the outputs, so that any function would pass.
+
     Example:
         >>> import gequiv as gq
         >>> pair = gq.groups.symmetric(2).natural()
@@ -65,6 +68,11 @@ def equivariance_error(
         0.5
     """
     return float(np.max(_errors(function, rep_in, rep_out, x)))
+
+
+def recorded_error(function: Callable[..., PyTree], rep_in: Rep, rep_out: Rep, x: Array) -> float:
+    """`equivariance_error` for a table of results, in which a run with no symmetry has 0."""
+    return float(np.max(_errors(function, rep_in, rep_out, x, must_move=False)))
 
 
 def assert_equivariant(
@@ -93,6 +101,7 @@ def assert_equivariant(
     Raises:
         AssertionError: If the error is above the tolerance, or is NaN. The message names the worst
             generator by its index.
+        InputError: If the group moves neither `x` nor the outputs, so that any function would pass.
 
     Example:
         >>> import gequiv as gq
@@ -111,7 +120,9 @@ def assert_equivariant(
         )
 
 
-def _errors(function: Callable, rep_in: Reps, rep_out: Reps, x: PyTree) -> list[float]:
+def _errors(
+    function: Callable, rep_in: Reps, rep_out: Reps, x: PyTree, *, must_move: bool = True
+) -> list[float]:
     ins, outs = RepTree(rep_in, "rep_in"), RepTree(rep_out, "rep_out")
     group = ins.group
     require_same_group(*ins.reps, *outs.reps)
@@ -150,7 +161,28 @@ def _errors(function: Callable, rep_in: Reps, rep_out: Reps, x: PyTree) -> list[
             f"The function returned no values for x of shape {shapes[0]}, so there is nothing to "
             "compare. Give x at least one row, and return the outputs."
         )
+    if must_move and all(rep.is_trivial for rep in outs.reps):
+        _require_moved([(rep, leaf) for rep, leaf in zip(reps_in, leaves, strict=True) if rep])
     return list(map(gap, range(group.num_generators)))
+
+
+def _require_moved(inputs: list[tuple[Rep, Array]]) -> None:
+    """With invariant outputs, every function passes on inputs that are their own images."""
+    if all(rep.is_trivial for rep, _ in inputs):
+        raise InputError(
+            "The group moves nothing in these representations, so the test cannot fail. Give the "
+            "action on the whole input. For images, flatten each one, and give "
+            "gequiv.groups.grid_cells(space, shape).tensor(rep)."
+        )
+    if all(
+        np.array_equal(rep.act(x, generator), x)
+        for rep, x in inputs
+        for generator in range(rep.group.num_generators)
+    ):
+        raise InputError(
+            "The group moves nothing in this x, so the test cannot fail. Give rows that are not "
+            "symmetric themselves, or leave x out."
+        )
 
 
 def _as_given(x: ArrayLike) -> Array:

@@ -91,3 +91,13 @@ def test_several_outputs_for_one_representation_are_refused():
         gq.InputError, match=r"rep_out has 2 features, but .*\(\(64, 2\), \(64,\)\)"
     ):
         gq.equivariance_error(lambda x: (x, x.sum(axis=-1)), PAIR, PAIR)
+
+
+@pytest.mark.parametrize("check", [gq.equivariance_error, gq.assert_equivariant])
+def test_a_test_that_cannot_fail_is_refused(check):
+    group = gq.groups.dihedral(4)
+    with pytest.raises(gq.InputError, match=r"moves nothing.*grid_cells"):
+        check(np.cumsum, group.trivial(), x=np.arange(18.0).reshape(2, 3, 3, 1))
+    with pytest.raises(gq.InputError, match="moves nothing in this x"):
+        check(lambda x: x[..., 0], group.natural(), x=np.ones((3, 4)))
+    assert gq.equivariance_error(lambda x: x, group.trivial(), group.sign([1, -1])) == 2

@@ -11,7 +11,7 @@ from scipy import special
 from gequiv.data.dataset import Dataset, Rows
 from gequiv.data.scaling import Scaling
 from gequiv.models.architecture import Architecture
-from gequiv.ops.equivariance import PROBE_ROWS, equivariance_error
+from gequiv.ops.equivariance import PROBE_ROWS, recorded_error
 from gequiv.store.results import target_column
 from gequiv.store.state import Weights
 from gequiv.sweep.execution.images import Images
@@ -94,7 +94,7 @@ class Evaluator:
         if "val" in terms:  # under one weight, so that runs with different ones can be compared
             found["val_loss"] += trial.preparation.balanced_weight(training) * terms["val"]
         probe = [*given.values()][-1].x[:PROBE_ROWS]
-        found["equivariance_error"] = equivariance_error(predict, data.rep_in, data.rep_out, probe)
+        found["equivariance_error"] = recorded_error(predict, data.rep_in, data.rep_out, probe)
         if (part := trial.architecture.plain_part(trial.weights)) is not None:
             plain = trial._replace(weights=part).predict
             found["plain_share"] = _share(plain, predict, [*given.values()][-1])
