@@ -15,7 +15,7 @@ from gequiv.groups import Rep
 from gequiv.ops.arrays import as_array, is_inexact
 from gequiv.ops.numerics import common_dtype, unrounded
 from gequiv.ops.types import DType, Params, PyTree
-from gequiv.pure.initializers import Boxed, Initializer, Initializers, one_each, unboxed
+from gequiv.pure.initializers import Boxed, Initializer, Initializers, Recipe, one_each, unboxed
 from gequiv.pure.parameters import checked_parameters
 
 
@@ -120,10 +120,11 @@ class Layer(ABC):
 
 @dataclass(frozen=True, kw_only=True)
 class Weighted(Layer):
-    """A layer with kernels. Initialisers are not compared, so a new one compiles nothing."""
+    """A layer with kernels. Its initialisers are compared through `_recipe`."""
 
     kernel_init: Initializers = field(default=None, compare=False)
     bias_init: Initializers = field(default=None, compare=False)
+    _recipe: Recipe = field(default=Recipe(), init=False, repr=False)
 
     def _settle_weights(self, *reps: Rep, layers: int = 1) -> None:
         self._settle_dtype(*reps)
@@ -131,6 +132,7 @@ class Weighted(Layer):
             each = one_each(name, given := getattr(self, name), layers)
             if isinstance(given, list | tuple):
                 set_fields(self, **{name: tuple(each)})
+        set_fields(self, _recipe=Recipe((self.kernel_init, self.bias_init)))
 
     def _initializers(self, layer: int = 0) -> tuple[Initializer | None, Initializer | None]:
         """Those of one layer's kernel and bias."""

@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 from collections.abc import Callable, Sequence
+from types import FunctionType
 from typing import Any, TypeAlias
 
 import jax
@@ -17,6 +18,41 @@ Boxed: TypeAlias = Any
 
 Initializer = Callable[[jax.Array, tuple[int, ...], Any], Boxed]
 Initializers = Initializer | Sequence[Initializer | None] | None
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Recipe:
+    """A layer's initialisers, for comparing it with another.
+
+    Two calls of `normal(0.01)` give equal recipes, so such layers share their compiled programs.
+    """
+
+    initializers: tuple[Initializers, Initializers] = (None, None)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Recipe) and _same(self.initializers, other.initializers)
+
+    def __hash__(self) -> int:
+        return 0  # an initialiser need not be hashable
+
+
+def _same(one: Any, other: Any) -> bool:
+    """JAX's and Flax's functions compare by value. A user's may read what changes, so do not."""
+    if one is other or type(one) is not type(other):
+        return one is other
+    if isinstance(one, tuple | list):
+        return len(one) == len(other) and all(map(_same, one, other))
+    if isinstance(one, dict):
+        return _same(list(one.items()), list(other.items()))
+    if isinstance(one, FunctionType):
+        is_library = one.__globals__.get("__name__", "").startswith(("jax.", "flax."))
+        return is_library and one.__code__ is other.__code__ and _same(_held(one), _held(other))
+    return isinstance(one, int | float | complex | str) and one == other
+
+
+def _held(function: FunctionType) -> tuple:
+    cells = [cell.cell_contents for cell in function.__closure__ or ()]
+    return cells, function.__defaults__, function.__kwdefaults__
 
 
 def one_each(name: str, given: Initializers, count: int) -> list[Initializer | None]:

@@ -62,7 +62,7 @@ def test_a_net_takes_one_for_each_layer_and_leaves_the_others_draws_alone():
     quiet = gq.nn.LEN(*arguments, kernel_init=[None, initializers.zeros], rngs=nnx.Rngs(0))
     assert (quiet.layers[0].kernel[...] == plain.layers[0].kernel[...]).all()
     assert not quiet(np.ones(5)).any()
-    assert quiet.pure == plain.pure
+    assert quiet.pure != plain.pure
 
 
 @pytest.mark.parametrize(
@@ -117,3 +117,26 @@ def test_linen_reports_the_partitioning_of_the_stored_arrays():
             module.pure.apply(module.pure.init(KEY) | linen.unbox(variables)["params"], x),
             1e-6,
         )
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda **given: gq.pure.SetLinear(2, 2, **given),
+        lambda **given: gq.pure.LEN(REP, [G.regular()], **given),
+    ],
+    ids=["SetLinear", "LEN"],
+)
+def test_a_static_layer_keeps_its_own_initialisers(build):
+    init = jax.jit(lambda layer: layer.init(jax.random.key(0)), static_argnums=0)
+    for value in (1, 2):
+        given = initializers.constant(value)
+        for leaf in jax.tree.leaves(init(build(kernel_init=given, bias_init=given))):
+            assert (leaf == value).all()
+    assert build(bias_init=initializers.ones) != build()
+    assert build(kernel_init=initializers.he_normal()) != build(
+        kernel_init=initializers.he_uniform()
+    )
+    assert build(kernel_init=initializers.normal(0.1)) == build(
+        kernel_init=initializers.normal(0.1)
+    )
