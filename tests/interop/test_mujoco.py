@@ -215,3 +215,15 @@ def test_the_robots_that_ship_with_the_libraries(path, tmp_path, monkeypatch):
     model = mujoco.MjModel.from_xml_string(text)
     model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_CONTACT)
     assert_mirrors(model, found, 1e-3 if found.asymmetries else 1e-6)
+
+
+@pytest.mark.parametrize("load", ["foot", "trunk"])
+def test_a_heavy_load_on_one_side_leaves_the_mirror(load):
+    aside = '<geom size=".05" pos="0 .2 0" mass="40" contype="0" conaffinity="0"/>'
+    text = robot(foot='mass="9"') if load == "foot" else robot(root="<freejoint/>" + aside)
+    with pytest.warns(UserWarning, match="only roughly symmetric"):
+        found = mirror(text)
+    even = mirror(robot())
+    assert (found.positions, found.actuators) == (even.positions, even.actuators)
+    [sentence] = found.asymmetries
+    assert ("against 9" if load == "foot" else "centre of mass") in sentence

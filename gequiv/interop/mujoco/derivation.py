@@ -176,12 +176,12 @@ class _Side(NamedTuple):
     contact_error: float
 
     @classmethod
-    def of(cls, robot: Robot, plane: Plane) -> "_Side":
+    def of(cls, robot: Robot, plane: Plane, is_loaded: bool) -> "_Side":
         model, gravity = robot.model, robot.model.opt.gravity
         falls = not model.opt.disableflags & int(mujoco.mjtDisableBit.mjDSBL_GRAVITY)
         if falls and abs(gravity @ plane.normal) > TOLERANCE * np.linalg.norm(gravity):
             raise NoMirror("the mirror would turn gravity")
-        joints, origin = Joints(robot, plane), robot.qpos * ~_are_quaternions(model)
+        joints, origin = Joints(robot, plane, is_loaded), robot.qpos * ~_are_quaternions(model)
         positions, velocities = joints.matrices()
         actuators = Actuators(joints, partial(_moved, positions, origin), velocities)
         if np.allclose(velocities, np.eye(model.nv)):
@@ -218,14 +218,24 @@ def _moved(matrix: np.ndarray, origin: Any, values: np.ndarray) -> np.ndarray:
 
 
 def _paired(model: Any, planes: list[Plane]) -> list[_Side]:
-    """In the first of the `_rests` in which the sides match. Otherwise the first one's fault."""
-    faults = []
-    for qpos in dict.fromkeys(map(tuple, _rests(model, planes[0].point))):
+    """In the first of the `_rests` in which the sides match, or else the best for the joints alone.
+
+    If there is none, the first one's fault is raised.
+    """
+    rests = dict.fromkeys(map(tuple, _rests(model, planes[0].point)))
+    robots = [Robot(model, np.array(qpos)) for qpos in rests]
+    for robot in robots:
+        with suppress(NoMirror):
+            return [_Side.of(robot, plane, is_loaded=False) for plane in planes]
+    found, faults = [], []
+    for robot in robots:
         try:
-            return [_Side.of(Robot(model, np.array(qpos)), plane) for plane in planes]
+            found.append([_Side.of(robot, plane, is_loaded=True) for plane in planes])
         except NoMirror as fault:
             faults.append(fault)
-    raise faults[0]
+    if not found:
+        raise faults[0]
+    return min(found, key=lambda sides: sum(len(side.asymmetries) for side in sides))
 
 
 def _rests(model: Any, point: np.ndarray) -> Iterator[np.ndarray]:

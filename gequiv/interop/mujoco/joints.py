@@ -47,6 +47,8 @@ class Gaps(NamedTuple):
     """In the model's unit of length."""
     mass: float
     """That of the centres of all that they carry."""
+    anchor: float
+    """That of their anchors, along a hinge's axis too."""
 
 
 def greedy_pairs(
@@ -71,9 +73,14 @@ def overlap(one: np.ndarray, other: np.ndarray) -> float:
 
 
 class Joints:
-    """The joints' partners under one plane. Building it raises `NoMirror` if some has none."""
+    """The joints' partners under one plane. Building it raises `NoMirror` if some has none.
 
-    def __init__(self, robot: Robot, plane: Plane) -> None:
+    A joint may lie anywhere along its axis, so what it carries must be mirrored too. If the robot
+    `is_loaded` unevenly, a mirrored anchor will do instead.
+    """
+
+    def __init__(self, robot: Robot, plane: Plane, is_loaded: bool) -> None:
+        self._is_loaded = is_loaded
         self.robot, self.plane, self._model, self._data = robot, plane, robot.model, robot.data
         self.partners = {WORLD: WORLD}
         for parent in range(WORLD, self._model.njnt):  # MuJoCo numbers a parent before its children
@@ -112,7 +119,7 @@ class Joints:
             return f"the mirrored axis is {np.degrees(gaps.axis):.0f} degrees off"
         if gaps.place > reach:
             return f"the mirrored place is {gaps.place:.3g} away"
-        if gaps.mass > reach:
+        if gaps.mass > reach and not (self._is_loaded and gaps.anchor <= reach):
             return f"the mirrored centre of the mass that it carries is {gaps.mass:.3g} away"
         ranges = self.ranges(one, other)
         if np.isfinite(ranges).all() and overlap(*ranges) < MIN_OVERLAP:
@@ -121,13 +128,13 @@ class Joints:
 
     def gaps(self, one: int, other: int) -> Gaps:
         data, kind, (axis, own) = self._data, self._model.jnt_type[one], self._axes(one, other)
-        shift = self.plane.image(data.xanchor[one]) - data.xanchor[other]
-        shift = np.cross(shift, own) if kind == HINGE else shift * (kind == BALL)
+        apart = self.plane.image(data.xanchor[one]) - data.xanchor[other]
+        shift = np.cross(apart, own) if kind == HINGE else apart * (kind == BALL)
         first, second = data.subtree_com[self._model.jnt_bodyid[[one, other]]]
         turn = np.arcsin(min(1.0, float(np.linalg.norm(np.cross(axis, own))))) * (
             kind in (HINGE, SLIDE)
         )
-        lengths = np.linalg.norm([shift, self.plane.image(first) - second], axis=1)
+        lengths = np.linalg.norm([shift, self.plane.image(first) - second, apart], axis=1)
         return Gaps(float(turn), *lengths.tolist())
 
     def sign(self, one: int, other: int) -> int:
