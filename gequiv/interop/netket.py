@@ -24,7 +24,9 @@ from gequiv.groups import Rep
 from gequiv.groups.group import require_real, require_same_group
 from gequiv.linen import LEN
 from gequiv.ops.activations import Activation, Elementwise, canonical, resolve
+from gequiv.ops.arrays import as_array
 from gequiv.ops.linear.masks import Mask
+from gequiv.ops.numerics import floating
 from gequiv.ops.reductions import log_weighted_sum
 from gequiv.ops.types import DType
 
@@ -43,7 +45,7 @@ def representation(symmetries: Any, *, spin_flip: bool = False) -> Rep:
             other graph, which stands for its automorphisms. So does a lattice that was built
             without a point group.
         spin_flip: Whether the group also has each element followed by `x -> -x`. The default is
-            False.
+            False. A model of qubits must then take `2 * x - 1`.
 
     Returns:
         A `Rep` with one feature for each site.
@@ -108,6 +110,8 @@ class Wavefunction(linen.Module):
         mask: For each layer, which of its inputs and outputs are joined. None joins them all.
         activation: The activation between the layers, as a name or as a function.
         param_dtype: The dtype of the parameters.
+        centre: The value of a site that a flip leaves as it is, such as 0.5 for qubits. None stands
+            for spins that were not declared as such.
 
     Example:
         >>> import jax
@@ -127,6 +131,7 @@ class Wavefunction(linen.Module):
     mask: tuple[Mask, ...] | None
     activation: Activation
     param_dtype: DType
+    centre: float | None = None
 
     @linen.compact
     def __call__(self, x: jax.Array) -> jax.Array:
@@ -134,8 +139,54 @@ class Wavefunction(linen.Module):
         *hidden, last = (count * self.rep.group.regular() for count in self.features)
         sigma = _split(self.activation) if isinstance(self.activation, str) else self.activation
         options: Any = {"mask": self.mask, "param_dtype": self.param_dtype, "name": "net"}
-        x = LEN(self.rep, hidden, last, sigma, **options)(x)  # type: ignore[call-arg,arg-type]
-        return log_weighted_sum(x, np.tile(self.weights, self.features[-1]))
+        net = LEN(self.rep, hidden, last, sigma, **options)  # type: ignore[call-arg,arg-type]
+        x = as_array(x)
+        logs = net(floating(x) - self.centre if self.centre else x)
+        log_psi = log_weighted_sum(logs, np.tile(self.weights, self.features[-1]))
+        if self.centre is not None:
+            return log_psi
+        is_counted = _are_occupations(x)
+        if not isinstance(is_counted, jax.core.Tracer):
+            _refuse_occupations(is_counted)
+        elif self.is_initializing():  # NetKet jits even this first call
+            jax.debug.callback(_refuse_occupations, is_counted)
+        return log_psi + jnp.where(is_counted, jnp.nan, 0.0).astype(log_psi.dtype)
+
+
+def _are_occupations(x: jax.Array) -> jax.Array:
+    """(...,): which rows are no spins, whose values in NetKet are all odd or all even."""
+    x = x.real
+    return (x >= 0).all(axis=-1) & (x % 2 == 0).any(axis=-1) & (x % 2 == 1).any(axis=-1)
+
+
+def _refuse_occupations(is_counted: ArrayLike) -> None:
+    if np.any(is_counted):
+        raise InputError(
+            "These configurations hold occupations, not spins, and a symmetry acts otherwise on "
+            "qubits, bosons and fermions. Say which they are: wavefunction(..., hilbert=hilbert)."
+        )
+
+
+def _centre(hilbert: Any, rep: Rep) -> float | None:
+    """The value that `rep` negates a site's about. Without a flip, the values are left alone."""
+    if hilbert is None:
+        return None
+    if isinstance(hilbert, netket.hilbert.SpinOrbitalFermions):
+        raise InputError(
+            "Moving fermions gives a sign that depends on the configuration, and wavefunction has "
+            "none, so its state would leave the sector. Project a fermionic model with "
+            "netket.symmetry.canonical_representation(hilbert, group) instead."
+        )
+    if not isinstance(hilbert, netket.hilbert.HomogeneousHilbert) or hilbert.size != rep.dim:
+        raise InputError(
+            f"hilbert must be a space of {rep.dim} like sites, such as a Spin, Qubit or Fock, not "
+            f"{hilbert!r:.80}."
+        )
+    if rep.is_permutation:
+        return 0.0
+    if not hilbert.is_finite:
+        raise InputError(f"The values of {hilbert!r} have no end, so no flip. Leave parity out.")
+    return float(np.mean(hilbert.local_states))
 
 
 @cache
@@ -151,6 +202,7 @@ def wavefunction(
     symmetries: Any,
     character: Rep | ArrayLike | None = None,
     *,
+    hilbert: Any = None,
     parity: int | None = None,
     features: Sequence[int] = (4, 4),
     activation: Activation = "silu",
@@ -168,8 +220,11 @@ def wavefunction(
         character: The sector, by default the invariant one. Give a row of NetKet's characters, of
             any dimension and of shape (elements,); or a `Rep`, by which `psi(g.x) = chi(g) psi(x)`.
             If `symmetries` is a `Rep`, this must be one too.
-        parity: The eigenvalue under `x -> -x`, 1 or -1. By default that flip is no symmetry. It
-            cannot be given if `symmetries` is a `Rep`.
+        hilbert: NetKet's Hilbert space, such as a `Qubit` or a `Fock`. By default the sites are
+            spins, and configurations of occupations are refused.
+        parity: The eigenvalue, 1 or -1, under the flip that reverses each site's values: `x -> -x`
+            for spins, and `x -> 1 - x` for qubits. By default that flip is no symmetry. It cannot
+            be given if `symmetries` is a `Rep`.
         features: The copies of the regular representation that each layer gives, by default (4, 4).
         activation: A name, which acts on real and imaginary parts separately, or any elementwise
             function, which gets the complex values. The default is "silu".
@@ -184,7 +239,7 @@ def wavefunction(
         of their amplitudes (...,).
 
     Raises:
-        InputError: If `character` is no character of the group.
+        InputError: If `character` is no character of the group, or `hilbert` holds fermions.
 
     Example:
         At momentum pi, a shift by one site negates the amplitude.
@@ -210,7 +265,8 @@ def wavefunction(
     counts = tuple(whole_number("Each of features", count) for count in features)
     weights = tuple(_weights(symmetries, rep, character, parity).astype(complex).tolist())
     masks = None if mask is None else _masks(rep, Mask(mask), counts)
-    return Wavefunction(rep, weights, counts, masks, canonical(activation), param_dtype)
+    centre = _centre(hilbert, rep)
+    return Wavefunction(rep, weights, counts, masks, canonical(activation), param_dtype, centre)
 
 
 def _elements(symmetries: Any, spin_flip: bool) -> tuple[np.ndarray, np.ndarray]:

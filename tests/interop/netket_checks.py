@@ -113,6 +113,29 @@ def test_a_mask_keeps_only_near_sites():
     gq.assert_equivariant(lambda x: np.exp(amplitudes(model)(x)), model.rep, x=STATES)
 
 
+def test_qubits_lie_in_the_sector_of_their_own_flip():
+    qubits, shifts = nk.hilbert.Qubit(6), RING.translation_group()
+    model = wavefunction(shifts, hilbert=qubits, parity=-1, features=(2, 2))
+    psi = np.asarray(nk.vqs.FullSumState(qubits, model, seed=0).to_array())
+    flipped = qubits.states_to_numbers(1 - qubits.all_states())
+    assert np.vdot(psi, psi[flipped]) == pytest.approx(-1)
+
+
+def test_fermions_and_undeclared_occupations_are_refused():
+    fermions = nk.hilbert.SpinOrbitalFermions(6, n_fermions=2)
+    with pytest.raises(gq.InputError, match="Moving fermions"):
+        wavefunction(RING, hilbert=fermions)
+    with pytest.raises(gq.InputError, match="6 like sites"):
+        wavefunction(RING, hilbert=nk.hilbert.Qubit(5))
+    model, occupations = wavefunction(RING, features=[1]), fermions.all_states()
+    with pytest.raises(gq.InputError, match="hilbert=hilbert"):
+        model.init(KEY, occupations)
+    assert np.isnan(amplitudes(model)(occupations)).all()
+    assert np.isfinite(amplitudes(model)(nk.hilbert.Spin(1, 6).all_states())).all()
+    with pytest.raises(jax.errors.JaxRuntimeError, match="hilbert=hilbert"):
+        nk.vqs.FullSumState(fermions, model, seed=0).to_array()
+
+
 def test_mistakes_are_named():
     table = RING.space_group().character_table()
     for build, message in [
