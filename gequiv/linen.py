@@ -390,7 +390,7 @@ class BatchNorm(_Layer, layer=pure.BatchNorm):
         """
         state = {name: stat.value for name, stat in self._stats.items()}
         if linen.merge_param("use_running_average", self.use_running_average, use_running_average):
-            return self.pure.apply(self._params, x, state)
+            return self.pure.apply(self._params, x, state, mask=mask)
         if self.is_initializing():  # outside any mapped axis
             return self.pure.apply(self._params, x, state)
         for name, value in self.pure.update(state, x, mask=mask).items():
@@ -538,7 +538,7 @@ class Symmetrize(_Declared, layer=pure.Symmetrize):
     function. Its only variables are those of the wrapped module. Around a recurrent cell, it is a
     cell that `linen.RNN` takes.
 
-    The group moves what `rep_in` describes, and further arguments of a call stay as they are.
+    `rep_in` must describe every array in a call, with None for one that stays as it is.
 
     Example:
         >>> import jax.numpy as jnp
@@ -561,28 +561,29 @@ class Symmetrize(_Declared, layer=pure.Symmetrize):
 
         Args:
             x: An array of shape `(..., rep_in.dim)`, or a pytree that matches `rep_in`.
-            *args: Further arguments for the module. The group moves only those that a tuple
-                `rep_in` describes.
-            **kwargs: Keyword arguments for the module, which the group never moves.
+            *args: Further arguments for the module. A tuple `rep_in` must describe those that
+                hold arrays.
+            **kwargs: Keyword arguments for the module. A dict at the end of that tuple must
+                describe those that hold arrays.
 
         Returns:
             The average, with the structure and the shapes of the module's output.
         """
         averaging = self.pure.averaging
         if not isinstance(self.module, linen.Module):
-            return averaging.average(partial(self.module, **kwargs), x, *args)
-        inputs, arguments = averaging.bound(x, args)
+            return averaging.average(self.module, x, args, kwargs)
+        inputs, call_once = averaging.bound(x, args, kwargs)
         if self.is_initializing():
-            self.module(*arguments(inputs), **kwargs)
+            call_once(self.module, inputs)
         module, variables = self.module.unbind()
         rngs = {name: self.make_rng(name) for name in self.scope.rngs}  # type: ignore[union-attr]
 
-        def call(*given: Any) -> PyTree:
-            return module.apply(variables, *given, **kwargs, rngs=rngs, mutable=True)[0]
+        def call(*given: Any, **named: Any) -> PyTree:
+            return module.apply(variables, *given, **named, rngs=rngs, mutable=True)[0]
 
-        out = averaging.average(call, x, *args)
+        out = averaging.average(call, x, args, kwargs)
         if not self.is_initializing() and any(map(self.is_mutable_collection, variables)):
-            self.module(*arguments(inputs), **kwargs)  # under jit, only its changes of state remain
+            call_once(self.module, inputs)  # under jit, only its changes of state remain
         return out
 
     @linen.nowrap

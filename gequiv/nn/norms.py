@@ -169,7 +169,7 @@ class BatchNorm(LayerModule):
         """
         state = {"mean": self.mean[...], "variance": self.variance[...]}
         if self.use_running_average if use_running_average is None else use_running_average:
-            return self.pure.apply(self.params, x, state)
+            return self.pure.apply(self.params, x, state, mask=mask)
         for name, value in self.pure.update(state, x, mask=mask).items():
             getattr(self, name)[...] = value
         return self.pure.apply(self.params, x, mask=mask)

@@ -1,6 +1,5 @@
 """The group average of any module or function."""
 
-from functools import partial
 from typing import Any
 
 import jax
@@ -24,11 +23,10 @@ class Symmetrize(nnx.Module):
     Every element sees the same dropout masks. The module's own state, such as batch statistics,
     changes as in one call on `x`.
 
-    The group moves what `rep_in` describes, and nothing else. In a call `f(x, c)`, every element
-    sees the same `c`, which is right only if `c` is invariant. If `c` moves too, as a mask of legal
-    moves does, give `rep_in = (rep_x, rep_c)`. In that way
-    `Symmetrize(cell, (state, x), (state, y))` is an equivariant recurrent cell, which `nnx.RNN`
-    takes.
+    `rep_in` must describe every array in a call. For `f(x, c)`, give `(rep_x, rep_c)` if `c` moves
+    too, as a mask of legal moves does, and `(rep_x, None)` if it stays. For `f(x, mask=m)`, give
+    `(rep_x, {"mask": None})`. In that way `Symmetrize(cell, (state, x), (state, y))` is an
+    equivariant recurrent cell, which `nnx.RNN` takes.
 
     Args:
         module: An NNX module, or a function of arrays of shape `(..., inputs)`.
@@ -72,25 +70,26 @@ class Symmetrize(nnx.Module):
 
         Args:
             x: An array of shape `(..., rep_in.dim)`, or a pytree that matches `rep_in`.
-            *args: Further arguments for the module. The group moves only those that a tuple
-                `rep_in` describes.
-            **kwargs: Keyword arguments for the module, which the group never moves.
+            *args: Further arguments for the module. A tuple `rep_in` must describe those that
+                hold arrays.
+            **kwargs: Keyword arguments for the module. A dict at the end of that tuple must
+                describe those that hold arrays.
 
         Returns:
             The average, with the structure and the shapes of the module's output.
         """
         if not isinstance(self.module, nnx.Module):
-            return self.pure.average(partial(self.module, **kwargs), x, *args)
+            return self.pure.average(self.module, x, args, kwargs)
 
-        def call_a_copy(*given: Any) -> PyTree:
-            streams = {k: nnx.clone(v) for k, v in kwargs.items() if isinstance(v, nnx.Rngs)}
-            return nnx.clone(self.module)(*given, **kwargs | streams)
+        def call_a_copy(*given: Any, **named: Any) -> PyTree:
+            streams = {k: nnx.clone(v) for k, v in named.items() if isinstance(v, nnx.Rngs)}
+            return nnx.clone(self.module)(*given, **named | streams)
 
-        out = self.pure.average(call_a_copy, x, *args)
+        out = self.pure.average(call_a_copy, x, args, kwargs)
         has_state = jax.tree.leaves(nnx.state(self.module, nnx.Not(nnx.Param)))
         if has_state or any(isinstance(value, nnx.Rngs) for value in kwargs.values()):
-            x, arguments = self.pure.bound(x, args)
-            self.module(*arguments(x), **kwargs)  # under jit, only its changes of state remain
+            x, call = self.pure.bound(x, args, kwargs)
+            call(self.module, x)  # under jit, only its changes of state remain
         return out
 
     def initialize_carry(self, *args: Any, **kwargs: Any) -> PyTree:

@@ -8,7 +8,15 @@ from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal
 
 Value = TypeVar("Value")
 
-_CALLS = {"jit", "closed_call", "custom_jvp_call", "custom_vjp_call", "remat2", "checkpoint"}
+_CALLS = {
+    "jit",
+    "closed_call",
+    "custom_jvp_call",
+    "custom_vjp_call",
+    "custom_vmap_call",
+    "remat2",
+    "checkpoint",
+}
 _IDENTITIES = {"copy", "device_put", "mesh_cast", "name", "reshard", "sharding_constraint"}
 
 
@@ -40,7 +48,8 @@ def propagate(
     for equation in jaxpr.eqns:
         name, values = equation.primitive.name, read(equation.invars)
         if name in _CALLS:
-            inner = equation.params.get("jaxpr") or equation.params["call_jaxpr"]
+            params = equation.params
+            inner = params.get("jaxpr") or params.get("call") or params["call_jaxpr"]
             values = propagate(inner, values, constant, rule)
         elif name not in _IDENTITIES:
             values = list(rule(equation, values))

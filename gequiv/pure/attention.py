@@ -12,10 +12,10 @@ from gequiv.groups.blocks import split_blocks
 from gequiv.groups.group import require_same_group
 from gequiv.ops.arrays import as_array
 from gequiv.ops.numerics import Numerics, common_dtype, widened
+from gequiv.ops.padding import Shown, is_finite, only, read_mask
 from gequiv.ops.types import Params, Precision
 from gequiv.pure.base import Weighted, compiled, features, set_fields
 from gequiv.pure.linear import LENLinear
-from gequiv.pure.sets import booleans
 
 
 @dataclass(frozen=True)
@@ -91,6 +91,7 @@ class MultiHeadAttention(Weighted):
         Returns:
             An array in the shape of `x`.
         """
+        is_self = keys is None or keys is x
         x = features(x, self.rep)
         keys = x if keys is None else features(keys, self.rep)
         values = keys if values is None else features(values, self.rep)
@@ -102,9 +103,33 @@ class MultiHeadAttention(Weighted):
                 "leading axes and as many keys as values, and pass a mask by name."
             )
         scores = (*x.shape[:-2], self.num_heads, x.shape[-2], keys.shape[-2])
-        return self._apply(
-            params, x, keys, values, None if mask is None else _allowed(mask, scores)
-        )
+        if mask is None:
+            return self._apply(params, x, keys, values, None)
+        return self._masked(params, x, keys, values, _allowed(mask, scores), is_self)
+
+    @compiled
+    def _masked(
+        self,
+        params: Params,
+        x: jax.Array,
+        keys: jax.Array,
+        values: jax.Array,
+        allowed: Shown,
+        is_self: jax.Array,
+    ) -> jax.Array:
+        """A weight of 0 would not stop a NaN, so such tokens enter as zeros.
+
+        The NaN is then put back in the outputs that the mask lets it reach.
+        """
+        sees = allowed.where.any(axis=-3)
+        is_seen, is_sound = sees.any(axis=-2), is_finite(keys) & is_finite(values)
+        asks, is_sound_query = sees.any(axis=-1), is_finite(x)
+        # In self-attention, a token that none may see is padding.
+        is_real = asks & jnp.where(is_self, is_seen, True) if x.shape == keys.shape else asks
+        is_spoilt = (sees & ~is_sound[..., None, :]).any(axis=-1) | (is_real & ~is_sound_query)
+        keys, values = (only(is_seen & is_sound, own) for own in (keys, values))
+        y = self._apply(params, only(asks & is_sound_query, x), keys, values, allowed.where)
+        return allowed.vouched(y + jnp.where(is_spoilt, jnp.nan, 0.0)[..., None].astype(y.dtype))
 
     @compiled
     def _apply(
@@ -136,7 +161,7 @@ def _share(rep: Rep, heads: int) -> Rep:
     return sum(others, first)
 
 
-def _allowed(mask: ArrayLike, scores: tuple[int, ...]) -> jax.Array:
+def _allowed(mask: ArrayLike, scores: tuple[int, ...]) -> Shown:
     mask = as_array(mask)
     sizes = zip(mask.shape[::-1], scores[::-1], strict=False)
     if mask.ndim > len(scores) or any(own not in (1, size) for own, size in sizes):
@@ -144,4 +169,4 @@ def _allowed(mask: ArrayLike, scores: tuple[int, ...]) -> jax.Array:
             f"The mask has shape {mask.shape}, and must broadcast to (..., heads, queries, keys), "
             f"here {scores}. For padding, give real[..., None, None, :]."
         )
-    return jnp.broadcast_to(booleans(mask, "a query may see a key"), scores)
+    return read_mask(mask, "a query may see a key", len(scores))

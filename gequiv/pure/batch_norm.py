@@ -13,11 +13,11 @@ from gequiv.groups.group import require_same_group
 from gequiv.ops.arrays import as_array
 from gequiv.ops.moments import row_moments
 from gequiv.ops.numerics import common_dtype, per_feature, widened
+from gequiv.ops.padding import Shown, is_finite, only, read_mask
 from gequiv.ops.types import Params
 from gequiv.pure.base import Layer, compiled, features
 from gequiv.pure.norms import bias_specs, rescaled, scale_specs
 from gequiv.pure.parameters import ParameterSpec, checked_parameters
-from gequiv.pure.sets import booleans
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,9 @@ class BatchNorm(Layer):
         """
         x = features(x, self.rep)
         state = None if state is None else self._checked_state(state)
-        return self._apply(params, x, state, _real_rows(mask, x))
+        return self._apply(
+            params, x, state, _real_rows(mask, x, self.axis_name if state is None else None)
+        )
 
     def update(self, state: Params, x: ArrayLike, *, mask: ArrayLike | None = None) -> Params:
         """Move the running statistics towards those of one more batch.
@@ -107,7 +109,7 @@ class BatchNorm(Layer):
                 towards the batch's statistics. By default every row counts.
 
         Returns:
-            The new state. A batch in which no row counts leaves it as it was.
+            The new state.
         """
         x, state = features(x, self.rep), self._checked_state(state)
         if jnp.iscomplexobj(x) and not jnp.iscomplexobj(state["mean"]):
@@ -115,43 +117,46 @@ class BatchNorm(Layer):
                 "The rows are complex, and this BatchNorm's mean is real. Build it with "
                 "param_dtype=jnp.complex64."
             )
-        return self._updated(state, x, _real_rows(mask, x)) if x.size else state
+        return self._updated(state, x, _real_rows(mask, x, self.axis_name)) if x.size else state
 
     @compiled
     def _apply(
-        self, params: Params, x: jax.Array, state: Params | None, real: jax.Array | None
+        self, params: Params, x: jax.Array, state: Params | None, real: Shown | None
     ) -> jax.Array:
         x = self._in_dtype(params, x)
-        wide = widened(x)
+        wide = widened(x if real is None else only(real.where | is_finite(x), x))
         if state is None:
             mean, variance, _ = self._moments(wide, real)
         else:
             mean, variance = state["mean"], state["variance"]
         scale = jax.lax.rsqrt(variance + self.epsilon)
         standard = (wide - per_feature(mean, wide)) * per_feature(scale, wide)
-        return rescaled(self.rep, params, standard).astype(x.dtype)
+        y = rescaled(self.rep, params, standard).astype(x.dtype)
+        return y if real is None else real.vouched(y)
 
     @partial(jax.jit, static_argnums=0)
-    def _updated(self, state: Params, x: jax.Array, real: jax.Array | None) -> Params:
+    def _updated(self, state: Params, x: jax.Array, real: Shown | None) -> Params:
         rows = jax.lax.stop_gradient(x.astype(common_dtype(x, state["mean"])))
         mean, variance, count = self._moments(rows, real)
-        return {
+        moved = {
             name: jnp.where(
                 count > 0, old + (1 - self.momentum) * (new.astype(old.dtype) - old), old
             )
             for name, new in (("mean", mean), ("variance", variance))
             for old in [state[name]]
         }
+        return moved if real is None else jax.tree.map(real.vouched, moved)
 
-    def _moments(self, x: jax.Array, real: jax.Array | None) -> tuple:
-        return row_moments(self.rep, x.reshape(-1, self.rep.dim), self.axis_name, real)
+    def _moments(self, x: jax.Array, real: Shown | None) -> tuple:
+        counted = None if real is None else real.where.ravel()
+        return row_moments(self.rep, x.reshape(-1, self.rep.dim), self.axis_name, counted)
 
     def _checked_state(self, state: Params) -> Params:
         specs = dict.fromkeys(("mean", "variance"), ParameterSpec((self.rep.dim,)))
         return checked_parameters(state, specs, self.param_dtype, "BatchNorm's state")
 
 
-def _real_rows(mask: ArrayLike | None, x: jax.Array) -> jax.Array | None:
+def _real_rows(mask: ArrayLike | None, x: jax.Array, axis_name: str | None) -> Shown | None:
     if mask is None:
         return None
     mask = as_array(mask)
@@ -160,4 +165,5 @@ def _real_rows(mask: ArrayLike | None, x: jax.Array) -> jax.Array | None:
             f"The mask has shape {mask.shape}, and the input {x.shape}. Give one entry for each "
             f"row, True where it counts: shape {x.shape[:-1]}."
         )
-    return booleans(mask, "a row counts").ravel()
+    real = read_mask(mask, "a row counts", mask.ndim, axis_name)
+    return real._replace(where=real.where.reshape(x.shape[:-1]))

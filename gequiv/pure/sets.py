@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax.typing import ArrayLike
 
 from gequiv.errors import InputError, whole_number
 from gequiv.ops.arrays import as_array
 from gequiv.ops.numerics import Numerics, per_feature, widened
+from gequiv.ops.padding import Shown, only, read_mask
 from gequiv.ops.types import Params, Precision
 from gequiv.pure.base import Weighted, compiled, set_fields
 from gequiv.pure.matrices import Stacked
@@ -71,23 +71,24 @@ class SetLinear(Weighted):
         return self._apply(params, x, None if mask is None else _real_elements(mask, x))
 
     @compiled
-    def _apply(self, params: Params, x: jax.Array, real: jax.Array | None) -> jax.Array:
+    def _apply(self, params: Params, x: jax.Array, real: Shown | None) -> jax.Array:
         def unpadded(values: jax.Array) -> jax.Array:
-            return values if real is None else jnp.where(real, values, jnp.zeros((), values.dtype))
+            return values if real is None else only(real.where, values)
 
         x = unpadded(self._in_dtype(params, x))
         numerics, (own, shared) = Numerics(x.dtype, self.precision), params["kernel"]
         total = widened(x).sum(axis=-2, keepdims=True)
-        count = x.shape[-2] if real is None else real.sum(axis=-2, keepdims=True)
+        count = x.shape[-2] if real is None else real.where.sum(axis=-1)[..., None, None]
         mean = total / jnp.maximum(count, 1).astype(total.dtype)
         common = numerics.einsum("...c,cd->...d", mean, shared - own)
         if self.use_bias:
             common += per_feature(params["bias"], common)
-        return unpadded(numerics.einsum("...c,cd->...d", x, own) + common)
+        y = unpadded(numerics.einsum("...c,cd->...d", x, own) + common)
+        return y if real is None else real.vouched(y)
 
 
-def _real_elements(mask: ArrayLike, x: jax.Array) -> jax.Array:
-    """(..., n, 1) booleans, with as many axes as `x`."""
+def _real_elements(mask: ArrayLike, x: jax.Array) -> Shown:
+    """(..., n), with as many leading axes as `x`."""
     mask, shape = as_array(mask), x.shape[:-1]
     leading = zip(mask.shape[-2::-1], shape[-2::-1], strict=False)
     fits = mask.ndim <= len(shape) and all(own in (1, size) for own, size in leading)
@@ -96,15 +97,4 @@ def _real_elements(mask: ArrayLike, x: jax.Array) -> jax.Array:
             f"The mask has shape {mask.shape}, and the input {x.shape}. Give one entry for each "
             f"element, True where it is real: shape {shape}."
         )
-    return jax.lax.broadcast_to_rank(booleans(mask, "an element is real")[..., None], x.ndim)
-
-
-def booleans(mask: jax.Array, meaning: str) -> jax.Array:
-    """A mask as booleans. An additive one would be read as its opposite, so it is refused."""
-    is_known = not isinstance(mask, jax.core.Tracer)
-    if mask.dtype != bool and is_known and not np.isin(np.asarray(mask), (0, 1)).all():
-        raise InputError(
-            f"The mask has values other than 0 and 1. Give True where {meaning}, such as "
-            "`mask == 0` for an additive one."
-        )
-    return mask.astype(bool)
+    return read_mask(mask, "an element is real", len(shape))

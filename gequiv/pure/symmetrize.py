@@ -1,6 +1,6 @@
 """The group average of any parametrised function."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -11,6 +11,7 @@ from gequiv.errors import InputError, suggest, whole_number
 from gequiv.groups import Rep
 from gequiv.groups.group import require_same_group
 from gequiv.ops.arrays import as_array
+from gequiv.ops.keys import is_key
 from gequiv.ops.numerics import floating
 from gequiv.ops.reductions import REDUCTIONS
 from gequiv.ops.rep_trees import Reps, RepTree
@@ -42,21 +43,39 @@ class Averaging:
     def _key(self) -> tuple:
         return self.trees, self.chunk_size, self.reduction
 
-    def bound(self, x: PyTree, args: tuple) -> tuple[PyTree, Callable[[PyTree], tuple]]:
-        """What the group moves in a call `f(x, *args)`, and a function from that to the arguments.
+    def bound(
+        self, x: PyTree, args: tuple, kwargs: dict[str, Any]
+    ) -> tuple[PyTree, Callable[[Callable, PyTree], PyTree]]:
+        """What the group moves in `f(x, *args, **kwargs)`, and that call as one of `f` and it.
 
-        A tuple of representations matches a tuple `x`, or else as many separate arguments.
+        A tuple of representations matches a tuple `x`, or else as many separate arguments. A
+        mapping after those of all the positional arguments matches keyword arguments.
         """
-        count = len(self.rep_in) if isinstance(self.rep_in, list | tuple) else 0
-        if 1 < count <= 1 + len(args) and not self.trees[0].fits(x):
-            return self._inputs((x, *args[: count - 1])), lambda x: (*x, *args[count - 1 :])
-        return self._inputs(x), lambda x: (x, *args)
+        reps = self.rep_in if isinstance(self.rep_in, list | tuple) else ()
+        given, count = (x, *args), len(reps)
+        has_names = count == len(given) + 1 and isinstance(reps[-1], Mapping)
+        is_spread = (has_names or 1 < count <= len(given)) and not self.trees[0].fits(x)
+        names = reps[-1] if is_spread and has_names else ()
+        named = {name: value for name, value in kwargs.items() if name in names}
+        others = {name: value for name, value in kwargs.items() if name not in names}
+        rest = given[count if is_spread else 1 :]
+        for number, value in enumerate(rest, len(given) - len(rest) + 1):
+            _require_no_array(number, value)
+        for name, value in others.items():
+            _require_no_array(name, value)
+        if not is_spread:
+            return self._inputs(x), lambda f, x: f(x, *rest, **others)
+        if has_names:
+            return self._inputs((*given, named)), lambda f, x: f(*x[:-1], **x[-1], **others)
+        return self._inputs(given[:count]), lambda f, x: f(*x, *rest, **others)
 
-    def average(self, function: Callable[..., PyTree], x: PyTree, *args: Any) -> PyTree:
-        """The average of `function(x, *args)`."""
-        x, arguments = self.bound(x, args)
+    def average(
+        self, function: Callable[..., PyTree], x: PyTree, args: tuple, kwargs: dict[str, Any]
+    ) -> PyTree:
+        """The average of `function(x, *args, **kwargs)`."""
+        x, call = self.bound(x, args, kwargs)
         how = self.rep_in, self.rep_out, self.chunk_size, self.reduction
-        return group_average(lambda x: function(*arguments(x)), x, *how)
+        return group_average(partial(call, function), x, *how)
 
     def _inputs(self, x: PyTree) -> PyTree:
         def ready(leaf: Any, rep: Rep | None) -> Any:
@@ -67,6 +86,19 @@ class Averaging:
         x = features(x, self.rep_in) if isinstance(self.rep_in, Rep) else x
         reps = self.trees[0].of(x, "the input has the shapes")
         return jax.tree.unflatten(jax.tree.structure(x), map(ready, jax.tree.leaves(x), reps))
+
+
+def _require_no_array(name: int | str, value: PyTree) -> None:
+    """Only the caller knows whether an array moves. Scalars and random keys have no features."""
+    leaves = [leaf for leaf in jax.tree.leaves(value) if not is_key(leaf)]
+    is_listed = isinstance(value, list) and any(isinstance(own, int | float) for own in leaves)
+    if is_listed or any(getattr(leaf, "ndim", 0) for leaf in leaves):
+        entry = "rep" if isinstance(name, int) else f"{{{name!r}: rep}}"
+        raise InputError(
+            f"Argument {name!r} of this call holds an array, and rep_in does not say how the group "
+            f"moves it. Describe every array, as in rep_in=(rep_x, {entry}), with None in "
+            "place of rep for one that stays as it is."
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,11 +183,11 @@ class Symmetrize:
         Args:
             params: The parameters of what is wrapped, which the group does not move.
             x: An array of shape `(..., rep_in.dim)`, or a pytree that matches `rep_in`.
-            *args: Further arguments to pass on. The group moves only those that a tuple `rep_in`
-                describes.
+            *args: Further arguments to pass on. A tuple `rep_in` must describe those that hold
+                arrays.
 
         Returns:
             The average, with the structure and the shapes of the wrapped output.
         """
         function = self.module.apply if isinstance(self.module, Layer | Symmetrize) else self.module
-        return self._averaging.average(partial(function, params), x, *args)
+        return self._averaging.average(partial(function, params), x, args, {})

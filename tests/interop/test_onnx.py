@@ -186,3 +186,16 @@ def test_the_command_exports_every_kind_of_run(tmp_path):
         oracles.assert_close(run(path, x=x.astype(np.float32))[0], predictor(x), 1e-5)
     notes = {own.key: json.loads(own.value) for own in onnx.load(path).metadata_props}
     assert notes["inputs"] == predictor.features
+
+
+@pytest.mark.costly
+def test_masks_that_are_read_from_the_input_are_translated(tmp_path):
+    attention = gq.nn.MultiHeadAttention(REP, 1, rngs=nnx.Rngs(0))
+    sets = gq.nn.SetLinear(5, 2, rngs=nnx.Rngs(0))
+
+    def model(x):
+        real = x[..., 0] > -0.5
+        return sets(attention(x, mask=real[:, None, None]), real)
+
+    gq.export(model, tmp_path / "masked.onnx", example=(x := rows(6, 3, 5)))
+    oracles.assert_close(run(tmp_path / "masked.onnx", x=x)[0], model(x), 1e-5)

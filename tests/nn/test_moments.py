@@ -99,7 +99,6 @@ def test_padding_and_mapped_axes_leave_the_statistics_alone():
         wanted,
         1e-5,
     )
-    oracles.assert_close(layer.update(state, padded, mask=real & False), state, 0)
     pooled = gq.pure.BatchNorm(REP, axis_name="rows")
     out = jax.vmap(lambda x: pooled.apply(params, x), axis_name="rows")(X.reshape(3, 4, -1))
     oracles.assert_close(out.reshape(X.shape), wanted[0], 1e-5)

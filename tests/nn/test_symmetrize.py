@@ -172,3 +172,36 @@ def test_a_pool_takes_logarithms_too():
     x = 1e3 * rows(2, 6)
     wanted = special.logsumexp(x.reshape(2, 2, 3), axis=-1, b=1 / 3)
     oracles.assert_close(gq.nn.InvariantPool(2 * Q, "logmeanexp")(x), wanted, 1e-6)
+
+
+@pytest.mark.parametrize("front", ["pure", "nn", "linen"])
+def test_every_array_in_a_call_must_be_described(front):
+    def logits(x, legal, scale=1.0):
+        return jnp.where(legal, scale * x, -jnp.inf)
+
+    def call(rep_in, *args, **kwargs):
+        if front == "pure":
+            return gq.pure.Symmetrize(lambda _, *a: logits(*a), rep_in, Q).apply({}, x, *args)
+        layer = getattr(gq, front).Symmetrize(logits, rep_in, Q)
+        return layer(x, *args, **kwargs) if front == "nn" else layer.apply({}, x, *args, **kwargs)
+
+    x, legal = rows(3), np.array([True, False, True])
+    for given in (legal, legal.tolist()):
+        with pytest.raises(gq.InputError, match=r"Argument 2 .*\(rep_x, rep\)"):
+            call(Q, given)
+    with pytest.raises(gq.InputError, match="Argument 3"):
+        call((Q, Q), legal, np.ones(3))
+    assert np.isfinite(call((Q, Q), legal, jnp.float32(2))).tolist() == legal.tolist()
+    assert np.isinf(call((Q, None), legal)).all()
+    if front != "pure":
+        with pytest.raises(gq.InputError, match=r"\(rep_x, \{'legal': rep\}\)"):
+            call(Q, legal=legal)
+        moved = call((Q, {"legal": Q}), legal=legal, scale=2.0)
+        np.testing.assert_allclose(moved, logits(x, legal, 2), 1e-6)
+
+
+def test_a_module_takes_described_keywords():
+    norm, x, real = gq.nn.BatchNorm(Q, momentum=0), rows(4, 3), np.arange(4) < 3
+    out = gq.nn.Symmetrize(norm, (Q, {"mask": None}), Q)(x, mask=real)
+    oracles.assert_close(norm.mean[...], np.full(3, x[:3].mean()), 1e-5)
+    oracles.assert_close(out, norm(x, mask=real), 1e-5)

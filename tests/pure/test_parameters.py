@@ -101,9 +101,9 @@ def test_describing_a_huge_layer_allocates_none_of_its_weights():
     assert peak < weights == 2 * 4000**2 + 2 * 4000 + 1
 
 
-def test_further_arguments_stay_as_they_are_unless_rep_in_describes_them():
+def test_further_arguments_stay_or_move_as_rep_in_describes_them():
     c = np.array([[10.0, 20.0]])
-    apart = gq.nn.Symmetrize(lambda x, c: x[..., 0] * c[..., 0], PAIR)
+    apart = gq.nn.Symmetrize(lambda x, c: x[..., 0] * c[..., 0], (PAIR, None))
     joined = gq.nn.Symmetrize(lambda both: both[..., 0] * both[..., 2], PAIR + PAIR)
     assert apart(X, c) == (1 * 10 + 3 * 10) / 2
     assert joined(np.hstack([X, c])) == (1 * 10 + 3 * 20) / 2

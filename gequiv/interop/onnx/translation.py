@@ -146,6 +146,15 @@ def _reduced(operator: str, graph: Graph, equation: JaxprEqn, operands: list[Row
     return _result(equation, graph.node(operator, operands[0], *how[0], keepdims=0, **how[1]))
 
 
+def _logical(operator: str, graph: Graph, equation: JaxprEqn, operands: list[Rows]) -> list[Value]:
+    """`any` or `all`, as the largest or smallest of 0 and 1."""
+    if operands[0].dtype != bool:
+        raise NotImplementedError
+    numbers = graph.cast(operands[0], np.dtype(np.float32))
+    [reduced] = _reduced(operator, graph, equation, [numbers])  # type: ignore[list-item]
+    return [graph.cast(Rows(reduced.name, reduced.shape, numbers.dtype), np.dtype(bool))]  # type: ignore[union-attr]
+
+
 def _place(operator: str, graph: Graph, equation: JaxprEqn, operands: list[Rows]) -> list[Value]:
     name = graph.node(operator, operands[0], axis=equation.params["axes"][0] + 1, keepdims=0)
     places = Rows(name, _shape(equation), np.dtype(np.int64))
@@ -243,6 +252,8 @@ RULES: dict[str, Rule] = {
         f"reduce_{name}": partial(_reduced, f"Reduce{name.title()}")
         for name in ("sum", "max", "min", "prod")
     },
+    "reduce_or": partial(_logical, "ReduceMax"),
+    "reduce_and": partial(_logical, "ReduceMin"),
     "argmax": partial(_place, "ArgMax"),
     "argmin": partial(_place, "ArgMin"),
     "broadcast_in_dim": _broadcast,
