@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from gequiv.ops.platform import platform
-from gequiv.ops.reorder import GAP, take, undone
+from gequiv.ops.reorder import GAP, joined, take, undone
 from gequiv.ops.types import Array
 
 
@@ -34,7 +34,7 @@ def repeated(rows: jax.Array, index: np.ndarray) -> jax.Array:
             places[own[np.argsort(used[own], kind="stable")]].reshape(-1, count).T.ravel()
         )
     order = undone(np.concatenate(readers), index.size)
-    return take(jnp.concatenate(copies), order, 0).reshape(*index.shape, *rows.shape[1:])
+    return take(joined(copies, 0), order, 0).reshape(*index.shape, *rows.shape[1:])
 
 
 def permuted(rows: jax.Array, perms: Array) -> jax.Array:

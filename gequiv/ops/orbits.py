@@ -12,7 +12,7 @@ from gequiv.groups.averages import fixed_vectors, invariant_metric
 from gequiv.groups.blocks import Block, block_order, split_blocks
 from gequiv.groups.generators import Generators
 from gequiv.ops.numerics import exact
-from gequiv.ops.reorder import take
+from gequiv.ops.reorder import joined, take
 
 
 def _by_block(rep: Rep, x: jax.Array) -> list[tuple[Block, jax.Array]]:
@@ -58,4 +58,4 @@ def invariant_part(rep: Rep, x: jax.Array) -> jax.Array:
         mean = exact(x).matmul(exact(x).matmul(part, functionals.T), vectors)
         parts.append(mean.reshape(*x.shape[:-1], block.positions.size))
     order = block_order(split_blocks(rep.generators))
-    return take(jnp.concatenate(parts, axis=-1), np.argsort(order), -1)
+    return take(joined(parts, -1), np.argsort(order), -1)

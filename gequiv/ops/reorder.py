@@ -4,6 +4,7 @@ That of a plain one is a scatter, which on a CPU can take thirty times as long.
 """
 
 import math
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +12,8 @@ import numpy as np
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
+from gequiv.ops.numerics import added
+from gequiv.ops.platform import platform
 from gequiv.ops.types import Array
 
 GAP = -1
@@ -32,6 +35,24 @@ def take(array: Array, order: np.ndarray, axis: int) -> jax.Array:
     return _take.bind(
         array, *map(jnp.asarray, (order.astype(np.int32), back)), axis=axis, gaps=gaps
     )
+
+
+def joined(parts: Sequence[jax.Array], axis: int) -> jax.Array:
+    """`jnp.concatenate`, for parts that may repeat their entries.
+
+    On a CPU, XLA can miscompile three or more of those side by side: LLVM merges their divisions
+    into one, and vectorises that wrongly. A sum of padded parts keeps the divisions apart.
+    """
+    if len(parts) < 3 or platform() != "cpu":
+        return jnp.concatenate(parts, axis)
+    ends = np.cumsum([0, *(part.shape[axis] for part in parts)]).tolist()
+
+    def padded(part: jax.Array, start: int, stop: int) -> jax.Array:
+        widths = [(0, 0)] * part.ndim
+        widths[axis] = start, ends[-1] - stop
+        return jnp.pad(part, widths)
+
+    return added(list(map(padded, parts, ends, ends[1:])))
 
 
 def undone(order: np.ndarray, size: int) -> np.ndarray:

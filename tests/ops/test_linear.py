@@ -2,10 +2,12 @@ from dataclasses import replace
 from functools import partial
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import gequiv as gq
+from gequiv.ops.reorder import joined
 from tests import oracles
 
 
@@ -85,3 +87,28 @@ def test_auto_follows_the_size_and_the_structure():
     layer = gq.pure.LENLinear(nodes, nodes, implementation="fourier")
     with pytest.raises(gq.LimitError, match="elements listed"):
         layer.apply(layer.init(jax.random.key(0)), np.ones(100))
+
+
+@pytest.mark.parametrize("times", [4, 12])
+def test_repeated_parts_are_joined_rightly_under_jit(times):
+    """With `jnp.concatenate`, XLA's CPU compiler gets these wrong, or reads out of bounds."""
+
+    def shifted(join, values, rows):
+        parts = [jnp.tile(values[start:stop], times) for start, stop in ((0, 2), (2, 5), (5, 7))]
+        return rows + join(parts, 0)[None]
+
+    values, rows = np.arange(7, dtype=np.float32), np.ones((27, 7 * times), np.float32)
+    got = jax.jit(shifted, static_argnums=0)(joined, values, rows)
+    np.testing.assert_array_equal(got, shifted(np.concatenate, values, rows))
+
+
+def test_a_net_with_three_kinds_of_hidden_orbit_is_right_under_jit():
+    rng = np.random.default_rng(845)
+    group = oracles.random_group(rng)
+    rep_in, rep_out = (oracles.random_rep(group, rng) + group.trivial() for _ in range(2))
+    hidden = [oracles.random_rep(group, rng, permutation=True) for _ in range(rng.integers(1, 3))]
+    net = gq.pure.LEN(rep_in, hidden, rep_out, "tanh", implementation="dense")
+    params, x = random_params(net, rng), rng.normal(size=(6, rep_in.dim))
+    with jax.disable_jit():
+        wanted = oracles.dense_net(net.to_dense(params), x, np.tanh)
+    oracles.assert_close(net.apply(params, x), wanted, 1e-5)

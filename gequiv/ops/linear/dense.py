@@ -14,7 +14,7 @@ from gequiv.ops.linear.features import Arrangement, Features, Map, as_given, by_
 from gequiv.ops.linear.layout import Affine, Piece, pieces, weight_count
 from gequiv.ops.numerics import Numerics, exact, per_feature
 from gequiv.ops.platform import platform, require_room
-from gequiv.ops.reorder import GAP, take
+from gequiv.ops.reorder import GAP, joined, take
 
 MAX_DENSE_BASIS = 2**14
 MAX_TABLED = 2**16
@@ -67,7 +67,8 @@ def matrix(source: Arrangement, target: Arrangement, weights: jax.Array) -> jax.
         index, scale = _table(source, target)
         full = gathers.repeated(weights, index)
         return full if (scale == 1).all() else full * jnp.asarray(scale, full.dtype)
-    full = jnp.block([[_expand(own, weights) for own in row] for row in pieces(rep_in, rep_out)])
+    rows = ([_expand(own, weights) for own in row] for row in pieces(rep_in, rep_out))
+    full = joined([joined(row, 1) for row in rows], 0)
     full = take(full, source.order_in(by_block(rep_in)), 0)
     return take(full, target.order_in(by_block(rep_out)), 1)
 

@@ -12,7 +12,7 @@ import numpy as np
 from gequiv.groups import Rep
 from gequiv.groups.blocks import split_blocks
 from gequiv.ops.numerics import Numerics
-from gequiv.ops.reorder import GAP, take, undone
+from gequiv.ops.reorder import GAP, joined, take, undone
 from gequiv.ops.types import PyTree
 
 Features = list[jax.Array]
@@ -54,7 +54,7 @@ class Arrangement:
     def join(self, features: Features) -> jax.Array:
         """The inverse of `split`."""
         moved = (jnp.moveaxis(own, self.rows_axis, 0) for own in features)
-        return jnp.hstack([jax.lax.collapse(own, 1) for own in moved])
+        return joined([jax.lax.collapse(own, 1) for own in moved], 1)
 
 
 def rearranged(features: Features, source: Arrangement, target: Arrangement) -> Features:
