@@ -26,7 +26,7 @@ from gequiv.models.exporting import write_function, write_matrices
 from gequiv.models.kinds import Kinds, Models
 from gequiv.models.loading import FinishedRun, read_recorded, read_run
 from gequiv.models.predictor import Predictor
-from gequiv.models.surface import Surface, predictor_of
+from gequiv.models.surface import Surface, predictor_of, xyz_names
 from gequiv.ops.types import PyTree
 from gequiv.report import write_report
 from gequiv.store.directory import CONFIG, restoring_config
@@ -309,7 +309,7 @@ def _write_predictions(predictor: Predictor, file: PathLike, out: Path) -> int:
     table, several = predictor.predict(positions), predictor.rep_out.dim > 1
     if out.suffix.lower() in XYZ_SUFFIXES and not several:
         energies, vectors = table.iloc[:, 0].to_numpy(), table.iloc[:, 1:].to_numpy()
-        write_xyz(out, predictor.elements, positions, energies, vectors)
+        write_xyz(out, predictor.elements, positions, energies, vectors, xyz_names(predictor))
     else:
         write_table(table, out, {forces: (-1,) * several + positions.shape[1:]})
     return len(table)

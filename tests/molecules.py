@@ -57,6 +57,17 @@ def nine_atoms():
     return arrays | {"E": arrays["E"] - 1e6, "Z": elements}
 
 
+def cluster(atoms, rows):
+    """Arrays R, E and F of a shaken grid of atoms that repel each other in pairs."""
+    grid = 1.4 * np.array(list(np.ndindex(7, 4, 4))[:atoms])
+    positions = grid + 0.05 * np.random.default_rng(0).normal(size=(rows, atoms, 3))
+    gaps = positions[:, :, None] - positions[:, None]
+    lengths = np.linalg.norm(gaps, axis=3) + 1e9 * np.eye(atoms)
+    terms = np.exp(-lengths)
+    pushes = (terms / lengths)[..., None] * gaps
+    return {"R": positions, "E": terms.sum(axis=(1, 2)) / 2, "F": pushes.sum(axis=2)}
+
+
 def xyz(elements, arrays, comment="{}", vectors="F"):
     """Text in which every number has 10 decimal places."""
     lines = []

@@ -193,6 +193,17 @@ class Surface(Predictor):
         return jax.jit(of_rows, static_argnums=1)
 
 
+def xyz_names(surface: Surface) -> XyzNames:
+    """Those of the training file.
+
+    ASE takes `energy` and `forces` to be in its own units. So if the file named no forces, they
+    get ASE's name only beside an energy that has it.
+    """
+    usual, energy = XyzNames(), surface.schema.targets[0]
+    unnamed = usual.vectors if energy == usual.energy else f"{energy}_{usual.vectors}"
+    return XyzNames(energy=energy, vectors=surface.config["molecule"].get("forces", unnamed))
+
+
 def predictor_of(finished: FinishedRun) -> Predictor:
     """A `Surface`, if the run was on a molecule."""
     return (Surface if finished.schema.elements else Predictor).of(finished)

@@ -189,6 +189,47 @@ def test_init_reads_the_sign_of_a_plain_file_and_converts_nothing(tmp_path):
     assert "force_factor = 1.88972" in text
 
 
+@pytest.mark.parametrize("head", ["Properties=species:S:1:pos:R:3 energy={}", "energy={}"])
+def test_init_keeps_the_forces_that_only_the_first_frame_lacks(head, tmp_path):
+    pytest.importorskip("ase")
+    bare = molecules.xyz(WATER[0], sample(rows=1, seed=1), head, None)
+    (tmp_path / "m.xyz").write_text(bare + molecules.xyz(WATER[0], ARRAYS, molecules.EXTENDED))
+    _, tables, sweep = started(tmp_path / "m.xyz")
+    assert (tables["molecule"]["forces"], sweep.dataset.files[0].used) == ("forces", 80)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("xtb_energy", "xtb_forces", "cc_energy", "cc_forces"),
+        ("E_xtb", "F_xtb", "E_cc", "F_cc"),
+        ("REF_energy", "REF_forces", "energy", "MACE_forces"),
+    ],
+)
+def test_init_pairs_the_energies_and_the_forces_of_one_method(names, tmp_path):
+    energy, forces, *others = names
+    arrays = {others[1]: ARRAYS["F"], energy: ARRAYS["E"] / 3, others[0]: ARRAYS["E"]}
+    np.savez(tmp_path / "m.npz", **arrays, **{forces: ARRAYS["F"] / 3}, R=ARRAYS["R"], z=[8, 1, 1])
+    text, tables, _ = started(tmp_path / "m.npz")
+    assert (tables["data"]["targets"], tables["molecule"]["forces"]) == ([energy], forces)
+    assert all(repr(name) in text for name in others)
+
+
+def test_init_takes_no_counter_for_the_energy(tmp_path):
+    pytest.importorskip("ase")
+    head = molecules.EXTENDED.replace("energy", "step")
+    (tmp_path / "m.xyz").write_text(molecules.xyz(WATER[0], ARRAYS | {"E": np.arange(80)}, head))
+    with pytest.raises(gq.InputError, match="no energies"):
+        api.starter(str(tmp_path / "m.xyz"))
+
+
+@pytest.mark.parametrize(("atoms", "solver"), [(22, "lm"), (23, "lbfgs")])
+def test_init_chooses_a_solver_that_takes_the_molecule(atoms, solver, tmp_path):
+    arrays = molecules.cluster(atoms, rows=160)
+    np.savez(tmp_path / "m.npz", **arrays, z=np.arange(1, atoms + 1))
+    assert started(tmp_path / "m.npz")[2].runs[0].optimizer == solver
+
+
 def test_init_narrows_a_large_group_to_the_atoms_that_share_a_neighbour(tmp_path):
     (tmp_path / "m.xyz").write_text(molecules.xyz(ETHANOL[0], sample(ETHANOL, 20)))
     assert started(tmp_path / "m.xyz")[2].dataset.rep_in.group.order == 3 * 2 * 2

@@ -3,6 +3,7 @@
 import importlib
 import shutil
 import sys
+from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +16,8 @@ import gequiv as gq
 from gequiv import api
 from gequiv.cli import main
 from gequiv.config.reading import read_config
+from gequiv.data.io.writing import write_xyz
+from gequiv.models.surface import xyz_names
 from tests import molecules
 from tests.molecules import BOHR, WATER, config, sample
 
@@ -120,10 +123,21 @@ def test_predict_writes_energies_and_forces(suffix, directory, surface, tmp_path
         found = table["E"], table.filter(like="F[").to_numpy().reshape(6, 3, 3)
     else:
         frames = pytest.importorskip("ase.io").read(tmp_path / "out.xyz", ":")
-        found = [own.get_potential_energy() for own in frames], [own.get_forces() for own in frames]
+        assert all(own.calc is None for own in frames)  # which would hold them as eV
+        found = [own.info["E"] for own in frames], [own.arrays["F"] for own in frames]
     energies, forces = surface.energies_and_forces(NEW["R"])
     np.testing.assert_array_equal(found[0], energies[:, 0])
     np.testing.assert_array_equal(found[1], forces, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("target", "names"),
+    [("energy", "forces:R:3 energy="), ("E (Ha)", "E__Ha__forces:R:3 E__Ha_=")],
+)
+def test_forces_without_a_name_are_named_after_the_energy(target, names, tmp_path):
+    surface = SimpleNamespace(schema=SimpleNamespace(targets=[target]), config={"molecule": {}})
+    write_xyz(tmp_path / "p.xyz", ELEMENTS, NEW["R"], NEW["E"], NEW["F"], xyz_names(surface))
+    assert f"pos:R:3:{names}" in (tmp_path / "p.xyz").read_text()
 
 
 def test_other_geometries_are_refused(surface, tmp_path):

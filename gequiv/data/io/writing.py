@@ -1,5 +1,6 @@
 """From a table to a file, in the format that its name asks for."""
 
+import re
 import zipfile
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -9,14 +10,12 @@ import numpy as np
 import pandas as pd
 
 from gequiv.data.io.reading import PARQUET_SUFFIXES
-from gequiv.data.io.table import ELEMENT, element_names
+from gequiv.data.io.table import ELEMENT, XyzNames, element_names
 from gequiv.errors import InputError, import_extra
 from gequiv.store.files import PathLike, local_path, replacing
 from gequiv.store.tables import write_csv
 
 Shapes = Mapping[str, tuple[int, ...]]
-
-_PROPERTIES = "Properties=species:S:1:pos:R:3:forces:R:3"
 
 
 def write_table(frame: pd.DataFrame, path: PathLike, shapes: Shapes | None = None) -> None:
@@ -44,14 +43,18 @@ def write_xyz(
     positions: np.ndarray,
     energies: np.ndarray,
     forces: np.ndarray,
+    names: XyzNames,
 ) -> None:
-    """Extended XYZ, under the names that ASE expects. Its own writer would round to 8 places."""
+    """Extended XYZ, which ASE's own writer would round to 8 places.
+
+    What the format does not allow in the `names` becomes an underscore.
+    """
+    key, column = (re.sub(r"[^\w./+-]", "_", name) for name in (names.energy, names.vectors))
+    head = f"Properties=species:S:1:pos:R:3:{column}:R:3 {key}="
     cells = np.concatenate([positions, forces.reshape(positions.shape)], axis=2)
     with replacing(path) as draft, draft.open("w", encoding="utf-8") as file:
         for energy, atoms in zip(energies.tolist(), cells, strict=True):
-            print(
-                len(elements), f'{_PROPERTIES} energy={energy!r} pbc="F F F"', sep="\n", file=file
-            )
+            print(len(elements), f'{head}{energy!r} pbc="F F F"', sep="\n", file=file)
             for element, numbers in zip(elements, atoms.tolist(), strict=True):
                 print(element, *numbers, file=file)
 

@@ -11,7 +11,7 @@ import numpy as np
 from gequiv.data.io.arrays import from_arrays
 from gequiv.data.io.cells import to_number
 from gequiv.data.io.delimited import read_delimited
-from gequiv.data.io.frames import Frames, split_frames
+from gequiv.data.io.frames import Frames, counts_frames, split_frames
 from gequiv.data.io.table import Request, Table, XyzNames
 from gequiv.errors import InputError, import_extra
 from gequiv.store.text import check_bytes, read_text
@@ -19,13 +19,18 @@ from gequiv.store.text import check_bytes, read_text
 SUFFIXES = (".xyz", ".extxyz")
 ELEMENTS = "elements"
 TEXT_COPIES = 6
+_LABELS = "species_as_written"
 
 _FIRST_FRAME = re.compile(r"\s*\d+[ \t]*\n.*\n[ \t]*([A-Za-z]\w*|\d{1,3})([ \t]+\S+){3}")
 _PROPERTIES, _LATTICE = (re.compile(rf"(?i)\b{key}\s*=") for key in ("properties", "lattice"))
 _NUMBER = r"[-+\u2212]?(?:\d+\.?\d*|\.\d+)(?:[ed][-+]?\d+)?|nan"
 _LONE_ENERGY = re.compile(rf"(?i)[\s#]*({_NUMBER})(?:\s+[a-z(\[][^\s\d]*(?:1\W?)?)?\s*")
+_ENERGY_UNIT = re.compile(r"(?i)\b(?:m?ev|hartrees?|ha|eh|kcal|kj|cm)\b")
 # A word before the key may make it another energy, as "kinetic" does, so few are allowed.
-_BEFORE_KEY = r"""^[\s#]*|[,;|]\s*|[\d"']\s+|\b(?:total|potential|final|scf|orca-job\s+\S+)\s+"""
+_BEFORE_KEY = (
+    r"""^[\s#]*|[,;|]\s*|[\d"']\s+|[\d)\]]\s*:\s*"""
+    r"|\b(?:total|potential|final|scf|orca-job\s+\S+)\s+"
+)
 _NAMED_ENERGY = re.compile(
     rf"(?i)(?:{_BEFORE_KEY})(?:e|energy)(?:\s*[=:]\s*|\s+)(?=({_NUMBER})(?![.,]?\w))"
 )
@@ -42,7 +47,8 @@ def read_xyz(path: Path, request: Request) -> Table:
     if request.xyz is None and not _FIRST_FRAME.match(text):
         return read_delimited(path, request)
     frames, names = split_frames(text, path.name), request.xyz or XyzNames()
-    is_named, has_box = (key.search(frames.comment(0)) for key in (_PROPERTIES, _LATTICE))
+    comments = "\n".join(map(frames.comment, range(len(frames.starts))))
+    is_named, has_box = _PROPERTIES.search(comments), _LATTICE.search(frames.comment(0))
     if has_box and not is_named and len(frames.atom_lines(0)[0].split()) > 4:
         raise InputError(
             f"{frames.place(0, 1)} has a Lattice, but does not name the atoms' columns. Add to "
@@ -50,7 +56,8 @@ def read_xyz(path: Path, request: Request) -> Table:
         )
     read = _extended if is_named or has_box else _plain
     arrays, unusable, remarks = read(frames, names)
-    return replace(from_arrays(arrays, path.name, [names.positions], unusable), remarks=remarks)
+    table = from_arrays(arrays, path.name, [names.positions], unusable)
+    return replace(table, remarks=[*frames.remarks, *remarks])
 
 
 def _plain(frames: Frames, names: XyzNames) -> tuple[Arrays, dict[str, str], list[str]]:
@@ -68,12 +75,18 @@ def _plain(frames: Frames, names: XyzNames) -> tuple[Arrays, dict[str, str], lis
         frames.require_same_atoms(frame, [own[0] for own in first], [own[0] for own in cells])
     arrays = {names.positions: numbers[..., :3], ELEMENTS: np.array([own[0] for own in first])}
     unusable, remarks = {}, []
-    energies = [_energy(frames.comment(frame)) for frame in range(len(numbers))]
+    comments = [frames.comment(frame) for frame in range(len(numbers))]
+    energies = list(map(_energy, comments))
     if None in energies:
         frame = energies.index(None)
         unusable[names.energy] = (
             f"{frames.place(frame, 1)}: {frames.comment(frame).strip()[:60]!r} gives no one "
             "energy. Write the number alone on the comment line, or as energy=-1.5."
+        )
+    elif counts_frames(np.array(energies)) and any(map(_is_bare, comments)):
+        unusable[names.energy] = (
+            f"The comment lines of {frames.source} hold whole or evenly spaced numbers, which look "
+            "like frame numbers or times. Give each frame its energy there, as energy=-1.5."
         )
     else:
         arrays[names.energy] = np.array(energies)
@@ -123,20 +136,36 @@ def _energy(comment: str) -> float | None:
     return float(found[0].lower().replace("d", "e").replace("\u2212", "-"))
 
 
+def _is_bare(comment: str) -> bool:
+    """Whether neither a name nor a unit says that its number is an energy."""
+    return bool(_LONE_ENERGY.fullmatch(comment)) and not _ENERGY_UNIT.search(comment)
+
+
 def _extended(frames: Frames, names: XyzNames) -> tuple[Arrays, dict[str, str], list[str]]:
-    """What the first frame names and another lacks is NaN there."""
+    """What one frame names and another lacks is NaN there."""
     reader = import_extra("ase.io", "ase", f"{frames.source} is extended XYZ, which")
+    from ase.io.extxyz import key_val_str_to_dict
+
+    def parsed(comment: str) -> dict[str, Any]:
+        """ASE knows no label such as D or H1, so the labels pass through it as mere text."""
+        keys = key_val_str_to_dict(comment)
+        columns = keys.get("Properties", "species:S:1:pos:R:3")
+        return keys | {"Properties": re.sub(r"\bspecies(?=:S:1\b)", _LABELS, columns)}
+
     arrays: Arrays = {}
     first, remarks = list[str](), []
     for frame in range(count := len(frames.starts)):
         try:
-            atoms = reader.read(io.StringIO(frames.text(frame)), format="extxyz", parallel=False)
+            text = io.StringIO(frames.text(frame))
+            atoms = reader.read(text, format="extxyz", parallel=False, properties_parser=parsed)
         except Exception as error:  # ASE's parser raises whatever it meets
             raise InputError(
                 f"{frames.place(frame)}: ASE cannot read this frame ({error!r:.200}). Correct it."
             ) from None
-        first = first or atoms.get_chemical_symbols()
-        frames.require_same_atoms(frame, first, atoms.get_chemical_symbols())
+        is_labelled = _LABELS in atoms.arrays and not atoms.numbers.any()
+        labels = list(atoms.arrays[_LABELS] if is_labelled else atoms.symbols)
+        first = first or labels
+        frames.require_same_atoms(frame, first, labels)
         if atoms.pbc.any():
             _require_isolated(atoms, frames.place(frame))
             remarks = ["the periodic box is ignored, and the molecule is taken to be alone."]
@@ -144,10 +173,11 @@ def _extended(frames: Frames, names: XyzNames) -> tuple[Arrays, dict[str, str], 
         found = {name: own for name, own in found.items() if np.asarray(own).dtype.kind in "iuf"}
         found[names.positions] = found.pop("positions")
         del found["numbers"]
-        arrays = arrays or {n: np.full((count, *np.shape(v)), np.nan) for n, v in found.items()}
-        for name, array in arrays.items():
-            if name in found and np.shape(found[name]) == array.shape[1:]:
-                array[frame] = found[name]
+        for name, values in found.items():
+            if name not in arrays:
+                arrays[name] = np.full((count, *np.shape(values)), np.nan)
+            if np.shape(values) == arrays[name].shape[1:]:
+                arrays[name][frame] = values
     return arrays | {ELEMENTS: np.array(first)}, {}, remarks
 
 

@@ -1,5 +1,6 @@
 """The rows of a molecule's files: positions, energies and the energies' gradients."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -81,6 +82,8 @@ def read_positions(source: object, molecule: MoleculeConfig, schema: Schema) -> 
     if not np.isfinite(positions).all():
         table, flat = matched(table, schema.inputs), positions.reshape(len(positions), -1)
         raise InputError(bad_cell(table, schema.input_columns, flat))
+    for note in table.notes:
+        warnings.warn(note, stacklevel=3)
     return positions
 
 

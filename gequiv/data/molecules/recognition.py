@@ -1,11 +1,13 @@
 """Which arrays of a file are a molecule's positions, energies, forces and elements, if any are."""
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from gequiv.data.elements import SYMBOLS, symbol
+from gequiv.data.io.frames import counts_frames
 from gequiv.data.io.table import name_key
 from gequiv.data.molecules.exchanges import sampled_distances
 from gequiv.data.molecules.geometries import MAX_ATOMS, elements_array
@@ -25,11 +27,13 @@ class Recognised(NamedTuple):
     elements: str | None
     guessed: set[str | None]
     """Those that have the right shape, but no usual name."""
+    alternatives: list[str]
+    """The other energies and forces, as of a second method."""
 
     @property
     def are_gradients(self) -> bool:
         """As far as the name of the `vectors` tells."""
-        return _named([self.vectors or ""], _GRADIENTS) is not None
+        return bool(_methods([self.vectors or ""], _GRADIENTS))
 
 
 def recognise(arrays: Mapping[str, np.ndarray]) -> Recognised | None:
@@ -50,13 +54,40 @@ def recognise(arrays: Mapping[str, np.ndarray]) -> Recognised | None:
     elements = elements_array(arrays, atoms) or next(
         (name for name, own in arrays.items() if _are_symbols(own, atoms)), None
     )
-    energy = _named([name for name in scalars if "kin" not in name.lower()], _ENERGIES)
-    vectors = _named(others, _FORCES + _GRADIENTS)
-    if not (elements or (energy and (named or vectors))):
+    energies = _methods([name for name in scalars if "kin" not in name.lower()], _ENERGIES)
+    vectors = _methods(others, _FORCES + _GRADIENTS)
+    usual = _named(energies, _ENERGIES), _named(vectors, _FORCES + _GRADIENTS)
+    if not (elements or (usual[0] and (named or usual[1]))):
         return None
-    guess = energy or next((name for name in scalars if np.ptp(arrays[name])), None)
-    first = vectors or next(iter(others), None)
-    return Recognised(positions, guess, first, elements, {guess, first} - {energy, vectors})
+    varying = (n for n in scalars if np.ptp(arrays[n]) and not counts_frames(arrays[n].ravel()))
+    unmatched = (
+        next(iter(energies), None) or next(varying, None),
+        next(iter(vectors or others), None),
+    )
+    matched = ((e, v) for e in energies for v in vectors if energies[e] == vectors[v])
+    pair = next(matched, None)
+    energy, vector = pair or unmatched
+    alternatives = [name for name in (*energies, *vectors) if name not in (energy, vector)]
+    guessed = set() if pair else {energy, vector} - {*usual}
+    return Recognised(positions, energy, vector, elements, guessed, alternatives)
+
+
+def _methods(names: Iterable[str], usual: tuple[str, ...]) -> dict[str, str]:
+    """What else each name says, if it holds a usual one. The plainest names come first.
+
+    >>> _methods(["E_cc", "step", "DFT_energy", "E"], _ENERGIES)
+    {'E': '', 'DFT_energy': 'dft', 'E_cc': 'cc'}
+    """
+    words = {name: re.split(r"[\W_]+", name.casefold()) for name in names}
+    keys = {name: "".join(own) for name, own in words.items()}
+    found = {name: "" for own in usual for name in keys if keys[name] == own}
+    for own in sorted(usual, key=lambda own: len(own) <= 4):
+        for name in keys:
+            if len(own) > 4 and own in keys[name]:
+                found.setdefault(name, keys[name].replace(own, "", 1))
+            elif own in words[name]:
+                found.setdefault(name, "".join(word for word in words[name] if word != own))
+    return found
 
 
 def _named(names: Iterable[str], usual: tuple[str, ...]) -> str | None:

@@ -8,7 +8,7 @@ from gequiv.config.molecule import DEFAULT_STEPS, DEFAULT_WIDTH, MODEL_DEFAULTS,
 from gequiv.config.symmetry import SymmetryConfig
 from gequiv.data.dataset import Dataset, load_dataset
 from gequiv.data.io.reading import is_xyz, read_table
-from gequiv.data.io.table import Request, Table, XyzNames
+from gequiv.data.io.table import Request, Table, XyzNames, listed
 from gequiv.data.io.xyz import ELEMENTS
 from gequiv.data.molecules.exchanges import (
     MAX_DEFAULT_ORDER,
@@ -23,9 +23,11 @@ from gequiv.errors import InputError
 from gequiv.store.files import Json
 from gequiv.sweep.planning.checks import gradient_verdict
 from gequiv.symmetry.gradients import GradientVerdict
+from gequiv.train.solvers.levenberg import MAX_UNKNOWNS
 
 FIRST_SAMPLES = 1000
 MOST_HELD_OUT = 1000
+LBFGS_STEPS = 3000
 
 _REST = """
 [model]
@@ -35,8 +37,8 @@ activation = "{activation}"  # smooth, as forces and frequencies need
 
 [train]
 # A surface is fitted in float64. On a TPU, run with JAX_PLATFORMS=cpu.
-optimizer = "lm"       # Levenberg-Marquardt
-steps = {steps}            # more steps, rows and width all give a closer fit
+{optimizer}
+{steps}
 
 # `gequiv sweep` trains every combination of these lists.
 # [sweep]
@@ -55,6 +57,11 @@ def molecule_starter(path: Path, table: Table, found: Recognised) -> str:
     assert data.pool is not None
     rows, atoms = len(table.frame), toml_value(" ".join(data.schema.elements))
     notes = [f"{toml_value(table.source)} has {rows:,} geometries of {atoms}.", *data.notes]
+    if found.alternatives:
+        notes.append(
+            f"It also holds {listed(found.alternatives)}. To fit another method, change both the "
+            "energies and the forces below."
+        )
     if verdict and verdict.outcome != "agrees":
         notes.append(f"Check the {verdict.subject}. {verdict.text}")
     remark = "a guess: check it" if energy in found.guessed else "the energies"
@@ -70,8 +77,19 @@ def molecule_starter(path: Path, table: Table, found: Recognised) -> str:
         commented(f"range = {data.molecule.range}", "the inputs are exp(-distance / range)"),
     ]
     ranges = [float(f"{factor * (data.molecule.range or 0):.2g}") for factor in (0.7, 1, 1.4)]
-    settings = {"width": DEFAULT_WIDTH, "steps": DEFAULT_STEPS, "ranges": ranges} | MODEL_DEFAULTS
+    settings = {"width": DEFAULT_WIDTH, "ranges": ranges} | MODEL_DEFAULTS | _solver(data)
     return "\n".join([*lines, _REST.format(**settings)])
+
+
+def _solver(data: Dataset) -> dict[str, str]:
+    """A unit has a weight for each pair of atoms, a bias, and a weight for each output."""
+    name, remark, steps = "lm", "Levenberg-Marquardt", DEFAULT_STEPS
+    if DEFAULT_WIDTH * (data.rep_in.dim + 1 + data.rep_out.dim) > MAX_UNKNOWNS:
+        name, remark, steps = "lbfgs", 'this net has too many weights for "lm"', LBFGS_STEPS
+    return {
+        "optimizer": commented(f'optimizer = "{name}"', remark),
+        "steps": commented(f"steps = {steps}", "more steps, rows and width all give a closer fit"),
+    }
 
 
 def _settled(path: Path, table: Table, found: Recognised) -> tuple[Dataset, GradientVerdict | None]:

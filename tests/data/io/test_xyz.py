@@ -4,6 +4,7 @@ import sys
 import numpy as np
 import pytest
 
+from gequiv.data.elements import symbol
 from gequiv.data.io.reading import read_table
 from gequiv.data.io.table import Request, XyzNames
 from gequiv.errors import InputError
@@ -46,8 +47,9 @@ def assert_is_the_sample(table):
         *(molecules.xyz(ELEMENTS, ARRAYS, form) for form in ("{} Hartree", "i = 1, E = {}, t = 2")),
         molecules.xyz(ELEMENTS, ARRAYS, "energy: {} gnorm: 0.1 xtb: 6.4.1"),
         *(molecules.xyz(ELEMENTS, ARRAYS, form) for form in ("{} cm-1", "from ORCA-job w E {}")),
+        molecules.xyz(ELEMENTS, ARRAYS, "Frame 3: E = {}"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_a_plain_file_as_programs_write_it_needs_no_ase(content, read, monkeypatch):
     monkeypatch.setitem(sys.modules, "ase.io", None)
@@ -124,3 +126,39 @@ def test_a_comment_that_is_in_doubt_gives_no_energy(comment, read):
     table = read(edited(PLAIN, 7, lambda _: [comment]))
     with pytest.raises(InputError, match=r"line 7 \(frame 2\).* gives no one energy"):
         table.select(["energy"], "targets")
+
+
+def commented(comments):
+    frames = [f"2\n{comment}\nH 0 0 0\nH 0 0 0.{7 + n}\n" for n, comment in enumerate(comments)]
+    return "".join(frames)
+
+
+@pytest.mark.parametrize("comments", ["0,1,2", "500,0,100", "0.5 ps,1.0 ps,1.5 ps"])
+def test_frame_numbers_and_times_are_no_energies(comments, read):
+    with pytest.raises(InputError, match="frame numbers or times.*energy="):
+        read(commented(comments.split(","))).select(["energy"], "targets")
+
+
+@pytest.mark.parametrize("form", ["energy={}", "{} cm-1", "-{}"])
+def test_whole_energies_are_read_if_they_cannot_be_counts(form, read):
+    table = read(commented(map(form.format, [10, 20, 30])))
+    assert abs(table.arrays["energy"]).tolist() == [10, 20, 30]
+
+
+def test_an_extended_file_may_have_isotopes_and_numbered_atoms(read):
+    pytest.importorskip("ase")
+    table = read(EXTENDED.replace("\nH ", "\nD ", 1).replace("\nH ", "\nH1 "))
+    assert_is_the_sample(table)
+    assert list(map(symbol, table.arrays["elements"])) == ELEMENTS
+
+
+def test_marked_lone_atoms_are_skipped_wherever_they_are(read):
+    pytest.importorskip("ase")
+    lone = "1\nconfig_type=IsolatedAtom energy=-13.6\nH 0 0 0\n"
+    text = lone + EXTENDED.replace("\n3\n", f"\n{lone}3\n", 1) + lone
+    assert_is_the_sample(table := read(text))
+    assert table.remarks == ["skipped 3 frame(s) of an isolated atom, from line 1."]
+    with pytest.raises(InputError, match=r"line 12 \(frame 4\): the atoms are H H H"):
+        read(edited(text, 14, lambda line: ["H" + line[1:]]))
+    with pytest.raises(InputError, match="mark them with config_type=IsolatedAtom"):
+        read(text.replace("IsolatedAtom", "other"))
