@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gequiv.ops.pairs import PairTangents
+
 
 @dataclass(frozen=True)
 class Encoding:
@@ -13,8 +15,8 @@ class Encoding:
         """(rows, the model's inputs), from (rows, the file's)."""
         return x
 
-    def tangents(self, x: np.ndarray) -> np.ndarray | None:
-        """(rows, the file's inputs, the model's): the derivatives. None for the identity."""
+    def tangents(self, x: np.ndarray) -> PairTangents | None:
+        """The derivatives of the model's inputs in the file's. None for the identity."""
         return None
 
     def freedom(self, inputs: int) -> int:

@@ -11,13 +11,14 @@ from typing import Any
 import jax
 import numpy as np
 
-from gequiv.data.molecules.pairs import PairEncoding, atom_pairs
+from gequiv.data.molecules.pairs import PairEncoding
 from gequiv.data.scaling import Scaling
 from gequiv.errors import InputError
 from gequiv.models.loading import FinishedRun
 from gequiv.models.predictor import Predictor
 from gequiv.ops.activations import resolve
 from gequiv.ops.numerics import Numerics, per_feature
+from gequiv.ops.pairs import atom_pairs
 from gequiv.pure.deep_averaged import DeepAveraged
 from gequiv.store.files import reading, replace_file
 from gequiv.store.version import FORMAT_VERSION

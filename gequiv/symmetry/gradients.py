@@ -131,7 +131,7 @@ def _integrated(rows: Rows, encoding: Encoding) -> np.ndarray:
         if tangents is None:
             goals, along = goals * scale[:, None], np.tile(np.eye(inputs), (len(own), 1, 1))
         else:
-            along = tangents / scale
+            along = np.asarray(tangents.dense()) / scale
         units = special.expit(arguments[own, None]) * (along @ w)
         design = np.concatenate([along, along * z[own, None], units], axis=2).reshape(-1, size)
         gram += design.T @ design

@@ -7,8 +7,9 @@ import numpy as np
 from gequiv.config.molecule import MoleculeConfig
 from gequiv.data.elements import symbol
 from gequiv.data.io.table import Table, name_key
-from gequiv.data.molecules.pairs import atom_pairs, distances
+from gequiv.data.molecules.pairs import distances
 from gequiv.errors import InputError, LimitError, suggest
+from gequiv.ops.pairs import atom_pairs
 
 MAX_ATOMS = 100
 COINCIDENT = 1e-6

@@ -5,18 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from gequiv.data.encoding import Encoding
+from gequiv.ops.pairs import PairTangents, atom_pairs, pair_numbers, separations
 from gequiv.ops.types import Array
-
-
-def atom_pairs(atoms: int) -> np.ndarray:
-    """(2, pairs), in the order (0, 1), (0, 2), ..., (1, 2), ... Stored weights rely on it."""
-    return np.array(np.triu_indices(atoms, 1))
-
-
-def separations(positions: Array) -> Array:
-    """(..., pairs, 3), from (..., atoms, 3)."""
-    first, second = atom_pairs(positions.shape[-2])
-    return positions[..., first, :] - positions[..., second, :]
 
 
 def distances(positions: Array) -> Array:
@@ -45,9 +35,16 @@ def pair_permutation(permutation: np.ndarray) -> np.ndarray:
     array([1, 0, 2])
     """
     first, second = atom_pairs(len(permutation))
-    numbers = np.zeros((len(permutation),) * 2, int)
-    numbers[first, second] = numbers[second, first] = np.arange(len(first))
-    return numbers[permutation[first], permutation[second]]
+    return pair_numbers(len(permutation))[permutation[first], permutation[second]]
+
+
+def without_rigid_motion(x: np.ndarray, gradients: np.ndarray) -> np.ndarray:
+    """(rows, outputs, 3 atoms) gradients, less their net force and their net torque."""
+    positions = as_positions(x)
+    arms = (positions - positions.mean(axis=1, keepdims=True))[:, None]
+    shifts = np.broadcast_to(np.eye(3)[None, :, None], (len(x), 3, *positions.shape[1:]))
+    motions = np.concatenate([shifts, np.cross(shifts, arms)], axis=1).reshape(len(x), 6, -1)
+    return gradients - gradients @ np.linalg.pinv(motions, 1e-10) @ motions
 
 
 @dataclass(frozen=True)
@@ -61,13 +58,9 @@ class PairEncoding(Encoding):
     def inputs(self, x: np.ndarray) -> np.ndarray:
         return np.asarray(self.features(as_positions(x)))
 
-    def tangents(self, x: np.ndarray) -> np.ndarray:
+    def tangents(self, x: np.ndarray) -> PairTangents:
         positions = as_positions(x)
-        rates = -self.inputs(x) / (self.range * distances(positions))
-        slopes = (rates[..., None] * separations(positions)).swapaxes(1, 2)
-        first, second = atom_pairs(atoms := positions.shape[1])
-        signs = np.eye(atoms)[:, first] - np.eye(atoms)[:, second]
-        return (signs[None, :, None] * slopes[:, None]).reshape(*x.shape, -1)
+        return PairTangents(positions, -self.inputs(x) / (self.range * distances(positions)))
 
     def freedom(self, inputs: int) -> int:
         """Translations and rotations change no distance."""

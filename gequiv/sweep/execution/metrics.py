@@ -12,6 +12,7 @@ from gequiv.data.dataset import Dataset, Rows
 from gequiv.data.scaling import Scaling
 from gequiv.models.architecture import Architecture
 from gequiv.ops.equivariance import PROBE_ROWS, recorded_error
+from gequiv.ops.pairs import PairTangents
 from gequiv.store.results import target_column
 from gequiv.store.state import Weights
 from gequiv.sweep.execution.images import Images
@@ -46,7 +47,9 @@ class Trial(NamedTuple):
         assert batch.derivatives is not None
         (targets,), tangents = batch.derivatives.targets, batch.derivatives.tangents
         found = self.architecture.jacobians(self.weights, batch.x, rows.y.shape[1])
-        return (found if tangents is None else found @ tangents.swapaxes(1, 2)) - targets
+        if isinstance(tangents, PairTangents):
+            found = np.asarray(tangents.along(found))
+        return found - targets
 
     def _scaled(self, x: np.ndarray) -> np.ndarray:
         return (x - self.preparation.scaling.x_shift) / self.preparation.scaling.x_scale

@@ -3,11 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import jax
 import numpy as np
 
 from gequiv.data.dataset import Rows
 from gequiv.data.encoding import Encoding
+from gequiv.data.molecules.pairs import without_rigid_motion
 from gequiv.data.scaling import Scaling
+from gequiv.ops.pairs import PairTangents
 from gequiv.train.problem.batch import Batch
 from gequiv.train.problem.derivatives import Derivatives, balanced_weight
 
@@ -23,8 +26,11 @@ class Preparation:
         """With the model's inputs, unscaled, and without gradients."""
         return Rows(self.encoding.inputs(rows.x), rows.y, rows.weight)
 
-    def batch(self, rows: Rows, dtype: str, gradient_weight: float) -> Batch:
-        """What the solver gets. The gradients are left out if their weight is 0."""
+    def batch(self, rows: Rows, dtype: str, gradient_weight: float, reduces: bool) -> Batch:
+        """What the solver gets. The gradients are left out if their weight is 0.
+
+        `reduces` is as `Sweep.reduces` says.
+        """
         own, scaling = self.encoded(rows), self.scaling
 
         def scaled(values: np.ndarray, shift: np.ndarray, scale: np.ndarray) -> np.ndarray:
@@ -38,17 +44,23 @@ class Preparation:
         weight = None if rows.weight is None else (rows.weight / rows.weight.mean()).astype(dtype)
         if rows.gradients is None or not gradient_weight:
             return Batch(x, y, weight)
-        parts = [self._reduced(rows.at(span), dtype) for span in self.spans(rows)]
-        targets, *tangents = map(np.concatenate, zip(*parts, strict=True))
+        fitted = self._reduced if reduces else self._fitted
+        parts = [
+            jax.tree.map(lambda leaf: np.asarray(leaf, dtype), fitted(rows.at(span)))
+            for span in self.spans(rows)
+        ]
+        targets, tangents = jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts)
         each = np.full(len(x), gradient_weight / rows.gradients[0].size, dtype)
-        return Batch(x, y, weight, derivatives=Derivatives([targets], each, *tangents))
+        return Batch(x, y, weight, derivatives=Derivatives([targets], each, tangents))
 
     def derivatives(self, rows: Rows) -> Derivatives:
         """In scaled units, along each of the file's inputs, and with a weight of 1."""
         assert rows.gradients is not None
         own = Derivatives.weighted([rows.gradients / self.gradient_unit(rows)], 1, float)
-        tangents = self.encoding.tangents(rows.x)
-        return own if tangents is None else own._replace(tangents=tangents / self.scaling.x_scale)
+        if (tangents := self.encoding.tangents(rows.x)) is None:
+            return own
+        centred = tangents.positions - tangents.positions.mean(axis=1, keepdims=True)
+        return own._replace(tangents=PairTangents(centred, tangents.rates / self.scaling.x_scale))
 
     def gradient_unit(self, rows: Rows) -> np.ndarray:
         """(outputs, the file's inputs): a scaled gradient of 1, in the file's units.
@@ -67,24 +79,29 @@ class Preparation:
 
     def spans(self, rows: Rows) -> Iterator[slice]:
         """The rows in chunks whose `derivatives` take a few megabytes."""
-        first = self.derivatives(rows.at(slice(1)))
-        size = max(16, CHUNK_VALUES // (first.per_row + np.size(first.tangents) + 32))  # type: ignore[arg-type]
+        assert rows.gradients is not None
+        values = rows.gradients[0].size
+        if self.encoding.tangents(rows.x[:1]) is not None:
+            values *= rows.x.shape[1]
+        size = max(16, CHUNK_VALUES // (values + 32))
         return (slice(start, start + size) for start in range(0, len(rows.x), size))
 
-    def _reduced(self, rows: Rows, dtype: str) -> list[np.ndarray]:
-        """The targets and any tangents, in a basis of the directions that move the model's inputs.
-
-        In the others every model has the same error, such as a molecule's net force and torque.
-        """
+    def _fitted(self, rows: Rows) -> tuple[np.ndarray, PairTangents | None]:
+        """The targets and any tangents. No surface has a net force or torque, so those go."""
         (targets,), _, tangents = self.derivatives(rows)
-        assert targets is not None
-        if tangents is None:
-            return [np.asarray(targets, dtype)]
+        if isinstance(tangents, PairTangents):
+            return without_rigid_motion(rows.x, np.asarray(targets)), tangents
+        return np.asarray(targets), None
+
+    def _reduced(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        """The same for a molecule, in a basis of the directions that change a distance."""
+        assert rows.gradients is not None
+        factors = self.encoding.tangents(rows.x)
+        assert factors is not None
+        tangents = np.asarray(factors.dense()) / self.scaling.x_scale
         rank = self.encoding.freedom(tangents.shape[1])
         basis = np.linalg.eigh(tangents @ tangents.swapaxes(1, 2))[1][..., -rank:]
-        return [
-            np.asarray(own, dtype) for own in (targets @ basis, basis.swapaxes(1, 2) @ tangents)
-        ]
+        return rows.gradients / self.gradient_unit(rows) @ basis, basis.swapaxes(1, 2) @ tangents
 
 
 def spans(rows: Rows) -> Iterator[slice]:

@@ -25,6 +25,7 @@ from gequiv.train.solvers import solver_for
 from gequiv.train.solvers.base import Demand
 
 MAX_AUGMENTED_ENTRIES = 2**28
+MAX_REDUCED_ATOMS = 22
 PROBED_ROWS = 4096  # of a synthetic source, to meet its faults before anything is written
 
 
@@ -83,18 +84,30 @@ class Sweep:
         """The rows that the device holds. A minibatch is augmented as it is drawn."""
         return self._all_rows(run) if self.batch(run) is None else run.samples
 
+    def reduces(self, run: Run) -> bool:
+        """Whether a molecule's forces are fitted in a basis that leaves out its rigid motions.
+
+        That spares a solver of least squares six residuals a row, but holds a number for each
+        direction and pair. Other runs hold one for each pair.
+        """
+        is_small = 0 < len(self.dataset.schema.elements) <= MAX_REDUCED_ATOMS
+        return is_small and not solver_for(run.optimizer).uses_routes
+
     def directions(self, run: Run) -> int:
         """Along how many a row's derivatives are fitted."""
         data = self.dataset
         if not data.has_gradients or run.gradient_weight == 0:
             return 0
-        return data.encoding().freedom(len(data.schema.inputs))
+        inputs = len(data.schema.inputs)
+        return data.encoding().freedom(inputs) if self.reduces(run) else inputs
 
     def row_values(self, run: Run) -> int:
         """How many numbers the device holds for a row."""
         inputs, outputs = self.symmetry.rep_in.dim, self.symmetry.rep_out.dim
-        tangent = inputs if self.dataset.molecule else 0
-        return inputs + outputs + self.directions(run) * (outputs + tangent)
+        directions, tangents = self.directions(run), 0
+        if directions and self.dataset.molecule:
+            tangents = directions * inputs if self.reduces(run) else directions + inputs
+        return inputs + outputs + directions * outputs + tangents
 
     def problem(self, run: Run, penalised: bool, sharing: Sharing | None = None) -> Problem:
         architecture, reps = self.architecture(run), (self.symmetry.rep_in, self.symmetry.rep_out)
@@ -142,7 +155,8 @@ class Sweep:
 
     def demand(self, run: Run, architecture: Architecture, rows: int) -> Demand:
         """Of a step on this many rows. A penalty counts as one more row for each unit."""
-        rows *= 1 + self.directions(run)
+        freedom = self.dataset.encoding().freedom(len(self.dataset.schema.inputs))
+        rows *= 1 + min(self.directions(run), freedom)
         residuals = (rows + (run.width if run.penalty else 0)) * self.symmetry.rep_out.dim
         network, parameters = architecture.model.network, architecture.parameter_count
         return Demand(self.loss, network, parameters, residuals)

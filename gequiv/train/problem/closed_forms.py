@@ -39,7 +39,7 @@ def closed_form_along(
     With z = w . [g x, 1], a neuron's derivative along t is sigma'(z) w . [g t, 0]. That has the
     slope sigma''(z) (w . [g t, 0]) [g x, 1] + sigma'(z) [g t, 0] in w.
     """
-    rows, outputs, tangents = points_of(x), len(units.shift), derivatives.tangents
+    rows, outputs, tangents = points_of(x), len(units.shift), derivatives.dense_tangents
     images, turned = form.images(rows), form.tangent_images(tangents)
     slopes, pull = jax.vjp(form.slope, form.arguments(units.inner, rows))
     bends = pull(jnp.ones_like(slopes))[0][:, :, None] * form.rates(units.inner, tangents)

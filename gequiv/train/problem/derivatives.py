@@ -11,6 +11,7 @@ import numpy as np
 
 from gequiv.groups import Rep
 from gequiv.ops.numerics import common_dtype, exact, widened
+from gequiv.ops.pairs import PairTangents
 from gequiv.ops.tiles import Kernel, sum_rows
 from gequiv.ops.types import Array, DType, PyTree
 
@@ -28,7 +29,7 @@ class Derivatives(NamedTuple):
     """For each array of x: (rows, outputs, directions), or None if it has no targets."""
     weight: Array
     """(rows,): of each squared error, so it includes the division that makes their sum a mean."""
-    tangents: Array | None = None
+    tangents: Array | PairTangents | None = None
     """(rows, directions, inputs), for x of (rows, inputs). None stands for the inputs' own axes."""
 
     @classmethod
@@ -50,6 +51,10 @@ class Derivatives(NamedTuple):
         """How many targets a row has."""
         return sum(own.shape[1] * own.shape[2] for own in self.targets if own is not None)
 
+    @property
+    def dense_tangents(self) -> Array | None:
+        return self.tangents.dense() if isinstance(self.tangents, PairTangents) else self.tangents
+
     def of(self, function: Call, x: PyTree) -> tuple[PyTree, jax.Array, PyTree]:
         """The `jacobians` in those arrays of x that have targets."""
         return jacobians(function, x, [own is not None for own in self.targets])
@@ -62,6 +67,8 @@ class Derivatives(NamedTuple):
         """(rows, outputs, directions): what the targets are for."""
         if self.tangents is None:
             return jacobian
+        if isinstance(self.tangents, PairTangents):
+            return jnp.asarray(self.tangents.along(jacobian))
         return exact(jacobian).einsum("nod,nkd->nok", jacobian, self.tangents)
 
     def losses_of(self, found: jax.Array) -> jax.Array:
@@ -78,7 +85,9 @@ class Derivatives(NamedTuple):
         targets = move(rep_out, targets.swapaxes(1, 2)).swapaxes(1, 2)
         if self.tangents is None:
             return self._replace(targets=[move(rep_in.dual(), targets)])
-        return self._replace(targets=[targets], tangents=move(rep_in, self.tangents))
+        if isinstance(own := self.tangents, PairTangents):
+            return self._replace(targets=[targets], tangents=own.moved(partial(move, rep_in)))
+        return self._replace(targets=[targets], tangents=move(rep_in, own))
 
 
 def jacobians(

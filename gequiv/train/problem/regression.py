@@ -102,7 +102,7 @@ class Regression:
     ) -> tuple[jax.Array, jax.Array]:
         """The derivatives' columns of the design, and of the targets. The shift has no part."""
         goals, root = derivatives.joined.astype(float), jnp.sqrt(derivatives.weight)
-        along = self.form.respond_along(inner, x, derivatives.tangents)
+        along = self.form.respond_along(inner, x, derivatives.dense_tangents)
         design = along * jnp.tile(root, goals.shape[2])[None, None, None]
         design = design.reshape(len(inner) * self.form.block, -1)
         return design, (goals * root[:, None, None]).transpose(1, 2, 0).reshape(-1, design.shape[1])
