@@ -82,7 +82,8 @@ def run_sweep(
         settings, status and errors, as `gequiv.report.read_results` describes.
 
     Raises:
-        InputError: If the config or the data are wrong, or the directory holds other work.
+        InputError: If the config or the data are wrong, or the directory holds other work. Also if
+            the data contradict their gradients, or a symmetry that every run relies on.
         LimitError: If the sweep is past a limit, or its largest run would not fit in memory.
         StorageError: If a checkpoint cannot be read, or it or a result cannot be written.
         Interrupted: After SIGTERM or Ctrl-C, once all is saved. The same call continues the sweep.
@@ -109,7 +110,7 @@ def run_sweep(
         starts = Starts(sweep, directory)
         with within_memory(), claimed(directory, sweep) as (manifest, saved):
             starts.save()
-            for note in [*sweep.dataset.notes, *sweep.notes, *(manifest.contradictions or ())]:
+            for note in [*sweep.dataset.notes, *sweep.notes, *manifest.alarms]:
                 warnings.warn(note, stacklevel=2)
             with stop_requests() as stop:
                 Engine(sweep, directory, manifest, saved, starts, listeners, stop).run(progress)
@@ -177,7 +178,8 @@ def load(directory: PathLike, run: str | None = None, *, models: Models | None =
     Args:
         directory: The run directory.
         run: An id from the column `run` of results.csv. The default is the run with the lowest
-            validation loss, an equivariant or residual one if there is any.
+            validation loss, an equivariant or residual one if there is any, unless the data
+            contradict the symmetry.
         models: The dict that `run_sweep` was given, if the run is of your own kind. No code is ever
             imported because a run directory names it.
 

@@ -64,7 +64,7 @@ def write_report(directory: PathLike) -> Path:
     page = environment.from_string(template).render(
         name=study.directory.resolve().name,
         creator=CREATOR,
-        contradictions=study.manifest.contradictions or [],
+        contradictions=study.manifest.alarms,
         targets=targets.of_kinds(study),
         measure=study.measure.label,
         progress=findings.progress(study),

@@ -62,7 +62,7 @@ def summarize(directory: str | os.PathLike[str]) -> str:
     notes = [clip(note, 3 * COLUMNS) for note in notes]
     if len(recorded) > MAX_NOTES:
         notes.append(f"The report has {len(recorded) - MAX_NOTES:,} more notes.")
-    alarms = [f"Warning: {clip(text, 5 * COLUMNS)}" for text in study.manifest.contradictions or ()]
+    alarms = [f"Warning: {clip(text, 5 * COLUMNS)}" for text in study.manifest.alarms]
     each = _aligned(targets.of_run(study, study.best_run, MAX_TARGETS)) if study.best_run else []
     read = what_was_read(study.manifest.data, MAX_NAMES) if study.manifest.data.files else {}
     blocks = [

@@ -29,6 +29,9 @@ from gequiv.store.text import read_text
 from gequiv.store.tuning import Choice
 from gequiv.store.version import require_known_format
 
+CONTRADICTED = "The data contradict generator"
+"""How a finding against the symmetry begins, unlike one against the gradients."""
+
 
 @dataclass
 class Pack:
@@ -155,6 +158,17 @@ class Manifest(BaseModel):
     packs: list[
         Annotated[Pack, BeforeValidator(Pack.from_json), PlainSerializer(Pack.to_json)]
     ] = []
+
+    @property
+    def is_contradicted(self) -> bool:
+        """Whether the data were ever found to contradict the symmetry."""
+        return any(text.startswith(CONTRADICTED) for text in self.contradictions or ())
+
+    @property
+    def alarms(self) -> list[str]:
+        """The `contradictions`, unless the config has turned the check off since."""
+        is_wanted = self.config.get("train", {}).get("check_symmetry", True)
+        return (self.contradictions or []) if is_wanted else []
 
     @classmethod
     def read(cls, directory: Path) -> Self:

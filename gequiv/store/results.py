@@ -168,7 +168,8 @@ def read_results(directory: PathLike) -> pd.DataFrame:
             raise damaged_table(path, f"column {name!r} must hold numbers")
     require_last_line(path)
     if (manifest := path.with_name(MANIFEST)).exists():
-        _require_every_run(path, results, Manifest.read(manifest.parent))
+        _require_every_run(path, results, recorded := Manifest.read(manifest.parent))
+        results.attrs["contradicted"] = recorded.is_contradicted
     return results
 
 
@@ -195,7 +196,8 @@ def best_run(results: pd.DataFrame) -> str:
     This is the run that `load` and `export` take by default. Give it some of the rows to choose
     among those alone. A residual net counts as equivariant, and so does a kind of your own if all
     its runs measured an `equivariance_error` below 1e-4. A lone run needs no validation rows. Test
-    errors play no part.
+    errors play no part. If the data contradict the symmetry, which `read_results` notes in the
+    table's `attrs["contradicted"]`, the validation loss alone decides.
 
     Args:
         results: A DataFrame from `read_results` or `run_sweep`. It needs the columns `run`, `kind`,
@@ -234,5 +236,5 @@ def best_run(results: pd.DataFrame) -> str:
             f"one from results.csv, such as run={done['run'].iloc[0]!r} (or --run)."
         )
     equivariant = scored[scored["kind"].isin({*equivariant_kinds(results), *ROUGHLY_EQUIVARIANT})]
-    pool = scored if equivariant.empty else equivariant
+    pool = scored if equivariant.empty or results.attrs.get("contradicted") else equivariant
     return str(pool["run"].iloc[pool["val_loss"].argmin()])

@@ -122,13 +122,15 @@ def test_check_names_a_generator_that_the_data_contradict(gequiv):
     assert (status, "Generator 0: disagrees" in out) == (2, True)
 
 
-def test_train_warns_of_a_symmetry_that_check_rejects(gequiv):
+def test_train_refuses_a_symmetry_that_check_rejects(gequiv):
     wrong = "--set", "symmetry.generators=[{sign=[-1,1]}]"
     left, right = np.random.default_rng(0).normal(size=(2, 400))
     pd.DataFrame({"left": left, "right": right, "energy": left + right}).to_csv(
         "t.csv", index=False
     )
-    status, out, err = gequiv("train c.toml --out run", *wrong)
+    status, _, err = gequiv("train c.toml --out run", *wrong)
+    assert (status, "The data contradict generator 0" in err) == (2, True)
+    status, out, err = gequiv("train c.toml --out run --set model.kind=plain", *wrong)
     assert status == 0
     for text in (out, err, Path("run/report.html").read_text("utf-8")):
         assert "The data contradict generator 0" in text

@@ -25,7 +25,7 @@ from gequiv.store.results import read_history, read_results
 from gequiv.store.runs import Run
 from gequiv.store.version import FORMAT_VERSION
 from gequiv.sweep.execution.saved import SavedWork
-from gequiv.sweep.planning.checks import data_warnings
+from gequiv.sweep.planning.checks import checked_before_training, data_warnings
 from gequiv.sweep.planning.costs import Hardware
 from gequiv.sweep.planning.memory import require_room
 from gequiv.sweep.planning.packs import make_packs
@@ -54,10 +54,12 @@ def claimed(directory: Path, sweep: Sweep) -> Iterator[tuple[Manifest, SavedWork
                 packs = read_recorded(directory).manifest.packs if is_begun else []
                 sweep.require_sound(_unplanned(sweep, packs))
                 require_room(sweep, _unplanned(sweep, packs), Hardware.here())
+                is_checked = sweep.config.train.check_symmetry and not is_begun
+                found = checked_before_training(sweep) if is_checked else None
                 stack.enter_context(locked(directory))
                 earlier = _continued(directory, sweep) if (directory / MANIFEST).exists() else None
                 saved.read(earlier.packs if earlier else [])
-                _planned(directory, sweep, earlier).write(directory)
+                _planned(directory, sweep, earlier, found).write(directory)
                 token = _token(directory)
         finally:
             token = hosts.gather(token)[0, 0]
@@ -88,7 +90,10 @@ def _unplanned(sweep: Sweep, packs: list[Pack]) -> list[Run]:
     return [trial for name, trial in sweep.trials.items() if name not in planned]
 
 
-def _planned(directory: Path, sweep: Sweep, earlier: Manifest | None) -> Manifest:
+def _planned(
+    directory: Path, sweep: Sweep, earlier: Manifest | None, found: list[str] | None
+) -> Manifest:
+    """`found` is what the check of a new sweep held against it."""
     hardware, packs = Hardware.here(), earlier.packs if earlier else []
     new = make_packs(sweep, _unplanned(sweep, packs), hardware, len(packs))
     manifest = _manifest(sweep, packs + with_tuning(sweep, new, hardware), hardware)
@@ -103,9 +108,9 @@ def _planned(directory: Path, sweep: Sweep, earlier: Manifest | None) -> Manifes
             manifest.implementations[program] = f"{name}, then {now}"
     manifest.detailed_results = earlier is None or earlier.detailed_results
     manifest.records_objective = earlier is None or earlier.records_objective
-    if sweep.config.train.check_symmetry:
-        known = earlier.contradictions if earlier else None
-        manifest.contradictions = data_warnings(sweep.dataset) if known is None else known
+    manifest.contradictions = earlier.contradictions if earlier else found
+    if sweep.config.train.check_symmetry and manifest.contradictions is None:
+        manifest.contradictions = data_warnings(sweep.dataset)
     if earlier:
         _mention_damage(directory)
     return manifest

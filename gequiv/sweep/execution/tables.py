@@ -44,9 +44,9 @@ def write_tables(
     if parities:
         shown = next(iter(parities))  # where there are no validation rows to choose on
         with suppress(InputError):
-            shown = results.best_run(
-                pd.DataFrame(rows, columns=["run", "kind", "status", *results.COMMON_METRICS])
-            )
+            table = pd.DataFrame(rows, columns=["run", "kind", "status", *results.COMMON_METRICS])
+            table.attrs["contradicted"] = manifest.is_contradicted
+            shown = results.best_run(table)
         results.write_parity(directory, shown, parities[shown])
 
 

@@ -1,11 +1,23 @@
 """Whether a sweep's data bear out its symmetry and its gradients. Test rows stay unseen."""
 
+from functools import partial
+
+import jax
 import numpy as np
 
 from gequiv.data.dataset import Dataset
+from gequiv.errors import InputError
+from gequiv.models.kinds import KINDS
+from gequiv.ops.equivariance import PROBE_ROWS, recorded_error
+from gequiv.store.manifest import CONTRADICTED
+from gequiv.store.results import EQUIVARIANT, MAX_EQUIVARIANCE_ERROR
+from gequiv.store.runs import Run
+from gequiv.sweep.planning.sweep import Sweep
 from gequiv.symmetry import gradients
 from gequiv.symmetry.check import MAX_ROWS, Verdict, check_symmetry, checked_row_count, some_rows
 from gequiv.symmetry.screen import contradictions, screened_rows
+
+_CONSEQUENCE = "The best run is therefore chosen by the validation loss alone."
 
 
 def verdicts(data: Dataset) -> list[Verdict]:
@@ -25,29 +37,60 @@ def gradient_verdict(data: Dataset) -> gradients.GradientVerdict | None:
     return gradients.check_gradients(rows, data.encoding(), data.molecule)
 
 
+def checked_before_training(sweep: Sweep) -> list[str]:
+    """The `data_warnings` of a new sweep, which is refused if none of its runs could be right."""
+    if wrong := _gradient_warnings(sweep.dataset):
+        raise InputError(f"{wrong[0]} If you mean it, set train.check_symmetry = false.")
+    found = _contradicted(sweep.dataset)
+    one_of_each_kind = {run.kind: run for run in sweep.runs}.values()
+    if found and all(_relies_on_symmetry(sweep, run) for run in one_of_each_kind):
+        raise InputError(
+            f"{' '.join(found)} Correct the declaration, and test it with `gequiv check`. A "
+            'symmetry that holds only roughly suits kind = "residual". If you mean it, set '
+            "train.check_symmetry = false."
+        )
+    return [f"{text} {_CONSEQUENCE}" for text in found]
+
+
 def data_warnings(data: Dataset) -> list[str]:
-    """What the quick checks before training hold against the config."""
-    verdict = gradient_verdict(data)
-    if verdict is None or verdict.outcome != "disagrees":
-        return symmetry_warnings(data)
-    contradicted = f"The targets contradict the {verdict.subject}, so no net can fit both."
-    return [f"{contradicted} {verdict.text}", *symmetry_warnings(data)]
+    """What the quick checks hold against the config."""
+    return [*_gradient_warnings(data), *symmetry_warnings(data)]
 
 
 def symmetry_warnings(data: Dataset) -> list[str]:
     """A warning for each generator that the quick check finds to be plainly wrong."""
+    return [f"{text} {_CONSEQUENCE}" for text in _contradicted(data)]
+
+
+def _gradient_warnings(data: Dataset) -> list[str]:
+    verdict = gradient_verdict(data)
+    if verdict is None or verdict.outcome != "disagrees":
+        return []
+    return [f"The targets contradict the {verdict.subject}, so no net can fit both. {verdict.text}"]
+
+
+def _contradicted(data: Dataset) -> list[str]:
     most = screened_rows(data.rep_in, data.rep_out)
     is_built_in = data.config.target is not None  # which refuses a symmetry that it lacks
     if not most or is_built_in or (data.rep_in.is_trivial and data.rep_out.is_trivial):
         return []
     rows = _sample(data, most, drawn=most // 4)
     return [
-        f"The data contradict generator {verdict.generator} of the declared symmetry, so a net "
-        f"that obeys it cannot fit them. {verdict.text} Test the declaration with `gequiv check`, "
-        "or set train.check_symmetry = false if you mean it. A symmetry that holds only roughly "
-        'suits kind = "residual".'
+        f"{CONTRADICTED} {verdict.generator} of the declared symmetry, so a net that obeys it "
+        f"cannot fit them. {verdict.text}"
         for verdict in contradictions(*rows, data.rep_in, data.rep_out, data.task, _names(data))
     ]
+
+
+def _relies_on_symmetry(sweep: Sweep, run: Run) -> bool:
+    """A user's own model does if it is equivariant before training."""
+    if run.kind in KINDS:
+        return run.kind in EQUIVARIANT or KINDS[run.kind].augments
+    architecture, data = sweep.architecture(run), sweep.dataset
+    with jax.enable_x64(run.dtype == "float64"):
+        function = partial(architecture.outputs, architecture.first_weights(run.seed))
+        x = np.random.RandomState(0).normal(size=(PROBE_ROWS, data.rep_in.dim))
+        return recorded_error(function, data.rep_in, data.rep_out, x) < MAX_EQUIVARIANCE_ERROR
 
 
 def _sample(data: Dataset, most: int, drawn: int) -> tuple[np.ndarray, np.ndarray]:
