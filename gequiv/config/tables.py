@@ -36,7 +36,7 @@ def _penalty(value: object) -> object:
 class OrbitConfig(Section):
     """One kind of hidden orbit. With neither `stabilizer` nor `feature`, it is a regular one."""
 
-    count: int = Field(ge=1, le=MAX_WIDTH)
+    count: int = Field(default=1, ge=1, le=MAX_WIDTH)
     stabilizer: list[list[int]] | None = None
     feature: str | None = None
 

@@ -85,7 +85,7 @@ def averaged_net(design: Design, symmetry: DataSymmetry) -> Net:
 
 def len_net(design: Design, symmetry: DataSymmetry) -> pure.LEN:
     orbits = json.loads(design.orbits) if design.orbits else [{"count": design.width}]
-    parts = [(orbit["count"], _orbit(orbit, symmetry)) for orbit in orbits]
+    parts = [(orbit["count"], rep) for orbit in orbits for rep in _orbits(orbit, symmetry)]
     _limit_neurons(sum(count * rep.dim for count, rep in parts))
     if not design.orbits:
         _limit_weights(design, symmetry.rep_in.group.order)
@@ -113,18 +113,25 @@ def _limit_weights(design: Design, order: int) -> None:
 
 
 @lru_cache(maxsize=64)
-def _feature_orbit(name: str, symmetry: DataSymmetry) -> Rep:
-    if name not in symmetry.features:
-        raise InputError(f"orbits: there is no input {name!r}. {suggest(name, symmetry.features)}")
-    return symmetry.rep_in.group.cosets(symmetry.rep_in.stabilizer(symmetry.features.index(name)))
+def _feature_orbits(name: str, symmetry: DataSymmetry) -> list[Rep]:
+    """That of one coded input, or each one among those of a categorical column or an array."""
+    rep, features = symmetry.rep_in, symmetry.features
+    coded = {at for at, own in enumerate(features) if own.startswith((f"{name}=", f"{name}["))}
+    if name in features:
+        firsts = [features.index(name)]
+    elif coded:
+        firsts = [min(own) for orbit in rep.orbits() if (own := coded & {*orbit.tolist()})]
+    else:
+        raise InputError(f"orbits: there is no input {name!r}. {suggest(name, features)}")
+    return [rep.group.cosets(rep.stabilizer(first)) for first in firsts]
 
 
-def _orbit(orbit: Json, symmetry: DataSymmetry) -> Rep:
+def _orbits(orbit: Json, symmetry: DataSymmetry) -> list[Rep]:
     group = symmetry.rep_in.group
     if "feature" in orbit:
-        return _feature_orbit(orbit["feature"], symmetry)
+        return _feature_orbits(orbit["feature"], symmetry)
     if not (words := orbit.get("stabilizer")):
-        return group.regular()
+        return [group.regular()]
     if all([letter] in words for letter in range(group.num_generators)):
-        return group.trivial()  # which needs no list of the elements
-    return group.cosets(group.subgroup(words))
+        return [group.trivial()]  # which needs no list of the elements
+    return [group.cosets(group.subgroup(words))]

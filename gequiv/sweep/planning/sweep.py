@@ -9,11 +9,12 @@ import numpy as np
 
 from gequiv.config.tables import Config
 from gequiv.data.dataset import Dataset
+from gequiv.data.io.table import ELEMENT, listed
 from gequiv.data.limits import check_shape
 from gequiv.errors import InputError, LimitError
 from gequiv.groups.rebuilding import DegenerateError, rebuilding
 from gequiv.models.architecture import Architecture, DataSymmetry
-from gequiv.models.kinds import Kinds
+from gequiv.models.kinds import KINDS, Kinds
 from gequiv.models.runs import runs_of
 from gequiv.store.runs import Run
 from gequiv.train.problem.batch import Batch
@@ -35,6 +36,7 @@ class Sweep:
             update={"data": dataset.config, "molecule": dataset.molecule}
         )
         self.dataset, self.kinds = dataset, kinds
+        self._is_scale_chosen = config.data.scale is not None
         self.symmetry = DataSymmetry(
             dataset.rep_in, dataset.rep_out, tuple(dataset.schema.features)
         )
@@ -71,7 +73,15 @@ class Sweep:
             return build(run, self.symmetry)
 
     def require_sound(self, runs: Iterable[Run]) -> None:
-        """Refuse new runs of a degenerate model. Those that a directory holds still resume."""
+        """Refuse new runs that would go wrong. Those that a directory holds still resume."""
+        runs = list(runs)
+        own = [run.kind for run in runs if run.kind not in KINDS and not run.init_from]
+        if own and not self._is_scale_chosen and (names := _whole_inputs(self.dataset)):
+            raise InputError(
+                f"The inputs in {listed(names, 4)} are all whole numbers, and the model {own[0]!r} "
+                'would get them standardised. If they are token ids, set data.scale = "none". If '
+                'they are quantities, set data.scale = "standard".'
+            )
         for run in runs if self._refusals else ():
             if refusal := self._refusals.get(_checked_part(run)):
                 raise refusal
@@ -195,6 +205,19 @@ class Sweep:
         # Tracing takes time, and only a user's model or a named route can fail at it.
         if architecture.signature or run.implementation != "auto":
             self.problem(run, bool(run.penalty))
+
+
+def _whole_inputs(data: Dataset) -> list[str]:
+    """The arrays of inputs that hold only whole numbers, or all numeric inputs if they all do."""
+    if data.pool is None or data.molecule:
+        return []
+    numeric = {column.name for column in data.schema.input_columns if column.categories is None}
+    features = zip(data.schema.features, data.pool.x.T, strict=True)
+    is_whole = {name: not (values % 1).any() for name, values in features if name in numeric}
+    if all(is_whole.values()):
+        return list(dict.fromkeys(name.partition("[")[0] for name in is_whole))
+    arrays = {match[1] for name in is_whole if (match := ELEMENT.fullmatch(name))}
+    return sorted(arrays - {name.rpartition("[")[0] for name in is_whole if not is_whole[name]})
 
 
 def _checked_part(run: Run) -> Run:

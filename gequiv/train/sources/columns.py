@@ -157,7 +157,8 @@ def numeric(values: object, name: str) -> np.ndarray:
 
 
 def _row_type(row: np.ndarray) -> jax.ShapeDtypeStruct:
-    return jax.ShapeDtypeStruct(row.shape, jax.dtypes.canonicalize_dtype(row.dtype))
+    dtype = row.dtype if row.dtype.isnative else row.dtype.newbyteorder()
+    return jax.ShapeDtypeStruct(row.shape, jax.dtypes.canonicalize_dtype(dtype))
 
 
 def _fits(leaf: np.ndarray, like: jax.ShapeDtypeStruct) -> bool:
