@@ -21,7 +21,6 @@ from gequiv.ops.numerics import Numerics, per_feature
 from gequiv.ops.pairs import atom_pairs
 from gequiv.pure.deep_averaged import DeepAveraged
 from gequiv.store.files import reading, replace_file
-from gequiv.store.version import FORMAT_VERSION
 
 PLATFORMS = ("cpu", "cuda", "tpu")
 FLOAT32_TOLERANCE = 5e-6
@@ -86,7 +85,7 @@ def _matrices(run: FinishedRun, scaling: Scaling, dtype: str) -> dict[str, Any]:
     for number, (matrix, bias) in enumerate(layers):
         arrays |= {f"W{number}": matrix, f"b{number}": bias}
     return {name: array.astype(dtype) for name, array in arrays.items()} | {
-        "format_version": FORMAT_VERSION,
+        "format_version": 1,
         "layers": len(layers),
         "activation": net.activation,
         "inputs": run.schema.features,

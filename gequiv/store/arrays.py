@@ -20,8 +20,9 @@ from gequiv import hosts
 from gequiv.errors import InputError, StorageError
 from gequiv.ops.types import PyTree
 from gequiv.store.files import Json, reading, unreadable, writing
+from gequiv.store.migrations import upgraded
 from gequiv.store.ownership import sign
-from gequiv.store.version import FORMAT_VERSION, require_known_format
+from gequiv.store.version import FORMAT_VERSION
 
 Arrays = dict[str, np.ndarray]
 
@@ -145,8 +146,8 @@ def read(path: Path) -> tuple[Arrays, Json]:
             ) from error
     if not np.array_equal(arrays.pop("checksum", ()), _checksum(arrays)):
         raise Damaged(f"{path} is damaged: its checksum does not match.")
-    note = json.loads(arrays.pop("note").tobytes())
-    require_known_format(note.pop("format_version"), path)
+    note = upgraded("note", json.loads(arrays.pop("note").tobytes()), path)
+    del note["format_version"]
     return arrays, note
 
 

@@ -25,9 +25,9 @@ from gequiv.groups import Group, Rep
 from gequiv.groups.generators import Generators
 from gequiv.store.directory import CONFIG, MANIFEST, required_file
 from gequiv.store.files import Json, damaged, replace_file
+from gequiv.store.migrations import upgraded
 from gequiv.store.text import read_text
 from gequiv.store.tuning import Choice
-from gequiv.store.version import require_known_format
 
 CONTRADICTED = "The data contradict generator"
 """How a finding against the symmetry begins, unlike one against the gradients."""
@@ -178,7 +178,7 @@ class Manifest(BaseModel):
         except json.JSONDecodeError as error:
             raise damaged(path, f"it is not JSON ({error})") from None
         if isinstance(content, dict) and isinstance(content.get("format_version"), int):
-            require_known_format(content["format_version"], path)
+            content = upgraded("manifest", content, path)
         try:
             return cls.model_validate(content)
         except ValidationError as error:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from gequiv.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def require_known_format(version: object, where: Path) -> None:

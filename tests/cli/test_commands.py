@@ -66,7 +66,7 @@ def test_from_a_file_to_predictions_and_an_export(gequiv):
     Path("run/report.html").unlink()
     assert (gequiv("report run")[0], Path("run/report.html").exists()) == (0, True)
     manifest = json.loads(Path("run/manifest.json").read_text())
-    Path("run/manifest.json").write_text(json.dumps(manifest | {"format_version": 2}))
+    Path("run/manifest.json").write_text(json.dumps(manifest | {"format_version": 99}))
     for command in ("resume run", "report run", "export run --out m.npz"):
         status, _, err = gequiv(command)
         assert (status, "Upgrade gequiv" in err) == (2, True)

@@ -117,7 +117,7 @@ def test_no_mistakes_count_as_half_a_test_row(tmp_path):
         ("manifest.json", b'{"format_version"', "manifest.json is damaged: it is not JSON"),
         ("manifest.json", b"[]", "manifest.json is damaged: its content"),
         ("manifest.json", b'{"format_version": 1}', "damaged: data: field required"),
-        ("manifest.json", json.dumps({"format_version": 2}).encode(), "newer.*Upgrade"),
+        ("manifest.json", json.dumps({"format_version": 99}).encode(), "newer.*Upgrade"),
     ],
 )
 def test_missing_and_damaged_files(tmp_path, name, content, message):

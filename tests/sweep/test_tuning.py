@@ -122,7 +122,7 @@ def test_a_program_that_the_file_lacks_takes_the_defaults_and_says_so(tuned, tmp
         (lambda text: text[:40], "not a tuning file, or is damaged"),
         (lambda text: text.replace('"tile": 16', '"tile": 0'), "tile: input should be greater"),
         (lambda text: text.replace('"plain"', '"spectral"'), "cannot take.*needs an element"),
-        (lambda text: text.replace('"format_version": 1', '"format_version": 9'), "Upgrade"),
+        (lambda text: text.replace('"format_version": 2', '"format_version": 9'), "Upgrade"),
     ],
 )
 def test_a_bad_file_is_refused_before_anything_is_trained(tuned, tmp_path, edit, message):
