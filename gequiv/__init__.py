@@ -34,11 +34,11 @@ if TYPE_CHECKING:
     from gequiv.api import export, load, run_sweep, tune
     from gequiv.data.synthetic.target import Target
     from gequiv.models.predictor import Predictor
+    from gequiv.models.saving import restore_model, save_model
     from gequiv.models.surface import Surface
     from gequiv.nn.measures import path_norm, risk, to_dense
     from gequiv.ops.equivariance import assert_equivariant, equivariance_error
     from gequiv.ops.moments import symmetrize_moments
-    from gequiv.store.models import restore_model, save_model
     from gequiv.store.runs import Run
     from gequiv.train.events import Event
     from gequiv.train.fit import FitResult, fit
@@ -96,7 +96,7 @@ _HOMES = {
     "train.matrices": ("with_matrices",),
     "train.tensorboard": ("TensorBoard",),
     "train.fit": ("FitResult", "fit"),
-    "store.models": ("restore_model", "save_model"),
+    "models.saving": ("restore_model", "save_model"),
 }
 
 

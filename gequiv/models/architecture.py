@@ -14,7 +14,7 @@ from gequiv.ops.compiling import repeatable_jit
 from gequiv.ops.losses import output_arrays
 from gequiv.ops.platform import platform
 from gequiv.ops.types import Params
-from gequiv.store.files import Json
+from gequiv.signature.signature import Signature
 from gequiv.store.state import Weights
 from gequiv.train.problem.derivatives import jacobians
 from gequiv.train.problem.models import Model, guessed_neurons
@@ -43,8 +43,8 @@ class Architecture(ABC):
     """The hidden units evaluated for one row, if that is known."""
     mean_field_width: int | None
     """The width that it divides by, if it does."""
-    signature: Json | None = None
-    """For a model whose code is not gequiv's: what tells it from another of the same name."""
+    is_own: bool = False
+    """Whether its code is a user's, which may differ under one name."""
     behaviour: bytes = b""
     """Equal for models that can be trained by one program. It holds on this machine alone."""
     routes: tuple[str, ...] = ()
@@ -70,6 +70,13 @@ class Architecture(ABC):
     @abstractmethod
     def multiplications(self) -> int:
         """Roughly, for one row's forward pass."""
+
+    def signature(self, rows: np.ndarray, skipped: int = 0) -> Signature:
+        """What tells it from another of the same name. `rows` are scaled inputs, or empty."""
+        return Signature()
+
+    def check(self, rows: np.ndarray) -> None:  # noqa: B027
+        """Refuse a model that a sweep cannot train on such scaled inputs."""
 
     def plain_part(self, weights: Weights) -> Weights | None:
         """For a model that is equivariant but for one part: weights that leave that part alone."""

@@ -1,9 +1,8 @@
 """A user's own NNX module as an architecture."""
 
-import hashlib
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 
 import jax
@@ -14,28 +13,25 @@ from gequiv.errors import InputError
 from gequiv.groups import Rep
 from gequiv.models.architecture import Architecture, DataSymmetry
 from gequiv.ops.trees import described
-from gequiv.ops.types import Params
+from gequiv.ops.types import Params, PyTree
+from gequiv.signature.probes import fixed_weights, probe
+from gequiv.signature.signature import Signature
+from gequiv.signature.traces import digest, fingerprint, with_gradient
 from gequiv.store.files import Json
-from gequiv.store.outlines import outlined
 from gequiv.store.runs import Run
 from gequiv.store.state import Weights
-from gequiv.store.traces import digest, environment
-from gequiv.train.identity import model_fingerprint
 from gequiv.train.problem.models import ModuleModel
 from gequiv.train.problem.problem import blaming
 
 Factory = Callable[[Rep, Rep, Run, nnx.Rngs], nnx.Module]
 """Of `rep_in`, `rep_out`, a run's settings and its random streams."""
 
-PROBE_ROWS, PROBE_VALUES = 7, 32
-PROBE_TOLERANCE, FOREIGN_TOLERANCE = 1e-4, 0.03
-"""The second is for other libraries or devices, and is wide enough for their bfloat16."""
-
 
 class ModuleArchitecture(Architecture):
     """gequiv cannot read the user's code, so it knows the model by what it computes."""
 
     model: ModuleModel
+    is_own = True
 
     def __init__(self, factory: Factory, run: Run, symmetry: DataSymmetry) -> None:
         self._name, self._symmetry, self.dtype = run.kind, symmetry, run.dtype
@@ -89,35 +85,32 @@ class ModuleArchitecture(Architecture):
     def multiplications(self) -> int:
         return self.parameter_count
 
-    @cached_property
-    def signature(self) -> Json:  # type: ignore[override]
-        """Its shapes, its fingerprints, and some outputs for fixed weights and inputs."""
-        shapes = str([leaf.shape for leaf in jax.tree.leaves(self.shapes)])
-        outputs = np.nan_to_num(self._probe().ravel()[:PROBE_VALUES], posinf=0, neginf=0)
-        x = np.zeros((PROBE_ROWS, self._symmetry.rep_in.dim), self.dtype)
-        with self._calling(x):
-            # Stored fingerprints are of the module alone, without the run's precision.
-            call = ModuleModel(outlined(self._module)).outputs
-            inference, training = (
-                model_fingerprint(call, self.shapes, x, on) for on in (False, True)
-            )
-        return {
-            "shapes": hashlib.sha256(shapes.encode()).hexdigest()[:16],
-            "outputs": outputs.tolist(),
-            "inference": inference,
-            "training": training,
-            "dtype": self.dtype,
-            "environment": environment(),
-        }
+    def signature(self, rows: np.ndarray, skipped: int = 0) -> Signature:
+        probes, x = {}, rows.astype(self.dtype)
+        if len(x):
+            with self._calling(x):
+                probes = probe(self._results, fixed_weights(self.shapes, skipped), x)
+        return Signature.of(self._module, probes=probes, rows=x.tolist(), skipped=skipped)
 
     @cached_property
     def behaviour(self) -> bytes:  # type: ignore[override]
-        """The signature is blind to routes, and runs that share a program must not be."""
+        """Runs of one pack share a program and a signature, so both must be equal."""
+        x = np.zeros((2, self._symmetry.rep_in.dim), self.dtype)
+
+        def call(params: Params, state: PyTree, x: jax.Array) -> PyTree:
+            return [self.model.outputs(Weights(params, state), x, on) for on in (False, True)]
+
+        with self._calling(x):
+            trace = fingerprint(with_gradient(call), *self.shapes, x)
         layers = (getattr(own, "pure", None) for _, own in nnx.iter_modules(self._module))
         routes = [
             getattr(own, key, None) for own in layers for key in ("implementation", "chunk_size")
         ]
-        return digest((self.signature, routes)).encode()
+        return digest((trace, routes, Signature.of(self._module))).encode()
+
+    def _results(self, weights: Weights, x: jax.Array) -> dict[str, PyTree]:
+        """Without the run's precision, so that the caller's applies."""
+        return {"model": ModuleModel(self._module).outputs(weights, x, False)[0]}
 
     @contextmanager
     def _calling(self, x: np.ndarray) -> Iterator[None]:
@@ -125,29 +118,19 @@ class ModuleArchitecture(Architecture):
         with jax.enable_x64(self.dtype == "float64"), blaming(what, x):
             yield
 
-    def _probe(self) -> np.ndarray:
-        rng, outputs = np.random.RandomState(0), self._symmetry.rep_out.dim
-        x = rng.normal(size=(PROBE_ROWS, self._symmetry.rep_in.dim)).astype(self.dtype)
-
-        def param(like: jax.ShapeDtypeStruct) -> np.ndarray:
-            return (rng.normal(size=like.shape) / max(like.size, 1) ** 0.25).astype(like.dtype)
-
-        def other(like: jax.ShapeDtypeStruct) -> np.ndarray:
-            # Positive, as a variance must be. Integers become 1, so that a mask hides nothing.
-            return rng.uniform(1.1, 1.5, like.shape).astype(like.dtype)
-
-        weights = Weights(list(map(param, self.shapes.params)), list(map(other, self.shapes.state)))
-        model = ModuleModel(self._module, precision="highest")
-        with self._calling(x):
-            weights, changed = jax.device_put(weights), np.vstack([x[:1], x[1:] + 1])
+    def check(self, rows: np.ndarray) -> None:
+        x, count, outputs = rows.astype(self.dtype), len(rows), self._symmetry.rep_out.dim
+        with self._calling(x), jax.default_matmul_precision("highest"):
+            weights = jax.device_put(fixed_weights(self.shapes))
             out, among_others = (
-                model.outputs(weights, jax.device_put(rows), False)[0] for rows in (x, changed)
+                self._results(weights, jax.device_put(own))["model"]
+                for own in (x, np.vstack([x[:1], x[1:] + 1]))
             )
         shape = getattr(out, "shape", None)
-        if shape != (PROBE_ROWS, outputs) and (shape, outputs) != ((PROBE_ROWS,), 1):
+        if shape != (count, outputs) and (shape, outputs) != ((count,), 1):
             raise InputError(
-                f"The model {self._name!r} returns shape {described(out)} for {PROBE_ROWS} rows, "
-                f"and the targets need {(PROBE_ROWS, outputs)}. Give it rep_out.dim outputs."
+                f"The model {self._name!r} returns shape {described(out)} for {count} rows, "
+                f"and the targets need {(count, outputs)}. Give it rep_out.dim outputs."
             )
         out, among_others = np.asarray(out, float), np.asarray(among_others, float)
         if not np.allclose(among_others[0], out[0], rtol=1e-3, atol=1e-5, equal_nan=True):
@@ -155,41 +138,26 @@ class ModuleArchitecture(Architecture):
                 f"In eval() mode, the model {self._name!r} mixes the rows of a batch, so its "
                 "errors would depend on the batches. Use running statistics, as nnx.BatchNorm does."
             )
-        return out
 
 
 def require_same_model(
-    stored: Json | None, now: Architecture, kind: str, *, resuming: bool = False
+    stored: Json | None,
+    now: Architecture,
+    kind: str,
+    *,
+    resuming: bool = False,
+    other_run: bool = False,
 ) -> None:
     """Refuse weights that were trained under another function of this name.
 
-    Equal fingerprints settle it. Other ones may come from an upgrade or a harmless edit, so the
-    probe then has a say. Only when `resuming` does the model's behaviour in training count.
+    The settings of a model for an `other_run` may follow that run's, so its function alone counts.
     """
-    if stored is None or (own := now.signature) is None:
+    if stored is None or not now.is_own:
         return
-    modes = ("inference", "training") if resuming else ("inference",)
-    retraced = [mode for mode in modes if stored.get(mode) != own[mode]]
-    is_comparable = all(stored.get(key) == own[key] for key in ("environment", "dtype"))
-    then = np.array(stored["outputs"])
-    tolerance = PROBE_TOLERANCE if is_comparable else FOREIGN_TOLERANCE
-    if stored["shapes"] != own["shapes"]:
-        change = "its arrays have other shapes"
-    elif not retraced:
-        return
-    elif np.abs(own["outputs"] - then).max() > tolerance * np.abs(then).max():
-        change = "it computes another function"
-    elif resuming and is_comparable:
-        change = f"in {retraced[0]} it traces to another computation, or has other constants"
-    else:
-        if stored.get("dtype") == own["dtype"]:
-            warnings.warn(
-                f"The model {kind!r} traces to another computation than when it was trained, "
-                f"though a few outputs agree to {tolerance:.2%}. Make sure that it is the same.",
-                stacklevel=2,
-            )
-        return
-    raise InputError(
-        f"The model {kind!r} is not the one that was trained: {change}. Pass it as it was then, "
-        "or train the new one in a new directory."
-    )
+    then = replace(Signature(**stored), settings={}) if other_run else Signature(**stored)
+    if changes := then.changes(now.signature(np.array(then.rows), then.skipped), resuming=resuming):
+        change = changes.get("model") or f"it has other representations, and {changes['symmetry']}"
+        raise InputError(
+            f"The model {kind!r} is not the one that was trained: {change}. Pass it as it was "
+            "then, or train the new one in a new directory."
+        )

@@ -63,7 +63,7 @@ class Arguments:
         return AUTO_PENALTIES if self.penalty == "auto" else (float(self.penalty),)
 
     def to_json(self) -> Json:
-        """What a checkpoint remembers. A user's own functions have fingerprints besides."""
+        """What a checkpoint remembers. A user's own functions are in its signature."""
 
         def plain(value: object) -> float | str | None:
             if isinstance(value, numbers.Number | np.generic | jax.Array):

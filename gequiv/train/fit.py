@@ -15,8 +15,8 @@ from gequiv.memory import within_memory
 from gequiv.ops.losses import Loss
 from gequiv.ops.trees import described
 from gequiv.ops.types import PyTree
+from gequiv.signature.modules import require_module
 from gequiv.store.files import PathLike
-from gequiv.store.models import require_module
 from gequiv.train.arguments import Arguments
 from gequiv.train.events import Callback, checked_callbacks
 from gequiv.train.modes import Module, as_trained
@@ -115,8 +115,7 @@ def fit(
             By default nothing is saved.
         checkpoint_every: The seconds between checkpoints, 60 by default.
         trust_checkpoint: Whether to resume even if the model, its first weights, or a loss or
-            optimiser of your own have another fingerprint, as they may after an upgrade of JAX. The
-            default is False.
+            optimiser of your own are not those of the checkpoint. The default is False.
         callbacks: Functions of an `Event`, called on the host for each record of the history.
         progress: Whether to show progress on standard error. The default is True.
 

@@ -1,10 +1,9 @@
 """One `fit` at work: its problem, its checkpoints and its result."""
 
 import warnings
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import Generic
 
 import jax
@@ -23,7 +22,6 @@ from gequiv.train import history
 from gequiv.train.arguments import Arguments
 from gequiv.train.baseline import warn_if_unscaled
 from gequiv.train.events import Callback, Watcher
-from gequiv.train.identity import identity, optimizer_fingerprint
 from gequiv.train.matrices import for_module
 from gequiv.train.modes import Module, switch_to_eval
 from gequiv.train.problem.batch import Batch, Batches, FullBatch, Minibatches, Windows
@@ -32,7 +30,7 @@ from gequiv.train.problem.job import Job
 from gequiv.train.problem.models import ModuleModel, guessed_neurons
 from gequiv.train.problem.problem import Problem, make_problem, shape_of
 from gequiv.train.problem.sharing import Sharing
-from gequiv.train.resuming import FitCheckpoints, continued, was_saved_by
+from gequiv.train.resuming import FitCheckpoints, continued, plain_record
 from gequiv.train.runtime.blas import blas_threads
 from gequiv.train.runtime.devices import place
 from gequiv.train.runtime.driver import Driver
@@ -42,6 +40,7 @@ from gequiv.train.runtime.program import Program
 from gequiv.train.runtime.progress import progress_bar
 from gequiv.train.runtime.signals import stop_requests
 from gequiv.train.settings import check_device, make_job
+from gequiv.train.signing import fit_signature
 from gequiv.train.solvers import solver_for
 from gequiv.train.solvers.base import Cost, Demand
 from gequiv.train.sources.rows import Rows
@@ -213,15 +212,19 @@ class FitWork:
         driver, directory = self._driver, local_path(checkpoint_dir)
         if hosts.is_primary():
             stack.enter_context(locked(directory))
-        self._keep_saved_layout(directory)
+        checkpoints = FitCheckpoints(directory, trusted)
+        if checkpoints.began_without_matrices:
+            self._use_given_optimizer()
         problem, arguments = driver.program.trainer.problem, self._arguments
-        calls = list(zip(self._blanks, (self._solver.mode.training, False), strict=False))
-        own = identity(arguments, self._module, problem, self._data, self._variables(), calls)
-        checkpoints = FitCheckpoints(directory, own, trusted)
+        optimizer, rows, step_rows = arguments.optimizer, self._data[0], self._blanks[0].size
+        checkpoints.claim(
+            plain_record(arguments, problem, self._data),
+            fit_signature(self._module, problem, optimizer, self._variables(), rows, step_rows),
+            self._first,
+            matrices=optimizer is not self._given,
+        )
         if saved := checkpoints.latest(driver.state, lambda states: self._chosen(states)[2]):
             driver.state, steps = saved
-            for rows in self._data:
-                rows.warn_if_sampled()
             if driver.watcher:
                 driver.watcher.skip(driver.state, np.full_like(driver.jobs.steps, steps))
             if steps < arguments.steps:
@@ -230,20 +233,13 @@ class FitWork:
         driver.save, driver.checkpoint_every = checkpoints.save, every
         driver.stop = stack.enter_context(stop_requests())
 
-    def _keep_saved_layout(self, directory: Path) -> None:
+    def _use_given_optimizer(self) -> None:
         """A fit whose optimiser began on the stored layout, and not on matrices, ends on it."""
         driver, given = self._driver, self._given
-        if isinstance(given, str) or given is self._arguments.optimizer:
-            return
-        trainer, params = driver.program.trainer, jax.tree.map(shape_of, self._first.params)
-        try:
-            with trainer.problem.sharing.active() if trainer.problem.sharing else nullcontext():
-                fingerprint = optimizer_fingerprint(given, params)
-        except (AssertionError, LookupError, TypeError, ValueError):  # it takes matrices alone
-            return
-        if was_saved_by(directory, driver.state, fingerprint):
+        if not isinstance(given, str) and given is not self._arguments.optimizer:
             self._use(given)
-            driver.program = Program(replace(trainer, solver=self._solver), [home_device()])
+            trainer = replace(driver.program.trainer, solver=self._solver)
+            driver.program = Program(trainer, [home_device()])
             driver.state = driver.program.start(driver.state.weights, driver.jobs)
 
     def run(self, progress: bool) -> TrainState:

@@ -6,6 +6,7 @@ import shutil
 import warnings
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,25 +15,18 @@ from flax import nnx
 import gequiv as gq
 from gequiv.store.checkpoints import Checkpoints
 from gequiv.store.text import read_toml
-from gequiv.store.traces import environment
 from tests import oracles
 from tests.compatibility import cases_0_2 as cases
 from tests.compatibility.cases_0_2 import FIXTURES, MODELS, expected
 
 TOLERANCE = 1e-3  # a few steps of training, under another machine's rounding
 
-# Other libraries may trace a function differently. Another gequiv alone must not.
-IS_SAME_STACK = all(
-    environment()[key] == then for key, then in expected("environment").items() if key != "gequiv"
-)
-
 
 @pytest.fixture(autouse=True)
 def _no_doubts():
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*kept as two categories")
-        warnings.filterwarnings("error", "The checkpoint|The weights in")  # no falling back
-        warnings.filterwarnings("error" if IS_SAME_STACK else "ignore", "The model 'normed' traces")
+        warnings.filterwarnings("error", "The checkpoint")  # no falling back
         yield
 
 
@@ -122,18 +116,9 @@ def test_a_tuning_file_still_knows_its_program(tmp_path):
     assert now == then
 
 
-def continued_fit(folder, **changes):
-    try:
-        return cases.fit(checkpoint_dir=folder, **changes)
-    except gq.InputError as error:
-        if IS_SAME_STACK or "which may be the only cause" not in str(error):
-            raise
-    return cases.fit(checkpoint_dir=folder, trust_checkpoint=True, **changes)
-
-
 @pytest.mark.slow
 def test_a_stopped_fit_resumes(tmp_path):
-    result, wanted = continued_fit(marked("fit", tmp_path, "fit")), expected("fit")
+    result, wanted = cases.fit(checkpoint_dir=marked("fit", tmp_path, "fit")), expected("fit")
     history = {key: np.array(values) for key, values in wanted["history"].items()}
     history["train_loss"][0] *= 2
     oracles.assert_close(result.history, history, TOLERANCE)
@@ -143,7 +128,8 @@ def test_a_stopped_fit_resumes(tmp_path):
 @pytest.mark.slow
 def test_a_finished_fit_with_patience_takes_more_steps(tmp_path):
     events = []
-    result = continued_fit(copied("finished/fit", tmp_path), steps=32, callbacks=[events.append])
+    folder = copied("finished/fit", tmp_path)
+    result = cases.fit(checkpoint_dir=folder, steps=32, callbacks=[events.append])
     assert (events[0].step > 24, events[-1].step) == (True, 32)
     wanted = np.array(expected("longer fit")["outputs"])
     oracles.assert_close(result.model(cases.STATES)[:5], wanted, TOLERANCE)
@@ -198,3 +184,29 @@ def test_a_brax_policy_loads(tmp_path):
     with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):  # for Brax
         actions, _ = checkpoint.load_policy(folder, make_ppo_networks)(x, jax.random.key(0))
     oracles.assert_close(actions, np.array(expected("brax")), 1e-4)
+
+
+@pytest.mark.costly
+def test_another_model_is_refused_by_what_the_release_recorded(tmp_path):
+    def bent(*given):
+        model = MODELS["normed"](*given)
+        model.layers[2] = lambda x: jnp.tanh(1.01 * x)
+        return model
+
+    with pytest.raises(gq.InputError, match="another function"):
+        gq.load(copied("finished/own", tmp_path), models={"normed": bent})
+
+    layers = nnx.eval_shape(lambda: cases.Layers(nnx.Rngs(0)))
+    layers.norm = gq.nn.BatchNorm(layers.norm.rep, epsilon=0.1)
+    with pytest.raises(gq.InputError, match=r"norm\.epsilon was 1e-05"):
+        gq.restore_model(layers, copied("model", tmp_path))
+
+
+@pytest.mark.costly
+def test_a_fit_with_another_activation_is_refused(tmp_path, monkeypatch):
+    model = cases.Energy(nnx.Rngs(0))
+    rep = model.potential.rep_in
+    model.potential = gq.nn.LEN(rep, [2 * rep], activation="relu", rngs=nnx.Rngs(0))
+    monkeypatch.setattr(cases, "Energy", lambda rngs: model)
+    with pytest.raises(gq.InputError, match="activation was tanh, and is now relu"):
+        cases.fit(checkpoint_dir=copied("stopped/fit", tmp_path))

@@ -1,20 +1,15 @@
 import re
-from functools import partial
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from flax import nnx
 
 import gequiv as gq
 from gequiv.ops import gathers, symmetrize
 from gequiv.pure.deep_averaged import DeepAveraged
-from gequiv.store.outlines import outlined
-from gequiv.train.identity import model_fingerprint
-from gequiv.train.problem.models import ModuleModel
 from tests import oracles
-from tests.devices import abstract_device, lowered
+from tests.devices import lowered
 
 
 @pytest.mark.costly
@@ -77,13 +72,3 @@ def test_an_accelerators_group_average_is_the_cpus(monkeypatch):
     wanted = results()
     monkeypatch.setattr(symmetrize, "platform", lambda: "gpu")
     oracles.assert_close(results(), wanted, 1e-5)
-
-
-def test_a_model_has_one_fingerprint_on_every_device():
-    averaged = gq.nn.Symmetrize(nnx.Linear(48, 48, rngs=nnx.Rngs(0)), RING, RING)
-    model = nnx.Sequential(averaged, gq.nn.LayerNorm(RING, rngs=nnx.Rngs(0)))
-    outline, x = ModuleModel(outlined(model)), np.zeros((7, 48), np.float32)
-    found = partial(model_fingerprint, outline.outputs, outline.first_weights(), x, False)
-    here = found()
-    with abstract_device("cuda"):
-        assert found() == here

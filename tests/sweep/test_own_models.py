@@ -14,6 +14,7 @@ from flax import nnx
 
 import gequiv as gq
 from gequiv.models.own import ModuleArchitecture, require_same_model
+from gequiv.signature import traces
 from tests.sweep.configs import table, table_config
 
 
@@ -111,34 +112,43 @@ def test_another_model_of_the_same_name_is_refused(grid, other, message):
 
 
 def test_a_sweep_does_not_resume_with_another_dropout_rate(grid):
-    with pytest.raises(gq.InputError, match="in training it traces to another"):
+    with pytest.raises(gq.InputError, match=r"rate was 0\.1, and is now 0\.2"):
         sweep(GRID, grid[0], MODELS | {"stateful": partial(stateful, rate=0.2)})
 
 
-def architecture(**options):
+def test_the_probe_is_on_training_rows(grid):
+    stored = json.loads((grid[0] / "manifest.json").read_text())["packs"]
+    rows = np.array(next(pack["signature"]["rows"] for pack in stored if "signature" in pack))
+    assert np.corrcoef(rows[:, 0], table()["left"][: len(rows)])[0, 1] > 0.9999
+
+
+def architecture(factory=stateful, **options):
     run = gq.Run("mine", 4, 1, 70, "silu", "adam", 200, 0.0, 0.01, 0)
     rep = gq.groups.symmetric(2).natural()
     symmetry = SimpleNamespace(rep_in=rep, rep_out=rep)
-    return ModuleArchitecture(partial(stateful, **options), run, symmetry)
+    return ModuleArchitecture(partial(factory, **options), run, symmetry)
+
+
+def signature(*given, **options):
+    rows = np.random.default_rng(0).normal(size=(7, 2))
+    return json.loads(json.dumps(architecture(*given, **options).signature(rows).to_json()))
 
 
 @pytest.mark.filterwarnings("error")
 def test_a_change_that_shows_only_in_training_stops_a_resume_and_not_a_load():
-    stored = json.loads(json.dumps(architecture().signature))
-    require_same_model(stored, architecture(), "mine", resuming=True)
+    stored = signature()
+    require_same_model(stored, architecture(activation=lambda x: jnp.tanh(x)), "m", resuming=True)
     require_same_model(stored, architecture(rate=0.2), "mine")
-    with pytest.raises(gq.InputError, match="in training it traces to another"):
+    with pytest.raises(gq.InputError, match="rate was"):
         require_same_model(stored, architecture(rate=0.2), "mine", resuming=True)
-    with pytest.raises(gq.InputError, match="another function"):
-        require_same_model(stored, architecture(activation=lambda x: jnp.tanh(1.01 * x)), "mine")
 
 
-def test_after_an_upgrade_the_probe_decides():
-    stored = architecture().signature | {"inference": "old", "environment": {"jax": "0.0.1"}}
-    with pytest.warns(UserWarning, match="a few outputs agree"):
-        require_same_model(stored, architecture(), "mine", resuming=True)
+def test_a_slight_change_is_refused_on_another_device_too(monkeypatch):
+    stored = signature(activation=lambda x: jax.nn.relu(x))
+    monkeypatch.setattr(traces, "platform", lambda: "gpu")
+    require_same_model(stored, architecture(activation=lambda x: jnp.maximum(x, 0)), "mine")
     with pytest.raises(gq.InputError, match="another function"):
-        require_same_model(stored, architecture(activation=jax.nn.relu), "mine", resuming=True)
+        require_same_model(stored, architecture(activation=lambda x: jax.nn.leaky_relu(x)), "mine")
 
 
 @pytest.mark.costly

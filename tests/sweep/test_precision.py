@@ -70,7 +70,7 @@ def test_the_signature_is_blind_to_the_runs_precision():
     sweeps = (
         plan(read_config(tables(own)), models={"mine": linear}) for own in ("highest", "high")
     )
-    first, second = (sweep.architecture(sweep.runs[0]).signature for sweep in sweeps)
+    first, second = (own.architecture(own.runs[0]).signature(np.eye(2)) for own in sweeps)
     assert first == second
 
 

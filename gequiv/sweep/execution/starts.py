@@ -88,7 +88,7 @@ class Starts:
             )
         settings = finished.run.as_dict()
         return {key: settings[key] for key in _SAME} | {
-            "signature": finished.architecture.signature
+            "signature": self._sweep.signature(finished.architecture, finished.run)
         }
 
     def _require_same_net(self, source: Json, run: Run) -> None:
@@ -101,7 +101,8 @@ class Starts:
                     f"init_from holds a net with {key} = {source.get(key)!r}, and this run has "
                     f"{settings[key]!r}. Make them agree, or pick another run with init_run."
                 )
-        require_same_model(source.get("signature"), self._sweep.architecture(run), run.kind)
+        architecture = self._sweep.architecture(run)
+        require_same_model(source.get("signature"), architecture, run.kind, other_run=True)
 
 
 def _best_or(default: str, results: pd.DataFrame) -> str:

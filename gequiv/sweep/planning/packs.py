@@ -119,7 +119,7 @@ def _split(sweep: Sweep, runs: list[Run], hardware: Hardware) -> list[Pack]:
     def cost(runs: Counter[Run]) -> float:
         return hardware.compile_seconds + _seconds(sweep, runs, *shape(runs), hardware)
 
-    alike, signature = _alike(runs), sweep.architecture(runs[0]).signature
+    alike, signature = _alike(runs), sweep.signature(sweep.architecture(runs[0]), runs[0])
     return [
         Pack("", [own.id for run in bucket for own in alike[run]], *shape(bucket), 0, signature)
         for similar in _intervals(_counted(alike), lambda run: run.width, cost)

@@ -11,11 +11,14 @@ from gequiv.config.tables import Config
 from gequiv.data.dataset import Dataset
 from gequiv.data.io.table import ELEMENT, listed
 from gequiv.data.limits import check_shape
+from gequiv.data.scaling import Scaling
 from gequiv.errors import InputError, LimitError
 from gequiv.groups.rebuilding import DegenerateError, rebuilding
 from gequiv.models.architecture import Architecture, DataSymmetry
 from gequiv.models.kinds import KINDS, Kinds
 from gequiv.models.runs import runs_of
+from gequiv.signature.probes import ROWS
+from gequiv.store.files import Json
 from gequiv.store.runs import Run
 from gequiv.train.problem.batch import Batch
 from gequiv.train.problem.derivatives import Derivatives
@@ -28,6 +31,7 @@ from gequiv.train.solvers.base import Demand
 MAX_AUGMENTED_ENTRIES = 2**28
 MAX_REDUCED_ATOMS = 22
 PROBED_ROWS = 4096  # of a synthetic source, to meet its faults before anything is written
+SCALING_ROWS, STORED_VALUES = 256, 4096
 
 
 class Sweep:
@@ -85,6 +89,23 @@ class Sweep:
         for run in runs if self._refusals else ():
             if refusal := self._refusals.get(_checked_part(run)):
                 raise refusal
+
+    def signature(self, architecture: Architecture, run: Run) -> Json | None:
+        """That of a user's own model, with the rows that it was probed on."""
+        if not architecture.is_own:
+            return None
+        return architecture.signature(self._probe_rows(run.range)).to_json()
+
+    def _probe_rows(self, reach: float | None) -> np.ndarray:
+        """A few training rows, scaled much as a run's are. Wide ones are fewer, being stored."""
+        data = self.dataset
+        rows = data.training_rows(min(SCALING_ROWS, data.available or SCALING_ROWS), 0)
+        x = data.encoding(reach).inputs(rows.x)
+        scaling = Scaling.fit(
+            x, rows.y, data.rep_in, data.rep_out, str(data.config.scale), data.task
+        )
+        count = max(2, min(ROWS, STORED_VALUES // x.shape[1]))
+        return (x[np.arange(count) % len(x)] - scaling.x_shift) / scaling.x_scale
 
     def batch(self, run: Run) -> int | None:
         """The minibatch's size, or None if that would be no smaller than the full batch."""
@@ -203,7 +224,9 @@ class Sweep:
         architecture = self.architecture(run)
         solver.check(self.demand(run, architecture, self.rows(run)))
         # Tracing takes time, and only a user's model or a named route can fail at it.
-        if architecture.signature or run.implementation != "auto":
+        if architecture.is_own:
+            architecture.check(self._probe_rows(run.range))
+        if architecture.is_own or run.implementation != "auto":
             self.problem(run, bool(run.penalty))
 
 

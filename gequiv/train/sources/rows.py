@@ -33,6 +33,7 @@ from gequiv.train.sources.columns import (
 from gequiv.train.sources.gradients import flat_gradients
 
 MAX_ROWS = 2**31 - 1
+HASHED_RECORDS = 2**17
 QUIET_LOAD_BYTES = 2**30
 BALANCING_BYTES = 2**26
 
@@ -145,16 +146,19 @@ class Rows:
             for positions in ArrayColumn(self.weight, "").telling_rows(len(self)):
                 digest.update(np.asarray(self._weights(self._numbers(positions))).tobytes())
 
-    def warn_if_sampled(self) -> None:
-        """Say so, if a hash that matched has not seen every row."""
-        columns = jax.tree.leaves((self.columns, self.gradients))
-        has_records = any(isinstance(own, RecordColumn) for own in columns)
-        if has_records and len(self) > SAMPLED_RECORDS:
-            warnings.warn(
-                f"Resuming after a check of at most {SAMPLED_RECORDS:,} of the {len(self):,} "
-                f"{self.label}records. If any others have changed, use a new checkpoint_dir.",
-                stacklevel=4,
-            )
+    def add_long_sources_to(self, digest: "hashlib._Hash") -> None:
+        """Hash the sources that `add_to` only samples: whole, or at random if they are vast."""
+        count, size = len(self), max(1, BLOCK_BYTES // max(1, self.row_bytes))
+        for column in jax.tree.leaves((self.columns, self.gradients)):
+            if isinstance(column, RecordColumn) and count > SAMPLED_RECORDS:
+                if count <= HASHED_RECORDS:
+                    positions = np.arange(count)
+                else:
+                    positions = np.unique(np.random.RandomState(0).choice(count, HASHED_RECORDS))
+                for start in range(0, len(positions), size):
+                    numbers = self._numbers(positions[start : start + size])
+                    for leaf in jax.tree.leaves(column.take(numbers)):
+                        digest.update(leaf.tobytes())
 
     def _batch(self, x: PyTree, y: PyTree, weight: np.ndarray | None, gradients: PyTree) -> Batch:
         batch = Batch(x, y, weight)

@@ -1,3 +1,5 @@
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -74,48 +76,19 @@ def stack(activation="relu", **options):
     return gq.nn.LEN(S3, [S3], S3, activation=activation, **options, rngs=nnx.Rngs(0))
 
 
-class Inline(nnx.Module):
-    """Only its call shows its activation."""
+class Scaled(nnx.Linear):
+    def __init__(self, scale):
+        super().__init__(6, 2, rngs=nnx.Rngs(0))
+        self.scale, self.noisy, self._label = scale, True, object()
 
-    def __init__(self, activation):
-        self.linear, self._bend = nnx.Linear(6, 2, rngs=nnx.Rngs(0)), activation
-
-    def __call__(self, x):
-        return self._bend(self.linear(x))
-
-
-class Critic(Inline):
-    def __call__(self, observation, action, *, scale=1.0):
-        return scale * super().__call__(jnp.concatenate([observation, action], axis=-1))
-
-
-class Around(nnx.Module):
-    def __init__(self, inner, activation):
-        self.inner, self._bend = inner, activation
+    def eval(self):
+        self.noisy = False
 
     def __call__(self, x):
-        return self._bend(self.inner(x))
-
-
-def of_images(activation):
-    return Around(nnx.Conv(3, 4, (3, 3), rngs=nnx.Rngs(0)), activation)
-
-
-def of_tokens(activation):
-    return Around(nnx.Embed(5, 4, rngs=nnx.Rngs(0)), activation)
-
-
-class Handmade(nnx.Module):
-    def __init__(self, power):
-        self.w, self._power = nnx.Param(jnp.ones((6, 2))), power
-
-    def __call__(self, x):
-        return (x @ self.w[...]) ** self._power
+        raise AssertionError("Nobody but its author knows what it takes.")
 
 
 class OfTrees(nnx.Module):
-    """No array of rows suits it, so it cannot be traced."""
-
     def __init__(self, bend):
         self.linear, self.bend = nnx.Linear(6, 2, rngs=nnx.Rngs(0)), bend
 
@@ -124,17 +97,15 @@ class OfTrees(nnx.Module):
 
 
 CHANGES = {
-    "handmade": (Handmade, 2, 3, "traces to another computation"),
+    "deep": (stack, "relu", "tanh", "activation was relu, and is now tanh"),
+    "a number": (Scaled, 2, 2.5, r"scale was 2, and is now 2\.5"),
+    "unset": (Scaled, None, 2, "scale was None"),
+    "bound": (lambda k: OfTrees(partial(jax.nn.elu, alpha=k)), 1, 2, r"bend\.alpha was 1"),
     "of trees": (OfTrees, jax.nn.relu, jnp.tanh, "bend was relu, and is now tanh"),
     "named": (net, "relu", "tanh", "activation was relu, and is now tanh"),
-    "deep": (stack, "relu", "tanh", "activation was relu, and is now tanh"),
     "own": (lambda k: net(lambda x: jnp.tanh(k * x)), 1, 1.01, "activation was another function"),
     "listed": (lambda f: nnx.Sequential(layer(), f), jnp.sin, jnp.tanh, "sin, and is now tanh"),
     "wrapped": (lambda name: gq.nn.Symmetrize(net(name), S3), "relu", "tanh", "module.activation"),
-    "inline": (Inline, jnp.sin, jnp.tanh, "traces to another computation"),
-    "of two": (Critic, jnp.sin, jnp.tanh, "traces to another computation"),
-    "of images": (of_images, jnp.sin, jnp.tanh, "traces to another computation"),
-    "of tokens": (of_tokens, jnp.sin, jnp.tanh, "traces to another computation"),
     "epsilon": (lambda e: nnx.LayerNorm(6, epsilon=e, rngs=nnx.Rngs(0)), 1e-6, 0.1, "epsilon"),
 }
 
@@ -142,17 +113,17 @@ CHANGES = {
 @pytest.mark.costly
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("name", CHANGES)
-def test_another_function_of_the_same_weights_gives_a_warning(name, tmp_path):
+def test_another_function_of_the_same_weights_is_refused(name, tmp_path):
     build, then, now, message = CHANGES[name]
     gq.save_model(build(then), tmp_path)
     gq.restore_model(build(then), tmp_path)
     gq.restore_model(nnx.eval_shape(lambda: build(then)), tmp_path)
-    with pytest.warns(UserWarning, match=message):
+    with pytest.raises(gq.InputError, match=message):
         gq.restore_model(build(now), tmp_path)
 
 
 @pytest.mark.filterwarnings("error")
-def test_routes_numerics_modes_and_spellings_give_none(tmp_path):
+def test_routes_numerics_modes_and_spellings_are_free(tmp_path):
     def build(*given, rate=0.5, **options):
         return nnx.Sequential(net(*given, **options), nnx.Dropout(rate, rngs=nnx.Rngs(0)))
 
@@ -164,11 +135,11 @@ def test_routes_numerics_modes_and_spellings_give_none(tmp_path):
 
 
 @pytest.mark.filterwarnings("error")
-def test_an_attribute_that_the_call_ignores_gives_none(tmp_path):
-    saved, other = Inline(jnp.sin), Inline(jnp.sin)
-    saved.label, other.label = "Monday", "Tuesday"
-    gq.save_model(saved, tmp_path)
-    gq.restore_model(other, tmp_path)
+def test_a_mode_of_ones_own_and_private_attributes_are_free(tmp_path):
+    (evaluating := Scaled(2)).eval()
+    for saved, other in ((evaluating, Scaled(2.0)), (Scaled(2.0), evaluating)):
+        gq.save_model(saved, tmp_path)
+        gq.restore_model(other, tmp_path)
 
 
 def test_complex_weights_are_not_cut_to_real_ones(tmp_path):

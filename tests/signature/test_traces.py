@@ -6,7 +6,7 @@ import numpy as np
 import optax
 import pytest
 
-from gequiv.store.traces import fingerprint, with_gradient
+from gequiv.signature.traces import fingerprint, with_gradient
 
 X = jax.ShapeDtypeStruct((4, 4), np.float32)
 

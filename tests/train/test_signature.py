@@ -13,6 +13,7 @@ from flax import nnx
 
 import gequiv as gq
 from gequiv.store.checkpoints import Checkpoints
+from gequiv.train.sources import rows
 from tests import oracles
 from tests.compatibility import cases as released
 from tests.train.cases import REP, X, Y, assert_same_fit, averaged, stateful, weights_of
@@ -130,7 +131,7 @@ def test_names_routes_and_last_bits_do_not_count(finished, folder):
 @pytest.mark.slow
 def test_the_same_call_resumes_in_a_new_process(folder):
     script = (
-        "import sys; from tests.train.test_identity import fit\n"
+        "import sys; from tests.train.test_signature import fit\n"
         "fit(sys.argv[1], steps=6, callbacks=[lambda event: print(event.step)])"
     )
     done = subprocess.run([sys.executable, "-c", script, folder], capture_output=True, text=True)
@@ -154,33 +155,65 @@ def test_the_model_or_its_trained_copy_takes_more_steps(build, solver, tmp_path)
         assert_same_fit(trained(either, 6), longer)
 
 
-def test_there_is_a_way_on_after_an_upgrade(folder):
+@pytest.mark.costly
+def test_an_upgrade_alone_refuses_nothing_and_hides_no_change(folder):
     arrays, note = (series := Checkpoints(folder / "fit")).latest()
-    note["environment"]["jax"], note["functions"]["loss"] = "0.0.1", "as it traced then"
+    stored = note["signature"]
+    stored["environment"]["jax"] = "0.0.1"
+    stored["traces"] = dict.fromkeys(stored["traces"], "as it traced then")
     series.save(arrays, note)
-    with pytest.raises(gq.InputError, match=r"jax 0\.0\.1 \(now .*trust_checkpoint=True"):
-        fit(folder, steps=6)
+    for name, other in {"loss": loss(scale=(2.01,)), "optimizer": optimizer(rate=2e-3)}.items():
+        with pytest.raises(gq.InputError, match=f"different `{name}`"):
+            fit(folder, **{name: other})
+    events = []
+    fit(folder, steps=6, callbacks=[events.append])
+    assert [event.step for event in events] == [5, 6]
+
+
+@pytest.mark.costly
+def test_trust_covers_the_functions_and_not_the_data(folder):
     with pytest.raises(gq.InputError, match="different `data`"):
         fit(folder, x=2 * X, steps=6, trust_checkpoint=True)
     events = []
-    trusted = fit(folder, steps=6, trust_checkpoint=True, callbacks=[events.append])
+    trusted = fit(folder, net(rate=0.2), steps=6, trust_checkpoint=True, callbacks=[events.append])
     assert [event.step for event in events] == [5, 6]
-    assert_same_fit(fit(folder, steps=6), trusted)
+    assert_same_fit(fit(folder, net(rate=0.2), steps=6), trusted)
 
 
-def test_a_released_checkpoint_says_what_it_cannot_check_and_then_records_it(tmp_path):
+@pytest.mark.costly
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_released_checkpoint_gains_a_whole_signature(tmp_path):
     folder = shutil.copytree(released.STOPPED / "fit-module", tmp_path / "fit")
-    with pytest.warns(UserWarning, match="did not record the optimizer"):
-        released.fit("fit-module", checkpoint_dir=folder)
+    released.fit("fit-module", checkpoint_dir=folder)
     with pytest.raises(gq.InputError, match="different `optimizer`"):
         released.fit("fit-module", checkpoint_dir=folder, optimizer=optax.rmsprop(0.02))
 
 
-def test_one_changed_record_of_a_source_is_seen(tmp_path):
-    def records(changed):
-        return [(X[n % 60], Y[n % 60] + (n == changed)) for n in range(1000)]
+class Records:
+    def __init__(self, count, is_negated):
+        self._count, self._is_negated = count, is_negated
 
+    def __len__(self):
+        return self._count
+
+    def __getitem__(self, n):
+        return X[n % 60], -Y[n % 60] if self._is_negated(n) else Y[n % 60]
+
+
+SOURCES = {
+    "odd ones": (17_000, lambda n: n % 2),
+    "one of many": (17_000, lambda n: n == 501),
+    "one of few": (1000, lambda n: n == 501),
+    "odd ones of a vast source": (2**30, lambda n: n % 2),
+}
+
+
+@pytest.mark.costly
+@pytest.mark.parametrize("name", SOURCES)
+def test_changed_records_of_a_source_are_seen(name, tmp_path, monkeypatch):
+    monkeypatch.setattr(rows, "HASHED_RECORDS", 17_000)
+    count, is_negated = SOURCES[name]
     options = {"steps": 1, "batch_size": 4, "checkpoint_dir": tmp_path}
-    gq.fit(averaged(), records(None), **options)
+    gq.fit(averaged(), Records(count, lambda n: False), **options)
     with pytest.raises(gq.InputError, match="different `data`"):
-        gq.fit(averaged(), records(501), **options)
+        gq.fit(averaged(), Records(count, is_negated), **options)

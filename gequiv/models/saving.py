@@ -1,6 +1,5 @@
 """Save and restore an NNX model's state, together with the symmetry that it was made for."""
 
-import warnings
 from typing import TypeVar
 
 import jax
@@ -10,14 +9,11 @@ from flax import nnx
 
 from gequiv import hosts
 from gequiv.errors import InputError
-from gequiv.groups import Rep
 from gequiv.ops.keys import is_key, keyed, plain
-from gequiv.ops.linear.masks import Mask
 from gequiv.ops.types import PyTree
-from gequiv.pure.conv import Conv
-from gequiv.pure.symmetrize import Averaging
+from gequiv.signature.modules import require_module
+from gequiv.signature.signature import Signature
 from gequiv.store.arrays import filled, named
-from gequiv.store.behaviour import behaviour, difference
 from gequiv.store.checkpoints import Checkpoints
 from gequiv.store.directory import MANIFEST
 from gequiv.store.files import PathLike, local_path, writing
@@ -25,32 +21,6 @@ from gequiv.store.files import PathLike, local_path, writing
 Model = TypeVar("Model", bound=nnx.Module)
 
 MARKER = "gequiv-model"
-
-
-def fingerprints(model: nnx.Module) -> dict[str, str]:
-    """The fingerprint of each representation and mask in the model, by its path."""
-    found = {}
-    for path, module in nnx.iter_modules(model):
-        for name in ("rep", "rep_in", "rep_out"):
-            if isinstance(rep := getattr(module, name, None), Rep):
-                found[".".join(map(str, (*path, name)))] = rep.fingerprint
-        if isinstance(layer := getattr(module, "pure", None), Averaging):
-            for name, tree in zip(("rep_in", "rep_out"), layer.trees, strict=True):
-                for keys, rep in tree.by_path.items():
-                    found[".".join(map(str, (*path, name, *keys)))] = rep.fingerprint
-        if isinstance(layer, Conv):
-            found[".".join(map(str, (*path, "space")))] = layer.space.fingerprint
-        if isinstance(mask := getattr(layer, "mask", None), Mask):
-            found[".".join(map(str, (*path, "mask")))] = mask.fingerprint
-    return found
-
-
-def require_module(model: object, caller: str) -> None:
-    if not isinstance(model, nnx.Module):
-        raise InputError(
-            f"{caller} takes a Flax NNX module, not {type(model).__name__}. Build the model from "
-            "gequiv.nn, or use your own framework's tools."
-        )
 
 
 def save_model(model: nnx.Module, path: PathLike) -> None:
@@ -87,7 +57,7 @@ def save_model(model: nnx.Module, path: PathLike) -> None:
         raise InputError(f"{directory} exists and is not a saved model. Choose another path.")
     state = jax.tree.map(plain, nnx.to_pure_dict(nnx.state(model)))
     arrays = named(hosts.fetch(state), "model")
-    note = {"representations": fingerprints(model), "behaviour": behaviour(model)}
+    note = {"signature": Signature.of(model).to_json()}
     with writing(directory):
         directory.mkdir(parents=True, exist_ok=True)
         (directory / MARKER).touch()
@@ -98,8 +68,8 @@ def save_model(model: nnx.Module, path: PathLike) -> None:
 def restore_model(model: Model, path: PathLike) -> Model:
     """Load what `save_model` wrote into a model, in place.
 
-    Build the model as it was built before, and then call this to fill in its state. Another
-    activation, or another setting that changes the function, gives a warning. To open a run
+    Build the model as it was built before, and then call this to fill in its state. The model is
+    never called, so what your own code does inside `__call__` is not checked. To open a run
     directory that `run_sweep` wrote, use `load` instead.
 
     Args:
@@ -112,7 +82,8 @@ def restore_model(model: Model, path: PathLike) -> Model:
 
     Raises:
         InputError: If `path` holds no intact model, or the saved arrays do not fit this one.
-            Weights saved for other representations are refused, even if their shapes fit.
+            Weights saved for other representations, activations or other plain settings are
+            refused, even if their shapes fit.
 
     Example:
         >>> from flax import nnx
@@ -134,12 +105,12 @@ def restore_model(model: Model, path: PathLike) -> Model:
     if (saved := Checkpoints(directory).latest()) is None:
         raise InputError(f"The model in {directory} is damaged. Restore it from a backup.")
     arrays, note = saved
-    theirs, ours = note["representations"], fingerprints(model)
-    if differing := sorted(key for key in {*theirs, *ours} if theirs.get(key) != ours.get(key)):
+    changes = Signature(**note["signature"]).changes(Signature.of(model))
+    if "symmetry" in changes:
         raise InputError(
-            f"The weights in {directory} were saved for other representations: {differing[0]} "
-            "differs. Build the model from the same generators, in the same order, and with the "
-            "same masks."
+            f"The weights in {directory} were saved for other representations: "
+            f"{changes['symmetry']}. Build the model from the same generators, in the same order, "
+            "and with the same masks."
         )
     state = nnx.state(model)
     own = nnx.to_pure_dict(state)
@@ -154,11 +125,11 @@ def restore_model(model: Model, path: PathLike) -> Model:
                 f"The saved {name} is {arrays[name].dtype}, with values that {like.dtype} cannot "
                 "hold. Build the model with the dtype that it had."
             )
-    if "behaviour" in note and (change := difference(note["behaviour"], model)):
-        warnings.warn(
-            f"The weights in {directory} were saved from a model that computes another function: "
-            f"{change}. To get the saved model back, build it as it was.",
-            stacklevel=2,
+    if "model" in changes:
+        raise InputError(
+            f"The weights in {directory} were saved from another model: {changes['model']}. Build "
+            "it as it was. To use the weights in another model, restore them first, and then call "
+            "nnx.update(other, nnx.state(restored))."
         )
     nnx.replace_by_pure_dict(state, jax.tree.map(_like, values, own))
     nnx.update(model, state)

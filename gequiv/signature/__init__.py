@@ -1,0 +1,1 @@
+"""What tells one model from another, and the one comparison of two."""

@@ -1,0 +1,87 @@
+"""The signature of a `fit`: its model, and a user's own loss and optimiser."""
+
+from contextlib import nullcontext
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from flax import nnx
+from jax.flatten_util import ravel_pytree
+from jax.sharding import NamedSharding
+
+from gequiv.ops.types import Params, PyTree
+from gequiv.signature.probes import ROWS, fixed_weights, probe
+from gequiv.signature.signature import Signature
+from gequiv.signature.traces import environment, fingerprint, with_gradient
+from gequiv.store.state import Weights
+from gequiv.train.problem.problem import Problem, shape_of
+from gequiv.train.runtime.devices import place
+from gequiv.train.sources.rows import Rows
+
+
+def fit_signature(
+    module: nnx.Module,
+    problem: Problem,
+    optimizer: str | optax.GradientTransformation,
+    weights: Weights,
+    rows: Rows,
+    step_rows: int,
+) -> Signature:
+    """`weights` are in the solver's dtypes, and their values are not read."""
+    weights, sharing = jax.tree.map(shape_of, weights), problem.sharing
+    # A user's module or loss may take no other number of rows than a step has.
+    count = ROWS if problem.is_tiled else step_rows
+    batch = rows.take(slice(ROWS)).map_rows(lambda leaf: np.resize(leaf, (count, *leaf.shape[1:])))
+
+    def results(weights: Weights, x: PyTree, y: PyTree) -> dict[str, PyTree]:
+        found = {"model": (outputs := problem.outputs(weights, x, False)[0])}
+        if callable(problem.loss):
+            found["loss"] = problem.loss_terms(weights, outputs, y)
+        if not isinstance(optimizer, str):
+            found["optimizer"] = _step_sizes(optimizer, weights.params)
+        return found
+
+    traces, fixed = {}, fixed_weights(weights)
+    if sharing and sharing.specs:
+        fixed = place(fixed, jax.tree.map(partial(NamedSharding, sharing.mesh), sharing.specs))
+    with sharing.active() if sharing else nullcontext():
+        probes = probe(results, fixed, batch.x, batch.y)
+        if callable(problem.loss):
+            x, y = jax.tree.map(shape_of, (batch.x, batch.y))
+            outputs, _ = jax.eval_shape(partial(problem.outputs, training=True), weights, x)
+            loss = with_gradient(partial(problem.loss_terms, weights))
+            traces["loss"] = fingerprint(loss, jax.tree.map(shape_of, outputs), y)
+        if not isinstance(optimizer, str):
+            traces["optimizer"] = _optimizer_trace(optimizer, weights.params)
+    return Signature.of(module, probes=probes, traces=traces, environment=environment())
+
+
+def _objective(params: Params) -> jax.Array:
+    return jnp.square(ravel_pytree(params)[0].real).sum()
+
+
+def _update(
+    optimizer: optax.GradientTransformation, params: Params, grads: Params, state: PyTree
+) -> tuple[Params, PyTree]:
+    extras = {"value": _objective(params), "grad": grads, "value_fn": _objective}
+    return optax.with_extra_args_support(optimizer).update(grads, state, params, **extras)
+
+
+def _optimizer_trace(optimizer: optax.GradientTransformation, params: Params) -> str:
+    """The state is an argument, so a schedule is traced for every step and not just the first."""
+
+    def step(params: Params, grads: Params, state: PyTree) -> PyTree:
+        return optimizer.init(params), _update(optimizer, params, grads, state)
+
+    with jax.numpy_dtype_promotion("standard"):  # Optax relies on it
+        return fingerprint(step, params, params, jax.eval_shape(optimizer.init, params))
+
+
+def _step_sizes(optimizer: optax.GradientTransformation, params: Params) -> jax.Array:
+    """Of its first two steps, since a schedule may begin at 0."""
+    with jax.numpy_dtype_promotion("standard"):
+        first, state = _update(optimizer, params, params, optimizer.init(params))
+        second, _ = _update(optimizer, params, params, state)
+        return jnp.stack([optax.tree.norm(first), optax.tree.norm(second)])
