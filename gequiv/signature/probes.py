@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from gequiv import hosts
+from gequiv.ops.compiling import repeatable_jit
 from gequiv.ops.jaxprs import equations
 from gequiv.ops.keys import plain
 from gequiv.ops.types import PyTree
@@ -69,7 +70,7 @@ def probe(
 
     nudged = jax.tree.map(lambda leaf: (leaf * (1 + 2**-22)).astype(leaf.dtype), weights.params)
     with jax.default_matmul_precision("highest"):
-        call = jax.jit(first_values)
+        call = repeatable_jit(first_values)
         relative = ROUGH_TOLERANCE if _is_rough(call.trace(weights, *given).jaxpr) else TOLERANCE
         results = [call(own, *given) for own in (weights, weights._replace(params=nudged))]
 

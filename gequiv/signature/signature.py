@@ -1,6 +1,7 @@
 """The one answer to whether stored weights belong to a model."""
 
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -59,10 +60,10 @@ class Signature:
         return found
 
     def _differences(self, now: "Signature", resuming: bool) -> Iterator[tuple[str, str]]:
-        old, new = self.representations, now.representations
-        if old is not None and new is not None:
+        if self.representations is not None and now.representations is not None:
+            old, new = _by_argument(self.representations), _by_argument(now.representations)
             for key in sorted(key for key in old | new if old.get(key) != new.get(key)):
-                yield "symmetry", f"{key} differs"
+                yield "symmetry", f"{key.removesuffix('.0')} differs"
         if self.shapes and self.shapes != now.shapes:
             yield "model", "its arrays have other shapes"
         yield from self._other_settings(now, resuming)
@@ -87,6 +88,13 @@ class Signature:
                 was, is_now = _shown(old), _shown(new)
                 change = "another function" if was == is_now else f"{was}, and is now {is_now}"
                 yield "model", f"{key} was {change}"
+
+
+def _by_argument(representations: dict[str, str]) -> dict[str, str]:
+    """The first argument moves alike under `rep_in=rep` and `rep_in=(rep, None)`."""
+    return {
+        re.sub(r"\brep_in(?=$|\.\D)", "rep_in.0", key): own for key, own in representations.items()
+    }
 
 
 def _shown(setting: object) -> str:

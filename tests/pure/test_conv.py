@@ -407,7 +407,7 @@ def test_weights_are_restored_for_their_own_space_alone(tmp_path):
     other = gq.Rep.from_matrices(SQUARE.generator_matrices().swapaxes(1, 2), group=D4)
     with pytest.raises(gq.InputError, match="layers.0.space differs"):
         gq.restore_model(network(other), tmp_path)
-    with pytest.warns(UserWarning, match="padding was SAME"):
+    with pytest.raises(gq.InputError, match="padding was SAME"):
         gq.restore_model(network(padding="CIRCULAR"), tmp_path)
 
 

@@ -142,6 +142,13 @@ def test_a_mode_of_ones_own_and_private_attributes_are_free(tmp_path):
         gq.restore_model(other, tmp_path)
 
 
+def test_describing_an_argument_that_stays_changes_no_representation(tmp_path):
+    gq.save_model(gq.nn.Symmetrize(layer(), S3, S3), tmp_path)
+    gq.restore_model(gq.nn.Symmetrize(layer(), (S3, None), S3), tmp_path)
+    with pytest.raises(gq.InputError, match=r"rep_in\.1 differs"):
+        gq.restore_model(gq.nn.Symmetrize(layer(), (S3, S3), S3), tmp_path)
+
+
 def test_complex_weights_are_not_cut_to_real_ones(tmp_path):
     gq.save_model(nnx.Linear(2, 2, param_dtype=jnp.complex64, rngs=nnx.Rngs(0)), tmp_path)
     with pytest.raises(gq.InputError, match="complex64, with values that float32 cannot hold"):
