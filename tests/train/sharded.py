@@ -78,6 +78,7 @@ def check(folder):
     typed = fit(
         lambda: Wide(True, False, out_sharding=rows),
         mesh((2, 2), AxisType.Explicit),
+        checkpoint_dir=folder / "typed",
         optimizer="adamw",
     )
     agree(typed, fit(lambda: Wide(False, False), nullcontext(), optimizer="adamw"))
