@@ -13,8 +13,8 @@ from flax import linen
 from gequiv import hosts
 from gequiv.config.reading import PATH_KEYS, ConfigSource, read_config
 from gequiv.config.tables import Config
-from gequiv.data.columns.schema import Schema
 from gequiv.data.dataset import load_dataset
+from gequiv.data.earlier import Earlier
 from gequiv.data.io.reading import is_xyz, read_table
 from gequiv.data.io.writing import write_table, write_xyz
 from gequiv.data.io.xyz import SUFFIXES as XYZ_SUFFIXES
@@ -37,7 +37,7 @@ from gequiv.store.results import read_results
 from gequiv.store.text import read_toml
 from gequiv.sweep.execution.claim import claimed
 from gequiv.sweep.execution.engine import Engine
-from gequiv.sweep.execution.starts import Starts
+from gequiv.sweep.execution.starts import Starts, data_of_starts
 from gequiv.sweep.planning.starter import molecule_starter
 from gequiv.sweep.planning.sweep import Sweep
 from gequiv.sweep.tuning.programs import tune_programs
@@ -106,7 +106,7 @@ def run_sweep(
         if (holder := owner(Path(file))) and holder.resolve() == directory.resolve():
             raise InputError(f"Training would overwrite its own data, {file}. Move that file.")
     with held_among_hosts():
-        sweep = plan(settings, data, models, _earlier_schema(directory))
+        sweep = plan(settings, data, models, _earlier_data(directory))
         starts = Starts(sweep, directory)
         with within_memory(), claimed(directory, sweep) as (manifest, saved):
             starts.save()
@@ -329,13 +329,17 @@ def starter(path: str | None) -> str:
 
 
 def plan(
-    config: Config, data: object = None, models: Models | None = None, earlier: Schema | None = None
+    config: Config,
+    data: object = None,
+    models: Models | None = None,
+    earlier: Earlier | None = None,
 ) -> Sweep:
     """Read a config's data and check its runs, without writing anything."""
     kinds = Kinds(models)
     config = _with_range_of_start(config, kinds)
     with within_memory():
-        dataset = load_dataset(config.data, config.symmetry, data, earlier, config.molecule)
+        starts = [] if earlier and earlier.split else data_of_starts(config)
+        dataset = load_dataset(config.data, config.symmetry, data, earlier, config.molecule, starts)
         return Sweep(config, dataset, kinds)
 
 
@@ -350,10 +354,10 @@ def _with_range_of_start(config: Config, kinds: Kinds) -> Config:
     return config
 
 
-def _earlier_schema(directory: Path) -> Schema | None:
+def _earlier_data(directory: Path) -> Earlier | None:
     """That of the work in a directory. One that cannot be continued is refused when claimed."""
     with suppress(InputError):
-        return read_recorded(directory).schema
+        return read_recorded(directory).earlier(directory)
     return None
 
 

@@ -94,7 +94,7 @@ class DataConfig(Dialect):
     test_path: str | None = None
     validation: Share | None = None
     validation_path: str | None = None
-    split: Literal["orbit", "tail", "shuffle"] | None = None
+    split: Literal["auto", "orbit", "stretches", "tail", "shuffle"] | None = None
     samples: int | None = Field(default=None, ge=1, le=MAX_SAMPLES)
     test_samples: int | None = Field(default=None, ge=0, le=MAX_SAMPLES)
     validation_samples: int | None = Field(default=None, ge=0, le=MAX_SAMPLES)
@@ -132,7 +132,7 @@ class DataConfig(Dialect):
                     raise InputError(f"data.{own[0]} is for a built-in target. Remove it.")
                 del defaults["noise"]
         else:
-            defaults = {"split": "orbit", "scale": "standard", "drop_bad_rows": False}
+            defaults = {"split": "auto", "scale": "standard", "drop_bad_rows": False}
             defaults |= {} if self.test_path else {"test": 0.2}
             defaults |= {} if self.validation_path else {"validation": 0.1}
         return self.model_copy(update={k: v for k, v in defaults.items() if not self.given(k)})

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -13,19 +13,22 @@ from gequiv.config.molecule import MoleculeConfig
 from gequiv.config.symmetry import SymmetryConfig
 from gequiv.data.columns.declaration import array_schema, synthetic_action
 from gequiv.data.columns.schema import Schema
+from gequiv.data.earlier import Earlier
 from gequiv.data.encoding import Encoding
 from gequiv.data.limits import WORKING_COPIES, check_shape
+from gequiv.data.marks import earlier_use, marks_of
 from gequiv.data.molecules.exchanges import too_many_exchanges
 from gequiv.data.molecules.pairs import PairEncoding, as_positions
 from gequiv.data.molecules.reading import default_range, geometry_orbits, read_molecule
 from gequiv.data.orbits import row_orbits
 from gequiv.data.rows import CodedTables, Rows, read_rows
-from gequiv.data.splits import split_rows
+from gequiv.data.splits import chosen_split, split_rows
 from gequiv.data.synthetic.catalogue import make_target
 from gequiv.data.synthetic.target import Target
 from gequiv.errors import InputError, LimitError, whole_number
 from gequiv.groups import Rep
 from gequiv.store.manifest import DataRecord, FileRecord
+from gequiv.store.splits import PARTS, Marks, Split
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +51,10 @@ class Dataset:
     files: list[FileRecord] = field(default_factory=list)
     molecule: MoleculeConfig | None = None
     """With its range filled in. The rows' x are then positions, and `rep_in` acts on the pairs."""
+    positions: Sequence[np.ndarray] = ()
+    """As `Split.rows`. Empty for a synthetic source."""
+    inherited: Sequence[Marks] = ()
+    """The rows that the weights of `init_from` have met."""
 
     @property
     def has_gradients(self) -> bool:
@@ -98,6 +105,13 @@ class Dataset:
             schema=self.schema.to_json(),
         )
 
+    def split(self) -> Split | None:
+        """What a run directory keeps of a table's split."""
+        if self.pool is None:
+            return None
+        validated = self.validation.x if self.validation else self.pool.x[:0]
+        return Split(self.positions, [*self.inherited, marks_of(self.pool.x, validated)])
+
     def training_rows(self, samples: int | None, seed: int) -> Rows:
         """`samples` rows, picked by `seed`. A smaller set is part of every larger one.
 
@@ -124,12 +138,14 @@ def load_dataset(
     data: DataConfig,
     symmetry: SymmetryConfig,
     source: object = None,
-    earlier: Schema | None = None,
+    earlier: Earlier | None = None,
     molecule: MoleculeConfig | None = None,
+    starts: Sequence[Earlier] = (),
 ) -> Dataset:
     """Read or draw the data. `source` is a `Target`, `(x, y)`, a dict of arrays or a DataFrame.
 
-    To continue a run, pass its schema as `earlier`, so that its files are read as they were then.
+    To continue a run directory, pass what it decided as `earlier`. `starts` is the same for each
+    directory whose weights training starts from.
     """
     named = data.given("path", "target")
     if named and source is not None:
@@ -144,9 +160,18 @@ def load_dataset(
             raise InputError("[molecule] needs a file of geometries in data.path, not a target.")
         return _synthetic(data.resolved(synthetic=True), symmetry, source)
     data = data.resolved(synthetic=False)
+    try:
+        if molecule is None:
+            tables = read_rows(data, symmetry, source, earlier)
+        else:
+            tables = read_molecule(data, symmetry, molecule, source)
+    except InputError as error:
+        if earlier is None or not earlier.record.doubt:
+            raise
+        raise type(error)(f"{error}{earlier.record.doubt}") from None
+    dataset = _divided(earlier.binding(data) if earlier else data, tables, earlier, starts)
     if molecule is None:
-        return _split(data, read_rows(data, symmetry, source, earlier), row_orbits)
-    dataset = _split(data, read_molecule(data, symmetry, molecule, source), geometry_orbits)
+        return dataset
     assert dataset.pool is not None
     own = molecule.range or default_range(dataset.pool.x)
     return replace(dataset, molecule=molecule.model_copy(update={"range": own}))
@@ -178,23 +203,64 @@ def _synthetic(data: DataConfig, symmetry: SymmetryConfig, target: Target | None
     return Dataset(data, schema, *reps, None, validation, test, fingerprint, target)
 
 
-def _split(
-    data: DataConfig, tables: CodedTables, orbits_of: Callable[[np.ndarray, Rep], np.ndarray]
+def _divided(
+    data: DataConfig, tables: CodedTables, earlier: Earlier | None, starts: Sequence[Earlier]
 ) -> Dataset:
-    schema, reps, parts, files, notes, _ = tables
-    orbits = orbits_of(_joined([rows.x for rows in parts.values()]), reps[0])
-    ends = np.cumsum([len(rows.x) for rows in parts.values()])
-    labels = dict(zip(parts, np.split(orbits, ends[:-1]), strict=True))
-    whole, own = parts["training"], labels["training"]
-    chosen = split_rows(own, data.test or 0, data.validation or 0, str(data.split), data.seed)
-    for name, rows in zip(("training", "validation", "test"), chosen, strict=True):
+    """With the split that a directory recorded for these very rows, or else with a new one."""
+    whole, rep = tables.parts["training"], tables.reps[0]
+    is_molecule = bool(tables.schema.elements)
+    classes = whole.y.argmax(axis=1) if tables.schema.classes else np.zeros(len(whole.y), np.int8)
+
+    @cache
+    def orbits(exact: bool) -> dict[str, np.ndarray]:
+        x = _joined([rows.x for rows in tables.parts.values()])
+        labels = geometry_orbits(x, rep) if is_molecule else row_orbits(x, rep, exact)
+        ends = np.cumsum([len(rows.x) for rows in tables.parts.values()])
+        return dict(zip(tables.parts, np.split(labels, ends[:-1]), strict=True))
+
+    starts = [start for start in starts if start.record.rows.get("available")]
+    inherited = [marks for start in starts if start.split for marks in start.split.marks]
+    are_alike = len({start.record.fingerprint for start in starts}) == 1
+    for known in filter(None, [earlier, *(starts[:1] if are_alike else ())]):
+        if known.splits_as(data):
+            labels = orbits(known.record.exact_copies)
+            if known.split and sum(map(len, known.split.rows)) == len(whole.x):
+                rows = known.split.rows
+            else:
+                rows = split_rows(known.config, labels["training"], classes)
+            dataset = _dataset(known.binding(data), tables, labels, rows)
+            is_settled = (known.split or known.record.read_by) and known is earlier
+            if is_settled or dataset.fingerprint == known.record.fingerprint:
+                return replace(dataset, inherited=inherited)
+    if data.test and any(start.split is None for start in starts):
+        raise InputError(
+            "init_from has no record of the rows that it trained on, and these data are not the "
+            "same, so some test rows may be among them. Run `gequiv resume` on it with its own "
+            "data, which makes the record; or give data.test_path, or set data.test = 0."
+        )
+    own = orbits(False)["training"]
+    data = data.model_copy(update={"split": chosen_split(data, whole.x, own, classes)})
+    use = earlier_use(whole.x, None if is_molecule else rep, inherited) if inherited else None
+    dataset = _dataset(data, tables, orbits(False), split_rows(data, own, classes, use))
+    return replace(dataset, inherited=inherited)
+
+
+def _dataset(
+    data: DataConfig,
+    tables: CodedTables,
+    orbits: dict[str, np.ndarray],
+    positions: Sequence[np.ndarray],
+) -> Dataset:
+    parts, labels, notes = dict(tables.parts), dict(orbits), list(tables.notes)
+    for name, rows in zip(PARTS, positions, strict=True):
         if len(rows):
-            parts[name], labels[name] = whole.at(rows), own[rows]
+            parts[name], labels[name] = tables.parts["training"].at(rows), orbits["training"][rows]
     sha = hashlib.sha256()
     for name, arrays in sorted(parts.items()):
         for array in (array for array in arrays if array is not None):
-            array += 0.0  # -0 and 0 are one value
-            array.flags.writeable = False
+            if array.flags.writeable:
+                array += 0.0  # -0 and 0 are one value
+                array.flags.writeable = False
             sha.update(f"{name} {array.shape}".encode())
             sha.update(array.astype("<f8", copy=False).data)
         shared = np.isin(labels[name], labels["training"]).sum() if name != "training" else 0
@@ -203,10 +269,17 @@ def _split(
                 f"{shared:,} of the {len(labels[name]):,} {name} rows are copies or images of "
                 "training rows, so errors on them will look too good."
             )
-    held_out = parts.get("validation"), parts.get("test")
-    fingerprint = sha.hexdigest()[:16]
     return Dataset(
-        data, schema, *reps, parts["training"], *held_out, fingerprint, None, notes, files
+        data,
+        tables.schema,
+        *tables.reps,
+        pool=parts["training"],
+        validation=parts.get("validation"),
+        test=parts.get("test"),
+        fingerprint=sha.hexdigest()[:16],
+        notes=notes,
+        files=tables.files,
+        positions=positions,
     )
 
 

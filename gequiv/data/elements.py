@@ -18,7 +18,9 @@ def symbol(label: object) -> str:
     ['C', 'O', 'Cl', 'Cl', 'H', 'H', 'bead']
     """
     text = (
-        label.decode(errors="replace").strip() if isinstance(label, bytes) else str(label).strip()
+        label.decode(errors="backslashreplace").strip()
+        if isinstance(label, bytes)
+        else str(label).strip()
     )
     if (number := re.fullmatch(r"(\d{1,3})(\.0*)?", text)) and 1 <= int(number[1]) <= len(SYMBOLS):
         return SYMBOLS[int(number[1]) - 1]

@@ -1,6 +1,7 @@
 """The rows of a config's tables, read and coded."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -18,9 +19,10 @@ from gequiv.data.columns.inference import (
     linked_columns,
     weight_column,
 )
-from gequiv.data.columns.moves import declared_moves
+from gequiv.data.columns.moves import Move, declared_moves
 from gequiv.data.columns.schema import Schema
-from gequiv.data.columns.suspects import check_summary_rows, doubtful_inputs
+from gequiv.data.columns.suspects import check_summary_rows, refuse_row_counters, unnamed_inputs
+from gequiv.data.earlier import Earlier
 from gequiv.data.io.arrays import as_table
 from gequiv.data.io.cells import is_numeric
 from gequiv.data.io.reading import is_xyz, read_table
@@ -59,26 +61,46 @@ class CodedTables(NamedTuple):
 
 
 def read_rows(
-    data: DataConfig, symmetry: SymmetryConfig, source: object, earlier: Schema | None
+    data: DataConfig, symmetry: SymmetryConfig, source: object, earlier: Earlier | None
 ) -> CodedTables:
-    """`source` stands in for `data.path`. `earlier` is the schema of a run that is continued."""
+    """`source` stands in for `data.path`. `earlier` is of a run directory that is continued."""
     request = request_for(data, symmetry, earlier)
-    main = main_table(data, source, request)
+    main = main_table(data, source, request, earlier)
     if data.path and is_xyz(data.path) and main.arrays:
         raise InputError(
             f"{data.path} holds geometries, which need a [molecule] table. `gequiv init` on that "
             "file writes one."
         )
-    return code_tables(data, symmetry, main, request)
+    return code_tables(data, symmetry, main, request, earlier)
 
 
-def main_table(data: DataConfig, source: object, request: Request) -> Table:
-    main = read_table(data.path, request) if data.path else as_table(source, request.names)
-    return replace(main, legacy=request.legacy)
+def main_table(
+    data: DataConfig, source: object, request: Request, earlier: Earlier | None = None
+) -> Table:
+    if data.path:
+        return _read(data.path, request, "training", earlier)
+    return as_table(source, request.names)
+
+
+def _read(path: str, request: Request, role: str, earlier: Earlier | None) -> Table:
+    """With the file's recorded separator and decimal mark, unless it was saved again otherwise."""
+    for file in earlier.record.files if earlier else ():
+        if file.role == role and file.separator and not request.dialect.separator:
+            dialect = request.dialect.model_copy(update={"separator": file.separator})
+            marks = {file.separator: file.decimal} if file.decimal else request.usual_decimal
+            with suppress(InputError):
+                table = read_table(path, replace(request, dialect=dialect, usual_decimal=marks))
+                if len(table.frame) == file.rows and all(map(table.names.find, request.names)):
+                    return table
+    return read_table(path, request)
 
 
 def code_tables(
-    data: DataConfig, symmetry: SymmetryConfig, main: Table, request: Request
+    data: DataConfig,
+    symmetry: SymmetryConfig,
+    main: Table,
+    request: Request,
+    earlier: Earlier | None = None,
 ) -> CodedTables:
     """The rows of the training table, and of the held-out files, which are read here."""
     classify, slopes = data.task == "classification", main.select(data.gradients or (), "gradients")
@@ -92,12 +114,14 @@ def code_tables(
     labelled = {name for own in linked_columns(names, moves) if forced & {*own} for name in own}
     request = replace(request, labels=sorted(labelled))
     if data.path and main.separator and any(is_numeric(main.frame[name]) for name in labelled):
-        main = read_table(data.path, request)  # the symmetry links labels with columns not listed
+        # The symmetry links labels with columns that were not listed.
+        main = _read(data.path, request, "training", earlier)
     ignored = tuple(pd.Index(main.columns).difference(names + slopes, sort=False))
     tables, notes = {"training": main}, list[str]()
     for role, path in (("validation", data.validation_path), ("test", data.test_path)):
         if path:
-            table = read_table(path, _held_out_request(request, main, names + slopes, weight))
+            own_request = _held_out_request(request, main, names + slopes, weight)
+            table = _read(path, own_request, role, earlier)
             weighted = [weight] if weight and table.names.find(weight) else []
             own = slopes if any(map(table.names.find, slopes)) else []
             tables[role] = matched(table, names + weighted + own, ignored)
@@ -109,10 +133,19 @@ def code_tables(
     notes += check_summary_rows(main, names)
     notes += [note for table in tables.values() for note in table.notes]
     columns, moves = infer_columns([*tables.values()], names, targets, labelled, data, moves, notes)
-    notes += [] if data.inputs else doubtful_inputs(main, inputs, labelled)
-    found = Dialect.model_validate({"separator": main.separator, "decimal": main.shown_decimal})
+    if not data.inputs:
+        settled = earlier.schema.inputs if earlier else []
+        refuse_row_counters(main, inputs, {*labelled, *_moved(names, moves), *settled})
+        notes += unnamed_inputs(main, inputs)
+    found = Dialect.model_validate(
+        {
+            "separator": main.separator,
+            "decimal": main.shown_decimal,
+            "comments": request.usual_comments,
+        }
+    )
     sides = tuple(columns[: len(inputs)]), tuple(columns[len(inputs) :])
-    schema = Schema(*sides, ignored, request.dialect, None if request.legacy else found)
+    schema = Schema(*sides, ignored, request.dialect, found)
     schema = replace(schema, gradients=gradient_columns(main, data, schema))
     if len(data.gradients or ()) > 1 and not data.inputs:
         notes.append(
@@ -131,11 +164,16 @@ def code_tables(
     drop = bool(data.drop_bad_rows)
     parts = {role: _rows(table, schema, weight, drop, notes) for role, table in tables.items()}
     files = [_record(role, table, len(parts[role].x)) for role, table in tables.items()]
+    schema = earlier.spelling(schema) if earlier else schema
     return CodedTables(schema, reps, parts, files, notes, tables)
 
 
-def request_for(data: DataConfig, symmetry: SymmetryConfig, earlier: Schema | None) -> Request:
-    legacy = earlier is not None and earlier.found is None
+def _moved(names: Sequence[str], moves: Sequence[Move]) -> list[str]:
+    is_moved = np.any([move.matrix.diagonal() != 1 for move in moves], axis=0)
+    return [names[at] for at in np.flatnonzero(is_moved).tolist()]
+
+
+def request_for(data: DataConfig, symmetry: SymmetryConfig, earlier: Earlier | None) -> Request:
     targets = data.targets or []
     moved = [entry for generator in symmetry.generators or () for entry in generator.values or ()]
     moved_columns = [entry.columns for entry in moved]
@@ -144,19 +182,19 @@ def request_for(data: DataConfig, symmetry: SymmetryConfig, earlier: Schema | No
         Dialect(**data.model_dump(include=set(Dialect.model_fields))),
         names=[
             *targets,
-            *(earlier.inputs if earlier and legacy else data.inputs or ()),
+            *(data.inputs or (earlier.schema.inputs if earlier else ())),
             *(data.gradients or ()),
             *filter(None, [data.weight]),
         ],
         complete=bool(data.inputs and data.targets),
-        ignored=[*(data.ignore or ()), *(earlier.ignored if earlier and legacy else ())],
+        ignored=data.ignore or (),
         labels=[
             *(data.categorical or ()),
             *(targets if data.task == "classification" else ()),
             *(name for columns in moved_columns for name in columns),
         ],
         drop_short_rows=bool(data.drop_bad_rows),
-        legacy=legacy,
+        usual_comments=earlier.schema.found.comments if earlier else None,
     )
 
 
@@ -164,7 +202,7 @@ def _held_out_request(
     request: Request, main: Table, names: list[str], weight: str | None
 ) -> Request:
     """A file that is laid out as the training file is has its decimal mark, unless it shows one."""
-    usual = {main.separator or "": main.decimal} if main.shown_decimal and not main.legacy else {}
+    usual = {main.separator or "": main.decimal} if main.shown_decimal else {}
     names = [*names, *filter(None, [weight])]
     return replace(request, names=names, complete=True, usual_decimal=usual)
 

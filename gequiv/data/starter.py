@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from gequiv.data.columns.giveaways import giveaways
 from gequiv.data.columns.inference import doubt_about_text, holds_text, misspelt, plain_labels
 from gequiv.data.columns.suspects import check_summary_rows, row_counters
 from gequiv.data.io.cells import read_numbers
@@ -36,7 +37,7 @@ samples = 1000
 _SPLIT = """\
 test = 0.2             # a fraction or a number of rows; or test_path = "..."
 validation = 0.1       # of the rest; 0 for none
-split = "orbit"        # at random, keeping rows related by the group together; or "tail"
+split = "auto"         # at random, or a stretch of a recording; a row's images stay with it
 """
 
 _SYMMETRY = """\
@@ -103,6 +104,10 @@ def starter_config(path: str | os.PathLike[str] | None = None, table: Table | No
         )
     target = _likely_target(table, groups)
     inputs = [name for group, names in groups.items() if group != target for name in names]
+    for name, reason in _leaks(table, inputs, groups[target]).items():
+        notes.append(f"{toml_value(name)} is ignored, since it {reason}.")
+        flaws[name] = None
+        inputs.remove(name)
     bad = np.zeros(len(table.frame), bool)
     for rows in flaws.values():
         bad |= False if rows is None else rows
@@ -135,6 +140,18 @@ def starter_config(path: str | os.PathLike[str] | None = None, table: Table | No
     is_small = len(table.frame) * len(groups[target]) ** 3 <= _MOST_EXCHANGED
     solver = _EXCHANGE if task == "regression" and is_small else _ADAM
     return "\n".join([*parts, _REST.format(solver=solver, samples=samples)])
+
+
+def _leaks(table: Table, inputs: Sequence[str], targets: Sequence[str]) -> dict[str, str]:
+    """The inputs that would make the errors look too good, with why. One input always stays."""
+    leaks = dict.fromkeys(row_counters(table, inputs), "seems to number the rows")
+    if len(targets) == 1:
+        lone = [name for name in inputs if name not in leaks and not ELEMENT.fullmatch(name)]
+        reason = f"gives {toml_value(targets[0])} away by itself"
+        leaks |= dict.fromkeys(giveaways(table, lone, targets[0]), reason)
+    if len(leaks) == len(inputs):
+        leaks.popitem()
+    return leaks
 
 
 def _flaws(table: Table, name: str) -> np.ndarray | None:

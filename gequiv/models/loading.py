@@ -13,6 +13,7 @@ import jax.numpy as jnp
 from gequiv.config.reading import read_config
 from gequiv.config.tables import Config
 from gequiv.data.columns.schema import Schema
+from gequiv.data.earlier import Earlier
 from gequiv.data.scaling import Scaling
 from gequiv.errors import InputError, suggest
 from gequiv.groups.rebuilding import rebuilding
@@ -27,6 +28,7 @@ from gequiv.store.manifest import Manifest
 from gequiv.store.outcomes import Trained, outcomes_in, trained_at
 from gequiv.store.results import best_run, read_results
 from gequiv.store.runs import Run
+from gequiv.store.splits import Split
 from gequiv.store.state import Weights
 
 
@@ -37,6 +39,10 @@ class Recorded(NamedTuple):
     config: Config
     schema: Schema
     symmetry: DataSymmetry
+
+    def earlier(self, directory: Path) -> Earlier:
+        """What was decided about the data, in the `directory` that this was read from."""
+        return Earlier(self.config.data, self.schema, self.manifest.data, Split.read(directory))
 
 
 def read_recorded(directory: Path) -> Recorded:
@@ -64,6 +70,7 @@ class FinishedRun:
     kind: Kind
     architecture: Architecture
     trained: Trained
+    directory: Path
 
     @cached_property
     def scaling(self) -> Scaling:
@@ -106,7 +113,9 @@ def read_run(directory: Path, run: str | None, kinds: Kinds) -> FinishedRun:
     architecture = kind.build(replace(trial, implementation="auto"), symmetry)
     require_same_model(pack.signature, architecture, trial.kind)
     trained = trained_at(saved[0], pack.runs.index(trial.id))
-    return FinishedRun(name, trial, tables, schema, symmetry, kind, architecture, trained)
+    return FinishedRun(
+        name, trial, tables, schema, symmetry, kind, architecture, trained, directory
+    )
 
 
 def _chosen(directory: Path, run: str | None) -> tuple[str, float]:

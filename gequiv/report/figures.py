@@ -8,6 +8,7 @@ from pathlib import Path
 from gequiv.report.charts import NAMES
 from gequiv.store.directory import FIGURES, REPORT
 from gequiv.store.files import replace_file, writing
+from gequiv.store.migrations import unmarked_figures
 
 CREATOR = "gequiv report"
 """In the metadata of each figure, and of the page."""
@@ -18,9 +19,9 @@ def write_figures(directory: Path, files: Mapping[str, bytes]) -> None:
     folder = directory / FIGURES
     with writing(folder):
         folder.mkdir(exist_ok=True)
-        unmarked = _drawn_without_a_mark(directory / REPORT)
+        unmarked = unmarked_figures(directory / REPORT, NAMES, CREATOR)
         for path in (folder / f"{name}.{suffix}" for name in NAMES for suffix in ("png", "pdf")):
-            is_ours = _is_ours(path, b"Matplotlib" if path.stem in unmarked else None)
+            is_ours = _is_ours(path, unmarked.get(path.stem))
             if path.name in files and (is_ours or not os.path.lexists(path)):
                 replace_file(path, files[path.name])
             elif is_ours:
@@ -38,11 +39,3 @@ def _is_ours(path: Path, other_mark: bytes | None) -> bool:
         return False
     content = path.read_bytes()
     return any(mark and mark in content for mark in (CREATOR.encode(), other_mark))
-
-
-def _drawn_without_a_mark(page: Path) -> list[str]:
-    """The first release marked neither page nor figures, but its page names those that it drew."""
-    text = page.read_text("utf-8", "replace") if page.is_file() else ""
-    if f'<meta name="generator" content="{CREATOR}">' in text:
-        return []
-    return [name for name in NAMES if f'<span class="file">figures/{name}.pdf</span>' in text]

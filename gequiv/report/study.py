@@ -260,7 +260,8 @@ class Study:
                 total = count(len(self.done), "finished run")
                 note += f" No better than that: {idle:,} of {total}."
             return [note]
-        if self.manifest.data.task == "classification" and not self.manifest.detailed_results:
+        is_absent = "val_majority_rate" in self.manifest.absent_metrics
+        if self.manifest.data.task == "classification" and is_absent:
             return ["This directory records no majority rate, so accuracies have no baseline."]
         if self.measure in _RELATIVE:
             return [

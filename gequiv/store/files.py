@@ -4,7 +4,7 @@ import errno
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -91,6 +91,13 @@ def replacing(path: Path) -> Iterator[Path]:
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
+
+
+def lines_of(path: Path) -> list[str]:
+    """Of a file that gequiv may have written, for telling if it did. Empty if it is not there."""
+    with reading(path), suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError):
+        return path.read_text("utf-8", "replace").splitlines()
+    return []
 
 
 def replace_file(path: Path, content: bytes) -> None:

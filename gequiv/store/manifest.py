@@ -102,12 +102,27 @@ class DataRecord(BaseModel):
     """For a synthetic source, the means of each output and of its size on the held-out rows.
     They show a change to a part of the function that the fingerprint's few rows miss."""
     notes: list[str] = []
+    exact_copies: bool = False
+    """Whether the split took rows for copies or images only if they matched to the last bit."""
+    read_by: str | None = None
+    """The release that read the data, unless today's reader is known to give the same rows."""
     coding: Json = Field(default={}, alias="schema")
 
     @property
     def elements(self) -> list[str]:
         """Those of a molecule's atoms. Other data have none."""
         return self.coding.get("elements", [])
+
+    @property
+    def doubt(self) -> str:
+        """A sentence to follow a refusal of the data, if an older reader may be its cause."""
+        if self.read_by is None:
+            return ""
+        return (
+            " If these are the data that the directory was trained on, gequiv "
+            f"{self.read_by} misread them, or guessed at them. Its models still load, but "
+            "it goes on training only on the same rows: otherwise, train into a new --out."
+        )
 
 
 class GroupRecord(BaseModel):
@@ -147,11 +162,9 @@ class Manifest(BaseModel):
     """What the quick check of the symmetry holds against it. None if it was not made."""
     runs: PositiveInt | None = None
     """How many rows results.csv has."""
-    detailed_results: bool = False
-    """Whether results.csv has each target's errors and the balance of the classes. A directory
-    keeps the columns that it began with, so that every run has them or none does."""
-    records_objective: bool = False
-    """Whether results.csv has each run's objective. The same rule holds."""
+    absent_metrics: list[str] = []
+    """Those that its first runs did not measure. A directory keeps the columns that it began with,
+    so that every run has them or none does."""
     config: Json = {}
     data: DataRecord
     group: GroupRecord = GroupRecord()

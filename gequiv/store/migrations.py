@@ -13,17 +13,26 @@ To add a migration:
 4. Test it on a fixture of the release that wrote the old form.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
-from gequiv.store.files import Json
+from gequiv.store.files import Json, lines_of
 from gequiv.store.version import FORMAT_VERSION, require_known_format
 
 Kind = Literal["manifest", "note"]
+
+_METRICS_OF_0_2 = (
+    *("val_balanced_accuracy", "test_balanced_accuracy", "val_majority_rate", "test_majority_rate"),
+    *(
+        f"{rows}_{error}"
+        for rows in ("train", "val", "test")
+        for error in ("rmse", "relative_rmse")
+    ),
+)
 
 
 def upgraded(kind: Kind, content: Json, where: Path) -> Json:
@@ -92,7 +101,48 @@ def _activations(layers: list[str], representations: Json) -> Json:
     return {f"{path}activation": {"name": name} for path, name in pairs if name.isidentifier()}
 
 
+def _recorded_data(manifest: Json) -> Json:
+    """Say how each release read and split its data, and which errors it did not measure."""
+    data = manifest.get("data")
+    if not isinstance(data, dict):
+        return manifest  # which is then refused as damaged
+    absent = [] if manifest.pop("detailed_results", False) else list(_METRICS_OF_0_2)
+    absent += [] if manifest.pop("records_objective", False) else ["objective"]
+    data |= {"read_by": "0.2", "exact_copies": True}
+    if isinstance(schema := data.get("schema"), dict) and "found" not in schema:
+        # Release 0.1 read lines that begin with # as rows, and spelled labels by their values.
+        data["read_by"], schema["found"] = "0.1", {"comments": False}
+        with suppress(TypeError):  # damage is met when the schema is read
+            for column in (*schema.get("inputs", ()), *schema.get("targets", ())):
+                column |= {"by_value": True} if "categories" in column else {}
+    return manifest | {"absent_metrics": absent}
+
+
+def is_unsigned_checkpoint(path: Path) -> bool:
+    """Release 0.1 wrote no receipt. Its checkpoints are known by two arrays that each one has."""
+    names = "".join(lines_of(path / "state" / "_METADATA"))
+    return "('checksum',)" in names and "('note',)" in names
+
+
+def unsigned_entries(path: Path) -> list[str]:
+    """What may be deleted of such a checkpoint. One named like a date may be a user's copy."""
+    entries = ["state", "_CHECKPOINT_METADATA", "commit_success.txt", "orbax.checkpoint"]
+    return entries if path.name.startswith("0") else []
+
+
+def unmarked_figures(page: Path, names: Iterable[str], creator: str) -> dict[str, bytes]:
+    """Those of `names` that a report of release 0.1 drew, each with a mark that its files hold.
+
+    It named no `creator` in its page or its figures, but the page lists the figures.
+    """
+    text = "\n".join(lines_of(page))
+    if f'<meta name="generator" content="{creator}">' in text:
+        return {}
+    drawn = (name for name in names if f'<span class="file">figures/{name}.pdf</span>' in text)
+    return dict.fromkeys(drawn, b"Matplotlib")
+
+
 _STEPS: dict[tuple[Kind, int], list[Callable[[Json], Json]]] = {
-    ("manifest", 1): [_signed_packs],
+    ("manifest", 1): [_recorded_data, _signed_packs],
     ("note", 1): [_signed_start, _signed_model, _signed_fit],
 }

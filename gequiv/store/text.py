@@ -71,12 +71,17 @@ def read_utf8(path: PathLike, encoding: str | None = None) -> bytes:
     damaged = f"{path} is not a text file, or is damaged. Save it again as UTF-8 text."
     try:
         if found and (encoding or found != "ascii"):  # which is UTF-8 already
-            # In UTF-16 or UTF-32, one stray byte garbles all that follows it.
-            text = raw.decode(found, "strict" if encoding or b"\0" in raw else "replace")
-            raw = text.replace("\ufeff", "").encode(errors="replace")
-    except UnicodeError:
-        wrong = f"{path} is not {encoding} text. Correct data.encoding."
-        raise InputError(wrong if encoding else damaged) from None
+            raw = raw.decode(found).replace("\ufeff", "").encode()
+    except UnicodeError as error:
+        if encoding:
+            raise InputError(f"{path} is not {encoding} text. Correct data.encoding.") from None
+        if b"\0" in raw:
+            raise InputError(damaged) from None
+        line = raw.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        raise InputError(
+            f"{path}, line {line} is neither UTF-8 nor Windows-1252 text. Save the file as UTF-8 "
+            'or, for a table to train on, name its code page, as in data.encoding = "cp1250".'
+        ) from None
     if not found or b"\0" in raw:
         raise InputError(damaged)
     return raw.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in raw else raw

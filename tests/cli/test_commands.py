@@ -90,7 +90,7 @@ TURN = [[np.cos(1), 0, -np.sin(1)], [0, 1, 0], [np.sin(1), 0, np.cos(1)]]
 def test_bad_input_gets_one_message_and_status_2_before_anything_is_written(
     gequiv, override, message
 ):
-    numeric = table().assign(mood=np.arange(120.0))
+    numeric = table().assign(mood=np.arange(120.0) % 7)
     numeric.to_csv("t.csv", index=False)
     numeric.assign(left=numeric["left"].mask(numeric.index == 5)).to_csv("nan.csv", index=False)
     status, out, err = gequiv("train c.toml --out run --set", override)

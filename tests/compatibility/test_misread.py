@@ -14,21 +14,34 @@ import gequiv as gq
 from gequiv.store.text import read_toml
 from tests.compatibility.cases import FIXTURES
 
-EXPECTED = json.loads((FIXTURES / "misread" / "expected.json").read_text())
+MISREAD = FIXTURES / "misread"
+EXPECTED = json.loads((MISREAD / "expected.json").read_text())
 
 
-@pytest.mark.filterwarnings("ignore:.*row labels", "ignore:.*number the rows")
+@pytest.mark.filterwarnings("ignore:.*row labels", "ignore:.*commented-out")
 @pytest.mark.parametrize("name", EXPECTED)
-def test_it_resumes_extends_and_predicts_as_it_did(name, tmp_path):
-    folder = shutil.copytree(FIXTURES / "misread" / name, tmp_path / name)
-    file, config = FIXTURES / "misread" / f"{name}.csv", read_toml(folder / "config.toml")
-    config["data"]["path"], run = str(file), gq.load(folder).run
-    with pytest.raises(gq.InputError, match="a summary|is ambiguous"):
-        gq.run_sweep(config, tmp_path / "new")
-    for seeds in ([0], [0, 1]):  # the first writes the manifest anew
-        results = gq.run_sweep(config | {"sweep": {"seed": seeds}}, folder, report=False)
-    assert list(results["status"]) == ["done", "done"]
-    model = gq.load(folder, run)
+def test_it_predicts_as_it_did(name, tmp_path):
+    lines = (MISREAD / f"{name}.csv").read_text().splitlines()[:300]
+    (tmp_path / "rows.csv").write_text("\n".join(lines))
+    model = gq.load(MISREAD / name)
     assert model.features == EXPECTED[name]["features"]
-    predicted = model.predict(file)["load"]
-    np.testing.assert_allclose(predicted, EXPECTED[name]["predictions"], rtol=1e-4, atol=1e-4)
+    pairs = zip(lines[1:], EXPECTED[name]["predictions"], strict=False)
+    wanted = [value for line, value in pairs if not line.startswith("#")]
+    np.testing.assert_allclose(model.predict(tmp_path / "rows.csv")["load"], wanted, 1e-4, 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "keys", "reason"),
+    [
+        ("sheet", {}, "a summary"),
+        ("late", {}, "is ambiguous"),
+        ("late", {"decimal": "."}, "fingerprint differs.*1 commented-out row"),
+    ],
+)
+def test_training_further_is_refused_with_the_reason(name, keys, reason, tmp_path):
+    folder = shutil.copytree(MISREAD / name, tmp_path / name)
+    config = read_toml(folder / "config.toml")
+    config["data"] |= {"path": str(MISREAD / f"{name}.csv"), **keys}
+    with pytest.raises(gq.InputError, match=f"{reason}.*gequiv 0.1 misread them.*new --out"):
+        gq.run_sweep(config, folder)
+    assert (folder / "manifest.json").read_text() == (MISREAD / name / "manifest.json").read_text()

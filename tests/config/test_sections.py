@@ -63,7 +63,7 @@ def test_python_values_become_what_toml_holds():
 @pytest.mark.parametrize(
     ("values", "expected"),
     [
-        ({"path": "a"}, {"test": 0.2, "validation": 0.1, "split": "orbit", "scale": "standard"}),
+        ({"path": "a"}, {"test": 0.2, "validation": 0.1, "split": "auto", "scale": "standard"}),
         ({"path": "a", "test_path": "b", "validation": 0}, {"test": None, "validation": 0}),
         ({"target": "hexagon"}, {"scale": "none", "noise": 0, "samples": 1000, "split": None}),
     ],

@@ -11,7 +11,7 @@ from gequiv.config.data import DataConfig
 from gequiv.config.symmetry import SymmetryConfig
 from gequiv.data.dataset import load_dataset
 from gequiv.errors import InputError
-from tests.data.helpers import bolt, grid, load, numbers
+from tests.data.helpers import bolt, grid, load, numbers, whole
 
 COUNTED = (np.arange(100.0)[:, None], np.arange(100.0))
 
@@ -146,3 +146,8 @@ def test_real_files(real_data):
     assert dataset.pool[0][0, 0] == 2.95906002455997
     dataset = bolt(real_data)
     assert np.array_equal(dataset.test[1], np.load(real_data / "bolt_momentum/test.npz")["Y"])
+
+
+def test_labels_in_bytes_of_another_code_page_stay_apart():
+    sites = np.array([b"\x8da", b"\x8fa"] * 5)
+    assert len(whole({"site": sites, "y": np.arange(10)}).schema.features) == 2

@@ -67,3 +67,9 @@ def test_published_counts_and_no_orbit_in_two_parts(real_data, loader, count):
     parts = [part[0] for part in (dataset.pool, dataset.validation, dataset.test)]
     assert row_orbits(np.vstack(parts), dataset.rep_in).max() + 1 == count
     assert sum(row_orbits(x, dataset.rep_in).max() + 1 for x in parts) == count
+
+
+@pytest.mark.parametrize("columns", [1, 2])
+def test_dense_rows_are_no_rounded_copies(columns):
+    x = np.random.default_rng(0).normal(size=(3000, columns))
+    assert row_orbits(x, gq.groups.cyclic(1).trivial(columns)).max() == 2999

@@ -243,7 +243,7 @@ def test_a_file_system_without_locks_is_refused(tmp_path, monkeypatch, code):
 
 def test_a_newer_format_is_refused_and_not_taken_for_damage(saved, tmp_path):
     saved.save(numbers(3), {"format_version": 99})
-    with pytest.raises(gq.InputError, match="format version 2.*Upgrade"):
+    with pytest.raises(gq.InputError, match="format version 99.*Upgrade"):
         Checkpoints(tmp_path).latest()
 
 

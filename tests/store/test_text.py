@@ -39,3 +39,12 @@ def test_what_is_not_a_text_file(tmp_path, monkeypatch):
     monkeypatch.setattr(text, "MAX_FILE_BYTES", 3)
     with pytest.raises(LimitError, match="limit"):
         read_text(tmp_path / "a")
+
+
+def test_another_code_page_is_refused_and_never_merged(tmp_path):
+    (tmp_path / "a").write_bytes("town\nBrno\nŤapešovo\nŹródła\n".encode("cp1250"))
+    with pytest.raises(InputError, match="line 3 is neither UTF-8.*data.encoding"):
+        read_text(tmp_path / "a")
+    (tmp_path / "a").write_bytes("größe,weiß\n".encode() * 50 + b"\x8d")
+    with pytest.raises(InputError, match="UTF-8"):
+        read_text(tmp_path / "a")

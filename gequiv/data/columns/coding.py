@@ -20,6 +20,8 @@ class Column:
 
     name: str
     categories: tuple[str, ...] | None = None
+    by_value: bool = False
+    """Whether every spelling of a number is the same category, as 07 and 7 then are."""
 
     @property
     def features(self) -> list[str]:
@@ -68,14 +70,15 @@ def code(table: Table, columns: Sequence[Column]) -> np.ndarray:
         if column.categories is None:
             coded[:, start] = read_numbers(table.frame[column.name], table.decimal)
         else:
-            codes = _codes(table, column.name, column.categories)
+            codes = _codes(table, column)
             coded[np.arange(rows), start + codes.clip(0)] = np.where(codes < 0, np.nan, 1)
     return coded
 
 
-def _codes(table: Table, name: str, categories: Sequence[str]) -> np.ndarray:
+def _codes(table: Table, column: Column) -> np.ndarray:
     """The position of each cell's category, or -1."""
-    labels = read_labels(table, name, categories)
+    name, categories = column.name, column.categories or ()
+    labels = read_labels(table, name, categories, column.by_value)
     if is_numeric(table.frame[name]):
         held = set(map(by_value, labels.categories))
         if alike := lookalikes((c for c in categories if by_value(c) in held), by_value):

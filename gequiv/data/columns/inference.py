@@ -185,8 +185,8 @@ def infer_columns(
             _require_plain_text(first, linked, text)
         is_listed = not categorical.isdisjoint(linked)
         seen = _seen_labels(tables, linked)
-        marks = _marks_as_labels(seen, data) if is_listed and not first.legacy else set()
-        moves = [_respelled_move(move, linked, seen, first.legacy) for move in moves]
+        marks = _marks_as_labels(seen, data) if is_listed else set()
+        moves = [_respelled_move(move, linked, seen) for move in moves]
         labels = _categories(seen - (MISSING - marks), linked, moves, notes)
         where = f"Column {linked[0]!r} of {first.source} holds"
         if not is_listed and (alike := misspelt(labels)):
@@ -240,13 +240,12 @@ def _marks_as_labels(seen: set[str], data: DataConfig) -> set[str]:
     return seen & ({"NA"} if data.drop_bad_rows else MISSING)
 
 
-def _respelled_move(move: Move, linked: list[str], seen: set[str], legacy: bool) -> Move:
+def _respelled_move(move: Move, linked: list[str], seen: set[str]) -> Move:
     """A config's `values = [1, 2]` moves the labels 1.0 and 2.0, or 01 and 02."""
     relabel = dict(move.relabel)
     for name in relabel.keys() & linked:
         old = list(relabel[name])
-        spellings = [by_value(label, ".") for label in old] if legacy else old
-        new = dict(zip(old, respelled(spellings, seen - set(old), numbers=True), strict=True))
+        new = dict(zip(old, respelled(old, seen - set(old), numbers=True), strict=True))
         new |= {label: label for label in old if label in seen}
         relabel[name] = {new[label]: new[image] for label, image in relabel[name].items()}
     return replace(move, relabel=relabel)

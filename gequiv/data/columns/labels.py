@@ -58,14 +58,14 @@ def respelled(labels: Iterable[str], known: Collection[str], numbers: bool = Fal
     return [own[0] if len(own) == 1 and label not in known else label for label, own in found]
 
 
-def read_labels(table: Table, name: str, known: Collection[str] = ()) -> pd.Categorical:
+def read_labels(
+    table: Table, name: str, known: Collection[str] = (), numbers: bool = False
+) -> pd.Categorical:
     """A column's labels, spelled as the `known` ones are, with NaN for an empty cell."""
     codes, distinct = pd.factorize(cells := table.frame[name])
     labels = [to_label(cell) for cell in distinct.tolist()]
-    if table.legacy:
-        labels = [by_value(label, table.decimal) for label in labels]
-    elif known:
-        labels = respelled(labels, set(known), numbers=is_numeric(cells))
+    if known:
+        labels = respelled(labels, set(known), numbers=numbers or is_numeric(cells))
     return pd.Categorical(np.array([*(label or None for label in labels), None], object))[codes]
 
 

@@ -33,9 +33,8 @@ class Schema:
     ignored: tuple[str, ...] = ()
     dialect: Dialect = field(default_factory=Dialect)
     """What the config said about the training file."""
-    found: Dialect | None = field(default_factory=Dialect)
-    """The separator and decimal mark that it was read with. The first release kept no record of
-    them, so None also means that files are read by that release's rules."""
+    found: Dialect = field(default_factory=Dialect)
+    """What it was found to have where the config did not say, such as its separator."""
     gradients: tuple[str, ...] = ()
     """The columns that held the targets' derivatives."""
     elements: tuple[str, ...] = ()
@@ -64,11 +63,11 @@ class Schema:
 
     @property
     def _decimal(self) -> Literal[".", ","] | None:
-        return self.dialect.decimal or (self.found.decimal if self.found else None)
+        return self.dialect.decimal or self.found.decimal
 
     def has_columns_of(self, other: "Schema") -> bool:
-        """The first release spelled labels by their values, so its 1 may be today's 01."""
-        spelled = by_value if self.found is None or other.found is None else str
+        every = (c for s in (self, other) for c in (*s.input_columns, *s.target_columns))
+        spelled = by_value if any(column.by_value for column in every) else str
 
         def outline(columns: Sequence[Column]) -> list[list[str]]:
             return [[c.name, *map(spelled, c.categories or ())] for c in columns]
@@ -79,7 +78,9 @@ class Schema:
     def to_json(self) -> Json:
         def entries(columns: Sequence[Column]) -> list[Json]:
             return [
-                {"name": c.name} | ({"categories": list(c.categories)} if c.categories else {})
+                {"name": c.name}
+                | ({"categories": list(c.categories)} if c.categories else {})
+                | ({"by_value": True} if c.by_value else {})
                 for c in columns
             ]
 
@@ -90,17 +91,18 @@ class Schema:
             "ignored": list(self.ignored),
             "dialect": self.dialect.model_dump(exclude_none=True),
             **{key: list(names) for key, names in more.items() if names},
-        } | ({} if self.found is None else {"found": self.found.model_dump(exclude_none=True)})
+            "found": self.found.model_dump(exclude_none=True),
+        }
 
     @classmethod
     def from_json(cls, saved: Json) -> Self:
-        inputs, targets = (
-            tuple(Column(c["name"], tuple(c.get("categories", ())) or None) for c in saved[side])
-            for side in ("inputs", "targets")
-        )
-        found = Dialect(**saved["found"]) if "found" in saved else None
+        def column(entry: Json) -> Column:
+            categories = tuple(entry.get("categories", ())) or None
+            return Column(entry["name"], categories, entry.get("by_value", False))
+
+        inputs, targets = (tuple(map(column, saved[side])) for side in ("inputs", "targets"))
         more = (tuple(saved.get(key, ())) for key in ("gradients", "elements"))
-        dialect = Dialect(**saved["dialect"])
+        dialect, found = Dialect(**saved["dialect"]), Dialect(**saved["found"])
         return cls(inputs, targets, tuple(saved["ignored"]), dialect, found, *more)
 
     def read_inputs(self, path: str | os.PathLike[str]) -> np.ndarray:
@@ -135,9 +137,8 @@ class Schema:
 
     def _requests(self) -> list[Request]:
         """For the training file's settings, and then for a file that is written another way."""
-        found = self.found or Dialect()
         usual = dict.fromkeys("\t;| ", self.dialect.decimal) if self.dialect.decimal else {}
-        separator = self.dialect.separator or found.separator
+        separator = self.dialect.separator or self.found.separator
         if decimal := self._decimal:
             usual |= {separator or "": decimal, "": decimal}  # a sheet has no separator
         labels = [column.name for column in self.input_columns if column.categories]
@@ -147,10 +148,9 @@ class Schema:
             complete=True,
             labels=labels,
             usual_decimal=usual,
-            legacy=self.found is None,
+            usual_comments=self.found.comments,
         )
-        requests = [request, replace(request, dialect=Dialect(comments=self.dialect.comments))]
-        return requests[::-1] if self.found is None else requests
+        return [request, replace(request, dialect=Dialect(comments=self.dialect.comments))]
 
     def encode(self, columns: object) -> np.ndarray:
         """(rows, features) float64 from named columns in any order, or from a matrix of inputs."""
@@ -158,8 +158,6 @@ class Schema:
             table = from_matrix(columns, "the array")
         else:
             table = as_table(columns, self.inputs)
-        if self.found is None:
-            return self._coded(replace(table, legacy=True))
         numbers = [c.name for c in self.input_columns if not c.categories]
         shown = decimal_mark(table.frame.filter(numbers)) if self._decimal else None
         return self._coded(replace(table, shown_decimal=shown or self._decimal))

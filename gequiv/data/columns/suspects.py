@@ -32,7 +32,7 @@ _Suspect = tuple[bool, Hashable, str]
 
 def check_summary_rows(table: Table, used: Collection[str] = ()) -> list[str]:
     """Refuse rows of totals or means at the end of a sheet, or give a note if they only may be."""
-    if len(table.frame) < 3 or not table.is_text or table.legacy:
+    if len(table.frame) < 3 or not table.is_text:
         return []
     columns = [*table.row_labels, *(column for _, column in table.frame.items())]
     odd = [row for own in columns for row in _odd_labels(own, is_used=own.name in used)]
@@ -81,32 +81,40 @@ def _statistics(numbers: pd.DataFrame) -> Iterator[_Suspect]:
             yield False, line, ""
 
 
-def doubtful_inputs(table: Table, inputs: Sequence[str], labelled: Collection[str]) -> list[str]:
-    """A note for the inputs that number the rows, and one for those that the header leaves out."""
-    unnamed = [name for name in inputs if table.has_header and re.fullmatch(r"column\d+", name)]
-    doubts = {
-        "seems to number the rows": row_counters(table, [n for n in inputs if n not in labelled]),
-        "has no name, and may label the rows": unnamed if len(unnamed) < len(inputs) else [],
-    }
+def unnamed_inputs(table: Table, inputs: Sequence[str]) -> list[str]:
+    """A note for the inputs that the header leaves out, if it names others."""
+    names = [name for name in inputs if table.has_header and re.fullmatch(r"column\d+", name)]
+    if len(names) in (0, len(inputs)):
+        return []
     return [
-        f"{table.source}: the input {listed(names)} {doubt}. If so, add it to data.ignore; if not, "
-        "list the inputs in data.inputs."
-        for doubt, names in doubts.items()
-        if names
+        f"{table.source}: the input {listed(names)} has no name, and may label the rows. If so, "
+        "add it to data.ignore; if not, list the inputs in data.inputs."
     ]
 
 
+def refuse_row_counters(table: Table, inputs: Sequence[str], named: Collection[str]) -> None:
+    """Refuse one beside other inputs, unless it is among those that the config has `named`."""
+    others = [name for name in inputs if name not in named]
+    if len(inputs) > 1 and (counters := row_counters(table, others)):
+        raise InputError(
+            f"{table.source}: the input {listed(counters)} seems to number the rows, so a model "
+            "could read the target from a row's place in the table. Add it to data.ignore or, if "
+            "it is a real input, list the inputs in data.inputs."
+        )
+
+
 def row_counters(table: Table, names: Sequence[str], named_only: bool = False) -> list[str]:
-    """Columns of whole numbers that are called an id, or that change by one from row to row."""
+    """Columns of whole numbers that are called an id, or that rise or fall and seldom repeat."""
     counters = []
     for name in names if len(table.frame) > 2 else ():
         cells = table.frame[name]
         if is_numeric(cells) and not (cells.iloc[:100].astype(float) % 1 > 0).any():
             steps = cells.astype(float).diff()
-            counts = len(cells) >= 10 and max((steps == 1).mean(), (steps == -1).mean()) >= 0.9
+            is_ordered = len(cells) >= 10 and max((steps > 0).mean(), (steps < 0).mean()) >= 0.9
+            counts = is_ordered and not named_only and cells.nunique() >= 0.9 * len(cells)
             is_named = _IDENTIFIER.fullmatch(name) and (
                 (steps == 1).mean() > 0.5 or cells.is_unique
             )
-            if is_named or (counts and not named_only):
+            if is_named or counts:
                 counters.append(name)
     return counters

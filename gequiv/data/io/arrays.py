@@ -81,7 +81,8 @@ def from_arrays(
             size = math.prod(array.shape[1:])
             check_shape(rows, size, f"{name!r} in {source}")
             if array.size and isinstance(array.flat[0], bytes):
-                array = np.char.decode(array.astype(bytes), "utf-8", "replace")
+                # An escape for each byte that is not UTF-8 keeps different labels different.
+                array = np.char.decode(array.astype(bytes), "utf-8", "backslashreplace")
             cells = array.reshape(rows, size).astype(array.dtype.newbyteorder("="), copy=False)
             parts.append(pd.DataFrame(cells, columns=element_names(name, size), copy=False))
     return Table(pd.concat(parts, axis=1), source, unusable=unusable, arrays=arrays)

@@ -104,10 +104,9 @@ def _numbers(text: bytes, grid: Grid) -> tuple[pd.DataFrame, str | None]:
     head, request = _parse(text, grid, dtype=object, nrows=HEAD_ROWS), grid.request
     labels = dict.fromkeys(grid.positions(request.labels), object)
     mark = request.dialect.decimal or decimal_mark(head[grid.numeric])
-    mark = mark or (grid.decimal(head) if request.legacy else None)
     frame = _parse(text, grid, decimal=mark or ".", dtype=labels)
     comma = re.compile(rb'"[^",\n]*\d,\d' if grid.separator == "," else rb",\d")
-    if mark or request.legacy or all(frame[at].dtype.kind == "i" for at in grid.numeric):
+    if mark or all(frame[at].dtype.kind == "i" for at in grid.numeric):
         return frame, mark
     start = _below(text, grid.skip).tell()
     if comma.search(text, start) or ("." in grid.doubted_marks and text.find(b".", start) >= 0):

@@ -38,7 +38,7 @@ class Grid:
         if mark := decimal_mark(used := cells[self.numeric]) or self.usual_decimal:
             return mark
         hint = decimal_mark(cells)  # a column that is not used may hold versions, dates or lists
-        if not hint or not (self.request.legacy or hint + self.separator == ".,"):
+        if not hint or hint + self.separator != ".,":
             decimal_mark(used, ".,".replace(hint, "") if hint else self.doubted_marks, self.source)
         return hint
 
@@ -57,11 +57,15 @@ class Grid:
         tight = [line for line, record in full.items() if not record.is_comment]
         plain = next((row[0] for row in self.rows if not row[0].startswith("#")), None)
         is_used = 0 in {*self.numeric, *self.positions(self.request.labels)}
-        if wanted is False or self.request.legacy:
+        is_doubtful = plain is not None and not is_number(plain)
+        is_doubtful &= len(tight) > (0 if is_used else 2)
+        if wanted is None and is_doubtful:
+            wanted = self.request.usual_comments
+        if wanted is False:
             marked = [r for r in marked if r.is_comment and r.filled == 1]
         elif not wanted and plain is None:
             marked = [r for r in marked if r.first not in full]
-        elif not wanted and len(tight) > (0 if is_used else 2) and not is_number(plain):
+        elif not wanted and is_doubtful:
             raise InputError(
                 f"{self.source}, line {tight[0]} begins with #, and may be a comment or a row. Set "
                 "data.comments = true to skip such lines, or false to read them."
@@ -117,7 +121,7 @@ class Grid:
         full = min(len(self.names) or filled, self.width if self.separator == " " else filled)
         is_closed = statistics.mode(map(len, self.rows)) > full  # as in 1,2,3,
         widths = widths[frame[full - 1][widths.index].isna()] - is_closed
-        if (short := widths[widths < full]).empty or self.request.legacy:
+        if (short := widths[widths < full]).empty:
             return []
         usual = frame.drop(short.index).iloc[:HEAD_ROWS].apply(_share_of_text)
         shifted = (_share_of_text(frame[at][short.index]) for at in usual.index[usual == 0])

@@ -1,6 +1,5 @@
 """Find the line of names, below any title."""
 
-import math
 import re
 from collections.abc import Sequence
 from statistics import multimode
@@ -37,7 +36,7 @@ def find_head(records: Sequence[Record], source: str, request: Request) -> Head:
         raise InputError(f"{source} is empty. Give a table with a row for each example.")
     rows, header = [r for r in records if not r.is_comment] or records, request.dialect.header
     usual, width = max(multimode(row.filled for row in rows[len(rows) // 2 :])), len(rows[-1].cells)
-    rows = [r for r in rows if r.cells[0][:1] != "#" or 2 * r.filled > usual or request.legacy]
+    rows = [r for r in rows if r.cells[0][:1] != "#" or 2 * r.filled > usual]
     wanted = {name_key(name) for name in (*request.names, *request.ignored)}
     by_place = bool(wanted) and all(re.fullmatch(r"column\d+", name) for name in wanted)
 
@@ -72,8 +71,7 @@ def find_head(records: Sequence[Record], source: str, request: Request) -> Head:
         raise InputError(f"data.header is {header}, but that line of {source} holds no names.")
     if header is False or not (type(header) is int or any(rank(best)[:2])):
         start = rows.index(whole[0])
-        least = max(0, start - (header is None)) if request.legacy else 0
-        while start and _is_row_with_gaps(rows[start - 1], usual if start > least else math.inf):
+        while start and _is_row_with_gaps(rows[start - 1], usual):
             start -= 1
         if not header:
             return [], rows[start].first - 1, [row.cells for row in rows[start:]]
@@ -81,7 +79,7 @@ def find_head(records: Sequence[Record], source: str, request: Request) -> Head:
     return names(best), best.last, [r.cells for r in rows if r.last > best.last] or [names(best)]
 
 
-def _is_row_with_gaps(row: Record, usual: float) -> bool:
+def _is_row_with_gaps(row: Record, usual: int) -> bool:
     return 2 * row.filled > usual or all(map(is_number, filter(None, row.cells)))
 
 

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 
 from gequiv.data.io.binary import read_hdf5, read_npy, read_npz, read_parquet
@@ -44,7 +43,7 @@ def read_table(path: str | os.PathLike[str], request: Request | None = None) -> 
             raise InputError(f"{path.name}: {suffix} files are not read. {_OTHER_FORMATS[suffix]}")
         if is_packed and suffix in _READERS and not is_xyz(path):
             raise InputError(f"{path.name}: only text files are read packed. Unpack it first.")
-        return replace(_READERS.get(suffix, read_delimited)(path, request), legacy=request.legacy)
+        return _READERS.get(suffix, read_delimited)(path, request)
 
 
 def is_xyz(path: str | os.PathLike[str]) -> bool:

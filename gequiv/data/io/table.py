@@ -87,8 +87,8 @@ class Request:
     usual_decimal: Mapping[str, str] = field(default_factory=dict)
     """For a separator, the decimal mark to assume if no cell shows one."""
     drop_short_rows: bool = False
-    legacy: bool = False
-    """Whether to keep to the rules of the first release, for a run directory that it wrote."""
+    usual_comments: bool | None = None
+    """False to take a line that begins with # for a row, if it may be either."""
     xyz: XyzNames | None = None
     """For a molecule."""
 
@@ -104,8 +104,6 @@ class Table:
     separator: str | None = None
     shown_decimal: str | None = None
     """The decimal mark, if the config or some cell tells it."""
-    legacy: bool = False
-    """As in `Request`."""
     skipped: dict[str, list[int]] = field(default_factory=dict)
     """The numbers of the lines that are not rows, by what they are."""
     unusable: dict[str, str] = field(default_factory=dict)

@@ -23,6 +23,7 @@ from gequiv.store.files import locked
 from gequiv.store.manifest import GroupRecord, Manifest, Pack
 from gequiv.store.results import read_history, read_results
 from gequiv.store.runs import Run
+from gequiv.store.splits import Split
 from gequiv.store.version import FORMAT_VERSION
 from gequiv.sweep.execution.saved import SavedWork
 from gequiv.sweep.planning.checks import checked_before_training, data_warnings
@@ -60,6 +61,8 @@ def claimed(directory: Path, sweep: Sweep) -> Iterator[tuple[Manifest, SavedWork
                 earlier = _continued(directory, sweep) if (directory / MANIFEST).exists() else None
                 saved.read(earlier.packs if earlier else [])
                 _planned(directory, sweep, earlier, found).write(directory)
+                if not Split.read(directory) and (split := sweep.dataset.split()):
+                    split.write(directory)
                 token = _token(directory)
         finally:
             token = hosts.gather(token)[0, 0]
@@ -106,12 +109,12 @@ def _planned(
     for program, name in earlier.implementations.items() if earlier else ():
         if name not in (now := manifest.implementations.get(program, name)):
             manifest.implementations[program] = f"{name}, then {now}"
-    manifest.detailed_results = earlier is None or earlier.detailed_results
-    manifest.records_objective = earlier is None or earlier.records_objective
     manifest.contradictions = earlier.contradictions if earlier else found
     if sweep.config.train.check_symmetry and manifest.contradictions is None:
         manifest.contradictions = data_warnings(sweep.dataset)
     if earlier:
+        manifest.absent_metrics = earlier.absent_metrics
+        manifest.data.exact_copies = earlier.data.exact_copies
         _mention_damage(directory)
     return manifest
 
@@ -154,7 +157,15 @@ def _manifest(sweep: Sweep, packs: list[Pack], hardware: Hardware) -> Manifest:
 def _continued(directory: Path, sweep: Sweep) -> Manifest:
     """The directory's manifest, if the sweep continues or extends what that records."""
     earlier = read_recorded(directory)
-    if change := _change(earlier, sweep):
+    change = _changed_keys(earlier, sweep)
+    if (
+        not change
+        and (change := _changed_data(earlier, sweep))
+        and (doubt := earlier.manifest.data.doubt)
+    ):
+        found = " ".join([f"{change}.", *sweep.dataset.notes])
+        raise InputError(f"{directory} holds other work: {found}{doubt}")
+    if change := change or _changed_runs(earlier, sweep):
         raise InputError(
             f"{directory} holds other work: {change}. Undo that to resume it, or choose a new "
             "--out. Values may be added to a sweep's lists, but not changed or removed."
@@ -167,13 +178,17 @@ def _continued(directory: Path, sweep: Sweep) -> Manifest:
     return earlier.manifest
 
 
-def _change(earlier: Recorded, sweep: Sweep) -> str | None:
+def _changed_keys(earlier: Recorded, sweep: Sweep) -> str | None:
     old, new = earlier.config, sweep.config
     free = {*PATH_KEYS, *Dialect.model_fields, "samples"}
     before, after = (config.data.model_dump(exclude=free) for config in (old, new))
     for key, value in before.items():
         if after[key] != value:
             return f"data.{key} was {value!r} and is now {after[key]!r}"
+    return None
+
+
+def _changed_data(earlier: Recorded, sweep: Sweep) -> str | None:
     if earlier.schema.features != sweep.dataset.schema.features:
         return "the data's columns or categories have changed"
     if earlier.symmetry != sweep.symmetry:
@@ -183,6 +198,11 @@ def _change(earlier: Recorded, sweep: Sweep) -> str | None:
     was, is_now = np.array(earlier.manifest.data.moments), sweep.dataset.moments
     if was.size and not np.allclose(was, is_now, rtol=0, atol=1e-5 * np.abs(was).max()):
         return "the data have changed (the target's values differ)"
+    return None
+
+
+def _changed_runs(earlier: Recorded, sweep: Sweep) -> str | None:
+    old, new = earlier.config, sweep.config
     samples = old.data.samples or sweep.dataset.available or 0
     kept = {run.id for run in sweep.runs}
     if all(run.id in kept for run in runs_of(old, samples, sweep.kinds)):

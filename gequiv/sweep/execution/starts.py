@@ -9,8 +9,11 @@ import jax
 import numpy as np
 import pandas as pd
 
+from gequiv.config.tables import Config
+from gequiv.data.dataset import load_dataset
+from gequiv.data.earlier import Earlier
 from gequiv.errors import InputError, StorageError
-from gequiv.models.loading import FinishedRun, read_run
+from gequiv.models.loading import FinishedRun, read_recorded, read_run
 from gequiv.models.own import require_same_model
 from gequiv.store.checkpoints import Checkpoints
 from gequiv.store.directory import start_path
@@ -103,6 +106,20 @@ class Starts:
                 )
         architecture = self._sweep.architecture(run)
         require_same_model(source.get("signature"), architecture, run.kind, other_run=True)
+
+
+def data_of_starts(config: Config) -> list[Earlier]:
+    """What each directory in `init_from` knows of its rows. `Starts` refuses one that is faulty."""
+    found = []
+    for path in map(Path, filter(None, config.grid()["init_from"])):
+        with suppress(InputError):
+            recorded = read_recorded(path)
+            found.append(earlier := recorded.earlier(path))
+            if earlier.split is None and (own := recorded.config).data.path:
+                data = load_dataset(own.data, own.symmetry, None, earlier, own.molecule)
+                if data.fingerprint == earlier.record.fingerprint:
+                    found[-1] = earlier._replace(split=data.split())
+    return found
 
 
 def _best_or(default: str, results: pd.DataFrame) -> str:

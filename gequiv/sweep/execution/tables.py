@@ -33,12 +33,13 @@ def write_tables(
     columns += ["penalty_rule"] if any(row["penalty_rule"] for row in rows) else []
     columns += results.SYNTHETIC_METRICS if sweep.dataset.target is not None else ()
     columns += results.CLASSIFICATION_METRICS if sweep.dataset.task == "classification" else ()
-    columns += _details(sweep.dataset) if manifest.detailed_results else ()
+    columns += _details(sweep.dataset)
     columns += results.GRADIENT_METRICS if sweep.dataset.has_gradients else ()
     columns += (
         ["plain_share"] if any(run.residual_penalty is not None for run in sweep.runs) else []
     )
-    columns += ["objective"] if manifest.records_objective else []
+    columns += ["objective"]
+    columns = [name for name in columns if name.partition("[")[0] not in manifest.absent_metrics]
     results.write_history(directory, history)
     results.write_results(directory, rows, columns)
     if parities:

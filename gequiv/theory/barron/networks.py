@@ -52,6 +52,7 @@ class Run(NamedTuple):
         from gequiv.config.data import DataConfig
         from gequiv.config.symmetry import SymmetryConfig
         from gequiv.data.dataset import load_dataset  # pandas is needed for nothing else here
+        from gequiv.models.loading import read_recorded
 
         tables = self.loaded.config
         data, train = DataConfig(**tables["data"]), tables["train"]
@@ -75,7 +76,13 @@ class Run(NamedTuple):
         if given.rows is None or data.target:
             symmetry = SymmetryConfig(**tables.get("symmetry", {}))
             source = None if named else given.target
-            dataset = load_dataset(data, symmetry, source, self.loaded.schema)
+            directory = self.loaded._finished.directory
+            earlier = read_recorded(directory).earlier(directory)
+            dataset = load_dataset(data, symmetry, source, earlier)
+            if data.path and dataset.fingerprint != earlier.record.fingerprint:
+                raise InputError(
+                    f"{data.path} no longer gives the rows that this run trained on. Pass those."
+                )
             rows = dataset.training_rows(data.samples, train["seed"])
             own = own._replace(target=dataset.target, rows=(rows.x, rows.y))
         return own._replace(**{k: v for k, v in given._asdict().items() if v is not None})

@@ -33,7 +33,8 @@ def test_a_category_called_mean_is_data(tmp_path):
 )
 def test_a_counter_among_the_inputs_is_named(name, values):
     frame = FRAME.assign(**{name: values})
-    assert f"the input {name!r} seems to number the rows" in whole(frame).notes[0]
+    with pytest.raises(InputError, match=f"the input {name!r} seems to number the rows"):
+        whole(frame)
     assert whole(frame, inputs=[name]).notes == []
 
 

@@ -1,0 +1,43 @@
+"""Whether a table's rows follow from each other, as those of a recording do."""
+
+import numpy as np
+
+MOST_PAIRS = 2000
+MOST_COLUMNS = 512
+
+
+def in_sequence(x: np.ndarray, rows: np.ndarray, classes: np.ndarray) -> bool:
+    """Whether some input is nearer to its next value than to a later one, two times in three.
+
+    Only the `rows` of `x` count, and each is compared within its class. Sorting a table or listing
+    a grid makes no sequence, since a row's neighbours then tell no more of it than others would.
+    """
+    if classes.any():
+        order = np.argsort(classes, kind="stable")
+        rows, classes = rows[order], classes[order]
+    random, count = np.random.RandomState(0), len(rows)
+    here = np.arange(0, count, 1 + count // MOST_PAIRS)
+    later = here + 2 + random.randint(1 + count // 8, size=len(here))
+    is_pair = (later < count) & (classes[here] == classes[later.clip(max=count - 1)])
+    here, later = here[is_pair], later[is_pair]
+    if not len(here):
+        return False
+    stride = 1 + x.shape[1] // MOST_COLUMNS
+    own, following, distant = (x[rows[at], ::stride] for at in (here, here + 1, later))
+    step = following - own
+    near, far = np.abs(step), np.abs(distant - own)
+    nearer, farther = (near < far).sum(axis=0), (near > far).sum(axis=0)
+    drifts = (nearer > 2 * farther) & (nearer - farther > 5 * np.sqrt(nearer + farther))
+    is_sorted = (step >= 0).all(axis=0) | (step <= 0).all(axis=0)
+    is_clock = (near.min(axis=0) > 0.5 * near.max(axis=0)) & is_sorted
+    is_flag = ((own == own.min(axis=0)) | (own == own.max(axis=0))).all(axis=0)
+    return bool((drifts & ~is_flag & (is_clock | ~is_sorted)).any()) and not _fills_a_grid(x)
+
+
+def _fills_a_grid(x: np.ndarray) -> bool:
+    """Whether there are rows for half of all combinations of the inputs' values."""
+    combinations = 1
+    for column in x.T:
+        if (combinations := combinations * len(np.unique(column))) > 2 * len(x):
+            return False
+    return True
