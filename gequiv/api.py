@@ -4,7 +4,7 @@ import json
 import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import pandas as pd
@@ -21,6 +21,7 @@ from gequiv.data.io.xyz import SUFFIXES as XYZ_SUFFIXES
 from gequiv.data.molecules.recognition import recognise
 from gequiv.data.starter import starter_config
 from gequiv.errors import InputError
+from gequiv.groups.rebuilding import rebuilding
 from gequiv.memory import within_memory
 from gequiv.models.exporting import write_function, write_matrices
 from gequiv.models.kinds import Kinds, Models
@@ -339,7 +340,10 @@ def plan(
     config = _with_range_of_start(config, kinds)
     with within_memory():
         starts = [] if earlier and earlier.split else data_of_starts(config)
-        dataset = load_dataset(config.data, config.symmetry, data, earlier, config.molecule, starts)
+        with rebuilding() if earlier else nullcontext():
+            dataset = load_dataset(
+                config.data, config.symmetry, data, earlier, config.molecule, starts
+            )
         return Sweep(config, dataset, kinds)
 
 

@@ -77,6 +77,8 @@ def random_group(rng):
         size = rng.integers(3, 5)
         perms = [rng.permutation(size) for _ in range(2)]
         signs = rng.choice([1, -1], (2, size)) if rng.random() < 0.6 else None
+        if (np.array(perms) == np.arange(size)).all():
+            continue  # abelian
         rep = gq.Rep.from_permutations(perms, signs)
         a, b = rep.generator_matrices()
         if not np.array_equal(a @ b, b @ a) and rep.group.order <= 48:

@@ -597,11 +597,10 @@ class Rep(Action):
         images = parsing.parse_permutations(perms, signs)
         if group is None and order != 1 and images.dim > 1 and images.are_identities().all():
             points = "0, 1, ..." if images.dim > 8 else str(list(range(images.dim)))[1:-1]
-            warnings.warn(
+            refuse_new(
                 "Every generator is the identity, so the group is trivial: a permutation lists "
                 f"where each feature comes from. For a cycle, use Rep.from_cycles([[({points})]], "
-                f"dim={images.dim}). If you mean the trivial group, pass order=1.",
-                stacklevel=2,
+                f"dim={images.dim}). If you mean the trivial group, pass order=1."
             )
         return _declared(images, group, order, check)
 

@@ -26,15 +26,14 @@ def declared(dim, **table):
     return synthetic_action(SymmetryConfig.model_validate(table), dim)
 
 
-def test_a_cycle_given_as_a_permutation_warns():
-    with pytest.warns(UserWarning, match=r"identity.*from_cycles\(\[\[\(0, 1, 2, 3\)") as caught:
-        assert gq.Rep.from_permutations([(0, 1, 2, 3)]).group.order == 1
-    assert caught[0].filename == __file__
-    with pytest.warns(UserWarning, match=r"\[symmetry\] is the identity.*cycles ="):
+def test_a_cycle_given_as_a_permutation_is_refused():
+    with pytest.raises(gq.InputError, match=r"identity.*from_cycles\(\[\[\(0, 1, 2, 3\)"):
+        gq.Rep.from_permutations([(0, 1, 2, 3)])
+    with pytest.raises(gq.InputError, match=r"\[symmetry\] is the identity.*cycles ="):
         declared(3, generators=[{"perm": [0, 1, 2]}])
 
 
-def test_identities_that_are_meant_do_not_warn():
+def test_identities_that_are_meant_are_taken():
     still = [[0, 1]]
     assert gq.Rep.from_permutations(still, order=1).is_trivial
     assert gq.Rep.from_permutations(still, group=gq.groups.cyclic(5)).is_trivial

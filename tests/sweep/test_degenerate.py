@@ -56,3 +56,13 @@ def test_a_stored_sweep_opens_and_resumes_but_gains_no_such_run(tmp_path):
 def test_a_sweep_with_no_symmetry_records_an_error_of_zero(tmp_path):
     config = {"model": {"kind": "plain", "width": 2}, "train": {"steps": 2}}
     assert gq.run_sweep(config, tmp_path, DATA, report=False)["equivariance_error"].tolist() == [0]
+
+
+@pytest.mark.costly
+def test_a_stored_sweep_under_the_identity_resumes(tmp_path):
+    config = {"symmetry": {"generators": [{"perm": [0, 1, 2]}]}, "train": {"steps": 2}}
+    with pytest.raises(gq.InputError, match="is the identity"):
+        gq.run_sweep(config, tmp_path, DATA, report=False)
+    with rebuilding():  # as a release that did not refuse it
+        stored = gq.run_sweep(config, tmp_path, DATA, report=False)
+    assert gq.run_sweep(config, tmp_path, DATA, report=False).equals(stored)

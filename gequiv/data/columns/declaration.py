@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,6 +15,7 @@ from gequiv.errors import InputError
 from gequiv.groups import Group, Rep, cyclic, named
 from gequiv.groups.generators import Generators
 from gequiv.groups.orbits import orbit_labels
+from gequiv.groups.rebuilding import refuse_new
 
 RANDOM_WORDS = 200
 
@@ -30,11 +30,10 @@ def representations(
     inputs, outputs = coded.on(np.arange(dim)), coded.on(np.arange(dim, coded.dim))
     if symmetry.generators:
         if symmetry.order is None and coded.are_identities().all():
-            warnings.warn(
+            refuse_new(
                 "Every generator in [symmetry] is the identity, so the group is trivial. perm "
                 'lists where each input comes from; for a cycle, use cycles = [["a", "b", "c"]]. '
-                "If you mean the trivial group, set order = 1.",
-                stacklevel=2,
+                "If you mean the trivial group, set order = 1."
             )
         rep_in = _rep(inputs, order=symmetry.order)
         return rep_in, _output_rep(outputs, rep_in)

@@ -13,6 +13,7 @@ from gequiv.config.tables import Config
 from gequiv.data.dataset import load_dataset
 from gequiv.data.earlier import Earlier
 from gequiv.errors import InputError, StorageError
+from gequiv.groups.rebuilding import rebuilding
 from gequiv.models.loading import FinishedRun, read_recorded, read_run
 from gequiv.models.own import require_same_model
 from gequiv.store.checkpoints import Checkpoints
@@ -116,7 +117,8 @@ def data_of_starts(config: Config) -> list[Earlier]:
             recorded = read_recorded(path)
             found.append(earlier := recorded.earlier(path))
             if earlier.split is None and (own := recorded.config).data.path:
-                data = load_dataset(own.data, own.symmetry, None, earlier, own.molecule)
+                with rebuilding():
+                    data = load_dataset(own.data, own.symmetry, None, earlier, own.molecule)
                 if data.fingerprint == earlier.record.fingerprint:
                     found[-1] = earlier._replace(split=data.split())
     return found

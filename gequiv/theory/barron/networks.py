@@ -15,7 +15,8 @@ from gequiv.nn import LEN, GroupAveragedMLP
 from gequiv.ops.activations import Activation
 
 if TYPE_CHECKING:
-    from gequiv.models.predictor import Predictor
+    from gequiv.groups.rebuilding import rebuilding
+from gequiv.models.predictor import Predictor
 
 
 class Training(NamedTuple):
@@ -78,7 +79,8 @@ class Run(NamedTuple):
             source = None if named else given.target
             directory = self.loaded._finished.directory
             earlier = read_recorded(directory).earlier(directory)
-            dataset = load_dataset(data, symmetry, source, earlier)
+            with rebuilding():
+                dataset = load_dataset(data, symmetry, source, earlier)
             if data.path and dataset.fingerprint != earlier.record.fingerprint:
                 raise InputError(
                     f"{data.path} no longer gives the rows that this run trained on. Pass those."
