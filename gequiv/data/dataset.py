@@ -239,7 +239,7 @@ def _divided(
             "data, which makes the record; or give data.test_path, or set data.test = 0."
         )
     own = orbits(False)["training"]
-    data = data.model_copy(update={"split": chosen_split(data, whole.x, own, classes)})
+    data = data.model_copy(update={"split": chosen_split(data, whole.x, whole.y, own, classes)})
     use = earlier_use(whole.x, None if is_molecule else rep, inherited) if inherited else None
     dataset = _dataset(data, tables, orbits(False), split_rows(data, own, classes, use))
     return replace(dataset, inherited=inherited)

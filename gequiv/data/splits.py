@@ -10,12 +10,14 @@ from gequiv.data.sequences import in_sequence
 from gequiv.errors import InputError
 
 
-def chosen_split(data: DataConfig, x: np.ndarray, orbits: np.ndarray, classes: np.ndarray) -> str:
+def chosen_split(
+    data: DataConfig, x: np.ndarray, y: np.ndarray, orbits: np.ndarray, classes: np.ndarray
+) -> str:
     """`data.split`, or what "auto" means for these rows."""
     if data.split != "auto":
         return str(data.split)
     firsts = first_rows(orbits)
-    is_sequence = (data.test or data.validation) and in_sequence(x, firsts, classes[firsts])
+    is_sequence = (data.test or data.validation) and in_sequence(x, y, firsts, classes[firsts])
     return "stretches" if is_sequence else "orbit"
 
 

@@ -50,6 +50,18 @@ def test_a_clock_beside_noise_makes_a_sequence():
     assert load(x).config.split == "stretches"
 
 
+@pytest.mark.parametrize("sensors", [2, 7])
+def test_recordings_that_take_turns_are_in_sequence(sensors):
+    rows = np.stack([signals(300, seed=seed) for seed in range(sensors)], axis=1).reshape(-1, 5)
+    assert lookup_error(load((rows[:, :4], rows[:, 4]))) > 0.9
+
+
+def test_sorting_by_a_target_makes_no_sequence_but_a_countdown_is_one():
+    frame = numbers("a b", 600).eval("y = a + 0.05 * b")
+    assert load(frame.sort_values("y")).config.split == "orbit"
+    assert load((signals(), np.arange(900)[::-1])).config.split == "stretches"
+
+
 def test_sorted_tables_and_grids_are_no_recordings():
     frame = numbers("a b c", 600).eval("y = a + b * c")
     tables = [frame, frame.sort_values("a"), frame.sort_values("y")]
