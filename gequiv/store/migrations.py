@@ -112,6 +112,7 @@ def _recorded_data(manifest: Json) -> Json:
     if isinstance(schema := data.get("schema"), dict) and "found" not in schema:
         # Release 0.1 read lines that begin with # as rows, and spelled labels by their values.
         data["read_by"], schema["found"] = "0.1", {"comments": False}
+        schema["late_points"] = True  # and it looked for a doubtful 1.234 in the first rows alone
         with suppress(TypeError):  # damage is met when the schema is read
             for column in (*schema.get("inputs", ()), *schema.get("targets", ())):
                 column |= {"by_value": True} if "categories" in column else {}

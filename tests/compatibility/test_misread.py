@@ -18,16 +18,20 @@ MISREAD = FIXTURES / "misread"
 EXPECTED = json.loads((MISREAD / "expected.json").read_text())
 
 
-@pytest.mark.filterwarnings("ignore:.*row labels", "ignore:.*commented-out")
+@pytest.mark.filterwarnings("ignore:.*row labels")
 @pytest.mark.parametrize("name", EXPECTED)
-def test_it_predicts_as_it_did(name, tmp_path):
-    lines = (MISREAD / f"{name}.csv").read_text().splitlines()[:300]
-    (tmp_path / "rows.csv").write_text("\n".join(lines))
+def test_it_predicts_as_it_did(name):
     model = gq.load(MISREAD / name)
     assert model.features == EXPECTED[name]["features"]
-    pairs = zip(lines[1:], EXPECTED[name]["predictions"], strict=False)
-    wanted = [value for line, value in pairs if not line.startswith("#")]
-    np.testing.assert_allclose(model.predict(tmp_path / "rows.csv")["load"], wanted, 1e-4, 1e-4)
+    predicted = model.predict(MISREAD / f"{name}.csv")["load"]
+    np.testing.assert_allclose(predicted, EXPECTED[name]["predictions"], 1e-4, 1e-4)
+
+
+@pytest.mark.parametrize("rows", ["1.234;2\n", "1,234;2\n", "1;2\n" * 400 + "1,234;2\n"], ids=len)
+def test_other_doubtful_numbers_are_still_refused(rows, tmp_path):
+    (tmp_path / "rows.csv").write_text(f"left;right\n{rows}")
+    with pytest.raises(gq.InputError, match="is ambiguous"):
+        gq.load(MISREAD / "late").predict(tmp_path / "rows.csv")
 
 
 @pytest.mark.parametrize(

@@ -39,6 +39,8 @@ class Schema:
     """The columns that held the targets' derivatives."""
     elements: tuple[str, ...] = ()
     """For a molecule: the element of each atom. The input columns are then the positions."""
+    late_points: bool = False
+    """As in `Request`, for a file to predict. It is never written: training asks for the mark."""
 
     @property
     def inputs(self) -> list[str]:
@@ -101,9 +103,11 @@ class Schema:
             return Column(entry["name"], categories, entry.get("by_value", False))
 
         inputs, targets = (tuple(map(column, saved[side])) for side in ("inputs", "targets"))
-        more = (tuple(saved.get(key, ())) for key in ("gradients", "elements"))
         dialect, found = Dialect(**saved["dialect"]), Dialect(**saved["found"])
-        return cls(inputs, targets, tuple(saved["ignored"]), dialect, found, *more)
+        schema = cls(inputs, targets, tuple(saved["ignored"]), dialect, found)
+        gradients, elements = (tuple(saved.get(key, ())) for key in ("gradients", "elements"))
+        late_points = saved.get("late_points", False)
+        return replace(schema, gradients=gradients, elements=elements, late_points=late_points)
 
     def read_inputs(self, path: str | os.PathLike[str]) -> np.ndarray:
         """(rows, features) float64 from a file, whose columns may come in any order.
@@ -142,13 +146,16 @@ class Schema:
         if decimal := self._decimal:
             usual |= {separator or "": decimal, "": decimal}  # a sheet has no separator
         labels = [column.name for column in self.input_columns if column.categories]
+        comments = self.found.comments if self.dialect.comments is None else self.dialect.comments
+        own = {"separator": separator, "decimal": None, "comments": comments}
         request = Request(
-            self.dialect.model_copy(update={"separator": separator, "decimal": None}),
+            self.dialect.model_copy(update=own),
             names=self.inputs,
             complete=True,
             labels=labels,
             usual_decimal=usual,
             usual_comments=self.found.comments,
+            late_points=self.late_points,
         )
         return [request, replace(request, dialect=Dialect(comments=self.dialect.comments))]
 

@@ -109,7 +109,10 @@ def _numbers(text: bytes, grid: Grid) -> tuple[pd.DataFrame, str | None]:
     if mark or all(frame[at].dtype.kind == "i" for at in grid.numeric):
         return frame, mark
     start = _below(text, grid.skip).tell()
-    if comma.search(text, start) or ("." in grid.doubted_marks and text.find(b".", start) >= 0):
+    doubts_points = "." in grid.doubted_marks
+    if request.late_points:
+        doubts_points &= any("." in str(cell) for cell in head[grid.numeric].to_numpy().flat)
+    if comma.search(text, start) or (doubts_points and text.find(b".", start) >= 0):
         mark = grid.decimal(_parse(text, grid, dtype=object))
     return (_parse(text, grid, decimal=mark, dtype=labels) if mark == "," else frame), mark
 

@@ -89,6 +89,8 @@ class Request:
     drop_short_rows: bool = False
     usual_comments: bool | None = None
     """False to take a line that begins with # for a row, if it may be either."""
+    late_points: bool = False
+    """Whether a point is a decimal mark, if the first rows leave no doubt and none has a comma."""
     xyz: XyzNames | None = None
     """For a molecule."""
 
