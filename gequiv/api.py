@@ -20,7 +20,7 @@ from gequiv.data.io.writing import write_table, write_xyz
 from gequiv.data.io.xyz import SUFFIXES as XYZ_SUFFIXES
 from gequiv.data.molecules.recognition import recognise
 from gequiv.data.starter import starter_config
-from gequiv.errors import InputError
+from gequiv.errors import InputError, StorageError
 from gequiv.groups.rebuilding import rebuilding
 from gequiv.memory import within_memory
 from gequiv.models.exporting import write_function, write_matrices
@@ -403,5 +403,10 @@ def _data_files(config: Config) -> list[str]:
 
 
 def _trained_on(directory: PathLike) -> list[str]:
-    """Where a run directory's data files were when it was last trained."""
-    return _data_files(read_recorded(local_path(directory)).config)
+    """Where a run directory's data files were when it was last trained, and those of init_from."""
+    config = read_recorded(local_path(directory)).config
+    files = _data_files(config)
+    for start in filter(None, config.grid()["init_from"]):
+        with suppress(InputError, StorageError):  # it may be gone
+            files += _data_files(read_recorded(Path(start)).config)
+    return files

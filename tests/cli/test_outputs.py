@@ -120,3 +120,15 @@ def test_predictions_that_were_saved_as_parity_block_nothing(home):
     Path("run/parity.csv").write_text("y\n1.5\n")
     assert status("resume run") == 0
     assert Path("run/parity.csv").read_text() == "y\n1.5\n"
+
+
+def test_the_data_behind_init_from_are_kept(home):
+    config = {
+        "data": {"targets": ["y"]},
+        "model": {"kind": "plain", "width": 2},
+        "train": {"steps": 2, "init_from": str(home / "run")},
+    }
+    gq.run_sweep(config, "further", data=pd.DataFrame(ARRAYS) + 9, report=False)
+    before = contents(home)
+    assert status("predict further ~/new.csv --out ~/data.npz") == 2
+    assert contents(home) == before
