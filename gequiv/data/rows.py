@@ -135,7 +135,8 @@ def code_tables(
     columns, moves = infer_columns([*tables.values()], names, targets, labelled, data, moves, notes)
     if not data.inputs:
         settled = earlier.schema.inputs if earlier else []
-        refuse_row_counters(main, inputs, {*labelled, *_moved(names, moves), *settled})
+        named = {*labelled, *_moved(names, moves), *settled}
+        refuse_row_counters(main, inputs, named, targets if classify else ())
         notes += unnamed_inputs(main, inputs)
     found = Dialect.model_validate(
         {

@@ -103,7 +103,7 @@ def read_run(directory: Path, run: str | None, kinds: Kinds) -> FinishedRun:
     runs = runs_of(config, config.data.samples or manifest.data.rows.get("available") or 0, kinds)
     trial = next((replace(own, penalty=penalty) for own in runs if own.id == name), None)
     pack = next((pack for pack in manifest.packs if trial and trial.id in pack.runs), None)
-    saved = pack and Checkpoints(pack_path(directory, pack.name)).latest()
+    saved = pack and Checkpoints(pack_path(directory, pack.name)).newest()
     if trial is None or pack is None or not saved or not outcomes_in(saved[1]):
         raise InputError(
             f"The weights of run {name} in {directory} are missing or damaged. `gequiv resume` "

@@ -36,6 +36,12 @@ class Checkpoints:
     def _path(self, number: int) -> Path:
         return self.directory / f"{number:08d}"
 
+    def newest(self) -> tuple[Arrays, Json] | None:
+        """The newest one, or None if that is damaged, for a caller that no earlier one serves."""
+        with suppress(Damaged):
+            return read(saved[0]) if (saved := self._saved()) else None
+        return None
+
     def latest(self) -> tuple[Arrays, Json] | None:
         """The newest one that is intact. Each damaged one is mentioned once."""
         saved = self._saved()

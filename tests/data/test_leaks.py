@@ -100,6 +100,14 @@ def test_a_rising_number_must_be_named():
         whole(frame, [{"cycles": [["a", "b"]]}], **task)
 
 
+@pytest.mark.parametrize("ticket", [np.arange(60) / 2, np.arange(60) // 2])
+def test_a_clock_must_be_named_where_the_classes_come_in_blocks(ticket):
+    frame, task = serials().assign(ticket=ticket), {"task": "classification"}
+    with pytest.raises(InputError, match="'ticket' seems to number the rows"):
+        whole(frame, **task)
+    assert "ticket" in whole(frame.assign(y=["p", "q"] * 30), **task).schema.inputs
+
+
 def started(frame, tmp_path):
     frame.to_csv(tmp_path / "t.csv", index=False)
     text = starter_config(tmp_path / "t.csv")

@@ -92,15 +92,33 @@ def unnamed_inputs(table: Table, inputs: Sequence[str]) -> list[str]:
     ]
 
 
-def refuse_row_counters(table: Table, inputs: Sequence[str], named: Collection[str]) -> None:
+def refuse_row_counters(
+    table: Table, inputs: Sequence[str], named: Collection[str], classes: Sequence[str]
+) -> None:
     """Refuse one beside other inputs, unless it is among those that the config has `named`."""
     others = [name for name in inputs if name not in named]
-    if len(inputs) > 1 and (counters := row_counters(table, others)):
+    counters = row_counters(table, others) or _in_step_with(table, others, classes)
+    if len(inputs) > 1 and counters:
         raise InputError(
             f"{table.source}: the input {listed(counters)} seems to number the rows, so a model "
             "could read the target from a row's place in the table. Add it to data.ignore or, if "
             "it is a real input, list the inputs in data.inputs."
         )
+
+
+def _in_step_with(table: Table, names: Sequence[str], classes: Sequence[str]) -> list[str]:
+    """Where the classes come in long blocks, the columns that never turn back, as a clock does."""
+    frame = table.frame
+    blocks = [int((frame[name] != frame[name].shift()).sum()) for name in classes]
+    if not blocks or 10 * min(blocks) > len(frame):
+        return []
+    numbers = {name: frame[name] for name in names if is_numeric(frame[name])}
+    return [
+        name
+        for name, cells in numbers.items()
+        if (cells.is_monotonic_increasing or cells.is_monotonic_decreasing)
+        and cells.nunique() > 2 * min(blocks)
+    ]
 
 
 def row_counters(table: Table, names: Sequence[str], named_only: bool = False) -> list[str]:
