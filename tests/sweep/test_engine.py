@@ -180,7 +180,7 @@ def test_a_damaged_last_checkpoint_is_trained_again(grid, tmp_path):
     tables, folder, _ = grid
     shutil.copytree(folder, tmp_path, dirs_exist_ok=True)
     shutil.rmtree(next(tmp_path.glob("checkpoints/*/*/state")))
-    with pytest.warns(UserWarning, match="damaged"), pytest.raises(gq.InputError, match="resume"):
+    with pytest.raises(gq.InputError, match="damaged.*resume"):
         gq.load(tmp_path)
     with pytest.warns(UserWarning, match="damaged"):
         sweep(tables, tmp_path)
