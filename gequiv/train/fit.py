@@ -21,6 +21,7 @@ from gequiv.train.arguments import Arguments
 from gequiv.train.events import Callback, checked_callbacks
 from gequiv.train.modes import Module, as_trained
 from gequiv.train.problem.sharing import NO_MESH
+from gequiv.train.runtime.signals import held_among_hosts
 from gequiv.train.solvers import solver_for
 from gequiv.train.sources.columns import Source, is_source
 from gequiv.train.sources.frames import by_name
@@ -163,6 +164,8 @@ def fit(
     listeners = checked_callbacks(callbacks)
     wide = solver_for(optimizer).needs_float64 or jax.config.jax_enable_x64  # type: ignore[attr-defined]
     with within_memory(), ExitStack() as stack:
+        if checkpoint_dir is not None:
+            stack.enter_context(held_among_hosts())
         with jax.enable_x64(wide):
             data = [rows_of(x, y, sample_weight)]
             data += [] if validation is None else [_validation_rows(validation, data[0], x, y)]

@@ -3,6 +3,7 @@
 import signal
 import subprocess
 import sys
+from unittest import mock
 
 import jax
 import numpy as np
@@ -13,7 +14,7 @@ import gequiv as gq
 from gequiv import memory
 from gequiv.store.checkpoints import Checkpoints
 from gequiv.train import work
-from gequiv.train.runtime import driver
+from gequiv.train.runtime import driver, signals
 from gequiv.train.runtime.program import Program
 from gequiv.train.runtime.signals import Abandoned
 from tests.train.cases import REP, X, Y, assert_same_fit, averaged
@@ -49,6 +50,22 @@ def test_a_signal_does_not_wait_for_a_long_step(tmp_path, monkeypatch):
             process.kill()
     assert process.returncode == 75
     assert Checkpoints(tmp_path / "fit").latest()[0]["state.step"] == [0]
+
+
+def test_several_hosts_hold_a_signal_from_the_start(tmp_path, monkeypatch):
+    def prepare(*given, then=work.FitWork.prepare):
+        signal.raise_signal(signal.SIGTERM)
+        then(*given)
+
+    monkeypatch.setattr(signals, "jax", mock.Mock(process_count=lambda: 2))
+    monkeypatch.setattr(work.FitWork, "prepare", prepare)
+    before = signal.signal(signal.SIGTERM, lambda *_: pytest.fail("This host stopped alone."))
+    try:
+        with pytest.raises(gq.Interrupted):
+            gq.fit(averaged(), X, Y, steps=3, checkpoint_dir=tmp_path)
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    assert Checkpoints(tmp_path / "fit").latest()
 
 
 def test_an_abandoned_step_keeps_the_one_before(tmp_path, monkeypatch):
