@@ -14,6 +14,7 @@ from gequiv.groups import Rep
 from gequiv.models.architecture import Architecture, DataSymmetry
 from gequiv.ops.trees import described
 from gequiv.ops.types import Params, PyTree
+from gequiv.signature.modules import set_eval
 from gequiv.signature.probes import fixed_weights, probe
 from gequiv.signature.signature import Signature
 from gequiv.signature.traces import digest, fingerprint, with_gradient
@@ -68,7 +69,7 @@ class ModuleArchitecture(Architecture):
 
     def module(self, weights: Weights) -> nnx.Module:
         module = self.model.module(jax.device_put(weights))
-        module.eval()
+        set_eval(module)
         return module
 
     def path_norm(self, weights: Weights, plus_one: bool) -> float | None:
@@ -159,5 +160,6 @@ def require_same_model(
         change = changes.get("model") or f"it has other representations, and {changes['symmetry']}"
         raise InputError(
             f"The model {kind!r} is not the one that was trained: {change}. Pass it as it was "
-            "then, or train the new one in a new directory."
+            "then, or train the new one in a new directory. A label or counter may change if its "
+            "name begins with _."
         )

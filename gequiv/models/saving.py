@@ -17,6 +17,7 @@ from gequiv.store.arrays import filled, named
 from gequiv.store.checkpoints import Checkpoints
 from gequiv.store.directory import MANIFEST
 from gequiv.store.files import PathLike, local_path, writing
+from gequiv.train.modes import is_switched, switch_to_eval
 
 Model = TypeVar("Model", bound=nnx.Module)
 
@@ -57,7 +58,7 @@ def save_model(model: nnx.Module, path: PathLike) -> None:
         raise InputError(f"{directory} exists and is not a saved model. Choose another path.")
     state = jax.tree.map(plain, nnx.to_pure_dict(nnx.state(model)))
     arrays = named(hosts.fetch(state), "model")
-    note = {"signature": Signature.of(model).to_json()}
+    note = {"signature": Signature.of(model).to_json(), "fitted": is_switched(model)}
     with writing(directory):
         directory.mkdir(parents=True, exist_ok=True)
         (directory / MARKER).touch()
@@ -78,7 +79,8 @@ def restore_model(model: Model, path: PathLike) -> Model:
         path: The directory that `save_model` wrote.
 
     Returns:
-        The same object as `model`, which now holds the saved state.
+        The same object as `model`, which now holds the saved state. It keeps its own modes, unless
+        the saved model was in the `eval()` mode that `fit` returned it in. Then this one is too.
 
     Raises:
         InputError: If `path` holds no intact model, or the saved arrays do not fit this one.
@@ -128,11 +130,14 @@ def restore_model(model: Model, path: PathLike) -> Model:
     if "model" in changes:
         raise InputError(
             f"The weights in {directory} were saved from another model: {changes['model']}. Build "
-            "it as it was. To use the weights in another model, restore them first, and then call "
+            "it as it was, or begin the name of a label or counter with _. To use the weights in "
+            "another model, restore them first, and then call "
             "nnx.update(other, nnx.state(restored))."
         )
     nnx.replace_by_pure_dict(state, jax.tree.map(_like, values, own))
     nnx.update(model, state)
+    if note.get("fitted"):
+        switch_to_eval(model)
     return model
 
 

@@ -5,7 +5,6 @@ import hashlib
 import math
 import numbers
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from functools import partial
 
 import jax
@@ -25,8 +24,9 @@ from gequiv.store.files import Json
 
 _NUMERICS = {"dtype", "param_dtype", "precision", "preferred_element_type"}
 _MODES = {"deterministic", "use_running_average", "train", "training", "is_training"}
-_TRAINING = _MODES | {"rate", "dropout_rate", "momentum"}
-_FREE = {"implementation", "chunk_size", "decode", "name", "axis_name"}
+_DROPOUT = {"rate", "dropout_rate", "broadcast_dims", "broadcast_dropout", "rng_collection"}
+_TRAINING = _MODES | _DROPOUT | {"momentum", "use_fast_variance"}
+_FREE = {"implementation", "chunk_size", "decode", "name", "axis_name", "unroll"}
 
 _GRID = np.sinh(np.linspace(-4.1, 4.3, 24, dtype=np.float32))[None]
 """Where an activation is sampled: closely about 0, and out to 30 on both sides."""
@@ -38,6 +38,13 @@ def require_module(model: object, caller: str) -> None:
             f"{caller} takes a Flax NNX module, not {type(model).__name__}. Build the model from "
             "gequiv.nn, or use your own framework's tools."
         )
+
+
+def set_eval(model: nnx.Module) -> None:
+    try:
+        model.eval()
+    except TypeError:  # the name may serve the module for something else
+        nnx.Module.eval(model)
 
 
 def shapes(model: nnx.Module) -> str:
@@ -73,9 +80,7 @@ def settings(model: nnx.Module) -> tuple[Json, Json]:
     A function is a dict with its `name`. The activation of one of gequiv's networks, which is known
     to take any numbers, has its `values` too. No other function is ever called.
     """
-    evaluating = nnx.clone(model)
-    with suppress(TypeError):  # the name may serve the module for something else
-        evaluating.eval()
+    set_eval(evaluating := nnx.clone(model))
     in_evaluation = {key: value for key, _, value in _attributes(evaluating)}
     function: Json = {}
     training: Json = {}
@@ -102,7 +107,16 @@ def _attributes(model: nnx.Module) -> Iterator[tuple[str, object, object]]:
         for owner, name in found:
             is_initializer = name.endswith(("init", "initializer", "init_fn"))
             if not (name.startswith("_") or name in _FREE or is_initializer):
-                yield _dotted(*path, name), owner, getattr(owner, name)
+                # A list of a user's may be a log, which grows.
+                sequences = (list, tuple) if _is_flaxs(type(owner)) else (tuple,)
+                yield _dotted(*path, name), owner, _spelled(getattr(owner, name), sequences)
+
+
+def _spelled(value: object, sequences: tuple[type, ...]) -> object:
+    """Alike for `(2, 2)`, `[2, 2]` and a tuple of NumPy's integers."""
+    if type(value) in sequences:
+        return tuple(_spelled(own, sequences) for own in value)  # type: ignore[attr-defined]
+    return value.item() if isinstance(value, np.integer | np.bool_) else value
 
 
 def _dotted(*path: object) -> str:

@@ -4,6 +4,8 @@ from typing import TypeVar
 
 from flax import nnx
 
+from gequiv.signature.modules import set_eval
+
 Module = TypeVar("Module", bound=nnx.Module)
 
 _SWITCHED = "_switched_by_fit"
@@ -15,7 +17,7 @@ It is on the layer, so it goes along into a copy or a larger model.
 
 def switch_to_eval(model: nnx.Module) -> None:
     before = [(layer, _settings(layer)) for _, layer in nnx.iter_modules(model)]
-    model.eval()
+    set_eval(model)
     for layer, then in before:
         now = then | _settings(layer)
         switched = tuple(
@@ -23,6 +25,16 @@ def switch_to_eval(model: nnx.Module) -> None:
         )
         if switched:
             setattr(layer, _SWITCHED, switched)
+
+
+def is_switched(model: nnx.Module) -> bool:
+    """Whether it has modes, and all are as `switch_to_eval` left them."""
+    kept = [
+        getattr(layer, name) == evaluation
+        for _, layer in nnx.iter_modules(model)
+        for name, _, evaluation in getattr(layer, _SWITCHED, ())
+    ]
+    return bool(kept) and all(kept)
 
 
 def as_trained(model: Module) -> Module:

@@ -96,6 +96,10 @@ class OfTrees(nnx.Module):
         return self.bend(self.linear(x["q"]))
 
 
+def strided(strides):
+    return nnx.Conv(1, 1, (3, 3), strides, rngs=nnx.Rngs(0))
+
+
 CHANGES = {
     "deep": (stack, "relu", "tanh", "activation was relu, and is now tanh"),
     "a number": (Scaled, 2, 2.5, r"scale was 2, and is now 2\.5"),
@@ -106,6 +110,7 @@ CHANGES = {
     "own": (lambda k: net(lambda x: jnp.tanh(k * x)), 1, 1.01, "activation was another function"),
     "listed": (lambda f: nnx.Sequential(layer(), f), jnp.sin, jnp.tanh, "sin, and is now tanh"),
     "wrapped": (lambda name: gq.nn.Symmetrize(net(name), S3), "relu", "tanh", "module.activation"),
+    "a list": (lambda k: strided([k, k]), 1, 2, r"strides was \(1, 1\)"),
     "epsilon": (lambda e: nnx.LayerNorm(6, epsilon=e, rngs=nnx.Rngs(0)), 1e-6, 0.1, "epsilon"),
 }
 
@@ -140,6 +145,19 @@ def test_a_mode_of_ones_own_and_private_attributes_are_free(tmp_path):
     for saved, other in ((evaluating, Scaled(2.0)), (Scaled(2.0), evaluating)):
         gq.save_model(saved, tmp_path)
         gq.restore_model(other, tmp_path)
+
+
+def test_flaxs_settings_that_leave_the_function_alone_are_free(tmp_path):
+    def build(strides, unroll, is_fast, stream):
+        return nnx.Sequential(
+            strided(strides),
+            nnx.RNN(nnx.GRUCell(1, 1, rngs=nnx.Rngs(0)), unroll=unroll),
+            nnx.LayerNorm(1, use_fast_variance=is_fast, rngs=nnx.Rngs(0)),
+            nnx.Dropout(0.5, rng_collection=stream),
+        )
+
+    gq.save_model(build((2, 2), 1, True, "dropout"), tmp_path)
+    gq.restore_model(build([np.int64(2), 2], 4, False, "noise"), tmp_path)
 
 
 def test_describing_an_argument_that_stays_changes_no_representation(tmp_path):

@@ -20,6 +20,18 @@ def test_the_result_is_ready_to_predict_and_trains_on_as_before():
     np.testing.assert_array_equal(first.model(X), outputs)
 
 
+def test_a_saved_result_comes_back_ready_to_predict(tmp_path):
+    switch_to_eval(fitted := stateful())
+    gq.save_model(fitted, tmp_path)
+    restored = gq.restore_model(nnx.eval_shape(stateful), tmp_path)
+    np.testing.assert_array_equal(restored(X[:1]), fitted(X[:1]))
+    assert not as_trained(restored).layers[1].use_running_average
+
+    fitted.train()
+    gq.save_model(fitted, tmp_path)
+    assert not gq.restore_model(stateful(), tmp_path).layers[1].use_running_average
+
+
 def test_a_frozen_layer_stays_frozen_in_a_copy_or_a_larger_model():
     (model := stateful()).layers[1].eval()
     switch_to_eval(model)
@@ -37,6 +49,15 @@ def test_a_modules_own_eval_is_undone_too():
 
     switch_to_eval(model := Noisy())
     assert (model.noise, as_trained(model).noise) == (0, 0.5)
+
+
+def test_a_module_whose_eval_is_no_mode_is_fitted_too(tmp_path):
+    class Field(nnx.Linear):
+        def eval(self, x):
+            return self(x)
+
+    model = Field(X.shape[1], 1, rngs=nnx.Rngs(0))
+    assert gq.fit(model, X, X[:, 0], steps=1, checkpoint_dir=tmp_path).status == "done"
 
 
 @pytest.mark.costly

@@ -17,6 +17,7 @@ from gequiv.nn.measures import is_network, path_terms
 from gequiv.ops.keys import keyed, plain
 from gequiv.ops.types import Device, Params, PyTree
 from gequiv.pure.network import Network
+from gequiv.signature.modules import set_eval
 from gequiv.store.state import Weights
 from gequiv.train.problem.sharing import Sharing
 
@@ -128,7 +129,7 @@ class ModuleModel:
     def outputs(self, weights: Weights, x: PyTree, training: bool) -> tuple[PyTree, PyTree]:
         module = self.module(weights)
         if not training:
-            module.eval()
+            set_eval(module)
         products = jax.default_matmul_precision(own) if (own := self._precision) else nullcontext()
         with promotion_for(weights), products:
             outputs = module(x)  # type: ignore[operator]
