@@ -102,7 +102,11 @@ FAR = (np.ones((3, 2)), np.zeros(3))
     [
         (lambda: nnx.Linear(2, 1, rngs=nnx.Rngs(0)), {}, "one hidden layer"),
         (lambda: gq.nn.LEN(C4, [C4.group.regular()] * 2, rngs=nnx.Rngs(0)), {}, "depth = 1"),
-        (lambda: gq.nn.LEN(C6, [C6], activation=lambda z: z, rngs=nnx.Rngs(0)), {}, "mixes them"),
+        (
+            lambda: gq.nn.LEN(C6, [C6 + C6.group.trivial()], None, lambda z: z, rngs=nnx.Rngs(0)),
+            {},
+            "mixes them",
+        ),
         (lambda: jax.tree.map(lambda leaf: leaf * np.nan, averaged()), {}, "not finite"),
         (lambda: averaged(rep_out=C4), {}, "2 equivariant output"),
         (lambda: averaged(activation=jnp.sin), {"barron_norm": 1}, "Assumption 2"),

@@ -131,7 +131,7 @@ def test_a_gap_that_rounding_puts_on_both_sides_of_the_tolerance():
 def test_the_lift_is_a_len_that_computes_the_group_average(seed, average):
     rng = np.random.default_rng(seed)
     group = oracles.random_group(rng)
-    rep_in = oracles.skewed(group.natural() + group.sign(), rng)
+    rep_in = oracles.skewed(group.natural() + group.natural().determinant(), rng)
     rep_out = oracles.skewed(group.natural() + group.trivial(), rng)
     net = nets.random_net(rng, 3, rep_in.dim, rep_out.dim)
     result = average(net, rep_in, rep_out)
