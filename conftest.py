@@ -107,8 +107,11 @@ def real_data():
 @pytest.fixture
 def sigterm_after(monkeypatch):
     """Call it with n, and this process gets one SIGTERM when n more checkpoints have been saved."""
+    from gequiv.ops.platform import platform
     from gequiv.store.checkpoints import Checkpoints
 
+    if platform() == "gpu":  # its second chunk of rounds would already end a short run
+        monkeypatch.setattr("gequiv.train.runtime.driver.CHUNK_SECONDS", 0)
     save, remaining = Checkpoints.save, [0]
 
     def counted(*arguments):

@@ -13,12 +13,13 @@ from flax import nnx
 from jax.typing import ArrayLike
 
 from gequiv.data.columns.schema import Schema
+from gequiv.data.earlier import Earlier
 from gequiv.data.io.arrays import unmasked
 from gequiv.data.io.table import Names
 from gequiv.data.scaling import Scaling
 from gequiv.errors import InputError
 from gequiv.groups import Rep
-from gequiv.models.loading import FinishedRun
+from gequiv.models.loading import FinishedRun, read_recorded
 from gequiv.ops.numerics import widened
 from gequiv.ops.types import Array
 from gequiv.store.files import Json, PathLike
@@ -165,6 +166,12 @@ class Predictor:
                 table = schema.encode(table)
         frame = schema.decode(self(table).reshape(-1, self.rep_out.dim))
         return frame.set_axis(table.index) if isinstance(table, pd.DataFrame) else frame
+
+
+def recorded_data(predictor: Predictor) -> Earlier:
+    """How its run directory read and split the data."""
+    directory = predictor._finished.directory
+    return read_recorded(directory).earlier(directory)
 
 
 def _is_one_row(x: object) -> bool:

@@ -11,12 +11,12 @@ from gequiv.data.synthetic.barron import BarronMeasure, activate
 from gequiv.data.synthetic.target import Target
 from gequiv.errors import InputError
 from gequiv.groups import Rep
+from gequiv.groups.rebuilding import rebuilding
 from gequiv.nn import LEN, GroupAveragedMLP
 from gequiv.ops.activations import Activation
 
 if TYPE_CHECKING:
-    from gequiv.groups.rebuilding import rebuilding
-from gequiv.models.predictor import Predictor
+    from gequiv.models.predictor import Predictor
 
 
 class Training(NamedTuple):
@@ -53,7 +53,7 @@ class Run(NamedTuple):
         from gequiv.config.data import DataConfig
         from gequiv.config.symmetry import SymmetryConfig
         from gequiv.data.dataset import load_dataset  # pandas is needed for nothing else here
-        from gequiv.models.loading import read_recorded
+        from gequiv.models.predictor import recorded_data
 
         tables = self.loaded.config
         data, train = DataConfig(**tables["data"]), tables["train"]
@@ -77,8 +77,7 @@ class Run(NamedTuple):
         if given.rows is None or data.target:
             symmetry = SymmetryConfig(**tables.get("symmetry", {}))
             source = None if named else given.target
-            directory = self.loaded._finished.directory
-            earlier = read_recorded(directory).earlier(directory)
+            earlier = recorded_data(self.loaded)
             with rebuilding():
                 dataset = load_dataset(data, symmetry, source, earlier)
             if data.path and dataset.fingerprint != earlier.record.fingerprint:
