@@ -188,6 +188,7 @@ def test_parity_adds_into_no_place_twice_on_a_gpu():
         ("odd order", "parity", "order 3 has none"),
     ],
 )
+@pytest.mark.usefixtures("on_cpu")
 def test_a_named_route_that_cannot_run_raises(case, name, cause):
     net, params, x, _ = problem(case, "relu", name)
     with pytest.raises(gq.InputError, match=cause):

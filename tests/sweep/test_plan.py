@@ -54,6 +54,7 @@ def test_packs_fit_the_memory():
         ({"width": 32}, {"optimizer": "lm"}),
     ],
 )
+@pytest.mark.usefixtures("on_cpu")
 def test_the_planned_memory_is_near_the_compilers(model, train):
     """`scripts/check-accelerators` holds the same against an H100's compiler."""
     sweep, hardware = plan(read_config(config({"samples": 4096}, model, train))), Hardware.here()

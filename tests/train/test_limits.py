@@ -92,9 +92,9 @@ def test_an_abandoned_step_keeps_the_one_before(tmp_path, monkeypatch):
     ("width", "message"),
     [(1500, r"7,500 parameters.* 1\.7 GiB.* 1\.0 GiB are free"), (20_000, r"298\.\d GiB")],
 )
+@pytest.mark.usefixtures("on_cpu")
 def test_a_matrix_that_cannot_fit_is_refused_before_compiling(width, message, monkeypatch):
     monkeypatch.setattr(memory, "available_bytes", lambda: 2**30)
-    monkeypatch.setattr(work, "platform", lambda: "cpu")
     monkeypatch.delattr(Program, "start")
     rows = np.tile(X, (2000, 1)), np.tile(Y, (2000, 1))
     with pytest.raises(gq.LimitError, match=message):

@@ -22,6 +22,7 @@ def test_frames_are_matched_by_name():
     assert result.history["val_loss"][-1] == pytest.approx(wanted, rel=1e-5)
 
 
+@pytest.mark.usefixtures("full_products")
 def test_gradients_are_matched_by_name():
     slopes = FRAME[["c", "a", "b"]]
     options = {"validation": (FRAME, X[:, 0]), "validation_gradients": FRAME[["b", "a", "c"]]}
