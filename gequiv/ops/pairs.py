@@ -7,7 +7,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from gequiv.ops.gathers import repeated
 from gequiv.ops.numerics import exact
+from gequiv.ops.platform import platform
 from gequiv.ops.types import Array
 
 
@@ -30,6 +32,14 @@ def separations(positions: Array) -> Array:
     return positions[..., first, :] - positions[..., second, :]
 
 
+def _by_atoms(values: Array, atoms: int) -> Array:
+    """(..., atoms, atoms), from (..., pairs). On an accelerator its gradient has no scatter."""
+    if not isinstance(values, jax.Array) or platform() == "cpu":
+        return values[..., pair_numbers(atoms)]
+    spread = repeated(jnp.moveaxis(values, -1, 0), pair_numbers(atoms))
+    return jnp.moveaxis(spread, (0, 1), (-2, -1))
+
+
 class PairTangents(NamedTuple):
     """The (rows, 3 atoms, pairs) derivatives of one input for each pair, held as their factors.
 
@@ -50,7 +60,7 @@ class PairTangents(NamedTuple):
         positions, rates = (xp.asarray(own, jacobian.dtype) for own in self[:2])
         if self.places is not None:
             jacobian = xp.take_along_axis(jacobian, self.places.astype(np.int32)[:, None], axis=2)
-        pulls = (jacobian * rates[:, None])[..., pair_numbers(atoms)]
+        pulls = _by_atoms(jacobian * rates[:, None], atoms)
         pulls = xp.where(np.eye(atoms, dtype=bool)[None, None], 0, pulls)
         einsum = exact(jacobian).einsum if isinstance(jacobian, jax.Array) else np.einsum
         others = einsum("noab,nbc->noac", pulls, positions)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import gequiv as gq
-from gequiv.ops import gathers, symmetrize
+from gequiv.ops import gathers, pairs, symmetrize
 from gequiv.pure.deep_averaged import DeepAveraged
 from tests import oracles
 from tests.devices import lowered
@@ -72,3 +72,11 @@ def test_an_accelerators_group_average_is_the_cpus(monkeypatch):
     wanted = results()
     monkeypatch.setattr(symmetrize, "platform", lambda: "gpu")
     oracles.assert_close(results(), wanted, 1e-5)
+
+
+def test_an_accelerators_forces_are_those_of_the_dense_tangents(monkeypatch):
+    monkeypatch.setattr(pairs, "platform", lambda: "gpu")
+    rng = np.random.default_rng(0)
+    positions, rates, slopes = (rng.normal(size=s) for s in ((3, 5, 3), (3, 10), (3, 2, 10)))
+    tangents = pairs.PairTangents(positions, rates)
+    oracles.assert_close(jax.jit(tangents.along)(slopes), slopes @ tangents.dense().mT, 1e-5)
