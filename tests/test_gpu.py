@@ -28,7 +28,8 @@ def test_every_program_of_a_sweep_that_sums_is_repeatable(kind, tmp_path, monkey
     def spy(backend, module, devices, options, *rest, **named):
         given = dict(options.env_option_overrides)
         if "stablehlo.reduce" in (text := str(module)) or "stablehlo.dot_general" in text:
-            is_set = given.get("xla_gpu_deterministic_ops") and not given["xla_gpu_autotune_level"]
+            assert "xla_gpu_deterministic_ops" not in given  # it spoils the exchange
+            is_set = given.get("xla_gpu_autotune_level") == 0
             (careful if is_set else careless).append(text[:40])
         return compile_(backend, module, devices, options, *rest, **named)
 

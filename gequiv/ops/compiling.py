@@ -9,11 +9,14 @@ import jax
 from gequiv.ops.platform import platform
 
 GPU_OPTIONS: dict[str, Any] = {
-    "xla_gpu_deterministic_ops": True,
     "xla_gpu_autotune_level": 0,
     "xla_gpu_enable_triton_gemm": False,
 }
-"""No atomic sums, and no kernel that is picked by a timing, which differs between processes."""
+"""No kernel is picked by a timing, which differs between processes.
+
+`xla_gpu_deterministic_ops` must stay off: under it, on an H100 with jax 0.11.2, the exchange learns
+nothing. gequiv's own layers have no atomic sums for it to remove.
+"""
 
 
 @cache

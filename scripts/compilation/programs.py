@@ -14,7 +14,6 @@ from compilation.chips import Chip, Compiled, compile_lowered
 from compilation.findings import Check, Findings
 from gequiv.api import plan
 from gequiv.config.reading import read_config
-from gequiv.ops.compiling import GPU_OPTIONS
 from gequiv.sweep.execution.starts import Starts
 from gequiv.sweep.execution.work import PackWork
 from gequiv.sweep.planning.packs import make_packs, pack_bytes
@@ -138,8 +137,7 @@ def compiled(chip: Chip, case: Case) -> tuple[Compiled, int]:
             lambda leaf: jax.ShapeDtypeStruct((len(pack.runs), *leaf.shape), leaf.dtype),
             sweep.architecture(spec.run).shapes,
         )
-        # Under this option XLA would hide a repeated scatter in slower operations.
-        with chip.active(), mock.patch.dict(GPU_OPTIONS, xla_gpu_deterministic_ops=False):
+        with chip.active():
             states = jax.eval_shape(jax.vmap(program.trainer.start), weights, jobs)
             lowered = program.lowered(states, jobs, program.whole_lanes(pack.lanes))
         return compile_lowered(lowered), planned
