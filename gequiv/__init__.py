@@ -32,13 +32,13 @@ from gequiv.version import __version__ as __version__
 if TYPE_CHECKING:
     from gequiv import data, linen, nn, pure, report, theory
     from gequiv.api import export, load, run_sweep, tune
-    from gequiv.data.synthetic.target import Target
+    from gequiv.datasets.synthetic.target import Target
+    from gequiv.equivariance import assert_equivariant, equivariance_error
     from gequiv.models.predictor import Predictor
     from gequiv.models.saving import restore_model, save_model
     from gequiv.models.surface import Surface
     from gequiv.nn.measures import path_norm, risk, to_dense
-    from gequiv.ops.equivariance import assert_equivariant, equivariance_error
-    from gequiv.ops.moments import symmetrize_moments
+    from gequiv.ops.statistics.moments import symmetrize_moments
     from gequiv.store.runs import Run
     from gequiv.train.events import Event
     from gequiv.train.fit import FitResult, fit
@@ -85,10 +85,10 @@ __all__ = [
 
 _HOMES = {
     "api": ("export", "load", "run_sweep", "tune"),
-    "data.synthetic.target": ("Target",),
+    "datasets.synthetic.target": ("Target",),
     "nn.measures": ("path_norm", "risk", "to_dense"),
-    "ops.equivariance": ("assert_equivariant", "equivariance_error"),
-    "ops.moments": ("symmetrize_moments",),
+    "equivariance": ("assert_equivariant", "equivariance_error"),
+    "ops.statistics.moments": ("symmetrize_moments",),
     "models.predictor": ("Predictor",),
     "models.surface": ("Surface",),
     "store.runs": ("Run",),

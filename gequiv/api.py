@@ -13,23 +13,24 @@ from flax import linen
 from gequiv import hosts
 from gequiv.config.reading import PATH_KEYS, ConfigSource, read_config
 from gequiv.config.tables import Config
-from gequiv.data.dataset import load_dataset
-from gequiv.data.earlier import Earlier
-from gequiv.data.io.reading import is_xyz, read_table
-from gequiv.data.io.writing import write_table, write_xyz
-from gequiv.data.io.xyz import SUFFIXES as XYZ_SUFFIXES
-from gequiv.data.molecules.recognition import recognise
-from gequiv.data.starter import starter_config
+from gequiv.datasets.dataset import load_dataset
+from gequiv.datasets.earlier import Earlier
+from gequiv.datasets.io.reading import is_xyz, read_table
+from gequiv.datasets.io.writing import write_table, write_xyz
+from gequiv.datasets.io.xyz import SUFFIXES as XYZ_SUFFIXES
+from gequiv.datasets.molecules.recognition import recognise
 from gequiv.errors import InputError, StorageError
 from gequiv.groups.rebuilding import rebuilding
+from gequiv.jax_tools.types import PyTree
 from gequiv.memory import within_memory
 from gequiv.models.exporting import write_function, write_matrices
 from gequiv.models.kinds import Kinds, Models
 from gequiv.models.loading import FinishedRun, read_recorded, read_run
 from gequiv.models.predictor import Predictor
 from gequiv.models.surface import Surface, predictor_of, xyz_names
-from gequiv.ops.types import PyTree
 from gequiv.report import write_report
+from gequiv.starter.molecule import molecule_starter
+from gequiv.starter.table import starter_config
 from gequiv.store.directory import CONFIG, restoring_config
 from gequiv.store.files import PathLike, expanded, local_path
 from gequiv.store.manifest import Manifest
@@ -39,7 +40,6 @@ from gequiv.store.text import read_toml
 from gequiv.sweep.execution.claim import claimed
 from gequiv.sweep.execution.engine import Engine
 from gequiv.sweep.execution.starts import Starts, data_of_starts
-from gequiv.sweep.planning.starter import molecule_starter
 from gequiv.sweep.planning.sweep import Sweep
 from gequiv.sweep.tuning.programs import tune_programs
 from gequiv.sweep.tuning.search import Measurement

@@ -33,8 +33,8 @@ from flax.core import FrozenDict, Scope
 from jax.typing import ArrayLike
 
 from gequiv import pure
-from gequiv.ops.rep_trees import Reps
-from gequiv.ops.types import Params, PyTree
+from gequiv.jax_tools.rep_trees import Reps
+from gequiv.jax_tools.types import Params, PyTree
 from gequiv.pure.base import features, set_fields
 from gequiv.pure.initializers import Boxed, boxed_for
 from gequiv.pure.network import Dense

@@ -5,8 +5,6 @@ import pytest
 from jax.sharding import AbstractDevice, AbstractMesh, use_abstract_mesh
 
 KINDS = {"cuda": ("NVIDIA H100", None, "gpu"), "tpu": ("TPU v5e", 1, "tpu")}
-QUICK_COMPILES = {"XLA_FLAGS": "--xla_backend_optimization_level=0"}
-"""For the environment of a short program, which spends much of its time in LLVM's optimiser."""
 
 
 def abstract_device(platform):

@@ -17,10 +17,9 @@ import pytest
 from gequiv.cli import main
 from gequiv.config.reading import read_config
 from gequiv.models.kinds import KINDS
-from gequiv.ops.two_layer.backends import BACKENDS
+from gequiv.ops.two_layer.implementations import IMPLEMENTATIONS
 from gequiv.train.solvers import SOLVERS
 from tests import manual
-from tests.devices import QUICK_COMPILES
 
 ROOT = Path(__file__).parents[1]
 MANUAL = sorted(ROOT.glob("docs/**/*.md"))
@@ -42,7 +41,7 @@ def run_quickly(line):
         return 0
     if words[0] == "python":
         command = [sys.executable, *words[1:], "--quick"]
-        return subprocess.run(command, env=os.environ | QUICK_COMPILES).returncode
+        return subprocess.run(command).returncode
     assert words[0] == "gequiv"
     if words[1] in ("train", "sweep") and words[2].startswith("experiments/"):
         words += ["--set", "train.steps=3"]
@@ -60,7 +59,7 @@ def undone():
     """The pages add entries to tables, and folders to the import path."""
     with (
         mock.patch.dict(KINDS),
-        mock.patch.dict(BACKENDS),
+        mock.patch.dict(IMPLEMENTATIONS),
         mock.patch.dict(SOLVERS),
         mock.patch.object(sys, "path", sys.path[:]),
     ):
@@ -78,7 +77,7 @@ def test_the_page_runs(page, tmp_path, monkeypatch):
     (tmp_path / "experiments").symlink_to(ROOT / "experiments")
     if needs & IN_A_NEW_PROCESS:
         command = [sys.executable, manual.__file__, page]
-        subprocess.run(command, check=True, env=os.environ | QUICK_COMPILES)
+        subprocess.run(command, check=True)
     else:
         with jax.numpy_dtype_promotion("standard"):  # some examples call Optax
             manual.follow(page, run_quickly)

@@ -4,8 +4,9 @@ import jax
 import pytest
 
 from gequiv.cli import main
-from gequiv.doctor import examination, inventory, resuming, routes, speed
-from gequiv.ops.two_layer import backends
+from gequiv.doctor import examination, inventory, resuming, speed
+from gequiv.doctor import implementations as routes
+from gequiv.ops.two_layer import implementations
 from gequiv.sweep.execution.work import PackWork
 
 
@@ -35,23 +36,23 @@ def test_this_machine_is_healthy(capsys, monkeypatch):
 
 
 def test_every_route_is_examined():
-    from gequiv.ops.linear.backends import BACKENDS
+    from gequiv.ops.linear.implementations import IMPLEMENTATIONS
 
     examined = {route for _, own in routes.NETS.values() for route in own}
-    assert examined == {*backends.BACKENDS, *BACKENDS} - {"reference"}
+    assert examined == {*implementations.IMPLEMENTATIONS, *IMPLEMENTATIONS} - {"reference"}
 
 
 def test_a_wrong_route_and_a_crash_are_findings(capsys, monkeypatch):
     def wrong(net, case):
-        kernel = backends.BACKENDS["tiled"].build(net, case)
+        kernel = implementations.IMPLEMENTATIONS["tiled"].build(net, case)
         return kernel._replace(forward=lambda w, x: kernel.forward(w, x) + 1e-3 * x)
 
     def crash(net, case):
         raise RuntimeError("a | b\n<c>")
 
     for build in (wrong, crash):
-        entry = replace(backends.BACKENDS["tiled"], build=build)
-        monkeypatch.setitem(backends.BACKENDS, build.__name__, entry)
+        entry = replace(implementations.IMPLEMENTATIONS["tiled"], build=build)
+        monkeypatch.setitem(implementations.IMPLEMENTATIONS, build.__name__, entry)
     net = routes.NETS["2 inputs, tanh"][0]
     monkeypatch.setattr(routes, "NETS", {"net": (net, ("crash", "wrong"))})
     monkeypatch.setattr(routes, "PRECISIONS", ["highest"])

@@ -1,14 +1,11 @@
 """The experiments that neither the manual's own commands nor the theory's tests run."""
 
 import importlib.util
-import os
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-
-from tests.devices import QUICK_COMPILES
 
 EXPERIMENTS = Path(__file__).parents[1] / "experiments"
 pytestmark = pytest.mark.slow
@@ -18,7 +15,7 @@ def output_of(script, *options, needs="gequiv"):
     if importlib.util.find_spec(needs) is None:
         pytest.skip(f"needs {needs}")
     command = [sys.executable, EXPERIMENTS / script, *options]
-    return subprocess.check_output(command, text=True, env=os.environ | QUICK_COMPILES)
+    return subprocess.check_output(command, text=True)
 
 
 def test_the_ant():

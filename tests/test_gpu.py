@@ -12,7 +12,7 @@ import pytest
 import tomli_w
 
 import gequiv as gq
-from gequiv.ops import compiling, platform
+from gequiv.device import compiling, platform
 from gequiv.sweep.planning import costs
 from tests.sweep.configs import config
 

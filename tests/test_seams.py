@@ -7,8 +7,8 @@ from flax import nnx
 
 import gequiv as gq
 from gequiv.models import kinds, nets
-from gequiv.ops.backends import Backend
-from gequiv.ops.two_layer import backends
+from gequiv.ops.implementations import Implementation
+from gequiv.ops.two_layer import implementations
 from gequiv.store.state import Weights
 from gequiv.train import solvers
 from gequiv.train.solvers.base import Solver, Step
@@ -64,10 +64,10 @@ def test_a_model_kind(monkeypatch, tmp_path):
 def test_a_back_end(monkeypatch):
     def build(net, case):
         cases.append(case)
-        return backends.BACKENDS["reference"].build(net, case)
+        return implementations.IMPLEMENTATIONS["reference"].build(net, case)
 
-    cases, entry = [], Backend(build, cost=lambda case: 0 if case.rows == 60 else 9)
-    monkeypatch.setitem(backends.BACKENDS, "mine", entry)
+    cases, entry = [], Implementation(build, cost=lambda case: 0 if case.rows == 60 else 9)
+    monkeypatch.setitem(implementations.IMPLEMENTATIONS, "mine", entry)
     net = gq.nn.GroupAveragedMLP(REP, 5, rngs=nnx.Rngs(0))
     assert (net.implementation_for(60), net.implementation_for(61) == "mine") == ("mine", False)
     named = gq.nn.GroupAveragedMLP(REP, 5, implementation="mine", rngs=nnx.Rngs(0))

@@ -14,7 +14,7 @@ from pydantic_core import ErrorDetails
 
 from gequiv.config.molecule import add_defaults
 from gequiv.config.section import hashable, to_plain
-from gequiv.config.tables import MAX_RUNS, SWEEPABLE, Config, Settings
+from gequiv.config.tables import MAX_RUNS, SWEEPABLE, Config, SweepPoint
 from gequiv.errors import InputError, LimitError, suggest
 from gequiv.store.files import Json, expanded
 from gequiv.store.text import read_toml
@@ -120,14 +120,14 @@ def _swept(key: str, values: object) -> list:
         raise InputError(
             f"sweep.{key} must be a list of one or more values, such as {key} = [...]."
         )
-    field, rules = Settings.model_fields[key], ConfigDict(strict=True, allow_inf_nan=False)
-    values = [Settings.entry(key, value) for value in values]
+    field, rules = SweepPoint.model_fields[key], ConfigDict(strict=True, allow_inf_nan=False)
+    values = [SweepPoint.entry(key, value) for value in values]
     entry: Any = field.rebuild_annotation()
     adapter = TypeAdapter(Annotated[list[entry], FailFast()], config=rules)
     try:
         checked = adapter.dump_python(adapter.validate_python(values), exclude_none=True)
     except ValidationError as error:
-        _validated(Settings, {key: values[int(error.errors()[0]["loc"][0])]}, "sweep.")
+        _validated(SweepPoint, {key: values[int(error.errors()[0]["loc"][0])]}, "sweep.")
         raise
     if None in checked:
         raise InputError(f"sweep.{key} holds None. List values only.")

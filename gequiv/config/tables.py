@@ -81,7 +81,7 @@ class TrainConfig(Section):
     tuning: str | None = None
 
 
-class Settings(ModelConfig, TrainConfig):
+class SweepPoint(ModelConfig, TrainConfig):
     """The keys of `[model]` and `[train]`, and the two others that shape a run: a sweep's point."""
 
     samples: int | None = Field(default=None, ge=1, le=MAX_SAMPLES)
@@ -90,7 +90,7 @@ class Settings(ModelConfig, TrainConfig):
 
 SWEEPABLE = tuple(
     key
-    for key in Settings.model_fields
+    for key in SweepPoint.model_fields
     if key not in ("checkpoint_every", "check_symmetry", "tuning")
 )
 """The keys that shape a run. The others may change on resuming."""

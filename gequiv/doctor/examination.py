@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from gequiv.doctor import inventory, resuming, routes, speed
+from gequiv.doctor import implementations, inventory, resuming, speed
 from gequiv.doctor.findings import Finding
 
 
 def examine() -> Iterator[Finding]:
     # Resuming takes processes of its own, so it comes first: a device may admit only one.
-    for part in (resuming, inventory, routes, speed):
+    for part in (resuming, inventory, implementations, speed):
         for name, work in part.checks():
             try:
                 yield Finding(name, *work())

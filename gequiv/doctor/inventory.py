@@ -9,8 +9,8 @@ from importlib import metadata
 
 import jax
 
+from gequiv.device.platform import all_devices, home_device
 from gequiv.doctor.findings import Check, Outcome
-from gequiv.ops.platform import all_devices, home_device
 from gequiv.sweep.execution.claim import library_versions
 
 PLUGINS = "jax-cuda12-plugin", "jax-cuda13-plugin", "libtpu"

@@ -7,12 +7,12 @@ from functools import partial
 import jax
 import numpy as np
 
+from gequiv.device.platform import platform
+from gequiv.device.timing import TimedCall, milliseconds, relative_gap
 from gequiv.doctor.findings import Check, Outcome, verdict
 from gequiv.doctor.workload import CASES, problem, textbook_loss
 from gequiv.groups import Rep
 from gequiv.memory import is_out_of_memory
-from gequiv.ops.platform import platform
-from gequiv.ops.timing import Side, milliseconds, relative_gap
 
 CPU_BATCH, ACCELERATOR_BATCH = 4096, 65_536
 REPEATS = 5
@@ -30,12 +30,12 @@ def _race(rep: Rep, width: int) -> Outcome:
     net, *data = problem(rep, width, batch)
     routes = [net.implementation, *["xla"] * (net.implementation == "pallas")]
     ours = {
-        route: Side(jax.value_and_grad(replace(net, implementation=route).risk), *data)
+        route: TimedCall(jax.value_and_grad(replace(net, implementation=route).risk), *data)
         for route in routes
     }
     try:
         with jax.default_matmul_precision("highest"):  # which gequiv's side has too
-            plain = Side(jax.value_and_grad(textbook_loss), *data, np.float32(rep.matrices()))
+            plain = TimedCall(jax.value_and_grad(textbook_loss), *data, np.float32(rep.matrices()))
         wanted = plain()
     except jax.errors.JaxRuntimeError as error:
         if not is_out_of_memory(error):

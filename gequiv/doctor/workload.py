@@ -6,7 +6,7 @@ import numpy as np
 
 from gequiv import groups
 from gequiv.groups import Rep
-from gequiv.ops.types import Params
+from gequiv.jax_tools.types import Params
 from gequiv.pure import GroupAveragedMLP
 
 _S5 = groups.symmetric(5)

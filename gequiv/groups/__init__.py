@@ -24,7 +24,9 @@ Example:
     21
 """
 
-from gequiv.groups.catalogue import (
+from gequiv.groups import pickles as pickles
+from gequiv.groups.bases.intertwiners import intertwiner_dim as intertwiner_dim
+from gequiv.groups.catalogue.families import (
     alternating,
     board,
     cyclic,
@@ -39,12 +41,11 @@ from gequiv.groups.catalogue import (
     symmetric,
     tetrahedral,
 )
-from gequiv.groups.grids import grid, grid_cells
+from gequiv.groups.catalogue.grids import grid, grid_cells
+from gequiv.groups.catalogue.names import named, named_action
 from gequiv.groups.group import Group as Group
 from gequiv.groups.group import ProductGroup, Subgroup, direct_product
 from gequiv.groups.group import Rep as Rep
-from gequiv.groups.intertwiners import intertwiner_dim as intertwiner_dim
-from gequiv.groups.names import named, named_action
 
 __all__ = [
     "ProductGroup",

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from gequiv.errors import InputError, whole_number
+from gequiv.groups.enumerating.listing import Listing
 from gequiv.groups.generators import Generators
-from gequiv.groups.listing import Listing
 
 Features: TypeAlias = Any
 """(..., dim) in NumPy or JAX, which this package does not import. A result stays in the same."""

@@ -12,16 +12,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gequiv.errors import InputError, LimitError, whole_number
-from gequiv.groups import characters, parsing, relations, rounding, serial, subgroups
 from gequiv.groups.action import Action
-from gequiv.groups.elements import closed_span, pick_generators
+from gequiv.groups.declaring import characters, json_form, parsing, relations, rounding
+from gequiv.groups.declaring.elements import closed_span, pick_generators
+from gequiv.groups.enumerating import subgroups
+from gequiv.groups.enumerating.listing import MAX_ORDER, Listing, too_many
+from gequiv.groups.enumerating.order import unlisted_order
+from gequiv.groups.enumerating.search import Span, list_elements
 from gequiv.groups.generators import Generators, Word, fingerprint
 from gequiv.groups.limits import MAX_ENTRIES, spell_count
-from gequiv.groups.listing import MAX_ORDER, Listing, too_many
 from gequiv.groups.orbits import inverses
-from gequiv.groups.order import unlisted_order
 from gequiv.groups.rebuilding import refuse_new
-from gequiv.groups.search import Span, list_elements
 
 MANY_GENERATORS = 16
 SMALL_ORDER = 8192
@@ -755,7 +756,7 @@ class Rep(Action):
             >>> gq.Rep.from_json(text)
             Rep(dim=6, group=Group(D3))
         """
-        name, generators, images = serial.loads(text)
+        name, generators, images = json_form.loads(text)
         return Rep(Group(generators, name=name), images)
 
     def to_json(self) -> str:
@@ -767,8 +768,8 @@ class Rep(Action):
             >>> gq.Rep.from_json(plane.to_json()) == plane
             True
         """
-        return serial.dumps(
-            serial.Record(self._group.name, self._group.generators, self._generators)
+        return json_form.dumps(
+            json_form.RepRecord(self._group.name, self._group.generators, self._generators)
         )
 
     @property

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from gequiv.data.molecules.geometries import require_same_atoms
-from gequiv.data.molecules.units import ENERGIES, LENGTHS, unit_size
+from gequiv.datasets.molecules.geometries import require_same_atoms
+from gequiv.datasets.molecules.units import ENERGIES, LENGTHS, unit_size
 from gequiv.errors import InputError, import_extra
 from gequiv.models.kinds import Kinds
 from gequiv.models.loading import read_run

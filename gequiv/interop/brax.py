@@ -15,11 +15,11 @@ import jax.numpy as jnp
 
 from gequiv.errors import InputError, import_extra, suggest, whole_number
 from gequiv.groups import Rep
-from gequiv.groups.averages import orbit_numbers
+from gequiv.groups.bases.averages import orbit_numbers
 from gequiv.groups.group import require_real
+from gequiv.jax_tools.types import Params, PyTree
 from gequiv.ops.activations import Activation, canonical
-from gequiv.ops.moments import symmetrize_moments
-from gequiv.ops.types import Params, PyTree
+from gequiv.ops.statistics.moments import symmetrize_moments
 from gequiv.pure import LEN
 
 _PURPOSE = "The Brax adapter"

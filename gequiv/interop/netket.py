@@ -22,13 +22,13 @@ from numpy.typing import ArrayLike
 from gequiv.errors import InputError, import_extra, whole_number
 from gequiv.groups import Rep
 from gequiv.groups.group import require_real, require_same_group
+from gequiv.jax_tools.conversion import as_array
+from gequiv.jax_tools.types import DType
 from gequiv.linen import LEN
 from gequiv.ops.activations import Activation, Elementwise, canonical, resolve
-from gequiv.ops.arrays import as_array
+from gequiv.ops.averaging.reductions import log_weighted_sum
 from gequiv.ops.linear.masks import Mask
 from gequiv.ops.numerics import floating
-from gequiv.ops.reductions import log_weighted_sum
-from gequiv.ops.types import DType
 
 netket = import_extra("netket", "netket", "The NetKet adapter")
 

@@ -9,11 +9,11 @@ import jax
 import numpy as np
 from flax import nnx
 
+from gequiv.device.compiling import repeatable_jit
+from gequiv.device.platform import platform
 from gequiv.groups import Rep
-from gequiv.ops.compiling import repeatable_jit
-from gequiv.ops.losses import output_arrays
-from gequiv.ops.platform import platform
-from gequiv.ops.types import Params
+from gequiv.jax_tools.types import Params
+from gequiv.losses.terms import output_arrays
 from gequiv.signature.signature import Signature
 from gequiv.store.state import Weights
 from gequiv.train.problem.derivatives import jacobians

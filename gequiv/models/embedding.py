@@ -3,8 +3,8 @@
 import jax
 import numpy as np
 
+from gequiv.jax_tools.types import Params
 from gequiv.models.architecture import Architecture
-from gequiv.ops.types import Params
 from gequiv.store.state import Weights
 
 

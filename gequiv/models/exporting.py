@@ -11,14 +11,14 @@ from typing import Any
 import jax
 import numpy as np
 
-from gequiv.data.molecules.pairs import PairEncoding
-from gequiv.data.scaling import Scaling
+from gequiv.datasets.molecules.pairs import PairEncoding
+from gequiv.datasets.scaling import Scaling
 from gequiv.errors import InputError
 from gequiv.models.loading import FinishedRun
 from gequiv.models.predictor import Predictor
 from gequiv.ops.activations import resolve
+from gequiv.ops.distances import atom_pairs
 from gequiv.ops.numerics import Numerics, per_feature
-from gequiv.ops.pairs import atom_pairs
 from gequiv.pure.deep_averaged import DeepAveraged
 from gequiv.store.files import reading, replace_file
 
@@ -73,7 +73,7 @@ def _matrices(run: FinishedRun, scaling: Scaling, dtype: str) -> dict[str, Any]:
         net = net.plain
     with jax.enable_x64():
         params = jax.tree.map(
-            lambda leaf: leaf.astype(np.float64), net.own_tree(run.weights.params)
+            lambda leaf: leaf.astype(np.float64), net.as_parameter_tree(run.weights.params)
         )
         layers = [list(map(np.array, layer)) for layer in net.to_dense(params)]
     layers[0][0] /= scaling.x_scale[:, None]

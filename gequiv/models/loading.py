@@ -12,9 +12,9 @@ import jax.numpy as jnp
 
 from gequiv.config.reading import read_config
 from gequiv.config.tables import Config
-from gequiv.data.columns.schema import Schema
-from gequiv.data.earlier import Earlier
-from gequiv.data.scaling import Scaling
+from gequiv.datasets.columns.schema import Schema
+from gequiv.datasets.earlier import Earlier
+from gequiv.datasets.scaling import Scaling
 from gequiv.errors import InputError, suggest
 from gequiv.groups.rebuilding import rebuilding
 from gequiv.models.architecture import Architecture, DataSymmetry

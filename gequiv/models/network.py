@@ -9,14 +9,14 @@ import numpy as np
 from flax import nnx
 
 from gequiv import nn, pure
+from gequiv.device.platform import platform
 from gequiv.groups import Rep
 from gequiv.groups.rebuilding import rebuilding
+from gequiv.jax_tools.types import Params
 from gequiv.models.architecture import Architecture
 from gequiv.ops.linear import lattice, layout
 from gequiv.ops.linear.costs import MAX_AUTO_ORDER
-from gequiv.ops.platform import platform
-from gequiv.ops.two_layer import backends as two_layer
-from gequiv.ops.types import Params
+from gequiv.ops.two_layer import implementations as two_layer
 from gequiv.pure.base import arguments
 from gequiv.pure.deep_averaged import DeepAveraged
 from gequiv.store.state import Weights
@@ -64,7 +64,7 @@ class NetworkArchitecture(Architecture):
         is_shallow = not isinstance(net, pure.LEN) or len(net.hidden) == 1
         group = net.rep_in.group
         has_basis = isinstance(net, pure.LEN) and group.has_at_most(MAX_AUTO_ORDER)
-        names = ["reference", *two_layer.BACKENDS] if is_shallow else ["dense"]
+        names = ["reference", *two_layer.IMPLEMENTATIONS] if is_shallow else ["dense"]
         names += ["fourier"] * (has_basis and group.order > 1)
         structured = _structured_routes(net)
         is_vast = structured and _multiplications(net) > MAX_REFERENCE_WEIGHTS
@@ -104,11 +104,11 @@ class NetworkArchitecture(Architecture):
 def _kernel_sizes(
     own: NetworkArchitecture, route: str, rows: int, first_order: bool, platform: str
 ) -> tuple:
-    """A `Kernel`'s `tile` and `stored`. They depend on all the arguments, which key the cache."""
+    """A `TiledNet`'s `tile` and `stored`. They depend on all the arguments, which key the cache."""
     sizes: list = []
 
     def trace(params: Params, x: jax.Array) -> None:
-        sizes.extend(own.net.kernel_for(params, x, first_order=first_order)[0][2:])
+        sizes.extend(own.net.tiled_for(params, x, first_order=first_order)[0][2:])
 
     x = jax.ShapeDtypeStruct((rows, own.net.rep_in.dim), own.dtype)
     jax.eval_shape(trace, own.shapes.params, x)

@@ -11,9 +11,9 @@ from flax import nnx
 
 from gequiv.errors import InputError
 from gequiv.groups import Rep
+from gequiv.jax_tools.trees import described
+from gequiv.jax_tools.types import Params, PyTree
 from gequiv.models.architecture import Architecture, DataSymmetry
-from gequiv.ops.trees import described
-from gequiv.ops.types import Params, PyTree
 from gequiv.signature.modules import set_eval
 from gequiv.signature.probes import fixed_weights, probe
 from gequiv.signature.signature import Signature

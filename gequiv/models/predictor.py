@@ -12,16 +12,16 @@ import pandas as pd
 from flax import nnx
 from jax.typing import ArrayLike
 
-from gequiv.data.columns.schema import Schema
-from gequiv.data.earlier import Earlier
-from gequiv.data.io.arrays import unmasked
-from gequiv.data.io.table import Names
-from gequiv.data.scaling import Scaling
+from gequiv.datasets.columns.schema import Schema
+from gequiv.datasets.earlier import Earlier
+from gequiv.datasets.io.arrays import unmasked
+from gequiv.datasets.io.table import Names
+from gequiv.datasets.scaling import Scaling
 from gequiv.errors import InputError
 from gequiv.groups import Rep
+from gequiv.jax_tools.types import Array
 from gequiv.models.loading import FinishedRun, read_recorded
 from gequiv.ops.numerics import widened
-from gequiv.ops.types import Array
 from gequiv.store.files import Json, PathLike
 
 Columns: TypeAlias = pd.DataFrame | pd.Series | Mapping[str, ArrayLike]

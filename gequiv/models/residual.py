@@ -8,10 +8,10 @@ from flax import nnx
 from jax.typing import ArrayLike
 
 from gequiv.groups.rebuilding import is_rebuilding
+from gequiv.jax_tools.types import Params
 from gequiv.models.architecture import Architecture, DataSymmetry
 from gequiv.models.nets import Design, len_net, plain_stack
 from gequiv.models.network import NetworkArchitecture
-from gequiv.ops.types import Params
 from gequiv.pure.residual import Residual
 from gequiv.store.runs import Run
 from gequiv.store.state import Weights

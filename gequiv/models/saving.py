@@ -9,8 +9,8 @@ from flax import nnx
 
 from gequiv import hosts
 from gequiv.errors import InputError
-from gequiv.ops.keys import is_key, keyed, plain
-from gequiv.ops.types import PyTree
+from gequiv.jax_tools.keys import is_key, keyed, plain
+from gequiv.jax_tools.types import PyTree
 from gequiv.signature.modules import require_module
 from gequiv.signature.signature import Signature
 from gequiv.store.arrays import filled, named

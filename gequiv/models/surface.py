@@ -13,15 +13,15 @@ import pandas as pd
 from jax.typing import ArrayLike
 
 from gequiv.config.molecule import MoleculeConfig
-from gequiv.data.io.table import XyzNames, element_names
-from gequiv.data.molecules.geometries import require_apart
-from gequiv.data.molecules.pairs import PairEncoding
-from gequiv.data.molecules.reading import read_positions
+from gequiv.datasets.io.table import XyzNames, element_names
+from gequiv.datasets.molecules.geometries import require_apart
+from gequiv.datasets.molecules.pairs import PairEncoding
+from gequiv.datasets.molecules.reading import read_positions
 from gequiv.errors import InputError
+from gequiv.jax_tools.types import Array
 from gequiv.models.loading import FinishedRun
 from gequiv.models.predictor import Columns, Predictor, real_input
 from gequiv.ops.numerics import widened
-from gequiv.ops.types import Array
 from gequiv.store.files import PathLike
 from gequiv.train.problem.derivatives import jacobians
 

@@ -4,9 +4,9 @@ import jax
 from flax import nnx
 from jax.typing import ArrayLike
 
+from gequiv.jax_tools.types import Params
 from gequiv.nn.base import LayerModule, declared_by, forwarded
 from gequiv.nn.networks import LENLinear
-from gequiv.ops.types import Params
 from gequiv.pure import attention
 from gequiv.pure.base import arguments
 

@@ -10,7 +10,7 @@ from flax import nnx
 from jax.typing import ArrayLike
 
 from gequiv.errors import InputError
-from gequiv.ops.types import Params
+from gequiv.jax_tools.types import Params
 from gequiv.pure.base import Layer
 from gequiv.pure.initializers import boxed_for
 from gequiv.pure.network import Network

@@ -8,14 +8,14 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from gequiv.errors import InputError
+from gequiv.jax_tools.conversion import as_array
+from gequiv.jax_tools.trees import same_structure, stacked_shape
+from gequiv.jax_tools.types import PyTree
+from gequiv.losses.terms import Loss, loss_terms, output_arrays, require_known_labels
 from gequiv.nn.base import NetworkModule
 from gequiv.nn.conv import Conv
 from gequiv.nn.symmetrize import Symmetrize
-from gequiv.ops.arrays import as_array
-from gequiv.ops.losses import Loss, loss_terms, output_arrays, require_known_labels
 from gequiv.ops.numerics import added
-from gequiv.ops.trees import same_structure, stacked_shape
-from gequiv.ops.types import PyTree
 from gequiv.pure.network import Dense, penalised
 
 # NNX's transforms refuse functions with keyword-only arguments, so there are none here.

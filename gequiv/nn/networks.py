@@ -7,8 +7,8 @@ from flax import nnx
 from jax.typing import ArrayLike
 
 from gequiv import pure
+from gequiv.jax_tools.types import Params
 from gequiv.nn.base import NetworkModule, declared_by, first_parameters, forwarded
-from gequiv.ops.types import Params
 from gequiv.pure.base import arguments
 
 

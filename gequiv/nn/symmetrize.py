@@ -6,8 +6,8 @@ import jax
 from flax import nnx
 
 from gequiv import pure
+from gequiv.jax_tools.types import PyTree
 from gequiv.nn.base import declared_by, forwarded
-from gequiv.ops.types import PyTree
 
 
 class Symmetrize(nnx.Module):

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from gequiv.errors import InputError, suggest
-from gequiv.ops.types import DType
+from gequiv.jax_tools.types import DType
 
 Elementwise = Callable[[jax.Array], jax.Array]
 Activation = str | Elementwise

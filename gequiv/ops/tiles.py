@@ -10,8 +10,8 @@ import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero
 from jax.sharding import PartitionSpec
 
-from gequiv.ops.platform import platform
-from gequiv.ops.types import DType, PyTree
+from gequiv.device.platform import platform
+from gequiv.jax_tools.types import DType, PyTree
 
 CPU_TILE_ENTRIES = 2**20
 ACCELERATOR_TILE_ENTRIES = 2**28
@@ -22,7 +22,7 @@ RowLoss = Callable[[jax.Array, jax.Array], jax.Array]
 """Outputs and targets, each (rows, outputs), to one loss a row."""
 
 
-class Kernel(NamedTuple):
+class TiledNet(NamedTuple):
     """A network, split into the work done once a call and the work done for each tile."""
 
     weights: PyTree
@@ -51,7 +51,7 @@ def shallow_tile_rows(hidden: int, dtype: DType) -> int:
     return max(128, GPU_BLOCK_BYTES // (hidden * jnp.dtype(dtype).itemsize) // 128 * 128)
 
 
-def map_rows(kernel: Kernel, x: jax.Array) -> jax.Array:
+def map_rows(kernel: TiledNet, x: jax.Array) -> jax.Array:
     """The outputs for (..., inputs). A backward pass recomputes each tile instead of storing it."""
     if is_explicitly_sharded(x):
         sharding = jax.typeof(x).sharding
@@ -72,7 +72,7 @@ def map_rows(kernel: Kernel, x: jax.Array) -> jax.Array:
     return out.reshape(*x.shape[:-1], out.shape[-1])
 
 
-def whole_batch(kernel: Kernel, x: jax.Array) -> jax.Array:
+def whole_batch(kernel: TiledNet, x: jax.Array) -> jax.Array:
     """`map_rows` with a single tile, for nets whose features are cheaper to store than to redo."""
     return map_rows(kernel._replace(tile=sys.maxsize), x)
 
@@ -89,7 +89,7 @@ def replicated(x: jax.Array) -> jax.Array:
 
 
 def sum_rows(
-    kernel: Kernel,
+    kernel: TiledNet,
     loss: RowLoss,
     x: jax.Array,
     y: jax.Array,

@@ -10,10 +10,10 @@ from gequiv.errors import InputError, whole_number
 from gequiv.groups import Rep
 from gequiv.groups.blocks import split_blocks
 from gequiv.groups.group import require_same_group
-from gequiv.ops.arrays import as_array
+from gequiv.jax_tools.conversion import as_array
+from gequiv.jax_tools.types import Params, Precision
 from gequiv.ops.numerics import Numerics, common_dtype, widened
-from gequiv.ops.padding import Shown, is_finite, only, read_mask
-from gequiv.ops.types import Params, Precision
+from gequiv.ops.statistics.padding import Shown, is_finite, only, read_mask
 from gequiv.pure.base import Weighted, compiled, features, set_fields
 from gequiv.pure.linear import LENLinear
 

@@ -8,12 +8,12 @@ import jax.numpy as jnp
 from gequiv.errors import whole_number
 from gequiv.groups import Rep
 from gequiv.groups.group import require_same_group
+from gequiv.jax_tools.types import Params
 from gequiv.ops.activations import Activation, canonical, require_elementwise, resolve
-from gequiv.ops.backends import builder, cheapest
-from gequiv.ops.tiles import Kernel, map_rows
-from gequiv.ops.two_layer.backends import BACKENDS, Case
+from gequiv.ops.implementations import builder, cheapest
+from gequiv.ops.tiles import TiledNet, map_rows
+from gequiv.ops.two_layer.implementations import IMPLEMENTATIONS, TwoLayerCase
 from gequiv.ops.two_layer.neurons import Orbits
-from gequiv.ops.types import Params
 from gequiv.pure.base import compiled, set_fields
 from gequiv.pure.matrices import Transposed
 from gequiv.pure.network import Call, Dense, Network, barron_terms
@@ -54,7 +54,7 @@ class GroupAveragedMLP(Network):
         )
         require_same_group(self.rep_in, self.rep_out)
         self._settle_weights(self.rep_in, self.rep_out, layers=2)
-        self._require_implementation(BACKENDS)
+        self._require_implementation(IMPLEMENTATIONS)
         self.rep_in.group.listing  # noqa: B018  (refuses a group too large to average over)
 
     @property
@@ -64,7 +64,7 @@ class GroupAveragedMLP(Network):
 
     @compiled
     def _apply(self, params: Params, x: jax.Array) -> jax.Array:
-        return map_rows(*self.kernel_for(params, x))
+        return map_rows(*self.tiled_for(params, x))
 
     @compiled
     def to_dense(self, params: Params) -> Dense:
@@ -90,17 +90,17 @@ class GroupAveragedMLP(Network):
     def _orbits(self, params: Params) -> Orbits:
         return Orbits(self.rep_in, self.rep_out, params["w"], params["b"], params["a"])
 
-    def _case(self, call: Call) -> Case:
+    def _case(self, call: Call) -> TwoLayerCase:
         shape = call.rows, self.neurons, self.rep_in.dim, self.rep_out.dim
         sigma = resolve(self.activation, call.numerics.dtype)
-        return Case(*shape, sigma, call.numerics, call.first_order, self._ends)
+        return TwoLayerCase(*shape, sigma, call.numerics, call.first_order, self._ends)
 
     def _choose(self, call: Call) -> str:
-        return cheapest(BACKENDS, self._case(call))
+        return cheapest(IMPLEMENTATIONS, self._case(call))
 
-    def _kernel(self, params: Params, route: str, call: Call) -> Kernel:
+    def _kernel(self, params: Params, route: str, call: Call) -> TiledNet:
         case = self._case(call)
-        return builder(BACKENDS, route, case)(self._orbits(params), case)
+        return builder(IMPLEMENTATIONS, route, case)(self._orbits(params), case)
 
     @compiled
     def path_terms(self, params: Params, offset: float) -> jax.Array:

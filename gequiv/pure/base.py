@@ -12,9 +12,9 @@ from jax.typing import ArrayLike
 
 from gequiv.errors import InputError
 from gequiv.groups import Rep
-from gequiv.ops.arrays import as_array, is_inexact
+from gequiv.jax_tools.conversion import as_array, is_inexact
+from gequiv.jax_tools.types import DType, Params, PyTree
 from gequiv.ops.numerics import common_dtype, unrounded
-from gequiv.ops.types import DType, Params, PyTree
 from gequiv.pure.initializers import Boxed, Initializer, Initializers, Recipe, one_each, unboxed
 from gequiv.pure.parameters import checked_parameters
 
@@ -81,7 +81,7 @@ class Layer(ABC):
         pairs = zip(leaves, jax.random.split(key, len(leaves)), strict=True)
         return jax.tree.unflatten(tree, [finish(own.draw(k, self.param_dtype)) for own, k in pairs])
 
-    def own_tree(self, params: Params) -> Params:
+    def as_parameter_tree(self, params: Params) -> Params:
         """Arrange the leaves of any tree `params`, in order, in the tree that `init` returns."""
         return jax.tree.unflatten(
             jax.tree.structure(self.parameter_specs()), jax.tree.leaves(params)

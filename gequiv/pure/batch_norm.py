@@ -10,11 +10,11 @@ from jax.typing import ArrayLike
 from gequiv.errors import InputError, non_negative
 from gequiv.groups import Rep
 from gequiv.groups.group import require_same_group
-from gequiv.ops.arrays import as_array
-from gequiv.ops.moments import row_moments
+from gequiv.jax_tools.conversion import as_array
+from gequiv.jax_tools.types import Params
 from gequiv.ops.numerics import common_dtype, per_feature, widened
-from gequiv.ops.padding import Shown, is_finite, only, read_mask
-from gequiv.ops.types import Params
+from gequiv.ops.statistics.moments import row_moments
+from gequiv.ops.statistics.padding import Shown, is_finite, only, read_mask
 from gequiv.pure.base import Layer, compiled, features
 from gequiv.pure.norms import bias_specs, rescaled, scale_specs
 from gequiv.pure.parameters import ParameterSpec, checked_parameters

@@ -12,12 +12,12 @@ from jax.typing import ArrayLike
 
 from gequiv.errors import InputError
 from gequiv.groups import Rep
-from gequiv.groups.grids import integer_matrices, kept_cells, per_axis
+from gequiv.groups.catalogue.grids import integer_matrices, kept_cells, per_axis
 from gequiv.groups.group import require_same_group
-from gequiv.groups.windows import Windows
+from gequiv.groups.structure.windows import Windows
+from gequiv.jax_tools.types import Params, Precision
+from gequiv.ops.indexing.reorder import take, undone
 from gequiv.ops.numerics import per_feature
-from gequiv.ops.reorder import take, undone
-from gequiv.ops.types import Params, Precision
 from gequiv.pure.base import Weighted, compiled, set_fields
 from gequiv.pure.linear import LENLinear
 from gequiv.pure.network import Dense

@@ -7,9 +7,9 @@ import jax
 
 from gequiv.errors import InputError
 from gequiv.groups import Rep
-from gequiv.ops.symmetrize import group_average
-from gequiv.ops.tiles import Kernel, map_rows
-from gequiv.ops.types import Params, PyTree
+from gequiv.jax_tools.types import Params, PyTree
+from gequiv.ops.averaging.symmetrize import group_average
+from gequiv.ops.tiles import TiledNet, map_rows
 from gequiv.pure.base import compiled, set_fields
 from gequiv.pure.len import LEN
 from gequiv.pure.network import Call, Dense, Network
@@ -33,7 +33,7 @@ class DeepAveraged(Network):
 
     @compiled
     def _apply(self, params: Params, x: jax.Array) -> jax.Array:
-        return map_rows(*self.kernel_for(params, x))
+        return map_rows(*self.tiled_for(params, x))
 
     def to_dense(self, params: Params) -> Dense:
         raise InputError("An averaged deep net is no single stack of matrices.")
@@ -44,7 +44,7 @@ class DeepAveraged(Network):
     def _choose(self, call: Call) -> str:
         return self.plain._route(call._replace(first_order=False))
 
-    def _kernel(self, params: Params, route: str, call: Call) -> Kernel:
+    def _kernel(self, params: Params, route: str, call: Call) -> TiledNet:
         weights, forward, tile, stored = self.plain._kernel(params, route, call)
 
         def averaged(weights: PyTree, x: jax.Array) -> jax.Array:
@@ -53,7 +53,7 @@ class DeepAveraged(Network):
                 partial(forward, weights), x, self.rep_in, self.rep_out, self.order
             )
 
-        return Kernel(weights, averaged, max(8, 4 * tile // self.order), stored)
+        return TiledNet(weights, averaged, max(8, 4 * tile // self.order), stored)
 
     def path_terms(self, params: Params, offset: float) -> jax.Array:
         return self.plain.path_terms(params, offset)

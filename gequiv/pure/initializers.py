@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 
 from gequiv.errors import InputError
-from gequiv.ops.types import DType
+from gequiv.jax_tools.types import DType
 from gequiv.pure.matrices import Matrices
 
 Boxed: TypeAlias = Any

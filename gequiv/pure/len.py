@@ -12,23 +12,23 @@ from gequiv.errors import InputError
 from gequiv.groups import Rep
 from gequiv.groups.group import require_same_group
 from gequiv.groups.rebuilding import refuse_new
-from gequiv.ops import gathers
+from gequiv.jax_tools.types import Params
 from gequiv.ops.activations import Activation, canonical, resolve
-from gequiv.ops.backends import builder, cheapest
-from gequiv.ops.commuting import is_elementwise, require_commuting
-from gequiv.ops.linear import backends as linear
+from gequiv.ops.implementations import builder, cheapest
+from gequiv.ops.indexing import gathers
+from gequiv.ops.indexing.reorder import undone
 from gequiv.ops.linear import dense, paths
-from gequiv.ops.linear.costs import Case
+from gequiv.ops.linear import implementations as linear
+from gequiv.ops.linear.costs import LinearCase
 from gequiv.ops.linear.features import as_given, by_block
 from gequiv.ops.linear.layout import Affine, pieces
 from gequiv.ops.linear.masks import Mask
-from gequiv.ops.linear.stack import stack_kernel
-from gequiv.ops.reorder import undone
-from gequiv.ops.tiles import Kernel, map_rows, whole_batch
-from gequiv.ops.two_layer import backends as two_layer
+from gequiv.ops.linear.stack import tiled_stack
+from gequiv.ops.tiles import TiledNet, map_rows, whole_batch
+from gequiv.ops.two_layer import implementations as two_layer
 from gequiv.ops.two_layer.neurons import Neurons
-from gequiv.ops.types import Params
 from gequiv.pure.base import compiled, set_fields
+from gequiv.pure.commuting import is_elementwise, require_commuting
 from gequiv.pure.linear import LENLinear, path_sum
 from gequiv.pure.network import Call, Dense, Network, barron_terms
 
@@ -70,8 +70,8 @@ class LEN(Network):
         self._settle_weights(self.rep_in, *hidden, rep_out, layers=len(hidden) + 1)
         for number, rep in enumerate(hidden):
             require_commuting(self.activation, rep, f"hidden representation {number}")
-        fused = two_layer.BACKENDS if len(hidden) == 1 else ()
-        self._require_implementation([*linear.BACKENDS, *fused])
+        fused = two_layer.IMPLEMENTATIONS if len(hidden) == 1 else ()
+        self._require_implementation([*linear.IMPLEMENTATIONS, *fused])
         masks = [None] * (len(hidden) + 1) if self.mask is None else self.mask
         if not isinstance(masks, list | tuple) or len(masks) != len(hidden) + 1:
             raise InputError(
@@ -127,9 +127,9 @@ class LEN(Network):
 
     @compiled
     def _apply(self, params: Params, x: jax.Array) -> jax.Array:
-        kernel, x = self.kernel_for(params, x)
+        kernel, x = self.tiled_for(params, x)
         # Recomputing pays only where the hidden layer dwarfs both ends.
-        fused = self._route(self._call(x)) in two_layer.BACKENDS
+        fused = self._route(self._call(x)) in two_layer.IMPLEMENTATIONS
         return map_rows(kernel, x) if fused else whole_batch(kernel, x)
 
     @compiled
@@ -146,15 +146,15 @@ class LEN(Network):
         """Describe the parameters, as their tree with a `ParameterSpec` in place of each array."""
         return {"layers": [layer.parameter_specs() for layer in self.layers]}
 
-    def _case(self, call: Call) -> two_layer.Case:
+    def _case(self, call: Call) -> two_layer.TwoLayerCase:
         shape = call.rows, self.neurons, self.rep_in.dim, self.rep_out.dim
         sigma = resolve(self.activation, call.numerics.dtype)
-        return two_layer.Case(*shape, sigma, call.numerics, call.first_order)
+        return two_layer.TwoLayerCase(*shape, sigma, call.numerics, call.first_order)
 
     def _affines(self, params: Params) -> list[Affine]:
         return list(map(LENLinear._affine, self.layers, params["layers"]))
 
-    def _layer_cases(self, call: Call) -> list[Case]:
+    def _layer_cases(self, call: Call) -> list[LinearCase]:
         last = len(self.hidden)
         return [layer._case(call, i == 0, i == last) for i, layer in enumerate(self.layers)]
 
@@ -162,18 +162,18 @@ class LEN(Network):
         routes = linear.chosen("auto", self._layer_cases(call))
         if routes != ["dense", "dense"]:
             return routes[0] if len(set(routes)) == 1 else ", ".join(routes)
-        return cheapest(two_layer.BACKENDS, self._case(call))
+        return cheapest(two_layer.IMPLEMENTATIONS, self._case(call))
 
-    def _kernel(self, params: Params, route: str, call: Call) -> Kernel:
-        if route not in two_layer.BACKENDS:
+    def _kernel(self, params: Params, route: str, call: Call) -> TiledNet:
+        if route not in two_layer.IMPLEMENTATIONS:
             routes = linear.routes(self.implementation, self._layer_cases(call))
             sigma = resolve(self.activation, call.numerics.dtype) if self.hidden else None
             needs_rows = not is_elementwise(self.activation)
-            return stack_kernel(
+            return tiled_stack(
                 self._affines(params), routes, call.numerics, sigma, needs_rows=needs_rows
             )
         (net, shift), case = self._neurons(params), self._case(call)
-        kernel = builder(two_layer.BACKENDS, route, case)(net, case)
+        kernel = builder(two_layer.IMPLEMENTATIONS, route, case)(net, case)
         forward = kernel.forward
         return kernel._replace(
             weights=(kernel.weights, shift),

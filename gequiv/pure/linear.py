@@ -13,15 +13,15 @@ from gequiv.errors import InputError, LimitError
 from gequiv.groups import Rep
 from gequiv.groups.group import require_same_group
 from gequiv.groups.rebuilding import refuse_new
-from gequiv.ops.arrays import inexact_type
-from gequiv.ops.linear import backends, dense, layout, paths
-from gequiv.ops.linear.costs import Case
+from gequiv.jax_tools.conversion import inexact_type
+from gequiv.jax_tools.types import Params
+from gequiv.ops.indexing.reorder import take, undone
+from gequiv.ops.linear import dense, implementations, layout, paths
+from gequiv.ops.linear.costs import LinearCase
 from gequiv.ops.linear.layout import Affine
 from gequiv.ops.linear.masks import Mask, kept_weights
-from gequiv.ops.linear.stack import stack_kernel
-from gequiv.ops.reorder import take, undone
-from gequiv.ops.tiles import Kernel, whole_batch
-from gequiv.ops.types import Params
+from gequiv.ops.linear.stack import tiled_stack
+from gequiv.ops.tiles import TiledNet, whole_batch
 from gequiv.pure.base import compiled, set_fields
 from gequiv.pure.matrices import Shared
 from gequiv.pure.network import Call, Dense, Network, sum_over_paths
@@ -57,7 +57,7 @@ class LENLinear(Network):
     def __post_init__(self) -> None:
         require_same_group(self.rep_in, self.rep_out)
         self._settle_weights(self.rep_in, self.rep_out)
-        self._require_implementation(backends.BACKENDS)
+        self._require_implementation(implementations.IMPLEMENTATIONS)
         if self.mask is not None and not isinstance(self.mask, Mask):
             set_fields(self, mask=Mask(self.mask))
         self.parameter_specs()  # refuses a map that is too large, and a mask that does not fit
@@ -66,7 +66,7 @@ class LENLinear(Network):
 
     @compiled
     def _apply(self, params: Params, x: jax.Array) -> jax.Array:
-        return whole_batch(*self.kernel_for(params, x))
+        return whole_batch(*self.tiled_for(params, x))
 
     @compiled
     def to_dense(self, params: Params) -> Dense:
@@ -165,16 +165,16 @@ class LENLinear(Network):
             kernel = take(kernel, undone(np.flatnonzero(kept), len(kept)), 0)
         return Affine(self.rep_in, self.rep_out, kernel, params.get("bias"))
 
-    def _case(self, call: Call, first: bool = True, last: bool = True) -> Case:
+    def _case(self, call: Call, first: bool = True, last: bool = True) -> LinearCase:
         """What a route's cost depends on. In a net, only the two ends are in the user's order."""
-        return Case(self.rep_in, self.rep_out, call.rows, call.numerics, first, last)
+        return LinearCase(self.rep_in, self.rep_out, call.rows, call.numerics, first, last)
 
     def _choose(self, call: Call) -> str:
-        return backends.chosen("auto", [self._case(call)])[0]
+        return implementations.chosen("auto", [self._case(call)])[0]
 
-    def _kernel(self, params: Params, route: str, call: Call) -> Kernel:
-        routes = backends.routes(self.implementation, [self._case(call)])
-        return stack_kernel([self._affine(params)], routes, call.numerics)
+    def _kernel(self, params: Params, route: str, call: Call) -> TiledNet:
+        routes = implementations.routes(self.implementation, [self._case(call)])
+        return tiled_stack([self._affine(params)], routes, call.numerics)
 
     @compiled
     def path_terms(self, params: Params, offset: float) -> jax.Array:

@@ -9,8 +9,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from gequiv.ops.indexing.reorder import take, undone
 from gequiv.ops.linear.layout import Grid, Piece
-from gequiv.ops.reorder import take, undone
 
 AxisNames = tuple[str | tuple[str, ...] | None, ...]
 """For each axis of an array, the axes of a mesh that it is split along."""

@@ -12,11 +12,11 @@ from jax.typing import ArrayLike
 
 from gequiv.errors import InputError, suggest
 from gequiv.groups import Rep
-from gequiv.ops.arrays import as_array
-from gequiv.ops.losses import as_targets, named_loss, require_known_labels
+from gequiv.jax_tools.conversion import as_array
+from gequiv.jax_tools.types import DType, Params, Precision
+from gequiv.losses.terms import as_targets, named_loss, require_known_labels
 from gequiv.ops.numerics import Numerics, common_dtype, magnitude
-from gequiv.ops.tiles import Kernel, is_explicitly_sharded, sum_rows
-from gequiv.ops.types import DType, Params, Precision
+from gequiv.ops.tiles import TiledNet, is_explicitly_sharded, sum_rows
 from gequiv.pure.base import Weighted, ready_for_jit
 
 Dense = list[tuple[jax.Array, jax.Array]]
@@ -43,7 +43,7 @@ class Network(Weighted):
         return self.rep_in, self.rep_out  # type: ignore[attr-defined]
 
     @abstractmethod
-    def _kernel(self, params: Params, route: str, call: Call) -> Kernel:
+    def _kernel(self, params: Params, route: str, call: Call) -> TiledNet:
         """The net as `ops.tiles` takes it."""
 
     @abstractmethod
@@ -114,7 +114,7 @@ class Network(Weighted):
         y: jax.Array,
         penalty: ArrayLike | None,
     ) -> jax.Array:
-        kernel, x = self.kernel_for(params, x)
+        kernel, x = self.tiled_for(params, x)
         dtype = common_dtype(y, x, jnp.float32)
         y = jnp.asarray(as_targets(y, (*x.shape[:-1], self._ends[1].dim), loss), dtype)
         if is_explicitly_sharded(x) or not x.size:
@@ -146,9 +146,9 @@ class Network(Weighted):
     def _numerics(self, dtype: DType) -> Numerics:
         return Numerics(jax.dtypes.canonicalize_dtype(dtype), self.precision)
 
-    def kernel_for(
+    def tiled_for(
         self, params: Params, x: ArrayLike, *, first_order: bool = False
-    ) -> tuple[Kernel, jax.Array]:
+    ) -> tuple[TiledNet, jax.Array]:
         """Prepare the network for one batch, in the form that the trainer runs tile by tile.
 
         Args:

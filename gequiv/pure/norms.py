@@ -10,13 +10,13 @@ from jax.typing import ArrayLike
 
 from gequiv.errors import InputError, non_negative
 from gequiv.groups import Rep
-from gequiv.groups.averages import group_mean, orbit_numbers
+from gequiv.groups.bases.averages import group_mean, orbit_numbers
 from gequiv.groups.group import require_same_group
+from gequiv.jax_tools.types import DType, Params
 from gequiv.ops.linear import dense, layout
 from gequiv.ops.linear.features import as_given
-from gequiv.ops.moments import orbit_squares, row_moments
 from gequiv.ops.numerics import common_dtype, per_feature, squared, unrounded, widened
-from gequiv.ops.types import DType, Params
+from gequiv.ops.statistics.moments import orbit_squares, row_moments
 from gequiv.pure.base import Layer, compiled, dtype_for, features, set_fields
 from gequiv.pure.parameters import ParameterSpec, checked_parameters
 

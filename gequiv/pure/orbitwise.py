@@ -12,11 +12,11 @@ from jax.typing import ArrayLike
 
 from gequiv.errors import InputError, suggest
 from gequiv.groups import Rep
-from gequiv.groups.averages import orbit_numbers
+from gequiv.groups.bases.averages import orbit_numbers
 from gequiv.groups.blocks import split_blocks
 from gequiv.groups.group import require_same_group
 from gequiv.ops.numerics import floating, squared, widened
-from gequiv.ops.orbits import mean_squares, per_orbit
+from gequiv.ops.statistics.orbits import mean_squares, per_orbit
 from gequiv.pure.base import features
 
 _REDUCTIONS: dict[str, Callable] = {

@@ -8,10 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from gequiv.errors import InputError
-from gequiv.ops.arrays import as_array, is_inexact
+from gequiv.jax_tools.conversion import as_array, is_inexact
+from gequiv.jax_tools.trees import described
+from gequiv.jax_tools.types import DType, Params
 from gequiv.ops.tiles import replicated
-from gequiv.ops.trees import described
-from gequiv.ops.types import DType, Params
 from gequiv.pure.initializers import Boxed, Initializer, drawn
 from gequiv.pure.matrices import Matrices
 

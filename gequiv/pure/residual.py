@@ -8,9 +8,9 @@ from jax.flatten_util import ravel_pytree
 from jax.scipy.linalg import block_diag
 
 from gequiv.groups import Rep
+from gequiv.jax_tools.types import Params, PyTree
 from gequiv.ops.activations import Activation
-from gequiv.ops.tiles import Kernel, map_rows
-from gequiv.ops.types import Params, PyTree
+from gequiv.ops.tiles import TiledNet, map_rows
 from gequiv.pure.base import compiled, set_fields
 from gequiv.pure.len import LEN
 from gequiv.pure.linear import LENLinear
@@ -57,7 +57,7 @@ class Residual(Network):
 
     @compiled
     def _apply(self, params: Params, x: jax.Array) -> jax.Array:
-        return map_rows(*self.kernel_for(params, x))
+        return map_rows(*self.tiled_for(params, x))
 
     @compiled
     def to_dense(self, params: Params) -> Dense:
@@ -73,7 +73,7 @@ class Residual(Network):
     def _choose(self, call: Call) -> str:
         return self.equivariant._route(call)
 
-    def _kernel(self, params: Params, route: str, call: Call) -> Kernel:
+    def _kernel(self, params: Params, route: str, call: Call) -> TiledNet:
         one = self.equivariant._kernel(params["equivariant"], route, call)
         other = self.free._kernel(params["free"], self.free._route(call), call)
         forwards = one.forward, other.forward
@@ -82,7 +82,7 @@ class Residual(Network):
             return forwards[0](weights[0], x) + forwards[1](weights[1], x)
 
         sizes = min(one.tile, other.tile), max(one.stored, other.stored)
-        return Kernel((one.weights, other.weights), forward, *sizes)
+        return TiledNet((one.weights, other.weights), forward, *sizes)
 
     def path_terms(self, params: Params, offset: float) -> jax.Array:
         return self.equivariant.path_terms(params["equivariant"], offset)

@@ -7,10 +7,10 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from gequiv.errors import InputError, whole_number
-from gequiv.ops.arrays import as_array
+from gequiv.jax_tools.conversion import as_array
+from gequiv.jax_tools.types import Params, Precision
 from gequiv.ops.numerics import Numerics, per_feature, widened
-from gequiv.ops.padding import Shown, only, read_mask
-from gequiv.ops.types import Params, Precision
+from gequiv.ops.statistics.padding import Shown, only, read_mask
 from gequiv.pure.base import Weighted, compiled, set_fields
 from gequiv.pure.matrices import Stacked
 from gequiv.pure.parameters import ParameterSpec

@@ -10,13 +10,13 @@ import jax
 from gequiv.errors import InputError, suggest, whole_number
 from gequiv.groups import Rep
 from gequiv.groups.group import require_same_group
-from gequiv.ops.arrays import as_array
-from gequiv.ops.keys import is_key
+from gequiv.jax_tools.conversion import as_array
+from gequiv.jax_tools.keys import is_key
+from gequiv.jax_tools.rep_trees import Reps, RepTree
+from gequiv.jax_tools.types import Params, PyTree
+from gequiv.ops.averaging.reductions import REDUCTIONS
+from gequiv.ops.averaging.symmetrize import group_average
 from gequiv.ops.numerics import floating
-from gequiv.ops.reductions import REDUCTIONS
-from gequiv.ops.rep_trees import Reps, RepTree
-from gequiv.ops.symmetrize import group_average
-from gequiv.ops.types import Params, PyTree
 from gequiv.pure.base import Layer, features, set_fields
 
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gequiv.report.seeds import MAX_DECADES, Estimate, extremes, is_wide, jackknife, seed_mean
+from gequiv.report.seeds import MAX_DECADES, SeedEstimate, extremes, is_wide, jackknife, seed_mean
 from gequiv.report.slopes import least_squares, slope_of_logs
-from gequiv.report.study import Grid, Study
+from gequiv.report.study import RunGrid, Study
 from gequiv.report.wording import ABSENT, exponent, interval, number, power, whole
 
 DISAGREE = "the seeds disagree"
@@ -25,7 +25,7 @@ class Gain(NamedTuple):
     kind: str
     width: float
     samples: float
-    ratio: Estimate
+    ratio: SeedEstimate
     each: tuple[float, float]
     bound: str
     interpolated: bool
@@ -63,7 +63,7 @@ class Saving(NamedTuple):
     kind: str
     width: float
     samples: float
-    needed: Estimate
+    needed: SeedEstimate
     span: tuple[float, float]
     bound: str
     enough: float
@@ -114,7 +114,7 @@ class Slope(NamedTuple):
     variant: str
     kind: str
     held: float
-    fit: Estimate
+    fit: SeedEstimate
     last: float
     sizes: int
     decades: float
@@ -131,7 +131,7 @@ class Slope(NamedTuple):
         return f"{DISAGREE} ({scatter})" if self.disagree else interval(self.fit, exponent)
 
 
-def _pairs(study: Study) -> Iterator[tuple[str, str, Grid, Grid]]:
+def _pairs(study: Study) -> Iterator[tuple[str, str, RunGrid, RunGrid]]:
     for variant, grids in study.grids.items():
         for kind, grid in grids.items():
             if kind != "plain" and "plain" in grids:
@@ -159,7 +159,7 @@ def gains(study: Study, equal: str) -> list[Gain]:
     return found
 
 
-def _at_neurons(plain: Grid, neurons: np.ndarray) -> tuple[Grid, np.ndarray]:
+def _at_neurons(plain: RunGrid, neurons: np.ndarray) -> tuple[RunGrid, np.ndarray]:
     """The plain nets at these neuron counts, and where that takes interpolation.
 
     The error is NaN outside the counts that were trained. It has the marks of both its neighbours.
@@ -194,9 +194,9 @@ def savings(study: Study) -> list[Saving]:
             both = np.column_stack([grid.error[:, i, measured], plain.error[:, i, j]])
             seeds = int((~np.isnan(both)).any(axis=1).sum())
             if not len(reached):
-                needed, bound = Estimate(sizes[measured[-1]], None, None, seeds), "more than"
+                needed, bound = SeedEstimate(sizes[measured[-1]], None, None, seeds), "more than"
             elif reached[0] == measured[0] or grid.zero[:, i, reached[0]].any():
-                needed, bound = Estimate(sizes[reached[0]], None, None, seeds), "at most"
+                needed, bound = SeedEstimate(sizes[reached[0]], None, None, seeds), "at most"
                 if reached[0] >= j:
                     continue  # the bound allows any saving, or none
             else:

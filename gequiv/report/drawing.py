@@ -97,7 +97,7 @@ def draw(chart: Chart, kinds: Sequence[str]) -> Drawing:
     size = np.array([columns * width, rows * height + strip])
     figure = Figure(figsize=tuple(size), dpi=DPI, facecolor="white")
     figure.set_layout_engine("none")
-    frame = _Frame(chart)
+    frame = _SharedAxes(chart)
     for index, (panel, title) in enumerate(zip(chart.panels, titles, strict=True)):
         row, column = divmod(index, columns)
         corner = np.array([column * width + _LEFT, (rows - 1 - row) * height + _BOTTOM])
@@ -148,7 +148,7 @@ def _files(
     return _png(pixels), pdf.getvalue(), panels
 
 
-class _Frame:
+class _SharedAxes:
     """The limits, ticks and labels that a chart's panels share."""
 
     def __init__(self, chart: Chart) -> None:

@@ -10,7 +10,7 @@ MAX_DECADES = 2
 """The seeds disagree if an interval's ends are more than this many factors of 10 apart."""
 
 
-class Estimate(NamedTuple):
+class SeedEstimate(NamedTuple):
     """A value and its confidence interval. `low` and `high` are None if the seeds give none."""
 
     value: float
@@ -19,7 +19,7 @@ class Estimate(NamedTuple):
     seeds: int
 
 
-def is_wide(estimate: Estimate, decades: float = 1) -> bool:
+def is_wide(estimate: SeedEstimate, decades: float = 1) -> bool:
     """Whether its interval says next to nothing, if one of its units stands for `decades`."""
     _, low, high, _ = estimate
     return low is not None and high is not None and (high - low) * decades > MAX_DECADES
@@ -42,7 +42,7 @@ def seed_mean(values: np.ndarray) -> np.ndarray:
 
 def jackknife(
     statistic: Callable[[np.ndarray], np.ndarray], values: np.ndarray, confidence: float = 0.95
-) -> Estimate:
+) -> SeedEstimate:
     """A statistic of the mean over seeds, with an interval from leaving out one seed at a time.
 
     Args:
@@ -57,6 +57,6 @@ def jackknife(
     outcomes = statistic(means)
     value, others = float(outcomes[0]), outcomes[1:]
     if seeds < 2 or np.isnan(outcomes).any():
-        return Estimate(value, None, None, seeds)
+        return SeedEstimate(value, None, None, seeds)
     half = float(stdtrit(seeds - 1, (1 + confidence) / 2) * np.sqrt((seeds - 1) * others.var()))
-    return Estimate(value, value - half, value + half, seeds)
+    return SeedEstimate(value, value - half, value + half, seeds)

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gequiv.errors import InputError
-from gequiv.report.seeds import Estimate, divide, jackknife
+from gequiv.report.seeds import SeedEstimate, divide, jackknife
 
 
-def fit_slope(sizes: ArrayLike, errors: ArrayLike, *, confidence: float = 0.95) -> Estimate:
+def fit_slope(sizes: ArrayLike, errors: ArrayLike, *, confidence: float = 0.95) -> SeedEstimate:
     """Fit the exponent of a power law to errors that were measured at several sizes.
 
     Use it to say how fast the error falls with the width or the number of samples. The exponent is
@@ -60,7 +60,7 @@ def fit_slope(sizes: ArrayLike, errors: ArrayLike, *, confidence: float = 0.95) 
     return slope
 
 
-def slope_of_logs(x: np.ndarray, y: np.ndarray, confidence: float = 0.95) -> Estimate | None:
+def slope_of_logs(x: np.ndarray, y: np.ndarray, confidence: float = 0.95) -> SeedEstimate | None:
     """`fit_slope` for checked logarithms, (k,) and (seeds, k); None with too few sizes."""
     slope = jackknife(partial(least_squares, x), y, confidence)
     return None if np.isnan(slope.value) else slope

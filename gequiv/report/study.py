@@ -56,7 +56,7 @@ _CLASSIFICATION = [
 ]
 
 
-class Grid(NamedTuple):
+class RunGrid(NamedTuple):
     """One kind's chosen runs. Each array is (seeds, widths, samples), with NaN for no run.
 
     `error`, `parameters` and `neurons` are base-10 logarithms. `zero` marks the errors that were
@@ -193,21 +193,21 @@ class Study:
         return runs[runs["error"].notna()]
 
     @cached_property
-    def grids(self) -> dict[str, dict[str, Grid]]:
+    def grids(self) -> dict[str, dict[str, RunGrid]]:
         """The chosen runs by variant and kind, over `widths` and `samples`."""
         runs = self.chosen
         seeds, seed = np.unique(runs["seed"], return_inverse=True)
         width = np.searchsorted(self.widths, runs["width"])
         samples = np.searchsorted(self.samples, runs["samples"])
-        values = runs[list(Grid._fields)].to_numpy(float).T
+        values = runs[list(RunGrid._fields)].to_numpy(float).T
         groups = runs.groupby(["variant", "kind"], sort=False).indices
-        grids: dict[str, dict[str, Grid]] = {variant: {} for variant in runs["variant"]}
+        grids: dict[str, dict[str, RunGrid]] = {variant: {} for variant in runs["variant"]}
         for variant, kinds in grids.items():
             for kind in self.kinds:
                 if (rows := groups.get((variant, kind))) is not None:
                     cube = np.full((5, len(seeds), len(self.widths), len(self.samples)), np.nan)
                     cube[:, seed[rows], width[rows], samples[rows]] = values[:, rows]
-                    kinds[kind] = Grid(cube[0], cube[1], cube[2], *(cube[3:] == 1))
+                    kinds[kind] = RunGrid(cube[0], cube[1], cube[2], *(cube[3:] == 1))
         return grids
 
     def caveats(self) -> list[str]:

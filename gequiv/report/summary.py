@@ -8,7 +8,7 @@ from gequiv.report.comparisons import Gain, gains, savings
 from gequiv.report.headlines import headlines, left_out
 from gequiv.report.reading import what_was_read
 from gequiv.report.study import Study
-from gequiv.report.tables import Table, mean_error, table
+from gequiv.report.tables import TextTable, mean_error, table
 from gequiv.report.wording import ABSENT, clip, number, power, spread, wrap_list
 
 COLUMNS = 100
@@ -123,7 +123,7 @@ def _errors(study: Study, by_width: list[Gain]) -> list[str]:
     return lines
 
 
-def _aligned(shown: Table) -> list[str]:
+def _aligned(shown: TextTable) -> list[str]:
     if not shown.rows:
         return []
     lines = [shown.header, *shown.rows]

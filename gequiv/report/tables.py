@@ -9,27 +9,27 @@ import pandas as pd
 
 from gequiv.report.comparisons import Gain, Saving, Slope
 from gequiv.report.seeds import seed_mean
-from gequiv.report.study import AXES, Grid, Study
+from gequiv.report.study import AXES, RunGrid, Study
 from gequiv.report.wording import ABSENT, exponent, number, power, setting, whole
 from gequiv.store.results import METRICS, is_target_column
 
 MAX_RUNS = 500
 
 
-class Table(NamedTuple):
+class TextTable(NamedTuple):
     caption: str
     header: list[str]
     rows: list[list[str]]
 
 
-def table(caption: str, header: list[str], rows: Iterable[list[str]]) -> Table:
+def table(caption: str, header: list[str], rows: Iterable[list[str]]) -> TextTable:
     """A table without the columns that are blank throughout."""
     cells = list(rows)
     kept = [i for i in range(len(header)) if any(row[i] for row in cells)]
-    return Table(caption, [header[i] for i in kept], [[row[i] for i in kept] for row in cells])
+    return TextTable(caption, [header[i] for i in kept], [[row[i] for i in kept] for row in cells])
 
 
-def mean_error(grid: Grid, i: int, j: int) -> str:
+def mean_error(grid: RunGrid, i: int, j: int) -> str:
     """The geometric mean over seeds at the i-th width and j-th sample size."""
     errors, zeros = grid.error[:, i, j], grid.zero[:, i, j].sum()
     if zeros and zeros == (~np.isnan(errors)).sum():
@@ -41,7 +41,7 @@ def _stalled(seeds: int) -> str:
     return f"{seeds:,}" if seeds else ""
 
 
-def error_table(study: Study) -> Table:
+def error_table(study: Study) -> TextTable:
     rows = []
     for variant, grids in study.grids.items():
         for j, i in np.ndindex(len(study.samples), len(study.widths)):
@@ -61,7 +61,7 @@ def error_table(study: Study) -> Table:
     return table("Errors: geometric means over seeds", header, rows)
 
 
-def gain_table(by_width: list[Gain], by_neurons: list[Gain]) -> Table:
+def gain_table(by_width: list[Gain], by_neurons: list[Gain]) -> TextTable:
     cells: dict[tuple, list[str]] = {}
     for column, gains in enumerate((by_width, by_neurons)):
         for gain in gains:
@@ -75,7 +75,7 @@ def gain_table(by_width: list[Gain], by_neurons: list[Gain]) -> Table:
     )
 
 
-def saving_table(savings: list[Saving]) -> Table:
+def saving_table(savings: list[Saving]) -> TextTable:
     return table(
         "Samples needed to match the plain net of the same width",
         [
@@ -102,7 +102,7 @@ def saving_table(savings: list[Saving]) -> Table:
     )
 
 
-def slope_table(slopes: list[Slope], against: str) -> Table:
+def slope_table(slopes: list[Slope], against: str) -> TextTable:
     held = "width" if against == "samples" else "samples"
     return table(
         f"Slopes against {against}",
@@ -123,7 +123,7 @@ def slope_table(slopes: list[Slope], against: str) -> Table:
     )
 
 
-def stall_table(study: Study) -> Table:
+def stall_table(study: Study) -> TextTable:
     """The flagged runs, from the highest objective down, and the runs that show them to be."""
     results, objective, flagged = study.results, study.stalls.objective, study.stalls.flagged
     shown = objective[flagged.index].nlargest(MAX_RUNS).index
@@ -146,7 +146,7 @@ def stall_table(study: Study) -> Table:
     return table(f"Stalled runs{cut}", list(columns), rows)
 
 
-def choice_table(study: Study) -> Table:
+def choice_table(study: Study) -> TextTable:
     """How often validation chose each value of each tuned setting."""
     rows = []
     for key in study.tuned if study.validated else []:
@@ -159,7 +159,7 @@ def choice_table(study: Study) -> Table:
     return table("Times chosen on validation rows", ["setting", "value", *study.kinds], rows)
 
 
-def run_table(study: Study) -> Table:
+def run_table(study: Study) -> TextTable:
     """The runs that did not finish, then the rest."""
     results = study.results.dropna(axis="columns", how="all")
     results = results.drop(columns=list(filter(is_target_column, results.columns)))

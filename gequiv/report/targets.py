@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import pandas as pd
 
 from gequiv.report.study import Study
-from gequiv.report.tables import Table, table
+from gequiv.report.tables import TextTable, table
 from gequiv.report.wording import clip, number
 from gequiv.store.results import target_errors
 
@@ -13,14 +13,14 @@ MAX_TARGETS = 200
 MAX_RUNS = 8
 
 
-def of_run(study: Study, run: str, most: int) -> Table:
+def of_run(study: Study, run: str, most: int) -> TextTable:
     """One run's targets, the worst first."""
     errors = _worst(study.results[study.results["run"] == run].iloc[0], most)
     rows = ([clip(name, 48), *_cells(own)] for name, own in errors.iterrows())
     return table(_caption(study, "that run", most), ["target", "relative RMSE", "RMSE"], rows)
 
 
-def of_kinds(study: Study) -> Table:
+def of_kinds(study: Study) -> TextTable:
     """The targets of each kind's best run on validation rows, or else of its largest."""
     order = ["val_loss", "samples", "width"]
     ranked = study.chosen.sort_values(order, ascending=[True, False, False], kind="stable")

@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 import pandas as pd
 
-from gequiv.report.seeds import Estimate
+from gequiv.report.seeds import SeedEstimate
 
 Item = TypeVar("Item")
 ABSENT = "-"
@@ -38,7 +38,7 @@ def exponent(slope: float) -> str:
     return f"{slope:z.2f}"
 
 
-def interval(estimate: Estimate, show: Callable[[float], str] = power, unit: str = "") -> str:
+def interval(estimate: SeedEstimate, show: Callable[[float], str] = power, unit: str = "") -> str:
     text = show(estimate.value) + unit
     if estimate.low is None or estimate.high is None:
         return text

@@ -14,8 +14,8 @@ from flax import nnx
 
 from gequiv.errors import InputError
 from gequiv.groups import Rep
+from gequiv.jax_tools.keys import is_key
 from gequiv.ops.activations import Activation, resolve
-from gequiv.ops.keys import is_key
 from gequiv.ops.linear.masks import Mask
 from gequiv.pure.conv import Conv
 from gequiv.pure.network import Network

@@ -7,10 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from gequiv import hosts
-from gequiv.ops.compiling import repeatable_jit
-from gequiv.ops.jaxprs import equations
-from gequiv.ops.keys import plain
-from gequiv.ops.types import PyTree
+from gequiv.device.compiling import repeatable_jit
+from gequiv.jax_tools.jaxprs import equations
+from gequiv.jax_tools.keys import plain
+from gequiv.jax_tools.types import PyTree
 from gequiv.signature.traces import digest
 from gequiv.store.state import Weights
 

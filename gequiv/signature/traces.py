@@ -12,10 +12,10 @@ import jax
 import numpy as np
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn
 
-from gequiv.ops.jaxprs import propagate
-from gequiv.ops.keys import is_key
-from gequiv.ops.platform import platform
-from gequiv.ops.types import PyTree
+from gequiv.device.platform import platform
+from gequiv.jax_tools.jaxprs import propagate
+from gequiv.jax_tools.keys import is_key
+from gequiv.jax_tools.types import PyTree
 
 
 def fingerprint(function: Callable[..., PyTree], *arguments: PyTree) -> str:

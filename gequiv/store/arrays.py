@@ -18,7 +18,7 @@ import numpy as np
 
 from gequiv import hosts
 from gequiv.errors import InputError, StorageError
-from gequiv.ops.types import PyTree
+from gequiv.jax_tools.types import PyTree
 from gequiv.store.files import Json, reading, unreadable, writing
 from gequiv.store.migrations import upgraded
 from gequiv.store.ownership import sign

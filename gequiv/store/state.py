@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import jax
 
-from gequiv.ops.types import Array, Params, PyTree
+from gequiv.jax_tools.types import Array, Params, PyTree
 from gequiv.store.arrays import Arrays, filled, named
 
 RUNNING, DONE, DIVERGED = 0, 1, 2

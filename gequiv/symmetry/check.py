@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gequiv.data.io.table import element_names, listed
-from gequiv.data.scaling import checked_rows, column_scaling, require_task
+from gequiv.datasets.io.table import element_names, listed
+from gequiv.datasets.scaling import checked_rows, column_scaling, require_task
 from gequiv.errors import InputError
 from gequiv.groups.group import Rep, require_real
 from gequiv.memory import require_bytes

@@ -10,10 +10,10 @@ import numpy as np
 from scipy import linalg, special
 
 from gequiv.config.molecule import MoleculeConfig
-from gequiv.data.encoding import Encoding
-from gequiv.data.molecules.units import likely_mistake
-from gequiv.data.rows import Rows
-from gequiv.data.scaling import column_scaling
+from gequiv.datasets.encoding import Encoding
+from gequiv.datasets.molecules.units import likely_mistake
+from gequiv.datasets.rows import CodedRows
+from gequiv.datasets.scaling import column_scaling
 from gequiv.symmetry.check import MIN_ROWS, SIGNIFICANT, Outcome
 
 MAX_ROWS, MAX_INPUTS = 2000, 1000
@@ -42,14 +42,16 @@ class GradientVerdict:
 
 
 def check_gradients(
-    rows: Rows, encoding: Encoding, molecule: MoleculeConfig | None = None
+    rows: CodedRows, encoding: Encoding, molecule: MoleculeConfig | None = None
 ) -> GradientVerdict:
     """For at most `MAX_ROWS` rows. With `molecule`, the advice is about its keys and its units."""
     subject = "forces" if molecule and molecule.forces else "gradients"
     return replace(_judged(rows, encoding, molecule), subject=subject)
 
 
-def _judged(rows: Rows, encoding: Encoding, molecule: MoleculeConfig | None) -> GradientVerdict:
+def _judged(
+    rows: CodedRows, encoding: Encoding, molecule: MoleculeConfig | None
+) -> GradientVerdict:
     if len(rows.x) < MIN_ROWS or encoding.inputs(rows.x[:1]).size > MAX_INPUTS:
         return GradientVerdict(
             "cannot tell", f"The check needs {MIN_ROWS} rows, and at most {MAX_INPUTS:,} inputs."
@@ -116,7 +118,7 @@ def _unit_advice(factor: float, found: tuple[float, str] | None) -> str:
     return f"That fits {found[1]}. If so, set molecule.force_factor = {found[0]:.10g}."
 
 
-def _integrated(rows: Rows, encoding: Encoding) -> np.ndarray:
+def _integrated(rows: CodedRows, encoding: Encoding) -> np.ndarray:
     """(rows, outputs), with mean 0: a quadratic in each input plus random softplus units."""
     assert rows.gradients is not None
     shift, scale = column_scaling(x := encoding.inputs(rows.x))

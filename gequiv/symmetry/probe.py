@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from gequiv.data.scaling import column_scaling
-from gequiv.ops.types import Array
+from gequiv.datasets.scaling import column_scaling
+from gequiv.jax_tools.types import Array
 
 FOLDS = 3
 WIDTH = 64

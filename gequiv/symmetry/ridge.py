@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from gequiv.data.scaling import column_scaling
+from gequiv.datasets.scaling import column_scaling
 from gequiv.symmetry.probe import FOLDS, REACH
 
 WAVES = 128
@@ -53,7 +53,7 @@ class _Basis(NamedTuple):
         return weights[curved:-1] + z @ (form + form.T) - waves
 
 
-class _Fit(NamedTuple):
+class _RidgeFit(NamedTuple):
     error: float
     """On rows that it had not seen, before it was fitted to those too."""
     basis: _Basis
@@ -66,10 +66,10 @@ class _Fit(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Ridge:
+class RidgeProbe:
     """One fit for each fold, which owes nothing to that fold's targets. It acts as a `Probe`."""
 
-    fits: list[_Fit]
+    fits: list[_RidgeFit]
     x_scaling: tuple[np.ndarray, np.ndarray]
     y_scaling: tuple[np.ndarray, np.ndarray]
 
@@ -94,7 +94,7 @@ def _standard(values: np.ndarray, shift: np.ndarray, scale: np.ndarray) -> np.nd
     return np.clip((values - shift) / scale, -REACH, REACH).astype(np.float32)
 
 
-def _best(z: np.ndarray, y: np.ndarray, watched: np.ndarray) -> _Fit:
+def _best(z: np.ndarray, y: np.ndarray, watched: np.ndarray) -> _RidgeFit:
     """Each round draws its waves along the inputs that mattered to the best fit so far."""
     most = min(MAX_INPUTS, max(16, len(z) // 4))
     columns = np.argsort(-np.square(z.T @ y).sum(axis=1), kind="stable")[:most]
@@ -106,7 +106,7 @@ def _best(z: np.ndarray, y: np.ndarray, watched: np.ndarray) -> _Fit:
     return best
 
 
-def _solved(basis: _Basis, z: np.ndarray, y: np.ndarray, watched: np.ndarray) -> _Fit:
+def _solved(basis: _Basis, z: np.ndarray, y: np.ndarray, watched: np.ndarray) -> _RidgeFit:
     """With the penalty that does best on the `watched` rows."""
     own, held = basis(z[~watched]), basis(z[watched])
     gram, moments = own.T @ own, own.T @ y[~watched]
@@ -119,4 +119,4 @@ def _solved(basis: _Basis, z: np.ndarray, y: np.ndarray, watched: np.ndarray) ->
     errors = [np.square(held @ solve(gram, moments, p) - y[watched]).sum() for p in PENALTIES]
     penalty = PENALTIES[int(np.argmin(errors))]
     weights = solve(gram + held.T @ held, moments + held.T @ y[watched], penalty)
-    return _Fit(float(min(errors)), basis, weights)
+    return _RidgeFit(float(min(errors)), basis, weights)

@@ -16,7 +16,7 @@ from gequiv.symmetry.check import (
     target_deviation,
 )
 from gequiv.symmetry.evidence import Fitted, Images, Mean, Trial
-from gequiv.symmetry.ridge import Ridge
+from gequiv.symmetry.ridge import RidgeProbe
 
 FEWEST_ROWS, MOST_ROWS = 300, 2000
 IMAGE_VALUES = 2**20  # over all generators
@@ -32,7 +32,7 @@ class _QuickTrial(Trial):
     searched_inputs = 16
 
     def fitted(self, x: np.ndarray, y: np.ndarray, units: np.ndarray, *, rough: bool) -> Fitted:
-        return Ridge.fit(x, y, units)
+        return RidgeProbe.fit(x, y, units)
 
 
 def screened_rows(rep_in: Rep, rep_out: Rep) -> int:

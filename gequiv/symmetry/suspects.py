@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gequiv.data.scaling import column_scaling
+from gequiv.datasets.scaling import column_scaling
 from gequiv.symmetry import probe
 from gequiv.symmetry.evidence import Images, Mean
 

@@ -8,7 +8,7 @@ import numpy as np
 import optax
 
 from gequiv.errors import InputError, non_negative, suggest, whole_number
-from gequiv.ops.losses import Loss, named_loss
+from gequiv.losses.terms import Loss, named_loss
 from gequiv.store.files import Json
 from gequiv.train.settings import AUTO_PENALTIES, SCHEDULES
 from gequiv.train.solvers import solver_for

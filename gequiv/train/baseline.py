@@ -6,7 +6,7 @@ import warnings
 import jax
 import numpy as np
 
-from gequiv.ops.types import Array, PyTree
+from gequiv.jax_tools.types import Array, PyTree
 
 SAMPLED_VALUES = 2**18
 USUAL_SCALE = 10

@@ -11,10 +11,10 @@ from jax.typing import ArrayLike
 
 from gequiv.config.tables import DEFAULT_WEIGHT_DECAY
 from gequiv.errors import InputError, non_negative, refusing
+from gequiv.jax_tools.trees import described
+from gequiv.jax_tools.types import PyTree
+from gequiv.losses.terms import Loss
 from gequiv.memory import within_memory
-from gequiv.ops.losses import Loss
-from gequiv.ops.trees import described
-from gequiv.ops.types import PyTree
 from gequiv.signature.modules import require_module
 from gequiv.store.files import PathLike
 from gequiv.train.arguments import Arguments
@@ -23,9 +23,9 @@ from gequiv.train.modes import Module, as_trained
 from gequiv.train.problem.sharing import NO_MESH
 from gequiv.train.runtime.signals import held_among_hosts
 from gequiv.train.solvers import solver_for
-from gequiv.train.sources.columns import Source, is_source
+from gequiv.train.sources.columns import RecordSource, is_source
 from gequiv.train.sources.frames import by_name
-from gequiv.train.sources.rows import Rows, rows_of
+from gequiv.train.sources.rows import UserRows, rows_of
 from gequiv.train.work import FitResult, FitWork
 
 
@@ -40,7 +40,7 @@ def fit(
     optimizer: str | optax.GradientTransformation = "adam",
     steps: int = 2000,
     penalty: float | str = 0.0,
-    validation: tuple[PyTree, ...] | Source | None = None,
+    validation: tuple[PyTree, ...] | RecordSource | None = None,
     validation_gradients: PyTree = None,
     batch_size: int | None = None,
     learning_rate: float | None = None,
@@ -190,8 +190,8 @@ def _named_gradients(gradients: PyTree, held_out: PyTree, x: PyTree) -> tuple[Py
 
 
 def _with_gradients(
-    data: list[Rows], gradients: PyTree, held_out: PyTree, weight: float | None
-) -> list[Rows]:
+    data: list[UserRows], gradients: PyTree, held_out: PyTree, weight: float | None
+) -> list[UserRows]:
     """A weight of 0 leaves them out, once they have been checked."""
     if gradients is None:
         if weight or held_out is not None:
@@ -207,8 +207,8 @@ def _with_gradients(
 
 
 def _validation_rows(
-    given: tuple[PyTree, ...] | Source, training: Rows, x: PyTree, y: PyTree
-) -> Rows:
+    given: tuple[PyTree, ...] | RecordSource, training: UserRows, x: PyTree, y: PyTree
+) -> UserRows:
     if is_source(given):
         given = given, None
     if not isinstance(given, tuple | list) or len(given) not in (2, 3):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gequiv.ops.types import Array
+from gequiv.jax_tools.types import Array
 from gequiv.store.state import RUNNING, TrainState
 from gequiv.train.problem.batch import Batch
 from gequiv.train.problem.derivatives import GRADIENTS

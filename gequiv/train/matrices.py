@@ -11,10 +11,10 @@ from flax import linen, nnx
 from jax.extend.core import Literal
 
 from gequiv.errors import InputError
-from gequiv.ops.jaxprs import equations
+from gequiv.jax_tools.jaxprs import equations
+from gequiv.jax_tools.trees import Path, described, path_of
+from gequiv.jax_tools.types import Params, PyTree
 from gequiv.ops.tiles import replicated
-from gequiv.ops.trees import Path, described, path_of
-from gequiv.ops.types import Params, PyTree
 from gequiv.pure.base import Layer
 from gequiv.pure.matrices import Matrices
 from gequiv.pure.parameters import ParameterSpec

@@ -16,10 +16,10 @@ from gequiv.store.state import DONE, RUNNING, TrainState, Weights, restored_stat
 from gequiv.train.arguments import Arguments
 from gequiv.train.history import respaced
 from gequiv.train.problem.problem import Problem
-from gequiv.train.sources.rows import Rows
+from gequiv.train.sources.rows import UserRows
 
 
-def plain_record(arguments: Arguments, problem: Problem, data: list[Rows]) -> Json:
+def plain_record(arguments: Arguments, problem: Problem, data: list[UserRows]) -> Json:
     """The arguments, and hashes of the data. They never depend on the machine."""
     values, records = hashlib.sha256(), hashlib.sha256()
     for rows in data:

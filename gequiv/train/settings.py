@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from gequiv.device.platform import platform
 from gequiv.errors import InputError
-from gequiv.ops.platform import platform
-from gequiv.ops.types import Array, Params
+from gequiv.jax_tools.types import Array, Params
 from gequiv.train.problem.batch import Batch
 from gequiv.train.problem.job import Job
 from gequiv.train.solvers.base import Solver
@@ -22,7 +22,7 @@ SCHEDULES: dict[str, Callable[[Array, Array, Array], Array]] = {
 }
 
 
-class Settings(Protocol):
+class TrainingSettings(Protocol):
     """What a sweep's `Run` and the arguments of `fit` have in common."""
 
     @property
@@ -53,7 +53,7 @@ def check_device(solver: Solver, optimizer: object, is_model_wide: bool) -> None
 
 
 def make_job(
-    settings: Settings,
+    settings: TrainingSettings,
     solver: Solver,
     rows: Batch,
     validation: Batch | None,

@@ -11,14 +11,14 @@ from flax import nnx
 from jax.flatten_util import ravel_pytree
 from jax.sharding import NamedSharding
 
-from gequiv.ops.types import Params, PyTree
+from gequiv.jax_tools.types import Params, PyTree
 from gequiv.signature.probes import ROWS, fixed_weights, probe
 from gequiv.signature.signature import Signature
 from gequiv.signature.traces import environment, fingerprint, with_gradient
 from gequiv.store.state import Weights
 from gequiv.train.problem.problem import Problem, shape_of
 from gequiv.train.runtime.devices import place
-from gequiv.train.sources.rows import Rows
+from gequiv.train.sources.rows import UserRows
 
 
 def fit_signature(
@@ -26,7 +26,7 @@ def fit_signature(
     problem: Problem,
     optimizer: str | optax.GradientTransformation,
     weights: Weights,
-    rows: Rows,
+    rows: UserRows,
     step_rows: int,
 ) -> Signature:
     """`weights` are in the solver's dtypes, and their values are not read."""

@@ -13,9 +13,9 @@ from flax import nnx
 from jax.sharding import NamedSharding
 
 from gequiv import hosts
+from gequiv.device.platform import all_devices, home_device, platform
 from gequiv.errors import InputError
 from gequiv.memory import require_bytes
-from gequiv.ops.platform import all_devices, home_device, platform
 from gequiv.store.files import PathLike, local_path, locked
 from gequiv.store.state import DIVERGED, RUNNING, TrainState, Weights
 from gequiv.train import history
@@ -24,7 +24,7 @@ from gequiv.train.baseline import warn_if_unscaled
 from gequiv.train.events import Callback, Watcher
 from gequiv.train.matrices import for_module
 from gequiv.train.modes import Module, switch_to_eval
-from gequiv.train.problem.batch import Batch, Batches, FullBatch, Minibatches, Windows
+from gequiv.train.problem.batch import Batch, Batches, FedMinibatches, FullBatch, Minibatches
 from gequiv.train.problem.derivatives import VALUES
 from gequiv.train.problem.job import Job
 from gequiv.train.problem.models import ModuleModel, guessed_neurons
@@ -43,7 +43,7 @@ from gequiv.train.settings import check_device, make_job
 from gequiv.train.signing import fit_signature
 from gequiv.train.solvers import solver_for
 from gequiv.train.solvers.base import Cost, Demand
-from gequiv.train.sources.rows import Rows
+from gequiv.train.sources.rows import UserRows
 
 HOST_COPIES = 4
 """Of the parameters, at the least: the weights and one moment, in the first state and the last."""
@@ -93,7 +93,11 @@ class FitWork:
     """A pack of one run for each penalty to try."""
 
     def __init__(
-        self, module: nnx.Module, arguments: Arguments, data: list[Rows], callbacks: list[Callback]
+        self,
+        module: nnx.Module,
+        arguments: Arguments,
+        data: list[UserRows],
+        callbacks: list[Callback],
     ) -> None:
         self._module, self._arguments, self._data = module, arguments, data
         self._callbacks, self._solver = callbacks, solver_for(arguments.optimizer)
@@ -119,7 +123,7 @@ class FitWork:
         feed = None
         if size and not rows.in_memory:
             feed = Feed(rows, size, arguments.steps, arguments.seed, problem.check_labels)
-            batches, training = Windows(size), stack.enter_context(feed).blank()
+            batches, training = FedMinibatches(size), stack.enter_context(feed).blank()
         else:
             problem.check_labels(training := rows.whole())
         self._targets = Batch(None, training.y, training.weight)

@@ -11,8 +11,8 @@ import numpy as np
 import gequiv as gq
 from benchmarks import peer
 from benchmarks.timing import as_trained, geometric_mean, print_row, require_close, that_fit
+from gequiv.device.timing import TimedCall, milliseconds
 from gequiv.doctor.workload import CASES, problem, textbook_loss
-from gequiv.ops.timing import Side, milliseconds
 
 TORI = {"a": (8,), "e": (16, 16)}
 """The cases whose group NetKet can take as a lattice's shifts."""
@@ -20,14 +20,14 @@ TORI = {"a": (8,), "e": (16, 16)}
 
 def netket_side(
     layer: Callable, embedding: np.ndarray, params: dict, x: np.ndarray, y: np.ndarray
-) -> Side:
+) -> TimedCall:
     def loss(params: dict, x: jax.Array, y: jax.Array) -> jax.Array:
         z = layer({"params": {"kernel": params["w"], "bias": params["b"]}}, x)
         out = jax.nn.relu(z).mean(axis=2) @ params["a"][:, 0] / z.shape[1]
         return jnp.mean((out - y) ** 2)
 
     lifted = params | {"w": (params["w"] @ embedding)[:, None]}
-    return Side(jax.value_and_grad(loss), lifted, (x @ embedding)[:, None], y)
+    return TimedCall(jax.value_and_grad(loss), lifted, (x @ embedding)[:, None], y)
 
 
 def netket_sides(rep: gq.Rep, width: int, torus: tuple | None, *data: object) -> dict:
@@ -53,7 +53,7 @@ def run(options: Namespace) -> None:
         plain = jax.value_and_grad(textbook_loss)
         builders = {
             "gequiv": partial(as_trained, jax.value_and_grad(net.risk), *data),
-            "textbook": partial(Side, plain, *data, np.float32(rep.matrices())),
+            "textbook": partial(TimedCall, plain, *data, np.float32(rep.matrices())),
         }
         sides = that_fit(builders | netket_sides(rep, width, TORI.get(case[0]), *data))
         value, grads = sides["gequiv"]()

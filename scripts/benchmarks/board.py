@@ -9,7 +9,7 @@ import numpy as np
 
 import gequiv as gq
 from benchmarks.timing import print_row, require_close
-from gequiv.ops.timing import Side, milliseconds
+from gequiv.device.timing import TimedCall, milliseconds
 
 BATCH, SIDE = 64, 19
 WIDTHS = (32, 64, 128)
@@ -22,8 +22,8 @@ def plain(params: tuple[jax.Array, jax.Array], x: jax.Array) -> jax.Array:
     return jax.lax.conv_general_dilated(x, kernel, (1, 1), "SAME", dimension_numbers=layout) + bias
 
 
-def side(apply: Callable, params: object, x: np.ndarray) -> Side:
-    return Side(jax.value_and_grad(lambda *a: jnp.square(apply(*a)).mean(), (0, 1)), params, x)
+def side(apply: Callable, params: object, x: np.ndarray) -> TimedCall:
+    return TimedCall(jax.value_and_grad(lambda *a: jnp.square(apply(*a)).mean(), (0, 1)), params, x)
 
 
 def compare(width: int, repeats: int) -> dict[str, float]:

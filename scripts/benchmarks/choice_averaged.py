@@ -10,8 +10,8 @@ import numpy as np
 
 import gequiv as gq
 from benchmarks.timing import Cell, as_trained, print_choices, require_close
-from gequiv.ops.timing import Side
-from gequiv.ops.two_layer.backends import BACKENDS
+from gequiv.device.timing import TimedCall
+from gequiv.ops.two_layer.implementations import IMPLEMENTATIONS
 
 _S5 = gq.groups.symmetric(5)
 GROUPS = {
@@ -29,7 +29,7 @@ NEURONS = 256, 2048
 BATCH_DIVISORS = 16, 1
 
 
-def sides(net: gq.pure.GroupAveragedMLP, rows: int) -> dict[str, Side]:
+def sides(net: gq.pure.GroupAveragedMLP, rows: int) -> dict[str, TimedCall]:
     """Loss and gradient on each route that can run, but for those that would repeat a program."""
     rng = np.random.default_rng(0)
 
@@ -40,7 +40,7 @@ def sides(net: gq.pure.GroupAveragedMLP, rows: int) -> dict[str, Side]:
     data = params, drawn(rows, net.rep_in.dim), drawn(rows, net.rep_out.dim)
     skipped = {"reference", "xla"} if jax.default_backend() == "cpu" else {"reference"}
     found = {}
-    for name in (name for name in BACKENDS if name not in skipped):
+    for name in (name for name in IMPLEMENTATIONS if name not in skipped):
         with suppress(gq.InputError):
             risk = replace(net, implementation=name).risk
             found[name] = as_trained(jax.value_and_grad(risk), *data)

@@ -12,8 +12,8 @@ import numpy as np
 import gequiv as gq
 from benchmarks.linear import side
 from benchmarks.timing import Cell, as_trained, print_choices, require_close
-from gequiv.ops.linear import backends
-from gequiv.ops.timing import Side
+from gequiv.device.timing import TimedCall
+from gequiv.ops.linear import implementations
 
 _NODES = gq.groups.symmetric(8).natural()
 BLOCKS = {
@@ -29,13 +29,15 @@ WIDTHS = 128, 384, 1024
 BATCH_DIVISORS = 64, 8, 1
 
 
-def sides(layer: gq.pure.LENLinear, rows: int) -> dict[str, Side]:
+def sides(layer: gq.pure.LENLinear, rows: int) -> dict[str, TimedCall]:
     """Each entry of the table that can run."""
     rng, found = np.random.default_rng(0), {}
     params = jax.tree.map(lambda s: np.float32(rng.normal(size=s.shape)), layer.parameter_specs())
     x = jax.device_put(rng.standard_normal((rows, layer.rep_in.dim), np.float32))
     is_listed = layer.rep_in.group.has_at_most(512)
-    for name in (name for name in backends.BACKENDS if is_listed or name != "fourier"):
+    for name in (
+        name for name in implementations.IMPLEMENTATIONS if is_listed or name != "fourier"
+    ):
         with suppress(gq.InputError):
             found[name] = side(replace(layer, implementation=name).apply, params, x, as_trained)
     return found
@@ -53,5 +55,5 @@ def cell(label: str, width: int, rows: int) -> Cell:
 def run(options: Namespace) -> None:
     print("The gradient for weights and input, in ms.\n")
     grid = product(BLOCKS, WIDTHS, (max(1, options.batch // own) for own in BATCH_DIVISORS))
-    with mock.patch.object(backends, "ALLOWED", {}):  # no name stands for another
+    with mock.patch.object(implementations, "ALLOWED", {}):  # no name stands for another
         print_choices(("copies of", "width", "batch"), cell, grid, options.repeats)

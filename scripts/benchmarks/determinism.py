@@ -10,14 +10,14 @@ import jax
 from benchmarks.timing import print_row
 from gequiv.api import plan
 from gequiv.config.reading import read_config
-from gequiv.ops import compiling
-from gequiv.ops.timing import milliseconds
+from gequiv.device import compiling
+from gequiv.device.timing import milliseconds
 from gequiv.sweep.execution.starts import Starts
 from gequiv.sweep.execution.work import PackWork
 from gequiv.sweep.planning.costs import Hardware
 from gequiv.sweep.planning.packs import make_packs
 from gequiv.sweep.planning.programs import ProgramSpec
-from gequiv.sweep.tuning.trial import Trial
+from gequiv.sweep.tuning.trial import Candidate
 
 STEPS = 200
 DEEP = {"kind": "len", "depth": 3, "activation": "silu"}
@@ -44,7 +44,7 @@ def measure(runs: int, model: dict, train: dict, repeats: int) -> list[float]:
         for name, own in both.items():
             began = time.perf_counter()
             with mock.patch.object(compiling, "GPU_OPTIONS", own):
-                sides[name] = partial(Trial(sweep, pack, work).trainer(), STEPS)
+                sides[name] = partial(Candidate(sweep, pack, work).trainer(), STEPS)
             seconds.append(time.perf_counter() - began)
         return [*seconds, *(1e3 * own / STEPS for own in milliseconds(sides, repeats).values())]
 

@@ -10,7 +10,7 @@ import gequiv as gq
 from benchmarks import peer
 from benchmarks.sets import LAYERS, squared_error
 from benchmarks.timing import print_row
-from gequiv.ops.timing import Side, milliseconds
+from gequiv.device.timing import TimedCall, milliseconds
 
 SIDES, COPIES, BATCH = (12, 16), 8, 64
 
@@ -32,7 +32,7 @@ def run(options: Namespace) -> None:
         if nets["NetKet"]:
             params["NetKet"] = nets["NetKet"].init(jax.random.key(0), x)
         sides = {
-            name: Side(partial(gradient, nets[name].apply), params[name], x) for name in params
+            name: TimedCall(partial(gradient, nets[name].apply), params[name], x) for name in params
         }
         times = {"NetKet": np.nan} | milliseconds(sides, options.repeats)
         counts = (sum(leaf.size for leaf in jax.tree.leaves(params.get(name))) for name in nets)

@@ -12,8 +12,8 @@ import numpy as np
 import gequiv as gq
 from benchmarks import peer
 from benchmarks.timing import geometric_mean, print_row, require_close, that_fit
+from gequiv.device.timing import TimedCall, milliseconds
 from gequiv.ops.linear import fourier
-from gequiv.ops.timing import Side, milliseconds
 
 CASES = {
     "C2": (gq.groups.lattice((2,)), (2,)),
@@ -25,7 +25,7 @@ CASES = {
 WIDTHS = (1536, 512, 128)
 
 
-def side(apply: Callable, params: object, x: object, make: Callable = Side) -> Side:
+def side(apply: Callable, params: object, x: object, make: Callable = TimedCall) -> TimedCall:
     return make(jax.value_and_grad(lambda *a: jnp.square(apply(*a)).sum(), (0, 1)), params, x)
 
 

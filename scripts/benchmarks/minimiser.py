@@ -13,7 +13,7 @@ from flax import nnx
 import gequiv as gq
 from benchmarks import prototype
 from benchmarks.timing import print_row
-from gequiv.data.synthetic.catalogue import make_target
+from gequiv.datasets.synthetic.catalogue import make_target
 
 SEEDS = 8
 NOISE = 0.02

@@ -13,7 +13,7 @@ from benchmarks import by_hand
 from benchmarks.build import symmetric
 from benchmarks.linear import side
 from benchmarks.timing import print_row, require_close
-from gequiv.ops.timing import Side, milliseconds
+from gequiv.device.timing import TimedCall, milliseconds
 
 LAYERS = 3
 
@@ -51,7 +51,7 @@ def require_same_maps(sites: gq.Rep, shape: tuple, structure: by_hand.Structure)
 
 def sides(
     sites: gq.Rep, shape: tuple, structure: by_hand.Structure, inputs: int, width: int, batch: int
-) -> tuple[str, dict[str, Side]]:
+) -> tuple[str, dict[str, TimedCall]]:
     rng = np.random.default_rng(0)
 
     def drawn(*shape: int) -> np.ndarray:
@@ -64,10 +64,10 @@ def sides(
     ]
     gradient = jax.value_and_grad(squared_error, 1)
     return net.implementation_for(batch), {
-        "gequiv": Side(
+        "gequiv": TimedCall(
             partial(gradient, net.apply), net.init(jax.random.key(0)), x.reshape(batch, -1)
         ),
-        "by hand": Side(
+        "by hand": TimedCall(
             partial(gradient, partial(by_hand.net, structure)),
             [*own, (drawn(pooled, 1), drawn(1))],
             x,
@@ -75,7 +75,7 @@ def sides(
     }
 
 
-def lone_layer(n: int, width: int = 64, batch: int = 8) -> tuple[str, dict[str, Side]]:
+def lone_layer(n: int, width: int = 64, batch: int = 8) -> tuple[str, dict[str, TimedCall]]:
     """Its gradient for weights and input. By hand, channels come last; in `64 * points`, first."""
     rep, rng = width * gq.groups.symmetric(n).natural(), np.random.default_rng(0)
     layer = gq.pure.LENLinear(rep, rep, use_bias=False)
@@ -86,7 +86,7 @@ def lone_layer(n: int, width: int = 64, batch: int = 8) -> tuple[str, dict[str, 
     }
 
 
-def compare(labels: tuple, both: dict[str, Side], repeats: int) -> None:
+def compare(labels: tuple, both: dict[str, TimedCall], repeats: int) -> None:
     times = list(milliseconds(both, repeats).values())
     memory = [own.megabytes for own in both.values()]
     ratios = (f"{ours / theirs:.2f}" for ours, theirs in (times, memory))

@@ -14,17 +14,17 @@ from typing import Any
 import jax
 import numpy as np
 
-from gequiv.ops.compiling import repeatable_jit
-from gequiv.ops.timing import Side, milliseconds, relative_gap
+from gequiv.device.compiling import repeatable_jit
+from gequiv.device.timing import TimedCall, milliseconds, relative_gap
 
 
-def as_trained(function: Callable, *arguments: Any) -> Side:
+def as_trained(function: Callable, *arguments: Any) -> TimedCall:
     """On a GPU it gets the options of `fit` and sweeps, and so no autotuning."""
     jit = repeatable_jit if jax.default_backend() == "gpu" else jax.jit
-    return Side(function, *arguments, jit=jit)
+    return TimedCall(function, *arguments, jit=jit)
 
 
-def that_fit(builders: dict[str, Callable[[], Side]]) -> dict[str, Side]:
+def that_fit(builders: dict[str, Callable[[], TimedCall]]) -> dict[str, TimedCall]:
     """The sides that the device has the memory to run. They are compiled together."""
     with ThreadPoolExecutor() as pool:
         built, sides = {name: pool.submit(build) for name, build in builders.items()}, {}
@@ -89,7 +89,7 @@ def print_row(*cells: object, header: bool = False) -> None:
     print("|---" * len(cells) + "|\n" if header else "", end="", flush=True)
 
 
-Cell = tuple[tuple, str, dict[str, Side]]
+Cell = tuple[tuple, str, dict[str, TimedCall]]
 """Its labels, the route of "auto", and a side for every route."""
 
 

@@ -14,7 +14,7 @@ import jax
 from jax.experimental.topologies import get_topology_desc
 from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec
 
-from gequiv.ops.compiling import compile_thriftily, repeatable_jit
+from gequiv.device.compiling import compile_thriftily, repeatable_jit
 from gequiv.sweep.planning.costs import Hardware
 
 

@@ -14,19 +14,19 @@ from compilation.findings import Check, Findings
 from gequiv.doctor.workload import CASES
 from gequiv.ops.activations import ACTIVATIONS
 from gequiv.ops.tiles import GPU_BLOCK_BYTES
-from gequiv.ops.two_layer import backends
+from gequiv.ops.two_layer import implementations
 
 BATCH = 65_536
 MAX_MEGABYTES = {"a": 100} | dict.fromkeys("bcde", 3 * GPU_BLOCK_BYTES / 1e6)
 """The first stores no hidden values, and the others hold up to three blocks of them."""
 THREE = "relu", "silu", "tanh"
 TPU_NETS = [("relu", "scalar"), ("silu", "vector")]
-_MOST = backends.AUTO_PALLAS_FEATURES
+_MOST = implementations.AUTO_PALLAS_FEATURES
 AUTO_PALLAS = (
     (1, 1),
     (4, 1),
     (10, 1),
-    (backends.AUTO_PALLAS_INPUTS, 4),
+    (implementations.AUTO_PALLAS_INPUTS, 4),
     (1, _MOST - 1),
     (_MOST // 2, _MOST // 2),
 )
@@ -104,7 +104,7 @@ def _pallas(chip: Chip, inputs: int, outputs: int, activation: str) -> Findings:
 
 def _pallas_limit(chip: Chip) -> Findings:
     """The widest kernel must compile in time. It spills, which shows that spills are seen."""
-    net = _plain(backends.MAX_PALLAS_FEATURES - 1, 1, "mish", implementation="pallas")
+    net = _plain(implementations.MAX_PALLAS_FEATURES - 1, 1, "mish", implementation="pallas")
     found = Findings(program := _gradient(chip, net))
     found.require(program.spilled > 0, f"{program.spilled} bytes spilled")
     return found

@@ -10,7 +10,7 @@ import gequiv as gq
 from compilation import hlo
 from compilation.chips import Chip
 from compilation.findings import Check, Findings
-from gequiv.ops.linear.backends import BACKENDS
+from gequiv.ops.linear.implementations import IMPLEMENTATIONS
 
 BATCH = 64
 
@@ -28,7 +28,7 @@ def _ends(route: str) -> tuple[gq.Rep, gq.Rep]:
 
 
 def checks(chip: Chip) -> Iterator[Check]:
-    for route in BACKENDS:
+    for route in IMPLEMENTATIONS:
         yield f"linear, {route}", partial(_gradient, chip, route)
 
 

@@ -90,7 +90,7 @@ def _passes(chip: Chip) -> Findings:
 
 def _control(chip: Chip) -> Findings:
     """The checks must be able to see a repeated scatter."""
-    with mock.patch("gequiv.ops.gathers.platform", return_value="cpu"):
+    with mock.patch("gequiv.ops.indexing.gathers.platform", return_value="cpu"):
         program, _ = compiled(chip, Case("", 2, 1, LEN, {}, "C44", 256, 44))
     found = Findings(program)
     scatters = hlo.repeated_scatters(program.text)

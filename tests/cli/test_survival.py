@@ -11,7 +11,6 @@ import pandas as pd
 import pytest
 import tomli_w
 
-from tests.devices import QUICK_COMPILES
 from tests.sweep.configs import config
 
 pytestmark = pytest.mark.slow
@@ -40,7 +39,7 @@ def start(tmp_path):
         environment |= {
             "JAX_NUM_CPU_DEVICES": str(devices),
             "JAX_PLATFORMS": "cpu",
-        } | QUICK_COMPILES
+        }
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         processes.append(subprocess.Popen(command, env=os.environ | environment, **pipes))
         return processes[-1]

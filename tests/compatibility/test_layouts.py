@@ -87,6 +87,21 @@ def test_a_pickled_layer_opens_and_draws_the_same_weights():
     oracles.assert_close(layer.init(key), new.init(key), 0)
 
 
+def test_a_listed_group_and_used_layers_open_as_release_0_2_pickled_them():
+    listed, layers = pickle.loads((FIXTURES.parent / "release-0.2/used.pickle").read_bytes())
+    assert listed == gq.Rep.from_elements([[0, 1, 2], [1, 2, 0], [2, 0, 1]])
+    assert gq.Rep.from_elements([[0]] * 3, group=listed.group).is_trivial
+    square, plane = gq.groups.dihedral(4), gq.groups.plane_rotations(5)
+    built = [
+        gq.pure.LEN(square.natural(), [square.regular()], square.trivial()),
+        gq.pure.LENLinear(plane, plane.group.regular()),
+    ]
+    for layer, new in zip(layers, built, strict=True):
+        params, x = new.init(jax.random.key(0)), np.eye(new.rep_in.dim, dtype="float32")
+        oracles.assert_close(layer.init(jax.random.key(0)), params, 0)
+        oracles.assert_close(layer.apply(params, x), new.apply(params, x), 0)
+
+
 def model():
     rep, hidden = pairs()["permutations"]
     rngs = nnx.Rngs(0)

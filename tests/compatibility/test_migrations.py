@@ -8,12 +8,12 @@ import pytest
 import gequiv as gq
 from gequiv import api
 from gequiv.config.reading import read_config
-from gequiv.data import dataset, orbits
+from gequiv.datasets import dataset, orbits
 from gequiv.store.manifest import Manifest
 from gequiv.store.splits import SPLIT
 from gequiv.sweep.execution.claim import claimed
 from tests.compatibility.cases import FIXTURES
-from tests.data.helpers import numbers
+from tests.datasets.helpers import numbers
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*Rewriting it")  # nothing is trained here
 

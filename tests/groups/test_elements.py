@@ -8,7 +8,7 @@ import pytest
 from flax import nnx
 
 import gequiv as gq
-from gequiv.groups import search
+from gequiv.groups.enumerating import search
 from tests import oracles
 
 

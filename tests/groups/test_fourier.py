@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import gequiv as gq
-from gequiv.groups.fourier import irreducibles, spectrum
+from gequiv.groups.bases.fourier import irreducibles, spectrum
 from tests import oracles
 
 

@@ -4,9 +4,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gequiv as gq
-from gequiv.groups.averages import group_mean
+from gequiv.groups.bases.averages import group_mean
+from gequiv.groups.bases.intertwiners import basis
 from gequiv.groups.blocks import split_blocks
-from gequiv.groups.intertwiners import basis
 from tests import oracles
 
 

@@ -3,7 +3,7 @@ import pytest
 from scipy.linalg import hadamard
 
 import gequiv as gq
-from gequiv.groups.involutions import best_involutions, parts
+from gequiv.groups.structure.involutions import best_involutions, parts
 from tests import oracles
 
 SKEW = oracles.skewed(gq.groups.plane_rotations(4, reflections=True), np.random.default_rng(0))

@@ -9,7 +9,7 @@ from sympy.combinatorics import Permutation, PermutationGroup
 
 import gequiv as gq
 from gequiv import memory
-from gequiv.groups import order, search
+from gequiv.groups.enumerating import order, search
 
 
 def anonymous(rep):

@@ -16,7 +16,7 @@ from sympy.combinatorics.named_groups import AlternatingGroup, DihedralGroup, Sy
 
 import gequiv as gq
 from gequiv.config.symmetry import SymmetryConfig
-from gequiv.data.columns.declaration import synthetic_action
+from gequiv.datasets.columns.declaration import synthetic_action
 from tests import oracles
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -8,10 +8,10 @@ import pytest
 
 import gequiv as gq
 from gequiv.groups import group as group_module
+from gequiv.groups.bases.pairs import OrbitBasis
 from gequiv.groups.blocks import split_blocks
-from gequiv.groups.pairs import OrbitBasis
-from gequiv.groups.translations import cells, translations
-from gequiv.groups.tuples import as_tuples
+from gequiv.groups.structure.translations import cells, translations
+from gequiv.groups.structure.tuples import as_tuples
 
 
 def power(rep, exponent):

@@ -9,7 +9,7 @@ from scipy import special
 import gequiv as gq
 from gequiv.config.reading import read_config
 from gequiv.ops.activations import ACTIVATIONS, canonical, resolve
-from gequiv.ops.commuting import commutes
+from gequiv.pure.commuting import commutes
 from tests import oracles
 
 FORMULAS = {

@@ -13,7 +13,7 @@ import gequiv as gq
 from gequiv.ops.activations import ACTIVATIONS
 from gequiv.ops.numerics import Numerics
 from gequiv.ops.tiles import map_rows
-from gequiv.ops.two_layer import backends, fused
+from gequiv.ops.two_layer import fused, implementations
 from gequiv.ops.two_layer.neurons import Neurons
 from tests import oracles
 from tests.devices import lowered
@@ -93,7 +93,7 @@ def test_half_precision_is_summed_in_single():
 @pytest.mark.costly
 @pytest.mark.parametrize("rows", [64, 1000])
 def test_a_risk_in_tiles_over_two_devices(rows, monkeypatch):
-    monkeypatch.setattr(backends, "platform", lambda: "gpu")
+    monkeypatch.setattr(implementations, "platform", lambda: "gpu")
     monkeypatch.setattr(fused, "TILE_ENTRIES", 1)
     net = gq.pure.GroupAveragedMLP(PLANE, 5, PLANE, "silu", implementation="xla")
     params = net.init(jax.random.key(0))

@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 import gequiv as gq
-from gequiv.ops import gathers, pairs, symmetrize
+from gequiv.ops import distances
+from gequiv.ops.averaging import symmetrize
+from gequiv.ops.indexing import gathers
 from gequiv.pure.deep_averaged import DeepAveraged
 from tests import oracles
 from tests.devices import lowered
@@ -75,8 +77,8 @@ def test_an_accelerators_group_average_is_the_cpus(monkeypatch):
 
 
 def test_an_accelerators_forces_are_those_of_the_dense_tangents(monkeypatch):
-    monkeypatch.setattr(pairs, "platform", lambda: "gpu")
+    monkeypatch.setattr(distances, "platform", lambda: "gpu")
     rng = np.random.default_rng(0)
     positions, rates, slopes = (rng.normal(size=s) for s in ((3, 5, 3), (3, 10), (3, 2, 10)))
-    tangents = pairs.PairTangents(positions, rates)
+    tangents = distances.PairTangents(positions, rates)
     oracles.assert_close(jax.jit(tangents.along)(slopes), slopes @ tangents.dense().mT, 1e-5)

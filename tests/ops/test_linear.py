@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import gequiv as gq
-from gequiv.ops.reorder import joined
+from gequiv.ops.indexing.reorder import joined
 from tests import oracles
 
 

@@ -10,12 +10,12 @@ from jax.sharding import PartitionSpec
 
 import gequiv as gq
 from gequiv import memory
-from gequiv.groups import pairs
-from gequiv.ops.commuting import is_elementwise
-from gequiv.ops.linear import backends, dense
+from gequiv.groups.bases import pairs
+from gequiv.ops.indexing.reorder import GAP, take
+from gequiv.ops.linear import dense, implementations
 from gequiv.ops.linear.torus import transform
 from gequiv.ops.numerics import Numerics
-from gequiv.ops.reorder import GAP, take
+from gequiv.pure.commuting import is_elementwise
 from tests import oracles
 from tests.groups.test_structure import matrix, power, retyped
 from tests.ops.test_linear import random_params, value_and_gradients
@@ -103,7 +103,7 @@ def test_half_precision_does_not_overflow_in_a_long_sum():
 
 def test_a_dense_matrix_that_would_not_fit_is_refused(monkeypatch):
     monkeypatch.setattr(memory, "available_bytes", lambda: 2**33)
-    monkeypatch.setattr("gequiv.ops.platform.free_device_bytes", lambda: 2**33)
+    monkeypatch.setattr("gequiv.device.platform.free_device_bytes", lambda: 2**33)
     rep = 64 * gq.groups.symmetric(1000).natural()
     layer = gq.pure.LENLinear(rep, rep, implementation="dense")
     params = jax.eval_shape(layer.init, jax.random.key(0))
@@ -144,9 +144,9 @@ def test_features_pass_between_any_two_routes(routes, monkeypatch):
     net = gq.pure.LEN(
         nodes, [mixed(power(nodes, 2))] * 2, nodes, "softplus", implementation="pooling"
     )
-    monkeypatch.setattr(backends, "chosen", lambda *_: routes)
+    monkeypatch.setattr(implementations, "chosen", lambda *_: routes)
     params, x = random_params(net, rng), rng.normal(size=(3, 4))
-    kernel, x = net.kernel_for(params, x)
+    kernel, x = net.tiled_for(params, x)
     wanted = oracles.dense_net(net.to_dense(params), np.asarray(x), lambda z: np.logaddexp(0, z))
     oracles.assert_close(jax.jit(kernel.forward)(kernel.weights, x), wanted, 1e-5)
 

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import gequiv as gq
+from gequiv.losses.terms import mse
 from gequiv.ops.activations import ACTIVATIONS, resolve
-from gequiv.ops.losses import mse
 from gequiv.ops.tiles import GPU_BLOCK_BYTES, sum_rows
 from tests import oracles
 from tests.devices import abstract_device, lowered
@@ -137,7 +137,7 @@ def test_rows_past_the_count_do_not_matter():
     @jax.jit
     @jax.value_and_grad
     def mean(params, count):
-        kernel, inputs = net.kernel_for(params, x)
+        kernel, inputs = net.tiled_for(params, x)
         return sum_rows(kernel, mse, inputs, jnp.asarray(y), count) / count
 
     for count in (5, 700):

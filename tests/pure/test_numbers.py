@@ -11,8 +11,8 @@ from flax import nnx
 
 import gequiv as gq
 from gequiv.groups.rebuilding import rebuilding
+from gequiv.jax_tools.conversion import as_array
 from gequiv.ops import tiles
-from gequiv.ops.arrays import as_array
 from tests import oracles
 
 KEY = jax.random.key(0)

@@ -11,7 +11,7 @@ import pytest
 import gequiv as gq
 from gequiv import api
 from gequiv.config.reading import read_config
-from gequiv.data.synthetic.target import Target
+from gequiv.datasets.synthetic.target import Target
 from gequiv.models.architecture import Architecture
 from gequiv.sweep.execution import metrics
 from gequiv.sweep.execution.work import PackWork

@@ -9,7 +9,7 @@ import pytest
 import gequiv as gq
 from gequiv import api
 from gequiv.config.reading import read_config
-from gequiv.data.scaling import Scaling
+from gequiv.datasets.scaling import Scaling
 from gequiv.sweep.execution.preparation import Preparation
 from gequiv.sweep.planning import sweep as planning
 from tests.molecules import AMMONIA, cluster, config, sample

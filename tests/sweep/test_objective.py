@@ -5,7 +5,7 @@ import pytest
 from scipy.special import log_softmax
 
 import gequiv as gq
-from gequiv.data.dataset import Rows
+from gequiv.datasets.rows import CodedRows
 from gequiv.groups import symmetric
 from gequiv.sweep.execution import images
 from tests.sweep.configs import config, table, table_config
@@ -58,7 +58,7 @@ def test_it_is_what_a_full_batch_solver_last_saw(tmp_path):
 def test_too_many_images_are_sampled_evenly(monkeypatch):
     rep = symmetric(5).natural()
     # Both rows and columns differ, so a sample that favours some rows or elements shows.
-    rows = Rows(np.add.outer(np.linspace(0, 4, 100), np.arange(5.0)), np.ones((100, 1)))
+    rows = CodedRows(np.add.outer(np.linspace(0, 4, 100), np.arange(5.0)), np.ones((100, 1)))
     reps = rep, rep.group.sign()
     whole = images.images(100, *reps, held=100).of(rows, *reps)
     np.testing.assert_array_equal(whole.x, rep.orbit(rows.x).reshape(-1, 5))

@@ -9,11 +9,11 @@ import pytest
 import gequiv as gq
 from gequiv.api import plan
 from gequiv.config.reading import read_config
-from gequiv.data import splits
-from gequiv.data.io import delimited
+from gequiv.datasets import splits
+from gequiv.datasets.io import delimited
 from gequiv.store.splits import SPLIT
 from gequiv.sweep.execution.claim import claimed
-from tests.data.helpers import numbers
+from tests.datasets.helpers import numbers
 
 ROWS = numbers("a b c y", 340)
 

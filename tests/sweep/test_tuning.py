@@ -8,8 +8,8 @@ import tomli_w
 
 import gequiv as gq
 from gequiv.cli import main
-from gequiv.ops.backends import Backend
-from gequiv.ops.two_layer import backends
+from gequiv.ops.implementations import Implementation
+from gequiv.ops.two_layer import implementations
 from gequiv.store.manifest import Manifest
 from gequiv.sweep.tuning import search
 from gequiv.train.problem import problem
@@ -35,7 +35,7 @@ def rigged_clock(self, trial):
 @pytest.fixture(scope="module")
 def routes():
     """One more route that is right, and two that are not."""
-    plain = backends.BACKENDS["reference"].build
+    plain = implementations.IMPLEMENTATIONS["reference"].build
 
     def wrong(net, case):
         kernel = plain(net, case)
@@ -47,7 +47,9 @@ def routes():
     with pytest.MonkeyPatch.context() as patch:
         for build in (plain, wrong, broken):
             name = "plain" if build is plain else build.__name__
-            patch.setitem(backends.BACKENDS, name, Backend(build, lambda case: 99))
+            patch.setitem(
+                implementations.IMPLEMENTATIONS, name, Implementation(build, lambda case: 99)
+            )
         yield
 
 
@@ -55,7 +57,7 @@ def routes():
 def tuned(routes, tmp_path_factory):
     path = tmp_path_factory.mktemp("tuning") / "tuning.json"
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(search.Search, "_step_milliseconds", rigged_clock)
+        patch.setattr(search.TuningSearch, "_step_milliseconds", rigged_clock)
         return path, gq.tune(tables(), path, progress=False)
 
 
@@ -142,7 +144,7 @@ def test_a_pack_that_does_not_fit_is_halved_first(tmp_path, monkeypatch):
         return compiled(self, states, jobs, lanes)
 
     monkeypatch.setattr(Program, "compiled", cramped)
-    monkeypatch.setattr(search.Search, "_step_milliseconds", lambda self, trial: 1.0)
+    monkeypatch.setattr(search.TuningSearch, "_step_milliseconds", lambda self, trial: 1.0)
     own = tables(seeds=8 * jax.device_count(), optimizer="lm", steps=2)
     measured = gq.tune(own, tmp_path / "t.json", progress=False).set_index("value")
     assert measured["verdict"].to_dict() == {

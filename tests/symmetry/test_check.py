@@ -5,7 +5,7 @@ from scipy import stats
 import gequiv as gq
 from gequiv.data import check_symmetry
 from gequiv.symmetry.evidence import Mean
-from tests.data import helpers
+from tests.datasets import helpers
 from tests.symmetry.scenarios import LOPSIDED, RIGHT, SWAP, WRONG, draw, signed
 
 

@@ -11,7 +11,6 @@ from jax.sharding import AxisType, PartitionSpec
 
 import gequiv as gq
 from gequiv.train.runtime.program import Program
-from tests.devices import QUICK_COMPILES
 from tests.train.cases import X, Y, assert_same_fit
 from tests.train.sharded import Wide
 
@@ -73,7 +72,7 @@ def test_four_devices_match_one(hosts, tmp_path):
         subprocess.Popen(
             [sys.executable, "-m", "tests.train.sharded", tmp_path, *job],
             cwd=Path(__file__).parents[2],
-            env=os.environ | environment | QUICK_COMPILES,
+            env=os.environ | environment,
         )
         for job in ([[]] if hosts == 1 else [[address, "0"], [address, "1"]])
     ]

@@ -9,7 +9,7 @@ from flax import nnx
 from jax.flatten_util import ravel_pytree
 
 import gequiv as gq
-from gequiv.ops.two_layer import backends, pallas
+from gequiv.ops.two_layer import implementations, pallas
 from gequiv.train.problem import jacobian as jacobians
 from gequiv.train.settings import AUTO_PENALTIES
 from gequiv.train.solvers import levenberg
@@ -222,7 +222,7 @@ def test_an_own_optimizer_may_take_second_derivatives_on_a_gpu(monkeypatch):
     optimizer = optax.GradientTransformationExtraArgs(lambda params: (), update)
     wanted = gq.fit(averaged(implementation="tiled"), X, Y, optimizer=optimizer, steps=3)
     if jax.default_backend() != "gpu":
-        monkeypatch.setattr(backends, "platform", lambda: "gpu")
+        monkeypatch.setattr(implementations, "platform", lambda: "gpu")
         monkeypatch.setattr(pallas, "kernel", partial(pallas.kernel, interpret=True))
     found = gq.fit(averaged(), X, Y, optimizer=optimizer, steps=3)
     oracles.assert_close(found.model.params, wanted.model.params, 1e-4)

@@ -7,7 +7,7 @@ import optax
 import pytest
 
 import gequiv as gq
-from gequiv.ops.crossing import crosses_rows
+from gequiv.losses.broadcasting import crosses_rows
 from tests.train.cases import X, Y, dense
 
 CONSTANT = np.linspace(1, 2, len(X), dtype=np.float32)

@@ -16,7 +16,7 @@ from gequiv.interop.mujoco.actuators import Actuators
 from gequiv.interop.mujoco.joints import Joints, Plane
 from gequiv.interop.mujoco.parameters import TOLERANCE, asymmetries
 from gequiv.interop.mujoco.robot import FREE, HINGE, SLIDE, NoMirror, Robot, as_model, label, mujoco
-from gequiv.interop.mujoco.stepping import State, mismatch
+from gequiv.interop.mujoco.stepping import RobotState, mismatch
 
 NORMALS = {"yz": (1, 0, 0), "xz": (0, 1, 0), "xy": (0, 0, 1)}
 UNEXPLAINED = 0.01
@@ -165,18 +165,18 @@ def mirror(model: Any, *planes: str | ArrayLike, point: ArrayLike = (0, 0, 0)) -
     )
 
 
-class _Side(NamedTuple):
+class _PlaneMirror(NamedTuple):
     """What one plane does."""
 
     joints: Joints
     origin: np.ndarray
-    matrices: State
+    matrices: RobotState
     asymmetries: list[str]
     error: float
     contact_error: float
 
     @classmethod
-    def of(cls, robot: Robot, plane: Plane, is_loaded: bool) -> "_Side":
+    def of(cls, robot: Robot, plane: Plane, is_loaded: bool) -> "_PlaneMirror":
         model, gravity = robot.model, robot.model.opt.gravity
         falls = not model.opt.disableflags & int(mujoco.mjtDisableBit.mjDSBL_GRAVITY)
         if falls and abs(gravity @ plane.normal) > TOLERANCE * np.linalg.norm(gravity):
@@ -187,12 +187,12 @@ class _Side(NamedTuple):
         if np.allclose(velocities, np.eye(model.nv)):
             raise NoMirror("it moves within that plane, so the mirror would change nothing")
         matrices, found = (
-            State(positions, velocities, actuators.matrix()),
+            RobotState(positions, velocities, actuators.matrix()),
             asymmetries(joints, actuators),
         )
 
-        def mirrored(state: State) -> State:
-            return State(*map(_moved, matrices, (origin, 0, 0), state))
+        def mirrored(state: RobotState) -> RobotState:
+            return RobotState(*map(_moved, matrices, (origin, 0, 0), state))
 
         free, touching = (mismatch(robot, mirrored, contacts=on) for on in (False, True))
         if not found and free.error > UNEXPLAINED:
@@ -217,7 +217,7 @@ def _moved(matrix: np.ndarray, origin: Any, values: np.ndarray) -> np.ndarray:
     return matrix @ (values - origin) + origin
 
 
-def _paired(model: Any, planes: list[Plane]) -> list[_Side]:
+def _paired(model: Any, planes: list[Plane]) -> list[_PlaneMirror]:
     """In the first of the `_rests` in which the sides match, or else the best for the joints alone.
 
     If there is none, the first one's fault is raised.
@@ -226,11 +226,11 @@ def _paired(model: Any, planes: list[Plane]) -> list[_Side]:
     robots = [Robot(model, np.array(qpos)) for qpos in rests]
     for robot in robots:
         with suppress(NoMirror):
-            return [_Side.of(robot, plane, is_loaded=False) for plane in planes]
+            return [_PlaneMirror.of(robot, plane, is_loaded=False) for plane in planes]
     found, faults = [], []
     for robot in robots:
         try:
-            found.append([_Side.of(robot, plane, is_loaded=True) for plane in planes])
+            found.append([_PlaneMirror.of(robot, plane, is_loaded=True) for plane in planes])
         except NoMirror as fault:
             faults.append(fault)
     if not found:

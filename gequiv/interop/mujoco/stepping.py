@@ -13,7 +13,7 @@ TURN, SHIFT = 0.3, 0.1
 """The deviation of the random poses, in radians and in the robot's size."""
 
 
-class State(NamedTuple):
+class RobotState(NamedTuple):
     qpos: np.ndarray
     qvel: np.ndarray
     ctrl: np.ndarray
@@ -43,14 +43,16 @@ def random_positions(robot: Robot, random: np.random.RandomState) -> np.ndarray:
     return qpos
 
 
-def mismatch(robot: Robot, mirrored: Callable[[State], State], *, contacts: bool) -> Mismatch:
+def mismatch(
+    robot: Robot, mirrored: Callable[[RobotState], RobotState], *, contacts: bool
+) -> Mismatch:
     model, random = copy.copy(robot.model), np.random.RandomState(0)
     model.opt.disableflags |= 0 if contacts else int(mujoco.mjtDisableBit.mjDSBL_CONTACT)
     limits = np.where(model.actuator_ctrllimited[:, None], model.actuator_ctrlrange, [[-1, 1]])
     data, found = mujoco.MjData(model), []
     for _ in range(STATES):
         qpos = random_positions(robot, random)
-        state = State(
+        state = RobotState(
             qpos, random.normal(size=model.nv), random.uniform(limits[:, 0], limits[:, 1], model.nu)
         )
         after = _stepped(model, data, state)
@@ -63,9 +65,9 @@ def mismatch(robot: Robot, mirrored: Callable[[State], State], *, contacts: bool
     return max(found)
 
 
-def _stepped(model: Any, data: Any, state: State) -> State:
+def _stepped(model: Any, data: Any, state: RobotState) -> RobotState:
     mujoco.mj_resetData(model, data)
     data.qpos, data.qvel, data.ctrl = state
     for _ in range(2 if model.na else 1):  # an actuator with dynamics answers a step late
         mujoco.mj_step(model, data)
-    return State(data.qpos.copy(), data.qvel.copy(), state.ctrl)
+    return RobotState(data.qpos.copy(), data.qvel.copy(), state.ctrl)

@@ -13,7 +13,7 @@ onnx = import_extra("onnx", "onnx", "Exporting to ONNX")
 Shape = tuple[int, ...]
 
 
-class Rows(NamedTuple):
+class RowTensor(NamedTuple):
     """A value that depends on the inputs. The tensor `name` has one for each row."""
 
     name: str
@@ -22,7 +22,7 @@ class Rows(NamedTuple):
     dtype: np.dtype
 
 
-Value = Rows | np.ndarray
+Value = RowTensor | np.ndarray
 """Or a constant, which is the same for all rows."""
 
 
@@ -62,7 +62,9 @@ class Graph:
             return value.reshape(shape)
         if value.shape == tuple(shape):
             return value
-        return Rows(self.node("Reshape", value, integers([-1, *shape])), tuple(shape), value.dtype)
+        return RowTensor(
+            self.node("Reshape", value, integers([-1, *shape])), tuple(shape), value.dtype
+        )
 
     def aligned(self, value: Value, rank: int) -> Value:
         """With as many axes as an operand of that rank, so that it broadcasts against it."""
@@ -71,17 +73,19 @@ class Graph:
             return np.array(value[*repeated])
         return self.reshaped(value, (1,) * (rank - len(value.shape)) + value.shape)
 
-    def cast(self, value: Rows, dtype: DTypeLike) -> Rows:
+    def cast(self, value: RowTensor, dtype: DTypeLike) -> RowTensor:
         if value.dtype == dtype:
             return value
-        return Rows(self.node("Cast", value, to=tensor_type(dtype)), value.shape, np.dtype(dtype))
+        return RowTensor(
+            self.node("Cast", value, to=tensor_type(dtype)), value.shape, np.dtype(dtype)
+        )
 
-    def for_each_row(self, value: Value) -> Rows:
-        if isinstance(value, Rows):
+    def for_each_row(self, value: Value) -> RowTensor:
+        if isinstance(value, RowTensor):
             return value
         rows = self.node("Shape", self._first_input, end=1)
         shape = self.node("Concat", rows, integers(value.shape), axis=0) if value.ndim else rows
-        return Rows(self.node("Expand", np.array(value), shape), value.shape, value.dtype)
+        return RowTensor(self.node("Expand", np.array(value), shape), value.shape, value.dtype)
 
 
 def integers(values: ArrayLike) -> np.ndarray:

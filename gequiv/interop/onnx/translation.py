@@ -15,9 +15,9 @@ from jax.extend.core import ClosedJaxpr, JaxprEqn
 
 from gequiv.errors import InputError, LimitError
 from gequiv.interop.onnx.elementwise import FORMULAS, Formula
-from gequiv.interop.onnx.graph import Graph, Rows, Value, integers
-from gequiv.ops.jaxprs import propagate
-from gequiv.ops.keys import is_key
+from gequiv.interop.onnx.graph import Graph, RowTensor, Value, integers
+from gequiv.jax_tools.jaxprs import propagate
+from gequiv.jax_tools.keys import is_key
 
 MAX_NODES = 100_000
 
@@ -44,7 +44,7 @@ def _step(graph: Graph, equation: JaxprEqn, operands: list[Value]) -> Sequence[V
         return operands
     if name == "broadcast_in_dim" and isinstance(operands[0], np.ndarray):  # with no copy
         return [np.broadcast_to(operands[0].reshape(_spread_shape(equation)), _shape(equation))]
-    if not any(isinstance(operand, Rows) for operand in operands):
+    if not any(isinstance(operand, RowTensor) for operand in operands):
         return _evaluated(equation, operands)
     try:
         return (_elementwise if name in FORMULAS else RULES[name])(graph, equation, operands)
@@ -66,7 +66,7 @@ def _shape(equation: JaxprEqn) -> tuple[int, ...]:
 
 
 def _result(equation: JaxprEqn, name: str) -> list[Value]:
-    return [Rows(name, _shape(equation), equation.outvars[0].aval.dtype)]  # type: ignore[attr-defined]
+    return [RowTensor(name, _shape(equation), equation.outvars[0].aval.dtype)]  # type: ignore[attr-defined]
 
 
 def _expanded(graph: Graph, equation: JaxprEqn, name: str, shape: tuple[int, ...]) -> list[Value]:
@@ -89,7 +89,7 @@ def _spread_shape(equation: JaxprEqn) -> list[int]:
     return shape.tolist()
 
 
-def _broadcast(graph: Graph, equation: JaxprEqn, operands: list[Rows]) -> list[Value]:
+def _broadcast(graph: Graph, equation: JaxprEqn, operands: list[RowTensor]) -> list[Value]:
     spread = graph.reshaped(operands[0], _spread_shape(equation))
     return _expanded(graph, equation, spread.name, spread.shape)
 
@@ -97,7 +97,7 @@ def _broadcast(graph: Graph, equation: JaxprEqn, operands: list[Rows]) -> list[V
 def _moved(graph: Graph, equation: JaxprEqn, operands: list[Value]) -> list[Value]:
     """The first operand's entries in other places, with one constant in any gaps."""
     x, *others = operands
-    if not isinstance(x, Rows) or any(isinstance(other, Rows) for other in others):
+    if not isinstance(x, RowTensor) or any(isinstance(other, RowTensor) for other in others):
         raise NotImplementedError
     size, is_padded = math.prod(x.shape), equation.primitive.name == "pad"
     numbers = np.arange(1, size + 1, dtype=np.int32).reshape(x.shape)
@@ -115,7 +115,9 @@ def _moved(graph: Graph, equation: JaxprEqn, operands: list[Value]) -> list[Valu
         flat = graph.reshaped(x, [size]).name
         if not place.all():  # a gap reads the last entry, at -1
             flat = graph.node("Pad", flat, integers([0, 0, 0, 1]), filler)
-        return Rows(graph.node("Gather", flat, integers(place - 1), axis=1), place.shape, x.dtype)
+        return RowTensor(
+            graph.node("Gather", flat, integers(place - 1), axis=1), place.shape, x.dtype
+        )
 
     return list(map(gathered, places))
 
@@ -126,7 +128,9 @@ def _transposed(graph: Graph, x: Value, order: Sequence[int]) -> Any:
     shape, long = tuple(x.shape[axis] for axis in order), [a for a in order if x.shape[a] > 1]
     if long == sorted(long):
         return graph.reshaped(x, shape)
-    return Rows(graph.node("Transpose", x, perm=[0, *(int(a) + 1 for a in order)]), shape, x.dtype)
+    return RowTensor(
+        graph.node("Transpose", x, perm=[0, *(int(a) + 1 for a in order)]), shape, x.dtype
+    )
 
 
 def _joined(graph: Graph, equation: JaxprEqn, operands: list[Value]) -> list[Value]:
@@ -139,25 +143,31 @@ def _joined(graph: Graph, equation: JaxprEqn, operands: list[Value]) -> list[Val
     return _result(equation, graph.node("Concat", *parts, axis=axis + 1))
 
 
-def _reduced(operator: str, graph: Graph, equation: JaxprEqn, operands: list[Rows]) -> list[Value]:
+def _reduced(
+    operator: str, graph: Graph, equation: JaxprEqn, operands: list[RowTensor]
+) -> list[Value]:
     if not (axes := [int(axis) + 1 for axis in equation.params["axes"]]):
         return list(operands)
     how = ((integers(axes),), {}) if operator == "ReduceSum" else ((), {"axes": axes})
     return _result(equation, graph.node(operator, operands[0], *how[0], keepdims=0, **how[1]))
 
 
-def _logical(operator: str, graph: Graph, equation: JaxprEqn, operands: list[Rows]) -> list[Value]:
+def _logical(
+    operator: str, graph: Graph, equation: JaxprEqn, operands: list[RowTensor]
+) -> list[Value]:
     """`any` or `all`, as the largest or smallest of 0 and 1."""
     if operands[0].dtype != bool:
         raise NotImplementedError
     numbers = graph.cast(operands[0], np.dtype(np.float32))
     [reduced] = _reduced(operator, graph, equation, [numbers])  # type: ignore[list-item]
-    return [graph.cast(Rows(reduced.name, reduced.shape, numbers.dtype), np.dtype(bool))]  # type: ignore[union-attr]
+    return [graph.cast(RowTensor(reduced.name, reduced.shape, numbers.dtype), np.dtype(bool))]  # type: ignore[union-attr]
 
 
-def _place(operator: str, graph: Graph, equation: JaxprEqn, operands: list[Rows]) -> list[Value]:
+def _place(
+    operator: str, graph: Graph, equation: JaxprEqn, operands: list[RowTensor]
+) -> list[Value]:
     name = graph.node(operator, operands[0], axis=equation.params["axes"][0] + 1, keepdims=0)
-    places = Rows(name, _shape(equation), np.dtype(np.int64))
+    places = RowTensor(name, _shape(equation), np.dtype(np.int64))
     return [graph.cast(places, equation.params["index_dtype"])]
 
 
@@ -166,7 +176,7 @@ def _product(graph: Graph, equation: JaxprEqn, operands: list[Value]) -> list[Va
     (summed, batch), dtype = equation.params["dimension_numbers"], equation.outvars[0].aval.dtype  # type: ignore[attr-defined]
     swapped, sides, sizes = isinstance(operands[0], np.ndarray), [], []
     for side, x in enumerate(operands):
-        x = graph.cast(x, dtype) if isinstance(x, Rows) else x.astype(dtype)
+        x = graph.cast(x, dtype) if isinstance(x, RowTensor) else x.astype(dtype)
         free = [axis for axis in range(len(x.shape)) if axis not in (*summed[side], *batch[side])]
         groups = [batch[side], *((free, summed[side]) if side == swapped else (summed[side], free))]
         shape = [math.prod(x.shape[axis] for axis in group) for group in groups]
@@ -177,7 +187,7 @@ def _product(graph: Graph, equation: JaxprEqn, operands: list[Value]) -> list[Va
         fits = left.shape[-1:] == (one[2],)
         one, other = left.shape if fits else one[1:], other[1:]
     name = graph.node("MatMul", graph.reshaped(left, one), graph.reshaped(right, other))
-    result = Rows(name, (*one[:-1], other[-1]), dtype)
+    result = RowTensor(name, (*one[:-1], other[-1]), dtype)
     if swapped:
         result = _transposed(
             graph,
@@ -190,7 +200,7 @@ def _product(graph: Graph, equation: JaxprEqn, operands: list[Value]) -> list[Va
 def _convolution(graph: Graph, equation: JaxprEqn, operands: list[Value]) -> list[Value]:
     (x, kernel), params = operands, equation.params
     is_plain = set(params["lhs_dilation"]) == {1} and params["batch_group_count"] == 1
-    if not is_plain or isinstance(kernel, Rows):
+    if not is_plain or isinstance(kernel, RowTensor):
         raise NotImplementedError
     source, weights, target = params["dimension_numbers"]
     x = _transposed(graph, x, source)
@@ -204,7 +214,7 @@ def _convolution(graph: Graph, equation: JaxprEqn, operands: list[Value]) -> lis
         pads=np.transpose(params["padding"]).ravel().tolist(),
     )
     shape = tuple(_shape(equation)[axis] for axis in target)
-    result = Rows(graph.node("Reshape", name, integers([-1, *shape])), shape, x.dtype)
+    result = RowTensor(graph.node("Reshape", name, integers([-1, *shape])), shape, x.dtype)
     return [_transposed(graph, result, np.argsort(target).tolist())]
 
 
@@ -215,8 +225,8 @@ def _unrolled(graph: Graph, equation: JaxprEqn, operands: list[Value]) -> list[V
     carry, steps = operands[start:stop], []
     for step in range(params["length"])[:: -1 if params["reverse"] else 1]:
         slices = [
-            Rows(graph.node("Gather", own, integers(step), axis=1), own.shape[1:], own.dtype)
-            if isinstance(own, Rows)
+            RowTensor(graph.node("Gather", own, integers(step), axis=1), own.shape[1:], own.dtype)
+            if isinstance(own, RowTensor)
             else own[step, ...]
             for own in operands[stop:]
         ]
@@ -225,7 +235,7 @@ def _unrolled(graph: Graph, equation: JaxprEqn, operands: list[Value]) -> list[V
         steps.append([graph.reshaped(graph.for_each_row(own), (1, *own.shape)) for own in outputs])
     columns = zip(*steps[:: -1 if params["reverse"] else 1], strict=True)
     return carry + [
-        Rows(graph.node("Concat", *own, axis=1), (len(own), *own[0].shape[1:]), own[0].dtype)
+        RowTensor(graph.node("Concat", *own, axis=1), (len(own), *own[0].shape[1:]), own[0].dtype)
         for own in columns
     ]
 

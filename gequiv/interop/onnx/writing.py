@@ -9,16 +9,16 @@ import jax
 import numpy as np
 from flax import nnx
 
+from gequiv.equivariance import MASKED
 from gequiv.errors import InputError, LimitError, import_extra
 from gequiv.groups import Rep
-from gequiv.interop.onnx.graph import Graph, Rows, onnx, tensor_type
+from gequiv.interop.onnx.graph import Graph, RowTensor, onnx, tensor_type
 from gequiv.interop.onnx.translation import translated
+from gequiv.jax_tools.rep_trees import called
+from gequiv.jax_tools.trees import described, path_of
+from gequiv.jax_tools.types import PyTree
 from gequiv.models.exporting import raw_function
 from gequiv.models.loading import FinishedRun
-from gequiv.ops.equivariance import MASKED
-from gequiv.ops.rep_trees import called
-from gequiv.ops.trees import described, path_of
-from gequiv.ops.types import PyTree
 from gequiv.store.files import replace_file
 from gequiv.version import __version__
 
@@ -119,7 +119,7 @@ def _model(function: Callable, row: PyTree) -> Any:
         )
     graph = Graph(next(iter(inputs)))
     given = [
-        graph.reshaped(Rows(name, own.shape[1:], own.dtype), own.shape)
+        graph.reshaped(RowTensor(name, own.shape[1:], own.dtype), own.shape)
         for name, own in inputs.items()
     ]
     for name, value in zip(outputs, translated(graph, program, given), strict=True):

@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 
+from gequiv.device.platform import platform
 from gequiv.groups import Rep
 from gequiv.groups.blocks import split_blocks
 from gequiv.ops.linear import fourier, lattice, pooling
 from gequiv.ops.linear.layout import pieces, weight_count
 from gequiv.ops.linear.torus import transform
-from gequiv.ops.numerics import Numerics
-from gequiv.ops.platform import platform, product_rate
+from gequiv.ops.numerics import Numerics, product_rate
 
 COPY_COST = {"cpu": 100, "gpu": 90, "tpu": 800}
 """Of reading and writing one float32."""
@@ -29,7 +29,7 @@ MAX_AUTO_BLOCK_PAIRS = 16
 MIN_AUTO_CELLS = 16
 
 
-class Case(NamedTuple):
+class LinearCase(NamedTuple):
     rep_in: Rep
     rep_out: Rep
     rows: int
@@ -61,12 +61,12 @@ def _passes(route: str) -> float:
     return 1 if platform() == "cpu" else ACCELERATOR_PASSES[route]
 
 
-def of_dense(case: Case) -> float:
+def of_dense(case: LinearCase) -> float:
     entries = case.rep_in.dim * case.rep_out.dim
     return case.cost(products=entries, copies=0.8 * case.features, weights=1.3 * entries, starts=0)
 
 
-def of_fourier(case: Case) -> float:
+def of_fourier(case: LinearCase) -> float:
     if fourier.needs(case.rep_in, case.rep_out):
         return math.inf
     rep_in, rep_out, group = case.rep_in, case.rep_out, case.rep_in.group
@@ -92,7 +92,7 @@ def of_fourier(case: Case) -> float:
     return case.cost(products=products, copies=copies, weights=weights, starts=starts)
 
 
-def of_pooling(case: Case) -> float:
+def of_pooling(case: LinearCase) -> float:
     if pooling.needs(case.rep_in, case.rep_out):
         return math.inf
     sizes = pooling.product_sizes(case.rep_in, case.rep_out)
@@ -109,7 +109,7 @@ def of_pooling(case: Case) -> float:
     )
 
 
-def of_lattice(case: Case) -> float:
+def of_lattice(case: LinearCase) -> float:
     copies = (case.features + case.reordered) * _passes("lattice")
     least = case.cost(products=0, copies=copies, weights=0, starts=5)
     if least > of_dense(case) or lattice.needs(case.rep_in, case.rep_out):

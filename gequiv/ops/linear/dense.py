@@ -7,14 +7,14 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.sparse import linalg
 
+from gequiv.device.platform import platform, require_room
 from gequiv.groups import Rep
-from gequiv.groups.pairs import OrbitBasis
-from gequiv.ops import gathers
+from gequiv.groups.bases.pairs import OrbitBasis
+from gequiv.ops.indexing import gathers
+from gequiv.ops.indexing.reorder import GAP, joined, take
 from gequiv.ops.linear.features import Arrangement, Features, Map, as_given, by_block
 from gequiv.ops.linear.layout import Affine, Piece, pieces, weight_count
 from gequiv.ops.numerics import Numerics, exact, per_feature
-from gequiv.ops.platform import platform, require_room
-from gequiv.ops.reorder import GAP, joined, take
 
 MAX_DENSE_BASIS = 2**14
 MAX_TABLED = 2**16

@@ -11,9 +11,9 @@ import numpy as np
 
 from gequiv.groups import Rep
 from gequiv.groups.blocks import split_blocks
+from gequiv.jax_tools.types import PyTree
+from gequiv.ops.indexing.reorder import GAP, joined, take, undone
 from gequiv.ops.numerics import Numerics
-from gequiv.ops.reorder import GAP, joined, take, undone
-from gequiv.ops.types import PyTree
 
 Features = list[jax.Array]
 """One array for each part of an `Arrangement`: its shape, with an axis for the rows."""

@@ -12,15 +12,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from gequiv.device.platform import platform
 from gequiv.groups import Rep
+from gequiv.groups.bases.fourier import irreducibles, spectrum
 from gequiv.groups.blocks import Block, block_order, split_blocks
-from gequiv.groups.fourier import irreducibles, spectrum
+from gequiv.ops.indexing.reorder import take
 from gequiv.ops.linear import dense
 from gequiv.ops.linear.features import Arrangement, Features, Map, as_given, by_block
 from gequiv.ops.linear.layout import Affine, Piece, pieces
 from gequiv.ops.numerics import Numerics, exact
-from gequiv.ops.platform import platform
-from gequiv.ops.reorder import take
 
 FEW_SITES = 4
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from gequiv.groups import Rep
 from gequiv.groups.blocks import split_blocks
-from gequiv.groups.translations import Translations, cells, translations
+from gequiv.groups.structure.translations import Translations, cells, translations
 from gequiv.ops.linear import dense
 from gequiv.ops.linear.features import Arrangement, Features, Map
 from gequiv.ops.linear.layout import Affine, pieces

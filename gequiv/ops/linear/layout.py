@@ -7,10 +7,10 @@ from typing import NamedTuple
 import jax
 
 from gequiv.groups import Rep
+from gequiv.groups.bases.intertwiners import Basis, basis
+from gequiv.groups.bases.pairs import OrbitBasis
 from gequiv.groups.blocks import Block, split_blocks
-from gequiv.groups.intertwiners import Basis, basis
-from gequiv.groups.pairs import OrbitBasis
-from gequiv.ops.types import Array
+from gequiv.jax_tools.types import Array
 
 
 class Affine(NamedTuple):

@@ -17,19 +17,19 @@ import jax.numpy as jnp
 import numpy as np
 
 from gequiv.groups import Group, Rep
+from gequiv.groups.bases.pairs import Pattern
 from gequiv.groups.blocks import Block, split_blocks
 from gequiv.groups.generators import Generators
-from gequiv.groups.pairs import Pattern
-from gequiv.groups.tuples import Tuples, as_tuples
+from gequiv.groups.structure.tuples import Tuples, as_tuples
+from gequiv.ops.indexing.reorder import GAP
 from gequiv.ops.linear.features import Arrangement, Features, Map
 from gequiv.ops.linear.layout import Affine, Piece, pieces
 from gequiv.ops.numerics import Numerics, added, exact, per_feature, widened
-from gequiv.ops.reorder import GAP
 
 Axes = tuple[int, ...]
 
 
-class Term(NamedTuple):
+class PoolingTerm(NamedTuple):
     """Keep some axes of one input block, mix its channels, and lay it along an output's axes."""
 
     source: int
@@ -98,10 +98,12 @@ def _labels(group: Group) -> dict[Generators, np.ndarray]:
     return found
 
 
-def terms(rep_in: Rep, rep_out: Rep) -> list[Term]:
+def terms(rep_in: Rep, rep_out: Rep) -> list[PoolingTerm]:
     """Those with the fewest axes first, so that they are added up before they are spread."""
     found = [
-        Term(i, j, number, tuple(a for a, _ in sorted(own)), tuple(b for _, b in sorted(own)))
+        PoolingTerm(
+            i, j, number, tuple(a for a, _ in sorted(own)), tuple(b for _, b in sorted(own))
+        )
         for i, row in enumerate(pieces(rep_in, rep_out))
         for j, piece in enumerate(row)
         for number, own in enumerate(_patterns(piece))

@@ -4,26 +4,26 @@ from collections.abc import Sequence
 
 import jax
 
+from gequiv.jax_tools.types import PyTree
 from gequiv.ops.activations import Elementwise
-from gequiv.ops.linear.backends import Route
 from gequiv.ops.linear.features import as_given, by_block, rearranged
+from gequiv.ops.linear.implementations import LinearBuilder
 from gequiv.ops.linear.layout import Affine
 from gequiv.ops.numerics import Numerics
-from gequiv.ops.tiles import Kernel, tile_rows
-from gequiv.ops.types import PyTree
+from gequiv.ops.tiles import TiledNet, tile_rows
 
 TILE_ROWS, TILE_ENTRIES = 1024, 2**23
 """Each tile adds to the gradient of all weights, so it is cut short only if it dwarfs them."""
 
 
-def stack_kernel(
+def tiled_stack(
     layers: Sequence[Affine],
-    routes: Sequence[Route],
+    routes: Sequence[LinearBuilder],
     numerics: Numerics,
     sigma: Elementwise | None = None,
     *,
     needs_rows: bool = False,
-) -> Kernel:
+) -> TiledNet:
     """Layers with `sigma` between them. Hidden features stay in whatever arrangement is fastest.
 
     If `sigma` `needs_rows`, it gets one (rows, features) array, the same on every route.
@@ -49,4 +49,4 @@ def stack_kernel(
 
     features = sum(layer.rep_out.dim for layer in layers)
     held = max(TILE_ENTRIES, 4 * sum(leaf.size for leaf in jax.tree.leaves(weights)))
-    return Kernel(weights, forward, max(tile_rows(features), min(TILE_ROWS, held // features)))
+    return TiledNet(weights, forward, max(tile_rows(features), min(TILE_ROWS, held // features)))

@@ -15,9 +15,9 @@ import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero
 
 from gequiv.ops.activations import Elementwise
-from gequiv.ops.layouts import row_major
+from gequiv.ops.indexing.memory_order import row_major
 from gequiv.ops.numerics import Numerics, added, common_dtype
-from gequiv.ops.tiles import Kernel
+from gequiv.ops.tiles import TiledNet
 from gequiv.ops.two_layer.neurons import Neurons, with_ones
 
 MAX_OPERATIONS = 84
@@ -39,7 +39,7 @@ def pays(inputs: int, outputs: int) -> bool:
     return copies * (inputs + outputs + ACTIVATION_OPERATIONS) <= MAX_OPERATIONS
 
 
-def kernel(net: Neurons, sigma: Elementwise, numerics: Numerics) -> Kernel:
+def kernel(net: Neurons, sigma: Elementwise, numerics: Numerics) -> TiledNet:
     """It computes in float32 at least, since nothing that it stores would get smaller."""
     dtype = common_dtype(numerics.dtype, jnp.float32)
     evaluate = jax.custom_jvp(partial(_outputs, sigma))
@@ -59,7 +59,7 @@ def kernel(net: Neurons, sigma: Elementwise, numerics: Numerics) -> Kernel:
 
     results = max(map(len, net))
     tile = max(128, TILE_ENTRIES // (results * net.inner.shape[1]))
-    return Kernel(net, forward, tile, stored=sum(map(len, net)) / CHUNK)
+    return TiledNet(net, forward, tile, stored=sum(map(len, net)) / CHUNK)
 
 
 def _outputs(sigma: Elementwise, x: jax.Array, inner: jax.Array, outer: jax.Array) -> jax.Array:

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from gequiv.groups import Rep
-from gequiv.ops.actions import element_table
-from gequiv.ops.types import Array
+from gequiv.jax_tools.types import Array
+from gequiv.ops.averaging.actions import element_table
 
 
 class Neurons(NamedTuple):

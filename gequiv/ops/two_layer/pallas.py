@@ -18,7 +18,7 @@ from jax.experimental.pallas import triton
 
 from gequiv.ops.activations import Elementwise, gelu, x_erf
 from gequiv.ops.numerics import added
-from gequiv.ops.tiles import Kernel
+from gequiv.ops.tiles import TiledNet
 from gequiv.ops.two_layer.neurons import Neurons
 
 Features = Sequence[jax.Array]
@@ -48,7 +48,7 @@ _WITHOUT_ERF: dict[Elementwise, Elementwise] = {f: partial(f, erf=_erf) for f in
 _WITHOUT_ERF[jax.lax.erf] = _erf
 
 
-def kernel(net: Neurons, sigma: Elementwise, interpret: bool = False) -> Kernel:
+def kernel(net: Neurons, sigma: Elementwise, interpret: bool = False) -> TiledNet:
     """Float32, with reverse-mode first derivatives alone."""
     # Users cannot act on it, and where warnings are errors it would end every fit.
     warnings.filterwarnings("ignore", "The Pallas Triton backend is deprecated")
@@ -92,7 +92,7 @@ def kernel(net: Neurons, sigma: Elementwise, interpret: bool = False) -> Kernel:
     def forward(net: Neurons, x: jax.Array) -> jax.Array:
         return outputs(*jax.tree.map(lambda part: part.astype(jnp.float32), (net, x.T))).T
 
-    return Kernel(net, forward, sys.maxsize, stored=sum(map(len, net)) / 128)
+    return TiledNet(net, forward, sys.maxsize, stored=sum(map(len, net)) / 128)
 
 
 def _sharing_programs(function: Callable, programs: int) -> Callable:

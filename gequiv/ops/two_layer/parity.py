@@ -12,12 +12,12 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
-from gequiv.groups.involutions import Involutions, parts
-from gequiv.ops import gathers
+from gequiv.device.platform import platform
+from gequiv.groups.structure.involutions import Involutions, parts
 from gequiv.ops.activations import Elementwise
+from gequiv.ops.indexing import gathers
 from gequiv.ops.numerics import Numerics, added, exact
-from gequiv.ops.platform import platform
-from gequiv.ops.tiles import Kernel, shallow_tile_rows
+from gequiv.ops.tiles import TiledNet, shallow_tile_rows
 from gequiv.ops.two_layer.neurons import Orbits, with_ones
 from gequiv.ops.two_layer.products import collect, spread
 from gequiv.ops.two_layer.rectified import rectified
@@ -31,7 +31,7 @@ Data come transposed, which slows their gathers.
 """
 
 
-def kernel(net: Orbits, split: Involutions, sigma: Elementwise, numerics: Numerics) -> Kernel:
+def kernel(net: Orbits, split: Involutions, sigma: Elementwise, numerics: Numerics) -> TiledNet:
     subgroup, cosets = tuple(split.elements[:, 0].tolist()), split.elements[0]
     ins = parts(net.rep_in + net.rep_in.group.trivial(), subgroup)
     outs = parts(net.rep_out, subgroup)
@@ -65,8 +65,8 @@ def kernel(net: Orbits, split: Involutions, sigma: Elementwise, numerics: Numeri
     tile = min(tile, CPU_ROWS) if platform() == "cpu" else tile
     if sigma is jax.nn.relu and net.rep_out.dim == 1:
         fast, weights = rectified(masked, numerics), ((inner, outer), inner * outer)
-        return Kernel(weights, lambda weights, x: fast(*weights, coded(x)), tile, stored=3)
-    return Kernel((inner, outer), forward, tile, stored=4)
+        return TiledNet(weights, lambda weights, x: fast(*weights, coded(x)), tile, stored=3)
+    return TiledNet((inner, outer), forward, tile, stored=4)
 
 
 def _butterfly(terms: Sequence) -> list[jax.Array]:

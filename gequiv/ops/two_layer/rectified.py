@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero
 
+from gequiv.jax_tools.types import PyTree
 from gequiv.ops.numerics import Numerics
 from gequiv.ops.two_layer.products import collect_change
-from gequiv.ops.types import PyTree
 
 Masked = Callable[[PyTree, jax.Array], tuple[jax.Array, jax.Array]]
 """Weights and inputs, to outputs of shape (rows, 1) and the mask of active neurons."""

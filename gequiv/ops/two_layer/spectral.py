@@ -14,9 +14,9 @@ import numpy as np
 
 from gequiv.groups import Rep
 from gequiv.ops.activations import Elementwise
-from gequiv.ops.gathers import once
+from gequiv.ops.indexing.gathers import once
 from gequiv.ops.numerics import Numerics, added, exact
-from gequiv.ops.tiles import Kernel, shallow_tile_rows
+from gequiv.ops.tiles import TiledNet, shallow_tile_rows
 from gequiv.ops.two_layer.neurons import Orbits
 from gequiv.ops.two_layer.products import collect, spread
 from gequiv.ops.two_layer.rectified import rectified
@@ -90,7 +90,7 @@ def _transforms(n: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return data, weights, back
 
 
-def kernel(net: Orbits, shift: Shift, sigma: Elementwise, numerics: Numerics) -> Kernel:
+def kernel(net: Orbits, shift: Shift, sigma: Elementwise, numerics: Numerics) -> TiledNet:
     (period, cycles), invariant = shift.sites.shape, net.rep_out.is_trivial
     for_data, for_weights, back = _transforms(period)
     slots, back = len(for_weights), back.reshape(period, -1)
@@ -131,5 +131,5 @@ def kernel(net: Orbits, shift: Shift, sigma: Elementwise, numerics: Numerics) ->
     tile = shallow_tile_rows(period * neurons, numerics.dtype)
     if sigma is jax.nn.relu and invariant and net.rep_out.dim == 1:
         fast, weights = rectified(masked, numerics), ((spectra, outer), spectra * outer[None])
-        return Kernel(weights, lambda weights, x: fast(*weights, coded(x)), tile, stored=3)
-    return Kernel((spectra, outer), forward, tile, stored=4)
+        return TiledNet(weights, lambda weights, x: fast(*weights, coded(x)), tile, stored=3)
+    return TiledNet((spectra, outer), forward, tile, stored=4)

@@ -12,8 +12,8 @@ import jax
 import numpy as np
 
 from gequiv import hosts
+from gequiv.device.platform import home_device
 from gequiv.errors import Interrupted
-from gequiv.ops.platform import home_device
 from gequiv.store.manifest import Manifest, Pack
 from gequiv.store.state import state_arrays
 from gequiv.sweep.execution.metrics import Evaluator

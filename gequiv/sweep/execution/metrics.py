@@ -8,15 +8,16 @@ import jax
 import numpy as np
 from scipy import special
 
-from gequiv.data.dataset import Dataset, Rows
-from gequiv.data.scaling import Scaling
+from gequiv.datasets.dataset import Dataset
+from gequiv.datasets.rows import CodedRows
+from gequiv.datasets.scaling import Scaling
+from gequiv.device.platform import platform
+from gequiv.equivariance import PROBE_ROWS, recorded_error
 from gequiv.models.architecture import Architecture
-from gequiv.ops.equivariance import PROBE_ROWS, recorded_error
-from gequiv.ops.pairs import PairTangents
-from gequiv.ops.platform import platform
+from gequiv.ops.distances import PairTangents
 from gequiv.store.results import target_column
 from gequiv.store.state import Weights
-from gequiv.sweep.execution.images import Images
+from gequiv.sweep.execution.images import AugmentedRows
 from gequiv.sweep.execution.preparation import Preparation, spans
 from gequiv.train.problem.batch import Batch
 
@@ -28,7 +29,7 @@ Predict = Callable[[np.ndarray], np.ndarray]
 """From the model's unscaled inputs to its scaled outputs."""
 
 
-class Trial(NamedTuple):
+class TrainedModel(NamedTuple):
     """A trained model, with the way in which it takes the data."""
 
     architecture: Architecture
@@ -39,7 +40,7 @@ class Trial(NamedTuple):
         return self.architecture.outputs(self.weights, self._scaled(x))
 
     def gradient_errors(
-        self, rows: Rows, move: Callable[[Batch], Batch] | None = None
+        self, rows: CodedRows, move: Callable[[Batch], Batch] | None = None
     ) -> np.ndarray:
         """(rows, outputs, the file's inputs), in scaled units."""
         own = self.preparation
@@ -70,9 +71,9 @@ class Evaluator:
 
     def metrics(
         self,
-        trial: Trial,
-        training: Rows,
-        images: Images | None,
+        trial: TrainedModel,
+        training: CodedRows,
+        images: AugmentedRows | None,
         gradient_weight: float,
     ) -> dict[str, float]:
         """Columns of the results, and the "train_loss": on the `images`, if a run has them."""
@@ -109,7 +110,7 @@ class Evaluator:
             found["plain_share"] = _share(plain, predict, [*given.values()][-1])
         return {key: float(value) for key, value in found.items()}
 
-    def parity(self, trial: Trial) -> dict[str, list[list[float]]]:
+    def parity(self, trial: TrainedModel) -> dict[str, list[list[float]]]:
         """For a molecule or data with gradients: some true values, and their predictions.
 
         They are of the first target, and of one entry a row of its gradient, in the file's units.
@@ -129,7 +130,7 @@ class Evaluator:
         return {name: np.array(pair).tolist() for name, pair in found.items()}
 
     def _gradient_means(
-        self, trial: Trial, rows: Rows, images: Images | None = None
+        self, trial: TrainedModel, rows: CodedRows, images: AugmentedRows | None = None
     ) -> tuple[float, float]:
         """The mean squared error in scaled units, and its root in the file's."""
         unit, data = trial.preparation.gradient_unit(rows), self._data
@@ -148,7 +149,7 @@ class Evaluator:
         return float(means["scaled"]), float(means["raw"] ** 0.5)
 
     def _means(
-        self, predict: Predict, rows: Rows, scaling: Scaling, truth: np.ndarray | None
+        self, predict: Predict, rows: CodedRows, scaling: Scaling, truth: np.ndarray | None
     ) -> Values:
         def of_rows(span: slice) -> Values:
             out, y, found = predict(rows.x[span]), rows.y[span], {}
@@ -179,7 +180,7 @@ class Evaluator:
         return found
 
     def _relative_errors(
-        self, name: str, means: Values, rows: Rows, scaling: Scaling
+        self, name: str, means: Values, rows: CodedRows, scaling: Scaling
     ) -> dict[str, float]:
         """Errors in deviations of the targets that vary and, of several targets, each one's own."""
 
@@ -213,7 +214,7 @@ def _foreseen(predict: Predict, inputs: list[np.ndarray]) -> Predict:
     return recalled
 
 
-def _share(part: Predict, whole: Predict, rows: Rows) -> float:
+def _share(part: Predict, whole: Predict, rows: CodedRows) -> float:
     """The root mean square of a part of the outputs, over the deviation of the whole of them."""
 
     def of_rows(span: slice) -> Values:
@@ -231,7 +232,7 @@ def _loss(means: Values) -> float:
 
 
 def _weighted_means(
-    of_rows: Callable[[slice], Values], rows: Rows, chunks: Iterable[slice]
+    of_rows: Callable[[slice], Values], rows: CodedRows, chunks: Iterable[slice]
 ) -> Values:
     """The means of named values for each row, which never exist for all rows at once."""
     totals: Values = {}

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import jax
 import numpy as np
 
-from gequiv.data.dataset import Rows
-from gequiv.data.encoding import Encoding
-from gequiv.data.molecules.pairs import without_rigid_motion
-from gequiv.data.scaling import Scaling
-from gequiv.ops.pairs import PairTangents
+from gequiv.datasets.encoding import Encoding
+from gequiv.datasets.molecules.pairs import without_rigid_motion
+from gequiv.datasets.rows import CodedRows
+from gequiv.datasets.scaling import Scaling
+from gequiv.ops.distances import PairTangents
 from gequiv.train.problem.batch import Batch
 from gequiv.train.problem.derivatives import Derivatives, balanced_weight
 
@@ -22,11 +22,11 @@ class Preparation:
     encoding: Encoding
     scaling: Scaling
 
-    def encoded(self, rows: Rows) -> Rows:
+    def encoded(self, rows: CodedRows) -> CodedRows:
         """With the model's inputs, unscaled, and without gradients."""
-        return Rows(self.encoding.inputs(rows.x), rows.y, rows.weight)
+        return CodedRows(self.encoding.inputs(rows.x), rows.y, rows.weight)
 
-    def batch(self, rows: Rows, dtype: str, gradient_weight: float, reduces: bool) -> Batch:
+    def batch(self, rows: CodedRows, dtype: str, gradient_weight: float, reduces: bool) -> Batch:
         """What the solver gets. The gradients are left out if their weight is 0.
 
         `reduces` is as `Sweep.reduces` says.
@@ -53,7 +53,7 @@ class Preparation:
         each = np.full(len(x), gradient_weight / rows.gradients[0].size, dtype)
         return Batch(x, y, weight, derivatives=Derivatives([targets], each, tangents))
 
-    def derivatives(self, rows: Rows) -> Derivatives:
+    def derivatives(self, rows: CodedRows) -> Derivatives:
         """In scaled units, along each of the file's inputs, and with a weight of 1."""
         assert rows.gradients is not None
         own = Derivatives.weighted([rows.gradients / self.gradient_unit(rows)], 1, float)
@@ -62,7 +62,7 @@ class Preparation:
         centred = tangents.positions - tangents.positions.mean(axis=1, keepdims=True)
         return own._replace(tangents=PairTangents(centred, tangents.rates / self.scaling.x_scale))
 
-    def gradient_unit(self, rows: Rows) -> np.ndarray:
+    def gradient_unit(self, rows: CodedRows) -> np.ndarray:
         """(outputs, the file's inputs): a scaled gradient of 1, in the file's units.
 
         The file's inputs are scaled only if they are the model's own.
@@ -70,14 +70,14 @@ class Preparation:
         is_own = self.encoding.tangents(rows.x[:1]) is None
         return np.outer(self.scaling.y_scale, 1 / self.scaling.x_scale if is_own else [1])
 
-    def balanced_weight(self, rows: Rows) -> float:
+    def balanced_weight(self, rows: CodedRows) -> float:
         """The default `gradient_weight`, or 0 for rows that have no gradients."""
         if rows.gradients is None:
             return 0.0
         y = (rows.y - self.scaling.y_shift) / self.scaling.y_scale
         return balanced_weight(y, rows.gradients / self.gradient_unit(rows), rows.weight)
 
-    def spans(self, rows: Rows) -> Iterator[slice]:
+    def spans(self, rows: CodedRows) -> Iterator[slice]:
         """The rows in chunks whose `derivatives` take a few megabytes."""
         assert rows.gradients is not None
         values = rows.gradients[0].size
@@ -86,14 +86,14 @@ class Preparation:
         size = max(16, CHUNK_VALUES // (values + 32))
         return (slice(start, start + size) for start in range(0, len(rows.x), size))
 
-    def _fitted(self, rows: Rows) -> tuple[np.ndarray, PairTangents | None]:
+    def _fitted(self, rows: CodedRows) -> tuple[np.ndarray, PairTangents | None]:
         """The targets and any tangents. No surface has a net force or torque, so those go."""
         (targets,), _, tangents = self.derivatives(rows)
         if isinstance(tangents, PairTangents):
             return without_rigid_motion(rows.x, np.asarray(targets)), tangents
         return np.asarray(targets), None
 
-    def _reduced(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+    def _reduced(self, rows: CodedRows) -> tuple[np.ndarray, np.ndarray]:
         """The same for a molecule, in a basis of the directions that change a distance."""
         assert rows.gradients is not None
         factors = self.encoding.tangents(rows.x)
@@ -104,7 +104,7 @@ class Preparation:
         return rows.gradients / self.gradient_unit(rows) @ basis, basis.swapaxes(1, 2) @ tangents
 
 
-def spans(rows: Rows) -> Iterator[slice]:
+def spans(rows: CodedRows) -> Iterator[slice]:
     """The rows in chunks of a few megabytes."""
     size = max(1024, CHUNK_VALUES // (rows.x.shape[1] + rows.y.shape[1] + 32))
     return (slice(start, start + size) for start in range(0, len(rows.x), size))

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from gequiv.config.tables import Config
-from gequiv.data.dataset import load_dataset
-from gequiv.data.earlier import Earlier
+from gequiv.datasets.dataset import load_dataset
+from gequiv.datasets.earlier import Earlier
 from gequiv.errors import InputError, StorageError
 from gequiv.groups.rebuilding import rebuilding
 from gequiv.models.loading import FinishedRun, read_recorded, read_run

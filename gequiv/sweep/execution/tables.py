@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from gequiv.data.dataset import Dataset
+from gequiv.datasets.dataset import Dataset
 from gequiv.errors import InputError
 from gequiv.store import results
 from gequiv.store.manifest import Manifest

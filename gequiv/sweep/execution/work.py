@@ -9,18 +9,18 @@ import jax
 import numpy as np
 
 from gequiv import hosts
-from gequiv.data.dataset import Rows
-from gequiv.data.scaling import Scaling
+from gequiv.datasets.rows import CodedRows
+from gequiv.datasets.scaling import Scaling
 from gequiv.errors import Interrupted
+from gequiv.jax_tools.types import PyTree
 from gequiv.models.embedding import Embedding
-from gequiv.ops.types import PyTree
 from gequiv.store.checkpoints import Checkpoints
 from gequiv.store.manifest import Pack
 from gequiv.store.outcomes import Outcome, Trained, outcomes_note, trained_arrays
 from gequiv.store.runs import Run
 from gequiv.store.state import DONE, TrainState, Weights, restored_state, state_arrays
 from gequiv.sweep.execution.images import images
-from gequiv.sweep.execution.metrics import Evaluator, Trial
+from gequiv.sweep.execution.metrics import Evaluator, TrainedModel
 from gequiv.sweep.execution.preparation import Preparation
 from gequiv.sweep.execution.starts import Starts
 from gequiv.sweep.planning.programs import ProgramSpec
@@ -45,7 +45,7 @@ class PackWork:
         self._embeddings = {
             run: Embedding(sweep.architecture(run), self._wide, gain) for run in self._runs
         }
-        self._sets: dict[tuple, tuple[Rows, Preparation]] = {}
+        self._sets: dict[tuple, tuple[CodedRows, Preparation]] = {}
 
     @cached_property
     def jobs(self) -> Job:
@@ -99,7 +99,7 @@ class PackWork:
         (rows, preparation), embedding = self._set(run), self._embeddings[run]
         data, moved = self._sweep.dataset, None
         weights = jax.device_put(job.effective(state.result))
-        trial = Trial(self._wide, weights, preparation)
+        trial = TrainedModel(self._wide, weights, preparation)
         if self._sweep.kinds[run.kind].augments:
             moved = images(len(rows.x), data.rep_in, data.rep_out, self._sweep.rows(run))
         with np.errstate(over="ignore", invalid="ignore"):
@@ -135,7 +135,7 @@ class PackWork:
             return embedding.variables(embedding.own.first_weights(run.seed))
         return embedding.variables(embedding.own.unflattened(start.params, start.state))
 
-    def _set(self, run: Run) -> tuple[Rows, Preparation]:
+    def _set(self, run: Run) -> tuple[CodedRows, Preparation]:
         """A run's training rows and scaling. Weights to start from bring their own scaling."""
         key = run.samples, run.seed, run.range, run.init_from, run.init_run
         if key not in self._sets:

@@ -5,10 +5,10 @@ from functools import partial
 import jax
 import numpy as np
 
-from gequiv.data.dataset import Dataset
+from gequiv.datasets.dataset import Dataset
+from gequiv.equivariance import PROBE_ROWS, recorded_error
 from gequiv.errors import InputError
 from gequiv.models.kinds import KINDS
-from gequiv.ops.equivariance import PROBE_ROWS, recorded_error
 from gequiv.store.manifest import CONTRADICTED
 from gequiv.store.results import EQUIVARIANT, MAX_EQUIVARIANCE_ERROR
 from gequiv.store.runs import Run

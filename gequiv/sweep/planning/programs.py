@@ -8,8 +8,8 @@ from typing import Self
 
 import jax
 
-from gequiv.ops.platform import all_devices, home_device
-from gequiv.ops.types import Device
+from gequiv.device.platform import all_devices, home_device
+from gequiv.jax_tools.types import Device
 from gequiv.store.files import Json
 from gequiv.store.manifest import Pack
 from gequiv.store.runs import Run

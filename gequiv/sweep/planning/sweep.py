@@ -8,10 +8,10 @@ import jax
 import numpy as np
 
 from gequiv.config.tables import Config
-from gequiv.data.dataset import Dataset
-from gequiv.data.io.table import ELEMENT, listed
-from gequiv.data.limits import check_shape
-from gequiv.data.scaling import Scaling
+from gequiv.datasets.dataset import Dataset
+from gequiv.datasets.io.table import ELEMENT, listed
+from gequiv.datasets.limits import check_shape
+from gequiv.datasets.scaling import Scaling
 from gequiv.errors import InputError, LimitError
 from gequiv.groups.rebuilding import DegenerateError, rebuilding
 from gequiv.models.architecture import Architecture, DataSymmetry
@@ -122,7 +122,7 @@ class Sweep:
         direction and pair. Other runs hold one for each pair.
         """
         is_small = 0 < len(self.dataset.schema.elements) <= MAX_REDUCED_ATOMS
-        return is_small and not solver_for(run.optimizer).uses_routes
+        return is_small and not solver_for(run.optimizer).is_tunable
 
     def directions(self, run: Run) -> int:
         """Along how many a row's derivatives are fitted."""

@@ -15,7 +15,7 @@ from gequiv.sweep.planning.memory import require_room
 from gequiv.sweep.planning.packs import make_packs
 from gequiv.sweep.planning.programs import ProgramSpec
 from gequiv.sweep.planning.sweep import Sweep
-from gequiv.sweep.tuning.search import Measurement, Search
+from gequiv.sweep.tuning.search import Measurement, TuningSearch
 from gequiv.train.runtime.progress import progress_bar
 
 
@@ -36,7 +36,7 @@ def tune_programs(sweep: Sweep, path: Path, progress: bool) -> list[Measurement]
     with progress_bar(f"Tuning {len(firsts):,} program(s)", progress) as show:
         for number, (spec, pack) in enumerate(firsts.items(), 1):
             with jax.enable_x64(spec.run.dtype == "float64"):
-                search = Search(sweep, pack, hardware, starts, f"{number}. {spec}")
+                search = TuningSearch(sweep, pack, hardware, starts, f"{number}. {spec}")
                 measured += search.run()
             tuning.record(Entry(key=spec.key(sweep), program=str(spec), choice=search.choice))
             tuning.write(path)

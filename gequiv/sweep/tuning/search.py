@@ -5,10 +5,10 @@ from collections.abc import Generator, Iterator
 from functools import cached_property, partial
 from typing import NamedTuple
 
+from gequiv.device.timing import milliseconds
 from gequiv.errors import InputError
+from gequiv.jax_tools.types import PyTree
 from gequiv.memory import is_out_of_memory
-from gequiv.ops.timing import milliseconds
-from gequiv.ops.types import PyTree
 from gequiv.store.manifest import Pack
 from gequiv.store.tuning import Choice
 from gequiv.sweep.execution.starts import Starts
@@ -16,7 +16,7 @@ from gequiv.sweep.execution.work import PackWork
 from gequiv.sweep.planning.costs import Hardware
 from gequiv.sweep.planning.programs import ProgramSpec
 from gequiv.sweep.planning.sweep import Sweep
-from gequiv.sweep.tuning.trial import Trial
+from gequiv.sweep.tuning.trial import Candidate
 from gequiv.train.solvers import solver_for
 
 MIN_GAIN = 1.05
@@ -39,7 +39,7 @@ class Measurement(NamedTuple):
     verdict: str
 
 
-class Search:
+class TuningSearch:
     """Use it under `jax.enable_x64` if the pack's runs are in float64."""
 
     def __init__(
@@ -59,7 +59,7 @@ class Search:
         lanes = yield from self._fitting()
         spec, rows = self._spec, self._spec.batch_size or self._spec.rows
         routes = self._sweep.architecture(spec.run).routes
-        if routes and solver_for(spec.run.optimizer).uses_routes:
+        if routes and solver_for(spec.run.optimizer).is_tunable:
             # The reference would store every hidden value at once.
             others = tuple(name for name in routes if name != "reference")
             others = others if spec.run.implementation == "auto" else ()
@@ -110,7 +110,7 @@ class Search:
 
     def _candidates(
         self, setting: str, default: str | int, values: tuple
-    ) -> tuple[dict[str | int, Trial], dict[str | int, str]]:
+    ) -> tuple[dict[str | int, Candidate], dict[str | int, str]]:
         """Those that run and are right, each a different program; and why the others are out."""
         trials, refusals, texts = {}, {}, set()
         for value in dict.fromkeys((default, *values)):
@@ -131,19 +131,21 @@ class Search:
                     refusals[value] = f"{type(error).__name__}: {error}".splitlines()[0][:160]
         return trials, refusals
 
-    def _trial(self, choice: Choice) -> Trial:
-        return Trial(self._sweep, self._pack.with_choice(choice, self._hardware.count), self._work)
+    def _trial(self, choice: Choice) -> Candidate:
+        return Candidate(
+            self._sweep, self._pack.with_choice(choice, self._hardware.count), self._work
+        )
 
     @cached_property
     def _reference(self) -> PyTree:
         return self._best.reference()
 
-    def _step_milliseconds(self, trial: Trial) -> float:
+    def _step_milliseconds(self, trial: Candidate) -> float:
         steps = self._steps = self._steps or self._enough_steps(trial)
         taken = milliseconds({"": partial(trial.trainer(), steps)}, REPEATS)[""]
         return taken * trial.turns / steps
 
-    def _enough_steps(self, trial: Trial) -> int:
+    def _enough_steps(self, trial: Candidate) -> int:
         """As many as make a call long enough to time."""
         train, most = trial.trainer(), int(self._work.jobs.steps.min())
         train(steps := 1)

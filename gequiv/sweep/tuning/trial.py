@@ -10,9 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax.flatten_util import ravel_pytree
 
+from gequiv.device.timing import relative_gap
+from gequiv.jax_tools.types import PyTree
 from gequiv.ops.numerics import Numerics
-from gequiv.ops.timing import relative_gap
-from gequiv.ops.types import PyTree
 from gequiv.store.manifest import Pack
 from gequiv.store.state import TrainState
 from gequiv.sweep.execution.work import PackWork
@@ -28,7 +28,7 @@ TOLERANCES = {"float64": (1e-10, 1e-6), "float32": (1e-4, 2e-2), "reduced": (2e-
 """For an objective and its gradient, which jumps where rounding moves a row across a kink."""
 
 
-class Trial:
+class Candidate:
     """Use it under `jax.enable_x64` if its runs are in float64."""
 
     def __init__(self, sweep: Sweep, pack: Pack, work: PackWork) -> None:

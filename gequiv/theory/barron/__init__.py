@@ -1,7 +1,7 @@
 """Learning guarantees for group-invariant Barron functions: constants, estimators and bounds."""
 
-from gequiv.data.synthetic.barron import BarronMeasure, BarronTarget
-from gequiv.data.synthetic.domains import Domain
+from gequiv.datasets.synthetic.barron import BarronMeasure, BarronTarget
+from gequiv.datasets.synthetic.domains import Domain
 from gequiv.theory.barron.bounds import BarronBounds, Bound
 from gequiv.theory.barron.constants import ActivationConstants, activation_constants
 from gequiv.theory.barron.estimates import Estimate

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from gequiv.data.synthetic.barron import activate
+from gequiv.datasets.synthetic.barron import activate
 from gequiv.errors import InputError
 from gequiv.ops.activations import Activation, canonical
 

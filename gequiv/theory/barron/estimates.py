@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gequiv.data.synthetic.barron import no_symmetry
+from gequiv.datasets.synthetic.barron import no_symmetry
 from gequiv.errors import InputError
 from gequiv.groups.group import Rep, require_real
-from gequiv.ops.arrays import real_doubles
+from gequiv.jax_tools.conversion import real_doubles
 
 
 class Estimate(NamedTuple):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gequiv.data.synthetic.domains import Domain, Sampler, Seed
+from gequiv.datasets.synthetic.domains import Domain, Sampler, Seed
 from gequiv.groups.group import Rep
 from gequiv.ops.activations import Activation
 from gequiv.theory.barron.estimates import Estimate, mean_variance

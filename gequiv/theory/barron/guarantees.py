@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gequiv.data.synthetic.barron import BarronTarget
-from gequiv.data.synthetic.target import Target
+from gequiv.datasets.synthetic.barron import BarronTarget
+from gequiv.datasets.synthetic.target import Target
 from gequiv.errors import InputError, non_negative
 from gequiv.theory.barron.bounds import MAX_NOISE, THEORY_PENALTY_WARNING, BarronBounds, Bound
 from gequiv.theory.barron.estimates import as_rows, reach
-from gequiv.theory.barron.networks import Shallow, Training, read_model
+from gequiv.theory.barron.networks import AveragedNeurons, Training, read_model
 
 
 @dataclass(frozen=True)
@@ -171,7 +171,7 @@ def _refuse(unmet: list[str]) -> None:
         raise InputError("No bound holds for this model and its data. " + " ".join(unmet))
 
 
-def _scaled_rows(net: Shallow, training: Training) -> tuple[np.ndarray, np.ndarray]:
+def _scaled_rows(net: AveragedNeurons, training: Training) -> tuple[np.ndarray, np.ndarray]:
     if not isinstance(training.rows, tuple | list) or len(training.rows) != 2:
         raise InputError("The bounds are about the training rows. Pass them as rows=(x, y).")
     x = as_rows(
@@ -191,7 +191,7 @@ def _scaled_rows(net: Shallow, training: Training) -> tuple[np.ndarray, np.ndarr
 
 
 def _check_inputs(
-    net: Shallow, training: Training, x: np.ndarray, unmet: list[str], assumed: list[str]
+    net: AveragedNeurons, training: Training, x: np.ndarray, unmet: list[str], assumed: list[str]
 ) -> None:
     """Assumption 1, and that the target and its domain have the model's symmetry."""
     target, largest = training.target, reach(net.rep, x)
@@ -215,7 +215,11 @@ def _check_inputs(
 
 
 def _noise(
-    net: Shallow, training: Training, given: float | None, unmet: list[str], assumed: list[str]
+    net: AveragedNeurons,
+    training: Training,
+    given: float | None,
+    unmet: list[str],
+    assumed: list[str],
 ) -> float | None:
     if training.target is None:
         assumed.append("the noise has mean 0 at every input and stays below 1")
@@ -231,7 +235,9 @@ def _noise(
     return noise
 
 
-def _barron_norm(net: Shallow, training: Training, unmet: list[str], assumed: list[str]) -> float:
+def _barron_norm(
+    net: AveragedNeurons, training: Training, unmet: list[str], assumed: list[str]
+) -> float:
     target = training.target
     if training.barron_norm is not None:
         norm = non_negative("barron_norm", training.barron_norm)

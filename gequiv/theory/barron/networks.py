@@ -7,8 +7,8 @@ import jax
 import numpy as np
 from flax import nnx
 
-from gequiv.data.synthetic.barron import BarronMeasure, activate
-from gequiv.data.synthetic.target import Target
+from gequiv.datasets.synthetic.barron import BarronMeasure, activate
+from gequiv.datasets.synthetic.target import Target
 from gequiv.errors import InputError
 from gequiv.groups import Rep
 from gequiv.groups.rebuilding import rebuilding
@@ -28,7 +28,7 @@ class Training(NamedTuple):
     barron_norm: float | None = None
 
 
-class Run(NamedTuple):
+class LoadedRun(NamedTuple):
     """A model from `gq.load`, which brings its scaling and says how it was trained."""
 
     loaded: "Predictor"
@@ -52,7 +52,7 @@ class Run(NamedTuple):
         """`given`, with its gaps filled from the config."""
         from gequiv.config.data import DataConfig
         from gequiv.config.symmetry import SymmetryConfig
-        from gequiv.data.dataset import load_dataset  # pandas is needed for nothing else here
+        from gequiv.datasets.dataset import load_dataset  # pandas is needed for nothing else here
         from gequiv.models.predictor import recorded_data
 
         tables = self.loaded.config
@@ -89,14 +89,14 @@ class Run(NamedTuple):
         return own._replace(**{k: v for k, v in given._asdict().items() if v is not None})
 
 
-class Shallow(NamedTuple):
+class AveragedNeurons(NamedTuple):
     """The function `mean_i mean_g a_i sigma(w_i . g x + b_i) + offset`."""
 
     neurons: BarronMeasure
     offset: float
     rep: Rep
     activation: Activation
-    run: Run | None
+    run: LoadedRun | None
 
     @property
     def is_scaled(self) -> bool:
@@ -124,9 +124,9 @@ def is_model(source: object) -> bool:
     return isinstance(getattr(source, "model", source), nnx.Module)
 
 
-def read_model(model: object) -> Shallow:
+def read_model(model: object) -> AveragedNeurons:
     """A net's neurons, or a refusal that says how it differs from the paper's."""
-    run = Run(cast("Predictor", model)) if hasattr(model, "scaling") else None
+    run = LoadedRun(cast("Predictor", model)) if hasattr(model, "scaling") else None
     with jax.enable_x64():  # without it, a float64 run's module holds rounded weights
         net = replace(run.loaded).model if run else model
     if not isinstance(net, GroupAveragedMLP | LEN) or len(getattr(net, "hidden", [0])) != 1:
@@ -149,7 +149,7 @@ def read_model(model: object) -> Shallow:
     params = jax.tree.map(lambda leaf: leaf.astype(float), params)
     if isinstance(net, GroupAveragedMLP):
         a, w, b = (params[name] for name in "awb")
-        return Shallow(BarronMeasure(a[:, 0], w, b), 0.0, net.rep_in, net.activation, run)
+        return AveragedNeurons(BarronMeasure(a[:, 0], w, b), 0.0, net.rep_in, net.activation, run)
     if not net.hidden[0].generators.is_monomial:
         raise InputError(
             "The theory covers a LEN whose hidden units the group permutes, and this one mixes "
@@ -161,4 +161,4 @@ def read_model(model: object) -> Shallow:
     first = [orbit[0] for orbit in orbits]
     shares = len(orbits) * np.array([len(orbit) for orbit in orbits])
     neurons = BarronMeasure(shares * a[first, 0], w.T[first], b[first])
-    return Shallow(neurons, float(offset[0]), net.rep_in, net.activation, run)
+    return AveragedNeurons(neurons, float(offset[0]), net.rep_in, net.activation, run)

@@ -7,16 +7,16 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gequiv.data.synthetic.barron import BarronMeasure, BarronTarget
-from gequiv.data.synthetic.domains import Seed, stream
-from gequiv.data.synthetic.target import Target
+from gequiv.datasets.synthetic.barron import BarronMeasure, BarronTarget
+from gequiv.datasets.synthetic.domains import Seed, stream
+from gequiv.datasets.synthetic.target import Target
 from gequiv.errors import InputError, LimitError, non_negative, whole_number
 from gequiv.groups.group import Rep
 from gequiv.ops.activations import Activation, canonical
 from gequiv.theory.barron.ascent import require_room
 from gequiv.theory.barron.constants import activation_constants
 from gequiv.theory.barron.estimates import action_on, as_rows
-from gequiv.theory.barron.pursuit import Fit, pursue
+from gequiv.theory.barron.pursuit import SparseNet, pursue
 
 MAX_ROWS = 2**15
 MAX_INPUTS = 1024
@@ -181,9 +181,9 @@ def _require_size(rows: int, rep: Rep) -> None:
     require_room(rows, rep, MAX_FITTED_ENTRIES)
 
 
-def _settled(fits: Iterator[Fit], misfit: float) -> tuple[Fit, bool]:
+def _settled(fits: Iterator[SparseNet], misfit: float) -> tuple[SparseNet, bool]:
     """The cheapest fit within the misfit, or else the last, and whether the norm has settled."""
-    leaders: list[Fit] = []
+    leaders: list[SparseNet] = []
     for fit in fits:
         if fit.misfit <= misfit:
             leaders.append(min([*leaders[-1:], fit], key=lambda one: one.norm))
@@ -194,7 +194,7 @@ def _settled(fits: Iterator[Fit], misfit: float) -> tuple[Fit, bool]:
     return leaders[-1] if leaders else fit, False
 
 
-def _measure(fit: Fit, size: float, rep: Rep) -> BarronMeasure:
+def _measure(fit: SparseNet, size: float, rep: Rep) -> BarronMeasure:
     """The measure of least norm that gives `size` times the fit's function from its neurons."""
     c, weights = fit.c[fit.c != 0], fit.weights[fit.c != 0]
     atoms = BarronMeasure(size * len(c) * c, weights[:, :-1], weights[:, -1])

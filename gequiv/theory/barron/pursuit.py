@@ -16,7 +16,7 @@ import numpy as np
 from scipy.linalg import block_diag
 from scipy.optimize import brentq, nnls
 
-from gequiv.data.synthetic.barron import activate
+from gequiv.datasets.synthetic.barron import activate
 from gequiv.groups.group import Rep
 from gequiv.ops.activations import Activation
 from gequiv.theory.barron.ascent import CANDIDATES, TOP, Dictionary, candidates, with_ones
@@ -28,7 +28,7 @@ _PATIENCE = 2  # rounds for which an unused neuron is kept
 _LEAST_PENALTY, _FIRST_PENALTY, _STRIDE = -32.0, -4.0, 1.0  # logarithms; a stride is one round's
 
 
-class Fit(NamedTuple):
+class SparseNet(NamedTuple):
     """The function `sum_j c_j mean_g sigma(w_j . g x + b_j)`."""
 
     c: np.ndarray
@@ -37,7 +37,7 @@ class Fit(NamedTuple):
     misfit: float
 
 
-class _Neurons(NamedTuple):
+class _UnitNeurons(NamedTuple):
     """Neurons of path norm 1, one to each row of every array."""
 
     points: np.ndarray
@@ -45,8 +45,8 @@ class _Neurons(NamedTuple):
     weights: np.ndarray
     scales: np.ndarray
 
-    def take(self, chosen: np.ndarray) -> "_Neurons":
-        return _Neurons(*(part[chosen] for part in self))
+    def take(self, chosen: np.ndarray) -> "_UnitNeurons":
+        return _UnitNeurons(*(part[chosen] for part in self))
 
 
 def pursue(
@@ -56,7 +56,7 @@ def pursue(
     activation: Activation,
     misfit: float,
     rng: np.random.RandomState,
-) -> Iterator[Fit]:
+) -> Iterator[SparseNet]:
     """Each round's fit, without end. `misfit` is a root mean square, and that of y must be 1."""
     dictionary = _dictionary(x, rep, activation)
     working = _climbed(dictionary, y, _pool(x, rng)[-_HELD:], _pool(x, rng), rng)
@@ -65,7 +65,7 @@ def pursue(
         c, penalty = _solve(working.values, y, misfit, penalty)
         residuals = y - c @ working.values
         error = float(np.mean(residuals**2) ** 0.5)
-        yield Fit(c / (working.scales + 1), working.weights, float(np.abs(c).sum()), error)
+        yield SparseNet(c / (working.scales + 1), working.weights, float(np.abs(c).sum()), error)
         shares = np.abs(c) ** 0.5 + 1e-9
         held = working.points[rng.choice(len(c), _HELD, p=shares / shares.sum())]
         found = _climbed(dictionary, residuals, held, _pool(x, rng), rng)
@@ -73,7 +73,7 @@ def pursue(
         found = found.take(np.abs(found.values @ residuals) > _MARGIN * level)
         idle = np.append(np.where(c != 0, 0, idle + 1), np.zeros(len(found.points)))
         kept = idle <= max(_PATIENCE, idle.min())
-        working = _Neurons(*map(np.concatenate, zip(working, found, strict=True))).take(kept)
+        working = _UnitNeurons(*map(np.concatenate, zip(working, found, strict=True))).take(kept)
         idle = idle[kept]
 
 
@@ -102,12 +102,12 @@ def _climbed(
     held: np.ndarray,
     pool: np.ndarray,
     rng: np.random.RandomState,
-) -> _Neurons:
+) -> _UnitNeurons:
     """Where ascents from `held` and the best of `pool` end. Short strides polish; long roam."""
     strides = 10 ** rng.uniform(-2.5, 0, _HELD + _FRESH)
     with jax.enable_x64():
         found = _climb(dictionary, signal / np.abs(signal).max(), held, pool, strides)
-    return _Neurons(*map(np.asarray, found))
+    return _UnitNeurons(*map(np.asarray, found))
 
 
 @jax.jit

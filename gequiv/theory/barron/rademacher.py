@@ -8,9 +8,9 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gequiv.data.synthetic.barron import no_symmetry
-from gequiv.data.synthetic.domains import Domain, Sampler, Seed, domain_for, stream
-from gequiv.data.synthetic.target import Target
+from gequiv.datasets.synthetic.barron import no_symmetry
+from gequiv.datasets.synthetic.domains import Domain, Sampler, Seed, domain_for, stream
+from gequiv.datasets.synthetic.target import Target
 from gequiv.errors import InputError, whole_number
 from gequiv.groups.group import Rep, require_real
 from gequiv.ops.activations import Activation, canonical

@@ -4,8 +4,8 @@ import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
-from gequiv.data.synthetic.barron import BarronTarget, no_symmetry, responses
-from gequiv.data.synthetic.domains import Seed
+from gequiv.datasets.synthetic.barron import BarronTarget, no_symmetry, responses
+from gequiv.datasets.synthetic.domains import Seed
 from gequiv.errors import InputError, whole_number
 from gequiv.nn import GroupAveragedMLP
 from gequiv.theory.barron.estimates import Estimate, mean_variance

@@ -6,15 +6,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gequiv.data.synthetic.barron import BarronMeasure, BarronTarget, responses
-from gequiv.data.synthetic.domains import BLOCK, Domain, Sampler, Seed, domain_for
-from gequiv.data.synthetic.target import Target
+from gequiv.datasets.synthetic.barron import BarronMeasure, BarronTarget, responses
+from gequiv.datasets.synthetic.domains import BLOCK, Domain, Sampler, Seed, domain_for
+from gequiv.datasets.synthetic.target import Target
 from gequiv.errors import InputError, whole_number
-from gequiv.groups.averages import group_mean
+from gequiv.groups.bases.averages import group_mean
 from gequiv.groups.group import Rep, require_real
 from gequiv.ops.activations import Activation, canonical
 from gequiv.theory.barron.estimates import as_rows
-from gequiv.theory.barron.networks import Run, Training, is_model, read_model
+from gequiv.theory.barron.networks import LoadedRun, Training, is_model, read_model
 
 ROUNDING = 1e-12
 
@@ -27,7 +27,7 @@ class NeuronSet(NamedTuple):
     w: np.ndarray  # (neurons, dim), or no rows for a function that is not given by weights
 
 
-class Source(NamedTuple):
+class NeuronSource(NamedTuple):
     neurons: NeuronSet
     x: np.ndarray
     fixed: np.ndarray  # inputs that the group fixes
@@ -42,12 +42,12 @@ def read_source(
     activation: Activation | None,
     points: int,
     seed: Seed,
-) -> Source:
+) -> NeuronSource:
     """The neurons and the inputs that `delta`'s arguments stand for."""
     if activation is not None and not isinstance(source, BarronMeasure):
         raise InputError("activation= is for a BarronMeasure. Other sources bring their own.")
     own: Rep | None = None
-    run: Run | None = None
+    run: LoadedRun | None = None
     if isinstance(source, BarronTarget):
         inputs = source.domain if inputs is None else inputs
         own, activation, source = source.rep_in, source.activation, source.measure
@@ -87,7 +87,9 @@ def read_source(
     if run:
         x, peaks = run.scaled_inputs(x), run.scaled_inputs(peaks)
     # Random rows never land on the fixed points, which a convex domain holds.
-    return Source(neurons, x, group_mean(rep, x[: BLOCK if convex else 0]), peaks, rep.group.order)
+    return NeuronSource(
+        neurons, x, group_mean(rep, x[: BLOCK if convex else 0]), peaks, rep.group.order
+    )
 
 
 def all_silent(inputs: int) -> InputError:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gequiv.data.synthetic.domains import Domain, domain_for
+from gequiv.datasets.synthetic.domains import Domain, domain_for
 from gequiv.errors import InputError, whole_number
 from gequiv.groups.group import Rep, require_real
 from gequiv.theory.barron.estimates import as_rows

@@ -6,7 +6,7 @@ from functools import reduce
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gequiv.data.synthetic.domains import Domain, Sampler, Seed
+from gequiv.datasets.synthetic.domains import Domain, Sampler, Seed
 from gequiv.groups.group import Rep
 from gequiv.ops.activations import Activation
 from gequiv.theory.barron.sources import ROUNDING, all_silent, read_source

@@ -7,9 +7,9 @@ from functools import cached_property
 from numpy.typing import ArrayLike
 
 from gequiv.errors import InputError, LimitError, whole_number
+from gequiv.groups.bases.intertwiners import intertwiner_dim
 from gequiv.groups.group import Group, Rep, require_real
-from gequiv.groups.intertwiners import intertwiner_dim
-from gequiv.theory.expressivity.fitting import Rows, best_net
+from gequiv.theory.expressivity.fitting import WeightedSample, best_net
 from gequiv.theory.expressivity.frame import fitting_output
 from gequiv.theory.expressivity.layouts import len_layout
 from gequiv.theory.expressivity.net import ReluNet
@@ -115,7 +115,7 @@ class LENArchitecture:
             LimitError: If there are more than 2,000 parameters, or too many rows for them. Train
                 larger nets with `gq.fit`.
         """
-        rows = Rows.checked(x, y, weights)
+        rows = WeightedSample.checked(x, y, weights)
         fitting_output(rows.x.shape[1], rows.y.shape[1], self.rep_in, self.rep_out)
         net = best_net(
             rows,
@@ -243,7 +243,7 @@ def search_len(
         >>> best.architecture.orbit_sizes, best.mse < 1e-20
         ((3,), True)
     """
-    rows = Rows.checked(x, y, weights)
+    rows = WeightedSample.checked(x, y, weights)
     rep_out = fitting_output(rows.x.shape[1], rows.y.shape[1], rep_in, rep_out)
     fits = [
         architecture.fit(x, y, weights=weights, restarts=restarts, steps=steps, seed=seed)

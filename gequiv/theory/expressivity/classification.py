@@ -5,8 +5,8 @@ from typing import Literal
 
 from gequiv.groups.group import Rep
 from gequiv.theory.expressivity.equivariance import why_not_equivariant
-from gequiv.theory.expressivity.frame import Frame
-from gequiv.theory.expressivity.layerwise import Neurons
+from gequiv.theory.expressivity.frame import OrthogonalFrame
+from gequiv.theory.expressivity.layerwise import PermutedNeurons
 from gequiv.theory.expressivity.net import ReluNet
 
 
@@ -31,7 +31,7 @@ class NetClass:
 
     kind: Literal["GN", "GEN", "LEN"]
     reason: str | None
-    _neurons: Neurons | None = field(default=None, repr=False, compare=False)
+    _neurons: PermutedNeurons | None = field(default=None, repr=False, compare=False)
 
     @property
     def hidden(self) -> Rep | None:
@@ -65,10 +65,10 @@ def classify_net(net: ReluNet, rep_in: Rep, rep_out: Rep | None = None) -> NetCl
         >>> [gq.theory.classify_net(gq.theory.ReluNet(*net), flip).kind for net in nets]
         ['GN', 'GEN', 'LEN']
     """
-    frame = Frame(net, rep_in, rep_out)
+    frame = OrthogonalFrame(net, rep_in, rep_out)
     if reason := why_not_equivariant(frame):
         return NetClass("GN", reason)
-    neurons = Neurons(frame)
+    neurons = PermutedNeurons(frame)
     if neurons.reason:
         return NetClass("GEN", neurons.reason)
     return NetClass("LEN", None, neurons if net.width else None)

@@ -3,11 +3,11 @@
 import numpy as np
 
 from gequiv.theory.expressivity.channels import Channels, group_planes
-from gequiv.theory.expressivity.frame import Frame, output_units
+from gequiv.theory.expressivity.frame import OrthogonalFrame, output_units
 from gequiv.theory.expressivity.points import row_norms
 
 
-def why_not_equivariant(frame: Frame) -> str | None:
+def why_not_equivariant(frame: OrthogonalFrame) -> str | None:
     """A sentence on how the function breaks the symmetry, or None if it does not.
 
     For each generator, the net minus its transformed copy must have no boundary hyperplane, no
@@ -30,7 +30,9 @@ def why_not_equivariant(frame: Frame) -> str | None:
     return why_not_fixed(frame, channels, level, "net's constant part")
 
 
-def why_not_fixed(frame: Frame, channels: Channels, value: np.ndarray, name: str) -> str | None:
+def why_not_fixed(
+    frame: OrthogonalFrame, channels: Channels, value: np.ndarray, name: str
+) -> str | None:
     """A sentence on how the group moves an output value, judged against the net's usual outputs."""
     net, action = frame.net, frame.outputs.action
     terms = [net.output_bias, net.bias[:, None] * net.beta, channels.length * channels.weights]

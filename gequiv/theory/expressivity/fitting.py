@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from scipy.linalg import null_space
 
 from gequiv.errors import InputError, LimitError
-from gequiv.groups.averages import group_mean, orbit_numbers
+from gequiv.groups.bases.averages import group_mean, orbit_numbers
 from gequiv.groups.group import Rep
 from gequiv.theory.expressivity.layouts import Layout
 from gequiv.theory.expressivity.net import ReluNet, real_array
@@ -26,7 +26,7 @@ _SYMMETRIC = 1e-24  # the largest squared defect that is only rounding
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class WeightedSample:
     """Inputs (n, d), targets (n, k) and weights (n,) that sum to 1."""
 
     x: np.ndarray
@@ -34,7 +34,7 @@ class Rows:
     weights: np.ndarray
 
     @classmethod
-    def checked(cls, x: ArrayLike, y: ArrayLike, weights: ArrayLike | None) -> "Rows":
+    def checked(cls, x: ArrayLike, y: ArrayLike, weights: ArrayLike | None) -> "WeightedSample":
         inputs, targets = real_array("x", x), real_array("y", y)
         columns = targets[:, None] if targets.ndim == 1 else targets
         if inputs.ndim != 2 or columns.ndim != 2 or len(inputs) != len(columns) or not columns.size:
@@ -53,7 +53,7 @@ class Rows:
         return float(self.weights @ np.square(net(self.x) - self.y).mean(axis=1))
 
 
-class _Problem:
+class _LeastSquares:
     """The net as a function of (starts, parameters), the first layer's coming first.
 
     With biases, the last column of `x` multiplies them.
@@ -106,20 +106,20 @@ class _Penalized:
     That part is (F(x) - F(-x)) / 2, so the values at each unit vector and its negative give it.
     """
 
-    def __init__(self, fit: _Problem, layout: Layout, weights: tuple[float, float]) -> None:
+    def __init__(self, fit: _LeastSquares, layout: Layout, weights: tuple[float, float]) -> None:
         assert layout.affine is not None
         count, inputs, outputs = layout.affine.shape
         x = np.vstack([np.eye(inputs), -np.eye(inputs)])
-        self.probes = _Problem(x, np.zeros((len(x), outputs)), np.ones(len(x)), layout)
+        self.probes = _LeastSquares(x, np.zeros((len(x), outputs)), np.ones(len(x)), layout)
         forbidden = null_space(layout.affine.mT.reshape(count, outputs * inputs))
         self.mixing = weights[1] * np.kron(np.eye(outputs), x / 2) @ forbidden
         self.fit, self.fit_weight, self.first_layer = fit, weights[0], fit.first_layer
 
     def residuals(self, theta: np.ndarray) -> np.ndarray:
-        return self._joined(_Problem.residuals, theta)
+        return self._joined(_LeastSquares.residuals, theta)
 
     def jacobian(self, theta: np.ndarray) -> np.ndarray:
-        return self._joined(_Problem.jacobian, theta)
+        return self._joined(_LeastSquares.jacobian, theta)
 
     def _joined(self, part: Callable[..., np.ndarray], theta: np.ndarray) -> np.ndarray:
         fit = [self.fit_weight * part(self.fit, theta)] if self.fit_weight else []
@@ -134,7 +134,7 @@ def _step(jacobian: np.ndarray, residuals: np.ndarray, damping: np.ndarray) -> n
 
 
 def _descend(
-    problem: _Problem | _Penalized, theta: np.ndarray, steps: int
+    problem: _LeastSquares | _Penalized, theta: np.ndarray, steps: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Solve for the output weights, then take damped Gauss-Newton steps until each start stalls."""
     damping = np.full(len(theta), 1e-3)
@@ -161,7 +161,7 @@ def _descend(
 
 
 def _solve(
-    problem: _Problem, layout: Layout, theta: np.ndarray, steps: int
+    problem: _LeastSquares, layout: Layout, theta: np.ndarray, steps: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Where each start ends, and its loss, which is infinite where the symmetry is not met."""
     if layout.affine is None:
@@ -177,7 +177,7 @@ def _solve(
 
 
 def best_net(
-    rows: Rows,
+    rows: WeightedSample,
     rep_in: Rep,
     layout: Layout,
     rep_out: Rep,
@@ -197,7 +197,7 @@ def best_net(
     x_scale = np.where(x_scale > 0, x_scale, 1) * rep_in.dim**0.5
     y_scale = row_norms(row_norms(y) * np.sqrt(rows.weights)) or 1
     x = np.column_stack([x / x_scale, np.ones(len(x))]) if use_bias else x / x_scale
-    problem = _Problem(x, y / y_scale, rows.weights, layout)
+    problem = _LeastSquares(x, y / y_scale, rows.weights, layout)
     entries = y.size * max(problem.size, layout.width, rep_in.dim**2)
     if entries > MAX_JACOBIAN_ENTRIES or problem.size > MAX_PARAMETERS:
         raise LimitError(

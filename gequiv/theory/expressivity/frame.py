@@ -36,7 +36,7 @@ class Axes:
         return Generators.direct_sum([self.action, Generators.identity(len(self.action), count)])
 
 
-class Frame:
+class OrthogonalFrame:
     """A net and its symmetry. `net` is the given net in the orthogonal coordinates."""
 
     def __init__(self, net: ReluNet, rep_in: Rep, rep_out: Rep | None) -> None:

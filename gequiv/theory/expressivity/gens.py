@@ -10,7 +10,7 @@ from gequiv.errors import whole_number
 from gequiv.groups.group import Rep
 from gequiv.theory.expressivity.architectures import LENFit, search_len
 from gequiv.theory.expressivity.classification import classify_net
-from gequiv.theory.expressivity.fitting import Rows, best_net
+from gequiv.theory.expressivity.fitting import WeightedSample, best_net
 from gequiv.theory.expressivity.frame import fitting_output
 from gequiv.theory.expressivity.layouts import gen_layouts
 from gequiv.theory.expressivity.net import ReluNet
@@ -93,7 +93,7 @@ def search_gen(
         >>> fit.net.width, fit.mse < 1e-20, fit.best_len.mse > 0.5
         (4, True, True)
     """
-    rows = Rows.checked(x, y, weights)
+    rows = WeightedSample.checked(x, y, weights)
     rep_out = fitting_output(rows.x.shape[1], rows.y.shape[1], rep_in, rep_out)
     layouts = gen_layouts(rep_in, whole_number("width", width), rep_out, use_bias)
     options: dict[str, Any] = {

@@ -3,10 +3,10 @@
 import numpy as np
 
 from gequiv.errors import InputError, suggest
+from gequiv.groups.enumerating.subgroups import orbit_labels
 from gequiv.groups.group import Rep
-from gequiv.groups.subgroups import orbit_labels
 from gequiv.theory.expressivity.channels import Channels, Planes, group_planes
-from gequiv.theory.expressivity.frame import Frame, output_units
+from gequiv.theory.expressivity.frame import OrthogonalFrame, output_units
 from gequiv.theory.expressivity.net import ReluNet, require_net
 from gequiv.theory.expressivity.points import closure, firsts, match, row_norms
 
@@ -40,7 +40,7 @@ def boundary_hyperplanes(
         channels = Channels(net)
         chosen = _boundary_channels(channels)
         return _oriented(channels.normals[chosen], channels.offsets[chosen], net.tolerance)
-    frame = Frame(net, closed_under, None)
+    frame = OrthogonalFrame(net, closed_under, None)
     channels, keys = _closed_keys(frame)
     normals, offsets = channels.decode(keys[firsts(_plane_labels(keys, net.tolerance))])
     return _oriented(normals @ frame.inputs.forward.T, offsets, net.tolerance)
@@ -71,7 +71,7 @@ def width_lower_bound(net: ReluNet, rep_in: Rep, kind: str = "GEN") -> int:
     """
     if kind not in ("GN", "GEN", "LEN"):
         raise InputError(f"Unknown kind {kind!r}. {suggest(kind, ['GN', 'GEN', 'LEN'])}")
-    frame = Frame(net, rep_in, None)
+    frame = OrthogonalFrame(net, rep_in, None)
     if kind == "GN":
         return len(_boundary_channels(Channels(frame.net)))
     keys = _closed_keys(frame)[1]
@@ -98,7 +98,7 @@ def _boundary_channels(channels: Channels) -> np.ndarray:
     return firsts(planes.labels)[planes.is_boundary]
 
 
-def _closed_keys(frame: Frame) -> tuple[Channels, np.ndarray]:
+def _closed_keys(frame: OrthogonalFrame) -> tuple[Channels, np.ndarray]:
     channels = Channels(frame.net)
     keys = channels.keys[_boundary_channels(channels)]
     return channels, closure(keys, frame.inputs.plus_invariants(1), channels.tolerance)

@@ -7,12 +7,12 @@ taken out, a net is a LEN just when the group permutes its neurons, counted with
 import numpy as np
 
 from gequiv.errors import InputError, LimitError
+from gequiv.groups.enumerating.subgroups import orbit_labels
 from gequiv.groups.generators import Generators
 from gequiv.groups.group import Rep, require_real
-from gequiv.groups.subgroups import orbit_labels
 from gequiv.theory.expressivity.channels import Channels
 from gequiv.theory.expressivity.equivariance import beyond, why_not_fixed
-from gequiv.theory.expressivity.frame import Frame, output_units
+from gequiv.theory.expressivity.frame import OrthogonalFrame, output_units
 from gequiv.theory.expressivity.net import ReluNet
 from gequiv.theory.expressivity.points import (
     firsts,
@@ -75,12 +75,12 @@ def symmetric_channels(net: ReluNet, rep_in: Rep, rep_out: Rep | None = None) ->
         array([[4., 0.],
                [0., 4.]])
     """
-    neurons = Neurons(Frame(net, rep_in, rep_out))
+    neurons = PermutedNeurons(OrthogonalFrame(net, rep_in, rep_out))
     neurons.require_len()
     return neurons.symmetric(neurons.sizes)
 
 
-class Neurons:
+class PermutedNeurons:
     """A net's neurons, each divided by its scale, and how the generators permute them.
 
     Attributes:
@@ -88,7 +88,7 @@ class Neurons:
         perms: (generators, width), for a LEN: `alpha[i] @ rho` is `alpha[perm[i]]`.
     """
 
-    def __init__(self, frame: Frame) -> None:
+    def __init__(self, frame: OrthogonalFrame) -> None:
         self.frame, net = frame, frame.net
         channels = Channels(net, keep_silent=True)
         # A constant neuron is scaled by its bias, and one that reads nothing by its output weight.

@@ -13,8 +13,8 @@ import numpy as np
 from scipy.linalg import orth
 
 from gequiv.errors import LimitError
+from gequiv.groups.bases.intertwiners import basis
 from gequiv.groups.group import Rep
-from gequiv.groups.intertwiners import basis
 from gequiv.theory.expressivity.points import unit_rows
 
 MAX_LAYOUTS = 1000
@@ -25,7 +25,7 @@ _ADVICE = "Choose a smaller width, or search the LENs alone with search_len."
 T = TypeVar("T")
 
 
-class Block(NamedTuple):
+class TiedNeurons(NamedTuple):
     """Neurons that share parameters: bases of their input weights and of their output weights."""
 
     reads: np.ndarray  # (count, inputs, neurons). With biases, these are the last input
@@ -37,7 +37,7 @@ class Block(NamedTuple):
 
 
 class Layout(NamedTuple):
-    blocks: Sequence[Block]
+    blocks: Sequence[TiedNeurons]
     shifts: np.ndarray  # (count, outputs): a basis of the output biases
     affine: np.ndarray | None = None  # a basis for the affine part, if the blocks let it stray
 
@@ -50,7 +50,7 @@ def len_layout(rep_in: Rep, orbits: Sequence[Rep], rep_out: Rep, use_bias: bool)
     """The LEN whose neurons form these orbits."""
     one = rep_in.group.trivial()
     source = rep_in + one if use_bias else rep_in
-    blocks = [Block(_maps(source, orbit), _maps(orbit, rep_out)) for orbit in orbits]
+    blocks = [TiedNeurons(_maps(source, orbit), _maps(orbit, rep_out)) for orbit in orbits]
     return Layout(blocks, _maps(one, rep_out)[: None if use_bias else 0, 0])
 
 
@@ -62,7 +62,7 @@ def gen_layouts(rep_in: Rep, width: int, rep_out: Rep, use_bias: bool) -> list[L
         )
     source = rep_in + rep_in.group.trivial() if use_bias else rep_in
     # A choice is the blocks of which a layout may take any, and how many it can use.
-    pair = Block(
+    pair = TiedNeurons(
         np.eye(source.dim)[:, :, None] * [1, -1], np.eye(rep_out.dim)[:, None] * [[1], [-1]]
     )
     choices = [([pair], min(rep_in.dim, rep_out.dim))]
@@ -70,7 +70,7 @@ def gen_layouts(rep_in: Rep, width: int, rep_out: Rep, use_bias: bool) -> list[L
         sides = _limited(_sides(renumberings, width - planes.width), width)
         can_move = len(planes.reads) > 1
         choices.append(([_facing(planes, side) for side in sides], width if can_move else 1))
-    found: list[tuple[Block, ...]] = [()]
+    found: list[tuple[TiedNeurons, ...]] = [()]
     for blocks, most in choices:
         found = _limited(
             (new for old in found for new in _extended(old, blocks, most, width)), width
@@ -88,7 +88,7 @@ def _maps(source: Rep, target: Rep) -> np.ndarray:
 
 def _plane_orbits(
     rep_in: Rep, source: Rep, rep_out: Rep, width: int
-) -> Iterator[tuple[Block, np.ndarray]]:
+) -> Iterator[tuple[TiedNeurons, np.ndarray]]:
     """Each kind of orbit of hyperplanes, and the signed permutations of them that keep its kind.
 
     The hyperplanes' normals are an orbit G/H. If the group turns the hyperplanes over, a
@@ -107,7 +107,7 @@ def _plane_orbits(
                 continue  # a conjugate of it gives the same hyperplanes
             kept = turn.argmax(axis=1) >= np.arange(orbit.dim)
             odd = (same - turn * (1 - same))[:, kept]
-            planes = Block(_spanning(reads @ odd), _spanning(np.abs(odd.T) @ writes))
+            planes = TiedNeurons(_spanning(reads @ odd), _spanning(np.abs(odd.T) @ writes))
             if planes.width <= width and len(planes.writes) and _are_distinct(planes, rep_in.dim):
                 yield planes, (odd.T @ commuting[(alike == turn).all(axis=(1, 2))])[:, :, kept]
 
@@ -119,7 +119,7 @@ def _spanning(maps: np.ndarray) -> np.ndarray:
     return orth(maps.reshape(-1, np.prod(shape)).T, 1e-9).T.reshape(-1, *shape)
 
 
-def _are_distinct(planes: Block, inputs: int) -> bool:
+def _are_distinct(planes: TiedNeurons, inputs: int) -> bool:
     """Whether parameters in general position give real hyperplanes, no two of them the same."""
     keys = unit_rows(planes.reads.T @ np.sin(np.arange(1, len(planes.reads) + 1) ** 2.0))
     parallel = np.abs(keys @ keys.T) > 1 - 1e-12
@@ -139,22 +139,22 @@ def _sides(renumberings: np.ndarray, spare: int) -> Iterator[np.ndarray]:
                     yield sides
 
 
-def _facing(planes: Block, sides: np.ndarray) -> Block:
+def _facing(planes: TiedNeurons, sides: np.ndarray) -> TiedNeurons:
     """The neurons on some hyperplanes. Two on one of them add a slope, and leave its jump alone."""
     reads, writes = planes
     same, outputs = np.eye(planes.width), writes.shape[2]
     seconds = same[sides == 0]
     slopes = np.kron(np.hstack([seconds, -np.eye(len(seconds))]), np.eye(outputs))
     writes = np.pad(writes, [(0, 0), (0, len(seconds)), (0, 0)])
-    return Block(
+    return TiedNeurons(
         reads @ np.vstack([same * np.where(sides, sides, 1), -seconds]).T,
         np.concatenate([writes, slopes.reshape(-1, *writes.shape[1:])]),
     )
 
 
 def _extended(
-    chosen: tuple[Block, ...], blocks: Sequence[Block], most: int, width: int
-) -> Iterator[tuple[Block, ...]]:
+    chosen: tuple[TiedNeurons, ...], blocks: Sequence[TiedNeurons], most: int, width: int
+) -> Iterator[tuple[TiedNeurons, ...]]:
     """`chosen` with each multiset of up to `most` of the blocks that keeps it within the width."""
     yield chosen
     spare = width - sum(block.width for block in chosen)

@@ -3,13 +3,13 @@
 import numpy as np
 
 from gequiv.errors import InputError, LimitError
+from gequiv.groups.enumerating.listing import MAX_ENTRIES
+from gequiv.groups.enumerating.subgroups import orbit_labels
 from gequiv.groups.group import Rep
-from gequiv.groups.listing import MAX_ENTRIES
-from gequiv.groups.subgroups import orbit_labels
 from gequiv.theory.expressivity import points
 from gequiv.theory.expressivity.channels import Channels
 from gequiv.theory.expressivity.equivariance import why_not_equivariant
-from gequiv.theory.expressivity.frame import Frame, output_units
+from gequiv.theory.expressivity.frame import OrthogonalFrame, output_units
 from gequiv.theory.expressivity.hyperplanes import planes_of
 from gequiv.theory.expressivity.net import ReluNet
 
@@ -40,7 +40,7 @@ def lift(net: ReluNet, rep_in: Rep, rep_out: Rep | None = None) -> ReluNet:
         >>> lifted.width, lifted([1.0, -3.0])
         (4, array([1.]))
     """
-    frame = Frame(net, rep_in, rep_out)
+    frame = OrthogonalFrame(net, rep_in, rep_out)
     rep_out, order = frame.rep_out, rep_in.group.listing.order
     if order * (net.alpha.size + net.beta.size) > MAX_ENTRIES:
         raise LimitError(
@@ -79,7 +79,7 @@ def merge_orbits(net: ReluNet, rep_in: Rep, rep_out: Rep | None = None) -> ReluN
         >>> gq.theory.lift(net, rep).width, gq.theory.merge_orbits(net, rep).width
         (12, 3)
     """
-    frame = Frame(net, rep_in, rep_out)
+    frame = OrthogonalFrame(net, rep_in, rep_out)
     channels = Channels(frame.net)
     alpha, beta, bias = _merged(frame, channels, np.ones(len(channels.keys), bool))
     constant = points.invariant_part(channels.constant, frame.outputs.action)
@@ -113,7 +113,7 @@ def to_len(net: ReluNet, rep_in: Rep) -> ReluNet:
         >>> gq.theory.merge_orbits(total, rep).width, gq.theory.to_len(total, rep).width
         (24, 2)
     """
-    frame = Frame(net, rep_in, None)
+    frame = OrthogonalFrame(net, rep_in, None)
     if reason := why_not_equivariant(frame):
         raise InputError(
             f"The net is not invariant, so no LEN has its function. {reason} merge_orbits gives "
@@ -136,7 +136,7 @@ def to_len(net: ReluNet, rep_in: Rep) -> ReluNet:
 
 
 def _merged(
-    frame: Frame, channels: Channels, chosen: np.ndarray
+    frame: OrthogonalFrame, channels: Channels, chosen: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """alpha, beta and bias of the chosen channels' group average, a neuron to each direction."""
     if not chosen.any():
@@ -160,7 +160,7 @@ def _merged(
 
 
 def _invariant_slope(
-    frame: Frame, channels: Channels, flat: np.ndarray, max_rank: int
+    frame: OrthogonalFrame, channels: Channels, flat: np.ndarray, max_rank: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Fixed normals and weights with `x @ normals.T @ weights` the `flat` channels' mean slope."""
     units = output_units(channels.weights[flat])

@@ -10,10 +10,10 @@ from gequiv import nn, pure
 from gequiv.errors import InputError, suggest
 from gequiv.groups.group import Rep
 from gequiv.groups.rebuilding import rebuilding
+from gequiv.jax_tools.types import DType
 from gequiv.ops.activations import Activation, canonical
-from gequiv.ops.types import DType
-from gequiv.theory.expressivity.frame import Frame, fitting_output
-from gequiv.theory.expressivity.layerwise import Neurons
+from gequiv.theory.expressivity.frame import OrthogonalFrame, fitting_output
+from gequiv.theory.expressivity.layerwise import PermutedNeurons
 from gequiv.theory.expressivity.lifts import lift
 from gequiv.theory.expressivity.net import ReluNet, require_net
 from gequiv.theory.expressivity.stacks import read_stack
@@ -103,8 +103,8 @@ def to_model(
     if not net.width:  # a layer cannot be empty
         alpha, beta = (np.zeros((1, array.shape[1])) for array in (net.alpha, net.beta))
         net = ReluNet(alpha, beta, None, net.output_bias, tolerance=net.tolerance)
-    frame = Frame(net, rep_in, rep_out)
-    neurons = Neurons(frame)
+    frame = OrthogonalFrame(net, rep_in, rep_out)
+    neurons = PermutedNeurons(frame)
     neurons.require_len()
     net = neurons.symmetric(neurons.sizes**0.5)
     hidden = Rep.from_permutations(neurons.perms, group=rep_in.group, check=False)

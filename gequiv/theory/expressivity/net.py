@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gequiv.errors import InputError
-from gequiv.ops.arrays import real_doubles
+from gequiv.jax_tools.conversion import real_doubles
 
 _TOLERANCES = {"float32": 1e-5, "float16": 4e-3, "bfloat16": 3e-2}
 _TIGHTEST, _DEFAULT, _LOOSEST = 1e-14, 1e-10, 0.1

@@ -6,8 +6,8 @@ import numpy as np
 
 from gequiv.errors import InputError
 from gequiv.groups.group import Rep
-from gequiv.theory.expressivity.frame import Frame
-from gequiv.theory.expressivity.layerwise import Neurons
+from gequiv.theory.expressivity.frame import OrthogonalFrame
+from gequiv.theory.expressivity.layerwise import PermutedNeurons
 from gequiv.theory.expressivity.net import ReluNet
 from gequiv.theory.expressivity.points import orbit_order
 
@@ -76,7 +76,7 @@ def normal_form(net: ReluNet, rep_in: Rep) -> NormalForm:
         array([[ 0.6,  0.8],
                [ 0. , -1. ]])
     """
-    neurons = Neurons(Frame(net, rep_in, None))
+    neurons = PermutedNeurons(OrthogonalFrame(net, rep_in, None))
     neurons.require_len()
     if not net.width:
         raise InputError("The net has no neurons, and so no orbits. Give a net of width 1 or more.")

@@ -11,8 +11,8 @@ from scipy.sparse.linalg import LinearOperator, lsqr
 from scipy.spatial import KDTree
 
 from gequiv.errors import InputError, LimitError
+from gequiv.groups.enumerating.subgroups import orbit_labels, walk
 from gequiv.groups.generators import Generators
-from gequiv.groups.subgroups import orbit_labels, walk
 
 MAX_CLOSURE_ENTRIES = 2**23
 

@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 
 from gequiv.groups import Rep
-from gequiv.ops.actions import element_table
+from gequiv.jax_tools.types import Array, PyTree
+from gequiv.ops.averaging.actions import element_table
 from gequiv.ops.numerics import widened
-from gequiv.ops.types import Array, PyTree
 from gequiv.train.problem.derivatives import Derivatives
 
 
@@ -127,7 +127,7 @@ class Minibatches:
 
 
 @dataclass(frozen=True)
-class Windows:
+class FedMinibatches:
     """The same minibatches, drawn by the host, which sends rows as (a few steps, size, ...)."""
 
     size: int

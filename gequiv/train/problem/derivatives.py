@@ -10,10 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from gequiv.groups import Rep
+from gequiv.jax_tools.types import Array, DType, PyTree
+from gequiv.ops.distances import PairTangents
 from gequiv.ops.numerics import common_dtype, exact, widened
-from gequiv.ops.pairs import PairTangents
-from gequiv.ops.tiles import Kernel, sum_rows
-from gequiv.ops.types import Array, DType, PyTree
+from gequiv.ops.tiles import TiledNet, sum_rows
 
 VALUES, GRADIENTS = "values", "gradients"
 """In the history: the term of a loss that names none, and the derivatives' term beside it."""
@@ -118,7 +118,7 @@ def jacobians(
 
 
 def tiled_total(
-    kernel: Kernel, x: jax.Array, derivatives: Derivatives, count: jax.Array | None
+    kernel: TiledNet, x: jax.Array, derivatives: Derivatives, count: jax.Array | None
 ) -> jax.Array:
     """The sum of the term over the first `count` of (rows, inputs), a tile at a time."""
 

@@ -8,10 +8,10 @@ import jax
 import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 
+from gequiv.device.platform import platform
 from gequiv.errors import InputError
-from gequiv.ops.losses import as_targets, named_loss, output_arrays
-from gequiv.ops.platform import platform
-from gequiv.ops.types import Array, PyTree
+from gequiv.jax_tools.types import Array, PyTree
+from gequiv.losses.terms import as_targets, named_loss, output_arrays
 from gequiv.pure import GroupAveragedMLP
 from gequiv.store.state import Weights
 from gequiv.train.problem.batch import Batch
@@ -162,4 +162,4 @@ def _row_outputs(problem: Problem, weights: Weights, x: PyTree) -> PyTree:
         return problem.outputs(weights, x, False)[0]
     if isinstance(net, GroupAveragedMLP):  # moving one row is far cheaper than moving the weights
         net = replace(net, implementation="reference")
-    return net.apply(net.own_tree(weights.params), x)
+    return net.apply(net.as_parameter_tree(weights.params), x)

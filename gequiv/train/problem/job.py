@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import jax
 
-from gequiv.ops.types import Array, Params
+from gequiv.jax_tools.types import Array, Params
 from gequiv.store.state import Weights
 from gequiv.train.problem.batch import Batch
 

@@ -12,10 +12,10 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from gequiv import hosts
 from gequiv.errors import InputError
+from gequiv.jax_tools.keys import keyed, plain
+from gequiv.jax_tools.types import Device, Params, PyTree
 from gequiv.nn import GroupAveragedMLP
 from gequiv.nn.measures import is_network, path_terms
-from gequiv.ops.keys import keyed, plain
-from gequiv.ops.types import Device, Params, PyTree
 from gequiv.pure.network import Network
 from gequiv.signature.modules import set_eval
 from gequiv.store.state import Weights

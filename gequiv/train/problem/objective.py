@@ -10,7 +10,7 @@ from jax.flatten_util import ravel_pytree
 from jax.typing import ArrayLike
 
 from gequiv.errors import InputError
-from gequiv.ops.types import Array, Params, PyTree
+from gequiv.jax_tools.types import Array, Params, PyTree
 from gequiv.pure.network import penalised
 from gequiv.store.state import Weights
 from gequiv.train.problem.batch import Batch

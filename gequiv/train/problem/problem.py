@@ -13,11 +13,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from gequiv.errors import InputError, refusing
-from gequiv.ops.losses import UNNAMED, Loss, as_targets, loss_terms, named_loss, output_arrays
+from gequiv.jax_tools.trees import described
+from gequiv.jax_tools.types import Array, Params, PyTree
+from gequiv.losses.terms import UNNAMED, Loss, as_targets, loss_terms, named_loss, output_arrays
 from gequiv.ops.numerics import added, common_dtype
-from gequiv.ops.tiles import Kernel, sum_rows
-from gequiv.ops.trees import described
-from gequiv.ops.types import Array, Params, PyTree
+from gequiv.ops.tiles import TiledNet, sum_rows
 from gequiv.store.state import Weights
 from gequiv.train.problem.batch import Batch
 from gequiv.train.problem.derivatives import GRADIENTS, VALUES, Derivatives, tiled_total
@@ -138,10 +138,10 @@ class Problem:
         """A lone vector has no rows to tile, and a row's points have joint derivatives."""
         return self.is_tiled and (batch.x.ndim == 2 if batch.derivatives else batch.x.ndim > 1)
 
-    def _kernel(self, params: Params, x: Array, first_order: bool) -> tuple[Kernel, jax.Array]:
+    def _kernel(self, params: Params, x: Array, first_order: bool) -> tuple[TiledNet, jax.Array]:
         net = self.model.network
         assert net is not None
-        kernel, x = net.kernel_for(net.own_tree(params), x, first_order=first_order)
+        kernel, x = net.tiled_for(net.as_parameter_tree(params), x, first_order=first_order)
         return kernel._replace(tile=self.tile or kernel.tile), x
 
     def _tiled_gradients(self, params: Params, batch: Batch) -> jax.Array:

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from gequiv.ops.platform import platform
+from gequiv.device.platform import platform
+from gequiv.jax_tools.types import PyTree
 from gequiv.ops.tiles import tile_rows
-from gequiv.ops.types import PyTree
 from gequiv.train.problem.batch import Batch
 from gequiv.train.problem.derivatives import Derivatives
 from gequiv.train.problem.problem import Problem

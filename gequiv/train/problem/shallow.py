@@ -13,11 +13,11 @@ from scipy import linalg
 
 from gequiv.groups import Rep
 from gequiv.groups.blocks import split_blocks
-from gequiv.ops.actions import Table, element_table
+from gequiv.jax_tools.types import Array, Params
 from gequiv.ops.activations import Elementwise, resolve
+from gequiv.ops.averaging.actions import ElementMaps, element_table
 from gequiv.ops.linear.layout import Piece, pieces
 from gequiv.ops.two_layer.neurons import with_ones
-from gequiv.ops.types import Array, Params
 from gequiv.pure import LEN, GroupAveragedMLP
 from gequiv.pure.network import Network
 from gequiv.train.problem.derivatives import Derivatives
@@ -84,7 +84,7 @@ class Shallow(ABC):
         """(units, block, block), onto the output weights that they can have. None if all can."""
         return None
 
-    def moves(self, form: str = "plain") -> Table:
+    def moves(self, form: str = "plain") -> ElementMaps:
         return element_table(self.net.rep_in, form, small_as_dense=True).take(self.elements)
 
     @cached_property
@@ -172,7 +172,7 @@ class _Averaged(Shallow):
         self.shifts = np.zeros((net.rep_out.dim, 0))
 
     def units(self, params: Params) -> Units:
-        w, b, a = (self.net.own_tree(params)[name] for name in "wba")
+        w, b, a = (self.net.as_parameter_tree(params)[name] for name in "wba")
         return Units(jnp.column_stack([w, b]), a / len(a), jnp.zeros_like(a[0]))
 
     def flat_params(self, units: Units) -> jax.Array:

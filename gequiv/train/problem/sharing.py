@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
-from gequiv.ops.types import Array, Device, PyTree
+from gequiv.jax_tools.types import Array, Device, PyTree
 from gequiv.store.state import Weights
 from gequiv.train.problem.batch import Batch
 

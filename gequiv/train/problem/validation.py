@@ -5,7 +5,7 @@ import math
 import jax
 import jax.numpy as jnp
 
-from gequiv.ops.types import Array, PyTree
+from gequiv.jax_tools.types import Array, PyTree
 from gequiv.store.state import Weights
 from gequiv.train.problem.batch import Batch
 from gequiv.train.problem.problem import Mode, Problem

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 
 from threadpoolctl import threadpool_limits
 
-from gequiv.ops.platform import platform
+from gequiv.device.platform import platform
 from gequiv.train.solvers.base import Cost
 
 MAX_LONE_ORDER = 1024

@@ -7,9 +7,9 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from gequiv.ops.types import Device, PyTree
+from gequiv.jax_tools.types import Device, PyTree
 from gequiv.store.state import TrainState, Weights
-from gequiv.train.problem.batch import Batches, FullBatch, Windows
+from gequiv.train.problem.batch import Batches, FedMinibatches, FullBatch
 from gequiv.train.problem.job import Job
 from gequiv.train.problem.sharing import Sharing
 
@@ -68,9 +68,9 @@ class WithinRun:
     def of_job(self, job: Job) -> Job:
         """Rows that a step takes whole are split where that is even. Others are on every device."""
         whole = jax.tree.map(lambda _: self._sharding(), job)
-        if not isinstance(self._batches, FullBatch | Windows):
+        if not isinstance(self._batches, FullBatch | FedMinibatches):
             return whole
-        leading = (None,) * isinstance(self._batches, Windows)
+        leading = (None,) * isinstance(self._batches, FedMinibatches)
         rows = jax.tree.leaves(job.rows)[0].shape[1 + len(leading)]
         split = self._sharding(*leading, *self._sharing.even_rows(rows))
         return whole._replace(

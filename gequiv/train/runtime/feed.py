@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from gequiv.train.problem.batch import Batch, draw
-from gequiv.train.sources.rows import Rows
+from gequiv.train.sources.rows import UserRows
 
 WINDOW_BYTES = 2**25
 WINDOW_ROWS = 2**14
@@ -20,7 +20,7 @@ class Feed:
     """Step s takes the rows that `Minibatches` would draw if they were all on the device."""
 
     def __init__(
-        self, rows: Rows, batch_size: int, steps: int, seed: int, check: Callable[[Batch], None]
+        self, rows: UserRows, batch_size: int, steps: int, seed: int, check: Callable[[Batch], None]
     ) -> None:
         self._rows, self._check = rows, check
         self._batch_size, self._steps, self._seed = batch_size, steps, np.uint32(seed % 2**32)

@@ -6,7 +6,7 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 
-from gequiv.ops.types import Array
+from gequiv.jax_tools.types import Array
 from gequiv.store.state import DIVERGED, DONE, RUNNING, Best, TrainState, Weights
 from gequiv.train.history import RECORDS, slot_of
 from gequiv.train.problem.batch import Batches

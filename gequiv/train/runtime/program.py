@@ -10,10 +10,10 @@ import numpy as np
 from jax.sharding import NamedSharding, PartitionSpec
 
 from gequiv import hosts
+from gequiv.device.compiling import compile_thriftily, repeatable_jit
+from gequiv.device.platform import host_device, platform
+from gequiv.jax_tools.types import Device
 from gequiv.memory import require_bytes
-from gequiv.ops.compiling import compile_thriftily, repeatable_jit
-from gequiv.ops.platform import host_device, platform
-from gequiv.ops.types import Device
 from gequiv.store.state import DONE, TrainState, Weights
 from gequiv.train.problem.job import Job
 from gequiv.train.runtime.devices import OverRuns, WithinRun, place

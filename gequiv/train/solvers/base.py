@@ -7,8 +7,8 @@ from typing import ClassVar, NamedTuple, TypeVar
 import jax
 import jax.numpy as jnp
 
-from gequiv.ops.losses import Loss
-from gequiv.ops.types import Array, Params, PyTree
+from gequiv.jax_tools.types import Array, Params, PyTree
+from gequiv.losses.terms import Loss
 from gequiv.pure.network import Network
 from gequiv.store.state import Weights
 from gequiv.train.problem.job import Job
@@ -74,7 +74,7 @@ class Solver(ABC):
     """If so, a recorded training loss is the mean since the record before."""
     mode: ClassVar[Mode] = Mode()
     needs_float64: ClassVar[bool] = False
-    uses_routes: ClassVar[bool] = True
+    is_tunable: ClassVar[bool] = True
     """Whether its time goes into the network's own kernel, so that tuning that could pay."""
     has_learning_rate: bool = False
     """Whether `learning_rate` and `schedule` apply."""

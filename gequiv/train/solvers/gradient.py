@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from gequiv.ops.keys import keyed, plain
-from gequiv.ops.types import Array, Params, PyTree
+from gequiv.jax_tools.keys import keyed, plain
+from gequiv.jax_tools.types import Array, Params, PyTree
 from gequiv.store.state import Weights
 from gequiv.train.problem.job import Job
 from gequiv.train.problem.objective import Objective

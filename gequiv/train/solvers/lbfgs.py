@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import optax
 from jax.flatten_util import ravel_pytree
 
-from gequiv.ops.types import Array, Params, PyTree
+from gequiv.jax_tools.types import Array, Params, PyTree
 from gequiv.store.state import Weights
 from gequiv.train.problem.job import Job
 from gequiv.train.problem.objective import Objective

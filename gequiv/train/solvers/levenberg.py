@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 
 from gequiv.errors import InputError, LimitError
-from gequiv.ops.types import Array, Params, PyTree
+from gequiv.jax_tools.types import Array, Params, PyTree
 from gequiv.store.state import Weights
 from gequiv.train.problem.jacobian import most_residuals
 from gequiv.train.problem.job import Job
@@ -22,7 +22,7 @@ class LevenbergMarquardt(Solver):
     """Damped Gauss-Newton steps. It has converged when no damping lowers the objective."""
 
     needs_float64 = True
-    uses_routes = False
+    is_tunable = False
 
     def init(self, problem: Problem, params: Params, job: Job) -> jax.Array:
         return jnp.asarray(FIRST_DAMPING, job.learning_rate.dtype)

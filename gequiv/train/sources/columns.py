@@ -10,16 +10,16 @@ import numpy as np
 from scipy import sparse
 
 from gequiv.errors import InputError
-from gequiv.ops.arrays import host_array, require_unmasked
-from gequiv.ops.trees import same_structure
-from gequiv.ops.types import PyTree
+from gequiv.jax_tools.conversion import host_array, require_unmasked
+from gequiv.jax_tools.trees import same_structure
+from gequiv.jax_tools.types import PyTree
 
 BLOCK_BYTES = 2**24
 SAMPLED_RECORDS = 2**14
 
 
 @runtime_checkable
-class Source(Protocol):
+class RecordSource(Protocol):
     """Random access to records, as Grain defines it. A record is an array or a tree of them."""
 
     def __len__(self) -> int: ...
@@ -73,7 +73,7 @@ class ArrayColumn:
 class RecordColumn:
     in_memory = False
 
-    def __init__(self, source: Source, name: str, *, pairs: bool = False) -> None:
+    def __init__(self, source: RecordSource, name: str, *, pairs: bool = False) -> None:
         self._source, self._name, self._pairs = source, name, pairs
         if not len(source):
             raise InputError(f"{name} must be an array of numbers with at least one row.")
@@ -130,11 +130,11 @@ def columns_of(tree: PyTree, name: str) -> PyTree:
     return found
 
 
-def is_source(node: object) -> TypeGuard[Source]:
+def is_source(node: object) -> TypeGuard[RecordSource]:
     """Arrays and containers have the same two methods, and are read otherwise."""
     is_array = hasattr(node, "__array__") or sparse.issparse(node)
     is_container = isinstance(node, str | bytes | list | tuple | Mapping)
-    return isinstance(node, Source) and not is_array and not is_container
+    return isinstance(node, RecordSource) and not is_array and not is_container
 
 
 def is_numbers(node: object) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 import jax
 
 from gequiv.errors import InputError
-from gequiv.ops.types import PyTree
+from gequiv.jax_tools.types import PyTree
 from gequiv.train.sources.columns import is_numbers
 
 

@@ -6,8 +6,8 @@ import jax
 import numpy as np
 
 from gequiv.errors import InputError
-from gequiv.ops.trees import described
-from gequiv.ops.types import PyTree
+from gequiv.jax_tools.trees import described
+from gequiv.jax_tools.types import PyTree
 
 
 def flat_gradients(gradients: PyTree, x: PyTree, y: PyTree, name: str) -> list[np.ndarray | None]:

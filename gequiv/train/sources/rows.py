@@ -13,10 +13,10 @@ from jax.typing import ArrayLike
 from numpy.lib.npyio import NpzFile
 
 from gequiv.errors import InputError, LimitError, refusing
+from gequiv.jax_tools.conversion import require_unmasked
+from gequiv.jax_tools.trees import stacked_shape
+from gequiv.jax_tools.types import Array, PyTree
 from gequiv.memory import available_bytes
-from gequiv.ops.arrays import require_unmasked
-from gequiv.ops.trees import stacked_shape
-from gequiv.ops.types import Array, PyTree
 from gequiv.train.problem.batch import Batch
 from gequiv.train.problem.derivatives import Derivatives, balanced_weight
 from gequiv.train.sources.columns import (
@@ -24,7 +24,7 @@ from gequiv.train.sources.columns import (
     SAMPLED_RECORDS,
     ArrayColumn,
     RecordColumn,
-    Source,
+    RecordSource,
     columns_of,
     is_numbers,
     is_source,
@@ -39,7 +39,7 @@ BALANCING_BYTES = 2**26
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class UserRows:
     """Rows of weight 0 are left out, so that nothing, not even a batch statistic, sees them."""
 
     columns: PyTree
@@ -92,7 +92,7 @@ class Rows:
                     )
         return self._batch(x, y, self._weights(numbers), gradients)
 
-    def with_gradients(self, gradients: PyTree) -> "Rows":
+    def with_gradients(self, gradients: PyTree) -> "UserRows":
         """With targets for the derivatives, whose structure is checked against that of x."""
         name, blank = f"{self.label}gradients", self.blank()
         gradients = dict(gradients) if isinstance(gradients, NpzFile) else gradients
@@ -177,7 +177,7 @@ class Rows:
         return (self.weight[numbers].astype(float) / self.mean_weight).astype(self.weight_dtype)
 
 
-def rows_of(x: PyTree, y: PyTree, weight: ArrayLike | None, label: str = "") -> Rows:
+def rows_of(x: PyTree, y: PyTree, weight: ArrayLike | None, label: str = "") -> UserRows:
     """Check the structure of a user's data. Only the first record of a source is read."""
     x, y = (dict(side) if isinstance(side, NpzFile) else side for side in (x, y))
     columns = _paired(x, label) if y is None else _sides(x, y, label)
@@ -185,18 +185,20 @@ def rows_of(x: PyTree, y: PyTree, weight: ArrayLike | None, label: str = "") -> 
         raise LimitError(f"{label}x has {count:,} rows; the limit is {MAX_ROWS:,}. Use a part.")
     dtype = jax.dtypes.canonicalize_dtype(float)
     if weight is None:
-        return Rows(columns, label, None, None, 1.0, dtype)
+        return UserRows(columns, label, None, None, 1.0, dtype)
     weight = _checked_weights(weight, count, f"{label}weights" if label else "sample_weight")
     kept = None if weight.all() else np.flatnonzero(weight)
     count = count if kept is None else len(kept)
     is_uniform = np.count_nonzero(weight == weight.max()) == count
     mean = float(np.einsum("i,->", weight, 1 / count, dtype=float))  # neither overflows nor copies
-    return Rows(columns, label, kept, None if is_uniform else weight, mean, dtype)
+    return UserRows(columns, label, kept, None if is_uniform else weight, mean, dtype)
 
 
 def _paired(source: object, label: str) -> RecordColumn:
     has_records = is_source(source) or isinstance(source, list)
-    column = RecordColumn(cast(Source, source), f"{label}x", pairs=True) if has_records else None
+    column = (
+        RecordColumn(cast(RecordSource, source), f"{label}x", pairs=True) if has_records else None
+    )
     if column is None or not isinstance(column.row, tuple | list) or len(column.row) != 2:
         raise InputError("Give y, or as x a source whose records are (x, y) pairs of arrays.")
     return column

@@ -1,4 +1,3 @@
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -8,16 +7,13 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from tests.devices import QUICK_COMPILES
-
 SCRIPT = Path(__file__).parents[3] / "experiments" / "barron.py"
 
 
 @pytest.mark.slow
 def test_quick_mode(tmp_path):
     command = [sys.executable, SCRIPT, "--quick", "--out", tmp_path]
-    environment = os.environ | QUICK_COMPILES
-    finished = subprocess.run(command, capture_output=True, text=True, check=False, env=environment)
+    finished = subprocess.run(command, capture_output=True, text=True, check=False)
     assert finished.returncode == 0, finished.stderr
     assert "shrinks the fit almost to zero" in finished.stdout
     assert len(list(tmp_path.glob("barron_*.png"))) == 8

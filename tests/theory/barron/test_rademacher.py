@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import gequiv as gq
-from gequiv.data.synthetic.domains import stream
+from gequiv.datasets.synthetic.domains import stream
 from gequiv.theory import Domain, expected_rademacher_complexity, rademacher_complexity
 from tests import oracles
 from tests.theory.barron.cases import C4, C6, MIRROR

@@ -5,8 +5,8 @@ from typing import NamedTuple, Self
 import jax
 import jax.numpy as jnp
 
+from gequiv.jax_tools.types import Array
 from gequiv.ops.numerics import magnitude
-from gequiv.ops.types import Array
 
 SLOPES = 0.5, 6.0
 """The range of a new unit's steepness, in standard deviations of the inputs."""
@@ -16,7 +16,7 @@ REPAYMENT = 100
 """An input is standardised in full if its variance is this many times the penalty."""
 
 
-class Frame(NamedTuple):
+class StandardFrame(NamedTuple):
     """All weights are (units, inputs + 1)."""
 
     mean: jax.Array

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from gequiv.errors import LimitError
-from gequiv.ops.types import Array, Params
+from gequiv.jax_tools.types import Array, Params
 from gequiv.store.state import Weights
 from gequiv.train.problem.job import Job
 from gequiv.train.problem.objective import Objective
@@ -19,9 +19,9 @@ PARTS = 5
 """The last of this many parts of the steps is the polish."""
 
 
-class State(NamedTuple):
+class PolishState(NamedTuple):
     step: jax.Array
-    exchange: solver.State
+    exchange: solver.ExchangeState
     damping: jax.Array
 
 
@@ -29,22 +29,22 @@ class Polished(Solver):
     """If the polish ends early, the exchange has the steps left, and any better net is polished."""
 
     needs_float64 = True
-    uses_routes = False
+    is_tunable = False
     _exchange, _polish = solver.Exchange(), LevenbergMarquardt()
 
-    def init(self, problem: Problem, params: Params, job: Job) -> State:
+    def init(self, problem: Problem, params: Params, job: Job) -> PolishState:
         exchange = self._exchange.init(problem, params, job)
-        return State(exchange.step, exchange, self._polish.init(problem, params, job))
+        return PolishState(exchange.step, exchange, self._polish.init(problem, params, job))
 
-    def step(self, objective: Objective, params: Params, state: State, rate: Array) -> Step:
-        def exchanged(run: tuple[Params, State]) -> tuple[Params, State]:
+    def step(self, objective: Objective, params: Params, state: PolishState, rate: Array) -> Step:
+        def exchanged(run: tuple[Params, PolishState]) -> tuple[Params, PolishState]:
             params, state = run
             step = self._exchange.step(objective, params, state.exchange, rate)
             gained = step.solver_state.best_value < state.exchange.best_value
             damping = jnp.where(gained, FIRST_DAMPING, state.damping)
-            return step.weights.params, State(state.step, step.solver_state, damping)
+            return step.weights.params, PolishState(state.step, step.solver_state, damping)
 
-        def polished(run: tuple[Params, State]) -> tuple[Params, State]:
+        def polished(run: tuple[Params, PolishState]) -> tuple[Params, PolishState]:
             params, state = run
             step = self._polish.step(objective, params, state.damping, rate)
             loss = step.losses[0].astype(float)
@@ -52,7 +52,7 @@ class Polished(Solver):
             better = state.exchange._replace(best_value=value, best_loss=loss)
             found, kept = (step.weights.params, better), (params, state.exchange)
             params, exchange = either(step.converged, kept, found)
-            return params, State(state.step, exchange, step.solver_state)
+            return params, PolishState(state.step, exchange, step.solver_state)
 
         steps = objective.job.steps
         is_due = (state.step >= steps - steps // PARTS) & (state.damping < MAX_DAMPING)

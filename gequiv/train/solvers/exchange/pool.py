@@ -8,12 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax.flatten_util import ravel_pytree
 
+from gequiv.jax_tools.types import Array, Params
 from gequiv.ops.numerics import magnitude
-from gequiv.ops.types import Array, Params
 from gequiv.train.problem.objective import Objective
 from gequiv.train.problem.regression import Equations, Regression
 from gequiv.train.problem.shallow import Shallow, Units
-from gequiv.train.solvers.exchange.frame import Frame
+from gequiv.train.solvers.exchange.frame import StandardFrame
 from gequiv.train.solvers.exchange.ridge import Ridge
 
 HOMOGENEOUS = ("relu", "leaky_relu", "identity")
@@ -56,7 +56,7 @@ class Pool(NamedTuple):
         return Pool(*(own[order] for own in self))
 
 
-class Fit(NamedTuple):
+class FittedPool(NamedTuple):
     """A pool with its best output weights."""
 
     units: Units
@@ -68,7 +68,7 @@ class Fit(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Search:
+class PoolSearch:
     """What can be done with a pool on one problem.
 
     Random draws depend on a run's own width, and not on the padding that its pack gives it.
@@ -76,7 +76,7 @@ class Search:
 
     objective: Objective
     regression: Regression
-    frame: Frame
+    frame: StandardFrame
 
     @property
     def width(self) -> jax.Array:
@@ -111,7 +111,7 @@ class Search:
             inner /= jnp.where(sizes > 0, sizes, 1)
         return pool._replace(inner=jnp.where(pool.live[:, None], inner, 0))
 
-    def fit(self, pool: Pool, equations: Equations) -> Fit:
+    def fit(self, pool: Pool, equations: Equations) -> FittedPool:
         outer = self._ridge(pool, equations).optimum(pool.live)
         units = self.regression.units(pool.inner, outer, equations)
         loss, slope = self.regression.slope(units)
@@ -120,7 +120,7 @@ class Search:
             lambda inner: self._prices(inner) @ jnp.square(outer).sum(axis=1)
         )(pool.inner)
         gradient = self.regression.form.tied_inner(slope + charge_slope, pool.types)
-        return Fit(units, loss, loss + charge, gradient)
+        return FittedPool(units, loss, loss + charge, gradient)
 
     def grown(self, pool: Pool, key: jax.Array) -> Pool:
         """With a random number of the candidates that lower the objective most."""

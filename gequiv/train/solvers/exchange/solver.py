@@ -8,16 +8,16 @@ import jax.numpy as jnp
 import optax
 
 from gequiv.errors import InputError, LimitError
+from gequiv.jax_tools.types import Array, Params
 from gequiv.ops.tiles import tile_rows
-from gequiv.ops.types import Array, Params
 from gequiv.store.state import Weights
 from gequiv.train.problem.job import Job
 from gequiv.train.problem.objective import Objective
 from gequiv.train.problem.problem import Problem
 from gequiv.train.problem.shallow import obstacle, shallow
 from gequiv.train.solvers.base import Cost, Demand, Solver, Step, either, when
-from gequiv.train.solvers.exchange.frame import Frame, log_between
-from gequiv.train.solvers.exchange.pool import Pool, Search, candidate_count, spare_count
+from gequiv.train.solvers.exchange.frame import StandardFrame, log_between
+from gequiv.train.solvers.exchange.pool import Pool, PoolSearch, candidate_count, spare_count
 
 MAX_UNKNOWNS = 4096
 CROWDED_STEPS, SETTLING_STEPS = 10, 20
@@ -35,13 +35,13 @@ MAX_LEAPING_WIDTH = 4
 ADAM = optax.scale_by_adam(b1=0.65, b2=0.95, eps=1e-100)
 
 
-class State(NamedTuple):
+class ExchangeState(NamedTuple):
     """The run's own weights are the best net so far."""
 
     step: jax.Array
     best_value: jax.Array
     best_loss: jax.Array
-    frame: Frame
+    frame: StandardFrame
     pool: Pool
     value: jax.Array
     """The pool's, before its last move."""
@@ -52,30 +52,32 @@ class Exchange(Solver):
     """Every step solves for the output weights, and moves the hidden weights by Adam."""
 
     needs_float64 = True
-    uses_routes = False
+    is_tunable = False
 
-    def init(self, problem: Problem, params: Params, job: Job) -> State:
+    def init(self, problem: Problem, params: Params, job: Job) -> ExchangeState:
         pool, unknown = Pool.empty(shallow(problem.model.network)), jnp.full((), jnp.inf, float)
-        frame = Frame(pool.inner[0, 1:], pool.inner[0, 1:])
+        frame = StandardFrame(pool.inner[0, 1:], pool.inner[0, 1:])
         step = jnp.zeros((), jnp.int32)
-        return State(step, unknown, unknown, frame, pool, unknown, ADAM.init(pool.inner))
+        return ExchangeState(step, unknown, unknown, frame, pool, unknown, ADAM.init(pool.inner))
 
-    def step(self, objective: Objective, params: Params, state: State, rate: Array) -> Step:
+    def step(self, objective: Objective, params: Params, state: ExchangeState, rate: Array) -> Step:
         regression = objective.regression()
 
-        def begun(state: State) -> State:
+        def begun(state: ExchangeState) -> ExchangeState:
             value, (losses, _) = objective.with_aux(params)
-            frame = Frame.of(*regression.spread(), objective.penalty, regression.form.rounding)
-            pool = Search(objective, regression, frame).pool_of(params)
+            frame = StandardFrame.of(
+                *regression.spread(), objective.penalty, regression.form.rounding
+            )
+            pool = PoolSearch(objective, regression, frame).pool_of(params)
             first = {"best_value": value.astype(float), "best_loss": losses[0].astype(float)}
             return state._replace(frame=frame, pool=pool, **first)
 
-        def grown(state: State) -> State:
+        def grown(state: ExchangeState) -> ExchangeState:
             goes_on = (state.value < TOLERANCE * state.best_value) | _leaps(search, number - 1)
             pool = search.grown(either(goes_on, state.pool, search.pool_of(params)), key(0))
             return state._replace(pool=pool, moments=ADAM.init(pool.inner))
 
-        def pruned(state: State) -> State:
+        def pruned(state: ExchangeState) -> ExchangeState:
             noise = jnp.where(_leaps(search, number), LEAP_NOISE, 1)
             pool = search.pruned(state.pool, equations, key(1), noise)
             return state._replace(pool=pool, moments=ADAM.init(pool.inner))
@@ -84,7 +86,7 @@ class Exchange(Solver):
         number, phase = jnp.divmod(state.step + CROWDED_STEPS, CROWDED_STEPS + SETTLING_STEPS)
         key = partial(_key, objective.job.seed, number)
         state = when(state.step == 0, begun, state)
-        search = Search(objective, regression, state.frame)
+        search = PoolSearch(objective, regression, state.frame)
         state = when(phase == 0, grown, state)
         equations = regression.equations(state.pool.inner)
         state = when(phase == CROWDED_STEPS, pruned, state)
@@ -140,7 +142,7 @@ def _key(seed: Array, number: jax.Array, use: int) -> jax.Array:
     return jax.random.fold_in(key, 2 * number + use)
 
 
-def _leaps(search: Search, number: jax.Array) -> jax.Array:
+def _leaps(search: PoolSearch, number: jax.Array) -> jax.Array:
     is_due = (number >= FIRST_LEAP) & (number % LEAP_EVERY == 0)
     return is_due & (search.width <= MAX_LEAPING_WIDTH)
 
@@ -152,7 +154,9 @@ def _rate(number: jax.Array, phase: jax.Array) -> jax.Array:
     return log_between(*RATES, share**2) * SETTLING**settled
 
 
-def _moved(search: Search, state: State, gradient: jax.Array, rate: jax.Array) -> State:
+def _moved(
+    search: PoolSearch, state: ExchangeState, gradient: jax.Array, rate: jax.Array
+) -> ExchangeState:
     frame, inner = state.frame, state.pool.inner
     with jax.numpy_dtype_promotion("standard"):  # Optax relies on it
         uphill, moments = ADAM.update(frame.slope(gradient), state.moments)

@@ -1,0 +1,287 @@
+"""A config's data, read, coded and split."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+
+from gequiv.config.data import DataConfig
+from gequiv.config.molecule import MoleculeConfig
+from gequiv.config.symmetry import SymmetryConfig
+from gequiv.datasets.columns.declaration import array_schema, synthetic_action
+from gequiv.datasets.columns.schema import Schema
+from gequiv.datasets.earlier import Earlier
+from gequiv.datasets.encoding import Encoding
+from gequiv.datasets.limits import WORKING_COPIES, check_shape
+from gequiv.datasets.marks import earlier_use, marks_of
+from gequiv.datasets.molecules.exchanges import too_many_exchanges
+from gequiv.datasets.molecules.pairs import PairEncoding, as_positions
+from gequiv.datasets.molecules.reading import default_range, geometry_orbits, read_molecule
+from gequiv.datasets.orbits import row_orbits
+from gequiv.datasets.rows import CodedRows, CodedTables, read_rows
+from gequiv.datasets.splits import chosen_split, split_rows
+from gequiv.datasets.synthetic.catalogue import make_target
+from gequiv.datasets.synthetic.target import Target
+from gequiv.errors import InputError, LimitError, whole_number
+from gequiv.groups import Rep
+from gequiv.store.manifest import DataRecord, FileRecord
+from gequiv.store.splits import PARTS, Marks, Split
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """The rows of a sweep, and the symmetry on their features."""
+
+    config: DataConfig
+    """The `[data]` table with its defaults filled in."""
+    schema: Schema
+    rep_in: Rep
+    rep_out: Rep
+    pool: CodedRows | None
+    """The rows that training may draw on; None for a synthetic source."""
+    validation: CodedRows | None
+    test: CodedRows | None
+    fingerprint: str
+    """A digest of the values and their split, whatever file they came from."""
+    target: Target | None = None
+    notes: list[str] = field(default_factory=list)
+    files: list[FileRecord] = field(default_factory=list)
+    molecule: MoleculeConfig | None = None
+    """With its range filled in. The rows' x are then positions, and `rep_in` acts on the pairs."""
+    positions: Sequence[np.ndarray] = ()
+    """As `Split.rows`. Empty for a synthetic source."""
+    inherited: Sequence[Marks] = ()
+    """The rows that the weights of `init_from` have met."""
+
+    @property
+    def has_gradients(self) -> bool:
+        return bool(self.schema.gradients)
+
+    def encoding(self, range_: float | None = None) -> Encoding:
+        """For a run with this range, or else with the config's."""
+        if self.molecule is None:
+            return Encoding()
+        return PairEncoding(float(range_ or self.molecule.range or 0))
+
+    def require_few_exchanges(self) -> None:
+        """Refuse to list a molecule's group, if it is a large one that nobody asked for."""
+        if self.molecule is None or self.molecule.permutations is not None or self.pool is None:
+            return
+        if refusal := too_many_exchanges(self.schema.elements, as_positions(self.pool.x)):
+            raise LimitError(refusal)
+
+    @property
+    def task(self) -> str:
+        return self.config.task
+
+    @property
+    def available(self) -> int | None:
+        return None if self.pool is None else len(self.pool.x)
+
+    @property
+    def moments(self) -> list[float]:
+        """As in `DataRecord`."""
+        parts = [rows.y for rows in (self.validation, self.test) if rows and self.target]
+        y = np.concatenate(parts) if parts else np.empty((1, 0))
+        return (np.hstack([y, np.abs(y)]) / len(y)).sum(axis=0).tolist()
+
+    def record(self) -> DataRecord:
+        """What a manifest says of the data."""
+        held_out = {"validation": self.validation, "test": self.test}
+        return DataRecord(
+            fingerprint=self.fingerprint,
+            source=self.target.name if self.target else Path(self.config.path or "arrays").name,
+            task=self.task,
+            inputs=self.schema.inputs,
+            targets=self.schema.targets,
+            rows={"available": self.available}
+            | {name: 0 if rows is None else len(rows.x) for name, rows in held_out.items()},
+            files=self.files,
+            moments=self.moments,
+            notes=self.notes,
+            schema=self.schema.to_json(),
+        )
+
+    def split(self) -> Split | None:
+        """What a run directory keeps of a table's split."""
+        if self.pool is None:
+            return None
+        validated = self.validation.x if self.validation else self.pool.x[:0]
+        return Split(self.positions, [*self.inherited, marks_of(self.pool.x, validated)])
+
+    def training_rows(self, samples: int | None, seed: int) -> CodedRows:
+        """`samples` rows, picked by `seed`. A smaller set is part of every larger one.
+
+        None means all of a table's rows, or `config.samples` from a synthetic source.
+        """
+        if self.pool is None:
+            assert self.target is not None
+            return _draw(self.target, samples or self.config.samples, (self.config.seed, 2, seed))
+        available = len(self.pool.x)
+        if samples is None or whole_number("samples", samples) == available:
+            return self.pool
+        if samples > available:
+            raise InputError(
+                f"samples = {samples:,}, but only {available:,} rows are left for training. Lower "
+                "it, or hold out fewer with data.test and data.validation."
+            )
+        if self.config.split in ("tail", "shuffle"):
+            return self.pool.at(slice(samples))
+        rows = np.sort(np.random.RandomState([seed, 1]).permutation(available)[:samples])
+        return self.pool.at(rows)
+
+
+def load_dataset(
+    data: DataConfig,
+    symmetry: SymmetryConfig,
+    source: object = None,
+    earlier: Earlier | None = None,
+    molecule: MoleculeConfig | None = None,
+    starts: Sequence[Earlier] = (),
+) -> Dataset:
+    """Read or draw the data. `source` is a `Target`, `(x, y)`, a dict of arrays or a DataFrame.
+
+    To continue a run directory, pass what it decided as `earlier`. `starts` is the same for each
+    directory whose weights training starts from.
+    """
+    named = data.given("path", "target")
+    if named and source is not None:
+        raise InputError(f"Data were passed in, and data.{named[0]} is set too. Give only one.")
+    if not named and source is None:
+        raise InputError(
+            'There are no data. Set data.path = "file.csv" or data.target = "hexagon", or pass '
+            "data= in Python."
+        )
+    if isinstance(source, Target) or (source is None and data.target is not None):
+        if molecule:
+            raise InputError("[molecule] needs a file of geometries in data.path, not a target.")
+        return _synthetic(data.resolved(synthetic=True), symmetry, source)
+    data = data.resolved(synthetic=False)
+    try:
+        if molecule is None:
+            tables = read_rows(data, symmetry, source, earlier)
+        else:
+            tables = read_molecule(data, symmetry, molecule, source)
+    except InputError as error:
+        if earlier is None or not earlier.record.doubt:
+            raise
+        raise type(error)(f"{error}{earlier.record.doubt}") from None
+    dataset = _divided(earlier.binding(data) if earlier else data, tables, earlier, starts)
+    if molecule is None:
+        return dataset
+    assert dataset.pool is not None
+    own = molecule.range or default_range(dataset.pool.x)
+    return replace(dataset, molecule=molecule.model_copy(update={"range": own}))
+
+
+def _draw(target: Target, count: int | None, seed: tuple[int, ...]) -> CodedRows:
+    count = whole_number("samples", count)
+    check_shape(count, target.rep_in.dim, "The sample", copies=WORKING_COPIES)
+    return CodedRows(*target.sample(count, seed))
+
+
+def _synthetic(data: DataConfig, symmetry: SymmetryConfig, target: Target | None) -> Dataset:
+    declare: Callable[[int], Rep] | None = None
+    if symmetry.is_declared:
+        declare = partial(synthetic_action, symmetry)
+    if target is None:
+        name, noise, options = str(data.target), data.noise or 0.0, data.options or {}
+        target = make_target(name, noise=noise, options=options, declare=declare)
+    elif declare is not None and declare(target.rep_in.dim) != target.rep_in:
+        raise InputError("A Target brings its own symmetry, and [symmetry] differs. Remove it.")
+    test, validation = (
+        _draw(target, count, (data.seed, stream)) if count else None
+        for stream, count in enumerate([data.test_samples, data.validation_samples])
+    )
+    identity = f"{target.fingerprint} {data.seed} {data.test_samples} {data.validation_samples}"
+    schema = array_schema(target.rep_in.dim, target.rep_out.dim)
+    fingerprint = hashlib.sha256(identity.encode()).hexdigest()[:16]
+    reps = target.rep_in, target.rep_out
+    return Dataset(data, schema, *reps, None, validation, test, fingerprint, target)
+
+
+def _divided(
+    data: DataConfig, tables: CodedTables, earlier: Earlier | None, starts: Sequence[Earlier]
+) -> Dataset:
+    """With the split that a directory recorded for these very rows, or else with a new one."""
+    whole, rep = tables.parts["training"], tables.reps[0]
+    is_molecule = bool(tables.schema.elements)
+    classes = whole.y.argmax(axis=1) if tables.schema.classes else np.zeros(len(whole.y), np.int8)
+
+    @cache
+    def orbits(exact: bool) -> dict[str, np.ndarray]:
+        x = _joined([rows.x for rows in tables.parts.values()])
+        labels = geometry_orbits(x, rep) if is_molecule else row_orbits(x, rep, exact)
+        ends = np.cumsum([len(rows.x) for rows in tables.parts.values()])
+        return dict(zip(tables.parts, np.split(labels, ends[:-1]), strict=True))
+
+    starts = [start for start in starts if start.record.rows.get("available")]
+    inherited = [marks for start in starts if start.split for marks in start.split.marks]
+    are_alike = len({start.record.fingerprint for start in starts}) == 1
+    for known in filter(None, [earlier, *(starts[:1] if are_alike else ())]):
+        if known.splits_as(data):
+            labels = orbits(known.record.exact_copies)
+            if known.split and sum(map(len, known.split.rows)) == len(whole.x):
+                rows = known.split.rows
+            else:
+                rows = split_rows(known.config, labels["training"], classes)
+            dataset = _dataset(known.binding(data), tables, labels, rows)
+            is_settled = (known.split or known.record.read_by) and known is earlier
+            if is_settled or dataset.fingerprint == known.record.fingerprint:
+                return replace(dataset, inherited=inherited)
+    if data.test and any(start.split is None for start in starts):
+        raise InputError(
+            "init_from has no record of the rows that it trained on, and these data are not the "
+            "same, so some test rows may be among them. Run `gequiv resume` on it with its own "
+            "data, which makes the record; or give data.test_path, or set data.test = 0."
+        )
+    own = orbits(False)["training"]
+    data = data.model_copy(update={"split": chosen_split(data, whole.x, whole.y, own, classes)})
+    use = earlier_use(whole.x, None if is_molecule else rep, inherited) if inherited else None
+    dataset = _dataset(data, tables, orbits(False), split_rows(data, own, classes, use))
+    return replace(dataset, inherited=inherited)
+
+
+def _dataset(
+    data: DataConfig,
+    tables: CodedTables,
+    orbits: dict[str, np.ndarray],
+    positions: Sequence[np.ndarray],
+) -> Dataset:
+    parts, labels, notes = dict(tables.parts), dict(orbits), list(tables.notes)
+    for name, rows in zip(PARTS, positions, strict=True):
+        if len(rows):
+            parts[name], labels[name] = tables.parts["training"].at(rows), orbits["training"][rows]
+    sha = hashlib.sha256()
+    for name, arrays in sorted(parts.items()):
+        for array in (array for array in arrays if array is not None):
+            if array.flags.writeable:
+                array += 0.0  # -0 and 0 are one value
+                array.flags.writeable = False
+            sha.update(f"{name} {array.shape}".encode())
+            sha.update(array.astype("<f8", copy=False).data)
+        shared = np.isin(labels[name], labels["training"]).sum() if name != "training" else 0
+        if shared:
+            notes.append(
+                f"{shared:,} of the {len(labels[name]):,} {name} rows are copies or images of "
+                "training rows, so errors on them will look too good."
+            )
+    return Dataset(
+        data,
+        tables.schema,
+        *tables.reps,
+        pool=parts["training"],
+        validation=parts.get("validation"),
+        test=parts.get("test"),
+        fingerprint=sha.hexdigest()[:16],
+        notes=notes,
+        files=tables.files,
+        positions=positions,
+    )
+
+
+def _joined(arrays: Sequence[np.ndarray]) -> np.ndarray:
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)

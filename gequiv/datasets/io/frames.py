@@ -1,0 +1,119 @@
+"""An XYZ file's text, cut into frames that all have the same atoms."""
+
+import re
+from bisect import bisect
+from dataclasses import dataclass
+
+import numpy as np
+
+from gequiv.datasets.elements import symbol
+from gequiv.errors import InputError
+
+_DECIMALS = re.compile(r"\.\S*\s*$")
+_LONE_ATOM = re.compile(r"""(?i)\bconfig_type\s*=\s*["']?isolated[_ -]?atom""")
+
+
+@dataclass(frozen=True, eq=False)
+class Frames:
+    """A frame is a line with the number of atoms, a comment line, and a line for each atom."""
+
+    source: str
+    lines: list[str]
+    starts: list[int]
+    atoms: int
+    lone_atoms: list[int]
+    """The starts of the frames that were left out, since each is marked as an isolated atom."""
+
+    @property
+    def remarks(self) -> list[str]:
+        if not self.lone_atoms:
+            return []
+        count, line = len(self.lone_atoms), self.lone_atoms[0] + 1
+        return [f"skipped {count} frame(s) of an isolated atom, from line {line}."]
+
+    def comment(self, frame: int) -> str:
+        return self.lines[self.starts[frame] + 1]
+
+    def atom_lines(self, frame: int) -> list[str]:
+        return self.lines[self.starts[frame] + 2 : self.starts[frame] + 2 + self.atoms]
+
+    def text(self, frame: int) -> str:
+        return "\n".join([str(self.atoms), self.comment(frame), *self.atom_lines(frame), ""])
+
+    def place(self, frame: int, offset: int = 0) -> str:
+        """Of a frame's first line, or of a later one."""
+        number = frame + 1 + bisect(self.lone_atoms, start := self.starts[frame])
+        return f"{self.source}, line {start + offset + 1} (frame {number})"
+
+    def require_same_atoms(self, frame: int, first: list[str], labels: list[str]) -> None:
+        if labels != first and list(map(symbol, labels)) != list(map(symbol, first)):
+            raise InputError(
+                f"{self.place(frame)}: the atoms are {' '.join(labels)}, and those of the first "
+                f"frame are {' '.join(first)}. Give every frame the same atoms, in the same order."
+            )
+
+
+def split_frames(text: str, source: str) -> Frames:
+    """Empty lines between frames are skipped, and so are the atoms that give reference energies."""
+    lines, starts, atoms, at = text.rstrip().split("\n"), list[int](), 0, 0
+    lone_atoms = []
+    while at < len(lines):
+        if not (head := lines[at].strip()):
+            at += 1
+            continue
+        place = f"{source}, line {at + 1}"
+        if not re.fullmatch(r"0*[1-9][0-9]{0,8}", head):
+            before = f" Check that the frame before it has {atoms} atoms." * bool(starts)
+            raise InputError(
+                f"{place}: a frame begins with its number of atoms, and this is {head[:60]!r}."
+                f"{before or ' Remove whatever comes before the first frame.'}"
+            )
+        if int(head) == 1 and at + 2 < len(lines) and _LONE_ATOM.search(lines[at + 1]):
+            lone_atoms.append(at)
+            at += 3
+            continue
+        if starts and int(head) != atoms and at + 1 < len(lines):
+            advice = "give every frame the same atoms, in the same order"
+            if 1 in (atoms, int(head)):
+                advice = "delete the single atoms, or mark them with config_type=IsolatedAtom"
+            raise InputError(
+                f"{place}: frame {len(starts) + len(lone_atoms) + 1} has {int(head)} atoms, and "
+                f"the first has {atoms}. A surface is for one molecule: {advice}."
+            )
+        starts.append(at)
+        atoms = int(head)
+        at += 2 + atoms
+    if not starts:
+        content = "holds only isolated atoms" if lone_atoms else "is empty"
+        raise InputError(f"{source} {content}. Check the file.")
+    frames = Frames(source, lines, starts, atoms, lone_atoms)
+    if at > len(lines) or _ends_early(frames, has_last_break=text.rstrip(" \t").endswith("\n")):
+        raise InputError(
+            f"{frames.place(len(starts) - 1)}: the last frame is truncated. The job or the copy "
+            "that wrote it may have been cut short. Delete that frame, or copy the file again."
+        )
+    return frames
+
+
+def counts_frames(numbers: np.ndarray) -> bool:
+    """Whether a number for each frame could be its count or its time: whole, or evenly spaced.
+
+    >>> [counts_frames(np.array(own)) for own in ([7, 0, 3], [0, 0.5, 1], [0, 0.5, 0.7], [-3, -2])]
+    [True, True, False, False]
+    """
+    if not (np.isfinite(numbers) & (numbers >= 0)).all():
+        return False
+    steps = np.diff(numbers)
+    is_even = len(steps) > 1 and np.ptp(steps) < 0.01 * abs(steps[0])
+    return bool(is_even or not (numbers % 1).any())
+
+
+def _ends_early(frames: Frames, has_last_break: bool) -> bool:
+    """Whether the last line lacks columns, or its last number the digits that all others have."""
+    *others, last = (
+        line for frame in range(len(frames.starts))[-20:] for line in frames.atom_lines(frame)
+    )
+    if others and len(last.split()) < len(others[0].split()):
+        return True
+    *usual, own = (len(m[0].rstrip()) if (m := _DECIMALS.search(n)) else 0 for n in [*others, last])
+    return not has_last_break and len(frames.starts) > 1 and len({*usual}) == 1 and own < usual[0]

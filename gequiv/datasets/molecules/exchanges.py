@@ -1,0 +1,90 @@
+"""The group of a molecule: exchanges of like atoms, and what they do to the distances."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+
+from gequiv.datasets.molecules.pairs import distance_table, pair_permutation
+from gequiv.errors import InputError
+from gequiv.groups import Rep, cyclic
+from gequiv.groups.limits import spell_count
+
+MAX_DEFAULT_ORDER = 720
+"""Of the exchanges that are averaged over unasked. A step's time grows with their number."""
+SAMPLED_ROWS = 1000
+
+
+def exchanges(kinds: Sequence[Hashable]) -> list[list[int]]:
+    """Generators of every exchange among atoms of one kind: for each, a swap and a cycle.
+
+    >>> exchanges("OHHH")
+    [[0, 2, 1, 3], [0, 2, 3, 1]]
+    """
+    alike = defaultdict(list)
+    for atom, kind in enumerate(kinds):
+        alike[kind].append(atom)
+    generators = []
+    for atoms in alike.values():
+        for cycle in [atoms[:2], atoms][: len(atoms) - 1]:
+            images = dict(zip(cycle, [*cycle[1:], cycle[0]], strict=True))
+            generators.append([images.get(atom, atom) for atom in range(len(kinds))])
+    return generators
+
+
+def exchange_count(kinds: Sequence[Hashable]) -> int:
+    return math.prod(map(math.factorial, Counter(kinds).values()))
+
+
+def pair_representation(elements: Sequence[str], permutations: list[list[int]] | None) -> Rep:
+    """The action on the distances, of these permutations or else of all `exchanges`."""
+    for number, permutation in enumerate(permutations or ()):
+        _require_exchange(f"molecule.permutations[{number}]", permutation, elements)
+    generators = exchanges(elements) if permutations is None else permutations
+    if not generators or len(elements) == 2:
+        return cyclic(1).trivial(math.comb(len(elements), 2))
+    return Rep.from_permutations([pair_permutation(np.array(own)) for own in generators])
+
+
+def local_exchanges(elements: Sequence[str], positions: np.ndarray) -> list[list[int]]:
+    """Those of like atoms that mostly have one nearest neighbour, as a methyl's hydrogens do."""
+    nearest = sampled_distances(positions).argmin(axis=2)
+    neighbours = [int(np.bincount(own).argmax()) for own in nearest.T]
+    kinds = list(zip(elements, neighbours, strict=True))
+    return exchanges(kinds) if exchange_count(kinds) <= MAX_DEFAULT_ORDER else []
+
+
+def sampled_distances(positions: np.ndarray) -> np.ndarray:
+    """The `distance_table` of a few evenly spaced rows."""
+    return distance_table(positions[:: -(-len(positions) // SAMPLED_ROWS)])
+
+
+def too_many_exchanges(elements: Sequence[str], positions: np.ndarray) -> str | None:
+    """Why the default group cannot be averaged over, and what to do, if it cannot."""
+    if (count := exchange_count(elements)) <= MAX_DEFAULT_ORDER:
+        return None
+    local = local_exchanges(elements, positions)
+    example = f"For those that share a neighbour, write permutations = {local}. " * bool(local)
+    return (
+        f"The like atoms can be exchanged in {spell_count(count)} ways, which is too large a group "
+        f"to average over; the limit is {MAX_DEFAULT_ORDER}. Under [molecule], give "
+        "`permutations`: generators of the exchanges that the molecule really makes. "
+        f"{example}With permutations = [], none is exchanged."
+    )
+
+
+def _require_exchange(name: str, permutation: list[int], elements: Sequence[str]) -> None:
+    atoms = list(range(len(elements)))
+    if sorted(permutation) != atoms:
+        raise InputError(
+            f"{name} = {permutation} must list each of the {len(atoms)} atoms once, counted from "
+            f"0. Start from {atoms}, and exchange some."
+        )
+    for atom, source in enumerate(permutation):
+        if elements[atom] != elements[source]:
+            raise InputError(
+                f"{name} = {permutation} exchanges unlike atoms: it puts atom {source} "
+                f"({elements[source]}) in the place of atom {atom} ({elements[atom]}). Exchange "
+                "only atoms of one element, counted from 0."
+            )

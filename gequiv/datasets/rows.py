@@ -1,0 +1,278 @@
+"""The rows of a config's tables, read and coded."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gequiv.config.data import DataConfig, Dialect
+from gequiv.config.symmetry import SymmetryConfig
+from gequiv.datasets.columns.coding import Column, bad_cell, code, matched
+from gequiv.datasets.columns.declaration import representations
+from gequiv.datasets.columns.inference import (
+    choose_columns,
+    gradient_columns,
+    infer_columns,
+    linked_columns,
+    weight_column,
+)
+from gequiv.datasets.columns.moves import Move, declared_moves
+from gequiv.datasets.columns.schema import Schema
+from gequiv.datasets.columns.suspects import check_summary_rows, refuse_row_counters, unnamed_inputs
+from gequiv.datasets.earlier import Earlier
+from gequiv.datasets.io.arrays import as_table
+from gequiv.datasets.io.cells import is_numeric
+from gequiv.datasets.io.reading import is_xyz, read_table
+from gequiv.datasets.io.table import Request, Table, listed
+from gequiv.datasets.limits import WORKING_COPIES, check_shape
+from gequiv.errors import InputError
+from gequiv.groups import Rep
+from gequiv.store.manifest import FileRecord, SkippedLines
+
+
+class CodedRows(NamedTuple):
+    """Inputs (n, d) and outputs (n, k): float64, coded and unscaled. Classes are one-hot."""
+
+    x: np.ndarray
+    y: np.ndarray
+    weight: np.ndarray | None = None
+    """(n,), all positive. None if the rows count alike."""
+    gradients: np.ndarray | None = None
+    """(n, k, d): the derivatives of y in x, if they are known."""
+
+    def at(self, rows: np.ndarray | slice) -> "CodedRows":
+        def picked(array: np.ndarray) -> np.ndarray:  # take is twice as fast as indexing
+            return array[rows] if isinstance(rows, slice) else array.take(rows, axis=0)
+
+        return CodedRows._make(None if array is None else picked(array) for array in self)
+
+
+class CodedTables(NamedTuple):
+    schema: Schema
+    reps: tuple[Rep, Rep]
+    parts: dict[str, CodedRows]
+    """The rows of each table, under "training", "validation" or "test"."""
+    files: list[FileRecord]
+    notes: list[str]
+    tables: dict[str, Table]
+
+
+def read_rows(
+    data: DataConfig, symmetry: SymmetryConfig, source: object, earlier: Earlier | None
+) -> CodedTables:
+    """`source` stands in for `data.path`. `earlier` is of a run directory that is continued."""
+    request = request_for(data, symmetry, earlier)
+    main = main_table(data, source, request, earlier)
+    if data.path and is_xyz(data.path) and main.arrays:
+        raise InputError(
+            f"{data.path} holds geometries, which need a [molecule] table. `gequiv init` on that "
+            "file writes one."
+        )
+    return code_tables(data, symmetry, main, request, earlier)
+
+
+def main_table(
+    data: DataConfig, source: object, request: Request, earlier: Earlier | None = None
+) -> Table:
+    if data.path:
+        return _read(data.path, request, "training", earlier)
+    return as_table(source, request.names)
+
+
+def _read(path: str, request: Request, role: str, earlier: Earlier | None) -> Table:
+    """With the file's recorded separator and decimal mark, unless it was saved again otherwise."""
+    for file in earlier.record.files if earlier else ():
+        if file.role == role and file.separator and not request.dialect.separator:
+            dialect = request.dialect.model_copy(update={"separator": file.separator})
+            marks = {file.separator: file.decimal} if file.decimal else request.usual_decimal
+            with suppress(InputError):
+                table = read_table(path, replace(request, dialect=dialect, usual_decimal=marks))
+                if len(table.frame) == file.rows and all(map(table.names.find, request.names)):
+                    return table
+    return read_table(path, request)
+
+
+def code_tables(
+    data: DataConfig,
+    symmetry: SymmetryConfig,
+    main: Table,
+    request: Request,
+    earlier: Earlier | None = None,
+) -> CodedTables:
+    """The rows of the training table, and of the held-out files, which are read here."""
+    classify, slopes = data.task == "classification", main.select(data.gradients or (), "gradients")
+    inputs, targets = choose_columns(main, data)
+    names, weight = inputs + targets, weight_column(main, data)
+    moves = declared_moves(symmetry, inputs, targets, classify)
+    categorical = main.select(data.categorical or (), "categorical")
+    if not classify and (both := [name for name in targets if name in categorical]):
+        raise InputError(f'{both[0]!r} is a categorical target. Set data.task = "classification".')
+    forced = {*categorical, *(targets if classify else ()), *(n for m in moves for n in m.relabel)}
+    labelled = {name for own in linked_columns(names, moves) if forced & {*own} for name in own}
+    request = replace(request, labels=sorted(labelled))
+    if data.path and main.separator and any(is_numeric(main.frame[name]) for name in labelled):
+        # The symmetry links labels with columns that were not listed.
+        main = _read(data.path, request, "training", earlier)
+    ignored = tuple(pd.Index(main.columns).difference(names + slopes, sort=False))
+    tables, notes = {"training": main}, list[str]()
+    for role, path in (("validation", data.validation_path), ("test", data.test_path)):
+        if path:
+            own_request = _held_out_request(request, main, names + slopes, weight)
+            table = _read(path, own_request, role, earlier)
+            weighted = [weight] if weight and table.names.find(weight) else []
+            own = slopes if any(map(table.names.find, slopes)) else []
+            tables[role] = matched(table, names + weighted + own, ignored)
+            if own != slopes:
+                notes.append(f"{table.source} has no gradients, so only its targets count.")
+            notes += check_summary_rows(table, names)
+            if weight and not weighted:
+                notes.append(f"{table.source} has no column {weight!r}, so its rows count alike.")
+    notes += check_summary_rows(main, names)
+    notes += [note for table in tables.values() for note in table.notes]
+    columns, moves = infer_columns([*tables.values()], names, targets, labelled, data, moves, notes)
+    if not data.inputs:
+        settled = earlier.schema.inputs if earlier else []
+        named = {*labelled, *_moved(names, moves), *settled}
+        refuse_row_counters(main, inputs, named, targets if classify else ())
+        notes += unnamed_inputs(main, inputs)
+    found = Dialect.model_validate(
+        {
+            "separator": main.separator,
+            "decimal": main.shown_decimal,
+            "comments": request.usual_comments,
+        }
+    )
+    sides = tuple(columns[: len(inputs)]), tuple(columns[len(inputs) :])
+    schema = Schema(*sides, ignored, request.dialect, found)
+    schema = replace(schema, gradients=gradient_columns(main, data, schema))
+    if len(data.gradients or ()) > 1 and not data.inputs:
+        notes.append(
+            f"The gradients are taken to be in the inputs {listed(inputs)}, in that order, which "
+            "is the file's. List them in data.inputs to be sure."
+        )
+    if schema.classes is not None and len(schema.classes) < 2:
+        raise InputError(
+            f"{targets[0]!r} has only one class. Classification needs two or more. If NA is one, "
+            "list the column in data.categorical."
+        )
+    check_shape(
+        len(main.frame), len(schema.features) + len(slopes), main.source, copies=WORKING_COPIES
+    )
+    reps = representations(symmetry, moves, schema)
+    drop = bool(data.drop_bad_rows)
+    parts = {role: _rows(table, schema, weight, drop, notes) for role, table in tables.items()}
+    files = [_record(role, table, len(parts[role].x)) for role, table in tables.items()]
+    schema = earlier.spelling(schema) if earlier else schema
+    return CodedTables(schema, reps, parts, files, notes, tables)
+
+
+def _moved(names: Sequence[str], moves: Sequence[Move]) -> list[str]:
+    is_moved = np.any([move.matrix.diagonal() != 1 for move in moves], axis=0)
+    return [names[at] for at in np.flatnonzero(is_moved).tolist()]
+
+
+def request_for(data: DataConfig, symmetry: SymmetryConfig, earlier: Earlier | None) -> Request:
+    targets = data.targets or []
+    moved = [entry for generator in symmetry.generators or () for entry in generator.values or ()]
+    moved_columns = [entry.columns for entry in moved]
+    moved_columns += [action.columns or [] for action in symmetry.actions or () if action.values]
+    return Request(
+        Dialect(**data.model_dump(include=set(Dialect.model_fields))),
+        names=[
+            *targets,
+            *(data.inputs or (earlier.schema.inputs if earlier else ())),
+            *(data.gradients or ()),
+            *filter(None, [data.weight]),
+        ],
+        complete=bool(data.inputs and data.targets),
+        ignored=data.ignore or (),
+        labels=[
+            *(data.categorical or ()),
+            *(targets if data.task == "classification" else ()),
+            *(name for columns in moved_columns for name in columns),
+        ],
+        drop_short_rows=bool(data.drop_bad_rows),
+        usual_comments=earlier.schema.found.comments if earlier else None,
+    )
+
+
+def _held_out_request(
+    request: Request, main: Table, names: list[str], weight: str | None
+) -> Request:
+    """A file that is laid out as the training file is has its decimal mark, unless it shows one."""
+    usual = {main.separator or "": main.decimal} if main.shown_decimal else {}
+    names = [*names, *filter(None, [weight])]
+    return replace(request, names=names, complete=True, usual_decimal=usual)
+
+
+def _record(role: str, table: Table, used: int) -> FileRecord:
+    return FileRecord(
+        role=role,
+        name=table.source,
+        rows=len(table.frame),
+        used=used,
+        separator=table.separator,
+        decimal=table.shown_decimal,
+        skipped={
+            kind: SkippedLines(count=len(lines), first=lines[:10])
+            for kind, lines in table.skipped.items()
+        },
+    )
+
+
+def _rows(
+    table: Table, schema: Schema, weight: str | None, drop: bool, notes: list[str]
+) -> CodedRows:
+    """The rows that have a part in the loss: the complete ones, less those of weight 0."""
+    present = set(table.columns)
+    columns = [schema.input_columns, schema.target_columns]
+    for names in ([weight], schema.gradients):
+        columns.append(tuple(Column(name) for name in names if name and name in present))
+    x, y, weights, slopes = arrays = [code(table, own) for own in columns]
+    gradients = slopes.reshape(len(x), y.shape[1], -1) if slopes.size else None
+    rows = CodedRows(x, y, weights[:, 0] if weights.size else None, gradients)
+    kept = _complete(table, sum(columns, ()), arrays, drop, notes)
+    if rows.weight is not None:
+        kept &= _positive(table, str(weight), np.where(kept, rows.weight, np.nan), notes)
+    return rows if kept.all() else rows.at(np.flatnonzero(kept))
+
+
+def _positive(table: Table, name: str, weight: np.ndarray, notes: list[str]) -> np.ndarray:
+    if (weight < 0).any():
+        row = int((weight < 0).argmax())
+        raise InputError(
+            f"{table.place(row, name)}: the weight {weight[row]:g} is negative. Weights must be 0 "
+            "or more."
+        )
+    if not (weight > 0).any():
+        raise InputError(
+            f"Every weight in column {name!r} of {table.source} is zero. Give some row a positive "
+            "one, or remove data.weight."
+        )
+    if zeros := int((weight == 0).sum()):
+        notes.append(f"Left out {zeros:,} of the rows of {table.source}, whose weight is 0.")
+    return weight > 0
+
+
+def _complete(
+    table: Table, columns: Sequence[Column], arrays: list[np.ndarray], drop: bool, notes: list[str]
+) -> np.ndarray:
+    if all(np.isfinite(array).all() for array in arrays):
+        return np.ones(len(table.frame), bool)
+    good = np.isfinite(coded := np.hstack(arrays)).all(axis=1)
+    message = bad_cell(table, columns, coded)
+    if not good.any():
+        raise InputError(f"{message} No row is complete; data.ignore leaves a column out.")
+    if not drop:
+        raise InputError(
+            f"{message} To leave such rows out, set data.drop_bad_rows = true. If that is the "
+            "name of a category, list the column in data.categorical (among numbers, rename it)."
+        )
+    notes.append(
+        f"Dropped {(~good).sum():,} of {len(good):,} rows for a missing or non-numeric cell. "
+        f"The first: {message.partition(': ')[0]}."
+    )
+    return good

@@ -1,0 +1,1 @@
+"""The common groups and their actions. Their generators are a stored format."""

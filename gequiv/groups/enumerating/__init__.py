@@ -1,0 +1,1 @@
+"""A group's elements, its order and its subgroups, found from the generators."""

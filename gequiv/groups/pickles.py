@@ -1,0 +1,16 @@
+"""A pickle names each class by its module, so the modules that a release pickled keep a name."""
+
+import sys
+
+from gequiv.groups import group
+from gequiv.groups.bases import intertwiners, pairs
+from gequiv.groups.enumerating import listing, search
+
+_MOVED = {
+    "rep": group,
+    "listing": listing,
+    "search": search,
+    "intertwiners": intertwiners,
+    "pairs": pairs,
+}
+sys.modules.update({f"gequiv.groups.{name}": module for name, module in _MOVED.items()})

@@ -1,0 +1,1 @@
+"""Recognise the sets, lattices and mirrors that a faster implementation can use."""

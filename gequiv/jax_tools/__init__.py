@@ -1,0 +1,1 @@
+"""Helpers for arrays, trees and traced programs, which compute no layer."""

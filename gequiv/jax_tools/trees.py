@@ -1,0 +1,32 @@
+"""Compare and describe trees of arrays."""
+
+import numbers
+from collections.abc import Sequence
+
+import jax
+
+from gequiv.jax_tools.types import PyTree
+
+Path = tuple[str, ...]
+
+
+def path_of(keys: Sequence[object]) -> Path:
+    """A leaf's place, spelt alike whether its containers have keys, positions or attributes."""
+    return tuple(jax.tree_util.keystr((key,), simple=True) for key in keys)
+
+
+def same_structure(one: PyTree, other: PyTree) -> bool:
+    return jax.tree.structure(one) == jax.tree.structure(other)  # type: ignore[operator]
+
+
+def stacked_shape(node: object) -> tuple[int, ...] | None:
+    """The shape of the one array that nested lists and tuples would make, if they would."""
+    if isinstance(node, list | tuple) and type(node) in (list, tuple):
+        shape, *others = set(map(stacked_shape, node)) or {None}
+        return None if others or shape is None else (len(node), *shape)
+    return () if isinstance(node, numbers.Number) else getattr(node, "shape", None)
+
+
+def described(tree: PyTree) -> str:
+    """A tree with each array's shape in its place, for a message."""
+    return str(jax.tree.map(lambda leaf: tuple(getattr(leaf, "shape", ())), tree))

@@ -1,0 +1,1 @@
+"""The group average of any function."""

@@ -1,0 +1,1 @@
+"""Moves of entries whose gradients stay fast."""

@@ -1,0 +1,1 @@
+"""Means and variances over orbits of features, which leave padding out."""

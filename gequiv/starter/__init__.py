@@ -1,0 +1,1 @@
+"""The commented config that `gequiv init` prints."""

@@ -1,1 +1,0 @@
-../gequiv/cli/launchers/slurm.sh

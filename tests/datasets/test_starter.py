@@ -1,0 +1,74 @@
+import re
+import tomllib
+
+import numpy as np
+import pytest
+
+from gequiv.api import plan
+from gequiv.config.data import DataConfig
+from gequiv.config.reading import read_config
+from gequiv.config.symmetry import SymmetryConfig
+from gequiv.datasets.dataset import load_dataset
+from gequiv.errors import InputError
+from gequiv.starter.table import starter_config
+from tests.datasets.helpers import numbers
+
+
+def loaded(text):
+    config = tomllib.loads(text)
+    assert {"data", "model", "train"} <= set(config)
+    symmetry = SymmetryConfig(**config.get("symmetry", {}))
+    return load_dataset(DataConfig(**config["data"]), symmetry)
+
+
+def test_without_a_file():
+    assert loaded(starter_config()).target.name == "hexagon"
+
+
+def test_an_awkward_file_is_usable_as_printed_and_uncommented(tmp_path):
+    frame = numbers('x y "größe\\ energy').assign(id=[f"r{n}" for n in range(40)], empty=np.nan)
+    frame.insert(0, "piece", ["K", "k"] * 20)
+    frame.loc[3, "x"] = np.nan
+    frame.to_csv(tmp_path / "my file.csv", index=False)
+    text = starter_config(tmp_path / "my file.csv")
+    dataset = loaded(text)
+    assert dataset.schema.inputs == ["piece", "x", "y", '"größe\\']
+    assert dataset.schema.targets == ["energy"]
+    assert "Dropped 1 of 40" in dataset.notes[0]
+    uncommented = re.sub(r"(?m)^# (\[|\w+ = )", r"\1", text)
+    assert loaded(uncommented).rep_in.group.order == 2
+    assert max(tomllib.loads(uncommented)["sweep"]["samples"]) <= dataset.available
+
+
+def test_arrays_and_labels(tmp_path):
+    np.savez(tmp_path / "a.npz", label=np.arange(30) % 3, X=numbers("a b", 30), masses=[1, 2])
+    dataset = loaded(starter_config(tmp_path / "a.npz"))
+    assert (dataset.schema.inputs, dataset.schema.classes) == (["X[0]", "X[1]"], ("0", "1", "2"))
+
+
+@pytest.mark.parametrize(
+    ("y", "optimizer"),
+    [
+        (np.linspace(0, 1, 50), "exchange"),
+        (np.tile(["ash", "elm"], 25), "adam"),
+        (np.linspace(0, 1, 30_000), "adam"),
+        (np.linspace(0, 1, 1600).reshape(50, 32), "adam"),
+    ],
+)
+def test_the_solver_suits_the_task_and_the_size(y, optimizer, tmp_path):
+    np.savez(tmp_path / "a.npz", X=numbers("a b", len(y)), y=y)
+    tables = tomllib.loads(starter_config(tmp_path / "a.npz"))
+    assert {run.optimizer for run in plan(read_config(tables)).runs} == {optimizer}
+
+
+def test_one_column_is_not_enough(tmp_path):
+    numbers("a").to_csv(tmp_path / "a.csv", index=False)
+    with pytest.raises(InputError, match="needs an input and a target"):
+        starter_config(tmp_path / "a.csv")
+
+
+def test_the_public_files(real_data):
+    folders = ("bolt_momentum", "grid_stability", "poker_hand", "tic_tac_toe")
+    paths = [path for folder in folders for path in (real_data / folder).iterdir()]
+    targets = {loaded(starter_config(path)).schema.targets[0] for path in paths}
+    assert targets == {"Y[0]", "stabf", "class", "result"}
