@@ -1,9 +1,7 @@
 """Set-up for the tests, and for the examples in docstrings."""
 
 import os
-import shutil
 import signal
-import tempfile
 import time
 from pathlib import Path
 
@@ -25,17 +23,27 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def configure_jax(name, value):
+    """Set an option for this process, and for the processes that tests start."""
+    jax.config.update(name, value)
+    os.environ[name.upper()] = str(value)
+
+
+def skip_optimiser(skip):
+    """Most programs here are small, and spend longer in LLVM's optimiser than they run."""
+    configure_jax("jax_disable_most_optimizations", skip and jax.default_backend() == "cpu")
+
+
 def pytest_configure(config):
-    """One new compilation cache for this run and the processes that it starts."""
-    if not hasattr(config, "workerinput"):
-        os.environ["JAX_COMPILATION_CACHE_DIR"] = folder = tempfile.mkdtemp("gequiv-tests")
-        config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
-    jax.config.update("jax_compilation_cache_dir", os.environ["JAX_COMPILATION_CACHE_DIR"])
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+    """Compiled programs are kept between tests and between runs, until `--cache-clear`."""
+    configure_jax("jax_compilation_cache_dir", str(config.cache.mkdir("jax")))
+    configure_jax("jax_persistent_cache_min_compile_time_secs", 0.0)
+    skip_optimiser(not config.getoption("optimised"))
 
 
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="leave out slow and most costly tests")
+    parser.addoption("--optimised", action="store_true", help="compile as a user's process does")
 
 
 def pytest_collection_modifyitems(config, items):
@@ -63,6 +71,16 @@ def _examples_write_to_a_new_folder(request):
         if request.node.name.endswith(".TensorBoard"):
             pytest.importorskip("tensorboardX")
         request.getfixturevalue("monkeypatch").chdir(request.getfixturevalue("tmp_path"))
+
+
+@pytest.fixture
+def optimised(request):
+    """For a test that trains for long. Programs round otherwise, so none is shared with others."""
+    jax.clear_caches()
+    skip_optimiser(False)
+    yield
+    skip_optimiser(not request.config.getoption("optimised"))
+    jax.clear_caches()
 
 
 @pytest.fixture
@@ -113,7 +131,7 @@ def real_data():
 @pytest.fixture
 def sigterm_after(monkeypatch):
     """Call it with n, and this process gets one SIGTERM when n more checkpoints have been saved."""
-    from gequiv.ops.platform import platform
+    from gequiv.device.platform import platform
     from gequiv.store.checkpoints import Checkpoints
 
     if platform() == "gpu":  # its first few chunks would already end a short run
