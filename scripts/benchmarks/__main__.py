@@ -17,14 +17,13 @@ SUITES = {
     "lattices": "nets on square lattices, beside NetKet's GCNN",
     "stream": "a fit from a mapped file of 4 GB, which it writes to the temporary folder",
     "minimiser": "how close each solver gets to the least penalised risk (minutes)",
-    "levenberg": "a step of Levenberg-Marquardt, beside that of the first release (minutes)",
     "sweep": "a cold sweep of 120 runs, or of 1,200 on an accelerator (minutes)",
     "fit": "`fit` of a robot's LEN, beside one's own loop",
     "resume": "sweeps that are killed and resumed, beside unbroken ones (minutes)",
     "determinism": "a step of training, with a GPU's repeatable kernels and with XLA's own choice",
     "scale": "sweeps of 500 and 5,000 runs (minutes)",
     "board": "loss and gradient of a 3x3 convolution on a 19x19 board, at a batch of 64",
-    "choice_averaged": 'the averaged net\'s route under "auto", beside its best (minutes)',
+    "choice_averaged": 'the averaged net\'s implementation under "auto", beside its best (minutes)',
     "choice_linear": "the same for a linear layer (minutes)",
 }
 

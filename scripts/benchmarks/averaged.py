@@ -43,8 +43,16 @@ def netket_sides(rep: gq.Rep, width: int, torus: tuple | None, *data: object) ->
 def run(options: Namespace) -> None:
     print(f"Batch {options.batch:,}; times in ms, temporaries in MB.\n")
     print_row(
-        *("case", "route", "gequiv", "textbook", "NetKet, best mode", "x textbook", "x NetKet"),
-        *("share of product rate", "MB", "MB, textbook"),
+        "case",
+        "implementation",
+        "gequiv",
+        "textbook",
+        "NetKet, best mode",
+        "x textbook",
+        "x NetKet",
+        "share of product rate",
+        "MB",
+        "MB, textbook",
         header=True,
     )
     gains, leads = [], []
@@ -70,9 +78,16 @@ def run(options: Namespace) -> None:
         leads.append(usual / ours)
         operations = 4 * options.batch * net.neurons * (rep.dim + 1)
         print_row(
-            *(case, net.implementation, f"{ours:.2f}", usual, f"{gains[-1] * ours:.1f} {mode}"),
-            *(leads[-1], gains[-1], f"{operations / options.rate / ours * 1e3:.0%}"),
-            *(sides["gequiv"].megabytes, getattr(sides.get("textbook"), "megabytes", np.nan)),
+            case,
+            net.implementation,
+            f"{ours:.2f}",
+            usual,
+            f"{gains[-1] * ours:.1f} {mode}",
+            leads[-1],
+            gains[-1],
+            f"{operations / options.rate / ours * 1e3:.0%}",
+            sides["gequiv"].megabytes,
+            getattr(sides.get("textbook"), "megabytes", np.nan),
         )
     print(f"\nGeometric mean over the textbook form: {geometric_mean(leads):.1f}x")
     print(f"Geometric mean over NetKet: {geometric_mean(gains):.1f}x")

@@ -41,12 +41,12 @@ def measure(runs: int, model: dict, train: dict, repeats: int) -> list[float]:
         work = PackWork(sweep, pack, spec, spec.program(sweep), Starts(sweep, None))
         work.compile()  # so that neither side pays for what is loaded or traced once
         both = {"repeatable": compiling.GPU_OPTIONS, "XLA's choice": compiling.ONE_GRAPH}
-        for name, own in both.items():
+        for name, options in both.items():
             began = time.perf_counter()
-            with mock.patch.object(compiling, "GPU_OPTIONS", own):
+            with mock.patch.object(compiling, "GPU_OPTIONS", options):
                 sides[name] = partial(Candidate(sweep, pack, work).trainer(), STEPS)
             seconds.append(time.perf_counter() - began)
-        return [*seconds, *(1e3 * own / STEPS for own in milliseconds(sides, repeats).values())]
+        return [*seconds, *(1e3 * taken / STEPS for taken in milliseconds(sides, repeats).values())]
 
 
 def run(options: Namespace) -> None:

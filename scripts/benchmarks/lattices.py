@@ -18,8 +18,15 @@ SIDES, COPIES, BATCH = (12, 16), 8, 64
 def run(options: Namespace) -> None:
     print(f"{COPIES} regular copies, batch {BATCH}; times in ms, temporaries in MB.\n")
     print_row(
-        *("lattice", "route", "weights", "weights, NetKet", "gequiv", "NetKet", "x NetKet"),
-        *("MB", "MB, NetKet"),
+        "lattice",
+        "implementation",
+        "weights",
+        "weights, NetKet",
+        "gequiv",
+        "NetKet",
+        "x NetKet",
+        "MB",
+        "MB, NetKet",
         header=True,
     )
     gradient = jax.value_and_grad(squared_error, 1)
@@ -37,7 +44,11 @@ def run(options: Namespace) -> None:
         times = {"NetKet": np.nan} | milliseconds(sides, options.repeats)
         counts = (sum(leaf.size for leaf in jax.tree.leaves(params.get(name))) for name in nets)
         print_row(
-            *(f"{side}x{side}", ours.implementation_for(BATCH), *(f"{n:,}" for n in counts)),
-            *(times["gequiv"], times["NetKet"], times["NetKet"] / times["gequiv"]),
+            f"{side}x{side}",
+            ours.implementation_for(BATCH),
+            *(f"{n:,}" for n in counts),
+            times["gequiv"],
+            times["NetKet"],
+            times["NetKet"] / times["gequiv"],
             *(getattr(sides.get(name), "megabytes", np.nan) for name in nets),
         )

@@ -39,7 +39,7 @@ def compare(group: gq.Group, torus: tuple | None, width: int, options: Namespace
     x = jax.random.normal(jax.random.key(1), (options.batch, rep.dim))
     ours = {
         "auto": partial(side, layer.apply, params, x),
-        "dense route": partial(side, replace(layer, implementation="dense").apply, params, x),
+        "dense": partial(side, replace(layer, implementation="dense").apply, params, x),
         "plain": partial(side, lambda matrix, x: x @ matrix, matrix, x),
     }
     elements = peer.by_translation(group) if torus else np.arange(order)
@@ -63,26 +63,39 @@ def compare(group: gq.Group, torus: tuple | None, width: int, options: Namespace
 def run(options: Namespace) -> None:
     print(f"Batch {options.batch:,}; times in ms, temporaries in MB.\n")
     print_row(
-        *("group", "width", "route", "gequiv", "plain layer", "NetKet, best mode", "x plain"),
-        *("x NetKet", "x dense route", "share of product rate", "MB"),
+        "group",
+        "width",
+        "implementation",
+        "gequiv",
+        "plain layer",
+        "NetKet, best mode",
+        "x plain",
+        "x NetKet",
+        "x dense",
+        "share of product rate",
+        "MB",
         header=True,
     )
     gains = {width: [] for width in WIDTHS}
     for width in WIDTHS:
         for name, (group, torus) in CASES.items():
             layer, ours, times = compare(group, torus, width, options)
-            auto, route, plain = (times.pop(key) for key in ("auto", "dense route", "plain"))
-            mode, chosen = (
-                min(times, key=times.get, default=""),
-                layer.implementation_for(options.batch),
-            )
+            auto, dense, plain = (times.pop(key) for key in ("auto", "dense", "plain"))
+            mode = min(times, key=times.get, default="")
+            chosen = layer.implementation_for(options.batch)
             best, rep = times.get(mode, np.nan), layer.rep_in
             products = fourier.operations(rep, rep) if chosen != "dense" else rep.dim**2
             gains[width].append(best / auto)
             print_row(
-                *(name, rep.dim, chosen, auto, plain, f"{best:.1f} {mode}"),
-                *(f"{time / auto:.2f}" for time in (plain, best, route)),
-                *(f"{6e3 * options.batch * products / options.rate / auto:.0%}", ours.megabytes),
+                name,
+                rep.dim,
+                chosen,
+                auto,
+                plain,
+                f"{best:.1f} {mode}",
+                *(f"{time / auto:.2f}" for time in (plain, best, dense)),
+                f"{6e3 * options.batch * products / options.rate / auto:.0%}",
+                ours.megabytes,
             )
-    means = (f"{geometric_mean(own):.2f}x at width {width}" for width, own in gains.items())
+    means = (f"{geometric_mean(ratios):.2f}x at width {width}" for width, ratios in gains.items())
     print(f"\nGeometric mean over NetKet: {', '.join(means)}")

@@ -46,9 +46,11 @@ def _exchanged(
     gram, moments = design.T @ design / y.size + np.diag(ridge), design.T @ y.ravel() / y.size
 
     def solved(sets: list[list[int]]) -> tuple[np.ndarray, np.ndarray]:
-        own = (k * np.array(sets)[..., None] + np.arange(k)).reshape(len(sets), -1)
-        a = np.linalg.solve(gram[own[..., None], own[:, None]], moments[own][..., None])[..., 0]
-        return a, (a * moments[own]).sum(axis=1)
+        columns = (k * np.array(sets)[..., None] + np.arange(k)).reshape(len(sets), -1)
+        a = np.linalg.solve(
+            gram[columns[..., None], columns[:, None]], moments[columns][..., None]
+        )[..., 0]
+        return a, (a * moments[columns]).sum(axis=1)
 
     def best(sets: list[list[int]]) -> list[int]:
         return sets[solved(sets)[1].argmax()]

@@ -55,7 +55,9 @@ def compare(arguments: list[str], most_error: float) -> tuple[bool, list]:
             finish(start(arguments, killed), killed)
             finish(unbroken, calm)
         tables = RESULTS, HISTORY
-        is_same = all((calm / own).read_bytes() == (killed / own).read_bytes() for own in tables)
+        is_same = all(
+            (calm / table).read_bytes() == (killed / table).read_bytes() for table in tables
+        )
         results = read_results(killed)
     if not left:
         raise SystemExit("A sweep ended before it could be killed, so nothing was resumed.")

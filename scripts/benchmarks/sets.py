@@ -59,7 +59,7 @@ def sides(
 
     net = gq.pure.LEN(sites.tensor(sites.group.trivial(inputs)), [width * sites] * LAYERS)
     x, pooled = drawn(batch, *shape, inputs), width * len(sites.orbits())
-    own = [
+    hidden = [
         (drawn(structure.maps, n, width), drawn(width)) for n in [inputs] + [width] * (LAYERS - 1)
     ]
     gradient = jax.value_and_grad(squared_error, 1)
@@ -69,7 +69,7 @@ def sides(
         ),
         "by hand": TimedCall(
             partial(gradient, partial(by_hand.net, structure)),
-            [*own, (drawn(pooled, 1), drawn(1))],
+            [*hidden, (drawn(pooled, 1), drawn(1))],
             x,
         ),
     }
@@ -79,7 +79,7 @@ def lone_layer(n: int, width: int = 64, batch: int = 8) -> tuple[str, dict[str, 
     """Its gradient for weights and input. By hand, channels come last; in `64 * points`, first."""
     rep, rng = width * gq.groups.symmetric(n).natural(), np.random.default_rng(0)
     layer = gq.pure.LENLinear(rep, rep, use_bias=False)
-    x, w = (np.float32(rng.normal(size=own)) for own in ((batch, n, width), (2, width, width)))
+    x, w = (np.float32(rng.normal(size=size)) for size in ((batch, n, width), (2, width, width)))
     return layer.implementation_for(batch), {
         "gequiv": side(layer.apply, layer.init(jax.random.key(0)), x.reshape(batch, -1)),
         "by hand": side(by_hand.SET.layer, w, x),
@@ -88,7 +88,7 @@ def lone_layer(n: int, width: int = 64, batch: int = 8) -> tuple[str, dict[str, 
 
 def compare(labels: tuple, both: dict[str, TimedCall], repeats: int) -> None:
     times = list(milliseconds(both, repeats).values())
-    memory = [own.megabytes for own in both.values()]
+    memory = [call.megabytes for call in both.values()]
     ratios = (f"{ours / theirs:.2f}" for ours, theirs in (times, memory))
     print_row(*labels, *times, next(ratios), *memory, next(ratios))
 
@@ -96,14 +96,22 @@ def compare(labels: tuple, both: dict[str, TimedCall], repeats: int) -> None:
 def run(options: Namespace) -> None:
     print("Times in ms, temporaries in MB.\n")
     print_row(
-        *("case", "copies", "batch", "route", "gequiv", "by hand", "time ratio"),
-        *("MB", "MB, by hand", "memory ratio"),
+        "case",
+        "copies",
+        "batch",
+        "implementation",
+        "gequiv",
+        "by hand",
+        "time ratio",
+        "MB",
+        "MB, by hand",
+        "memory ratio",
         header=True,
     )
     for name, sites, shape, structure, *sizes in cases():
         require_same_maps(sites, shape, structure)
-        route, both = sides(sites, shape, structure, *sizes)
-        compare((name, *sizes[1:], route), both, options.repeats)
+        chosen, both = sides(sites, shape, structure, *sizes)
+        compare((name, *sizes[1:], chosen), both, options.repeats)
     for n in (1000, 10_000):
-        route, both = lone_layer(n)
-        compare((f"one layer, {n:,} points", 64, 8, route), both, options.repeats)
+        chosen, both = lone_layer(n)
+        compare((f"one layer, {n:,} points", 64, 8, chosen), both, options.repeats)

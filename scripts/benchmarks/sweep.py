@@ -83,9 +83,9 @@ def run(options: Namespace) -> None:
     rounds = [one_round(config) for _ in range(CPU_ROUNDS if is_cpu else 1)]
     print_row("side", "median seconds", "peak MB", "x textbook, each round", header=True)
     for side in rounds[0]:
-        ratios = [f"{own['textbook'][0] / own[side][0]:.1f}" for own in rounds]
-        print_row(side, *np.median([own[side] for own in rounds], axis=0), ", ".join(ratios))
+        ratios = [f"{timed['textbook'][0] / timed[side][0]:.1f}" for timed in rounds]
+        print_row(side, *np.median([timed[side] for timed in rounds], axis=0), ", ".join(ratios))
     print()
     print_row("the runs one after another", "estimated seconds", "x gequiv's sweep", header=True)
     for name, seconds in one_by_one(config).items():
-        print_row(name, seconds, seconds / np.median([own[OURS][0] for own in rounds]))
+        print_row(name, seconds, seconds / np.median([timed[OURS][0] for timed in rounds]))

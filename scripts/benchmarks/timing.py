@@ -90,7 +90,7 @@ def print_row(*cells: object, header: bool = False) -> None:
 
 
 Cell = tuple[tuple, str, dict[str, TimedCall]]
-"""Its labels, the route of "auto", and a side for every route."""
+"""Its labels, the implementation that "auto" takes, and a side for each implementation."""
 
 
 def print_choices(
@@ -102,7 +102,7 @@ def print_choices(
         waiting, cores = iter(grid), os.cpu_count() or 1
         with ThreadPoolExecutor(cores) as pool:
             while some := list(islice(waiting, cores)):
-                yield from list(pool.map(lambda own: cell(*own), some))
+                yield from list(pool.map(lambda point: cell(*point), some))
 
     print_row(*columns, "auto", "ms", "best", "ms", "ratio", header=True)
     ratios = []
@@ -110,7 +110,7 @@ def print_choices(
         times = milliseconds(sides, repeats)
         best = min(times, key=times.__getitem__)
         ratios.append(times[chosen] / times[best])
-        figures = (f"{own:.2f}" for own in (times[chosen], times[best], ratios[-1]))
-        print_row(*labels, chosen, next(figures), best, *figures)
+        taken, least = f"{times[chosen]:.2f}", f"{times[best]:.2f}"
+        print_row(*labels, chosen, taken, best, least, f"{ratios[-1]:.2f}")
     print(f"\nWorst ratio: {max(ratios):.2f}; geometric mean: {geometric_mean(ratios):.2f}")
     print(f"Above 1.3: {sum(ratio > 1.3 for ratio in ratios)} of {len(ratios)} cells")
