@@ -12,7 +12,7 @@ from hypothesis import settings
 # The workers, and the processes that tests start, share one GPU.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
-# Virtual devices, so that the sharded routes are tested on any machine.
+# Virtual devices, so that the sharded programs are tested on any machine.
 jax.config.update("jax_num_cpu_devices", 2)
 
 # Users may run under these, so the library must never lean on an implicit promotion.

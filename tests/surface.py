@@ -52,7 +52,7 @@ def members(value):
 
 def fields(value):
     found = dataclasses.fields(value) if dataclasses.is_dataclass(value) else ()
-    return [own.name for own in found if own.name[0] != "_" and own.name not in INTERNAL]
+    return [field.name for field in found if field.name[0] != "_" and field.name not in INTERNAL]
 
 
 def adapters():
@@ -72,11 +72,11 @@ def spelt(name, node):
         yield f"{name}({ast.unparse(node.args)})"
         return
     yield name
-    for own in node.body:
-        if isinstance(own, ast.AnnAssign) and own.target.id[0] != "_":
-            yield f"{name}.{own.target.id}"
-        elif isinstance(own, ast.FunctionDef) and not re.match("_[a-z]", own.name):
-            yield from spelt(f"{name}.{own.name}", own)
+    for member in node.body:
+        if isinstance(member, ast.AnnAssign) and member.target.id[0] != "_":
+            yield f"{name}.{member.target.id}"
+        elif isinstance(member, ast.FunctionDef) and not re.match("_[a-z]", member.name):
+            yield from spelt(f"{name}.{member.name}", member)
 
 
 def surface():

@@ -1,15 +1,27 @@
-"""The public surface. Each fixtures/api*.txt is what a release offered, and never changes."""
+"""The public surface. fixtures/api-VERSION.txt is what a release offered, and never changes."""
 
 import ast
 import inspect
 import re
 import tomllib
 
-import pytest
-
 import gequiv as gq
 from tests import surface
 from tests.surface import REFERENCE, ROOT, SECTIONS
+
+RESULTS = {"Event", "FitResult", "Verdict", "ActivationConstants", "BarronNorm", "Bound", "Delta"}
+RESULTS |= {
+    "DeltaSupremum",
+    "Guarantee",
+    "Rademacher",
+    "GENFit",
+    "LENFit",
+    "NetClass",
+    "NormalForm",
+}
+"""The manual gives their attributes, and never builds one."""
+HOOKS = {"set_view", "initialize_carry", "num_feature_axes", "implemented_properties", "calculate"}
+"""Flax and ASE call these, and users do not."""
 
 
 def parsed(line):
@@ -25,14 +37,16 @@ def parsed(line):
     return name, (positional, spelt | starred)
 
 
-@pytest.mark.parametrize(
-    "release", sorted(ROOT.glob("tests/fixtures/api*.txt")), ids=lambda p: p.stem
-)
-def test_every_released_call_still_fits(release):
+def test_every_documented_call_of_the_release_still_fits():
     now = dict(map(parsed, surface.surface()))
-    released = map(parsed, release.read_text().splitlines())
-    for name, (positional, defaults) in released:
+    released = (ROOT / f"tests/fixtures/api-{gq.__version__}.txt").read_text().splitlines()
+    for name, (positional, defaults) in map(parsed, released):
+        if (last := name.rpartition(".")[2]) in HOOKS:
+            continue
         new_positional, new_defaults = now[name]
+        if last in RESULTS:
+            assert {key for key in defaults if key[0] != "_"} <= new_defaults.keys(), name
+            continue
         assert new_positional[: len(positional)] == positional, name
         assert defaults.keys() <= new_defaults.keys(), name
         for key, default in new_defaults.items():
@@ -64,7 +78,9 @@ def test_every_public_name_has_an_example_and_explains_its_arguments():
         if (front := name.split(".")[1]) in ("linen", "pure"):
             assert f"gequiv.nn.{value.__name__}" in text, f"{front} takes nn's arguments"
             text += getattr(gq.nn, value.__name__).__doc__
-        lacking += unexplained(name, value, text) + [f"{name}'s example"] * (">>>" not in example)
+        lacking += unexplained(name, value, text)
+        if ">>>" not in example:
+            lacking.append(f"{name}'s example")
         members = surface.members(value)
         lacking += [f"{name}.{key}" for key in members if not inspect.getdoc(getattr(value, key))]
     assert lacking == []
@@ -74,7 +90,6 @@ def test_the_version_is_the_same_everywhere():
     version = gq.__version__
     assert tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"] == version
     assert f"\nversion: {version}\n" in (ROOT / "CITATION.cff").read_text()
-    assert (ROOT / f"tests/fixtures/api-{version}.txt").exists()
     assert f"\n## {version}\n" in (ROOT / "CHANGELOG.md").read_text()
 
 

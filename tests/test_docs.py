@@ -26,6 +26,8 @@ MANUAL = sorted(ROOT.glob("docs/**/*.md"))
 PAGES = [*sorted(ROOT.glob("*.md")), *MANUAL]
 # Brax relies on JAX's usual rules of promotion, and NetKet turns on float64 for the whole process.
 IN_A_NEW_PROCESS = {"brax", "netket"}
+WITH_CODE = [page for page in PAGES if re.search(r"^```(python|sh)$", page.read_text(), re.M)]
+FOLLOWED_FROM_THE_WHEEL = ROOT / "docs/tutorials/first-model.md"  # by scripts/check-wheel
 
 
 def each(pages):
@@ -38,7 +40,7 @@ def run_quickly(line):
     words = shlex.split(line, comments=True)
     files = "".join(Path(word).read_text() for word in words if word.endswith((".toml", ".py")))
     if "GEQUIV_DATA" in files and not Path(os.environ.get("GEQUIV_DATA", "missing")).is_dir():
-        return 0
+        pytest.skip("GEQUIV_DATA does not name the folder of public data sets")
     if words[0] == "python":
         command = [sys.executable, *words[1:], "--quick"]
         return subprocess.run(command).returncode
@@ -68,7 +70,7 @@ def undone():
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("undone")
-@each([page for page in PAGES if re.search(r"^```(python|sh)$", page.read_text(), re.M)])
+@each([page for page in WITH_CODE if page != FOLLOWED_FROM_THE_WHEEL])
 def test_the_page_runs(page, tmp_path, monkeypatch):
     needs = set(re.findall(r"<!-- needs: (\w+) -->", page.read_text()))
     if not all(map(importlib.util.find_spec, needs)):

@@ -15,8 +15,8 @@ ROOT = Path(gequiv.__file__).parent
 def private_names(tree, kind):
     for node in ast.walk(tree):
         if isinstance(node, ast.Attribute):
-            is_own = isinstance(node.value, ast.Name) and node.value.id in ("self", "cls")
-            found = [(node.attr, "defined" if is_own else "used")]
+            is_on_self = isinstance(node.value, ast.Name) and node.value.id in ("self", "cls")
+            found = [(node.attr, "defined" if is_on_self else "used")]
         elif isinstance(node, ast.ImportFrom):
             found = [(alias.name, "used") for alias in node.names]
         elif isinstance(node, ast.FunctionDef | ast.ClassDef | ast.Name):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-SCRIPTS = Path(__file__).parents[1] / "scripts"
+SCRIPTS = Path(__file__).parents[1] / "gequiv/cli/launchers"
 SAVE = 'mkdir -p "$5/checkpoints/pack-0000/00000002"'
 WARNED = f"{SAVE}; exit 75"
 REQUEUE = ["requeue", "17"]

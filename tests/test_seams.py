@@ -61,7 +61,7 @@ def test_a_model_kind(monkeypatch, tmp_path):
     assert oracles.worst_error(predict, predict.rep_in, predict.rep_out, x) < 1e-5
 
 
-def test_a_back_end(monkeypatch):
+def test_an_implementation(monkeypatch):
     def build(net, case):
         cases.append(case)
         return implementations.IMPLEMENTATIONS["reference"].build(net, case)
