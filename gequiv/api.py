@@ -15,10 +15,8 @@ from gequiv.config.reading import PATH_KEYS, ConfigSource, read_config
 from gequiv.config.tables import Config
 from gequiv.datasets.dataset import load_dataset
 from gequiv.datasets.earlier import Earlier
-from gequiv.datasets.io.reading import is_xyz, read_table
 from gequiv.datasets.io.writing import write_table, write_xyz
 from gequiv.datasets.io.xyz import SUFFIXES as XYZ_SUFFIXES
-from gequiv.datasets.molecules.recognition import recognise
 from gequiv.errors import InputError, StorageError
 from gequiv.groups.rebuilding import rebuilding
 from gequiv.jax_tools.types import PyTree
@@ -29,10 +27,8 @@ from gequiv.models.loading import FinishedRun, read_recorded, read_run
 from gequiv.models.predictor import Predictor
 from gequiv.models.surface import Surface, predictor_of, xyz_names
 from gequiv.report import write_report
-from gequiv.starter.molecule import molecule_starter
-from gequiv.starter.table import starter_config
 from gequiv.store.directory import CONFIG, restoring_config
-from gequiv.store.files import PathLike, expanded, local_path
+from gequiv.store.files import PathLike, local_path
 from gequiv.store.manifest import Manifest
 from gequiv.store.outputs import output_path, owner
 from gequiv.store.results import read_results
@@ -316,17 +312,6 @@ def _write_predictions(predictor: Predictor, file: PathLike, out: Path) -> int:
     else:
         write_table(table, out, {forces: (-1,) * several + positions.shape[1:]})
     return len(table)
-
-
-def starter(path: str | None) -> str:
-    """The config that `gequiv init` prints."""
-    if path is None:
-        return starter_config()
-    table = read_table(path := str(expanded(path)))
-    found = recognise(table.arrays)
-    if found and (found.energy or is_xyz(path)):
-        return molecule_starter(Path(path), table, found)
-    return starter_config(path, table)
 
 
 def plan(

@@ -80,10 +80,10 @@ def init(
     ] = None,
 ) -> None:
     """Print a commented config, with the columns of DATA if it is given."""
-    from gequiv.api import starter
+    from gequiv.starter.config import starter_config
 
     process.configure_output(encoding="utf-8")  # as TOML is, whatever the locale
-    print(starter(data), end="")
+    print(starter_config(data), end="")
 
 
 @app.command()
