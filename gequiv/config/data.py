@@ -58,20 +58,28 @@ class Dialect(Section):
         return name
 
 
-_SYNTHETIC = {"noise": 0.0, "samples": 1000, "test_samples": 10_000, "validation_samples": 1000}
+_SYNTHETIC_DEFAULTS = {
+    "noise": 0.0,
+    "samples": 1000,
+    "test_samples": 10_000,
+    "validation_samples": 1000,
+    "scale": "none",
+}
 _SYNTHETIC_ONLY = ("noise", "options", "test_samples", "validation_samples")
 _TABLE_ONLY = (
-    *(
-        "inputs",
-        "targets",
-        "gradients",
-        "weight",
-        "ignore",
-        "categorical",
-        "drop_bad_rows",
-        "split",
-    ),
-    *("test", "test_path", "validation", "validation_path", *Dialect.model_fields),
+    "inputs",
+    "targets",
+    "gradients",
+    "weight",
+    "ignore",
+    "categorical",
+    "drop_bad_rows",
+    "split",
+    "test",
+    "test_path",
+    "validation",
+    "validation_path",
+    *Dialect.model_fields,
 )
 
 
@@ -120,19 +128,23 @@ class DataConfig(Dialect):
         if stray := self.given(*(_TABLE_ONLY if synthetic else _SYNTHETIC_ONLY)):
             kind = "a synthetic source" if synthetic else "a table"
             sizes = "test_samples and validation_samples" if synthetic else "test and validation"
-            advice = f" Its held-out rows are set by {sizes}." * stray[0].startswith(("te", "va"))
-            raise InputError(f"data.{stray[0]} does not apply to {kind}. Remove it.{advice}")
+            message = f"data.{stray[0]} does not apply to {kind}. Remove it."
+            if stray[0].startswith(("test", "validation")):
+                message += f" Its held-out rows are set by {sizes}."
+            raise InputError(message)
         defaults: Json
         if synthetic:
             if self.task != "regression":
                 raise InputError("Synthetic sources are for regression. Remove data.task.")
-            defaults = {**_SYNTHETIC, "scale": "none"}
+            defaults = dict(_SYNTHETIC_DEFAULTS)
             if self.target is None:
-                if own := self.given("noise", "options"):
-                    raise InputError(f"data.{own[0]} is for a built-in target. Remove it.")
+                if stray := self.given("noise", "options"):
+                    raise InputError(f"data.{stray[0]} is for a built-in target. Remove it.")
                 del defaults["noise"]
         else:
             defaults = {"split": "auto", "scale": "standard", "drop_bad_rows": False}
-            defaults |= {} if self.test_path else {"test": 0.2}
-            defaults |= {} if self.validation_path else {"validation": 0.1}
+            if not self.test_path:
+                defaults["test"] = 0.2
+            if not self.validation_path:
+                defaults["validation"] = 0.1
         return self.model_copy(update={k: v for k, v in defaults.items() if not self.given(k)})

@@ -8,18 +8,19 @@ from gequiv.config.section import Name, Section
 from gequiv.store.files import Json
 
 MODEL_DEFAULTS = {"activation": "softplus", "dtype": "float64"}
-DEFAULT_WIDTH, DEFAULT_STEPS = 32, 400
+DEFAULT_WIDTH = 32
+DEFAULT_STEPS = 400
 
 
 def _elements(value: object) -> object:
-    is_list = isinstance(value, list) and all(type(own) in (str, int) for own in value)
+    is_list = isinstance(value, list) and all(type(atom) in (str, int) for atom in value)
     if isinstance(value, str) or is_list:
         return value
     raise ValueError('give a list such as ["O", "H", "H"] or [8, 1, 1], or the name of an array')
 
 
 def _generators(value: object) -> object:
-    if isinstance(value, list) and not all(isinstance(own, list) for own in value):
+    if isinstance(value, list) and not all(isinstance(entry, list) for entry in value):
         raise ValueError("give a list of permutations, as in [[0, 1, 3, 2]]")
     return value
 
@@ -49,10 +50,12 @@ class MoleculeConfig(Section):
 
 def add_defaults(tables: Json) -> None:
     """Fill in what a molecule's config leaves out: a surface must be smooth, and fitted closely."""
-    model, train = (tables.setdefault(name, {}) for name in ("model", "train"))
-    if not all(isinstance(own, dict) for own in (model, train, tables.get("sweep", {}))):
+    model = tables.setdefault("model", {})
+    train = tables.setdefault("train", {})
+    sweep = tables.get("sweep", {})
+    if not all(isinstance(table, dict) for table in (model, train, sweep)):
         return  # validation says what is wrong
-    given = {*model, *train, *tables.get("sweep", {})}
+    given = {*model, *train, *sweep}
     model |= {key: value for key, value in MODEL_DEFAULTS.items() if key not in given}
     if given.isdisjoint({"width", "orbits"}):
         model["width"] = DEFAULT_WIDTH

@@ -20,7 +20,7 @@ from gequiv.store.files import Json, expanded
 from gequiv.store.text import read_toml
 
 ConfigSource = str | os.PathLike[str] | Mapping[str, object]
-Table = TypeVar("Table", bound=BaseModel)
+SectionT = TypeVar("SectionT", bound=BaseModel)
 
 PATH_KEYS = ("path", "test_path", "validation_path")
 
@@ -34,9 +34,11 @@ def read_config(source: ConfigSource, overrides: Sequence[str] = ()) -> Config:
     if isinstance(source, Mapping):
         if isinstance(swept := source.get("sweep"), Mapping):  # before a vast range becomes a list
             _limit_runs(len(values) for values in swept.values() if isinstance(values, range))
-        tables, base = {name: to_plain(table) for name, table in source.items()}, Path()
+        tables = {name: to_plain(table) for name, table in source.items()}
+        base = Path()
     elif isinstance(source, str | os.PathLike):
-        tables, base = read_toml(expanded(source)), expanded(source).parent
+        tables = read_toml(expanded(source))
+        base = expanded(source).parent
     else:
         raise InputError(f"A config is the path of a TOML file, or a dict; got {type(source)}.")
     overridden = {_override(tables, override) for override in overrides}
@@ -56,7 +58,7 @@ def _limit_runs(lengths: Iterable[int]) -> None:
 
 def _absolute(value: object, base: Path) -> object:
     if isinstance(value, list):
-        return [_absolute(item, base) for item in value]
+        return [_absolute(path, base) for path in value]
     if not isinstance(value, str):
         return value
     if "://" in value:
@@ -98,7 +100,7 @@ def _override(tables: Json, override: str) -> str:
     except tomllib.TOMLDecodeError:
         value = text.strip()
         if value.startswith("[") and value.endswith("]"):  # a shell has eaten the quotes
-            value = [item.strip() for item in value[1:-1].split(",")]
+            value = [word.strip() for word in value[1:-1].split(",")]
     table = tables
     for parent in parents:
         table = table.setdefault(parent, {})
@@ -120,9 +122,9 @@ def _swept(key: str, values: object) -> list:
         raise InputError(
             f"sweep.{key} must be a list of one or more values, such as {key} = [...]."
         )
-    field, rules = SweepPoint.model_fields[key], ConfigDict(strict=True, allow_inf_nan=False)
     values = [SweepPoint.entry(key, value) for value in values]
-    entry: Any = field.rebuild_annotation()
+    entry: Any = SweepPoint.model_fields[key].rebuild_annotation()
+    rules = ConfigDict(strict=True, allow_inf_nan=False)
     adapter = TypeAdapter(Annotated[list[entry], FailFast()], config=rules)
     try:
         checked = adapter.dump_python(adapter.validate_python(values), exclude_none=True)
@@ -134,7 +136,7 @@ def _swept(key: str, values: object) -> list:
     return list({hashable(value): value for value in checked}.values())
 
 
-def _validated(section: type[Table], values: Json, prefix: str = "") -> Table:
+def _validated(section: type[SectionT], values: Json, prefix: str = "") -> SectionT:
     try:
         return section.model_validate(values)
     except ValidationError as error:
@@ -157,7 +159,8 @@ def _message(section: type[BaseModel], problem: ErrorDetails, prefix: str) -> st
         return f"{name} must be a table of keys, not {given!r}."
     text = problem["msg"].removeprefix("Value error, ").replace("Input should be", "give")
     text = text[0].lower() + text[1:].rstrip(".")
-    text += "" if text.endswith("?") else "."
+    if not text.endswith("?"):
+        text += "."
     if isinstance(given, str) and re.fullmatch(r"[\d.]+(e-?\d+)?|true|false", given):
         text += " Numbers, true and false take no quotes."
     if isinstance(given, list) and path and path[-1] in SWEEPABLE and path[-1] != "orbits":

@@ -16,9 +16,9 @@ def to_plain(value: object) -> object:
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if isinstance(value, list | tuple | range):
-        return [to_plain(item) for item in value]
+        return [to_plain(entry) for entry in value]
     if isinstance(value, Mapping):
-        return {key: to_plain(item) for key, item in value.items()}
+        return {key: to_plain(entry) for key, entry in value.items()}
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
