@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
@@ -27,6 +28,7 @@ from gequiv.datasets.synthetic.catalogue import make_target
 from gequiv.datasets.synthetic.target import Target
 from gequiv.errors import InputError, LimitError, whole_number
 from gequiv.groups import Rep
+from gequiv.groups.rebuilding import rebuilding
 from gequiv.store.manifest import DataRecord, FileRecord
 from gequiv.store.splits import PARTS, Marks, Split
 
@@ -144,8 +146,9 @@ def load_dataset(
 ) -> Dataset:
     """Read or draw the data. `source` is a `Target`, `(x, y)`, a dict of arrays or a DataFrame.
 
-    To continue a run directory, pass what it decided as `earlier`. `starts` is the same for each
-    directory whose weights training starts from.
+    To continue a run directory, pass what it decided as `earlier`. Its symmetry is then accepted,
+    even if a new run's would be refused as degenerate. `starts` is the same for each directory
+    whose weights training starts from.
     """
     named = data.given("path", "target")
     if named and source is not None:
@@ -155,11 +158,24 @@ def load_dataset(
             'There are no data. Set data.path = "file.csv" or data.target = "hexagon", or pass '
             "data= in Python."
         )
-    if isinstance(source, Target) or (source is None and data.target is not None):
-        if molecule:
-            raise InputError("[molecule] needs a file of geometries in data.path, not a target.")
-        return _synthetic(data.resolved(synthetic=True), symmetry, source)
-    data = data.resolved(synthetic=False)
+    with rebuilding() if earlier else nullcontext():
+        if isinstance(source, Target) or (source is None and data.target is not None):
+            if molecule:
+                raise InputError(
+                    "[molecule] needs a file of geometries in data.path, not a target."
+                )
+            return _synthetic(data.resolved(synthetic=True), symmetry, source)
+        return _tabular(data.resolved(synthetic=False), symmetry, source, earlier, molecule, starts)
+
+
+def _tabular(
+    data: DataConfig,
+    symmetry: SymmetryConfig,
+    source: object,
+    earlier: Earlier | None,
+    molecule: MoleculeConfig | None,
+    starts: Sequence[Earlier],
+) -> Dataset:
     try:
         if molecule is None:
             tables = read_rows(data, symmetry, source, earlier)
