@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import spatial
 
-from gequiv.datasets.orbits import in_chunks
+from gequiv.chunks import map_chunks
+from gequiv.datasets.orbits import chunk_size
 from gequiv.groups import Rep
 from gequiv.store.splits import Marks
 
@@ -37,7 +38,7 @@ def earlier_use(x: np.ndarray, rep: Rep | None, known: Sequence[Marks]) -> np.nd
             moved = np.asarray(rep.orbit(rows)).reshape(-1, rep.dim) if rep else rows
             return _projected(moved, marks.shift, marks.probes)
 
-        points = in_chunks(images, x, order * x.shape[1])
+        points = map_chunks(images, x, chunk_size(order * x.shape[1]))
         # In few dimensions the rows lie close, and a wide margin would take each for an old one.
         spacing = (order * len(marks.trained)) ** (-1 / min(PROBES, x.shape[1]))
         margin = float(np.clip(0.03 * spacing, 2e-6, 5e-3))
@@ -49,6 +50,4 @@ def earlier_use(x: np.ndarray, rep: Rep | None, known: Sequence[Marks]) -> np.nd
 
 
 def _projected(x: np.ndarray, shift: np.ndarray, probes: np.ndarray) -> np.ndarray:
-    if not len(x):
-        return np.empty((0, PROBES))
-    return in_chunks(lambda rows: (rows - shift) @ probes, x, len(shift))
+    return map_chunks(lambda rows: (rows - shift) @ probes, x, chunk_size(len(shift)))

@@ -1,6 +1,5 @@
 """Which rows are images of each other under the group."""
 
-from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -8,6 +7,7 @@ import pandas as pd
 from scipy import sparse, spatial
 from scipy.sparse import csgraph
 
+from gequiv.chunks import map_chunks
 from gequiv.datasets.scaling import standard_scaling
 from gequiv.errors import LimitError
 from gequiv.groups import Rep
@@ -45,17 +45,15 @@ def row_hashes(x: np.ndarray) -> np.ndarray:
     return _hashes(x, _SignedFeatures.of(Generators.identity(1, x.shape[1])))
 
 
+def chunk_size(width: int) -> int:
+    """How many rows to take at a time, if `width` values are made for each."""
+    return min(max(16, CHUNK_VALUES // width), CHUNK_ROWS)
+
+
 def _numbered(keys: np.ndarray) -> np.ndarray:
     """Sorting shows that no key repeats sooner than hashing does. If many do, a sample shows it."""
     are_distinct = all(np.diff(np.sort(part)).all() for part in (keys[::16], keys))
     return np.arange(len(keys)) if are_distinct else pd.factorize(keys)[0]
-
-
-def in_chunks(
-    function: Callable[[np.ndarray], np.ndarray], x: np.ndarray, width: int
-) -> np.ndarray:
-    step = min(max(16, CHUNK_VALUES // width), CHUNK_ROWS)
-    return np.concatenate([function(x[start : start + step]) for start in range(0, len(x), step)])
 
 
 def _mix(bits: np.ndarray) -> np.ndarray:
@@ -108,7 +106,7 @@ def _hashes(x: np.ndarray, points: _SignedFeatures) -> np.ndarray:
         colours[moving] = own
         return colours.sum(axis=0)
 
-    return in_chunks(hashed, x, len(salt))
+    return map_chunks(hashed, x, chunk_size(len(salt)))
 
 
 def _with_rounded_copies(
@@ -127,8 +125,10 @@ def _with_rounded_copies(
     shift, scale = standard_scaling(sample, rep)
 
     def invariants(rows: np.ndarray) -> np.ndarray:
-        return in_chunks(
-            lambda own: _smooth_invariants((own - shift) / scale, points), rows, len(points.salt)
+        return map_chunks(
+            lambda chunk: _smooth_invariants((chunk - shift) / scale, points),
+            rows,
+            chunk_size(len(points.salt)),
         )
 
     if size < count and not _twins(invariants(sample)).size:
@@ -187,7 +187,8 @@ def _close_orbits(x: np.ndarray, rep: Rep) -> np.ndarray:
         def invariants(z: np.ndarray) -> np.ndarray:
             return np.stack([np.linalg.norm(z[:, part], axis=1) for part in parts], 1) @ weights
 
-    keys = in_chunks(lambda rows: invariants((rows - shift) / scale), x, max(rep.dim, 4 * order))
+    size = chunk_size(max(rep.dim, 4 * order))
+    keys = map_chunks(lambda rows: invariants((rows - shift) / scale), x, size)
     return near_rows(x, keys, order)
 
 

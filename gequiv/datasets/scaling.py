@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gequiv.chunks import chunks
 from gequiv.errors import InputError, suggest
 from gequiv.groups import Rep, cyclic
 from gequiv.groups.bases.averages import group_mean, invariant_metric, orbit_numbers
@@ -17,6 +18,7 @@ from gequiv.jax_tools.conversion import real_doubles
 
 MODES = ("standard", "unit", "none")
 _ROUNDING = 16 * np.finfo(float).eps
+_CHUNK_VALUES = 2**18
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,7 +125,7 @@ def standard_scaling(x: np.ndarray, rep: Rep) -> tuple[np.ndarray, np.ndarray]:
     """The mean of the rows' images, and their deviation, pooled over each orbit of features."""
     orbits, unit, shift = _centre(x, rep)
     squares = np.zeros(rep.dim)
-    for rows in _chunks(x):
+    for rows in _row_chunks(x):
         z = (rows - shift) / unit
         sums = np.einsum("ni,ni->i", z, z)
         for positions, metric in _skewed_blocks(rep):
@@ -162,16 +164,15 @@ def _centre(x: np.ndarray, rep: Rep) -> tuple[np.ndarray, np.ndarray, np.ndarray
     orbits = _orbit_numbers(rep)
     peak = _orbit_max(np.maximum(x.max(axis=0), -x.min(axis=0)), orbits)
     unit = np.ldexp(1.0, np.frexp(peak)[1] - 1)
-    offsets = sum(((rows - x[0]) / unit).sum(axis=0) for rows in _chunks(x))
+    offsets = sum(((rows - x[0]) / unit).sum(axis=0) for rows in _row_chunks(x))
     return orbits, unit, group_mean(rep, x[0] / unit + offsets / len(x)) * unit + 0.0
 
 
 _orbit_numbers = lru_cache(maxsize=32)(orbit_numbers)
 
 
-def _chunks(x: np.ndarray) -> Iterator[np.ndarray]:
-    step = max(1, 2**18 // x.shape[1])
-    return (x[start : start + step] for start in range(0, len(x), step))
+def _row_chunks(x: np.ndarray) -> Iterator[np.ndarray]:
+    return (x[chunk] for chunk in chunks(len(x), _CHUNK_VALUES // x.shape[1]))
 
 
 def _orbit_max(values: np.ndarray, orbits: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from gequiv.chunks import chunks
 from gequiv.config.molecule import MoleculeConfig
 from gequiv.datasets.elements import symbol
 from gequiv.datasets.io.table import Table, name_key
@@ -109,12 +110,14 @@ def require_same_atoms(known: Sequence[str], found: Sequence, what: str, other: 
 
 def require_apart(positions: np.ndarray, elements: Sequence[str], source: str) -> None:
     """Refuse (rows, atoms, 3) in which two atoms coincide. A distance has no derivative there."""
-    for start in range(0, len(positions), CHUNK_ROWS):
-        lengths = np.asarray(distances(positions[start : start + CHUNK_ROWS]))
-        for row, pair in np.argwhere(lengths <= COINCIDENT * lengths.max(1, keepdims=True))[:1]:
-            one, other = atom_pairs(len(elements))[:, pair]
+    for chunk in chunks(len(positions), CHUNK_ROWS):
+        lengths = np.asarray(distances(positions[chunk]))
+        coincide = lengths <= COINCIDENT * lengths.max(axis=1, keepdims=True)
+        if coincide.any():
+            row, pair = np.argwhere(coincide)[0]
+            first, second = atom_pairs(len(elements))[:, pair]
             raise InputError(
-                f"In geometry {start + row} of {source}, atoms {one} ({elements[one]}) and {other} "
-                f"({elements[other]}) coincide, all counted from 0. Correct or remove that "
-                "geometry."
+                f"In geometry {chunk.start + row} of {source}, atoms {first} ({elements[first]}) "
+                f"and {second} ({elements[second]}) coincide, all counted from 0. Correct or "
+                "remove that geometry."
             )

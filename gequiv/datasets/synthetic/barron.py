@@ -9,6 +9,7 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gequiv.chunks import chunks
 from gequiv.datasets.synthetic.domains import Domain, Sampler, Seed, stream
 from gequiv.datasets.synthetic.target import Target
 from gequiv.device.platform import host_device
@@ -19,8 +20,8 @@ from gequiv.ops.activations import Activation, canonical, resolve
 Neurons = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 MAX_WEIGHTS = 2**25  # entries of w, counting every image of every atom
-_CHUNK = 2**20  # pre-activations held at once
-_SMALLEST = 2**12
+_CHUNK_VALUES = 2**20  # pre-activations held at once
+_LEAST_PADDED = 2**12
 
 
 class BarronMeasure:
@@ -245,17 +246,14 @@ def no_symmetry(dim: int) -> Rep:
 def responses(
     measure: BarronMeasure, activation: Activation, x: np.ndarray
 ) -> Iterator[np.ndarray]:
-    """sigma(w . x + b) of every atom in float64, as (rows, atoms) for one run of rows at a time."""
-    rows = max(1, _CHUNK // len(measure.a))
-    for start in range(0, max(len(x), 1), rows):
-        yield activate(activation, x[start : start + rows] @ measure.w.T + measure.b)
+    """sigma(w . x + b) of every atom in float64, as (rows, atoms) for a chunk of rows at a time."""
+    for chunk in chunks(max(len(x), 1), _CHUNK_VALUES // len(measure.a)):
+        yield activate(activation, x[chunk] @ measure.w.T + measure.b)
 
 
 def activate(activation: Activation, z: np.ndarray) -> np.ndarray:
-    """An activation on a NumPy array, in float64."""
-    padded = np.zeros(
-        max(_SMALLEST, 1 << (z.size - 1).bit_length())
-    )  # few shapes, few compilations
+    """An activation on a NumPy array, in float64. Padding it leaves few shapes to compile."""
+    padded = np.zeros(max(_LEAST_PADDED, 1 << (z.size - 1).bit_length()))
     padded[: z.size] = z.ravel()
     with jax.enable_x64(), jax.default_device(host_device()):
         return np.asarray(_compiled(activation)(padded))[: z.size].reshape(z.shape)
@@ -265,7 +263,7 @@ def activate(activation: Activation, z: np.ndarray) -> np.ndarray:
 def _compiled(activation: Activation) -> Callable[[np.ndarray], jax.Array]:
     function = resolve(activation)
     compiled = jax.jit(lambda z: function(z))
-    probe = np.linspace(-3, 3, _SMALLEST)
+    probe = np.linspace(-3, 3, _LEAST_PADDED)
     try:
         values, some = np.asarray(compiled(probe)), np.asarray(compiled(probe[::2].repeat(2)))
     except TypeError:  # JAX's errors for NumPy calls and Python branches on traced values
