@@ -17,13 +17,13 @@ from gequiv.datasets.columns.schema import Schema
 from gequiv.datasets.earlier import Earlier
 from gequiv.datasets.encoding import Encoding
 from gequiv.datasets.limits import WORKING_COPIES, check_shape
-from gequiv.datasets.marks import earlier_use, marks_of
 from gequiv.datasets.molecules.exchanges import too_many_exchanges
 from gequiv.datasets.molecules.pairs import PairEncoding, as_positions
 from gequiv.datasets.molecules.reading import default_range, geometry_orbits, read_molecule
 from gequiv.datasets.orbits import row_orbits
 from gequiv.datasets.rows import CodedRows, CodedTables, read_rows
 from gequiv.datasets.splits import chosen_split, split_rows
+from gequiv.datasets.splitting.marks import earlier_use, marks_of
 from gequiv.datasets.synthetic.catalogue import make_target
 from gequiv.datasets.synthetic.target import Target
 from gequiv.errors import InputError, LimitError, whole_number

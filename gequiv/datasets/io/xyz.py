@@ -11,8 +11,8 @@ import numpy as np
 from gequiv.datasets.io.arrays import from_arrays
 from gequiv.datasets.io.cells import to_number
 from gequiv.datasets.io.delimited import read_delimited
-from gequiv.datasets.io.frames import Frames, counts_frames, split_frames
 from gequiv.datasets.io.table import Request, Table, XyzNames
+from gequiv.datasets.io.xyz_frames import Frames, counts_frames, split_frames
 from gequiv.errors import InputError, import_extra
 from gequiv.store.text import check_bytes, read_text
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from gequiv.chunks import chunks
 from gequiv.config.molecule import MoleculeConfig
-from gequiv.datasets.elements import symbol
+from gequiv.datasets.io.elements import symbol
 from gequiv.datasets.io.table import Table, name_key
 from gequiv.datasets.molecules.pairs import distances
 from gequiv.errors import InputError, LimitError, suggest

@@ -12,8 +12,8 @@ from gequiv.config.molecule import MoleculeConfig
 from gequiv.config.symmetry import SymmetryConfig
 from gequiv.datasets.columns.coding import bad_cell, code, matched
 from gequiv.datasets.columns.schema import Schema
-from gequiv.datasets.elements import SYMBOLS
 from gequiv.datasets.io.arrays import as_table
+from gequiv.datasets.io.elements import SYMBOLS
 from gequiv.datasets.io.reading import read_table
 from gequiv.datasets.io.table import Request, Table, XyzNames, listed
 from gequiv.datasets.limits import check_shape

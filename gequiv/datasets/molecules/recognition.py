@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gequiv.datasets.elements import SYMBOLS, symbol
-from gequiv.datasets.io.frames import counts_frames
+from gequiv.datasets.io.elements import SYMBOLS, symbol
 from gequiv.datasets.io.table import name_key
+from gequiv.datasets.io.xyz_frames import counts_frames
 from gequiv.datasets.molecules.exchanges import sampled_distances
 from gequiv.datasets.molecules.geometries import MAX_ATOMS, elements_array
 

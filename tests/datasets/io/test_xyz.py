@@ -4,7 +4,7 @@ import sys
 import numpy as np
 import pytest
 
-from gequiv.datasets.elements import symbol
+from gequiv.datasets.io.elements import symbol
 from gequiv.datasets.io.reading import read_table
 from gequiv.datasets.io.table import Request, XyzNames
 from gequiv.errors import InputError

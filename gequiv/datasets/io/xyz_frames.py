@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gequiv.datasets.elements import symbol
+from gequiv.datasets.io.elements import symbol
 from gequiv.errors import InputError
 
 _DECIMALS = re.compile(r"\.\S*\s*$")
