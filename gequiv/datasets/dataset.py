@@ -53,7 +53,7 @@ class Dataset:
     files: list[FileRecord] = field(default_factory=list)
     molecule: MoleculeConfig | None = None
     """With its range filled in. The rows' x are then positions, and `rep_in` acts on the pairs."""
-    positions: Sequence[np.ndarray] = ()
+    row_numbers: Sequence[np.ndarray] = ()
     """As `Split.rows`. Empty for a synthetic source."""
     inherited: Sequence[Marks] = ()
     """The rows that the weights of `init_from` have met."""
@@ -112,7 +112,7 @@ class Dataset:
         if self.pool is None:
             return None
         validated = self.validation.x if self.validation else self.pool.x[:0]
-        return Split(self.positions, [*self.inherited, marks_of(self.pool.x, validated)])
+        return Split(self.row_numbers, [*self.inherited, marks_of(self.pool.x, validated)])
 
     def training_rows(self, samples: int | None, seed: int) -> CodedRows:
         """`samples` rows, picked by `seed`. A smaller set is part of every larger one.
@@ -189,8 +189,8 @@ def _tabular(
     if molecule is None:
         return dataset
     assert dataset.pool is not None
-    own = molecule.range or default_range(dataset.pool.x)
-    return replace(dataset, molecule=molecule.model_copy(update={"range": own}))
+    range_ = molecule.range or default_range(dataset.pool.x)
+    return replace(dataset, molecule=molecule.model_copy(update={"range": range_}))
 
 
 def _draw(target: Target, count: int | None, seed: tuple[int, ...]) -> CodedRows:
@@ -204,8 +204,9 @@ def _synthetic(data: DataConfig, symmetry: SymmetryConfig, target: Target | None
     if symmetry.is_declared:
         declare = partial(synthetic_action, symmetry)
     if target is None:
-        name, noise, options = str(data.target), data.noise or 0.0, data.options or {}
-        target = make_target(name, noise=noise, options=options, declare=declare)
+        target = make_target(
+            str(data.target), noise=data.noise or 0.0, options=data.options, declare=declare
+        )
     elif declare is not None and declare(target.rep_in.dim) != target.rep_in:
         raise InputError("A Target brings its own symmetry, and [symmetry] differs. Remove it.")
     test, validation = (
@@ -213,17 +214,24 @@ def _synthetic(data: DataConfig, symmetry: SymmetryConfig, target: Target | None
         for stream, count in enumerate([data.test_samples, data.validation_samples])
     )
     identity = f"{target.fingerprint} {data.seed} {data.test_samples} {data.validation_samples}"
-    schema = array_schema(target.rep_in.dim, target.rep_out.dim)
-    fingerprint = hashlib.sha256(identity.encode()).hexdigest()[:16]
-    reps = target.rep_in, target.rep_out
-    return Dataset(data, schema, *reps, None, validation, test, fingerprint, target)
+    return Dataset(
+        config=data,
+        schema=array_schema(target.rep_in.dim, target.rep_out.dim),
+        rep_in=target.rep_in,
+        rep_out=target.rep_out,
+        pool=None,
+        validation=validation,
+        test=test,
+        fingerprint=hashlib.sha256(identity.encode()).hexdigest()[:16],
+        target=target,
+    )
 
 
 def _divided(
     data: DataConfig, tables: CodedTables, earlier: Earlier | None, starts: Sequence[Earlier]
 ) -> Dataset:
     """With the split that a directory recorded for these very rows, or else with a new one."""
-    whole, rep = tables.parts["training"], tables.reps[0]
+    whole, rep = tables.parts["training"], tables.rep_in
     is_molecule = bool(tables.schema.elements)
     classes = whole.y.argmax(axis=1) if tables.schema.classes else np.zeros(len(whole.y), np.int8)
 
@@ -244,59 +252,73 @@ def _divided(
                 rows = known.split.rows
             else:
                 rows = split_rows(known.config, labels["training"], classes)
-            dataset = _dataset(known.binding(data), tables, labels, rows)
+            dataset = _dataset(known.binding(data), tables, labels, rows, inherited)
             is_settled = (known.split or known.record.read_by) and known is earlier
             if is_settled or dataset.fingerprint == known.record.fingerprint:
-                return replace(dataset, inherited=inherited)
+                return dataset
     if data.test and any(start.split is None for start in starts):
         raise InputError(
             "init_from has no record of the rows that it trained on, and these data are not the "
             "same, so some test rows may be among them. Run `gequiv resume` on it with its own "
             "data, which makes the record; or give data.test_path, or set data.test = 0."
         )
-    own = orbits(False)["training"]
-    data = data.model_copy(update={"split": chosen_split(data, whole.x, whole.y, own, classes)})
+    labels = orbits(False)
+    split = chosen_split(data, whole.x, whole.y, labels["training"], classes)
+    data = data.model_copy(update={"split": split})
     use = earlier_use(whole.x, None if is_molecule else rep, inherited) if inherited else None
-    dataset = _dataset(data, tables, orbits(False), split_rows(data, own, classes, use))
-    return replace(dataset, inherited=inherited)
+    rows = split_rows(data, labels["training"], classes, use)
+    return _dataset(data, tables, labels, rows, inherited)
 
 
 def _dataset(
     data: DataConfig,
     tables: CodedTables,
     orbits: dict[str, np.ndarray],
-    positions: Sequence[np.ndarray],
+    row_numbers: Sequence[np.ndarray],
+    inherited: Sequence[Marks],
 ) -> Dataset:
-    parts, labels, notes = dict(tables.parts), dict(orbits), list(tables.notes)
-    for name, rows in zip(PARTS, positions, strict=True):
+    """`row_numbers` divides the training table. A part that gets none may have its own file."""
+    parts, labels = dict(tables.parts), dict(orbits)
+    for name, rows in zip(PARTS, row_numbers, strict=True):
         if len(rows):
-            parts[name], labels[name] = tables.parts["training"].at(rows), orbits["training"][rows]
+            parts[name] = tables.parts["training"].at(rows)
+            labels[name] = orbits["training"][rows]
+    return Dataset(
+        config=data,
+        schema=tables.schema,
+        rep_in=tables.rep_in,
+        rep_out=tables.rep_out,
+        pool=parts["training"],
+        validation=parts.get("validation"),
+        test=parts.get("test"),
+        fingerprint=_freeze_and_digest(parts),
+        notes=[*tables.notes, *_leak_notes(labels)],
+        files=tables.files,
+        row_numbers=row_numbers,
+        inherited=inherited,
+    )
+
+
+def _freeze_and_digest(parts: dict[str, CodedRows]) -> str:
+    """The arrays become read-only, so that the fingerprint stays true of them."""
     sha = hashlib.sha256()
-    for name, arrays in sorted(parts.items()):
-        for array in (array for array in arrays if array is not None):
+    for name, rows in sorted(parts.items()):
+        for array in (array for array in rows if array is not None):
             if array.flags.writeable:
                 array += 0.0  # -0 and 0 are one value
                 array.flags.writeable = False
             sha.update(f"{name} {array.shape}".encode())
             sha.update(array.astype("<f8", copy=False).data)
-        shared = np.isin(labels[name], labels["training"]).sum() if name != "training" else 0
-        if shared:
-            notes.append(
-                f"{shared:,} of the {len(labels[name]):,} {name} rows are copies or images of "
-                "training rows, so errors on them will look too good."
-            )
-    return Dataset(
-        data,
-        tables.schema,
-        *tables.reps,
-        pool=parts["training"],
-        validation=parts.get("validation"),
-        test=parts.get("test"),
-        fingerprint=sha.hexdigest()[:16],
-        notes=notes,
-        files=tables.files,
-        positions=positions,
-    )
+    return sha.hexdigest()[:16]
+
+
+def _leak_notes(orbits: dict[str, np.ndarray]) -> list[str]:
+    return [
+        f"{shared:,} of the {len(orbits[name]):,} {name} rows are copies or images of training "
+        "rows, so errors on them will look too good."
+        for name in sorted(orbits.keys() - {"training"})
+        if (shared := np.isin(orbits[name], orbits["training"]).sum())
+    ]
 
 
 def _joined(arrays: Sequence[np.ndarray]) -> np.ndarray:

@@ -100,10 +100,10 @@ def _hashes(x: np.ndarray, points: _SignedFeatures) -> np.ndarray:
 
     def hashed(rows: np.ndarray) -> np.ndarray:
         colours = _mix(np.add(points.values(rows), 0.0, order="C").view(np.uint64) + salt[:, None])
-        own = colours[moving]
+        refined = colours[moving]
         for _ in range(2):  # 21 + 21 + 10 bits: the float64 product is exact
-            own = _mix(own + (weights.T @ (own >> 43).astype(float)).astype(np.uint64))
-        colours[moving] = own
+            refined = _mix(refined + (weights.T @ (refined >> 43).astype(float)).astype(np.uint64))
+        colours[moving] = refined
         return colours.sum(axis=0)
 
     return map_chunks(hashed, x, chunk_size(len(salt)))
@@ -148,7 +148,8 @@ def _twins(keys: np.ndarray) -> np.ndarray:
     near, rest, others = gaps[:, :-1], np.minimum(gaps[:, -1:], 1), others[:, :-1]
     is_other = others != np.arange(len(keys))[:, None]
     for share in (0.05, 0.01):
-        close, nearly = (is_other & (near < own * rest) for own in (share, 4 * share))
+        close = is_other & (near < share * rest)
+        nearly = is_other & (near < 4 * share * rest)
         if 2 * close.sum() > nearly.sum():
             return np.stack([np.nonzero(nearly)[0], others[nearly]], axis=1)
     return np.empty((0, 2), int)
@@ -157,11 +158,12 @@ def _twins(keys: np.ndarray) -> np.ndarray:
 def _smooth_invariants(z: np.ndarray, points: _SignedFeatures) -> np.ndarray:
     """(rows, 4): like `_hashes`, but near for rows that are near."""
     salt, moving, weights = points
-    values, keys = points.values(z), []
+    values = points.values(z)
     others = np.zeros(values.shape)
     if len(moving):
         mixing = weights / 2**20 - 1
         others[moving] = mixing.T @ np.sin(values[moving] + 0.5) / np.sqrt(len(moving))
+    keys = []
     for number in range(4):
         phase = 2 * np.pi * (_mix(salt + np.uint64(number)) / 2.0**64)
         angle = (0.4 + 0.3 * number) * values + (1.3 - 0.3 * number) * others + phase[:, None]

@@ -52,7 +52,8 @@ class CodedRows(NamedTuple):
 
 class CodedTables(NamedTuple):
     schema: Schema
-    reps: tuple[Rep, Rep]
+    rep_in: Rep
+    rep_out: Rep
     parts: dict[str, CodedRows]
     """The rows of each table, under "training", "validation" or "test"."""
     files: list[FileRecord]
@@ -103,35 +104,32 @@ def code_tables(
     earlier: Earlier | None = None,
 ) -> CodedTables:
     """The rows of the training table, and of the held-out files, which are read here."""
-    classify, slopes = data.task == "classification", main.select(data.gradients or (), "gradients")
+    classify = data.task == "classification"
+    gradients = main.select(data.gradients or (), "gradients")
     inputs, targets = choose_columns(main, data)
-    names, weight = inputs + targets, weight_column(main, data)
+    names = inputs + targets
+    weight = weight_column(main, data)
     moves = declared_moves(symmetry, inputs, targets, classify)
     categorical = main.select(data.categorical or (), "categorical")
     if not classify and (both := [name for name in targets if name in categorical]):
         raise InputError(f'{both[0]!r} is a categorical target. Set data.task = "classification".')
-    forced = {*categorical, *(targets if classify else ()), *(n for m in moves for n in m.relabel)}
-    labelled = {name for own in linked_columns(names, moves) if forced & {*own} for name in own}
+    labelled = _labelled(names, [*categorical, *(targets if classify else ())], moves)
     request = replace(request, labels=sorted(labelled))
     if data.path and main.separator and any(is_numeric(main.frame[name]) for name in labelled):
         # The symmetry links labels with columns that were not listed.
         main = _read(data.path, request, "training", earlier)
-    ignored = tuple(pd.Index(main.columns).difference(names + slopes, sort=False))
-    tables, notes = {"training": main}, list[str]()
+    ignored = tuple(pd.Index(main.columns).difference(names + gradients, sort=False))
+
+    tables = {"training": main}
+    notes: list[str] = []
+    held_out_request = _held_out_request(request, main, names + gradients, weight)
     for role, path in (("validation", data.validation_path), ("test", data.test_path)):
         if path:
-            own_request = _held_out_request(request, main, names + slopes, weight)
-            table = _read(path, own_request, role, earlier)
-            weighted = [weight] if weight and table.names.find(weight) else []
-            own = slopes if any(map(table.names.find, slopes)) else []
-            tables[role] = matched(table, names + weighted + own, ignored)
-            if own != slopes:
-                notes.append(f"{table.source} has no gradients, so only its targets count.")
-            notes += check_summary_rows(table, names)
-            if weight and not weighted:
-                notes.append(f"{table.source} has no column {weight!r}, so its rows count alike.")
+            table = _read(path, held_out_request, role, earlier)
+            tables[role] = _held_out_columns(table, names, weight, gradients, ignored, notes)
     notes += check_summary_rows(main, names)
     notes += [note for table in tables.values() for note in table.notes]
+
     columns, moves = infer_columns([*tables.values()], names, targets, labelled, data, moves, notes)
     if not data.inputs:
         settled = earlier.schema.inputs if earlier else []
@@ -145,9 +143,15 @@ def code_tables(
             "comments": request.usual_comments,
         }
     )
-    sides = tuple(columns[: len(inputs)]), tuple(columns[len(inputs) :])
-    schema = Schema(*sides, ignored, request.dialect, found)
-    schema = replace(schema, gradients=gradient_columns(main, data, schema))
+    input_columns, target_columns = tuple(columns[: len(inputs)]), tuple(columns[len(inputs) :])
+    schema = Schema(
+        input_columns,
+        target_columns,
+        ignored=ignored,
+        dialect=request.dialect,
+        found=found,
+        gradients=gradient_columns(main, data, input_columns, target_columns),
+    )
     if len(data.gradients or ()) > 1 and not data.inputs:
         notes.append(
             f"The gradients are taken to be in the inputs {listed(inputs)}, in that order, which "
@@ -158,15 +162,22 @@ def code_tables(
             f"{targets[0]!r} has only one class. Classification needs two or more. If NA is one, "
             "list the column in data.categorical."
         )
-    check_shape(
-        len(main.frame), len(schema.features) + len(slopes), main.source, copies=WORKING_COPIES
-    )
-    reps = representations(symmetry, moves, schema)
+
+    features = len(schema.features) + len(gradients)
+    check_shape(len(main.frame), features, main.source, copies=WORKING_COPIES)
+    rep_in, rep_out = representations(symmetry, moves, schema)
     drop = bool(data.drop_bad_rows)
     parts = {role: _rows(table, schema, weight, drop, notes) for role, table in tables.items()}
     files = [_record(role, table, len(parts[role].x)) for role, table in tables.items()]
     schema = earlier.spelling(schema) if earlier else schema
-    return CodedTables(schema, reps, parts, files, notes, tables)
+    return CodedTables(schema, rep_in, rep_out, parts, files, notes, tables)
+
+
+def _labelled(names: Sequence[str], declared: Sequence[str], moves: Sequence[Move]) -> set[str]:
+    """The columns that are `declared` to hold labels or have theirs moved, and all linked ones."""
+    known = {*declared, *(name for move in moves for name in move.relabel)}
+    orbits = (linked for linked in linked_columns(names, moves) if not known.isdisjoint(linked))
+    return {name for linked in orbits for name in linked}
 
 
 def _moved(names: Sequence[str], moves: Sequence[Move]) -> list[str]:
@@ -208,6 +219,26 @@ def _held_out_request(
     return replace(request, names=names, complete=True, usual_decimal=usual)
 
 
+def _held_out_columns(
+    table: Table,
+    names: list[str],
+    weight: str | None,
+    gradients: list[str],
+    ignored: Sequence[str],
+    notes: list[str],
+) -> Table:
+    """The training table's columns. The weights and the gradients may be lacking."""
+    weights = [weight] if weight and table.names.find(weight) else []
+    derivatives = gradients if any(map(table.names.find, gradients)) else []
+    columns = matched(table, names + weights + derivatives, ignored)
+    if gradients and not derivatives:
+        notes.append(f"{table.source} has no gradients, so only its targets count.")
+    notes += check_summary_rows(table, names)
+    if weight and not weights:
+        notes.append(f"{table.source} has no column {weight!r}, so its rows count alike.")
+    return columns
+
+
 def _record(role: str, table: Table, used: int) -> FileRecord:
     return FileRecord(
         role=role,
@@ -231,7 +262,8 @@ def _rows(
     columns = [schema.input_columns, schema.target_columns]
     for names in ([weight], schema.gradients):
         columns.append(tuple(Column(name) for name in names if name and name in present))
-    x, y, weights, slopes = arrays = [code(table, own) for own in columns]
+    arrays = [code(table, part) for part in columns]
+    x, y, weights, slopes = arrays
     gradients = slopes.reshape(len(x), y.shape[1], -1) if slopes.size else None
     rows = CodedRows(x, y, weights[:, 0] if weights.size else None, gradients)
     kept = _complete(table, sum(columns, ()), arrays, drop, notes)

@@ -34,11 +34,13 @@ def split_rows(
         use: (rows,): what earlier weights made of each row, as `earlier_use` gives it. Only rows
             that they never met are tested on, and none that they trained on is held out.
     """
-    order, random = None, np.random.RandomState(data.seed)
+    random = np.random.RandomState(data.seed)
+    order = None
     if data.split == "orbit":
         ranks = random.permutation(int(orbits.max()) + 1)[orbits]
     elif data.split == "stretches":
-        places = pd.Series(own := classes[first_rows(orbits)]).groupby(own).rank("first", pct=True)
+        orbit_classes = classes[first_rows(orbits)]
+        places = pd.Series(orbit_classes).groupby(orbit_classes).rank("first", pct=True)
         ranks = _ranked((places.to_numpy() + random.uniform()) % 1)[orbits]
     else:
         ranks = np.arange(len(orbits))[::-1]
@@ -55,7 +57,7 @@ def split_rows(
     validated = tested + _held_out(sizes[tested:], data.validation or 0, "validation", free)
     parts = np.digitize(ranks, [tested, validated])
     rows = [np.flatnonzero(parts == part) for part in (2, 1, 0)]
-    return rows if order is None else [order[own] for own in rows]
+    return rows if order is None else [order[numbers] for numbers in rows]
 
 
 def _ranked(values: np.ndarray) -> np.ndarray:

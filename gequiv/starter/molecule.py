@@ -17,7 +17,7 @@ from gequiv.datasets.molecules.exchanges import (
     local_exchanges,
 )
 from gequiv.datasets.molecules.pairs import as_positions
-from gequiv.datasets.molecules.recognition import Recognised
+from gequiv.datasets.molecules.recognition import MoleculeArrays
 from gequiv.errors import InputError
 from gequiv.starter.table import commented, toml_value
 from gequiv.store.files import Json
@@ -47,7 +47,7 @@ activation = "{activation}"  # smooth, as forces and frequencies need
 """
 
 
-def molecule_starter(path: Path, table: Table, found: Recognised) -> str:
+def molecule_starter(path: Path, table: Table, found: MoleculeArrays) -> str:
     """A config that runs as it stands."""
     if (energy := found.energy) is None:
         missing = f"{table.source} holds geometries, but no energies. Add one for each."
@@ -92,7 +92,9 @@ def _solver(data: Dataset) -> dict[str, str]:
     }
 
 
-def _settled(path: Path, table: Table, found: Recognised) -> tuple[Dataset, GradientVerdict | None]:
+def _settled(
+    path: Path, table: Table, found: MoleculeArrays
+) -> tuple[Dataset, GradientVerdict | None]:
     """The whole rows. The energies say if the vectors are forces, gradients or neither."""
     unknown: list[str | int] = [f"X{atom}" for atom in range(table.shape_of(found.positions)[0])]
     data = DataConfig(targets=[str(found.energy)], test=0, validation=0, drop_bad_rows=True)

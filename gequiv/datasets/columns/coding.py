@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from gequiv.datasets.io.cells import MISSING, is_numeric, read_numbers, to_numbe
 from gequiv.datasets.io.table import ELEMENT, Names, Table, listed, name_key
 from gequiv.datasets.limits import WORKING_COPIES, check_shape
 from gequiv.errors import InputError, suggest
+from gequiv.store.files import Json
 
 
 @dataclass(frozen=True)
@@ -29,17 +31,31 @@ class Column:
             return [self.name]
         return [f"{self.name}={category}" for category in self.categories]
 
+    def to_json(self) -> Json:
+        saved: Json = {"name": self.name}
+        if self.categories:
+            saved["categories"] = list(self.categories)
+        if self.by_value:
+            saved["by_value"] = True
+        return saved
+
+    @classmethod
+    def from_json(cls, saved: Json) -> Self:
+        categories = tuple(saved.get("categories", ())) or None
+        return cls(saved["name"], categories, saved.get("by_value", False))
+
 
 def matched(table: Table, names: Sequence[str], others: Sequence[str] = ()) -> Table:
     """The columns called `names`, spelled that way. No column of `others` passes for one."""
     known = {*names, *others}
     present = set(table.columns)
     spare = Names(column for column in table.columns if column not in known)
-    found = {name: [name] if name in present else spare.find(name) for name in names}
-    spellings = {columns[0]: name for name, columns in found.items() if len(columns) == 1}
+    matches = {name: [name] if name in present else spare.find(name) for name in names}
+    spellings = {columns[0]: name for name, columns in matches.items() if len(columns) == 1}
     taken = set(spellings.values())
     if missing := [name for name in names if name not in taken]:
-        problem = f"{table.source} lacks the column{'s' * (len(missing) > 1)} {listed(missing)}."
+        noun = "columns" if len(missing) > 1 else "column"
+        problem = f"{table.source} lacks the {noun} {listed(missing)}."
         reason = table.unusable.get(missing[0].partition("[")[0])
         advice = f"It has {listed(table.columns)}. Add or rename what is missing."
         raise InputError(

@@ -8,8 +8,9 @@ import numpy as np
 from scipy import sparse
 
 from gequiv.config.symmetry import SymmetryConfig
+from gequiv.datasets.columns.coding import Column
 from gequiv.datasets.columns.moves import Move, declared_moves
-from gequiv.datasets.columns.schema import Column, Schema
+from gequiv.datasets.columns.schema import Schema
 from gequiv.datasets.io.table import element_names
 from gequiv.errors import InputError
 from gequiv.groups import Group, Rep, cyclic, named
@@ -40,10 +41,11 @@ def representations(
     group = cyclic(1) if symmetry.group is None else named(symmetry.group)
     if symmetry.order is not None and symmetry.order != group.order:
         raise InputError(f"{symmetry.group} does not have order {symmetry.order}. Correct order.")
-    for (one, a), (other, b) in itertools.combinations(zip(moves, coded.matrices, strict=True), 2):
-        if one.factor != other.factor and abs(a @ b - b @ a).max() > 1e-9:
+    actions = zip((move.factor for move in moves), coded.matrices, strict=True)
+    for (first, a), (second, b) in itertools.combinations(actions, 2):
+        if first != second and abs(a @ b - b @ a).max() > 1e-9:
             raise InputError(
-                f"The actions of factors {one.factor} and {other.factor} of {symmetry.group} do "
+                f"The actions of factors {first} and {second} of {symmetry.group} do "
                 "not commute, so they are not a direct product. Let each act alike on all the "
                 "columns that the other exchanges, or declare generators."
             )

@@ -17,8 +17,9 @@ SLIPS = 0.02
 
 def giveaways(table: Table, inputs: Sequence[str], target: str) -> list[str]:
     """The inputs that rank the rows as the target does, or that cut it into bands, or it them."""
-    stride, found = 1 + len(table.frame) // MOST_ROWS, []
+    stride = 1 + len(table.frame) // MOST_ROWS
     answers = _values(table, target)[::stride]
+    telling = []
     for name in inputs:
         values = _values(table, name)[::stride]
         known = np.isfinite(values) & np.isfinite(answers)
@@ -27,8 +28,8 @@ def giveaways(table: Table, inputs: Sequence[str], target: str) -> list[str]:
             continue
         is_ranked = not (holds_text(table, name) or holds_text(table, target)) and _rank_alike(x, y)
         if is_ranked or _tells(x, y) or (not _is_coarse(y) and _tells(y, x)):
-            found.append(name)
-    return found
+            telling.append(name)
+    return telling
 
 
 def _values(table: Table, name: str) -> np.ndarray:
@@ -43,7 +44,7 @@ def _is_coarse(values: np.ndarray) -> bool:
 
 
 def _rank_alike(x: np.ndarray, y: np.ndarray) -> bool:
-    ranks = [pd.Series(own).rank().to_numpy() for own in (x, y)]
+    ranks = [pd.Series(values).rank().to_numpy() for values in (x, y)]
     return all(map(np.ptp, ranks)) and abs(np.corrcoef(ranks)[0, 1]) > 0.9999
 
 

@@ -19,7 +19,6 @@ from gequiv.datasets.columns.labels import (
     sorted_labels,
 )
 from gequiv.datasets.columns.moves import Move
-from gequiv.datasets.columns.schema import Schema
 from gequiv.datasets.io.cells import MISSING, is_number, is_numeric, read_numbers
 from gequiv.datasets.io.table import Table, listed, name_key
 from gequiv.datasets.limits import MAX_CATEGORIES
@@ -78,23 +77,25 @@ def weight_column(table: Table, data: DataConfig) -> str | None:
     return name
 
 
-def gradient_columns(table: Table, data: DataConfig, schema: Schema) -> tuple[str, ...]:
+def gradient_columns(
+    table: Table, data: DataConfig, inputs: Sequence[Column], targets: Sequence[Column]
+) -> tuple[str, ...]:
     """The columns of the derivatives: of the first target in each input, then of the next."""
     if not (names := table.select(data.gradients or (), "gradients")):
         return ()
-    if labelled := [column.name for column in schema.input_columns if column.categories]:
+    if labelled := [column.name for column in inputs if column.categories]:
         raise InputError(
             f"The input {labelled[0]!r} holds categories, which have no derivative. With "
             "gradients, every input must be a number: leave that one out, or remove the gradients."
         )
-    shape = len(schema.targets), len(schema.inputs)
+    shape = len(targets), len(inputs)
     is_transposed = (
         1 not in shape and table.shape_of((data.gradients or [])[0]) == shape[::-1] != shape
     )
     if len(names) != shape[0] * shape[1] or is_transposed:
-        found = "a transposed array" if is_transposed else f"{len(names):,} column(s)"
+        given = "a transposed array" if is_transposed else f"{len(names):,} column(s)"
         raise InputError(
-            f"data.gradients names {found}, and there are {shape[0]:,} target(s) and {shape[1]:,} "
+            f"data.gradients names {given}, and there are {shape[0]:,} target(s) and {shape[1]:,} "
             "input(s). Give the first target's derivative in each input, then the next target's: "
             "as an array, (rows, targets, inputs)."
         )

@@ -54,8 +54,12 @@ def respelled(labels: Iterable[str], known: Collection[str], numbers: bool = Fal
     key = by_value if numbers else _as_resaved
     for label in known:
         twins.setdefault(key(label), []).append(label)
-    found = ((label, twins.get(key(label), [])) for label in labels)
-    return [own[0] if len(own) == 1 and label not in known else label for label, own in found]
+
+    def spelling(label: str) -> str:
+        alike = twins.get(key(label), [])
+        return alike[0] if len(alike) == 1 and label not in known else label
+
+    return [spelling(label) for label in labels]
 
 
 def read_labels(

@@ -27,21 +27,23 @@ class Move:
     """The factor of a named direct product that it belongs to."""
 
 
-class _Columns:
+class _ColumnIndex:
     """The inputs, then the targets, by position."""
 
     def __init__(self, inputs: Sequence[str], targets: Sequence[str], classify: bool) -> None:
-        self.all, self.split, self.classify = [*inputs, *targets], len(inputs), classify
+        self.all = [*inputs, *targets]
+        self.split = len(inputs)
+        self.classify = classify
         self._names = Names(self.all)
         self._position = {name: position for position, name in enumerate(self.all)}
 
     def find(self, name: str, where: str) -> list[int]:
-        if not (found := self._names.find(name)):
+        if not (columns := self._names.find(name)):
             raise InputError(
                 f"{where} names {name!r}, which is neither an input column nor a target. "
                 + self._names.suggest(name)
             )
-        return [self._position[column] for column in found]
+        return [self._position[column] for column in columns]
 
     def find_all(self, names: Sequence[str], where: str) -> list[int]:
         positions = [position for name in names for position in self.find(name, where)]
@@ -65,7 +67,7 @@ def declared_moves(
     symmetry: SymmetryConfig, inputs: Sequence[str], targets: Sequence[str], classify: bool
 ) -> list[Move]:
     """One move for each generator; the identity alone if no symmetry is declared."""
-    columns = _Columns(inputs, targets, classify)
+    columns = _ColumnIndex(inputs, targets, classify)
     if symmetry.generators:
         return [
             _generator(generator, columns, f"symmetry.generators[{number}]")
@@ -111,7 +113,7 @@ def _value_map(cycles: Sequence[Sequence[object]], where: str) -> dict[str, str]
     return dict(pairs)
 
 
-def _generator(config: GeneratorConfig, columns: _Columns, where: str) -> Move:
+def _generator(config: GeneratorConfig, columns: _ColumnIndex, where: str) -> Move:
     size = len(columns.all)
     perm, sign = np.arange(size), np.ones(size)
     columns.find_all([name for cycle in config.cycles or () for name in cycle], f"{where}.cycles")
@@ -148,7 +150,8 @@ def _side(
     config: GeneratorConfig, prefix: str, perm: np.ndarray, sign: np.ndarray, where: str
 ) -> sparse.csr_array:
     """The inputs' or the targets' matrix, from what names have set and the keys by position."""
-    size, noun = len(perm), "target" if prefix else "input"
+    size = len(perm)
+    noun = "target" if prefix else "input"
     given = {key: getattr(config, prefix + key) for key in ("perm", "sign", "matrix")}
     given = {key: value for key, value in given.items() if value is not None}
     for key, value in given.items():
@@ -176,7 +179,7 @@ def _side(
     return sparse.csr_array(sign[:, None] * np.array(given["matrix"]))
 
 
-def _actions(group: str, actions: Sequence[ActionConfig], columns: _Columns) -> list[Move]:
+def _actions(group: str, actions: Sequence[ActionConfig], columns: _ColumnIndex) -> list[Move]:
     named(group)
     factors = re.split(r"\s*x\s*(?=[a-z])", group.strip(), flags=re.IGNORECASE)
     for number, action in enumerate(actions):
@@ -185,13 +188,13 @@ def _actions(group: str, actions: Sequence[ActionConfig], columns: _Columns) -> 
             raise InputError(f"symmetry.actions[{number}] needs a factor: {choices}.")
     moves = []
     for factor, name in enumerate(factors):
-        own = {number: a for number, a in enumerate(actions) if (a.factor or 0) == factor}
-        moves += _factor_moves(name, factor, own, columns)
+        of_factor = {number: a for number, a in enumerate(actions) if (a.factor or 0) == factor}
+        moves += _factor_moves(name, factor, of_factor, columns)
     return moves
 
 
 def _factor_moves(
-    name: str, factor: int, actions: dict[int, ActionConfig], columns: _Columns
+    name: str, factor: int, actions: dict[int, ActionConfig], columns: _ColumnIndex
 ) -> list[Move]:
     count = named(name).num_generators
     matrices = [sparse.eye_array(len(columns.all), format="csr") for _ in range(count)]

@@ -68,46 +68,41 @@ class Schema:
         return self.dialect.decimal or self.found.decimal
 
     def has_columns_of(self, other: "Schema") -> bool:
-        every = (c for s in (self, other) for c in (*s.input_columns, *s.target_columns))
-        spelled = by_value if any(column.by_value for column in every) else str
+        both = self.input_columns + self.target_columns + other.input_columns + other.target_columns
+        spelled = by_value if any(column.by_value for column in both) else str
 
         def outline(columns: Sequence[Column]) -> list[list[str]]:
-            return [[c.name, *map(spelled, c.categories or ())] for c in columns]
+            return [[column.name, *map(spelled, column.categories or ())] for column in columns]
 
-        sides = [(outline(s.input_columns), outline(s.target_columns)) for s in (self, other)]
-        return sides[0] == sides[1] and self.elements == other.elements
+        return (
+            outline(self.input_columns) == outline(other.input_columns)
+            and outline(self.target_columns) == outline(other.target_columns)
+            and self.elements == other.elements
+        )
 
     def to_json(self) -> Json:
-        def entries(columns: Sequence[Column]) -> list[Json]:
-            return [
-                {"name": c.name}
-                | ({"categories": list(c.categories)} if c.categories else {})
-                | ({"by_value": True} if c.by_value else {})
-                for c in columns
-            ]
-
-        more = {"gradients": self.gradients, "elements": self.elements}
+        optional = {"gradients": self.gradients, "elements": self.elements}
         return {
-            "inputs": entries(self.input_columns),
-            "targets": entries(self.target_columns),
+            "inputs": [column.to_json() for column in self.input_columns],
+            "targets": [column.to_json() for column in self.target_columns],
             "ignored": list(self.ignored),
             "dialect": self.dialect.model_dump(exclude_none=True),
-            **{key: list(names) for key, names in more.items() if names},
+            **{key: list(names) for key, names in optional.items() if names},
             "found": self.found.model_dump(exclude_none=True),
         }
 
     @classmethod
     def from_json(cls, saved: Json) -> Self:
-        def column(entry: Json) -> Column:
-            categories = tuple(entry.get("categories", ())) or None
-            return Column(entry["name"], categories, entry.get("by_value", False))
-
-        inputs, targets = (tuple(map(column, saved[side])) for side in ("inputs", "targets"))
-        dialect, found = Dialect(**saved["dialect"]), Dialect(**saved["found"])
-        schema = cls(inputs, targets, tuple(saved["ignored"]), dialect, found)
-        gradients, elements = (tuple(saved.get(key, ())) for key in ("gradients", "elements"))
-        late_points = saved.get("late_points", False)
-        return replace(schema, gradients=gradients, elements=elements, late_points=late_points)
+        return cls(
+            input_columns=tuple(map(Column.from_json, saved["inputs"])),
+            target_columns=tuple(map(Column.from_json, saved["targets"])),
+            ignored=tuple(saved["ignored"]),
+            dialect=Dialect(**saved["dialect"]),
+            found=Dialect(**saved["found"]),
+            gradients=tuple(saved.get("gradients", ())),
+            elements=tuple(saved.get("elements", ())),
+            late_points=saved.get("late_points", False),
+        )
 
     def read_inputs(self, path: str | os.PathLike[str]) -> np.ndarray:
         """(rows, features) float64 from a file, whose columns may come in any order.
@@ -127,16 +122,16 @@ class Schema:
             raise next((e for e in errors if ", column " in str(e)), errors[-1])
         lines = table.frame.index
         empty = [line for line in table.skipped.get("empty", ()) if line < lines[-1]]
-        above = [] if table.has_header else table.skipped.get("title", [])
-        start = [f"{table.source} has no header, and its rows begin on line {lines[0]}."]
-        for note in table.notes + start * bool(above):
-            warnings.warn(note, stacklevel=3)
+        notes = list(table.notes)
+        if not table.has_header and table.skipped.get("title"):
+            notes.append(f"{table.source} has no header, and its rows begin on line {lines[0]}.")
         if empty:
-            warnings.warn(
+            notes.append(
                 f"{table.source} has {len(empty):,} empty row(s), from line {empty[0]}. Their "
-                "predictions are empty too, so that the others stay in line.",
-                stacklevel=3,
+                "predictions are empty too, so that the others stay in line."
             )
+        for note in notes:
+            warnings.warn(note, stacklevel=3)
         return np.insert(x, lines.searchsorted(empty), np.nan, axis=0) if empty else x
 
     def _requests(self) -> list[Request]:
@@ -147,9 +142,9 @@ class Schema:
             usual |= {separator or "": decimal, "": decimal}  # a sheet has no separator
         labels = [column.name for column in self.input_columns if column.categories]
         comments = self.found.comments if self.dialect.comments is None else self.dialect.comments
-        own = {"separator": separator, "decimal": None, "comments": comments}
+        as_trained = {"separator": separator, "decimal": None, "comments": comments}
         request = Request(
-            self.dialect.model_copy(update=own),
+            self.dialect.model_copy(update=as_trained),
             names=self.inputs,
             complete=True,
             labels=labels,

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Hashable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -22,12 +23,13 @@ _STATISTIC = re.compile(
 _IDENTIFIER = re.compile(
     r"(.*[ _])?(id|index|idx)|(?-i:.*[a-z]I[Dd])|row|obs|no\.?|nr\.?|#|level_0|unnamed: .*", re.I
 )
-_ADVICE = {
-    True: "looks like a summary of the rows above it. Delete such lines, or begin them with #.",
-    False: "was read as an example. If it sums up other rows, or is a remark, delete it.",
-}
-_Suspect = tuple[bool, Hashable, str]
-"""Whether a row is surely no example, its line, and its label."""
+
+
+class _OddRow(NamedTuple):
+    line: Hashable
+    is_summary: bool
+    """Whether it surely is one."""
+    label: str = ""
 
 
 def check_summary_rows(table: Table, used: Collection[str] = ()) -> list[str]:
@@ -35,18 +37,23 @@ def check_summary_rows(table: Table, used: Collection[str] = ()) -> list[str]:
     if len(table.frame) < 3 or not table.is_text:
         return []
     columns = [*table.row_labels, *(column for _, column in table.frame.items())]
-    odd = [row for own in columns for row in _odd_labels(own, is_used=own.name in used)]
+    odd = [row for column in columns for row in _odd_labels(column, is_used=column.name in used)]
     odd += _statistics(table.frame.select_dtypes("number"))
     if not odd:
         return []
-    is_sure, line, label = min(odd, key=lambda row: not row[0])
-    message = f"{table.source}, line {line}{f' ({label!r})' * bool(label)} {_ADVICE[is_sure]}"
-    if is_sure:
-        raise InputError(message)
-    return [message]
+    row = next((row for row in odd if row.is_summary), odd[0])
+    place = f"{table.source}, line {row.line}"
+    if row.label:
+        place += f" ({row.label!r})"
+    if row.is_summary:
+        raise InputError(
+            f"{place} looks like a summary of the rows above it. Delete such lines, or begin them "
+            "with #."
+        )
+    return [f"{place} was read as an example. If it sums up other rows, or is a remark, delete it."]
 
 
-def _odd_labels(column: pd.Series, is_used: bool) -> Iterator[_Suspect]:
+def _odd_labels(column: pd.Series, is_used: bool) -> Iterator[_OddRow]:
     """A statistic's name at the end of a column or, if that is not used, anywhere.
 
     In such a column, so is rare text among numbers, which may be in any language.
@@ -55,7 +62,7 @@ def _odd_labels(column: pd.Series, is_used: bool) -> Iterator[_Suspect]:
         return
     for line, cell in column.iloc[-_LAST_ROWS:].items():
         if _STATISTIC.fullmatch(label := str(cell).strip()) and (column == cell).sum() == 1:
-            yield bool(_SUMMARY.fullmatch(label)), line, label
+            yield _OddRow(line, is_summary=bool(_SUMMARY.fullmatch(label)), label=label)
     if is_used:
         return
     ends = column if len(column) <= 2000 else column.iloc[np.r_[:1000, -1000:0]]
@@ -63,10 +70,10 @@ def _odd_labels(column: pd.Series, is_used: bool) -> Iterator[_Suspect]:
     texts = cells[~cells.map(is_number) & ~cells.isin(MISSING)]
     for line, label in texts.items():
         if 4 * len(texts) < len(cells) or _SUMMARY.fullmatch(label):
-            yield False, line, label
+            yield _OddRow(line, is_summary=False, label=label)
 
 
-def _statistics(numbers: pd.DataFrame) -> Iterator[_Suspect]:
+def _statistics(numbers: pd.DataFrame) -> Iterator[_OddRow]:
     """The last rows that hold the sums or the means of the rows above them."""
     with np.errstate(all="ignore"):  # an infinite cell is refused later
         totals, spread = numbers.sum(), numbers.iloc[:1000].std()
@@ -75,10 +82,10 @@ def _statistics(numbers: pd.DataFrame) -> Iterator[_Suspect]:
         totals = totals.sub(row, fill_value=0)
         sums, varies = totals[row.index], spread[row.index] > 0
         if len(row) > 1 and np.allclose(row, sums, rtol=1e-3, atol=0) and sums.all():
-            yield count == len(numbers) - 1, line, ""
+            yield _OddRow(line, is_summary=count == len(numbers) - 1)
         is_near = (row - sums / count).abs() <= 0.01 * spread[row.index]
         if varies.sum() > 1 and is_near[varies].all() and (row % 1).any():
-            yield False, line, ""
+            yield _OddRow(line, is_summary=False)
 
 
 def unnamed_inputs(table: Table, inputs: Sequence[str]) -> list[str]:

@@ -34,8 +34,12 @@ def as_table(source: object, expected: Sequence[str] = ()) -> Table:
 
 def from_frame(frame: pd.DataFrame, source: str) -> Table:
     """Cells that hold vectors of one length become the columns of an array."""
-    dtypes = {name: own for name, own in frame.dtypes.items() if isinstance(own, np.dtype)}
-    if swapped := {name: own.newbyteorder() for name, own in dtypes.items() if not own.isnative}:
+    swapped = {
+        name: dtype.newbyteorder()
+        for name, dtype in frame.dtypes.items()
+        if isinstance(dtype, np.dtype) and not dtype.isnative
+    }
+    if swapped:
         frame = frame.astype(swapped)
     frame = frame.set_axis([str(name).strip() for name in frame.columns], axis=1)
     table = Table(frame.reset_index(drop=True), source)

@@ -55,20 +55,28 @@ def read_hdf5(path: Path, request: Request) -> Table:
         file.visititems(members.__setitem__)
         if any("pandas_type" in member.attrs for member in members.values()):
             raise InputError(f"{path.name} is in pandas' own layout. Save it with to_parquet.")
-        found = {name: d for name, d in members.items() if isinstance(d, h5py.Dataset) and d.ndim}
-        short = {name.rpartition("/")[2]: dataset for name, dataset in found.items()}
-        asked = {name_key(name.partition("[")[0]) for name in request.names}
-        if len(short) == len(found) and not any("/" in n for n in (*asked, *request.ignored)):
-            found = short
-        if request.complete and asked <= set(map(name_key, found)):
-            found = {name: dataset for name, dataset in found.items() if name_key(name) in asked}
-        unread = {name: f"{name!r} is in data.ignore." for name in found.keys() & request.ignored}
-        for name in (n for n in found if {"scale_factor", "add_offset"} & found[n].attrs.keys()):
-            unread[name] = f"In {path.name}, {name!r} is packed with a scale. Save it unpacked."
-        found = {name: dataset for name, dataset in found.items() if name not in unread}
-        check_bytes(sum(dataset.nbytes for dataset in found.values()), path.name)
-        arrays = {name: _filled(dataset) for name, dataset in found.items()}
+        by_path = {name: d for name, d in members.items() if isinstance(d, h5py.Dataset) and d.ndim}
+        datasets = _requested(by_path, request)
+        ignored = datasets.keys() & request.ignored
+        unread = {name: f"{name!r} is in data.ignore." for name in ignored}
+        for name, dataset in datasets.items():
+            if {"scale_factor", "add_offset"} & dataset.attrs.keys():
+                unread[name] = f"In {path.name}, {name!r} is packed with a scale. Save it unpacked."
+        datasets = {name: dataset for name, dataset in datasets.items() if name not in unread}
+        check_bytes(sum(dataset.nbytes for dataset in datasets.values()), path.name)
+        arrays = {name: _filled(dataset) for name, dataset in datasets.items()}
     return _table(arrays, path, request, unread)
+
+
+def _requested(datasets: dict[str, Any], request: Request) -> dict[str, Any]:
+    """Those that may be used. They lose their groups' names, unless the request needs them."""
+    short = {name.rpartition("/")[2]: dataset for name, dataset in datasets.items()}
+    asked = {name_key(name.partition("[")[0]) for name in request.names}
+    if len(short) == len(datasets) and not any("/" in name for name in (*asked, *request.ignored)):
+        datasets = short
+    if request.complete and asked <= set(map(name_key, datasets)):
+        return {name: dataset for name, dataset in datasets.items() if name_key(name) in asked}
+    return datasets
 
 
 def _filled(dataset: Any) -> np.ndarray:
@@ -79,9 +87,8 @@ def _filled(dataset: Any) -> np.ndarray:
 
 
 def read_parquet(path: Path, request: Request) -> Table:
-    pyarrow, parquet = (
-        import_extra(m, "parquet", "Parquet") for m in ("pyarrow", "pyarrow.parquet")
-    )
+    pyarrow = import_extra("pyarrow", "parquet", "Parquet")
+    parquet = import_extra("pyarrow.parquet", "parquet", "Parquet")
     try:
         with parquet.ParquetFile(path) as file:
             check_shape(file.metadata.num_rows, file.metadata.num_columns, path.name, copies=2)
@@ -96,5 +103,6 @@ def _table(
 ) -> Table:
     """If the only array is one of records, its fields stand for arrays."""
     if len(arrays) == 1:
-        arrays = fields(*arrays.values()) or arrays
+        (array,) = arrays.values()
+        arrays = fields(array) or arrays
     return from_arrays(arrays, path.name, request.names, unusable)

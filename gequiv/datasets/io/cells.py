@@ -61,14 +61,17 @@ def decimal_mark(cells: pd.DataFrame, doubted: str = "", source: str = "") -> st
 
     If none does, a cell that has one of the `doubted` marks, and so two readings, is refused.
     """
-    cells, votes, doubt = cells.select_dtypes(exclude=["number", bool]), "", None
+    cells = cells.select_dtypes(exclude=["number", bool])
+    votes: list[str] = []
+    doubt = None
     texts = (
         c for c in cells.to_numpy(object).flat if isinstance(c, str) and ("," in c or "." in c)
     )
     for cell in dict.fromkeys(texts):
         point, comma = to_number(cell, "."), to_number(cell, ",")
         if math.isnan(point) != math.isnan(comma):
-            if len(votes := votes + ".,"[math.isnan(point)]) == 1000:
+            votes.append("," if math.isnan(point) else ".")
+            if len(votes) == 1000:
                 break
         elif abs(point - comma) > 0 and set(cell) & set(doubted):
             doubt = doubt or (cell, point, comma)

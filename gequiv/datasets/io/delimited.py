@@ -16,7 +16,7 @@ import pandas as pd
 
 from gequiv.datasets.io.cells import decimal_mark, is_number
 from gequiv.datasets.io.grid import CellGrid
-from gequiv.datasets.io.header import HEAD_ROWS, TextRow, find_head
+from gequiv.datasets.io.header import HEAD_ROWS, TableHead, TextRow, find_head
 from gequiv.datasets.io.table import Request, Table
 from gequiv.datasets.limits import check_shape
 from gequiv.errors import InputError
@@ -28,25 +28,33 @@ _EXACT_FLOATS = {"float_precision": "round_trip"} if _PANDAS < (3, 1) else {}  #
 
 def read_delimited(path: Path, request: Request) -> Table:
     text = read_utf8(path, request.dialect.encoding)
-    stream, separator = io.BytesIO(text), request.dialect.separator
-    lines = ["" for _ in itertools.islice(stream, max(0, (request.dialect.header or 0) - 1))]
-    lines += [line.decode() for line in (*stream.readlines(10**6), *itertools.islice(stream, 3))]
+    lines = _first_lines(text, blanked=max(0, (request.dialect.header or 0) - 1))
+    separator = request.dialect.separator
     if lines and (hint := re.fullmatch(r'"?sep=(.)"?\W*', lines[0])):  # Excel's own declaration
-        separator, lines[0] = separator or hint[1], ""
+        separator = separator or hint[1]
+        lines[0] = ""
     separator = separator or max("\t;|, ", key=partial(_fit, lines))
     names, skip, rows = find_head([*_records(lines, separator)], path.name, request)
-    del stream
     start = _below(text, skip).tell()
-    width, is_quoted = statistics.mode(map(len, rows)), text.startswith(b'"', start)
+    width = statistics.mode(map(len, rows))
+    is_quoted = text.startswith(b'"', start)
     is_counted = separator != "," and "".join(row[0] for row in rows[:3]) in ("012", "123")
     if width == len(names) + 1 > 1 and rows[0][-1] and (is_counted or is_quoted):
         names = ["", *names]  # R names every column but that of the rows' labels
-    grid = CellGrid(path.name, request, (names, skip, rows), separator)
+    grid = CellGrid(path.name, request, TableHead(names, skip, rows), separator)
     check_shape(text.count(b"\n", start), width, path.name, copies=2)
     if text.find(b"#", start) >= 0:
         text = b"\n" * skip + _without_comments(text[start:], grid)
     frame, mark = _numbers(text, grid)
     return grid.table(frame, mark, _widths(text, frame, grid))
+
+
+def _first_lines(text: bytes, blanked: int) -> list[str]:
+    """About a megabyte of them, below some that are left empty."""
+    stream = io.BytesIO(text)
+    lines = ["" for _ in itertools.islice(stream, blanked)]
+    lines += [line.decode() for line in (*stream.readlines(10**6), *itertools.islice(stream, 3))]
+    return lines
 
 
 def _below(text: bytes, lines: int) -> io.BytesIO:
@@ -60,10 +68,12 @@ def _records(lines: Iterable[str], separator: str) -> Iterator[TextRow]:
     """The first rows, and any comments among them."""
     lines = (line.replace('"', "") if line.startswith("#") else line for line in lines)
     lines = (line.replace("\t", " ").strip() if separator == " " else line for line in lines)
-    reader, last, rows = csv.reader(lines, delimiter=separator, skipinitialspace=True), 0, 0
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    last = rows = 0
     try:
         while rows < HEAD_ROWS and (row := next(reader, None)) is not None:
-            record = TextRow(last + 1, last := reader.line_num, [cell.strip() for cell in row])
+            record = TextRow(last + 1, reader.line_num, [cell.strip() for cell in row])
+            last = record.last
             if record.filled:
                 rows += not record.is_comment
                 yield record
@@ -85,14 +95,16 @@ def _without_comments(body: bytes, grid: CellGrid) -> bytes:
     """A line that begins inside a quoted cell is none. A spreadsheet may quote a whole comment."""
     are_rows = all(row[0].startswith("#") for row in grid.rows)  # as in #1, #2
     indent = rb"(?: *|[ \t]*(?=# ))" if grid.separator == "\t" else rb"[ \t]*"
-    comment = rb'\n(?:%s#%s|"# [^"\n]*").*' % (indent, rb"(?!\S)" * are_rows)
+    comment = rb'\n(?:%s#%s|"# [^"\n]*").*' % (indent, rb"(?!\S)" if are_rows else b"")
     quoted = rb'(?<=[\n\t %s])"(?:[^"]++|"")*+"' % re.escape(grid.separator.encode())
     rows = rb"(?:[^\"\n]++|%s|\"|(?!%s)\n)*+" % (quoted, comment)
-    parts, line, marked = list[bytes](), grid.skip, {}
-    for plain, found in re.findall(b"(%s)(%s)?" % (rows, comment), b"\n" + body):
+    parts: list[bytes] = []
+    marked = {}
+    line = grid.skip
+    for plain, remark in re.findall(b"(%s)(%s)?" % (rows, comment), b"\n" + body):
         line += plain.count(b"\n") + 1
-        parts += plain, found
-        for record in _records([found.decode().strip()], grid.separator):
+        parts += plain, remark
+        for record in _records([remark.decode().strip()], grid.separator):
             marked[line] = len(parts) - 1, TextRow(line, line, record.cells)
     for line in grid.comments([record for _, record in marked.values()]):
         parts[marked[line][0]] = b"\n"
@@ -101,7 +113,8 @@ def _without_comments(body: bytes, grid: CellGrid) -> bytes:
 
 def _numbers(text: bytes, grid: CellGrid) -> tuple[pd.DataFrame, str | None]:
     """The cells, and their decimal mark. If the first rows show none, every cell is looked at."""
-    head, request = _parse(text, grid, dtype=object, nrows=HEAD_ROWS), grid.request
+    request = grid.request
+    head = _parse(text, grid, dtype=object, nrows=HEAD_ROWS)
     labels = dict.fromkeys(grid.positions(request.labels), object)
     mark = request.dialect.decimal or decimal_mark(head[grid.numeric])
     frame = _parse(text, grid, decimal=mark or ".", dtype=labels)

@@ -8,7 +8,7 @@ SYMBOLS = (  # noqa: SIM905
     "Dy Ho Er Tm Yb Lu Hf Ta W Re Os Ir Pt Au Hg Tl Pb Bi Po At Rn Fr Ra Ac Th Pa U Np Pu Am Cm "
     "Bk Cf Es Fm Md No Lr Rf Db Sg Bh Hs Mt Ds Rg Cn Nh Fl Mc Lv Ts Og"
 ).split()
-_KNOWN = {own.lower(): own for own in SYMBOLS} | {"d": "H", "t": "H"}
+_KNOWN = {element.lower(): element for element in SYMBOLS} | {"d": "H", "t": "H"}
 
 
 def symbol(label: object) -> str:
@@ -17,11 +17,9 @@ def symbol(label: object) -> str:
     >>> [symbol(label) for label in (6, 8.0, "17", "CL", "H2", "D", "bead")]
     ['C', 'O', 'Cl', 'Cl', 'H', 'H', 'bead']
     """
-    text = (
-        label.decode(errors="backslashreplace").strip()
-        if isinstance(label, bytes)
-        else str(label).strip()
-    )
+    if isinstance(label, bytes):
+        label = label.decode(errors="backslashreplace")
+    text = str(label).strip()
     if (number := re.fullmatch(r"(\d{1,3})(\.0*)?", text)) and 1 <= int(number[1]) <= len(SYMBOLS):
         return SYMBOLS[int(number[1]) - 1]
     return _KNOWN.get(text.lower().rstrip("0123456789"), text)

@@ -3,21 +3,31 @@
 import re
 import statistics
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import pandas as pd
 
 from gequiv.datasets.io.cells import MISSING, decimal_mark, is_number, is_numeric, read_numbers
-from gequiv.datasets.io.header import HEAD_ROWS, Head, TextRow
+from gequiv.datasets.io.header import HEAD_ROWS, TableHead, TextRow
 from gequiv.datasets.io.table import Request, Table, name_key
 from gequiv.errors import InputError
 
 
 class CellGrid:
-    """Its frames have a column for each position, and the numbers of lines for an index."""
+    """Its frames have a column for each position, and the numbers of lines for an index.
 
-    def __init__(self, source: str, request: Request, head: Head, separator: str = "") -> None:
+    `skipped` gathers the lines that are not rows, beginning with any that the reader left out.
+    """
+
+    def __init__(
+        self,
+        source: str,
+        request: Request,
+        head: TableHead,
+        separator: str = "",
+        skipped: Mapping[str, list[int]] | None = None,
+    ) -> None:
         self.source, self.request, self.separator = source, request, separator
         self.names, self.skip, self.rows = head
         self.width = max(map(len, [self.names, *self.rows]))
@@ -27,10 +37,12 @@ class CellGrid:
         self.numeric = sorted(used - self.positions([*request.ignored, *request.labels]))
         self.usual_decimal = request.usual_decimal.get(separator)
         self.doubted_marks = ".," if separator == ";" or self.usual_decimal == "," else ","
-        self.skipped = defaultdict(list, title=[*range(1, self.skip + (not self.names))])
+        title_lines = self.skip - 1 if self.names else self.skip
+        self.skipped = defaultdict(list, {"title": [*range(1, title_lines + 1)], **(skipped or {})})
 
     def positions(self, names: Iterable[str]) -> set[int]:
-        keys, columns = set(map(name_key, names)), enumerate(map(name_key, self.columns))
+        keys = set(map(name_key, names))
+        columns = enumerate(map(name_key, self.columns))
         return {at for at, key in columns if not keys.isdisjoint([key, key.partition("[")[0]])}
 
     def decimal(self, cells: pd.DataFrame) -> str | None:
@@ -52,13 +64,14 @@ class CellGrid:
     def comments(self, marked: list[TextRow]) -> list[int]:
         """Which of the lines that begin with # to skip. Labels such as #f00 begin so too."""
         marked = [r for r in marked if not re.fullmatch(r"#(N/A|[A-Z/0]+[!?])", r.cells[0])]
-        width, wanted = len(self.rows[-1]), self.request.dialect.comments
+        width = len(self.rows[-1])
         full = {r.first: r for r in marked if len(r.cells) == width and r.filled > (width > 1)}
         tight = [line for line, record in full.items() if not record.is_comment]
         plain = next((row[0] for row in self.rows if not row[0].startswith("#")), None)
         is_used = 0 in {*self.numeric, *self.positions(self.request.labels)}
         is_doubtful = plain is not None and not is_number(plain)
         is_doubtful &= len(tight) > (0 if is_used else 2)
+        wanted = self.request.dialect.comments
         if wanted is None and is_doubtful:
             wanted = self.request.usual_comments
         if wanted is False:
@@ -75,15 +88,13 @@ class CellGrid:
         return [record.first for record in marked]
 
     def _skip(self, line: int, cells: list[str], kind: str) -> None:
-        found, names = (
-            [c.lstrip("# ") for c in row if c.strip("#")] for row in (cells, self.names)
-        )
-        if found != names and sorted(found) == sorted(names):
+        words, names = _without_hashes(cells), _without_hashes(self.names)
+        if words != names and sorted(words) == sorted(names):
             raise InputError(
                 f"{self.source}, line {line} names the columns in another order than the header. "
                 "Give the joined files one order."
             )
-        self.skipped["repeated header" if names and found == names else kind].append(line)
+        self.skipped["repeated header" if names and words == names else kind].append(line)
 
     def table(self, frame: pd.DataFrame, decimal: str | None, widths: pd.Series) -> Table:
         """`widths` counts the cells that were written in the rows that end in a gap."""
@@ -104,16 +115,24 @@ class CellGrid:
             frame[at] = values if (np.isnan(values) == cells.isna()).all() else cells
         skipped = {kind: sorted(lines) for kind, lines in self.skipped.items() if lines}
         frame, labels = self._named(frame)
-        form = bool(self.names), self.separator or None, decimal
-        return Table(frame, self.source, True, *form, skipped=skipped, row_labels=labels)
+        return Table(
+            frame,
+            self.source,
+            is_text=True,
+            has_header=bool(self.names),
+            separator=self.separator or None,
+            shown_decimal=decimal,
+            skipped=skipped,
+            row_labels=labels,
+        )
 
     def _repeated_headers(self, frame: pd.DataFrame) -> pd.DataFrame:
         names = {at: name for at, name in enumerate(self.names) if name}
         repeats = np.full(len(frame), not all(map(is_number, names.values())))
         for at in (at for at in names if repeats.any()):
             repeats &= not is_numeric(frame[at]) and frame[at].isin(self.names).to_numpy()
-        found = frame.loc[repeats, list(names)]
-        return found[found.nunique(axis=1) == len(names)]
+        headers = frame.loc[repeats, list(names)]
+        return headers[headers.nunique(axis=1) == len(names)]
 
     def _short_rows(self, frame: pd.DataFrame, widths: pd.Series) -> list[int]:
         """A short row may lack any of its cells, unless the last column holds remarks."""
@@ -137,7 +156,9 @@ class CellGrid:
 
     def _named(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, list[pd.Series]]:
         """Without empty margins, and the columns of row labels that pandas and R write."""
-        counts, kept, labels = frame.count().to_numpy(), list[int](), []
+        counts = frame.count().to_numpy()
+        kept: list[int] = []
+        labels = []
         wanted = self.positions([*self.request.names, *self.request.ignored, *self.request.labels])
         for at, count in enumerate(counts):
             name = self.names[at] if at < len(self.names) else ""
@@ -150,6 +171,10 @@ class CellGrid:
             elif name or count:
                 kept.append(at)
         return frame[kept].set_axis([self.columns[at] for at in kept], axis=1), labels
+
+
+def _without_hashes(cells: list[str]) -> list[str]:
+    return [cell.lstrip("# ") for cell in cells if cell.strip("#")]
 
 
 def _share_of_text(column: pd.Series) -> float:

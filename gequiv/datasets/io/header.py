@@ -10,8 +10,15 @@ from gequiv.datasets.io.table import Request, name_key
 from gequiv.errors import InputError
 
 HEAD_ROWS = 300
-Head = tuple[list[str], int, list[list[str]]]
-"""The names, if there are any, the number of lines above the data, and the first rows."""
+
+
+class TableHead(NamedTuple):
+    names: list[str]
+    """Empty if there is no header."""
+    skip: int
+    """The number of lines above the data."""
+    rows: list[list[str]]
+    """The first rows of the data."""
 
 
 class TextRow(NamedTuple):
@@ -30,12 +37,14 @@ class TextRow(NamedTuple):
         return self.cells[0].startswith("#") and not self.cells[0].lstrip("#")[:1].strip()
 
 
-def find_head(records: Sequence[TextRow], source: str, request: Request) -> Head:
+def find_head(records: Sequence[TextRow], source: str, request: Request) -> TableHead:
     """The header has most of the requested names, or is the fullest line of text above the data."""
     if not records:
         raise InputError(f"{source} is empty. Give a table with a row for each example.")
-    rows, header = [r for r in records if not r.is_comment] or records, request.dialect.header
-    usual, width = max(multimode(row.filled for row in rows[len(rows) // 2 :])), len(rows[-1].cells)
+    header = request.dialect.header
+    rows = [r for r in records if not r.is_comment] or records
+    usual = max(multimode(row.filled for row in rows[len(rows) // 2 :]))
+    width = len(rows[-1].cells)
     rows = [r for r in rows if r.cells[0][:1] != "#" or 2 * r.filled > usual]
     wanted = {name_key(name) for name in (*request.names, *request.ignored)}
     by_place = bool(wanted) and all(re.fullmatch(r"column\d+", name) for name in wanted)
@@ -48,20 +57,29 @@ def find_head(records: Sequence[TextRow], source: str, request: Request) -> Head
         return [first if name_key(first) in wanted else first.lstrip("# ") or first, *rest]
 
     def holds_names(record: TextRow) -> bool:
-        filled, below = sum(map(bool, cells := names(record))), rows[-100:]
-        is_spread = record.filled == filled or record.cells[0] == "#"
-        fits = filled == usual and is_spread > by_place if record.is_comment else 2 * filled > usual
-        return fits and _are_names(cells, [r for r in below if r.first > record.last], by_place)
+        cells = names(record)
+        filled = sum(map(bool, cells))
+        if record.is_comment:
+            is_spread = record.filled == filled or record.cells[0] == "#"
+            fits = filled == usual and is_spread and not by_place
+        else:
+            fits = 2 * filled > usual
+        below = (row for row in rows[-100:] if row.first > record.last)
+        return fits and _are_names(cells, list(below), by_place)
 
     def rank(record: TextRow) -> tuple[int, ...]:
         """A title lies above the header, often with a gap. A row of units lies right below it."""
-        cells, later = names(record), [row.first for row in above if row.first > record.last]
+        cells = names(record)
+        later = [row.first for row in above if row.first > record.last]
         is_wide = len(cells) in (usual, width) if record.is_comment else 2 * len(cells) >= usual
-        hits = len(wanted & {*map(name_key, cells)}) * (is_wide or holds_names(record))
+        has_names = holds_names(record)
+        hits = len(wanted & {*map(name_key, cells)}) if is_wide or has_names else 0
         leads = not record.is_comment and record.last + 1 in later
-        fullness = min(sum(map(bool, cells)) + (not cells[0]), usual) - usual * record.is_comment
+        fullness = min(1 + sum(map(bool, cells[1:])), usual)  # row labels need no name
+        if record.is_comment:
+            fullness -= usual
         order = -record.first if leads else record.first
-        return hits, holds_names(record), -len(later) * hits, fullness, leads, order
+        return hits, has_names, -len(later) * hits, fullness, leads, order
 
     whole = [row for row in rows if row.filled >= usual]
     data = next((row for row in whole[:20] if not holds_names(row)), whole[0])
@@ -74,9 +92,10 @@ def find_head(records: Sequence[TextRow], source: str, request: Request) -> Head
         while start and _is_row_with_gaps(rows[start - 1], usual):
             start -= 1
         if not header:
-            return [], rows[start].first - 1, [row.cells for row in rows[start:]]
+            return TableHead([], rows[start].first - 1, [row.cells for row in rows[start:]])
         best = rows[start]
-    return names(best), best.last, [r.cells for r in rows if r.last > best.last] or [names(best)]
+    body = [row.cells for row in rows if row.last > best.last]
+    return TableHead(names(best), best.last, body or [names(best)])
 
 
 def _is_row_with_gaps(row: TextRow, usual: int) -> bool:
@@ -85,7 +104,8 @@ def _is_row_with_gaps(row: TextRow, usual: int) -> bool:
 
 def _are_names(cells: list[str], below: Sequence[TextRow], strict: bool) -> bool:
     """Whether the cells are text above numbers or, unless `strict`, are new among categories."""
-    unseen, counting = [], cells == [str(number) for number in range(len(cells))]
+    counting = cells == [str(number) for number in range(len(cells))]
+    unseen = []
     for index, cell in enumerate(cells[:200]):
         column = [row.cells[index] for row in below if any(row.cells[index : index + 1])]
         if cell in MISSING or not column:

@@ -5,20 +5,20 @@ import warnings
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from gequiv.datasets.io.cells import is_number
 from gequiv.datasets.io.grid import CellGrid
-from gequiv.datasets.io.header import HEAD_ROWS, TextRow, find_head
+from gequiv.datasets.io.header import HEAD_ROWS, TableHead, TextRow, find_head
 from gequiv.datasets.io.table import Request, Table, listed, name_key
 from gequiv.datasets.limits import check_shape
 from gequiv.errors import InputError, import_extra, suggest
 from gequiv.store.text import check_bytes
 
-_Rows = dict[int, list[object]]
+_Sheet = dict[int, list[object]]
 """The cells of each row that has any, by its number."""
 
 
@@ -45,8 +45,9 @@ def read_workbook(path: Path, request: Request) -> Table:
     width = max([len(names), *map(len, rows.values())])
     check_shape(len(rows), width, path.name, copies=2)
     padding = [""] * width  # a sheet's rows end at their last value
-    grid = CellGrid(path.name, request, (names, skip, [(row + padding)[:width] for row in first]))
-    grid.skipped["empty"] = np.setdiff1d(range(skip + 1, max(rows, default=0)), list(rows)).tolist()
+    head = TableHead(names, skip, [(row + padding)[:width] for row in first])
+    empty = [line for line in range(skip + 1, max(rows, default=0)) if line not in rows]
+    grid = CellGrid(path.name, request, head, skipped={"empty": empty})
     marked = _records({line: row for line, row in rows.items() if str(row[0]).startswith("#")})
     for line in grid.comments([r._replace(cells=(r.cells + padding)[:width]) for r in marked]):
         del rows[line]
@@ -54,11 +55,12 @@ def read_workbook(path: Path, request: Request) -> Table:
     frame = frame.reindex(columns=range(width + 1)).infer_objects()
     table = grid.table(frame, request.dialect.decimal or grid.decimal(frame), pd.Series(dtype=int))
     if others := [other for other in sheets if other != title]:
-        table.remarks.append(f"read the sheet {title!r}, not {listed(others)}. data.sheet chooses.")
+        remark = f"read the sheet {title!r}, not {listed(others)}. data.sheet chooses."
+        return replace(table, remarks=[remark])
     return table
 
 
-def _sheets(path: Path, only: str | None) -> dict[str, _Rows]:
+def _sheets(path: Path, only: str | None) -> dict[str, _Sheet]:
     """The sheets that hold something. Hidden ones count only by name."""
     openpyxl = import_extra("openpyxl", "excel", "Excel")
     try:
@@ -96,6 +98,6 @@ def _rows(values: Iterable[Sequence[object]]) -> Iterator[tuple[int, list[object
             yield line, [*cells]
 
 
-def _records(rows: _Rows) -> Iterator[TextRow]:
+def _records(rows: _Sheet) -> Iterator[TextRow]:
     for line, cells in rows.items():
         yield TextRow(line, line, ["" if cell is None else str(cell) for cell in cells])

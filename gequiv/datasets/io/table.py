@@ -32,6 +32,19 @@ def element_names(array: str, size: int) -> list[str]:
     return [array] if size == 1 else [f"{array}[{index}]" for index in range(size)]
 
 
+def by_array(columns: Iterable[str]) -> dict[str, list[str]]:
+    """The columns of each array. Any other column stands alone, under its own name.
+
+    >>> by_array(["X[0]", "y", "X[1]"])
+    {'X': ['X[0]', 'X[1]'], 'y': ['y']}
+    """
+    arrays: dict[str, list[str]] = {}
+    for name in columns:
+        match = ELEMENT.fullmatch(name)
+        arrays.setdefault(match[1] if match else name, []).append(name)
+    return arrays
+
+
 def listed(names: Sequence[str], most: int = 12) -> str:
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(map(repr, names[:most])) + more
@@ -129,7 +142,9 @@ class Table:
     @property
     def notes(self) -> list[str]:
         """What was left out and might have been data."""
-        notes = [f"skipped {len(self.row_labels)} column(s) of row labels."] * bool(self.row_labels)
+        notes = []
+        if self.row_labels:
+            notes.append(f"skipped {len(self.row_labels)} column(s) of row labels.")
         for kind, advice in _DOUBTFUL_LINES.items():
             if lines := self.skipped.get(kind):
                 notes.append(f"skipped {len(lines):,} {kind} row(s), from line {lines[0]}.{advice}")
@@ -149,22 +164,22 @@ class Table:
 
     def select(self, names: Sequence[str], key: str) -> list[str]:
         """The columns that the config's `key` names. A key without a table is in `[data]`."""
-        columns, key = [], key if "." in key else f"data.{key}"
+        key = key if "." in key else f"data.{key}"
+        columns = []
         for name in names:
-            if not (found := self.names.find(name)):
+            if not (matches := self.names.find(name)):
                 problem = f"{key} names {name!r}, but {self.source} has no such column."
                 raise InputError(self.unusable.get(name) or f"{problem} {self.advice(name)}")
-            columns += found
+            columns += matches
         if twice := [name for name, count in Counter(columns).items() if count > 1]:
             raise InputError(f"{key} names {listed(twice)} twice. List each column once.")
         return columns
 
     def array(self, name: str) -> np.ndarray | None:
         """The array of that name, or else the columns that it stands for, if there are any."""
-        for own in Names(self.arrays).find(name)[:1]:
-            if own in self.arrays:
-                return self.arrays[own]
-        return self.frame[found].to_numpy() if (found := self.names.find(name)) else None
+        if spellings := Names(self.arrays).find(name):
+            return self.arrays[spellings[0]]
+        return self.frame[columns].to_numpy() if (columns := self.names.find(name)) else None
 
     def shape_of(self, name: str) -> tuple[int, ...]:
         """Of one row of a known `array`."""

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from gequiv.datasets.io.reading import PARQUET_SUFFIXES
-from gequiv.datasets.io.table import ELEMENT, XyzNames, element_names
+from gequiv.datasets.io.table import XyzNames, by_array, element_names
 from gequiv.errors import InputError, import_extra
 from gequiv.store.files import PathLike, local_path, replacing
 from gequiv.store.tables import write_csv
@@ -60,13 +60,9 @@ def write_xyz(
 
 
 def _write_npz(frame: pd.DataFrame, path: Path, shapes: Shapes) -> None:
-    groups: dict[str, list[str]] = {}
-    for name in frame.columns:
-        match = ELEMENT.fullmatch(name)
-        groups.setdefault(match[1] if match else name, []).append(name)
     # `savez` cannot name an array "file".
     with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
-        for array, names in groups.items():
+        for array, names in by_array(frame.columns).items():
             whole = len(names) > 1 and names == element_names(array, len(names))
             parts = {array: frame[names]} if whole else {name: frame[name] for name in names}
             for name, part in parts.items():

@@ -22,7 +22,8 @@ TEXT_COPIES = 6
 _LABELS = "species_as_written"
 
 _FIRST_FRAME = re.compile(r"\s*\d+[ \t]*\n.*\n[ \t]*([A-Za-z]\w*|\d{1,3})([ \t]+\S+){3}")
-_PROPERTIES, _LATTICE = (re.compile(rf"(?i)\b{key}\s*=") for key in ("properties", "lattice"))
+_PROPERTIES = re.compile(r"(?i)\bproperties\s*=")
+_LATTICE = re.compile(r"(?i)\blattice\s*=")
 _NUMBER = r"[-+\u2212]?(?:\d+\.?\d*|\.\d+)(?:[ed][-+]?\d+)?|nan"
 _LONE_ENERGY = re.compile(rf"(?i)[\s#]*({_NUMBER})(?:\s+[a-z(\[][^\s\d]*(?:1\W?)?)?\s*")
 _ENERGY_UNIT = re.compile(r"(?i)\b(?:m?ev|hartrees?|ha|eh|kcal|kj|cm)\b")
@@ -43,10 +44,12 @@ def read_xyz(path: Path, request: Request) -> Table:
 
     Surveyors give the same suffix to a plain table, which it is unless a molecule is asked for.
     """
-    check_bytes(len(text := read_text(path)), path.name, copies=TEXT_COPIES)
+    text = read_text(path)
+    check_bytes(len(text), path.name, copies=TEXT_COPIES)
     if request.xyz is None and not _FIRST_FRAME.match(text):
         return read_delimited(path, request)
-    frames, names = split_frames(text, path.name), request.xyz or XyzNames()
+    frames = split_frames(text, path.name)
+    names = request.xyz or XyzNames()
     comments = "\n".join(map(frames.comment, range(len(frames.starts))))
     is_named, has_box = _PROPERTIES.search(comments), _LATTICE.search(frames.comment(0))
     if has_box and not is_named and len(frames.atom_lines(0)[0].split()) > 4:
@@ -62,18 +65,19 @@ def read_xyz(path: Path, request: Request) -> Table:
 
 def _plain(frames: Frames, names: XyzNames) -> tuple[Arrays, dict[str, str], list[str]]:
     """Nothing in it has a name, so its parts take those that the config gives."""
-    first = [line.split() for line in frames.atom_lines(0)]
-    if (width := len(first[0])) < 4:
+    if (width := len(frames.atom_lines(0)[0].split())) < 4:
         raise InputError(f"{frames.place(0, 2)}: give an element and its three coordinates.")
     columns = [1, 2, 3, *range(width - 3, width)][: 6 if width >= 7 else 3]
     numbers = np.empty((len(frames.starts), frames.atoms, len(columns)))
+    labels: list[str] = []
     for frame in range(len(numbers)):
-        cells = [line.split() for line in frames.atom_lines(frame)]
+        lines = [line.split() for line in frames.atom_lines(frame)]
         numbers[frame] = [
-            _numbers(own, width, columns, frames, frame, atom) for atom, own in enumerate(cells)
+            _numbers(cells, width, columns, frames, frame, atom) for atom, cells in enumerate(lines)
         ]
-        frames.require_same_atoms(frame, [own[0] for own in first], [own[0] for own in cells])
-    arrays = {names.positions: numbers[..., :3], ELEMENTS: np.array([own[0] for own in first])}
+        labels = labels or [cells[0] for cells in lines]
+        frames.require_same_atoms(frame, labels, [cells[0] for cells in lines])
+    arrays = {names.positions: numbers[..., :3], ELEMENTS: np.array(labels)}
     unusable, remarks = {}, []
     comments = [frames.comment(frame) for frame in range(len(numbers))]
     energies = list(map(_energy, comments))
@@ -130,10 +134,10 @@ def _energy(comment: str) -> float | None:
     [-76.4, -17.0, None, None]
     """
     lone = _LONE_ENERGY.fullmatch(comment)
-    found = [lone[1]] if lone else _NAMED_ENERGY.findall(comment)
-    if len(found) != 1:
+    numbers = [lone[1]] if lone else _NAMED_ENERGY.findall(comment)
+    if len(numbers) != 1:
         return None
-    return float(found[0].lower().replace("d", "e").replace("\u2212", "-"))
+    return float(numbers[0].lower().replace("d", "e").replace("\u2212", "-"))
 
 
 def _is_bare(comment: str) -> bool:
@@ -153,7 +157,8 @@ def _extended(frames: Frames, names: XyzNames) -> tuple[Arrays, dict[str, str], 
         return keys | {"Properties": re.sub(r"\bspecies(?=:S:1\b)", _LABELS, columns)}
 
     arrays: Arrays = {}
-    first, remarks = list[str](), []
+    first: list[str] = []
+    remarks = []
     for frame in range(count := len(frames.starts)):
         try:
             text = io.StringIO(frames.text(frame))
@@ -169,11 +174,11 @@ def _extended(frames: Frames, names: XyzNames) -> tuple[Arrays, dict[str, str], 
         if atoms.pbc.any():
             _require_isolated(atoms, frames.place(frame))
             remarks = ["the periodic box is ignored, and the molecule is taken to be alone."]
-        found = atoms.info | atoms.arrays | (atoms.calc.results if atoms.calc else {})
-        found = {name: own for name, own in found.items() if np.asarray(own).dtype.kind in "iuf"}
-        found[names.positions] = found.pop("positions")
-        del found["numbers"]
-        for name, values in found.items():
+        parts = atoms.info | atoms.arrays | (atoms.calc.results if atoms.calc else {})
+        parts = {name: part for name, part in parts.items() if np.asarray(part).dtype.kind in "iuf"}
+        parts[names.positions] = parts.pop("positions")
+        del parts["numbers"]
+        for name, values in parts.items():
             if name not in arrays:
                 arrays[name] = np.full((count, *np.shape(values)), np.nan)
             if np.shape(values) == arrays[name].shape[1:]:

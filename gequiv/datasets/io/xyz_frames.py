@@ -42,7 +42,8 @@ class Frames:
 
     def place(self, frame: int, offset: int = 0) -> str:
         """Of a frame's first line, or of a later one."""
-        number = frame + 1 + bisect(self.lone_atoms, start := self.starts[frame])
+        start = self.starts[frame]
+        number = frame + 1 + bisect(self.lone_atoms, start)
         return f"{self.source}, line {start + offset + 1} (frame {number})"
 
     def require_same_atoms(self, frame: int, first: list[str], labels: list[str]) -> None:
@@ -55,18 +56,23 @@ class Frames:
 
 def split_frames(text: str, source: str) -> Frames:
     """Empty lines between frames are skipped, and so are the atoms that give reference energies."""
-    lines, starts, atoms, at = text.rstrip().split("\n"), list[int](), 0, 0
+    lines = text.rstrip().split("\n")
+    starts: list[int] = []
     lone_atoms = []
+    atoms = at = 0
     while at < len(lines):
         if not (head := lines[at].strip()):
             at += 1
             continue
         place = f"{source}, line {at + 1}"
         if not re.fullmatch(r"0*[1-9][0-9]{0,8}", head):
-            before = f" Check that the frame before it has {atoms} atoms." * bool(starts)
+            if starts:
+                advice = f"Check that the frame before it has {atoms} atoms"
+            else:
+                advice = "Remove whatever comes before the first frame"
             raise InputError(
-                f"{place}: a frame begins with its number of atoms, and this is {head[:60]!r}."
-                f"{before or ' Remove whatever comes before the first frame.'}"
+                f"{place}: a frame begins with its number of atoms, and this is {head[:60]!r}. "
+                f"{advice}."
             )
         if int(head) == 1 and at + 2 < len(lines) and _LONE_ATOM.search(lines[at + 1]):
             lone_atoms.append(at)
@@ -98,7 +104,8 @@ def split_frames(text: str, source: str) -> Frames:
 def counts_frames(numbers: np.ndarray) -> bool:
     """Whether a number for each frame could be its count or its time: whole, or evenly spaced.
 
-    >>> [counts_frames(np.array(own)) for own in ([7, 0, 3], [0, 0.5, 1], [0, 0.5, 0.7], [-3, -2])]
+    >>> cases = [7, 0, 3], [0, 0.5, 1], [0, 0.5, 0.7], [-3, -2]
+    >>> [counts_frames(np.array(numbers)) for numbers in cases]
     [True, True, False, False]
     """
     if not (np.isfinite(numbers) & (numbers >= 0)).all():
@@ -115,5 +122,13 @@ def _ends_early(frames: Frames, has_last_break: bool) -> bool:
     )
     if others and len(last.split()) < len(others[0].split()):
         return True
-    *usual, own = (len(m[0].rstrip()) if (m := _DECIMALS.search(n)) else 0 for n in [*others, last])
-    return not has_last_break and len(frames.starts) > 1 and len({*usual}) == 1 and own < usual[0]
+    if has_last_break or len(frames.starts) == 1:
+        return False
+    usual = set(map(_last_decimals, others))
+    return len(usual) == 1 and _last_decimals(last) < min(usual)
+
+
+def _last_decimals(line: str) -> int:
+    """The length of the line's last number, from its point on."""
+    match = _DECIMALS.search(line)
+    return len(match[0].rstrip()) if match else 0

@@ -44,13 +44,13 @@ def pair_representation(elements: Sequence[str], permutations: list[list[int]] |
     generators = exchanges(elements) if permutations is None else permutations
     if not generators or len(elements) == 2:
         return cyclic(1).trivial(math.comb(len(elements), 2))
-    return Rep.from_permutations([pair_permutation(np.array(own)) for own in generators])
+    return Rep.from_permutations([pair_permutation(np.array(perm)) for perm in generators])
 
 
 def local_exchanges(elements: Sequence[str], positions: np.ndarray) -> list[list[int]]:
     """Those of like atoms that mostly have one nearest neighbour, as a methyl's hydrogens do."""
     nearest = sampled_distances(positions).argmin(axis=2)
-    neighbours = [int(np.bincount(own).argmax()) for own in nearest.T]
+    neighbours = [int(np.bincount(column).argmax()) for column in nearest.T]
     kinds = list(zip(elements, neighbours, strict=True))
     return exchanges(kinds) if exchange_count(kinds) <= MAX_DEFAULT_ORDER else []
 
@@ -65,7 +65,7 @@ def too_many_exchanges(elements: Sequence[str], positions: np.ndarray) -> str | 
     if (count := exchange_count(elements)) <= MAX_DEFAULT_ORDER:
         return None
     local = local_exchanges(elements, positions)
-    example = f"For those that share a neighbour, write permutations = {local}. " * bool(local)
+    example = f"For those that share a neighbour, write permutations = {local}. " if local else ""
     return (
         f"The like atoms can be exchanged in {spell_count(count)} ways, which is too large a group "
         f"to average over; the limit is {MAX_DEFAULT_ORDER}. Under [molecule], give "

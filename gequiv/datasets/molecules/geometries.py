@@ -24,9 +24,10 @@ def atom_count(table: Table, name: str, key: str, copies: int = 1) -> int:
     size = len(table.select([name], key))
     shape = table.shape_of(name)
     if size % (3 * copies) or (len(shape) > 1 and shape[-1] != 3):
+        wanted = "(rows, targets, atoms, 3)" if copies > 1 else "(rows, atoms, 3)"
         raise InputError(
             f"{key} names {name!r}, whose shape in {table.source} is {(len(table.frame), *shape)}. "
-            f"It must be (rows, {'targets, ' * (copies > 1)}atoms, 3)."
+            f"It must be {wanted}."
         )
     if (atoms := size // (3 * copies)) < 2:
         raise InputError(
@@ -51,8 +52,8 @@ def molecule_elements(table: Table, molecule: MoleculeConfig, atoms: int) -> tup
             )
         return tuple(map(symbol, molecule.elements))
     is_there = molecule.elements is None or table.array(molecule.elements) is not None
-    if is_there and (found := file_elements(table, molecule, atoms)):
-        return found
+    if is_there and (elements := file_elements(table, molecule, atoms)):
+        return elements
     advice = 'List them, as in elements = ["O", "H", "H"], or name an array that does.'
     if molecule.elements is None:
         raise InputError(f"molecule.elements is missing, and {table.source} has none. {advice}")
@@ -66,8 +67,8 @@ def elements_array(arrays: Mapping[str, np.ndarray], atoms: int) -> str | None:
     """The name of one that has a usual name for the elements, and an entry for each atom."""
     fitting = {
         name_key(name): name
-        for name, own in arrays.items()
-        if own.ndim <= 2 and own.shape[-1:] == (atoms,) and _are_labels(own)
+        for name, array in arrays.items()
+        if array.ndim <= 2 and array.shape[-1:] == (atoms,) and _are_labels(array)
     }
     return next((fitting[key] for key in USUAL_NAMES if key in fitting), None)
 
@@ -100,10 +101,10 @@ def file_elements(table: Table, molecule: MoleculeConfig, atoms: int) -> tuple[s
     return first
 
 
-def require_same_atoms(known: Sequence[str], found: Sequence, what: str, other: str) -> None:
-    if (own := list(map(symbol, found))) != list(known):
+def require_same_atoms(known: Sequence[str], labels: Sequence, what: str, other: str) -> None:
+    if (atoms := list(map(symbol, labels))) != list(known):
         raise InputError(
-            f"{what} has the atoms {' '.join(own)}, and {other} has {' '.join(known)}. A surface "
+            f"{what} has the atoms {' '.join(atoms)}, and {other} has {' '.join(known)}. A surface "
             "is for one molecule: give the same atoms, in the same order."
         )
 

@@ -22,8 +22,9 @@ def as_positions(x: np.ndarray) -> np.ndarray:
 
 def distance_table(positions: np.ndarray) -> np.ndarray:
     """(rows, atoms, atoms), with infinity from an atom to itself."""
-    table = np.full((len(positions), *[positions.shape[1]] * 2), np.inf)
-    first, second = atom_pairs(positions.shape[1])
+    rows, atoms, _ = positions.shape
+    table = np.full((rows, atoms, atoms), np.inf)
+    first, second = atom_pairs(atoms)
     table[:, first, second] = table[:, second, first] = distances(positions)
     return table
 

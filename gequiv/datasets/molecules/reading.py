@@ -41,8 +41,8 @@ def read_molecule(
     _require_plain(data, symmetry)
     targets = data.targets or [XyzNames().energy]
     vectors = [molecule.vectors] if molecule.vectors else None
-    own = {"inputs": [molecule.positions], "targets": targets, "gradients": vectors}
-    data = data.model_copy(update=own)
+    columns = {"inputs": [molecule.positions], "targets": targets, "gradients": vectors}
+    data = data.model_copy(update=columns)
     names = XyzNames(molecule.positions, targets[0], molecule.vectors or XyzNames().vectors)
     request = replace(request_for(data, symmetry, None), xyz=names, complete=False)
     main = main_table(data, source, request)
@@ -55,19 +55,21 @@ def read_molecule(
     rep = pair_representation(elements, molecule.permutations)
     check_shape(len(main.frame), rep.dim, f"The distances of {main.source}", copies=3)
     coded = code_tables(data, symmetry, main, request)
+    schema = replace(coded.schema, elements=elements)
     for role, table in coded.tables.items():
         other = "molecule.elements" if role == "training" else main.source
-        _checked_positions(table, molecule, replace(coded.schema, elements=elements), other)
+        _checked_positions(table, molecule, schema, other)
     factor = (molecule.force_factor or 1) * (-1 if molecule.forces else 1)
     parts = {
         role: rows if rows.gradients is None else rows._replace(gradients=factor * rows.gradients)
         for role, rows in coded.parts.items()
     }
     return coded._replace(
-        schema=replace(coded.schema, elements=elements),
-        reps=(rep, rep.group.trivial(coded.reps[1].dim)),
+        schema=schema,
+        rep_in=rep,
+        rep_out=rep.group.trivial(coded.rep_out.dim),
         parts=parts,
-        notes=[*coded.notes, *_doubts(main, molecule, coded.schema.targets, elements)],
+        notes=[*coded.notes, *_doubts(main, molecule, schema.targets, elements)],
     )
 
 
@@ -80,8 +82,8 @@ def read_positions(source: object, molecule: MoleculeConfig, schema: Schema) -> 
         table = as_table(source, [molecule.positions])
     positions = _checked_positions(table, molecule, schema, "the trained surface")
     if not np.isfinite(positions).all():
-        table, flat = matched(table, schema.inputs), positions.reshape(len(positions), -1)
-        raise InputError(bad_cell(table, schema.input_columns, flat))
+        flat = positions.reshape(len(positions), -1)
+        raise InputError(bad_cell(matched(table, schema.inputs), schema.input_columns, flat))
     for note in table.notes:
         warnings.warn(note, stacklevel=3)
     return positions
@@ -110,8 +112,8 @@ def _checked_positions(
 ) -> np.ndarray:
     """`other` is what has the elements of the schema, for a message."""
     atoms = atom_count(table, molecule.positions, "molecule.positions")
-    if found := file_elements(table, molecule, atoms):
-        require_same_atoms(schema.elements, found, table.source, other)
+    if elements := file_elements(table, molecule, atoms):
+        require_same_atoms(schema.elements, elements, table.source, other)
     if atoms != len(schema.elements):
         raise InputError(
             f"{table.source} has {atoms} atoms, and {other} has {len(schema.elements)}. Give "
@@ -149,9 +151,9 @@ def _doubts(
             f"No element is called {listed(strange)}. Such an atom is exchanged only with those "
             "that have the very same label."
         )
-    shapes = {name: own.shape for name, own in table.arrays.items()}
-    own = shapes.pop(molecule.positions, None)
-    if not molecule.vectors and (spare := [name for name in shapes if shapes[name] == own]):
+    shapes = {name: array.shape for name, array in table.arrays.items()}
+    shape = shapes.pop(molecule.positions, None)
+    if not molecule.vectors and (spare := [name for name in shapes if shapes[name] == shape]):
         notes.append(
             f"{table.source} also holds {spare[0]!r}, which is not used. If those are forces or "
             "gradients, name them in [molecule]: they make a surface far more accurate."

@@ -18,7 +18,7 @@ _FORCES = ("forces", "f", "force")
 _GRADIENTS = ("gradients", "g", "gradient", "grad", "grads")
 
 
-class Recognised(NamedTuple):
+class MoleculeArrays(NamedTuple):
     """The names of arrays."""
 
     positions: str
@@ -36,28 +36,29 @@ class Recognised(NamedTuple):
         return bool(_methods([self.vectors or ""], _GRADIENTS))
 
 
-def recognise(arrays: Mapping[str, np.ndarray]) -> Recognised | None:
+def recognise(arrays: Mapping[str, np.ndarray]) -> MoleculeArrays | None:
     """Points in space alone make no molecule: that takes elements, or the usual names."""
-    floats = {name: own for name, own in arrays.items() if own.dtype.kind == "f"}
+    shapes = {name: array.shape for name, array in arrays.items() if array.dtype.kind == "f"}
     triples = [
         name
-        for name, own in floats.items()
-        if own.ndim == 3 and own.shape[2] == 3 and 1 < own.shape[1] <= MAX_ATOMS and len(own)
+        for name, shape in shapes.items()
+        if len(shape) == 3 and shape[0] and 1 < shape[1] <= MAX_ATOMS and shape[2] == 3
     ]
     if not triples:
         return None
     named = _named(triples, _POSITIONS)
     positions = named or max(triples, key=lambda name: _spacing(arrays[name]))
-    rows, atoms, _ = shape = arrays[positions].shape
-    scalars = [name for name, own in floats.items() if own.shape in ((rows,), (rows, 1))]
-    others = [name for name in triples if name != positions and arrays[name].shape == shape]
+    rows, atoms, _ = shapes[positions]
+    scalars = [name for name, shape in shapes.items() if shape in ((rows,), (rows, 1))]
+    others = [name for name in triples if name != positions and shapes[name] == shapes[positions]]
     elements = elements_array(arrays, atoms) or next(
-        (name for name, own in arrays.items() if _are_symbols(own, atoms)), None
+        (name for name, array in arrays.items() if _are_symbols(array, atoms)), None
     )
     energies = _methods([name for name in scalars if "kin" not in name.lower()], _ENERGIES)
     vectors = _methods(others, _FORCES + _GRADIENTS)
-    usual = _named(energies, _ENERGIES), _named(vectors, _FORCES + _GRADIENTS)
-    if not (elements or (usual[0] and (named or usual[1]))):
+    usual_energy = _named(energies, _ENERGIES)
+    usual_vector = _named(vectors, _FORCES + _GRADIENTS)
+    if not (elements or (usual_energy and (named or usual_vector))):
         return None
     varying = (n for n in scalars if np.ptp(arrays[n]) and not counts_frames(arrays[n].ravel()))
     unmatched = (
@@ -68,8 +69,8 @@ def recognise(arrays: Mapping[str, np.ndarray]) -> Recognised | None:
     pair = next(matched, None)
     energy, vector = pair or unmatched
     alternatives = [name for name in (*energies, *vectors) if name not in (energy, vector)]
-    guessed = set() if pair else {energy, vector} - {*usual}
-    return Recognised(positions, energy, vector, elements, guessed, alternatives)
+    guessed = set() if pair else {energy, vector} - {usual_energy, usual_vector}
+    return MoleculeArrays(positions, energy, vector, elements, guessed, alternatives)
 
 
 def _methods(names: Iterable[str], usual: tuple[str, ...]) -> dict[str, str]:
@@ -79,22 +80,22 @@ def _methods(names: Iterable[str], usual: tuple[str, ...]) -> dict[str, str]:
     {'E': '', 'DFT_energy': 'dft', 'E_cc': 'cc'}
     """
     words = {name: re.split(r"[\W_]+", name.casefold()) for name in names}
-    keys = {name: "".join(own) for name, own in words.items()}
-    found = {name: "" for own in usual for name in keys if keys[name] == own}
-    for own in sorted(usual, key=lambda own: len(own) <= 4):
+    keys = {name: "".join(words[name]) for name in words}
+    methods = {name: "" for term in usual for name in keys if keys[name] == term}
+    for term in sorted(usual, key=lambda term: len(term) <= 4):
         for name in keys:
-            if len(own) > 4 and own in keys[name]:
-                found.setdefault(name, keys[name].replace(own, "", 1))
-            elif own in words[name]:
-                found.setdefault(name, "".join(word for word in words[name] if word != own))
-    return found
+            if len(term) > 4 and term in keys[name]:
+                methods.setdefault(name, keys[name].replace(term, "", 1))
+            elif term in words[name]:
+                methods.setdefault(name, "".join(word for word in words[name] if word != term))
+    return methods
 
 
 def _named(names: Iterable[str], usual: tuple[str, ...]) -> str | None:
     """One that is a usual name, or else holds a long one, as "REF_energy" does."""
     keys = {name_key(name): name for name in names}
     exact = (keys[key] for key in usual if key in keys)
-    within = (keys[key] for own in usual if len(own) > 4 for key in keys if own in key)
+    within = (keys[key] for term in usual if len(term) > 4 for key in keys if term in key)
     return next(exact, None) or next(within, None)
 
 

@@ -57,11 +57,12 @@ def likely_mistake(low: float, high: float) -> tuple[float, str] | None:
     ]
     atomic = [
         (
-            (ENERGIES["hartree"] / LENGTHS["bohr"] / size),
+            ENERGIES["hartree"] / LENGTHS["bohr"] / size,
             f"forces in hartree/bohr, with energies in {name} and positions in angstrom",
         )
         for name, size in ENERGIES.items()
         if name != "hartree"
     ]
-    fitting = [own for own in lengths + energies + atomic if low <= own[0] <= high]
+    mistakes = lengths + energies + atomic
+    fitting = [(factor, cause) for factor, cause in mistakes if low <= factor <= high]
     return fitting[0] if len(fitting) == 1 else None

@@ -22,8 +22,12 @@ def marks_of(trained: np.ndarray, validated: np.ndarray) -> Marks:
     spread = np.abs(sample - shift).mean(axis=0)
     probes = np.random.RandomState(0).normal(size=(len(shift), PROBES)) / np.sqrt(len(shift))
     probes /= np.where(spread > 0, spread, np.inf)[:, None]
-    own = (_projected(x, shift, probes).astype(np.float32) for x in (trained, validated))
-    return Marks(shift, probes, *own)
+    return Marks(
+        shift,
+        probes,
+        _projected(trained, shift, probes).astype(np.float32),
+        _projected(validated, shift, probes).astype(np.float32),
+    )
 
 
 def earlier_use(x: np.ndarray, rep: Rep | None, known: Sequence[Marks]) -> np.ndarray:

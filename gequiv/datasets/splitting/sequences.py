@@ -33,22 +33,22 @@ def _drifts(x: np.ndarray, rows: np.ndarray, classes: np.ndarray, with_clocks: b
     if classes.any():
         order = np.argsort(classes, kind="stable")
         rows, classes = rows[order], classes[order]
-    random, count = np.random.RandomState(0), len(rows)
+    count = len(rows)
     here = np.arange(0, count, 1 + count // MOST_PAIRS)
-    later = here + 2 + random.randint(1 + count // 8, size=len(here))
+    later = here + 2 + np.random.RandomState(0).randint(1 + count // 8, size=len(here))
     is_pair = (later < count) & (classes[here] == classes[later.clip(max=count - 1)])
     here, later = here[is_pair], later[is_pair]
     if not len(here):
         return False
     stride = 1 + x.shape[1] // MOST_COLUMNS
-    own, following, distant = (x[rows[at], ::stride] for at in (here, here + 1, later))
-    step = following - own
-    near, far = np.abs(step), np.abs(distant - own)
+    current, following, distant = (x[rows[at], ::stride] for at in (here, here + 1, later))
+    step = following - current
+    near, far = np.abs(step), np.abs(distant - current)
     nearer, farther = (near < far).sum(axis=0), (near > far).sum(axis=0)
     drifts = (nearer > 2 * farther) & (nearer - farther > 5 * np.sqrt(nearer + farther))
     is_sorted = (step >= 0).all(axis=0) | (step <= 0).all(axis=0)
     is_clock = (near.min(axis=0) > 0.5 * near.max(axis=0)) & is_sorted & with_clocks
-    is_flag = ((own == own.min(axis=0)) | (own == own.max(axis=0))).all(axis=0)
+    is_flag = ((current == current.min(axis=0)) | (current == current.max(axis=0))).all(axis=0)
     return bool((drifts & ~is_flag & (is_clock | ~is_sorted)).any())
 
 

@@ -175,9 +175,10 @@ def _barron(
     w *= 2 / (x[:_PROBES] @ w.T).std(axis=0)[:, None]
     b = -(w * x[:atoms]).sum(axis=1)  # every neuron bends inside the domain
     unit = BarronMeasure(1.0, w, b).symmetrized(rep)
-    runs = responses(unit, canonical(activation), x[:_PROBES])
-    neurons = np.concatenate([run.reshape(len(run), atoms, -1).mean(axis=2) for run in runs])
-    a, means = rng.standard_normal(atoms), neurons.mean(axis=0)
+    parts = responses(unit, canonical(activation), x[:_PROBES])
+    neurons = np.concatenate([part.reshape(len(part), atoms, -1).mean(axis=2) for part in parts])
+    a = rng.standard_normal(atoms)
+    means = neurons.mean(axis=0)
     if atoms > 1 and means.any():
         a -= means * (a @ means) / (means @ means)  # averaging would leave mostly a constant
     size = np.sqrt(np.mean((neurons @ a / atoms) ** 2))

@@ -113,7 +113,8 @@ class Target:
         """
         # Whole blocks, since a matrix product's rounding depends on how many rows it has.
         xs = list(self.domain._blocks(n, seed))
-        reach, shape = math.sqrt(3) * self.noise, (BLOCK, self.rep_out.dim)
+        reach = math.sqrt(3) * self.noise
+        shape = BLOCK, self.rep_out.dim
         ys = [
             self(x) + reach * stream(seed, "noise", block).uniform(-1, 1, shape)
             for block, x in enumerate(xs)
