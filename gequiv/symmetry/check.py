@@ -148,26 +148,27 @@ def target_deviation(y: np.ndarray, task: str) -> np.ndarray:
 
 def _verdict(number: int, images: Images, names: list[str], signed: bool) -> Verdict:
     outcome, strength, text = _judge(images, names, signed)
-    trial, inputs = images.trial, images.x.shape[1]
+    trial = images.trial
+    inputs = images.x.shape[1]
     is_fitted = trial.units.max() + 1 >= MIN_ROWS and max(inputs, trial.y.shape[1]) <= MAX_FEATURES
     if outcome == "agrees" or not signed or not is_fitted:
         return Verdict(number, outcome, strength, text)
     if outcome == "disagrees" and (flips := images.sign_repair):
-        return Verdict(
-            number, outcome, strength, text, tuple(i - inputs for i in flips if i >= inputs)
-        )
-    if not (found := suspects(images)):
+        flipped_targets = tuple(feature - inputs for feature in flips if feature >= inputs)
+        return Verdict(number, outcome, strength, text, flipped_targets)
+    if not (opposed := suspects(images)):
         return Verdict(number, outcome, strength, text)
-    each = [
-        f"{names[inputs + column]} ({mean.value:.2f} +- {mean.error:.2f})" for column, mean in found
+    labels = [
+        f"{names[inputs + column]} ({mean.value:.2f} +- {mean.error:.2f})"
+        for column, mean in opposed
     ]
     text += (
-        f" The sign looks wrong on {listed(each, 8)}: a fit to the rows, carried over to their "
+        f" The sign looks wrong on {listed(labels, 8)}: a fit to the rows, carried over to their "
         "images, has that correlation with the images' targets, where a right sign gives a "
         "positive one. This is a hint and no proof, since it extrapolates, and a wrong sign on an "
         "input that they depend on looks the same."
     )
-    return Verdict(number, outcome, strength, text, tuple(column for column, _ in found))
+    return Verdict(number, outcome, strength, text, tuple(column for column, _ in opposed))
 
 
 def _judge(images: Images, names: list[str], signed: bool) -> Finding:

@@ -61,7 +61,8 @@ class Trial:
 
     def fitted(self, x: np.ndarray, y: np.ndarray, units: np.ndarray, *, rough: bool) -> Fitted:
         """A network for these rows, trained with the care that the trial's own rows deserve."""
-        steps, detailed = min(3000, 500 + len(self.x) // 4), len(self.x) >= 4000
+        steps = min(3000, 500 + len(self.x) // 4)
+        detailed = len(self.x) >= 4000
         return Probe.fit(x, y, units, steps // 2 if rough else steps, detailed and not rough)
 
     @cached_property
@@ -108,10 +109,10 @@ class Images:
     @cached_property
     def partners(self) -> np.ndarray:
         """(rows,): another row whose inputs equal each image, or -1."""
-        own, moved = row_hashes(self.trial.x), row_hashes(self.x)
-        keys, rows = np.unique(own, return_index=True)
-        found = np.searchsorted(keys, moved) % len(keys)
-        return np.where((keys[found] == moved) & (moved != own), rows[found], -1)
+        original, moved = row_hashes(self.trial.x), row_hashes(self.x)
+        keys, rows = np.unique(original, return_index=True)
+        places = np.searchsorted(keys, moved) % len(keys)
+        return np.where((keys[places] == moved) & (moved != original), rows[places], -1)
 
     @cached_property
     def mismatches(self) -> np.ndarray:
@@ -166,16 +167,18 @@ class Images:
 
     def idle_strays(self) -> list[int]:
         """Whole cycles of straying inputs that vary widely, and yet hardly affect the targets."""
-        trial, strays, idle = self.trial, set(self.strays()), []
+        trial = self.trial
+        strays = set(self.strays())
         shuffle = np.random.RandomState(0).permutation(len(self.x))
+        idle = []
         for cycle in Generators([self.g_in]).components():
-            own = trial.x[:, cycle]
+            values = trial.x[:, cycle]
             if strays.isdisjoint(cycle.tolist()):
                 continue
-            if np.abs(self.x[:, cycle] - own).mean() > 10 * own.std(axis=0).mean():
+            if np.abs(self.x[:, cycle] - values).mean() > 10 * values.std(axis=0).mean():
                 continue
             shuffled = trial.x.copy()
-            shuffled[:, cycle] = own[shuffle]
+            shuffled[:, cycle] = values[shuffle]
             errors = trial.squared(trial.probe(shuffled, trial.units) - trial.y)
             if trial.mean(errors - trial.errors).bound(2) < IDLE:
                 idle += cycle.tolist()
@@ -189,7 +192,9 @@ class Images:
     @cached_property
     def sign_repair(self) -> list[int]:
         """Features, inputs then targets, whose other sign closes the gap. A greedy search."""
-        trial, rows, dim = self.trial, slice(600), self.x.shape[1]
+        trial = self.trial
+        rows = slice(600)
+        dim = self.x.shape[1]
         x, y, units = self.x[rows], self.y[rows], trial.units[rows]
 
         def attempt(signs: np.ndarray) -> tuple[float, np.ndarray]:
@@ -204,7 +209,7 @@ class Images:
             if error <= enough:
                 break
             signs = np.where(self._sign_changes ^ flips[:dim], -1.0, 1.0)
-            error, flips = min(map(attempt, signs), key=lambda found: found[0])
+            error, flips = min(map(attempt, signs), key=lambda result: result[0])
         undone = np.array_equal(np.where(flips[:dim], -x, x), trial.x[rows])
         return np.flatnonzero(flips).tolist() if error <= enough and not undone else []
 

@@ -16,16 +16,20 @@ from gequiv.datasets.rows import CodedRows
 from gequiv.datasets.scaling import column_scaling
 from gequiv.symmetry.check import MIN_ROWS, SIGNIFICANT, Outcome
 
-MAX_ROWS, MAX_INPUTS = 2000, 1000
-UNITS, EQUATIONS, CHUNK_VALUES = 384, 12_000, 2**22
+MAX_ROWS = 2000
+MAX_INPUTS = 1000
+UNITS = 384
+EQUATIONS = 12_000
+CHUNK_VALUES = 2**22
 RIDGE = 1e-7
 MIN_CORRELATION = 0.6
 """Between the model and the targets. Below it, nothing is concluded."""
 BIAS = 1.5
 """A poor model overshoots where rows are sparse. On rough test surfaces, the logarithm of the slope
 was off by up to about this many times the share of the targets' deviation that the model missed."""
-TOLERANCE, NEAREST_MISTAKE = 1.1, 1.88
-"""The second is the least factor between two usual units: an angstrom over a bohr."""
+TOLERANCE = 1.1
+NEAREST_MISTAKE = 1.88
+"""The least factor between two usual units: an angstrom over a bohr."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +61,8 @@ def _judged(
             "cannot tell", f"The check needs {MIN_ROWS} rows, and at most {MAX_INPUTS:,} inputs."
         )
     shift, scale = column_scaling(rows.y)
-    y, model = (rows.y - shift) / scale, _integrated(rows, encoding) / scale
+    y = (rows.y - shift) / scale
+    model = _integrated(rows, encoding) / scale
     power, cross, model_power = np.sum(y * y), np.sum(y * model), np.sum(model * model)
     correlation = abs(cross) / np.sqrt(power * model_power) if cross else 0.0
     if correlation < MIN_CORRELATION:
@@ -92,8 +97,8 @@ def _disagreement(
             sentences.append("Give them in the targets' units over the inputs' units.")
         else:
             given = molecule.force_factor or 1
-            found = likely_mistake(given * span[0], given * span[1])
-            sentences.append(_unit_advice(given * size, found))
+            mistake = likely_mistake(given * span[0], given * span[1])
+            sentences.append(_unit_advice(given * size, mistake))
     return GradientVerdict("disagrees", " ".join(sentences), size if is_signed else -size)
 
 
@@ -107,39 +112,44 @@ def _sign_advice(molecule: MoleculeConfig | None) -> str:
     )
 
 
-def _unit_advice(factor: float, found: tuple[float, str] | None) -> str:
+def _unit_advice(factor: float, mistake: tuple[float, str] | None) -> str:
     if 1 / TOLERANCE < factor < TOLERANCE:
         return "Remove molecule.force_factor."
-    if found is None:
+    if mistake is None:
         return (
             "Check their units. To bring them to the energies' unit over the positions' unit, set "
             "molecule.force_factor."
         )
-    return f"That fits {found[1]}. If so, set molecule.force_factor = {found[0]:.10g}."
+    exact, cause = mistake
+    return f"That fits {cause}. If so, set molecule.force_factor = {exact:.10g}."
 
 
 def _integrated(rows: CodedRows, encoding: Encoding) -> np.ndarray:
     """(rows, outputs), with mean 0: a quadratic in each input plus random softplus units."""
     assert rows.gradients is not None
-    shift, scale = column_scaling(x := encoding.inputs(rows.x))
-    z, random = (x - shift) / scale, np.random.RandomState(0)
+    x = encoding.inputs(rows.x)
+    shift, scale = column_scaling(x)
+    z = (x - shift) / scale
     inputs, directions = z.shape[1], rows.x.shape[1]
+    random = np.random.RandomState(0)
     w = random.normal(size=(inputs, UNITS)) * random.uniform(0.5, 2, UNITS) / inputs**0.5
-    arguments, size = z @ w + random.normal(size=UNITS), 2 * inputs + UNITS
+    arguments = z @ w + random.normal(size=UNITS)
+    size = 2 * inputs + UNITS
     gram, moments = np.zeros((size, size)), np.zeros((size, rows.y.shape[1]))
     fitted = np.arange(0, len(z), -(-len(z) * directions // max(EQUATIONS, 8 * size)))
-    for own in np.array_split(fitted, -(-len(fitted) * directions * size // CHUNK_VALUES)):
-        goals, tangents = rows.gradients[own].swapaxes(1, 2), encoding.tangents(rows.x[own])
+    for chunk in np.array_split(fitted, -(-len(fitted) * directions * size // CHUNK_VALUES)):
+        goals = rows.gradients[chunk].swapaxes(1, 2)
+        tangents = encoding.tangents(rows.x[chunk])
         if tangents is None:
-            goals, along = goals * scale[:, None], np.tile(np.eye(inputs), (len(own), 1, 1))
+            goals = goals * scale[:, None]
+            along = np.tile(np.eye(inputs), (len(chunk), 1, 1))
         else:
             along = np.asarray(tangents.dense()) / scale
-        units = special.expit(arguments[own, None]) * (along @ w)
-        design = np.concatenate([along, along * z[own, None], units], axis=2).reshape(-1, size)
+        units = special.expit(arguments[chunk, None]) * (along @ w)
+        design = np.concatenate([along, along * z[chunk, None], units], axis=2).reshape(-1, size)
         gram += design.T @ design
         moments += design.T @ goals.reshape(len(design), -1)
     gram += RIDGE * (np.trace(gram) / size or 1) * np.eye(size)
-    model = np.hstack([z, z * z / 2, np.logaddexp(0, arguments)]) @ linalg.solve(
-        gram, moments, assume_a="pos"
-    )
+    weights = linalg.solve(gram, moments, assume_a="pos")
+    model = np.hstack([z, z * z / 2, np.logaddexp(0, arguments)]) @ weights
     return model - model.mean(axis=0)

@@ -23,8 +23,8 @@ PADDING = 16  # tables of similar width share one compiled program
 REACH = 30.0  # in deviations; inputs further out are clipped, to keep the outputs finite
 
 Weights = dict[str, jax.Array]
-State = tuple[Weights, optax.OptState]
-Rows = tuple[Array, Array, Array]
+_AdamState = tuple[Weights, optax.OptState]
+_Batch = tuple[Array, Array, Array]
 """Inputs, targets and a learning rate."""
 
 _DIRECTION = optax.chain(
@@ -74,7 +74,8 @@ class Probe:
         x_coding, y_coding = _Coding.fit(x, detailed), _Coding.fit(y)
         inputs, outputs = x_coding(x), y_coding(y)
         stopping = units // FOLDS % 7 == 0
-        weights, sparsity = [], SPARSITY if x_coding.knots else 0.0
+        sparsity = SPARSITY if x_coding.knots else 0.0
+        weights = []
         for fold in range(FOLDS):
             rest = units % FOLDS != fold
             rows, watched = np.flatnonzero(rest & ~stopping), np.flatnonzero(rest & stopping)
@@ -83,7 +84,8 @@ class Probe:
 
     def __call__(self, x: np.ndarray, units: np.ndarray) -> np.ndarray:
         """Predictions, each from the network that never saw that row's unit."""
-        inputs, shift, scale = self.x_coding(x), self.y_coding.shift, self.y_coding.scale
+        inputs = self.x_coding(x)
+        shift, scale = self.y_coding.shift, self.y_coding.scale
         outputs = np.empty((len(x), len(shift)))
         for fold, weights in enumerate(self.weights):
             rows = units % FOLDS == fold
@@ -104,9 +106,10 @@ def _predict(weights: Weights, x: np.ndarray) -> np.ndarray:
 
 
 @jax.jit
-def _descend(state: State, batches: Rows, sparsity: float) -> State:
-    def step(state: State, batch: Rows) -> tuple[State, None]:
-        (weights, moments), (x, y, rate) = state, batch
+def _descend(state: _AdamState, batches: _Batch, sparsity: float) -> _AdamState:
+    def step(state: _AdamState, batch: _Batch) -> tuple[_AdamState, None]:
+        weights, moments = state
+        x, y, rate = batch
         slopes = jax.grad(lambda w: jnp.square(_forward(w, x) - y).sum() / BATCH)(weights)
         with jax.numpy_dtype_promotion("standard"):  # Optax relies on it
             direction, moments = _DIRECTION.update(slopes, moments, weights)
@@ -138,7 +141,8 @@ def _train(
         "last_bias": np.zeros(y.shape[1]),
     }
     best = {name: jnp.asarray(value.astype(np.float32)) for name, value in initial.items()}
-    state, lowest = (best, _DIRECTION.init(best)), np.inf
+    lowest = np.inf
+    state = best, _DIRECTION.init(best)
     chunks = -(-steps // CHUNK_STEPS)
     progress = np.linspace(0, 1, chunks * CHUNK_STEPS, dtype=np.float32).reshape(chunks, -1)
     for rates in 0.01 * np.minimum(progress * 6, 1) * (1 + np.cos(np.pi * progress)):

@@ -28,7 +28,8 @@ class _Basis(NamedTuple):
     @classmethod
     def draw(cls, columns: np.ndarray, relevance: np.ndarray, frequency: float) -> Self:
         """Most directions lie in a few inputs, so that idle ones do not blur the rest."""
-        random, shares = np.random.RandomState(0), relevance / relevance.sum()
+        random = np.random.RandomState(0)
+        shares = relevance / relevance.sum()
         picks = random.multinomial(1, shares, (WAVES, 4)) * random.normal(size=(WAVES, 4, 1))
         used = np.arange(4) <= np.array([0, 1, 1, 3])[np.arange(WAVES) % 4, None]
         directions = frequency * (picks * used[..., None]).sum(axis=1).T
@@ -45,7 +46,8 @@ class _Basis(NamedTuple):
 
     def slopes(self, z: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """(rows, columns): the gradient of `self(z) @ weights`, for one output."""
-        z, curved = z[:, self.columns], WAVES + self.pairs.shape[1]
+        z = z[:, self.columns]
+        curved = WAVES + self.pairs.shape[1]
         sines = np.sin(z @ self.directions + self.phases) * (2 / WAVES) ** 0.5
         form = np.zeros((len(self.columns),) * 2)
         form[*self.pairs] = weights[WAVES:curved] * PRODUCT_SIZE
@@ -61,7 +63,7 @@ class _RidgeFit(NamedTuple):
 
     def relevance(self, z: np.ndarray) -> np.ndarray:
         """The root mean square of the slope along each of its inputs."""
-        slopes = [self.basis.slopes(z[:128], own) for own in self.weights.T[:8]]
+        slopes = [self.basis.slopes(z[:128], weights) for weights in self.weights.T[:8]]
         return np.sqrt(np.square(slopes).mean(axis=(0, 1))) + 1e-9
 
 
@@ -82,7 +84,8 @@ class RidgeProbe:
         return cls([_best(z[rows], values[rows], watched[rows]) for rows in others], *scalings)
 
     def __call__(self, x: np.ndarray, units: np.ndarray) -> np.ndarray:
-        z, (shift, scale) = _standard(x, *self.x_scaling), self.y_scaling
+        z = _standard(x, *self.x_scaling)
+        shift, scale = self.y_scaling
         outputs = np.empty((len(x), len(shift)))
         for fold, fit in enumerate(self.fits):
             rows = units % FOLDS == fold
@@ -98,7 +101,8 @@ def _best(z: np.ndarray, y: np.ndarray, watched: np.ndarray) -> _RidgeFit:
     """Each round draws its waves along the inputs that mattered to the best fit so far."""
     most = min(MAX_INPUTS, max(16, len(z) // 4))
     columns = np.argsort(-np.square(z.T @ y).sum(axis=1), kind="stable")[:most]
-    relevance, fits = np.ones(len(columns)), []
+    relevance = np.ones(len(columns))
+    fits = []
     for frequency in (1.0, *FREQUENCIES):
         fits.append(_solved(_Basis.draw(columns, relevance, frequency), z, y, watched))
         best = min(fits, key=lambda fit: fit.error)
@@ -108,8 +112,8 @@ def _best(z: np.ndarray, y: np.ndarray, watched: np.ndarray) -> _RidgeFit:
 
 def _solved(basis: _Basis, z: np.ndarray, y: np.ndarray, watched: np.ndarray) -> _RidgeFit:
     """With the penalty that does best on the `watched` rows."""
-    own, held = basis(z[~watched]), basis(z[watched])
-    gram, moments = own.T @ own, own.T @ y[~watched]
+    design, held = basis(z[~watched]), basis(z[watched])
+    gram, moments = design.T @ design, design.T @ y[~watched]
 
     def solve(gram: np.ndarray, moments: np.ndarray, penalty: float) -> np.ndarray:
         penalties = np.full(len(gram), penalty)

@@ -37,9 +37,10 @@ class _QuickTrial(Trial):
 
 def screened_rows(rep_in: Rep, rep_out: Rep) -> int:
     """How many rows to give `contradictions`: fewer if they are wide, or have many images."""
-    width, generators = rep_in.dim + rep_out.dim, min(rep_in.group.num_generators, MAX_GENERATORS)
     if max(rep_in.dim, rep_out.dim) > MAX_FEATURES:
         return 0
+    width = rep_in.dim + rep_out.dim
+    generators = min(rep_in.group.num_generators, MAX_GENERATORS)
     return int(np.clip(IMAGE_VALUES // ((width + 32) * max(generators, 4)), FEWEST_ROWS, MOST_ROWS))
 
 
@@ -62,8 +63,8 @@ def contradictions(
         gaps = {number: _suspicion(Images(trial, *actions[number])) for number in numbers}
         suspects = sorted(filter(gaps.get, numbers), key=lambda number: -gaps[number])
         for number in sorted(suspects[:MAX_SUSPECTS]):
-            if found := _contradiction(Images(trial, *actions[number])):
-                images, gap = found
+            if contradiction := _contradiction(Images(trial, *actions[number])):
+                images, gap = contradiction
                 signed = task == "regression" and not verdicts and trial.signal.value > GOOD_FIT
                 verdicts.append(Verdict(number, *disagreement(images, gap, "", names, signed)))
     return verdicts
@@ -89,10 +90,10 @@ def _suspicion(images: Images) -> float:
 
 def _contradiction(images: Images) -> tuple[Images, float] | None:
     """The images that contradict the rows, and the gap where the two overlap."""
-    trial, paired = images.trial, images.partners >= 0
+    paired = images.partners >= 0
     if paired.sum() >= MIN_ROWS and _is_plain(_mean(images, images.paired_gaps, paired), images):
         return images, float(np.sqrt(images.mismatches.mean()))
-    if len(images.strays()) <= trial.searched_inputs and (idle := images.idle_strays()):
+    if len(images.strays()) <= images.trial.searched_inputs and (idle := images.idle_strays()):
         images = images.holding(idle)
     covered = images.covered
     if covered.sum() < max(MIN_ROWS, 0.05 * len(covered)):

@@ -13,8 +13,9 @@ from gequiv.datasets.scaling import column_scaling
 from gequiv.symmetry import probe
 from gequiv.symmetry.evidence import Images, Mean
 
-STRETCHES, FOLDS = 20, 4
+STRETCHES = 20
 """The rows are cut into stretches in their order, since neighbours in a recording are alike."""
+FOLDS = 4
 PENALTY = 0.01
 SQUARES_GAIN = 0.25
 """The share of a line's squared error below which a fit with squares takes its place."""
@@ -37,13 +38,13 @@ def suspects(images: Images) -> list[Suspect]:
     on_rows, on_images = _ridge(trial.x, trial.y, images.x, stretches % FOLDS)
     # Far from the rows each fold's fit has a level of its own, so all folds predict each image.
     curved = np.mean([trial.probe(images.x, trial.units + fold) for fold in range(probe.FOLDS)], 0)
-    products = [_products(own, images.y) for own in (on_images, curved)]
-    found = []
+    products = [_products(predictions, images.y) for predictions in (on_images, curved)]
+    opposed = []
     for column in np.flatnonzero(_products(on_rows, trial.y).mean(axis=0) > LEAST_FIT).tolist():
-        means = [Mean.of(own[:, column], stretches) for own in products]
+        means = [Mean.of(terms[:, column], stretches) for terms in products]
         if all(mean.value < -LEAST_OPPOSITION and mean.bound(SIGNIFICANT) < 0 for mean in means):
-            found.append(Suspect(column, max(means, key=lambda mean: mean.value)))
-    return found
+            opposed.append(Suspect(column, max(means, key=lambda mean: mean.value)))
+    return opposed
 
 
 def _ridge(x: np.ndarray, y: np.ndarray, images: np.ndarray, folds: np.ndarray) -> np.ndarray:
@@ -51,10 +52,11 @@ def _ridge(x: np.ndarray, y: np.ndarray, images: np.ndarray, folds: np.ndarray) 
 
     A target such as an energy gets the inputs' squares too, since a line takes it for an odd one.
     """
-    both, y = _standard(np.array([x, images])), y - y.mean(axis=0)
+    both = _standard(np.array([x, images]))
+    y = y - y.mean(axis=0)
     straight = _held_out(both, y, folds)
     bent = _held_out(np.concatenate([both, _standard(both**2)], axis=2), y, folds)
-    errors = [np.square(own[0] - y).mean(axis=0) for own in (straight, bent)]
+    errors = [np.square(on_rows - y).mean(axis=0) for on_rows, _ in (straight, bent)]
     return np.where(errors[1] < SQUARES_GAIN * errors[0], bent, straight)
 
 
@@ -64,17 +66,18 @@ def _standard(both: np.ndarray) -> np.ndarray:
 
 
 def _held_out(both: np.ndarray, y: np.ndarray, folds: np.ndarray) -> np.ndarray:
-    weights, found = [], np.empty((2, *y.shape))
+    predictions = np.empty((2, *y.shape))
+    weights = []
     for fold in range(FOLDS):
         z = both[0, folds != fold]
         gram = z.T @ z + PENALTY * len(z) * np.eye(z.shape[1])
         weights.append(np.linalg.solve(gram, z.T @ y[folds != fold]))
-        found[0, folds == fold] = both[0, folds == fold] @ weights[-1]
-    found[1] = both[1] @ np.mean(weights, axis=0)
-    return found
+        predictions[0, folds == fold] = both[0, folds == fold] @ weights[-1]
+    predictions[1] = both[1] @ np.mean(weights, axis=0)
+    return predictions
 
 
-def _products(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+def _products(predictions: np.ndarray, y: np.ndarray) -> np.ndarray:
     """(rows, outputs), whose means are the columns' correlations."""
-    first, second = ((own - own.mean(axis=0)) / column_scaling(own)[1] for own in (one, other))
+    first, second = ((z - z.mean(axis=0)) / column_scaling(z)[1] for z in (predictions, y))
     return first * second
