@@ -1,6 +1,5 @@
-"""The config that `gequiv init` prints for a molecule. The energies settle the forces' sign."""
+"""What a first config holds, for a molecule. The energies settle the forces' sign."""
 
-import textwrap
 from pathlib import Path
 
 from gequiv.config.data import DataConfig
@@ -19,7 +18,7 @@ from gequiv.datasets.molecules.exchanges import (
 from gequiv.datasets.molecules.pairs import as_positions
 from gequiv.datasets.molecules.recognition import MoleculeArrays
 from gequiv.errors import InputError
-from gequiv.starter.table import commented, toml_value
+from gequiv.starter.layout import ConfigKey, ConfigTable, example_sweep, toml_value
 from gequiv.store.files import Json
 from gequiv.sweep.planning.checks import gradient_verdict
 from gequiv.symmetry.gradients import GradientVerdict
@@ -29,128 +28,128 @@ FIRST_SAMPLES = 1000
 MOST_HELD_OUT = 1000
 LBFGS_STEPS = 3000
 
-_REST = """
-[model]
-kind = "averaged"
-width = {width}
-activation = "{activation}"  # smooth, as forces and frequencies need
-
-[train]
-# A surface is fitted in float64. On a TPU, run with JAX_PLATFORMS=cpu.
-{optimizer}
-{steps}
-
-# `gequiv sweep` trains every combination of these lists.
-# [sweep]
-# range = {ranges}
-# seed = [0, 1]
-"""
+_MODEL = (
+    ConfigKey("kind", "averaged"),
+    ConfigKey("width", DEFAULT_WIDTH),
+    ConfigKey("activation", MODEL_DEFAULTS["activation"], "smooth, as forces and frequencies need"),
+)
 
 
-def molecule_starter(path: Path, table: Table, found: MoleculeArrays) -> str:
-    """A config that runs as it stands."""
-    if (energy := found.energy) is None:
+def molecule_config(path: Path, table: Table, arrays: MoleculeArrays) -> list[ConfigTable]:
+    """On the `arrays` of the `table` that was read from `path`."""
+    if arrays.energy is None:
         missing = f"{table.source} holds geometries, but no energies. Add one for each."
         raise InputError(table.unusable.get(XyzNames().energy, missing))
-    data, verdict = _settled(path, table, found)
-    assert data.molecule is not None
-    assert data.pool is not None
-    rows, atoms = len(table.frame), toml_value(" ".join(data.schema.elements))
-    notes = [f"{toml_value(table.source)} has {rows:,} geometries of {atoms}.", *data.notes]
-    if found.alternatives:
+    dataset, verdict = _settled(path, table, arrays)
+    molecule = dataset.molecule
+    assert molecule is not None
+    assert molecule.range is not None
+
+    rows = len(table.frame)
+    atoms = toml_value(" ".join(dataset.schema.elements))
+    notes = [f"{toml_value(table.source)} has {rows:,} geometries of {atoms}.", *dataset.notes]
+    if arrays.alternatives:
         notes.append(
-            f"It also holds {listed(found.alternatives)}. To fit another method, change both the "
+            f"It also holds {listed(arrays.alternatives)}. To fit another method, change both the "
             "energies and the forces below."
         )
     if verdict and verdict.outcome != "agrees":
         notes.append(f"Check the {verdict.subject}. {verdict.text}")
-    remark = "a guess: check it" if energy in found.guessed else "the energies"
-    lines = [
-        *(f"# {line}" for note in notes for line in textwrap.wrap(note, 96)),
-        "[data]",
-        f"path = {toml_value(path.absolute().as_posix())}",
-        commented(f"targets = {toml_value([energy])}", f"{remark}. No unit is converted"),
-        *_sizes(rows, len(data.pool.x) == rows),
-        "\n[molecule]",
-        *_names(data.molecule),
-        *_permutations(data),
-        commented(f"range = {data.molecule.range}", "the inputs are exp(-distance / range)"),
+
+    remark = "a guess: check it" if arrays.energy in arrays.guessed else "the energies"
+    data = [
+        ConfigKey("path", path.absolute().as_posix()),
+        ConfigKey("targets", [arrays.energy], f"{remark}. No unit is converted"),
+        *_sizes(rows),
     ]
-    ranges = [float(f"{factor * (data.molecule.range or 0):.2g}") for factor in (0.7, 1, 1.4)]
-    settings = {"width": DEFAULT_WIDTH, "ranges": ranges} | MODEL_DEFAULTS | _solver(data)
-    return "\n".join([*lines, _REST.format(**settings)])
-
-
-def _solver(data: Dataset) -> dict[str, str]:
-    """A unit has a weight for each pair of atoms, a bias, and a weight for each output."""
-    name, remark, steps = "lm", "Levenberg-Marquardt", DEFAULT_STEPS
-    if DEFAULT_WIDTH * (data.rep_in.dim + 1 + data.rep_out.dim) > MAX_UNKNOWNS:
-        name, remark, steps = "lbfgs", 'this net has too many weights for "lm"', LBFGS_STEPS
-    return {
-        "optimizer": commented(f'optimizer = "{name}"', remark),
-        "steps": commented(f"steps = {steps}", "more steps, rows and width all give a closer fit"),
-    }
+    if dataset.available != rows:
+        data.append(ConfigKey("drop_bad_rows", True))
+    range_key = ConfigKey("range", molecule.range, "the inputs are exp(-distance / range)")
+    ranges = [float(f"{factor * molecule.range:.2g}") for factor in (0.7, 1, 1.4)]
+    return [
+        ConfigTable("[data]", data, notes),
+        ConfigTable("[molecule]", [*_names(molecule), *_permutations(dataset), range_key]),
+        ConfigTable("[model]", _MODEL),
+        ConfigTable("[train]", _solver(dataset)),
+        example_sweep(range=ranges, seed=[0, 1]),
+    ]
 
 
 def _settled(
-    path: Path, table: Table, found: MoleculeArrays
+    path: Path, table: Table, arrays: MoleculeArrays
 ) -> tuple[Dataset, GradientVerdict | None]:
     """The whole rows. The energies say if the vectors are forces, gradients or neither."""
-    unknown: list[str | int] = [f"X{atom}" for atom in range(table.shape_of(found.positions)[0])]
-    data = DataConfig(targets=[str(found.energy)], test=0, validation=0, drop_bad_rows=True)
+    unknown: list[str | int] = [f"X{atom}" for atom in range(table.shape_of(arrays.positions)[0])]
+    data = DataConfig(targets=[str(arrays.energy)], test=0, validation=0, drop_bad_rows=True)
 
     def read(table: Table, vectors: Json) -> tuple[Dataset, GradientVerdict | None]:
-        own = MoleculeConfig(
-            positions=found.positions, elements=found.elements or unknown, **vectors
+        molecule = MoleculeConfig(
+            positions=arrays.positions, elements=arrays.elements or unknown, **vectors
         )
-        rows = load_dataset(data, SymmetryConfig(), table, molecule=own)
-        return rows, gradient_verdict(rows)
+        dataset = load_dataset(data, SymmetryConfig(), table, molecule=molecule)
+        return dataset, gradient_verdict(dataset)
 
-    key, other = ("gradients", "forces") if found.are_gradients else ("forces", "gradients")
-    rows, verdict = read(table, {key: found.vectors})
-    if verdict and verdict.outcome == "cannot tell" and found.vectors in found.guessed:
+    key, other = ("gradients", "forces") if arrays.are_gradients else ("forces", "gradients")
+    dataset, verdict = read(table, {key: arrays.vectors})
+    if verdict and verdict.outcome == "cannot tell" and arrays.vectors in arrays.guessed:
         return read(table, {})
     if verdict is None or verdict.factor > 0:
-        return rows, verdict
+        return dataset, verdict
     if is_xyz(path):  # a plain file's columns have no name, and take the one that is given
         table = read_table(path, Request(xyz=XyzNames(vectors=other)))
-    return read(table, {other: other if other in table.arrays and is_xyz(path) else found.vectors})
+    return read(table, {other: other if other in table.arrays and is_xyz(path) else arrays.vectors})
 
 
-def _names(molecule: MoleculeConfig) -> list[str]:
+def _sizes(rows: int) -> list[ConfigKey]:
+    share = 0.1 if rows <= 10 * MOST_HELD_OUT else MOST_HELD_OUT
+    keys = [
+        ConfigKey("test", share, "a fraction or a number of rows"),
+        ConfigKey("validation", share),
+    ]
+    if rows > 2 * FIRST_SAMPLES:
+        keys.append(ConfigKey("samples", FIRST_SAMPLES, "to train on; left out, all the rest"))
+    return keys
+
+
+def _names(molecule: MoleculeConfig) -> list[ConfigKey]:
     remarks = {"forces": "gradients have the other sign", "gradients": "forces have the other sign"}
     if isinstance(molecule.elements, list):
         remarks["elements"] = 'replace these, as in ["O", "H", "H"]'
     elif molecule.elements != ELEMENTS:
         remarks["elements"] = "the array"
-    given = [(key, toml_value(getattr(molecule, key))) for key in molecule.given(*remarks)]
-    lines = (commented(f"{key} = {value}", remarks[key]) for key, value in given)
-    return [f"positions = {toml_value(molecule.positions)}", *lines]
+    keys = (
+        ConfigKey(key, getattr(molecule, key), remarks[key]) for key in molecule.given(*remarks)
+    )
+    return [ConfigKey("positions", molecule.positions), *keys]
 
 
-def _sizes(rows: int, are_whole: bool) -> list[str]:
-    share = 0.1 if rows <= 10 * MOST_HELD_OUT else MOST_HELD_OUT
-    lines = [
-        commented(f"test = {share}", "a fraction or a number of rows"),
-        f"validation = {share}",
-    ]
-    if rows > 2 * FIRST_SAMPLES:
-        lines.append(commented(f"samples = {FIRST_SAMPLES}", "to train on; left out, all the rest"))
-    return lines + ["drop_bad_rows = true"] * (not are_whole)
-
-
-def _permutations(data: Dataset) -> list[str]:
-    elements = data.schema.elements
-    assert data.pool is not None
+def _permutations(dataset: Dataset) -> list[ConfigKey | str]:
+    elements = dataset.schema.elements
+    assert dataset.pool is not None
     if (count := exchange_count(elements)) == 1:
         return []
     if count <= MAX_DEFAULT_ORDER:
         return [
-            "# All like atoms are exchanged. If only some can be, list generators of those:",
-            f"# permutations = {exchanges(elements)}",
+            "All like atoms are exchanged. If only some can be, list generators of those:",
+            ConfigKey("permutations", exchanges(elements), is_example=True),
         ]
     return [
-        "# All exchanges of like atoms are too many to average over. These are generators of those",
-        "# among atoms that share a nearest neighbour. Add any others that the molecule makes.",
-        f"permutations = {local_exchanges(elements, as_positions(data.pool.x))}",
+        "All exchanges of like atoms are too many to average over. These are generators of those "
+        "among atoms that share a nearest neighbour. Add any others that the molecule makes.",
+        ConfigKey("permutations", local_exchanges(elements, as_positions(dataset.pool.x))),
+    ]
+
+
+def _solver(dataset: Dataset) -> list[ConfigKey | str]:
+    """A unit has a weight for each pair of atoms, a bias, and a weight for each output."""
+    if DEFAULT_WIDTH * (dataset.rep_in.dim + 1 + dataset.rep_out.dim) <= MAX_UNKNOWNS:
+        optimizer = ConfigKey("optimizer", "lm", "Levenberg-Marquardt")
+        steps = DEFAULT_STEPS
+    else:
+        optimizer = ConfigKey("optimizer", "lbfgs", 'this net has too many weights for "lm"')
+        steps = LBFGS_STEPS
+    return [
+        "A surface is fitted in float64. On a TPU, run with JAX_PLATFORMS=cpu.",
+        optimizer,
+        ConfigKey("steps", steps, "more steps, rows and width all give a closer fit"),
     ]
