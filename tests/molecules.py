@@ -10,21 +10,29 @@ AMMONIA = ["N", "H", "H", "H"], [[0, 0, 0.4], [0.95, 0, 0], [-0.5, 0.85, 0], [-0
 ETHANOL = (
     ["C", "C", "O", *"HHHHHH"],
     [
-        *([0, 0.56, 0], [1.17, -0.4, 0], [-1.2, -0.22, 0], [0.04, 1.2, 0.89], [0.04, 1.2, -0.89]),
-        *([2.12, 0.14, 0], [1.13, -1.04, 0.89], [1.13, -1.04, -0.89], [-1.95, 0.38, 0]),
+        [0, 0.56, 0],
+        [1.17, -0.4, 0],
+        [-1.2, -0.22, 0],
+        [0.04, 1.2, 0.89],
+        [0.04, 1.2, -0.89],
+        [2.12, 0.14, 0],
+        [1.13, -1.04, 0.89],
+        [1.13, -1.04, -0.89],
+        [-1.95, 0.38, 0],
     ],
 )
 
 
 def energy(elements, positions):
     """(...,) for (..., atoms, 3), which may be complex: a repulsion and an embedding term."""
-    sizes, total = [SIZES[element] for element in elements], 0
-    for i, own in enumerate(sizes):
+    sizes = [SIZES[element] for element in elements]
+    total = 0
+    for i, size in enumerate(sizes):
         density = 0
         for j, other in enumerate(sizes):
             if j != i:
                 gap = positions[..., i, :] - positions[..., j, :]
-                stretch = np.sqrt((gap * gap).sum(axis=-1)) / (own + other) - 1
+                stretch = np.sqrt((gap * gap).sum(axis=-1)) / (size + other) - 1
                 total = total + 0.5 * np.exp(-4 * stretch)
                 density = density + np.exp(-3 * stretch)
         total = total - 1.6 * np.sqrt(density)
@@ -33,17 +41,18 @@ def energy(elements, positions):
 
 def forces(elements, positions):
     """By the complex step, which is exact to rounding."""
-    found = np.empty(positions.shape)
+    pulls = np.empty(positions.shape)
     for atom, axis in np.ndindex(len(elements), 3):
         moved = positions.astype(complex)
         moved[..., atom, axis] += 1e-30j
-        found[..., atom, axis] = -energy(elements, moved).imag / 1e-30
-    return found
+        pulls[..., atom, axis] = -energy(elements, moved).imag / 1e-30
+    return pulls
 
 
 def sample(molecule=WATER, rows=80, seed=0, spread=0.05):
     """Arrays R, E and F of shaken, turned and shifted copies."""
-    (elements, rest), rng = molecule, np.random.default_rng(seed)
+    elements, rest = molecule
+    rng = np.random.default_rng(seed)
     turns = np.linalg.qr(rng.normal(size=(rows, 3, 3)))[0]
     shaken = np.array(rest) + spread * rng.normal(size=(rows, len(elements), 3))
     positions = shaken @ turns + rng.normal(size=(rows, 1, 3))
@@ -74,8 +83,8 @@ def xyz(elements, arrays, comment="{}", vectors="F"):
     for row, positions in enumerate(arrays["R"]):
         lines += [str(len(elements)), comment.format(f"{arrays['E'][row]:.10f}")]
         numbers = np.hstack([positions, arrays[vectors][row]]) if vectors else positions
-        for element, own in zip(elements, numbers, strict=True):
-            lines.append(" ".join([element, *(f"{number:15.10f}" for number in own)]))
+        for element, cells in zip(elements, numbers, strict=True):
+            lines.append(" ".join([element, *(f"{number:15.10f}" for number in cells)]))
     return "\n".join(lines) + "\n"
 
 

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 import gequiv as gq
-from gequiv.api import plan
 from gequiv.config.reading import read_config
 from gequiv.config.tables import SWEEPABLE
 from gequiv.models.kinds import Kinds
 from gequiv.models.runs import runs_of
+from tests.datasets.helpers import planned
 from tests.sweep.configs import config
 
 
@@ -63,7 +63,7 @@ def test_one_message_names_the_key_and_the_fix(tables, message):
 )
 def test_settings_that_do_not_go_together(tables, message):
     with pytest.raises(gq.InputError, match=message):
-        plan(read_config(tables))
+        planned(tables)
 
 
 def test_paths_and_overrides(tmp_path, monkeypatch):
@@ -112,8 +112,8 @@ def test_every_setting_changes_a_runs_name():
 def test_settings_that_do_not_apply_make_no_twins():
     sweep = {"optimizer": ["adam", "lm"], "learning_rate": [0.1, 0.2], "weight_decay": [0.1, 0.2]}
     runs = runs_of(read_config({"sweep": sweep}), 100, Kinds())
-    found = [(run.optimizer, run.learning_rate, run.dtype) for run in runs]
-    assert found == [("adam", 0.1, "float32"), ("adam", 0.2, "float32"), ("lm", None, "float64")]
+    settings = [(run.optimizer, run.learning_rate, run.dtype) for run in runs]
+    assert settings == [("adam", 0.1, "float32"), ("adam", 0.2, "float32"), ("lm", None, "float64")]
 
 
 @pytest.mark.parametrize(

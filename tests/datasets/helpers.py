@@ -3,7 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from gequiv.api import plan
 from gequiv.config.data import DataConfig
+from gequiv.config.reading import read_config
 from gequiv.config.symmetry import SymmetryConfig
 from gequiv.datasets.dataset import load_dataset
 
@@ -22,10 +24,27 @@ def whole(source, symmetry=None, **data):
     return load(source, symmetry, test=0, validation=0, **data)
 
 
+def configured(tables, source=None):
+    """The dataset of a whole config."""
+    config = read_config(tables)
+    return load_dataset(config.data, config.symmetry, source, molecule=config.molecule)
+
+
+def planned(tables, source=None):
+    """A config's sweep, whose runs are checked against its data."""
+    return plan(read_config(tables), source)
+
+
 def numbers(columns, rows=40):
     """Random floats under the names in a space-separated string."""
     names = columns.split()
     return pd.DataFrame(np.random.default_rng(0).normal(size=(rows, len(names))), columns=names)
+
+
+def serials():
+    """A rising ticket number, beside classes that come in blocks."""
+    steps = np.random.default_rng(0).integers(1, 9, 60)
+    return numbers("a b", 60).assign(ticket=steps.cumsum(), y=np.repeat(["p", "q", "p"], 20))
 
 
 GRID_GENERATORS = [

@@ -80,11 +80,12 @@ def screen(config):
 
     def timed(*arguments, check=checks.contradictions):
         start = time.process_time()
-        found = check(*arguments)
+        verdicts = check(*arguments)
         spent.append(time.process_time() - start)
-        return found
+        return verdicts
 
-    spent, checks.contradictions = [], timed
+    spent = []
+    checks.contradictions = timed
     with tempfile.TemporaryDirectory() as folder, contextlib.suppress(SystemExit):
         main(["train", config, "--out", folder])
     print(f"The check took {sum(spent):.2f} of {time.process_time():.1f} CPU seconds.")

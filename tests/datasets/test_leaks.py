@@ -1,17 +1,14 @@
 """No held-out row may be one that training has in effect met."""
 
 import itertools
-import tomllib
 
 import numpy as np
-import pandas as pd
 import pytest
 from scipy import ndimage, spatial
 
 import gequiv as gq
 from gequiv.errors import InputError
-from gequiv.starter.table import starter_config
-from tests.datasets.helpers import load, numbers, whole
+from tests.datasets.helpers import load, numbers, serials, whole
 
 
 def signals(rows=900, columns=5, seed=0):
@@ -84,11 +81,6 @@ def test_a_rounded_image_stays_with_its_row(rows, rounded):
     assert not np.isin(dataset.test.y, dataset.pool.y).any()
 
 
-def serials():
-    steps = np.random.default_rng(0).integers(1, 9, 60)
-    return numbers("a b", 60).assign(ticket=steps.cumsum(), y=np.repeat(["p", "q", "p"], 20))
-
-
 def test_a_rising_number_must_be_named():
     frame, task = serials(), {"task": "classification"}
     with pytest.raises(InputError, match="'ticket' seems to number the rows.*data.ignore"):
@@ -106,40 +98,3 @@ def test_a_clock_must_be_named_where_the_classes_come_in_blocks(ticket):
     with pytest.raises(InputError, match="'ticket' seems to number the rows"):
         whole(frame, **task)
     assert "ticket" in whole(frame.assign(y=["p", "q"] * 30), **task).schema.inputs
-
-
-def started(frame, tmp_path):
-    frame.to_csv(tmp_path / "t.csv", index=False)
-    text = starter_config(tmp_path / "t.csv")
-    return text, tomllib.loads(text)["data"]["ignore"]
-
-
-def test_init_ignores_a_rising_number(tmp_path):
-    text, ignored = started(serials(), tmp_path)
-    assert (ignored, '"ticket" is ignored, since it seems to' in text) == (["ticket"], True)
-
-
-MARGIN = numbers("a b margin", 300)
-FORMS = {
-    "sign": np.where(MARGIN["margin"] > 0, "up", "down"),
-    "bands": pd.cut(MARGIN["margin"], [-9, -0.5, 0.7, 9], labels=["low", "fair", "high"]),
-    "flag": (MARGIN["margin"] > 1).astype(int),
-    "other units": (32 - 1.8 * MARGIN["margin"]).round(2),
-}
-
-
-@pytest.mark.parametrize("form", FORMS)
-def test_init_ignores_what_gives_the_target_away(form, tmp_path):
-    frame = MARGIN.assign(state=FORMS[form])
-    text, ignored = started(frame, tmp_path)
-    assert (ignored, 'since it gives "state" away' in text) == (["margin"], True)
-    assert started(frame[["a", "b", "state", "margin"]], tmp_path)[1] == ["state"]
-
-
-def test_init_keeps_inputs_that_only_help(tmp_path):
-    close = MARGIN["margin"] + 0.2 * MARGIN["a"]
-    frame = MARGIN.assign(site=np.where(close > 0.5, "n", "s"), rare=np.arange(300) == 7)
-    for target in (close, np.where(close > 0, "up", "down")):
-        assert started(frame.drop(columns="site").assign(y=target), tmp_path)[1] == []
-    assert started(frame.assign(y=close + MARGIN["b"]), tmp_path)[1] == []
-    assert started(frame[["margin"]].assign(y=FORMS["sign"]), tmp_path)[1] == []

@@ -40,8 +40,8 @@ def test_wrong_signs_are_named_and_verdicts_repeat():
 
 def test_copies_of_a_row_do_not_shrink_a_standard_error():
     values = np.random.default_rng(0).normal(size=30)
-    found = Mean.of(np.tile(values, 9), np.tile(np.arange(30), 9))
-    assert (found.value, found.error) == pytest.approx((values.mean(), stats.sem(values)))
+    mean = Mean.of(np.tile(values, 9), np.tile(np.arange(30), 9))
+    assert (mean.value, mean.error) == pytest.approx((values.mean(), stats.sem(values)))
 
 
 def test_moved_classes():

@@ -5,10 +5,9 @@ import numpy as np
 import pytest
 
 import gequiv as gq
-from gequiv.api import plan
-from gequiv.config.reading import read_config
 from gequiv.sweep.planning.checks import symmetry_warnings
 from gequiv.symmetry.screen import contradictions
+from tests.datasets.helpers import configured
 from tests.symmetry.scenarios import LOPSIDED, RIGHT, WRONG, draw, ordered, signed
 
 EXPERIMENTS = Path(__file__).parents[2] / "experiments"
@@ -38,9 +37,8 @@ def test_rows_that_only_touch_their_images_raise_no_alarm(task):
 
 @pytest.mark.parametrize("name", WRONG)
 def test_a_wrong_symmetry_is_found(name):
-    assert [verdict.outcome for verdict in screened(*draw(WRONG[name], 600, 0.3, 0))] == [
-        "disagrees"
-    ]
+    (verdict,) = screened(*draw(WRONG[name], 600, 0.3, 0))
+    assert verdict.outcome == "disagrees"
 
 
 def test_a_small_gap_is_found_where_the_fit_is_close():
@@ -68,8 +66,8 @@ def test_the_wrong_generator_is_named_with_its_gap():
 @pytest.mark.usefixtures("real_data")
 def test_on_public_data(name, mistake):
     tables = tomllib.loads((EXPERIMENTS / f"{name}.toml").read_text())
-    assert symmetry_warnings(plan(read_config(tables)).dataset) == []
+    assert symmetry_warnings(configured(tables)) == []
     if mistake:
         tables["symmetry"] = {"generators": [tables["symmetry"]["generators"][0] | mistake]}
-        (warning,) = symmetry_warnings(plan(read_config(tables)).dataset)
+        (warning,) = symmetry_warnings(configured(tables))
         assert "generator 0" in warning

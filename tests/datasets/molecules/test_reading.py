@@ -1,24 +1,26 @@
-"""From a molecule's arrays to rows, a group and a starting config."""
+"""From a molecule's arrays to rows and a group."""
 
 import itertools
-import tomllib
 
 import numpy as np
 import pytest
 from scipy.spatial.distance import pdist
 
 import gequiv as gq
-from gequiv import api
-from gequiv.config.reading import read_config
 from gequiv.datasets.molecules.pairs import PairEncoding
 from tests import molecules
-from tests.molecules import AMMONIA, BOHR, ETHANOL, WATER, config, sample
+from tests.datasets.helpers import configured, planned
+from tests.molecules import BOHR, ETHANOL, WATER, config, sample
 
 ARRAYS = sample()
 
 
 def plan(tables, arrays=ARRAYS):
-    return api.plan(read_config(tables), arrays)
+    return planned(tables, arrays)
+
+
+def load(tables, arrays=ARRAYS):
+    return configured(tables, arrays)
 
 
 @pytest.mark.parametrize(
@@ -27,7 +29,7 @@ def plan(tables, arrays=ARRAYS):
 )
 def test_the_group_moves_the_inputs_as_exchanging_atoms_does(elements, permutations, order):
     arrays = sample((elements, ETHANOL[1][:5]), 10)
-    data = plan(config([*elements], molecule={"permutations": permutations}), arrays).dataset
+    data = load(config([*elements], molecule={"permutations": permutations}), arrays)
     positions = data.pool.x[0].reshape(5, 3)
 
     def inputs(order):
@@ -35,21 +37,21 @@ def test_the_group_moves_the_inputs_as_exchanging_atoms_does(elements, permutati
         return [np.exp(-np.linalg.norm(a - b) / data.molecule.range) for a, b in pairs]
 
     images = data.rep_in.orbit(data.encoding().inputs(data.pool.x[:1])[0])
-    found = [
-        own
-        for own in itertools.permutations(range(5))
-        if np.isclose(images, inputs(own), rtol=1e-12).all(axis=1).any()
+    exchanges = [
+        perm
+        for perm in itertools.permutations(range(5))
+        if np.isclose(images, inputs(perm), rtol=1e-12).all(axis=1).any()
     ]
-    assert len(found) == len(images) == order
-    assert all("".join(elements[atom] for atom in own) == elements for own in found)
-    assert all(tuple(own) in found for own in permutations or ())
+    assert len(exchanges) == len(images) == order
+    assert all("".join(elements[atom] for atom in perm) == elements for perm in exchanges)
+    assert all(tuple(perm) in exchanges for perm in permutations or ())
 
 
 def test_forces_gradients_and_a_factor_give_the_same_rows():
     arrays = ARRAYS | {"G": -ARRAYS["F"] * BOHR, "Z": np.tile([8, 1, 1], (80, 1))}
     other = {"forces": None, "gradients": "G", "force_factor": 1 / BOHR}
-    first = plan(config(data={"split": "tail"}), arrays).dataset
-    second = plan(config("Z", {"split": "tail"}, other), arrays).dataset
+    first = load(config(data={"split": "tail"}), arrays)
+    second = load(config("Z", {"split": "tail"}, other), arrays)
     assert first.schema.features == second.schema.features == ["O0-H1", "O0-H2", "H1-H2"]
     for data in (first, second):
         np.testing.assert_allclose(data.test.gradients, -ARRAYS["F"][-16:].reshape(16, 1, 9))
@@ -58,14 +60,15 @@ def test_forces_gradients_and_a_factor_give_the_same_rows():
 def test_turned_and_exchanged_copies_stay_on_one_side_of_the_split():
     turn = np.linalg.qr(np.random.default_rng(0).normal(size=(3, 3)))[0]
     copies = {"R": (ARRAYS["R"][:, [0, 2, 1]] @ turn + 5).round(5), "E": ARRAYS["E"]}
-    arrays = {key: np.concatenate([ARRAYS[key], own]) for key, own in copies.items()}
-    data = plan(config(molecule={"forces": None}), arrays).dataset
+    arrays = {key: np.concatenate([ARRAYS[key], copy]) for key, copy in copies.items()}
+    data = load(config(molecule={"forces": None}), arrays)
     assert not np.isin(data.test.y, data.pool.y).any()
 
 
 def test_the_shuffled_split_is_numpys_permutation():
     split = {"split": "shuffle", "seed": 143, "test": 11, "validation": 9}
-    data, order = plan(config(data=split)).dataset, np.random.RandomState(143).permutation(80)
+    data = load(config(data=split))
+    order = np.random.RandomState(143).permutation(80)
     parts = data.training_rows(20, 5), data.pool, data.validation, data.test
     for rows, wanted in zip(parts, [order[:20], *np.split(order, [60, 69])], strict=True):
         np.testing.assert_array_equal(rows.y[:, 0], ARRAYS["E"][wanted])
@@ -73,7 +76,8 @@ def test_the_shuffled_split_is_numpys_permutation():
 
 def test_the_defaults_are_smooth_and_follow_the_unit_of_length():
     tables = {key: config()[key] for key in ("data", "molecule")}
-    (run,), (in_bohr,) = plan(tables).runs, plan(tables, ARRAYS | {"R": ARRAYS["R"] / BOHR}).runs
+    (run,) = plan(tables).runs
+    (in_bohr,) = plan(tables, ARRAYS | {"R": ARRAYS["R"] / BOHR}).runs
     assert (run.activation, run.optimizer, run.dtype) == ("softplus", "lm", "float64")
     assert run.range == pytest.approx(2 * (1.07 + 2 * 0.74) / 3, 0.05)
     assert in_bohr.range == pytest.approx(run.range / BOHR, 0.05)
@@ -95,7 +99,8 @@ def test_training_keeps_every_direction_that_changes_a_distance(atoms):
 
 
 def changed(key, where, value):
-    arrays = {name: own.copy() for name, own in ARRAYS.items()} | {"Z": np.tile([8, 1, 1], (80, 1))}
+    arrays = {name: array.copy() for name, array in ARRAYS.items()}
+    arrays["Z"] = np.tile([8, 1, 1], (80, 1))
     arrays[key][where] = value
     return arrays
 
@@ -143,7 +148,7 @@ def test_a_held_out_file_must_have_the_same_atoms_but_needs_no_forces(tmp_path):
     paths = {"path": tmp_path / "a.xyz", "test_path": tmp_path / "b.xyz"}
     paths["path"].write_text(molecules.xyz(WATER[0], ARRAYS))
     paths["test_path"].write_text(molecules.xyz(WATER[0], sample(seed=1), vectors=None))
-    data = plan(config(None, paths), None).dataset
+    data = load(config(None, paths), None)
     assert (data.test.gradients, data.validation.gradients.shape) == (None, (8, 1, 9))
     assert "b.xyz has no gradients" in data.notes[0]
     paths["test_path"].write_text(molecules.xyz("HOH", ARRAYS))
@@ -155,107 +160,7 @@ def test_a_held_out_file_must_have_the_same_atoms_but_needs_no_forces(tmp_path):
 
 def test_strange_labels_unused_forces_and_coarse_energies_get_a_note():
     arrays = ARRAYS | {"E": (ARRAYS["E"] - 2000).astype(np.float32)}
-    label, forces, energies = plan(
-        config(["O", "H", "Hh"], (), {"forces": None}), arrays
-    ).dataset.notes
+    label, forces, energies = load(config(["O", "H", "Hh"], (), {"forces": None}), arrays).notes
     assert "No element is called 'Hh'" in label
     assert "also holds 'F'" in forces
     assert "float32" in energies
-
-
-def started(path):
-    text = api.starter(str(path))
-    return text, tomllib.loads(text), plan(tomllib.loads(text), None)
-
-
-@pytest.mark.parametrize(
-    ("names", "sign", "key"), [("R E F z", 1, "forces"), ("c b a d", -1, "gradients")]
-)
-def test_init_recognises_arrays_by_their_names_or_their_numbers(names, sign, key, tmp_path):
-    arrays, (positions, energy, vectors, elements) = sample(AMMONIA), names.split()
-    own = {vectors: sign * arrays["F"], "charge": np.zeros(80), energy: arrays["E"][:, None]}
-    np.savez(tmp_path / "m.npz", **own, **{positions: arrays["R"], elements: AMMONIA[0]})
-    _, tables, sweep = started(tmp_path / "m.npz")
-    assert tables["data"]["targets"] == [energy]
-    assert tables["molecule"].items() >= {"positions": positions, key: vectors}.items()
-    assert sweep.dataset.rep_in.group.order == 6
-
-
-def test_init_reads_the_sign_of_a_plain_file_and_converts_nothing(tmp_path):
-    path = tmp_path / "m.xyz"
-    path.write_text(molecules.xyz(WATER[0], ARRAYS | {"F": -BOHR * ARRAYS["F"]}))
-    text, tables, _ = started(path)
-    assert tables["molecule"] == {"positions": "positions", "gradients": "gradients", "range": 1.7}
-    assert "force_factor = 1.88972" in text
-
-
-@pytest.mark.parametrize("head", ["Properties=species:S:1:pos:R:3 energy={}", "energy={}"])
-def test_init_keeps_the_forces_that_only_the_first_frame_lacks(head, tmp_path):
-    pytest.importorskip("ase")
-    bare = molecules.xyz(WATER[0], sample(rows=1, seed=1), head, None)
-    (tmp_path / "m.xyz").write_text(bare + molecules.xyz(WATER[0], ARRAYS, molecules.EXTENDED))
-    _, tables, sweep = started(tmp_path / "m.xyz")
-    assert (tables["molecule"]["forces"], sweep.dataset.files[0].used) == ("forces", 80)
-
-
-@pytest.mark.parametrize(
-    "names",
-    [
-        ("xtb_energy", "xtb_forces", "cc_energy", "cc_forces"),
-        ("E_xtb", "F_xtb", "E_cc", "F_cc"),
-        ("REF_energy", "REF_forces", "energy", "MACE_forces"),
-    ],
-)
-def test_init_pairs_the_energies_and_the_forces_of_one_method(names, tmp_path):
-    energy, forces, *others = names
-    arrays = {others[1]: ARRAYS["F"], energy: ARRAYS["E"] / 3, others[0]: ARRAYS["E"]}
-    np.savez(tmp_path / "m.npz", **arrays, **{forces: ARRAYS["F"] / 3}, R=ARRAYS["R"], z=[8, 1, 1])
-    text, tables, _ = started(tmp_path / "m.npz")
-    assert (tables["data"]["targets"], tables["molecule"]["forces"]) == ([energy], forces)
-    assert all(repr(name) in text for name in others)
-
-
-def test_init_takes_no_counter_for_the_energy(tmp_path):
-    pytest.importorskip("ase")
-    head = molecules.EXTENDED.replace("energy", "step")
-    (tmp_path / "m.xyz").write_text(molecules.xyz(WATER[0], ARRAYS | {"E": np.arange(80)}, head))
-    with pytest.raises(gq.InputError, match="no energies"):
-        api.starter(str(tmp_path / "m.xyz"))
-
-
-@pytest.mark.parametrize(("atoms", "solver"), [(22, "lm"), (23, "lbfgs")])
-def test_init_chooses_a_solver_that_takes_the_molecule(atoms, solver, tmp_path):
-    arrays = molecules.cluster(atoms, rows=160)
-    np.savez(tmp_path / "m.npz", **arrays, z=np.arange(1, atoms + 1))
-    assert started(tmp_path / "m.npz")[2].runs[0].optimizer == solver
-
-
-def test_init_narrows_a_large_group_to_the_atoms_that_share_a_neighbour(tmp_path):
-    (tmp_path / "m.xyz").write_text(molecules.xyz(ETHANOL[0], sample(ETHANOL, 20)))
-    assert started(tmp_path / "m.xyz")[2].dataset.rep_in.group.order == 3 * 2 * 2
-
-
-def test_init_takes_neither_velocities_for_forces_nor_a_kinetic_energy(tmp_path):
-    others = {"v": sample(seed=1)["F"], "kinetic_energy": ARRAYS["E"][::-1], "z": [8, 1, 1]}
-    np.savez(tmp_path / "m.npz", **others, R=ARRAYS["R"], potential_energy=ARRAYS["E"])
-    text, tables, sweep = started(tmp_path / "m.npz")
-    assert tables["data"]["targets"] == ["potential_energy"]
-    assert not sweep.dataset.has_gradients
-    assert "also holds 'v'" in text
-
-
-@pytest.mark.parametrize(
-    "arrays",
-    [
-        {"X": ARRAYS["R"], "y": ARRAYS["E"], "mass": np.ones((80, 3), int)},
-        {"pos": ARRAYS["R"], "force": ARRAYS["F"]},
-    ],
-)
-def test_init_takes_no_cloud_of_points_for_a_molecule(arrays, tmp_path):
-    np.savez(tmp_path / "m.npz", **arrays)
-    assert "molecule" not in started(tmp_path / "m.npz")[1]
-
-
-def test_a_plain_table_may_still_end_in_xyz(tmp_path):
-    np.savetxt(tmp_path / "land.xyz", ARRAYS["R"][:, 0], header="x y z")
-    assert started(tmp_path / "land.xyz")[2].dataset.schema.inputs == ["x", "y"]

@@ -2,23 +2,18 @@ import re
 import tomllib
 
 import numpy as np
+import pandas as pd
 import pytest
 
-from gequiv.api import plan
-from gequiv.config.data import DataConfig
-from gequiv.config.reading import read_config
-from gequiv.config.symmetry import SymmetryConfig
-from gequiv.datasets.dataset import load_dataset
 from gequiv.errors import InputError
-from gequiv.starter.table import starter_config
-from tests.datasets.helpers import numbers
+from gequiv.starter.config import starter_config
+from tests.datasets.helpers import configured, numbers, planned, serials
 
 
 def loaded(text):
-    config = tomllib.loads(text)
-    assert {"data", "model", "train"} <= set(config)
-    symmetry = SymmetryConfig(**config.get("symmetry", {}))
-    return load_dataset(DataConfig(**config["data"]), symmetry)
+    tables = tomllib.loads(text)
+    assert {"data", "model", "train"} <= set(tables)
+    return configured(tables)
 
 
 def test_without_a_file():
@@ -58,7 +53,7 @@ def test_arrays_and_labels(tmp_path):
 def test_the_solver_suits_the_task_and_the_size(y, optimizer, tmp_path):
     np.savez(tmp_path / "a.npz", X=numbers("a b", len(y)), y=y)
     tables = tomllib.loads(starter_config(tmp_path / "a.npz"))
-    assert {run.optimizer for run in plan(read_config(tables)).runs} == {optimizer}
+    assert {run.optimizer for run in planned(tables).runs} == {optimizer}
 
 
 def test_one_column_is_not_enough(tmp_path):
@@ -72,3 +67,40 @@ def test_the_public_files(real_data):
     paths = [path for folder in folders for path in (real_data / folder).iterdir()]
     targets = {loaded(starter_config(path)).schema.targets[0] for path in paths}
     assert targets == {"Y[0]", "stabf", "class", "result"}
+
+
+def started(frame, tmp_path):
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    text = starter_config(tmp_path / "t.csv")
+    return text, tomllib.loads(text)["data"]["ignore"]
+
+
+def test_init_ignores_a_rising_number(tmp_path):
+    text, ignored = started(serials(), tmp_path)
+    assert (ignored, '"ticket" is ignored, since it seems to' in text) == (["ticket"], True)
+
+
+MARGIN = numbers("a b margin", 300)
+FORMS = {
+    "sign": np.where(MARGIN["margin"] > 0, "up", "down"),
+    "bands": pd.cut(MARGIN["margin"], [-9, -0.5, 0.7, 9], labels=["low", "fair", "high"]),
+    "flag": (MARGIN["margin"] > 1).astype(int),
+    "other units": (32 - 1.8 * MARGIN["margin"]).round(2),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_init_ignores_what_gives_the_target_away(form, tmp_path):
+    frame = MARGIN.assign(state=FORMS[form])
+    text, ignored = started(frame, tmp_path)
+    assert (ignored, 'since it gives "state" away' in text) == (["margin"], True)
+    assert started(frame[["a", "b", "state", "margin"]], tmp_path)[1] == ["state"]
+
+
+def test_init_keeps_inputs_that_only_help(tmp_path):
+    close = MARGIN["margin"] + 0.2 * MARGIN["a"]
+    frame = MARGIN.assign(site=np.where(close > 0.5, "n", "s"), rare=np.arange(300) == 7)
+    for target in (close, np.where(close > 0, "up", "down")):
+        assert started(frame.drop(columns="site").assign(y=target), tmp_path)[1] == []
+    assert started(frame.assign(y=close + MARGIN["b"]), tmp_path)[1] == []
+    assert started(frame[["margin"]].assign(y=FORMS["sign"]), tmp_path)[1] == []
