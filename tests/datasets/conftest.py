@@ -1,0 +1,1 @@
+from tests.datasets.helpers import one_blas_thread  # noqa: F401
