@@ -109,3 +109,18 @@ def test_init_takes_no_cloud_of_points_for_a_molecule(arrays, tmp_path):
 def test_a_plain_table_may_still_end_in_xyz(tmp_path):
     np.savetxt(tmp_path / "land.xyz", ARRAYS["R"][:, 0], header="x y z")
     assert started(tmp_path / "land.xyz")[2].dataset.schema.inputs == ["x", "y"]
+
+
+@pytest.mark.parametrize(
+    ("rows", "sizes"),
+    [
+        (2000, {"test": 0.1, "validation": 0.1}),
+        (2001, {"test": 0.1, "validation": 0.1, "samples": 1000}),
+        (10_001, {"test": 1000, "validation": 1000, "samples": 1000}),
+    ],
+)
+def test_init_takes_only_some_of_many_geometries(rows, sizes, tmp_path):
+    arrays = sample(rows=rows)
+    np.savez(tmp_path / "m.npz", R=arrays["R"], E=arrays["E"], z=WATER[0])
+    data = tomllib.loads(starter_config(tmp_path / "m.npz"))["data"]
+    assert data == {"path": (tmp_path / "m.npz").as_posix(), "targets": ["E"], **sizes}
