@@ -89,15 +89,15 @@ def init(
 @app.command()
 def check(config: ConfigFile, overrides: Overrides = None, models: Models = None) -> None:
     """Show the plan and its cost, and test each generator and any gradients against the data."""
-    from gequiv import api
     from gequiv.cli import printing
     from gequiv.config.reading import read_config
     from gequiv.sweep.execution.starts import Starts
     from gequiv.sweep.planning import checks, overview
     from gequiv.sweep.planning.costs import Hardware
+    from gequiv.sweep.planning.plan import plan
 
-    planned = api.plan(read_config(config, overrides or []), models=imported_models(models))
-    Starts(planned, None)
+    planned = plan(read_config(config, overrides or []), models=imported_models(models))
+    Starts(planned, None)  # which refuses weights that do not fit
     hardware = Hardware.here()
     print(printing.plan(planned, hardware, overview.programs(planned, hardware)), flush=True)
     verdicts = checks.verdicts(planned.dataset)
@@ -162,7 +162,7 @@ def resume(
     distributed: Distributed = False,
 ) -> None:
     """Finish the work in DIR."""
-    from gequiv.api import stored_config, suspecting_config
+    from gequiv.cli.resuming import stored_config, suspecting_config
 
     with suspecting_config(directory):
         settings = stored_config(directory, data, overrides or [])
@@ -210,7 +210,7 @@ def predict(
     models: Models = None,
 ) -> None:
     """Predict the targets of each row of FILE; for a molecule, its energies and forces."""
-    from gequiv.api import write_predictions
+    from gequiv.cli.predicting import write_predictions
 
     count, name = write_predictions(directory, file, out, run, imported_models(models))
     print(f"Wrote {count:,} predictions of run {name} to {out}")

@@ -156,7 +156,9 @@ def test_the_advice_for_a_damaged_file_mends_it(gequiv):
 
 
 def test_a_shortage_of_memory_gets_one_message(gequiv, monkeypatch):
-    monkeypatch.setattr("gequiv.api.plan", lambda *_, **__: np.empty(2**60, np.uint8))
+    monkeypatch.setattr(
+        "gequiv.sweep.planning.plan.plan", lambda *_, **__: np.empty(2**60, np.uint8)
+    )
     status, _, err = gequiv("check c.toml")
     assert (status, err.count("\n"), "memory ran out (Unable to allocate" in err) == (2, 1, True)
 

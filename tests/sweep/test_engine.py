@@ -9,13 +9,13 @@ import pandas as pd
 import pytest
 
 import gequiv as gq
-from gequiv import api
 from gequiv.config.reading import read_config
 from gequiv.datasets.synthetic.target import Target
 from gequiv.models.architecture import Architecture
 from gequiv.sweep.execution import metrics
 from gequiv.sweep.execution.work import PackWork
 from gequiv.sweep.planning.costs import Hardware
+from gequiv.sweep.planning.plan import plan
 from gequiv.train.problem import sharing
 from gequiv.train.runtime import program
 from gequiv.train.runtime.driver import Driver
@@ -83,7 +83,7 @@ def grid(tmp_path_factory):
 
 def test_each_seed_of_a_pack_has_its_own_rows(grid):
     tables, folder, results = grid
-    data = api.plan(read_config(tables)).dataset
+    data = plan(read_config(tables)).dataset
     for seed in (0, 2):
         row = results[results["seed"] == seed].iloc[0]
         x, y, *_ = data.training_rows(40, seed)

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 import gequiv as gq
-from gequiv import api
 from gequiv.config.reading import read_config
 from gequiv.datasets.scaling import Scaling
 from gequiv.sweep.execution.preparation import Preparation
 from gequiv.sweep.planning import sweep as planning
+from gequiv.sweep.planning.plan import plan
 from tests.molecules import AMMONIA, cluster, config, sample
 
 ARRAYS = sample(AMMONIA, 30)
@@ -19,7 +19,7 @@ ARRAYS["F"] += np.random.default_rng(0).normal(0, 0.3, ARRAYS["F"].shape)  # a n
 
 
 def prepared(tables, arrays):
-    sweep = api.plan(read_config(tables), arrays)
+    sweep = plan(read_config(tables), arrays)
     data = sweep.dataset
     x = data.encoding().inputs(data.pool.x)
     return sweep, Preparation(

@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 import gequiv as gq
-from gequiv import api
 from gequiv.config.reading import read_config
+from gequiv.sweep.planning.plan import plan
 
 X = np.random.default_rng(0).normal(size=(50, 3)) * [0.01, 0.01, 300] + [1, 1, -2000]
 SWAP = {"generators": [{"perm": [1, 0, 2], "output_perm": [1, 0]}]}
@@ -90,6 +90,6 @@ def test_bad_gradients_are_refused(tables, arrays, message, tmp_path):
 def test_columns_of_gradients_are_no_inputs():
     frame = pd.DataFrame(X.repeat(2, axis=1)[:, :5], columns=["a", "dy/da", "b", "dy/db", "y"])
     tables = {"data": {"targets": ["y"], "gradients": ["dy/da", "dy/db"]}}
-    data = api.plan(read_config(tables), frame).dataset
+    data = plan(read_config(tables), frame).dataset
     assert data.schema.inputs == ["a", "b"]
     assert "in the inputs 'a', 'b', in that order" in data.notes[-1]

@@ -8,11 +8,11 @@ import pytest
 from flax import nnx
 
 import gequiv as gq
-from gequiv import api
 from gequiv.config.reading import read_config
 from gequiv.report import summarize
 from gequiv.sweep.execution import preparation
 from gequiv.sweep.planning import checks
+from gequiv.sweep.planning.plan import plan
 from tests.sweep.configs import SWAP
 
 LEFT, RIGHT = np.random.default_rng(0).normal(size=(2, 500))
@@ -52,7 +52,7 @@ def test_a_contradicted_symmetry_is_refused_if_every_run_relies_on_it(kinds, tmp
 @pytest.mark.parametrize("kind", ["residual", "free"])
 def test_a_run_that_can_break_the_symmetry_lets_the_sweep_begin(kind):
     config = read_config(tables(["y"]) | {"sweep": {"kind": ["len", kind]}})
-    (warning,) = checks.checked_before_training(api.plan(config, DIFFERENCE, MODELS))
+    (warning,) = checks.checked_before_training(plan(config, DIFFERENCE, MODELS))
     assert "contradict generator 0" in warning
 
 

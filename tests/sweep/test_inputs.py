@@ -6,9 +6,9 @@ import pytest
 from flax import nnx
 
 import gequiv as gq
-from gequiv import api
 from gequiv.config.reading import read_config
 from gequiv.sweep.execution.claim import claimed
+from gequiv.sweep.planning.plan import plan
 
 RNG = np.random.default_rng(0)
 TOKENS, X = RNG.integers(9, size=(60, 3)), RNG.normal(size=(60, 2))
@@ -18,7 +18,7 @@ MODELS = {"mine": lambda rep_in, rep_out, run, rngs: nnx.Linear(rep_in.dim, 1, r
 
 def begin(folder, arrays, kind="mine", **data):
     tables = {"data": {"targets": ["y"], **data}, "model": {"kind": kind}}
-    with claimed(folder, api.plan(read_config(tables), arrays | {"y": Y}, MODELS)):
+    with claimed(folder, plan(read_config(tables), arrays | {"y": Y}, MODELS)):
         pass
 
 
@@ -52,7 +52,7 @@ def test_a_categorical_column_gives_each_of_its_orbits():
     def net(*features, width=2):
         model = {"kind": "len", "orbits": [{"feature": name} for name in features], "width": width}
         tables = {"data": {"targets": ["y"]}, "symmetry": {"generators": [mirror]}, "model": model}
-        sweep = api.plan(read_config(tables), frame)
+        sweep = plan(read_config(tables), frame)
         return sweep.architecture(sweep.runs[0]).net
 
     assert net("side").neurons == 2 * (2 + 1)
@@ -63,7 +63,7 @@ def test_a_frame_of_big_endian_numbers_is_read():
     frame = pd.DataFrame({"a": X[:, 0], "k": TOKENS[:, 0], "y": Y})
     config = read_config({"data": {"targets": ["y"], "categorical": ["k"]}})
     swapped = frame.astype({"a": ">f8", "k": ">i4", "y": ">f8"})
-    found, wanted = (api.plan(config, own).dataset.fingerprint for own in (swapped, frame))
+    found, wanted = (plan(config, own).dataset.fingerprint for own in (swapped, frame))
     assert found == wanted
 
 

@@ -2,12 +2,12 @@ import jax
 import numpy as np
 import pytest
 
-from gequiv.api import plan
 from gequiv.config.reading import read_config
 from gequiv.sweep.execution.starts import Starts
 from gequiv.sweep.execution.work import PackWork
 from gequiv.sweep.planning.costs import Hardware
 from gequiv.sweep.planning.packs import make_packs
+from gequiv.sweep.planning.plan import plan
 from gequiv.sweep.planning.programs import ProgramSpec
 from tests.devices import abstract_device, lowered
 from tests.sweep.configs import config

@@ -3,12 +3,12 @@ from dataclasses import replace
 import jax
 import pytest
 
-from gequiv.api import plan
 from gequiv.config.reading import read_config
 from gequiv.sweep.execution.starts import Starts
 from gequiv.sweep.execution.work import PackWork
 from gequiv.sweep.planning.costs import Hardware
 from gequiv.sweep.planning.packs import make_packs, pack_bytes
+from gequiv.sweep.planning.plan import plan
 from gequiv.sweep.planning.programs import ProgramSpec
 from tests.sweep.configs import config
 

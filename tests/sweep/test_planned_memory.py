@@ -1,8 +1,8 @@
 import numpy as np
 
-from gequiv.api import plan
 from gequiv.config.reading import read_config
 from gequiv.sweep.planning.costs import Costs
+from gequiv.sweep.planning.plan import plan
 from tests.devices import abstract_device
 
 

@@ -9,8 +9,8 @@ import pytest
 from flax import nnx
 
 import gequiv as gq
-from gequiv.api import plan
 from gequiv.config.reading import read_config
+from gequiv.sweep.planning.plan import plan
 from gequiv.train.problem.batch import Batch
 from gequiv.train.problem.problem import Mode
 from tests.sweep.configs import config

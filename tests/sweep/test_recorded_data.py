@@ -7,12 +7,12 @@ import pandas as pd
 import pytest
 
 import gequiv as gq
-from gequiv.api import plan
 from gequiv.config.reading import read_config
 from gequiv.datasets import splits
 from gequiv.datasets.io import delimited
 from gequiv.store.splits import SPLIT
 from gequiv.sweep.execution.claim import claimed
+from gequiv.sweep.planning.plan import plan
 from tests.datasets.helpers import numbers
 
 ROWS = numbers("a b c y", 340)

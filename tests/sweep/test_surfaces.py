@@ -13,11 +13,11 @@ import pytest
 import tomli_w
 
 import gequiv as gq
-from gequiv import api
 from gequiv.cli import main
 from gequiv.config.reading import read_config
 from gequiv.datasets.io.writing import write_xyz
 from gequiv.models.surface import xyz_names
+from gequiv.sweep.planning.plan import plan
 from tests import molecules
 from tests.molecules import BOHR, WATER, config, sample
 
@@ -211,7 +211,7 @@ def test_the_calculator_names_its_extra(monkeypatch):
 
 def test_weights_to_start_from_bring_their_range(directory):
     tables = config(model={"width": 16}, train={"init_from": directory})
-    assert [run.range for run in api.plan(read_config(tables), NEW).runs] == [4.0]
+    assert [run.range for run in plan(read_config(tables), NEW).runs] == [4.0]
 
 
 def test_a_directory_refuses_other_forces(directory, tmp_path, capsys):

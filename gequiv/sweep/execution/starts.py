@@ -9,12 +9,8 @@ import jax
 import numpy as np
 import pandas as pd
 
-from gequiv.config.tables import Config
-from gequiv.datasets.dataset import load_dataset
-from gequiv.datasets.earlier import Earlier
 from gequiv.errors import InputError, StorageError
-from gequiv.groups.rebuilding import rebuilding
-from gequiv.models.loading import FinishedRun, read_recorded, read_run
+from gequiv.models.loading import FinishedRun, read_run
 from gequiv.models.own import require_same_model
 from gequiv.store.checkpoints import Checkpoints
 from gequiv.store.directory import start_path
@@ -107,21 +103,6 @@ class Starts:
                 )
         architecture = self._sweep.architecture(run)
         require_same_model(source.get("signature"), architecture, run.kind, other_run=True)
-
-
-def data_of_starts(config: Config) -> list[Earlier]:
-    """What each directory in `init_from` knows of its rows. `Starts` refuses one that is faulty."""
-    found = []
-    for path in map(Path, filter(None, config.grid()["init_from"])):
-        with suppress(InputError):
-            recorded = read_recorded(path)
-            found.append(earlier := recorded.earlier(path))
-            if earlier.split is None and (own := recorded.config).data.path:
-                with rebuilding():
-                    data = load_dataset(own.data, own.symmetry, None, earlier, own.molecule)
-                if data.fingerprint == earlier.record.fingerprint:
-                    found[-1] = earlier._replace(split=data.split())
-    return found
 
 
 def _best_or(default: str, results: pd.DataFrame) -> str:

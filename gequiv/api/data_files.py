@@ -1,0 +1,25 @@
+"""The data files that no output may overwrite."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from gequiv.config.reading import PATH_KEYS
+from gequiv.config.tables import Config
+from gequiv.errors import InputError, StorageError
+from gequiv.models.loading import read_recorded
+from gequiv.store.files import PathLike, local_path
+
+
+def data_files(config: Config) -> list[str]:
+    """Those that a config names."""
+    return [file for key in PATH_KEYS if (file := getattr(config.data, key))]
+
+
+def trained_on(directory: PathLike) -> list[str]:
+    """Where a run directory's data files were when it was last trained, and those of init_from."""
+    config = read_recorded(local_path(directory)).config
+    files = data_files(config)
+    for start in filter(None, config.grid()["init_from"]):
+        with suppress(InputError, StorageError):  # it may be gone
+            files += data_files(read_recorded(Path(start)).config)
+    return files

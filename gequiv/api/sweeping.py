@@ -1,0 +1,99 @@
+"""`run_sweep`: from a config to a run directory."""
+
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+
+import pandas as pd
+
+from gequiv import hosts
+from gequiv.api.data_files import data_files
+from gequiv.config.reading import ConfigSource, read_config
+from gequiv.config.tables import Config
+from gequiv.errors import InputError
+from gequiv.memory import within_memory
+from gequiv.models.kinds import Models
+from gequiv.report import write_report
+from gequiv.store.files import PathLike, local_path
+from gequiv.store.outputs import owner
+from gequiv.store.results import read_results
+from gequiv.sweep.execution.claim import claimed
+from gequiv.sweep.execution.engine import Engine
+from gequiv.sweep.execution.starts import Starts
+from gequiv.sweep.planning.plan import earlier_data, plan
+from gequiv.train.events import Callback, checked_callbacks
+from gequiv.train.runtime.signals import held_among_hosts, stop_requests
+
+
+def run_sweep(
+    config: ConfigSource | Config,
+    out: PathLike,
+    data: object = None,
+    *,
+    models: Models | None = None,
+    callbacks: Iterable[Callback] = (),
+    report: bool = True,
+    progress: bool = True,
+) -> pd.DataFrame:
+    """Train every run of a config into a run directory, and return the table of results.
+
+    This is `gequiv sweep` from Python. It reads, splits and scales the data, and trains a model for
+    each combination of the values under `[sweep]`, or one model if the config has no such table. On
+    a directory that holds the same work, it trains only what is missing. Under `jax.distributed`,
+    every process must call it.
+
+    Args:
+        config: The path of a TOML file, or a dict of its tables, which are "data", "symmetry",
+            "molecule", "model", "train" and "sweep".
+        out: The run directory, which is made if it does not exist.
+        data: Data to use in place of the config's file or target. Give `(x, y)`, of shapes
+            (rows, inputs) and (rows, outputs) or (rows,); a dict of arrays; a DataFrame; or a
+            `Target`. By default the config says where the data are.
+        models: A dict of your own kinds of model, under the names that the config's `kind` uses.
+            Each is a function `(rep_in, rep_out, run, rngs)` that returns an NNX module from scaled
+            (rows, inputs) to (rows, outputs). `Run` has an example.
+        callbacks: Functions of an `Event`, called for each record of each run's history.
+        report: Whether to write report.html and figures/ at the end. The default is True.
+        progress: Whether to show progress on standard error. The default is True.
+
+    Returns:
+        The directory's results.csv as a DataFrame. It has a row for each run, with the run's id,
+        settings, status and errors, as `gequiv.report.read_results` describes.
+
+    Raises:
+        InputError: If the config or the data are wrong, or the directory holds other work. Also if
+            the data contradict their gradients, or a symmetry that every run relies on.
+        LimitError: If the sweep is past a limit, or its largest run would not fit in memory.
+        StorageError: If a checkpoint cannot be read, or it or a result cannot be written.
+        Interrupted: After SIGTERM or Ctrl-C, once all is saved. The same call continues the sweep.
+
+    Example:
+        >>> import numpy as np
+        >>> import gequiv as gq
+        >>> x = np.random.default_rng(0).normal(size=(100, 2))
+        >>> config = {"symmetry": {"group": "S2"}, "model": {"width": 8}, "train": {"steps": 200}}
+        >>> results = gq.run_sweep(config, "runs", (x, x.max(axis=1)), report=False)
+        >>> results[["kind", "width", "steps", "status"]]
+               kind  width  steps status
+        0  averaged      8    200   done
+        >>> bool(results["test_relative_rmse"][0] < 0.2)
+        True
+    """
+    directory = local_path(out)
+    listeners = checked_callbacks(callbacks)
+    settings = config if isinstance(config, Config) else read_config(config)
+    for file in data_files(settings):
+        if (holder := owner(Path(file))) and holder.resolve() == directory.resolve():
+            raise InputError(f"Training would overwrite its own data, {file}. Move that file.")
+    with held_among_hosts():
+        sweep = plan(settings, data, models, earlier_data(directory))
+        starts = Starts(sweep, directory)
+        with within_memory(), claimed(directory, sweep) as (manifest, saved):
+            starts.save()
+            for note in [*sweep.dataset.notes, *sweep.notes, *manifest.alarms]:
+                warnings.warn(note, stacklevel=2)
+            with stop_requests() as stop:
+                Engine(sweep, directory, manifest, saved, starts, listeners, stop).run(progress)
+            if report and hosts.is_primary():
+                write_report(directory)
+    return read_results(directory)

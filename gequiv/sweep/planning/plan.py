@@ -1,0 +1,65 @@
+"""Read a config's data, with what earlier run directories decided about them, into a sweep."""
+
+from contextlib import nullcontext, suppress
+from pathlib import Path
+
+from gequiv.config.tables import Config
+from gequiv.datasets.dataset import load_dataset
+from gequiv.datasets.earlier import Earlier
+from gequiv.errors import InputError
+from gequiv.groups.rebuilding import rebuilding
+from gequiv.memory import within_memory
+from gequiv.models.kinds import Kinds, Models
+from gequiv.models.loading import read_recorded, read_run
+from gequiv.sweep.planning.sweep import Sweep
+
+
+def plan(
+    config: Config,
+    data: object = None,
+    models: Models | None = None,
+    earlier: Earlier | None = None,
+) -> Sweep:
+    """Read a config's data and check its runs, without writing anything."""
+    kinds = Kinds(models)
+    config = _with_range_of_start(config, kinds)
+    with within_memory():
+        starts = [] if earlier and earlier.split else _data_of_starts(config)
+        with rebuilding() if earlier else nullcontext():
+            dataset = load_dataset(
+                config.data, config.symmetry, data, earlier, config.molecule, starts
+            )
+        return Sweep(config, dataset, kinds)
+
+
+def earlier_data(directory: Path) -> Earlier | None:
+    """That of the work in a directory. One that cannot be continued is refused when claimed."""
+    with suppress(InputError):
+        return read_recorded(directory).earlier(directory)
+    return None
+
+
+def _with_range_of_start(config: Config, kinds: Kinds) -> Config:
+    """Weights to start from bring their range, as they bring their scaling, unless one is set."""
+    grid = config.grid()
+    if config.molecule and grid["range"] == [None] and (path := grid["init_from"][0]):
+        with suppress(InputError):  # `Starts` says what is wrong with them
+            start = read_run(Path(path), grid["init_run"][0], kinds)
+            molecule = config.molecule.model_copy(update={"range": start.run.range})
+            return config.model_copy(update={"molecule": molecule})
+    return config
+
+
+def _data_of_starts(config: Config) -> list[Earlier]:
+    """What each directory in `init_from` knows of its rows. A faulty one is refused later."""
+    starts = []
+    for path in map(Path, filter(None, config.grid()["init_from"])):
+        with suppress(InputError):
+            recorded = read_recorded(path)
+            starts.append(earlier := recorded.earlier(path))
+            if earlier.split is None and (then := recorded.config).data.path:
+                with rebuilding():
+                    data = load_dataset(then.data, then.symmetry, None, earlier, then.molecule)
+                if data.fingerprint == earlier.record.fingerprint:
+                    starts[-1] = earlier._replace(split=data.split())
+    return starts
