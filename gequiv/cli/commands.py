@@ -102,9 +102,8 @@ def check(config: ConfigFile, overrides: Overrides = None, models: Models = None
     print(printing.plan(planned, hardware, overview.programs(planned, hardware)), flush=True)
     verdicts = checks.verdicts(planned.dataset)
     print("", "\n".join(map(str, verdicts)) or "No symmetry is declared.", sep="\n")
-    wrong = []
-    if numbers := [str(v.generator) for v in verdicts if v.outcome == "disagrees"]:
-        wrong.append(f"generator {', '.join(numbers)}")
+    numbers = [str(verdict.generator) for verdict in verdicts if verdict.outcome == "disagrees"]
+    wrong = [f"generator {', '.join(numbers)}"] if numbers else []
     if slopes := checks.gradient_verdict(planned.dataset):
         print(slopes)
     if slopes and slopes.outcome == "disagrees":
@@ -179,7 +178,7 @@ def tune(
     overrides: Overrides = None,
     models: Models = None,
 ) -> None:
-    """Time the routes, tiles and pack sizes of CONFIG on this device, and save the fastest."""
+    """Time CONFIG's implementations, tiles and pack sizes on this device, and save the fastest."""
     from gequiv.cli import printing
     from gequiv.config.reading import read_config
 
@@ -238,7 +237,7 @@ def doctor() -> None:
     failures = 0
     print(printing.FINDINGS_HEADER)
     for finding in examine():
-        print(printing.finding(finding), flush=True)
+        print(printing.finding_row(finding), flush=True)
         failures += finding.result == "FAILED"
     print(f"\n{failures} check(s) failed." if failures else "\nAll checks passed.")
     raise typer.Exit(FAILED if failures else 0)

@@ -27,11 +27,11 @@ def imported_models(references: Sequence[str] | None) -> dict[str, "Factory"]:
         if match[2] not in names:
             public = [name for name in names if not name.startswith("_")]
             raise InputError(f"{match[1]} has no {match[2]}. {suggest(match[2], public)}")
-        found = names[match[2]]
-        own = found if isinstance(found, Mapping) else {match[2]: found}
-        if twice := [name for name in own if models.get(name, own[name]) is not own[name]]:
-            raise InputError(f"--models gives two models called {twice[0]!r}. Rename one.")
-        models |= own
+        value = names[match[2]]
+        factories = value if isinstance(value, Mapping) else {match[2]: value}
+        for name, factory in factories.items():
+            if models.setdefault(name, factory) is not factory:
+                raise InputError(f"--models gives two models called {name!r}. Rename one.")
     return models
 
 

@@ -19,11 +19,13 @@ def plan(sweep: Sweep, hardware: Hardware, programs: Sequence[PlannedProgram]) -
     data, group = sweep.dataset, sweep.symmetry.rep_in.group
     held = [0 if rows is None else len(rows.x) for rows in (data.validation, data.test)]
     training = "drawn as needed" if data.available is None else f"{data.available:,}"
-    tried = f", or {len(sweep.trials):,} with each penalty" * (len(sweep.trials) > len(sweep.runs))
+    runs = f"{len(sweep.runs):,}"
+    if len(sweep.trials) > len(sweep.runs):
+        runs += f", or {len(sweep.trials):,} with each penalty"
     table = pd.DataFrame(
         {
             "program": program.description,
-            "kernel": program.implementation,
+            "implementation": program.implementation,
             "runs": program.runs,
             "packs": program.packs,
             "MB a pack": f"{program.memory / 1e6:,.2f}",
@@ -38,7 +40,7 @@ def plan(sweep: Sweep, hardware: Hardware, programs: Sequence[PlannedProgram]) -
         f"Rows: training {training}, validation {held[0]:,}, test {held[1]:,}",
         f"Group: order {group.order:,}" if group.is_listable else "Group: too large to list",
         f"Devices: {hardware.count} x {hardware.kind}",
-        f"Runs: {len(sweep.runs):,}{tried}. Programs: {len(programs)}",
+        f"Runs: {runs}. Programs: {len(programs)}",
         *(f"Note: {note}" for note in data.notes + sweep.notes),
     ]
     return "\n".join([*lines, "", table.to_string(index=False)])
@@ -47,14 +49,14 @@ def plan(sweep: Sweep, hardware: Hardware, programs: Sequence[PlannedProgram]) -
 def tuning(measured: pd.DataFrame, path: str, *, is_named: bool) -> str:
     table = measured.rename(columns={"milliseconds": "ms a step"})
     lines = []
-    for program, own in table.groupby("program", sort=False):
-        rows = own.drop(columns="program").to_string(index=False, na_rep="", float_format="%.3f")
-        lines += [str(program), rows, ""]
+    for program, candidates in table.groupby("program", sort=False):
+        rows = candidates.drop(columns="program")
+        lines += [str(program), rows.to_string(index=False, na_rep="", float_format="%.3f"), ""]
     advice = f" To use it, add `--set {shlex.quote(f'train.tuning={path}')}` to a sweep."
     return "\n".join([*lines, f"Wrote {path}.{'' if is_named else advice}"])
 
 
-def finding(found: Finding) -> str:
+def finding_row(finding: Finding) -> str:
     """A row of a Markdown table. An error's text stays in its cell, and is not taken for markup."""
-    details = re.sub(r"[|<*]", r"\\\g<0>", " ".join(found.details.split()))
-    return f"| {found.check:<40} | {found.result:<7} | {details} |"
+    details = re.sub(r"[|<*]", r"\\\g<0>", " ".join(finding.details.split()))
+    return f"| {finding.check:<40} | {finding.result:<7} | {details} |"

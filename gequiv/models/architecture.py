@@ -9,6 +9,7 @@ import jax
 import numpy as np
 from flax import nnx
 
+from gequiv.chunks import map_chunks
 from gequiv.device.compiling import repeatable_jit
 from gequiv.device.platform import platform
 from gequiv.groups import Rep
@@ -43,12 +44,8 @@ class Architecture(ABC):
     """The hidden units evaluated for one row, if that is known."""
     mean_field_width: int | None
     """The width that it divides by, if it does."""
-    is_own: bool = False
+    is_user_model: bool = False
     """Whether its code is a user's, which may differ under one name."""
-    behaviour: bytes = b""
-    """Equal for models that can be trained by one program. It holds on this machine alone."""
-    routes: tuple[str, ...] = ()
-    """The implementations that are worth trying. The others are checked against the first."""
 
     @abstractmethod
     def first_weights(self, seed: int) -> Weights:
@@ -64,12 +61,22 @@ class Architecture(ABC):
 
     @abstractmethod
     def implementation_for(self, rows: int) -> str:
-        """The back end that trains it on batches of `rows`."""
+        """The implementation that trains it on batches of `rows`."""
 
     @property
     @abstractmethod
     def multiplications(self) -> int:
         """Roughly, for one row's forward pass."""
+
+    @property
+    def implementations(self) -> tuple[str, ...]:
+        """Those that are worth trying. The others are checked against the first."""
+        return ()
+
+    @property
+    def behaviour(self) -> bytes:
+        """Equal for models that can be trained by one program. It holds on this machine alone."""
+        return b""
 
     def signature(self, rows: np.ndarray, skipped: int = 0) -> Signature:
         """What tells it from another of the same name. `rows` are scaled inputs, or empty."""
@@ -89,7 +96,7 @@ class Architecture(ABC):
     def hidden_entries(self, rows: int, tile: int | None, first_order: bool) -> int:
         """The hidden values, and their gradients, that a step on `rows` holds at a time.
 
-        `tile` is a tuned one, or None for the kernel's own. `first_order` is as in `Mode`.
+        `tile` is a tuned one, or None for the default. `first_order` is as in `Mode`.
         """
         return 2 * rows * self.hidden_units
 
@@ -151,14 +158,15 @@ class Architecture(ABC):
         """Rows, of which each needs `held` values, go in chunks of one size: one program serves."""
         most = CPU_ROWS if platform() == "cpu" else ACCELERATOR_ROWS
         size = min(most, 2**26 // held + 1)
-        parts = []
+
+        def of_chunk(rows: np.ndarray) -> np.ndarray:
+            padded = np.zeros((size, x.shape[1]), self.dtype)
+            padded[: len(rows)] = rows
+            return np.asarray(function(placed, padded))[: len(rows)]
+
         with jax.enable_x64(self.dtype == "float64"):
-            weights = jax.device_put(weights)
-            for start in range(0, max(1, len(x)), size):
-                rows, chunk = x[start : start + size], np.zeros((size, x.shape[1]), self.dtype)
-                chunk[: len(rows)] = rows
-                parts.append(np.asarray(function(weights, chunk))[: len(rows)])
-        return np.concatenate(parts, dtype=float)
+            placed = jax.device_put(weights)
+            return map_chunks(of_chunk, x, size).astype(float, copy=False)
 
     def flattened(self, weights: Weights) -> tuple[np.ndarray, list[np.ndarray]]:
         """The `params` and `state` of a `Trained`."""
@@ -166,9 +174,12 @@ class Architecture(ABC):
         return flat, [leaf for leaf in jax.tree.leaves(weights.state) if leaf.size]
 
     def unflattened(self, params: np.ndarray, state: Sequence[np.ndarray]) -> Weights:
+        """The inverse of `flattened`."""
         shapes, tree = jax.tree.flatten(self.shapes)
         sizes = [leaf.size for leaf in jax.tree.leaves(self.shapes.params) if leaf.size]
         stored = iter([*np.split(params, np.cumsum(sizes[:-1], dtype=int)), *state])
-        leaves = [next(stored) if like.size else np.zeros(0) for like in shapes]
-        pairs = zip(leaves, shapes, strict=True)
-        return jax.tree.unflatten(tree, [v.reshape(s.shape).astype(s.dtype) for v, s in pairs])
+        leaves = [
+            (next(stored) if like.size else np.zeros(0)).reshape(like.shape).astype(like.dtype)
+            for like in shapes
+        ]
+        return jax.tree.unflatten(tree, leaves)

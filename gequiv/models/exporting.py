@@ -57,7 +57,7 @@ def _has_matrices(run: FinishedRun) -> bool:
 
 
 def _is_structured(run: FinishedRun) -> bool:
-    """Whether its matrices would dwarf the routes that it takes on sets and lattices."""
+    """Whether its matrices would dwarf what its implementations for sets and lattices hold."""
     return not {"pooling", "lattice"}.isdisjoint(run.architecture.implementation_for(1).split(", "))
 
 
@@ -118,11 +118,11 @@ def _enough_precision(run: FinishedRun) -> str:
     if run.schema.elements and run.run.dtype == "float64":
         return "float64"
     predictor = Predictor.of(run.at_highest_precision())
-    scaling, x = run.scaling, _typical_rows(run)
+    x = _typical_rows(run)
     wanted = predictor(x)
     with jax.enable_x64(False), np.errstate(over="ignore"):
         gap = np.abs(np.asarray(jax.jit(predictor)(x.astype(np.float32))) - wanted).max(axis=0)
-    size = np.abs(wanted - scaling.y_shift).max(axis=0)
+    size = np.abs(wanted - run.scaling.y_shift).max(axis=0)
     if (gap <= FLOAT32_TOLERANCE * size).all():
         return "float32"
     warnings.warn(
@@ -138,7 +138,7 @@ def raw_function(
 ) -> tuple[Callable[[jax.Array], jax.Array], np.ndarray]:
     """The run as a function of any number of raw rows, and some typical ones in its dtype."""
     dtype = dtype or _enough_precision(run)
-    x_shift, x_scale, y_shift, y_scale = (v.astype(dtype)[None] for v in run.trained.scaling)
+    x_shift, x_scale, y_shift, y_scale = (part.astype(dtype)[None] for part in run.trained.scaling)
     # Tiles need a known number of rows, so a net goes as plain matrices, and a module row by row.
     scaled = (
         _as_matrices(run, dtype)
@@ -171,9 +171,11 @@ def write_function(run: FinishedRun, path: Path, dtype: str | None) -> None:
 
 
 def _as_matrices(run: FinishedRun, dtype: str) -> Callable[[jax.Array], jax.Array]:
-    x, y = np.zeros(run.symmetry.rep_in.dim), np.zeros(run.symmetry.rep_out.dim)
-    arrays = _matrices(run, Scaling(x, x + 1, y, y + 1), dtype)
-    sigma, numerics = resolve(arrays["activation"]), Numerics(dtype, "highest")
+    inputs, outputs = run.symmetry.rep_in.dim, run.symmetry.rep_out.dim
+    unscaled = Scaling(np.zeros(inputs), np.ones(inputs), np.zeros(outputs), np.ones(outputs))
+    arrays = _matrices(run, unscaled, dtype)
+    sigma = resolve(arrays["activation"])
+    numerics = Numerics(dtype, "highest")
 
     def forward(x: jax.Array) -> jax.Array:
         if "moves_in" in arrays:

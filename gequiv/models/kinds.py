@@ -63,11 +63,11 @@ class Kinds:
                     f"The model {name!r} must be a function (rep_in, rep_out, run, rngs) that "
                     f"returns an NNX module, not {mistake}."
                 )
-            self._table[name] = _own(partial(ModuleArchitecture, factory))
+            self._table[name] = _user_kind(partial(ModuleArchitecture, factory))
 
     def __getitem__(self, name: str) -> Kind:
         """An unknown name is refused only when it is built, so a sweep's other runs still load."""
-        return self._table.get(name) or _own(self._refuse)
+        return self._table.get(name) or _user_kind(self._refuse)
 
     def _refuse(self, run: Run, symmetry: DataSymmetry) -> Architecture:
         raise InputError(
@@ -87,5 +87,5 @@ def _not_a_factory(factory: object) -> str | None:
     return None
 
 
-def _own(build: Callable[[Run, DataSymmetry], Architecture]) -> Kind:
+def _user_kind(build: Callable[[Run, DataSymmetry], Architecture]) -> Kind:
     return Kind(build, pads=False, lists_group=False)

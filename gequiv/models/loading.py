@@ -32,7 +32,7 @@ from gequiv.store.splits import Split
 from gequiv.store.state import Weights
 
 
-class Recorded(NamedTuple):
+class RecordedSweep(NamedTuple):
     """A manifest, with its plain values made into objects again."""
 
     manifest: Manifest
@@ -45,16 +45,17 @@ class Recorded(NamedTuple):
         return Earlier(self.config.data, self.schema, self.manifest.data, Split.read(directory))
 
 
-def read_recorded(directory: Path) -> Recorded:
+def read_recorded(directory: Path) -> RecordedSweep:
     manifest = Manifest.read(directory)
     if absent := sorted({"config", "group", "packs"} - manifest.model_fields_set):
         raise damaged(directory / MANIFEST, f"it has no {absent[0]!r}")
     try:
-        schema, reps = Schema.from_json(manifest.data.coding), manifest.group.representations()
+        schema = Schema.from_json(manifest.data.coding)
+        reps = manifest.group.representations()
     except (LookupError, TypeError, ValueError) as error:
         raise damaged(directory / MANIFEST, f"{error!r:.80}") from None
     symmetry = DataSymmetry(*reps, tuple(schema.features))
-    return Recorded(manifest, read_config(manifest.config), schema, symmetry)
+    return RecordedSweep(manifest, read_config(manifest.config), schema, symmetry)
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +102,7 @@ def read_run(directory: Path, run: str | None, kinds: Kinds) -> FinishedRun:
     manifest, config, schema, symmetry = read_recorded(directory)
     name, penalty = _chosen(directory, run)
     runs = runs_of(config, config.data.samples or manifest.data.rows.get("available") or 0, kinds)
-    trial = next((replace(own, penalty=penalty) for own in runs if own.id == name), None)
+    trial = next((replace(listed, penalty=penalty) for listed in runs if listed.id == name), None)
     pack = next((pack for pack in manifest.packs if trial and trial.id in pack.runs), None)
     saved = pack and Checkpoints(pack_path(directory, pack.name)).newest()
     if trial is None or pack is None or not saved or not outcomes_in(saved[1]):
@@ -109,12 +110,19 @@ def read_run(directory: Path, run: str | None, kinds: Kinds) -> FinishedRun:
             f"The weights of run {name} in {directory} are missing or damaged. `gequiv resume` "
             "trains it again."
         )
-    kind, tables = kinds[trial.kind], _tables(config, trial)
+    kind = kinds[trial.kind]
     architecture = kind.build(replace(trial, implementation="auto"), symmetry)
     require_same_model(pack.signature, architecture, trial.kind)
-    trained = trained_at(saved[0], pack.runs.index(trial.id))
     return FinishedRun(
-        name, trial, tables, schema, symmetry, kind, architecture, trained, directory
+        name=name,
+        run=trial,
+        tables=_tables(config, trial),
+        schema=schema,
+        symmetry=symmetry,
+        kind=kind,
+        architecture=architecture,
+        trained=trained_at(saved[0], pack.runs.index(trial.id)),
+        directory=directory,
     )
 
 
@@ -140,9 +148,9 @@ def _chosen(directory: Path, run: str | None) -> tuple[str, float]:
 
 def _tables(config: Config, run: Run) -> Json:
     tables, settings = config.as_dict(), run.as_dict()
+    homes = "model", "train", "data", "molecule"
     for key in (*tables.pop("sweep", ()), "width", "samples", "dtype", "penalty", "learning_rate"):
-        homes = "model", "train", "data", "molecule"
-        home = next(t for t in homes if key in type(getattr(config, t)).model_fields)
+        home = next(name for name in homes if key in type(getattr(config, name)).model_fields)
         tables[home].pop(key, None)
         if (value := settings[key]) is not None:
             tables[home][key] = json.loads(value) if key == "orbits" else value

@@ -52,7 +52,8 @@ def network(
     """A kind's `build`, from a function that makes a pure network. Equal nets are made once."""
 
     @lru_cache(maxsize=1024)
-    def built(design: Design, symmetry: DataSymmetry, _is_stored: bool) -> Architecture:
+    def built(design: Design, symmetry: DataSymmetry, _is_rebuilding: bool) -> Architecture:
+        """The flag keys the cache, so that a stored degenerate net never excuses a new one."""
         return NetworkArchitecture(build(design, symmetry))
 
     return lambda run, symmetry: built(Design.of(run), symmetry, is_rebuilding())
@@ -116,11 +117,12 @@ def _limit_weights(design: Design, order: int) -> None:
 def _feature_orbits(name: str, symmetry: DataSymmetry) -> list[Rep]:
     """That of one coded input, or each one among those of a categorical column or an array."""
     rep, features = symmetry.rep_in, symmetry.features
-    coded = {at for at, own in enumerate(features) if own.startswith((f"{name}=", f"{name}["))}
+    prefixes = f"{name}=", f"{name}["
+    coded = {index for index, feature in enumerate(features) if feature.startswith(prefixes)}
     if name in features:
         firsts = [features.index(name)]
     elif coded:
-        firsts = [min(own) for orbit in rep.orbits() if (own := coded & {*orbit.tolist()})]
+        firsts = [min(common) for orbit in rep.orbits() if (common := coded & {*orbit.tolist()})]
     else:
         raise InputError(f"orbits: there is no input {name!r}. {suggest(name, features)}")
     return [rep.group.cosets(rep.stabilizer(first)) for first in firsts]

@@ -32,10 +32,11 @@ class ModuleArchitecture(Architecture):
     """gequiv cannot read the user's code, so it knows the model by what it computes."""
 
     model: ModuleModel
-    is_own = True
+    is_user_model = True
 
     def __init__(self, factory: Factory, run: Run, symmetry: DataSymmetry) -> None:
-        self._name, self._symmetry, self.dtype = run.kind, symmetry, run.dtype
+        self._name, self._symmetry = run.kind, symmetry
+        self.dtype = run.dtype
         with jax.enable_x64(run.dtype == "float64"):
             module = factory(symmetry.rep_in, symmetry.rep_out, run, nnx.Rngs(run.seed))
             if not isinstance(module, nnx.Module):
@@ -43,7 +44,8 @@ class ModuleArchitecture(Architecture):
                     f"The model {run.kind!r} must return a Flax NNX module, not "
                     f"{type(module).__name__}. Wrap a function in one, as nnx.Sequential does."
                 )
-            self._module, self.model = module, ModuleModel(module, precision=run.precision)
+            self._module = module
+            self.model = ModuleModel(module, precision=run.precision)
             self._first = self.model.first_weights()
         if any(map(np.iscomplexobj, self._first.params)):
             raise InputError(
@@ -54,9 +56,8 @@ class ModuleArchitecture(Architecture):
             params = [leaf.astype(np.float64) for leaf in self._first.params]
             self._first = self._first._replace(params=params)
         self.shapes = jax.tree.map(lambda v: jax.ShapeDtypeStruct(v.shape, v.dtype), self._first)
-        self.neurons = (
-            neurons if isinstance(neurons := getattr(module, "neurons", None), int) else None
-        )
+        neurons = getattr(module, "neurons", None)
+        self.neurons = neurons if isinstance(neurons, int) else None
         self.mean_field_width = self.model.mean_field_width
 
     def first_weights(self, seed: int) -> Weights:
@@ -87,27 +88,28 @@ class ModuleArchitecture(Architecture):
         return self.parameter_count
 
     def signature(self, rows: np.ndarray, skipped: int = 0) -> Signature:
-        probes, x = {}, rows.astype(self.dtype)
+        x = rows.astype(self.dtype)
+        probes = {}
         if len(x):
             with self._calling(x):
                 probes = probe(self._results, fixed_weights(self.shapes, skipped), x)
         return Signature.of(self._module, probes=probes, rows=x.tolist(), skipped=skipped)
 
     @cached_property
-    def behaviour(self) -> bytes:  # type: ignore[override]
+    def behaviour(self) -> bytes:
         """Runs of one pack share a program and a signature, so both must be equal."""
         x = np.zeros((2, self._symmetry.rep_in.dim), self.dtype)
 
         def call(params: Params, state: PyTree, x: jax.Array) -> PyTree:
-            return [self.model.outputs(Weights(params, state), x, on) for on in (False, True)]
+            weights = Weights(params, state)
+            return [self.model.outputs(weights, x, training) for training in (False, True)]
 
         with self._calling(x):
             trace = fingerprint(with_gradient(call), *self.shapes, x)
-        layers = (getattr(own, "pure", None) for _, own in nnx.iter_modules(self._module))
-        routes = [
-            getattr(own, key, None) for own in layers for key in ("implementation", "chunk_size")
-        ]
-        return digest((trace, routes, Signature.of(self._module))).encode()
+        layers = (getattr(module, "pure", None) for _, module in nnx.iter_modules(self._module))
+        keys = "implementation", "chunk_size"
+        choices = [getattr(layer, key, None) for layer in layers for key in keys]
+        return digest((trace, choices, Signature.of(self._module))).encode()
 
     def _results(self, weights: Weights, x: jax.Array) -> dict[str, PyTree]:
         """Without the run's precision, so that the caller's applies."""
@@ -120,12 +122,13 @@ class ModuleArchitecture(Architecture):
             yield
 
     def check(self, rows: np.ndarray) -> None:
-        x, count, outputs = rows.astype(self.dtype), len(rows), self._symmetry.rep_out.dim
+        x = rows.astype(self.dtype)
+        count, outputs = len(rows), self._symmetry.rep_out.dim
         with self._calling(x), jax.default_matmul_precision("highest"):
             weights = jax.device_put(fixed_weights(self.shapes))
             out, among_others = (
-                self._results(weights, jax.device_put(own))["model"]
-                for own in (x, np.vstack([x[:1], x[1:] + 1]))
+                self._results(weights, jax.device_put(inputs))["model"]
+                for inputs in (x, np.vstack([x[:1], x[1:] + 1]))
             )
         shape = getattr(out, "shape", None)
         if shape != (count, outputs) and (shape, outputs) != ((count,), 1):
@@ -153,7 +156,7 @@ def require_same_model(
 
     The settings of a model for an `other_run` may follow that run's, so its function alone counts.
     """
-    if stored is None or not now.is_own:
+    if stored is None or not now.is_user_model:
         return
     then = replace(Signature(**stored), settings={}) if other_run else Signature(**stored)
     if changes := then.changes(now.signature(np.array(then.rows), then.skipped), resuming=resuming):

@@ -120,7 +120,7 @@ class Predictor:
         if (named := _named_columns(x, self.schema)) is not None:
             coded = self.schema.encode(named)
             x = coded[0] if _is_one_row(x) else coded
-        x, s = real_input(x), self.scaling
+        x = real_input(x)
         if x.shape[-1:] != (self.rep_in.dim,):
             raise InputError(
                 f"The input has shape {x.shape}, and the model takes (..., {self.rep_in.dim}): its "
@@ -128,17 +128,19 @@ class Predictor:
             )
         if isinstance(x, jax.Array):
             return self._traced(x)
-        rows = ((x - s.x_shift) / s.x_scale).reshape(-1, self.rep_in.dim)
+        scaling = self.scaling
+        rows = ((x - scaling.x_shift) / scaling.x_scale).reshape(-1, self.rep_in.dim)
         out = self._finished.architecture.outputs(self._finished.weights, rows)
-        return (out * s.y_scale + s.y_shift).reshape(*x.shape[:-1], self.rep_out.dim)
+        return (out * scaling.y_scale + scaling.y_shift).reshape(*x.shape[:-1], self.rep_out.dim)
 
     def _traced(self, x: jax.Array) -> jax.Array:
-        x, s = widened(x), self.scaling
+        x, scaling = widened(x), self.scaling
         # The shift goes in two parts, so that float32 loses nothing that x itself still holds.
-        coarse = s.x_shift.astype(x.dtype)[None]
-        centred = x.reshape(-1, self.rep_in.dim) - coarse - (s.x_shift - coarse).astype(x.dtype)
-        out = self._finished.apply(centred / s.x_scale.astype(x.dtype)[None])
-        out = out * s.y_scale.astype(x.dtype)[None] + s.y_shift.astype(x.dtype)[None]
+        coarse = scaling.x_shift.astype(x.dtype)[None]
+        fine = (scaling.x_shift - coarse).astype(x.dtype)
+        centred = x.reshape(-1, self.rep_in.dim) - coarse - fine
+        out = self._finished.apply(centred / scaling.x_scale.astype(x.dtype)[None])
+        out = out * scaling.y_scale.astype(x.dtype)[None] + scaling.y_shift.astype(x.dtype)[None]
         return out.reshape(*x.shape[:-1], self.rep_out.dim)
 
     def predict(self, table: ArrayLike | Columns | PathLike) -> pd.DataFrame:
@@ -156,12 +158,12 @@ class Predictor:
         schema = self.schema
         if isinstance(table, str | os.PathLike):
             x = schema.read_inputs(table)
-            return _with_gaps(schema.decode(self(x[(kept := ~np.isnan(x[:, 0]))])), kept)
+            kept = ~np.isnan(x[:, 0])
+            return _with_gaps(schema.decode(self(x[kept])), kept)
         if _named_columns(table, schema) is None:
             table = unmasked(table)
-            table = (
-                table.reshape(-1, 1) if table.ndim == self.rep_in.dim == 1 else np.atleast_2d(table)
-            )
+            is_one_column = table.ndim == self.rep_in.dim == 1
+            table = table.reshape(-1, 1) if is_one_column else np.atleast_2d(table)
             if table.shape[1:] == (len(schema.inputs),) != (self.rep_in.dim,):
                 table = schema.encode(table)
         frame = schema.decode(self(table).reshape(-1, self.rep_out.dim))
@@ -183,9 +185,8 @@ def _is_one_row(x: object) -> bool:
 def _named_columns(x: Any, schema: Schema) -> object | None:
     """`x` in a form that `Schema.encode` takes, or None if it has no names."""
     if isinstance(x, pd.Series):
-        is_named = any(isinstance(name, str) for name in x.index) or {*map(str, x.index)} == {
-            *schema.inputs
-        }
+        has_text_labels = any(isinstance(name, str) for name in x.index)
+        is_named = has_text_labels or set(map(str, x.index)) == set(schema.inputs)
         return pd.DataFrame([x.tolist()], columns=x.index) if is_named else None
     if hasattr(x, "_asdict"):  # a named tuple, whose names may mean something else
         return pd.DataFrame([x]) if all(map(Names(x._fields).find, schema.inputs)) else None

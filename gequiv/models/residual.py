@@ -52,8 +52,8 @@ class ResidualArchitecture(NetworkArchitecture):
         return sum(part.multiplications for part in self.parts.values())
 
     @property
-    def routes(self) -> tuple[str, ...]:  # type: ignore[override]
-        return self.parts["equivariant"].routes
+    def implementations(self) -> tuple[str, ...]:
+        return self.parts["equivariant"].implementations
 
     def expanded_weights(self, rows: int) -> int:
         return sum(part.expanded_weights(rows) for part in self.parts.values())
@@ -73,7 +73,7 @@ def residual(run: Run, symmetry: DataSymmetry) -> Architecture:
 
 @lru_cache(maxsize=1024)
 def _built(
-    design: Design, penalty: float, symmetry: DataSymmetry, _is_stored: bool
+    design: Design, penalty: float, symmetry: DataSymmetry, _is_rebuilding: bool
 ) -> Architecture:
     free = plain_stack(design._replace(implementation="auto"), symmetry)
     return ResidualArchitecture(

@@ -16,10 +16,21 @@ from gequiv.train.solvers import solver_for
 def runs_of(config: Config, default_samples: int, kinds: Kinds) -> list[Run]:
     """The product of the sweep's lists, without repeats."""
     grid = config.grid()
+    _check_grid(grid, config, kinds)
+    points = (dict(zip(grid, point, strict=True)) for point in itertools.product(*grid.values()))
+    return list(dict.fromkeys(_resolved(point, default_samples, kinds) for point in points))
+
+
+def _check_grid(grid: dict[str, list], config: Config, kinds: Kinds) -> None:
+    """Refuse a setting that no run would use, or that leaves two runs with one id."""
     solvers = [solver_for(name) for name in grid["optimizer"]]
     for key, applies, reason in (
-        ("batch_size", [s.takes_minibatches for s in solvers], "takes the full batch"),
-        ("learning_rate", [s.has_learning_rate for s in solvers], "sets its own step size"),
+        ("batch_size", [solver.takes_minibatches for solver in solvers], "takes the full batch"),
+        (
+            "learning_rate",
+            [solver.has_learning_rate for solver in solvers],
+            "sets its own step size",
+        ),
     ):
         if grid[key] != [None] and not any(applies):
             raise InputError(
@@ -44,8 +55,6 @@ def runs_of(config: Config, default_samples: int, kinds: Kinds) -> list[Run]:
         raise InputError("init_run picks a run from init_from. Set that to its directory.")
     if len({Path(path or "").name for path in grid["init_from"]}) < len(grid["init_from"]):
         raise InputError("Two directories under init_from have the same name. Rename one.")
-    points = (dict(zip(grid, point, strict=True)) for point in itertools.product(*grid.values()))
-    return list(dict.fromkeys(_resolved(point, default_samples, kinds) for point in points))
 
 
 def _resolved(point: Json, default_samples: int, kinds: Kinds) -> Run:

@@ -115,9 +115,8 @@ def restore_model(model: Model, path: PathLike) -> Model:
             "and with the same masks."
         )
     state = nnx.state(model)
-    own = nnx.to_pure_dict(state)
-    raw = jax.tree.map(lambda v: jax.eval_shape(jax.random.key_data, v) if is_key(v) else v, own)
-    raw = jax.tree.map(lambda v: v if hasattr(v, "shape") else np.asarray(v), raw)
+    current = nnx.to_pure_dict(state)
+    raw = jax.tree.map(_as_stored, current)
     if extra := sorted(arrays.keys() - named(raw, "model").keys()):
         raise InputError(f"The saved {extra[0]} has no place in this model. Build it as before.")
     values = filled(raw, arrays, "model")
@@ -134,11 +133,18 @@ def restore_model(model: Model, path: PathLike) -> Model:
             "another model, restore them first, and then call "
             "nnx.update(other, nnx.state(restored))."
         )
-    nnx.replace_by_pure_dict(state, jax.tree.map(_like, values, own))
+    nnx.replace_by_pure_dict(state, jax.tree.map(_like, values, current))
     nnx.update(model, state)
     if note.get("fitted"):
         switch_to_eval(model)
     return model
+
+
+def _as_stored(leaf: PyTree) -> PyTree:
+    """With the shape and dtype that a checkpoint holds it in. It may be abstract."""
+    if is_key(leaf):
+        return jax.eval_shape(jax.random.key_data, leaf)
+    return leaf if hasattr(leaf, "shape") else np.asarray(leaf)
 
 
 def _is_cut(array: np.ndarray, dtype: np.dtype) -> bool:

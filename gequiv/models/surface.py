@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from jax.typing import ArrayLike
 
+from gequiv.chunks import chunks
 from gequiv.config.molecule import MoleculeConfig
 from gequiv.datasets.io.table import XyzNames, element_names
 from gequiv.datasets.molecules.geometries import require_apart
@@ -116,7 +117,8 @@ class Surface(Predictor):
             targets, the shapes are (..., k) and (..., k, atoms, 3).
         """
         with jax.enable_x64():
-            energies, slopes = self._evaluated(given := self.positions(positions), forces=True)
+            given = self.positions(positions)
+            energies, slopes = self._evaluated(given, forces=True)
         several = energies.shape[-1:] if self.rep_out.dim > 1 else ()
         return energies, -slopes.reshape(*given.shape[:-2], *several, *given.shape[-2:])
 
@@ -134,7 +136,8 @@ class Surface(Predictor):
         """
         given = self.positions(table).reshape(-1, len(self.elements), 3)
         energies, forces = self.energies_and_forces(given)
-        names = element_names(self.forces_name, size := self.rep_out.dim * len(self.elements) * 3)
+        size = self.rep_out.dim * len(self.elements) * 3
+        names = element_names(self.forces_name, size)
         values = np.hstack([energies, forces.reshape(len(given), size)])
         index = table.index if isinstance(table, pd.DataFrame) else None
         return pd.DataFrame(values, index, [*self.schema.targets, *names])
@@ -170,16 +173,13 @@ class Surface(Predictor):
 
     def _evaluated(self, positions: np.ndarray, *, forces: bool) -> list[np.ndarray]:
         """Chunks have a power of 2 of rows, so that few programs serve, and one row stays quick."""
-        rows, architecture = (
-            positions.reshape(-1, *positions.shape[-2:]),
-            self._finished.architecture,
-        )
-        most = max(1, CHUNK_VALUES // (architecture.hidden_units + self.rep_in.dim))
-        size, parts = 1 << max(0, min(len(rows), most) - 1).bit_length(), []
-        for start in range(0, max(1, len(rows)), size):
-            own = rows[start : start + size]
-            found = self._compiled(np.resize(own, (size, *own.shape[1:])), forces)
-            parts.append([np.asarray(part)[: len(own)] for part in found])
+        rows = positions.reshape(-1, *positions.shape[-2:])
+        most = max(1, CHUNK_VALUES // (self._finished.architecture.hidden_units + self.rep_in.dim))
+        size = 1 << max(0, min(len(rows), most) - 1).bit_length()
+        parts = []
+        for chunk in chunks(max(1, len(rows)), size):
+            results = self._compiled(np.resize(rows[chunk], (size, *rows.shape[1:])), forces)
+            parts.append([np.asarray(result)[: len(rows[chunk])] for result in results])
         joined = map(np.concatenate, zip(*parts, strict=True))
         return [part.reshape(*positions.shape[:-2], *part.shape[1:]) for part in joined]
 
@@ -188,7 +188,7 @@ class Surface(Predictor):
         def of_rows(positions: jax.Array, forces: bool) -> tuple[Array, ...]:
             if not forces:
                 return (self(positions),)
-            return jacobians(lambda own: (self(own), None), positions, [True])[:2]
+            return jacobians(lambda rows: (self(rows), None), positions, [True])[:2]
 
         return jax.jit(of_rows, static_argnums=1)
 

@@ -54,7 +54,7 @@ def test_a_large_molecule_takes_a_few_numbers_for_each_row_and_pair(optimizer):
     (run,), rows = sweep.runs, sweep.dataset.pool
     assert sweep.row_values(run) < 3 * 861
     tracemalloc.start()
-    preparation.batch(rows, run.dtype, 1, sweep.reduces(run))
+    preparation.batch(rows, run.dtype, 1, sweep.reduces_forces(run))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 20 * 8 * len(rows.x) * 861
@@ -66,7 +66,7 @@ def test_both_forms_train_alike(kind, optimizer, tmp_path, monkeypatch):
     train = {"optimizer": optimizer, "steps": 5, "check_symmetry": False}
     tables, found = config(AMMONIA[0], train=train, model={"kind": kind, "width": 3}), []
     for reduces in (True, False):
-        monkeypatch.setattr(planning.Sweep, "reduces", lambda *_, answer=reduces: answer)
+        monkeypatch.setattr(planning.Sweep, "reduces_forces", lambda *_, answer=reduces: answer)
         results = gq.run_sweep(tables, tmp_path / str(reduces), ARRAYS, report=False)
         found.append(results[["objective", "val_loss", "test_gradient_rmse"]])
     np.testing.assert_allclose(*found, rtol=1e-7)

@@ -1,7 +1,7 @@
 import numpy as np
 
 from gequiv.config.reading import read_config
-from gequiv.sweep.planning.costs import Costs
+from gequiv.sweep.planning.costs import RunCosts
 from gequiv.sweep.planning.plan import plan
 from tests.devices import abstract_device
 
@@ -19,4 +19,4 @@ def test_a_gpus_step_on_forces_is_planned_with_its_hidden_values():
     wide = sweep.architecture(run := sweep.runs[0])
     with abstract_device("cuda"):
         assert wide.implementation_for(2048) == "pallas"
-        assert Costs(sweep, run, wide).scratch_bytes(2048, 0, None) > 4 * 4 * 2048 * wide.neurons
+        assert RunCosts(sweep, run, wide).scratch_bytes(2048, 0, None) > 4 * 4 * 2048 * wide.neurons

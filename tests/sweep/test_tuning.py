@@ -28,7 +28,11 @@ def tables(tuning=None, seeds=6, **train):
 
 def rigged_clock(self, trial):
     """The reference is fastest, then tiles of 16 rows, then one run a device."""
-    gains = trial.spec.route == "plain", trial.spec.tile == 16, trial.lanes == jax.device_count()
+    gains = (
+        trial.spec.tuned_implementation == "plain",
+        trial.spec.tile == 16,
+        trial.lanes == jax.device_count(),
+    )
     return 0.5 ** sum(gains)
 
 

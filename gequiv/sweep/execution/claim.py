@@ -15,7 +15,7 @@ from gequiv.config.data import Dialect
 from gequiv.config.reading import PATH_KEYS
 from gequiv.config.section import hashable
 from gequiv.errors import InputError
-from gequiv.models.loading import Recorded, read_recorded
+from gequiv.models.loading import RecordedSweep, read_recorded
 from gequiv.models.own import require_same_model
 from gequiv.models.runs import runs_of
 from gequiv.store.directory import HISTORY, MANIFEST, RESULTS, require_free
@@ -178,7 +178,7 @@ def _continued(directory: Path, sweep: Sweep) -> Manifest:
     return earlier.manifest
 
 
-def _changed_keys(earlier: Recorded, sweep: Sweep) -> str | None:
+def _changed_keys(earlier: RecordedSweep, sweep: Sweep) -> str | None:
     old, new = earlier.config, sweep.config
     free = {*PATH_KEYS, *Dialect.model_fields, "samples"}
     before, after = (config.data.model_dump(exclude=free) for config in (old, new))
@@ -188,7 +188,7 @@ def _changed_keys(earlier: Recorded, sweep: Sweep) -> str | None:
     return None
 
 
-def _changed_data(earlier: Recorded, sweep: Sweep) -> str | None:
+def _changed_data(earlier: RecordedSweep, sweep: Sweep) -> str | None:
     if earlier.schema.features != sweep.dataset.schema.features:
         return "the data's columns or categories have changed"
     if earlier.symmetry != sweep.symmetry:
@@ -201,7 +201,7 @@ def _changed_data(earlier: Recorded, sweep: Sweep) -> str | None:
     return None
 
 
-def _changed_runs(earlier: Recorded, sweep: Sweep) -> str | None:
+def _changed_runs(earlier: RecordedSweep, sweep: Sweep) -> str | None:
     old, new = earlier.config, sweep.config
     samples = old.data.samples or sweep.dataset.available or 0
     kept = {run.id for run in sweep.runs}

@@ -29,7 +29,7 @@ class Preparation:
     def batch(self, rows: CodedRows, dtype: str, gradient_weight: float, reduces: bool) -> Batch:
         """What the solver gets. The gradients are left out if their weight is 0.
 
-        `reduces` is as `Sweep.reduces` says.
+        `reduces` is as `Sweep.reduces_forces` says.
         """
         own, scaling = self.encoded(rows), self.scaling
 

@@ -155,7 +155,7 @@ class PackWork:
     def _job(self, run: Run) -> Job:
         data, (rows, preparation) = self._sweep.dataset, self._set(run)
         embedding = self._embeddings[run]
-        how = run.dtype, self._gradient_weight(run), self._sweep.reduces(run)
+        how = run.dtype, self._gradient_weight(run), self._sweep.reduces_forces(run)
         batch = preparation.batch(rows, *how)
         if (order := self._sweep.rows(run) // run.samples) > 1:
             x, y = data.rep_in.orbit(batch.x), data.rep_out.orbit(batch.y)

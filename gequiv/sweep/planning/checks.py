@@ -41,15 +41,15 @@ def checked_before_training(sweep: Sweep) -> list[str]:
     """The `data_warnings` of a new sweep, which is refused if none of its runs could be right."""
     if wrong := _gradient_warnings(sweep.dataset):
         raise InputError(f"{wrong[0]} If you mean it, set train.check_symmetry = false.")
-    found = _contradicted(sweep.dataset)
+    contradicted = _contradicted(sweep.dataset)
     one_of_each_kind = {run.kind: run for run in sweep.runs}.values()
-    if found and all(_relies_on_symmetry(sweep, run) for run in one_of_each_kind):
+    if contradicted and all(_relies_on_symmetry(sweep, run) for run in one_of_each_kind):
         raise InputError(
-            f"{' '.join(found)} Correct the declaration, and test it with `gequiv check`. A "
+            f"{' '.join(contradicted)} Correct the declaration, and test it with `gequiv check`. A "
             'symmetry that holds only roughly suits kind = "residual". If you mean it, set '
             "train.check_symmetry = false."
         )
-    return [f"{text} {_CONSEQUENCE}" for text in found]
+    return [f"{text} {_CONSEQUENCE}" for text in contradicted]
 
 
 def data_warnings(data: Dataset) -> list[str]:
@@ -98,8 +98,8 @@ def _sample(data: Dataset, most: int, drawn: int) -> tuple[np.ndarray, np.ndarra
     parts = [data.pool or data.training_rows(drawn, 0), *filter(None, [data.validation])]
     first = len(parts[0].x)
     chosen = some_rows(sum(len(rows.x) for rows in parts), most)
-    own = chosen[chosen < first], chosen[chosen >= first] - first
-    parts = [rows.at(numbers) for rows, numbers in zip(parts, own, strict=False)]
+    of_each_part = chosen[chosen < first], chosen[chosen >= first] - first
+    parts = [rows.at(numbers) for rows, numbers in zip(parts, of_each_part, strict=False)]
     x, y = np.vstack([rows.x for rows in parts]), np.vstack([rows.y for rows in parts])
     return data.encoding().inputs(x), y
 

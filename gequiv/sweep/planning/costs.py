@@ -39,12 +39,16 @@ class Hardware:
 
     @classmethod
     def here(cls) -> Self:
-        device, count = home_device(), len(all_devices())
+        device = home_device()
+        count = len(all_devices())
         free = free_device_bytes()
         is_cpu = device.platform == "cpu"
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         return cls(
-            *(device.platform, device.device_kind, count, jax.process_count()),
+            platform=device.platform,
+            kind=device.device_kind,
+            count=count,
+            hosts=jax.process_count(),
             memory=CPU_PACK_BYTES if is_cpu else int(0.6 * (2**33 if free is None else free)),
             workers=min(cores or 1, MAX_WORKERS) if is_cpu and count == 1 else 1,
             host_memory=1 << max(available_bytes(), 1).bit_length() - 1,
@@ -59,29 +63,28 @@ class Hardware:
         return 3.0 if self.is_cpu else 1.5
 
 
-class Costs:
+class RunCosts:
     """Of one run, in a model as wide as `wide`."""
 
     def __init__(self, sweep: Sweep, run: Run, wide: Architecture) -> None:
         self._sweep, self._run, self._wide = sweep, run, wide
         self._solver = solver_for(run.optimizer)
-        self._inputs, self._row = sweep.symmetry.rep_in.dim, sweep.row_values(run)
-        self._passes = 1 + DERIVATIVE_PASSES * bool(sweep.directions(run))
+        self._inputs = sweep.symmetry.rep_in.dim
+        self._row = sweep.row_values(run)
+        self._passes = 1 + DERIVATIVE_PASSES if sweep.directions(run) else 1
         self._itemsize = np.dtype(run.dtype).itemsize
 
     def step_seconds(self, rows: int, padded_rows: int, hardware: Hardware) -> float:
         """One step on `rows` of `padded_rows`."""
-        neurons, tile = self._wide.hidden_units, tile_rows(self._wide.hidden_units)
+        neurons = self._wide.hidden_units
+        tile = tile_rows(neurons)
         visited = min(padded_rows, -(-rows // tile) * tile) if hardware.is_cpu else padded_rows
         per_neuron = 5e-10 if self._run.activation == "relu" else 3e-9
         per_row = 1e-10 * self._wide.multiplications + neurons * per_neuron
         one_pass = visited * (per_row + 1e-7) + padded_rows * self._inputs * 5e-10
         cost = self.of_solver(visited)
-        seconds = (
-            (cost.passes * self._passes * one_pass + cost.multiplications * 8e-11)
-            * self._itemsize
-            / 4
-        )
+        in_float32 = cost.passes * self._passes * one_pass + cost.multiplications * 8e-11
+        seconds = in_float32 * self._itemsize / 4
         return (1e-5 + seconds if hardware.is_cpu else seconds / 500) / hardware.count
 
     def held_bytes(self, rows: int) -> int:
@@ -94,16 +97,16 @@ class Costs:
 
         A CPU's pack needs them once; an accelerator's, for each run.
         """
-        wide, solver = self._wide, self.of_solver(step_rows).scratch
+        wide = self._wide
         validating = wide.hidden_entries(held_out, tile, first_order=False) // 2 if held_out else 0
         stepping = wide.hidden_entries(step_rows, tile, first_order=self._passes == 1)
-        entries = max(self._passes * max(stepping, validating), solver)
+        entries = max(self._passes * max(stepping, validating), self.of_solver(step_rows).scratch)
         entries += 3 * wide.expanded_weights(step_rows)
         entries += max(step_rows, held_out) * self._row
         return entries * self._itemsize
 
     def unfused_bytes(self, rows: int) -> int:
-        """An accelerator stores all hidden values on any route, if they are too few to fill it."""
+        """Any implementation stores all hidden values, if they cannot fill an accelerator."""
         size = rows * self._wide.hidden_units * self._itemsize
         return size if size <= MAX_UNFUSED_BYTES else 0
 

@@ -8,7 +8,7 @@ import jax
 
 from gequiv.memory import require_bytes
 from gequiv.store.runs import Run
-from gequiv.sweep.planning.costs import Costs, Hardware
+from gequiv.sweep.planning.costs import Hardware, RunCosts
 from gequiv.sweep.planning.sweep import Sweep
 
 _SHAPE = attrgetter("kind", "depth", "orbits", "optimizer", "dtype", "implementation", "batch_size")
@@ -31,9 +31,10 @@ def require_room(sweep: Sweep, runs: Iterable[Run], hardware: Hardware) -> None:
 
 def run_bytes(sweep: Sweep, run: Run, hardware: Hardware) -> dict[str, int]:
     """The peak of main memory that a lone run adds, in parts, each under the way to lower it."""
-    costs, rows = Costs(sweep, run, sweep.architecture(run)), sweep.rows(run)
+    costs = RunCosts(sweep, run, sweep.architecture(run))
+    rows = sweep.rows(run)
     with jax.enable_x64(run.dtype == "float64"):
-        step = costs.peak_step_bytes(sweep.batch(run) or rows) if hardware.is_cpu else 0
+        step = costs.peak_step_bytes(sweep.batch_size(run) or rows) if hardware.is_cpu else 0
     return {
         _SMALLER_NET: costs.peak_weight_bytes(),
         _FEWER_ROWS: costs.peak_row_bytes(rows),
@@ -46,4 +47,4 @@ def _largest(runs: Iterable[Run]) -> list[Run]:
     alike = defaultdict(list)
     for run in runs:
         alike[_SHAPE(run)].append(run)
-    return [max(own, key=attrgetter("width", "samples")) for own in alike.values()]
+    return [max(similar, key=attrgetter("width", "samples")) for similar in alike.values()]

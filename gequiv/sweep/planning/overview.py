@@ -29,12 +29,15 @@ def programs(sweep: Sweep, hardware: Hardware) -> list[PlannedProgram]:
     by_spec = defaultdict(list)
     for pack in with_tuning(sweep, make_packs(sweep, sweep.trials.values(), hardware), hardware):
         by_spec[ProgramSpec.of(sweep, pack)].append(pack)
-    found = []
-    for spec, packs in by_spec.items():
-        seconds = hardware.compile_seconds + sum(pack_seconds(sweep, p, hardware) for p in packs)
-        counts = sum(len(pack.runs) for pack in packs), len(packs)
-        memory = pack_bytes(sweep, packs[0], hardware)
-        found.append(
-            PlannedProgram(str(spec), spec.implementation(sweep), *counts, memory, seconds)
+    return [
+        PlannedProgram(
+            description=str(spec),
+            implementation=spec.implementation(sweep),
+            runs=sum(len(pack.runs) for pack in packs),
+            packs=len(packs),
+            memory=pack_bytes(sweep, packs[0], hardware),
+            seconds=hardware.compile_seconds
+            + sum(pack_seconds(sweep, pack, hardware) for pack in packs),
         )
-    return found
+        for spec, packs in by_spec.items()
+    ]

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from gequiv.store.manifest import Pack
 from gequiv.store.runs import Run
-from gequiv.sweep.planning.costs import Costs, Hardware
+from gequiv.sweep.planning.costs import Hardware, RunCosts
 from gequiv.sweep.planning.programs import ProgramSpec, family, widened
 from gequiv.sweep.planning.sweep import Sweep
 from gequiv.train.problem.sharing import MIN_SHARED_WORK
@@ -42,31 +42,33 @@ def _counted(alike: dict[Run, list[Run]]) -> Counter[Run]:
     return Counter({run: len(group) for run, group in alike.items()})
 
 
-def _costs(sweep: Sweep, run: Run, width: int) -> Costs:
-    return Costs(sweep, run, sweep.architecture(widened(run, width)))
+def _costs(sweep: Sweep, run: Run, width: int) -> RunCosts:
+    return RunCosts(sweep, run, sweep.architecture(widened(run, width)))
 
 
 def _passes(sweep: Sweep, pack: Pack, hardware: Hardware) -> tuple[int, int]:
     """How many of a run's rows a device takes in a step, and how many for a validation loss."""
     run, validation = sweep.trials[pack.runs[0]], sweep.dataset.validation
-    rows, held_out = sweep.batch(run) or pack.rows, 0 if validation is None else len(validation.x)
-    is_shared = (
-        len(pack.runs) == 1 and rows * sweep.architecture(run).hidden_units >= MIN_SHARED_WORK
-    )
+    rows = sweep.batch_size(run) or pack.rows
+    held_out = 0 if validation is None else len(validation.x)
+    is_lone = len(pack.runs) == 1
+    is_shared = is_lone and rows * sweep.architecture(run).hidden_units >= MIN_SHARED_WORK
     parts = hardware.count if is_shared else 1
     return -(-rows // parts), -(-held_out // parts)
 
 
 def _run_bytes(sweep: Sweep, pack: Pack, hardware: Hardware) -> tuple[int, int]:
     """What each of a pack's runs holds on a device, and what its step needs there besides."""
-    spec, (rows, held_out) = ProgramSpec.of(sweep, pack), _passes(sweep, pack, hardware)
-    costs = _costs(sweep, spec.routed, pack.width)
+    spec = ProgramSpec.of(sweep, pack)
+    rows, held_out = _passes(sweep, pack, hardware)
+    costs = _costs(sweep, spec.tuned_run, pack.width)
     return costs.held_bytes(pack.rows + held_out), costs.scratch_bytes(rows, held_out, spec.tile)
 
 
 def pack_bytes(sweep: Sweep, pack: Pack, hardware: Hardware) -> int:
     """On each device."""
-    (held, scratch), lanes = _run_bytes(sweep, pack, hardware), -(-pack.lanes // hardware.count)
+    held, scratch = _run_bytes(sweep, pack, hardware)
+    lanes = -(-pack.lanes // hardware.count)
     if hardware.is_cpu:
         return held * lanes + scratch
     costs = _costs(sweep, sweep.trials[pack.runs[0]], pack.width)
@@ -102,9 +104,10 @@ def make_packs(sweep: Sweep, runs: Iterable[Run], hardware: Hardware, first: int
 
 
 def _seconds(sweep: Sweep, runs: Counter[Run], width: int, rows: int, hardware: Hardware) -> float:
-    costs, total = _costs(sweep, next(iter(runs)), width), 0.0
+    costs = _costs(sweep, next(iter(runs)), width)
+    total = 0.0
     for run, copies in runs.items():
-        batch = sweep.batch(run)
+        batch = sweep.batch_size(run)
         step = costs.step_seconds(batch or sweep.rows(run), batch or rows, hardware)
         total += copies * (run.steps * step + rows * sweep.symmetry.rep_in.dim * 2e-8)
     return total
@@ -119,9 +122,10 @@ def _split(sweep: Sweep, runs: list[Run], hardware: Hardware) -> list[Pack]:
     def cost(runs: Counter[Run]) -> float:
         return hardware.compile_seconds + _seconds(sweep, runs, *shape(runs), hardware)
 
-    alike, signature = _alike(runs), sweep.signature(sweep.architecture(runs[0]), runs[0])
+    alike = _alike(runs)
+    signature = sweep.signature(sweep.architecture(runs[0]), runs[0])
     return [
-        Pack("", [own.id for run in bucket for own in alike[run]], *shape(bucket), 0, signature)
+        Pack("", [run.id for first in bucket for run in alike[first]], *shape(bucket), 0, signature)
         for similar in _intervals(_counted(alike), lambda run: run.width, cost)
         for bucket in _intervals(similar, sweep.rows, cost)
     ]
@@ -145,7 +149,8 @@ def _intervals(
         for tail in tails:
             dict.update(tail, levels[stop - 1])  # no run is in two levels
         options = [
-            (total + cost(t), [*head, t]) for (total, head), t in zip(best, tails, strict=True)
+            (total + cost(tail), [*head, tail])
+            for (total, head), tail in zip(best, tails, strict=True)
         ]
         best.append(min(options, key=lambda option: option[0]))
     return best[-1][1]

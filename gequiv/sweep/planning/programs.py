@@ -35,7 +35,7 @@ def _compiled_in(sweep: Sweep, run: Run) -> Run:
     data |= dict.fromkeys(("learning_rate", "barron_norm", "init_from", "init_run", "range"))
     data["gradient_weight"] = 1.0 if sweep.directions(run) else None
     patience = 1 if run.patience else None
-    return replace(widened(run, 0), batch_size=sweep.batch(run), patience=patience, **data)
+    return replace(widened(run, 0), batch_size=sweep.batch_size(run), patience=patience, **data)
 
 
 def family(sweep: Sweep, run: Run) -> Hashable:
@@ -55,7 +55,7 @@ class ProgramSpec:
     rows: int
     is_penalised: bool
     is_lone: bool
-    route: str | None
+    tuned_implementation: str | None
     tile: int | None
     """These two are what was tuned for this kind of device, if anything was."""
     run: Run = field(compare=False)
@@ -64,18 +64,27 @@ class ProgramSpec:
 
     @classmethod
     def of(cls, sweep: Sweep, pack: Pack) -> Self:
-        first, *others = runs = [sweep.trials[name] for name in pack.runs]
-        sizes = pack.width, pack.rows, any(run.penalty for run in runs), not others
+        runs = [sweep.trials[name] for name in pack.runs]
         choice = pack.tuned
-        applies = choice and choice.device == home_device().device_kind
-        tuned = (choice.implementation, choice.tile) if choice and applies else (None, None)
-        run = widened(first, pack.width)
-        return cls(family(sweep, first), *sizes, *tuned, run, sweep.batch(first))
+        if choice and choice.device != home_device().device_kind:
+            choice = None
+        return cls(
+            family=family(sweep, runs[0]),
+            width=pack.width,
+            rows=pack.rows,
+            is_penalised=any(run.penalty for run in runs),
+            is_lone=len(runs) == 1,
+            tuned_implementation=choice.implementation if choice else None,
+            tile=choice.tile if choice else None,
+            run=widened(runs[0], pack.width),
+            batch_size=sweep.batch_size(runs[0]),
+        )
 
     @property
-    def routed(self) -> Run:
+    def tuned_run(self) -> Run:
         """`run`, with the implementation that it is trained by."""
-        return replace(self.run, implementation=self.route or self.run.implementation)
+        implementation = self.tuned_implementation or self.run.implementation
+        return replace(self.run, implementation=implementation)
 
     def key(self, sweep: Sweep) -> str:
         """What a tuning file knows it by, on any machine."""
@@ -92,10 +101,13 @@ class ProgramSpec:
 
     def implementation(self, sweep: Sweep) -> str:
         with jax.enable_x64(self.run.dtype == "float64"):
-            return sweep.architecture(self.routed).implementation_for(self.batch_size or self.rows)
+            return sweep.architecture(self.tuned_run).implementation_for(
+                self.batch_size or self.rows
+            )
 
     def trainer(self, sweep: Sweep, sharing: Sharing | None) -> Trainer:
-        run, reps = self.routed, (sweep.symmetry.rep_in, sweep.symmetry.rep_out)
+        run = self.tuned_run
+        reps = sweep.symmetry.rep_in, sweep.symmetry.rep_out
         augmentation = reps if sweep.kinds[run.kind].augments else None
         return Trainer(
             replace(sweep.problem(run, self.is_penalised, sharing), tile=self.tile),

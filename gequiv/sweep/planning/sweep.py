@@ -35,6 +35,8 @@ SCALING_ROWS, STORED_VALUES = 256, 4096
 
 
 class Sweep:
+    """Making one checks every run that it would train."""
+
     def __init__(self, config: Config, dataset: Dataset, kinds: Kinds) -> None:
         self.config = config.model_copy(
             update={"data": dataset.config, "molecule": dataset.molecule}
@@ -51,7 +53,8 @@ class Sweep:
         self.architecture = lru_cache(maxsize=16)(self._architecture)
         self._check_rows()
         self.candidates = {
-            r: [replace(r, penalty=p) for p in self._penalties(r)] for r in self.runs
+            run: [replace(run, penalty=penalty) for penalty in self._penalties(run)]
+            for run in self.runs
         }
         """What is trained for each run: itself, or with a rule for its penalty, each value."""
         self.trials = {trial.id: trial for trials in self.candidates.values() for trial in trials}
@@ -79,12 +82,12 @@ class Sweep:
     def require_sound(self, runs: Iterable[Run]) -> None:
         """Refuse new runs that would go wrong. Those that a directory holds still resume."""
         runs = list(runs)
-        own = [run.kind for run in runs if run.kind not in KINDS and not run.init_from]
-        if own and not self._is_scale_chosen and (names := _whole_inputs(self.dataset)):
+        user_kinds = [run.kind for run in runs if run.kind not in KINDS and not run.init_from]
+        if user_kinds and not self._is_scale_chosen and (names := _whole_inputs(self.dataset)):
             raise InputError(
-                f"The inputs in {listed(names, 4)} are all whole numbers, and the model {own[0]!r} "
-                'would get them standardised. If they are token ids, set data.scale = "none". If '
-                'they are quantities, set data.scale = "standard".'
+                f"The inputs in {listed(names, 4)} are all whole numbers, and the model "
+                f"{user_kinds[0]!r} would get them standardised. If they are token ids, set "
+                'data.scale = "none". If they are quantities, set data.scale = "standard".'
             )
         for run in runs if self._refusals else ():
             if refusal := self._refusals.get(_checked_part(run)):
@@ -92,30 +95,30 @@ class Sweep:
 
     def signature(self, architecture: Architecture, run: Run) -> Json | None:
         """That of a user's own model, with the rows that it was probed on."""
-        if not architecture.is_own:
+        if not architecture.is_user_model:
             return None
         return architecture.signature(self._probe_rows(run.range)).to_json()
 
-    def _probe_rows(self, reach: float | None) -> np.ndarray:
+    def _probe_rows(self, range_: float | None) -> np.ndarray:
         """A few training rows, scaled much as a run's are. Wide ones are fewer, being stored."""
         data = self.dataset
         rows = data.training_rows(min(SCALING_ROWS, data.available or SCALING_ROWS), 0)
-        x = data.encoding(reach).inputs(rows.x)
+        x = data.encoding(range_).inputs(rows.x)
         scaling = Scaling.fit(
             x, rows.y, data.rep_in, data.rep_out, str(data.config.scale), data.task
         )
         count = max(2, min(ROWS, STORED_VALUES // x.shape[1]))
         return (x[np.arange(count) % len(x)] - scaling.x_shift) / scaling.x_scale
 
-    def batch(self, run: Run) -> int | None:
+    def batch_size(self, run: Run) -> int | None:
         """The minibatch's size, or None if that would be no smaller than the full batch."""
         return run.batch_size if (run.batch_size or np.inf) < self._all_rows(run) else None
 
     def rows(self, run: Run) -> int:
         """The rows that the device holds. A minibatch is augmented as it is drawn."""
-        return self._all_rows(run) if self.batch(run) is None else run.samples
+        return self._all_rows(run) if self.batch_size(run) is None else run.samples
 
-    def reduces(self, run: Run) -> bool:
+    def reduces_forces(self, run: Run) -> bool:
         """Whether a molecule's forces are fitted in a basis that leaves out its rigid motions.
 
         That spares a solver of least squares six residuals a row, but holds a number for each
@@ -130,26 +133,28 @@ class Sweep:
         if not data.has_gradients or run.gradient_weight == 0:
             return 0
         inputs = len(data.schema.inputs)
-        return data.encoding().freedom(inputs) if self.reduces(run) else inputs
+        return data.encoding().freedom(inputs) if self.reduces_forces(run) else inputs
 
     def row_values(self, run: Run) -> int:
         """How many numbers the device holds for a row."""
         inputs, outputs = self.symmetry.rep_in.dim, self.symmetry.rep_out.dim
         directions, tangents = self.directions(run), 0
         if directions and self.dataset.molecule:
-            tangents = directions * inputs if self.reduces(run) else directions + inputs
+            tangents = directions * inputs if self.reduces_forces(run) else directions + inputs
         return inputs + outputs + directions * outputs + tangents
 
     def problem(self, run: Run, penalised: bool, sharing: Sharing | None = None) -> Problem:
-        architecture, reps = self.architecture(run), (self.symmetry.rep_in, self.symmetry.rep_out)
-        x, y = (np.zeros((2, rep.dim), run.dtype) for rep in reps)
-        batch = Batch(x, y)
+        architecture = self.architecture(run)
+        inputs, outputs = self.symmetry.rep_in.dim, self.symmetry.rep_out.dim
+        batch = Batch(np.zeros((2, inputs), run.dtype), np.zeros((2, outputs), run.dtype))
         if directions := self.directions(run):
-            targets = np.zeros((2, reps[1].dim, directions), run.dtype)
+            targets = np.zeros((2, outputs, directions), run.dtype)
             batch = batch._replace(derivatives=Derivatives.weighted([targets], 1, run.dtype))
         with jax.enable_x64(run.dtype == "float64"):
             return make_problem(
-                *(architecture.model, architecture.shapes, [batch]),
+                architecture.model,
+                architecture.shapes,
+                [batch],
                 loss=self.loss,
                 plus_one=run.plus_one,
                 penalised=penalised,
@@ -200,16 +205,18 @@ class Sweep:
             data.training_rows(min(most, PROBED_ROWS), 0)
         elif most > data.available:
             data.training_rows(most, 0)  # which says why it cannot
-        if data.validation is None and any(r.penalty == "auto" or r.patience for r in runs):
+        if data.validation is None and any(run.penalty == "auto" or run.patience for run in runs):
             key = "validation" if data.target is None else "validation_samples"
             raise InputError(f'penalty = "auto" and patience need validation rows. Set data.{key}.')
 
     def _check(self, run: Run) -> None:
-        kind, rep_in, solver = self.kinds[run.kind], self.symmetry.rep_in, solver_for(run.optimizer)
+        kind = self.kinds[run.kind]
+        solver = solver_for(run.optimizer)
         check_device(solver, run.optimizer, run.dtype == "float64")
-        if kind.lists_group and not run.orbits:
+        needs_elements = kind.lists_group and not run.orbits
+        if needs_elements:
             self.dataset.require_few_exchanges()
-        if kind.lists_group and not run.orbits and not rep_in.group.is_listable:
+        if needs_elements and not self.symmetry.rep_in.group.is_listable:
             raise LimitError(
                 f'kind = "{run.kind}" needs the group\'s elements listed, and there are too many. '
                 'Use kind = "len" with short orbits, such as orbits = [{ feature = '
@@ -223,10 +230,10 @@ class Sweep:
             )
         architecture = self.architecture(run)
         solver.check(self.demand(run, architecture, self.rows(run)))
-        # Tracing takes time, and only a user's model or a named route can fail at it.
-        if architecture.is_own:
+        # Tracing takes time, and only a user's model or a named implementation can fail at it.
+        if architecture.is_user_model:
             architecture.check(self._probe_rows(run.range))
-        if architecture.is_own or run.implementation != "auto":
+        if architecture.is_user_model or run.implementation != "auto":
             self.problem(run, bool(run.penalty))
 
 
@@ -244,4 +251,5 @@ def _whole_inputs(data: Dataset) -> list[str]:
 
 
 def _checked_part(run: Run) -> Run:
+    """Equal for runs that pass or fail their checks together."""
     return replace(run, seed=0, penalty=float(bool(run.penalty)))

@@ -38,7 +38,7 @@ def with_tuning(sweep: Sweep, packs: list[Pack], hardware: Hardware) -> list[Pac
 def _require_usable(sweep: Sweep, pack: Pack, path: Path) -> None:
     spec = ProgramSpec.of(sweep, pack)
     try:
-        sweep.problem(spec.routed, spec.is_penalised)
+        sweep.problem(spec.tuned_run, spec.is_penalised)
     except InputError as error:
         raise InputError(
             f"{path} has a choice that {spec} cannot take. Run `gequiv tune` again. ({error})"

@@ -23,7 +23,8 @@ def tune_programs(sweep: Sweep, path: Path, progress: bool) -> list[Measurement]
     """All that was measured. The file keeps its entries for other programs and devices."""
     if jax.process_count() > 1:
         raise InputError("Tune in one process. Its choices serve any number of such devices.")
-    hardware, starts = Hardware.here(), Starts(sweep, None)
+    hardware = Hardware.here()
+    starts = Starts(sweep, None)
     require_room(sweep, sweep.trials.values(), hardware)
     earlier = Tuning.read(path).programs if path.exists() else []
     tuning = Tuning(format_version=FORMAT_VERSION, versions=library_versions(), programs=earlier)

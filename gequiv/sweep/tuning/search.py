@@ -1,4 +1,4 @@
-"""Choose a program's route, then its tile, then how many runs a device holds at a time."""
+"""Choose a program's implementation, then its tile, then how many runs a device holds at a time."""
 
 import time
 from collections.abc import Generator, Iterator
@@ -51,20 +51,21 @@ class TuningSearch:
         self._work = PackWork(sweep, pack, spec, spec.program(sweep), starts)
         self.choice = Choice(device=hardware.kind)
         """The best so far."""
-        self._best = self._trial(self.choice)
+        self._best = self._candidate(self.choice)
         self._steps = 0
         """How many each timed call takes. It is the same for every candidate."""
 
     def run(self) -> Iterator[Measurement]:
         lanes = yield from self._fitting()
-        spec, rows = self._spec, self._spec.batch_size or self._spec.rows
-        routes = self._sweep.architecture(spec.run).routes
-        if routes and solver_for(spec.run.optimizer).is_tunable:
+        spec = self._spec
+        rows = spec.batch_size or spec.rows
+        implementations = self._sweep.architecture(spec.run).implementations
+        if implementations and solver_for(spec.run.optimizer).is_tunable:
             # The reference would store every hidden value at once.
-            others = tuple(name for name in routes if name != "reference")
+            others = tuple(name for name in implementations if name != "reference")
             others = others if spec.run.implementation == "auto" else ()
             yield from self._stage("implementation", spec.implementation(self._sweep), others)
-            tile = self._sweep.architecture(self._best.spec.routed).tile(rows)
+            tile = self._sweep.architecture(self._best.spec.tuned_run).tile(rows)
             tiles = sorted({min(rows, max(8, int(tile * factor))) for factor in TILE_FACTORS})
             yield from self._stage("tile", tile, tuple(tiles))
         fewer = sorted({-(-lanes // divisor) for divisor in PACK_DIVISORS}, reverse=True)
@@ -77,7 +78,7 @@ class TuningSearch:
             yield Measurement(self._label, "runs_a_device", lanes, None, "out of memory")
             lanes = -(-lanes // 2)
             self.choice = self.choice.model_copy(update={"runs_a_device": lanes})
-            self._best = self._trial(self.choice)
+            self._best = self._candidate(self.choice)
         return lanes
 
     def _fits(self) -> bool:
@@ -89,21 +90,22 @@ class TuningSearch:
 
     def _stage(self, setting: str, default: str | int, values: tuple) -> Iterator[Measurement]:
         """Vary one setting of the best choice so far."""
-        trials, refusals = self._candidates(setting, default, values)
-        if not trials:
+        candidates, refusals = self._candidates(setting, default, values)
+        if not candidates:
             raise InputError(
                 f"No implementation of {self._spec} works on this device "
                 f"({'; '.join(f'{name}: {why}' for name, why in refusals.items())}). "
                 "`gequiv doctor` shows what works here."
             )
         # The candidates take turns, so that a busy moment does not count against one alone.
-        rounds = [[self._step_milliseconds(t) for t in trials.values()] for _ in range(ROUNDS)]
-        times = dict(zip(trials, map(min, zip(*rounds, strict=True)), strict=True))
+        rounds = [list(map(self._step_milliseconds, candidates.values())) for _ in range(ROUNDS)]
+        times = dict(zip(candidates, map(min, zip(*rounds, strict=True)), strict=True))
         best = min(times, key=lambda value: times[value] / (MIN_GAIN if value == default else 1))
         if best != default:
-            self.choice, self._best = self.choice.model_copy(update={setting: best}), trials[best]
+            self.choice = self.choice.model_copy(update={setting: best})
+            self._best = candidates[best]
         for value, taken in times.items():
-            words = ["default"] * (value == default) + ["chosen"] * (value == best)
+            words = [word for word, at in (("default", default), ("chosen", best)) if at == value]
             yield Measurement(self._label, setting, value, taken, ", ".join(words))
         for value, why in refusals.items():
             yield Measurement(self._label, setting, value, None, why)
@@ -112,43 +114,43 @@ class TuningSearch:
         self, setting: str, default: str | int, values: tuple
     ) -> tuple[dict[str | int, Candidate], dict[str | int, str]]:
         """Those that run and are right, each a different program; and why the others are out."""
-        trials, refusals, texts = {}, {}, set()
+        candidates, refusals, texts = {}, {}, set()
         for value in dict.fromkeys((default, *values)):
             choice = self.choice.model_copy(update={setting: value})
             try:
-                trial = self._best if value == default else self._trial(choice)
-                if trial.text in texts:
+                candidate = self._best if value == default else self._candidate(choice)
+                if candidate.text in texts:
                     continue
-                texts.add(trial.text)
+                texts.add(candidate.text)
                 is_new = setting == "implementation" or (setting == "tile" and value != default)
-                if is_new and (fault := trial.fault(self._reference)):
+                if is_new and (fault := candidate.fault(self._reference)):
                     refusals[value] = fault
                     continue
-                trial.trainer()(1)
-                trials[value] = trial
+                candidate.trainer()(1)
+                candidates[value] = candidate
             except Exception as error:  # compilers fail in many ways, and each rules it out
                 if value == default or not isinstance(error, InputError):  # else it does not apply
                     refusals[value] = f"{type(error).__name__}: {error}".splitlines()[0][:160]
-        return trials, refusals
+        return candidates, refusals
 
-    def _trial(self, choice: Choice) -> Candidate:
-        return Candidate(
-            self._sweep, self._pack.with_choice(choice, self._hardware.count), self._work
-        )
+    def _candidate(self, choice: Choice) -> Candidate:
+        pack = self._pack.with_choice(choice, self._hardware.count)
+        return Candidate(self._sweep, pack, self._work)
 
     @cached_property
     def _reference(self) -> PyTree:
         return self._best.reference()
 
-    def _step_milliseconds(self, trial: Candidate) -> float:
-        steps = self._steps = self._steps or self._enough_steps(trial)
-        taken = milliseconds({"": partial(trial.trainer(), steps)}, REPEATS)[""]
-        return taken * trial.turns / steps
+    def _step_milliseconds(self, candidate: Candidate) -> float:
+        self._steps = self._steps or self._enough_steps(candidate)
+        taken = milliseconds({"": partial(candidate.trainer(), self._steps)}, REPEATS)[""]
+        return taken * candidate.turns / self._steps
 
-    def _enough_steps(self, trial: Candidate) -> int:
+    def _enough_steps(self, candidate: Candidate) -> int:
         """As many as make a call long enough to time."""
-        train, most = trial.trainer(), int(self._work.jobs.steps.min())
-        train(steps := 1)
+        train = candidate.trainer()
+        steps, most = 1, int(self._work.jobs.steps.min())
+        train(steps)
         while steps < most:
             began = time.perf_counter()
             train(steps)

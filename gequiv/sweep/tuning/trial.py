@@ -33,7 +33,8 @@ class Candidate:
 
     def __init__(self, sweep: Sweep, pack: Pack, work: PackWork) -> None:
         """`work` is that of the same runs under any choice, since their arrays are the same."""
-        self._sweep, self._work, self._runs = sweep, work, len(pack.runs)
+        self._sweep, self._work = sweep, work
+        self._runs = len(pack.runs)
         self.spec = ProgramSpec.of(sweep, pack)
         self._program = self.spec.program(sweep)
         self.lanes = self._program.whole_lanes(pack.lanes)
@@ -53,9 +54,10 @@ class Candidate:
 
         Their arrays stay on the devices for as long as it is kept.
         """
-        pack, own = (self._work.first_state, self._work.jobs), slice(0, min(self.lanes, self._runs))
-        advance = self._program.compiled(*pack, self.lanes)
-        states, jobs = self._program.placed(*pack, own, self.lanes)
+        states, jobs = self._work.first_state, self._work.jobs
+        advance = self._program.compiled(states, jobs, self.lanes)
+        first_runs = slice(0, min(self.lanes, self._runs))
+        states, jobs = self._program.placed(states, jobs, first_runs, self.lanes)
         is_used_up = sum(leaf.nbytes for leaf in jax.tree.leaves(states)) > MAX_SPARED_BYTES
 
         def train(steps: int) -> object:
@@ -67,9 +69,8 @@ class Candidate:
     def fault(self, reference: PyTree) -> str | None:
         """How the first step's objective or gradient differs from `reference()`, if one does."""
         run = self.spec.run
-        limits = TOLERANCES[
-            "reduced" if Numerics(run.dtype, run.precision).is_reduced else run.dtype
-        ]
+        is_reduced = Numerics(run.dtype, run.precision).is_reduced
+        limits = TOLERANCES["reduced" if is_reduced else run.dtype]
         parts = zip(("objective", "gradient"), self._gradients(self.spec), reference, strict=True)
         for (name, got, wanted), limit in zip(parts, limits, strict=True):
             if not (gap := relative_gap(got, wanted)) <= limit:
@@ -79,9 +80,11 @@ class Candidate:
     def reference(self) -> PyTree:
         """By the formulas as written, at full precision."""
         architecture = self._sweep.architecture(self.spec.run)
-        run = replace(self.spec.run, implementation=architecture.routes[0], precision="highest")
+        run = replace(
+            self.spec.run, implementation=architecture.implementations[0], precision="highest"
+        )
         tile = max(8, REFERENCE_ENTRIES // architecture.hidden_units)
-        return self._gradients(replace(self.spec, run=run, tile=tile, route=None))
+        return self._gradients(replace(self.spec, run=run, tile=tile, tuned_implementation=None))
 
     def _gradients(self, spec: ProgramSpec) -> PyTree:
         """For the pack's first two runs side by side, as an accelerator would take them."""
