@@ -1,1 +1,1 @@
-"""The table of model kinds, and a finished run as a predictor or an export."""
+"""The models that a config can name, what a sweep knows of them, and a finished run's model."""

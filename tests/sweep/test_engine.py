@@ -12,8 +12,7 @@ import gequiv as gq
 from gequiv.config.reading import read_config
 from gequiv.datasets.synthetic.target import Target
 from gequiv.models.architecture import Architecture
-from gequiv.sweep.execution import metrics
-from gequiv.sweep.execution.work import PackWork
+from gequiv.sweep.execution import engine, metrics
 from gequiv.sweep.planning.costs import Hardware
 from gequiv.sweep.planning.plan import plan
 from gequiv.train.problem import sharing
@@ -341,7 +340,7 @@ def test_answers_that_a_gpu_foresees_are_those_asked_one_by_one(tmp_path, monkey
 
 
 def test_a_pack_trains_while_the_last_is_evaluated(tmp_path, monkeypatch):
-    runs, run, finish = threading.Semaphore(0), Driver.run, PackWork.finish
+    runs, run, finish = threading.Semaphore(0), Driver.run, engine.finish_pack
     hardware, waits = replace(Hardware.here(), workers=1), []
 
     def slowly(*arguments):
@@ -352,7 +351,7 @@ def test_a_pack_trains_while_the_last_is_evaluated(tmp_path, monkeypatch):
 
     monkeypatch.setattr(Hardware, "here", lambda: hardware)
     monkeypatch.setattr(Driver, "run", lambda self: runs.release() or run(self))
-    monkeypatch.setattr(PackWork, "finish", slowly)
+    monkeypatch.setattr(engine, "finish_pack", slowly)
     results = sweep(config(kind=["plain", "averaged"]), tmp_path)
     assert waits == [None, True]
     assert list(results["status"]) == ["done", "done"]

@@ -30,11 +30,11 @@ def test_the_whole_training_program_lowers_for_accelerators(platform, model, tra
         (pack,) = make_packs(sweep, sweep.runs, Hardware.here())
         spec = ProgramSpec.of(sweep, pack)
         program = spec.program(sweep)
-    work = PackWork(sweep, pack, spec, program, Starts(sweep, None))
+    prepared = PackWork(sweep, pack, spec, program, Starts(sweep, None))
     with jax.enable_x64(spec.run.dtype == "float64"):
         advance = jax.vmap(program.trainer.advance, (0, 0, None))
         text = lowered(
-            platform, advance, *jax.device_get((work.first_state, work.jobs)), np.int32(9)
+            platform, advance, *jax.device_get((prepared.first_state, prepared.jobs)), np.int32(9)
         )
     assert "stablehlo.while" in text
     assert ("xla.gpu.triton" in text) == (platform == "cuda" and "depth" not in model)

@@ -7,7 +7,7 @@ from scipy.special import log_softmax
 import gequiv as gq
 from gequiv.datasets.rows import CodedRows
 from gequiv.groups import symmetric
-from gequiv.sweep.execution import images
+from gequiv.sweep.execution import augmentation
 from tests.sweep.configs import config, table, table_config
 
 PENALTY = 1e-3
@@ -60,11 +60,11 @@ def test_too_many_images_are_sampled_evenly(monkeypatch):
     # Both rows and columns differ, so a sample that favours some rows or elements shows.
     rows = CodedRows(np.add.outer(np.linspace(0, 4, 100), np.arange(5.0)), np.ones((100, 1)))
     reps = rep, rep.group.sign()
-    whole = images.images(100, *reps, held=100).of(rows, *reps)
+    whole = augmentation.augmented_rows(100, *reps, held=100).of(rows, *reps)
     np.testing.assert_array_equal(whole.x, rep.orbit(rows.x).reshape(-1, 5))
     np.testing.assert_array_equal(whole.y, reps[1].orbit(rows.y).reshape(-1, 1))
-    monkeypatch.setattr(images, "MAX_VALUES", 1)
-    some = images.images(100, *reps, held=3000).of(rows, *reps)
+    monkeypatch.setattr(augmentation, "MAX_VALUES", 1)
+    some = augmentation.augmented_rows(100, *reps, held=3000).of(rows, *reps)
     assert len(some.x) == 3000
     np.testing.assert_allclose(some.x.mean(0), whole.x.mean(0), atol=0.15)
     assert abs(some.y.mean()) < 0.1  # as many odd elements as even ones

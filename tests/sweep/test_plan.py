@@ -62,7 +62,7 @@ def test_the_planned_memory_is_near_the_compilers(model, train):
     spec = ProgramSpec.of(sweep, pack)
     with jax.enable_x64(spec.run.dtype == "float64"):
         program = spec.program(sweep)
-        work = PackWork(sweep, pack, spec, program, Starts(sweep, None))
-        usage = program.compiled(work.first_state, work.jobs, 1).memory_analysis()
+        prepared = PackWork(sweep, pack, spec, program, Starts(sweep, None))
+        usage = program.compiled(prepared.first_state, prepared.jobs, 1).memory_analysis()
     used = usage.temp_size_in_bytes + usage.argument_size_in_bytes + usage.output_size_in_bytes
     assert used / 3 <= pack_bytes(sweep, pack, hardware) <= 3 * used

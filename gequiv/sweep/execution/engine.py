@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -15,9 +15,10 @@ from gequiv import hosts
 from gequiv.device.platform import home_device
 from gequiv.errors import Interrupted
 from gequiv.store.manifest import Manifest, Pack
-from gequiv.store.state import state_arrays
+from gequiv.store.state import TrainState, state_arrays
 from gequiv.sweep.execution.metrics import Evaluator
-from gequiv.sweep.execution.saved import SavedWork
+from gequiv.sweep.execution.outcomes import finish_pack
+from gequiv.sweep.execution.saved_packs import SavedPack
 from gequiv.sweep.execution.starts import Starts
 from gequiv.sweep.execution.tables import write_tables
 from gequiv.sweep.execution.work import PackWork
@@ -37,25 +38,33 @@ MAX_PREPARED = 8
 
 
 class Engine:
-    """It needs the directory to be claimed."""
+    """Trains packs on a pool of threads, and keeps the tables up to date.
+
+    It needs the directory to be claimed.
+    """
 
     def __init__(
         self,
         sweep: Sweep,
         directory: Path,
         manifest: Manifest,
-        saved: SavedWork,
+        saved: Mapping[str, SavedPack],
         starts: Starts,
         callbacks: Sequence[Callback],
         stop: threading.Event,
     ) -> None:
         self._sweep, self._directory, self._manifest = sweep, directory, manifest
         self._starts, self._callbacks, self._stop = starts, callbacks, stop
-        self._hardware, self._evaluator = Hardware.here(), Evaluator(sweep.dataset)
-        self._lock, self._home = threading.Lock(), home_device()
-        self._outcomes, self._checkpoints = saved.outcomes, saved.checkpoints
-        self._packs = [pack for pack in manifest.packs if pack.runs[0] not in saved.outcomes]
-        self._costs = {p.name: pack_seconds(sweep, p, self._hardware) for p in self._packs}
+        self._hardware = Hardware.here()
+        self._home = home_device()
+        self._evaluator = Evaluator(sweep.dataset)
+        self._lock = threading.Lock()
+        self._checkpoints = {name: pack.checkpoints for name, pack in saved.items()}
+        self._outcomes = {
+            run: outcome for pack in saved.values() for run, outcome in pack.outcomes.items()
+        }
+        self._packs = [pack for pack in manifest.packs if pack.runs[0] not in self._outcomes]
+        self._costs = {pack.name: pack_seconds(sweep, pack, self._hardware) for pack in self._packs}
         self._shares = dict.fromkeys(self._costs, 0.0)
         self._specs = {pack.name: ProgramSpec.of(sweep, pack) for pack in self._packs}
         self._programs = {spec: spec.program(sweep) for spec in dict.fromkeys(self._specs.values())}
@@ -70,8 +79,8 @@ class Engine:
         self._write_tables()
         if not self._packs:
             return
-        packs, hardware = self._in_order(), self._hardware
-        trials = self._sweep.trials
+        packs = self._in_order()
+        hardware, trials = self._hardware, self._sweep.trials
         require_room(self._sweep, (trials[name] for pack in packs for name in pack.runs), hardware)
         largest = max(pack_bytes(self._sweep, pack, hardware) for pack in packs)
         affordable = hardware.host_memory // (3 * largest)
@@ -81,12 +90,12 @@ class Engine:
         with (
             # Finished packs count too, so that a resumed sweep rounds as an unbroken one does.
             blas_threads(solver_cost(self._sweep, pack) for pack in self._manifest.packs),
-            progress_bar(label, progress and hosts.is_primary()) as self._show,
+            progress_bar(label, progress and hosts.is_primary()) as show,
             ThreadPoolExecutor(workers) as pool,
         ):
             turns = [threading.Event() for _ in packs]
             tasks = [
-                pool.submit(self._attempt, pack, earlier if take_turns else None, turn)
+                pool.submit(self._attempt, pack, earlier if take_turns else None, turn, show)
                 for pack, earlier, turn in zip(packs, [None, *turns], turns, strict=False)
             ]
             while wait(tasks, timeout=0.1).not_done:
@@ -115,31 +124,40 @@ class Engine:
         with jax.enable_x64(is_wide), jax.default_device(self._home):
             yield
 
-    def _attempt(self, pack: Pack, earlier: threading.Event | None, turn: threading.Event) -> None:
+    def _attempt(
+        self,
+        pack: Pack,
+        earlier: threading.Event | None,
+        turn: threading.Event,
+        show: Callable[[float], None],
+    ) -> None:
         """Train a pack once an `earlier` one's turn is over. Meanwhile, prepare and compile it."""
         spec = self._specs[pack.name]
         try:
             with self._context(pack):
-                work = PackWork(self._sweep, pack, spec, self._programs[spec], self._starts)
+                prepared = PackWork(self._sweep, pack, spec, self._programs[spec], self._starts)
                 if earlier and not self._stop.is_set():
                     # An error is met again, and reported, when the pack's turn comes.
                     with suppress(Exception, Interrupted):
-                        work.compile()
+                        prepared.compile()
                 if earlier:
                     earlier.wait()
                 if hosts.on_any(self._stop.is_set()):
                     raise Interrupted
-                self._train(pack, work, turn)
+                states = self._driver(pack, prepared, show).run()
+                if self._hardware.hosts == 1:  # several must take their joint steps in one order
+                    turn.set()
+                self._finish(pack, prepared, states)
         except BaseException:
             self._stop.set()  # the other workers save, and stop too
             raise
         finally:
             turn.set()
 
-    def _train(self, pack: Pack, work: PackWork, turn: threading.Event) -> None:
+    def _driver(self, pack: Pack, prepared: PackWork, show: Callable[[float], None]) -> Driver:
         def on_progress(share: float) -> None:
             self._shares[pack.name] = share * self._costs[pack.name]
-            self._show(sum(self._shares.values()) / sum(self._costs.values()))
+            show(sum(self._shares.values()) / sum(self._costs.values()))
 
         def on_shrink(lanes: int) -> None:
             with self._lock:
@@ -150,26 +168,33 @@ class Engine:
                     self._manifest.write(self._directory)
 
         checkpoints = self._checkpoints[pack.name]
-        driver = Driver(
-            *(self._programs[self._specs[pack.name]], work.jobs, work.resumed_state(checkpoints)),
+        first_state = prepared.resumed_state(checkpoints)
+        return Driver(
+            prepared.program,
+            prepared.jobs,
+            first_state,
             lanes=pack.lanes,
             save=lambda state: checkpoints.save(state_arrays(state), {}),
             checkpoint_every=self._sweep.config.train.checkpoint_every,
             stop=self._stop,
+            watcher=self._watcher(pack, prepared, first_state) if self._callbacks else None,
             on_progress=on_progress,
             on_shrink=on_shrink,
         )
-        if self._callbacks:
-            labels = [self._labels[name] for name in pack.runs]
-            columns = history.columns(driver.program.trainer.problem, work.jobs.validation)
-            driver.watcher = Watcher(self._callbacks, labels, columns)
-            driver.watcher.skip(driver.state, np.asarray(work.jobs.steps))
-        states = driver.run()
-        if self._hardware.hosts == 1:  # several must take all their joint steps in one order
-            turn.set()
-        found = work.finish(states, checkpoints, self._evaluator, self._stop)
+
+    def _watcher(self, pack: Pack, prepared: PackWork, state: TrainState) -> Watcher:
+        """It tells the callbacks of the records that come after `state`."""
+        labels = [self._labels[name] for name in pack.runs]
+        columns = history.columns(prepared.program.trainer.problem, prepared.jobs.validation)
+        watcher = Watcher(self._callbacks, labels, columns)
+        watcher.skip(state, np.asarray(prepared.jobs.steps))
+        return watcher
+
+    def _finish(self, pack: Pack, prepared: PackWork, states: TrainState) -> None:
+        checkpoints = self._checkpoints[pack.name]
+        outcomes = finish_pack(prepared, states, checkpoints, self._evaluator, self._stop)
         with self._lock:
-            self._outcomes |= found
+            self._outcomes |= outcomes
             if time.monotonic() >= self._tables_due:
                 self._write_tables()
 

@@ -17,8 +17,8 @@ from gequiv.models.architecture import Architecture
 from gequiv.ops.distances import PairTangents
 from gequiv.store.results import target_column
 from gequiv.store.state import Weights
-from gequiv.sweep.execution.images import AugmentedRows
-from gequiv.sweep.execution.preparation import Preparation, spans
+from gequiv.sweep.execution.augmentation import AugmentedRows
+from gequiv.sweep.execution.preparation import Preparation, row_chunks
 from gequiv.train.problem.batch import Batch
 
 PARITY_POINTS = 400
@@ -43,22 +43,23 @@ class TrainedModel(NamedTuple):
         self, rows: CodedRows, move: Callable[[Batch], Batch] | None = None
     ) -> np.ndarray:
         """(rows, outputs, the file's inputs), in scaled units."""
-        own = self.preparation
-        x = self._scaled(own.encoding.inputs(rows.x))
-        batch = Batch(x, rows.y, derivatives=own.derivatives(rows))
+        x = self._scaled(self.preparation.encoding.inputs(rows.x))
+        batch = Batch(x, rows.y, derivatives=self.preparation.derivatives(rows))
         batch = jax.device_get(move(batch)) if move else batch
         assert batch.derivatives is not None
         (targets,), tangents = batch.derivatives.targets, batch.derivatives.tangents
-        found = self.architecture.jacobians(self.weights, batch.x, rows.y.shape[1])
+        slopes = self.architecture.jacobians(self.weights, batch.x, rows.y.shape[1])
         if isinstance(tangents, PairTangents):
-            found = np.asarray(tangents.along(found))
-        return found - targets
+            slopes = np.asarray(tangents.along(slopes))
+        return slopes - targets
 
     def _scaled(self, x: np.ndarray) -> np.ndarray:
         return (x - self.preparation.scaling.x_shift) / self.preparation.scaling.x_scale
 
 
 class Evaluator:
+    """Measures the trained models of a sweep on its data."""
+
     def __init__(self, dataset: Dataset) -> None:
         self._data = dataset
 
@@ -67,138 +68,150 @@ class Evaluator:
         target, test = self._data.target, self._data.test
         if target is None or test is None:
             return None
-        return np.concatenate([target(test.x[span]) for span in spans(test)])
+        return np.concatenate([target(test.x[chunk]) for chunk in row_chunks(test)])
 
     def metrics(
         self,
-        trial: TrainedModel,
+        model: TrainedModel,
         training: CodedRows,
         images: AugmentedRows | None,
         gradient_weight: float,
     ) -> dict[str, float]:
         """Columns of the results, and the "train_loss": on the `images`, if a run has them."""
-        data, scaling = self._data, trial.preparation.scaling
-        predict: Predict = trial.predict
-        found: dict[str, float] = {}
+        data, scaling = self._data, model.preparation.scaling
+        predict: Predict = model.predict
+        columns: dict[str, float] = {}
         sets = {"train": training, "val": data.validation, "test": data.test}
         raw = {name: rows for name, rows in sets.items() if rows is not None}
-        given = {name: trial.preparation.encoded(rows) for name, rows in raw.items()}
-        probe = [*given.values()][-1].x[:PROBE_ROWS]
+        encoded = {name: model.preparation.encoded(rows) for name, rows in raw.items()}
+        judged = list(encoded)[-1]  # the test rows, or else the best that there are
+        probe = encoded[judged].x[:PROBE_ROWS]
         if platform() != "cpu":
             probes = [data.rep_in.act(probe, g) for g in range(data.rep_in.group.num_generators)]
-            predict = _foreseen(predict, [*(rows.x for rows in given.values()), probe, *probes])
-        for name, rows in given.items():
+            predict = _foreseen(predict, [*(rows.x for rows in encoded.values()), probe, *probes])
+        for name, rows in encoded.items():
             means = self._means(predict, rows, scaling, self._truth if name == "test" else None)
-            found |= self._errors(name, means, scaling)
-            if name == list(given)[-1]:
-                found |= self._relative_errors(name, means, rows, scaling)
+            columns |= self._errors(name, means, scaling)
+            if name == judged:
+                columns |= self._relative_errors(name, means, rows, scaling)
         if images:
-            moved = images.of(given["train"], data.rep_in, data.rep_out)
-            found["train_loss"] = _loss(self._means(predict, moved, scaling, None))
+            moved = images.of(encoded["train"], data.rep_in, data.rep_out)
+            columns["train_loss"] = _loss(self._means(predict, moved, scaling, None))
         terms = {}
         for name, rows in raw.items():
             if rows.gradients is not None:
-                terms[name], found[f"{name}_gradient_rmse"] = self._gradient_means(trial, rows)
+                terms[name], columns[f"{name}_gradient_rmse"] = self._gradient_means(model, rows)
         if gradient_weight:
-            term = self._gradient_means(trial, training, images)[0] if images else terms["train"]
-            found["train_loss"] += gradient_weight * term
+            term = self._gradient_means(model, training, images)[0] if images else terms["train"]
+            columns["train_loss"] += gradient_weight * term
         if "val" in terms:  # under one weight, so that runs with different ones can be compared
-            found["val_loss"] += trial.preparation.balanced_weight(training) * terms["val"]
-        found["equivariance_error"] = recorded_error(predict, data.rep_in, data.rep_out, probe)
-        if (part := trial.architecture.plain_part(trial.weights)) is not None:
-            plain = trial._replace(weights=part).predict
-            found["plain_share"] = _share(plain, predict, [*given.values()][-1])
-        return {key: float(value) for key, value in found.items()}
+            columns["val_loss"] += model.preparation.balanced_weight(training) * terms["val"]
+        columns["equivariance_error"] = recorded_error(predict, data.rep_in, data.rep_out, probe)
+        if (part := model.architecture.plain_part(model.weights)) is not None:
+            plain = model._replace(weights=part).predict
+            columns["plain_share"] = _share(plain, predict, encoded[judged])
+        return {key: float(value) for key, value in columns.items()}
 
-    def parity(self, trial: TrainedModel) -> dict[str, list[list[float]]]:
+    def parity(self, model: TrainedModel) -> dict[str, list[list[float]]]:
         """For a molecule or data with gradients: some true values, and their predictions.
 
         They are of the first target, and of one entry a row of its gradient, in the file's units.
         """
-        data, own = self._data, trial.preparation
+        data, preparation = self._data, model.preparation
         if data.pool is None or not (data.molecule or data.has_gradients):
             return {}
         rows = data.test or data.validation or data.pool
         rows = rows.at(np.unique(np.linspace(0, len(rows.x) - 1, PARITY_POINTS).astype(int)))
-        y = trial.predict(own.encoding.inputs(rows.x)) * own.scaling.y_scale + own.scaling.y_shift
-        found = {"target": [rows.y[:, 0], y[:, 0]]}
+        out = model.predict(preparation.encoding.inputs(rows.x))
+        y = out * preparation.scaling.y_scale + preparation.scaling.y_shift
+        pairs = {"target": [rows.y[:, 0], y[:, 0]]}
         if rows.gradients is not None:
-            errors = [trial.gradient_errors(rows.at(span)) for span in own.spans(rows)]
-            predicted = rows.gradients + np.concatenate(errors) * own.gradient_unit(rows)
+            errors = np.concatenate(
+                [
+                    model.gradient_errors(rows.at(chunk))
+                    for chunk in preparation.gradient_chunks(rows)
+                ]
+            )
+            predicted = rows.gradients + errors * preparation.gradient_unit(rows)
             entries = np.arange(len(y)), 0, np.arange(len(y)) % rows.x.shape[1]
-            found["gradient"] = [rows.gradients[entries], predicted[entries]]
-        return {name: np.array(pair).tolist() for name, pair in found.items()}
+            pairs["gradient"] = [rows.gradients[entries], predicted[entries]]
+        return {name: np.array(pair).tolist() for name, pair in pairs.items()}
 
     def _gradient_means(
-        self, trial: TrainedModel, rows: CodedRows, images: AugmentedRows | None = None
+        self, model: TrainedModel, rows: CodedRows, images: AugmentedRows | None = None
     ) -> tuple[float, float]:
         """The mean squared error in scaled units, and its root in the file's."""
-        unit, data = trial.preparation.gradient_unit(rows), self._data
+        unit = model.preparation.gradient_unit(rows)
+        data = self._data
         rows = rows.at(images.numbers) if images else rows
 
-        def of_rows(span: slice) -> Values:
+        def of_rows(chunk: slice) -> Values:
             def move(batch: Batch) -> Batch:
                 assert images is not None
-                return batch.moved(images.elements[span], data.rep_in, data.rep_out)
+                return batch.moved(images.elements[chunk], data.rep_in, data.rep_out)
 
-            errors = trial.gradient_errors(rows.at(span), move if images else None)
+            errors = model.gradient_errors(rows.at(chunk), move if images else None)
             both = {"scaled": errors, "raw": errors * unit}
-            return {name: np.square(own).mean(axis=(1, 2)) for name, own in both.items()}
+            return {name: np.square(error).mean(axis=(1, 2)) for name, error in both.items()}
 
-        means = _weighted_means(of_rows, rows, trial.preparation.spans(rows))
+        means = _weighted_means(of_rows, rows, model.preparation.gradient_chunks(rows))
         return float(means["scaled"]), float(means["raw"] ** 0.5)
 
     def _means(
         self, predict: Predict, rows: CodedRows, scaling: Scaling, truth: np.ndarray | None
     ) -> Values:
-        def of_rows(span: slice) -> Values:
-            out, y, found = predict(rows.x[span]), rows.y[span], {}
+        def of_rows(chunk: slice) -> Values:
+            out, y = predict(rows.x[chunk]), rows.y[chunk]
+            values = {}
             if self._data.task == "classification":
-                found["loss"] = -(special.log_softmax(out, axis=1) * y).sum(axis=1)
-                found["hit"] = out.argmax(axis=1) == y.argmax(axis=1)
-                found["hit_by_class"] = found["hit"][:, None] * y
+                values["loss"] = -(special.log_softmax(out, axis=1) * y).sum(axis=1)
+                values["hit"] = out.argmax(axis=1) == y.argmax(axis=1)
+                values["hit_by_class"] = values["hit"][:, None] * y
                 out = special.softmax(out, axis=1)
             if truth is not None:
-                found["excess"] = np.square(out * scaling.y_scale - (truth[span] - scaling.y_shift))
+                values["excess"] = np.square(
+                    out * scaling.y_scale - (truth[chunk] - scaling.y_shift)
+                )
             y = (y - scaling.y_shift) / scaling.y_scale
-            return found | {"y": y, "error": np.square(out - y)}
+            return values | {"y": y, "error": np.square(out - y)}
 
-        return _weighted_means(of_rows, rows, spans(rows))
+        return _weighted_means(of_rows, rows, row_chunks(rows))
 
     def _errors(self, name: str, means: Values, scaling: Scaling) -> dict[str, float]:
-        found = {f"{name}_mse": np.mean(means["error"] * scaling.y_scale**2)}
+        columns = {f"{name}_mse": np.mean(means["error"] * scaling.y_scale**2)}
         if name != "test":
-            found[f"{name}_loss"] = _loss(means)
+            columns[f"{name}_loss"] = _loss(means)
         if "excess" in means:
-            found["excess_risk"] = means["excess"].mean()
+            columns["excess_risk"] = means["excess"].mean()
         if "hit" in means and name != "train":
             shares, present = means["y"], means["y"] > 0
             recalls = means["hit_by_class"][present] / shares[present]
-            found[f"{name}_accuracy"] = means["hit"].mean()
-            found[f"{name}_balanced_accuracy"] = recalls.mean()
-            found[f"{name}_majority_rate"] = shares.max()
-        return found
+            columns[f"{name}_accuracy"] = means["hit"].mean()
+            columns[f"{name}_balanced_accuracy"] = recalls.mean()
+            columns[f"{name}_majority_rate"] = shares.max()
+        return columns
 
     def _relative_errors(
         self, name: str, means: Values, rows: CodedRows, scaling: Scaling
     ) -> dict[str, float]:
         """Errors in deviations of the targets that vary and, of several targets, each one's own."""
 
-        def of_rows(span: slice) -> Values:
-            y = (rows.y[span] - scaling.y_shift) / scaling.y_scale
+        def of_rows(chunk: slice) -> Values:
+            y = (rows.y[chunk] - scaling.y_shift) / scaling.y_scale
             return {"variance": np.square(y - means["y"])}
 
-        variances, found = _weighted_means(of_rows, rows, spans(rows))["variance"], {}
+        variances = _weighted_means(of_rows, rows, row_chunks(rows))["variance"]
+        columns = {}
         varies = (np.ptp(rows.y, axis=0) > 0) & (variances > 0)
         ratios = means["error"] / np.where(varies, variances, np.nan)
         are_several = self._data.task == "regression" and len(ratios) > 1
         if varies.any() and (name == "test" or are_several):
-            found[f"{name}_relative_rmse"] = ratios[varies].mean() ** 0.5
+            columns[f"{name}_relative_rmse"] = ratios[varies].mean() ** 0.5
         for number, target in enumerate(self._data.schema.targets if are_several else ()):
             rmse = means["error"][number] ** 0.5 * scaling.y_scale[number]
-            found[target_column(f"{name}_rmse", target)] = rmse
-            found[target_column(f"{name}_relative_rmse", target)] = ratios[number] ** 0.5
-        return found
+            columns[target_column(f"{name}_rmse", target)] = rmse
+            columns[target_column(f"{name}_relative_rmse", target)] = ratios[number] ** 0.5
+        return columns
 
 
 def _foreseen(predict: Predict, inputs: list[np.ndarray]) -> Predict:
@@ -208,8 +221,10 @@ def _foreseen(predict: Predict, inputs: list[np.ndarray]) -> Predict:
     answers = np.split(predict(np.concatenate(short)), np.cumsum([len(x) for x in short]))
 
     def recalled(x: np.ndarray) -> np.ndarray:
-        known = (out for own, out in zip(short, answers, strict=False) if np.array_equal(own, x))
-        return predict(x) if (out := next(known, None)) is None else out
+        for asked, answer in zip(short, answers, strict=False):
+            if np.array_equal(asked, x):
+                return answer
+        return predict(x)
 
     return recalled
 
@@ -217,11 +232,11 @@ def _foreseen(predict: Predict, inputs: list[np.ndarray]) -> Predict:
 def _share(part: Predict, whole: Predict, rows: CodedRows) -> float:
     """The root mean square of a part of the outputs, over the deviation of the whole of them."""
 
-    def of_rows(span: slice) -> Values:
-        out = whole(rows.x[span])
-        return {"part": np.square(part(rows.x[span])), "mean": out, "square": np.square(out)}
+    def of_rows(chunk: slice) -> Values:
+        out = whole(rows.x[chunk])
+        return {"part": np.square(part(rows.x[chunk])), "mean": out, "square": np.square(out)}
 
-    means = _weighted_means(of_rows, rows, spans(rows))
+    means = _weighted_means(of_rows, rows, row_chunks(rows))
     variance = (means["square"] - means["mean"] ** 2).sum()
     return (means["part"].sum() / variance) ** 0.5 if variance > 0 else 0.0
 
@@ -237,7 +252,7 @@ def _weighted_means(
     """The means of named values for each row, which never exist for all rows at once."""
     totals: Values = {}
     weight = np.ones(len(rows.x)) if rows.weight is None else rows.weight / rows.weight.max()
-    for span in chunks:
-        for key, values in of_rows(span).items():
-            totals[key] = totals.get(key, 0) + (values.T * weight[span]).T.sum(axis=0)
+    for chunk in chunks:
+        for key, values in of_rows(chunk).items():
+            totals[key] = totals.get(key, 0) + (values.T * weight[chunk]).T.sum(axis=0)
     return {key: total / weight.sum() for key, total in totals.items()}

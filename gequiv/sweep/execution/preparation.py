@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import jax
 import numpy as np
 
+from gequiv.chunks import chunks
 from gequiv.datasets.encoding import Encoding
 from gequiv.datasets.molecules.pairs import without_rigid_motion
 from gequiv.datasets.rows import CodedRows
@@ -19,6 +20,8 @@ CHUNK_VALUES = 2**21
 
 @dataclass(frozen=True, eq=False)
 class Preparation:
+    """How one run encodes and scales the data's rows."""
+
     encoding: Encoding
     scaling: Scaling
 
@@ -26,49 +29,52 @@ class Preparation:
         """With the model's inputs, unscaled, and without gradients."""
         return CodedRows(self.encoding.inputs(rows.x), rows.y, rows.weight)
 
-    def batch(self, rows: CodedRows, dtype: str, gradient_weight: float, reduces: bool) -> Batch:
+    def batch(
+        self, rows: CodedRows, dtype: str, gradient_weight: float, reduces_forces: bool
+    ) -> Batch:
         """What the solver gets. The gradients are left out if their weight is 0.
 
-        `reduces` is as `Sweep.reduces_forces` says.
+        `reduces_forces` is as `Sweep.reduces_forces` says.
         """
-        own, scaling = self.encoded(rows), self.scaling
+        encoded, scaling = self.encoded(rows), self.scaling
 
         def scaled(values: np.ndarray, shift: np.ndarray, scale: np.ndarray) -> np.ndarray:
             result = np.empty(values.shape, dtype)
-            for span in spans(own):  # no copy of all rows in float64
-                result[span] = (values[span] - shift) / scale
+            for chunk in row_chunks(encoded):  # no copy of all rows in float64
+                result[chunk] = (values[chunk] - shift) / scale
             return result
 
-        x = scaled(own.x, scaling.x_shift, scaling.x_scale)
-        y = scaled(own.y, scaling.y_shift, scaling.y_scale)
+        x = scaled(encoded.x, scaling.x_shift, scaling.x_scale)
+        y = scaled(encoded.y, scaling.y_shift, scaling.y_scale)
         weight = None if rows.weight is None else (rows.weight / rows.weight.mean()).astype(dtype)
         if rows.gradients is None or not gradient_weight:
             return Batch(x, y, weight)
-        fitted = self._reduced if reduces else self._fitted
+        fitted = self._reduced if reduces_forces else self._fitted
         parts = [
-            jax.tree.map(lambda leaf: np.asarray(leaf, dtype), fitted(rows.at(span)))
-            for span in self.spans(rows)
+            jax.tree.map(lambda leaf: np.asarray(leaf, dtype), fitted(rows.at(chunk)))
+            for chunk in self.gradient_chunks(rows)
         ]
         targets, tangents = jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts)
-        each = np.full(len(x), gradient_weight / rows.gradients[0].size, dtype)
-        return Batch(x, y, weight, derivatives=Derivatives([targets], each, tangents))
+        row_weights = np.full(len(x), gradient_weight / rows.gradients[0].size, dtype)
+        return Batch(x, y, weight, derivatives=Derivatives([targets], row_weights, tangents))
 
     def derivatives(self, rows: CodedRows) -> Derivatives:
         """In scaled units, along each of the file's inputs, and with a weight of 1."""
         assert rows.gradients is not None
-        own = Derivatives.weighted([rows.gradients / self.gradient_unit(rows)], 1, float)
+        derivatives = Derivatives.weighted([rows.gradients / self.gradient_unit(rows)], 1, float)
         if (tangents := self.encoding.tangents(rows.x)) is None:
-            return own
+            return derivatives
         centred = tangents.positions - tangents.positions.mean(axis=1, keepdims=True)
-        return own._replace(tangents=PairTangents(centred, tangents.rates / self.scaling.x_scale))
+        rates = tangents.rates / self.scaling.x_scale
+        return derivatives._replace(tangents=PairTangents(centred, rates))
 
     def gradient_unit(self, rows: CodedRows) -> np.ndarray:
         """(outputs, the file's inputs): a scaled gradient of 1, in the file's units.
 
         The file's inputs are scaled only if they are the model's own.
         """
-        is_own = self.encoding.tangents(rows.x[:1]) is None
-        return np.outer(self.scaling.y_scale, 1 / self.scaling.x_scale if is_own else [1])
+        are_scaled = self.encoding.tangents(rows.x[:1]) is None
+        return np.outer(self.scaling.y_scale, 1 / self.scaling.x_scale if are_scaled else [1])
 
     def balanced_weight(self, rows: CodedRows) -> float:
         """The default `gradient_weight`, or 0 for rows that have no gradients."""
@@ -77,14 +83,13 @@ class Preparation:
         y = (rows.y - self.scaling.y_shift) / self.scaling.y_scale
         return balanced_weight(y, rows.gradients / self.gradient_unit(rows), rows.weight)
 
-    def spans(self, rows: CodedRows) -> Iterator[slice]:
+    def gradient_chunks(self, rows: CodedRows) -> Iterator[slice]:
         """The rows in chunks whose `derivatives` take a few megabytes."""
         assert rows.gradients is not None
         values = rows.gradients[0].size
         if self.encoding.tangents(rows.x[:1]) is not None:
             values *= rows.x.shape[1]
-        size = max(16, CHUNK_VALUES // (values + 32))
-        return (slice(start, start + size) for start in range(0, len(rows.x), size))
+        return chunks(len(rows.x), max(16, CHUNK_VALUES // (values + 32)))
 
     def _fitted(self, rows: CodedRows) -> tuple[np.ndarray, PairTangents | None]:
         """The targets and any tangents. No surface has a net force or torque, so those go."""
@@ -104,7 +109,7 @@ class Preparation:
         return rows.gradients / self.gradient_unit(rows) @ basis, basis.swapaxes(1, 2) @ tangents
 
 
-def spans(rows: CodedRows) -> Iterator[slice]:
+def row_chunks(rows: CodedRows) -> Iterator[slice]:
     """The rows in chunks of a few megabytes."""
-    size = max(1024, CHUNK_VALUES // (rows.x.shape[1] + rows.y.shape[1] + 32))
-    return (slice(start, start + size) for start in range(0, len(rows.x), size))
+    values = rows.x.shape[1] + rows.y.shape[1]
+    return chunks(len(rows.x), max(1024, CHUNK_VALUES // (values + 32)))

@@ -24,7 +24,11 @@ _SAME = ("kind", "width", "depth", "orbits", "activation", "range")
 
 
 class Starts:
-    """Read and checked when made, and written by `save`. `directory` may hold earlier copies."""
+    """The weights that a sweep's runs start from, if they name any.
+
+    They are read and checked when it is made, and written by `save`. `directory` may hold earlier
+    copies.
+    """
 
     def __init__(self, sweep: Sweep, directory: Path | None) -> None:
         self._sweep = sweep
@@ -55,7 +59,8 @@ class Starts:
             return trained, source
         finished = read_run(Path(path), name, self._sweep.kinds)
         source = self._description(finished) | {"path": path, "run": finished.name}
-        self._unsaved += [(copy, finished.trained, source)] if copy else []
+        if copy:
+            self._unsaved.append((copy, finished.trained, source))
         return finished.trained, source
 
     def _require_same_weights(self, path: str, name: str | None, used: str, copy: Trained) -> None:

@@ -1,7 +1,7 @@
 """The rows of results.csv and history.csv, from the outcomes so far."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,25 +21,18 @@ UNFINISHED = Outcome("unfinished", {}, [])
 def write_tables(
     directory: Path, sweep: Sweep, outcomes: dict[str, Outcome], manifest: Manifest
 ) -> None:
-    rows, history, parities = [], [], dict[str, dict]()
+    rows, history = [], []
+    parities: dict[str, dict] = {}
     for run, candidates in sweep.candidates.items():
         penalty, outcome = _chosen(candidates, outcomes)
         rule = run.penalty if isinstance(run.penalty, str) else None
-        own = {"run": run.id, "penalty": penalty, "penalty_rule": rule, "status": outcome.status}
-        rows.append(run.as_dict() | own | outcome.metrics)
-        parities |= {run.id: outcome.parity} if outcome.parity else {}
+        row = run.as_dict() | {"run": run.id, "penalty": penalty, "penalty_rule": rule}
+        rows.append(row | {"status": outcome.status} | outcome.metrics)
         history += [(run.id, int(step), *losses) for step, *losses in outcome.history]
-    columns = [key for key in sweep.config.sweep if key not in results.SETTINGS]
-    columns += ["penalty_rule"] if any(row["penalty_rule"] for row in rows) else []
-    columns += results.SYNTHETIC_METRICS if sweep.dataset.target is not None else ()
-    columns += results.CLASSIFICATION_METRICS if sweep.dataset.task == "classification" else ()
-    columns += _details(sweep.dataset)
-    columns += results.GRADIENT_METRICS if sweep.dataset.has_gradients else ()
-    columns += (
-        ["plain_share"] if any(run.residual_penalty is not None for run in sweep.runs) else []
-    )
-    columns += ["objective"]
-    columns = [name for name in columns if name.partition("[")[0] not in manifest.absent_metrics]
+        if outcome.parity:
+            parities[run.id] = outcome.parity
+    absent = manifest.absent_metrics
+    columns = [name for name in _further_columns(sweep) if name.partition("[")[0] not in absent]
     results.write_history(directory, history)
     results.write_results(directory, rows, columns)
     if parities:
@@ -51,15 +44,33 @@ def write_tables(
         results.write_parity(directory, shown, parities[shown])
 
 
-def _details(data: Dataset) -> Sequence[str]:
+def _further_columns(sweep: Sweep) -> Iterator[str]:
+    """Those of results.csv that depend on the sweep and its data, in their order."""
+    data = sweep.dataset
+    yield from (key for key in sweep.config.sweep if key not in results.SETTINGS)
+    if any(isinstance(run.penalty, str) for run in sweep.runs):
+        yield "penalty_rule"
+    if data.target is not None:
+        yield from results.SYNTHETIC_METRICS
     if data.task == "classification":
-        return results.BALANCE_METRICS
-    if len(data.schema.targets) == 1:
-        return []
+        yield from results.CLASSIFICATION_METRICS
+        yield from results.BALANCE_METRICS
+    elif len(data.schema.targets) > 1:
+        yield from _target_columns(data)
+    if data.has_gradients:
+        yield from results.GRADIENT_METRICS
+    if any(run.residual_penalty is not None for run in sweep.runs):
+        yield "plain_share"
+    yield "objective"
+
+
+def _target_columns(data: Dataset) -> list[str]:
+    """The errors of each of several targets."""
     rows = "test" if data.test else "val" if data.validation else "train"
     metrics = f"{rows}_rmse", f"{rows}_relative_rmse"
-    own = [results.target_column(m, target) for target in data.schema.targets for m in metrics]
-    return own if data.test else [metrics[1], *own]
+    targets = data.schema.targets
+    columns = [results.target_column(metric, target) for target in targets for metric in metrics]
+    return columns if data.test else [metrics[1], *columns]
 
 
 def _chosen(

@@ -8,7 +8,6 @@ from gequiv.errors import InputError
 from gequiv.store.manifest import Pack
 from gequiv.store.tuning import Entry, Tuning
 from gequiv.store.version import FORMAT_VERSION
-from gequiv.sweep.execution.claim import library_versions
 from gequiv.sweep.execution.starts import Starts
 from gequiv.sweep.planning.costs import Hardware
 from gequiv.sweep.planning.memory import require_room
@@ -16,6 +15,7 @@ from gequiv.sweep.planning.packs import make_packs
 from gequiv.sweep.planning.programs import ProgramSpec
 from gequiv.sweep.planning.sweep import Sweep
 from gequiv.sweep.tuning.search import Measurement, TuningSearch
+from gequiv.sweep.versions import library_versions
 from gequiv.train.runtime.progress import progress_bar
 
 

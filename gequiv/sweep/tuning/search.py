@@ -48,7 +48,7 @@ class TuningSearch:
         self._label = label
         self._sweep, self._pack, self._hardware = sweep, pack, hardware
         self._spec = spec = ProgramSpec.of(sweep, pack)
-        self._work = PackWork(sweep, pack, spec, spec.program(sweep), starts)
+        self._prepared = PackWork(sweep, pack, spec, spec.program(sweep), starts)
         self.choice = Choice(device=hardware.kind)
         """The best so far."""
         self._best = self._candidate(self.choice)
@@ -135,7 +135,7 @@ class TuningSearch:
 
     def _candidate(self, choice: Choice) -> Candidate:
         pack = self._pack.with_choice(choice, self._hardware.count)
-        return Candidate(self._sweep, pack, self._work)
+        return Candidate(self._sweep, pack, self._prepared)
 
     @cached_property
     def _reference(self) -> PyTree:
@@ -149,7 +149,7 @@ class TuningSearch:
     def _enough_steps(self, candidate: Candidate) -> int:
         """As many as make a call long enough to time."""
         train = candidate.trainer()
-        steps, most = 1, int(self._work.jobs.steps.min())
+        steps, most = 1, int(self._prepared.jobs.steps.min())
         train(steps)
         while steps < most:
             began = time.perf_counter()

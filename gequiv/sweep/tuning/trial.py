@@ -31,9 +31,9 @@ TOLERANCES = {"float64": (1e-10, 1e-6), "float32": (1e-4, 2e-2), "reduced": (2e-
 class Candidate:
     """Use it under `jax.enable_x64` if its runs are in float64."""
 
-    def __init__(self, sweep: Sweep, pack: Pack, work: PackWork) -> None:
-        """`work` is that of the same runs under any choice, since their arrays are the same."""
-        self._sweep, self._work = sweep, work
+    def __init__(self, sweep: Sweep, pack: Pack, prepared: PackWork) -> None:
+        """`prepared` may be of any choice, since the arrays of the runs are the same under all."""
+        self._sweep, self._prepared = sweep, prepared
         self._runs = len(pack.runs)
         self.spec = ProgramSpec.of(sweep, pack)
         self._program = self.spec.program(sweep)
@@ -42,7 +42,9 @@ class Candidate:
     @cached_property
     def text(self) -> str:
         """Equal for choices that come to the same program."""
-        return self._program.lowered(self._work.first_state, self._work.jobs, self.lanes).as_text()
+        return self._program.lowered(
+            self._prepared.first_state, self._prepared.jobs, self.lanes
+        ).as_text()
 
     @property
     def turns(self) -> int:
@@ -54,7 +56,7 @@ class Candidate:
 
         Their arrays stay on the devices for as long as it is kept.
         """
-        states, jobs = self._work.first_state, self._work.jobs
+        states, jobs = self._prepared.first_state, self._prepared.jobs
         advance = self._program.compiled(states, jobs, self.lanes)
         first_runs = slice(0, min(self.lanes, self._runs))
         states, jobs = self._program.placed(states, jobs, first_runs, self.lanes)
@@ -96,5 +98,5 @@ class Candidate:
             value, gradient = jax.value_and_grad(objective)(state.weights.params)
             return value, ravel_pytree(gradient)[0]
 
-        runs = jax.tree.map(itemgetter(slice(2)), (self._work.first_state, self._work.jobs))
+        runs = jax.tree.map(itemgetter(slice(2)), (self._prepared.first_state, self._prepared.jobs))
         return jax.device_get(jax.jit(jax.vmap(of_run))(*runs))

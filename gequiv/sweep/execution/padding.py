@@ -8,28 +8,30 @@ from gequiv.models.architecture import Architecture
 from gequiv.store.state import Weights
 
 
-class Embedding:
-    def __init__(self, own: Architecture, wide: Architecture, output_gain: float) -> None:
-        self.own, self._wide, self._gain = own, wide, output_gain
-        self._places = wide.places_of(own)
-        self.path_factor = wide.path_factor(own)
+class PaddedModel:
+    """A `narrow` model, with silent neurons that give it the shapes of a `wide` one."""
+
+    def __init__(self, narrow: Architecture, wide: Architecture, output_gain: float) -> None:
+        self.narrow, self._wide, self._gain = narrow, wide, output_gain
+        self._places = wide.places_of(narrow)
+        self.path_factor = wide.path_factor(narrow)
 
     def variables(self, weights: Weights) -> Weights:
         """The solver's, from the model's own weights."""
-        params = jax.tree.map(np.divide, weights.params, self.own.scales(self._gain))
+        params = jax.tree.map(np.divide, weights.params, self.narrow.scales(self._gain))
         return weights._replace(params=self._padded(params))
 
     def weights(self, variables: Weights) -> Weights:
         """The inverse of `variables`, with each parameter flat."""
         params = jax.tree.map(np.take, variables.params, self._places)
         return variables._replace(
-            params=jax.tree.map(np.multiply, params, self.own.scales(self._gain))
+            params=jax.tree.map(np.multiply, params, self.narrow.scales(self._gain))
         )
 
     def scales(self) -> Params:
         """Factors that silence the padding, and undo the wider net's division by its width."""
         ones = self._padded(jax.tree.map(lambda _: np.ones(1), self._places))
-        gain = self._gain * self._wide.hidden_units / self.own.hidden_units
+        gain = self._gain * self._wide.hidden_units / self.narrow.hidden_units
         return jax.tree.map(np.multiply, ones, self._wide.scales(gain))
 
     def _padded(self, params: Params) -> Params:

@@ -1,0 +1,21 @@
+"""What a run directory's checkpoints hold of a pack."""
+
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from gequiv.store.checkpoints import Checkpoints
+from gequiv.store.directory import pack_path
+from gequiv.store.manifest import Pack
+from gequiv.store.outcomes import Outcome, outcomes_in
+
+
+class SavedPack(NamedTuple):
+    checkpoints: Checkpoints
+    outcomes: dict[str, Outcome]
+    """By the runs' ids. Empty unless the pack is finished."""
+
+    @classmethod
+    def read(cls, directory: Path, pack: Pack) -> Self:
+        checkpoints = Checkpoints(pack_path(directory, pack.name))
+        latest = checkpoints.latest()
+        return cls(checkpoints, outcomes_in(latest[1]) if latest else {})
