@@ -1,31 +1,41 @@
 import io
 import json
 import re
-import subprocess
 import sys
 import tomllib
 from pathlib import Path
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
 import tomli_w
+from jax.experimental.compilation_cache.compilation_cache import reset_cache
 
 from gequiv import load
 from gequiv.cli import main
+from gequiv.report import write_report
 from gequiv.report.comparisons import gains
 from gequiv.report.study import Study
 from tests.sweep.configs import table, table_config
 
+NO_SYMMETRY = "--set symmetry.generators="
+"""For a `check` that is not about the symmetry, whose test takes seconds."""
+
 
 @pytest.fixture
 def gequiv(tmp_path, monkeypatch, capsys):
-    """Runs a command in a folder that holds t.csv and c.toml; gives status, output and errors."""
+    """Runs a command in a folder that holds t.csv and c.toml; gives status, output and errors.
+
+    Training writes its report only for a test that asks for it.
+    """
     monkeypatch.chdir(tmp_path)
     table().to_csv("t.csv", index=False)
     Path("c.toml").write_text(tomli_w.dumps(table_config("t.csv")))
 
-    def run(command, *more):
+    def run(command, *more, report=False):
+        writer = write_report if report else lambda directory: None
+        monkeypatch.setattr("gequiv.api.sweeping.write_report", writer)
         with pytest.raises(SystemExit) as stop:
             main([*command.split(), *more])
         return stop.value.code, *capsys.readouterr()
@@ -34,8 +44,9 @@ def gequiv(tmp_path, monkeypatch, capsys):
 
 
 def test_from_a_file_to_predictions_and_an_export(gequiv):
-    status, out, _ = gequiv("train c.toml --out run --set model.width=6")
-    assert (status, "width 6" in out) == (0, True)
+    status, out, _ = gequiv("train c.toml --out run --set train.steps=210", report=True)
+    assert (status, "width 4" in out) == (0, True)
+    assert list(pd.read_csv("run/results.csv")["steps"]) == [210]
     names = {"checkpoints", "config.toml", "figures", "history.csv", "manifest.json", "report.html"}
     assert {path.name for path in Path("run").glob("[!.]*")} == names | {"results.csv"}
     results = Path("run/results.csv").read_bytes()
@@ -100,7 +111,7 @@ def test_bad_input_gets_one_message_and_status_2_before_anything_is_written(
 
 def test_a_diverged_training_exits_with_1(gequiv):
     options = "--set train.optimizer=sgd --set train.learning_rate=1e9"
-    status, _, err = gequiv(f"train c.toml --out run {options}")
+    status, _, err = gequiv(f"train c.toml --out run {options}", report=True)
     assert (status, "diverged" in err) == (1, True)
 
 
@@ -109,6 +120,7 @@ def test_init_gives_a_config_that_check_accepts(gequiv):
     status, out, _ = gequiv("check new.toml --set sweep.width=[4,8]")
     assert status == 0
     assert "Runs: 2. Programs: 1" in out
+    assert re.search(r"program +implementation +runs +packs", out)
 
 
 def test_check_names_a_generator_that_the_data_contradict(gequiv):
@@ -130,7 +142,7 @@ def test_train_refuses_a_symmetry_that_check_rejects(gequiv):
     )
     status, _, err = gequiv("train c.toml --out run", *wrong)
     assert (status, "The data contradict generator 0" in err) == (2, True)
-    status, out, err = gequiv("train c.toml --out run --set model.kind=plain", *wrong)
+    status, out, err = gequiv("train c.toml --out run --set model.kind=plain", *wrong, report=True)
     assert status == 0
     for text in (out, err, Path("run/report.html").read_text("utf-8")):
         assert "The data contradict generator 0" in text
@@ -171,19 +183,27 @@ def test_output_to_a_full_disk_gets_one_message(gequiv, monkeypatch):
     assert (status, err.count("\n"), "the disk is full" in err) == (1, 1, True)
 
 
+@pytest.fixture
+def cache(tmp_path):
+    """An empty compilation cache, in place of the one that the tests share."""
+    shared = jax.config.jax_compilation_cache_dir
+    jax.config.update("jax_compilation_cache_dir", str(tmp_path / "cache"))
+    reset_cache()
+    yield tmp_path / "cache"
+    jax.config.update("jax_compilation_cache_dir", shared)
+    reset_cache()
+
+
 @pytest.mark.slow
-def test_a_cut_entry_in_the_compilation_cache_goes_unmentioned(gequiv, tmp_path, monkeypatch):
-    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", str(cache := tmp_path / "cache"))
-    monkeypatch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
-    command = [sys.executable, "-m", "gequiv", "train", "c.toml", "--out"]
-    subprocess.run([*command, "first"], check=True, capture_output=True)
+@pytest.mark.filterwarnings("always:Error reading persistent compilation cache entry")
+def test_a_cut_entry_in_the_compilation_cache_goes_unmentioned(gequiv, cache):
+    assert gequiv("train c.toml --out first")[0] == 0
     entries = list(cache.glob("*-cache"))
     assert entries
     for entry in entries:
         entry.write_bytes(entry.read_bytes()[:100])
-    assert (
-        b"cache" not in subprocess.run([*command, "next"], check=True, capture_output=True).stderr
-    )
+    status, _, err = gequiv("train c.toml --out next")
+    assert (status, "cache" in err) == (0, False)
 
 
 def test_names_survive_an_output_that_is_not_utf_8(gequiv, monkeypatch):
@@ -205,14 +225,15 @@ def test_sigterm_exits_with_75(gequiv, sigterm_after):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("optimised")
 def test_the_demo_shows_a_plain_gain(gequiv):
-    assert gequiv("demo --out run")[0] == 0
+    assert gequiv("demo --out run", report=True)[0] == 0
     errors = pd.read_csv("run/results.csv").groupby(["kind", "width", "samples"])["excess_risk"]
     assert (errors.median()["plain"] / errors.median()["averaged"]).median() > 3
-    found = [
+    ratios = [
         gain.ratio for equal in ("width", "neurons") for gain in gains(Study(Path("run")), equal)
     ]
-    assert 0 < max(ratio.high - ratio.low for ratio in found) < 1  # a factor of 10
+    assert 0 < max(ratio.high - ratio.low for ratio in ratios) < 1  # a factor of 10
 
 
 NETS = """
@@ -222,6 +243,7 @@ def linear(rep_in, rep_out, run, rngs):
     return nnx.Linear(rep_in.dim, rep_out.dim, rngs=rngs)
 
 MODELS = {"straight": linear}
+OTHERS = {"straight": lambda *arguments: linear(*arguments)}
 """
 
 
@@ -237,9 +259,10 @@ def nets(gequiv, monkeypatch):
 @pytest.mark.usefixtures("nets")
 def test_a_model_of_ones_own_is_watched_and_used(gequiv):
     pytest.importorskip("tensorboardX")
-    own = "--models", "own_nets:MODELS"
-    assert "straight" in gequiv("check c.toml --set model.kind=straight", *own)[1]
-    status, out, _ = gequiv("train c.toml --out run --set model.kind=straight --tensorboard", *own)
+    models = "--models", "own_nets:MODELS"
+    straight = "--set model.kind=straight"
+    assert "straight" in gequiv(f"check c.toml {straight} {NO_SYMMETRY}", *models)[1]
+    status, out, _ = gequiv(f"train c.toml --out run {straight} --tensorboard", *models)
     assert (status, "straight" in out) == (0, True)
     run = pd.read_csv("run/results.csv")["run"][0]
     assert any(Path("run/tensorboard", run).glob("*tfevents*"))
@@ -247,8 +270,9 @@ def test_a_model_of_ones_own_is_watched_and_used(gequiv):
     for command in ("resume run", "predict run t.csv --out p.csv", "export run --out m.jax"):
         status, _, err = gequiv(command)
         assert (status, "--models" in err) == (2, True)
-        assert gequiv(command, *own)[0] == 0
-    assert gequiv("train c.toml --out one --set model.kind=linear --models own_nets:linear")[0] == 0
+        assert gequiv(command, *models)[0] == 0
+    lone_function = "--set model.kind=linear --models own_nets:linear"
+    assert "linear, width 4" in gequiv(f"check c.toml {lone_function} {NO_SYMMETRY}")[1]
 
 
 @pytest.mark.usefixtures("nets")
@@ -259,10 +283,11 @@ def test_a_model_of_ones_own_is_watched_and_used(gequiv):
         ("own_nets:MODEL", "Did you mean 'MODELS'"),
         ("no_such_nets:MODELS", "PYTHONPATH"),
         ("own_nets:nnx", "must be a function"),
+        ("own_nets:MODELS --models own_nets:OTHERS", "two models called 'straight'"),
     ],
 )
 def test_models_that_cannot_be_imported(gequiv, reference, message):
-    status, _, err = gequiv("train c.toml --out run --models", reference)
+    status, _, err = gequiv(f"train c.toml --out run --models {reference}")
     assert (status, message in err) == (2, True)
 
 
@@ -275,8 +300,8 @@ def test_check_train_and_the_manifest_say_what_was_read(gequiv):
         "skipped 1 comment line (3)",
         "Inputs: left, mood, right Targets: energy Ignored: tag Categories: mood (calm, wild)",
     ]
-    for command in ("check c.toml", "train c.toml --out run"):
-        out = " ".join(gequiv(command, "--set", 'data.ignore=["tag"]')[1].split())
+    for command in (f"check c.toml {NO_SYMMETRY}", "train c.toml --out run"):
+        out = " ".join(gequiv(command, "--set", 'data.ignore=["tag"]', report=True)[1].split())
         assert [part for part in said if part not in out] == []
     (file,) = json.loads(Path("run/manifest.json").read_text())["data"]["files"]
     assert (file["rows"], file["skipped"]["comment"]) == (120, {"count": 1, "first": [3]})

@@ -4,7 +4,7 @@ import pytest
 
 from gequiv.cli import main
 
-SCRIPTS = Path(__file__).parents[2] / "scripts"
+SCRIPTS = Path(__file__).parents[2] / "gequiv" / "cli" / "launchers"
 
 
 def launcher(name, capsys):

@@ -72,8 +72,8 @@ def test_a_command_spares_inputs_and_results(home, capsys, command):
 
 
 def test_an_export_replaces_only_an_export(home):
-    np.savez("mine.npz", **ARRAYS)
-    for path in (home / "data.npz", Path("mine.npz")):
+    np.savez("arrays.npz", **ARRAYS)
+    for path in (home / "data.npz", Path("arrays.npz")):
         with pytest.raises(gq.InputError, match="would overwrite"):
             gq.export(home / "run", path)
         assert list(np.load(path)) == list(ARRAYS)
@@ -115,7 +115,8 @@ def test_training_spares_data_that_have_the_name_of_its_results(home, capsys):
     assert Path("run/history.csv").read_bytes() == (home / "held.csv").read_bytes()
 
 
-def test_predictions_that_were_saved_as_parity_block_nothing(home):
+def test_predictions_that_were_saved_as_parity_block_nothing(home, monkeypatch):
+    monkeypatch.setattr("gequiv.api.sweeping.write_report", lambda directory: None)
     shutil.copytree(home / "run", "run")
     Path("run/parity.csv").write_text("y\n1.5\n")
     assert status("resume run") == 0

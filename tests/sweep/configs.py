@@ -3,7 +3,11 @@
 import numpy as np
 import pandas as pd
 
+from gequiv.report import summarize
+
 SWAP = {"generators": [{"cycles": [["left", "right"]]}]}
+LEFT, RIGHT = np.random.default_rng(0).normal(size=(2, 500))
+INPUTS = pd.DataFrame({"left": LEFT, "right": RIGHT})
 
 
 def config(data=(), model=(), train=(), **sweep):
@@ -34,3 +38,19 @@ def table_config(path=None, **sweep):
         "train": {"steps": 200},
         "sweep": sweep,
     }
+
+
+def pair_config(targets, train=(), **data):
+    """For targets that are added to `INPUTS`."""
+    return {
+        "data": {"targets": targets, "split": "tail", "test": 200, "validation": 50, **data},
+        "symmetry": SWAP,
+        "model": {"width": 4},
+        "train": {"steps": 100, **dict(train)},
+    }
+
+
+def shown(folder):
+    """The summary and the page, each on one line."""
+    texts = summarize(folder), (folder / "report.html").read_text("utf-8")
+    return [" ".join(text.split()) for text in texts]

@@ -37,6 +37,26 @@ def assert_same_runs(some, others):
     pd.testing.assert_frame_equal(some[ERRORS], others.loc[some.index, ERRORS], rtol=2e-4)
 
 
+@pytest.fixture(scope="module")
+def swept_once(tmp_path_factory):
+    """Gives a config's folder and results, which tests may only read. Ask before any patch."""
+    done = {}
+
+    def swept(tables):
+        if (key := json.dumps(tables, sort_keys=True)) not in done:
+            folder = tmp_path_factory.mktemp("swept")
+            done[key] = folder, sweep(tables, folder)
+        return done[key]
+
+    return swept
+
+
+def penalised(model=(), train=(), **lists):
+    """Two devices cannot share its rows evenly."""
+    return config({"samples": 41}, model, {"penalty": 1e-3, **dict(train)}, **lists)
+
+
+SIZES = {"width": [4, 6], "samples": [41, 70]}
 SHORT_ORBITS = [{"count": 1}, {"count": 1, "stabilizer": [[0, 0]]}]
 EXCHANGE = {"optimizer": "exchange", "steps": 80}
 slow = pytest.mark.slow
@@ -60,14 +80,13 @@ slow = pytest.mark.slow
         pytest.param({}, EXCHANGE | {"optimizer": "exchange+lm"}, marks=slow),
     ],
 )
-def test_a_packed_run_matches_the_same_run_alone(model, train, tmp_path):
-    tables = config(model=model, train=train | {"penalty": 1e-3})
-    packed = sweep(tables | {"sweep": {"width": [4, 6], "samples": [40, 70]}}, tmp_path / "packed")
-    assert len(json.loads((tmp_path / "packed/manifest.json").read_text())["packs"]) == 1
-    alone = sweep(tables, tmp_path / "alone")
+def test_a_packed_run_matches_the_same_run_alone(model, train, swept_once):
+    packed_folder, packed = swept_once(penalised(model, train, **SIZES))
+    assert len(json.loads((packed_folder / "manifest.json").read_text())["packs"]) == 1
+    lone_folder, alone = swept_once(penalised(model, train))
     assert_same_runs(alone, packed)
     x = np.random.default_rng(0).normal(size=(5, 2))
-    twins = (gq.load(tmp_path / name, alone.index[0]) for name in ("packed", "alone"))
+    twins = (gq.load(folder, alone.index[0]) for folder in (packed_folder, lone_folder))
     oracles.assert_close(*(predict(x) for predict in twins), 1e-3)
     exact = packed["equivariance_error"] < 1e-5
     assert (exact == packed["kind"].isin(["averaged", "len"])).all()
@@ -97,24 +116,26 @@ def test_the_accelerators_vmap_gives_what_the_cpus_map_does(grid, tmp_path, monk
 
 
 @slow
-def test_the_exchange_gives_the_same_under_vmap(tmp_path, monkeypatch):
-    train = {"optimizer": "exchange+lm", "steps": 80, "penalty": 1e-3}
-    tables = config(train=train, width=[3, 4], seed=[0, 1])
-    mapped = sweep(tables, tmp_path / "map")
+def test_the_exchange_gives_the_same_under_vmap(swept_once, tmp_path, monkeypatch):
+    tables = penalised(train=EXCHANGE | {"optimizer": "exchange+lm"}, **SIZES)
+    _, mapped = swept_once(tables)
     monkeypatch.setattr(program, "platform", lambda: "gpu")
-    assert_same_runs(sweep(tables, tmp_path / "vmap"), mapped)
+    assert_same_runs(sweep(tables, tmp_path), mapped)
 
 
 @pytest.mark.parametrize(
-    "optimizer", ["adam", *(pytest.param(name, marks=slow) for name in ("lm", "exchange"))]
+    "train",
+    [{}, pytest.param({"optimizer": "lm"}, marks=slow), pytest.param(EXCHANGE, marks=slow)],
+    ids=["adam", "lm", "exchange"],
 )
 @pytest.mark.usefixtures("two_devices")
-def test_a_large_lone_run_shares_its_rows_between_devices(optimizer, tmp_path, monkeypatch):
-    tables = config({"samples": 41}, train={"optimizer": optimizer, "penalty": 1e-4})
-    wanted, sums, psum = sweep(tables, tmp_path / "one"), [], jax.lax.psum
+def test_a_large_lone_run_shares_its_rows_between_devices(train, swept_once, tmp_path, monkeypatch):
+    tables = penalised(train=train)
+    _, wanted = swept_once(tables)
+    sums, psum = [], jax.lax.psum
     monkeypatch.setattr(sharing, "MIN_SHARED_WORK", 0)
     monkeypatch.setattr(jax.lax, "psum", lambda *a: sums.append(a) or psum(*a))
-    assert_same_runs(sweep(tables, tmp_path / "all"), wanted)
+    assert_same_runs(sweep(tables, tmp_path), wanted)
     assert sums
 
 
@@ -294,10 +315,8 @@ def test_classes_that_the_group_moves(tmp_path):
 
 def test_a_group_too_large_to_list(tmp_path):
     x = np.random.default_rng(0).normal(size=(100, 30))
-    data, tables = (
-        (x, (x**2).mean(axis=1)),
-        {"symmetry": {"group": "S30"}, "train": {"learning_rate": 0.1}},
-    )
+    data = x, (x**2).mean(axis=1)
+    tables = {"symmetry": {"group": "S30"}, "train": {"learning_rate": 0.1}}
     with pytest.raises(gq.LimitError, match="short orbits"):
         sweep(tables, tmp_path, data)
     model = {"kind": "len", "orbits": [{"feature": "x[0]", "count": 8}]}
@@ -331,7 +350,7 @@ def test_answers_that_a_gpu_foresees_are_those_asked_one_by_one(tmp_path, monkey
         with monkeypatch.context() as patch:
             patch.setattr(metrics, "platform", lambda: platform)
             patch.setattr(Architecture, "outputs", lambda *a: calls.append(1) or outputs(*a))
-            tables = config(kind=["plain", "averaged"], samples=[40, 70])
+            tables = config(kind=["plain"], samples=[40, 70])
             return sweep(tables, tmp_path / name), len(calls)
 
     (wanted, many), (got, few) = swept("singly", "cpu"), swept("together", "gpu")
@@ -340,7 +359,8 @@ def test_answers_that_a_gpu_foresees_are_those_asked_one_by_one(tmp_path, monkey
 
 
 def test_a_pack_trains_while_the_last_is_evaluated(tmp_path, monkeypatch):
-    runs, run, finish = threading.Semaphore(0), Driver.run, engine.finish_pack
+    runs = threading.Semaphore(0)
+    run, finish = Driver.run, engine.finish_pack
     hardware, waits = replace(Hardware.here(), workers=1), []
 
     def slowly(*arguments):

@@ -61,16 +61,16 @@ def test_a_training_step_takes_the_runs_precision(factory, precision):
     problem, weights = sweep.problem(run, False), sweep.architecture(run).first_weights(0)
     batch = Batch(*np.ones((2, 8, 2), np.float32))
     step = jax.jit(jax.grad(lambda weights: problem.losses(weights, batch, Mode())[0][0]))
-    found = precisions(step.lower(weights).as_text())
-    assert precision.upper() in found
-    assert "DEFAULT" not in found
+    used = precisions(step.lower(weights).as_text())
+    assert precision.upper() in used
+    assert "DEFAULT" not in used
 
 
 def test_the_signature_is_blind_to_the_runs_precision():
     sweeps = (
-        plan(read_config(tables(own)), models={"mine": linear}) for own in ("highest", "high")
+        plan(read_config(tables(name)), models={"mine": linear}) for name in ("highest", "high")
     )
-    first, second = (own.architecture(own.runs[0]).signature(np.eye(2)) for own in sweeps)
+    first, second = (sweep.architecture(sweep.runs[0]).signature(np.eye(2)) for sweep in sweeps)
     assert first == second
 
 

@@ -13,7 +13,7 @@ import gequiv as gq
 from tests import oracles
 from tests.sweep.configs import config, table, table_config
 
-MANUAL = Path(__file__).parents[2] / "docs" / "exports.md"
+MANUAL = Path(__file__).parents[3] / "docs" / "exports.md"
 
 
 def documented_forward():

@@ -63,8 +63,8 @@ def test_a_frame_of_big_endian_numbers_is_read():
     frame = pd.DataFrame({"a": X[:, 0], "k": TOKENS[:, 0], "y": Y})
     config = read_config({"data": {"targets": ["y"], "categorical": ["k"]}})
     swapped = frame.astype({"a": ">f8", "k": ">i4", "y": ">f8"})
-    found, wanted = (plan(config, own).dataset.fingerprint for own in (swapped, frame))
-    assert found == wanted
+    got, wanted = (plan(config, rows).dataset.fingerprint for rows in (swapped, frame))
+    assert got == wanted
 
 
 def test_fit_takes_big_endian_arrays():

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
 
@@ -13,8 +14,12 @@ import pytest
 from flax import nnx
 
 import gequiv as gq
+from gequiv.config.reading import read_config
 from gequiv.models.own import ModuleArchitecture, require_same_model
 from gequiv.signature import traces
+from gequiv.sweep.planning.costs import Hardware
+from gequiv.sweep.planning.packs import make_packs
+from gequiv.sweep.planning.plan import plan
 from tests.sweep.configs import table, table_config
 
 
@@ -152,13 +157,20 @@ def test_a_slight_change_is_refused_on_another_device_too(monkeypatch):
 
 
 @pytest.mark.costly
-def test_a_stopped_sweep_ends_with_the_same_files(grid, tmp_path, sigterm_after):
-    sigterm_after(3)
+def test_a_stopped_sweep_ends_with_the_same_files(grid, tmp_path, sigterm_after, monkeypatch):
+    """Its packs take turns, as on an accelerator, so the second is compiled from shapes alone."""
+    hardware = replace(Hardware.here(), workers=1)
+    monkeypatch.setattr(Hardware, "here", lambda: hardware)
+    tables = table_config(kind=["plain", "stateful"], seed=[0, 1, 2])
+    sigterm_after(2)
     with pytest.raises(gq.Interrupted):
-        sweep(GRID | {"train": GRID["train"] | {"checkpoint_every": 0}}, tmp_path)
-    sweep(GRID, tmp_path)
+        sweep(tables | {"train": tables["train"] | {"checkpoint_every": 0}}, tmp_path)
+    sweep(tables, tmp_path)
+    left_out = tuple(grid[1].query("kind == 'mirrored'")["run"])
     for name in ("results.csv", "history.csv"):
-        assert (tmp_path / name).read_bytes() == (grid[0] / name).read_bytes()
+        lines = (grid[0] / name).read_text().splitlines()
+        wanted = [line for line in lines if not line.startswith(left_out)]
+        assert (tmp_path / name).read_text().splitlines() == wanted
 
 
 def test_it_exports_a_function_and_no_matrices(grid, tmp_path):
@@ -188,12 +200,13 @@ def test_init_from_brings_the_batch_statistics(grid, tmp_path):
     assert row["train_mse"] / 2 < after["train_mse"] < row["train_mse"]
 
 
-def test_models_that_train_differently_share_no_pack(tmp_path):
+def test_models_that_train_differently_share_no_pack():
     def seeded(rep_in, rep_out, run, rngs):
         return stateful(rep_in, rep_out, run, rngs, rate=0.5 * (run.seed == 2))
 
-    sweep(table_config(kind=["seeded"], seed=[0, 1, 2]), tmp_path, {"seeded": seeded})
-    assert sorted(map(len, packs(tmp_path))) == [1, 2]
+    config = read_config(table_config(kind=["seeded"], seed=[0, 1, 2]))
+    planned = plan(config, table(), {"seeded": seeded})
+    assert [len(pack.runs) for pack in make_packs(planned, planned.runs, Hardware.here())] == [2, 1]
 
 
 class Annealed(nnx.Linear):

@@ -61,7 +61,9 @@ def surface(directory):
 def true_hessian(positions, step=1e-5):
     """In atomic units."""
     moves = step * np.eye(9).reshape(9, 3, 3)
-    ahead, behind = (molecules.forces(ELEMENTS, positions * BOHR + own) for own in (moves, -moves))
+    ahead, behind = (
+        molecules.forces(ELEMENTS, positions * BOHR + move) for move in (moves, -moves)
+    )
     return (behind - ahead).reshape(9, 9) / (2 * step) * BOHR**2 / HARTREE
 
 
@@ -97,7 +99,7 @@ def test_jax_differentiates_it_twice_and_the_offset_costs_float32_no_force(surfa
 
 def test_the_results_and_the_report_give_the_force_errors(directory, surface):
     row = gq.report.read_results(directory).set_index("run").loc[surface.run]
-    test = {key: own[-20:].round(10) for key, own in TRAINING.items()}
+    test = {key: array[-20:].round(10) for key, array in TRAINING.items()}
     forces = surface.energies_and_forces(test["R"])[1]
     assert row["test_gradient_rmse"] == pytest.approx(
         np.square(forces - test["F"]).mean() ** 0.5, 1e-3
@@ -117,17 +119,17 @@ def test_predict_writes_energies_and_forces(suffix, directory, surface, tmp_path
     np.savez(tmp_path / "new.npz", R=NEW["R"])
     assert command(f"predict {directory} {tmp_path}/new.npz --out {tmp_path}/out.{suffix}") == 0
     if suffix == "npz":
-        found = [np.load(tmp_path / "out.npz")[key] for key in "EF"]
+        got = [np.load(tmp_path / "out.npz")[key] for key in "EF"]
     elif suffix == "csv":
         table = pd.read_csv(tmp_path / "out.csv", dtype=str).map(float)
-        found = table["E"], table.filter(like="F[").to_numpy().reshape(6, 3, 3)
+        got = table["E"], table.filter(like="F[").to_numpy().reshape(6, 3, 3)
     else:
         frames = pytest.importorskip("ase.io").read(tmp_path / "out.xyz", ":")
-        assert all(own.calc is None for own in frames)  # which would hold them as eV
-        found = [own.info["E"] for own in frames], [own.arrays["F"] for own in frames]
+        assert all(frame.calc is None for frame in frames)  # which would hold them as eV
+        got = [frame.info["E"] for frame in frames], [frame.arrays["F"] for frame in frames]
     energies, forces = surface.energies_and_forces(NEW["R"])
-    np.testing.assert_array_equal(found[0], energies[:, 0])
-    np.testing.assert_array_equal(found[1], forces, strict=True)
+    np.testing.assert_array_equal(got[0], energies[:, 0])
+    np.testing.assert_array_equal(got[1], forces, strict=True)
 
 
 @pytest.mark.parametrize(
@@ -158,16 +160,17 @@ def test_other_geometries_are_refused(surface, tmp_path):
 def test_the_exports_take_positions(directory, surface, tmp_path):
     for name in ("s.npz", "s.jax"):
         gq.export(directory, tmp_path / name)
-    own, positions = np.load(tmp_path / "s.npz"), NEW["R"]
-    first, second = own["pairs"].T
-    x = np.exp(-np.linalg.norm(positions[:, first] - positions[:, second], axis=-1) / own["range"])
-    energies = np.logaddexp(0, x @ own["W0"] + own["b0"]) @ own["W1"] + own["b1"]
+    saved, positions = np.load(tmp_path / "s.npz"), NEW["R"]
+    first, second = saved["pairs"].T
+    distances = np.linalg.norm(positions[:, first] - positions[:, second], axis=-1)
+    x = np.exp(-distances / saved["range"])
+    energies = np.logaddexp(0, x @ saved["W0"] + saved["b0"]) @ saved["W1"] + saved["b1"]
     np.testing.assert_allclose(energies, surface(positions), rtol=1e-14)
-    assert [*own["elements"], *own["inputs"]] == [*ELEMENTS, "O0-H1", "O0-H2", "H1-H2"]
+    assert [*saved["elements"], *saved["inputs"]] == [*ELEMENTS, "O0-H1", "O0-H2", "H1-H2"]
     exported = jax.export.deserialize(bytearray((tmp_path / "s.jax").read_bytes())).call
     np.testing.assert_allclose(exported(positions), energies, rtol=1e-14)
-    slopes = jax.grad(lambda own: exported(own).sum())
-    row = jax.grad(lambda own: slopes(own)[0, 1, 2])(jnp.asarray(positions))[0]
+    slopes = jax.grad(lambda at: exported(at).sum())
+    row = jax.jit(jax.grad(lambda at: slopes(at)[0, 1, 2]))(jnp.asarray(positions))[0]
     wanted = true_hessian(positions[0])
     np.testing.assert_allclose(row.ravel(), wanted[5], atol=3e-3 * wanted.max())
 
@@ -186,8 +189,8 @@ def test_ase_finds_the_true_frequencies_and_conserves_the_energy(directory, tmp_
     assert np.abs(molecules.forces(ELEMENTS, atoms.positions)).max() < 2e-3
     (vibrations := Vibrations(atoms, name=tmp_path / "vib", delta=1e-3)).run()
     wanted = VibrationsData.from_2d(atoms, true_hessian(atoms.positions / BOHR) * HARTREE / BOHR**2)
-    found, wanted = (own.get_frequencies()[-3:].real for own in (vibrations, wanted))
-    np.testing.assert_allclose(found, wanted, rtol=5e-3)
+    got, wanted = (modes.get_frequencies()[-3:].real for modes in (vibrations, wanted))
+    np.testing.assert_allclose(got, wanted, rtol=5e-3)
     lowest = atoms.get_potential_energy()
     atoms.rattle(0.03, seed=0)
     totals = [
@@ -214,7 +217,8 @@ def test_weights_to_start_from_bring_their_range(directory):
     assert [run.range for run in plan(read_config(tables), NEW).runs] == [4.0]
 
 
-def test_a_directory_refuses_other_forces(directory, tmp_path, capsys):
+def test_a_directory_refuses_other_forces(directory, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("gequiv.api.sweeping.write_report", lambda directory: None)
     shutil.copytree(directory, tmp_path / "run")
     (tmp_path / "run" / "parity.csv").unlink()
     assert command(f"resume {tmp_path}/run --set molecule.force_factor=2") == 2

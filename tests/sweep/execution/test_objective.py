@@ -32,7 +32,7 @@ def test_it_is_the_weighted_scaled_loss_plus_the_penalty(tmp_path, kind, train):
     for run, objective in zip(results["run"], results["objective"], strict=True):
         predict = gq.load(tmp_path, run)
         sets = [rows, swapped] if kind == "augmented" else [rows]
-        misses = [predict.predict(own)["energy"] - own["energy"] for own in sets]
+        misses = [predict.predict(part)["energy"] - part["energy"] for part in sets]
         loss = np.average(np.square(misses).mean(0), weights=rows["w"]) / predict.scaling.y_scale**2
         assert objective == pytest.approx(loss.item() + charge(predict), rel=1e-4)
 

@@ -54,7 +54,7 @@ def test_a_run_loads_as_its_two_parts_whose_metrics_are_as_stated(rough, width, 
         np.sqrt(np.square(plain[-150:]).mean()) / whole[-150:].std(), 1e-4
     )
     squares = sum(
-        np.square(own).sum() for layer in model.plain.params["layers"] for own in layer.values()
+        np.square(leaf).sum() for layer in model.plain.params["layers"] for leaf in layer.values()
     )
     assert row["objective"] == pytest.approx(
         np.square(whole - y)[:300].mean() + 3e-3 * squares, 1e-3

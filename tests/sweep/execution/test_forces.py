@@ -37,14 +37,16 @@ def test_both_forms_give_the_same_term(is_moved):
 
     @jax.jit
     def terms(batch, jacobian):
-        own = (batch.moved(elements, data.rep_in, data.rep_out) if is_moved else batch).derivatives
-        return own.losses(jacobian), own._replace(tangents=own.dense_tangents).losses(jacobian)
+        if is_moved:
+            batch = batch.moved(elements, data.rep_in, data.rep_out)
+        dense = batch.derivatives._replace(tangents=batch.derivatives.dense_tangents)
+        return batch.derivatives.losses(jacobian), dense.losses(jacobian)
 
-    (wanted, _), found = (
+    (wanted, _), got = (
         terms(preparation.batch(data.pool, "float64", 0.5, reduces), jacobian)
         for reduces in (True, False)
     )
-    np.testing.assert_allclose(found, [wanted] * 2, rtol=1e-11)
+    np.testing.assert_allclose(got, [wanted] * 2, rtol=1e-11)
 
 
 @pytest.mark.parametrize("optimizer", ["adam", "lm"])
@@ -64,12 +66,13 @@ def test_a_large_molecule_takes_a_few_numbers_for_each_row_and_pair(optimizer):
 @pytest.mark.parametrize(("kind", "optimizer"), [("augmented", "adam"), ("averaged", "lm")])
 def test_both_forms_train_alike(kind, optimizer, tmp_path, monkeypatch):
     train = {"optimizer": optimizer, "steps": 5, "check_symmetry": False}
-    tables, found = config(AMMONIA[0], train=train, model={"kind": kind, "width": 3}), []
+    tables = config(AMMONIA[0], train=train, model={"kind": kind, "width": 3})
+    errors = []
     for reduces in (True, False):
         monkeypatch.setattr(planning.Sweep, "reduces_forces", lambda *_, answer=reduces: answer)
         results = gq.run_sweep(tables, tmp_path / str(reduces), ARRAYS, report=False)
-        found.append(results[["objective", "val_loss", "test_gradient_rmse"]])
-    np.testing.assert_allclose(*found, rtol=1e-7)
+        errors.append(results[["objective", "val_loss", "test_gradient_rmse"]])
+    np.testing.assert_allclose(*errors, rtol=1e-7)
 
 
 def test_forces_of_the_wrong_sign_are_refused_before_anything_is_written(tmp_path):

@@ -19,7 +19,7 @@ def sweep(tables, folder):
 
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):
-    sweep(config(seed=[0, 1, 2]), folder := tmp_path_factory.mktemp("finished"))
+    sweep(config(seed=[0, 1, 2]), folder := tmp_path_factory.mktemp("finished") / "run")
     return folder
 
 
@@ -111,21 +111,35 @@ def test_stopping_changes_no_byte(tmp_path, sigterm_after, train):
         assert (tmp_path / "stopped" / name).read_bytes() == (tmp_path / "calm" / name).read_bytes()
 
 
+def starting_from(folder):
+    return config(train={"init_from": str(folder)}, seed=[0, 1, 2])
+
+
+@pytest.fixture(scope="module")
+def started(finished, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("started")
+    return folder, sweep(starting_from(finished), folder)
+
+
+@pytest.fixture
+def further(started, tmp_path):
+    """A directory whose runs started from those of `copy`, and its results."""
+    return shutil.copytree(started[0], tmp_path / "further"), started[1]
+
+
 @pytest.mark.parametrize("other", [config({"noise": 0.3}, seed=[0, 1, 2]), config(seed=[7, 8, 9])])
-def test_other_weights_under_the_same_init_from_are_refused(copy, tmp_path, other):
-    tables = config(train={"init_from": str(copy)}, seed=[0, 1, 2])
-    first = sweep(tables, tmp_path / "tuned")
+def test_other_weights_under_the_same_init_from_are_refused(copy, further, other):
+    folder, first = further
     shutil.rmtree(copy)
     sweep(other, copy)
     with pytest.raises(gq.InputError, match="holds other weights than this directory started from"):
-        sweep(tables, tmp_path / "tuned")
+        sweep(starting_from(copy), folder)
     shutil.rmtree(copy)
-    pd.testing.assert_frame_equal(sweep(tables, tmp_path / "tuned"), first)
+    pd.testing.assert_frame_equal(sweep(starting_from(copy), folder), first)
 
 
-def test_a_better_run_in_init_from_is_pointed_out(copy, tmp_path):
-    tables = config(train={"init_from": str(copy)}, seed=[0, 1, 2])
-    first = sweep(tables, tmp_path / "tuned")
+def test_a_better_run_in_init_from_is_pointed_out(copy, further):
+    folder, first = further
     best = sweep(config(seed=[0, 1, 2], steps=[20, 200]), copy)["val_loss"].idxmin()
     with pytest.warns(UserWarning, match=f"best run of init_from is {best} by now"):
-        pd.testing.assert_frame_equal(sweep(tables, tmp_path / "tuned"), first)
+        pd.testing.assert_frame_equal(sweep(starting_from(copy), folder), first)

@@ -36,7 +36,7 @@ def begun(folder, frame, data=(), **train):
 
 
 def shared(rows, *others):
-    return np.isin(rows.y.round(4), np.vstack([own.y for own in others]).round(4)).sum()
+    return np.isin(rows.y.round(4), np.vstack([other.y for other in others]).round(4)).sum()
 
 
 @pytest.mark.parametrize("split", ["auto", "shuffle", "tail", "stretches"])

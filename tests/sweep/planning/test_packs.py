@@ -1,15 +1,17 @@
 from dataclasses import replace
 
 import jax
+import numpy as np
 import pytest
 
 from gequiv.config.reading import read_config
 from gequiv.sweep.execution.starts import Starts
 from gequiv.sweep.execution.work import PackWork
-from gequiv.sweep.planning.costs import Hardware
+from gequiv.sweep.planning.costs import Hardware, RunCosts
 from gequiv.sweep.planning.packs import make_packs, pack_bytes
 from gequiv.sweep.planning.plan import plan
 from gequiv.sweep.planning.programs import ProgramSpec
+from tests.devices import abstract_device
 from tests.sweep.configs import config
 
 CPU = Hardware("cpu", "cpu", 1, 1, 2**29, 2)
@@ -66,3 +68,19 @@ def test_the_planned_memory_is_near_the_compilers(model, train):
         usage = program.compiled(prepared.first_state, prepared.jobs, 1).memory_analysis()
     used = usage.temp_size_in_bytes + usage.argument_size_in_bytes + usage.output_size_in_bytes
     assert used / 3 <= pack_bytes(sweep, pack, hardware) <= 3 * used
+
+
+def test_a_gpus_step_on_forces_is_planned_with_its_hidden_values():
+    """The Pallas kernel stores none, but has no second derivatives, so it takes only energies."""
+    rows = np.random.default_rng(0).normal(size=(2, 40, 5, 3))
+    tables = {
+        "molecule": {"forces": "forces", "elements": [*"CHHHH"]},
+        "model": {"width": 8, "dtype": "float32"},
+        "train": {"optimizer": "adam"},
+    }
+    arrays = {"positions": rows[0], "forces": rows[1], "energy": rows[0, :, 0, 0]}
+    sweep = plan(read_config(tables), arrays)
+    wide = sweep.architecture(run := sweep.runs[0])
+    with abstract_device("cuda"):
+        assert wide.implementation_for(2048) == "pallas"
+        assert RunCosts(sweep, run, wide).scratch_bytes(2048, 0, None) > 4 * 4 * 2048 * wide.neurons

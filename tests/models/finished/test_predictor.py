@@ -89,10 +89,11 @@ def test_text_in_a_frame_is_read_with_the_training_files_decimal_mark(model):
 
 
 def test_float32_inputs_lose_nothing_to_a_shift_that_float32_cannot_hold(model):
-    offset, own = np.array([1e7 + 0.4, 0, 0, 1e7 + 0.4]), model.scaling
+    offset, scaling = np.array([1e7 + 0.4, 0, 0, 1e7 + 0.4]), model.scaling
     x = np.array([[1e7 + 40, 1, 0, 1e7 + 55], [1e7 + 61, 0, 1, 1e7 + 48]])
-    far = replace(model, scaling=replace(own, x_shift=own.x_shift + offset, y_shift=np.zeros(1)))
-    wanted = model(x - offset) - own.y_shift
+    shifted = replace(scaling, x_shift=scaling.x_shift + offset, y_shift=np.zeros(1))
+    far = replace(model, scaling=shifted)
+    wanted = model(x - offset) - scaling.y_shift
     np.testing.assert_allclose(jax.jit(far)(x.astype(np.float32)), wanted, rtol=0, atol=1e-4)
 
 
