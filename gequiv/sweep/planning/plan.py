@@ -1,13 +1,12 @@
 """Read a config's data, with what earlier run directories decided about them, into a sweep."""
 
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from gequiv.config.tables import Config
 from gequiv.datasets.dataset import load_dataset
 from gequiv.datasets.earlier import Earlier
 from gequiv.errors import InputError
-from gequiv.groups.rebuilding import rebuilding
 from gequiv.memory import within_memory
 from gequiv.models.kinds import Kinds, Models
 from gequiv.models.loading import read_recorded, read_run
@@ -25,10 +24,7 @@ def plan(
     config = _with_range_of_start(config, kinds)
     with within_memory():
         starts = [] if earlier and earlier.split else _data_of_starts(config)
-        with rebuilding() if earlier else nullcontext():
-            dataset = load_dataset(
-                config.data, config.symmetry, data, earlier, config.molecule, starts
-            )
+        dataset = load_dataset(config.data, config.symmetry, data, earlier, config.molecule, starts)
         return Sweep(config, dataset, kinds)
 
 
@@ -58,8 +54,7 @@ def _data_of_starts(config: Config) -> list[Earlier]:
             recorded = read_recorded(path)
             starts.append(earlier := recorded.earlier(path))
             if earlier.split is None and (then := recorded.config).data.path:
-                with rebuilding():
-                    data = load_dataset(then.data, then.symmetry, None, earlier, then.molecule)
+                data = load_dataset(then.data, then.symmetry, None, earlier, then.molecule)
                 if data.fingerprint == earlier.record.fingerprint:
                     starts[-1] = earlier._replace(split=data.split())
     return starts
