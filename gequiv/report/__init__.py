@@ -5,7 +5,7 @@ page. `read_results`, `best_run` and `fit_slope` serve an analysis of your own. 
 the training data or the models' code.
 """
 
-from gequiv.report.page import write_report
+from gequiv.report.page.writing import write_report
 from gequiv.report.slopes import fit_slope
 from gequiv.report.summary import summarize
 from gequiv.store.results import best_run, read_results

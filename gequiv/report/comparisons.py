@@ -8,7 +8,7 @@ import numpy as np
 
 from gequiv.report.seeds import MAX_DECADES, SeedEstimate, extremes, is_wide, jackknife, seed_mean
 from gequiv.report.slopes import least_squares, slope_of_logs
-from gequiv.report.study import RunGrid, Study
+from gequiv.report.study.runs import RunGrid, Study
 from gequiv.report.wording import ABSENT, exponent, interval, number, power, whole
 
 DISAGREE = "the seeds disagree"

@@ -3,12 +3,12 @@
 import os
 import textwrap
 
-from gequiv.report import findings, targets
 from gequiv.report.comparisons import Gain, gains, savings
-from gequiv.report.headlines import headlines, left_out
 from gequiv.report.reading import what_was_read
 from gequiv.report.study import Study
-from gequiv.report.tables import TextTable, mean_error, table
+from gequiv.report.text import findings, targets
+from gequiv.report.text.headlines import headlines, left_out
+from gequiv.report.text.tables import TextTable, mean_error, table
 from gequiv.report.wording import ABSENT, clip, number, power, spread, wrap_list
 
 COLUMNS = 100

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Mapping
 from pathlib import Path
 
-from gequiv.report.charts import NAMES
+from gequiv.report.figures.charts import NAMES
 from gequiv.store.directory import FIGURES, REPORT
 from gequiv.store.files import replace_file, writing
 from gequiv.store.migrations import unmarked_figures

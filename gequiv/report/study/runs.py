@@ -1,4 +1,4 @@
-"""A run directory, reduced to one error for each kind, width, sample size and seed."""
+"""The finished runs of a directory, and the choice among those that differ in a tuned setting."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gequiv.errors import InputError
-from gequiv.report.stalls import Stalls
+from gequiv.report.study.stalls import Stalls
 from gequiv.report.wording import count, number, setting
 from gequiv.store.directory import CONFIG, RESULTS, damaged_table, required_file, restoring_config
 from gequiv.store.files import PathLike, expanded

@@ -16,11 +16,11 @@ from matplotlib.figure import Figure
 from matplotlib.image import imsave
 from matplotlib.lines import Line2D
 
-from gequiv.report import ticks
-from gequiv.report.charts import Chart, Line
-from gequiv.report.figures import CREATOR
-from gequiv.report.parity import Parity
-from gequiv.report.study import KINDS
+from gequiv.report.figures import ticks
+from gequiv.report.figures.charts import Chart, Line
+from gequiv.report.figures.files import CREATOR
+from gequiv.report.figures.parity import Parity
+from gequiv.report.study.runs import KINDS
 from gequiv.report.wording import clip, wrap_list
 
 Look = tuple[str, str, str]

@@ -3,8 +3,8 @@ import pytest
 
 from gequiv.report import summarize
 from gequiv.report.comparisons import gains
-from gequiv.report.headlines import headlines
 from gequiv.report.study import Study
+from gequiv.report.text.headlines import headlines
 from tests.report.sweeps import GRID, power_law, stalling, write_sweep
 
 ONE_SIZE = {"kind": GRID["kind"], "seed": GRID["seed"]}

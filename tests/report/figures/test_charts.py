@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from gequiv.report.charts import charts
 from gequiv.report.comparisons import gains
+from gequiv.report.figures.charts import charts
 from gequiv.report.study import Study
 from gequiv.store.results import read_history
 from tests.report.sweeps import GRID, power_law, stalling, write_sweep

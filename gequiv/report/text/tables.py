@@ -9,7 +9,7 @@ import pandas as pd
 
 from gequiv.report.comparisons import Gain, Saving, Slope
 from gequiv.report.seeds import seed_mean
-from gequiv.report.study import AXES, RunGrid, Study
+from gequiv.report.study.runs import AXES, RunGrid, Study
 from gequiv.report.wording import ABSENT, exponent, number, power, setting, whole
 from gequiv.store.results import METRICS, is_target_column
 

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import jinja2
 
-from gequiv.report import findings, tables, targets
-from gequiv.report.charts import charts
 from gequiv.report.comparisons import gains, savings, slopes
-from gequiv.report.figures import CREATOR, write_figures
-from gequiv.report.headlines import headlines, left_out
-from gequiv.report.parity import parity
+from gequiv.report.figures.charts import charts
+from gequiv.report.figures.files import CREATOR, write_figures
+from gequiv.report.figures.parity import parity
 from gequiv.report.reading import what_was_read
 from gequiv.report.study import Study
+from gequiv.report.text import findings, tables, targets
+from gequiv.report.text.headlines import headlines, left_out
 from gequiv.store.directory import REPORT
 from gequiv.store.files import PathLike, replace_file
 from gequiv.store.manifest import Manifest
@@ -47,7 +47,7 @@ def write_report(directory: PathLike) -> Path:
         ('report.html', ['learning.pdf', 'learning.png'])
     """
     # Matplotlib is slow to import, and only this needs it.
-    from gequiv.report.drawing import draw, draw_parity
+    from gequiv.report.figures.drawing import draw, draw_parity
 
     study = Study(directory)
     history = read_history(study.directory, study.done["run"])
@@ -60,7 +60,7 @@ def write_report(directory: PathLike) -> Path:
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
-    template = resources.files("gequiv.report").joinpath("page.html.jinja").read_text("utf-8")
+    template = resources.files("gequiv.report.page").joinpath("page.html.jinja").read_text("utf-8")
     page = environment.from_string(template).render(
         name=study.directory.resolve().name,
         creator=CREATOR,

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import pandas as pd
 
 from gequiv.report.study import Study
-from gequiv.report.tables import TextTable, table
+from gequiv.report.text.tables import TextTable, table
 from gequiv.report.wording import clip, number
 from gequiv.store.results import target_errors
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gequiv.report.comparisons import Gain
-from gequiv.report.study import AXES, Study, logarithm
+from gequiv.report.study.runs import AXES, Study, logarithm
 from gequiv.report.wording import number, spread
 
 NAMES = (

@@ -1,0 +1,1 @@
+"""The figures: what each shows, how it is drawn, and its files."""

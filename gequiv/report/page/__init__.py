@@ -1,0 +1,1 @@
+"""The HTML page, and the template that lays it out."""

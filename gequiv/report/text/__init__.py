@@ -1,0 +1,1 @@
+"""The sentences and tables that the page and the printed summary share."""
