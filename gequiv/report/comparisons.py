@@ -11,14 +11,12 @@ from gequiv.report.slopes import least_squares, slope_of_logs
 from gequiv.report.study.runs import RunGrid, Study
 from gequiv.report.wording import ABSENT, exponent, interval, number, power, whole
 
-DISAGREE = "the seeds disagree"
-
 
 class Gain(NamedTuple):
     """The plain net's error over a kind's, as a base-10 logarithm.
 
-    `each` holds the least and the greatest of the seeds' ratios. `bound` is "at least" or "at most"
-    if one of the two errors was zero. `stalled` counts the seeds that rest on a stalled run.
+    `by_seed` holds the least and the greatest of the seeds' ratios. `bound` is "at least" or
+    "at most" if one of the errors was zero. `stalled` counts the seeds that rest on a stalled run.
     """
 
     variant: str
@@ -26,10 +24,14 @@ class Gain(NamedTuple):
     width: float
     samples: float
     ratio: SeedEstimate
-    each: tuple[float, float]
+    by_seed: tuple[float, float]
     bound: str
     interpolated: bool
     stalled: int
+
+    @property
+    def place(self) -> tuple[str, str, float, float]:
+        return self.variant, self.kind, self.width, self.samples
 
     @property
     def seeds(self) -> int:
@@ -39,12 +41,15 @@ class Gain(NamedTuple):
     def disagree(self) -> bool:
         return is_wide(self.ratio)
 
-    def scatter(self, unit: str = "") -> str:
-        return " to ".join(power(log) + unit for log in self.each)
+    @property
+    def includes_one(self) -> bool:
+        """Whether the interval that `text` gives does."""
+        _, low, high, _ = self.ratio
+        return not self.bound and low is not None and high is not None and low <= 0 <= high
 
     def text(self, unit: str = "") -> str:
         if self.disagree:
-            return f"{DISAGREE} ({self.scatter(unit)})"
+            return " to ".join(power(log) + unit for log in self.by_seed)
         if self.bound:
             return f"{self.bound} {power(self.ratio.value)}{unit}"
         return ("about " if self.interpolated else "") + interval(self.ratio, unit=unit)
@@ -55,8 +60,8 @@ class Saving(NamedTuple):
 
     `bound` is "at most" or "more than" if the match cannot be placed within `span`, the least and
     the greatest of the sizes measured. `enough` is the size from which the plain net itself does
-    as well, which is below `samples` if its curve has gone flat. `each` and `stalled` are as in
-    a `Gain`; a seed's own match is infinite if it lies outside `span`.
+    as well, which is below `samples` if its curve has gone flat. `by_seed` and `stalled` are as
+    in a `Gain`; a seed's own match is infinite if it lies outside `span`.
     """
 
     variant: str
@@ -67,7 +72,7 @@ class Saving(NamedTuple):
     span: tuple[float, float]
     bound: str
     enough: float
-    each: tuple[float, float]
+    by_seed: tuple[float, float]
     stalled: int
 
     @property
@@ -79,20 +84,17 @@ class Saving(NamedTuple):
         """With no interval, the seeds' own matches decide."""
         if self.needed.low is not None:
             return is_wide(self.needed)
-        return (
-            self.each == (-np.inf, np.inf) or np.ptp(np.clip(self.each, *self.span)) > MAX_DECADES
-        )
-
-    def scatter(self, unit: str = "") -> str:
-        return " to ".join(dict.fromkeys(map(self._show, self.each))) + unit
+        straddles_span = self.by_seed == (-np.inf, np.inf)
+        return straddles_span or np.ptp(np.clip(self.by_seed, *self.span)) > MAX_DECADES
 
     def text(self) -> str:
+        scatter = " to ".join(dict.fromkeys(map(self._show, self.by_seed)))
         if self.disagree:
-            return f"{DISAGREE} ({self.scatter()})"
-        (least, most), value = self.each, self.needed.value
+            return scatter
+        (least, most), value = self.by_seed, self.needed.value
         text = f"{self.bound or 'about'} {interval(self.needed, self._show)}"
         differ = {"at most": most > value, "more than": least < value, "": least < most}[self.bound]
-        return f"{text} (by seed, {self.scatter()})" if differ and self.needed.low is None else text
+        return f"{text} (by seed, {scatter})" if differ and self.needed.low is None else text
 
     def _show(self, log: float) -> str:
         inside = float(np.clip(log, *self.span))
@@ -108,7 +110,7 @@ class Saving(NamedTuple):
 class Slope(NamedTuple):
     """A curve's slope over `sizes` points, and between its last two, at the `held` other size.
 
-    The points cover `decades`. `each` and `stalled` are as in a `Gain`.
+    The points cover `decades`. `by_seed` and `stalled` are as in a `Gain`.
     """
 
     variant: str
@@ -118,7 +120,7 @@ class Slope(NamedTuple):
     last: float
     sizes: int
     decades: float
-    each: tuple[float, float]
+    by_seed: tuple[float, float]
     stalled: int
 
     @property
@@ -127,8 +129,9 @@ class Slope(NamedTuple):
         return is_wide(self.fit, self.decades)
 
     def text(self) -> str:
-        scatter = " to ".join(map(exponent, self.each))
-        return f"{DISAGREE} ({scatter})" if self.disagree else interval(self.fit, exponent)
+        if self.disagree:
+            return " to ".join(map(exponent, self.by_seed))
+        return interval(self.fit, exponent)
 
 
 def _pairs(study: Study) -> Iterator[tuple[str, str, RunGrid, RunGrid]]:
@@ -140,7 +143,7 @@ def _pairs(study: Study) -> Iterator[tuple[str, str, RunGrid, RunGrid]]:
 
 def gains(study: Study, equal: str) -> list[Gain]:
     """The gains at `equal` "width" or "neurons", by rising sample size and then width."""
-    found = []
+    rows = []
     for variant, kind, plain, grid in _pairs(study):
         between = np.zeros_like(plain.zero)
         if equal == "neurons":
@@ -151,12 +154,19 @@ def gains(study: Study, equal: str) -> list[Gain]:
             above, below = plain.zero[paired].any(), grid.zero[paired].any()
             if above and below:
                 continue
-            ratio = jackknife(lambda means: means[:, 0], ratios[paired][:, None])
-            bound = "at most" if above else "at least" if below else ""
-            size = study.widths[i], study.samples[j]
-            each, marks = extremes(ratios[paired]), (between[paired].any(), stalled[paired].sum())
-            found.append(Gain(variant, kind, *size, ratio, each, bound, *marks))
-    return found
+            gain = Gain(
+                variant,
+                kind,
+                study.widths[i],
+                study.samples[j],
+                ratio=jackknife(lambda means: means[:, 0], ratios[paired][:, None]),
+                by_seed=extremes(ratios[paired]),
+                bound="at most" if above else "at least" if below else "",
+                interpolated=between[paired].any(),
+                stalled=stalled[paired].sum(),
+            )
+            rows.append(gain)
+    return rows
 
 
 def _at_neurons(plain: RunGrid, neurons: np.ndarray) -> tuple[RunGrid, np.ndarray]:
@@ -183,32 +193,48 @@ def savings(study: Study) -> list[Saving]:
     """The samples saved at equal width, by rising sample size of the plain net and then width."""
     if study.measure.rows == "training":
         return []
-    found, sizes = [], np.log10(study.samples)
-    for variant, kind, plain, grid in _pairs(study):
-        targets, curves = seed_mean(plain.error), seed_mean(grid.error)
-        for j, i in np.argwhere((~np.isnan(targets) & ~plain.zero.any(axis=0)).T):
-            measured = np.flatnonzero(~np.isnan(curves[i]))
-            if len(measured) < 2:
-                continue
-            reached = measured[_first_reached(curves[i, measured], targets[i, j]) :]
-            both = np.column_stack([grid.error[:, i, measured], plain.error[:, i, j]])
-            seeds = int((~np.isnan(both)).any(axis=1).sum())
-            if not len(reached):
-                needed, bound = SeedEstimate(sizes[measured[-1]], None, None, seeds), "more than"
-            elif reached[0] == measured[0] or grid.zero[:, i, reached[0]].any():
-                needed, bound = SeedEstimate(sizes[reached[0]], None, None, seeds), "at most"
-                if reached[0] >= j:
-                    continue  # the bound allows any saving, or none
-            else:
-                needed, bound = jackknife(partial(_crossings, sizes[measured]), both), ""
-            size, span = (study.widths[i], study.samples[j]), extremes(sizes[measured])
-            own = np.flatnonzero(~np.isnan(targets[i, : j + 1]))
-            enough = study.samples[own[_first_reached(targets[i, own], targets[i, j])]]
-            each = extremes(_crossings(sizes[measured], both[~np.isnan(both[:, -1])], np.inf))
-            near = measured[abs(measured - sizes.searchsorted(needed.value) + 0.5) < 1]
-            stalled = (grid.stalled[:, i, near].any(axis=1) | plain.stalled[:, i, j]).sum()
-            found.append(Saving(variant, kind, *size, needed, span, bound, enough, each, stalled))
-    return found
+    rows = []
+    for variant, kind, plain, _ in _pairs(study):
+        has_target = ~np.isnan(seed_mean(plain.error)) & ~plain.zero.any(axis=0)
+        for j, i in np.argwhere(has_target.T):
+            if saving := _saving(study, variant, kind, i, j):
+                rows.append(saving)
+    return rows
+
+
+def _saving(study: Study, variant: str, kind: str, i: int, j: int) -> Saving | None:
+    """Against the plain net of the i-th width and j-th sample size."""
+    plain, grid = study.grids[variant]["plain"], study.grids[variant][kind]
+    targets, curve = seed_mean(plain.error[:, i]), seed_mean(grid.error[:, i])
+    measured = np.flatnonzero(~np.isnan(curve))
+    if len(measured) < 2:
+        return None
+    sizes = np.log10(study.samples)
+    reached = measured[_first_reached(curve[measured], targets[j]) :]
+    both = np.column_stack([grid.error[:, i, measured], plain.error[:, i, j]])
+    seeds = int((~np.isnan(both)).any(axis=1).sum())
+    if not len(reached):
+        needed, bound = SeedEstimate(sizes[measured[-1]], None, None, seeds), "more than"
+    elif reached[0] == measured[0] or grid.zero[:, i, reached[0]].any():
+        if reached[0] >= j:
+            return None  # the bound allows any saving, or none
+        needed, bound = SeedEstimate(sizes[reached[0]], None, None, seeds), "at most"
+    else:
+        needed, bound = jackknife(partial(_crossings, sizes[measured]), both), ""
+    plain_sizes = np.flatnonzero(~np.isnan(targets[: j + 1]))
+    neighbours = measured[abs(measured - sizes.searchsorted(needed.value) + 0.5) < 1]
+    return Saving(
+        variant,
+        kind,
+        study.widths[i],
+        study.samples[j],
+        needed,
+        span=extremes(sizes[measured]),
+        bound=bound,
+        enough=study.samples[plain_sizes[_first_reached(targets[plain_sizes], targets[j])]],
+        by_seed=extremes(_crossings(sizes[measured], both[~np.isnan(both[:, -1])], np.inf)),
+        stalled=(grid.stalled[:, i, neighbours].any(axis=1) | plain.stalled[:, i, j]).sum(),
+    )
 
 
 def _first_reached(curve: np.ndarray, target: float) -> int:
@@ -218,20 +244,20 @@ def _first_reached(curve: np.ndarray, target: float) -> int:
 
 def _crossings(sizes: np.ndarray, means: np.ndarray, outside: float = np.nan) -> np.ndarray:
     """Where each row's curve falls to the target in its last column; ±`outside` past the sizes."""
-    found = np.full(len(means), np.nan)
+    crossings = np.full(len(means), np.nan)
     for index, row in enumerate(means):
         known = ~np.isnan(row[:-1])
         x, y = sizes[known], row[:-1][known]
         if 0 < (k := _first_reached(y, row[-1])) < len(y):
-            found[index] = np.interp(row[-1], y[[k, k - 1]], x[[k, k - 1]])
+            crossings[index] = np.interp(row[-1], y[[k, k - 1]], x[[k, k - 1]])
         elif known[-1 if k else 0]:
-            found[index] = outside if k else -outside
-    return found
+            crossings[index] = outside if k else -outside
+    return crossings
 
 
 def slopes(study: Study, against: str) -> list[Slope]:
     """The slopes `against` "width", "parameters" or "samples", by rising value of the held size."""
-    found = []
+    rows = []
     for variant, grids in study.grids.items():
         for kind, grid in grids.items():
             # A size at which any seed scored zero is dropped whole: the others alone are too high.
@@ -246,10 +272,20 @@ def slopes(study: Study, against: str) -> list[Slope]:
             stalls = grid.stalled.any(axis=2 if against == "samples" else 1).sum(axis=0)
             for held, (x, y), stalled in zip(others, curves, stalls, strict=True):
                 used = np.flatnonzero(~np.isnan(x + seed_mean(y)))
-                if len(used) > 1 and (fit := slope_of_logs(x[used], y[:, used])):
-                    end = used[np.argsort(x[used])[-2:]]
-                    last = slope_of_logs(x[end], y[:, end])
-                    step = last.value if last else np.nan
-                    scatter = np.ptp(x[used]), extremes(least_squares(x, y)), stalled
-                    found.append(Slope(variant, kind, held, fit, step, len(used), *scatter))
-    return found
+                if len(used) < 2 or not (fit := slope_of_logs(x[used], y[:, used])):
+                    continue
+                end = used[np.argsort(x[used])[-2:]]
+                last = slope_of_logs(x[end], y[:, end])
+                slope = Slope(
+                    variant,
+                    kind,
+                    held,
+                    fit,
+                    last=last.value if last else np.nan,
+                    sizes=len(used),
+                    decades=np.ptp(x[used]),
+                    by_seed=extremes(least_squares(x, y)),
+                    stalled=stalled,
+                )
+                rows.append(slope)
+    return rows

@@ -2,12 +2,18 @@
 
 import os
 import textwrap
+from collections.abc import Iterable
+from itertools import product
+
+import numpy as np
 
 from gequiv.report.comparisons import Gain, gains, savings
 from gequiv.report.reading import what_was_read
 from gequiv.report.study import Study
 from gequiv.report.text import findings, targets
+from gequiv.report.text.flags import row_flags
 from gequiv.report.text.headlines import headlines, left_out
+from gequiv.report.text.notes import caveats
 from gequiv.report.text.tables import TextTable, mean_error, table
 from gequiv.report.wording import ABSENT, clip, number, power, spread, wrap_list
 
@@ -18,9 +24,12 @@ MAX_NOTES = 4
 MAX_TARGETS = 8
 MAX_NAMES = 12
 
+Point = tuple[str, float, float]
+"""A variant, a sample size and a width."""
+
 
 def summarize(directory: str | os.PathLike[str]) -> str:
-    """Describe a run directory's best run, gains and errors in plain text.
+    """Describe a run directory's gains, best run and errors in plain text.
 
     This is the summary that the command line prints after training. It stays short for a sweep of
     any size, and the page of `write_report` has the rest. Nothing is written.
@@ -47,80 +56,97 @@ def summarize(directory: str | os.PathLike[str]) -> str:
           test MSE ...
     """
     study = Study(directory)
-    sentence, scores = findings.best(study)
-    head = [findings.progress(study), *wrap_list(sentence, COLUMNS)]
-    listed = ", ".join(f"{name} {value}" for name, value in scores.items())
-    head += [f"  {line}" for line in wrap_list(listed, COLUMNS - 2)]
-    by_width, gained = gains(study, "width"), []
-    series = headlines(study, by_width, gains(study, "neurons"), savings(study))
-    for title, lines in series.items():
-        gained += [clip(title, 2 * COLUMNS) + ":", *(f"  {line}" for line in lines)]
-    if any("[" in line for line in gained):
-        gained.append("Brackets are 95% intervals over seeds.")
-    recorded = [*study.manifest.data.notes, *study.manifest.notes]
-    notes = [*study.caveats(), *left_out(by_width), *recorded[:MAX_NOTES]]
-    notes = [clip(note, 3 * COLUMNS) for note in notes]
-    if len(recorded) > MAX_NOTES:
-        notes.append(f"The report has {len(recorded) - MAX_NOTES:,} more notes.")
-    alarms = [f"Warning: {clip(text, 5 * COLUMNS)}" for text in study.manifest.alarms]
-    each = _aligned(targets.of_run(study, study.best_run, MAX_TARGETS)) if study.best_run else []
-    read = what_was_read(study.manifest.data, MAX_NAMES) if study.manifest.data.files else {}
+    data, by_width = study.manifest.data, gains(study, "width")
+    bought = headlines(study, by_width, gains(study, "neurons"), savings(study))
+    errors = _errors(study, by_width)
+    explained = list(dict.fromkeys(line for headline in bought for line in headline.legend))
+    read = what_was_read(data, MAX_NAMES) if data.files else {}
     blocks = [
-        _wrap([f"{heading}: {clip(text, 3 * COLUMNS)}" for heading, text in read.items()]),
-        _wrap(alarms),
-        _wrap(head),
-        each,
-        _wrap(gained),
+        _wrap(f"Warning: {clip(text, 5 * COLUMNS)}" for text in study.manifest.alarms),
+        _headline_lines(bought) + _wrap(explained),
+        _wrap(f"{heading}: {clip(text, 3 * COLUMNS)}" for heading, text in read.items()),
+        _wrap(_best_run_lines(study)),
+        _aligned(targets.of_run(study, study.best_run, MAX_TARGETS)) if study.best_run else [],
         _wrap(findings.plain_shares(study)),
-        _errors(study, by_width),
-        _wrap(notes),
+        _aligned(errors) + _wrap(line for line in errors.legend if line not in explained),
+        _wrap(_notes(study, by_width)),
     ]
     return "\n\n".join("\n".join(block) for block in blocks if block)
 
 
-def _wrap(lines: list[str]) -> list[str]:
+def _wrap(lines: Iterable[str]) -> list[str]:
     return [textwrap.fill(line, COLUMNS, subsequent_indent="    ") for line in lines]
 
 
-def _errors(study: Study, by_width: list[Gain]) -> list[str]:
+def _headline_lines(bought: list[TextTable]) -> list[str]:
+    lines = [line for headline in bought for line in _aligned(headline)]
+    if any("[" in cell for headline in bought for row in headline.rows for cell in row):
+        lines.append("Brackets are 95% intervals over seeds.")
+    return lines
+
+
+def _best_run_lines(study: Study) -> list[str]:
+    sentence, scores = findings.best(study)
+    listed = ", ".join(f"{name} {value}" for name, value in scores.items())
+    indented = [f"  {line}" for line in wrap_list(listed, COLUMNS - 2)]
+    return [findings.progress(study), *wrap_list(sentence, COLUMNS), *indented]
+
+
+def _notes(study: Study, by_width: list[Gain]) -> list[str]:
+    recorded = [*study.manifest.data.notes, *study.manifest.notes]
+    notes = [*caveats(study), *left_out(by_width), *recorded[:MAX_NOTES]]
+    if len(recorded) > MAX_NOTES:
+        notes.append(f"The report has {len(recorded) - MAX_NOTES:,} more notes.")
+    return [clip(note, 3 * COLUMNS) for note in notes]
+
+
+def _errors(study: Study, by_width: list[Gain]) -> TextTable:
     """The kinds side by side, at evenly spaced sizes if there are too many."""
     if len(study.results) == 1 or study.chosen.empty:
-        return []
-    points = dict.fromkeys(
-        zip(*(study.chosen[key] for key in ("variant", "samples", "width")), strict=True)
-    )
-    variants = list(study.grids)[:MAX_ROWS]
-    room = MAX_ROWS // len(variants)
-    sizes = sorted({size for _, size, _ in points})
-    widths = sorted({width for _, _, width in points})
-    sizes = spread(sizes, max(min(3, room), room // len(widths)))
-    widths = spread(widths, room // len(sizes))
+        return TextTable("", [], [])
+    points = set(study.chosen[["variant", "samples", "width"]].itertuples(index=False, name=None))
     kinds = study.kinds[:MAX_KINDS]
     compared = [kind for kind in kinds if any(gain.kind == kind for gain in by_width)]
-    signs = {"": "", "at least": "> ", "at most": "< "}
-    ratios = {gain[:4]: f"{signs[gain.bound]}{power(gain.ratio.value)}x" for gain in by_width}
-    ratios |= {gain[:4]: f"{gain.scatter('x')}*" for gain in by_width if gain.disagree}
+    ratios = {gain.place: gain for gain in by_width}
     rows = []
-    for variant in variants:
+    for variant, samples, width in _spread_points(points, list(study.grids)[:MAX_ROWS]):
         grids = study.grids[variant]
-        for size, width in ((n, m) for n in sizes for m in widths if (variant, n, m) in points):
-            i, j = int(study.widths.searchsorted(width)), int(study.samples.searchsorted(size))
-            errors = [mean_error(grids[kind], i, j) if kind in grids else ABSENT for kind in kinds]
-            gained = [ratios.get((variant, kind, width, size), ABSENT) for kind in compared]
-            rows.append([clip(variant, 48), number(size), number(width), *errors, *gained])
-    if not rows:
-        return []
+        i, j = int(study.widths.searchsorted(width)), int(study.samples.searchsorted(samples))
+        errors = [mean_error(grids[kind], i, j) if kind in grids else ABSENT for kind in kinds]
+        gained = [ratios.get((variant, kind, width, samples)) for kind in compared]
+        stalled = np.any([grids[kind].stalled[:, i, j] for kind in kinds if kind in grids], axis=0)
+        flags = row_flags(stalled.sum(), any(gain.disagree for gain in gained if gain))
+        size = [number(samples), number(width)]
+        rows.append([clip(variant, 48), *size, *errors, *map(_short, gained), flags])
     names = [f"{kind} gain" if len(compared) > 1 else "gain" for kind in compared]
     caption = study.measure.label[0].upper() + study.measure.label[1:]
-    caption += ", geometric mean over seeds" if study.chosen["seed"].nunique() > 1 else ""
+    if study.chosen["seed"].nunique() > 1:
+        caption += ", geometric mean over seeds"
     if len(rows) < len(points):
         caption += f" ({len(rows)} of {len(points):,} rows; the report has them all)"
     if len(kinds) < len(study.kinds):
         caption += f" ({len(kinds)} of {len(study.kinds):,} kinds; the report has them all)"
-    lines = _aligned(table(caption, ["setting", "samples", "width", *kinds, *names], rows))
-    if any(cell.endswith("*") for row in rows for cell in row[1:]):
-        lines.append("* The seeds disagree. These are the least and the greatest of their gains.")
-    return lines
+    return table(caption, ["setting", "samples", "width", *kinds, *names, "flags"], rows)
+
+
+def _spread_points(points: set[Point], variants: list[str]) -> list[Point]:
+    """At most `MAX_ROWS` of them."""
+    room = MAX_ROWS // len(variants)
+    sizes = sorted({samples for _, samples, _ in points})
+    widths = sorted({width for _, _, width in points})
+    sizes = spread(sizes, max(min(3, room), room // len(widths)))
+    widths = spread(widths, room // len(sizes))
+    return [point for point in product(variants, sizes, widths) if point in points]
+
+
+def _short(gain: Gain | None) -> str:
+    """Without its interval."""
+    if gain is None:
+        return ABSENT
+    if gain.disagree:
+        return gain.text("x")
+    sign = {"": "", "at least": "> ", "at most": "< "}[gain.bound]
+    return f"{sign}{power(gain.ratio.value)}x"
 
 
 def _aligned(shown: TextTable) -> list[str]:
@@ -128,4 +154,5 @@ def _aligned(shown: TextTable) -> list[str]:
         return []
     lines = [shown.header, *shown.rows]
     spans = [max(map(len, column)) + 2 for column in zip(*lines, strict=True)]
-    return [f"{shown.caption}:", *("".join(map(str.rjust, line, spans)) for line in lines)]
+    aligned = ["".join(map(str.rjust, line, spans)).rstrip() for line in lines]
+    return [*_wrap([f"{clip(shown.caption, 2 * COLUMNS)}:"]), *aligned]

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from gequiv.report import summarize
 from gequiv.report.comparisons import gains, savings, slopes
 from gequiv.report.study import Study
 from tests.report.sweeps import GRID, power_law, realistic, stalling, write_sweep
@@ -79,10 +78,10 @@ def test_an_interval_for_the_samples_stops_at_the_measured_sizes(study):
 @pytest.mark.parametrize(
     ("shares", "text"),
     [
-        ([1 / 8, 1 / 2], "the seeds disagree (200 to 800)"),
+        ([1 / 8, 1 / 2], "200 to 800"),
         ([1 / 32, 1 / 20, 1 / 6], "about 102 (by seed, < 100 to 267)"),
         ([1 / 64, 1 / 64, 1 / 8], "at most 100 (by seed, < 100 to 200)"),
-        ([1 / 999, 1 / 999, 2], "the seeds disagree (< 100 to > 1,600)"),
+        ([1 / 999, 1 / 999, 2], "< 100 to > 1,600"),
     ],
 )
 def test_a_saving_without_a_useful_interval_gives_the_seeds_own(study, shares, text):
@@ -91,12 +90,10 @@ def test_a_saving_without_a_useful_interval_gives_the_seeds_own(study, shares, t
 
     saving = savings(study(law, seed=list(range(len(shares)))))[-1]
     assert saving.text() == text
-    assert (saving.factor() == "-") == ("disagree" in text)
+    assert (saving.factor() == "-") == saving.disagree == ("by seed" not in text)
 
 
-@pytest.mark.parametrize(
-    ("factor", "text"), [(4.9, "1.77 [0.181, 17.3]"), (5.1, "the seeds disagree (0.588 to 3)")]
-)
+@pytest.mark.parametrize(("factor", "text"), [(4.9, "1.77 [0.181, 17.3]"), (5.1, "0.588 to 3")])
 def test_a_gain_is_not_quoted_if_its_interval_spans_a_factor_of_100(study, factor, text):
     assert gains(study(**stalling(factor)), "width")[-1].text() == text
 
@@ -104,7 +101,7 @@ def test_a_gain_is_not_quoted_if_its_interval_spans_a_factor_of_100(study, facto
 def test_a_slope_is_not_quoted_if_the_seeds_disagree_on_the_whole_fall(study):
     found = slopes(study(**stalling(16, width=4, samples=100)), "width")
     assert [(slope.text(), slope.stalled) for slope in found[3:5]] == [
-        ("the seeds disagree (-1.50 to -0.50)", 1),
+        ("-1.50 to -0.50", 1),
         ("-0.50 [-0.50, -0.50]", 0),
     ]
 
@@ -114,17 +111,20 @@ def test_a_gain_at_equal_neurons_counts_the_stalled_plain_nets_on_both_sides(stu
     assert [(gain.width, gain.stalled) for gain in gains(found, "neurons")] == [(4, 0), (32, 1)]
 
 
+@pytest.mark.parametrize(
+    ("kind", "samples", "stalled"),
+    [("plain", 1600, 1), ("plain", 400, 0), ("averaged", 400, 1), ("averaged", 100, 0)],
+)
+def test_a_saving_counts_the_stalled_runs_that_it_is_read_from(study, kind, samples, stalled):
+    """Some 533 samples match the plain net's 1,600."""
+    assert savings(study(**stalling(5, kind=kind, samples=samples)))[-1].stalled == stalled
+
+
 def test_a_lucky_dip_is_not_a_match(study):
     def law(run):
         return 1 if run["kind"] == "plain" else {100: 0.5, 400: 2, 1600: 0.5}[run["samples"]]
 
     assert 10 ** savings(study(law))[-1].needed.value == pytest.approx(800)
-
-
-def test_a_saving_on_the_plain_nets_plateau_is_marked(study):
-    assert "as well with" not in summarize(study().directory)
-    flat = study(lambda run: 1 / min(run["samples"], 400))
-    assert "But plain does as well with 400." in " ".join(summarize(flat.directory).split())
 
 
 def test_training_errors_say_nothing_about_samples_saved(study):

@@ -77,10 +77,15 @@ def test_stalled_runs_are_listed_and_their_gain_is_not_quoted(tmp_path):
     sweep = WIDTHS | {"seed": [0, 1, 2], "activation": ["<b>", "relu"]}
     page = Page(write_report(write_sweep(tmp_path, **sweep, **stalling(width=16))))
     assert "b" not in page.tags
-    assert re.search(
-        r"<b> r\w+ averaged 16 400 2 0.0104 0.000104 \(seed 0\) 0.000208 \(width 4\)", page.text
-    )
-    assert "averaged 400 16 the seeds disagree (0.03 to 3), 1 stalled" in page.text
+    assert re.search(r"<b> r\w+ averaged 16 400 2 0.0104 0.000104 \(width 16, seed 0\)", page.text)
+    for words in (
+        "at equal width 16 400 0.03x to 3x 3 1 stalled, seeds disagree",
+        "averaged 400 16 0.03 to 3 1 stalled, seeds disagree",
+        "averaged 400 -0.50 to 2.82 2 3 1 stalled, seeds disagree",
+        "0.000208 to 0.0208 3 64 64 1 stalled",
+        "stalled: that many seeds",
+    ):
+        assert words in page.text
     assert "0.646" not in page.text  # the mean gain
 
 
@@ -104,7 +109,7 @@ def huge(run):
         (
             WIDTHS | {"edit": lambda row: {"neurons": None, "parameters": None}},
             CURVES - {"parameters"},
-            "not measured",
+            "no plain net that wide",
         ),
         (
             {"penalty": [0.0, 0.1], "validation": False, "edit": lambda row: {"path_norm": None}},

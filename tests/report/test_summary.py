@@ -16,19 +16,29 @@ def test_summary_of_a_known_law(tmp_path):
         "54 of 54 runs finished on grid.csv (group: C4, order 4).",
         f"Best run on validation rows: {best_run(read_results(tmp_path))} (averaged, width 64",
         "samples width plain averaged gain 100 4 0.005 0.00167 3x",
-        "At equal width: 3x [3, 3] at width 64 and 1,600 samples",
-        "At equal neuron count: 1.5x [1.5, 1.5] at width 16",
-        "needs about 533 [533, 533] to match plain with 1,600, a factor of about 3.",
         "Ran in float32.",
     ):
         assert words in flat
+    assert flat.startswith(
+        "Gain of averaged over plain in test MSE: comparison width samples result seeds "
+        "at equal width 64 1,600 3x [3, 3] 3 "
+        "at equal neurons 16 1,600 1.5x [1.5, 1.5] 3 "
+        "samples needed 64 1,600 about 533 [533, 533] 3 "
+        "factor saved 64 1,600 about 3 3 "
+        "Brackets are 95% intervals over seeds. "
+    )
     assert text.isascii()
 
 
 def test_it_says_when_a_plain_net_did_better_and_what_was_not_measured(tmp_path):
     write_sweep(tmp_path, lambda run: 1 if run["kind"] == "plain" else 2, **GRID | {"width": [8]})
     text = " ".join(summarize(tmp_path).split())
-    for words in ("Best equivariant run", "width: 0.5x", "count: not measured", "only a bound"):
+    for words in (
+        "Best equivariant run",
+        "1,600 0.5x",
+        "no plain net that wide",
+        "more than 1,600",
+    ):
         assert words in text
 
 

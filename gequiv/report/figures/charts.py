@@ -142,7 +142,8 @@ def _curves(study: Study, against: str) -> Chart | None:
 
 def _objectives(study: Study) -> Chart | None:
     """Of every finished run: a choice among settings would mix objectives that differ in kind."""
-    runs = study.done.dropna(subset="objective")
+    runs = study.done.assign(objective=logarithm(study.done["objective"]))
+    runs = runs.dropna(subset="objective")
     runs = runs.assign(x=logarithm(runs["width"]), variant=study.describe(runs.index, study.tuned))
     if runs["width"].nunique() < 2:
         return None
@@ -166,7 +167,7 @@ def _objectives(study: Study) -> Chart | None:
 def _gains(study: Study, by_width: list[Gain], by_neurons: list[Gain]) -> Chart | None:
     rows = pd.DataFrame(
         [
-            (*gain[:4], dashed, np.nan if gain.disagree else gain.ratio.value, *gain.each)
+            (*gain.place, dashed, np.nan if gain.disagree else gain.ratio.value, *gain.by_seed)
             for dashed, gains in enumerate((by_width, by_neurons))
             for gain in gains
             if not gain.bound and (gain.kind in study.equivariant or not dashed)

@@ -14,6 +14,7 @@ from gequiv.report.reading import what_was_read
 from gequiv.report.study import Study
 from gequiv.report.text import findings, tables, targets
 from gequiv.report.text.headlines import headlines, left_out
+from gequiv.report.text.notes import caveats
 from gequiv.store.directory import REPORT
 from gequiv.store.files import PathLike, replace_file
 from gequiv.store.manifest import Manifest
@@ -72,7 +73,7 @@ def write_report(directory: PathLike) -> Path:
         plain_shares=findings.plain_shares(study),
         headlines=headlines(study, by_width, by_neurons, saved),
         notes=[
-            *study.caveats(),
+            *caveats(study),
             *left_out(by_width),
             *study.manifest.data.notes,
             *study.manifest.notes,

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from gequiv.report.comparisons import Gain, Saving, Slope
 from gequiv.report.seeds import seed_mean
 from gequiv.report.study.runs import AXES, RunGrid, Study
+from gequiv.report.text.flags import flags, legend, row_flags
 from gequiv.report.wording import ABSENT, exponent, number, power, setting, whole
 from gequiv.store.results import METRICS, is_target_column
 
@@ -20,6 +20,12 @@ class TextTable(NamedTuple):
     caption: str
     header: list[str]
     rows: list[list[str]]
+
+    @property
+    def legend(self) -> list[str]:
+        """A line for each flag that the table uses."""
+        columns = [i for i, name in enumerate(self.header) if name == "flags"]
+        return legend({row[i] for row in self.rows for i in columns})
 
 
 def table(caption: str, header: list[str], rows: Iterable[list[str]]) -> TextTable:
@@ -37,10 +43,6 @@ def mean_error(grid: RunGrid, i: int, j: int) -> str:
     return ("< " if zeros else "") + power(float(seed_mean(errors)))
 
 
-def _stalled(seeds: int) -> str:
-    return f"{seeds:,}" if seeds else ""
-
-
 def error_table(study: Study) -> TextTable:
     rows = []
     for variant, grids in study.grids.items():
@@ -54,96 +56,67 @@ def error_table(study: Study) -> TextTable:
                 size = [number(study.samples[j]), number(study.widths[i])]
                 error = [mean_error(grid, i, j), " to ".join(ends) if len(logs) > 1 else ""]
                 costs = [whole(cost[seeds].mean()) for cost in (grid.parameters, grid.neurons)]
-                counts = [str(len(logs)), _stalled(grid.stalled[seeds].sum())]
-                rows.append([variant, kind, *size, *error, *counts, *costs])
+                stalled = row_flags(grid.stalled[seeds].sum())
+                rows.append([variant, kind, *size, *error, str(len(logs)), *costs, stalled])
     header = ["setting", "kind", "samples", "width", study.measure.label, "range", "seeds"]
-    header += ["stalled", "parameters", "neurons"]
+    header += ["parameters", "neurons", "flags"]
     return table("Errors: geometric means over seeds", header, rows)
 
 
 def gain_table(by_width: list[Gain], by_neurons: list[Gain]) -> TextTable:
-    cells: dict[tuple, list[str]] = {}
-    for column, gains in enumerate((by_width, by_neurons)):
-        for gain in gains:
-            size = number(gain.samples), number(gain.width)
-            row = cells.setdefault((gain.variant, gain.kind, *size), [ABSENT, ABSENT])
-            row[column] = gain.text() + f", {gain.stalled:,} stalled" * bool(gain.stalled)
-    return table(
-        "Gains over the plain net",
-        ["setting", "kind", "samples", "width", "at equal width", "at equal neurons"],
-        ([*key, *row] for key, row in cells.items()),
-    )
+    columns = [{gain.place: gain for gain in gains} for gains in (by_width, by_neurons)]
+    rows = []
+    for place in columns[0] | columns[1]:
+        variant, kind, width, samples = place
+        row = [variant, kind, number(samples), number(width)]
+        for gains in columns:
+            row += [gains[place].text(), flags(gains[place])] if place in gains else [ABSENT, ""]
+        rows.append(row)
+    header = ["setting", "kind", "samples", "width"]
+    header += ["at equal width", "flags", "at equal neurons", "flags"]
+    return table("Gains over the plain net", header, rows)
 
 
 def saving_table(savings: list[Saving]) -> TextTable:
-    return table(
-        "Samples needed to match the plain net of the same width",
-        [
-            "setting",
-            "kind",
-            "width",
-            "plain's samples",
-            "samples needed",
-            "factor saved",
-            "stalled",
-        ],
-        (
-            [
-                row.variant,
-                row.kind,
-                number(row.width),
-                number(row.samples),
-                row.text(),
-                row.factor(),
-                _stalled(row.stalled),
-            ]
-            for row in savings
-        ),
-    )
+    header = ["setting", "kind", "width", "plain's samples"]
+    header += ["samples needed", "factor saved", "flags"]
+    rows = []
+    for saving in savings:
+        place = [saving.variant, saving.kind, number(saving.width), number(saving.samples)]
+        rows.append([*place, saving.text(), saving.factor(), flags(saving)])
+    return table("Samples needed to match the plain net of the same width", header, rows)
 
 
 def slope_table(slopes: list[Slope], against: str) -> TextTable:
     held = "width" if against == "samples" else "samples"
-    return table(
-        f"Slopes against {against}",
-        ["setting", "kind", held, "slope", "last step", "sizes", "seeds", "stalled"],
-        (
-            [
-                row.variant,
-                row.kind,
-                number(row.held),
-                row.text(),
-                exponent(row.last) if row.sizes > 2 and not row.disagree else "",
-                str(row.sizes),
-                str(row.fit.seeds),
-                _stalled(row.stalled),
-            ]
-            for row in slopes
-        ),
-    )
+    header = ["setting", "kind", held, "slope", "last step", "sizes", "seeds", "flags"]
+    rows = []
+    for slope in slopes:
+        place = [slope.variant, slope.kind, number(slope.held)]
+        last = exponent(slope.last) if slope.sizes > 2 and not slope.disagree else ""
+        counts = [str(slope.sizes), str(slope.fit.seeds)]
+        rows.append([*place, slope.text(), last, *counts, flags(slope)])
+    return table(f"Slopes against {against}", header, rows)
 
 
 def stall_table(study: Study) -> TextTable:
-    """The flagged runs, from the highest objective down, and the runs that show them to be."""
-    results, objective, flagged = study.results, study.stalls.objective, study.stalls.flagged
-    shown = objective[flagged.index].nlargest(MAX_RUNS).index
-
-    def witnesses(column: str, key: str) -> list[str]:
-        return [
-            "" if pd.isna(row) else f"{number(objective[row])} ({key} {setting(results[key][row])})"
-            for row in flagged.loc[shown, column].astype("Int64")
-        ]
-
+    """The stalled runs, from the highest objective down, each beside the run that shows it."""
+    objectives = study.done["objective"]
+    shown = objectives[sorted(study.stalls)].nlargest(MAX_RUNS).index
+    better = [study.stalls[row] for row in shown]
     columns = {
         "setting": study.describe(shown, study.tuned),
-        **{key: list(map(setting, results.loc[shown, key])) for key in ("run", *AXES)},
-        "objective": list(map(number, objective[shown])),
-        "another seed's": witnesses("sibling", "seed"),
-        "a narrower net's": witnesses("narrower", "width"),
+        **{key: map(setting, study.done.loc[shown, key]) for key in ("run", *AXES)},
+        "objective": map(number, objectives[shown]),
+        "better run": [
+            f"{number(run.objective)} (width {run.width}, seed {run.seed})"
+            for run in study.done.loc[better].itertuples()
+        ],
     }
-    cut = f" (the highest {MAX_RUNS} of {len(flagged):,})" * (len(flagged) > MAX_RUNS)
-    rows = map(list, zip(*columns.values(), strict=True))
-    return table(f"Stalled runs{cut}", list(columns), rows)
+    caption = "Stalled runs"
+    if len(study.stalls) > MAX_RUNS:
+        caption += f" (the highest {MAX_RUNS} of {len(study.stalls):,})"
+    return table(caption, list(columns), map(list, zip(*columns.values(), strict=True)))
 
 
 def choice_table(study: Study) -> TextTable:

@@ -5,11 +5,12 @@ import pytest
 
 from gequiv import InputError
 from gequiv.report.study import Study
+from gequiv.report.text.notes import caveats
 from tests.report.sweeps import GRID, write_sweep
 
 
 def notes(study):
-    return " ".join(study.caveats())
+    return " ".join(caveats(study))
 
 
 @pytest.mark.parametrize(
@@ -32,7 +33,7 @@ def test_the_error_that_is_shown(tmp_path, options, label, error, note):
     study = Study(write_sweep(tmp_path, lambda run: 0.5, **options))
     assert study.measure.label == label
     assert 10 ** study.chosen["error"].item() == pytest.approx(error)
-    assert note in notes(study) if note else not study.caveats()
+    assert note in notes(study) if note else not caveats(study)
 
 
 @pytest.mark.parametrize(

@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 
 from gequiv.report.study import Study
+from gequiv.report.text.notes import caveats
 from tests.report.sweeps import stalling, write_sweep
-
-EXCHANGE = 'Try optimizer = "exchange", which escapes local minima'
 
 
 def flagged(directory, key, losses, more=lambda row: {}, **options):
@@ -15,7 +14,7 @@ def flagged(directory, key, losses, more=lambda row: {}, **options):
 
     write_sweep(directory, lambda r: losses[r[key]][1], edit=edit, **{key: list(losses)} | options)
     study = Study(directory)
-    return list(study.results.loc[study.stalls.flagged.index, key])
+    return list(study.results.loc[list(study.stalls), key])
 
 
 @pytest.mark.parametrize("validation", [True, False])
@@ -24,7 +23,8 @@ def flagged(directory, key, losses, more=lambda row: {}, **options):
     [
         pytest.param([(0.002, 0.003), (0.002, 0.003), (0.7, 0.7)], [2], id="a local minimum"),
         pytest.param([(0.002, 0.003), (0.1, 0.2), (0.7, 0.7)], [1, 2], id="most seeds"),
-        pytest.param([(0.002, 0.003), (0.006, 0.02)], [], id="ordinary scatter"),
+        pytest.param([(0.002, 0.003), (0.0053, 0.02)], [], id="ordinary scatter"),
+        pytest.param([(0.002, 0.003), (0.0061, 0.02)], [1], id="just over twice"),
         pytest.param([(0.001, 0.5), (0.3, 2.0)], [], id="few samples"),
         pytest.param([(1e-12, 0.01), (1e-6, 0.1)], [], id="interpolation"),
         pytest.param([(1e-20, 1e-19), (1e-7, 1e-7)], [], id="rounding"),
@@ -36,19 +36,9 @@ def test_against_sibling_seeds(tmp_path, losses, seeds, validation):
     assert flagged(tmp_path, "seed", dict(enumerate(losses)), validation=validation) == seeds
 
 
-@pytest.mark.parametrize(
-    ("options", "seeds"),
-    [
-        ({}, []),
-        ({"samples": [5000]}, [2]),
-        ({"config": {"data": {"split": "tail"}}}, [2]),
-        ({"samples": [5000], "patience": [10]}, []),
-    ],
-)
-@pytest.mark.parametrize("held_out", [True, False])
-def test_seeds_that_share_their_rows_are_compared_directly(tmp_path, options, seeds, held_out):
-    losses = {0: (1e-9, 0.5), 1: (0.001, 0.5), 2: (0.2, 0.5)}
-    assert flagged(tmp_path, "seed", losses, validation=held_out, test=held_out, **options) == seeds
+def test_without_held_out_rows_the_objectives_alone_are_compared(tmp_path):
+    losses = {0: (1e-9, 0.5), 1: (0.004, 0.5), 2: (0.006, 0.5)}
+    assert flagged(tmp_path, "seed", losses, validation=False, test=False) == [2]
 
 
 def test_the_floor_follows_unscaled_targets(tmp_path):
@@ -60,32 +50,25 @@ def test_the_floor_follows_unscaled_targets(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("objectives", "widths"),
-    [
-        ({4: 0.01, 8: 0.014, 16: 0.016}, [16]),
-        ({4: 0.01, 6: 0.5, 12: 0.4}, [12]),
-        ({4: 0.5, 8: 0.1, 16: 0.01}, []),
-        ({4: 1e-12, 8: 1e-6}, []),
-    ],
+    ("losses", "widths"),
+    [({4: 0.01, 6: 0.019, 16: 0.023}, [16]), ({4: 0.5, 8: 0.1, 16: 0.01}, [])],
 )
-def test_against_the_widths_that_divide_a_runs_own(tmp_path, objectives, widths):
-    losses = {width: (objective, 0.02) for width, objective in objectives.items()}
-    assert flagged(tmp_path, "width", losses) == widths
+def test_against_narrower_nets_and_never_wider_ones(tmp_path, losses, widths):
+    both = {width: (loss, loss) for width, loss in losses.items()}
+    assert flagged(tmp_path, "width", both) == widths
 
 
-@pytest.mark.parametrize(
-    "options",
-    [
-        {"kind": ["mine"]},
-        {"patience": [10]},
-        {"config": {"train": {"patience": 10}}},
-        {"optimizer": ["adamw"]},
-        {"more": lambda row: {"seed": row["width"]}},
-        {"more": lambda row: {"samples": row["width"]}},
-    ],
-)
-def test_a_rise_with_the_width_that_proves_nothing(tmp_path, options):
-    assert flagged(tmp_path, "width", {4: (0.01, 0.02), 8: (0.5, 0.5)}, **options) == []
+def test_a_net_without_a_path_norm_can_stall(tmp_path):
+    losses = {0: (0.01, 0.01), 1: (0.5, 0.5)}
+    assert flagged(tmp_path, "seed", losses, lambda row: {"path_norm": None}, kind=["gru"]) == [1]
+
+
+def test_a_run_can_stall_by_its_penalty_alone(tmp_path):
+    def more(row):
+        return {"path_norm": 10 * row["seed"]}
+
+    losses = {0: (0.01, 0.01), 1: (0.11, 0.01)}
+    assert flagged(tmp_path, "seed", losses, more, penalty=[1e-3]) == [1]
 
 
 @pytest.mark.parametrize(("key", "values"), [("width", [4, 8]), ("seed", [0, 1])])
@@ -96,11 +79,11 @@ def test_a_net_is_scored_under_the_penalty_of_the_run_that_it_is_held_against(
     """The first net, trained without a penalty, would score 0.011 or 0.91 under the second's."""
 
     def more(row):
-        own = {"penalty": 1e-3, "path_norm": 5} if row[key] == values[1] else {"path_norm": norm}
-        return own | {"penalty_rule": "auto"}
+        cells = {"penalty": 1e-3, "path_norm": 5} if row[key] == values[1] else {"path_norm": norm}
+        return cells | {"penalty_rule": "auto"}
 
     losses = dict(zip(values, [(0.01, 0.01), (0.5, 0.5)], strict=True))
-    assert flagged(tmp_path, key, losses, more) == values[1:] * stalled
+    assert flagged(tmp_path, key, losses, more) == (values[1:] if stalled else [])
 
 
 @pytest.mark.parametrize("noise", [0, 0.1])
@@ -123,50 +106,34 @@ def test_exact_minimisers_are_seldom_flagged(tmp_path, noise):
         }
 
     sweep = {"width": [2, 4, 8, 16], "samples": [8, 16, 64], "seed": list(range(20))}
-    assert len(Study(write_sweep(tmp_path, edit=edit, **sweep)).stalls.flagged) <= 240 / 100
+    assert len(Study(write_sweep(tmp_path, edit=edit, **sweep)).stalls) <= 240 / 100
 
 
-def test_the_note_counts_each_sign_and_the_runs_that_validation_kept(tmp_path):
+def test_the_note_counts_the_runs_that_validation_kept(tmp_path):
     sweep = {"width": [4, 16], "seed": [0, 1, 2], "steps": [100, 200]}
-    study = Study(write_sweep(tmp_path, **sweep, **stalling(width=16, steps=100)))
-    assert study.caveats()[0].startswith(
-        "Stalled: 1 of 12 runs. The training objective is far above another seed's in 1 run and "
-        "above a narrower net's in 1 run. The means include 0 of them."
-    )
+    note = caveats(Study(write_sweep(tmp_path, **sweep, **stalling(width=16, steps=100))))[0]
+    assert note.startswith("Stalled: 1 of 12 runs. The means include 0 of them. Try more steps")
+    assert 'optimizer = "exchange"' in note
 
 
-def test_other_settings_are_no_siblings(tmp_path):
-    losses = {10: (0.5, 0.5), 2000: (0.001, 0.001)}
-    assert flagged(tmp_path, "batch_size", losses, width=[4, 8], seed=[0, 1]) == []
+@pytest.mark.parametrize(
+    ("key", "values"),
+    [("batch_size", [10, 2000]), ("samples", [10, 2000]), ("kind", ["plain", "averaged"])],
+)
+def test_only_like_runs_are_compared(tmp_path, key, values):
+    losses = dict(zip(values, [(0.5, 0.5), (0.001, 0.001)], strict=True))
+    assert flagged(tmp_path, key, losses, width=[4, 8], seed=[0, 1]) == []
 
 
 def test_a_directory_without_the_column_takes_its_losses_from_the_history(tmp_path):
     sweep = {"law": stalling(1000)["law"], "seed": [0, 1, 2], "penalty": [1e-6]}
-    stalls = Study(write_sweep(tmp_path, **sweep)).stalls
-    assert stalls.objective[2] == pytest.approx(1 / 4.8 * (0.5 + 0.0574) + 81e-6 / 1.001, rel=1e-4)
-    assert list(stalls.flagged.index) == [2]
+    study = Study(write_sweep(tmp_path, **sweep))
+    wanted = 1 / 4.8 * (0.5 + 0.0574) + 81e-6 / 1.001
+    assert study.done["objective"][2] == pytest.approx(wanted, rel=1e-4)
+    assert study.stalls == {2: 0}
 
     (tmp_path / "history.csv").write_text("run,step\n")
-    assert Study(tmp_path).stalls.objective.isna().all()
-    write_sweep(tmp_path, **sweep, config={"train": {"patience": 10}})
-    assert Study(tmp_path).stalls.objective.isna().all()
-
-
-@pytest.mark.parametrize(
-    ("options", "advice"),
-    [
-        ({}, f"{EXCHANGE}."),
-        ({"depth": [1, 2]}, f"{EXCHANGE}; where it does not apply, more steps,"),
-        ({"kind": ["len"]} | stalling(kind="len"), f"{EXCHANGE}."),
-        ({"kind": ["augmented"]} | stalling(kind="augmented"), f"{EXCHANGE}."),
-        ({"optimizer": ["exchange+lm"]}, "all. Try more steps,"),
-        ({"depth": [2]}, "all. Try more steps,"),
-        ({"depth": [2], "patience": [10]}, "all. Try more steps and patience,"),
-        ({"optimizer": ["exchange"]}, "all. Try more steps,"),
-        ({"kind": ["mine"]} | stalling(kind="mine"), "all. Try more steps,"),
-        ({"data": {"task": "classification"}}, "all. Try more steps,"),
-    ],
-)
-def test_the_exchange_solver_is_advised_where_it_applies(tmp_path, options, advice):
-    study = Study(write_sweep(tmp_path, seed=[0, 1, 2], **stalling() | options))
-    assert advice in " ".join(study.caveats())
+    assert Study(tmp_path).done["objective"].isna().all()
+    for early_stopping in ({"config": {"train": {"patience": 10}}}, {"patience": [10]}):
+        write_sweep(tmp_path, **sweep, **early_stopping)
+        assert Study(tmp_path).done["objective"].isna().all()
