@@ -10,21 +10,26 @@ def what_was_read(data: DataRecord, most: int) -> dict[str, str]:
     """A line for each heading, with at most `most` names in any list."""
 
     def names(values: list[str]) -> str:
-        more = f", ... ({len(values):,} in all)" * (len(values) > most)
+        more = f", ... ({len(values):,} in all)" if len(values) > most else ""
         return ", ".join(clip(value, 40) for value in values[:most]) + more
 
     coded = [*data.coding.get("inputs", ()), *data.coding.get("targets", ())]
-    kinds = [f"{c['name']} ({names(c['categories'])})" for c in coded if c.get("categories")]
-    slopes = [clip(name, 40) for name in data.coding.get("gradients", ())]
-    shown = kinds[: most // 4]
-    more = [f"{len(kinds) - len(shown):,} more columns"] * (len(kinds) > len(shown))
+    categories = [
+        f"{column['name']} ({names(column['categories'])})"
+        for column in coded
+        if column.get("categories")
+    ]
+    derivatives = [clip(name, 40) for name in data.coding.get("gradients", ())]
+    shown = categories[: most // 4]
+    if hidden := len(categories) - len(shown):
+        shown.append(f"{hidden:,} more columns")
     lines = {f"Read for {file.role}": _file(file) for file in data.files} | {
         "Atoms": names(data.elements),
         "Inputs": "the distances between them" if data.elements else names(data.inputs),
         "Targets": names(data.targets),
-        "Derivatives": " to ".join(dict.fromkeys(slopes[:1] + slopes[-1:])),
+        "Derivatives": " to ".join(dict.fromkeys(derivatives[:1] + derivatives[-1:])),
         "Ignored": names(data.coding.get("ignored", [])),
-        "Categories": "; ".join(shown + more),
+        "Categories": "; ".join(shown),
     }
     return {heading: clip(text, 100 * most) for heading, text in lines.items() if text}
 
@@ -42,5 +47,5 @@ def _file(file: FileRecord) -> str:
 
 
 def _lines(kind: str, lines: SkippedLines) -> str:
-    first = ", ".join(map(str, lines.first[:3])) + ", ..." * (lines.count > 3)
+    first = ", ".join(map(str, lines.first[:3])) + (", ..." if lines.count > 3 else "")
     return f"{count(lines.count, f'{kind} line')} ({first})"

@@ -51,7 +51,8 @@ def jackknife(
         confidence: The interval's level, under Student's t with seeds - 1 degrees of freedom.
     """
     values = values[~np.isnan(values).all(axis=1)]
-    present, filled, seeds = ~np.isnan(values), np.nan_to_num(values), len(values)
+    seeds = len(values)
+    present, filled = ~np.isnan(values), np.nan_to_num(values)
     totals, counts = filled.sum(axis=0), present.sum(axis=0)
     means = divide(np.vstack([totals, totals - filled]), np.vstack([counts, counts - present]))
     outcomes = statistic(means)

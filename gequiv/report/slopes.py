@@ -72,4 +72,4 @@ def least_squares(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     centre = divide(np.where(used, x, 0).sum(axis=1), used.sum(axis=1))
     offsets = np.where(used, x - centre[:, None], 0)
     spread = (offsets**2).sum(axis=1)
-    return divide((offsets * np.nan_to_num(y)).sum(axis=1), spread * (spread > 1e-24))
+    return divide((offsets * np.nan_to_num(y)).sum(axis=1), np.where(spread > 1e-24, spread, 0))

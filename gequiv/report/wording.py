@@ -9,7 +9,7 @@ import pandas as pd
 
 from gequiv.report.seeds import SeedEstimate
 
-Item = TypeVar("Item")
+Value = TypeVar("Value")
 ABSENT = "-"
 
 
@@ -73,11 +73,11 @@ def wrap_list(text: str, length: int) -> list[str]:
     return [line.replace("\0", " ") for line in lines]
 
 
-def spread(items: Sequence[Item], most: int) -> list[Item]:
-    """At most `most` evenly spaced items, always with the last.
+def spread(values: Sequence[Value], most: int) -> list[Value]:
+    """At most `most` evenly spaced values, always with the last.
 
     >>> spread(range(9), 3), spread(range(9), 1)
     ([0, 4, 8], [8])
     """
-    places = np.linspace(len(items) - 1, 0, min(most, len(items)))
-    return [items[round(place)] for place in places[::-1]]
+    places = np.linspace(len(values) - 1, 0, min(most, len(values)))
+    return [values[round(place)] for place in places[::-1]]

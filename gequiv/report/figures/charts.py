@@ -76,14 +76,14 @@ def charts(
 ) -> list[Chart]:
     """The figures that this study has the runs for."""
     curves = [_curves(study, against) for against in ("width", "parameters", "samples")]
-    every = [
+    possible = [
         _gains(study, by_width, by_neurons),
         *curves,
         _objectives(study),
         *_penalties(study),
         _learning(study, history),
     ]
-    return [chart for chart in every if chart and chart.panels]
+    return [chart for chart in possible if chart and chart.panels]
 
 
 def _panels(
@@ -98,14 +98,14 @@ def _panels(
     room = min(MAX_PANELS // len(variants), 4 if rows[held].nunique() == 4 else 3)
     panels = []
     for variant in variants:
-        own = rows[rows["variant"] == variant]
-        for value in spread(sorted(set(own[held])), room):
+        in_variant = rows[rows["variant"] == variant]
+        for value in spread(sorted(set(in_variant[held])), room):
             size = f"{number(value)} samples" if held == "samples" else f"width {number(value)}"
             title = [", ".join(filter(None, [fixed, size])), *filter(None, [variant])]
-            kinds = own[own[held] == value].groupby("kind", sort=False)
+            kinds = in_variant[in_variant[held] == value].groupby("kind", sort=False)
             panels.append(Panel(title, [line for k, runs in kinds for line in lines(str(k), runs)]))
     total = len(rows[["variant", held]].drop_duplicates())
-    return panels, f" {len(panels)} of {total:,} panels are shown." * (len(panels) < total)
+    return panels, f" {len(panels)} of {total:,} panels are shown." if len(panels) < total else ""
 
 
 def _line(kind: str, runs: pd.DataFrame, by: str, x: str, y: str) -> Line:
@@ -132,9 +132,11 @@ def _curves(study: Study, against: str) -> Chart | None:
     runs = runs.dropna(subset="x")
     if runs[varied].nunique() < 2:
         return None
-    panels, omitted = _panels(
-        runs, held, lambda kind, own: [_line(kind, own, varied, "x", "error")]
-    )
+
+    def lines(kind: str, of_kind: pd.DataFrame) -> list[Line]:
+        return [_line(kind, of_kind, varied, "x", "error")]
+
+    panels, omitted = _panels(runs, held, lines)
     label = {"samples": "training samples"}.get(against, against)
     caption = BANDS + omitted
     return Chart(against, caption, label, study.measure.label, panels, level=_level(study))
@@ -148,9 +150,10 @@ def _objectives(study: Study) -> Chart | None:
     if runs["width"].nunique() < 2:
         return None
 
-    def lines(kind: str, own: pd.DataFrame) -> list[Line]:
-        stalled = own.loc[own["stalled"], ["x", "objective"]].round(3).drop_duplicates()
-        return [_line(kind, own, "width", "x", "objective")._replace(crosses=stalled.to_numpy().T)]
+    def lines(kind: str, of_kind: pd.DataFrame) -> list[Line]:
+        stalled = of_kind.loc[of_kind["stalled"], ["x", "objective"]].round(3).drop_duplicates()
+        line = _line(kind, of_kind, "width", "x", "objective")
+        return [line._replace(crosses=stalled.to_numpy().T)]
 
     panels, omitted = _panels(runs, "samples", lines)
     caption = (
@@ -178,12 +181,12 @@ def _gains(study: Study, by_width: list[Gain], by_neurons: list[Gain]) -> Chart 
     if rows[varied].nunique() < 2:
         return None
 
-    def lines(kind: str, own: pd.DataFrame) -> list[Line]:
-        found = []
-        for dashed, part in own.sort_values(varied).groupby("dashed"):
+    def lines(kind: str, of_kind: pd.DataFrame) -> list[Line]:
+        curves = []
+        for dashed, part in of_kind.sort_values(varied).groupby("dashed"):
             y, low, high = part[["value", "low", "high"]].to_numpy(float).T
-            found.append(Line(kind, logarithm(part[varied]), y, low, high, bool(dashed)))
-        return found
+            curves.append(Line(kind, logarithm(part[varied]), y, low, high, bool(dashed)))
+        return curves
 
     panels, omitted = _panels(rows, held, lines)
     caption = (
@@ -223,19 +226,23 @@ def _penalties(study: Study) -> list[Chart]:
     runs = runs.assign(won=runs.index.isin(winners.drop_duplicates(AXES).index))
 
     def chart(name: str, y: str, label: str, caption: str) -> Chart:
-        def lines(kind: str, own: pd.DataFrame) -> list[Line]:
-            wins = own.groupby("x")["won"].sum()
+        def lines(kind: str, of_kind: pd.DataFrame) -> list[Line]:
+            wins = of_kind.groupby("x")["won"].sum()
             rings = wins.index[(wins == wins.max()) & (wins > 0)]
             # A line from zero to the least penalty would have no meaning on this axis.
-            parts = [_line(kind, part, "x", "x", y) for _, part in own.groupby(own["x"] == zero)]
+            parts = [
+                _line(kind, part, "x", "x", y) for _, part in of_kind.groupby(of_kind["x"] == zero)
+            ]
             return [line._replace(ringed=np.isin(line.x, rings)) for line in parts]
 
         known = runs.dropna(subset=y)
         panels, omitted = _panels(known, "samples", lines, width) if len(known) else ([], "")
         return Chart(name, caption + omitted, "penalty", label, panels, zero=zero)
 
-    rings = " A ring marks the penalty that validation rows chose most often." * study.validated
-    errors = chart("penalty", "error", study.measure.label, BANDS + rings)
+    caption = BANDS
+    if study.validated:
+        caption += " A ring marks the penalty that validation rows chose most often."
+    errors = chart("penalty", "error", study.measure.label, caption)
     norms = chart(
         "path_norm", "path_norm", "path norm", "The same runs' path norms, in scaled units."
     )
@@ -254,17 +261,18 @@ def _learning(study: Study, history: pd.DataFrame) -> Chart | None:
         return None
     runs, width = _widest(runs)
 
-    def lines(kind: str, own: pd.DataFrame) -> list[Line]:
-        run = own["run"].iloc[own["seed"].argmin()]
+    def lines(kind: str, of_kind: pd.DataFrame) -> list[Line]:
+        run = of_kind["run"].iloc[of_kind["seed"].argmin()]
         steps = history[history["run"] == run].sort_values("step")
-        x, found = steps["step"].to_numpy(float), []
+        x = steps["step"].to_numpy(float)
+        curves = []
         for column in ("train_loss", "val_loss"):
             y = logarithm(steps[column])
             if (known := ~np.isnan(y)).any():
                 band = np.full(known.sum(), np.nan)
                 dashed = validated and column == "train_loss"
-                found.append(Line(kind, x[known], y[known], band, band, dashed))
-        return found
+                curves.append(Line(kind, x[known], y[known], band, band, dashed))
+        return curves
 
     validated = bool(history["val_loss"].notna().any())
     panels, omitted = _panels(runs, "samples", lines, width)

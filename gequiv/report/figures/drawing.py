@@ -107,15 +107,16 @@ def draw(chart: Chart, kinds: Sequence[str]) -> Drawing:
         for line in panel.lines:
             _plot(axes, line, looks[line.kind], frame.y_limits[1], markers=chart.log_x)
     _legend(figure, keys, across)
-    return Drawing(
-        *_files(figure, count, columns, (height, width, strip)), keys, columns, frame.cropped
-    )
+    png, pdf, panels = _files(figure, count, columns, (height, width, strip))
+    return Drawing(png, pdf, panels, keys, columns, frame.cropped)
 
 
 def draw_parity(chart: Parity, kinds: Sequence[str]) -> Drawing:
     """Two panels a row, on linear axes."""
-    rows, cell = len(chart.panels) // 2, np.array([3.3, 2.6])
-    size, colour = cell * (2, rows), _looks(kinds)[chart.kind][0]
+    rows = len(chart.panels) // 2
+    cell = np.array([3.3, 2.6])
+    size = cell * (2, rows)
+    colour, _, _ = _looks(kinds)[chart.kind]
     figure = Figure(figsize=tuple(size), dpi=DPI, facecolor="white")
     figure.set_layout_engine("none")
     for index, panel in enumerate(chart.panels):
@@ -131,16 +132,18 @@ def draw_parity(chart: Parity, kinds: Sequence[str]) -> Drawing:
         axes.ticklabel_format(scilimits=(-2, 4))
         for axis in (axes.xaxis, axes.yaxis):
             axis.get_offset_text().set(**_text(7))
-    return Drawing(*_files(figure, 2 * rows, 2, (*cell[::-1], 0)), [], 2, False)
+    png, pdf, panels = _files(figure, 2 * rows, 2, (cell[1], cell[0], 0))
+    return Drawing(png, pdf, panels, keys=[], columns=2, cropped=False)
 
 
 def _files(
     figure: Figure, count: int, columns: int, layout: Sequence[float]
 ) -> tuple[bytes, bytes, list[bytes]]:
     """`layout` has a panel's height and width, and the height of the legend above, in inches."""
-    canvas, pdf = FigureCanvasAgg(figure), io.BytesIO()
+    canvas = FigureCanvasAgg(figure)
     canvas.draw()
     pixels = np.array(canvas.buffer_rgba())
+    pdf = io.BytesIO()
     FigureCanvasPdf(figure).print_pdf(pdf, metadata={"CreationDate": None, "Creator": CREATOR})
     tall, wide, skip = (round(inches * DPI) for inches in layout)
     cells = [divmod(index, columns) for index in range(count)]
@@ -250,15 +253,7 @@ def _keys(chart: Chart, looks: dict[str, Look]) -> list[Key]:
 
 def _legend(figure: Figure, keys: list[Key], across: int) -> None:
     handles = [
-        Line2D(
-            [],
-            [],
-            color=key.colour,
-            marker=key.marker,
-            ls=key.style,
-            lw=1.2,
-            ms=3.2,
-        )
+        Line2D([], [], color=key.colour, marker=key.marker, ls=key.style, lw=1.2, ms=3.2)
         for key in keys
     ]
     legend = figure.legend(

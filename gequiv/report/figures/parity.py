@@ -36,15 +36,15 @@ def parity(study: Study) -> Parity | None:
     if table is None or (runs := study.done[study.done["run"] == table["run"].iloc[0]]).empty:
         return None
     run, rows, data = runs.iloc[0], study.measure.rows, study.manifest.data
-    prefix = study.measure.column.partition("_")[0]
+    prefix = study.measure.prefix
     names = ("energy", "force") if data.elements else (clip(data.targets[0], 24), "derivative")
     errors = run[f"{prefix}_mse"] ** 0.5, run[f"{prefix}_gradient_rmse"]
     panels = []
     for quantity, name, error in zip(("target", "gradient"), names, errors, strict=True):
-        own = table[table["quantity"] == quantity][["true", "predicted"]].to_numpy(float)
-        true, predicted = own[np.isfinite(own).all(axis=1)].T * (
-            -1 if data.elements and quantity == "gradient" else 1
-        )
+        pairs = table.loc[table["quantity"] == quantity, ["true", "predicted"]].to_numpy(float)
+        if data.elements and quantity == "gradient":
+            pairs = -pairs  # as forces
+        true, predicted = pairs[np.isfinite(pairs).all(axis=1)].T
         if len(true):
             size = f"{rows} RMSE {number(error)}" if len(data.targets) == 1 else "errors"
             panels += [
@@ -53,5 +53,6 @@ def parity(study: Study) -> Parity | None:
             ]
     shown = (table["quantity"] == "target").sum()
     caption = f"Run {run['run']} on {shown:,} {rows} rows, in the data's own units."
-    caption += f" The lower panels show one {names[1]} component of each row." * (len(panels) > 2)
+    if len(panels) > 2:
+        caption += f" The lower panels show one {names[1]} component of each row."
     return Parity("parity", caption, run["kind"], panels) if panels else None

@@ -13,6 +13,7 @@ from gequiv.report.wording import number
 
 Ticks = tuple[list[float], list[str]]
 OUTLIER_GAP = 6
+LETTERS_ACROSS = 22
 _RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
@@ -50,21 +51,21 @@ def log_ticks(low: float, high: float, most: int) -> Ticks:
     if all(-3 <= e <= 3 for _, e in marks):
         labels = [number(d * 10.0**e) for d, e in marks]
     else:
-        labels = [
-            f"{d:g}\N{MULTIPLICATION SIGN}" * (d != 1) + "10" + str(e).translate(_RAISED)
-            for d, e in marks
-        ]
+        labels = [_scientific(d, e) for d, e in marks]
     return [e + math.log10(d) for d, e in marks], labels
+
+
+def _scientific(digits: float, exponent: int) -> str:
+    power = "10" + str(exponent).translate(_RAISED)
+    return power if digits == 1 else f"{digits:g}\N{MULTIPLICATION SIGN}{power}"
 
 
 def size_ticks(logs: np.ndarray, low: float, high: float) -> Ticks:
     """The sizes that were trained if they fit along the axis, and round values otherwise."""
     sizes = np.unique(logs.round(9))
     labels = [number(10**size) for size in sizes]
-    if (
-        sizes[0] >= 0
-        and np.diff(sizes).min(initial=np.inf) > (high - low) * max(map(len, labels)) / 22
-    ):
+    longest_label = (high - low) * max(map(len, labels)) / LETTERS_ACROSS
+    if sizes[0] >= 0 and np.diff(sizes).min(initial=np.inf) > longest_label:
         return list(sizes), labels
     return log_ticks(low, high, min(4, int(high - low) + 2))
 

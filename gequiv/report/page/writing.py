@@ -52,7 +52,8 @@ def write_report(directory: PathLike) -> Path:
 
     study = Study(directory)
     history = read_history(study.directory, study.done["run"])
-    by_width, by_neurons, saved = gains(study, "width"), gains(study, "neurons"), savings(study)
+    by_width, by_neurons = gains(study, "width"), gains(study, "neurons")
+    saved = savings(study)
     wanted = charts(study, history, by_width, by_neurons)
     figures: dict[str, tuple] = {chart.name: (chart, draw(chart, study.kinds)) for chart in wanted}
     if scatter := parity(study):

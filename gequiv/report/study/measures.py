@@ -18,6 +18,11 @@ class Measure(NamedTuple):
     label: str
     rows: str
 
+    @property
+    def prefix(self) -> str:
+        """That of the other columns for the same rows."""
+        return self.column.partition("_")[0]
+
 
 ERROR_RATES = [
     Measure("test_accuracy", "test error rate", "test"),

@@ -66,9 +66,9 @@ def plain_shares(study: Study) -> list[str]:
     for axis in ("samples", "width"):
         runs = runs[runs[axis] == runs[axis].max()]
     shares, sizes = runs["plain_share"], runs.iloc[0]
-    spread = f" ({shares.min():.1%} to {shares.max():.1%} over {len(runs):,} runs)" * (
-        len(runs) > 1
-    )
+    spread = ""
+    if len(runs) > 1:
+        spread = f" ({shares.min():.1%} to {shares.max():.1%} over {len(runs):,} runs)"
     return [
         f"The plain part carries {shares.median():.1%} of the residual net's output{spread}, at "
         f"width {number(sizes['width'])} and {number(sizes['samples'])} samples. That is its root "
@@ -79,10 +79,12 @@ def plain_shares(study: Study) -> list[str]:
 
 def _with_gradients(study: Study, scores: pd.Series) -> dict[str, str]:
     """The errors in the data's units, under the names that chemists give them for a molecule."""
-    is_molecule, rows = bool(study.manifest.data.elements), study.measure.rows
-    prefix, found = study.measure.column.partition("_")[0], {}
+    is_molecule = bool(study.manifest.data.elements)
+    rows = study.measure.rows
+    prefix = study.measure.prefix
+    errors = {}
     if is_molecule and f"{prefix}_mse" in scores:
-        found[f"{rows} energy RMSE"] = number(scores[f"{prefix}_mse"] ** 0.5)
+        errors[f"{rows} energy RMSE"] = number(scores[f"{prefix}_mse"] ** 0.5)
     if (column := f"{prefix}_gradient_rmse") in scores:
-        found[f"{rows} {'force' if is_molecule else 'gradient'} RMSE"] = number(scores[column])
-    return found
+        errors[f"{rows} {'force' if is_molecule else 'gradient'} RMSE"] = number(scores[column])
+    return errors

@@ -6,8 +6,10 @@ from gequiv.report.wording import count, number
 
 
 def caveats(study: Study) -> list[str]:
-    notes, status, tuned = [], study.results["status"], ", ".join(study.tuned)
+    status = study.results["status"]
     total = count(len(status), "run")
+    tuned = ", ".join(study.tuned)
+    notes = []
     if unfinished := (status == "unfinished").sum():
         notes.append(
             f"Unfinished: {unfinished:,} of {total}, so choices and means may still change. "

@@ -16,7 +16,7 @@ MAX_RUNS = 8
 def of_run(study: Study, run: str, most: int) -> TextTable:
     """One run's targets, the worst first."""
     errors = _worst(study.results[study.results["run"] == run].iloc[0], most)
-    rows = ([clip(name, 48), *_cells(own)] for name, own in errors.iterrows())
+    rows = ([clip(name, 48), *_cells(target)] for name, target in errors.iterrows())
     return table(_caption(study, "that run", most), ["target", "relative RMSE", "RMSE"], rows)
 
 
@@ -26,9 +26,9 @@ def of_kinds(study: Study) -> TextTable:
     ranked = study.chosen.sort_values(order, ascending=[True, False, False], kind="stable")
     runs = ranked.drop_duplicates(["variant", "kind"]).sort_index().head(MAX_RUNS)
     rows = [
-        [run["variant"], run["kind"], run["run"], name, *_cells(own)]
+        [run["variant"], run["kind"], run["run"], name, *_cells(target)]
         for index, run in runs.iterrows()
-        for name, own in _worst(study.results.loc[index], MAX_TARGETS).iterrows()
+        for name, target in _worst(study.results.loc[index], MAX_TARGETS).iterrows()
     ]
     whose = f"each kind's {'best' if study.validated else 'largest'} run"
     caption = _caption(study, whose if len(study.results) > 1 else "the run", MAX_TARGETS)
@@ -46,5 +46,5 @@ def _cells(errors: pd.Series) -> Iterable[str]:
 
 def _caption(study: Study, whose: str, most: int) -> str:
     total = len(study.manifest.data.targets)
-    cut = f" (the worst {most} of {total:,}; results.csv has them all)" * (total > most)
+    cut = f" (the worst {most} of {total:,}; results.csv has them all)" if total > most else ""
     return f"Each target's {study.measure.rows} error in {whose}{cut}"
