@@ -101,12 +101,12 @@ class Calculator(calculator.Calculator):
             InputError: If the atoms are not the surface's, or the system is periodic.
         """
         super().calculate(atoms, properties, system_changes)
-        own: Any = self.atoms
+        system: Any = self.atoms
         known = self.surface.elements
-        require_same_atoms(known, own.get_chemical_symbols(), "This system", "the surface")
-        if own.pbc.any():
+        require_same_atoms(known, system.get_chemical_symbols(), "This system", "the surface")
+        if system.pbc.any():
             raise InputError("A surface knows no periodic images. Set atoms.pbc = False.")
-        energies, forces = self.surface.energies_and_forces(own.positions / self._length)
+        energies, forces = self.surface.energies_and_forces(system.positions / self._length)
         energy = float(np.squeeze(energies)) * self._energy
         forces *= self._energy / self._length
         self.results = {"energy": energy, "free_energy": energy, "forces": forces}

@@ -6,6 +6,7 @@ need JAX 0.9, so give that extra an environment of its own.
 
 import inspect
 import json
+import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -173,8 +174,10 @@ def make_ppo_networks(
             )
         if not isinstance(sizes, list | tuple):
             raise InputError(f"List the hidden layers' sizes, as in (64, 64); got {sizes!r}.")
-        order, regular = rep.group.order, rep.group.regular()
-        hidden = [-(-whole_number("A layer's size", size) // order) * regular for size in sizes]
+        copies = [
+            math.ceil(whole_number("A layer's size", size) / rep.group.order) for size in sizes
+        ]
+        hidden = [count * rep.group.regular() for count in copies]
         last = jax.nn.initializers.variance_scaling(gain**2, "fan_in", "normal")
         net = LEN(rep, hidden, rep_out, sigma, kernel_init=[*[None] * len(hidden), last])  # type: ignore[arg-type]
 
@@ -211,7 +214,7 @@ def _read(symmetry: object) -> tuple[dict[str, Rep], Rep]:
 def _registered(activation: Activation) -> str:
     """The name by which Brax's checkpoints know it."""
     known = networks.ACTIVATION
-    name = next((key for key, own in known.items() if own is activation), activation)
+    name = next((key for key, function in known.items() if function is activation), activation)
     if not isinstance(name, str) or name not in known:
         raise InputError(
             f"Brax's checkpoints cannot hold the activation {activation!r}. {suggest(name, known)}"

@@ -8,6 +8,7 @@ are those of the operators `(U_g psi)(x) = psi(g^-1 x)`, and gequiv's obey
 `psi(g.x) = chi(g) psi(x)`. Each is the other's complex conjugate, and this module converts.
 """
 
+import math
 from collections.abc import Sequence
 from functools import cache
 from itertools import pairwise
@@ -288,8 +289,10 @@ def _elements(symmetries: Any, spin_flip: bool) -> tuple[np.ndarray, np.ndarray]
             "example, netket.graph.Square(4), or its translation_group()."
         )
     perms = symmetries.to_array()
-    signs = np.repeat([1, -1][: 1 + spin_flip], perms.size).reshape(-1, perms.shape[1])
-    return np.tile(perms, (1 + spin_flip, 1)), signs
+    signs = np.ones(perms.shape, int)
+    if spin_flip:
+        return np.vstack([perms, perms]), np.vstack([signs, -signs])
+    return perms, signs
 
 
 def _conjugates(symmetries: Any, values: ArrayLike | None, parity: int | None) -> np.ndarray:
@@ -310,7 +313,8 @@ def _weights(symmetries: Any, rep: Rep, sector: Any, parity: int | None) -> np.n
     """(order,): the character, in gequiv's convention and its numbering of the elements."""
     if isinstance(sector, Rep):
         require_same_group(rep, sector)
-        values, sites = sector.character(), np.arange(1, rep.dim + 1)
+        values = sector.character()
+        sites = np.arange(1, rep.dim + 1)
         is_flip = (rep.orbit(sites) == -sites).all(axis=1)
         if parity is not None and not np.allclose(values[is_flip], parity * sector.dim):
             raise InputError(
@@ -321,10 +325,8 @@ def _weights(symmetries: Any, rep: Rep, sector: Any, parity: int | None) -> np.n
         if sector is not None:
             raise InputError("With a Rep on the sites, give rep.group.character(values).")
         return np.ones(rep.group.order)
-    values, (perms, signs) = (
-        _conjugates(symmetries, sector, parity),
-        _elements(symmetries, parity is not None),
-    )
+    values = _conjugates(symmetries, sector, parity)
+    perms, signs = _elements(symmetries, parity is not None)
     images = rep.orbit(np.arange(1, rep.dim + 1)).tolist()
     numbers = {tuple(image): number for number, image in enumerate(images)}
     listed = [numbers[tuple(image)] for image in ((perms + 1) * signs).tolist()]
@@ -344,13 +346,10 @@ def _is_irreducible(rep: Rep, values: np.ndarray) -> bool:
     conjugates = (values[left] - values[listing.times(left[0])] for left in listing.left)
     if not np.allclose(list(conjugates), 0, atol=1e-6) or abs(values[0]) < 0.5:
         return False
-    products = [
-        listing.times(element) for element in np.arange(listing.order)[:: -(-listing.order // 64)]
-    ]
-    squares = (
-        np.array([values[own] @ values.conj() for own in products]) * values[0] / listing.order
-    )
-    return np.allclose(squares, values[[own[0] for own in products]], atol=1e-6)
+    stride = math.ceil(listing.order / 64)  # so many elements are enough to show a mistake
+    products = np.array([listing.times(element) for element in range(0, listing.order, stride)])
+    squares = values[products] @ values.conj() * values[0] / listing.order
+    return np.allclose(squares, values[products[:, 0]], atol=1e-6)
 
 
 def _masks(rep: Rep, near: Mask, counts: tuple[int, ...]) -> tuple[Mask, ...]:

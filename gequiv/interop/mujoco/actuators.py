@@ -22,13 +22,15 @@ class Actuators:
         self, joints: Joints, mirrored: Callable[[np.ndarray], np.ndarray], velocities: np.ndarray
     ) -> None:
         """`mirrored` moves a `qpos`, and `velocities` is the matrix that moves a `qvel`."""
-        self._joints, self._model = joints, (model := joints.robot.model)
+        self._joints = joints
+        self._model = model = joints.robot.model
         if getattr(model, "nactuator", model.nu) != model.nu:
             raise LimitError("Actuators with several controls are not supported. Split them.")
         random = np.random.RandomState(0)
         poses = [random_positions(joints.robot, random) for _ in range(POSES)]
-        self._moved = np.hstack([self._moments(pose) @ velocities.T for pose in poses])
-        self._own = np.hstack([self._moments(mirrored(pose)) for pose in poses])
+        # For each actuator, the mirror image of its moments, and its moments in the mirrored poses.
+        self._images = np.hstack([self._moments(pose) @ velocities.T for pose in poses])
+        self._in_mirror = np.hstack([self._moments(mirrored(pose)) for pose in poses])
         self.partners = greedy_pairs(combinations_with_replacement(range(model.nu), 2), self._cost)
         for one, other in sorted(self.partners.items()):
             if fault := self._fault(one, other):
@@ -47,19 +49,18 @@ class Actuators:
 
     def direction(self, one: int, other: int) -> int:
         """Whether the other's force pushes with the first one's mirror image, or against it."""
-        return -1 if self._moved[one] @ self._own[other] < 0 else 1
+        return -1 if self._images[one] @ self._in_mirror[other] < 0 else 1
 
     def sign(self, one: int, other: int) -> int:
         """Of the control. A gain that is a multiple of length or speed turns with the force."""
         gains = self._model.actuator_gainprm[[one, other], :3]
         term = np.argmax([*(gains[0, :2] != 0), True])
-        return (1 if term else self.direction(one, other)) * (
-            -1 if gains[:, term].prod() < 0 else 1
-        )
+        direction = 1 if term else self.direction(one, other)
+        return -direction if gains[:, term].prod() < 0 else direction
 
     def leverage(self, one: int, other: int) -> tuple[float, float]:
         """The sizes of their moments, which for a motor on a joint are the gears."""
-        sizes = np.linalg.norm([self._moved[one], self._own[other]], axis=1) / POSES**0.5
+        sizes = np.linalg.norm([self._images[one], self._in_mirror[other]], axis=1) / POSES**0.5
         return sizes[0], sizes[1]
 
     def ranges(self, one: int, other: int) -> tuple[np.ndarray, np.ndarray]:
@@ -69,16 +70,15 @@ class Actuators:
 
     def _moments(self, qpos: np.ndarray) -> np.ndarray:
         """(actuators, velocities)."""
-        model, data = self._model, mujoco.MjData(self._model)
-        data.qpos, dense = qpos, np.zeros((model.nu, model.nv))
+        model = self._model
+        data = mujoco.MjData(model)
+        data.qpos = qpos
         for stage in ("kinematics", "comPos", "tendon", "transmission"):
             getattr(mujoco, f"mj_{stage}")(model, data)
-        for row, (start, count) in enumerate(
-            zip(data.moment_rowadr, data.moment_rownnz, strict=True)
-        ):
-            dense[row, data.moment_colind[start : start + count]] = data.actuator_moment[
-                start : start + count
-            ]
+        dense = np.zeros((model.nu, model.nv))
+        for row, start in enumerate(data.moment_rowadr):
+            entries = slice(start, start + data.moment_rownnz[row])
+            dense[row, data.moment_colind[entries]] = data.actuator_moment[entries]
         return dense
 
     def _gap(self, one: int, other: int) -> float:
@@ -86,9 +86,8 @@ class Actuators:
         if (model.actuator_trntype[[one, other]] == int(mujoco.mjtTrn.mjTRN_BODY)).all():
             first, second = robot.data.xipos[model.actuator_trnid[[one, other], 0]]  # adhesion
             return float(np.linalg.norm(self._joints.plane.image(first) - second)) / robot.size
-        first, second = (
-            row / (np.linalg.norm(row) or 1) for row in (self._moved[one], self._own[other])
-        )
+        moments = self._images[one], self._in_mirror[other]
+        first, second = (row / (np.linalg.norm(row) or 1) for row in moments)
         return float(np.linalg.norm(first * self.direction(one, other) - second))
 
     def _fault(self, one: int, other: int) -> str | None:
@@ -107,9 +106,8 @@ class Actuators:
     def _cost(self, one: int, other: int) -> float:
         """Several actuators may drive one joint, so their parameters decide between them."""
         model = self._model
-        first, second = np.abs(
-            np.hstack([model.actuator_gainprm, model.actuator_biasprm])[[one, other]]
-        )
+        parameters = np.hstack([model.actuator_gainprm, model.actuator_biasprm])
+        first, second = np.abs(parameters[[one, other]])
         unlike = np.abs(first - second).sum() / ((first + second).sum() or 1)
         is_faulty = self._fault(one, other) is not None
         return self._gap(one, other) + MAX_GAP * unlike + 1e-6 * (one != other) + is_faulty

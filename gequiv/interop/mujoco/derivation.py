@@ -88,10 +88,11 @@ class Mirror:
         lines = []
         for number, pairs in enumerate(self.pairs):
             lines.append(f"Mirror {number}:")
-            shown = {
-                frozenset((one, other)): (other, sign, one) for one, (other, sign) in pairs.items()
-            }
-            lines += [f"  {a} <-> {'-' * (sign < 0)}{b}" for a, sign, b in shown.values()]
+            shown = {}
+            for joint, (partner, sign) in pairs.items():
+                image = joint if sign > 0 else f"-{joint}"
+                shown[frozenset((joint, partner))] = f"  {partner} <-> {image}"
+            lines += shown.values()
         lines.append(
             f"A mirrored step is off by {self.error:.2g} of its size, and by "
             f"{self.contact_error:.2g} with contacts."
@@ -135,7 +136,8 @@ def mirror(model: Any, *planes: str | ArrayLike, point: ArrayLike = (0, 0, 0)) -
         >>> robot.group.order, robot.asymmetries
         (2, ())
     """
-    model, through = as_model(model), _vector("point", point)
+    model = as_model(model)
+    through = _vector("point", point)
     surfaces = [Plane(_normal(plane), through) for plane in planes or ["xz"]]
     if not model.njnt:
         raise InputError("This model has no joints, so a mirror has nothing to move.")
@@ -147,21 +149,24 @@ def mirror(model: Any, *planes: str | ArrayLike, point: ArrayLike = (0, 0, 0)) -
             f"This robot has no mirror in {where}: {cause}. {_advice(model)}"
         ) from None
     vectors = Rep.from_matrices([plane.matrix for plane in surfaces])
-    positions, velocities, controls = (
-        Rep.from_matrices(np.array(own), group=vectors.group) if own[0].size else None
-        for own in zip(*(side.matrices for side in sides), strict=True)
+    positions, velocities, controls = map(
+        np.array, zip(*(side.matrices for side in sides), strict=True)
     )
-    assert positions is not None
-    assert velocities is not None
-    if found := list(dict.fromkeys(line for side in sides for line in side.asymmetries)):
-        more = f", and {len(found) - 3} more in Mirror.asymmetries" if len(found) > 3 else ""
+    if uneven := list(dict.fromkeys(line for side in sides for line in side.asymmetries)):
+        more = f", and {len(uneven) - 3} more in Mirror.asymmetries" if len(uneven) > 3 else ""
         warnings.warn(
-            f"The robot is only roughly symmetric: {'; '.join(found[:3])}{more}.", stacklevel=2
+            f"The robot is only roughly symmetric: {'; '.join(uneven[:3])}{more}.", stacklevel=2
         )
-    pairs = tuple(side.pairs() for side in sides)
-    errors = max(side.error for side in sides), max(side.contact_error for side in sides)
     return Mirror(
-        positions, velocities, controls, vectors, sides[0].origin, pairs, tuple(found), *errors
+        positions=Rep.from_matrices(positions, group=vectors.group),
+        velocities=Rep.from_matrices(velocities, group=vectors.group),
+        actuators=Rep.from_matrices(controls, group=vectors.group) if model.nu else None,
+        vectors=vectors,
+        origin=sides[0].origin,
+        pairs=tuple(side.pairs() for side in sides),
+        asymmetries=tuple(uneven),
+        error=max(side.error for side in sides),
+        contact_error=max(side.contact_error for side in sides),
     )
 
 
@@ -181,35 +186,34 @@ class _PlaneMirror(NamedTuple):
         falls = not model.opt.disableflags & int(mujoco.mjtDisableBit.mjDSBL_GRAVITY)
         if falls and abs(gravity @ plane.normal) > TOLERANCE * np.linalg.norm(gravity):
             raise NoMirror("the mirror would turn gravity")
-        joints, origin = Joints(robot, plane, is_loaded), robot.qpos * ~_are_quaternions(model)
+        joints = Joints(robot, plane, is_loaded)
+        origin = np.where(_are_quaternions(model), 0.0, robot.qpos)
         positions, velocities = joints.matrices()
         actuators = Actuators(joints, partial(_moved, positions, origin), velocities)
         if np.allclose(velocities, np.eye(model.nv)):
             raise NoMirror("it moves within that plane, so the mirror would change nothing")
-        matrices, found = (
-            RobotState(positions, velocities, actuators.matrix()),
-            asymmetries(joints, actuators),
-        )
+        matrices = RobotState(positions, velocities, actuators.matrix())
+        uneven = asymmetries(joints, actuators)
 
         def mirrored(state: RobotState) -> RobotState:
             return RobotState(*map(_moved, matrices, (origin, 0, 0), state))
 
         free, touching = (mismatch(robot, mirrored, contacts=on) for on in (False, True))
-        if not found and free.error > UNEXPLAINED:
-            found.append(
+        if not uneven and free.error > UNEXPLAINED:
+            uneven.append(
                 f"{label(model, 'joint', free.joint)} moves otherwise in the mirror, by "
                 f"{free.error:.2g} of a step, perhaps through a tendon or an equality constraint"
             )
             if free.error > MAX_UNEXPLAINED:
-                raise NoMirror(found[0])
-        return cls(joints, origin, matrices, found, free.error, touching.error)
+                raise NoMirror(uneven[0])
+        return cls(joints, origin, matrices, uneven, free.error, touching.error)
 
     def pairs(self) -> dict[str, tuple[str, int]]:
         model, partners = self.joints.robot.model, self.joints.partners
-        names = [model.joint(own).name or f"joint {own}" for own in range(model.njnt)]
+        names = [model.joint(joint).name or f"joint {joint}" for joint in range(model.njnt)]
         return {
-            names[own]: (names[partners[own]], self.joints.sign(own, partners[own]))
-            for own in np.flatnonzero(np.isin(model.jnt_type, (HINGE, SLIDE))).tolist()
+            names[joint]: (names[partners[joint]], self.joints.sign(joint, partners[joint]))
+            for joint in np.flatnonzero(np.isin(model.jnt_type, (HINGE, SLIDE))).tolist()
         }
 
 
@@ -227,15 +231,15 @@ def _paired(model: Any, planes: list[Plane]) -> list[_PlaneMirror]:
     for robot in robots:
         with suppress(NoMirror):
             return [_PlaneMirror.of(robot, plane, is_loaded=False) for plane in planes]
-    found, faults = [], []
+    candidates, faults = [], []
     for robot in robots:
         try:
-            found.append([_PlaneMirror.of(robot, plane, is_loaded=True) for plane in planes])
+            candidates.append([_PlaneMirror.of(robot, plane, is_loaded=True) for plane in planes])
         except NoMirror as fault:
             faults.append(fault)
-    if not found:
+    if not candidates:
         raise faults[0]
-    return min(found, key=lambda sides: sum(len(side.asymmetries) for side in sides))
+    return min(candidates, key=lambda sides: sum(len(side.asymmetries) for side in sides))
 
 
 def _rests(model: Any, point: np.ndarray) -> Iterator[np.ndarray]:

@@ -54,7 +54,7 @@ class Gaps(NamedTuple):
 def greedy_pairs(
     candidates: Iterable[tuple[int, int]], cost: Callable[[int, int], float]
 ) -> dict[int, int]:
-    """Each item's partner, which may be itself. The closest pairs are taken first."""
+    """Each part's partner, which may be itself. The closest pairs are taken first."""
     partners: dict[int, int] = {}
     for _, one, other in sorted((cost(*pair), *pair) for pair in candidates):
         if one not in partners and other not in partners:
@@ -81,27 +81,27 @@ class Joints:
 
     def __init__(self, robot: Robot, plane: Plane, is_loaded: bool) -> None:
         self._is_loaded = is_loaded
-        self.robot, self.plane, self._model, self._data = robot, plane, robot.model, robot.data
+        self.robot, self.plane = robot, plane
+        self._model, self._data = robot.model, robot.data
         self.partners = {WORLD: WORLD}
         for parent in range(WORLD, self._model.njnt):  # MuJoCo numbers a parent before its children
             if parent <= (partner := self.partners[parent]):
                 self._pair_children(parent, partner)
 
     def _pair_children(self, parent: int, partner: int) -> None:
-        ours, theirs = (
-            np.flatnonzero(self.robot.parents == own).tolist() for own in (parent, partner)
-        )
-        found = greedy_pairs(product(ours, theirs), self._cost)
+        ours = np.flatnonzero(self.robot.parents == parent).tolist()
+        theirs = np.flatnonzero(self.robot.parents == partner).tolist()
+        pairs = greedy_pairs(product(ours, theirs), self._cost)
         for joint in sorted({*ours, *theirs}):
-            if joint not in found:
+            if joint not in pairs:
                 raise NoMirror(f"{label(self._model, 'joint', joint)} is on one side alone")
-            if fault := self._fault(joint, found[joint]):
-                other = label(self._model, "joint", found[joint])
+            if fault := self._fault(joint, pairs[joint]):
+                other = label(self._model, "joint", pairs[joint])
                 raise NoMirror(
                     f"{label(self._model, 'joint', joint)} has no mirror image. The nearest is "
-                    f"{'itself' if found[joint] == joint else other}, but {fault}"
+                    f"{'itself' if pairs[joint] == joint else other}, but {fault}"
                 )
-        self.partners |= found
+        self.partners |= pairs
 
     def _cost(self, one: int, other: int) -> float:
         gaps = self.gaps(one, other)
@@ -110,7 +110,9 @@ class Joints:
         return distance + PREFERENCE * is_unusual + (self._fault(one, other) is not None)
 
     def _fault(self, one: int, other: int) -> str | None:
-        model, gaps, reach = self._model, self.gaps(one, other), MAX_GAP * self.robot.size
+        model = self._model
+        gaps = self.gaps(one, other)
+        reach = MAX_GAP * self.robot.size
         if model.jnt_type[one] != model.jnt_type[other]:
             return "that is another kind of joint"
         if self.robot.descendants[one] != self.robot.descendants[other]:
@@ -127,13 +129,17 @@ class Joints:
         return None
 
     def gaps(self, one: int, other: int) -> Gaps:
-        data, kind, (axis, own) = self._data, self._model.jnt_type[one], self._axes(one, other)
+        data, kind = self._data, self._model.jnt_type[one]
+        mirrored_axis, axis = self._axes(one, other)
         apart = self.plane.image(data.xanchor[one]) - data.xanchor[other]
-        shift = np.cross(apart, own) if kind == HINGE else apart * (kind == BALL)
+        turn, shift = 0.0, np.zeros(3)
+        if kind in (HINGE, SLIDE):
+            turn = np.arcsin(min(1.0, float(np.linalg.norm(np.cross(mirrored_axis, axis)))))
+        if kind == HINGE:
+            shift = np.cross(apart, axis)
+        elif kind == BALL:
+            shift = apart
         first, second = data.subtree_com[self._model.jnt_bodyid[[one, other]]]
-        turn = np.arcsin(min(1.0, float(np.linalg.norm(np.cross(axis, own))))) * (
-            kind in (HINGE, SLIDE)
-        )
         lengths = np.linalg.norm([shift, self.plane.image(first) - second, apart], axis=1)
         return Gaps(float(turn), *lengths.tolist())
 
@@ -146,8 +152,8 @@ class Joints:
         """One joint's limits as the other would have them in the mirror, and the other's own."""
         model = self._model
         first, second = (
-            model.jnt_range[own] if model.jnt_limited[own] else np.array([-np.inf, np.inf])
-            for own in (one, other)
+            model.jnt_range[joint] if model.jnt_limited[joint] else np.array([-np.inf, np.inf])
+            for joint in (one, other)
         )
         if model.jnt_type[one] == BALL:
             return first, second
@@ -163,17 +169,11 @@ class Joints:
         """How `qpos` and `qvel` move."""
         model = self._model
         positions, velocities = np.zeros((model.nq,) * 2), np.zeros((model.nv,) * 2)
-        for one in range(model.njnt):
-            pair = [self.partners[one], one]
-            for matrix, starts, blocks in zip(
-                (positions, velocities),
-                (model.jnt_qposadr[pair], model.jnt_dofadr[pair]),
-                self._blocks(one, pair[0]),
-                strict=True,
-            ):
-                for block in blocks:
-                    matrix[np.ix_(*(start + np.arange(len(block)) for start in starts))] = block
-                    starts = starts + len(block)
+        for joint in range(model.njnt):
+            partner = self.partners[joint]
+            of_positions, of_velocities = self._blocks(joint, partner)
+            _place(positions, model.jnt_qposadr[[partner, joint]], of_positions)
+            _place(velocities, model.jnt_dofadr[[partner, joint]], of_velocities)
         return positions, velocities
 
     def _blocks(self, one: int, other: int) -> tuple[list[np.ndarray], list[np.ndarray]]:
@@ -182,7 +182,8 @@ class Joints:
         A quaternion's axis and an angular velocity are in the body's own frame.
         """
         if (kind := self._model.jnt_type[one]) in (HINGE, SLIDE):
-            return ([np.array([[self.sign(one, other)]])],) * 2
+            sign = np.array([[self.sign(one, other)]])
+            return [sign], [sign]
         bodies = self._model.jnt_bodyid[[one, other]]
         first, second = self._data.xmat[bodies].reshape(2, 3, 3)
         spin = -second.T @ self.plane.matrix @ first
@@ -190,10 +191,20 @@ class Joints:
             return [np.eye(1), spin], [spin]
         # Minus a mirror is the half turn m about its normal, so q becomes m q s, for the one s that
         # takes the first body's rest to the second's.
-        half_turn, (start, end) = np.append(0, self.plane.normal), self._data.xquat[bodies]
+        half_turn = np.append(0, self.plane.normal)
+        start, end = self._data.xquat[bodies]
         right = _product(_product(half_turn, start) * [1, -1, -1, -1], end)
         turn = np.transpose([_product(_product(half_turn, unit), right) for unit in np.eye(4)])
         return [self.plane.matrix, turn], [self.plane.matrix, spin]
+
+
+def _place(matrix: np.ndarray, corner: np.ndarray, blocks: list[np.ndarray]) -> None:
+    """Write square blocks along a diagonal that starts at this row and column."""
+    row, column = corner
+    for block in blocks:
+        size = len(block)
+        matrix[row : row + size, column : column + size] = block
+        row, column = row + size, column + size
 
 
 def _product(one: np.ndarray, other: np.ndarray) -> np.ndarray:

@@ -17,30 +17,31 @@ TOLERANCE = 1e-3
 def asymmetries(joints: Joints, actuators: Actuators) -> list[str]:
     """A sentence for each parameter."""
     wind = joints.robot.model.opt.wind
-    found = [*_of_joints(joints), *_of_bodies(joints), *_of_geoms(joints)]
-    found += _of_actuators(joints.robot.model, actuators)
-    found += _compared("the air", {"wind": (joints.plane.matrix @ wind, wind)})
-    return list(dict.fromkeys(found))
+    sentences = [*_of_joints(joints), *_of_bodies(joints), *_of_geoms(joints)]
+    sentences += _of_actuators(joints.robot.model, actuators)
+    sentences += _compared("the air", {"wind": (joints.plane.matrix @ wind, wind)})
+    return list(dict.fromkeys(sentences))
 
 
 def _of_joints(joints: Joints) -> Iterator[str]:
     model = joints.robot.model
     for one, other in _pairs(joints.partners):
-        who, pair, gaps = _both(model, "joint", one, other), [one, other], joints.gaps(one, other)
-        sign, places = joints.sign(one, other), model.jnt_qposadr[pair]
-        springs = (model.qpos_spring - joints.robot.qpos)[places] * (
-            model.jnt_stiffness[pair] > 0
-        ).all()
+        pair, sign = [one, other], joints.sign(one, other)
+        who = _both(model, "joint", one, other)
+        springs = np.zeros(2)
+        if model.jnt_type[one] in (HINGE, SLIDE) and (model.jnt_stiffness[pair] > 0).all():
+            springs = (model.qpos_spring - joints.robot.qpos)[model.jnt_qposadr[pair]]
         forces = model.jnt_actfrcrange[pair]
         values = {
             "range": joints.ranges(one, other),
             "stiffness": model.jnt_stiffness[pair],
-            "springref": springs * [sign, 1] * (model.jnt_type[one] in (HINGE, SLIDE)),
+            "springref": springs * [sign, 1],
             "actuatorfrcrange": (mirrored_range(forces[0], sign), forces[1]),
         }
         for name in ("damping", "armature", "frictionloss"):
             values[name] = getattr(model, f"dof_{name}")[model.jnt_dofadr[pair]]
         yield from _compared(who, values)
+        gaps = joints.gaps(one, other)
         if gaps.axis > TOLERANCE:
             yield f"{who}: the mirrored axis is {np.degrees(gaps.axis):.2g} degrees off"
         if gaps.place > TOLERANCE * joints.robot.size:
@@ -51,29 +52,29 @@ def _of_bodies(joints: Joints) -> Iterator[str]:
     """Bodies that are welded together count as one."""
     robot, plane = joints.robot, joints.plane
     for one, other in _pairs(joints.partners):
-        first, second = _inertial(robot, one), _inertial(robot, other)
+        mass, centre, inertia = _inertial(robot, one)
+        other_mass, other_centre, other_inertia = _inertial(robot, other)
         who = _both(robot.model, "body", *robot.model.jnt_bodyid[[one, other]].tolist())
-        if not _agree(first[0], second[0]):
-            yield from _compared(who, {"mass": (first[0], second[0])})
-        elif (
-            first[0]
-            and (gap := np.linalg.norm(plane.image(first[1]) - second[1])) > TOLERANCE * robot.size
-        ):
+        gap = np.linalg.norm(plane.image(centre) - other_centre)
+        if not _agree(mass, other_mass):
+            yield from _compared(who, {"mass": (mass, other_mass)})
+        elif mass and gap > TOLERANCE * robot.size:
             yield f"{who}: the mirrored centre of mass is {gap:.2g} away"
-        elif not _agree(moved := plane.matrix @ first[2] @ plane.matrix, second[2]):
-            share = np.abs(moved - second[2]).max() / np.abs(second[2]).max()
+        elif not _agree(moved := plane.matrix @ inertia @ plane.matrix, other_inertia):
+            share = np.abs(moved - other_inertia).max() / np.abs(other_inertia).max()
             yield f"{who}: the mirrored inertia is {share:.2%} off"
 
 
 def _inertial(robot: Robot, joint: int) -> tuple[float, np.ndarray, np.ndarray]:
     """The mass, centre and inertia of all for which a joint is the last."""
-    bodies, model, data = robot.movers == joint, robot.model, robot.data
+    model, data = robot.model, robot.data
+    bodies = robot.movers == joint
     masses, frames = model.body_mass[bodies], data.ximat[bodies].reshape(-1, 3, 3)
     centre = masses @ data.xipos[bodies] / (masses.sum() or 1)
     arms = data.xipos[bodies] - centre
     spread = (masses * arms.T) @ arms
-    own = np.einsum("bik,bk,bjk->ij", frames, model.body_inertia[bodies], frames)
-    return masses.sum(), centre, own + np.trace(spread) * np.eye(3) - spread
+    about_centres = np.einsum("bik,bk,bjk->ij", frames, model.body_inertia[bodies], frames)
+    return masses.sum(), centre, about_centres + np.trace(spread) * np.eye(3) - spread
 
 
 def _of_geoms(joints: Joints) -> Iterator[str]:
@@ -94,9 +95,8 @@ def _of_geoms(joints: Joints) -> Iterator[str]:
             is_alike = collides & (model.geom_type == model.geom_type[one])
             others = np.flatnonzero(is_alike & (movers == joints.partners[movers[one]]))
         gaps = np.linalg.norm(centres[others] - plane.image(centres[one]), axis=1)
-        gaps += np.abs(shapes[others] - plane.matrix @ shapes[one] @ plane.matrix).max(
-            (1, 2), initial=0
-        )
+        mirrored_shape = plane.matrix @ shapes[one] @ plane.matrix
+        gaps += np.abs(shapes[others] - mirrored_shape).max((1, 2), initial=0)
         if gaps.min(initial=np.inf) > TOLERANCE * robot.size:
             yield f"{label(model, 'geom', one)}: no shape that collides is its mirror image"
             continue
@@ -127,7 +127,7 @@ def _pairs(partners: dict[int, int]) -> list[tuple[int, int]]:
 
 
 def _both(model: Any, kind: str, one: int, other: int) -> str:
-    return " and ".join(label(model, kind, own) for own in dict.fromkeys((one, other)))
+    return " and ".join(label(model, kind, part) for part in dict.fromkeys((one, other)))
 
 
 def _compared(who: str, values: dict[str, Any]) -> Iterator[str]:

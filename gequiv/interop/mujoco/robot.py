@@ -50,7 +50,8 @@ def label(model: Any, kind: str, number: int) -> str:
 
 class Robot:
     def __init__(self, model: Any, qpos: np.ndarray) -> None:
-        self.model, self.qpos, self.data = model, qpos, mujoco.MjData(model)
+        self.model, self.qpos = model, qpos
+        self.data = mujoco.MjData(model)
         self.data.qpos = qpos
         mujoco.mj_kinematics(model, self.data)
         mujoco.mj_comPos(model, self.data)
@@ -58,11 +59,12 @@ class Robot:
     @cached_property
     def movers(self) -> np.ndarray:
         """(bodies,): the last joint between the world and each body."""
-        model, found = self.model, np.full(self.model.nbody, WORLD)
+        model = self.model
+        movers = np.full(model.nbody, WORLD)
         for body in range(1, model.nbody):
             last = model.body_jntadr[body] + model.body_jntnum[body] - 1
-            found[body] = last if model.body_jntnum[body] else found[model.body_parentid[body]]
-        return found
+            movers[body] = last if model.body_jntnum[body] else movers[model.body_parentid[body]]
+        return movers
 
     @cached_property
     def parents(self) -> np.ndarray:

@@ -29,10 +29,8 @@ class Mismatch(NamedTuple):
 def random_positions(robot: Robot, random: np.random.RandomState) -> np.ndarray:
     """A `qpos` near the model's first one, within the limits of its hinges and slides."""
     model, qpos = robot.model, robot.model.qpos0.copy()
-    kinds, within = (
-        model.jnt_type[model.dof_jntid],
-        np.arange(model.nv) - model.jnt_dofadr[model.dof_jntid],
-    )
+    kinds = model.jnt_type[model.dof_jntid]
+    within = np.arange(model.nv) - model.jnt_dofadr[model.dof_jntid]
     is_length = (kinds == SLIDE) | ((kinds == FREE) & (within < 3))
     change = random.normal(size=model.nv) * np.where(is_length, SHIFT * robot.size, TURN)
     mujoco.mj_integratePos(model, qpos, change, 1.0)
@@ -46,23 +44,32 @@ def random_positions(robot: Robot, random: np.random.RandomState) -> np.ndarray:
 def mismatch(
     robot: Robot, mirrored: Callable[[RobotState], RobotState], *, contacts: bool
 ) -> Mismatch:
-    model, random = copy.copy(robot.model), np.random.RandomState(0)
-    model.opt.disableflags |= 0 if contacts else int(mujoco.mjtDisableBit.mjDSBL_CONTACT)
+    model = copy.copy(robot.model)
+    if not contacts:
+        model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_CONTACT)
     limits = np.where(model.actuator_ctrllimited[:, None], model.actuator_ctrlrange, [[-1, 1]])
-    data, found = mujoco.MjData(model), []
+    data = mujoco.MjData(model)
+    random = np.random.RandomState(0)
+    mismatches = []
     for _ in range(STATES):
-        qpos = random_positions(robot, random)
         state = RobotState(
-            qpos, random.normal(size=model.nv), random.uniform(limits[:, 0], limits[:, 1], model.nu)
+            qpos=random_positions(robot, random),
+            qvel=random.normal(size=model.nv),
+            ctrl=random.uniform(limits[:, 0], limits[:, 1], model.nu),
         )
         after = _stepped(model, data, state)
         got, wanted = _stepped(model, data, mirrored(state)), mirrored(after)
-        gaps = [got[part] - wanted[part] for part in range(2)]
-        errors = [
-            np.linalg.norm(gaps[i]) / (np.linalg.norm(after[i] - state[i]) or 1) for i in range(2)
-        ]
-        found.append(Mismatch(float(max(errors)), int(model.dof_jntid[np.abs(gaps[1]).argmax()])))
-    return max(found)
+        error = max(
+            _share(got.qpos - wanted.qpos, after.qpos - state.qpos),
+            _share(got.qvel - wanted.qvel, after.qvel - state.qvel),
+        )
+        joint = model.dof_jntid[np.abs(got.qvel - wanted.qvel).argmax()]
+        mismatches.append(Mismatch(error, int(joint)))
+    return max(mismatches)
+
+
+def _share(gap: np.ndarray, change: np.ndarray) -> float:
+    return float(np.linalg.norm(gap) / (np.linalg.norm(change) or 1))
 
 
 def _stepped(model: Any, data: Any, state: RobotState) -> RobotState:

@@ -8,15 +8,16 @@ import numpy as np
 
 from gequiv.interop.onnx.graph import Graph, Value
 
-_SAME = {
+_ARITHMETIC = ("abs", "add", "sub", "mul", "div", "neg", "sign", "max", "min", "floor", "ceil")
+_POWERS = ("exp", "log", "sqrt", "pow", "erf")
+_CIRCULAR = ("sin", "cos", "tan", "asin", "acos", "atan")
+_HYPERBOLIC = ("sinh", "cosh", "tanh", "asinh", "acosh", "atanh")
+_LOGICAL = ("and", "or", "not", "xor")
+_OPERATORS = {
     **{
         name: name.capitalize()
-        for name in ("abs", "add", "sub", "mul", "div", "neg", "sign", "max", "min")
+        for name in _ARITHMETIC + _POWERS + _CIRCULAR + _HYPERBOLIC + _LOGICAL
     },
-    **{name: name.capitalize() for name in ("exp", "log", "sqrt", "pow", "erf", "floor", "ceil")},
-    **{name: name.capitalize() for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
-    **{name: name.capitalize() for name in ("asin", "acos", "atan", "asinh", "acosh", "atanh")},
-    **{name: name.capitalize() for name in ("and", "or", "not", "xor")},
     "add_any": "Add",
     "logistic": "Sigmoid",
     "eq": "Equal",
@@ -35,7 +36,8 @@ class Formula:
 
     def __call__(self, operator: str, *operands: str | Value | float) -> str:
         given = (
-            np.array(own, self._dtype) if isinstance(own, int | float) else own for own in operands
+            np.array(operand, self._dtype) if isinstance(operand, int | float) else operand
+            for operand in operands
         )
         return self._graph.node(operator, *given)
 
@@ -64,7 +66,8 @@ def _same(operator: str) -> Callable[..., str]:
     return lambda f, *operands, **_: f(operator, *operands)
 
 
-FORMULAS: dict[str, Callable[..., str]] = {name: _same(own) for name, own in _SAME.items()} | {
+FORMULAS: dict[str, Callable[..., str]] = {
+    **{name: _same(operator) for name, operator in _OPERATORS.items()},
     "clamp": lambda f, low, x, high: f("Min", f("Max", x, low), high),
     "erfc": lambda f, x, **_: f("Sub", 1, f("Erf", x)),
     "expm1": lambda f, x, **_: f("Mul", f("Tanh", f("Mul", x, 0.5)), f("Add", f("Exp", x), 1)),

@@ -62,9 +62,8 @@ class Graph:
             return value.reshape(shape)
         if value.shape == tuple(shape):
             return value
-        return RowTensor(
-            self.node("Reshape", value, integers([-1, *shape])), tuple(shape), value.dtype
-        )
+        name = self.node("Reshape", value, integers([-1, *shape]))
+        return RowTensor(name, tuple(shape), value.dtype)
 
     def aligned(self, value: Value, rank: int) -> Value:
         """With as many axes as an operand of that rank, so that it broadcasts against it."""
@@ -76,9 +75,8 @@ class Graph:
     def cast(self, value: RowTensor, dtype: DTypeLike) -> RowTensor:
         if value.dtype == dtype:
             return value
-        return RowTensor(
-            self.node("Cast", value, to=tensor_type(dtype)), value.shape, np.dtype(dtype)
-        )
+        name = self.node("Cast", value, to=tensor_type(dtype))
+        return RowTensor(name, value.shape, np.dtype(dtype))
 
     def for_each_row(self, value: Value) -> RowTensor:
         if isinstance(value, RowTensor):

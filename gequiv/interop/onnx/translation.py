@@ -80,7 +80,9 @@ def _elementwise(graph: Graph, equation: JaxprEqn, operands: list[Value]) -> lis
     aligned = [graph.aligned(operand, len(_shape(equation))) for operand in operands]
     formula = Formula(graph, operands[-1].dtype)
     name = FORMULAS[equation.primitive.name](formula, *aligned, **equation.params)
-    return _expanded(graph, equation, name, np.broadcast_shapes(*(own.shape for own in aligned)))
+    return _expanded(
+        graph, equation, name, np.broadcast_shapes(*(operand.shape for operand in aligned))
+    )
 
 
 def _spread_shape(equation: JaxprEqn) -> list[int]:
@@ -99,13 +101,13 @@ def _moved(graph: Graph, equation: JaxprEqn, operands: list[Value]) -> list[Valu
     x, *others = operands
     if not isinstance(x, RowTensor) or any(isinstance(other, RowTensor) for other in others):
         raise NotImplementedError
-    size, is_padded = math.prod(x.shape), equation.primitive.name == "pad"
+    size = math.prod(x.shape)
     numbers = np.arange(1, size + 1, dtype=np.int32).reshape(x.shape)
     params = equation.params | ({"fill_value": 0} if "fill_value" in equation.params else {})
-    places = _evaluated(
-        equation.replace(params=params), [numbers, *([np.int32(0)] if is_padded else others)]
-    )
-    filler = np.array(others[0] if is_padded else equation.params.get("fill_value") or 0, x.dtype)
+    filler = equation.params.get("fill_value") or 0
+    if equation.primitive.name == "pad":
+        filler, others = others[0], [np.array(0, np.int32)]
+    places = _evaluated(equation.replace(params=params), [numbers, *others])
 
     def gathered(place: np.ndarray) -> Value:
         if not place.size:
@@ -114,10 +116,9 @@ def _moved(graph: Graph, equation: JaxprEqn, operands: list[Value]) -> list[Valu
             return graph.reshaped(x, place.shape)
         flat = graph.reshaped(x, [size]).name
         if not place.all():  # a gap reads the last entry, at -1
-            flat = graph.node("Pad", flat, integers([0, 0, 0, 1]), filler)
-        return RowTensor(
-            graph.node("Gather", flat, integers(place - 1), axis=1), place.shape, x.dtype
-        )
+            flat = graph.node("Pad", flat, integers([0, 0, 0, 1]), np.array(filler, x.dtype))
+        name = graph.node("Gather", flat, integers(place - 1), axis=1)
+        return RowTensor(name, place.shape, x.dtype)
 
     return list(map(gathered, places))
 
@@ -125,12 +126,12 @@ def _moved(graph: Graph, equation: JaxprEqn, operands: list[Value]) -> list[Valu
 def _transposed(graph: Graph, x: Value, order: Sequence[int]) -> Any:
     if isinstance(x, np.ndarray):
         return x.transpose(order)
-    shape, long = tuple(x.shape[axis] for axis in order), [a for a in order if x.shape[a] > 1]
+    shape = tuple(x.shape[axis] for axis in order)
+    long = [axis for axis in order if x.shape[axis] > 1]
     if long == sorted(long):
         return graph.reshaped(x, shape)
-    return RowTensor(
-        graph.node("Transpose", x, perm=[0, *(int(a) + 1 for a in order)]), shape, x.dtype
-    )
+    name = graph.node("Transpose", x, perm=[0, *(int(axis) + 1 for axis in order)])
+    return RowTensor(name, shape, x.dtype)
 
 
 def _joined(graph: Graph, equation: JaxprEqn, operands: list[Value]) -> list[Value]:
@@ -148,8 +149,9 @@ def _reduced(
 ) -> list[Value]:
     if not (axes := [int(axis) + 1 for axis in equation.params["axes"]]):
         return list(operands)
-    how = ((integers(axes),), {}) if operator == "ReduceSum" else ((), {"axes": axes})
-    return _result(equation, graph.node(operator, operands[0], *how[0], keepdims=0, **how[1]))
+    if operator == "ReduceSum":  # which alone takes its axes as an operand
+        return _result(equation, graph.node(operator, operands[0], integers(axes), keepdims=0))
+    return _result(equation, graph.node(operator, operands[0], keepdims=0, axes=axes))
 
 
 def _logical(
@@ -173,8 +175,10 @@ def _place(
 
 def _product(graph: Graph, equation: JaxprEqn, operands: list[Value]) -> list[Value]:
     """As a `MatMul` of (rows, *batch, free, summed) with (*batch, summed, free)."""
-    (summed, batch), dtype = equation.params["dimension_numbers"], equation.outvars[0].aval.dtype  # type: ignore[attr-defined]
-    swapped, sides, sizes = isinstance(operands[0], np.ndarray), [], []
+    summed, batch = equation.params["dimension_numbers"]
+    dtype = equation.outvars[0].aval.dtype  # type: ignore[attr-defined]
+    swapped = isinstance(operands[0], np.ndarray)
+    sides, sizes = [], []
     for side, x in enumerate(operands):
         x = graph.cast(x, dtype) if isinstance(x, RowTensor) else x.astype(dtype)
         free = [axis for axis in range(len(x.shape)) if axis not in (*summed[side], *batch[side])]
@@ -182,23 +186,23 @@ def _product(graph: Graph, equation: JaxprEqn, operands: list[Value]) -> list[Va
         shape = [math.prod(x.shape[axis] for axis in group) for group in groups]
         sides.append((_transposed(graph, x, [axis for group in groups for axis in group]), shape))
         sizes.append(math.prod(x.shape[axis] for axis in free))
-    (left, one), (right, other) = sides[:: -1 if swapped else 1]
-    if isinstance(right, np.ndarray) and one[0] == 1:  # a plain layer, which needs no reshaping
-        fits = left.shape[-1:] == (one[2],)
-        one, other = left.shape if fits else one[1:], other[1:]
-    name = graph.node("MatMul", graph.reshaped(left, one), graph.reshaped(right, other))
-    result = RowTensor(name, (*one[:-1], other[-1]), dtype)
+    (left, left_shape), (right, right_shape) = reversed(sides) if swapped else sides
+    if isinstance(right, np.ndarray) and left_shape[0] == 1:  # a plain layer needs no reshaping
+        left_shape = left.shape if left.shape[-1:] == (left_shape[2],) else left_shape[1:]
+        right_shape = right_shape[1:]
+    name = graph.node(
+        "MatMul", graph.reshaped(left, left_shape), graph.reshaped(right, right_shape)
+    )
+    result = RowTensor(name, (*left_shape[:-1], right_shape[-1]), dtype)
     if swapped:
-        result = _transposed(
-            graph,
-            graph.reshaped(result, [-(-math.prod(result.shape) // math.prod(sizes)), *sizes[::-1]]),
-            [0, 2, 1],
-        )
+        batches = math.prod(result.shape) // math.prod(sizes)
+        result = _transposed(graph, graph.reshaped(result, [batches, *sizes[::-1]]), [0, 2, 1])
     return [graph.reshaped(result, _shape(equation))]
 
 
 def _convolution(graph: Graph, equation: JaxprEqn, operands: list[Value]) -> list[Value]:
-    (x, kernel), params = operands, equation.params
+    x, kernel = operands
+    params = equation.params
     is_plain = set(params["lhs_dilation"]) == {1} and params["batch_group_count"] == 1
     if not is_plain or isinstance(kernel, RowTensor):
         raise NotImplementedError
@@ -223,32 +227,45 @@ def _unrolled(graph: Graph, equation: JaxprEqn, operands: list[Value]) -> list[V
     stop = _unstacked(equation.invars, body.in_avals)
     start = stop - _unstacked(equation.outvars, body.out_avals)
     carry, steps = operands[start:stop], []
-    for step in range(params["length"])[:: -1 if params["reverse"] else 1]:
-        slices = [
-            RowTensor(graph.node("Gather", own, integers(step), axis=1), own.shape[1:], own.dtype)
-            if isinstance(own, RowTensor)
-            else own[step, ...]
-            for own in operands[stop:]
-        ]
+    direction = -1 if params["reverse"] else 1
+    for step in range(params["length"])[::direction]:
+        slices = [_at_step(graph, sequence, step) for sequence in operands[stop:]]
         results = translated(graph, body, [*operands[:start], *carry, *slices])
         carry, outputs = results[: len(carry)], results[len(carry) :]
-        steps.append([graph.reshaped(graph.for_each_row(own), (1, *own.shape)) for own in outputs])
-    columns = zip(*steps[:: -1 if params["reverse"] else 1], strict=True)
-    return carry + [
-        RowTensor(graph.node("Concat", *own, axis=1), (len(own), *own[0].shape[1:]), own[0].dtype)
-        for own in columns
-    ]
+        steps.append([graph.reshaped(graph.for_each_row(y), (1, *y.shape)) for y in outputs])
+    return carry + [_stacked(graph, parts) for parts in zip(*steps[::direction], strict=True)]
+
+
+def _at_step(graph: Graph, sequence: Value, step: int) -> Value:
+    if isinstance(sequence, np.ndarray):
+        return sequence[step, ...]
+    name = graph.node("Gather", sequence, integers(step), axis=1)
+    return RowTensor(name, sequence.shape[1:], sequence.dtype)
+
+
+def _stacked(graph: Graph, steps: Sequence[RowTensor]) -> Value:
+    """Each has a first axis of length 1."""
+    name = graph.node("Concat", *steps, axis=1)
+    return RowTensor(name, (len(steps), *steps[0].shape[1:]), steps[0].dtype)
 
 
 def _unstacked(outer: Sequence[Any], inner: Sequence[Any]) -> int:
     """How many of a scan's operands or results have no axis of steps. They come first."""
-    return sum(one.aval.ndim == other.ndim for one, other in zip(outer, inner, strict=True))
+    return sum(whole.aval.ndim == step.ndim for whole, step in zip(outer, inner, strict=True))
 
 
 def _reshape(graph: Graph, equation: JaxprEqn, operands: list[Value]) -> list[Value]:
     order = equation.params.get("dimensions") if equation.primitive.name == "reshape" else None
     x = _transposed(graph, operands[0], order) if order else operands[0]
     return [graph.reshaped(x, _shape(equation))]
+
+
+def _transpose(graph: Graph, equation: JaxprEqn, operands: list[Value]) -> list[Value]:
+    return [_transposed(graph, operands[0], equation.params["permutation"])]
+
+
+def _cast(graph: Graph, equation: JaxprEqn, operands: list[RowTensor]) -> list[Value]:
+    return [graph.cast(operands[0], equation.params["new_dtype"])]
 
 
 _UNCHANGED = ("stop_gradient", "optimization_barrier", "row_major")
@@ -268,8 +285,8 @@ RULES: dict[str, Rule] = {
     "argmin": partial(_place, "ArgMin"),
     "broadcast_in_dim": _broadcast,
     "conv_general_dilated": _convolution,
-    "convert_element_type": lambda graph, own, xs: [graph.cast(xs[0], own.params["new_dtype"])],
+    "convert_element_type": _cast,
     "dot_general": _product,
     "scan": _unrolled,
-    "transpose": lambda graph, own, xs: [_transposed(graph, xs[0], own.params["permutation"])],
+    "transpose": _transpose,
 }

@@ -39,8 +39,9 @@ def write_run(run: FinishedRun, path: Path, dtype: str | None) -> None:
         "inputs": schema.elements or schema.features,
         "outputs": schema.classes or schema.targets,
     }
+    notes = {side: json.dumps(list(columns)) for side, columns in names.items()}
     with jax.enable_x64(example.dtype == np.float64):
-        _write(function, example, path, {key: json.dumps(list(own)) for key, own in names.items()})
+        _write(function, example, path, notes)
 
 
 def write_model(model: Callable, path: Path, example: PyTree, dtype: str | None) -> None:
@@ -56,17 +57,16 @@ def write_model(model: Callable, path: Path, example: PyTree, dtype: str | None)
                 f"The example has shapes {described(example)}. Give real arrays with at least one "
                 "row, as (rows, features)."
             )
-        return (
-            array.astype(dtype or "float32")
-            if array.dtype.kind == "f"
-            else array.astype(jax.dtypes.canonicalize_dtype(array.dtype))
-        )
+        if array.dtype.kind == "f":
+            return array.astype(dtype or "float32")
+        return array.astype(jax.dtypes.canonicalize_dtype(array.dtype))
 
     def function(x: PyTree) -> PyTree:
-        own = model
-        if isinstance(model, nnx.Module):  # a copy made within the trace may change its state
-            (own := nnx.clone(model)).eval()
-        return called(own, x)
+        if not isinstance(model, nnx.Module):
+            return called(model, x)
+        clone = nnx.clone(model)  # a copy made within the trace may change its state
+        clone.eval()
+        return called(clone, x)
 
     # The check would take an accelerator's rough products for another function.
     with jax.enable_x64(is_wide), jax.default_matmul_precision("highest"):
@@ -78,7 +78,7 @@ def _random_rows(model: Any) -> PyTree:
     if (
         reps is None
         or hasattr(model, "space")
-        or not all(isinstance(own, Rep) for own in jax.tree.leaves(reps))
+        or not all(isinstance(rep, Rep) for rep in jax.tree.leaves(reps))
     ):
         raise InputError(
             "export cannot tell what this model takes. Give it a few rows of inputs, as in "
@@ -98,55 +98,59 @@ def _write(function: Callable, example: PyTree, path: Path, notes: Mapping[str, 
 
 def _named(tree: PyTree, lone: str, taken: Any = ()) -> dict[str, Any]:
     """The leaves, under their keys in a dict and otherwise as `x`, or `x_0`, `x_1` and so on."""
-    found = {}
+    leaves = {}
     for keys, leaf in jax.tree.leaves_with_path(tree):
         path = path_of(keys)
         name = "_".join(path if path and not path[0].isdecimal() else (lone, *path))
-        while name in taken or name in found:
+        while name in taken or name in leaves:
             name = f"{lone}_{name}"
-        found[name] = leaf
-    return found
+        leaves[name] = leaf
+    return leaves
 
 
 def _model(function: Callable, row: PyTree) -> Any:
     program, shapes = jax.make_jaxpr(lambda x: function(x), return_shape=True)(row)
     inputs = _named(row, "x")
     outputs = _named(shapes, "y", inputs)
-    if not outputs or any(own.shape[:1] != (1,) for own in outputs.values()):
+    if not outputs or any(output.shape[:1] != (1,) for output in outputs.values()):
         raise InputError(
             f"For one row, the model returns shapes {described(shapes)}. Export a function whose "
             "every output has the rows as its first axis."
         )
     graph = Graph(next(iter(inputs)))
     given = [
-        graph.reshaped(RowTensor(name, own.shape[1:], own.dtype), own.shape)
-        for name, own in inputs.items()
+        graph.reshaped(RowTensor(name, leaf.shape[1:], leaf.dtype), leaf.shape)
+        for name, leaf in inputs.items()
     ]
     for name, value in zip(outputs, translated(graph, program, given), strict=True):
         result = graph.reshaped(graph.for_each_row(value), value.shape[1:])
         graph.nodes.append(onnx.helper.make_node("Identity", [result.name], [name]))
-    if (size := sum(own.nbytes for own in graph.constants.values())) > MAX_BYTES:
+    if (size := sum(array.nbytes for array in graph.constants.values())) > MAX_BYTES:
         raise LimitError(
             f"The model's constants take {size / 2**30:.1f} GiB, and an ONNX file holds 2. Export "
             "a narrower model, or a .jax file."
         )
-    ends = (
-        [
-            onnx.helper.make_tensor_value_info(
-                name, tensor_type(own.dtype), ["rows", *own.shape[1:]]
-            )
-            for name, own in side.items()
-        ]
-        for side in (inputs, outputs)
-    )
-    constants = [onnx.numpy_helper.from_array(own, name) for name, own in graph.constants.items()]
+    constants = [
+        onnx.numpy_helper.from_array(array, name) for name, array in graph.constants.items()
+    ]
     return onnx.helper.make_model(
-        onnx.helper.make_graph(graph.nodes, "gequiv", *ends, constants),
+        onnx.helper.make_graph(
+            graph.nodes, "gequiv", _declared(inputs), _declared(outputs), constants
+        ),
         opset_imports=[onnx.helper.make_opsetid("", OPSET)],
         ir_version=IR_VERSION,
         producer_name="gequiv",
         producer_version=__version__,
     )
+
+
+def _declared(leaves: Mapping[str, Any]) -> list[Any]:
+    """A graph's inputs or outputs, with any number of rows."""
+    declare = onnx.helper.make_tensor_value_info
+    return [
+        declare(name, tensor_type(leaf.dtype), ["rows", *leaf.shape[1:]])
+        for name, leaf in leaves.items()
+    ]
 
 
 def _check(content: bytes, function: Callable, example: PyTree) -> None:
