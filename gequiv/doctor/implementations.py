@@ -1,4 +1,4 @@
-"""Each route against the reference: values, gradients and equivariance, alone and under `vmap`."""
+"""Each implementation against another: values, gradients and equivariance, also under `vmap`."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -47,25 +47,28 @@ NETS: dict[str, tuple[Net, tuple[str, ...]]] = {
     "shallow LEN": (LEN(_RING, [2 * _RING], _RING, "silu", implementation="dense"), ("lattice",)),
     "LEN on pairs": (LEN(_PAIRS, [], _PAIRS, implementation="fourier"), ("dense", "pooling")),
 }
-"""Each net on one route, and the other routes to hold against that."""
+"""Each net in one implementation, and the others to hold against that."""
 
 
 def checks() -> Iterator[Check]:
-    for label, (net, routes) in NETS.items():
-        for route, precision in product(routes, PRECISIONS):
-            yield f"{route}, {label}, {precision}", partial(_compare, net, route, precision)
+    for label, (net, implementations) in NETS.items():
+        for implementation, precision in product(implementations, PRECISIONS):
+            name = f"{implementation}, {label}, {precision}"
+            yield name, partial(_compare, net, implementation, precision)
 
 
-def _compare(reference: Net, route: str, precision: str) -> Outcome:
-    net, pack = replace(reference, implementation=route, precision=precision), _pack(reference)
+def _compare(reference: Net, implementation: str, precision: str) -> Outcome:
+    net = replace(reference, implementation=implementation, precision=precision)
+    pack = _pack(reference)
     try:
-        alone = jax.jit(partial(_results, net))(*jax.tree.map(itemgetter(0), pack))
+        values, gradients = jax.jit(partial(_results, net))(*jax.tree.map(itemgetter(0), pack))
     except InputError as refusal:
         return "skipped", str(refusal).partition(". Use")[0]
-    packed, wanted = jax.jit(jax.vmap(partial(_results, net)))(*pack), _wanted(reference)
-    (out, moved_out), gradients = np.split(np.asarray(alone[0], float), 2), alone[1]
+    packed = jax.jit(jax.vmap(partial(_results, net)))(*pack)
+    wanted = _wanted(reference)
+    out, moved_out = np.split(np.asarray(values, float), 2)
     gaps = {
-        "values": relative_gap(alone[0], wanted[0][0]),
+        "values": relative_gap(values, wanted[0][0]),
         "gradients": relative_gap(gradients, jax.tree.map(itemgetter(0), wanted[1])),
         "equivariance": relative_gap(moved_out, out @ net.rep_out.matrices()[-1].T),
         "under vmap": relative_gap(packed, wanted),
@@ -97,7 +100,8 @@ def _pack(net: Net) -> tuple[Params, np.ndarray, np.ndarray]:
         return (rng.integers(-4, 5, (PACK, *shape)) / 8).astype(np.float32)
 
     params = jax.tree.map(lambda spec: drawn(*spec.shape), net.parameter_specs())
-    params |= {"b": params["b"] + 1 / 128} if "b" in params else {}
+    if "b" in params:
+        params["b"] += 1 / 128
     x = drawn(ROWS // 2, net.rep_in.dim)
     images = (x @ net.rep_in.matrices()[-1].T).astype(np.float32)
     return params, np.concatenate([x, images], axis=1), drawn(ROWS, net.rep_out.dim)

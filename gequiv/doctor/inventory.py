@@ -15,8 +15,11 @@ from gequiv.sweep.execution.claim import library_versions
 
 PLUGINS = "jax-cuda12-plugin", "jax-cuda13-plugin", "libtpu"
 VARIABLES = (
-    *("JAX_PLATFORMS", "JAX_ENABLE_X64", "JAX_DEFAULT_MATMUL_PRECISION"),
-    *("XLA_FLAGS", "CUDA_VISIBLE_DEVICES"),
+    "JAX_PLATFORMS",
+    "JAX_ENABLE_X64",
+    "JAX_DEFAULT_MATMUL_PRECISION",
+    "XLA_FLAGS",
+    "CUDA_VISIBLE_DEVICES",
 )
 CUDA_13_DRIVER, CUDA_13_CAPABILITY, CUDA_12_DRIVER = 580, 7.5, 525
 """The least that JAX's builds for each need."""
@@ -33,8 +36,8 @@ def checks() -> Iterator[Check]:
 
 
 def _plugins() -> dict[str, str]:
-    found = (package for name in PLUGINS for package in metadata.distributions(name=name))
-    return {package.name: package.version for package in found}
+    packages = (package for name in PLUGINS for package in metadata.distributions(name=name))
+    return {package.name: package.version for package in packages}
 
 
 def _versions() -> Outcome:
@@ -58,7 +61,7 @@ def _ask_nvidia(fields: str) -> tuple[bool, str]:
 def _sees_a_gpu() -> bool:
     try:
         return jax.default_backend() == "gpu"
-    except (RuntimeError, AssertionError):  # JAX_PLATFORMS names a back end that is missing
+    except (RuntimeError, AssertionError):  # JAX_PLATFORMS names a platform that is missing
         return False
 
 

@@ -49,7 +49,7 @@ def _stop_and_resume() -> Outcome:
 
 
 def _in_a_new_process(work: Callable[..., int | None], *folders: Path) -> int | None:
-    """Each process may choose other kernels, unless it finds them in a cache."""
+    """Each process may choose other GPU kernels, unless it finds them in a cache."""
     context = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(1, context, _without_a_cache) as pool:
         return pool.submit(work, *folders).result()

@@ -28,10 +28,10 @@ def checks() -> Iterator[Check]:
 def _race(rep: Rep, width: int) -> Outcome:
     batch = CPU_BATCH if platform() == "cpu" else ACCELERATOR_BATCH
     net, *data = problem(rep, width, batch)
-    routes = [net.implementation, *["xla"] * (net.implementation == "pallas")]
+    implementations = ["pallas", "xla"] if net.implementation == "pallas" else [net.implementation]
     ours = {
-        route: TimedCall(jax.value_and_grad(replace(net, implementation=route).risk), *data)
-        for route in routes
+        name: TimedCall(jax.value_and_grad(replace(net, implementation=name).risk), *data)
+        for name in implementations
     }
     try:
         with jax.default_matmul_precision("highest"):  # which gequiv's side has too
@@ -40,7 +40,7 @@ def _race(rep: Rep, width: int) -> Outcome:
     except jax.errors.JaxRuntimeError as error:
         if not is_out_of_memory(error):
             raise
-        alone = (f"{route} {taken:.2f} ms" for route, taken in milliseconds(ours, REPEATS).items())
+        alone = (f"{name} {ms:.2f} ms" for name, ms in milliseconds(ours, REPEATS).items())
         return "skipped", f"{batch:,} rows: {', '.join(alone)}; the textbook form does not fit"
     gap = relative_gap([side() for side in ours.values()], [wanted] * len(ours))
     times = milliseconds(ours | {"textbook": plain}, REPEATS)

@@ -24,8 +24,9 @@ def problem(
     rep: Rep, width: int, batch: int
 ) -> tuple[GroupAveragedMLP, Params, np.ndarray, np.ndarray]:
     """The net as the trainer runs it, its parameters, and random data."""
-    route = GroupAveragedMLP(rep, width).implementation_for(batch, first_order=True)
-    net, rng = GroupAveragedMLP(rep, width, implementation=route), np.random.default_rng(0)
+    implementation = GroupAveragedMLP(rep, width).implementation_for(batch, first_order=True)
+    net = GroupAveragedMLP(rep, width, implementation=implementation)
+    rng = np.random.default_rng(0)
     x, y = (rng.normal(size=shape).astype(np.float32) for shape in ((batch, rep.dim), (batch,)))
     return net, jax.device_get(net.init(jax.random.key(0))), x, y
 
