@@ -65,9 +65,12 @@ def main() -> None:
     plain = partial(networks.make_ppo_networks, **SIZES)
     error = partial(gq.equivariance_error, rep_in=observations, rep_out=robot.actuators)
 
-    kinds = {"symmetric": symmetric} | ({} if options.quick else {"plain": plain})
-    settings = PPO | {"num_timesteps": options.steps}
-    settings |= QUICK | {"num_timesteps": 160} if options.quick else {}
+    if options.quick:
+        kinds = {"symmetric": symmetric}
+        settings = PPO | QUICK | {"num_timesteps": 160}
+    else:
+        kinds = {"symmetric": symmetric, "plain": plain}
+        settings = PPO | {"num_timesteps": options.steps}
     returns: dict[str, list[float]] = {kind: [] for kind in kinds}
     print("| policy | seed | return | error | after a checkpoint | in ONNX |")
     print("|---" * 6 + "|")
@@ -87,12 +90,13 @@ def main() -> None:
                 if not all(np.allclose(form(x), act(x), atol=1e-4) for form in forms):
                     raise SystemExit("The checkpoint or the ONNX model holds another policy.")
             returns[kind].append(float(metrics["eval/episode_reward"]))
-            cells = f"{returns[kind][-1]:.0f}", *(f"{own:.1e}" for own in errors)
+            cells = f"{returns[kind][-1]:.0f}", *(f"{gap:.1e}" for gap in errors)
             print(f"| {kind}", seed, *cells, sep=" | ", end=" |\n", flush=True)
             if kind == "symmetric" and max(errors) > TOLERANCE:
                 raise SystemExit(f"The policy's equivariance error is above {TOLERANCE}.")
-    for kind, own in returns.items():
-        print(f"{kind}: mean return {np.mean(own):.0f}, from {min(own):.0f} to {max(own):.0f}")
+    for kind, by_seed in returns.items():
+        spread = f"from {min(by_seed):.0f} to {max(by_seed):.0f}"
+        print(f"{kind}: mean return {np.mean(by_seed):.0f}, {spread}")
 
 
 if __name__ == "__main__":

@@ -36,9 +36,8 @@ def frequencies(atoms: Atoms) -> np.ndarray:
 
 def total_energies(atoms: Atoms, steps: int) -> np.ndarray:
     """In cm^-1, at each step of constant-energy dynamics from a random kick."""
-    atoms.set_momenta(
-        np.random.default_rng(0).normal(size=(4, 3)) * atoms.get_masses()[:, None] ** 0.5
-    )
+    kick = np.random.default_rng(0).normal(size=(4, 3))
+    atoms.set_momenta(kick * atoms.get_masses()[:, None] ** 0.5)
     atoms.set_momenta(atoms.get_momenta() * (KINETIC_EV / atoms.get_kinetic_energy()) ** 0.5)
     dynamics = VelocityVerlet(atoms, STEP_FS * units.fs)
     return np.array([atoms.get_total_energy() for _ in dynamics.irun(steps)]) / units.invcm
@@ -56,8 +55,10 @@ def main() -> None:
         energy, force = run["test_mse"] ** 0.5, run["test_gradient_rmse"]
         print(f"{directory}: {run['samples']} rows, width {run['width']}")
         print(f"  test RMSE: {energy / units.invcm:.4f} cm^-1, {force / units.invcm:.3f} cm^-1/A")
-        print("  frequencies, cm^-1:", *frequencies(atoms := relaxed(surface)).round(2))
-        first, *_, last = np.array_split(totals := total_energies(atoms, steps), 10)
+        atoms = relaxed(surface)
+        print("  frequencies, cm^-1:", *frequencies(atoms).round(2))
+        totals = total_energies(atoms, steps)
+        first, *_, last = np.array_split(totals, 10)
         print(
             f"total energy over {steps * STEP_FS / 1000:g} ps: deviation {totals.std():.3f} cm^-1, "
             f"last tenth less first tenth {last.mean() - first.mean():.4f} cm^-1"

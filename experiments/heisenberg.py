@@ -27,9 +27,14 @@ class Search:
         sampler = nk.sampler.MetropolisExchange(
             hamiltonian.hilbert, graph=graph, d_max=2, n_chains=128
         )
-        seeds = {"seed": seed, "sampler_seed": seed}
         self.state = nk.vqs.MCState(
-            sampler, model, n_samples=SAMPLES, n_discard_per_chain=0, chunk_size=SAMPLES, **seeds
+            sampler,
+            model,
+            n_samples=SAMPLES,
+            n_discard_per_chain=0,
+            chunk_size=SAMPLES,
+            seed=seed,
+            sampler_seed=seed,
         )
         self.driver = nk.driver.VMC_SR(
             hamiltonian, optax.sgd(0.01), variational_state=self.state, diag_shift=1e-3
@@ -51,14 +56,15 @@ class Search:
 def exact_energy(matrix: sparse.csr_array, projector: sparse.csr_array) -> float:
     """The lowest in a sector. All that lies outside it gets 0, and the lowest is negative."""
     inside = LinearOperator(matrix.shape, lambda v: matrix @ (projector @ v), dtype=complex)
-    return eigsh(inside, k=1, which="SA", v0=np.random.default_rng(0).normal(size=inside.shape[0]))[
-        0
-    ][0]
+    start = np.random.default_rng(0).normal(size=inside.shape[0])
+    (energy,), _ = eigsh(inside, k=1, which="SA", v0=start)
+    return energy
 
 
 def projector(hilbert: nk.hilbert.Spin, group: object, character: np.ndarray) -> sparse.csr_array:
     """The mean of `conj(character(g)) U_g`, where `U_g |x> = |g x>`."""
-    states, identity = np.asarray(hilbert.all_states()), sparse.eye_array(hilbert.n_states).tocsc()
+    states = np.asarray(hilbert.all_states())
+    identity = sparse.eye_array(hilbert.n_states).tocsc()
     moves = (identity[:, np.asarray(hilbert.states_to_numbers(g @ states))] for g in group)
     return sum(map(lambda value, move: np.conj(value) * move, character, moves)) / len(group)
 
@@ -71,13 +77,11 @@ def compare(
         for search in searches.values():
             search.step()
     print(f"\n{title}: the exact energy is {exact:.5f}.\n")
-    print(
-        "| model | parameters | energy | relative error | seconds a step |",
-        "|---" * 5 + "|",
-        sep="\n",
-    )
+    print("| model | parameters | energy | relative error | seconds a step |")
+    print("|---" * 5 + "|")
     for name, search in searches.items():
-        energy, seconds = search.energy(matrix), np.median(search.seconds[1:])
+        energy = search.energy(matrix)
+        seconds = np.median(search.seconds[1:])
         cells = f"{energy:.5f}", f"{1 - energy / exact:.1e}", f"{seconds:.3f}"
         print(f"| {name}", search.state.n_parameters, *cells, sep=" | ", end=" |\n", flush=True)
         if energy < exact - 1e-6:
@@ -89,10 +93,8 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="a few steps on a ring of 8 sites")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    graph, steps = (
-        nk.graph.Chain(8) if options.quick else nk.graph.Square(4),
-        3 if options.quick else 60,
-    )
+    graph = nk.graph.Chain(8) if options.quick else nk.graph.Square(4)
+    steps = 3 if options.quick else 60
     hilbert = nk.hilbert.Spin(0.5, graph.n_nodes, total_sz=0)
     hamiltonian = nk.operator.Heisenberg(hilbert, graph, sign_rule=True)
     matrix = hamiltonian.to_sparse()
@@ -101,12 +103,16 @@ def main() -> None:
     for dtype in () if options.quick else (float, complex):
         models = {"gequiv": wavefunction(graph, features=FEATURES, param_dtype=dtype)}
         for mode in ("fft", "irreps"):
-            numbers = {"param_dtype": dtype, "complex_output": dtype is complex}
             models[f"GCNN, {mode}"] = nk.models.GCNN(
-                graph, layers=len(FEATURES), features=FEATURES, mode=mode, **numbers
+                graph,
+                layers=len(FEATURES),
+                features=FEATURES,
+                mode=mode,
+                param_dtype=dtype,
+                complex_output=dtype is complex,
             )
         searches = {
-            name: Search(hamiltonian, graph, own, options.seed) for name, own in models.items()
+            name: Search(hamiltonian, graph, model, options.seed) for name, model in models.items()
         }
         compare(f"The ground state, with {dtype.__name__} weights", searches, steps, matrix, ground)
 
