@@ -4,9 +4,9 @@ import jax
 import pytest
 
 from gequiv.cli import main
-from gequiv.doctor import examination, inventory, resuming, speed
-from gequiv.doctor import implementations as routes
-from gequiv.ops.two_layer import implementations
+from gequiv.doctor import examination, implementations, inventory, resuming, speed
+from gequiv.ops.linear.implementations import IMPLEMENTATIONS as LINEAR
+from gequiv.ops.two_layer.implementations import IMPLEMENTATIONS as TWO_LAYER
 from gequiv.sweep.execution.work import PackWork
 
 
@@ -19,14 +19,15 @@ def run(capsys):
 
 
 def keep_only(monkeypatch, *kept):
-    for part in {inventory, routes, resuming, speed} - {*kept}:
+    for part in {inventory, implementations, resuming, speed} - {*kept}:
         monkeypatch.setattr(part, "checks", tuple)
 
 
 @pytest.mark.slow
 def test_this_machine_is_healthy(capsys, monkeypatch):
-    monkeypatch.setattr(routes, "PRECISIONS", ["default"])
+    monkeypatch.setattr(implementations, "PRECISIONS", ["default"])
     monkeypatch.setattr(speed, "CPU_BATCH", 64)
+    monkeypatch.setattr(speed, "CASES", dict(list(speed.CASES.items())[:2]))
     status, rows = run(capsys)
     passed = {name.split(",")[0] for name, (result, _) in rows.items() if result == "ok"}
     assert status == 0
@@ -35,32 +36,37 @@ def test_this_machine_is_healthy(capsys, monkeypatch):
     assert f"jax {jax.__version__}" in rows["versions"][1]
 
 
-def test_every_route_is_examined():
-    from gequiv.ops.linear.implementations import IMPLEMENTATIONS
-
-    examined = {route for _, own in routes.NETS.values() for route in own}
-    assert examined == {*implementations.IMPLEMENTATIONS, *IMPLEMENTATIONS} - {"reference"}
+def test_every_implementation_is_examined():
+    examined = {name for _, names in implementations.NETS.values() for name in names}
+    assert examined == {*TWO_LAYER, *LINEAR} - {"reference"}
 
 
-def test_a_wrong_route_and_a_crash_are_findings(capsys, monkeypatch):
+def test_a_wrong_implementation_and_a_crash_are_findings(capsys, monkeypatch):
     def wrong(net, case):
-        kernel = implementations.IMPLEMENTATIONS["tiled"].build(net, case)
-        return kernel._replace(forward=lambda w, x: kernel.forward(w, x) + 1e-3 * x)
+        tiled = TWO_LAYER["tiled"].build(net, case)
+        return tiled._replace(forward=lambda w, x: tiled.forward(w, x) + 1e-3 * x)
 
     def crash(net, case):
         raise RuntimeError("a | b\n<c>")
 
     for build in (wrong, crash):
-        entry = replace(implementations.IMPLEMENTATIONS["tiled"], build=build)
-        monkeypatch.setitem(implementations.IMPLEMENTATIONS, build.__name__, entry)
-    net = routes.NETS["2 inputs, tanh"][0]
-    monkeypatch.setattr(routes, "NETS", {"net": (net, ("crash", "wrong"))})
-    monkeypatch.setattr(routes, "PRECISIONS", ["highest"])
-    keep_only(monkeypatch, routes)
+        entry = replace(TWO_LAYER["tiled"], build=build)
+        monkeypatch.setitem(TWO_LAYER, build.__name__, entry)
+    net = implementations.NETS["2 inputs, tanh"][0]
+    monkeypatch.setattr(implementations, "NETS", {"net": (net, ("crash", "wrong"))})
+    monkeypatch.setattr(implementations, "PRECISIONS", ["highest"])
+    keep_only(monkeypatch, implementations)
     status, rows = run(capsys)
     assert status == 1
     assert rows["crash, net, highest"] == ("FAILED", r"RuntimeError: a \| b \<c> |")
     assert rows["wrong, net, highest"][0] == "FAILED"
+
+
+def test_a_workload_that_differs_from_the_textbooks_is_a_finding(monkeypatch):
+    monkeypatch.setattr(speed, "textbook_loss", lambda params, *data: params["a"].sum())
+    monkeypatch.setattr(speed, "CPU_BATCH", 64)
+    _, race = next(speed.checks())
+    assert race()[0] == "FAILED"
 
 
 @pytest.mark.slow
@@ -105,6 +111,6 @@ def test_a_gpu_that_jax_misses(answer, environment, result, advice, tmp_path, mo
         monkeypatch.delenv(name, raising=False)
     for name, value in environment.items():
         monkeypatch.setenv(name, value)
-    found, details = dict(inventory.checks())["NVIDIA driver"]()
-    assert found == result
+    outcome, details = dict(inventory.checks())["NVIDIA driver"]()
+    assert outcome == result
     assert advice in details

@@ -21,10 +21,10 @@ KEY = jax.random.key(0)
 
 def amplitudes(model, scale=1.0):
     """As a function of configurations, with random weights and biases."""
-    variables = oracles.random_like(
-        jax.eval_shape(model.init, KEY, STATES), np.random.default_rng(0)
-    )
-    variables, apply = jax.tree.map(lambda leaf: scale * leaf, variables), jax.jit(model.apply)
+    shapes = jax.eval_shape(model.init, KEY, STATES)
+    variables = oracles.random_like(shapes, np.random.default_rng(0))
+    variables = jax.tree.map(lambda leaf: scale * np.asarray(leaf), variables)
+    apply = jax.jit(model.apply)
     return lambda x: np.asarray(apply(variables, x))
 
 
@@ -76,10 +76,8 @@ def test_the_state_lies_in_the_sector_of_any_character(number, parity, dtype):
     assert (psi.dtype == float) == (number == 0)
     assert np.abs(psi).max() > 1e-3
     oracles.assert_close(projected(lambda x: np.exp(logs(x)), group, table[number]), psi, 1e-10)
-    assert (
-        np.abs(projected(lambda x: np.exp(logs(x)), group, table[2])).max()
-        < 1e-10 * np.abs(psi).max()
-    )
+    elsewhere = projected(lambda x: np.exp(logs(x)), group, table[2])
+    assert np.abs(elsewhere).max() < 1e-10 * np.abs(psi).max()
     if parity:
         oracles.assert_close(np.exp(logs(-STATES)), parity * psi, 1e-10)
 
@@ -109,8 +107,9 @@ def test_a_mask_keeps_only_near_sites():
     model = wavefunction(RING, features=(2, 3), mask=RING.distances() <= 1)
     layers = jax.eval_shape(model.init, KEY, STATES)["params"]["net"]
     # Three sites, at each of which a shift and a mirror sit.
-    assert [own["kernel"].size for own in layers.values()] == [3 * 2, 3 * 2 * 2 * 3]
-    gq.assert_equivariant(lambda x: np.exp(amplitudes(model)(x)), model.rep, x=STATES)
+    assert [layer["kernel"].size for layer in layers.values()] == [3 * 2, 3 * 2 * 2 * 3]
+    logs = amplitudes(model)
+    gq.assert_equivariant(lambda x: np.exp(logs(x)), model.rep, x=STATES)
 
 
 def test_qubits_lie_in_the_sector_of_their_own_flip():
@@ -130,8 +129,9 @@ def test_fermions_and_undeclared_occupations_are_refused():
     model, occupations = wavefunction(RING, features=[1]), fermions.all_states()
     with pytest.raises(gq.InputError, match="hilbert=hilbert"):
         model.init(KEY, occupations)
-    assert np.isnan(amplitudes(model)(occupations)).all()
-    assert np.isfinite(amplitudes(model)(nk.hilbert.Spin(1, 6).all_states())).all()
+    logs = amplitudes(model)
+    assert np.isnan(logs(occupations)).all()
+    assert np.isfinite(logs(nk.hilbert.Spin(1, 6).all_states())).all()
     with pytest.raises(jax.errors.JaxRuntimeError, match="hilbert=hilbert"):
         nk.vqs.FullSumState(fermions, model, seed=0).to_array()
 

@@ -41,11 +41,10 @@ def agent(reps, **options):
     factory = network_factory(reps, ACTIONS, **SMALL, **options)
     nets = factory(jax.tree.map(lambda rep: (rep.dim,), reps), 3, running_statistics.normalize)
     statistics = running_statistics.update(
-        running_statistics.init_state(jax.tree.map(lambda own: own[0], x)), x
+        running_statistics.init_state(jax.tree.map(lambda rows: rows[0], x)), x
     )
-    weights = oracles.random_like(
-        (nets.policy_network.init(KEY), nets.value_network.init(KEY)), rng
-    )
+    shapes = [jax.eval_shape(net.init, KEY) for net in (nets.policy_network, nets.value_network)]
+    weights = oracles.random_like(shapes, rng)
     return factory, nets, (statistics, *weights), x
 
 
@@ -54,18 +53,16 @@ def agent(reps, **options):
 def test_the_policy_and_the_critic_are_symmetric_and_survive_a_checkpoint(reps, kind, tmp_path):
     options = {"distribution_type": kind, "value_obs_key": "privileged", "activation": jax.nn.elu}
     factory, nets, params, x = agent(reps, **options)
-    moved = jax.tree.map(lambda rep, own: rep.act(own, 0), reps, x)
-    actions, distribution = (
-        np.random.default_rng(1).normal(size=(50, 3)),
-        nets.parametric_action_distribution,
-    )
+    moved = jax.tree.map(lambda rep, rows: rep.act(rows, 0), reps, x)
+    actions = np.random.default_rng(1).normal(size=(50, 3))
+    distribution = nets.parametric_action_distribution
     chances = [
         distribution.log_prob(nets.policy_network.apply(*params[:2], given), taken)
         for given, taken in ((x, actions), (moved, ACTIONS.act(actions, 0)), (moved, actions))
     ]
     oracles.assert_close(chances[1], chances[0], 1e-5)
     assert np.abs(chances[2] - chances[0]).max() > 1
-    values = [nets.value_network.apply(params[0], params[2], own) for own in (x, moved)]
+    values = [nets.value_network.apply(params[0], params[2], rows) for rows in (x, moved)]
     assert values[0].shape == (50,)
     oracles.assert_close(*values, 1e-5)
 
@@ -85,9 +82,8 @@ def test_the_normaliser_is_that_of_the_rows_and_their_images():
 
 def test_the_last_layer_and_the_noise_start_as_asked():
     def first(**options):
-        net = network_factory(STATE, ACTIONS, distribution_type="normal", **SMALL, **options)(
-            (7,), 3
-        ).policy_network
+        factory = network_factory(STATE, ACTIONS, distribution_type="normal", **SMALL, **options)
+        net = factory((7,), 3).policy_network
         return net.apply(None, net.init(KEY), np.arange(7.0))
 
     mean, deviation = first(output_scale=0.01, init_noise_std=0.3)
@@ -96,6 +92,7 @@ def test_the_last_layer_and_the_noise_start_as_asked():
 
 def test_mistakes_are_named():
     turns = gq.groups.plane_rotations(3)
+    critic = network_factory(STATE, ACTIONS)((9,), 3).value_network
     for build, message in [
         (lambda: network_factory(STATE, ACTIONS)((7,), 4), "has 4 actions"),
         (lambda: network_factory(turns, turns), "not mix them"),
@@ -106,12 +103,7 @@ def test_mistakes_are_named():
         (lambda: network_factory(STATE, ACTIONS, noise_std_type="log"), "has no option"),
         (lambda: network_factory(STATE, ACTIONS, value_hidden_layer_sizes=8), r"as in \(64, 64\)"),
         (lambda: make_ppo_networks((7,), 3), "lacks the symmetry"),
-        (
-            lambda: network_factory(STATE, ACTIONS)((9,), 3).value_network.apply(
-                None, {}, np.ones(9)
-            ),
-            r"shape \(9,\)",
-        ),
+        (lambda: critic.apply(None, {}, np.ones(9)), r"shape \(9,\)"),
     ]:
         with pytest.raises(gq.InputError, match=message):
             build()

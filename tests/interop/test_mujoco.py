@@ -28,7 +28,7 @@ def robot(root="<freejoint/>", at="0 0 .5", more="", knee="hinge", **right):
     """A quadruped. Its right legs are turned round in their own frames, as in many CAD models."""
     legs, motors = [], []
     for name, x, y in [("fl", 0.3, 0.2), ("fr", 0.3, -0.2), ("hl", -0.3, 0.2), ("hr", -0.3, -0.2)]:
-        own = {
+        leg = {
             "turn": 180 * (y < 0),
             "out": 1,
             "low": -10,
@@ -37,12 +37,17 @@ def robot(root="<freejoint/>", at="0 0 .5", more="", knee="hinge", **right):
             "foot": "",
             "y": y,
         }
-        own |= right if name == "fr" else {}
-        legs.append(LEG.format(name=name, x=x, knee=knee, **own))
-        motors.append(f'<motor name="{name}" joint="{name}_out" gear="{own.get("gear", 5)}"/>')
+        leg |= right if name == "fr" else {}
+        legs.append(LEG.format(name=name, x=x, knee=knee, **leg))
+        motors.append(f'<motor name="{name}" joint="{name}_out" gear="{leg.get("gear", 5)}"/>')
     return f"""<mujoco><worldbody><geom type="plane" size="5 5 1"/>
       <body pos="{at}" >{root}<geom type="box" size=".3 .2 .05"/>{"".join(legs)}</body>
     </worldbody><actuator>{"".join(motors[::-1])}</actuator>{more}</mujoco>"""
+
+
+@pytest.fixture(scope="module")
+def even():
+    return mirror(robot())
 
 
 def places(model, qpos, qvel, ctrl):
@@ -53,31 +58,31 @@ def places(model, qpos, qvel, ctrl):
     return data.xipos[1:].copy()
 
 
-def assert_mirrors(model, found, tolerance=1e-9, point=0.0):
+def assert_mirrors(model, derived, tolerance=1e-9, point=0.0):
     rng, qpos = np.random.default_rng(5), model.qpos0.copy()
     mujoco.mj_integratePos(model, qpos, 0.1 * rng.normal(size=model.nv), 1)
     qvel, ctrl = rng.normal(size=model.nv), rng.uniform(-0.3, 0.3, model.nu)
-    for s, matrix in enumerate(found.vectors.generator_matrices()):
+    for s, matrix in enumerate(derived.vectors.generator_matrices()):
         wanted = (places(model, qpos, qvel, ctrl) - point) @ matrix.T + point
-        moved = found.positions.act(qpos - found.origin, s) + found.origin
-        controls = found.actuators.act(ctrl, s) if model.nu else ctrl
-        got = places(model, moved, found.velocities.act(qvel, s), controls)
+        moved = derived.positions.act(qpos - derived.origin, s) + derived.origin
+        controls = derived.actuators.act(ctrl, s) if model.nu else ctrl
+        got = places(model, moved, derived.velocities.act(qvel, s), controls)
         assert np.linalg.norm(got[:, None] - wanted, axis=-1).min(axis=0).max() < tolerance
 
 
 def test_a_quadrupeds_mirror_is_the_one_worked_out_by_hand():
-    found = mirror(robot())
+    derived = mirror(robot())
     legs, signs = [2, 3, 0, 1, 6, 7, 4, 5], [1, -1] * 4
     for rep, perm, sign in [
-        (found.positions, [*range(7), *np.add(legs, 7)], [1, -1, 1, 1, -1, 1, -1, *signs]),
-        (found.velocities, [*range(6), *np.add(legs, 6)], [1, -1, 1, -1, 1, -1, *signs]),
-        (found.actuators, [1, 0, 3, 2], [1] * 4),
-        (found.pseudovectors, [0, 1, 2], [-1, 1, -1]),
+        (derived.positions, [*range(7), *np.add(legs, 7)], [1, -1, 1, 1, -1, 1, -1, *signs]),
+        (derived.velocities, [*range(6), *np.add(legs, 6)], [1, -1, 1, -1, 1, -1, *signs]),
+        (derived.actuators, [1, 0, 3, 2], [1] * 4),
+        (derived.pseudovectors, [0, 1, 2], [-1, 1, -1]),
     ]:
-        assert rep == gq.Rep.from_permutations([perm], [sign], group=found.group)
-    assert (found.asymmetries, found.origin.any()) == ((), False)
-    assert max(found.error, found.contact_error) < 1e-9
-    assert "fl_knee <-> -fr_knee" in str(found)
+        assert rep == gq.Rep.from_permutations([perm], [sign], group=derived.group)
+    assert (derived.asymmetries, derived.origin.any()) == ((), False)
+    assert max(derived.error, derived.contact_error) < 1e-9
+    assert "fl_knee <-> -fr_knee" in str(derived)
 
 
 @pytest.mark.parametrize(
@@ -94,9 +99,9 @@ def test_a_quadrupeds_mirror_is_the_one_worked_out_by_hand():
 @pytest.mark.filterwarnings("ignore:The robot is only roughly")
 def test_stepping_a_mirrored_state_gives_the_mirrored_bodies(text, planes, point):
     model = mujoco.MjModel.from_xml_string(text.replace(' range="-10 60"', ""))
-    found = mirror(model, *planes, point=point)
-    assert found.group.order == 2 ** max(1, len(planes))
-    assert_mirrors(model, found, point=np.array(point))
+    derived = mirror(model, *planes, point=point)
+    assert derived.group.order == 2 ** max(1, len(planes))
+    assert_mirrors(model, derived, point=np.array(point))
 
 
 @pytest.mark.parametrize(
@@ -117,11 +122,11 @@ def test_stepping_a_mirrored_state_gives_the_mirrored_bodies(text, planes, point
         ),
     ],
 )
-def test_what_is_not_symmetric_is_named(change, sentence):
+def test_what_is_not_symmetric_is_named(change, sentence, even):
     with pytest.warns(UserWarning, match="only roughly symmetric"):
-        found = mirror(robot(**change))
-    assert sentence in found.asymmetries[0]
-    assert found.velocities == mirror(robot()).velocities
+        derived = mirror(robot(**change))
+    assert sentence in derived.asymmetries[0]
+    assert derived.velocities == even.velocities
 
 
 @pytest.mark.parametrize(
@@ -162,24 +167,24 @@ def test_opposed_muscles_are_each_others_image(tmp_path):
     </tendon><actuator>
       <muscle tendon="a" lengthrange=".1 .3"/><muscle tendon="b" lengthrange=".1 .3"/>
     </actuator></mujoco>""")
-    found = mirror(path)
-    assert found.actuators.act([1, 2], 0).tolist() == [2, 1]
-    assert found.error < 1e-9
+    derived = mirror(path)
+    assert derived.actuators.act([1, 2], 0).tolist() == [2, 1]
+    assert derived.error < 1e-9
 
 
 def test_a_dampers_control_keeps_its_sign():
     text = robot(turn=0, low=-60, high=10).replace("<motor", '<damper kv="0.1" ctrlrange="0 1"')
-    found = mirror(text)
-    assert found.velocities.act(np.eye(14)[6], 0)[8] == -1
-    assert found.actuators.act([1, 2, 3, 4], 0).tolist() == [2, 1, 4, 3]
-    assert found.error < 1e-9
+    derived = mirror(text)
+    assert derived.velocities.act(np.eye(14)[6], 0)[8] == -1
+    assert derived.actuators.act([1, 2, 3, 4], 0).tolist() == [2, 1, 4, 3]
+    assert derived.error < 1e-9
 
 
-def test_a_negative_gain_turns_the_control_round():
-    usual = mirror(robot()).actuators.act([1, 2, 3, 4], 0)
-    found = mirror(robot().replace('<motor name="fr"', '<general gainprm="-1" name="fr"'))
-    assert found.actuators.act([1, 2, 3, 4], 0).tolist() == (usual * [1, 1, -1, -1]).tolist()
-    assert found.error < 1e-9
+def test_a_negative_gain_turns_the_control_round(even):
+    usual = even.actuators.act([1, 2, 3, 4], 0)
+    derived = mirror(robot().replace('<motor name="fr"', '<general gainprm="-1" name="fr"'))
+    assert derived.actuators.act([1, 2, 3, 4], 0).tolist() == (usual * [1, 1, -1, -1]).tolist()
+    assert derived.error < 1e-9
 
 
 def shipped(package, pattern):
@@ -207,23 +212,22 @@ def test_the_robots_that_ship_with_the_libraries(path, tmp_path, monkeypatch):
             mirror(path)
         return
     with warnings.catch_warnings(action="ignore"):
-        found = mirror(path, PLANES.get(path.stem, "xz"))
+        derived = mirror(path, PLANES.get(path.stem, "xz"))
     text = path.read_text()
     if path.stem == "inverted_pendulum":  # its pole leans, so the oracle gets an upright one
-        assert "body 'pole': the mirrored centre of mass" in found.asymmetries[0]
+        assert "body 'pole': the mirrored centre of mass" in derived.asymmetries[0]
         text = text.replace("0.001 0 0.6", "0 0 0.6")
     model = mujoco.MjModel.from_xml_string(text)
     model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_CONTACT)
-    assert_mirrors(model, found, 1e-3 if found.asymmetries else 1e-6)
+    assert_mirrors(model, derived, 1e-3 if derived.asymmetries else 1e-6)
 
 
 @pytest.mark.parametrize("load", ["foot", "trunk"])
-def test_a_heavy_load_on_one_side_leaves_the_mirror(load):
+def test_a_heavy_load_on_one_side_leaves_the_mirror(load, even):
     aside = '<geom size=".05" pos="0 .2 0" mass="40" contype="0" conaffinity="0"/>'
     text = robot(foot='mass="9"') if load == "foot" else robot(root="<freejoint/>" + aside)
     with pytest.warns(UserWarning, match="only roughly symmetric"):
-        found = mirror(text)
-    even = mirror(robot())
-    assert (found.positions, found.actuators) == (even.positions, even.actuators)
-    [sentence] = found.asymmetries
+        derived = mirror(text)
+    assert (derived.positions, derived.actuators) == (even.positions, even.actuators)
+    [sentence] = derived.asymmetries
     assert ("against 9" if load == "foot" else "centre of mass") in sentence

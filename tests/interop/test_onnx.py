@@ -35,6 +35,11 @@ def randomised(model):
     return model
 
 
+def built(build):
+    """With random parameters, and no time spent on compiling their initialisers."""
+    return randomised(nnx.eval_shape(lambda: build(nnx.Rngs(0))))
+
+
 def stack(*hidden, **options):
     return lambda rngs: gq.nn.LEN(hidden[0], hidden[1:], hidden[0], "silu", rngs=rngs, **options)
 
@@ -77,15 +82,13 @@ MODELS = {
 @pytest.mark.parametrize("name", MODELS)
 def test_a_bare_net_runs_in_onnxruntime_on_any_number_of_rows(name, tmp_path):
     build, shape = MODELS[name]
-    model, path = randomised(build(nnx.Rngs(0))), tmp_path / "net.onnx"
-    gq.export(
-        model,
-        path,
-        example=None if hasattr(model, "rep_in") and len(shape) == 1 else rows(16, *shape),
-    )
+    model = randomised(build(nnx.Rngs(0))) if build is normalised else built(build)
+    path = tmp_path / "net.onnx"
+    knows_its_inputs = hasattr(model, "rep_in") and len(shape) == 1
+    gq.export(model, path, example=None if knows_its_inputs else rows(16, *shape))
     model.eval()
     x = rows(16, *shape) * 2
-    wanted = model(x)
+    wanted = nnx.jit(lambda net: net(x))(model)
     for count in (1, 7):
         oracles.assert_close(run(path, x=x[:count])[0], wanted[:count], 1e-5)
 
@@ -105,17 +108,17 @@ def test_choices_and_the_edges_of_functions(tmp_path):
         x, y = given["x"], given["y"]
         picked = x.argmax(axis=1, keepdims=True), jnp.where(x > 0, x > 1, x > -1)
         edges = jnp.log1p(y), jnp.expm1(y), x**-2
-        return jnp.hstack([*(own.astype(x.dtype) for own in picked), *edges])
+        return jnp.hstack([*(choice.astype(x.dtype) for choice in picked), *edges])
 
     given = {"x": rows(3, 4) * 2, "y": np.float32([[1e-8], [-0.5], [np.inf]])}
     gq.export(function, path := tmp_path / "edges.onnx", example=given | {"y": np.ones((3, 1))})
-    np.testing.assert_allclose(run(path, **given)[0], function(given), 1e-6)
+    np.testing.assert_allclose(run(path, **given)[0], jax.jit(function)(given), 1e-6)
 
 
 @pytest.mark.costly
 def test_a_recurrent_model_is_written_out(tmp_path):
     state = D4.regular()
-    cell = nnx.GRUCell(REP.dim, state.dim, rngs=nnx.Rngs(0))
+    cell = built(lambda rngs: nnx.GRUCell(REP.dim, state.dim, rngs=rngs))
     memory = nnx.RNN(gq.nn.Symmetrize(cell, (state, REP), (state, state)), rngs=nnx.Rngs(1))
     gq.export(memory, path := tmp_path / "memory.onnx", example=rows(1, 3, 5))
     oracles.assert_close(run(path, x=rows(4, 3, 5))[0], memory(rows(4, 3, 5)), 1e-5)
@@ -131,7 +134,8 @@ def test_a_dicts_keys_name_the_inputs_and_outputs(tmp_path):
 
     given = {"q": rows(5, 3, 4), "gain": rows(5, 1)}
     gq.export(step, tmp_path / "step.onnx", example=given)
-    assert [own.name for own in onnx.load(tmp_path / "step.onnx").graph.output] == ["action", "y_q"]
+    outputs = onnx.load(tmp_path / "step.onnx").graph.output
+    assert [output.name for output in outputs] == ["action", "y_q"]
     oracles.assert_close(run(tmp_path / "step.onnx", **given), list(step(given).values()), 1e-6)
 
 
@@ -184,18 +188,18 @@ def test_the_command_exports_every_kind_of_run(tmp_path):
             main(["export", out, "--out", path, "--run", name])
         predictor = gq.load(out, name)
         oracles.assert_close(run(path, x=x.astype(np.float32))[0], predictor(x), 1e-5)
-    notes = {own.key: json.loads(own.value) for own in onnx.load(path).metadata_props}
+    notes = {note.key: json.loads(note.value) for note in onnx.load(path).metadata_props}
     assert notes["inputs"] == predictor.features
 
 
 @pytest.mark.costly
 def test_masks_that_are_read_from_the_input_are_translated(tmp_path):
-    attention = gq.nn.MultiHeadAttention(REP, 1, rngs=nnx.Rngs(0))
-    sets = gq.nn.SetLinear(5, 2, rngs=nnx.Rngs(0))
+    attention = built(lambda rngs: gq.nn.MultiHeadAttention(REP, 1, rngs=rngs))
+    sets = built(lambda rngs: gq.nn.SetLinear(5, 2, rngs=rngs))
 
     def model(x):
         real = x[..., 0] > -0.5
         return sets(attention(x, mask=real[:, None, None]), real)
 
     gq.export(model, tmp_path / "masked.onnx", example=(x := rows(6, 3, 5)))
-    oracles.assert_close(run(tmp_path / "masked.onnx", x=x)[0], model(x), 1e-5)
+    oracles.assert_close(run(tmp_path / "masked.onnx", x=x)[0], jax.jit(model)(x), 1e-5)

@@ -97,7 +97,7 @@ def write_sweep(
         if test:
             row |= {"test_mse": error, "test_relative_rmse": abs(error) ** 0.5}
         row |= edit(row) if edit else {}
-        for step in range(0, run["steps"] + 1, run["steps"] // 50):
+        for step in range(0, run["steps"] + 1, run["steps"] // 5):
             excess = np.exp(-step / 150) + error * np.exp(-step / 700)
             loss = error + excess if validation else None
             history.append(

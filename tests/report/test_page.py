@@ -7,12 +7,15 @@ import matplotlib as mpl
 import numpy as np
 import pytest
 from matplotlib.backends.backend_agg import RendererAgg
+from matplotlib.backends.backend_pdf import FigureCanvasPdf
 from matplotlib.figure import Figure
 from matplotlib.image import imread
 
 from gequiv import InputError
 from gequiv.errors import StorageError
 from gequiv.report import summarize, write_report
+from gequiv.report.figures.drawing import Drawing
+from gequiv.report.figures.files import CREATOR
 from tests.report.sweeps import GRID, power_law, stalling, write_sweep
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -37,9 +40,26 @@ class Page(HTMLParser):
         self.text += f" {data}"
 
 
+@pytest.fixture
+def blank_figures(monkeypatch):
+    """Drawing takes nearly all of a report's time. These hold only their mark and their name."""
+
+    def draw(chart, kinds):
+        content = f"{CREATOR}: {chart.name}".encode()
+        return Drawing(content, content, [content] * len(chart.panels), [], 1, cropped=False)
+
+    monkeypatch.setattr("gequiv.report.figures.drawing.draw", draw)
+
+
+@pytest.fixture
+def blank_pdfs(monkeypatch):
+    """Each figure is then drawn once, and not twice."""
+    monkeypatch.setattr(FigureCanvasPdf, "print_pdf", lambda *arguments, **options: None)
+
+
 def files(directory):
-    found = [path for path in directory.rglob("*") if path.is_file()]
-    return {path.relative_to(directory).as_posix(): path.read_bytes() for path in found}
+    paths = [path for path in directory.rglob("*") if path.is_file()]
+    return {path.relative_to(directory).as_posix(): path.read_bytes() for path in paths}
 
 
 def figures(directory):
@@ -73,6 +93,7 @@ def test_a_whole_report(tmp_path):
         assert words in page.text
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_stalled_runs_are_listed_and_their_gain_is_not_quoted(tmp_path):
     sweep = WIDTHS | {"seed": [0, 1, 2], "activation": ["<b>", "relu"]}
     page = Page(write_report(write_sweep(tmp_path, **sweep, **stalling(width=16))))
@@ -118,6 +139,7 @@ def huge(run):
         ),
     ],
 )
+@pytest.mark.usefixtures("blank_pdfs")
 def test_unusual_sweeps(tmp_path, options, drawn, words):
     page = Page(write_report(write_sweep(tmp_path, **options)))
     assert figures(tmp_path) == drawn
@@ -125,6 +147,7 @@ def test_unusual_sweeps(tmp_path, options, drawn, words):
     assert not {"nan", "inf", "None"} & {*page.text.split(), *summarize(tmp_path).split()}
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_a_sweep_that_has_not_started(tmp_path):
     write_sweep(tmp_path, **WIDTHS, edit=lambda row: {"status": "unfinished"})
     (tmp_path / "history.csv").write_text("run,step,train_loss,val_loss\n")
@@ -168,17 +191,19 @@ def test_only_its_own_stale_figures_are_removed(tmp_path):
     assert figures(tmp_path) == {"learning", "mine"}
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_a_users_figures_stay_even_under_the_reports_names(tmp_path):
     (folder := tmp_path / "figures").mkdir()
     for name in ("gain.png", "learning.pdf"):
         Figure().savefig(folder / name)
     (folder / "width.png").touch()
-    mine = files(folder)
+    before = files(folder)
     with pytest.warns(UserWarning, match="learning.pdf is not a figure that gequiv drew"):
         write_report(write_sweep(tmp_path))
-    assert files(folder).items() > mine.items()
+    assert files(folder).items() > before.items()
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_figures_that_the_first_release_drew_are_replaced(tmp_path):
     (folder := tmp_path / "figures").mkdir()
     for name in ("samples.png", "learning.png", "gain.png"):
@@ -202,12 +227,14 @@ def test_figures_that_the_first_release_drew_are_replaced(tmp_path):
         ),
     ],
 )
+@pytest.mark.usefixtures("blank_figures")
 def test_results_without_the_detailed_columns(tmp_path, data, edit, words):
     write_sweep(tmp_path, kind=["plain", "averaged"], data=data, edit=edit)
     assert words in Page(write_report(tmp_path)).text
     assert words in summarize(tmp_path)
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_a_full_disk_leaves_the_last_report(tmp_path, monkeypatch):
     before = files(write_report(write_sweep(tmp_path)).parent)
 

@@ -17,10 +17,10 @@ def draw(random, seeds):
 @pytest.mark.parametrize("confidence", [0.8, 0.95])
 def test_interval_is_students_on_the_seeds_own_slopes(confidence):
     errors = draw(np.random.default_rng(0), 4)
-    own = [stats.linregress(np.log(SIZES), np.log(row)).slope for row in errors]
-    low, high = stats.ttest_1samp(own, 0).confidence_interval(confidence)
+    by_seed = [stats.linregress(np.log(SIZES), np.log(row)).slope for row in errors]
+    low, high = stats.ttest_1samp(by_seed, 0).confidence_interval(confidence)
     slope = fit_slope(SIZES, errors, confidence=confidence)
-    assert slope == pytest.approx((np.mean(own), low, high, 4))
+    assert slope == pytest.approx((np.mean(by_seed), low, high, 4))
 
 
 @pytest.mark.parametrize(("seeds", "missing", "most"), [(3, 0, 0.97), (5, 0.15, 0.995)])

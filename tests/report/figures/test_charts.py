@@ -10,32 +10,32 @@ from tests.report.sweeps import GRID, power_law, stalling, write_sweep
 
 def chart_of(directory):
     study = Study(directory)
-    found = charts(study, read_history(directory), gains(study, "width"), gains(study, "neurons"))
-    return {chart.name: chart for chart in found}
+    wanted = charts(study, read_history(directory), gains(study, "width"), gains(study, "neurons"))
+    return {chart.name: chart for chart in wanted}
 
 
 def test_curves_hold_the_geometric_mean_and_the_range_over_seeds(tmp_path):
-    found = chart_of(write_sweep(tmp_path, lambda run: power_law(run) * 2 ** run["seed"], **GRID))
-    assert list(found) == ["gain", "width", "parameters", "samples", "objective", "learning"]
-    panel = found["samples"].panels[1]
+    by_name = chart_of(write_sweep(tmp_path, lambda run: power_law(run) * 2 ** run["seed"], **GRID))
+    assert list(by_name) == ["gain", "width", "parameters", "samples", "objective", "learning"]
+    panel = by_name["samples"].panels[1]
     assert panel.title == ["width 16"]
     assert [line.kind for line in panel.lines] == ["plain", "averaged"]
     line, n = panel.lines[1], np.array(GRID["samples"])
     np.testing.assert_allclose(
         10 ** np.array(line[1:5]), [n, 1 / (6 * n), 1 / (12 * n), 1 / (3 * n)]
     )
-    by_width, by_neurons = found["gain"].panels[0].lines
+    by_width, by_neurons = by_name["gain"].panels[0].lines
     assert 10**by_width.y == pytest.approx([3] * 3)
     assert 10**by_neurons.y == pytest.approx([1.5] * 2)
 
 
 def test_a_stalled_run_is_marked_and_its_gain_has_a_band_but_no_line(tmp_path):
-    found = chart_of(write_sweep(tmp_path, **GRID, **stalling(width=4, samples=100)))
-    plain, averaged = found["objective"].panels[0].lines
+    by_name = chart_of(write_sweep(tmp_path, **GRID, **stalling(width=4, samples=100)))
+    plain, averaged = by_name["objective"].panels[0].lines
     assert 10**plain.y == pytest.approx([1 / 400, 1 / 800, 1 / 1600])
     assert not plain.crosses.size
     assert 10 ** averaged.crosses.ravel() == pytest.approx([4, 1 / 12], rel=2e-3)
-    gain = found["gain"].panels[0].lines[0]
+    gain = by_name["gain"].panels[0].lines[0]
     assert list(np.isnan(gain.y)) == [True, False, False]
     assert 10 ** np.array([gain.low[0], gain.high[0]]) == pytest.approx([0.03, 3])
 
