@@ -31,6 +31,7 @@ from gequiv.groups.catalogue.families import (
     board,
     cyclic,
     dihedral,
+    direct_product,
     icosahedral,
     klein,
     lattice,
@@ -44,7 +45,7 @@ from gequiv.groups.catalogue.families import (
 from gequiv.groups.catalogue.grids import grid, grid_cells
 from gequiv.groups.catalogue.names import named, named_action
 from gequiv.groups.group import Group as Group
-from gequiv.groups.group import ProductGroup, Subgroup, direct_product
+from gequiv.groups.group import ProductGroup, Subgroup
 from gequiv.groups.group import Rep as Rep
 
 __all__ = [

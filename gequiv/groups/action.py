@@ -1,29 +1,46 @@
 """How a group's elements move features."""
 
-from abc import ABC, abstractmethod
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from gequiv.errors import InputError, whole_number
-from gequiv.groups.enumerating.listing import Listing
-from gequiv.groups.generators import Generators
+from gequiv.groups.declaring import json_form
+from gequiv.groups.generated import GeneratedGroup
+from gequiv.groups.generators import Generators, fingerprint
 
 Features: TypeAlias = Any
 """(..., dim) in NumPy or JAX, which this package does not import. A result stays in the same."""
 
 
-class Action(ABC):
-    """The part of `Rep` that only reads the generators' images, and builds no group."""
+class Action:
+    """The part of `Rep` that only reads its group and the generators' images."""
 
-    def __init__(self, generators: Generators) -> None:
+    def __init__(self, group: GeneratedGroup, generators: Generators) -> None:
+        if not isinstance(generators, Generators):
+            raise InputError(
+                "A representation is built by a method, as in Rep.from_permutations([[1, 0]], "
+                "group=G), Rep.from_matrices(matrices, group=G) or G.regular()."
+            )
+        self._group = group
         self._generators = generators
 
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Action):
+            return False
+        return self._group == other._group and self._generators == other.generators
+
+    def __hash__(self) -> int:
+        return hash((self._group, self._generators))
+
+    def __repr__(self) -> str:
+        return f"Rep(dim={self.dim}, group={self._group!r})"
+
     @property
-    @abstractmethod
-    def _elements(self) -> Listing:
-        """The elements of the group that acts."""
+    def fingerprint(self) -> str:
+        """A digest of the group and the images, the same on every machine and in every release."""
+        return fingerprint(self._group.generators, self._generators)
 
     @property
     def generators(self) -> Generators:
@@ -79,13 +96,13 @@ class Action(ABC):
 
         The identity comes first. This lists the group, and raises `LimitError` if it is too large.
         """
-        return self._elements.matrix_images(self._generators.dense())
+        return self._group.listing.matrix_images(self._generators.dense())
 
     def character(self) -> np.ndarray:
         """The trace of every element's matrix, as an array of shape (order,)."""
         if not self.is_signed_permutation:
             return np.trace(self.matrices(), axis1=1, axis2=2)
-        perms, signs = self._elements.signed_images(self._generators)
+        perms, signs = self._group.listing.signed_images(self._generators)
         return (signs * (perms == np.arange(self.dim))).sum(axis=1).astype(float)
 
     def act(self, x: Features, generator: int) -> Features:
@@ -130,16 +147,53 @@ class Action(ABC):
         """
         x = self._features(x)
         if self.is_signed_permutation:
-            perms, signs = self._elements.signed_images(self._generators)
+            perms, signs = self._group.listing.signed_images(self._generators)
             return _signed(x[..., perms], signs)
         images = _product(x, self.matrices().reshape(-1, self.dim))
-        return images.reshape(*x.shape[:-1], self._elements.order, self.dim)
+        return images.reshape(*x.shape[:-1], self._group.listing.order, self.dim)
+
+    def to_json(self) -> str:
+        """The group's generators and their images, as text that `Rep.from_json` reads.
+
+        Example:
+            >>> import gequiv as gq
+            >>> plane = gq.groups.plane_rotations(5)
+            >>> gq.Rep.from_json(plane.to_json()) == plane
+            True
+        """
+        return json_form.dumps(
+            json_form.RepRecord(self._group.name, self._group.generators, self._generators)
+        )
 
     def _features(self, x: Features) -> Features:
         x = x if hasattr(x, "__array_namespace__") else np.asarray(x)
         if x.shape[-1:] != (self.dim,):
             raise InputError(f"Expected {self.dim} features in the last axis, got {x.shape}.")
         return x
+
+
+def require_same_group(*reps: Action) -> None:
+    for rep in reps:
+        if not isinstance(rep, Action):
+            raise InputError(
+                f"Expected a representation, got {rep!r}. Build one with Rep.from_permutations or "
+                "Rep.from_matrices, or from a group: G.natural(), G.regular(), G.trivial()."
+            )
+        if rep._group != reps[0]._group:
+            raise InputError(
+                f"{reps[0]!r} and {rep!r} belong to different groups. Build the second from the "
+                "first one's group, as in Rep.from_matrices(images, group=first.group)."
+            )
+
+
+def require_real(*reps: Action) -> None:
+    """`require_same_group`, where characters have no meaning."""
+    require_same_group(*reps)
+    if phased := [rep for rep in reps if rep.is_complex]:
+        raise InputError(
+            f"{phased[0]!r} is complex, and this takes real representations. Write a phase a + ib "
+            "as the matrix [[a, -b], [b, a]], which acts on a real and an imaginary part."
+        )
 
 
 def _signed(x: Features, signs: np.ndarray) -> Features:
@@ -158,8 +212,10 @@ def _signed_type(x: Features) -> DTypeLike:
         peak = max(int(x.max()), -int(x.min())) if x.size else 0
     except TypeError:
         peak = 0
-    fitting = (own for own in (min(dtype, widest), widest) if peak <= np.iinfo(own).max)
-    return next(fitting, float)
+    for integer in (min(dtype, widest), widest):
+        if peak <= np.iinfo(integer).max:
+            return integer
+    return float
 
 
 def _product(x: Features, matrix: np.ndarray) -> Features:

@@ -1,37 +1,29 @@
-"""Finite groups and their representations. Each builds the other, so they share this module."""
+"""How groups and representations build each other, which is why they share this module.
+
+What a group knows without a representation is in `generated`. What a representation does without
+building a group is in `action` and `algebra`.
+"""
 
 from __future__ import annotations
 
 import math
-import numbers
-import warnings
 from collections.abc import Sequence
-from functools import cached_property, lru_cache
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from gequiv.errors import InputError, LimitError, whole_number
-from gequiv.groups.action import Action
+from gequiv.groups.action import require_real as require_real
+from gequiv.groups.action import require_same_group as require_same_group
+from gequiv.groups.algebra import RepAlgebra
 from gequiv.groups.declaring import characters, json_form, parsing, relations, rounding
-from gequiv.groups.declaring.elements import closed_span, pick_generators
+from gequiv.groups.declaring.elements import closed_span, pick_generators, picked_images
 from gequiv.groups.enumerating import subgroups
-from gequiv.groups.enumerating.listing import MAX_ORDER, Listing, too_many
-from gequiv.groups.enumerating.order import unlisted_order
-from gequiv.groups.enumerating.search import Span, list_elements
-from gequiv.groups.generators import Generators, Word, fingerprint
-from gequiv.groups.limits import MAX_ENTRIES, spell_count
+from gequiv.groups.generated import GeneratedGroup
+from gequiv.groups.generators import Generators, Word
 from gequiv.groups.orbits import inverses
-from gequiv.groups.rebuilding import refuse_new
-
-MANY_GENERATORS = 16
-SMALL_ORDER = 8192
-"""A group of this size is listed in a moment."""
-
-_listed = lru_cache(maxsize=128)(list_elements)
 
 
-class Group:
+class Group(GeneratedGroup):
     """A finite group, defined as what an ordered list of invertible matrices generates.
 
     Use a group to build the representations that layers take, such as `G.natural()`, `G.regular()`
@@ -54,124 +46,8 @@ class Group:
         (8, 8, [1, 2, 2, 2, 4, 4, 4, 8])
     """
 
-    def __init__(
-        self, generators: Generators, *, order: int | None = None, name: str | None = None
-    ) -> None:
-        if not isinstance(generators, Generators):
-            raise InputError(
-                "A group is built with its action, as in Rep.from_permutations([[1, 0]]).group, or "
-                "taken from the catalogue, as in gequiv.groups.cyclic(4)."
-            )
-        self._generators = generators
-        self._order = order
-        self._name = name
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Group) and self._generators == other.generators
-
-    def __hash__(self) -> int:
-        return hash(self._generators)
-
-    def __repr__(self) -> str:
-        described = f"{self.num_generators} generator(s) on {self._generators.dim} coordinates"
-        return f"Group({self._name or described})"
-
     def __mul__(self, other: Group) -> ProductGroup:
         return ProductGroup([self, other]) if isinstance(other, Group) else NotImplemented
-
-    @property
-    def name(self) -> str | None:
-        """The group's name in the catalogue, such as "D4", or None if it is not from there."""
-        return self._name
-
-    @property
-    def generators(self) -> Generators:
-        """The matrices that define the group, in the package's sparse form.
-
-        For a NumPy array, use `G.natural().generator_matrices()`.
-        """
-        return self._generators
-
-    @property
-    def num_generators(self) -> int:
-        """The number of generators. A representation gives one image for each, in order."""
-        return len(self._generators)
-
-    @property
-    def listing(self) -> Listing:
-        """The numbered elements, as the Cayley graph that the package computes with.
-
-        For NumPy arrays, use `G.multiplication_table()` or `G.natural().matrices()`.
-
-        Raises:
-            LimitError: If there are too many elements to list.
-        """
-        return self._span().widened.listing
-
-    def _span(self) -> Span:
-        if self._order is not None and self._order > MAX_ORDER:
-            raise too_many(MAX_ORDER, self._order)
-        return _listed(self._generators)
-
-    def _span_within(self, limit: int) -> Span | None:
-        """The elements, if there are at most `limit`. No more than that are listed."""
-        if self._order is not None and self._order > limit:
-            return None
-        try:
-            return self._span() if limit >= MAX_ORDER else _listed(self._generators, limit)
-        except LimitError:
-            return None
-
-    @cached_property
-    def is_listable(self) -> bool:
-        """Whether the elements can be listed, as averaging and the regular representation need."""
-        span = self._span_within(MAX_ORDER)
-        return span is not None and span.listing.order * self.num_generators <= MAX_ENTRIES
-
-    def has_at_most(self, elements: int) -> bool:
-        """Whether the order is at most `elements`, found without listing any more than that.
-
-        A group that is too large to list, and whose order is not yet known, gives False.
-        """
-        if self._order is not None:
-            return self._order <= elements
-        return self._span_within(elements) is not None
-
-    @cached_property
-    def essential_generators(self) -> tuple[int, ...]:
-        """The numbers of some generators that suffice to generate the group, as a tuple.
-
-        It leaves out redundant ones only where there are many and that is quick to see.
-        """
-        count = self.num_generators
-        span = self._span_within(max(SMALL_ORDER, count)) if count > MANY_GENERATORS else None
-        return tuple(range(count) if span is None else span.letters)
-
-    @property
-    def order(self) -> int:
-        """The number of elements. It is computed on first use, never on construction.
-
-        Raises:
-            LimitError: If the group is too large to list, and a few seconds prove no order.
-        """
-        if self._order is None:
-            if not self._generators.is_signed_permutation:
-                self._order = self._span().listing.order
-            elif span := self._span_within(max(SMALL_ORDER, self.num_generators)):
-                self._order = span.listing.order
-            else:
-                self._order = unlisted_order(self._generators)
-        return self._order
-
-    def multiplication_table(self) -> np.ndarray:
-        """The (order, order) table whose entry [g, h] is the number of the product gh.
-
-        In that product, h acts first.
-
-        Raises:
-            LimitError: If the group has more than 5,040 elements.
-        """
-        return self.listing.table.astype(np.int64)
 
     def natural(self) -> Rep:
         """The representation that defines the group, in which each generator acts as itself."""
@@ -210,29 +86,8 @@ class Group:
         if signs is not None:
             return _declared(parsing.parse_signs(signs), self, None, check)
         determinant = self.natural().determinant()
-        if mirrors := [s for s in self._typed_involutions() if determinant.generators.signs[s] > 0]:
-            refuse_new(
-                f"Generator {mirrors[0]} has order 2, as a mirror does, but its determinant is 1, "
-                "so G.sign() would not change sign under it. Call G.sign(signs), with 1 or -1 for "
-                "each generator, or G.natural().determinant() if you mean the determinant."
-            )
-        elif determinant.is_trivial:
-            advice = characters.sign_advice(self._span_within(SMALL_ORDER))
-            warnings.warn(
-                "G.sign() is the trivial representation here, since every generator has "
-                f"determinant 1. {advice} For an invariant feature, use G.trivial().",
-                stacklevel=2,
-            )
+        characters.check_default_sign(self, determinant.generators, self._is_from_catalogue())
         return determinant
-
-    def _typed_involutions(self) -> list[int]:
-        """The generators of order 2, unless the catalogue chose them."""
-        if self._name is not None:
-            return []
-        squares = self._generators.evaluate([(s, s) for s in range(self.num_generators)])
-        one = Generators.identity(1, self._generators.dim).matrices[0]
-        moving = np.flatnonzero(~self._generators.are_identities()).tolist()
-        return [s for s in moving if abs(squares.matrices[s] - one).max() < 1e-9]
 
     def character(self, values: ArrayLike, *, check: bool = True) -> Rep:
         """The representation on one complex feature, which each generator multiplies by a phase.
@@ -306,9 +161,7 @@ class Group:
         """
         if isinstance(subgroup, Subgroup) and subgroup.parent == self and subgroup._orbit:
             return Rep(self, subgroup._orbit)
-        listing = self.listing
-        spanning = [subgroups.element_number(listing, word) for word in self._words_of(subgroup)]
-        return Rep(self, subgroups.coset_action(listing, spanning))
+        return Rep(self, subgroups.coset_action(self.listing, self._words_of(subgroup)))
 
     def subgroup(self, words: Sequence[Sequence[int]]) -> Subgroup:
         """The subgroup that some products of the generators generate.
@@ -326,7 +179,7 @@ class Group:
             >>> G.subgroup([[0, 0]]).order, G.subgroup([[0, 0], [1]]).order
             (2, 4)
         """
-        return Subgroup(self, subgroups.checked_words(words, self.num_generators))
+        return Subgroup(self, parsing.parse_words(words, self.num_generators))
 
     def subgroups(self) -> list[Subgroup]:
         """A list of one `Subgroup` from each conjugacy class, smallest first.
@@ -339,14 +192,6 @@ class Group:
             for spanning, order in subgroups.conjugacy_classes(self.listing)
         ]
 
-    def _lists_stabilizers(self) -> bool:
-        """Whether stabilisers are found by listing. That decides their generators: a format."""
-        if not self.is_listable:
-            return False
-        count, dim = self.num_generators, self._generators.dim
-        entries = dim if self._generators.is_signed_permutation else dim**2
-        return count > MANY_GENERATORS or self.order * count * entries <= MAX_ENTRIES
-
     def _words_of(self, subgroup: Group) -> Sequence[Word]:
         """A subgroup's generators, each as a product of this group's."""
         if isinstance(subgroup, Subgroup) and subgroup.parent == self:
@@ -354,17 +199,19 @@ class Group:
         if subgroup == self:
             return [(letter,) for letter in range(self.num_generators)]
         if isinstance(subgroup, Group) and subgroup.generators.dim == self._generators.dim:
-            probe = np.sqrt(np.arange(2.0, self._generators.dim + 2))
-            images = self.natural().orbit(probe)
-            wanted = [matrix @ probe for matrix in subgroup.generators.matrices]
-            gaps = np.array([np.abs(images - image).max(axis=1) for image in wanted])
-            words = [self.listing.word(element) for element in gaps.argmin(axis=1)]
-            if self._generators.evaluate(words) == subgroup.generators:
+            words = subgroups.words_for(subgroup.generators, self._generators, self.listing)
+            if words is not None:
                 return words
         raise InputError(
             f"{subgroup!r} is not a subgroup of {self!r}. Take one from G.subgroups(), "
             "G.subgroup(words) or rep.stabilizer(i)."
         )
+
+    def _is_from_catalogue(self) -> bool:
+        return self._name is not None
+
+    def _checked_images(self, images: Generators, check: bool) -> Generators:
+        return relations.generator_images(images, self, check)
 
 
 class Subgroup(Group):
@@ -401,8 +248,8 @@ class Subgroup(Group):
         self._orbit = orbit
         super().__init__(parent.generators.evaluate(self.words), order=order)
 
-    def _typed_involutions(self) -> list[int]:
-        return [] if self.parent.name else super()._typed_involutions()
+    def _is_from_catalogue(self) -> bool:
+        return bool(self.parent.name)
 
 
 class ProductGroup(Group):
@@ -488,38 +335,13 @@ class _ListedGroup(Group):
         self.picked = pick_generators(elements, self.span)
         super().__init__(elements.take(self.picked), order=self.span.listing.order)
 
-    def represented_by(self, images: Generators) -> Rep:
-        if len(images) != len(self.span.numbers):
-            raise InputError(
-                f"The group was listed as {len(self.span.numbers):,} elements, but {len(images):,} "
-                "image(s) were given. Give one for each, in the same order."
-            )
-        return Rep(self, relations.checked_images(images, lambda: self.span).take(self.picked))
+    def _checked_images(self, images: Generators, check: bool) -> Generators:
+        if len(images) == len(self.span.numbers):
+            return picked_images(images, self.span, self.picked)
+        return super()._checked_images(images, check)
 
 
-def direct_product(*factors: Group) -> ProductGroup:
-    """The direct product of any number of groups.
-
-    Use it for symmetries that act independently. For two groups, it is the same as `G * H`.
-
-    Args:
-        *factors: One or more groups.
-
-    Returns:
-        A `ProductGroup`, whose generators are those of the factors, in order.
-
-    Example:
-        >>> import gequiv as gq
-        >>> G = gq.groups.direct_product(*[gq.groups.cyclic(n) for n in (2, 3, 4)])
-        >>> G, G.order, G.natural().dim
-        (Group(C2 x C3 x C4), 24, 9)
-    """
-    if not factors or not all(isinstance(factor, Group) for factor in factors):
-        raise InputError("direct_product takes one or more groups, as in direct_product(G, H).")
-    return ProductGroup(factors)
-
-
-class Rep(Action):
+class Rep(RepAlgebra):
     """A representation: how each generator of a finite group acts on a vector of features.
 
     Layers take one representation for their inputs and one for their outputs. Do not call this
@@ -544,16 +366,12 @@ class Rep(Action):
         11
     """
 
-    __array_ufunc__ = None  # so that `numpy.int64(8) * rep` reaches __rmul__
+    _group: Group
 
-    def __init__(self, group: Group, generators: Generators) -> None:
-        if not isinstance(generators, Generators):
-            raise InputError(
-                "A representation is built by a method, as in Rep.from_permutations([[1, 0]], "
-                "group=G), Rep.from_matrices(matrices, group=G) or G.regular()."
-            )
-        super().__init__(generators)
-        self._group = group
+    @property
+    def group(self) -> Group:
+        """The `Group` that acts. Pass it as `group=` to declare another representation of it."""
+        return self._group
 
     @classmethod
     def from_permutations(
@@ -596,13 +414,8 @@ class Rep(Action):
             5
         """
         images = parsing.parse_permutations(perms, signs)
-        if group is None and order != 1 and images.dim > 1 and images.are_identities().all():
-            points = "0, 1, ..." if images.dim > 8 else str(list(range(images.dim)))[1:-1]
-            refuse_new(
-                "Every generator is the identity, so the group is trivial: a permutation lists "
-                f"where each feature comes from. For a cycle, use Rep.from_cycles([[({points})]], "
-                f"dim={images.dim}). If you mean the trivial group, pass order=1."
-            )
+        if group is None and order != 1:
+            parsing.refuse_identities(images)
         return _declared(images, group, order, check)
 
     @classmethod
@@ -733,7 +546,7 @@ class Rep(Action):
                 "image is whose. Give its generators' images to from_permutations or from_matrices."
             )
         images = given if isinstance(given, Generators) else Generators.from_dense(given)
-        return group.represented_by(images)
+        return Rep(group, picked_images(images, group.span, group.picked))
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Rep:
@@ -758,142 +571,6 @@ class Rep(Action):
         """
         name, generators, images = json_form.loads(text)
         return Rep(Group(generators, name=name), images)
-
-    def to_json(self) -> str:
-        """The group's generators and their images, as text that `Rep.from_json` reads.
-
-        Example:
-            >>> import gequiv as gq
-            >>> plane = gq.groups.plane_rotations(5)
-            >>> gq.Rep.from_json(plane.to_json()) == plane
-            True
-        """
-        return json_form.dumps(
-            json_form.RepRecord(self._group.name, self._group.generators, self._generators)
-        )
-
-    @property
-    def group(self) -> Group:
-        """The `Group` that acts. Pass it as `group=` to declare another representation of it."""
-        return self._group
-
-    @property
-    def _elements(self) -> Listing:
-        return self._group.listing
-
-    @property
-    def fingerprint(self) -> str:
-        """A digest of the group and the images, the same on every machine and in every release."""
-        return fingerprint(self._group.generators, self._generators)
-
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Rep):
-            return False
-        return self._group == other._group and self._generators == other.generators
-
-    def __hash__(self) -> int:
-        return hash((self._group, self._generators))
-
-    def __repr__(self) -> str:
-        return f"Rep(dim={self.dim}, group={self._group!r})"
-
-    def __add__(self, other: Rep) -> Rep:
-        if not isinstance(other, Rep):
-            return NotImplemented
-        require_same_group(self, other)
-        return Rep(self._group, Generators.direct_sum([self._generators, other.generators]))
-
-    def __radd__(self, other: int) -> Rep:
-        return self if other == 0 else NotImplemented  # the start of `sum`
-
-    def __mul__(self, copies: int) -> Rep:
-        if not isinstance(copies, numbers.Number):
-            return NotImplemented
-        return Rep(
-            self._group, self._generators.copies(whole_number("The number of copies", copies))
-        )
-
-    __rmul__ = __mul__
-
-    def tensor(self, other: Rep) -> Rep:
-        """The tensor product, which acts on all pairs of a feature from each representation.
-
-        Args:
-            other: A representation of the same group.
-
-        Returns:
-            A representation on `dim * other.dim` features, in which feature `i * other.dim + j` is
-            the pair (i, j).
-
-        Example:
-            >>> import gequiv as gq
-            >>> nodes = gq.groups.symmetric(3).natural()
-            >>> [orbit.tolist() for orbit in nodes.tensor(nodes).orbits()]
-            [[0, 4, 8], [1, 2, 3, 5, 6, 7]]
-        """
-        require_same_group(self, other)
-        return Rep(self._group, self._generators.tensor(other.generators))
-
-    def dual(self) -> Rep:
-        """The representation by the inverse transposes, which is how gradients transform.
-
-        A real orthogonal representation is its own dual.
-        """
-        return Rep(self._group, self._generators.dual())
-
-    def determinant(self) -> Rep:
-        """The representation on one feature that each element multiplies by its determinant.
-
-        For a permutation, that is its parity.
-        """
-        return Rep(self._group, Generators(self._generators.determinants().reshape(-1, 1, 1)))
-
-    def unsigned(self) -> Rep:
-        """The same moves without signs or phases, which is how variances, gains and limits move.
-
-        Returns:
-            A representation on the same features.
-
-        Raises:
-            InputError: If the group mixes features, since their sizes then follow no linear rule.
-
-        Example:
-            >>> import gequiv as gq
-            >>> hips = gq.Rep.from_permutations([[1, 0]], signs=[[-1, -1]])
-            >>> hips.unsigned().act([1, 2], generator=0).tolist()
-            [2, 1]
-        """
-        if self.is_signed_permutation:
-            return Rep(self._group, Generators.from_permutations(self._generators.perms))
-        if not self._generators.is_monomial:
-            raise InputError(
-                f"{self!r} mixes features instead of permuting them, so it has no unsigned form. "
-                "Give each of its orbits one invariant size: G.trivial(len(rep.orbits()))."
-            )
-        return Rep(self._group, Generators(map(abs, self._generators.matrices)))
-
-    def select(self, features: slice | ArrayLike) -> Rep:
-        """The action on `x[..., features]`, such as the part of a state that a policy sees.
-
-        Args:
-            features: A slice, a list of distinct positions, or a (dim,) boolean mask. They must
-                make up whole orbits.
-
-        Returns:
-            A representation on those features, in the order given.
-
-        Raises:
-            InputError: If the group moves one of them to a feature that is left out.
-
-        Example:
-            >>> import gequiv as gq
-            >>> state = gq.Rep.from_permutations([[0, 2, 1]], signs=[[-1, 1, 1]])
-            >>> state.select(slice(1, None)).act([5, 6], generator=0).tolist()
-            [6, 5]
-        """
-        return Rep(
-            self._group, self._generators.on(parsing.parse_selection(features, self._generators))
-        )
 
     def restrict(self, subgroup: Group) -> Rep:
         """The same features, as a representation of a subgroup.
@@ -933,55 +610,17 @@ class Rep(Action):
             (2, 8)
         """
         orbit = subgroups.orbit_action(self._generators, position)
-        if not self._group._lists_stabilizers():
-            words = subgroups.stabilizer_words(orbit, self._group.generators, 0)
-            return Subgroup(self._group, words, orbit=orbit)
-        words, order = subgroups.listed_stabilizer(self._group.listing, orbit)
+        words, order = self._group._stabilizer(orbit)
         return Subgroup(self._group, words, order=order, orbit=orbit)
-
-
-def require_same_group(*reps: Rep) -> None:
-    for rep in reps:
-        if not isinstance(rep, Rep):
-            raise InputError(
-                f"Expected a representation, got {rep!r}. Build one with Rep.from_permutations or "
-                "Rep.from_matrices, or from a group: G.natural(), G.regular(), G.trivial()."
-            )
-        if rep.group != reps[0].group:
-            raise InputError(
-                f"{reps[0]!r} and {rep!r} belong to different groups. Build the second from the "
-                "first one's group, as in Rep.from_matrices(images, group=first.group)."
-            )
-
-
-def require_real(*reps: Rep) -> None:
-    """`require_same_group`, where characters have no meaning."""
-    require_same_group(*reps)
-    if phased := [rep for rep in reps if rep.is_complex]:
-        raise InputError(
-            f"{phased[0]!r} is complex, and this takes real representations. Write a phase a + ib "
-            "as the matrix [[a, -b], [b, a]], which acts on a real and an imaginary part."
-        )
 
 
 def _declared(images: Generators, group: Group | None, order: int | None, check: bool) -> Rep:
     if group is None:
         group = Group(images)
-    elif not isinstance(group, Group):
+    elif isinstance(group, Group):
+        images = group._checked_images(images, check)
+    else:
         raise InputError(f"group= takes a Group, such as rep.group; got {group!r}.")
-    elif isinstance(group, _ListedGroup) and len(images) == len(group.span.numbers):
-        images = group.represented_by(images).generators
-    elif len(images) != group.num_generators:
-        raise InputError(
-            f"The group has {group.num_generators} generator(s), but {len(images)} image(s) were "
-            "given. Give one for each generator, in order."
-        )
-    elif check and images != group.generators:
-        images = relations.checked_images(images, group._span)
-    if check and order is not None and group.order != whole_number("order", order):
-        raise InputError(
-            f"The group has order {spell_count(group.order)}, not {spell_count(order)}. Check the "
-            "generators, above all their signs (a swap that negates one side only has order 4), "
-            "or correct `order`."
-        )
+    if check and order is not None:
+        relations.require_order(group, order)
     return Rep(group, images)

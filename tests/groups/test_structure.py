@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import gequiv as gq
-from gequiv.groups import group as group_module
+from gequiv.groups import generated
 from gequiv.groups.bases.pairs import OrbitBasis
 from gequiv.groups.blocks import split_blocks
 from gequiv.groups.structure.translations import cells, translations
@@ -136,8 +136,8 @@ def test_random_groups_get_their_true_orbits(seed):
 
 
 def test_recognition_neither_lists_a_group_nor_finds_its_order(monkeypatch):
-    monkeypatch.setattr(group_module, "_listed", None)
-    monkeypatch.setattr(group_module, "unlisted_order", None)
+    monkeypatch.setattr(generated, "_listed", None)
+    monkeypatch.setattr(generated, "unlisted_order", None)
     rep = gq.Rep.from_cycles([[(0, 1)], [range(7001)]])
     assert gq.intertwiner_dim(rep, rep) == 2
     ring = gq.Rep.from_cycles([[range(7001)]])

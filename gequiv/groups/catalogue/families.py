@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from gequiv.errors import InputError, suggest, whole_number
 from gequiv.groups.enumerating.order import factorial
 from gequiv.groups.generators import Generators
-from gequiv.groups.group import Group, Rep
+from gequiv.groups.group import Group, ProductGroup, Rep
 from gequiv.groups.limits import require_size
 
 
@@ -361,3 +361,25 @@ def lattice(shape: Sequence[int], *, point_group: bool = False, kind: str = "squ
         order *= math.prod(math.factorial(count) for count in Counter(sizes).values())
     prefix = {"square": "lattice", "triangular": "triangular"}[kind] if point_group else "torus"
     return _permuting(prefix + "x".join(map(str, sizes)), order, [move.ravel() for move in moves])
+
+
+def direct_product(*factors: Group) -> ProductGroup:
+    """The direct product of any number of groups.
+
+    Use it for symmetries that act independently. For two groups, it is the same as `G * H`.
+
+    Args:
+        *factors: One or more groups.
+
+    Returns:
+        A `ProductGroup`, whose generators are those of the factors, in order.
+
+    Example:
+        >>> import gequiv as gq
+        >>> G = gq.groups.direct_product(*[gq.groups.cyclic(n) for n in (2, 3, 4)])
+        >>> G, G.order, G.natural().dim
+        (Group(C2 x C3 x C4), 24, 9)
+    """
+    if not factors or not all(isinstance(factor, Group) for factor in factors):
+        raise InputError("direct_product takes one or more groups, as in direct_product(G, H).")
+    return ProductGroup(factors)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from gequiv.errors import InputError, LimitError
 from gequiv.groups.catalogue import families
 from gequiv.groups.generators import Generators
-from gequiv.groups.group import Group, Rep, direct_product
+from gequiv.groups.group import Group, ProductGroup, Rep
 
 MAX_NAMED_DEGREE = 1_000_000
 
@@ -58,7 +58,7 @@ def named(name: str) -> Group:
     """
     parts = re.split(r"x(?=[a-z])", str(name).lower().replace(" ", ""))
     factors = [_factor(part, name) for part in parts]
-    return factors[0] if len(factors) == 1 else direct_product(*factors)
+    return factors[0] if len(factors) == 1 else ProductGroup(factors)
 
 
 def _factor(part: str, name: str) -> Group:
@@ -114,7 +114,7 @@ def named_action(name: str, dim: int) -> Rep:
         if group == families.klein():
             return Rep(group, Generators.from_permutations([[0, 1]] * 2, [[-1, -1], [1, -1]]))
         return families.plane_rotations(int(match[2]), reflections=match[1] == "d")
-    if dim % natural.dim == 0 and not hasattr(group, "factors"):
+    if dim % natural.dim == 0 and not isinstance(group, ProductGroup):
         copies = dim // natural.dim
         return natural.tensor(group.trivial(copies)) if natural.is_permutation else copies * natural
     raise InputError(

@@ -1,18 +1,50 @@
 """Representations on one feature. A complex value is checked as a turn of the plane."""
 
+import warnings
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from gequiv.errors import InputError
 from gequiv.groups.enumerating.search import Span
+from gequiv.groups.generated import SMALL_ORDER, GeneratedGroup
 from gequiv.groups.generators import Generators
+from gequiv.groups.rebuilding import refuse_new
 
 ROUNDING = 2e-3
 """By how much the modulus of a typed value, such as -0.5 + 0.866j, may miss 1."""
 MAX_SPELLED_SIGNS = 64
 
 
-def sign_advice(span: Span | None) -> str:
+def check_default_sign(
+    group: GeneratedGroup, determinants: Generators, is_from_catalogue: bool
+) -> None:
+    """Refuse a determinant that misses a user's mirror, and warn of one that never changes sign."""
+    involutions = [] if is_from_catalogue else _involutions(group.generators)
+    if mirrors := [s for s in involutions if determinants.signs[s] > 0]:
+        refuse_new(
+            f"Generator {mirrors[0]} has order 2, as a mirror does, but its determinant is 1, "
+            "so G.sign() would not change sign under it. Call G.sign(signs), with 1 or -1 for "
+            "each generator, or G.natural().determinant() if you mean the determinant."
+        )
+    elif determinants.are_identities().all():
+        advice = _sign_advice(group._span_within(SMALL_ORDER))
+        warnings.warn(
+            "G.sign() is the trivial representation here, since every generator has "
+            f"determinant 1. {advice} For an invariant feature, use G.trivial().",
+            stacklevel=3,
+        )
+
+
+def _involutions(generators: Generators) -> list[int]:
+    """The generators of order 2."""
+    squares = generators.evaluate([(s, s) for s in range(len(generators))])
+    identity = Generators.identity(1, generators.dim).matrices[0]
+    moving = np.flatnonzero(~generators.are_identities()).tolist()
+    return [s for s in moving if abs(squares.matrices[s] - identity).max() < 1e-9]
+
+
+def _sign_advice(span: Span | None) -> str:
     """How to get a feature that changes sign. `span` holds the group's elements, if it is small."""
     if span is not None:
         signs = span.listing.sign_changes()[span.numbers].tolist()

@@ -3,6 +3,7 @@
 import numpy as np
 
 from gequiv.errors import InputError, LimitError
+from gequiv.groups.declaring.relations import checked_images
 from gequiv.groups.enumerating.search import Span, elements_of, list_elements
 from gequiv.groups.generators import Generators
 from gequiv.groups.orbits import orbit_labels
@@ -52,3 +53,13 @@ def pick_generators(elements: Generators, span: Span) -> list[int]:
         moves.append(products[best])
         inside = reached[best]
     return picked or [0]
+
+
+def picked_images(images: Generators, span: Span, picked: list[int]) -> Generators:
+    """The picked generators' images, from checked ones for the whole list."""
+    if len(images) != len(span.numbers):
+        raise InputError(
+            f"The group was listed as {len(span.numbers):,} elements, but {len(images):,} "
+            "image(s) were given. Give one for each, in the same order."
+        )
+    return checked_images(images, lambda: span).take(picked)

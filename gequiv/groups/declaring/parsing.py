@@ -1,4 +1,4 @@
-"""Read permutations, cycles and matrices in the forms that people bring them."""
+"""Read permutations, cycles, matrices and words in the forms that people bring them."""
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence, Set, Sized, ValuesView
@@ -10,8 +10,9 @@ from scipy import sparse
 
 from gequiv.errors import InputError, LimitError, whole_number
 from gequiv.groups.enumerating.listing import MAX_ORDER
-from gequiv.groups.generators import Generators, check_permutation
+from gequiv.groups.generators import Generators, Word, check_permutation
 from gequiv.groups.limits import require_size
+from gequiv.groups.rebuilding import refuse_new
 
 MAX_ENTRY = 1e5
 
@@ -59,12 +60,37 @@ def parse_permutations(perms: Permutations, signs: ArrayLike | None) -> Generato
     return Generators.from_permutations(columns, signs)
 
 
+def refuse_identities(images: Generators) -> None:
+    """Permutations that move nothing were most likely meant as cycles."""
+    if images.dim > 1 and images.are_identities().all():
+        points = "0, 1, ..." if images.dim > 8 else ", ".join(map(str, range(images.dim)))
+        refuse_new(
+            "Every generator is the identity, so the group is trivial: a permutation lists "
+            f"where each feature comes from. For a cycle, use Rep.from_cycles([[({points})]], "
+            f"dim={images.dim}). If you mean the trivial group, pass order=1."
+        )
+
+
 def parse_signs(signs: ArrayLike) -> Generators:
     """One feature, and a sign for each generator."""
     column = _real_array(signs, "signs", "[1, -1]").reshape(-1, 1)
     if not column.size or (np.abs(column) != 1).any():
         raise InputError("Signs must be 1 or -1, one for each generator, as in [1, -1].")
     return Generators.from_permutations(np.zeros(column.shape), column)
+
+
+def parse_words(words: Sequence[Sequence[int]], num_generators: int) -> list[Word]:
+    """A user's products of a group's generators."""
+    try:
+        spelled = [tuple(whole_number("A letter", s, 0) for s in word) for word in words]
+    except TypeError:
+        raise InputError("Give a list of words, each a list of generator numbers.") from None
+    if any(letter >= num_generators for word in spelled for letter in word):
+        raise InputError(
+            f"The words {words} name a generator that the group lacks. Its generators are "
+            f"numbered 0 to {num_generators - 1}."
+        )
+    return spelled
 
 
 def parse_selection(features: slice | ArrayLike, action: Generators) -> np.ndarray:

@@ -5,10 +5,33 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gequiv.errors import InputError, LimitError
+from gequiv.errors import InputError, LimitError, whole_number
 from gequiv.groups.declaring import rounding
 from gequiv.groups.enumerating.search import Span
+from gequiv.groups.generated import GeneratedGroup
 from gequiv.groups.generators import Generators, Word
+from gequiv.groups.limits import spell_count
+
+
+def require_order(group: GeneratedGroup, order: int) -> None:
+    if group.order != whole_number("order", order):
+        raise InputError(
+            f"The group has order {spell_count(group.order)}, not {spell_count(order)}. Check the "
+            "generators, above all their signs (a swap that negates one side only has order 4), "
+            "or correct `order`."
+        )
+
+
+def generator_images(images: Generators, group: GeneratedGroup, check: bool) -> Generators:
+    """A user's image for each generator. Without `check`, they are only counted."""
+    if len(images) != group.num_generators:
+        raise InputError(
+            f"The group has {group.num_generators} generator(s), but {len(images)} image(s) were "
+            "given. Give one for each generator, in order."
+        )
+    if check and images != group.generators:
+        return checked_images(images, group._span)
+    return images
 
 
 def checked_images(images: Generators, elements: Callable[[], Span]) -> Generators:

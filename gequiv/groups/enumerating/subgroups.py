@@ -22,21 +22,20 @@ Runs = list[tuple[int, int]]
 """A word as (generator, power) pairs."""
 
 
-def checked_words(words: Sequence[Sequence[int]], num_generators: int) -> list[Word]:
-    """A user's products of a group's generators."""
-    try:
-        spelled = [tuple(whole_number("A letter", s, 0) for s in word) for word in words]
-    except TypeError:
-        raise InputError("Give a list of words, each a list of generator numbers.") from None
-    if any(letter >= num_generators for word in spelled for letter in word):
-        raise InputError(
-            f"The words {words} name a generator that the group lacks. Its generators are "
-            f"numbered 0 to {num_generators - 1}."
-        )
-    return spelled
+def words_for(elements: Generators, generators: Generators, listing: Listing) -> list[Word] | None:
+    """Some matrices as products of a listed group's `generators`, if all of them are in it."""
+    probe = np.sqrt(np.arange(2.0, generators.dim + 2))
+    if generators.is_signed_permutation:
+        perms, signs = listing.signed_images(generators)
+        images = probe[perms] * signs
+    else:
+        images = listing.matrix_images(generators.dense()) @ probe
+    gaps = [np.abs(images - matrix @ probe).max(axis=1) for matrix in elements.matrices]
+    words = [listing.word(int(gap.argmin())) for gap in gaps]
+    return words if generators.evaluate(words) == elements else None
 
 
-def element_number(listing: Listing, word: Word) -> int:
+def _element_number(listing: Listing, word: Word) -> int:
     """The number of the element that a product of generators is."""
     element = 0
     for letter in reversed(word):
@@ -60,25 +59,25 @@ def orbit_action(action: Generators, position: int) -> Generators:
 def listed_stabilizer(listing: Listing, orbit: Generators) -> tuple[list[Word], int]:
     """Generators and order of the subgroup that fixes an orbit's first point."""
     members = np.flatnonzero(listing.signed_images(orbit)[0][:, 0] == 0)
-    return [listing.word(element) for element in spanning_set(listing, members)], len(members)
+    return [listing.word(element) for element in _spanning_set(listing, members)], len(members)
 
 
-def coset_action(listing: Listing, spanning: Sequence[int]) -> Generators:
-    """The action on the cosets gH of the subgroup H that the elements `spanning` generate."""
-    labels = orbit_labels(np.array([listing.times(element) for element in spanning]))
+def coset_action(listing: Listing, words: Sequence[Word]) -> Generators:
+    """The action on the cosets gH of the subgroup H that `words` generate."""
+    labels = orbit_labels(listing.times(_element_number(listing, word)) for word in words)
     _, members = np.unique(labels, return_index=True)
     moves = labels[listing.left[:, members]]
     action = Generators.from_permutations(inverses(moves))
     return action.on(np.array(list(walk(moves, 0))))
 
 
-def stabilizer_words(action: Generators, defining: Generators, point: int) -> list[Word]:
-    """Schreier's generators of the subgroup that fixes a coordinate. No element is listed."""
-    moves = inverses(action.perms)
+def stabilizer_words(orbit: Generators, defining: Generators) -> list[Word]:
+    """Schreier's generators of the subgroup that fixes an orbit's first point, with no listing."""
+    moves = inverses(orbit.perms)
     periods = [_period(defining.take([letter])) for letter in range(len(defining))]
-    there: dict[int, Runs] = {point: []}
-    back: dict[int, Runs] = {point: []}
-    for reached, (letter, previous) in list(walk(moves, point).items())[1:]:
+    there: dict[int, Runs] = {0: []}
+    back: dict[int, Runs] = {0: []}
+    for reached, (letter, previous) in list(walk(moves, 0).items())[1:]:
         there[reached] = _reduced([(letter, 1), *there[previous]], periods)
         back[reached] = _reduced([*back[previous], (letter, -1)], periods)
         _limit_letters(len(there) * len(moves) * len(there[reached]))
@@ -120,7 +119,7 @@ def _reduced(word: Runs, periods: Sequence[int]) -> Runs:
     return runs
 
 
-def spanning_set(listing: Listing, members: np.ndarray) -> list[int]:
+def _spanning_set(listing: Listing, members: np.ndarray) -> list[int]:
     """A few of a subgroup's `members` that generate it."""
     spanning: list[int] = []
     moves: list[np.ndarray] = []
