@@ -35,21 +35,22 @@ def split_blocks(generators: Generators) -> tuple[Block, ...]:
     """
     moves, flips, simple = _moves(generators)
     local = np.empty(generators.dim, np.int32)
-    found: dict[object, list[np.ndarray]] = {}
+    copies: dict[object, list[np.ndarray]] = {}
     walks: dict[bytes, np.ndarray] = {}  # copies of an orbit are walked alike
     for part in generators.components():
         key: object
         if simple[part].all():
             local[part] = np.arange(len(part))
-            if (own := local[moves.take(part, 1)]).tobytes() not in walks:
-                walks[own.tobytes()] = np.array(list(walk(own, 0)))
-            part = part[walks[own.tobytes()]]
+            local_moves = local[moves.take(part, 1)]
+            if local_moves.tobytes() not in walks:
+                walks[local_moves.tobytes()] = np.array(list(walk(local_moves, 0)))
+            part = part[walks[local_moves.tobytes()]]
             local[part] = np.arange(len(part))
             key = local[moves.take(part, 1)].tobytes(), flips.take(part, 1).tobytes()
         else:
             key = generators.on(part)
-        found.setdefault(key, []).append(part)
-    return tuple(Block(generators.on(parts[0]), np.array(parts)) for parts in found.values())
+        copies.setdefault(key, []).append(part)
+    return tuple(Block(generators.on(parts[0]), np.array(parts)) for parts in copies.values())
 
 
 def _moves(generators: Generators) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

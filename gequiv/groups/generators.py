@@ -31,7 +31,8 @@ class Generators:
     def __init__(self, matrices: Iterable[Matrix]) -> None:
         self._matrices = tuple(_canonical(matrix) for matrix in matrices)
         self.is_complex = any(map(np.iscomplexobj, self._matrices))
-        self._count, self.dim = len(self._matrices), int(self._matrices[0].shape[0])
+        self._count = len(self._matrices)
+        self.dim = int(self._matrices[0].shape[0])
 
     @staticmethod
     def from_permutations(perms: ArrayLike, signs: ArrayLike | None = None) -> Generators:
@@ -233,7 +234,8 @@ class Generators:
         """
         if self.is_signed_permutation or self.is_orthogonal:
             return None
-        matrices, units = self.dense(), np.ones(self.dim)
+        matrices = self.dense()
+        units = np.ones(self.dim)
         weights = np.square(np.abs(matrices)).sum(axis=0)
         for _ in range(200):
             scaled = weights * (units / units[:, None]) ** 2
@@ -301,7 +303,9 @@ def _compose(perms: np.ndarray, word: Word) -> np.ndarray:
     for letter, run in itertools.groupby(word):
         power = perms[letter]
         for bit in f"{len(list(run)):b}"[::-1]:
-            product, power = power[product] if bit == "1" else product, power[power]
+            if bit == "1":
+                product = power[product]
+            power = power[power]
     return product
 
 

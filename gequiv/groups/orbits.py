@@ -1,5 +1,6 @@
 """Orbits of points, and of pairs of points, under permutations."""
 
+import math
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -32,9 +33,14 @@ def orbit_labels(moves: Iterable[np.ndarray]) -> np.ndarray:
     return np.argsort(np.argsort(smallest)).astype(np.int32)[labels]
 
 
-def pair_move(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """What two permutations do to the pairs, of which (i, j) is number `i * len(other) + j`."""
-    return np.add.outer(one * len(other), other).ravel()
+def pair_move(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """What two permutations do to the pairs, of which (i, j) is number `i * len(second) + j`."""
+    return np.add.outer(first * len(second), second).ravel()
+
+
+def permutation_order(perm: np.ndarray) -> int:
+    """The least common multiple of the lengths of its cycles."""
+    return math.lcm(*np.unique(np.bincount(orbit_labels([perm]))).tolist())
 
 
 def inverses(perms: np.ndarray) -> np.ndarray:

@@ -16,8 +16,9 @@ def fixed_vectors(action: Generators) -> tuple[np.ndarray, np.ndarray]:
 
     The mean of `g.x` over the group is `x @ functionals.T @ vectors`.
     """
-    one = Generators.identity(len(action), 1)
-    vectors, functionals = basis(one, action).rows().toarray(), basis(action, one).rows().toarray()
+    trivial = Generators.identity(len(action), 1)
+    vectors = basis(trivial, action).rows().toarray()
+    functionals = basis(action, trivial).rows().toarray()
     return vectors, np.linalg.solve(functionals @ vectors.T, functionals)
 
 

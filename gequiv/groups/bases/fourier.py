@@ -49,7 +49,7 @@ def irreducibles(group: Group) -> tuple[Irrep, ...]:
         gaps = np.diff(values)
         if not ((gaps > 1e-9) & (gaps < 0.03 / len(table))).any():
             break
-    found: list[Irrep] = []
+    irreps: list[Irrep] = []
     characters = np.empty((0, len(table)))
     for space in np.split(vectors, np.flatnonzero(gaps > 1e-9) + 1, axis=1):
         # The space's projector commutes with the group, so its first row is a function on it whose
@@ -59,8 +59,8 @@ def irreducibles(group: Group) -> tuple[Irrep, ...]:
         moved = space[quotients[group.listing.left[:, 0]]]
         matrices = group.listing.matrix_images(space.T @ moved)
         characters = np.vstack([characters, np.trace(matrices, axis1=1, axis2=2)])
-        found.append(Irrep(matrices, _frame(matrices)))
-    return tuple(found)
+        irreps.append(Irrep(matrices, _frame(matrices)))
+    return tuple(irreps)
 
 
 def _frame(matrices: np.ndarray) -> np.ndarray:

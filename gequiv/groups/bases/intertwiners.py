@@ -31,7 +31,7 @@ class DenseBasis:
     @property
     def anchors(self) -> np.ndarray:
         """(size,): one entry of each map, as `input * outputs + output`."""
-        return np.array([np.abs(own).argmax() for own in self.maps], int)
+        return np.array([np.abs(matrix).argmax() for matrix in self.maps], int)
 
     def rows(self) -> sparse.csr_array:
         """(size, inputs * outputs)."""

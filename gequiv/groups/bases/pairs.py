@@ -31,8 +31,8 @@ class OrbitBasis:
         self.patterns: tuple[Pattern, ...] | None = None
         """Each map's, if both blocks are tuples."""
         self._firsts: np.ndarray | None = None
-        if found := _patterns(source, target):
-            self.patterns, self._firsts, counts = found
+        if orbits := _patterns(source, target):
+            self.patterns, self._firsts, counts = orbits
         else:
             counts = np.bincount(self.index.ravel(), self.scale.ravel() != 0)
         self.counts = counts[counts > 0].astype(float)
@@ -74,15 +74,15 @@ def _patterns(
     source: Generators, target: Generators
 ) -> tuple[tuple[Pattern, ...], np.ndarray, np.ndarray] | None:
     """The orbits, their first pairs and their sizes. All of them meet the first row."""
-    if not (one := as_tuples(source)) or not (other := as_tuples(target)):
+    if not (inputs := as_tuples(source)) or not (outputs := as_tuples(target)):
         return None
-    if not are_independent(one.sets + other.sets):
+    if not are_independent(inputs.sets + outputs.sets):
         return None
-    axes = product(range(len(one.sets)), range(len(other.sets)))
-    shared = [(a, b) for a, b in axes if one.sets[a] == other.sets[b]]
+    axes = product(range(len(inputs.sets)), range(len(outputs.sets)))
+    shared = [(a, b) for a, b in axes if inputs.sets[a] == outputs.sets[b]]
     codes = np.zeros(target.dim, np.int64)
     for bit, (a, b) in enumerate(shared):
-        codes += (other.points[:, b] == one.points[0, a]).astype(np.int64) << bit
+        codes += (outputs.points[:, b] == inputs.points[0, a]).astype(np.int64) << bit
     _, firsts, counts = np.unique(codes, return_index=True, return_counts=True)
     patterns = (
         frozenset(pair for bit, pair in enumerate(shared) if code >> bit & 1)

@@ -135,7 +135,7 @@ def symmetric(n: int) -> Group:
     """
     n = whole_number("n", n)
     perms = [_cycle(n, range(min(n, 2))), _cycle(n, range(n))]
-    return _permuting(f"S{n}", factorial(n), perms[: 1 + (n > 2)])
+    return _permuting(f"S{n}", factorial(n), perms if n > 2 else perms[:1])
 
 
 def alternating(n: int) -> Group:
@@ -158,7 +158,7 @@ def alternating(n: int) -> Group:
     """
     n = whole_number("n", n, 3)
     perms = [_cycle(n, range(3)), _cycle(n, range(1 - n % 2, n))]
-    return _permuting(f"A{n}", factorial(n) // 2, perms[: 1 + (n > 3)])
+    return _permuting(f"A{n}", factorial(n) // 2, perms if n > 3 else perms[:1])
 
 
 def sign_flips(n: int) -> Group:
@@ -211,6 +211,13 @@ _THIRD_TURN = np.array([[0, 0, 1], [1, 0, 0], [0, 1, 0]])
 _HALF_TURN = np.diag([-1, -1, 1])
 
 
+def _solid(name: str, order: int, turns: list[np.ndarray], inversion: bool) -> Group:
+    """A solid's rotations, and with `inversion` also their products with the map from x to -x."""
+    if inversion:
+        return Group(Generators([*turns, -np.eye(3)]), order=2 * order, name=f"{name}h")
+    return Group(Generators(turns), order=order, name=name)
+
+
 def tetrahedral(*, reflections: bool = False, inversion: bool = False) -> Group:
     """The group T of a tetrahedron's 12 rotations, or its extension Td or Th, of order 24.
 
@@ -235,9 +242,10 @@ def tetrahedral(*, reflections: bool = False, inversion: bool = False) -> Group:
     """
     if reflections and inversion:
         raise InputError("Td with the inversion is octahedral(reflections=True). Use that.")
-    extra = [np.eye(3)[[1, 0, 2]]] * reflections + [-np.eye(3)] * inversion
-    name = "T" + "d" * reflections + "h" * inversion
-    return Group(Generators([_THIRD_TURN, _HALF_TURN, *extra]), order=12 << len(extra), name=name)
+    turns = [_THIRD_TURN, _HALF_TURN]
+    if reflections:
+        return Group(Generators([*turns, np.eye(3)[[1, 0, 2]]]), order=24, name="Td")
+    return _solid("T", 12, turns, inversion)
 
 
 def octahedral(*, reflections: bool = False) -> Group:
@@ -259,8 +267,7 @@ def octahedral(*, reflections: bool = False) -> Group:
         (24, [-2, 1, 3])
     """
     quarter_turn = np.array([[0, -1, 0], [1, 0, 0], [0, 0, 1]])
-    matrices = [_THIRD_TURN, quarter_turn] + [-np.eye(3)] * reflections
-    return Group(Generators(matrices), order=24 << reflections, name="O" + "h" * reflections)
+    return _solid("O", 24, [_THIRD_TURN, quarter_turn], reflections)
 
 
 def icosahedral(*, reflections: bool = False) -> Group:
@@ -283,8 +290,7 @@ def icosahedral(*, reflections: bool = False) -> Group:
     """
     phi = (1 + math.sqrt(5)) / 2
     fifth_turn = np.array([[phi - 1, -phi, 1], [phi, 1, phi - 1], [-1, phi - 1, phi]]) / 2
-    matrices = [_THIRD_TURN, fifth_turn] + [-np.eye(3)] * reflections
-    return Group(Generators(matrices), order=60 << reflections, name="I" + "h" * reflections)
+    return _solid("I", 60, [_THIRD_TURN, fifth_turn], reflections)
 
 
 def board(rows: int, columns: int | None = None) -> Group:

@@ -76,13 +76,14 @@ def grid_cells(space: Rep, shape: int | Sequence[int], *, periodic: bool = False
         >>> gq.groups.grid_cells(gq.groups.grid("square", group=G), (5, 5)) == G.natural()
         True
     """
-    matrices, shape = integer_matrices(space), per_axis("shape", shape, space.dim)
+    matrices = integer_matrices(space)
+    shape = per_axis("shape", shape, space.dim)
     require_size(math.prod(shape), len(matrices) * math.prod(shape))
     if fault := shape_fault(space, shape, periodic):
         raise InputError(f"The group {fault}. {shape_advice(space, periodic)}")
     if periodic:
         images = matrices @ np.indices(shape).reshape(space.dim, -1)
-        moves = np.array([np.ravel_multi_index(tuple(own), shape, "wrap") for own in images])
+        moves = np.array([np.ravel_multi_index(tuple(image), shape, "wrap") for image in images])
     else:
         moves = box_moves(space, shape)
         moves = np.where(moves < 0, np.arange(math.prod(shape)), moves)
@@ -116,7 +117,7 @@ def per_axis(name: str, value: object, axes: int) -> Shape:
             f"{name} is {value!r}, but space has {axes} coordinate(s). Give one number, or one "
             "for each."
         )
-    return tuple(whole_number(name, own) for own in values)
+    return tuple(whole_number(name, size) for size in values)
 
 
 def box_moves(space: Rep, shape: Shape) -> np.ndarray:
@@ -125,7 +126,7 @@ def box_moves(space: Rep, shape: Shape) -> np.ndarray:
     # Twice the coordinates, since the centre of an even side lies between two cells.
     doubled = integer_matrices(space) @ (2 * np.indices(shape).reshape(space.dim, -1) - last) + last
     lands = ((doubled % 2 == 0) & (doubled >= 0) & (doubled <= 2 * last)).all(axis=1)
-    moves = np.array([np.ravel_multi_index(tuple(own // 2), shape, "clip") for own in doubled])
+    moves = np.array([np.ravel_multi_index(tuple(image), shape, "clip") for image in doubled // 2])
     kept = lands.all(axis=0)
     while (fewer := kept & kept[moves].all(axis=0)).sum() < kept.sum():
         kept = fewer

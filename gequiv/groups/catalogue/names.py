@@ -1,5 +1,6 @@
 """The catalogue by name, as configs use it."""
 
+import math
 import re
 from collections.abc import Callable
 
@@ -65,10 +66,10 @@ def _factor(part: str, name: str) -> Group:
     if part in _FIXED:
         return _FIXED[part]()
     if match := re.fullmatch(r"([a-z]+)(\d+(?:x\d+)*)", part):
-        family, shape = match[1], [int(size) for size in match[2].split("x")]
-        degree = 1
-        for size in shape * (2 if family in ("flips", "board") and len(shape) == 1 else 1):
-            degree *= size
+        family = match[1]
+        shape = [int(size) for size in match[2].split("x")]
+        is_squared = family in ("flips", "board") and len(shape) == 1
+        degree = shape[0] ** 2 if is_squared else math.prod(shape)
         if degree > MAX_NAMED_DEGREE:
             raise LimitError(f"{name!r} is too large: the limit is {MAX_NAMED_DEGREE:,} points.")
         if family in _SHAPED:

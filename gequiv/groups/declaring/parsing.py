@@ -128,8 +128,8 @@ def parse_cycles(cycles: Cycles, dim: int | None) -> np.ndarray:
             "positions and for SymPy's permutations, use Rep.from_permutations."
         )
     points = [
-        [whole_number(f"A point of generator {number}", p, 0) for cycle in own for p in cycle]
-        for number, own in enumerate(listed)
+        [whole_number(f"A point of generator {number}", p, 0) for p in itertools.chain(*generator)]
+        for number, generator in enumerate(listed)
     ]
     largest = max(itertools.chain(*points), default=-1)
     dim = whole_number("dim", largest + 1 if dim is None else dim)
@@ -140,14 +140,14 @@ def parse_cycles(cycles: Cycles, dim: int | None) -> np.ndarray:
         )
     require_size(dim, len(listed) * dim)
     perms = np.tile(np.arange(dim, dtype=np.int32), (len(listed), 1))
-    for number, (own, moved) in enumerate(zip(listed, points, strict=True)):
+    for number, (generator, moved) in enumerate(zip(listed, points, strict=True)):
         if len(set(moved)) < len(moved):
             raise InputError(
                 f"Generator {number} names the point {np.bincount(moved).argmax()} more than once. "
                 "Its cycles must be disjoint: put each generator in a list of its own, as in "
                 f"{_CYCLES_EXAMPLE}."
             )
-        perms[number, moved] = [point for cycle in own for point in cycle[-1:] + cycle[:-1]]
+        perms[number, moved] = [point for cycle in generator for point in cycle[-1:] + cycle[:-1]]
     return perms
 
 
@@ -201,45 +201,47 @@ def parse_elements(
     return parse_matrices(stack)
 
 
-def _plain(items: object) -> object:
+def _plain(given: object) -> object:
     """Iterators, and SymPy's and SciPy's objects, as lists that NumPy can read."""
-    if isinstance(items, Set):
+    if isinstance(given, Set):
         raise InputError(
             "A set has no order, and the order matters here. Give a list. Only a whole group, "
             "given to Rep.from_elements, may be a set."
         )
-    if isinstance(items, SympyGroup):
-        items = list(items.generators)
-    elif isinstance(items, SympyPermutation):
-        items = [items]
-    elif hasattr(items, "as_quat"):  # SciPy's Rotation, which holds one or many
-        return np.reshape(_plain_item(items), (-1, 3, 3))
-    elif isinstance(items, Iterator | ValuesView):
-        items = list(itertools.islice(items, MAX_ORDER + 1))
-        if len(items) > MAX_ORDER:
+    if isinstance(given, SympyGroup):
+        given = list(given.generators)
+    elif isinstance(given, SympyPermutation):
+        given = [given]
+    elif hasattr(given, "as_quat"):  # SciPy's Rotation, which holds one or many
+        return np.reshape(_plain_element(given), (-1, 3, 3))
+    elif isinstance(given, Iterator | ValuesView):
+        given = list(itertools.islice(given, MAX_ORDER + 1))
+        if len(given) > MAX_ORDER:
             raise LimitError(f"The limit is {MAX_ORDER:,} listed elements. Give a few generators.")
-    if not isinstance(items, list | tuple):
-        return items
-    plain = [_plain_item(item) for item in items]
+    if not isinstance(given, list | tuple):
+        return given
+    plain = [_plain_element(element) for element in given]
     # SymPy leaves out the fixed points after the last one that it was told of.
-    if short := [n for n, item in enumerate(items) if _is_sympy_permutation(item)]:
-        size = max(len(item) for item in plain if isinstance(item, Sized))
+    if short := [n for n, element in enumerate(given) if _is_sympy_permutation(element)]:
+        size = max(len(element) for element in plain if isinstance(element, Sized))
         for number in short:
             plain[number] = [*plain[number], *range(len(plain[number]), size)]
     return plain
 
 
-def _is_sympy_permutation(item: object) -> bool:
+def _is_sympy_permutation(element: object) -> bool:
     """A `Permutation`, or a `Cycle`, which is a dict and may hold several cycles."""
-    return hasattr(item, "array_form") or (isinstance(item, dict) and hasattr(item, "list"))
+    return hasattr(element, "array_form") or (
+        isinstance(element, dict) and hasattr(element, "list")
+    )
 
 
-def _plain_item(item: Any) -> Any:
-    if _is_sympy_permutation(item):
-        return item.list()
-    if hasattr(item, "as_quat"):
-        return item.as_matrix()
-    return item.toarray() if sparse.issparse(item) else item
+def _plain_element(element: Any) -> Any:
+    if _is_sympy_permutation(element):
+        return element.list()
+    if hasattr(element, "as_quat"):
+        return element.as_matrix()
+    return element.toarray() if sparse.issparse(element) else element
 
 
 def _real_stack(values: object, what: str, example: str, ndim: int, advice: str = "") -> np.ndarray:

@@ -75,24 +75,24 @@ def _signed_defects(images: Generators, span: Span) -> tuple[np.ndarray, np.ndar
         (codes[:, perm] * sign.astype(np.int8) != codes[to]).any(axis=1)
         for perm, sign, to in zip(chosen.perms, chosen.signs, span.listing.left, strict=True)
     ]
-    own = np.where(images.flips, -1 - images.perms, 1 + images.perms)
-    return np.array(edges), (own != codes[span.numbers]).any(axis=1)
+    given = np.where(images.flips, -1 - images.perms, 1 + images.perms)
+    return np.array(edges), (given != codes[span.numbers]).any(axis=1)
 
 
 def _broken(edges: np.ndarray, words: np.ndarray, span: Span, advice: str) -> InputError:
     """Word a short relation that fails."""
     if edges.any():
         element, letter = np.argwhere(edges.T)[0]
-        one = (span.letters[letter], *span.word(element))
-        other = span.word(span.listing.left[letter, element])
+        left = (span.letters[letter], *span.word(element))
+        right = span.word(span.listing.left[letter, element])
     else:
-        one = (int(words.argmax()),)
-        other = span.word(span.numbers[one[0]])
-    letters = sorted({*one, *other})
+        left = (int(words.argmax()),)
+        right = span.word(span.numbers[left[0]])
+    letters = sorted({*left, *right})
     names = " and ".join(f"generator {number}" for number in letters)
     return InputError(
-        f"These images are not a representation of the group: it has {_spell(one)} = "
-        f"{_spell(other)}, which fails for the image of {names}. Give the images in the order of "
+        f"These images are not a representation of the group: it has {_spell(left)} = "
+        f"{_spell(right)}, which fails for the image of {names}. Give the images in the order of "
         f"the group's generators, and check their signs.{advice}"
     )
 

@@ -25,7 +25,6 @@ ROUNDING_ADVICE = (
     "float64."
 )
 
-
 COMPUTED_ERROR = 1e-5
 """What any entry may be off by, even in float64: a few steps of float32, or a relaxed geometry."""
 FIRST_CHECKED = 8
@@ -67,11 +66,11 @@ def accuracies(matrices: np.ndarray) -> Iterator[Accuracy]:
     """
     yield Accuracy.of(matrices)
     if rounded := [matrix for matrix in matrices if (matrix * 4 % 1).any()]:
-        entry = max(COMPUTED_ERROR, *(_own_error(matrix) for matrix in rounded))
+        entry = max(COMPUTED_ERROR, *(_shown_error(matrix) for matrix in rounded))
         yield Accuracy(entry, COMPUTED_ERROR, chance=min(0.01, 20 * entry))
 
 
-def _own_error(matrix: np.ndarray) -> float:
+def _shown_error(matrix: np.ndarray) -> float:
     """What one matrix's digits show. It may be typed, or in float16, among computed ones."""
     if not ((short := matrix.round(12)) * 4 % 1).any():
         return 0.0
@@ -130,17 +129,18 @@ def _as_signed_permutations(matrices: np.ndarray) -> Generators | None:
 def _finite_group(matrices: np.ndarray, accuracy: Accuracy) -> Generators:
     if (generators := _as_signed_permutations(matrices)) is not None:
         return generators
-    everyone = range(len(matrices))
-    _require_periodic(matrices, everyone[:FIRST_CHECKED], everyone[:FIRST_CHECKED], accuracy)
+    letters = range(len(matrices))
+    _require_periodic(matrices, letters[:FIRST_CHECKED], letters[:FIRST_CHECKED], accuracy)
     problem = (
         f"The matrices generate an infinite group, or one of more than {MAX_MATRIX_ORDER:,} "
         f"elements. Check each generator. {ROUNDING_ADVICE} If the group is finite and that "
         "large, Python's Rep.from_matrices takes check=False."
     )
     # All the generators are slower, but their products are shorter, so rounding builds up less.
-    for search in (span_by_few, span_by_all)[: 1 + (len(matrices) > FEW_GENERATORS)]:
+    searches = [span_by_few, span_by_all] if len(matrices) > FEW_GENERATORS else [span_by_few]
+    for search in searches:
         if search is span_by_all:
-            _require_periodic(matrices, everyone, everyone[:2], accuracy)
+            _require_periodic(matrices, letters, letters[:2], accuracy)
         try:
             span = search(MatrixElements(matrices, accuracy.product))
         except LimitError:

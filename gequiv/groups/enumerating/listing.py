@@ -9,7 +9,6 @@ import numpy as np
 
 from gequiv.errors import LimitError
 from gequiv.groups.generators import Generators, Word
-from gequiv.groups.limits import MAX_ENTRIES as MAX_ENTRIES
 from gequiv.groups.limits import require_entries, spell_count
 from gequiv.groups.orbits import walk
 

@@ -12,12 +12,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from gequiv.chunks import chunks
 from gequiv.errors import LimitError
 from gequiv.groups.blocks import split_blocks
 from gequiv.groups.enumerating.sampling import random_elements, round_length
 from gequiv.groups.generators import Generators
 from gequiv.groups.limits import MAX_ENTRIES
-from gequiv.groups.orbits import inverses, orbit_labels, walk
+from gequiv.groups.orbits import inverses, orbit_labels, permutation_order, walk
 from gequiv.memory import require_bytes
 
 MAX_WORK = 2 * 10**9
@@ -51,7 +52,7 @@ def unlisted_order(generators: Generators) -> int:
 def _factor_order(generators: Generators, budget: _Budget) -> int:
     points = generators.signed_points()
     if len(points) == 1:
-        return math.lcm(*np.unique(np.bincount(orbit_labels(points))).tolist())
+        return permutation_order(points[0])
     if not generators.flips.any():
         return _giant_order(points, budget) or _Chain(points, budget).order
     at_most = None
@@ -65,7 +66,8 @@ def _factor_order(generators: Generators, budget: _Budget) -> int:
 
 class _Budget:
     def __init__(self, degree: int) -> None:
-        self._degree, self._work, self._stored = degree, 0, 0
+        self._degree = degree
+        self._work = self._stored = 0
 
     def spend(self, work: int, stored: int = 0) -> None:
         self._work += work + CALL_WORK
@@ -89,8 +91,8 @@ def _direct_factors(generators: Generators) -> Iterator[Generators]:
     labels = orbit_labels(np.where(m, a, points) for m, a in zip(moved, anchors, strict=True))
     owners = np.where(moved.any(axis=1), labels[anchors], -1)
     for label in np.unique(owners[owners >= 0]):
-        own = generators.take(np.flatnonzero(owners == label).tolist())
-        yield own.on(np.flatnonzero(labels == label))
+        factor = generators.take(np.flatnonzero(owners == label).tolist())
+        yield factor.on(np.flatnonzero(labels == label))
 
 
 def _random_elements(perms: np.ndarray, budget: _Budget) -> Iterator[np.ndarray]:
@@ -131,15 +133,18 @@ class _ChainLevel:
 
     def __init__(self, perms: np.ndarray, budget: _Budget) -> None:
         self.base = int((perms != np.arange(perms.shape[1])).any(axis=0).argmax())
-        self.perms, self._budget, self._size = perms[:0], budget, 0
+        self.perms = perms[:0]
+        self.orbit = np.empty(0, int)
+        self._budget = budget
         self.add(perms)
 
     def add(self, perms: np.ndarray) -> None:
         self.perms = np.vstack([self.perms, perms])
-        degree, tree = perms.shape[1], walk(self.perms, self.base)
-        stored = (len(tree) - self._size + len(perms)) * degree
+        degree = perms.shape[1]
+        tree = walk(self.perms, self.base)
+        stored = (len(tree) - len(self.orbit) + len(perms)) * degree
         self._budget.spend(len(tree) * (3 * degree + 50 * len(self.perms) + 1000), stored)
-        self._size, self.orbit = len(tree), np.array(list(tree))
+        self.orbit = np.array(list(tree))
         self._row = np.full(degree, -1)
         self._row[self.orbit] = np.arange(len(tree))
         self._back = np.empty((len(tree), degree), np.min_scalar_type(degree - 1))
@@ -160,9 +165,8 @@ class _ChainLevel:
 
     def schreier_generators(self) -> Iterator[np.ndarray]:
         """Tiles of elements that, once stripped, generate the stabiliser of the base point."""
-        rows = max(1, TILE_ENTRIES // self.perms.size)
-        for start in range(0, len(self.orbit), rows):
-            there = inverses(self._back[start : start + rows])
+        for tile in chunks(len(self.orbit), TILE_ENTRIES // self.perms.size):
+            there = inverses(self._back[tile])
             self._budget.spend(2 * len(self.perms) * there.size)
             yield self.perms[:, there].reshape(-1, there.shape[1])
 
@@ -175,7 +179,8 @@ class _Chain:
     """
 
     def __init__(self, perms: np.ndarray, budget: _Budget, at_most: int | None = None) -> None:
-        self._budget, self._identity = budget, np.arange(perms.shape[1])
+        self._budget = budget
+        self._identity = np.arange(perms.shape[1])
         self._levels: list[_ChainLevel] = []
         if at_most:
             self._guess(perms, at_most)
@@ -196,7 +201,8 @@ class _Chain:
         while len(guess := self._moving(guess)):
             self._levels.append(_ChainLevel(guess, self._budget))
             self._levels[-1].strip(guess := self._sample(guess))
-        samples, misses = _random_elements(perms, self._budget), 0
+        samples = _random_elements(perms, self._budget)
+        misses = 0
         while self.order < at_most and misses < 3:
             tile = np.array(list(itertools.islice(samples, 8)))
             misses = misses + 1 if self._absorb(tile, 0, 0) is None else 0

@@ -18,10 +18,10 @@ def random_elements(perms: np.ndarray) -> Iterator[np.ndarray]:
     slots = [perms[number % len(perms)] for number in range(round_length(perms))]
     product = slots[0]
     for step in itertools.count():
-        one = step % len(slots)
-        other = (one + random.randint(1, len(slots))) % len(slots)
-        slots[one] = slots[one][slots[other]]
-        product = product[slots[one]]
+        slot = step % len(slots)
+        partner = (slot + random.randint(1, len(slots))) % len(slots)
+        slots[slot] = slots[slot][slots[partner]]
+        product = product[slots[slot]]
         yield product
 
 

@@ -51,13 +51,15 @@ class _PermutationElements(Elements):
 
     def __init__(self, generators: Generators) -> None:
         dtype = np.int16 if generators.dim < 2**15 else np.int32
-        self.identity, self.count = np.arange(1, generators.dim + 1, dtype=dtype), len(generators)
+        self.identity = np.arange(1, generators.dim + 1, dtype=dtype)
+        self.count = len(generators)
         self._generators = generators
         self._numbers: dict[bytes, int] = {}
 
     def multiplier(self, letters: Sequence[int]) -> Callable[[np.ndarray], np.ndarray]:
         chosen = self._generators.take(letters)
-        perms, signs = chosen.perms, 1 - 2 * chosen.flips.astype(self.identity.dtype)
+        perms = chosen.perms
+        signs = 1 - 2 * chosen.flips.astype(self.identity.dtype)
         return lambda element: element[perms] * signs
 
     def number(self, element: np.ndarray, new: int | None) -> int | None:
@@ -74,7 +76,8 @@ class MatrixElements(Elements):
     max_order = MAX_MATRIX_ORDER
 
     def __init__(self, matrices: np.ndarray, tolerance: float) -> None:
-        self.identity, self.count = np.eye(matrices.shape[1]), len(matrices)
+        self.identity = np.eye(matrices.shape[1])
+        self.count = len(matrices)
         self._matrices, self._tolerance = matrices, tolerance
         probe = np.sin(np.arange(1, self.identity.size + 1) ** 2.0)
         self._probe = probe / (np.abs(probe).sum() * tolerance)
@@ -150,7 +153,8 @@ def span_by_few(elements: Elements, limit: int = MAX_ORDER) -> Span:
     if elements.count <= FEW_GENERATORS:
         return span_by_all(elements, limit)
     given = elements.multiplier(range(elements.count))(elements.identity)
-    letters, listing = [0], _search(elements, [0], limit)
+    letters = [0]
+    listing = _search(elements, letters, limit)
     for letter, generator in enumerate(given):
         if elements.number(generator, None) is None:
             letters.append(letter)

@@ -1,7 +1,6 @@
 """Cosets, stabilisers and the search for subgroups, on element numbers."""
 
 import itertools
-import math
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -12,7 +11,7 @@ from gequiv.groups.enumerating.listing import Listing
 from gequiv.groups.enumerating.search import list_elements
 from gequiv.groups.generators import Generators, Word
 from gequiv.groups.limits import spell_count
-from gequiv.groups.orbits import inverses, orbit_labels, walk
+from gequiv.groups.orbits import inverses, orbit_labels, permutation_order, walk
 
 MAX_SEARCH_ORDER = 1500
 MAX_CLASSES = 1000
@@ -102,11 +101,10 @@ def _limit_letters(letters: int) -> None:
         )
 
 
-def _period(one: Generators) -> int:
-    if one.is_signed_permutation:
-        lengths = np.unique(np.bincount(orbit_labels(one.perms))).tolist()
-        return math.lcm(*lengths) * (2 if one.flips.any() else 1)
-    return list_elements(one).listing.order
+def _period(generator: Generators) -> int:
+    if generator.is_signed_permutation:
+        return permutation_order(generator.perms[0]) * (2 if generator.flips.any() else 1)
+    return list_elements(generator).listing.order
 
 
 def _reduced(word: Runs, periods: Sequence[int]) -> Runs:
@@ -147,9 +145,9 @@ def conjugacy_classes(listing: Listing) -> list[tuple[tuple[int, ...], int]]:
         )
     table = listing.table
     conjugates = table[table, table.argmin(axis=1)[:, None]]
-    found: list[tuple[tuple[int, ...], np.ndarray]] = [((), np.arange(listing.order) == 0)]
-    seen = {found[0][1].tobytes()}
-    for spanning, inside in found:
+    classes: list[tuple[tuple[int, ...], np.ndarray]] = [((), np.arange(listing.order) == 0)]
+    seen = {classes[0][1].tobytes()}
+    for spanning, inside in classes:
         members = np.flatnonzero(inside)
         tried = inside.copy()
         while not tried.all():
@@ -158,12 +156,12 @@ def conjugacy_classes(listing: Listing) -> list[tuple[tuple[int, ...], int]]:
             larger = _closure(table, inside, [*spanning, element])
             if larger.tobytes() not in seen:
                 seen.update(row.tobytes() for row in larger[conjugates])
-                found.append(((*spanning, element), larger))
-                if len(found) > MAX_CLASSES:
+                classes.append(((*spanning, element), larger))
+                if len(classes) > MAX_CLASSES:
                     raise LimitError(
                         f"The group has more than {MAX_CLASSES:,} classes of subgroups. {advice}"
                     )
-    return sorted(((s, int(inside.sum())) for s, inside in found), key=lambda pair: pair[1])
+    return sorted(((s, int(inside.sum())) for s, inside in classes), key=lambda pair: pair[1])
 
 
 def _closure(table: np.ndarray, start: np.ndarray, spanning: list[int]) -> np.ndarray:

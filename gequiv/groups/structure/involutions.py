@@ -47,18 +47,19 @@ def best_involutions(rep_in: Rep, rep_out: Rep) -> Involutions | None:
         return None
     traces = rep_in.character() + 1, rep_out.character()
     squares_to_one = _inverses(listing) == np.arange(listing.order)
-    products, allowed = np.arange(listing.order)[None], squares_to_one.copy()
+    products = np.arange(listing.order)[None]
+    allowed = squares_to_one.copy()
     for _ in range(MAX_RANK):
         allowed[products[:, 0]] = False
         if not (candidates := np.flatnonzero(allowed)).size:
             break
         subgroups = np.vstack([products[:, 0 * candidates], products[:, candidates]])
-        each = sum(_coordinates(trace[subgroups]) for trace in traces) / len(subgroups)
-        times = listing.times(candidates[np.argmin(each)])
+        features_each = sum(_coordinates(trace[subgroups]) for trace in traces) / len(subgroups)
+        times = listing.times(candidates[np.argmin(features_each)])
         products = np.vstack([products, times[products]])
         allowed &= squares_to_one[times]  # two involutions commute if their product is one too
     cosets = products[:, products.min(axis=0) == products[0]]
-    return Involutions(cosets.astype(np.int32), float(np.min(each)))
+    return Involutions(cosets.astype(np.int32), float(np.min(features_each)))
 
 
 def _coordinates(traces: np.ndarray) -> np.ndarray:
@@ -81,17 +82,17 @@ def parts(rep: Rep, subgroup: tuple[int, ...]) -> Parts:
     """For signed permutations, no row of either matrix has more entries than the subgroup."""
     images = rep.generators.evaluate([rep.group.listing.word(h) for h in subgroup]).matrices
     factored = _by_orbits if rep.is_signed_permutation else _by_singular_values
-    found = {}
+    factors = {}
     for character, signs in enumerate(linalg.hadamard(len(subgroup)) / len(subgroup)):
         projection = reduce(add, map(mul, images, signs))
         if projection.trace() > 0.5:
-            found[character] = factored(projection)
-    longest = max(split.shape[0] for split, _ in found.values())
-    for split, join in found.values():
+            factors[character] = factored(projection)
+    longest = max(split.shape[0] for split, _ in factors.values())
+    for split, join in factors.values():
         split.resize(longest, rep.dim)
         join.resize(rep.dim, longest)
-    splits, joins = zip(*found.values(), strict=True)
-    return Parts(tuple(found), sparse.vstack(splits, "csr"), sparse.hstack(joins, "csr"))
+    splits, joins = zip(*factors.values(), strict=True)
+    return Parts(tuple(factors), sparse.vstack(splits, "csr"), sparse.hstack(joins, "csr"))
 
 
 def _by_orbits(projection: sparse.csr_array) -> tuple[sparse.csr_array, sparse.csr_array]:

@@ -26,8 +26,10 @@ def free_set(perms: np.ndarray) -> tuple[Generators, np.ndarray] | None:
     only fixed point of an element. A large set is returned only if the group holds all its even
     permutations. `are_independent` is the judge of small ones.
     """
-    points = np.arange(size := perms.shape[1])
-    base, is_proved = 0 if size == 2 else None, size < JORDAN_DEGREE
+    size = perms.shape[1]
+    points = np.arange(size)
+    base = 0 if size == 2 else None
+    is_proved = size < JORDAN_DEGREE
     for element in itertools.islice(mixed_elements(perms), 30 * size.bit_length()):
         if base is None and len(fixed := np.flatnonzero(element == points)) == 1:
             base = int(fixed[0])
@@ -44,10 +46,10 @@ def are_independent(sets: Collection[Generators]) -> bool:
     Large sets never have one: A_n is simple, and for n > 6 its automorphisms only relabel the
     points, which would have made two sets equal. Small ones are few points, so they are counted.
     """
-    return _have_full_order(frozenset(own for own in sets if own.dim < JORDAN_DEGREE))
+    return _have_full_order(frozenset(action for action in sets if action.dim < JORDAN_DEGREE))
 
 
 @lru_cache(maxsize=256)
 def _have_full_order(small: frozenset[Generators]) -> bool:
-    full = math.prod(math.factorial(own.dim) for own in small)
+    full = math.prod(math.factorial(action.dim) for action in small)
     return not small or unlisted_order(Generators.direct_sum(list(small))) == full

@@ -1,6 +1,6 @@
 """A lattice's translations, found among a group's elements without listing them.
 
-Random elements only suggest them. What a route relies on is checked on every block.
+Random elements only suggest them. What an implementation relies on is checked on every block.
 """
 
 import itertools
@@ -40,12 +40,12 @@ def translations(group: Generators) -> Translations | None:
     """As many translations of the group's own features as a short search finds."""
     if not group.is_signed_permutation:
         return None
-    blocks = sorted((block.action for block in split_blocks(group)), key=lambda own: -own.dim)
+    blocks = sorted((block.action for block in split_blocks(group)), key=lambda action: -action.dim)
     best = _gathered(blocks, _candidates(blocks[0], len(group)))
     if best.count < blocks[0].dim:
-        found = _candidates(blocks[0], len(group) + SAMPLES)
-        longest = sorted(found, key=lambda candidate: -candidate[1])
-        options = best, _gathered(blocks, found), _gathered(blocks, longest)
+        candidates = _candidates(blocks[0], len(group) + SAMPLES)
+        longest = sorted(candidates, key=lambda candidate: -candidate[1])
+        options = best, _gathered(blocks, candidates), _gathered(blocks, longest)
         best = max(options, key=lambda option: option.count)
     return best if best.shape else None
 
@@ -60,8 +60,9 @@ def cells(action: Generators, shifts: Translations) -> np.ndarray | None:
     if not action.is_signed_permutation:
         return None
     samples = itertools.islice(enumerate(_samples(action)), max(shifts.numbers) + 1)
-    images = {number: own[: action.dim] for number, own in samples if number in shifts.numbers}
-    moves, sites = np.array([images[number] for number in shifts.numbers]), np.arange(action.dim)
+    images = {number: sample for number, sample in samples if number in shifts.numbers}
+    moves = np.array([images[number][: action.dim] for number in shifts.numbers])
+    sites = np.arange(action.dim)
     if (moves == sites).all():
         return sites[None]
     if moves.max() >= action.dim or not all(_commute(a, b) for a in moves for b in moves):
@@ -86,33 +87,35 @@ def _samples(action: Generators) -> Iterator[np.ndarray]:
 
 def _candidates(action: Generators, count: int) -> list[tuple[int, int]]:
     """The number and period of samples that move every site, and commute with some conjugates."""
-    points, found = action.signed_points(), dict[bytes, tuple[int, int]]()
+    points = action.signed_points()
     others = np.vstack([points[:8], *itertools.islice(random_elements(points), 40, 44)])
-    conjugators, sites = list(zip(others, inverses(others), strict=True)), np.arange(action.dim)
-    for number, own in itertools.islice(enumerate(_samples(action)), count):
-        if len(found) == MAX_CANDIDATES:
+    conjugators = list(zip(others, inverses(others), strict=True))
+    sites = np.arange(action.dim)
+    passed: dict[bytes, tuple[int, int]] = {}
+    for number, sample in itertools.islice(enumerate(_samples(action)), count):
+        if len(passed) == MAX_CANDIDATES:
             break
-        moved = own[: action.dim]
-        if (moved == sites).any() or moved.max() >= action.dim or own.tobytes() in found:
+        moved = sample[: action.dim]
+        if (moved == sites).any() or moved.max() >= action.dim or sample.tobytes() in passed:
             continue
-        if all(_commute(own, there[own[back]]) for there, back in conjugators):
-            found[own.tobytes()] = number, _period(moved)
-    return [candidate for candidate in found.values() if candidate[1]]
+        if all(_commute(sample, there[sample[back]]) for there, back in conjugators):
+            passed[sample.tobytes()] = number, _period(moved)
+    return [candidate for candidate in passed.values() if candidate[1]]
 
 
 def _gathered(blocks: Sequence[Generators], candidates: Sequence[tuple[int, int]]) -> Translations:
     """Take each candidate in turn that adds an axis."""
-    found = Translations((), ())
+    shifts = Translations((), ())
     for number, period in candidates:
-        more = Translations((*found.numbers, number), (*found.shape, period))
+        more = Translations((*shifts.numbers, number), (*shifts.shape, period))
         fits = blocks[0].dim % more.count == 0
         if fits and all(cells.__wrapped__(block, more) is not None for block in blocks):
-            found = more
-    return found
+            shifts = more
+    return shifts
 
 
-def _commute(one: np.ndarray, other: np.ndarray) -> bool:
-    return np.array_equal(one[other], other[one])
+def _commute(first: np.ndarray, second: np.ndarray) -> bool:
+    return np.array_equal(first[second], second[first])
 
 
 def _period(move: np.ndarray) -> int:

@@ -36,7 +36,7 @@ class Tuples:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return tuple(own.dim for own in self.sets)
+        return tuple(action.dim for action in self.sets)
 
 
 @lru_cache(maxsize=512)
@@ -66,30 +66,32 @@ def _index_all(axes: Sequence[_Axis], sites: int) -> bool:
     The group is transitive on the tuples, so it is enough that one site has a tuple and that the
     two are as many.
     """
-    repeats = Counter(own for own, _ in axes)
+    repeats = Counter(action for action, _ in axes)
     return (
-        math.prod(math.perm(own.dim, count) for own, count in repeats.items()) == sites
-        and len({(own, points[0]) for own, points in axes}) == len(axes)
-        and all(n <= MAX_REPEATS or own.dim < JORDAN_DEGREE for own, n in repeats.items())
+        math.prod(math.perm(action.dim, count) for action, count in repeats.items()) == sites
+        and len({(action, points[0]) for action, points in axes}) == len(axes)
+        and all(n <= MAX_REPEATS or action.dim < JORDAN_DEGREE for action, n in repeats.items())
         and are_independent(repeats)
     )
 
 
 def _axis(perms: np.ndarray, cell: np.ndarray) -> _Axis | None:
     """The set whose points are the images of some sites, if those images split up all sites."""
-    labels, cells = np.full(perms.shape[1], -1), [cell]
+    labels = np.full(perms.shape[1], -1)
     labels[cell] = 0
-    for own in cells:
-        for image in perms[np.ix_(labels[perms[:, own[0]]] < 0, own)]:
+    cells = [cell]
+    for sites in cells:
+        for image in perms[np.ix_(labels[perms[:, sites[0]]] < 0, sites)]:
             if labels[image[0]] < 0:
                 labels[image] = len(cells)
                 cells.append(image)
-    moves = labels[perms[:, [own[0] for own in cells]]]
+    moves = labels[perms[:, [sites[0] for sites in cells]]]
     if len(cells) * len(cell) != len(labels) or (labels < 0).any():
         return None
-    if (moves[:, labels] != labels[perms]).any() or not (found := free_set(moves)):
+    if (moves[:, labels] != labels[perms]).any() or not (numbered := free_set(moves)):
         return None
-    return found[0], found[1][labels]
+    action, numbers = numbered
+    return action, numbers[labels]
 
 
 def _cells(perms: np.ndarray) -> Iterator[np.ndarray]:
@@ -105,14 +107,15 @@ def _cells(perms: np.ndarray) -> Iterator[np.ndarray]:
         stabilising = inverses(carrier(element[0])[None])[0][element]
         labels = orbit_labels([firsts, stabilising])
         merged = np.unique(labels, return_index=True)[1][labels]
-        calm, firsts = calm + 1 if np.array_equal(merged, firsts) else 0, merged
+        calm = calm + 1 if np.array_equal(merged, firsts) else 0
+        firsts = merged
         if calm == 6:
             break
     if len(starts := np.unique(firsts)) > MAX_MAPS:
         return
-    found = [orbit_labels([firsts, carrier(start)]) == 0 for start in starts]
+    guesses = [orbit_labels([firsts, carrier(start)]) == 0 for start in starts]
     largest: list[np.ndarray] = []
-    for cell in sorted(found, key=np.count_nonzero, reverse=True):
+    for cell in sorted(guesses, key=np.count_nonzero, reverse=True):
         if not cell.all() and all((cell > other).any() for other in largest):
             largest.append(cell)
             yield np.flatnonzero(cell)

@@ -119,7 +119,7 @@ class Windows:
                 'padding="CIRCULAR". For a hexagon stored in a box, pass mask_corners=True.'
             )
         if fault := self._fault(shape):
-            fitting = next((own for own in self._larger(shape) if not self._fault(own)), None)
+            fitting = next((grid for grid in self._larger(shape) if not self._fault(grid)), None)
             advice = (
                 f"A grid of shape {fitting} would work" if fitting else "Use equal kernel sides"
             )
@@ -131,8 +131,8 @@ class Windows:
     def _fault(self, shape: Shape) -> str | None:
         if min(outputs := self.outputs(shape)) < 1:
             return "no window fits in it"
-        for own, whose in ((shape, ""), (outputs, ", which is the output's")):
-            if fault := shape_fault(self.space, own, self._is_periodic):
+        for grid, whose in ((shape, ""), (outputs, ", which is the output's")):
+            if fault := shape_fault(self.space, grid, self._is_periodic):
                 return f"the group {fault}{whose}"
         drift = self._overhang(shape) - 2 * np.array(self.margins(shape))[:, 0]
         if (moved := (self._matrices @ drift != drift).any(axis=0)).any():
@@ -144,11 +144,12 @@ class Windows:
 
     def _larger(self, shape: Shape) -> list[Shape]:
         """Shapes with equal sides on the axes that the group mixes, the nearest first."""
-        orbits, found = self.space.orbits(), []
+        orbits = self.space.orbits()
+        shapes = []
         least = [max(max(shape[a], self.size[a]) for a in axes) for axes in orbits]
         for extras in product(*(range(2 * self.strides[axes[0]]) for axes in orbits)):
             sides = np.empty(len(shape), int)
             for axes, side, extra in zip(orbits, least, extras, strict=True):
                 sides[axes] = side + extra
-            found.append(tuple(sides.tolist()))
-        return sorted(found, key=sum)
+            shapes.append(tuple(sides.tolist()))
+        return sorted(shapes, key=sum)

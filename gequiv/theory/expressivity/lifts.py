@@ -3,7 +3,7 @@
 import numpy as np
 
 from gequiv.errors import InputError, LimitError
-from gequiv.groups.enumerating.listing import MAX_ENTRIES
+from gequiv.groups.limits import MAX_ENTRIES
 from gequiv.groups.enumerating.subgroups import orbit_labels
 from gequiv.groups.group import Rep
 from gequiv.theory.expressivity import points
