@@ -26,8 +26,8 @@ def panels(*titles: str) -> tuple[plt.Figure, np.ndarray]:
     figure, axes = plt.subplots(
         1, len(titles), figsize=(2.7 * len(titles), 3), layout="constrained"
     )
-    for own, title in zip(axes, titles, strict=True):
-        own.set(title=title, xticks=[], yticks=[], aspect="equal")
+    for ax, title in zip(axes, titles, strict=True):
+        ax.set(title=title, xticks=[], yticks=[], aspect="equal")
     return figure, axes
 
 
@@ -42,17 +42,17 @@ def orbits() -> plt.Figure:
     points = points[np.hypot(*points.T) < 1]
     axes[2].quiver(*points.T, *swirl(points).T, color="silver", scale=16)
     axes[2].quiver(*images.T, *swirl(images).T, scale=6, width=0.015)
-    for own in axes:
-        own.scatter(*images.T, color="black", zorder=3)
-        own.set(xlim=(-1, 1), ylim=(-1, 1))
+    for ax in axes:
+        ax.scatter(*images.T, color="black", zorder=3)
+        ax.set(xlim=(-1, 1), ylim=(-1, 1))
     return figure
 
 
 def averaging() -> plt.Figure:
     figure, axes = panels("One neuron", "The same, at g x", "The mean over the group")
     values = np.maximum(np.asarray(PLANE.orbit(GRID)) @ [1.0, 0.4] - 0.6, 0)
-    for own, shown in zip(axes, [values[..., 0], values[..., 1], values.mean(-1)], strict=True):
-        own.contourf(TICKS, TICKS, shown, 10, cmap="Oranges")
+    for ax, shown in zip(axes, [values[..., 0], values[..., 1], values.mean(-1)], strict=True):
+        ax.contourf(TICKS, TICKS, shown, 10, cmap="Oranges")
     return figure
 
 
@@ -64,17 +64,17 @@ def sharing() -> plt.Figure:
         "2 orbits to an invariant": (2 * regular, PLANE.group.trivial()),
     }
     figure, axes = panels(*maps)
-    for own, reps in zip(axes, maps.values(), strict=True):
+    for ax, reps in zip(axes, maps.values(), strict=True):
         matrix = np.asarray(gq.nn.LENLinear(*reps, rngs=nnx.Rngs(0)).to_dense()[0])
         sizes = np.abs(matrix).round(5)
         in_order = list(dict.fromkeys(sizes.ravel()))
         weights = np.vectorize(in_order.index)(sizes)
-        own.imshow(weights, cmap="tab20", vmin=0, vmax=19, alpha=0.6)
+        ax.imshow(weights, cmap="tab20", vmin=0, vmax=19, alpha=0.6)
         for (row, column), weight in np.ndenumerate(weights):
             is_negated = matrix[row, column] * matrix[weights == weight][0] < 0
-            letter = "-" * int(is_negated) + "abcdefghijklmnop"[weight]
-            own.text(column, row, letter, ha="center", va="center")
-        own.set(xlabel="outputs", ylabel="inputs")
+            letter = "abcdefghijklmnop"[weight]
+            ax.text(column, row, f"-{letter}" if is_negated else letter, ha="center", va="center")
+        ax.set(xlabel="outputs", ylabel="inputs")
     return figure
 
 
@@ -87,13 +87,13 @@ def penalties() -> plt.Figure:
     axes[0].contourf(TICKS, TICKS, bowl(GRID), **style)
     axes[0].scatter(*x.T, color="black", s=8)
     net = gq.nn.GroupAveragedMLP(PLANE, 32, rngs=nnx.Rngs(0))
-    for own, penalty in zip(axes[1:], [1e-9, 1e-5, 1e-3], strict=True):
+    for ax, penalty in zip(axes[1:], [1e-9, 1e-5, 1e-3], strict=True):
         model = gq.fit(net, x, y, optimizer="exchange", steps=300, penalty=penalty).model
         values = np.asarray(model(GRID))[..., 0]
-        own.contourf(TICKS, TICKS, values, **style)
+        ax.contourf(TICKS, TICKS, values, **style)
         error = np.square(values - bowl(GRID)).mean() ** 0.5
         label = f"path norm {gq.path_norm(model):,.0f}, error {error:.2f}"
-        own.set(title=f"Penalty {penalty:.0e}", xlabel=label)
+        ax.set(title=f"Penalty {penalty:.0e}", xlabel=label)
     return figure
 
 

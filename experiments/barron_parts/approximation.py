@@ -47,11 +47,15 @@ def measure(case: str, preset: Preset) -> Iterator[dict]:
             points=preset.points,
             seed=(seed, width, list(RAMPS).index(case)),
         )
-        setting = "relu", target.measure.norm, target.rep_in.dim, 1, width
-        bound = BarronBounds(*setting, delta=factors[kind]).approximation().total
-        yield {"case": case, "kind": kind, "width": width, "seed": seed} | {
+        norm, dim = target.measure.norm, target.rep_in.dim
+        bounds = BarronBounds("relu", norm, dim, samples=1, width=width, delta=factors[kind])
+        yield {
+            "case": case,
+            "kind": kind,
+            "width": width,
+            "seed": seed,
             "error": error.value,
-            "bound": bound,
+            "bound": bounds.approximation().total,
         }
 
 
@@ -76,8 +80,8 @@ def draw(points: pd.DataFrame) -> plt.Figure:
     cases = points.groupby("case", sort=False)
     figure, axes = plt.subplots(1, len(cases), figsize=(2.2 * len(cases) + 0.3, 3.3), squeeze=False)
     for ax, (case, rows) in zip(axes[0], cases, strict=True):
-        for kind, own in rows.groupby("kind", sort=False):
-            means = own.groupby("width")[["error", "bound"]].mean()
+        for kind, curve in rows.groupby("kind", sort=False):
+            means = curve.groupby("width")[["error", "bound"]].mean()
             size = 7 if kind == "plain" else 4
             ax.loglog(means.error, color=COLOURS[kind], marker=MARKERS[kind], ms=size, label=kind)
             ax.loglog(means.bound, "--", color=COLOURS[kind], label=f"bound, {kind}")

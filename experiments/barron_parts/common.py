@@ -69,9 +69,9 @@ def slope(points: pd.DataFrame, size: str, value: str) -> dict[str, float | None
 
 def gain(baseline: pd.DataFrame, averaged: pd.DataFrame) -> dict[str, float]:
     """The ratio of the excess risks' geometric means, with its 95 % interval over the seeds."""
-    logs = [np.log(own.excess_risk).groupby(own.seed).mean() for own in (baseline, averaged)]
-    found = jackknife(lambda means: means[:, 0], (logs[0] - logs[1]).to_numpy()[:, None])
-    return dict(zip(("gain", "low", "high"), np.exp(found[:3]), strict=True))
+    logs = [np.log(runs.excess_risk).groupby(runs.seed).mean() for runs in (baseline, averaged)]
+    interval = jackknife(lambda means: means[:, 0], (logs[0] - logs[1]).to_numpy()[:, None])
+    return dict(zip(("gain", "low", "high"), np.exp(interval[:3]), strict=True))
 
 
 def predicted_gains(factor: gq.theory.Delta) -> dict[str, float]:

@@ -50,7 +50,7 @@ def measure(preset: Preset) -> Iterator[dict]:
         for group, samples, seed in itertools.product(names, preset.samples, range(preset.seeds)):
             rep = None if group == "none" else gq.groups.named_action(group, dim)
             x = gq.theory.Domain(domain, dim).sample(samples, (seed, samples))
-            found = gq.theory.rademacher_complexity(
+            complexity = gq.theory.rademacher_complexity(
                 x, rep, activation, draws=preset.draws, seed=(seed, samples)
             )
             yield {
@@ -58,9 +58,9 @@ def measure(preset: Preset) -> Iterator[dict]:
                 "group": group,
                 "samples": samples,
                 "seed": seed,
-                "lower": found.lower.value,
-                "error": found.lower.error,
-                "bound": found.bound,
+                "lower": complexity.lower.value,
+                "error": complexity.lower.error,
+                "bound": complexity.bound,
             }
 
 
@@ -70,8 +70,8 @@ def draw(points: pd.DataFrame) -> plt.Figure:
     figure, axes = plt.subplots(1, count, figsize=(3.2 * count, 3.6), squeeze=False, sharey=True)
     for ax, (setting, rows) in zip(axes[0], settings, strict=True):
         ax.loglog(rows.groupby("samples").bound.mean(), "k--", label="Proposition 1")
-        for (group, own), look in zip(rows.groupby("group", sort=False), LOOKS, strict=False):
-            lower = own.groupby("samples").lower
+        for (group, curve), look in zip(rows.groupby("group", sort=False), LOOKS, strict=False):
+            lower = curve.groupby("samples").lower
             label = "no symmetry" if group == "none" else group
             ax.errorbar(lower.mean().index, lower.mean(), lower.sem(), label=label, **look)
         ax.set(title=setting, xlabel="rows M")

@@ -21,20 +21,20 @@ Case = tuple[str, int, str, float, Delta]  # family, its n or d, neurons, the ex
 def run(preset: Preset, sweeps: Path) -> Results:
     cases = [*intervals(preset), *rotations(preset), *permutations(preset)]
     table = pd.DataFrame(
-        {"group": group, "n": n, "neurons": neurons, "expected": expected, **columns(found)}
-        for group, n, neurons, expected, found in cases
+        {"group": group, "n": n, "neurons": neurons, "expected": expected, **columns(factor)}
+        for group, n, neurons, expected, factor in cases
     )
     yield "delta", table
     yield "delta", draw(table)
     yield "activations", pd.DataFrame(activations(preset))
 
 
-def columns(found: Delta) -> dict[str, float]:
+def columns(factor: Delta) -> dict[str, float]:
     return {
-        "supremum": found.supremum.value,
-        "supremum_error": found.supremum.error,
-        "mean": found.mean.value,
-        "mean_error": found.mean.error,
+        "supremum": factor.supremum.value,
+        "supremum_error": factor.supremum.error,
+        "mean": factor.mean.value,
+        "mean_error": factor.mean.error,
     }
 
 
@@ -92,8 +92,8 @@ def activations(preset: Preset) -> Iterator[dict]:
     measure = BarronMeasure(1.0, [8.0, 0.0], disjoint_bias([8.0, 0.0], C6)).symmetrized(C6)
     for name in list(ACTIVATIONS)[: preset.share]:
         constants = vars(gq.theory.activation_constants(name))
-        found = delta(measure, activation=name, points=preset.points)
-        yield {"activation": name, **constants, **columns(found)}
+        factor = delta(measure, activation=name, points=preset.points)
+        yield {"activation": name, **constants, **columns(factor)}
 
 
 def draw(table: pd.DataFrame) -> plt.Figure:

@@ -100,9 +100,10 @@ def gains(group: str, activation: str, points: pd.DataFrame, preset: Preset) -> 
     runs = points[(points.group == group) & (points.activation == activation)]
     (narrow, *_, wide), (few, *_, many) = preset.widths, preset.samples
     for width, samples in ((narrow, many), (wide, few), (wide, many)):
-        own = runs[(runs.width == width) & (runs.samples == samples)]
+        sized = runs[(runs.width == width) & (runs.samples == samples)]
+        plain, averaged = sized[sized.kind == "plain"], sized[sized.kind == "averaged"]
         where = {"group": group, "activation": activation, "width": width, "samples": samples}
-        yield where | gain(own[own.kind == "plain"], own[own.kind == "averaged"]) | predicted
+        yield where | gain(plain, averaged) | predicted
 
 
 def promised(group: str, activation: str, preset: Preset, sweeps: Path) -> pd.DataFrame:
@@ -140,8 +141,8 @@ def draw(points: pd.DataFrame, axis: str) -> plt.Figure:
     figure, axes = plt.subplots(*shape, figsize=size, sharex=True, sharey=True, squeeze=False)
     panels = points.groupby(["group", "activation"], sort=False)
     for ax, (key, rows) in zip(axes.flat, panels, strict=True):
-        for kind, own in rows.groupby("kind", sort=False):
-            risks = own.groupby(axis).excess_risk
+        for kind, curve in rows.groupby("kind", sort=False):
+            risks = curve.groupby(axis).excess_risk
             means = risks.agg(geometric_mean)
             ax.plot(means, color=COLOURS[kind], marker=MARKERS[kind], ms=4, label=kind)
             band = {"color": COLOURS[kind], "alpha": 0.12, "lw": 0}

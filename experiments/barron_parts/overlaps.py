@@ -29,8 +29,9 @@ def run(preset: Preset, sweeps: Path) -> Results:
         ("3: S2, bump in subcube (1, 1)", SWAP, "positive_cube", product_bump([1, 1])),
     ]
     for ax, (title, rep, domain, neuron) in zip(axes.flat, panels, strict=True):
-        found = gq.theory.delta(neuron, domain, rep=rep, points=preset.points)
-        ax.set_title(f"{title}\nδ: supremum {found.value:.3f}, mean {found.mean.value:.3f}", size=9)
+        factor = gq.theory.delta(neuron, domain, rep=rep, points=preset.points)
+        summary = f"δ: supremum {factor.value:.3f}, mean {factor.mean.value:.3f}"
+        ax.set_title(f"{title}\n{summary}", size=9)
         if rep.dim == 1:
             draw_graphs(ax, neuron)
         else:

@@ -46,7 +46,7 @@ def run(preset: Preset, sweeps: Path) -> Results:
             slopes.append({"case": case, "net": name, **slope(runs, "m", "excess_risk")})
         for name, predicted in (("plain", predicted_gains(factor)), ("plain_equal_neurons", {})):
             for width in WIDTHS:
-                pair = (nets[own][nets[own].m == width] for own in (name, "averaged"))
+                pair = (nets[net][nets[net].m == width] for net in (name, "averaged"))
                 where = {"case": case, "over": name, "width": width}
                 gains.append(where | gain(*pair) | predicted)
         errors.append(rows)
@@ -73,8 +73,8 @@ def fitted(target: gq.Target, preset: Preset, out: Path) -> dict[str, pd.DataFra
         return gq.run_sweep(config, f"{out}-{kind}", data=target, report=False)
 
     def part(runs: pd.DataFrame, factor: int) -> pd.DataFrame:
-        own = runs[runs.width.isin([factor * width for width in WIDTHS])]
-        return own.assign(m=own.width // factor)
+        chosen = runs[runs.width.isin([factor * width for width in WIDTHS])]
+        return chosen.assign(m=chosen.width // factor)
 
     order = target.rep_in.group.order
     plain = swept("plain", sorted({*WIDTHS, *(order * width for width in WIDTHS)}))

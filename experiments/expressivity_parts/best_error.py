@@ -15,15 +15,16 @@ def run(quick: bool) -> tuple[pd.DataFrame, Figure]:
     rows = []
     for inputs in ("gaussian", "uniform"):
         x, weights = quadrature(inputs, angles)
-        y, options = target(x), {"weights": weights, "restarts": restarts}
+        y = target(x)
+        options = {"weights": weights, "restarts": restarts}
         for width in WIDTHS:
             plain = gq.theory.search_len(x, y, NO_SYMMETRY, width, **options)[0]
             invariant = gq.theory.search_gen(x, y, KLEIN, width, **options)
             for kind, fit in [("GN", plain), ("GEN", invariant), ("LEN", invariant.best_len)]:
-                found = gq.theory.classify_net(fit.net, KLEIN).kind
-                if kind != "GN" and found not in (kind, "LEN"):
-                    raise RuntimeError(f"The best {kind} of width {width} is only a {found}.")
-                rows.append((inputs, kind, width, risk(fit.net, inputs, 72_000), found))
+                verdict = gq.theory.classify_net(fit.net, KLEIN).kind
+                if kind != "GN" and verdict not in (kind, "LEN"):
+                    raise RuntimeError(f"The best {kind} of width {width} is only a {verdict}.")
+                rows.append((inputs, kind, width, risk(fit.net, inputs, 72_000), verdict))
     table = pd.DataFrame(rows, columns=["inputs", "kind", "width", "mse", "classified_as"])
     return table, _draw(table)
 

@@ -56,7 +56,7 @@ def _trial(rep: gq.Rep, rng: np.random.RandomState) -> list[tuple[str, float, fl
 
 
 def _risks(net: gq.theory.ReluNet, rep: gq.Rep, x: np.ndarray, y: np.ndarray) -> list[float]:
-    return [np.square(each(x) - y).mean() for each in (net, gq.theory.lift(net, rep))]
+    return [np.square(function(x) - y).mean() for function in (net, gq.theory.lift(net, rep))]
 
 
 def _draw(trials: pd.DataFrame) -> Figure:

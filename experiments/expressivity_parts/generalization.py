@@ -30,7 +30,9 @@ def run(quick: bool) -> tuple[pd.DataFrame, Figure]:
             rng = np.random.RandomState([samples, trial])
             x = rng.randn(samples, 2)
             y = target(x) + NOISE * rng.randn(samples, 1)
-            gn, len_ = (each.fit(x, y, seed=trial).net for each in (free, constrained))
+            gn, len_ = (
+                architecture.fit(x, y, seed=trial).net for architecture in (free, constrained)
+            )
             nets = (gn, gq.theory.lift(gn, KLEIN), len_)
             errors.append([risk(net, "gaussian", 3600) for net in nets])
         rows += _summaries(samples, np.array(errors), [free, free, constrained])

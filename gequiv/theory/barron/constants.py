@@ -179,8 +179,8 @@ def _line_cost(line: _Polyline) -> float:
     corners = np.array([[2, 1], [-2, 1], [-2, -1], [2, -1]])
     gains = [0.0]
     for edge in zip(corners, np.roll(corners, 1, axis=0), strict=True):
-        found = minimize_scalar(loss, bounds=(0, 1), args=edge, options={"xatol": 1e-10})
-        gains += [-found.fun, -loss(0, *edge)]
+        least = minimize_scalar(loss, bounds=(0, 1), args=edge, options={"xatol": 1e-10})
+        gains += [-least.fun, -loss(0, *edge)]
     return float(max(gains))
 
 

@@ -23,8 +23,8 @@ class Estimate(NamedTuple):
 
     Example:
         >>> import gequiv as gq
-        >>> found = gq.theory.Estimate(value=0.25, error=0.003)
-        >>> print(found)
+        >>> estimate = gq.theory.Estimate(value=0.25, error=0.003)
+        >>> print(estimate)
         0.25 +- 0.003
     """
 

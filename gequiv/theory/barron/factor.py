@@ -36,8 +36,8 @@ class Delta:
     Example:
         >>> import gequiv as gq
         >>> wide = gq.theory.BarronMeasure(1.0, [1.0, 1.0], 0.5)  # not 0 at the origin
-        >>> found = gq.theory.delta(wide.symmetrized(gq.groups.plane_rotations(4)), points=256)
-        >>> found.value, round(found.mean.value, 1), found.order
+        >>> factor = gq.theory.delta(wide.symmetrized(gq.groups.plane_rotations(4)), points=256)
+        >>> factor.value, round(factor.mean.value, 1), factor.order
         (1.0, 0.5, 4)
     """
 
@@ -101,17 +101,18 @@ def delta(
     Example:
         >>> import gequiv as gq
         >>> corner = gq.theory.BarronMeasure(1.0, [1.0, 1.0], -1.5)
-        >>> found = gq.theory.delta(corner.symmetrized(gq.groups.plane_rotations(4)), points=256)
-        >>> round(found.value, 6)
+        >>> factor = gq.theory.delta(corner.symmetrized(gq.groups.plane_rotations(4)), points=256)
+        >>> round(factor.value, 6)
         0.25
     """
-    found = read_source(source, inputs, rep, activation, points, seed)
-    return _estimate(found.neurons, found.x, found.fixed, found.order)
+    resolved = read_source(source, inputs, rep, activation, points, seed)
+    return _estimate(resolved.neurons, resolved.x, resolved.fixed, resolved.order)
 
 
 def _moments(neurons: NeuronSet, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The four second moments at each row, (rows, 4), and each neuron's pull on their means."""
-    by_row, by_neuron = [], np.zeros((4, len(neurons.probabilities)))
+    by_row = []
+    by_neuron = np.zeros((4, len(neurons.probabilities)))
     for run in neurons.values(x):
         plain = run if neurons.symmetric else run[..., :1]
         first = np.stack([run.mean(axis=2), plain.mean(axis=2)])
@@ -133,7 +134,8 @@ def _estimate(neurons: NeuronSet, x: np.ndarray, fixed: np.ndarray, order: int) 
         return (variance + _atom_variance(neurons, by_neuron @ combination)) ** 0.5
 
     def ratio(top: np.ndarray, bottom: np.ndarray) -> Estimate:
-        above, below, floor = max(totals @ top, 0), totals @ bottom, 1e-12 * totals.max()
+        above, below = max(totals @ top, 0), totals @ bottom
+        floor = 1e-12 * totals.max()
         if below <= floor:
             return Estimate(np.inf if above > floor else np.nan, np.nan)
         return Estimate(float(above / below), float(error(top - above / below * bottom) / below))

@@ -140,9 +140,16 @@ def guarantee(
     noise = _noise(net, training, noise, unmet, assumed)
     norm = _barron_norm(net, training, unmet, assumed)
     _refuse(unmet)
-    setting = net.activation, norm, net.rep.dim, len(x), len(net.neurons.a)
     bounds = BarronBounds(
-        *setting, delta=delta, noise=noise or 0.0, failure=failure, repaired=repaired
+        net.activation,
+        barron_norm=norm,
+        dim=net.rep.dim,
+        samples=len(x),
+        width=len(net.neurons.a),
+        delta=delta,
+        noise=noise or 0.0,
+        failure=failure,
+        repaired=repaired,
     )
     if np.abs(y).max() >= (largest := bounds.output(norm).total + 1):
         message = (
@@ -174,10 +181,9 @@ def _refuse(unmet: list[str]) -> None:
 def _scaled_rows(net: AveragedNeurons, training: Training) -> tuple[np.ndarray, np.ndarray]:
     if not isinstance(training.rows, tuple | list) or len(training.rows) != 2:
         raise InputError("The bounds are about the training rows. Pass them as rows=(x, y).")
-    x = as_rows(
-        "x", net.run.by_name(training.rows[0]) if net.run else training.rows[0], net.rep.dim
-    )
-    y = as_rows("y", training.rows[1], 1)
+    inputs, outputs = training.rows
+    x = as_rows("x", net.run.by_name(inputs) if net.run else inputs, net.rep.dim)
+    y = as_rows("y", outputs, 1)
     if len(x) != len(y):
         raise InputError(f"x has {len(x):,} rows and y has {len(y):,}. Pass one y for each x.")
     if (target := training.target) is not None:
@@ -194,7 +200,8 @@ def _check_inputs(
     net: AveragedNeurons, training: Training, x: np.ndarray, unmet: list[str], assumed: list[str]
 ) -> None:
     """Assumption 1, and that the target and its domain have the model's symmetry."""
-    target, largest = training.target, reach(net.rep, x)
+    target = training.target
+    largest = reach(net.rep, x)
     if largest > 1 + 1e-9 or (target is not None and target.domain.name == "gaussian"):
         reason = f"a coordinate reaches {largest:.4g}" if largest > 1 else "the domain is unbounded"
         unmet.append(
@@ -266,7 +273,8 @@ def _theorem_2_obstacle(
         bounds.excess_risk(penalty)
     except InputError as refusal:
         return str(refusal)
-    objective, most = error + penalty * (norm**2 + 1), bounds.objective(penalty).total
+    objective = error + penalty * (norm**2 + 1)
+    most = bounds.objective(penalty).total
     # This also bounds P^2 as Eq. 30 does, which is all else that the proof needs.
     if objective > most:
         return (

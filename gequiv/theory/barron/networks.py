@@ -56,9 +56,10 @@ class LoadedRun(NamedTuple):
         from gequiv.models.predictor import recorded_data
 
         tables = self.loaded.config
-        data, train = DataConfig(**tables["data"]), tables["train"]
+        data = DataConfig(**tables["data"])
+        train = tables["train"]
         named = bool(data.path or data.target)
-        own = Training(penalty=train["penalty"], barron_norm=train.get("barron_norm"))
+        recorded = Training(penalty=train["penalty"], barron_norm=train.get("barron_norm"))
         if data.weight is not None:
             raise InputError(
                 "The bounds are for rows that count alike, and this run weighted them. Train it "
@@ -85,8 +86,8 @@ class LoadedRun(NamedTuple):
                     f"{data.path} no longer gives the rows that this run trained on. Pass those."
                 )
             rows = dataset.training_rows(data.samples, train["seed"])
-            own = own._replace(target=dataset.target, rows=(rows.x, rows.y))
-        return own._replace(**{k: v for k, v in given._asdict().items() if v is not None})
+            recorded = recorded._replace(target=dataset.target, rows=(rows.x, rows.y))
+        return recorded._replace(**{k: v for k, v in given._asdict().items() if v is not None})
 
 
 class AveragedNeurons(NamedTuple):
@@ -129,7 +130,8 @@ def read_model(model: object) -> AveragedNeurons:
     run = LoadedRun(cast("Predictor", model)) if hasattr(model, "scaling") else None
     with jax.enable_x64():  # without it, a float64 run's module holds rounded weights
         net = replace(run.loaded).model if run else model
-    if not isinstance(net, GroupAveragedMLP | LEN) or len(getattr(net, "hidden", [0])) != 1:
+    is_deep = isinstance(net, LEN) and len(net.hidden) != 1
+    if is_deep or not isinstance(net, GroupAveragedMLP | LEN):
         raise InputError(
             "The theory covers nets with one hidden layer, as a GroupAveragedMLP or a LEN (in a "
             f"config, depth = 1), and this {type(net).__name__} is not one."

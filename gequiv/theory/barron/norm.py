@@ -46,8 +46,8 @@ class BarronNorm:
     Example:
         >>> import gequiv as gq
         >>> size = gq.Target(abs, gq.groups.sign_flips(1).natural())
-        >>> found = gq.theory.barron_norm(size, points=64)
-        >>> found.converged, found.misfit <= 0.011, found.value == found.witness.barron_norm
+        >>> least = gq.theory.barron_norm(size, points=64)
+        >>> least.converged, least.misfit <= 0.011, least.value == least.witness.barron_norm
         (True, True, True)
     """
 
@@ -110,8 +110,8 @@ def barron_norm(
     Example:
         >>> import gequiv as gq
         >>> size = gq.Target(abs, gq.groups.sign_flips(1).natural())  # relu(x) + relu(-x)
-        >>> found = gq.theory.barron_norm(size, points=64)
-        >>> round(found.value, 1), found.held_out_misfit < 0.02
+        >>> least = gq.theory.barron_norm(size, points=64)
+        >>> round(least.value, 1), least.held_out_misfit < 0.02
         (2.0, True)
     """
     if not MIN_MISFIT <= (misfit := non_negative("misfit", misfit)) < 1:
@@ -119,15 +119,18 @@ def barron_norm(
             f"misfit is a share of the function's size, from {MIN_MISFIT:g} to below 1; got "
             f"{misfit:g}. An exact fit is the limit of small misfits."
         )
-    rounds, domain = whole_number("rounds", rounds), None
+    rounds = whole_number("rounds", rounds)
+    domain = None
     if isinstance(source, Target):
         rep, (x, y), held_out = _target_rows(source, rep, whole_number("points", points), seed)
-        activation, domain = activation or source.activation, source.domain
+        activation = activation or source.activation
+        domain = source.domain
     else:
         rep, (x, y), held_out = _given_rows(source, rep, seed)
     activation = canonical(activation or "relu")
     activation_constants(activation)  # refuses one for which the infimum means nothing
-    measure, converged = BarronMeasure(0, np.zeros(rep.dim), 0), True
+    measure = BarronMeasure(0, np.zeros(rep.dim), 0)
+    converged = True
     if size := _root_mean_square(y):
         fits = pursue(x, y / size, rep, activation, misfit, stream(seed, "pursuit"))
         fit, converged = _settled(itertools.islice(fits, rounds), misfit)
@@ -186,7 +189,7 @@ def _settled(fits: Iterator[SparseNet], misfit: float) -> tuple[SparseNet, bool]
     leaders: list[SparseNet] = []
     for fit in fits:
         if fit.misfit <= misfit:
-            leaders.append(min([*leaders[-1:], fit], key=lambda one: one.norm))
+            leaders.append(min([*leaders[-1:], fit], key=lambda net: net.norm))
             if len(leaders) > _WINDOW and (
                 leaders[-1].norm > (1 - _PROGRESS) * leaders[-1 - _WINDOW].norm
             ):

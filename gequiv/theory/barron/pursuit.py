@@ -25,7 +25,8 @@ _HELD, _FRESH = 48, 16  # a round's ascents from neurons in use, and from random
 _STEPS = 12
 _MARGIN = 1.0005  # the factor by which a new neuron must agree better
 _PATIENCE = 2  # rounds for which an unused neuron is kept
-_LEAST_PENALTY, _FIRST_PENALTY, _STRIDE = -32.0, -4.0, 1.0  # logarithms; a stride is one round's
+_LEAST_PENALTY, _FIRST_PENALTY = -32.0, -4.0  # logarithms
+_STRIDE = 1.0  # the most that one round moves the penalty's logarithm
 
 
 class SparseNet(NamedTuple):
@@ -60,7 +61,8 @@ def pursue(
     """Each round's fit, without end. `misfit` is a root mean square, and that of y must be 1."""
     dictionary = _dictionary(x, rep, activation)
     working = _climbed(dictionary, y, _pool(x, rng)[-_HELD:], _pool(x, rng), rng)
-    idle, penalty = np.zeros(len(working.points)), _FIRST_PENALTY
+    idle = np.zeros(len(working.points))
+    penalty = _FIRST_PENALTY
     while True:
         c, penalty = _solve(working.values, y, misfit, penalty)
         residuals = y - c @ working.values
@@ -68,12 +70,12 @@ def pursue(
         yield SparseNet(c / (working.scales + 1), working.weights, float(np.abs(c).sum()), error)
         shares = np.abs(c) ** 0.5 + 1e-9
         held = working.points[rng.choice(len(c), _HELD, p=shares / shares.sum())]
-        found = _climbed(dictionary, residuals, held, _pool(x, rng), rng)
+        added = _climbed(dictionary, residuals, held, _pool(x, rng), rng)
         level = np.abs(working.values @ residuals).max()
-        found = found.take(np.abs(found.values @ residuals) > _MARGIN * level)
-        idle = np.append(np.where(c != 0, 0, idle + 1), np.zeros(len(found.points)))
+        added = added.take(np.abs(added.values @ residuals) > _MARGIN * level)
+        idle = np.append(np.where(c != 0, 0, idle + 1), np.zeros(len(added.points)))
         kept = idle <= max(_PATIENCE, idle.min())
-        working = _UnitNeurons(*map(np.concatenate, zip(working, found, strict=True))).take(kept)
+        working = _UnitNeurons(*map(np.concatenate, zip(working, added, strict=True))).take(kept)
         idle = idle[kept]
 
 
@@ -106,21 +108,21 @@ def _climbed(
     """Where ascents from `held` and the best of `pool` end. Short strides polish; long roam."""
     strides = 10 ** rng.uniform(-2.5, 0, _HELD + _FRESH)
     with jax.enable_x64():
-        found = _climb(dictionary, signal / np.abs(signal).max(), held, pool, strides)
-    return _UnitNeurons(*map(np.asarray, found))
+        ends = _climb(dictionary, signal / np.abs(signal).max(), held, pool, strides)
+    return _UnitNeurons(*map(np.asarray, ends))
 
 
 @jax.jit
 def _climb(
     dictionary: Dictionary, signal: jax.Array, held: jax.Array, pool: jax.Array, strides: jax.Array
 ) -> tuple[jax.Array, ...]:
-    def one(start_and_stride: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, ...]:
+    def climb_from(start_and_stride: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, ...]:
         start, stride = start_and_stride
         point = dictionary.climb(start, signal, stride, steps=_STEPS)[1]
         return point, dictionary.values(point), *dictionary.weights(point)
 
     starts = jnp.vstack([held, dictionary.best(pool, signal[None], _FRESH)[0]])
-    return jax.lax.map(one, (starts, strides), batch_size=dictionary.batch)
+    return jax.lax.map(climb_from, (starts, strides), batch_size=dictionary.batch)
 
 
 def _solve(

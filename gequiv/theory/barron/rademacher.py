@@ -43,8 +43,8 @@ class Rademacher:
     Example:
         >>> import gequiv as gq
         >>> square = gq.theory.Domain("cube", 2)
-        >>> found = gq.theory.expected_rademacher_complexity(square, 100, draws=8)
-        >>> 0 < found.lower.value < found.bound
+        >>> complexity = gq.theory.expected_rademacher_complexity(square, 100, draws=8)
+        >>> 0 < complexity.lower.value < complexity.bound
         True
     """
 
@@ -94,8 +94,8 @@ def rademacher_complexity(
     Example:
         >>> import gequiv as gq
         >>> x = gq.theory.Domain("cube", 2).sample(100)
-        >>> found = gq.theory.rademacher_complexity(x, draws=1)  # more draws give a standard error
-        >>> 0 < found.lower.value < found.bound, round(found.bound, 2)
+        >>> complexity = gq.theory.rademacher_complexity(x, draws=1)  # more give a standard error
+        >>> 0 < complexity.lower.value < complexity.bound, round(complexity.bound, 2)
         (True, 0.54)
     """
     rep = action_on(x, rep)
@@ -144,8 +144,8 @@ def expected_rademacher_complexity(
     Example:
         >>> import gequiv as gq
         >>> square = gq.theory.Domain("cube", 2)
-        >>> found = gq.theory.expected_rademacher_complexity(square, 100, draws=16)
-        >>> round(found.lower.value, 1), round(found.bound, 2)
+        >>> complexity = gq.theory.expected_rademacher_complexity(square, 100, draws=16)
+        >>> round(complexity.lower.value, 1), round(complexity.bound, 2)
         (0.1, 0.54)
     """
     if isinstance(domain, Target) or not (isinstance(domain, Domain | str) or callable(domain)):
@@ -161,9 +161,11 @@ def expected_rademacher_complexity(
             )
         rep = no_symmetry(domain.dim)
     require_real(rep)
-    inputs, samples = domain_for(rep, domain), whole_number("samples", samples)
+    inputs = domain_for(rep, domain)
+    samples = whole_number("samples", samples)
     require_room(samples, rep, MAX_ORBIT_ENTRIES)
-    seeds, rng = seed if isinstance(seed, tuple) else (seed,), stream(seed, "signs")
+    seeds = seed if isinstance(seed, tuple) else (seed,)
+    rng = stream(seed, "signs")
     trials = (
         (inputs.sample(samples, (*seeds, draw)), rng.choice([-1.0, 1.0], (1, samples)))
         for draw in range(whole_number("draws", draws))

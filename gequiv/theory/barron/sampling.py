@@ -83,9 +83,11 @@ def sampling_error(
         >>> averaged.value < plain.value / 4
         True
     """
-    measure, order = _checked(target).measure, target.rep_in.group.order
+    measure = _checked(target).measure
+    order = target.rep_in.group.order
     seeds = seed if isinstance(seed, tuple) else (seed,)
-    width, atoms = whole_number("width", width), len(measure.a)
+    width = whole_number("width", width)
+    atoms = len(measure.a)
     picks = [
         measure.pick_atoms(width, (*seeds, t)) for t in range(whole_number("trials", trials, 2))
     ]
@@ -94,9 +96,11 @@ def sampling_error(
     if averaged and neurons is measure:
         weights = weights.reshape(trials, -1, order).sum(axis=2)  # images share their average
     x = target.domain.sample(whole_number("points", points, 2), seed)
-    by_trial, by_point = np.zeros(trials), []
+    by_trial = np.zeros(trials)
+    by_point = []
     for rows in np.array_split(x, min(points, 1 + points * trials // 2**22)):
-        values, start = target(rows), 0
+        values = target(rows)
+        start = 0
         for run in responses(neurons, target.activation, rows):
             features = run.reshape(len(run), weights.shape[1], -1).mean(axis=2)
             squares = (features @ weights.T - values[start : start + len(run)]) ** 2

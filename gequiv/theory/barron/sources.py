@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gequiv.chunks import chunks
 from gequiv.datasets.synthetic.barron import BarronMeasure, BarronTarget, responses
 from gequiv.datasets.synthetic.domains import BLOCK, Domain, Sampler, Seed, domain_for
 from gequiv.datasets.synthetic.target import Target
@@ -46,23 +47,26 @@ def read_source(
     """The neurons and the inputs that `delta`'s arguments stand for."""
     if activation is not None and not isinstance(source, BarronMeasure):
         raise InputError("activation= is for a BarronMeasure. Other sources bring their own.")
-    own: Rep | None = None
+    source_rep: Rep | None = None
     run: LoadedRun | None = None
     if isinstance(source, BarronTarget):
         inputs = source.domain if inputs is None else inputs
-        own, activation, source = source.rep_in, source.activation, source.measure
+        source_rep = source.rep_in
+        activation = source.activation
+        source = source.measure
     elif is_model(source):
         net = read_model(source)
         if (run := net.run) is not None:
-            own = run.loaded.rep_in
-        activation, source = net.activation, net.neurons.symmetrized(net.rep)
+            source_rep = run.loaded.rep_in
+        activation = net.activation
+        source = net.neurons.symmetrized(net.rep)
     elif isinstance(source, Target) or not (callable(source) or isinstance(source, BarronMeasure)):
         raise InputError(
             f"delta needs neurons, and {source!r} has none. Pass a BarronTarget, a BarronMeasure, "
             "or a net with its inputs; an untrained GroupAveragedMLP gives a first idea."
         )
     if rep is None:
-        rep = own or getattr(source, "rep", None)
+        rep = source_rep or getattr(source, "rep", None)
         if rep is None or rep.group.order == 1:
             raise InputError("These neurons have no symmetry of their own. Name one with rep=.")
     require_real(rep)
@@ -74,22 +78,25 @@ def read_source(
     if run and inputs is None:
         rows = run.training(Training()).rows
         assert rows is not None
-        x, convex = rows[0], True
+        x = rows[0]
+        convex = True
     elif isinstance(inputs, Domain | str | None) or callable(inputs):
         # A plain net's run may be measured on a domain that the group does not preserve.
         domain = domain_for(net.rep if run else rep, inputs)
-        x, convex = domain.sample(whole_number("points", points, 2), seed), _is_convex(domain, rep)
-        peaks = _peaks(domain, w := neurons.w[:points])
+        x = domain.sample(whole_number("points", points, 2), seed)
+        convex = _is_convex(domain, rep)
+        w = neurons.w[:points]
+        peaks = _peaks(domain, w)
         if convex:  # the fixed points at which the neurons are largest
             peaks = np.vstack([peaks, group_mean(rep, _peaks(domain, group_mean(rep, w)))])
     else:
-        x, convex = as_rows("inputs", run.by_name(inputs) if run else inputs, rep.dim), False
+        x = as_rows("inputs", run.by_name(inputs) if run else inputs, rep.dim)
+        convex = False
     if run:
         x, peaks = run.scaled_inputs(x), run.scaled_inputs(peaks)
     # Random rows never land on the fixed points, which a convex domain holds.
-    return NeuronSource(
-        neurons, x, group_mean(rep, x[: BLOCK if convex else 0]), peaks, rep.group.order
-    )
+    fixed = group_mean(rep, x[: BLOCK if convex else 0])
+    return NeuronSource(neurons, x, fixed, peaks, rep.group.order)
 
 
 def all_silent(inputs: int) -> InputError:
@@ -117,7 +124,8 @@ def _peaks(domain: Domain, w: np.ndarray) -> np.ndarray:
 
 
 def _of_measure(measure: BarronMeasure, rep: Rep, activation: Activation) -> NeuronSet:
-    images, order = measure.symmetrized(rep), rep.group.order
+    images = measure.symmetrized(rep)
+    order = rep.group.order
 
     def values(x: np.ndarray) -> Iterator[np.ndarray]:
         for run in responses(images, activation, x):
@@ -131,8 +139,7 @@ def _of_function(function: Callable[[np.ndarray], ArrayLike], rep: Rep) -> Neuro
     neuron = Target(function, rep, check=False)
 
     def values(x: np.ndarray) -> Iterator[np.ndarray]:
-        rows = max(1, 2**20 // (rep.group.order * rep.dim))
-        for start in range(0, len(x), rows):
-            yield neuron(rep.orbit(x[start : start + rows])).swapaxes(1, 2)
+        for chunk in chunks(len(x), 2**20 // (rep.group.order * rep.dim)):
+            yield neuron(rep.orbit(x[chunk])).swapaxes(1, 2)
 
     return NeuronSet(values, np.ones(1), True, None, np.empty((0, rep.dim)))

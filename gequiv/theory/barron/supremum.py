@@ -99,18 +99,22 @@ def delta_supremum(
         >>> worst.by_neuron, worst.neuron, worst.x
         (array([0.25, 0.25, 1.  ]), 2, array([0., 0.]))
     """
-    found = read_source(source, inputs, rep, activation, points, seed)
-    neurons, x = found.neurons, np.vstack([found.fixed, found.peaks, found.x])
+    resolved = read_source(source, inputs, rep, activation, points, seed)
+    neurons = resolved.neurons
+    x = np.vstack([resolved.fixed, resolved.peaks, resolved.x])
     sizes = reduce(np.maximum, (np.abs(run).max(axis=(0, 2)) for run in neurons.values(x)))
     sizes[(sizes == 0) | (neurons.probabilities == 0)] = np.inf
-    by_neuron, where, start = np.full(len(sizes), -np.inf), np.zeros(len(sizes), int), 0
+    by_neuron = np.full(len(sizes), -np.inf)
+    where = np.zeros(len(sizes), int)
+    start = 0
     for run in neurons.values(x):
         ratios = _ratios(run / sizes[:, None], invariant, neurons.symmetric)
         largest = ratios.max(axis=0)
         where = np.where(largest > by_neuron, start + ratios.argmax(axis=0), where)
-        by_neuron, start = np.maximum(by_neuron, largest), start + len(run)
+        by_neuron = np.maximum(by_neuron, largest)
+        start += len(run)
     if by_neuron.max() < 0:
-        raise all_silent(len(found.x))
+        raise all_silent(len(resolved.x))
     return DeltaSupremum(np.where(by_neuron < 0, np.nan, by_neuron), x[where[by_neuron.argmax()]])
 
 

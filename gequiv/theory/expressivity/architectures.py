@@ -70,11 +70,11 @@ class LENArchitecture:
     @property
     def parameters(self) -> int:
         """The number of free weights and biases."""
-        count = intertwiner_dim(self.rep_in, self.hidden) + intertwiner_dim(
-            self.hidden, self.rep_out
-        )
-        biases = len(self._orbits) + intertwiner_dim(self.rep_in.group.trivial(), self.rep_out)
-        return count + biases * self.use_bias
+        hidden = self.hidden
+        count = intertwiner_dim(self.rep_in, hidden) + intertwiner_dim(hidden, self.rep_out)
+        if self.use_bias:
+            count += len(self._orbits) + intertwiner_dim(hidden.group.trivial(), self.rep_out)
+        return count
 
     @property
     def dead_orbits(self) -> int:
@@ -186,19 +186,20 @@ def len_architectures(
         LENArchitecture(orbit_sizes=(1, 1, 1), parameters=6)
     """
     require_real(rep_in)
-    group, width = rep_in.group, whole_number("width", width)
+    group = rep_in.group
+    width = whole_number("width", width)
     rep_out = group.trivial() if rep_out is None else rep_out
     types = [subgroup for subgroup in group.subgroups() if group.order <= width * subgroup.order]
-    found: list[LENArchitecture] = []
+    architectures: list[LENArchitecture] = []
     for counts in _multisets([group.order // subgroup.order for subgroup in types], width):
-        if len(found) == MAX_ARCHITECTURES:
+        if len(architectures) == MAX_ARCHITECTURES:
             raise LimitError(
                 f"There are more than {MAX_ARCHITECTURES:,} architectures of width {width}. Choose "
                 "a smaller width, or build those that you need with LENArchitecture."
             )
         chosen = [h for h, count in zip(types, counts, strict=True) for _ in range(count)]
-        found.append(LENArchitecture(rep_in, chosen, rep_out, use_bias))
-    return found
+        architectures.append(LENArchitecture(rep_in, chosen, rep_out, use_bias))
+    return architectures
 
 
 def search_len(
@@ -264,4 +265,5 @@ def _multisets(sizes: Sequence[int], total: int) -> Iterator[tuple[int, ...]]:
         if not used:
             return
         counts[used[-1]] -= 1
-        start, total = used[-1] + 1, counts[-1] + sizes[used[-1]]
+        start = used[-1] + 1
+        total = counts[-1] + sizes[used[-1]]

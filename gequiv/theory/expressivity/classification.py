@@ -24,8 +24,8 @@ class NetClass:
     Example:
         >>> import gequiv as gq
         >>> swap = gq.Rep.from_permutations([[1, 0]])
-        >>> found = gq.theory.classify_net(gq.theory.ReluNet([[1, 0], [0, 1]], [1, 1]), swap)
-        >>> found.kind, found.reason, found.hidden == swap
+        >>> verdict = gq.theory.classify_net(gq.theory.ReluNet([[1, 0], [0, 1]], [1, 1]), swap)
+        >>> verdict.kind, verdict.reason, verdict.hidden == swap
         ('LEN', None, True)
     """
 

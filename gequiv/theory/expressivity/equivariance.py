@@ -15,7 +15,8 @@ def why_not_equivariant(frame: OrthogonalFrame) -> str | None:
     """
     channels = Channels(frame.net)
     weights = channels.weights / output_units(channels.weights, frame.outputs.action)
-    slope, size = channels.normals.T @ weights, row_norms(weights).sum()
+    slope = channels.normals.T @ weights
+    size = row_norms(weights).sum()
     pairs = zip(frame.inputs.action.matrices, frame.outputs.action.matrices, strict=True)
     for generator, (rho, phi) in enumerate(pairs):
         moved = np.column_stack([channels.normals @ rho, channels.keys[:, -1]])
@@ -50,10 +51,10 @@ def _unequal_bends(
     planes = group_planes(np.vstack([keys, moved]), np.vstack([weights, -moved_weights]), tolerance)
     if not planes.is_boundary.any():
         return None
-    own, images = planes.labels.reshape(2, -1)
+    originals, images = planes.labels.reshape(2, -1)
     bends = group_planes(keys, weights, tolerance)
     bent = bends.is_boundary[bends.labels]
-    lost = np.flatnonzero(bent & ~np.isin(images, own[bent]))
+    lost = np.flatnonzero(bent & ~np.isin(images, originals[bent]))
     if len(lost):
         gaps = [
             np.linalg.norm(keys[bent] - side * moved[lost[0]], axis=1).min() for side in (1, -1)

@@ -60,12 +60,14 @@ class _LeastSquares:
     """
 
     def __init__(self, x: np.ndarray, y: np.ndarray, weights: np.ndarray, layout: Layout) -> None:
-        self.x, self.root = x, np.sqrt(weights)
+        self.x = x
+        self.root = np.sqrt(weights)
         self.y = (y * self.root[:, None]).T
         self.reads, self.writes = zip(*layout.blocks, strict=True)
         self.shifts = layout.shifts
         counts = [len(maps) for maps in (*self.reads, *self.writes, self.shifts)]
-        self.cuts, self.size = np.cumsum(counts)[:-1], sum(counts)
+        self.cuts = np.cumsum(counts)[:-1]
+        self.size = sum(counts)
         self.first_layer = sum(counts[: len(self.reads)])
 
     def weights(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -86,9 +88,11 @@ class _LeastSquares:
         alpha, beta, _ = self.weights(theta)
         before = alpha @ self.x.T
         active, after = before > 0, np.maximum(before, 0)
-        first, second, start = [], [], 0
+        first, second = [], []
+        start = 0
         for reads, writes in zip(self.reads, self.writes, strict=True):
-            orbit = slice(start, start := start + writes.shape[1])
+            orbit = slice(start, start + writes.shape[1])
+            start = orbit.stop
             # The slope of each output in each input, as each parameter changes it.
             slopes = (
                 np.einsum("pio,rok->rpkio", reads, beta[:, orbit]) @ active[:, None, None, orbit]
@@ -106,14 +110,18 @@ class _Penalized:
     That part is (F(x) - F(-x)) / 2, so the values at each unit vector and its negative give it.
     """
 
-    def __init__(self, fit: _LeastSquares, layout: Layout, weights: tuple[float, float]) -> None:
+    def __init__(
+        self, fit: _LeastSquares, layout: Layout, *, fit_weight: float, penalty: float
+    ) -> None:
         assert layout.affine is not None
         count, inputs, outputs = layout.affine.shape
         x = np.vstack([np.eye(inputs), -np.eye(inputs)])
         self.probes = _LeastSquares(x, np.zeros((len(x), outputs)), np.ones(len(x)), layout)
         forbidden = null_space(layout.affine.mT.reshape(count, outputs * inputs))
-        self.mixing = weights[1] * np.kron(np.eye(outputs), x / 2) @ forbidden
-        self.fit, self.fit_weight, self.first_layer = fit, weights[0], fit.first_layer
+        self.mixing = penalty * np.kron(np.eye(outputs), x / 2) @ forbidden
+        self.fit = fit
+        self.fit_weight = fit_weight
+        self.first_layer = fit.first_layer
 
     def residuals(self, theta: np.ndarray) -> np.ndarray:
         return self._joined(_LeastSquares.residuals, theta)
@@ -167,8 +175,9 @@ def _solve(
     if layout.affine is None:
         return _descend(problem, theta, steps)
     for penalty in _PENALTIES:
-        theta = _descend(_Penalized(problem, layout, (1, penalty)), theta, steps)[0]
-    symmetry = _Penalized(problem, layout, (0, 1))
+        penalized = _Penalized(problem, layout, fit_weight=1, penalty=penalty)
+        theta = _descend(penalized, theta, steps)[0]
+    symmetry = _Penalized(problem, layout, fit_weight=0, penalty=1)
     defects = np.square(symmetry.residuals(theta)).sum(axis=1)
     if (off := defects > _SYMMETRIC).any():  # the others would shrink to lessen their rounding
         theta[off], defects[off] = _descend(symmetry, theta[off], steps)
@@ -188,8 +197,8 @@ def best_net(
     seed: int,
 ) -> ReluNet:
     """The best net with this layout that any of the starts reaches."""
-    x_shift = group_mean(rep_in, rows.weights @ rows.x) * use_bias
-    y_shift = group_mean(rep_out, rows.weights @ rows.y) * use_bias
+    x_shift = group_mean(rep_in, rows.weights @ rows.x) if use_bias else np.zeros(rep_in.dim)
+    y_shift = group_mean(rep_out, rows.weights @ rows.y) if use_bias else np.zeros(rep_out.dim)
     x, y = rows.x - x_shift, rows.y - y_shift
     # Inputs are scaled orbit by orbit. Outputs share one scale, or the loss would change.
     spreads = row_norms(x.T * np.sqrt(rows.weights))

@@ -42,7 +42,8 @@ class OrthogonalFrame:
     def __init__(self, net: ReluNet, rep_in: Rep, rep_out: Rep | None) -> None:
         require_net(net)
         self.rep_out = fitting_output(net.alpha.shape[1], net.beta.shape[1], rep_in, rep_out)
-        self.inputs, self.outputs = Axes(rep_in, net.tolerance), Axes(self.rep_out, net.tolerance)
+        self.inputs = Axes(rep_in, net.tolerance)
+        self.outputs = Axes(self.rep_out, net.tolerance)
         self.net = _transformed(net, self.inputs.backward, self.outputs.forward)
 
     def restore(self, net: ReluNet) -> ReluNet:

@@ -3,8 +3,8 @@
 import numpy as np
 
 from gequiv.errors import InputError, suggest
-from gequiv.groups.enumerating.subgroups import orbit_labels
 from gequiv.groups.group import Rep
+from gequiv.groups.orbits import orbit_labels
 from gequiv.theory.expressivity.channels import Channels, Planes, group_planes
 from gequiv.theory.expressivity.frame import OrthogonalFrame, output_units
 from gequiv.theory.expressivity.net import ReluNet, require_net

@@ -7,9 +7,9 @@ taken out, a net is a LEN just when the group permutes its neurons, counted with
 import numpy as np
 
 from gequiv.errors import InputError, LimitError
-from gequiv.groups.enumerating.subgroups import orbit_labels
 from gequiv.groups.generators import Generators
 from gequiv.groups.group import Rep, require_real
+from gequiv.groups.orbits import orbit_labels
 from gequiv.theory.expressivity.channels import Channels
 from gequiv.theory.expressivity.equivariance import beyond, why_not_fixed
 from gequiv.theory.expressivity.frame import OrthogonalFrame, output_units
@@ -89,7 +89,8 @@ class PermutedNeurons:
     """
 
     def __init__(self, frame: OrthogonalFrame) -> None:
-        self.frame, net = frame, frame.net
+        self.frame = frame
+        net = frame.net
         channels = Channels(net, keep_silent=True)
         # A constant neuron is scaled by its bias, and one that reads nothing by its output weight.
         reads = net.alpha.any(axis=1) | (net.bias != 0)
@@ -152,7 +153,8 @@ class PermutedNeurons:
             scales = orbit_means(orbits, scales)
             alpha = symmetrized(alpha, self.perms, frame.inputs.action) * scales[:, None]
             beta = symmetrized(beta / self._units, self.perms, frame.outputs.action)
-            beta, bias = beta * self._units / scales[:, None], orbit_means(orbits, bias) * scales
+            beta = beta * self._units / scales[:, None]
+            bias = orbit_means(orbits, bias) * scales
         return frame.restore(ReluNet(alpha, beta, bias, output_bias, tolerance=net.tolerance))
 
     def _unmatched(self, keys: np.ndarray, action: Generators, labels: np.ndarray) -> str | None:
@@ -166,7 +168,8 @@ class PermutedNeurons:
                 f"Neuron {neuron} occurs {copies[0, neuron]} time(s), but its image under "
                 f"generator {generator} occurs {copies[1 + generator, neuron]} time(s)."
             )
-        tolerance, split = self.frame.net.tolerance, self.alpha.shape[1] + 1
+        tolerance = self.frame.net.tolerance
+        split = self.alpha.shape[1] + 1
         gaps = keys - keys[neuron] @ action.matrices[generator]
         distances = row_norms(gaps[:, :split])
         if distances.min() > tolerance:

@@ -48,10 +48,11 @@ class Layout(NamedTuple):
 
 def len_layout(rep_in: Rep, orbits: Sequence[Rep], rep_out: Rep, use_bias: bool) -> Layout:
     """The LEN whose neurons form these orbits."""
-    one = rep_in.group.trivial()
-    source = rep_in + one if use_bias else rep_in
+    trivial = rep_in.group.trivial()
+    source = rep_in + trivial if use_bias else rep_in
     blocks = [TiedNeurons(_maps(source, orbit), _maps(orbit, rep_out)) for orbit in orbits]
-    return Layout(blocks, _maps(one, rep_out)[: None if use_bias else 0, 0])
+    shifts = _maps(trivial, rep_out)[:, 0] if use_bias else np.empty((0, rep_out.dim))
+    return Layout(blocks, shifts)
 
 
 def gen_layouts(rep_in: Rep, width: int, rep_out: Rep, use_bias: bool) -> list[Layout]:
@@ -70,13 +71,13 @@ def gen_layouts(rep_in: Rep, width: int, rep_out: Rep, use_bias: bool) -> list[L
         sides = _limited(_sides(renumberings, width - planes.width), width)
         can_move = len(planes.reads) > 1
         choices.append(([_facing(planes, side) for side in sides], width if can_move else 1))
-    found: list[tuple[TiedNeurons, ...]] = [()]
+    selections: list[tuple[TiedNeurons, ...]] = [()]
     for blocks, most in choices:
-        found = _limited(
-            (new for old in found for new in _extended(old, blocks, most, width)), width
-        )
-    shifts, affine = np.eye(rep_out.dim)[: None if use_bias else 0], _maps(source, rep_out)
-    layouts = [Layout(blocks, shifts, affine) for blocks in found if blocks]
+        extended = (new for old in selections for new in _extended(old, blocks, most, width))
+        selections = _limited(extended, width)
+    shifts = np.eye(rep_out.dim) if use_bias else np.empty((0, rep_out.dim))
+    affine = _maps(source, rep_out)
+    layouts = [Layout(blocks, shifts, affine) for blocks in selections if blocks]
     return sorted(layouts, key=lambda layout: layout.width)
 
 
@@ -99,8 +100,10 @@ def _plane_orbits(
         if group.order > 2 * width * subgroup.order:
             continue
         orbit = group.cosets(subgroup)
-        reads, writes, maps = _maps(source, orbit), _maps(orbit, rep_out), _maps(orbit, orbit) != 0
-        commuting, same = maps[(maps.sum(axis=1) == 1).all(axis=1)] * 1.0, np.eye(orbit.dim)
+        reads, writes = _maps(source, orbit), _maps(orbit, rep_out)
+        maps = _maps(orbit, orbit) != 0
+        commuting = maps[(maps.sum(axis=1) == 1).all(axis=1)].astype(float)
+        same = np.eye(orbit.dim)
         for turn in commuting[(commuting == commuting.mT).all(axis=(1, 2))]:
             alike = commuting @ turn @ commuting.mT
             if turn.argmax() > min(map(np.argmax, alike)):
@@ -142,7 +145,8 @@ def _sides(renumberings: np.ndarray, spare: int) -> Iterator[np.ndarray]:
 def _facing(planes: TiedNeurons, sides: np.ndarray) -> TiedNeurons:
     """The neurons on some hyperplanes. Two on one of them add a slope, and leave its jump alone."""
     reads, writes = planes
-    same, outputs = np.eye(planes.width), writes.shape[2]
+    same = np.eye(planes.width)
+    outputs = writes.shape[2]
     seconds = same[sides == 0]
     slopes = np.kron(np.hstack([seconds, -np.eye(len(seconds))]), np.eye(outputs))
     writes = np.pad(writes, [(0, 0), (0, len(seconds)), (0, 0)])
@@ -164,9 +168,9 @@ def _extended(
 
 
 def _limited(options: Iterator[T], width: int) -> list[T]:
-    found = list(itertools.islice(options, MAX_LAYOUTS + 2))
-    if len(found) > MAX_LAYOUTS + 1:  # one has no neurons
+    listed = list(itertools.islice(options, MAX_LAYOUTS + 2))
+    if len(listed) > MAX_LAYOUTS + 1:  # one has no neurons
         raise LimitError(
             f"There are more than {MAX_LAYOUTS:,} ways to lay out a GEN of width {width}. {_ADVICE}"
         )
-    return found
+    return listed

@@ -3,9 +3,9 @@
 import numpy as np
 
 from gequiv.errors import InputError, LimitError
-from gequiv.groups.limits import MAX_ENTRIES
-from gequiv.groups.enumerating.subgroups import orbit_labels
 from gequiv.groups.group import Rep
+from gequiv.groups.limits import MAX_ENTRIES
+from gequiv.groups.orbits import orbit_labels
 from gequiv.theory.expressivity import points
 from gequiv.theory.expressivity.channels import Channels
 from gequiv.theory.expressivity.equivariance import why_not_equivariant
@@ -41,7 +41,8 @@ def lift(net: ReluNet, rep_in: Rep, rep_out: Rep | None = None) -> ReluNet:
         (4, array([1.]))
     """
     frame = OrthogonalFrame(net, rep_in, rep_out)
-    rep_out, order = frame.rep_out, rep_in.group.listing.order
+    rep_out = frame.rep_out
+    order = rep_in.group.listing.order
     if order * (net.alpha.size + net.beta.size) > MAX_ENTRIES:
         raise LimitError(
             f"The lift has {order * net.width:,} neurons, and more than {MAX_ENTRIES:,} weights. "
@@ -141,17 +142,20 @@ def _merged(
     """alpha, beta and bias of the chosen channels' group average, a neuron to each direction."""
     if not chosen.any():
         return channels.normals[chosen], channels.weights[chosen], channels.offsets[chosen]
-    action, tolerance = frame.inputs.plus_invariants(1), channels.tolerance
+    action = frame.inputs.plus_invariants(1)
+    tolerance = channels.tolerance
     keys = points.closure(channels.keys[chosen], action, tolerance)
     labels = points.match(keys, action, tolerance)
     perms = labels[1:, points.firsts(labels[0])]
-    count, orbits = perms.shape[1], orbit_labels(perms)
+    count = perms.shape[1]
+    orbits = orbit_labels(perms)
     keys = points.sums_by(labels[0], keys, count) / np.bincount(labels[0])[:, None]
     normals, offsets = channels.decode(keys)
     alpha = points.symmetrized(normals, perms, frame.inputs.action)
 
     units = output_units(channels.weights, frame.outputs.action)
-    weights, homes = channels.weights[chosen] / units, labels[0, : chosen.sum()]
+    weights = channels.weights[chosen] / units
+    homes = labels[0, : chosen.sum()]
     beta = points.symmetrized(points.sums_by(homes, weights, count), perms, frame.outputs.action)
     terms = points.orbit_means(orbits, points.sums_by(homes, points.row_norms(weights), count))
     order = points.orbit_order(perms)

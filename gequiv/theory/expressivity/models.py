@@ -161,18 +161,18 @@ def lift_mlp(
         >>> gq.theory.lift_mlp(layers, gq.groups.symmetric(3).natural()).neurons
         24
     """
-    layers, own, _ = read_stack(model)
+    layers, built_in, _ = read_stack(model)
     if len(layers) < 2:
         raise InputError("An MLP has at least two linear layers. For one, use gequiv.nn.LENLinear.")
-    if own and activation and canonical(activation) != own:
+    if built_in and activation and canonical(activation) != built_in:
         raise InputError(
-            f"The model's activation is {own}, not {activation}. Leave out activation=."
+            f"The model's activation is {built_in}, not {activation}. Leave out activation=."
         )
     (first, first_bias), *middle, (last, last_bias) = layers
     rep_out = fitting_output(len(first), len(last_bias), rep_in, rep_out)
     regular = rep_in.group.regular()
     hidden = [len(bias) * regular for _, bias in layers[:-1]]
-    activation = activation or own or "relu"
+    activation = activation or built_in or "relu"
     result = nn.LEN(rep_in, hidden, rep_out, activation, param_dtype=param_dtype, rngs=nnx.Rngs(0))
 
     # The ends are those of the two-layer lift.

@@ -153,8 +153,8 @@ def _was_float32(array: np.ndarray) -> bool:
     return not (mantissas * 2**24 % 1).any() and bool((mantissas * 2**18 % 1 != 0).mean() > 0.5)
 
 
-def _vector(name: str, values: ArrayLike | None, size: int, each: str) -> np.ndarray:
+def _vector(name: str, values: ArrayLike | None, size: int, unit: str) -> np.ndarray:
     vector = np.atleast_1d(real_array(name, np.zeros(size) if values is None else values))
     if vector.shape != (size,):
-        raise InputError(f"{name} must have shape ({size},), one per {each}; got {vector.shape}.")
+        raise InputError(f"{name} must have shape ({size},), one per {unit}; got {vector.shape}.")
     return vector

@@ -80,7 +80,8 @@ def normal_form(net: ReluNet, rep_in: Rep) -> NormalForm:
     neurons.require_len()
     if not net.width:
         raise InputError("The net has no neurons, and so no orbits. Give a net of width 1 or more.")
-    even, order = neurons.symmetric(neurons.sizes), orbit_order(neurons.perms)
+    even = neurons.symmetric(neurons.sizes)
+    order = orbit_order(neurons.perms)
     perms = np.argsort(order)[neurons.perms[:, order]]
     hidden = Rep.from_permutations(perms, group=rep_in.group, check=False)
     alpha, beta, bias = even.alpha[order], even.beta[order], even.bias[order]

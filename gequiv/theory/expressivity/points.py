@@ -11,8 +11,8 @@ from scipy.sparse.linalg import LinearOperator, lsqr
 from scipy.spatial import KDTree
 
 from gequiv.errors import InputError, LimitError
-from gequiv.groups.enumerating.subgroups import orbit_labels, walk
 from gequiv.groups.generators import Generators
+from gequiv.groups.orbits import orbit_labels, walk
 
 MAX_CLOSURE_ENTRIES = 2**23
 
@@ -48,14 +48,14 @@ def cluster(points: np.ndarray, tolerance: float) -> np.ndarray:
     for shadow in directions @ points.T:
         order = np.lexsort((shadow, labels))
         gaps = (np.diff(labels[order]) > 0) | (np.diff(shadow[order]) > tolerance)
-        labels[order[1:]], labels[order[:1]] = np.cumsum(gaps), 0
+        labels[order[:1]] = 0
+        labels[order[1:]] = np.cumsum(gaps)
     leaders = firsts(labels)[labels]
     loose = np.isin(labels, labels[np.linalg.norm(points - points[leaders], axis=1) > tolerance])
     if not loose.any():
         return np.unique(leaders, return_inverse=True)[1]
-    pairs = np.flatnonzero(loose)[
-        KDTree(points[loose]).query_pairs(tolerance, output_type="ndarray")
-    ]
+    close = KDTree(points[loose]).query_pairs(tolerance, output_type="ndarray")
+    pairs = np.flatnonzero(loose)[close]
     tight = np.flatnonzero(~loose)
     labels = _connected(len(points), np.r_[tight, pairs[:, 0]], np.r_[leaders[tight], pairs[:, 1]])
     reach = np.linalg.norm(points - points[firsts(labels)[labels]], axis=1).max()
@@ -104,8 +104,8 @@ def match(points: np.ndarray, action: Generators, tolerance: float) -> np.ndarra
     labels = cluster(_with_images(points, action), tolerance).reshape(1 + len(action), count)
     while count:
         leaders = np.empty_like(labels)
-        for row, own in zip(leaders, labels, strict=True):
-            _, first, inverse = np.unique(own, return_index=True, return_inverse=True)
+        for row, row_labels in zip(leaders, labels, strict=True):
+            _, first, inverse = np.unique(row_labels, return_index=True, return_inverse=True)
             row[:] = first[inverse]
         if (leaders == leaders[0]).all():
             break

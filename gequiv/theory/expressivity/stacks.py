@@ -46,7 +46,8 @@ def read_stack(model: object) -> Stack:
                 "A Sequential must alternate linear layers with one activation function, and end "
                 "with a linear layer. Otherwise give a list of its linear layers."
             )
-        given, activation = [_affine(part) for part in parts[::2]], next(iter(between), None)
+        given = [_affine(part) for part in parts[::2]]
+        activation = next(iter(between), None)
     elif isinstance(model, Sequence | nnx.List) and len(model):
         given = [_affine(part) for part in model]
     else:
