@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 from gequiv.errors import InputError, LimitError, whole_number
 from gequiv.groups.bases.intertwiners import intertwiner_dim
 from gequiv.groups.group import Group, Rep, require_real
-from gequiv.theory.expressivity.fitting import WeightedSample, best_net
-from gequiv.theory.expressivity.frame import fitting_output
-from gequiv.theory.expressivity.layouts import len_layout
+from gequiv.theory.expressivity.fitting.layouts import len_layout
+from gequiv.theory.expressivity.fitting.least_squares import WeightedSample, best_net
+from gequiv.theory.expressivity.geometry.frame import fitting_output
 from gequiv.theory.expressivity.net import ReluNet
 
 MAX_ARCHITECTURES = 10_000

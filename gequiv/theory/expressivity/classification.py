@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from gequiv.groups.group import Rep
-from gequiv.theory.expressivity.equivariance import why_not_equivariant
-from gequiv.theory.expressivity.frame import OrthogonalFrame
+from gequiv.theory.expressivity.geometry.equivariance import why_not_equivariant
+from gequiv.theory.expressivity.geometry.frame import OrthogonalFrame
 from gequiv.theory.expressivity.layerwise import PermutedNeurons
 from gequiv.theory.expressivity.net import ReluNet
 

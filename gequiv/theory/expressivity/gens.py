@@ -10,9 +10,9 @@ from gequiv.errors import whole_number
 from gequiv.groups.group import Rep
 from gequiv.theory.expressivity.architectures import LENFit, search_len
 from gequiv.theory.expressivity.classification import classify_net
-from gequiv.theory.expressivity.fitting import WeightedSample, best_net
-from gequiv.theory.expressivity.frame import fitting_output
-from gequiv.theory.expressivity.layouts import gen_layouts
+from gequiv.theory.expressivity.fitting.layouts import gen_layouts
+from gequiv.theory.expressivity.fitting.least_squares import WeightedSample, best_net
+from gequiv.theory.expressivity.geometry.frame import fitting_output
 from gequiv.theory.expressivity.net import ReluNet
 
 _EXACT = 1e-24  # of the targets' mean square

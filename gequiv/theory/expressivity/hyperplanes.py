@@ -5,10 +5,10 @@ import numpy as np
 from gequiv.errors import InputError, suggest
 from gequiv.groups.group import Rep
 from gequiv.groups.orbits import orbit_labels
-from gequiv.theory.expressivity.channels import Channels, Planes, group_planes
-from gequiv.theory.expressivity.frame import OrthogonalFrame, output_units
+from gequiv.theory.expressivity.geometry.channels import Channels, Planes, group_planes
+from gequiv.theory.expressivity.geometry.frame import OrthogonalFrame, output_units
+from gequiv.theory.expressivity.geometry.points import closure, firsts, match, row_norms
 from gequiv.theory.expressivity.net import ReluNet, require_net
-from gequiv.theory.expressivity.points import closure, firsts, match, row_norms
 
 
 def boundary_hyperplanes(

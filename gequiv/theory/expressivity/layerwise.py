@@ -10,11 +10,10 @@ from gequiv.errors import InputError, LimitError
 from gequiv.groups.generators import Generators
 from gequiv.groups.group import Rep, require_real
 from gequiv.groups.orbits import orbit_labels
-from gequiv.theory.expressivity.channels import Channels
-from gequiv.theory.expressivity.equivariance import beyond, why_not_fixed
-from gequiv.theory.expressivity.frame import OrthogonalFrame, output_units
-from gequiv.theory.expressivity.net import ReluNet
-from gequiv.theory.expressivity.points import (
+from gequiv.theory.expressivity.geometry.channels import Channels
+from gequiv.theory.expressivity.geometry.equivariance import beyond, why_not_fixed
+from gequiv.theory.expressivity.geometry.frame import OrthogonalFrame, output_units
+from gequiv.theory.expressivity.geometry.points import (
     firsts,
     invariant_part,
     match,
@@ -23,6 +22,7 @@ from gequiv.theory.expressivity.points import (
     symmetrized,
     unit_rows,
 )
+from gequiv.theory.expressivity.net import ReluNet
 
 MAX_SCALE_RATIO = 1e12
 

@@ -6,10 +6,10 @@ from gequiv.errors import InputError, LimitError
 from gequiv.groups.group import Rep
 from gequiv.groups.limits import MAX_ENTRIES
 from gequiv.groups.orbits import orbit_labels
-from gequiv.theory.expressivity import points
-from gequiv.theory.expressivity.channels import Channels
-from gequiv.theory.expressivity.equivariance import why_not_equivariant
-from gequiv.theory.expressivity.frame import OrthogonalFrame, output_units
+from gequiv.theory.expressivity.geometry import points
+from gequiv.theory.expressivity.geometry.channels import Channels
+from gequiv.theory.expressivity.geometry.equivariance import why_not_equivariant
+from gequiv.theory.expressivity.geometry.frame import OrthogonalFrame, output_units
 from gequiv.theory.expressivity.hyperplanes import planes_of
 from gequiv.theory.expressivity.net import ReluNet
 

@@ -12,11 +12,11 @@ from gequiv.groups.group import Rep
 from gequiv.groups.rebuilding import rebuilding
 from gequiv.jax_tools.types import DType
 from gequiv.ops.activations import Activation, canonical
-from gequiv.theory.expressivity.frame import OrthogonalFrame, fitting_output
+from gequiv.theory.expressivity.geometry.frame import OrthogonalFrame, fitting_output
 from gequiv.theory.expressivity.layerwise import PermutedNeurons
 from gequiv.theory.expressivity.lifts import lift
+from gequiv.theory.expressivity.mlps import read_mlp
 from gequiv.theory.expressivity.net import ReluNet, require_net
-from gequiv.theory.expressivity.stacks import read_stack
 
 
 def to_relu_net(model: object, *, tolerance: float | None = None) -> ReluNet:
@@ -44,20 +44,20 @@ def to_relu_net(model: object, *, tolerance: float | None = None) -> ReluNet:
         >>> net, gq.theory.classify_net(net, gq.groups.symmetric(3).natural()).kind
         (ReluNet(inputs=3, width=3, outputs=1), 'LEN')
     """
-    stack = read_stack(model)
-    if len(stack.layers) != 2:
+    mlp = read_mlp(model)
+    if len(mlp.layers) != 2:
         raise InputError(
-            f"A ReluNet has two linear layers, and this model has {len(stack.layers)}. Of these "
+            f"A ReluNet has two linear layers, and this model has {len(mlp.layers)}. Of these "
             "tools, only lift_mlp takes other depths."
         )
-    if stack.activation not in (None, "relu"):
-        name = getattr(stack.activation, "__name__", stack.activation)
+    if mlp.activation not in (None, "relu"):
+        name = getattr(mlp.activation, "__name__", mlp.activation)
         raise InputError(
             f"The model's activation is {name}, and a ReluNet's is relu. Of these tools, only "
             "lift_mlp takes other activations."
         )
-    (first, bias), (second, output_bias) = stack.layers
-    tolerance = stack.tolerance if tolerance is None else tolerance
+    (first, bias), (second, output_bias) = mlp.layers
+    tolerance = mlp.tolerance if tolerance is None else tolerance
     return ReluNet(first.T, second, bias, output_bias, tolerance=tolerance)
 
 
@@ -161,7 +161,7 @@ def lift_mlp(
         >>> gq.theory.lift_mlp(layers, gq.groups.symmetric(3).natural()).neurons
         24
     """
-    layers, built_in, _ = read_stack(model)
+    layers, built_in, _ = read_mlp(model)
     if len(layers) < 2:
         raise InputError("An MLP has at least two linear layers. For one, use gequiv.nn.LENLinear.")
     if built_in and activation and canonical(activation) != built_in:

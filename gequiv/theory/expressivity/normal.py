@@ -6,10 +6,10 @@ import numpy as np
 
 from gequiv.errors import InputError
 from gequiv.groups.group import Rep
-from gequiv.theory.expressivity.frame import OrthogonalFrame
+from gequiv.theory.expressivity.geometry.frame import OrthogonalFrame
+from gequiv.theory.expressivity.geometry.points import orbit_order
 from gequiv.theory.expressivity.layerwise import PermutedNeurons
 from gequiv.theory.expressivity.net import ReluNet
-from gequiv.theory.expressivity.points import orbit_order
 
 
 @dataclass(frozen=True, eq=False)

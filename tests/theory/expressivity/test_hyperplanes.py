@@ -3,7 +3,7 @@ import pytest
 
 import gequiv as gq
 from gequiv.theory import ReluNet, boundary_hyperplanes, width_lower_bound
-from gequiv.theory.expressivity import points
+from gequiv.theory.expressivity.geometry import points
 from tests import oracles
 from tests.theory.expressivity import nets
 from tests.theory.expressivity.nets import HEXAGON, HEXAGON_LEN, KLEIN, S3

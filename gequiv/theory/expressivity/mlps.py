@@ -17,7 +17,7 @@ from gequiv.ops.activations import Activation, canonical
 from gequiv.theory.expressivity.net import default_tolerance, real_array
 
 
-class Stack(NamedTuple):
+class DenseMLP(NamedTuple):
     layers: list[tuple[np.ndarray, np.ndarray]]
     """Each layer is `x @ W + b`, in float64."""
     activation: Activation | None
@@ -25,7 +25,7 @@ class Stack(NamedTuple):
     tolerance: float
 
 
-def read_stack(model: object) -> Stack:
+def read_mlp(model: object) -> DenseMLP:
     """The layers of one of gequiv's nets, of an `nnx.Sequential`, or of a list."""
     given: Sequence[tuple[ArrayLike, ArrayLike | None]]
     if is_network(model):
@@ -35,7 +35,7 @@ def read_stack(model: object) -> Stack:
             given = model.pure.to_dense(params)
         layers = [_checked(number, *layer) for number, layer in enumerate(given)]
         tolerance = default_tolerance(np.zeros(0, model.pure.param_dtype))
-        return Stack(layers, getattr(model, "activation", None), tolerance)
+        return DenseMLP(layers, getattr(model, "activation", None), tolerance)
     activation = None
     if isinstance(model, nnx.Sequential):
         parts = list(model.layers)
@@ -62,7 +62,7 @@ def read_stack(model: object) -> Stack:
                 f"Layer {number} has {before.shape[1]} outputs, but layer {number + 1} has "
                 f"{len(after)} inputs. A layer is x @ W + b: is a matrix transposed?"
             )
-    return Stack(layers, activation, default_tolerance(*(matrix for matrix, _ in given)))
+    return DenseMLP(layers, activation, default_tolerance(*(matrix for matrix, _ in given)))
 
 
 def _affine(layer: object) -> tuple[ArrayLike, ArrayLike | None]:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from gequiv.theory.expressivity.channels import Channels, group_planes
-from gequiv.theory.expressivity.frame import OrthogonalFrame, output_units
-from gequiv.theory.expressivity.points import row_norms
+from gequiv.theory.expressivity.geometry.channels import Channels, group_planes
+from gequiv.theory.expressivity.geometry.frame import OrthogonalFrame, output_units
+from gequiv.theory.expressivity.geometry.points import row_norms
 
 
 def why_not_equivariant(frame: OrthogonalFrame) -> str | None:

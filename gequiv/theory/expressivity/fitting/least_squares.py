@@ -14,9 +14,9 @@ from scipy.linalg import null_space
 from gequiv.errors import InputError, LimitError
 from gequiv.groups.bases.averages import group_mean, orbit_numbers
 from gequiv.groups.group import Rep
-from gequiv.theory.expressivity.layouts import Layout
+from gequiv.theory.expressivity.fitting.layouts import Layout
+from gequiv.theory.expressivity.geometry.points import orbit_means, row_norms
 from gequiv.theory.expressivity.net import ReluNet, real_array
-from gequiv.theory.expressivity.points import orbit_means, row_norms
 
 MAX_JACOBIAN_ENTRIES = 2**26
 MAX_PARAMETERS = 2000

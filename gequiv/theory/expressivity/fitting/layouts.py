@@ -15,7 +15,7 @@ from scipy.linalg import orth
 from gequiv.errors import LimitError
 from gequiv.groups.bases.intertwiners import basis
 from gequiv.groups.group import Rep
-from gequiv.theory.expressivity.points import unit_rows
+from gequiv.theory.expressivity.geometry.points import unit_rows
 
 MAX_LAYOUTS = 1000
 MAX_WIDTH = 64

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gequiv.theory.expressivity.geometry.points import cluster, row_norms, sums_by
 from gequiv.theory.expressivity.net import ReluNet
-from gequiv.theory.expressivity.points import cluster, row_norms, sums_by
 
 
 class Channels:

@@ -1,0 +1,1 @@
+"""The ways to tie a small net's weights, and the least squares that fit them."""

@@ -1,0 +1,1 @@
+"""A net's neurons as points and hyperplanes that a group moves, compared at a tolerance."""
