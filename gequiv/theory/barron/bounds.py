@@ -234,20 +234,14 @@ class BarronBounds:
 
 
 def theory_penalty(
-    activation: Activation,
-    barron_norm: float,
-    dim: int,
-    samples: int,
-    width: int | None = None,
+    activation: Activation, barron_norm: float, dim: int, samples: int, width: int
 ) -> float:
     """Eq. 27 with the printed constants and delta = 1: what `penalty = "theory"` means.
 
-    Without `width` it is the value for a wide net; the width matters only below sqrt(samples) / 4.
-    Show `THEORY_PENALTY_WARNING` wherever it is used.
+    The width matters only below sqrt(samples) / 4. Show `THEORY_PENALTY_WARNING` wherever it is
+    used.
 
-    >>> round(theory_penalty("relu", 1.0, dim=2, samples=10_000), 4)
+    >>> round(theory_penalty("relu", 1.0, dim=2, samples=10_000, width=100), 4)
     1.4457
     """
-    if width is None:
-        return BarronBounds(activation, barron_norm, dim, samples, 1, delta=0.0).min_penalty
     return BarronBounds(activation, barron_norm, dim, samples, width).min_penalty

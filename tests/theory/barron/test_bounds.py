@@ -67,7 +67,6 @@ def test_theorem_2_beats_predicting_zero_only_past_a_hundred_million_rows():
 
 
 def test_the_theory_penalty_is_the_larger_of_two_terms():
-    assert theory_penalty("relu", 1.0, 2, 10**4) == pytest.approx(1.4456514949695183)
     assert theory_penalty("relu", 1.0, 2, 10**4, width=100) == pytest.approx(1.4456514949695183)
     assert theory_penalty("relu", 1.0, 2, 10**8, width=10) == pytest.approx(0.3)
 
@@ -92,8 +91,8 @@ def test_a_bound_prints_its_terms():
         (lambda: replace(RELU, noise=1), "Assumption 3"),
         (lambda: replace(RELU, failure=0), "between 0 and 1"),
         (lambda: replace(RELU, samples=0), "samples must be"),
-        (lambda: theory_penalty("relu", None, 2, 10), "barron_norm must be"),
-        (lambda: theory_penalty(lambda x: x * x, 1, 2, 10), "Assumption 2"),
+        (lambda: theory_penalty("relu", None, 2, 10, 4), "barron_norm must be"),
+        (lambda: theory_penalty(lambda x: x * x, 1, 2, 10, 4), "Assumption 2"),
     ],
 )
 def test_refusals(call, words):
