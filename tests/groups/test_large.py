@@ -80,10 +80,8 @@ def test_building_hashing_and_layers_list_nothing(monkeypatch):
     rep, same = (gq.Rep.from_cycles([[(0, 1)], [range(101)]]) for _ in range(2))
     assert len({rep, same, gq.Rep.from_json(rep.to_json())}) == 1
     net = gq.nn.LEN(rep, [2 * rep], rep, rngs=nnx.Rngs(0))
-    x, shuffle = (
-        np.linspace(-1, 1, 101, dtype=np.float32),
-        np.random.default_rng(0).permutation(101),
-    )
+    x = np.linspace(-1, 1, 101, dtype=np.float32)
+    shuffle = np.random.default_rng(0).permutation(101)
     np.testing.assert_allclose(net(x[shuffle]), net(x)[shuffle], atol=1e-5)
 
 

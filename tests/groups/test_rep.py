@@ -80,24 +80,6 @@ def test_equality_follows_the_generators():
         shift.dim = 3
 
 
-def test_derived_representations():
-    rng = np.random.default_rng(0)
-    group = gq.groups.symmetric(3)
-    a, b = oracles.skewed(group.natural(), rng), group.regular()
-    x, y = rng.normal(size=3), rng.normal(size=6)
-    for s in range(2):
-        moved = a.act(x, s), b.act(y, s)
-        np.testing.assert_allclose(a.tensor(b).act(np.kron(x, y), s), np.kron(*moved))
-        np.testing.assert_allclose((2 * (a + b)).act(np.r_[x, y, x, y], s), np.hstack(moved * 2))
-        assert a.dual().act(y[:3], s) @ moved[0] == pytest.approx(y[:3] @ x)
-    assert a.determinant() == group.sign() == group.sign([-1, 1])
-    assert not a.is_orthogonal
-    with pytest.raises(gq.InputError, match="different groups"):
-        a + gq.groups.cyclic(6).regular()
-    with pytest.raises(gq.InputError, match="copies"):
-        0 * a
-
-
 def test_a_group_too_large_to_list_works_from_generators():
     rep = gq.Rep.from_permutations([np.r_[1, 0, 2:100], np.r_[1:100, 0]])
     group = rep.group

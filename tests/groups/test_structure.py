@@ -27,8 +27,8 @@ def matrix(*sides):
 def retyped(rep, seed=0):
     """The same moves as plain generators: other ones, on shuffled features."""
     rng, perms = np.random.default_rng(seed), rep.generators.perms.copy()
-    for one, other in (rng.permutation(len(perms))[:2] for _ in range(20)):
-        perms[one] = perms[one][perms[other]]
+    for first, second in (rng.permutation(len(perms))[:2] for _ in range(20)):
+        perms[first] = perms[first][perms[second]]
     shuffle = rng.permutation(rep.dim)
     return gq.Rep.from_permutations(np.argsort(shuffle)[perms[:, shuffle]])
 
@@ -38,13 +38,13 @@ def actions(rep):
 
 
 def shapes(rep):
-    found = map(as_tuples, actions(rep))
-    return {own and tuple(sorted(own.shape)) for own in found}
+    structures = map(as_tuples, actions(rep))
+    return {tuples and tuple(sorted(tuples.shape)) for tuples in structures}
 
 
 def orbits_of_pairs(source, target):
     """Each orbit's first pair and size, by following the generators from one pair after another."""
-    seen, found = set(), []
+    seen, orbits = set(), []
     for pair in itertools.product(range(source.dim), range(target.dim)):
         if pair not in seen:
             seen.add(pair)
@@ -53,15 +53,15 @@ def orbits_of_pairs(source, target):
                 images = set(zip(source.perms[:, i], target.perms[:, j], strict=True))
                 orbit += images - seen
                 seen |= images
-            found.append((pair[0] * target.dim + pair[1], len(orbit)))
-    return found
+            orbits.append((pair[0] * target.dim + pair[1], len(orbit)))
+    return orbits
 
 
 def assert_true_orbits(rep):
     for source, target in itertools.product(actions(rep), repeat=2):
         basis = OrbitBasis(source, target)
-        found = list(zip(basis.anchors, basis.counts, strict=True))
-        assert found == orbits_of_pairs(source, target)
+        orbits = list(zip(basis.anchors, basis.counts, strict=True))
+        assert orbits == orbits_of_pairs(source, target)
 
 
 SETS = {
@@ -130,9 +130,9 @@ def test_sets_that_are_tied_together_get_their_true_orbits(cycles):
 @pytest.mark.parametrize("seed", range(12))
 def test_random_groups_get_their_true_orbits(seed):
     rng = np.random.default_rng(seed)
-    one, other = rng.integers(2, 5, 2)
-    perms = [[*rng.permutation(one), *(one + rng.permutation(other))] for _ in range(2)]
-    assert_true_orbits(power(gq.Rep.from_permutations([*perms, [1, 0, *range(2, one + other)]]), 2))
+    m, n = rng.integers(2, 5, 2)
+    perms = [[*rng.permutation(m), *(m + rng.permutation(n))] for _ in range(2)]
+    assert_true_orbits(power(gq.Rep.from_permutations([*perms, [1, 0, *range(2, m + n)]]), 2))
 
 
 def test_recognition_neither_lists_a_group_nor_finds_its_order(monkeypatch):

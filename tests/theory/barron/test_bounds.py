@@ -11,7 +11,7 @@ from gequiv.theory.barron.bounds import theory_penalty
 RELU = BarronBounds("relu", 1, dim=2, samples=10**4, width=100, delta=0.25, noise=0.1)
 SIGMOID = BarronBounds("sigmoid", 2, 10, 10**6, 1000, noise=0.1**0.5, failure=0.01)
 
-SETTINGS = [replace(one, repaired=flag) for one in (RELU, SIGMOID) for flag in (False, True)]
+SETTINGS = [replace(bounds, repaired=flag) for bounds in (RELU, SIGMOID) for flag in (False, True)]
 # C1, C_sigma, D_sigma, Lambda_f, R_f, Eq. 27, and Proposition 1 at Q = B.
 CONSTANTS = [
     [3, 27, 108, 5.449442544, 17.34832763, 1.445651495, 0.05354264796],
@@ -32,8 +32,8 @@ TERMS = [
 def test_reference_settings(case):
     bounds, terms = SETTINGS[case], TERMS[case]
     excess, complexity = bounds.excess_risk(), bounds.rademacher(bounds.barron_norm).total
-    found = [*bounds.constants.values(), bounds.min_penalty, complexity]
-    assert found == pytest.approx(CONSTANTS[case], rel=1e-7)
+    values = [*bounds.constants.values(), bounds.min_penalty, complexity]
+    assert values == pytest.approx(CONSTANTS[case], rel=1e-7)
     assert [*excess.terms.values(), float(excess)] == pytest.approx(terms, rel=1e-7)
 
 

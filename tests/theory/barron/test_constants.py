@@ -38,8 +38,14 @@ REFERENCE = {
 
 @pytest.mark.parametrize("activation", REFERENCE)
 def test_reference_constants(activation):
-    found = activation_constants(activation)
-    values = found.lipschitz, found.at_zero, found.gamma0, found.gamma_tangent, found.gamma
+    constants = activation_constants(activation)
+    values = (
+        constants.lipschitz,
+        constants.at_zero,
+        constants.gamma0,
+        constants.gamma_tangent,
+        constants.gamma,
+    )
     assert values == pytest.approx(REFERENCE[activation], rel=1e-6, abs=1e-12)
 
 
@@ -76,14 +82,14 @@ def test_gamma_is_the_cost_of_the_cheapest_relu_net(activation, plain):
     ],
 )
 def test_lines_far_kinks_steep_steps_and_slow_tails(function, lipschitz, gamma):
-    found = activation_constants(function)
-    assert (found.lipschitz, found.gamma) == pytest.approx((lipschitz, gamma), rel=2e-6)
+    constants = activation_constants(function)
+    assert (constants.lipschitz, constants.gamma) == pytest.approx((lipschitz, gamma), rel=2e-6)
 
 
 def test_every_named_activation_meets_the_assumption():
     for name in ACTIVATIONS:
-        found = activation_constants(name)
-        assert found.lipschitz <= found.gamma + 1e-6 <= found.gamma_tangent + 2e-6
+        constants = activation_constants(name)
+        assert constants.lipschitz <= constants.gamma + 1e-6 <= constants.gamma_tangent + 2e-6
 
 
 @pytest.mark.parametrize(

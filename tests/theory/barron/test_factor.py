@@ -26,11 +26,11 @@ def grid(target):
 def test_reference_cases_on_a_grid(name):
     plain, averaged, mean, supremum = cases.EXPECTED[name]
     target = cases.target(name)
-    found = delta(target, grid(target))
-    assert found.plain_error.value == pytest.approx(plain, rel=1e-3)
-    assert found.averaged_error.value == pytest.approx(averaged, rel=1e-3)
-    assert found.error_ratio.value == pytest.approx(averaged / plain, rel=1e-3)
-    assert (found.mean.value, found.value) == pytest.approx((mean, supremum), rel=1e-6)
+    factor = delta(target, grid(target))
+    assert factor.plain_error.value == pytest.approx(plain, rel=1e-3)
+    assert factor.averaged_error.value == pytest.approx(averaged, rel=1e-3)
+    assert factor.error_ratio.value == pytest.approx(averaged / plain, rel=1e-3)
+    assert (factor.mean.value, factor.value) == pytest.approx((mean, supremum), rel=1e-6)
 
 
 def test_errors_match_the_scatter_over_inputs_and_sampled_atoms():
@@ -38,9 +38,9 @@ def test_errors_match_the_scatter_over_inputs_and_sampled_atoms():
         return rng.normal(1, 0.3, n), rng.normal(size=(n, 2)), rng.uniform(-1, 0.5, n)
 
     measures = [BarronMeasure.from_sampler(sampler, 200, s).symmetrized(C4) for s in range(60)]
-    found = [delta(measure, points=256, seed=s) for s, measure in enumerate(measures)]
+    factors = [delta(measure, points=256, seed=s) for s, measure in enumerate(measures)]
     for field in ("mean", "error_ratio", "plain_error", "averaged_error"):
-        values, errors = np.array([getattr(one, field) for one in found]).T
+        values, errors = np.array([getattr(factor, field) for factor in factors]).T
         assert errors.mean() == pytest.approx(values.std(), rel=0.25)
 
 
@@ -57,10 +57,10 @@ def test_the_supremums_error_counts_sampled_atoms():
     ("masses", "expected"), [([1, 1, 1, 1], 0.25), ([4, 3, 2, 1], 0.625), ([1, 0, 0, 0], np.inf)]
 )
 def test_disjoint_supports_need_an_invariant_measure_for_the_supremum(masses, expected):
-    found = delta(BarronMeasure(1, C4.orbit([1.0, 1.0]), -1.5, masses), rep=C4)
-    assert found.supremum.value == pytest.approx(expected)
-    assert found.value == pytest.approx(min(1, expected))
-    assert found.mean.value == pytest.approx(0.25, abs=3 * found.mean.error + 1e-12)
+    factor = delta(BarronMeasure(1, C4.orbit([1.0, 1.0]), -1.5, masses), rep=C4)
+    assert factor.supremum.value == pytest.approx(expected)
+    assert factor.value == pytest.approx(min(1, expected))
+    assert factor.mean.value == pytest.approx(0.25, abs=3 * factor.mean.error + 1e-12)
 
 
 def test_a_fixed_point_makes_the_supremum_one_and_a_kink_through_it_does_not():
@@ -92,8 +92,8 @@ def test_a_bump_in_one_subcube(cell):
         return np.maximum(0, 1 - (2 * (len(cell) * x - cell) - 1) ** 2).prod(axis=1) ** 3
 
     rep = gq.groups.symmetric(len(cell)).natural()
-    found = delta(bump, "positive_cube", rep=rep)
-    assert (found.value, found.mean.value) == pytest.approx([1 / subcube_images(cell)] * 2)
+    factor = delta(bump, "positive_cube", rep=rep)
+    assert (factor.value, factor.mean.value) == pytest.approx([1 / subcube_images(cell)] * 2)
 
 
 @pytest.mark.parametrize("d", [3, 4])
@@ -119,10 +119,10 @@ def test_a_nets_own_neurons(kind):
     images = np.einsum("gij,nj->gni", oracles.elements(rep)[0], x)
     units = np.tanh(images @ np.asarray(w, float) + np.asarray(b)) * np.asarray(a)[:, 0]
     above, below = (units.mean(axis=0) ** 2).sum(axis=1), (units[0] ** 2).sum(axis=1)
-    found = delta(net, x)
-    assert found.mean.value == pytest.approx(above.sum() / below.sum(), rel=1e-4)
-    assert found.value == pytest.approx((above / below).max(), rel=1e-4)
-    assert "delta, mean" in str(found)
+    factor = delta(net, x)
+    assert factor.mean.value == pytest.approx(above.sum() / below.sum(), rel=1e-4)
+    assert factor.value == pytest.approx((above / below).max(), rel=1e-4)
+    assert "delta, mean" in str(factor)
 
 
 @pytest.mark.parametrize(

@@ -19,9 +19,9 @@ def on_a_line(function, **options):
     return barron_norm(gq.Target(function, MIRROR), points=POINTS, **options)
 
 
-def by_hand(found, sigma, x):
+def by_hand(least, sigma, x):
     """The witness's values and its norm (Eq. 5), from its atoms alone."""
-    m = found.witness.measure
+    m = least.witness.measure
     paths = m.a * (np.abs(m.w).sum(axis=1) + np.abs(m.b) + 1)
     return sigma(x @ m.w.T + m.b) @ (m.probabilities * m.a), (m.probabilities @ paths**2) ** 0.5
 
@@ -34,24 +34,24 @@ def by_linear_program(x, y, weights):
 
 def test_example_5_1_matches_a_linear_program_and_the_witness_has_the_norm():
     target = make_target("example_5_1")
-    found = barron_norm(target, misfit=1e-4, points=POINTS)
+    least = barron_norm(target, misfit=1e-4, points=POINTS)
     weights = np.indices((7, 7, 7)).reshape(3, -1).T - 3.0
     x = np.indices((9, 9)).reshape(2, -1).T / 4 - 1
     exact = by_linear_program(x, target(x)[:, 0], weights[weights.any(axis=1)])
     assert exact == pytest.approx(4)
-    assert found.converged
-    assert found.value == pytest.approx(exact, rel=1e-3)
+    assert least.converged
+    assert least.value == pytest.approx(exact, rel=1e-3)
 
-    assert by_hand(found, relu, x)[1] == pytest.approx(found.value, rel=1e-12)
+    assert by_hand(least, relu, x)[1] == pytest.approx(least.value, rel=1e-12)
 
     def misfit(x):
         y = target(x)[:, 0]
-        return np.linalg.norm(by_hand(found, relu, x)[0] - y) / np.linalg.norm(y)
+        return np.linalg.norm(by_hand(least, relu, x)[0] - y) / np.linalg.norm(y)
 
     fitted, held_out = np.split(target.domain.sample(2 * POINTS, 0), 2)
-    assert found.misfit == pytest.approx(misfit(fitted))
-    assert found.misfit <= 1e-4
-    assert found.held_out_misfit == pytest.approx(misfit(held_out))
+    assert least.misfit == pytest.approx(misfit(fitted))
+    assert least.misfit <= 1e-4
+    assert least.held_out_misfit == pytest.approx(misfit(held_out))
     assert misfit(np.random.default_rng(0).uniform(-1, 1, (2000, 2))) < 2e-4
 
 
@@ -78,10 +78,10 @@ def test_the_norm_belongs_to_the_function_and_not_to_its_measure():
 
 def test_a_smooth_activation_pays_for_the_one():
     best = minimize_scalar(lambda b: (b + 1) / np.tanh(b), bounds=(0.1, 5)).fun
-    found = on_a_line(np.ones_like, activation="tanh", misfit=1e-4)
-    assert found.value == pytest.approx(best, rel=1e-3)
-    values, norm = by_hand(found, np.tanh, np.linspace(-1, 1, 9)[:, None])
-    assert (values, norm) == (pytest.approx(1, rel=1e-3), pytest.approx(found.value))
+    least = on_a_line(np.ones_like, activation="tanh", misfit=1e-4)
+    assert least.value == pytest.approx(best, rel=1e-3)
+    values, norm = by_hand(least, np.tanh, np.linspace(-1, 1, 9)[:, None])
+    assert (values, norm) == (pytest.approx(1, rel=1e-3), pytest.approx(least.value))
 
 
 @pytest.mark.parametrize("unit", [1e-150, 1e150])
@@ -93,9 +93,9 @@ def test_images_that_differ_in_length_each_pay_their_own():
     rep = gq.groups.plane_rotations(3)
     w = np.array([1.0, 0.0]) @ oracles.elements(rep)[0]
     target = gq.Target(lambda x: relu(x @ w.T - 0.3).mean(axis=1), rep)
-    found = barron_norm(target, misfit=1e-4, points=POINTS)
-    assert found.value == pytest.approx(np.abs(w).sum(axis=1).mean() + 0.3, rel=2e-3)
-    assert found.value == pytest.approx(by_hand(found, relu, w)[1])
+    least = barron_norm(target, misfit=1e-4, points=POINTS)
+    assert least.value == pytest.approx(np.abs(w).sum(axis=1).mean() + 0.3, rel=2e-3)
+    assert least.value == pytest.approx(by_hand(least, relu, w)[1])
 
 
 def test_held_out_rows_expose_a_fit_to_noise():
@@ -118,8 +118,8 @@ def test_too_few_rounds_are_reported_and_the_seed_fixes_the_result():
 
 
 def test_the_zero_function():
-    found = on_a_line(np.zeros_like)
-    assert (found.value, found.misfit, found.held_out_misfit, found.converged) == (0, 0, 0, True)
+    least = on_a_line(np.zeros_like)
+    assert (least.value, least.misfit, least.held_out_misfit, least.converged) == (0, 0, 0, True)
 
 
 X = Domain("cube", 2).sample(10)

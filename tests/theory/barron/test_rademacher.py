@@ -31,8 +31,10 @@ def by_exhaustion(x, rep, sigma, scales, draws):
 def test_ascent_matches_an_exhaustive_search(activation, sigma, scales):
     rep = gq.groups.plane_rotations(3)
     x = Domain("disk", 2).sample(24)
-    found = rademacher_complexity(x, rep, activation, draws=16)
-    assert found.lower.value == pytest.approx(by_exhaustion(x, rep, sigma, scales, 16), rel=0.005)
+    complexity = rademacher_complexity(x, rep, activation, draws=16)
+    assert complexity.lower.value == pytest.approx(
+        by_exhaustion(x, rep, sigma, scales, 16), rel=0.005
+    )
 
 
 @pytest.mark.slow
@@ -91,10 +93,12 @@ def every_sample(samples, mirrored):
 @pytest.mark.parametrize("rep", [None, MIRROR])
 def test_the_expectation_and_its_error_match_a_sum_over_every_sample(rep):
     exact, draws = 2 * every_sample(4, rep is MIRROR), 1000
-    found = expected_rademacher_complexity(Domain(three_points, 1), 4, rep, radius=2, draws=draws)
-    assert found.lower.value == pytest.approx(exact.mean(), abs=3 * found.lower.error)
-    assert found.lower.error == pytest.approx(exact.std() / draws**0.5, rel=0.1)
-    assert found.bound == pytest.approx(8 * np.sqrt(np.log(4) / 4))
+    complexity = expected_rademacher_complexity(
+        Domain(three_points, 1), 4, rep, radius=2, draws=draws
+    )
+    assert complexity.lower.value == pytest.approx(exact.mean(), abs=3 * complexity.lower.error)
+    assert complexity.lower.error == pytest.approx(exact.std() / draws**0.5, rel=0.1)
+    assert complexity.bound == pytest.approx(8 * np.sqrt(np.log(4) / 4))
 
 
 def test_every_draw_has_fresh_rows():

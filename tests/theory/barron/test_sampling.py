@@ -27,8 +27,8 @@ def test_the_measured_nets_are_the_sampled_ones(averaged, spread, x64):
     x = target.domain.sample(40, 7)
     nets = [sample_network(target, 3, averaged=averaged, seed=(7, t)) for t in range(4)]
     expected = np.mean([(cases.evaluated(net, x)[0] - target(x)) ** 2 for net in nets])
-    found = sampling_error(target, 3, averaged=averaged, trials=4, points=40, seed=7)
-    assert found.value == pytest.approx(expected, rel=1e-10)
+    measured = sampling_error(target, 3, averaged=averaged, trials=4, points=40, seed=7)
+    assert measured.value == pytest.approx(expected, rel=1e-10)
 
 
 def test_drawn_nets_meet_theorem_1():

@@ -45,29 +45,29 @@ def average(function, rep_in, rep_out=None):
     return averaged
 
 
-def assert_same_function(one, other, dim, tolerance=1e-11, scale=1.0):
+def assert_same_function(function, reference, dim, tolerance=1e-11, scale=1.0):
     x = np.random.default_rng(7).normal(size=(200, dim)) * np.geomspace(0.1, 10, 200)[:, None]
-    expected = np.asarray(other(x * scale))
-    gaps = np.abs(one(x * scale) - expected).max(axis=0)
+    expected = np.asarray(reference(x * scale))
+    gaps = np.abs(function(x * scale) - expected).max(axis=0)
     assert (gaps <= tolerance * np.abs(expected).max(axis=0)).all(), gaps
 
 
 def assert_closed(net, rep_in, rep_out=None, tolerance=1e-12):
     """Every element maps each neuron, with its bias and its output weights, to a neuron."""
     rep_out = rep_out or rep_in.group.trivial(net.beta.shape[1])
-    own = [net.alpha, net.bias[:, None], net.beta]
+    parts = [net.alpha, net.bias[:, None], net.beta]
     for g, phi in zip(*elements(rep_in, rep_out), strict=True):
-        moved = [net.alpha @ g, own[1], net.beta @ np.linalg.inv(phi).T]
-        found = np.ones((net.width, net.width), bool)
-        for image, rows in zip(moved, own, strict=True):
+        moved = [net.alpha @ g, parts[1], net.beta @ np.linalg.inv(phi).T]
+        matches = np.ones((net.width, net.width), bool)
+        for image, rows in zip(moved, parts, strict=True):
             gaps = np.abs(image[:, None] - rows).max(axis=2)
-            found &= gaps <= tolerance * np.abs(image).max(axis=1, keepdims=True)
-        assert found.any(axis=1).all()
+            matches &= gaps <= tolerance * np.abs(image).max(axis=1, keepdims=True)
+        assert matches.any(axis=1).all()
 
 
-def random_net(rng, width, inputs, outputs, biases=True):
+def random_net(rng, width, inputs, outputs):
     alpha, beta = rng.normal(size=(width, inputs)), rng.normal(size=(width, outputs))
-    return ReluNet(alpha, beta, rng.normal(size=width) * biases, rng.normal(size=outputs) * biases)
+    return ReluNet(alpha, beta, rng.normal(size=width), rng.normal(size=outputs))
 
 
 def disguised(net, rng, spread=1.0):
@@ -83,10 +83,10 @@ def rounded(net):
     return ReluNet(*(array.astype(np.float32) for array in arrays))
 
 
-def random_len(rng, rep_in, rep_out, biases=True, orbits=2):
+def random_len(rng, rep_in, rep_out, orbits=2):
     """Full orbits. Those of a channel that an element fixes hold repeats."""
     ins, outs = elements(rep_in, rep_out)
-    net = random_net(rng, orbits, rep_in.dim, rep_out.dim, biases)
+    net = random_net(rng, orbits, rep_in.dim, rep_out.dim)
     alpha = np.einsum("mi,gij->mgj", net.alpha, ins).reshape(-1, rep_in.dim)
     beta = np.einsum("mk,gjk->mgj", net.beta, np.linalg.inv(outs)).reshape(-1, rep_out.dim)
     return ReluNet(alpha, beta, np.repeat(net.bias, len(ins)), outs.mean(axis=0) @ net.output_bias)

@@ -20,19 +20,19 @@ def test_every_multiset_of_orbits_is_listed_once(name, width):
         for chosen in itertools.combinations_with_replacement(subgroups, count)
         if sum(rep.group.order // subgroup.order for subgroup in chosen) == width
     ]
-    found = [architecture.stabilizers for architecture in len_architectures(rep, width)]
-    assert len(found) == len(expected)
-    assert set(found) == set(expected)
+    listed = [architecture.stabilizers for architecture in len_architectures(rep, width)]
+    assert len(listed) == len(expected)
+    assert set(listed) == set(expected)
 
 
 def test_parameter_counts_match_the_characters():
-    rep_in, one = oracles.skewed(S3, np.random.default_rng(0)), S3.group.trivial()
+    rep_in, trivial = oracles.skewed(S3, np.random.default_rng(0)), S3.group.trivial()
     rep_out = S3 + S3.group.sign()
-    found = list(len_architectures(rep_in, 6, rep_out, use_bias=True))
-    assert len(found) == 8  # the ways to make 6 from orbits of 1, 2, 3 and 6 neurons
-    for architecture in found:
+    architectures = list(len_architectures(rep_in, 6, rep_out, use_bias=True))
+    assert len(architectures) == 8  # the ways to make 6 from orbits of 1, 2, 3 and 6 neurons
+    for architecture in architectures:
         hidden = architecture.hidden
-        maps = [(rep_in + one, hidden), (hidden + one, rep_out)]
+        maps = [(rep_in + trivial, hidden), (hidden + trivial, rep_out)]
         assert hidden.dim == 6
         assert architecture.parameters == sum(oracles.character_count(*pair) for pair in maps)
 

@@ -54,16 +54,16 @@ def a_len(name, skew, seed=0):
     ],
 )
 def test_the_reason_names_what_fails(net, rep_in, rep_out, kind, reason):
-    found = classify_net(net, rep_in, rep_out)
-    assert (found.kind, found.hidden) == (kind, None)
-    assert reason in found.reason
+    verdict = classify_net(net, rep_in, rep_out)
+    assert (verdict.kind, verdict.hidden) == (kind, None)
+    assert reason in verdict.reason
 
 
 def test_the_hexagon_len_has_the_published_hidden_representation():
-    found = classify_net(HEXAGON_LEN, KLEIN)
-    assert (found.kind, found.reason) == ("LEN", None)
+    verdict = classify_net(HEXAGON_LEN, KLEIN)
+    assert (verdict.kind, verdict.reason) == ("LEN", None)
     expected = gq.Rep.from_permutations([[1, 0, 3, 2, 5, 4], [2, 3, 0, 1, 5, 4]], group=KLEIN.group)
-    assert found.hidden == expected
+    assert verdict.hidden == expected
 
 
 @pytest.mark.parametrize("skew", [False, True])
@@ -91,8 +91,8 @@ def test_faults_that_sampling_would_miss():
     assert oracles.worst_error(far, KLEIN, KLEIN.group.trivial(), np.eye(2) * 1e3) < 1e-15
     faint = ReluNet(alpha, beta * ([1] * 6 + [1e-30]))
     small_output = ReluNet(np.eye(2), [[1e12, 1e-12], [1e12, 2e-12]])
-    found = [classify_net(far, KLEIN), classify_net(faint, KLEIN), classify_net(small_output, SWAP)]
-    assert [each.kind for each in found] == ["GN"] * 3
+    for net, rep in [(far, KLEIN), (faint, KLEIN), (small_output, SWAP)]:
+        assert classify_net(net, rep).kind == "GN"
 
 
 def test_repeated_silent_constant_and_zero_neurons():
@@ -116,8 +116,8 @@ def test_repeated_silent_constant_and_zero_neurons():
 
 def test_a_net_without_neurons_is_a_len():
     empty = ReluNet(np.zeros((0, 1)), np.zeros((0, 1)), output_bias=2)
-    found = classify_net(empty, FLIP)
-    assert (found.kind, found.hidden) == ("LEN", None)
+    verdict = classify_net(empty, FLIP)
+    assert (verdict.kind, verdict.hidden) == ("LEN", None)
     assert symmetric_channels(empty, FLIP)([5]) == 2
     assert classify_net(empty, FLIP, FLIP).kind == "GN"
     with pytest.raises(gq.InputError, match="changes the output bias"):
@@ -126,10 +126,10 @@ def test_a_net_without_neurons_is_a_len():
 
 def test_extreme_scales_within_an_orbit():
     net = nets.disguised(HEXAGON_LEN, np.random.default_rng(0), spread=200)
-    found = classify_net(net, KLEIN)
-    assert found.kind == "LEN"
+    verdict = classify_net(net, KLEIN)
+    assert verdict.kind == "LEN"
     with pytest.raises(gq.LimitError, match="symmetric_channels"):
-        _ = found.hidden
+        _ = verdict.hidden
     assert classify_net(symmetric_channels(net, KLEIN), KLEIN).hidden.is_permutation
 
 

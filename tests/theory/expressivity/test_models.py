@@ -40,9 +40,9 @@ def test_a_trained_len_gives_back_its_hidden_representation():
     model = trained(gq.nn.LEN(rep, [hidden], rep, rngs=nnx.Rngs(0)), lambda x: x, 3)
     net = to_relu_net(model)
     nets.assert_same_function(net, model, 3, 1e-5)
-    found = classify_net(net, rep, rep).hidden
+    recovered = classify_net(net, rep, rep).hidden
     # The two neurons of S3 / C3 are twins, so the swap that they were declared with is not seen.
-    assert found.generators.on(np.arange(9)) == hidden.generators.on(np.arange(9))
+    assert recovered.generators.on(np.arange(9)) == hidden.generators.on(np.arange(9))
     nets.assert_same_function(to_model(net, rep, rep), model, 3, 1e-5)
 
 

@@ -11,9 +11,9 @@ import gequiv as gq
 )
 def test_number_of_classes(name, classes):
     group = gq.groups.named(name)
-    found = group.subgroups()
-    assert len(found) == classes
-    for subgroup in found:
+    subgroups = group.subgroups()
+    assert len(subgroups) == classes
+    for subgroup in subgroups:
         assert subgroup.order == len(subgroup.natural().matrices())
         assert group.cosets(subgroup).dim * subgroup.order == group.order
 

@@ -61,8 +61,8 @@ def test_redundant_generators_keep_the_first_releases_fingerprints_and_layout():
     lattice = gq.Rep.from_permutations(lattice_symmetries(3)[::-1])
     solid = gq.Rep.from_matrices(tilted_icosahedral()[::-3].round(4))
     reps = [lattice.group.regular(), lattice.restrict(lattice.stabilizer(1)), solid]
-    found = [rep.fingerprint for rep in reps]
-    assert found == ["7a2764fca794200f", "9b70e9e66e94e218", "56ded1c57e0ca8d8"]
+    fingerprints = [rep.fingerprint for rep in reps]
+    assert fingerprints == ["7a2764fca794200f", "9b70e9e66e94e218", "56ded1c57e0ca8d8"]
     sums = []
     for rep in (lattice, solid):
         layer = gq.nn.LENLinear(rep, rep.group.regular(), use_bias=False, rngs=nnx.Rngs(0))

@@ -37,10 +37,10 @@ def test_the_maps_between_complex_representations_are_as_many_as_the_characters_
     phase = A4.character([THIRD, 1])
     skewed = oracles.skewed(A4.natural(), np.random.default_rng(0))
     reps = [phase, phase.dual(), A4.regular(), phase.tensor(A4.natural()), phase.tensor(skewed)]
-    for one in reps:
-        for other in reps:
-            ins, outs = (np.trace(m, axis1=1, axis2=2) for m in oracles.elements(one, other))
-            assert gq.intertwiner_dim(one, other) == round((ins.conj() * outs).mean().real)
+    for rep_in in reps:
+        for rep_out in reps:
+            ins, outs = (np.trace(m, axis1=1, axis2=2) for m in oracles.elements(rep_in, rep_out))
+            assert gq.intertwiner_dim(rep_in, rep_out) == round((ins.conj() * outs).mean().real)
 
 
 def test_a_listed_group_takes_a_value_for_each_element():
@@ -73,25 +73,3 @@ def test_the_data_and_the_theory_refuse_a_character():
         gq.data.check_symmetry(x, x[:, 0], C3.natural(), phase)
     with pytest.raises(gq.InputError, match="takes real representations"):
         gq.theory.len_architectures(phase, 3)
-
-
-def test_unsigned_moves_the_sizes_of_the_features():
-    signed = gq.groups.signed_permutations(3).natural()
-    scaled = gq.Rep.from_matrices([[[0, -2], [-0.5, 0]]])
-    for rep in (signed, scaled):
-        x = np.random.default_rng(0).normal(size=rep.dim)
-        np.testing.assert_allclose(rep.unsigned().orbit(np.abs(x)), np.abs(rep.orbit(x)))
-    with pytest.raises(gq.InputError, match="mixes features"):
-        gq.groups.plane_rotations(3).unsigned()
-
-
-def test_select_is_the_action_on_some_features():
-    plane = gq.groups.plane_rotations(3)
-    rep, x = plane.group.regular() + plane + plane.group.trivial(), np.arange(6.0)
-    for chosen in (slice(3, None), [4, 3, -1], np.arange(6) < 3, [5]):
-        np.testing.assert_allclose(rep.select(chosen).orbit(x[chosen]), rep.orbit(x)[:, chosen])
-    with pytest.raises(gq.InputError, match="ties feature 4 to feature 3"):
-        rep.select(slice(4, None))
-    for wrong in ([], [5, 5], [6], [0.5], "all"):
-        with pytest.raises(gq.InputError, match="Select at least one"):
-            rep.select(wrong)

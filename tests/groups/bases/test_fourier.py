@@ -19,8 +19,8 @@ from tests import oracles
     ],
 )
 def test_real_irreducibles(group, expected):
-    found = irreducibles(group)
-    assert sorted((irrep.frame.shape[1], len(irrep.frame)) for irrep in found) == expected
+    irreps = irreducibles(group)
+    assert sorted((irrep.frame.shape[1], len(irrep.frame)) for irrep in irreps) == expected
     parts = spectrum(group, group.regular().generators).analysis
     transform = np.vstack([part.reshape(-1, group.order) for part in parts])
     np.testing.assert_allclose(transform @ transform.T, np.eye(group.order), atol=1e-12)

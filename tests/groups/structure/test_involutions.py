@@ -21,15 +21,15 @@ REPS = {
 
 @pytest.mark.parametrize(("rep", "order", "longest"), REPS.values(), ids=REPS)
 def test_the_subgroup_acts_on_short_parts_by_signs(rep, order, longest):
-    found = best_involutions(rep, rep.group.trivial())
-    subgroup, table = found.elements[:, 0], rep.group.multiplication_table()
+    best = best_involutions(rep, rep.group.trivial())
+    subgroup, table = best.elements[:, 0], rep.group.multiplication_table()
     assert len(subgroup) == order
-    np.testing.assert_array_equal(found.elements, table[found.elements[0]][:, subgroup].T)
-    np.testing.assert_array_equal(np.sort(found.elements, axis=None), np.arange(len(table)))
+    np.testing.assert_array_equal(best.elements, table[best.elements[0]][:, subgroup].T)
+    np.testing.assert_array_equal(np.sort(best.elements, axis=None), np.arange(len(table)))
 
     rep = rep + rep.group.trivial()
     characters, split, join = parts(rep, tuple(subgroup))
-    assert split.shape[0] == len(characters) * longest == found.features_each * order - 1
+    assert split.shape[0] == len(characters) * longest == best.features_each * order - 1
     for matrix, signs in zip(rep.matrices()[subgroup], hadamard(order), strict=True):
         diagonal = np.diag(np.repeat(signs[list(characters)], longest))
         np.testing.assert_allclose(join @ diagonal @ split, matrix, atol=1e-12)

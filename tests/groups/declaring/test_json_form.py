@@ -31,13 +31,13 @@ def test_a_round_trip_keeps_equality_fingerprint_and_entries(seed):
 def test_a_saved_model_restores_into_a_net_on_the_read_representation(tmp_path):
     rep = gq.groups.icosahedral().natural()
     reps = rep, gq.Rep.from_json(rep.to_json().encode("utf-16"))
-    one, other = (
+    saved, restored = (
         gq.nn.LEN(r, [r.group.regular()], r, rngs=nnx.Rngs(seed)) for seed, r in enumerate(reps)
     )
-    gq.save_model(one, tmp_path / "model")
-    gq.restore_model(other, tmp_path / "model")
+    gq.save_model(saved, tmp_path / "model")
+    gq.restore_model(restored, tmp_path / "model")
     x = np.eye(3, dtype=np.float32)
-    np.testing.assert_array_equal(one(x), other(x))
+    np.testing.assert_array_equal(saved(x), restored(x))
 
 
 def test_a_group_too_large_to_list_makes_the_round_trip():
