@@ -31,10 +31,11 @@ class Preset:
     widths: tuple[int, ...]
     samples: tuple[int, ...]
     kinds: tuple[str, ...] = tuple(COLOURS)
+    trained_widths: tuple[int, ...] = (1, 2, 4, 8, 16)
 
 
 PRESETS = {
-    "quick": Preset(1, 2, 2048, 32, 4, 30, (4, 8), (32, 64), ("plain", "averaged")),
+    "quick": Preset(1, 2, 2048, 32, 4, 30, (4, 8), (32, 64), ("plain", "averaged"), (1, 4)),
     "full": Preset(None, 4, 8192, 256, 32, 300, (2, 4, 8, 16, 32), (32, 100, 320, 1000)),
     "large": Preset(None, 16, 32768, 1024, 256, 2000, (2, 8, 32, 128), (64, 512, 4096, 32768)),
 }

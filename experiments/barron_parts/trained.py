@@ -19,7 +19,6 @@ from barron_parts.common import (
     slope,
 )
 
-WIDTHS = (1, 2, 4, 8, 16)
 CASES = ("C4, square", "C6, disk", "reflection")
 KINKS = 96
 """Far more than the widest net has units, so that none can copy the target."""
@@ -38,14 +37,14 @@ def run(preset: Preset, sweeps: Path) -> Results:
             "averaged": factor.averaged_error.value,
             "plain_equal_neurons": factor.plain_error.value / order,
         }
-        rows = pd.DataFrame({"case": case, "width": WIDTHS})
+        rows = pd.DataFrame({"case": case, "width": preset.trained_widths})
         for name, runs in nets.items():
             points.append(runs.assign(case=case, net=name))
             rows[f"sampled_{name}"] = sampled[name] / rows.width
             rows[f"trained_{name}"] = runs.groupby("m").excess_risk.agg(geometric_mean).to_numpy()
             slopes.append({"case": case, "net": name, **slope(runs, "m", "excess_risk")})
         for name, predicted in (("plain", predicted_gains(factor)), ("plain_equal_neurons", {})):
-            for width in WIDTHS:
+            for width in preset.trained_widths:
                 pair = (nets[net][nets[net].m == width] for net in (name, "averaged"))
                 where = {"case": case, "over": name, "width": width}
                 gains.append(where | gain(*pair) | predicted)
@@ -73,14 +72,15 @@ def fitted(target: gq.Target, preset: Preset, out: Path) -> dict[str, pd.DataFra
         return gq.run_sweep(config, f"{out}-{kind}", data=target, report=False)
 
     def part(runs: pd.DataFrame, factor: int) -> pd.DataFrame:
-        chosen = runs[runs.width.isin([factor * width for width in WIDTHS])]
+        chosen = runs[runs.width.isin([factor * width for width in preset.trained_widths])]
         return chosen.assign(m=chosen.width // factor)
 
     order = target.rep_in.group.order
-    plain = swept("plain", sorted({*WIDTHS, *(order * width for width in WIDTHS)}))
+    widths = list(preset.trained_widths)
+    plain = swept("plain", sorted({*widths, *(order * width for width in widths)}))
     return {
         "plain": part(plain, 1),
-        "averaged": part(swept("averaged", list(WIDTHS)), 1),
+        "averaged": part(swept("averaged", widths), 1),
         "plain_equal_neurons": part(plain, order),
     }
 
@@ -97,5 +97,5 @@ def draw(ax: plt.Axes, rows: pd.DataFrame, case: str) -> None:
                 rows.width, rows[f"{how}_{kind}"], style, color=colour, ms=4, label=f"{how}, {name}"
             )
     ax.set(title=case, xlabel="width m")
-    ax.set_xticks(WIDTHS, WIDTHS)
+    ax.set_xticks(rows.width, rows.width)
     ax.minorticks_off()
