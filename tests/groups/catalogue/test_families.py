@@ -46,11 +46,12 @@ def test_stated_order_is_the_generated_one(name):
     rebuilt = gq.Rep.from_matrices(group.natural().generator_matrices()).group
     assert group.order == rebuilt.order == ORDERS[name]
     assert group == rebuilt
+    assert gq.groups.named(group.name) == group
 
 
 def test_rotation_groups_keep_orientation():
     for name in ("T", "O", "I"):
-        assert gq.groups.named(name).sign().is_trivial
+        assert gq.groups.named(name).natural().determinant().is_trivial
     for name in ("Td", "Oh", "Ih"):
         assert not gq.groups.named(name).sign().is_trivial
     corner = [0, 1, (1 + 5**0.5) / 2]

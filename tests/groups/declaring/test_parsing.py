@@ -73,6 +73,11 @@ def test_a_trivial_sign_of_the_catalogue_warns_with_the_call_that_gives_minus_on
     assert caught[0].filename == __file__
 
 
+def test_a_mirror_of_the_catalogue_is_not_refused_in_a_subgroup():
+    with pytest.warns(UserWarning, match="trivial"):
+        assert gq.groups.klein().subgroup([[0]]).sign().is_trivial
+
+
 @pytest.mark.parametrize("name", ["O", "Klein", "D5", "torus4x4", "C3", "A5", "T"])
 def test_the_advised_signs_are_a_representation(name):
     listed = gq.groups.named(name).natural().matrices()

@@ -37,6 +37,21 @@ def test_a_subgroup_built_apart_is_recognised():
         gq.groups.alternating(4).cosets(gq.groups.cyclic(4))
 
 
+@pytest.mark.parametrize("name", ["O", "I"])
+def test_a_subgroup_of_signs_or_matrices_built_apart_is_recognised(name):
+    group = gq.groups.named(name)
+    turns = gq.Rep.from_matrices(group.natural().matrices()[[5, 11]])
+    assert group.natural().restrict(turns.group) == turns
+    with pytest.raises(gq.InputError, match="not a subgroup"):
+        group.cosets(gq.groups.sign_flips(3))
+
+
+@pytest.mark.parametrize(("words", "message"), [([[0, 2]], "0 to 1"), ([0, 1], "list of words")])
+def test_bad_words(words, message):
+    with pytest.raises(gq.InputError, match=message):
+        gq.groups.dihedral(4).subgroup(words)
+
+
 def test_orbits_and_stabilisers_of_a_board():
     cells = gq.groups.board(3).natural()
     assert [orbit.tolist() for orbit in cells.orbits()] == [[0, 2, 6, 8], [1, 3, 5, 7], [4]]
