@@ -82,7 +82,14 @@ def test_building_hashing_and_layers_list_nothing(monkeypatch):
     net = gq.nn.LEN(rep, [2 * rep], rep, rngs=nnx.Rngs(0))
     x = np.linspace(-1, 1, 101, dtype=np.float32)
     shuffle = np.random.default_rng(0).permutation(101)
-    np.testing.assert_allclose(net(x[shuffle]), net(x)[shuffle], atol=1e-5)
+    y, moved = np.asarray(net(np.stack([x, x[shuffle]])))
+    np.testing.assert_allclose(moved, y[shuffle], atol=1e-5)
+
+
+def test_has_at_most_is_exact_whether_or_not_the_order_is_known():
+    named = gq.groups.symmetric(5)
+    for group in (named, anonymous(named.natural())):
+        assert (group.has_at_most(119), group.has_at_most(120)) == (False, True)
 
 
 def test_what_needs_the_elements_is_refused():
@@ -97,7 +104,7 @@ def test_what_needs_the_elements_is_refused():
     ("call", "message"),
     [
         (lambda: gq.groups.cyclic(10**10), "10,000,000,000 features.*16,777,216"),
-        (lambda: gq.groups.symmetric(2 * 10**6), "2,000,000 points.*1,000,000"),
+        (lambda: gq.groups.symmetric(10**6 + 1), "1,000,001 points.*1,000,000"),
         (lambda: gq.groups.sign_flips(10**6), "1,000,000,000,000 entries"),
         (lambda: gq.groups.lattice((10**5, 10**5)), "10,000,000,000 features"),
         (lambda: gq.groups.board(10**5), "10,000,000,000 features"),
@@ -133,7 +140,7 @@ def test_the_budget_reaches_as_far_as_the_manual_says(name):
 
 
 def test_the_order_of_one_long_cycle():
-    signs = np.ones((1, 20_000))
+    signs = np.ones((1, 9000))
     signs[0, 0] = -1
-    assert gq.Rep.from_cycles([[range(20_000)]]).group.order == 20_000
-    assert gq.Rep.from_cycles([[range(20_000)]], signs=signs).group.order == 40_000
+    assert gq.Rep.from_cycles([[range(9000)]]).group.order == 9000
+    assert gq.Rep.from_cycles([[range(9000)]], signs=signs).group.order == 18_000

@@ -1,6 +1,7 @@
 import copy
 import pickle
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -28,7 +29,7 @@ def test_elements_are_numbered_breadth_first(seed):
         np.testing.assert_allclose(rep.matrices(), expected, atol=1e-12)
         np.testing.assert_allclose(rep.character(), np.einsum("gii->g", expected), atol=1e-12)
         np.testing.assert_allclose(rep.orbit(x), np.einsum("gij,nj->ngi", expected, x), atol=1e-12)
-        np.testing.assert_allclose(rep.orbit(jnp.asarray(x)), rep.orbit(x), atol=1e-5)
+        np.testing.assert_allclose(jax.jit(rep.orbit)(x), rep.orbit(x), atol=1e-5)
     matrices = group.natural().matrices()
     products = matrices[:, None] @ matrices
     np.testing.assert_array_equal(matrices[group.multiplication_table()], products)
@@ -65,6 +66,8 @@ def test_images_that_break_a_relation_name_the_generator():
         gq.Rep.from_permutations([[0, 1, 2], [1, 2, 0]], group=gq.groups.symmetric(3))
     with pytest.raises(gq.InputError, match="generator 0"):
         gq.Rep.from_matrices([oracles.rotation(np.pi / 4)], group=gq.groups.cyclic(3))
+    with pytest.raises(gq.InputError, match="takes a Group"):
+        gq.Rep.from_matrices([[[1]]], group="S3")
     with pytest.raises(gq.InputError, match="2 generator.*1 image"):
         gq.Rep.from_matrices([[[1]]], group=gq.groups.symmetric(3))
 

@@ -13,7 +13,7 @@ Z = np.array([[0.5, 0.5j]])
 
 
 def net(dtype):
-    return gq.nn.GroupAveragedMLP(PAIR, 2, param_dtype=dtype, rngs=nnx.Rngs(0))
+    return gq.nn.GroupAveragedMLP(PAIR, 4, param_dtype=dtype, rngs=nnx.Rngs(0))
 
 
 @pytest.mark.parametrize(

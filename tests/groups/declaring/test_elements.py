@@ -32,7 +32,8 @@ def test_all_symmetries_of_a_lattice_give_its_order_and_a_len(build):
     assert rep.group.order == len(perms) == 1152
     net = gq.nn.LEN(rep, [rep.group.regular()], rep, rngs=nnx.Rngs(0))
     x = np.random.default_rng(0).normal(size=144).astype(np.float32)
-    oracles.assert_close(net(x[perms]), np.asarray(net(x))[perms], 1e-5)
+    images = np.asarray(net(x[perms]))  # the first permutation is the identity
+    oracles.assert_close(images, images[0][perms], 1e-5)
 
 
 def test_redundant_generators_add_few_products(monkeypatch):

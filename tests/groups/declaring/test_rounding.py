@@ -3,6 +3,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 import gequiv as gq
+from gequiv.groups.enumerating.search import MatrixElements
 from tests.oracles import rotation
 
 MIRROR = np.diag([1.0, -1.0])
@@ -70,7 +71,13 @@ def test_refusals_name_the_cause(matrices, message):
         gq.Rep.from_matrices(matrices)
 
 
-def test_an_infinite_group_whose_pairs_are_finite():
+@pytest.fixture
+def short_search(monkeypatch):
+    """An infinite group is listed until the search gives up."""
+    monkeypatch.setattr(MatrixElements, "max_order", 1000)
+
+
+def test_an_infinite_group_whose_pairs_are_finite(short_search):
     roots = 2 * np.eye(3) - (1 - np.eye(3))
     mirrors = [np.eye(3) - np.outer(np.eye(3)[i], roots[i]) for i in range(3)]
     with pytest.raises(gq.InputError, match="infinite"):
@@ -143,12 +150,12 @@ def test_nearly_permutation_matrices_become_permutations(noise):
         [*gq.groups.octahedral().natural().matrices(), tilted_third_turn(0.3)[0]],
     ],
 )
-def test_groups_that_are_infinite_by_more_than_rounding(matrices):
+def test_groups_that_are_infinite_by_more_than_rounding(matrices, short_search):
     with pytest.raises(gq.InputError, match="infinite|not quite"):
         gq.Rep.from_matrices(matrices)
 
 
-def test_a_whole_list_with_one_bad_element_names_it():
+def test_a_whole_list_with_one_bad_element_names_it(short_search):
     listed = gq.groups.icosahedral().natural().matrices()
     listed[40] *= 1.01
     with pytest.raises(gq.InputError, match=r"Generator 40 .*scales a direction by 1\.01"):

@@ -111,9 +111,9 @@ def test_a_nets_own_neurons(kind):
     rep = oracles.skewed(C6, np.random.default_rng(0))
     rngs = nnx.Rngs(0)
     if kind == "averaged":
-        net = gq.nn.GroupAveragedMLP(rep, 5, activation="tanh", rngs=rngs)
+        net = gq.nn.GroupAveragedMLP(rep, 4, activation="tanh", rngs=rngs)
     else:
-        net = gq.nn.LEN(rep, [5 * rep.group.regular()], activation="tanh", rngs=rngs)
+        net = gq.nn.LEN(rep, [4 * rep.group.regular()], activation="tanh", rngs=rngs)
     (w, b), (a, _) = nnx.jit(gq.to_dense)(net)
     x = Domain("disk", 2).sample(50)
     images = np.einsum("gij,nj->gni", oracles.elements(rep)[0], x)
@@ -135,7 +135,7 @@ def test_a_nets_own_neurons(kind):
         (lambda: delta(cases.target("C6"), "cube"), "does not preserve"),
         (lambda: delta(cases.target("C6"), np.ones((4, 3))), "inputs must be"),
         (lambda: delta(cases.target("C6"), activation="tanh"), "bring their own"),
-        (lambda: delta(gq.nn.GroupAveragedMLP(C4, 2, C4, rngs=nnx.Rngs(0))), "one invariant"),
+        (lambda: delta(gq.nn.GroupAveragedMLP(C4, 4, C4, rngs=nnx.Rngs(0))), "one invariant"),
     ],
 )
 def test_refusals(call, words):

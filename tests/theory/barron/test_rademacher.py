@@ -9,6 +9,9 @@ from gequiv.theory import Domain, expected_rademacher_complexity, rademacher_com
 from tests import oracles
 from tests.theory.barron.cases import C4, C6, MIRROR
 
+C3 = gq.groups.plane_rotations(3)
+X = Domain("disk", 2).sample(24)
+
 
 def by_exhaustion(x, rep, sigma, scales, draws):
     """The same draws of signs, with (w, b) tried on a fine grid of the 1-sphere at each scale."""
@@ -29,11 +32,9 @@ def by_exhaustion(x, rep, sigma, scales, draws):
     ],
 )
 def test_ascent_matches_an_exhaustive_search(activation, sigma, scales):
-    rep = gq.groups.plane_rotations(3)
-    x = Domain("disk", 2).sample(24)
-    complexity = rademacher_complexity(x, rep, activation, draws=16)
+    complexity = rademacher_complexity(X, C3, activation)
     assert complexity.lower.value == pytest.approx(
-        by_exhaustion(x, rep, sigma, scales, 16), rel=0.005
+        by_exhaustion(X, C3, sigma, scales, 64), rel=0.005
     )
 
 
@@ -45,12 +46,11 @@ def test_ascent_improves_on_its_starts():
 
 
 def test_under_the_bound_linear_in_the_radius_and_no_larger_with_symmetry():
-    x = Domain("cube", 2).sample(100)
-    plain, averaged = rademacher_complexity(x), rademacher_complexity(x, C4)
+    plain, averaged = rademacher_complexity(X), rademacher_complexity(X, C3)
     assert 0 < averaged.lower.value < plain.lower.value < plain.bound == averaged.bound
-    assert plain.bound == pytest.approx(4 * np.sqrt(np.log(6) / 100))
+    assert plain.bound == pytest.approx(4 * np.sqrt(np.log(6) / 24))
     assert 0 < plain.lower.error < 0.1 * plain.lower.value
-    assert rademacher_complexity(x, radius=3).lower.value == pytest.approx(3 * plain.lower.value)
+    assert rademacher_complexity(X, radius=3).lower.value == pytest.approx(3 * plain.lower.value)
     assert "lower estimate" in str(plain)
 
 

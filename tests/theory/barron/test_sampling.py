@@ -33,8 +33,8 @@ def test_the_measured_nets_are_the_sampled_ones(averaged, spread, x64):
 
 def test_drawn_nets_meet_theorem_1():
     target = cases.target("C4")
-    bounds = BarronBounds("relu", target.barron_norm, 2, 1, 16, delta=gq.theory.delta(target).value)
-    net, x = sample_network(target, 16), target.domain.sample(500)
+    bounds = BarronBounds("relu", target.barron_norm, 2, 1, 8, delta=gq.theory.delta(target).value)
+    net, x = sample_network(target, 8), target.domain.sample(500)
     values, norm = cases.evaluated(net, x)
     assert 0 < np.mean((values - target(x)) ** 2) < bounds.approximation().total
     assert norm**2 < 2 * target.barron_norm**2

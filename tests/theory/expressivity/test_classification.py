@@ -24,7 +24,7 @@ def assert_intertwines(hidden, net, rep_in, rep_out, tolerance=1e-11):
 def a_len(name, skew, seed=0):
     rng = np.random.default_rng(seed)
     rep_in = NON_ABELIAN[name]
-    rep_out = rep_in + rep_in.group.sign() + rep_in.group.trivial()
+    rep_out = rep_in + rep_in.group.natural().determinant() + rep_in.group.trivial()
     if skew:
         rep_in, rep_out = oracles.skewed(rep_in, rng), oracles.skewed(rep_out, rng)
     return nets.disguised(nets.random_len(rng, rep_in, rep_out), rng), rep_in, rep_out

@@ -1,7 +1,7 @@
-import subprocess
-import sys
+import runpy
 from pathlib import Path
 
+import matplotlib
 import pandas as pd
 import pytest
 
@@ -19,8 +19,12 @@ BEST = {
 
 
 @pytest.mark.slow
-def test_quick_mode_reproduces_the_results(tmp_path):
-    subprocess.run([sys.executable, SCRIPT, "--quick"], cwd=tmp_path, check=True)
+def test_quick_mode_reproduces_the_results(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(SCRIPT.parent)
+    monkeypatch.setattr("sys.argv", [str(SCRIPT), "--quick"])
+    with matplotlib.rc_context():
+        runpy.run_path(str(SCRIPT), run_name="__main__")
     out = tmp_path / "runs" / "expressivity"
     assert len(list(out.glob("*.png"))) == 4
 

@@ -14,6 +14,12 @@ from tests.theory.expressivity.nets import HEXAGON, KLEIN, NON_ABELIAN, S3
 D5 = NON_ABELIAN["D5"]
 
 
+def sequential(*between):
+    rngs = nnx.Rngs(0)
+    layers = [part for f in between for part in (f, nnx.Linear(2, 2, rngs=rngs))]
+    return nnx.Sequential(nnx.Linear(2, 2, rngs=rngs), *layers)
+
+
 def trained(model, target, dim):
     """A few hundred float32 steps, with a penalty strong enough to kill some neurons."""
     x = np.random.default_rng(0).normal(size=(128, dim)).astype(np.float32)
@@ -47,9 +53,9 @@ def test_a_trained_len_gives_back_its_hidden_representation():
 
 
 def test_neurons_that_decayed_to_the_edge_of_float32_stay_symmetric():
-    model = gq.nn.GroupAveragedMLP(D5, 3, rngs=nnx.Rngs(0))
-    model.w[...] = jnp.array([[1, 2], [2e-38, 1.5e-38], [0, 0]])
-    model.a[...] = jnp.array([[1], [3e-38], [1]])
+    model = gq.nn.GroupAveragedMLP(D5, 4, rngs=nnx.Rngs(0))
+    model.w[...] = jnp.array([[1, 2], [2e-38, 1.5e-38], [0, 0], [2, 1]])
+    model.a[...] = jnp.array([[1], [3e-38], [1], [0]])
     assert classify_net(to_relu_net(model), D5).kind == "LEN"
 
 
@@ -111,18 +117,13 @@ def test_lift_mlp_computes_the_group_average(widths, activation, x64):
 
 @pytest.mark.slow
 def test_lift_mlp_takes_the_activation_of_a_sequential():
-    a, b, c = (nnx.Linear(*ends, rngs=nnx.Rngs(0)) for ends in [(2, 6), (6, 6), (6, 2)])
-    mlp = nnx.Sequential(a, jax.nn.gelu, b, jax.nn.gelu, c)
-    expected = nets.average(lambda x: np.asarray(mlp(x)), D5, D5)
+    mlp = sequential(jax.nn.gelu, jax.nn.gelu)
+    apply = jax.jit(lambda x: mlp(x))
+    expected = nets.average(lambda x: np.asarray(apply(x)), D5, D5)
     nets.assert_same_function(lift_mlp(mlp, D5, D5), expected, 2, 1e-5)
 
 
 PAIR = (np.ones((2, 2)), None)
-
-
-def sequential(*between):
-    layers = [part for f in between for part in (f, nnx.Linear(2, 2, rngs=nnx.Rngs(0)))]
-    return nnx.Sequential(nnx.Linear(2, 2, rngs=nnx.Rngs(0)), *layers)
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,8 @@ def test_three_neurons_compute_the_hexagon_norm():
 def test_feature_function_is_the_slope(x64):
     rng = np.random.default_rng(1)
     net, x = random_net(rng, 9, 4, 3), rng.normal(size=(6, 4))
-    slope = jax.vmap(jax.jacobian(lambda v: jax.nn.relu(net.alpha @ v + net.bias) @ net.beta))(x)
+    jacobian = jax.jacobian(lambda v: jax.nn.relu(net.alpha @ v + net.bias) @ net.beta)
+    slope = jax.jit(jax.vmap(jacobian))(x)
     np.testing.assert_allclose(net.feature_function(x), slope.transpose(0, 2, 1), atol=1e-13)
 
 
