@@ -115,8 +115,11 @@ def two_devices():
 @pytest.fixture
 def small_tiles(monkeypatch):
     """A few hundred rows then make several tiles on an accelerator, as they do on a CPU."""
-    monkeypatch.setattr("gequiv.ops.tiles.ACCELERATOR_TILE_ENTRIES", 1)
-    monkeypatch.setattr("gequiv.ops.tiles.GPU_BLOCK_BYTES", 1)
+    from gequiv.device.profile import profile
+    from tests.devices import pretend
+
+    if not profile().tiles_fit_cache:
+        pretend(monkeypatch, tile_entries=1, shallow_tile_bytes=1)
 
 
 @pytest.fixture

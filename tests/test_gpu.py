@@ -12,8 +12,10 @@ import pytest
 import tomli_w
 
 import gequiv as gq
-from gequiv.device import compiling, platform
+from gequiv.device import compiling, memory, platform
+from gequiv.device.profile import GPU
 from gequiv.sweep.planning import costs
+from tests.devices import pretend
 from tests.sweep.configs import config
 
 CHECK = Path(__file__).parents[1] / "scripts" / "check-gpu"
@@ -34,7 +36,7 @@ def test_every_program_of_a_sweep_that_sums_is_repeatable(kind, tmp_path, monkey
         return compile_(backend, module, devices, options, *rest, **named)
 
     jax.clear_caches()
-    monkeypatch.setattr(compiling, "platform", lambda: "gpu")
+    pretend(monkeypatch, xla_options=GPU.xla_options)
     monkeypatch.setattr(compiler, "compile_or_get_cached", spy)
     tables = config(model={"kind": kind, "width": 11, "depth": 2}, train={"penalty": 1e-5})
     gq.run_sweep(tables, tmp_path, report=False)
@@ -63,7 +65,7 @@ def test_memory_in_use_is_not_planned_on(monkeypatch):
         monkeypatch.setattr(module, "home_device", lambda: card)
     assert 2**29 < costs.Hardware.here().memory < 2**30
     with pytest.raises(gq.LimitError, match="2.0 GiB of memory, and the device has 1.0 GiB free"):
-        platform.require_room(2**31, "A matrix", "Shrink it.")
+        memory.require_room(2**31, "A matrix", "Shrink it.")
 
 
 OVERCONFIDENT = """

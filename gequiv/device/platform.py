@@ -2,9 +2,7 @@
 
 import jax
 
-from gequiv.errors import LimitError
 from gequiv.jax_tools.types import Device
-from gequiv.memory import require_bytes
 
 
 def platform() -> str:
@@ -15,17 +13,6 @@ def platform() -> str:
     device = jax.sharding.get_abstract_mesh().abstract_device
     name = getattr(device, "platform", None) or home_device().platform  # JAX 0.9's names none
     return "gpu" if name in ("cuda", "rocm") else name
-
-
-def require_room(size: int, what: str, advice: str) -> None:
-    """Refuse `what` before it takes more bytes than the device has free, if it is present."""
-    if platform() == "cpu":
-        require_bytes(size, what, advice)
-    elif (free := free_device_bytes()) is not None and size > free:
-        raise LimitError(
-            f"{what} would need about {size / 2**30:,.1f} GiB of memory, and the device has "
-            f"{free / 2**30:,.1f} GiB free. {advice}"
-        )
 
 
 def free_device_bytes() -> int | None:

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gequiv.device.platform import platform
+from gequiv.device.profile import profile
 from gequiv.jax_tools.types import Array
 from gequiv.ops.indexing.gathers import repeated
 from gequiv.ops.numerics import exact
@@ -34,7 +34,7 @@ def separations(positions: Array) -> Array:
 
 def _by_atoms(values: Array, atoms: int) -> Array:
     """(..., atoms, atoms), from (..., pairs). On an accelerator its gradient has no scatter."""
-    if not isinstance(values, jax.Array) or platform() == "cpu":
+    if not isinstance(values, jax.Array) or profile().has_cheap_scatters:
         return values[..., pair_numbers(atoms)]
     spread = repeated(jnp.moveaxis(values, -1, 0), pair_numbers(atoms))
     return jnp.moveaxis(spread, (0, 1), (-2, -1))

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from gequiv.device.platform import platform
+from gequiv.device.profile import profile
 from gequiv.jax_tools.types import DType, Precision
 
 _FULL_PRECISION = {
@@ -103,16 +103,8 @@ def per_feature(values: ArrayLike, x: jax.Array) -> jax.Array:
     return jax.lax.broadcast_to_rank(jnp.asarray(values, x.dtype), x.ndim)
 
 
-PRODUCT_RATES = {
-    "cpu": {16: 2, 32: 1, 64: 1 / 2},
-    "gpu": {16: 15, 32: 7.4, 64: 1},  # an H100's: 989, 495 and 67 teraflops, against 67
-    "tpu": {16: 6, 32: 6, 64: 1 / 2},  # full precision takes six passes in bfloat16
-}
-"""By the operands' bits: how much faster products can be than those in full float32."""
-
-
 def product_rate(numerics: Numerics) -> float:
     """How fast matrix products are here, as a multiple of their rate in full float32."""
     bits = max(16, jnp.finfo(numerics.dtype).bits)
     is_plain = bits == 32 and not numerics.is_reduced
-    return 1 if is_plain else PRODUCT_RATES.get(platform(), PRODUCT_RATES["gpu"])[bits]
+    return 1 if is_plain else profile().product_rates[bits]

@@ -10,13 +10,8 @@ import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero
 from jax.sharding import PartitionSpec
 
-from gequiv.device.platform import platform
+from gequiv.device.profile import profile
 from gequiv.jax_tools.types import DType, PyTree
-
-CPU_TILE_ENTRIES = 2**20
-ACCELERATOR_TILE_ENTRIES = 2**28
-GPU_BLOCK_BYTES = 2**28
-"""Of hidden values. On an H200, smaller blocks were slower, even those that fit in its L2 cache."""
 
 RowLoss = Callable[[jax.Array, jax.Array], jax.Array]
 """Outputs and targets, each (rows, outputs), to one loss a row."""
@@ -37,18 +32,19 @@ class TiledNet(NamedTuple):
 
 def tile_rows(hidden: int) -> int:
     """The tile for `hidden` features a row: small on a CPU, large on an accelerator."""
-    if platform() == "cpu":
-        # Narrow nets get few rows too, so that a sweep's short runs can skip most of their padding.
-        most = 512 if hidden > 1024 else max(256, 2**15 // hidden)
-        return max(min(most, CPU_TILE_ENTRIES // hidden), min(64, 2**23 // hidden), 8)
-    return max(128, ACCELERATOR_TILE_ENTRIES // hidden)
+    rows = profile().tile_entries // hidden
+    if not profile().tiles_fit_cache:
+        return max(128, rows)
+    # Narrow nets get few rows too, so that a sweep's short runs can skip most of their padding.
+    most = 512 if hidden > 1024 else max(256, 2**15 // hidden)
+    return max(min(most, rows), min(64, 2**23 // hidden), 8)
 
 
 def shallow_tile_rows(hidden: int, dtype: DType) -> int:
     """`tile_rows` for a net with one hidden layer, which gains nothing from a larger tile."""
-    if platform() != "gpu":
+    if (size := profile().shallow_tile_bytes) is None:
         return tile_rows(hidden)
-    return max(128, GPU_BLOCK_BYTES // (hidden * jnp.dtype(dtype).itemsize) // 128 * 128)
+    return max(128, size // (hidden * jnp.dtype(dtype).itemsize) // 128 * 128)
 
 
 def map_rows(kernel: TiledNet, x: jax.Array) -> jax.Array:
@@ -105,7 +101,7 @@ def sum_rows(
     def tile_loss(weights: PyTree, x: jax.Array, y: jax.Array, used: jax.Array) -> jax.Array:
         return jnp.where(used, loss(kernel.forward(weights, x), y), 0).sum()
 
-    skips = count is not None and platform() == "cpu"
+    skips = count is not None and profile().skips_tiles
     count = jnp.asarray(len(x) if count is None else count, int)
     if len(x) <= kernel.tile:
         return tile_loss(kernel.weights, x, y, jnp.arange(len(x)) < count)

@@ -11,13 +11,13 @@ import gequiv as gq
 from compilation import hlo
 from compilation.chips import Chip, Compiled
 from compilation.findings import Check, Findings
+from gequiv.device.profile import GPU
 from gequiv.doctor.workload import CASES
 from gequiv.ops.activations import ACTIVATIONS
-from gequiv.ops.tiles import GPU_BLOCK_BYTES
 from gequiv.ops.two_layer import implementations
 
 BATCH = 65_536
-MAX_MEGABYTES = {"a": 100} | dict.fromkeys("bcde", 3 * GPU_BLOCK_BYTES / 1e6)
+MAX_MEGABYTES = {"a": 100} | dict.fromkeys("bcde", 3 * GPU.shallow_tile_bytes / 1e6)
 """The first stores no hidden values, and the others hold up to three blocks of them."""
 THREE = "relu", "silu", "tanh"
 TPU_NETS = [("relu", "scalar"), ("silu", "vector")]

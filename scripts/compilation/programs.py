@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from compilation.chips import Chip, Compiled, compile_lowered
 from compilation.findings import Check, Findings
 from gequiv.api import plan
 from gequiv.config.reading import read_config
+from gequiv.device.profile import GPU, PROFILES
 from gequiv.sweep.execution.starts import Starts
 from gequiv.sweep.execution.work import PackWork
 from gequiv.sweep.planning.packs import make_packs, pack_bytes
@@ -90,7 +92,7 @@ def _passes(chip: Chip) -> Findings:
 
 def _control(chip: Chip) -> Findings:
     """The checks must be able to see a repeated scatter."""
-    with mock.patch("gequiv.ops.indexing.gathers.platform", return_value="cpu"):
+    with mock.patch.dict(PROFILES, gpu=replace(GPU, has_cheap_scatters=True)):
         program, _ = compiled(chip, Case("", 2, 1, LEN, {}, "C44", 256, 44))
     found = Findings(program)
     scatters = hlo.repeated_scatters(program.text)

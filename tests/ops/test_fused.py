@@ -10,13 +10,14 @@ import pytest
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 import gequiv as gq
+from gequiv.device.profile import GPU
 from gequiv.ops.activations import ACTIVATIONS
 from gequiv.ops.numerics import Numerics
 from gequiv.ops.tiles import map_rows
-from gequiv.ops.two_layer import fused, implementations
+from gequiv.ops.two_layer import fused
 from gequiv.ops.two_layer.neurons import Neurons
 from tests import oracles
-from tests.devices import lowered
+from tests.devices import lowered, pretend
 
 PLANE = gq.groups.plane_rotations(8)
 
@@ -93,7 +94,7 @@ def test_half_precision_is_summed_in_single():
 @pytest.mark.costly
 @pytest.mark.parametrize("rows", [64, 1000])
 def test_a_risk_in_tiles_over_two_devices(rows, monkeypatch):
-    monkeypatch.setattr(implementations, "platform", lambda: "gpu")
+    pretend(monkeypatch, max_fused_operations=GPU.max_fused_operations)
     monkeypatch.setattr(fused, "TILE_ENTRIES", 1)
     net = gq.pure.GroupAveragedMLP(PLANE, 5, PLANE, "silu", implementation="xla")
     params = net.init(jax.random.key(0))

@@ -11,14 +11,14 @@ from gequiv.ops.averaging import symmetrize
 from gequiv.ops.indexing import gathers
 from gequiv.pure.deep_averaged import DeepAveraged
 from tests import oracles
-from tests.devices import lowered
+from tests.devices import lowered, pretend
 
 
 @pytest.mark.costly
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("kind", ["shared", "permuted"])
 def test_an_accelerators_form_is_the_same_linear_map(kind, seed, monkeypatch):
-    monkeypatch.setattr(gathers, "platform", lambda: "gpu")
+    pretend(monkeypatch, has_cheap_scatters=False)
     rng = np.random.default_rng(seed)
     rows = rng.integers(-9, 9, (12, 2, 3)).astype(np.float32)
     if kind == "shared":  # some rows are never used, and others often
@@ -72,12 +72,12 @@ def test_an_accelerators_group_average_is_the_cpus(monkeypatch):
         return out, pull_back(out)
 
     wanted = results()
-    monkeypatch.setattr(symmetrize, "platform", lambda: "gpu")
+    pretend(monkeypatch, has_cheap_scatters=False)
     oracles.assert_close(results(), wanted, 1e-5)
 
 
 def test_an_accelerators_forces_are_those_of_the_dense_tangents(monkeypatch):
-    monkeypatch.setattr(distances, "platform", lambda: "gpu")
+    pretend(monkeypatch, has_cheap_scatters=False)
     rng = np.random.default_rng(0)
     positions, rates, slopes = (rng.normal(size=s) for s in ((3, 5, 3), (3, 10), (3, 2, 10)))
     tangents = distances.PairTangents(positions, rates)

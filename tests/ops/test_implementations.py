@@ -9,12 +9,13 @@ import numpy as np
 import pytest
 
 import gequiv as gq
+from gequiv.device.profile import GPU
 from gequiv.ops.implementations import Implementation
 from gequiv.ops.linear import implementations as linear
 from gequiv.ops.two_layer import implementations as two_layer
 from gequiv.ops.two_layer import pallas
 from tests import oracles
-from tests.devices import abstract_device
+from tests.devices import abstract_device, pretend
 
 RING = gq.groups.dihedral(5)
 SITES, REGULAR, SIGN = RING.natural(), RING.regular(), RING.sign([1, -1])
@@ -85,7 +86,7 @@ def compare(monkeypatch):
         return None
 
     if jax.default_backend() != "gpu":
-        monkeypatch.setattr(two_layer, "platform", lambda: "gpu")
+        pretend(monkeypatch, runs_pallas=True, max_fused_operations=GPU.max_fused_operations)
         monkeypatch.setattr(pallas, "kernel", partial(pallas.kernel, interpret=True))
     monkeypatch.setattr(linear, "ALLOWED", {})  # no entry stands for another
     yield compared

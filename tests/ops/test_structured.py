@@ -17,6 +17,7 @@ from gequiv.ops.linear.torus import transform
 from gequiv.ops.numerics import Numerics
 from gequiv.pure.commuting import is_elementwise
 from tests import oracles
+from tests.devices import pretend
 from tests.groups.test_structure import matrix, power, retyped
 from tests.ops.test_linear import random_params, value_and_gradients
 
@@ -103,7 +104,7 @@ def test_half_precision_does_not_overflow_in_a_long_sum():
 
 def test_a_dense_matrix_that_would_not_fit_is_refused(monkeypatch):
     monkeypatch.setattr(memory, "available_bytes", lambda: 2**33)
-    monkeypatch.setattr("gequiv.device.platform.free_device_bytes", lambda: 2**33)
+    monkeypatch.setattr("gequiv.device.memory.free_device_bytes", lambda: 2**33)
     rep = 64 * gq.groups.symmetric(1000).natural()
     layer = gq.pure.LENLinear(rep, rep, implementation="dense")
     params = jax.eval_shape(layer.init, jax.random.key(0))
@@ -197,7 +198,7 @@ def test_a_small_matrix_is_the_same_from_one_gather(monkeypatch):
     layer = gq.pure.LENLinear(mixed(signed), SQUARE.regular() + signed + SQUARE.natural())
     weights = layer._affine(random_params(layer, rng))
     gathered = jax.jit(lambda: dense.plain(weights))()
-    monkeypatch.setattr(dense, "MAX_TABLED", 0)
+    pretend(monkeypatch, max_gathered_entries=0)
     oracles.assert_close(gathered, jax.jit(lambda: dense.plain(weights))(), 1e-6)
 
 

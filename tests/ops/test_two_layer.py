@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 
 import gequiv as gq
+from gequiv.device.profile import GPU
 from gequiv.losses.terms import mse
 from gequiv.ops.activations import ACTIVATIONS, resolve
-from gequiv.ops.tiles import GPU_BLOCK_BYTES, sum_rows
+from gequiv.ops.tiles import sum_rows
 from tests import oracles
 from tests.devices import abstract_device, lowered
 from tests.ops.test_activations import FORMULAS
@@ -153,7 +154,7 @@ def test_the_hidden_matrix_is_never_held(through):
     loss = net.risk if through == "risk" else lambda p, x, y: mse(net.apply(p, x), y).mean()
     params = jax.eval_shape(net.init, jax.random.key(0))
     program = jax.jit(jax.value_and_grad(loss)).lower(params, x, y).compile()
-    most = 3 * GPU_BLOCK_BYTES if jax.default_backend() == "gpu" else 300e6
+    most = 3 * GPU.shallow_tile_bytes if jax.default_backend() == "gpu" else 300e6
     assert program.memory_analysis().temp_size_in_bytes < most  # the matrix would take 8 GB
 
 

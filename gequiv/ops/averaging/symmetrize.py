@@ -7,15 +7,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gequiv.device.platform import platform
+from gequiv.device.profile import profile
 from gequiv.groups import Rep
 from gequiv.jax_tools.rep_trees import Reps, RepTree
 from gequiv.jax_tools.types import PyTree
 from gequiv.ops.averaging.actions import ElementMaps, element_table, moved
 from gequiv.ops.averaging.reductions import REDUCTIONS
-
-CPU_ROWS = 4096
-ACCELERATOR_ROWS = 2**17
 
 
 def group_average(
@@ -40,7 +37,7 @@ def group_average(
     moves = {i: element_table(rep).take(numbers % order) for i, rep in moving.items()}
     undo = [element_table(rep, "inverse").take(numbers % order) for rep in outs.reps]
     # With a copy of `x` for each element, the gradient needs no atomic additions: see `gathers`.
-    once = platform() != "cpu" and numbers.shape[1] > 1
+    once = not profile().has_cheap_scatters and numbers.shape[1] > 1
     copied = {i: once and table.perms is not None for i, table in moves.items()}
 
     def term(
@@ -88,8 +85,7 @@ def group_average(
 
 def _chunks(order: int, size: int | None, rows: int) -> np.ndarray:
     """(chunks, size): the elements' numbers, which run past `order` to fill the last chunk."""
-    budget = CPU_ROWS if platform() == "cpu" else ACCELERATOR_ROWS
-    count = -(-order // (size or max(1, budget // max(1, rows))))
+    count = -(-order // (size or max(1, profile().averaged_rows // max(1, rows))))
     return np.arange(count * -(-order // count)).reshape(count, -1)
 
 

@@ -9,14 +9,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gequiv.device.platform import platform
+from gequiv.device.profile import profile
 from gequiv.jax_tools.types import Array
 from gequiv.ops.indexing.reorder import GAP, joined, take, undone
 
 
 def shared(rows: jax.Array, index: np.ndarray) -> jax.Array:
     """`rows[index]`."""
-    return rows[index] if platform() == "cpu" else repeated(rows, index)
+    return rows[index] if profile().has_cheap_scatters else repeated(rows, index)
 
 
 def repeated(rows: jax.Array, index: np.ndarray) -> jax.Array:
@@ -39,7 +39,7 @@ def repeated(rows: jax.Array, index: np.ndarray) -> jax.Array:
 
 def permuted(rows: jax.Array, perms: Array) -> jax.Array:
     """`rows[perms]`, where each column of `perms` is a permutation. They may be traced."""
-    if platform() == "cpu":
+    if profile().has_cheap_scatters:
         return rows[perms]
     copies = jnp.broadcast_to(rows[:, None], (*perms.shape, *rows.shape[1:]))
     return once(copies, (perms, np.arange(perms.shape[1], dtype=np.int32)[None]))

@@ -12,7 +12,7 @@ import numpy as np
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from gequiv.device.platform import platform
+from gequiv.device.profile import profile
 from gequiv.jax_tools.types import Array
 from gequiv.ops.numerics import added
 
@@ -43,7 +43,7 @@ def joined(parts: Sequence[jax.Array], axis: int) -> jax.Array:
     On a CPU, XLA can miscompile three or more of those side by side: LLVM merges their divisions
     into one, and vectorises that wrongly. A sum of padded parts keeps the divisions apart.
     """
-    if len(parts) < 3 or platform() != "cpu":
+    if len(parts) < 3 or not profile().miscompiles_joins:
         return jnp.concatenate(parts, axis)
     ends = np.cumsum([0, *(part.shape[axis] for part in parts)]).tolist()
 

@@ -1,8 +1,8 @@
-"""What a call and its gradient cost on each route, in multiplications of a large product.
+"""What a call and its gradient cost in each implementation, in multiplications of a large product.
 
-The factors are adapted from a fit to timings on a CPU, over groups, widths and batches. A GPU's are
-fitted to an H200, and a TPU's are estimates. A cost is infinite where a route cannot run, or where
-even its least cost is not worth the search for a structure.
+The factors are adapted from a fit to timings on a CPU, over groups, widths and batches, and the
+profile has those that differ between devices. A cost is infinite where an implementation cannot
+run, or where even its least cost is not worth the search for a structure.
 """
 
 import math
@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 
-from gequiv.device.platform import platform
+from gequiv.device.profile import profile
 from gequiv.groups import Rep
 from gequiv.groups.blocks import split_blocks
 from gequiv.ops.linear import fourier, lattice, pooling
@@ -18,12 +18,6 @@ from gequiv.ops.linear.layout import pieces, weight_count
 from gequiv.ops.linear.torus import transform
 from gequiv.ops.numerics import Numerics, product_rate
 
-COPY_COST = {"cpu": 100, "gpu": 90, "tpu": 800}
-"""Of reading and writing one float32."""
-START_COST = {"cpu": 4e5, "gpu": 2e7, "tpu": 1e7}
-"""Of one more small product, with the operations round it."""
-ACCELERATOR_PASSES = {"fourier": 3, "lattice": 2}
-"""For each of a CPU's, whose cache hides some of a transform's copies."""
 MAX_AUTO_ORDER = 512
 MAX_AUTO_BLOCK_PAIRS = 16
 MIN_AUTO_CELLS = 16
@@ -50,15 +44,10 @@ class LinearCase(NamedTuple):
 
     def cost(self, *, products: float, copies: float, weights: float, starts: float) -> float:
         """Of `products` and `copies` for each row, and copies of `weights` for the call."""
-        kind = platform() if platform() in COPY_COST else "tpu"
-        copy = COPY_COST[kind] * jnp.finfo(self.numerics.dtype).bits / 32
-        rest = copy * (self.rows * copies + weights) + START_COST[kind] * starts
+        copy = profile().copy_cost * jnp.finfo(self.numerics.dtype).bits / 32
+        rest = copy * (self.rows * copies + weights) + profile().start_cost * starts
         # Where products get faster and memory does not, all else is worth more of them.
         return self.rows * products + product_rate(self.numerics) * rest
-
-
-def _passes(route: str) -> float:
-    return 1 if platform() == "cpu" else ACCELERATOR_PASSES[route]
 
 
 def of_dense(case: LinearCase) -> float:
@@ -77,7 +66,7 @@ def of_fourier(case: LinearCase) -> float:
     each = [piece for row in pieces(rep_in, rep_out) for piece in row]
     weights = sum((1.7 + own.basis.size / 25) * math.prod(own.shape) for own in each)
     weights += sum(own.basis.size**2 / 2 for own in each)
-    copies *= _passes("fourier")
+    copies *= profile().fourier_passes
     least = case.cost(products=0, copies=copies, weights=weights, starts=2)
     if least > of_dense(case) or math.prod(blocks) > MAX_AUTO_BLOCK_PAIRS:
         return math.inf
@@ -110,7 +99,7 @@ def of_pooling(case: LinearCase) -> float:
 
 
 def of_lattice(case: LinearCase) -> float:
-    copies = (case.features + case.reordered) * _passes("lattice")
+    copies = (case.features + case.reordered) * profile().lattice_passes
     least = case.cost(products=0, copies=copies, weights=0, starts=5)
     if least > of_dense(case) or lattice.needs(case.rep_in, case.rep_out):
         return math.inf

@@ -7,7 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.sparse import linalg
 
-from gequiv.device.platform import platform, require_room
+from gequiv.device.memory import require_room
+from gequiv.device.profile import profile
 from gequiv.groups import Rep
 from gequiv.groups.bases.pairs import OrbitBasis
 from gequiv.ops.indexing import gathers
@@ -17,8 +18,6 @@ from gequiv.ops.linear.layout import Affine, Piece, pieces, weight_count
 from gequiv.ops.numerics import Numerics, exact, per_feature
 
 MAX_DENSE_BASIS = 2**14
-MAX_TABLED = 2**16
-"""On a CPU, a matrix of so few entries is one gather: the number of operations is what counts."""
 MATRIX_COPIES = 3
 """The matrix, its gradient, and one of them in another order."""
 
@@ -62,7 +61,7 @@ def matrix(source: Arrangement, target: Arrangement, weights: jax.Array) -> jax.
         "Narrow the layer. On sets, pairs and lattices, implementation='auto' applies a layer "
         "without forming its matrix.",
     )
-    is_small = rep_in.dim * rep_out.dim <= MAX_TABLED and platform() == "cpu"
+    is_small = rep_in.dim * rep_out.dim <= profile().max_gathered_entries
     if is_small and len(weights) and rep_in.is_signed_permutation and rep_out.is_signed_permutation:
         index, scale = _table(source, target)
         full = gathers.repeated(weights, index)

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gequiv.device.platform import platform
+from gequiv.device.profile import profile
 from gequiv.groups import Rep
 from gequiv.groups.bases.fourier import irreducibles, spectrum
 from gequiv.groups.blocks import Block, block_order, split_blocks
@@ -123,8 +123,7 @@ def build(layer: Affine, source: Arrangement, target: Arrangement) -> Map:
     first, last = source == as_given(rep_in), target == as_given(rep_out)
 
     def apply(weights: tuple, x: Features, numerics: Numerics) -> Features:
-        # On a CPU, jaxlib 0.12.1 aborts the process on narrow slices of bfloat16, as these are.
-        is_unsafe = numerics.dtype == jnp.bfloat16 and platform() == "cpu"
+        is_unsafe = numerics.dtype == jnp.bfloat16 and profile().aborts_on_bfloat16_slices
         inner = numerics._replace(dtype=jnp.float32) if is_unsafe else numerics
         x = [part.astype(inner.dtype) for part in x]
         out = _multiply(rep_in, rep_out, weights[0], x[0] if first else x, inner, last=last)
@@ -210,7 +209,7 @@ def _synthesised(
 
 def _in_memory(array: jax.Array) -> jax.Array:
     """Stop XLA from folding a transposition into a thin product, which is slow on a CPU."""
-    return jax.lax.optimization_barrier(array) if platform() == "cpu" else array
+    return jax.lax.optimization_barrier(array) if profile().folds_transposes_badly else array
 
 
 def _by_block(found: tuple[Block, ...], x: jax.Array) -> list[jax.Array]:

@@ -14,14 +14,13 @@ import jax
 import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero
 
+from gequiv.device.profile import profile
 from gequiv.ops.activations import Elementwise
 from gequiv.ops.indexing.memory_order import row_major
 from gequiv.ops.numerics import Numerics, added, common_dtype
 from gequiv.ops.tiles import TiledNet
 from gequiv.ops.two_layer.neurons import Neurons, with_ones
 
-MAX_OPERATIONS = 84
-"""For each hidden value. Beyond this, storing the values was faster on an H200."""
 ACTIVATION_OPERATIONS = 8
 TILE_ENTRIES = 2**29
 """Forward mode and second derivatives do store these arrays, so their size has a bound."""
@@ -36,7 +35,7 @@ Axes = tuple[int, int]
 def pays(inputs: int, outputs: int) -> bool:
     """Whether recomputing the hidden layer for each result costs less than storing it."""
     copies = inputs + 1 + 2 * outputs
-    return copies * (inputs + outputs + ACTIVATION_OPERATIONS) <= MAX_OPERATIONS
+    return copies * (inputs + outputs + ACTIVATION_OPERATIONS) <= profile().max_fused_operations
 
 
 def kernel(net: Neurons, sigma: Elementwise, numerics: Numerics) -> TiledNet:

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from importlib.util import find_spec
 from typing import NamedTuple
 
 import jax.numpy as jnp
 
 from gequiv.device.platform import home_device, platform
+from gequiv.device.profile import profile
 from gequiv.groups import Rep
 from gequiv.groups.structure.involutions import best_involutions
 from gequiv.ops.activations import ACTIVATIONS, Elementwise
@@ -44,8 +46,7 @@ def _tiled(net: Weights, case: TwoLayerCase) -> TiledNet:
 
 
 def _xla(net: Weights, case: TwoLayerCase) -> TiledNet:
-    # A TPU fuses the activation into its matrix products, and a CPU has no use for the copies.
-    if platform() == "gpu" and fused.pays(case.inputs, case.outputs):
+    if fused.pays(case.inputs, case.outputs):
         return fused.kernel(net.neurons(), case.sigma, case.numerics)
     return _tiled(net, case)
 
@@ -65,7 +66,7 @@ def _pallas(net: Weights, case: TwoLayerCase) -> TiledNet:
 def _pallas_needs(case: TwoLayerCase) -> str | None:
     if (features := case.inputs + case.outputs) > MAX_PALLAS_FEATURES:
         return f"at most {MAX_PALLAS_FEATURES} inputs and outputs together, not {features:,}"
-    if platform() == "gpu" and case.numerics.dtype == jnp.float32:
+    if profile().runs_pallas and case.numerics.dtype == jnp.float32:
         return None
     here = f"{platform().upper()} with {jnp.dtype(case.numerics.dtype).name}"
     return f"a GPU and float32, and this is a {here}"
@@ -100,10 +101,10 @@ def _spectral_needs(case: TwoLayerCase) -> str | None:
 
 
 def _spectral_cost(case: TwoLayerCase) -> float:
-    if case.averaged_over is None or not _may_transform(case):
+    if case.averaged_over is None or not (sizes := _worth_transforming(case)):
         return math.inf
     shift = spectral.best_shift(case.averaged_over[0])
-    return math.inf if shift is None else costs.spectral(_sizes(case), shift.saving)
+    return math.inf if shift is None else costs.spectral(sizes, shift.saving)
 
 
 def _parity(net: Weights, case: TwoLayerCase) -> TiledNet:
@@ -124,23 +125,25 @@ def _parity_needs(case: TwoLayerCase) -> str | None:
 
 
 def _parity_cost(case: TwoLayerCase) -> float:
-    if case.averaged_over is None or not _may_transform(case):
+    if case.averaged_over is None or not (sizes := _worth_transforming(case)):
         return math.inf
     if jnp.finfo(case.numerics.dtype).bits < 32:  # its sums would round unlike for x and for hx
         return math.inf
     subgroup = None if _parity_needs(case) else best_involutions(*case.averaged_over)
-    return math.inf if subgroup is None else costs.parity(_sizes(case), subgroup.features_each)
+    return math.inf if subgroup is None else costs.parity(sizes, subgroup.features_each)
 
 
-def _may_transform(case: TwoLayerCase) -> bool:
-    """Only where that was timed, and not where faster products leave memory as the limit."""
-    is_timed = platform() == "cpu" or (platform() == "gpu" and product_rate(case.numerics) == 1)
-    return is_timed and _sizes(case).repay_a_transform
+def _worth_transforming(case: TwoLayerCase) -> costs.Sizes | None:
+    """The case's sizes, unless no transform of its inputs could pay on this device."""
+    device = profile().transform_costs
+    if device is None or product_rate(case.numerics) > device.max_product_rate:
+        return None
+    sizes = costs.Sizes(max(1, case.rows), case.neurons, case.inputs, case.outputs, device)
+    return sizes if sizes.repay_a_transform else None
 
 
-def _sizes(case: TwoLayerCase) -> costs.Sizes:
-    shape = max(1, case.rows), case.neurons, case.inputs, case.outputs
-    return costs.Sizes(*shape, costs.DEVICES[platform()])
+def _plain_cost(name: str, case: TwoLayerCase) -> float:
+    return 1 if name == profile().plain_implementation else math.inf
 
 
 IMPLEMENTATIONS: dict[
@@ -148,8 +151,8 @@ IMPLEMENTATIONS: dict[
 ] = {
     "spectral": Implementation(_spectral, _spectral_cost, _spectral_needs),
     "parity": Implementation(_parity, _parity_cost, _parity_needs),
-    "tiled": Implementation(_tiled, lambda case: 1 if platform() == "cpu" else math.inf),
-    "xla": Implementation(_xla, lambda case: math.inf if platform() == "cpu" else 1),
+    "tiled": Implementation(_tiled, partial(_plain_cost, "tiled")),
+    "xla": Implementation(_xla, partial(_plain_cost, "xla")),
     "pallas": Implementation(_pallas, _pallas_cost, _pallas_needs),
     "reference": Implementation(_reference, lambda case: math.inf),
 }

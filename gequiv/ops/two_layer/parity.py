@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
-from gequiv.device.platform import platform
+from gequiv.device.profile import profile
 from gequiv.groups.structure.involutions import Involutions, parts
 from gequiv.ops.activations import Elementwise
 from gequiv.ops.indexing import gathers
@@ -22,8 +22,6 @@ from gequiv.ops.two_layer.neurons import Orbits, with_ones
 from gequiv.ops.two_layer.products import collect, spread
 from gequiv.ops.two_layer.rectified import rectified
 
-CPU_ROWS = 256
-"""The butterflies wait on memory, so a longer tile gains nothing and crowds the cache."""
 DENSE_WEIGHTS, DENSE_DATA = 32, 128
 """Up to this many features for each entry in a row of a sparse matrix, a product beats gathers.
 
@@ -62,7 +60,7 @@ def kernel(net: Orbits, split: Involutions, sigma: Elementwise, numerics: Numeri
         return outputs(_unstacked(hidden), weights[1])
 
     tile = shallow_tile_rows(len(subgroup) * inner.shape[2], numerics.dtype)
-    tile = min(tile, CPU_ROWS) if platform() == "cpu" else tile
+    tile = min(tile, profile().max_parity_rows)
     if sigma is jax.nn.relu and net.rep_out.dim == 1:
         fast, weights = rectified(masked, numerics), ((inner, outer), inner * outer)
         return TiledNet(weights, lambda weights, x: fast(*weights, coded(x)), tile, stored=3)
