@@ -149,11 +149,10 @@ def _errors(
 
     def gap(generator: int) -> float:
         pairs = zip(leaves, reps_in, strict=True)
-        got = outputs(rep.act(leaf, generator) if rep else leaf for leaf, rep in pairs)
+        moved = (rep.act(leaf, generator) if rep else leaf for leaf, rep in pairs)
+        got = [values.ravel() for _, values in outputs(moved)]
         wanted = [_image(rep, values, generator).ravel() for rep, values in y]
-        return _relative_gap(
-            np.concatenate([own.ravel() for _, own in got]), np.concatenate(wanted)
-        )
+        return _relative_gap(np.concatenate(got), np.concatenate(wanted))
 
     y = outputs(leaves)
     if not sum(values.size for _, values in y):

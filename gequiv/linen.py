@@ -116,15 +116,16 @@ class _Layer(_Declared):
             if isinstance(specs, ParameterSpec):
                 return scope.param(name, partial(draw, spec=specs))
             if isinstance(specs, list):
-                return [declare(scope, f"{name}_{i}", own) for i, own in enumerate(specs)]
+                return [declare(scope, f"{name}_{i}", part) for i, part in enumerate(specs)]
             inner = scope.push(name)
-            return {key: declare(inner, key, own) for key, own in specs.items()}
+            return {key: declare(inner, key, part) for key, part in specs.items()}
 
         assert self.scope is not None
         layer, scope = self.pure, self.scope
         if (stored := self._given("params")) is not None:
             layer.checked(self._pure_tree(stored))
-        self._params = {k: declare(scope, k, own) for k, own in layer.parameter_specs().items()}
+        specs = layer.parameter_specs()
+        self._params = {name: declare(scope, name, part) for name, part in specs.items()}
 
     @linen.nowrap
     def _pure_tree(self, stored: Params) -> Params:
@@ -603,5 +604,5 @@ class Symmetrize(_Declared, layer=pure.Symmetrize):
 def _frozen(reps: Reps) -> Reps:
     """The same tree, in containers that can be hashed."""
     if isinstance(reps, Mapping):
-        return FrozenDict({key: _frozen(own) for key, own in reps.items()})
+        return FrozenDict({key: _frozen(part) for key, part in reps.items()})
     return tuple(map(_frozen, reps)) if type(reps) in (list, tuple) else reps

@@ -9,7 +9,7 @@ import numpy as np
 
 from gequiv.jax_tools.types import PyTree
 
-TURN = 7
+CALLS_A_TURN = 7
 WARMING_SECONDS = 0.3
 
 Name = TypeVar("Name")
@@ -34,13 +34,13 @@ def milliseconds(sides: Mapping[Name, Callable[[], object]], repeats: int) -> di
     Each turn warms up first: calls are slow until every thread's heap has grown to fit them.
     """
     times: dict[Name, list[float]] = {name: [] for name in sides}
-    for _ in range(-(-repeats // TURN)):
+    for _ in range(-(-repeats // CALLS_A_TURN)):
         for name, side in sides.items():
             began = time.perf_counter()
-            for _ in range(TURN):
+            for _ in range(CALLS_A_TURN):
                 if time.perf_counter() < began + WARMING_SECONDS:
                     side()
-            for _ in range(min(TURN, repeats)):
+            for _ in range(min(CALLS_A_TURN, repeats)):
                 began = time.perf_counter()
                 side()
                 times[name].append(time.perf_counter() - began)

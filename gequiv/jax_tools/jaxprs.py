@@ -24,9 +24,9 @@ def equations(program: ClosedJaxpr | Jaxpr) -> Iterator[JaxprEqn]:
     """Every step in order, with those inside a call, a loop or a branch in the place of that."""
     for equation in cast(Jaxpr, getattr(program, "jaxpr", program)).eqns:
         values = jax.tree.leaves(list(equation.params.values()))
-        if inner := [own for own in values if isinstance(own, ClosedJaxpr | Jaxpr)]:
-            for own in inner:
-                yield from equations(own)
+        if bodies := [value for value in values if isinstance(value, ClosedJaxpr | Jaxpr)]:
+            for body in bodies:
+                yield from equations(body)
         else:
             yield equation
 
@@ -43,7 +43,7 @@ def propagate(
     known.update(zip(jaxpr.invars, inputs, strict=True))
 
     def read(atoms: Sequence) -> list[Value]:
-        return [constant(own.val) if isinstance(own, Literal) else known[own] for own in atoms]
+        return [constant(atom.val) if isinstance(atom, Literal) else known[atom] for atom in atoms]
 
     for equation in jaxpr.eqns:
         name, values = equation.primitive.name, read(equation.invars)

@@ -15,8 +15,8 @@ def path_of(keys: Sequence[object]) -> Path:
     return tuple(jax.tree_util.keystr((key,), simple=True) for key in keys)
 
 
-def same_structure(one: PyTree, other: PyTree) -> bool:
-    return jax.tree.structure(one) == jax.tree.structure(other)  # type: ignore[operator]
+def same_structure(tree: PyTree, other: PyTree) -> bool:
+    return jax.tree.structure(tree) == jax.tree.structure(other)  # type: ignore[operator]
 
 
 def stacked_shape(node: object) -> tuple[int, ...] | None:

@@ -23,8 +23,9 @@ def declared_by(layer: type) -> Callable[[Callable[..., None]], Callable[..., No
     """
 
     def decorate(init: Callable[..., None]) -> Callable[..., None]:
-        module, _, *own = inspect.signature(init).parameters.values()
-        signature = inspect.Signature([module, *inspect.signature(layer).parameters.values(), *own])
+        module, _, *keywords = inspect.signature(init).parameters.values()
+        fields = inspect.signature(layer).parameters.values()
+        signature = inspect.Signature([module, *fields, *keywords])
 
         @functools.wraps(init)
         def build(self: nnx.Module, *args: Any, **kwargs: Any) -> None:
@@ -32,7 +33,7 @@ def declared_by(layer: type) -> Callable[[Callable[..., None]], Callable[..., No
                 signature.bind(self, *args, **kwargs)
             except TypeError as error:
                 raise TypeError(f"{layer.__name__}(): {error}") from None
-            extras = {p.name: kwargs.pop(p.name) for p in own if p.name in kwargs}
+            extras = {p.name: kwargs.pop(p.name) for p in keywords if p.name in kwargs}
             init(self, layer(*args, **kwargs), **extras)
 
         build.__signature__ = signature  # type: ignore[attr-defined]

@@ -192,7 +192,7 @@ class LEN(NetworkModule):
     @declared_by(pure.LEN)
     def __init__(self, layer: pure.LEN, *, rngs: nnx.Rngs) -> None:
         super().__init__(layer, {})
-        self.layers = nnx.List([LENLinear(**arguments(own), rngs=rngs) for own in layer.layers])
+        self.layers = nnx.List([LENLinear(**arguments(part), rngs=rngs) for part in layer.layers])
 
     @property
     def params(self) -> Params:

@@ -145,7 +145,8 @@ class BatchNorm(LayerModule):
         rngs: nnx.Rngs | None = None,
     ) -> None:
         super().__init__(layer, layer.init(jax.random.key(0)))
-        self.use_running_average, state = use_running_average, layer.init_state()
+        self.use_running_average = use_running_average
+        state = layer.init_state()
         self.mean, self.variance = nnx.BatchStat(state["mean"]), nnx.BatchStat(state["variance"])
 
     def __call__(

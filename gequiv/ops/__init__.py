@@ -1,1 +1,1 @@
-"""Pure JAX kernels. Each operation has a reference, faster routes, and a table of them."""
+"""The layers' arithmetic in pure JAX, with a table of implementations where there are several."""

@@ -73,8 +73,16 @@ ACTIVATIONS: dict[str, Elementwise] = {
 ALIASES = {"swish": "silu", "hard_swish": "hard_silu"}
 
 ON_COMPLEX = (
-    *("tanh", "sigmoid", "silu", "softplus", "log_sigmoid", "mish", "tanh_softplus"),
-    *("soft_sign", "squareplus", "identity"),
+    "tanh",
+    "sigmoid",
+    "silu",
+    "softplus",
+    "log_sigmoid",
+    "mish",
+    "tanh_softplus",
+    "soft_sign",
+    "squareplus",
+    "identity",
 )
 """The others compare their argument with a threshold, or need JAX's erf, which is real."""
 

@@ -56,20 +56,22 @@ class PairTangents(NamedTuple):
 
     def along(self, jacobian: Array) -> Array:
         """(rows, outputs, 3 atoms), from the (rows, outputs, inputs) derivatives in the inputs."""
-        xp, (rows, atoms, _) = jacobian.__array_namespace__(), self.positions.shape
-        positions, rates = (xp.asarray(own, jacobian.dtype) for own in self[:2])
+        xp = jacobian.__array_namespace__()
+        rows, atoms, _ = self.positions.shape
+        positions, rates = (xp.asarray(array, jacobian.dtype) for array in self[:2])
         if self.places is not None:
             jacobian = xp.take_along_axis(jacobian, self.places.astype(np.int32)[:, None], axis=2)
         pulls = _by_atoms(jacobian * rates[:, None], atoms)
         pulls = xp.where(np.eye(atoms, dtype=bool)[None, None], 0, pulls)
         einsum = exact(jacobian).einsum if isinstance(jacobian, jax.Array) else np.einsum
         others = einsum("noab,nbc->noac", pulls, positions)
-        found = pulls.sum(axis=3, keepdims=True) * positions[:, None] - others
-        return found.reshape(rows, -1, 3 * atoms)
+        slopes = pulls.sum(axis=3, keepdims=True) * positions[:, None] - others
+        return slopes.reshape(rows, -1, 3 * atoms)
 
     def dense(self) -> Array:
         """(rows, 3 atoms, inputs), which is large: take a few rows at a time."""
-        xp, (rows, atoms, _) = self.rates.__array_namespace__(), self.positions.shape
+        xp = self.rates.__array_namespace__()
+        rows, atoms, _ = self.positions.shape
         slopes = (self.rates[..., None] * separations(self.positions)).swapaxes(1, 2)
         first, second = np.eye(atoms, dtype=slopes.dtype)[:, atom_pairs(atoms)].swapaxes(0, 1)
         whole = ((first - second)[None, :, None] * slopes[:, None]).reshape(rows, 3 * atoms, -1)

@@ -1,4 +1,4 @@
-"""What an operation's table says of each back end, and how one is picked from it."""
+"""What an operation's table says of each implementation, and how one is picked from it."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ def cheapest(table: Mapping[str, Implementation[Case, Build]], case: Case) -> st
 
 
 def builder(table: Mapping[str, Implementation[Case, Build]], name: str, case: Case) -> Build:
-    """The named back end's `build`. One that cannot run is refused, and never replaced."""
+    """The named implementation's `build`. One that cannot run is refused, and never replaced."""
     if lacking := table[name].needs(case):
         raise InputError(f"implementation={name!r} needs {lacking}. Use implementation='auto'.")
     return table[name].build

@@ -12,8 +12,11 @@ from gequiv.device.profile import profile
 from gequiv.jax_tools.types import DType, Precision
 
 _FULL_PRECISION = {
-    *("highest", "float32", "F32_F32_F32"),
-    *(jax.lax.Precision.HIGHEST, jax.lax.DotAlgorithmPreset.F32_F32_F32),
+    "highest",
+    "float32",
+    "F32_F32_F32",
+    jax.lax.Precision.HIGHEST,
+    jax.lax.DotAlgorithmPreset.F32_F32_F32,
 }
 
 

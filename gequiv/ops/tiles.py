@@ -47,30 +47,30 @@ def shallow_tile_rows(hidden: int, dtype: DType) -> int:
     return max(128, size // (hidden * jnp.dtype(dtype).itemsize) // 128 * 128)
 
 
-def map_rows(kernel: TiledNet, x: jax.Array) -> jax.Array:
+def map_rows(net: TiledNet, x: jax.Array) -> jax.Array:
     """The outputs for (..., inputs). A backward pass recomputes each tile instead of storing it."""
     if is_explicitly_sharded(x):
         sharding = jax.typeof(x).sharding
         spec = PartitionSpec(*sharding.spec[:-1], None)
         return jax.shard_map(
-            lambda weights, shard: map_rows(kernel._replace(weights=weights), shard),
+            lambda weights, shard: map_rows(net._replace(weights=weights), shard),
             mesh=sharding.mesh,
             in_specs=(PartitionSpec(), spec),
             out_specs=spec,
-        )(kernel.weights, jax.sharding.reshard(x, sharding.update(spec=spec)))
+        )(net.weights, jax.sharding.reshard(x, sharding.update(spec=spec)))
     rows = x.reshape(-1, x.shape[-1])
-    if len(rows) <= kernel.tile:
-        out = kernel.forward(kernel.weights, rows)
+    if len(rows) <= net.tile:
+        out = net.forward(net.weights, rows)
     else:
-        forward = jax.checkpoint(kernel.forward, prevent_cse=False)
-        out = jax.lax.map(partial(forward, kernel.weights), _split(rows, kernel.tile, True))
+        forward = jax.checkpoint(net.forward, prevent_cse=False)
+        out = jax.lax.map(partial(forward, net.weights), _split(rows, net.tile, True))
         out = out.swapaxes(0, 1).reshape(-1, out.shape[-1])[: len(rows)]
     return out.reshape(*x.shape[:-1], out.shape[-1])
 
 
-def whole_batch(kernel: TiledNet, x: jax.Array) -> jax.Array:
+def whole_batch(net: TiledNet, x: jax.Array) -> jax.Array:
     """`map_rows` with a single tile, for nets whose features are cheaper to store than to redo."""
-    return map_rows(kernel._replace(tile=sys.maxsize), x)
+    return map_rows(net._replace(tile=sys.maxsize), x)
 
 
 def is_explicitly_sharded(x: jax.Array) -> bool:
@@ -85,7 +85,7 @@ def replicated(x: jax.Array) -> jax.Array:
 
 
 def sum_rows(
-    kernel: TiledNet,
+    net: TiledNet,
     loss: RowLoss,
     x: jax.Array,
     y: jax.Array,
@@ -99,14 +99,14 @@ def sum_rows(
     """
 
     def tile_loss(weights: PyTree, x: jax.Array, y: jax.Array, used: jax.Array) -> jax.Array:
-        return jnp.where(used, loss(kernel.forward(weights, x), y), 0).sum()
+        return jnp.where(used, loss(net.forward(weights, x), y), 0).sum()
 
     skips = count is not None and profile().skips_tiles
     count = jnp.asarray(len(x) if count is None else count, int)
-    if len(x) <= kernel.tile:
-        return tile_loss(kernel.weights, x, y, jnp.arange(len(x)) < count)
+    if len(x) <= net.tile:
+        return tile_loss(net.weights, x, y, jnp.arange(len(x)) < count)
 
-    x_tiles, y_tiles = (_split(array, kernel.tile, not skips) for array in (x, y))
+    x_tiles, y_tiles = (_split(array, net.tile, not skips) for array in (x, y))
     tiles, size = x_tiles.shape[:2]
 
     def walk(f: Callable, weights: PyTree, x: jax.Array, y: jax.Array, count: jax.Array) -> PyTree:
@@ -142,8 +142,8 @@ def sum_rows(
         return jax.jvp(recomputed, primals[:3], filled)
 
     # Under shard_map, weights must vary like the data, or every tile would do an all-reduce.
-    zero = _varying_zero((kernel.weights, x, y))
-    weights = jax.tree.map(lambda w: w + zero.astype(w.dtype), kernel.weights)
+    zero = _varying_zero((net.weights, x, y))
+    weights = jax.tree.map(lambda w: w + zero.astype(w.dtype), net.weights)
     return total(weights, x_tiles, y_tiles, count)
 
 

@@ -13,7 +13,7 @@ from gequiv.groups.group import require_same_group
 from gequiv.jax_tools.conversion import as_array
 from gequiv.jax_tools.types import Params, Precision
 from gequiv.ops.numerics import Numerics, common_dtype, widened
-from gequiv.ops.statistics.padding import Shown, is_finite, only, read_mask
+from gequiv.ops.statistics.padding import CallMask, is_finite, only, read_mask
 from gequiv.pure.base import Weighted, compiled, features, set_fields
 from gequiv.pure.linear import LENLinear
 
@@ -114,7 +114,7 @@ class MultiHeadAttention(Weighted):
         x: jax.Array,
         keys: jax.Array,
         values: jax.Array,
-        allowed: Shown,
+        allowed: CallMask,
         is_self: jax.Array,
     ) -> jax.Array:
         """A weight of 0 would not stop a NaN, so such tokens enter as zeros.
@@ -127,7 +127,7 @@ class MultiHeadAttention(Weighted):
         # In self-attention, a token that none may see is padding.
         is_real = asks & jnp.where(is_self, is_seen, True) if x.shape == keys.shape else asks
         is_spoilt = (sees & ~is_sound[..., None, :]).any(axis=-1) | (is_real & ~is_sound_query)
-        keys, values = (only(is_seen & is_sound, own) for own in (keys, values))
+        keys, values = (only(is_seen & is_sound, tokens) for tokens in (keys, values))
         y = self._apply(params, only(asks & is_sound_query, x), keys, values, allowed.where)
         return allowed.vouched(y + jnp.where(is_spoilt, jnp.nan, 0.0)[..., None].astype(y.dtype))
 
@@ -161,10 +161,10 @@ def _share(rep: Rep, heads: int) -> Rep:
     return sum(others, first)
 
 
-def _allowed(mask: ArrayLike, scores: tuple[int, ...]) -> Shown:
+def _allowed(mask: ArrayLike, scores: tuple[int, ...]) -> CallMask:
     mask = as_array(mask)
     sizes = zip(mask.shape[::-1], scores[::-1], strict=False)
-    if mask.ndim > len(scores) or any(own not in (1, size) for own, size in sizes):
+    if mask.ndim > len(scores) or any(given not in (1, size) for given, size in sizes):
         raise InputError(
             f"The mask has shape {mask.shape}, and must broadcast to (..., heads, queries, keys), "
             f"here {scores}. For padding, give real[..., None, None, :]."

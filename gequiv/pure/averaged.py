@@ -11,7 +11,7 @@ from gequiv.groups.group import require_same_group
 from gequiv.jax_tools.types import Params
 from gequiv.ops.activations import Activation, canonical, require_elementwise, resolve
 from gequiv.ops.implementations import builder, cheapest
-from gequiv.ops.tiles import TiledNet, map_rows
+from gequiv.ops.tiles import TiledNet
 from gequiv.ops.two_layer.implementations import IMPLEMENTATIONS, TwoLayerCase
 from gequiv.ops.two_layer.neurons import Orbits
 from gequiv.pure.base import compiled, set_fields
@@ -63,10 +63,6 @@ class GroupAveragedMLP(Network):
         return self.width * self.rep_in.group.order
 
     @compiled
-    def _apply(self, params: Params, x: jax.Array) -> jax.Array:
-        return map_rows(*self.tiled_for(params, x))
-
-    @compiled
     def to_dense(self, params: Params) -> Dense:
         """Expand `params` into the matrices of a plain two-layer net, as `gequiv.to_dense` does.
 
@@ -91,16 +87,23 @@ class GroupAveragedMLP(Network):
         return Orbits(self.rep_in, self.rep_out, params["w"], params["b"], params["a"])
 
     def _case(self, call: Call) -> TwoLayerCase:
-        shape = call.rows, self.neurons, self.rep_in.dim, self.rep_out.dim
-        sigma = resolve(self.activation, call.numerics.dtype)
-        return TwoLayerCase(*shape, sigma, call.numerics, call.first_order, self._ends)
+        return TwoLayerCase(
+            rows=call.rows,
+            neurons=self.neurons,
+            inputs=self.rep_in.dim,
+            outputs=self.rep_out.dim,
+            sigma=resolve(self.activation, call.numerics.dtype),
+            numerics=call.numerics,
+            first_order=call.first_order,
+            averaged_over=self._ends,
+        )
 
     def _choose(self, call: Call) -> str:
         return cheapest(IMPLEMENTATIONS, self._case(call))
 
-    def _kernel(self, params: Params, route: str, call: Call) -> TiledNet:
+    def _tiled(self, params: Params, implementation: str, call: Call) -> TiledNet:
         case = self._case(call)
-        return builder(IMPLEMENTATIONS, route, case)(self._orbits(params), case)
+        return builder(IMPLEMENTATIONS, implementation, case)(self._orbits(params), case)
 
     @compiled
     def path_terms(self, params: Params, offset: float) -> jax.Array:

@@ -1,7 +1,7 @@
 """What all layers share: initialisation from a description, dtypes, and checks of the input."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
 from functools import partial, wraps
 from typing import Any, Protocol
@@ -79,7 +79,8 @@ class Layer(ABC):
         """
         leaves, tree = jax.tree.flatten(self.parameter_specs())
         pairs = zip(leaves, jax.random.split(key, len(leaves)), strict=True)
-        return jax.tree.unflatten(tree, [finish(own.draw(k, self.param_dtype)) for own, k in pairs])
+        drawn = [finish(spec.draw(spec_key, self.param_dtype)) for spec, spec_key in pairs]
+        return jax.tree.unflatten(tree, drawn)
 
     def as_parameter_tree(self, params: Params) -> Params:
         """Arrange the leaves of any tree `params`, in order, in the tree that `init` returns."""
@@ -129,15 +130,19 @@ class Weighted(Layer):
     def _settle_weights(self, *reps: Rep, layers: int = 1) -> None:
         self._settle_dtype(*reps)
         for name in ("kernel_init", "bias_init"):
-            each = one_each(name, given := getattr(self, name), layers)
+            given = getattr(self, name)
+            by_layer = one_each(name, given, layers)
             if isinstance(given, list | tuple):
-                set_fields(self, **{name: tuple(each)})
+                set_fields(self, **{name: tuple(by_layer)})
         set_fields(self, _recipe=Recipe((self.kernel_init, self.bias_init)))
 
     def _initializers(self, layer: int = 0) -> tuple[Initializer | None, Initializer | None]:
         """Those of one layer's kernel and bias."""
-        kernel, bias = self.kernel_init, self.bias_init
-        return tuple(own[layer] if isinstance(own, tuple) else own for own in (kernel, bias))  # type: ignore[return-value]
+
+        def picked(given: Initializers) -> Initializer | None:
+            return given[layer] if isinstance(given, Sequence) else given
+
+        return picked(self.kernel_init), picked(self.bias_init)
 
 
 def dtype_for(param_dtype: DType, *reps: Rep) -> DType:
@@ -158,7 +163,8 @@ def features(x: ArrayLike, rep: Rep) -> jax.Array:
 
 def arguments(layer: Any) -> dict[str, Any]:
     """What a pure layer was built from."""
-    return {own.name: getattr(layer, own.name) for own in fields(layer) if own.init}
+    names = [declared.name for declared in fields(layer) if declared.init]
+    return {name: getattr(layer, name) for name in names}
 
 
 def set_fields(layer: object, **values: object) -> None:

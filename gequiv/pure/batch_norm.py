@@ -14,7 +14,7 @@ from gequiv.jax_tools.conversion import as_array
 from gequiv.jax_tools.types import Params
 from gequiv.ops.numerics import common_dtype, per_feature, widened
 from gequiv.ops.statistics.moments import row_moments
-from gequiv.ops.statistics.padding import Shown, is_finite, only, read_mask
+from gequiv.ops.statistics.padding import CallMask, is_finite, only, read_mask
 from gequiv.pure.base import Layer, compiled, features
 from gequiv.pure.norms import bias_specs, rescaled, scale_specs
 from gequiv.pure.parameters import ParameterSpec, checked_parameters
@@ -95,9 +95,8 @@ class BatchNorm(Layer):
         """
         x = features(x, self.rep)
         state = None if state is None else self._checked_state(state)
-        return self._apply(
-            params, x, state, _real_rows(mask, x, self.axis_name if state is None else None)
-        )
+        real = _real_rows(mask, x, self.axis_name if state is None else None)
+        return self._apply(params, x, state, real)
 
     def update(self, state: Params, x: ArrayLike, *, mask: ArrayLike | None = None) -> Params:
         """Move the running statistics towards those of one more batch.
@@ -121,7 +120,7 @@ class BatchNorm(Layer):
 
     @compiled
     def _apply(
-        self, params: Params, x: jax.Array, state: Params | None, real: Shown | None
+        self, params: Params, x: jax.Array, state: Params | None, real: CallMask | None
     ) -> jax.Array:
         x = self._in_dtype(params, x)
         wide = widened(x if real is None else only(real.where | is_finite(x), x))
@@ -135,19 +134,19 @@ class BatchNorm(Layer):
         return y if real is None else real.vouched(y)
 
     @partial(jax.jit, static_argnums=0)
-    def _updated(self, state: Params, x: jax.Array, real: Shown | None) -> Params:
+    def _updated(self, state: Params, x: jax.Array, real: CallMask | None) -> Params:
         rows = jax.lax.stop_gradient(x.astype(common_dtype(x, state["mean"])))
         mean, variance, count = self._moments(rows, real)
-        moved = {
-            name: jnp.where(
+
+        def towards(old: jax.Array, new: jax.Array) -> jax.Array:
+            return jnp.where(
                 count > 0, old + (1 - self.momentum) * (new.astype(old.dtype) - old), old
             )
-            for name, new in (("mean", mean), ("variance", variance))
-            for old in [state[name]]
-        }
+
+        moved = jax.tree.map(towards, state, {"mean": mean, "variance": variance})
         return moved if real is None else jax.tree.map(real.vouched, moved)
 
-    def _moments(self, x: jax.Array, real: Shown | None) -> tuple:
+    def _moments(self, x: jax.Array, real: CallMask | None) -> tuple:
         counted = None if real is None else real.where.ravel()
         return row_moments(self.rep, x.reshape(-1, self.rep.dim), self.axis_name, counted)
 
@@ -156,7 +155,7 @@ class BatchNorm(Layer):
         return checked_parameters(state, specs, self.param_dtype, "BatchNorm's state")
 
 
-def _real_rows(mask: ArrayLike | None, x: jax.Array, axis_name: str | None) -> Shown | None:
+def _real_rows(mask: ArrayLike | None, x: jax.Array, axis_name: str | None) -> CallMask | None:
     if mask is None:
         return None
     mask = as_array(mask)

@@ -37,18 +37,18 @@ def require_commuting(activation: Activation, rep: Rep, label: str) -> None:
     if commutes(activation, rep):
         return
     if not rep.generators.is_monomial:
-        cause, other = "mixes features instead of permuting them", ""
+        cause, alternative = "mixes features instead of permuting them", ""
     elif rep.is_complex:
-        cause, other = "changes phases", ""
+        cause, alternative = "changes phases", ""
     elif rep.is_signed_permutation:
-        cause, other = "flips signs", ", or an odd activation such as tanh"
+        cause, alternative = "flips signs", ", or an odd activation such as tanh"
     else:
         cause = "rescales features"
-        other = ", or relu" if (rep.generators.signs > 0).all() else ""
+        alternative = ", or relu" if (rep.generators.signs > 0).all() else ""
     name = getattr(activation, "__name__", activation)
     raise InputError(
         f"The activation {name} does not commute with {label}, which {cause}, so the net would not "
-        f"be equivariant. Use a permutation representation such as 8 * G.regular(){other}."
+        f"be equivariant. Use a permutation representation such as 8 * G.regular(){alternative}."
     )
 
 
@@ -71,20 +71,21 @@ def is_elementwise(activation: Activation) -> bool:
         return True
     points = _PROBES[2:].reshape(3, 3, -1)
     try:
-        one, other = _evaluate(activation, points), _evaluate(activation, points.T.reshape(-1, 1))
+        cube = _evaluate(activation, points)
+        column = _evaluate(activation, points.T.reshape(-1, 1))
         program = jax.make_jaxpr(activation)(jax.ShapeDtypeStruct(points.shape, np.float32))
     except Exception:  # it may want the layer's own shape, a tracer or a named axis
         return False
-    is_alike = one.size == other.size and np.allclose(
-        one.T.ravel(), other.ravel(), 1e-5, 1e-6, True
+    is_alike = cube.size == column.size and np.allclose(
+        cube.T.ravel(), column.ravel(), rtol=1e-5, atol=1e-6, equal_nan=True
     )
     return bool(is_alike) and all(propagate(program, [True], lambda _: True, _never_shrinks))
 
 
 def _never_shrinks(equation: JaxprEqn, inputs: list[bool]) -> list[bool]:
     """A reduction may have no effect on any probe, as a clip of the norm has none."""
-    largest = max((own.aval.size for own in equation.invars), default=0)  # type: ignore[attr-defined]
-    return [all(inputs) and own.aval.size >= largest for own in equation.outvars]  # type: ignore[attr-defined]
+    largest = max((atom.aval.size for atom in equation.invars), default=0)  # type: ignore[attr-defined]
+    return [all(inputs) and atom.aval.size >= largest for atom in equation.outvars]  # type: ignore[attr-defined]
 
 
 def _is_linear(activation: Activation) -> bool:

@@ -9,8 +9,8 @@ from gequiv.errors import InputError
 from gequiv.groups import Rep
 from gequiv.jax_tools.types import Params, PyTree
 from gequiv.ops.averaging.symmetrize import group_average
-from gequiv.ops.tiles import TiledNet, map_rows
-from gequiv.pure.base import compiled, set_fields
+from gequiv.ops.tiles import TiledNet
+from gequiv.pure.base import set_fields
 from gequiv.pure.len import LEN
 from gequiv.pure.network import Call, Dense, Network
 
@@ -31,10 +31,6 @@ class DeepAveraged(Network):
     def neurons(self) -> int:
         return self.plain.neurons * self.order
 
-    @compiled
-    def _apply(self, params: Params, x: jax.Array) -> jax.Array:
-        return map_rows(*self.tiled_for(params, x))
-
     def to_dense(self, params: Params) -> Dense:
         raise InputError("An averaged deep net is no single stack of matrices.")
 
@@ -42,10 +38,10 @@ class DeepAveraged(Network):
         return self.plain.parameter_specs()
 
     def _choose(self, call: Call) -> str:
-        return self.plain._route(call._replace(first_order=False))
+        return self.plain._implementation(call._replace(first_order=False))
 
-    def _kernel(self, params: Params, route: str, call: Call) -> TiledNet:
-        weights, forward, tile, stored = self.plain._kernel(params, route, call)
+    def _tiled(self, params: Params, implementation: str, call: Call) -> TiledNet:
+        weights, forward, tile, stored = self.plain._tiled(params, implementation, call)
 
         def averaged(weights: PyTree, x: jax.Array) -> jax.Array:
             # The rows come in tiles, so all elements fit at once and nothing is recomputed.

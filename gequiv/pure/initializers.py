@@ -36,18 +36,18 @@ class Recipe:
         return 0  # an initialiser need not be hashable
 
 
-def _same(one: Any, other: Any) -> bool:
+def _same(given: Any, other: Any) -> bool:
     """JAX's and Flax's functions compare by value. A user's may read what changes, so do not."""
-    if one is other or type(one) is not type(other):
-        return one is other
-    if isinstance(one, tuple | list):
-        return len(one) == len(other) and all(map(_same, one, other))
-    if isinstance(one, dict):
-        return _same(list(one.items()), list(other.items()))
-    if isinstance(one, FunctionType):
-        is_library = one.__globals__.get("__name__", "").startswith(("jax.", "flax."))
-        return is_library and one.__code__ is other.__code__ and _same(_held(one), _held(other))
-    return isinstance(one, int | float | complex | str) and one == other
+    if given is other or type(given) is not type(other):
+        return given is other
+    if isinstance(given, tuple | list):
+        return len(given) == len(other) and all(map(_same, given, other))
+    if isinstance(given, dict):
+        return _same(list(given.items()), list(other.items()))
+    if isinstance(given, FunctionType):
+        is_library = given.__globals__.get("__name__", "").startswith(("jax.", "flax."))
+        return is_library and given.__code__ is other.__code__ and _same(_held(given), _held(other))
+    return isinstance(given, int | float | complex | str) and given == other
 
 
 def _held(function: FunctionType) -> tuple:
@@ -63,11 +63,11 @@ def one_each(name: str, given: Initializers, count: int) -> list[Initializer | N
             f"{name} lists {len(listed)} initialiser(s), and there are {count} layer(s). Give one "
             "for all, or one for each, with None for the default."
         )
-    for own in listed:
-        if own is not None and not _takes_three(own):
+    for initializer in listed:
+        if initializer is not None and not _takes_three(initializer):
             raise InputError(
                 f"{name} takes a function of (key, shape, dtype), such as "
-                f"jax.nn.initializers.normal(0.01), not {own!r:.80}."
+                f"jax.nn.initializers.normal(0.01), not {initializer!r:.80}."
             )
     return listed  # type: ignore[return-value]
 
@@ -92,7 +92,7 @@ def drawn(
         return _reboxed(box := initializer(key, shape, dtype), _values(box, shape, dtype), None)
     shapes = matrices.shapes
     keys = jax.random.split(key, len(shapes))
-    boxes = [initializer(own, size, dtype) for own, size in zip(keys, shapes, strict=True)]
+    boxes = [initializer(k, size, dtype) for k, size in zip(keys, shapes, strict=True)]
     values = [_values(box, size, dtype) for box, size in zip(boxes, shapes, strict=True)]
     return _reboxed(boxes[0], matrices.join(values), matrices)
 
@@ -136,6 +136,6 @@ def _reboxed(box: Boxed, stored: jax.Array, matrices: Matrices | None) -> Boxed:
     if kind == "linen":
         return box.replace(value=stored, names=axes(box.names))
     metadata = {
-        key: axes(own) if key == "out_sharding" else own for key, own in box.metadata.items()
+        key: axes(value) if key == "out_sharding" else value for key, value in box.metadata.items()
     }
     return dataclasses.replace(box, raw_value=stored, metadata=metadata)

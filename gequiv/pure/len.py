@@ -127,10 +127,10 @@ class LEN(Network):
 
     @compiled
     def _apply(self, params: Params, x: jax.Array) -> jax.Array:
-        kernel, x = self.tiled_for(params, x)
+        net, x = self.tiled_for(params, x)
         # Recomputing pays only where the hidden layer dwarfs both ends.
-        fused = self._route(self._call(x)) in two_layer.IMPLEMENTATIONS
-        return map_rows(kernel, x) if fused else whole_batch(kernel, x)
+        fused = self._implementation(self._call(x)) in two_layer.IMPLEMENTATIONS
+        return map_rows(net, x) if fused else whole_batch(net, x)
 
     @compiled
     def to_dense(self, params: Params) -> Dense:
@@ -147,9 +147,15 @@ class LEN(Network):
         return {"layers": [layer.parameter_specs() for layer in self.layers]}
 
     def _case(self, call: Call) -> two_layer.TwoLayerCase:
-        shape = call.rows, self.neurons, self.rep_in.dim, self.rep_out.dim
-        sigma = resolve(self.activation, call.numerics.dtype)
-        return two_layer.TwoLayerCase(*shape, sigma, call.numerics, call.first_order)
+        return two_layer.TwoLayerCase(
+            rows=call.rows,
+            neurons=self.neurons,
+            inputs=self.rep_in.dim,
+            outputs=self.rep_out.dim,
+            sigma=resolve(self.activation, call.numerics.dtype),
+            numerics=call.numerics,
+            first_order=call.first_order,
+        )
 
     def _affines(self, params: Params) -> list[Affine]:
         return list(map(LENLinear._affine, self.layers, params["layers"]))
@@ -159,30 +165,32 @@ class LEN(Network):
         return [layer._case(call, i == 0, i == last) for i, layer in enumerate(self.layers)]
 
     def _choose(self, call: Call) -> str:
-        routes = linear.chosen("auto", self._layer_cases(call))
-        if routes != ["dense", "dense"]:
-            return routes[0] if len(set(routes)) == 1 else ", ".join(routes)
+        names = linear.chosen("auto", self._layer_cases(call))
+        if names != ["dense", "dense"]:
+            return names[0] if len(set(names)) == 1 else ", ".join(names)
         return cheapest(two_layer.IMPLEMENTATIONS, self._case(call))
 
-    def _kernel(self, params: Params, route: str, call: Call) -> TiledNet:
-        if route not in two_layer.IMPLEMENTATIONS:
-            routes = linear.routes(self.implementation, self._layer_cases(call))
+    def _tiled(self, params: Params, implementation: str, call: Call) -> TiledNet:
+        if implementation not in two_layer.IMPLEMENTATIONS:
+            builders = linear.builders(self.implementation, self._layer_cases(call))
             sigma = resolve(self.activation, call.numerics.dtype) if self.hidden else None
             needs_rows = not is_elementwise(self.activation)
             return tiled_stack(
-                self._affines(params), routes, call.numerics, sigma, needs_rows=needs_rows
+                self._affines(params), builders, call.numerics, sigma, needs_rows=needs_rows
             )
-        (net, shift), case = self._neurons(params), self._case(call)
-        kernel = builder(two_layer.IMPLEMENTATIONS, route, case)(net, case)
-        forward = kernel.forward
-        return kernel._replace(
-            weights=(kernel.weights, shift),
+        neurons, shift = self._neurons(params)
+        case = self._case(call)
+        net = builder(two_layer.IMPLEMENTATIONS, implementation, case)(neurons, case)
+        forward = net.forward
+        return net._replace(
+            weights=(net.weights, shift),
             forward=lambda w, x: forward(w[0], x) + w[1].astype(x.dtype),
         )
 
     def _neurons(self, params: Params) -> tuple[Neurons, jax.Array]:
         """A net with one hidden layer, which is left `by_block`, and its output bias."""
-        (first, last), hidden = self._affines(params), by_block(self.hidden[0]).flat
+        first, last = self._affines(params)
+        hidden = by_block(self.hidden[0]).flat
         w, b = dense.build(first, as_given(self.rep_in), hidden).weights
         a, shift = dense.build(last, hidden, as_given(self.rep_out)).weights
         inner = jnp.vstack([w, *(b or [jnp.zeros_like(w[:1])])])
@@ -196,7 +204,8 @@ class LEN(Network):
             return path_sum(layers)
         if paths.applies(layers):
             return paths.barron_terms(layers[0], layers[1], offset)
-        (hidden,), orbits = self.hidden, self.hidden[0].orbits()
+        (hidden,) = self.hidden
+        orbits = hidden.orbits()
         first = undone(by_block(hidden).order, hidden.dim)[[orbit[0] for orbit in orbits]]
         inner, outer = (gathers.once(part.T, first) for part in self._neurons(params)[0])
         shares = jnp.asarray([[len(orbits) * len(orbit)] for orbit in orbits], outer.dtype)

@@ -94,7 +94,8 @@ class LENLinear(Network):
         shift = np.zeros(self.rep_out.dim) if bias is None else np.asarray(bias)
         if not self.use_bias and shift.any():
             raise InputError("This layer has no bias. Build it with use_bias=True.")
-        params, dtype = {}, jax.dtypes.canonicalize_dtype(self.param_dtype)
+        dtype = jax.dtypes.canonicalize_dtype(self.param_dtype)
+        params = {}
         for name, rep, full, shape in (
             ("kernel", self.rep_in, np.asarray(matrix), (self.rep_in.dim, self.rep_out.dim)),
             ("bias", self._one, shift, (self.rep_out.dim,)),
@@ -147,34 +148,35 @@ class LENLinear(Network):
             )
         deviations, runs = _deviations(grid) if self._kept is None else _masked(grid, self._kept)
         biases = layout.weight_count(self._one, self.rep_out) if self.use_bias else 0
-        (kernel, bias), matrices = self._initializers(), Shared(grid, self._kept)
+        kernel, bias = self._initializers()
+        matrices = Shared(grid, self._kept)
         both = {
             "kernel": ParameterSpec((sum(runs),), deviations, 0.0, runs, kernel, matrices),
             "bias": ParameterSpec((biases,), initializer=bias),
         }
-        return {name: initial for name, initial in both.items() if initial.shape[0]}
+        return {name: spec for name, spec in both.items() if spec.shape[0]}
 
     def parameter_specs(self) -> Params:
         """Describe the parameters, as their tree with a `ParameterSpec` in place of each array."""
         return dict(self._specs)
 
     def _affine(self, params: Params) -> Affine:
-        """The weights as the routes take them, with zeros for those that a mask removes."""
+        """The weights as implementations take them, with zeros for those that a mask removes."""
         kernel = params["kernel"] if "kernel" in params else jnp.zeros(0, jnp.float32)
         if (kept := self._kept) is not None:
             kernel = take(kernel, undone(np.flatnonzero(kept), len(kept)), 0)
         return Affine(self.rep_in, self.rep_out, kernel, params.get("bias"))
 
     def _case(self, call: Call, first: bool = True, last: bool = True) -> LinearCase:
-        """What a route's cost depends on. In a net, only the two ends are in the user's order."""
+        """What the costs depend on. In a net, only the two ends are in the user's order."""
         return LinearCase(self.rep_in, self.rep_out, call.rows, call.numerics, first, last)
 
     def _choose(self, call: Call) -> str:
         return implementations.chosen("auto", [self._case(call)])[0]
 
-    def _kernel(self, params: Params, route: str, call: Call) -> TiledNet:
-        routes = implementations.routes(self.implementation, [self._case(call)])
-        return tiled_stack([self._affine(params)], routes, call.numerics)
+    def _tiled(self, params: Params, implementation: str, call: Call) -> TiledNet:
+        builders = implementations.builders(self.implementation, [self._case(call)])
+        return tiled_stack([self._affine(params)], builders, call.numerics)
 
     @compiled
     def path_terms(self, params: Params, offset: float) -> jax.Array:

@@ -88,14 +88,14 @@ class Shared(Matrices):
     @cached_property
     def _columns(self) -> list[tuple[Sequence[Piece], np.ndarray]]:
         """The pieces of each matrix that has weights, and which of their rows have any."""
-        found = []
+        columns = []
         for column in zip(*self.grid, strict=True):
             used = [
                 np.ones(piece.shape[:2], bool) if self.kept is None else piece.of(self.kept).any(2)
                 for piece in column
             ]
-            found.append((column, np.concatenate([own.ravel() for own in used])))
-        return [(column, used) for column, used in found if used.any()]
+            columns.append((column, np.concatenate([rows.ravel() for rows in used])))
+        return [(column, used) for column, used in columns if used.any()]
 
     @property
     def shapes(self) -> list[tuple[int, ...]]:
@@ -104,16 +104,11 @@ class Shared(Matrices):
     def split(self, stored: jax.Array) -> list[jax.Array]:
         if self.kept is not None:
             stored = take(stored, undone(np.flatnonzero(self.kept), len(self.kept)), 0)
-        return [
-            take(
-                jnp.vstack(
-                    [jax.lax.collapse(jnp.asarray(piece.of(stored)), 0, 2) for piece in column]
-                ),
-                np.flatnonzero(used),
-                0,
-            )
-            for column, used in self._columns
-        ]
+        matrices = []
+        for column, used in self._columns:
+            rows = [jax.lax.collapse(jnp.asarray(piece.of(stored)), 0, 2) for piece in column]
+            matrices.append(take(jnp.vstack(rows), np.flatnonzero(used), 0))
+        return matrices
 
     def join(self, matrices: Sequence[jax.Array]) -> jax.Array:
         parts: dict[Piece, jax.Array] = {}

@@ -1,4 +1,4 @@
-"""Layers made of matrix products: their choice of kernel, their risk and their path norm."""
+"""Layers made of matrix products: their implementation, their risk and their path norm."""
 
 from abc import abstractmethod
 from collections.abc import Collection
@@ -16,14 +16,14 @@ from gequiv.jax_tools.conversion import as_array
 from gequiv.jax_tools.types import DType, Params, Precision
 from gequiv.losses.terms import as_targets, named_loss, require_known_labels
 from gequiv.ops.numerics import Numerics, common_dtype, magnitude
-from gequiv.ops.tiles import TiledNet, is_explicitly_sharded, sum_rows
-from gequiv.pure.base import Weighted, ready_for_jit
+from gequiv.ops.tiles import TiledNet, is_explicitly_sharded, map_rows, sum_rows
+from gequiv.pure.base import Weighted, compiled, ready_for_jit
 
 Dense = list[tuple[jax.Array, jax.Array]]
 
 
 class Call(NamedTuple):
-    """What the choice of a back end may depend on, besides the layer and the device."""
+    """What the choice of an implementation may depend on, besides the layer and the device."""
 
     rows: int
     numerics: Numerics
@@ -43,7 +43,7 @@ class Network(Weighted):
         return self.rep_in, self.rep_out  # type: ignore[attr-defined]
 
     @abstractmethod
-    def _kernel(self, params: Params, route: str, call: Call) -> TiledNet:
+    def _tiled(self, params: Params, implementation: str, call: Call) -> TiledNet:
         """The net as `ops.tiles` takes it."""
 
     @abstractmethod
@@ -62,6 +62,10 @@ class Network(Weighted):
             A list with a pair `(W, b)` for each layer, of shapes `(inputs, outputs)` and
             `(outputs,)`.
         """
+
+    @compiled
+    def _apply(self, params: Params, x: jax.Array) -> jax.Array:
+        return map_rows(*self.tiled_for(params, x))
 
     def standing_terms(self, params: Params) -> jax.Array:
         """Return a vector, from `params`, whose squares the trainer adds to every objective.
@@ -114,14 +118,14 @@ class Network(Weighted):
         y: jax.Array,
         penalty: ArrayLike | None,
     ) -> jax.Array:
-        kernel, x = self.tiled_for(params, x)
+        net, x = self.tiled_for(params, x)
         dtype = common_dtype(y, x, jnp.float32)
         y = jnp.asarray(as_targets(y, (*x.shape[:-1], self._ends[1].dim), loss), dtype)
         if is_explicitly_sharded(x) or not x.size:
             mean = named_loss(loss).per_row(self.apply(params, x), y).mean()
         else:
             x, y = x.reshape(-1, x.shape[-1]), y.reshape(-1, y.shape[-1])
-            mean = sum_rows(kernel, named_loss(loss).per_row, x, y) / len(x)
+            mean = sum_rows(net, named_loss(loss).per_row, x, y) / len(x)
         if penalty is None:
             return mean
         return penalised(mean, penalty, self.path_terms(params, float(plus_one)))
@@ -138,9 +142,10 @@ class Network(Weighted):
             A name such as "tiled" or "dense". If the layers of a `LEN` get different
             implementations, their names are joined by commas.
         """
-        return self._route(Call(rows, self._numerics(self.dtype or self.param_dtype), first_order))
+        numerics = self._numerics(self.dtype or self.param_dtype)
+        return self._implementation(Call(rows, numerics, first_order))
 
-    def _route(self, call: Call) -> str:
+    def _implementation(self, call: Call) -> str:
         return self._choose(call) if self.implementation == "auto" else self.implementation
 
     def _numerics(self, dtype: DType) -> Numerics:
@@ -157,13 +162,13 @@ class Network(Weighted):
             first_order: As in `implementation_for`.
 
         Returns:
-            The kernel, which here means the weights together with the function that applies them,
-            and `x` in the dtype of the arithmetic.
+            The weights together with the function that applies them, and `x` in the dtype of the
+            arithmetic.
         """
         params = self.checked(params)
         x = self._input(params, x, self._ends[0])
         call = self._call(x, first_order)
-        return self._kernel(params, self._route(call), call), x
+        return self._tiled(params, self._implementation(call), call), x
 
     def _call(self, x: jax.Array, first_order: bool = False) -> Call:
         return Call(x.size // x.shape[-1], self._numerics(x.dtype), first_order)

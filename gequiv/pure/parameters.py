@@ -49,7 +49,7 @@ def checked_parameters(params: Params, specs: Params, dtype: DType, layer: str) 
     """`params` as plain dicts and lists of arrays, with the names and shapes that `specs` has.
 
     Any mapping or sequence will do, and an entry of None is absent. Integers become `dtype`, and an
-    explicitly sharded array is gathered, since the routes cut and reorder it.
+    explicitly sharded array is gathered, since implementations cut and reorder it.
     """
 
     def refusal(fault: str) -> InputError:
@@ -69,7 +69,7 @@ def checked_parameters(params: Params, specs: Params, dtype: DType, layer: str) 
         if isinstance(spec, list):
             if not isinstance(given, Sequence) or len(given) != len(spec):
                 raise refusal(f"{path} is {described(given)}, not a list of {len(spec)}")
-            return [checked(given[i], own, f"{path}[{i}]") for i, own in enumerate(spec)]
+            return [checked(given[i], part, f"{path}[{i}]") for i, part in enumerate(spec)]
         if not spec and not jax.tree.leaves(given):
             return {}
         if not isinstance(given, Mapping):
@@ -79,6 +79,8 @@ def checked_parameters(params: Params, specs: Params, dtype: DType, layer: str) 
         faults += [f"{path}[{name!r}] is missing" for name in spec if given.get(name) is None]
         if faults:
             raise refusal(" and ".join(faults))
-        return {name: checked(given[name], own, f"{path}[{name!r}]") for name, own in spec.items()}
+        return {
+            name: checked(given[name], part, f"{path}[{name!r}]") for name, part in spec.items()
+        }
 
     return checked(params, specs, "params")

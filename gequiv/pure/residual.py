@@ -10,7 +10,7 @@ from jax.scipy.linalg import block_diag
 from gequiv.groups import Rep
 from gequiv.jax_tools.types import Params, PyTree
 from gequiv.ops.activations import Activation
-from gequiv.ops.tiles import TiledNet, map_rows
+from gequiv.ops.tiles import TiledNet
 from gequiv.pure.base import compiled, set_fields
 from gequiv.pure.len import LEN
 from gequiv.pure.linear import LENLinear
@@ -56,10 +56,6 @@ class Residual(Network):
         return {"equivariant": self.equivariant.parameter_specs(), "free": free}
 
     @compiled
-    def _apply(self, params: Params, x: jax.Array) -> jax.Array:
-        return map_rows(*self.tiled_for(params, x))
-
-    @compiled
     def to_dense(self, params: Params) -> Dense:
         """The two nets side by side."""
         both = self.equivariant.to_dense(params["equivariant"]), self.free.to_dense(params["free"])
@@ -71,18 +67,22 @@ class Residual(Network):
         ]
 
     def _choose(self, call: Call) -> str:
-        return self.equivariant._route(call)
+        return self.equivariant._implementation(call)
 
-    def _kernel(self, params: Params, route: str, call: Call) -> TiledNet:
-        one = self.equivariant._kernel(params["equivariant"], route, call)
-        other = self.free._kernel(params["free"], self.free._route(call), call)
-        forwards = one.forward, other.forward
+    def _tiled(self, params: Params, implementation: str, call: Call) -> TiledNet:
+        shared = self.equivariant._tiled(params["equivariant"], implementation, call)
+        free = self.free._tiled(params["free"], self.free._implementation(call), call)
+        forwards = shared.forward, free.forward
 
         def forward(weights: PyTree, x: jax.Array) -> jax.Array:
             return forwards[0](weights[0], x) + forwards[1](weights[1], x)
 
-        sizes = min(one.tile, other.tile), max(one.stored, other.stored)
-        return TiledNet((one.weights, other.weights), forward, *sizes)
+        return TiledNet(
+            (shared.weights, free.weights),
+            forward,
+            tile=min(shared.tile, free.tile),
+            stored=max(shared.stored, free.stored),
+        )
 
     def path_terms(self, params: Params, offset: float) -> jax.Array:
         return self.equivariant.path_terms(params["equivariant"], offset)

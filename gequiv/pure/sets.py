@@ -10,7 +10,7 @@ from gequiv.errors import InputError, whole_number
 from gequiv.jax_tools.conversion import as_array
 from gequiv.jax_tools.types import Params, Precision
 from gequiv.ops.numerics import Numerics, per_feature, widened
-from gequiv.ops.statistics.padding import Shown, only, read_mask
+from gequiv.ops.statistics.padding import CallMask, only, read_mask
 from gequiv.pure.base import Weighted, compiled, set_fields
 from gequiv.pure.matrices import Stacked
 from gequiv.pure.parameters import ParameterSpec
@@ -45,7 +45,8 @@ class SetLinear(Weighted):
 
     def parameter_specs(self) -> Params:
         """Describe the parameters, as their tree with a `ParameterSpec` in place of each array."""
-        shape, (first, shift) = (2, self.features_in, self.features_out), self._initializers()
+        shape = 2, self.features_in, self.features_out
+        first, shift = self._initializers()
         kernel = ParameterSpec(shape, shape[1] ** -0.5, initializer=first, matrices=Stacked(shape))
         bias = ParameterSpec((self.features_out,), initializer=shift)
         return {"kernel": kernel} | ({"bias": bias} if self.use_bias else {})
@@ -71,27 +72,28 @@ class SetLinear(Weighted):
         return self._apply(params, x, None if mask is None else _real_elements(mask, x))
 
     @compiled
-    def _apply(self, params: Params, x: jax.Array, real: Shown | None) -> jax.Array:
+    def _apply(self, params: Params, x: jax.Array, real: CallMask | None) -> jax.Array:
         def unpadded(values: jax.Array) -> jax.Array:
             return values if real is None else only(real.where, values)
 
         x = unpadded(self._in_dtype(params, x))
-        numerics, (own, shared) = Numerics(x.dtype, self.precision), params["kernel"]
+        numerics = Numerics(x.dtype, self.precision)
+        centred, shared = params["kernel"]
         total = widened(x).sum(axis=-2, keepdims=True)
         count = x.shape[-2] if real is None else real.where.sum(axis=-1)[..., None, None]
         mean = total / jnp.maximum(count, 1).astype(total.dtype)
-        common = numerics.einsum("...c,cd->...d", mean, shared - own)
+        common = numerics.einsum("...c,cd->...d", mean, shared - centred)
         if self.use_bias:
             common += per_feature(params["bias"], common)
-        y = unpadded(numerics.einsum("...c,cd->...d", x, own) + common)
+        y = unpadded(numerics.einsum("...c,cd->...d", x, centred) + common)
         return y if real is None else real.vouched(y)
 
 
-def _real_elements(mask: ArrayLike, x: jax.Array) -> Shown:
+def _real_elements(mask: ArrayLike, x: jax.Array) -> CallMask:
     """(..., n), with as many leading axes as `x`."""
     mask, shape = as_array(mask), x.shape[:-1]
     leading = zip(mask.shape[-2::-1], shape[-2::-1], strict=False)
-    fits = mask.ndim <= len(shape) and all(own in (1, size) for own, size in leading)
+    fits = mask.ndim <= len(shape) and all(given in (1, size) for given, size in leading)
     if not fits or mask.shape[-1:] != shape[-1:]:
         raise InputError(
             f"The mask has shape {mask.shape}, and the input {x.shape}. Give one entry for each "

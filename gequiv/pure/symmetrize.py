@@ -74,8 +74,9 @@ class Averaging:
     ) -> PyTree:
         """The average of `function(x, *args, **kwargs)`."""
         x, call = self.bound(x, args, kwargs)
-        how = self.rep_in, self.rep_out, self.chunk_size, self.reduction
-        return group_average(partial(call, function), x, *how)
+        return group_average(
+            partial(call, function), x, self.rep_in, self.rep_out, self.chunk_size, self.reduction
+        )
 
     def _inputs(self, x: PyTree) -> PyTree:
         def ready(leaf: Any, rep: Rep | None) -> Any:
@@ -91,7 +92,7 @@ class Averaging:
 def _require_no_array(name: int | str, value: PyTree) -> None:
     """Only the caller knows whether an array moves. Scalars and random keys have no features."""
     leaves = [leaf for leaf in jax.tree.leaves(value) if not is_key(leaf)]
-    is_listed = isinstance(value, list) and any(isinstance(own, int | float) for own in leaves)
+    is_listed = isinstance(value, list) and any(isinstance(leaf, int | float) for leaf in leaves)
     if is_listed or any(getattr(leaf, "ndim", 0) for leaf in leaves):
         entry = "rep" if isinstance(name, int) else f"{{{name!r}: rep}}"
         raise InputError(

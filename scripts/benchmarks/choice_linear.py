@@ -55,5 +55,5 @@ def cell(label: str, width: int, rows: int) -> Cell:
 def run(options: Namespace) -> None:
     print("The gradient for weights and input, in ms.\n")
     grid = product(BLOCKS, WIDTHS, (max(1, options.batch // own) for own in BATCH_DIVISORS))
-    with mock.patch.object(implementations, "ALLOWED", {}):  # no name stands for another
+    with mock.patch.object(implementations, "STANDS_FOR", {}):  # no name stands for another
         print_choices(("copies of", "width", "batch"), cell, grid, options.repeats)

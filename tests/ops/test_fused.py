@@ -35,7 +35,7 @@ def operands(inputs, outputs, *leading, dtype=np.float64):
 
 
 def as_fused(sigma, net, x):
-    return map_rows(fused.kernel(net, sigma, Numerics(x.dtype, "highest")), x)
+    return map_rows(fused.build(net, sigma, Numerics(x.dtype, "highest")), x)
 
 
 def formula(sigma, net, x):

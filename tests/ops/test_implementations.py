@@ -88,7 +88,7 @@ def compare(monkeypatch):
     if jax.default_backend() != "gpu":
         pretend(monkeypatch, runs_pallas=True, max_fused_operations=GPU.max_fused_operations)
         monkeypatch.setattr(pallas, "kernel", partial(pallas.kernel, interpret=True))
-    monkeypatch.setattr(linear, "ALLOWED", {})  # no entry stands for another
+    monkeypatch.setattr(linear, "STANDS_FOR", {})  # no entry stands for another
     yield compared
     jax.clear_caches()  # what was traced for a pretended GPU must serve no other test
 

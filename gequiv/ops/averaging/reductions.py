@@ -30,7 +30,7 @@ class Reduction(ABC):
         """The total of no terms."""
 
     @abstractmethod
-    def merged(self, one: PyTree, other: PyTree) -> PyTree:
+    def merged(self, total: PyTree, other: PyTree) -> PyTree:
         """The total of two chunks."""
 
     @abstractmethod
@@ -48,8 +48,8 @@ class ArithmeticMean(Reduction):
     def empty(self, like: jax.Array) -> jax.Array:
         return jnp.zeros_like(like)
 
-    def merged(self, one: jax.Array, other: jax.Array) -> jax.Array:
-        return one + other
+    def merged(self, total: jax.Array, other: jax.Array) -> jax.Array:
+        return total + other
 
     def result(self, total: jax.Array, order: int, dtype: DType) -> jax.Array:
         return (total / order).astype(common_dtype(dtype, 1.0))
@@ -82,11 +82,11 @@ class LogMeanExp(Reduction):
     def empty(self, like: tuple) -> tuple[jax.Array, jax.Array]:
         return jnp.full_like(like[0], -jnp.inf), jnp.zeros_like(like[1])
 
-    def merged(self, one: tuple, other: tuple) -> tuple[jax.Array, jax.Array]:
-        peak = jnp.maximum(one[0], other[0])
+    def merged(self, total: tuple, other: tuple) -> tuple[jax.Array, jax.Array]:
+        peak = jnp.maximum(total[0], other[0])
         first, second = (
-            rest * jnp.exp(jax.lax.stop_gradient(own - _finite(peak))).astype(rest.dtype)
-            for own, rest in (one, other)
+            rest * jnp.exp(jax.lax.stop_gradient(old_peak - _finite(peak))).astype(rest.dtype)
+            for old_peak, rest in (total, other)
         )
         return peak, first + second
 

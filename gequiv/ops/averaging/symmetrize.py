@@ -28,10 +28,12 @@ def group_average(
     `function` always sees the shapes of `x`. Neither pass holds the work of more than `chunk_size`
     elements.
     """
-    ins, outs, how = RepTree(rep_in, "rep_in"), RepTree(rep_out, "rep_out"), REDUCTIONS[reduction]
+    ins, outs = RepTree(rep_in, "rep_in"), RepTree(rep_out, "rep_out")
+    reducer = REDUCTIONS[reduction]
     leaves, tree = jax.tree.flatten(x)
     moving = {i: rep for i, rep in enumerate(ins.of(x, "the input has the shapes")) if rep}
-    arrays, rows = {i: leaves[i] for i in moving}, [leaves[i].shape[:-1] for i in moving]
+    arrays = {i: leaves[i] for i in moving}
+    rows = [array.shape[:-1] for array in arrays.values()]
     order = ins.group.listing.order
     numbers = _chunks(order, chunk_size, max(map(math.prod, rows)))
     moves = {i: element_table(rep).take(numbers % order) for i, rep in moving.items()}
@@ -50,7 +52,7 @@ def group_average(
 
         def moved_back(leaf: jax.Array, rep: Rep | None) -> _PartialTotal:
             is_bare = rep is not None and jnp.shape(leaf)[-1:] != (rep.dim,)
-            parts = how.term(leaf[..., None] if is_bare else leaf, rep, backs.get(rep), once)
+            parts = reducer.term(leaf[..., None] if is_bare else leaf, rep, backs.get(rep), once)
             return _PartialTotal(part[..., 0] if is_bare else part for part in parts)
 
         return jax.tree.unflatten(
@@ -58,7 +60,7 @@ def group_average(
         )
 
     def each_term(move: dict[int, ElementMaps], undo: list[ElementMaps]) -> PyTree:
-        axes = {i: 0 if own else None for i, own in copied.items()}
+        axes = {i: 0 if is_copied else None for i, is_copied in copied.items()}
         given = {
             i: jax.lax.broadcast(a, numbers.shape[1:]) if copied[i] else a
             for i, a in arrays.items()
@@ -67,20 +69,22 @@ def group_average(
 
     def totals(chunk: tuple) -> list[PyTree]:
         move, undo, used = chunk
-        return [how.total(own, used) for own in jax.tree.leaves(each_term(move, undo), _is_term)]
+        outputs = jax.tree.leaves(each_term(move, undo), _is_term)
+        return [reducer.total(terms, used) for terms in outputs]
 
-    every = (moves, undo, numbers < order)
-    total = totals(first := jax.tree.map(lambda table: table[0], every))
+    chunks = (moves, undo, numbers < order)
+    total = totals(first := jax.tree.map(lambda table: table[0], chunks))
     if len(numbers) > 1:
         recomputed = jax.checkpoint(totals, prevent_cse=False)
         total, _ = jax.lax.scan(
-            lambda total, chunk: (list(map(how.merged, total, recomputed(chunk))), None),
-            list(map(how.empty, total)),  # only the types of the first totals are used
-            every,
+            lambda total, chunk: (list(map(reducer.merged, total, recomputed(chunk))), None),
+            list(map(reducer.empty, total)),  # only the types of the first totals are used
+            chunks,
         )
     types, structure = jax.tree.flatten(jax.eval_shape(each_term, *first[:2]), _is_term)
     pairs = zip(total, types, strict=True)
-    return jax.tree.unflatten(structure, [how.result(own, order, t[0].dtype) for own, t in pairs])
+    averages = [reducer.result(summed, order, terms[0].dtype) for summed, terms in pairs]
+    return jax.tree.unflatten(structure, averages)
 
 
 def _chunks(order: int, size: int | None, rows: int) -> np.ndarray:

@@ -29,10 +29,9 @@ def repeated(rows: jax.Array, index: np.ndarray) -> jax.Array:
     for count in np.unique(uses[used]).tolist():
         alike = take(rows, np.flatnonzero(uses == count), 0)
         copies.append(jax.lax.collapse(jnp.broadcast_to(alike, (count, *alike.shape)), 0, 2))
-        own = np.flatnonzero(uses[used] == count)
-        readers.append(
-            places[own[np.argsort(used[own], kind="stable")]].reshape(-1, count).T.ravel()
-        )
+        reads = np.flatnonzero(uses[used] == count)
+        by_row = reads[np.argsort(used[reads], kind="stable")]
+        readers.append(places[by_row].reshape(-1, count).T.ravel())
     order = undone(np.concatenate(readers), index.size)
     return take(joined(copies, 0), order, 0).reshape(*index.shape, *rows.shape[1:])
 

@@ -25,16 +25,16 @@ def take(array: Array, order: np.ndarray, axis: int) -> jax.Array:
     """`jnp.take`, for an `order` that has no position twice, and may have a `GAP`."""
     array = jnp.asarray(array)
     size, axis = array.shape[axis], axis % array.ndim
-    if len(order) == size and (found := _as_transposition(order)):
-        (shape, axes), before, after = found, array.shape[:axis], array.shape[axis + 1 :]
+    if len(order) == size and (transposition := _as_transposition(order)):
+        shape, axes = transposition
+        before, after = array.shape[:axis], array.shape[axis + 1 :]
         inner = tuple(range(axis, axis + len(shape)))
         split = array.reshape(*before, *shape, *after)
-        return jnp.moveaxis(split, [axis + own for own in axes], inner).reshape(array.shape)
+        return jnp.moveaxis(split, [axis + i for i in axes], inner).reshape(array.shape)
     back = undone(order, size)
     gaps = bool((order == GAP).any()), bool((back == GAP).any())
-    return _take.bind(
-        array, *map(jnp.asarray, (order.astype(np.int32), back)), axis=axis, gaps=gaps
-    )
+    forth = jnp.asarray(order.astype(np.int32))
+    return _take.bind(array, forth, jnp.asarray(back), axis=axis, gaps=gaps)
 
 
 def joined(parts: Sequence[jax.Array], axis: int) -> jax.Array:
@@ -72,7 +72,7 @@ def _as_transposition(order: np.ndarray) -> tuple[list[int], list[int]] | None:
         starts = starts[:: sides[0]]
         if len(sides) > MAX_AXES:
             return None
-    shape = [sides[own] for own in np.argsort(strides)]
+    shape = [sides[i] for i in np.argsort(strides)]
     axes = np.argsort(np.argsort(strides)).tolist()
     if math.prod(shape) != len(order):
         return None
@@ -108,10 +108,11 @@ def _batched(
 ) -> tuple[jax.Array, int | None]:
     # The tables are constants, but a mapped loop or branch may repeat them along its batch.
     tables = (
-        table if own is None else jax.lax.index_in_dim(table, 0, own, keepdims=False)
-        for table, own in zip(operands[1:], axes[1:], strict=True)
+        table if mapped is None else jax.lax.index_in_dim(table, 0, mapped, keepdims=False)
+        for table, mapped in zip(operands[1:], axes[1:], strict=True)
     )
-    axis += axes[0] is not None and axes[0] <= axis
+    if axes[0] is not None and axes[0] <= axis:
+        axis += 1
     return _take.bind(operands[0], *tables, axis=axis, gaps=gaps), axes[0]
 
 

@@ -14,7 +14,7 @@ from gequiv.device.profile import profile
 from gequiv.groups import Rep
 from gequiv.groups.blocks import split_blocks
 from gequiv.ops.linear import fourier, lattice, pooling
-from gequiv.ops.linear.layout import pieces, weight_count
+from gequiv.ops.linear.layout import all_pieces, weight_count
 from gequiv.ops.linear.torus import transform
 from gequiv.ops.numerics import Numerics, product_rate
 
@@ -38,9 +38,10 @@ class LinearCase(NamedTuple):
         return self.rep_in.dim + self.rep_out.dim
 
     @property
-    def reordered(self) -> int:
-        """The features that are in the user's order."""
-        return self.first * self.rep_in.dim + self.last * self.rep_out.dim
+    def reordered(self) -> list[Rep]:
+        """The ends whose features are in the user's order."""
+        ends = (self.rep_in, self.first), (self.rep_out, self.last)
+        return [rep for rep, is_reordered in ends if is_reordered]
 
     def cost(self, *, products: float, copies: float, weights: float, starts: float) -> float:
         """Of `products` and `copies` for each row, and copies of `weights` for the call."""
@@ -58,25 +59,24 @@ def of_dense(case: LinearCase) -> float:
 def of_fourier(case: LinearCase) -> float:
     if fourier.needs(case.rep_in, case.rep_out):
         return math.inf
-    rep_in, rep_out, group = case.rep_in, case.rep_out, case.rep_in.group
+    rep_in, rep_out = case.rep_in, case.rep_out
     blocks = [len(split_blocks(rep.generators)) for rep in (rep_in, rep_out)]
     sites = sum(b.sites for rep in (rep_in, rep_out) for b in split_blocks(rep.generators))
     # Few channels make thin products, which are as slow as those of a few more.
     copies = (1.15 + sum(blocks) / 3.5) * case.features + 2 * sites
-    each = [piece for row in pieces(rep_in, rep_out) for piece in row]
-    weights = sum((1.7 + own.basis.size / 25) * math.prod(own.shape) for own in each)
-    weights += sum(own.basis.size**2 / 2 for own in each)
+    every = all_pieces(rep_in, rep_out)
+    weights = sum((1.7 + piece.basis.size / 25) * math.prod(piece.shape) for piece in every)
+    weights += sum(piece.basis.size**2 / 2 for piece in every)
     copies *= profile().fourier_passes
     least = case.cost(products=0, copies=copies, weights=weights, starts=2)
     if least > of_dense(case) or math.prod(blocks) > MAX_AUTO_BLOCK_PAIRS:
         return math.inf
-    if pooling.least_order(rep_in, rep_out) > MAX_AUTO_ORDER or not group.has_at_most(
-        MAX_AUTO_ORDER
-    ):
+    if pooling.least_order(rep_in, rep_out) > MAX_AUTO_ORDER:
         return math.inf
-    products = 0.8 * fourier.operations(rep_in, rep_out) + 0.5 * fourier.transforming(
-        rep_in, rep_out
-    )
+    if not rep_in.group.has_at_most(MAX_AUTO_ORDER):
+        return math.inf
+    products = 0.8 * fourier.operations(rep_in, rep_out)
+    products += 0.5 * fourier.transforming(rep_in, rep_out)
     starts = 2 + len(fourier.families(rep_in, rep_out)) * math.prod(blocks) / 4
     return case.cost(products=products, copies=copies, weights=weights, starts=starts)
 
@@ -86,9 +86,8 @@ def of_pooling(case: LinearCase) -> float:
         return math.inf
     sizes = pooling.product_sizes(case.rep_in, case.rep_out)
     # With several blocks, reordering takes a gather and not just a transposition.
-    ends = (case.first, case.rep_in), (case.last, case.rep_out)
     reordering = sum(
-        end * rep.dim * min(2.5, len(split_blocks(rep.generators)) ** 2) for end, rep in ends
+        rep.dim * min(2.5, len(split_blocks(rep.generators)) ** 2) for rep in case.reordered
     )
     return case.cost(
         products=1.1 * sum(map(math.prod, sizes)),
@@ -99,13 +98,15 @@ def of_pooling(case: LinearCase) -> float:
 
 
 def of_lattice(case: LinearCase) -> float:
-    copies = (case.features + case.reordered) * profile().lattice_passes
+    copies = (case.features + sum(rep.dim for rep in case.reordered)) * profile().lattice_passes
     least = case.cost(products=0, copies=copies, weights=0, starts=5)
     if least > of_dense(case) or lattice.needs(case.rep_in, case.rep_out):
         return math.inf
     shifts = lattice.shifts_of(case.rep_in)
     if shifts.count < MIN_AUTO_CELLS:
         return math.inf
-    own, entries = transform(shifts.shape), case.rep_in.dim * case.rep_out.dim / shifts.count
-    products = 4 * entries * len(own.multiplicity) / shifts.count + own.operations * case.features
+    torus = transform(shifts.shape)
+    entries = case.rep_in.dim * case.rep_out.dim / shifts.count
+    products = 4 * entries * len(torus.multiplicity) / shifts.count
+    products += torus.operations * case.features
     return case.cost(products=0.9 * products, copies=copies, weights=4.5 * entries, starts=5)

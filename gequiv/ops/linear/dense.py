@@ -1,4 +1,4 @@
-"""The reference route: expand the free weights into the whole matrix. It never lists the group."""
+"""The reference: expand the free weights into the whole matrix. It never lists the group."""
 
 from functools import lru_cache
 
@@ -13,8 +13,8 @@ from gequiv.groups import Rep
 from gequiv.groups.bases.pairs import OrbitBasis
 from gequiv.ops.indexing import gathers
 from gequiv.ops.indexing.reorder import GAP, joined, take
-from gequiv.ops.linear.features import Arrangement, Features, Map, as_given, by_block
-from gequiv.ops.linear.layout import Affine, Piece, pieces, weight_count
+from gequiv.ops.linear.features import Arrangement, Features, LinearMap, as_given, by_block
+from gequiv.ops.linear.layout import Affine, Piece, all_pieces, pieces, weight_count
 from gequiv.ops.numerics import Numerics, exact, per_feature
 
 MAX_DENSE_BASIS = 2**14
@@ -27,17 +27,18 @@ def arrangement(rep: Rep, neighbour: Arrangement | None) -> Arrangement:
     return (neighbour or by_block(rep)).flat
 
 
-def build(layer: Affine, source: Arrangement, target: Arrangement) -> Map:
+def build(layer: Affine, source: Arrangement, target: Arrangement) -> LinearMap:
     def apply(weights: tuple, x: Features, numerics: Numerics) -> Features:
         return shifted([numerics.matmul(x[0], weights[0])], weights[1])
 
-    return Map((matrix(source, target, layer.kernel), shift(target, layer.bias)), apply)
+    return LinearMap((matrix(source, target, layer.kernel), shift(target, layer.bias)), apply)
 
 
 def plain(layer: Affine) -> tuple[jax.Array, jax.Array]:
     """`W` and `b` in the user's order."""
     target = as_given(layer.rep_out)
-    full, row = matrix(as_given(layer.rep_in), target, layer.kernel), shift(target, layer.bias)
+    full = matrix(as_given(layer.rep_in), target, layer.kernel)
+    row = shift(target, layer.bias)
     return full, jnp.zeros(layer.rep_out.dim, full.dtype) if row is None else row[0][0]
 
 
@@ -66,7 +67,7 @@ def matrix(source: Arrangement, target: Arrangement, weights: jax.Array) -> jax.
         index, scale = _table(source, target)
         full = gathers.repeated(weights, index)
         return full if (scale == 1).all() else full * jnp.asarray(scale, full.dtype)
-    rows = ([_expand(own, weights) for own in row] for row in pieces(rep_in, rep_out))
+    rows = ([_expand(piece, weights) for piece in row] for row in pieces(rep_in, rep_out))
     full = joined([joined(row, 1) for row in rows], 0)
     full = take(full, source.order_in(by_block(rep_in)), 0)
     return take(full, target.order_in(by_block(rep_out)), 1)
@@ -77,7 +78,7 @@ def _table(source: Arrangement, target: Arrangement) -> tuple[np.ndarray, np.nda
     """Each entry's weight, or a `GAP`, and the factor that it is multiplied by."""
     shape = source.rep.dim + 1, target.rep.dim + 1  # a gap reads the last row or column
     index, scale = np.full(shape, GAP), np.ones(shape)
-    for piece in (piece for row in pieces(source.rep, target.rep) for piece in row):
+    for piece in all_pieces(source.rep, target.rep):
         if (basis := piece.orbits).size:
             places = piece.source.positions.T[:, None, :, None], piece.target.positions.T[:, None]
             factors = basis.scale[:, :, None, None]
@@ -110,7 +111,7 @@ def project(rep_in: Rep, rep_out: Rep, full: np.ndarray) -> tuple[np.ndarray, fl
     """The free weights of the equivariant matrix nearest to `full`, and its distance from it."""
     dtype = complex if np.iscomplexobj(full) or rep_in.is_complex or rep_out.is_complex else float
     weights, squares = np.zeros(weight_count(rep_in, rep_out), dtype), 0.0
-    for piece in (piece for row in pieces(rep_in, rep_out) for piece in row):
+    for piece in all_pieces(rep_in, rep_out):
         entries = full[
             piece.source.positions.T[:, None, :, None], piece.target.positions.T[:, None]
         ]

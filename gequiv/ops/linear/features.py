@@ -1,4 +1,4 @@
-"""How a route holds a representation's features, and how they pass from one route to the next."""
+"""How an implementation holds a representation's features, and how they pass to the next one."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -47,14 +47,14 @@ class Arrangement:
         ends = np.cumsum([part.size for part in self.parts[:-1]], dtype=int)
         pairs = zip(self.parts, jnp.split(flat, ends, axis=1), strict=True)
         return [
-            jnp.moveaxis(own.reshape(len(flat), *part.shape), 0, self.rows_axis)
-            for part, own in pairs
+            jnp.moveaxis(columns.reshape(len(flat), *part.shape), 0, self.rows_axis)
+            for part, columns in pairs
         ]
 
     def join(self, features: Features) -> jax.Array:
         """The inverse of `split`."""
-        moved = (jnp.moveaxis(own, self.rows_axis, 0) for own in features)
-        return joined([jax.lax.collapse(own, 1) for own in moved], 1)
+        moved = (jnp.moveaxis(part, self.rows_axis, 0) for part in features)
+        return joined([jax.lax.collapse(part, 1) for part in moved], 1)
 
 
 def rearranged(features: Features, source: Arrangement, target: Arrangement) -> Features:
@@ -78,7 +78,7 @@ def by_block(rep: Rep) -> Arrangement:
     return Arrangement(rep, "blocks", parts, rows_axis=1)
 
 
-class Map(NamedTuple):
+class LinearMap(NamedTuple):
     """A layer, split into the work done once a call and the work done for each tile."""
 
     weights: PyTree

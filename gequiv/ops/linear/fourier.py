@@ -15,17 +15,17 @@ import numpy as np
 from gequiv.device.profile import profile
 from gequiv.groups import Rep
 from gequiv.groups.bases.fourier import irreducibles, spectrum
-from gequiv.groups.blocks import Block, block_order, split_blocks
+from gequiv.groups.blocks import block_order, split_blocks
 from gequiv.ops.indexing.reorder import take
 from gequiv.ops.linear import dense
-from gequiv.ops.linear.features import Arrangement, Features, Map, as_given, by_block
+from gequiv.ops.linear.features import Arrangement, Features, LinearMap, as_given, by_block
 from gequiv.ops.linear.layout import Affine, Piece, pieces
 from gequiv.ops.numerics import Numerics, exact
 
 FEW_SITES = 4
 
 
-class Family(NamedTuple):
+class IrrepFamily(NamedTuple):
     """Irreducibles whose blocks have equal shapes, and so share one batched product."""
 
     members: tuple[int, ...]
@@ -40,19 +40,19 @@ def needs(rep_in: Rep, rep_out: Rep) -> str | None:
 
 
 @lru_cache(maxsize=64)
-def families(rep_in: Rep, rep_out: Rep) -> tuple[Family, ...]:
+def families(rep_in: Rep, rep_out: Rep) -> tuple[IrrepFamily, ...]:
     """Those that occur on both sides. The others are mapped to zero."""
     group = rep_in.group
     sides = [
         [spectrum(group, block.action).analysis for block in split_blocks(rep.generators)]
         for rep in (rep_in, rep_out)
     ]
-    found: dict[tuple, list[int]] = defaultdict(list)
+    members_of: dict[tuple, list[int]] = defaultdict(list)
     for number, irrep in enumerate(irreducibles(group)):
         counts = [tuple(len(parts[number]) for parts in side) for side in sides]
         if all(any(side) for side in counts):
-            found[len(irrep.frame), *counts].append(number)
-    return tuple(Family(tuple(members), *key) for key, members in found.items())
+            members_of[len(irrep.frame), *counts].append(number)
+    return tuple(IrrepFamily(tuple(members), *key) for key, members in members_of.items())
 
 
 def transforming(*reps: Rep) -> int:
@@ -72,7 +72,7 @@ def operations(rep_in: Rep, rep_out: Rep) -> int:
 
 
 @lru_cache(maxsize=256)
-def _coupling(rep_in: Rep, rep_out: Rep, i: int, j: int, family: Family) -> np.ndarray:
+def _coupling(rep_in: Rep, rep_out: Rep, i: int, j: int, family: IrrepFamily) -> np.ndarray:
     """(members, count in, count out, basis maps): each basis map's Fourier blocks."""
     piece = pieces(rep_in, rep_out)[i][j]
     synthesis = spectrum(rep_in.group, piece.source.action).synthesis
@@ -88,7 +88,7 @@ def _coupling(rep_in: Rep, rep_out: Rep, i: int, j: int, family: Family) -> np.n
 def _blocks(rep_in: Rep, rep_out: Rep, weights: jax.Array) -> list[jax.Array]:
     """One (members, inputs, outputs) array a family."""
 
-    def part(family: Family, i: int, j: int, piece: Piece) -> jax.Array:
+    def part(family: IrrepFamily, i: int, j: int, piece: Piece) -> jax.Array:
         coupling = _coupling(rep_in, rep_out, i, j, family)
         entries = exact(weights).einsum("kfgr,rcd->kfgcd", coupling, piece.of(weights))
         members, count_in, _, channels, _ = entries.shape
@@ -106,7 +106,7 @@ def _blocks(rep_in: Rep, rep_out: Rep, weights: jax.Array) -> list[jax.Array]:
     ]
 
 
-def _transform(parts: tuple[np.ndarray, ...], chosen: tuple[Family, ...]) -> np.ndarray:
+def _transform(parts: tuple[np.ndarray, ...], chosen: tuple[IrrepFamily, ...]) -> np.ndarray:
     """(coefficients, sites), by family, member, component and the mixed axis."""
     sites = parts[0].shape[-1]
     rows = [parts[k].swapaxes(0, 1).reshape(-1, sites) for f in chosen for k in f.members]
@@ -118,7 +118,7 @@ def arrangement(rep: Rep, neighbour: Arrangement | None) -> Arrangement:
     return as_given(rep) if neighbour == as_given(rep) else by_block(rep)
 
 
-def build(layer: Affine, source: Arrangement, target: Arrangement) -> Map:
+def build(layer: Affine, source: Arrangement, target: Arrangement) -> LinearMap:
     rep_in, rep_out, kernel, bias = layer
     first, last = source == as_given(rep_in), target == as_given(rep_out)
 
@@ -129,7 +129,7 @@ def build(layer: Affine, source: Arrangement, target: Arrangement) -> Map:
         out = _multiply(rep_in, rep_out, weights[0], x[0] if first else x, inner, last=last)
         return dense.shifted([part.astype(numerics.dtype) for part in out], weights[1])
 
-    return Map((_blocks(rep_in, rep_out, kernel), dense.shift(target, bias)), apply)
+    return LinearMap((_blocks(rep_in, rep_out, kernel), dense.shift(target, bias)), apply)
 
 
 def _multiply(
@@ -142,7 +142,8 @@ def _multiply(
     last: bool,
 ) -> Features:
     """`x` may be a user's (rows, dim) array. The `last` layer's result is in the user's order."""
-    chosen, targets = families(rep_in, rep_out), split_blocks(rep_out.generators)
+    chosen = families(rep_in, rep_out)
+    targets = split_blocks(rep_out.generators)
     spectra = _analysed(rep_in, x, chosen, numerics)
     rows = spectra[0].shape[1]
 
@@ -168,15 +169,17 @@ def _multiply(
 
 
 def _analysed(
-    rep: Rep, x: Features | jax.Array, chosen: tuple[Family, ...], numerics: Numerics
+    rep: Rep, x: Features | jax.Array, chosen: tuple[IrrepFamily, ...], numerics: Numerics
 ) -> Features:
     """(coefficients, rows, channels) for each block."""
-    found = split_blocks(rep.generators)
-    transforms = [_transform(spectrum(rep.group, b.action).analysis, chosen) for b in found]
+    blocks = split_blocks(rep.generators)
+    transforms = [_transform(spectrum(rep.group, b.action).analysis, chosen) for b in blocks]
     if isinstance(x, list):
         return [numerics.einsum("qs,sbc->qbc", *pair) for pair in zip(transforms, x, strict=True)]
-    spectra, parts = [], _by_block(found, take(x, block_order(found), 1))
-    for block, part, transform in zip(found, parts, transforms, strict=True):
+    ends = np.cumsum([block.positions.size for block in blocks[:-1]], dtype=int)
+    parts = jnp.split(take(x, block_order(blocks), 1), ends, axis=1)
+    spectra = []
+    for block, part, transform in zip(blocks, parts, transforms, strict=True):
         # A user's sites are innermost. Transforming them there lets one copy do all the
         # reordering, but makes too thin a product if they are few.
         lines = part.reshape(-1, block.sites)
@@ -189,10 +192,15 @@ def _analysed(
 
 
 def _synthesised(
-    rep: Rep, spectra: list[Features], chosen: tuple[Family, ...], numerics: Numerics, last: bool
+    rep: Rep,
+    spectra: list[Features],
+    chosen: tuple[IrrepFamily, ...],
+    numerics: Numerics,
+    last: bool,
 ) -> Features:
-    found, results = split_blocks(rep.generators), []
-    for block, parts in zip(found, spectra, strict=True):
+    blocks = split_blocks(rep.generators)
+    results = []
+    for block, parts in zip(blocks, spectra, strict=True):
         transform = _transform(spectrum(rep.group, block.action).synthesis, chosen)
         if not last:
             results.append(numerics.einsum("sq,qbc->sbc", transform.T, jnp.concatenate(parts)))
@@ -204,13 +212,9 @@ def _synthesised(
         else:
             lines = numerics.matmul(_in_memory(jnp.hstack([part.T for part in parts])), transform)
         results.append(lines.reshape(rows, block.positions.size))
-    return [take(jnp.hstack(results), np.argsort(block_order(found)), 1)] if last else results
+    return [take(jnp.hstack(results), np.argsort(block_order(blocks)), 1)] if last else results
 
 
 def _in_memory(array: jax.Array) -> jax.Array:
     """Stop XLA from folding a transposition into a thin product, which is slow on a CPU."""
     return jax.lax.optimization_barrier(array) if profile().folds_transposes_badly else array
-
-
-def _by_block(found: tuple[Block, ...], x: jax.Array) -> list[jax.Array]:
-    return jnp.split(x, np.cumsum([b.positions.size for b in found[:-1]], dtype=int), axis=1)

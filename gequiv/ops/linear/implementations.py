@@ -1,4 +1,4 @@
-"""The table of back ends for an equivariant linear map."""
+"""The table of implementations for an equivariant linear map."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -8,14 +8,14 @@ from gequiv.groups import Rep
 from gequiv.ops.implementations import Implementation, builder
 from gequiv.ops.linear import costs, dense, fourier, lattice, pooling
 from gequiv.ops.linear.costs import LinearCase
-from gequiv.ops.linear.features import Arrangement, Map
+from gequiv.ops.linear.features import Arrangement, LinearMap
 from gequiv.ops.linear.layout import Affine
 
 
 class LinearBuilder(NamedTuple):
     arrangement: Callable[[Rep, Arrangement | None], Arrangement]
     """How it holds features, given how its neighbour does, if that is known."""
-    build: Callable[[Affine, Arrangement, Arrangement], Map]
+    build: Callable[[Affine, Arrangement, Arrangement], LinearMap]
     """Takes the layer, and the arrangements of its input and output."""
 
 
@@ -39,20 +39,22 @@ IMPLEMENTATIONS: dict[str, Implementation[LinearCase, LinearBuilder]] = {
 }
 
 
-ALLOWED = {"fourier": ("fourier", "lattice")}
+STANDS_FOR = {"fourier": ("fourier", "lattice")}
 """Names that stand for more than their own entry: a lattice's Fourier transform is its shifts'."""
 
 
 def chosen(implementation: str, cases: Sequence[LinearCase]) -> list[str]:
     """The entry that runs each of some layers in a row: the cheapest way through them all."""
-    names = list(IMPLEMENTATIONS) if implementation == "auto" else ALLOWED.get(implementation)
+    names = list(IMPLEMENTATIONS) if implementation == "auto" else STANDS_FOR.get(implementation)
     if names is None:
         return [implementation] * len(cases)
     ways: list[tuple[float, list[str]]] = [(0, [])]
     for case in cases:
-        able = {name: IMPLEMENTATIONS[name].cost(case) for name in names}
         able = {
-            n: c for n, c in able.items() if c < math.inf and not IMPLEMENTATIONS[n].needs(case)
+            name: cost
+            for name in names
+            if (cost := IMPLEMENTATIONS[name].cost(case)) < math.inf
+            and not IMPLEMENTATIONS[name].needs(case)
         }
         ways = [
             min((total + cost + _change(way, name, case), [*way, name]) for total, way in ways)
@@ -61,14 +63,14 @@ def chosen(implementation: str, cases: Sequence[LinearCase]) -> list[str]:
     return min(ways)[1]
 
 
-def routes(implementation: str, cases: Sequence[LinearCase]) -> list[LinearBuilder]:
-    """The `chosen` routes. One that was named and cannot run is refused."""
+def builders(implementation: str, cases: Sequence[LinearCase]) -> list[LinearBuilder]:
+    """Those of the `chosen` entries. One that was named and cannot run is refused."""
     names = chosen(implementation, cases)
     return [builder(IMPLEMENTATIONS, name, case) for name, case in zip(names, cases, strict=True)]
 
 
 def _change(before: list[str], name: str, case: LinearCase) -> float:
-    """The cost of reordering features for another route. A dense matrix takes any order."""
+    """The cost of reordering features for another entry. A dense matrix takes any order."""
     if not before or before[-1] == name:
         return 0
     passes = 0.5 if "dense" in (before[-1], name) else 3

@@ -14,9 +14,9 @@ from gequiv.groups import Rep
 from gequiv.groups.blocks import split_blocks
 from gequiv.groups.structure.translations import Translations, cells, translations
 from gequiv.ops.linear import dense
-from gequiv.ops.linear.features import Arrangement, Features, Map
+from gequiv.ops.linear.features import Arrangement, Features, LinearMap
 from gequiv.ops.linear.layout import Affine, pieces
-from gequiv.ops.linear.torus import Transform, transform
+from gequiv.ops.linear.torus import TorusTransform, transform
 from gequiv.ops.numerics import Numerics, added, exact, widened
 
 Part = dict[int, np.ndarray]
@@ -33,31 +33,32 @@ def needs(rep_in: Rep, rep_out: Rep) -> str | None:
 
 
 def shifts_of(rep: Rep) -> Translations:
-    found = translations(rep.group.generators)
-    assert found is not None
-    return found
+    shifts = translations(rep.group.generators)
+    assert shifts is not None
+    return shifts
 
 
 def _parts(rep: Rep) -> list[Part]:
-    found: dict[int, Part] = {}
+    by_cells: dict[int, Part] = {}
     for number, block in enumerate(split_blocks(rep.generators)):
         sites = cells(block.action, shifts_of(rep))
         assert sites is not None
-        found.setdefault(len(sites), {})[number] = sites
-    return list(found.values())
+        by_cells.setdefault(len(sites), {})[number] = sites
+    return list(by_cells.values())
 
 
 @lru_cache(maxsize=64)
 def arrangement(rep: Rep) -> Arrangement:
     blocks = split_blocks(rep.generators)
-    parts = (
-        np.hstack([blocks[i].positions.T[own].reshape(len(own), -1) for i, own in part.items()])
-        for part in _parts(rep)
-    )
+
+    def positions(number: int, sites: np.ndarray) -> np.ndarray:
+        return blocks[number].positions.T[sites].reshape(len(sites), -1)
+
+    parts = (np.hstack([positions(*block) for block in part.items()]) for part in _parts(rep))
     return Arrangement(rep, "cells", tuple(parts), rows_axis=2)
 
 
-def _kernels(rep_in: Rep, rep_out: Rep, weights: jax.Array) -> list[list[jax.Array]]:
+def _windows(rep_in: Rep, rep_out: Rep, weights: jax.Array) -> list[list[jax.Array]]:
     """Between each two parts, the map from the first cell: (cells or 1, outputs, inputs)."""
     grid = pieces(rep_in, rep_out)
 
@@ -69,42 +70,45 @@ def _kernels(rep_in: Rep, rep_out: Rep, weights: jax.Array) -> list[list[jax.Arr
 
     return [
         [
-            jnp.block([[between(i, j, one[i], other[j]) for i in one] for j in other])
-            for other in _parts(rep_out)
+            jnp.block([[between(i, j, source[i], target[j]) for i in source] for j in target])
+            for target in _parts(rep_out)
         ]
-        for one in _parts(rep_in)
+        for source in _parts(rep_in)
     ]
 
 
-def build(layer: Affine, source: Arrangement, target: Arrangement) -> Map:
+def build(layer: Affine, source: Arrangement, target: Arrangement) -> LinearMap:
     rep_in, rep_out, kernel, bias = layer
     shifts = shifts_of(rep_in)
-    fourier, root = transform(shifts.shape), shifts.count**0.5
+    fourier = transform(shifts.shape)
+    root = shifts.count**0.5
 
-    def prepared(own: jax.Array) -> jax.Array:
-        if len(own) == 1:
-            return own[0]
-        spectrum = fourier.analyse(own, exact(own))
-        spectrum *= jnp.asarray(fourier.multiplicity[:, None, None, None] * root, own.dtype)
+    def prepared(window: jax.Array) -> jax.Array:
+        if len(window) == 1:
+            return window[0]
+        spectrum = fourier.analyse(window, exact(window))
+        spectrum *= jnp.asarray(fourier.multiplicity[:, None, None, None] * root, window.dtype)
         real, imaginary = spectrum[:, 0], spectrum[:, 1]
         return jnp.block([[real, -imaginary], [imaginary, real]])
 
     def apply(weights: tuple, x: Features, numerics: Numerics) -> Features:
-        matrices, shifts = weights
+        matrices, constants = weights
         outputs = []
         for j, part in enumerate(target.parts):
             pairs = zip(x, matrices, strict=True)
-            terms = [_product(fourier, own, row[j], numerics) for own, row in pairs]
-            total = added([*(own.astype(numerics.dtype) for own in shifts[j : j + 1]), *terms])
+            terms = [_product(fourier, inputs, row[j], numerics) for inputs, row in pairs]
+            total = added([constants[j].astype(numerics.dtype), *terms] if constants else terms)
             outputs.append(jnp.broadcast_to(total, (len(part), *total.shape[1:])))
         return outputs
 
-    matrices = [list(map(prepared, row)) for row in _kernels(rep_in, rep_out, kernel)]
-    constants = [] if bias is None else _kernels(rep_out.group.trivial(), rep_out, bias)[0]
-    return Map((matrices, constants), apply)
+    matrices = [list(map(prepared, row)) for row in _windows(rep_in, rep_out, kernel)]
+    constants = [] if bias is None else _windows(rep_out.group.trivial(), rep_out, bias)[0]
+    return LinearMap((matrices, constants), apply)
 
 
-def _product(fourier: Transform, x: jax.Array, matrix: jax.Array, numerics: Numerics) -> jax.Array:
+def _product(
+    fourier: TorusTransform, x: jax.Array, matrix: jax.Array, numerics: Numerics
+) -> jax.Array:
     """(cells or 1, outputs, rows), by one plain matrix, or by one for each frequency."""
     if matrix.ndim == 2:
         root = len(x) ** 0.5  # the sum alone could overflow half precision

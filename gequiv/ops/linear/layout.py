@@ -54,7 +54,8 @@ Grid = tuple[tuple[Piece, ...], ...]
 @lru_cache(maxsize=256)
 def pieces(rep_in: Rep, rep_out: Rep) -> Grid:
     """By input block, then by output block. This order is a stored format."""
-    rows, start, letters = [], 0, rep_in.group.essential_generators
+    letters = rep_in.group.essential_generators
+    rows, start = [], 0
     for source in split_blocks(rep_in.generators):
         row = []
         for target in split_blocks(rep_out.generators):
@@ -62,6 +63,11 @@ def pieces(rep_in: Rep, rep_out: Rep) -> Grid:
             start = row[-1].stop
         rows.append(tuple(row))
     return tuple(rows)
+
+
+def all_pieces(rep_in: Rep, rep_out: Rep) -> list[Piece]:
+    """`pieces`, in one list."""
+    return [piece for row in pieces(rep_in, rep_out) for piece in row]
 
 
 def weight_count(rep_in: Rep, rep_out: Rep) -> int:

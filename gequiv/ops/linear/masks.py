@@ -7,9 +7,10 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from gequiv.chunks import chunks
 from gequiv.errors import InputError
 from gequiv.groups import Rep
-from gequiv.ops.linear.layout import pieces
+from gequiv.ops.linear.layout import all_pieces
 
 TILE_ENTRIES = 2**22
 
@@ -32,7 +33,8 @@ class Mask:
                 "mask must be an (inputs, outputs) array of True and False, and this one has shape "
                 f"{array.shape} and dtype {array.dtype}. Give True where a weight may be used."
             )
-        self.shape, self._bits = array.shape, np.packbits(array.astype(bool, copy=False), axis=1)
+        self.shape = array.shape
+        self._bits = np.packbits(array.astype(bool, copy=False), axis=1)
         self.fingerprint = hashlib.sha256(
             f"{self.shape}".encode() + self._bits.tobytes()
         ).hexdigest()
@@ -67,7 +69,7 @@ def kept_weights(rep_in: Rep, rep_out: Rep, mask: Mask) -> np.ndarray:
     for letter in rep_in.group.essential_generators:
         _require_invariant(rep_in, rep_out, mask, letter)
     kept = []
-    for piece in (piece for row in pieces(rep_in, rep_out) for piece in row):
+    for piece in all_pieces(rep_in, rep_out):
         sources, targets = np.divmod(piece.basis.anchors, piece.target.sites)
         inputs, outputs = piece.source.positions.T[sources], piece.target.positions.T[targets]
         kept.append(mask.at(inputs[:, :, None], outputs[:, None]).ravel())
@@ -76,23 +78,22 @@ def kept_weights(rep_in: Rep, rep_out: Rep, mask: Mask) -> np.ndarray:
 
 def _require_invariant(rep_in: Rep, rep_out: Rep, mask: Mask, letter: int) -> None:
     """The generator must take allowed pairs to allowed pairs, whatever it does to their values."""
-    one, other = (
-        abs(own.generators.take([letter]).matrices[0]) > 1e-9 for own in (rep_in.dual(), rep_out)
+    on_inputs, on_outputs = (
+        abs(rep.generators.take([letter]).matrices[0]) > 1e-9 for rep in (rep_in.dual(), rep_out)
     )
-    step = max(1, TILE_ENTRIES // mask.shape[1])
-    for start in range(0, mask.shape[0], step):
-        moves = one[start : start + step]
+    for chunk in chunks(mask.shape[0], TILE_ENTRIES // mask.shape[1]):
+        moves = on_inputs[chunk]
         if rep_in.generators.is_monomial and rep_out.generators.is_monomial:
-            reached = mask.rows(moves.indices).take(other.indices, axis=1)
+            reached = mask.rows(moves.indices).take(on_outputs.indices, axis=1)
         else:
             used = np.unique(moves.indices)
-            reached = moves[:, used] @ mask.rows(used) @ other.T
-        if (strays := reached > mask.rows(slice(start, start + step))).any():
+            reached = moves[:, used] @ mask.rows(used) @ on_outputs.T
+        if (strays := reached > mask.rows(chunk)).any():
             i, j = np.argwhere(strays)[0].tolist()
-            pairs = ((a, b) for a in moves[[i]].indices for b in other[[j]].indices)
+            pairs = ((a, b) for a in moves[[i]].indices for b in on_outputs[[j]].indices)
             a, b = next(pair for pair in pairs if mask.at(*pair))
             raise InputError(
                 f"The mask breaks the symmetry: mask[{a}, {b}] is True, and generator {letter} "
-                f"moves that weight to mask[{start + i}, {j}], which is False. Make the mask the "
-                "same on all images of a pair, as one that depends only on distance is."
+                f"moves that weight to mask[{chunk.start + i}, {j}], which is False. Make the mask "
+                "the same on all images of a pair, as one that depends only on distance is."
             )

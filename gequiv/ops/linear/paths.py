@@ -16,9 +16,8 @@ from gequiv.ops.numerics import added, magnitude
 
 
 def applies(layers: Sequence[Affine]) -> bool:
-    return all(
-        own.rep_in.is_signed_permutation and own.rep_out.is_signed_permutation for own in layers
-    )
+    reps = (rep for layer in layers for rep in (layer.rep_in, layer.rep_out))
+    return all(rep.is_signed_permutation for rep in reps)
 
 
 def sum_over_paths(layers: Sequence[Affine]) -> jax.Array:
@@ -28,7 +27,7 @@ def sum_over_paths(layers: Sequence[Affine]) -> jax.Array:
         reach = _reach(layer, reach)
     reach = _reach(layers[-1]._replace(bias=None), reach)
     blocks = zip(split_blocks(layers[-1].rep_out.generators), reach, strict=True)
-    return added([block.sites * own.sum(keepdims=True) for block, own in blocks])
+    return added([block.sites * sums.sum(keepdims=True) for block, sums in blocks])
 
 
 def barron_terms(first: Affine, last: Affine, offset: float) -> jax.Array:

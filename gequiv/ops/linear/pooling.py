@@ -22,8 +22,8 @@ from gequiv.groups.blocks import Block, split_blocks
 from gequiv.groups.generators import Generators
 from gequiv.groups.structure.tuples import Tuples, as_tuples
 from gequiv.ops.indexing.reorder import GAP
-from gequiv.ops.linear.features import Arrangement, Features, Map
-from gequiv.ops.linear.layout import Affine, Piece, pieces
+from gequiv.ops.linear.features import Arrangement, Features, LinearMap
+from gequiv.ops.linear.layout import Affine, Piece, all_pieces, pieces
 from gequiv.ops.numerics import Numerics, added, exact, per_feature, widened
 
 Axes = tuple[int, ...]
@@ -42,7 +42,7 @@ class PoolingTerm(NamedTuple):
 
 
 def needs(rep_in: Rep, rep_out: Rep) -> str | None:
-    if all(_patterns(piece) for row in pieces(rep_in, rep_out) for piece in row):
+    if all(_patterns(piece) for piece in all_pieces(rep_in, rep_out)):
         return None
     return (
         "features that are invariant, or belong to the points, pairs or triples of sets that the "
@@ -53,10 +53,9 @@ def needs(rep_in: Rep, rep_out: Rep) -> str | None:
 def least_order(*reps: Rep) -> int:
     """A bound on the group's order, from the largest set. It lists nothing."""
     letters = reps[0].group.essential_generators
-    found = (
-        as_tuples(b.action.take(letters)) for rep in reps for b in split_blocks(rep.generators)
-    )
-    largest = max((side for own in found if own for side in own.shape), default=1)
+    blocks = (block for rep in reps for block in split_blocks(rep.generators))
+    known = filter(None, (as_tuples(block.action.take(letters)) for block in blocks))
+    largest = max((side for tuples in known for side in tuples.shape), default=1)
     return math.factorial(min(largest, 20)) // 2
 
 
@@ -65,18 +64,19 @@ def _patterns(piece: Piece) -> tuple[Pattern, ...]:
 
 
 def _tuples(rep: Rep, block: Block) -> Tuples:
-    found = as_tuples(block.action.take(rep.group.essential_generators))
-    assert found is not None
-    return found
+    tuples = as_tuples(block.action.take(rep.group.essential_generators))
+    assert tuples is not None
+    return tuples
 
 
 @lru_cache(maxsize=64)
 def arrangement(rep: Rep) -> Arrangement:
-    parts, labels = [], _labels(rep.group)
+    labels = _labels(rep.group)
+    parts = []
     for block in split_blocks(rep.generators):
-        own = _tuples(rep, block)
-        parts.append(np.full((*own.shape, block.channels), GAP))
-        axes = zip(own.sets, own.points.T, strict=True)
+        tuples = _tuples(rep, block)
+        parts.append(np.full((*tuples.shape, block.channels), GAP))
+        axes = zip(tuples.sets, tuples.points.T, strict=True)
         places = (labels[key][points] if key in labels else points for key, points in axes)
         parts[-1][*places] = block.positions.T
     return Arrangement(rep, "tuples", tuple(parts))
@@ -88,32 +88,30 @@ def _labels(group: Group) -> dict[Generators, np.ndarray]:
 
     Any numbering would do. With this one, most representations need no gather at a net's ends.
     """
-    found: dict[Generators, np.ndarray] = {}
+    labels: dict[Generators, np.ndarray] = {}
     for block in split_blocks(group.generators):
-        if own := as_tuples(block.action.take(group.essential_generators)):
-            for key, points in zip(
-                own.sets, own.points[block.positions[0].argsort()].T, strict=True
-            ):
-                found.setdefault(key, np.unique(points, return_index=True)[1].argsort().argsort())
-    return found
+        if tuples := as_tuples(block.action.take(group.essential_generators)):
+            in_order = tuples.points[block.positions[0].argsort()]
+            for key, points in zip(tuples.sets, in_order.T, strict=True):
+                labels.setdefault(key, np.unique(points, return_index=True)[1].argsort().argsort())
+    return labels
 
 
 def terms(rep_in: Rep, rep_out: Rep) -> list[PoolingTerm]:
     """Those with the fewest axes first, so that they are added up before they are spread."""
-    found = [
-        PoolingTerm(
-            i, j, number, tuple(a for a, _ in sorted(own)), tuple(b for _, b in sorted(own))
-        )
-        for i, row in enumerate(pieces(rep_in, rep_out))
-        for j, piece in enumerate(row)
-        for number, own in enumerate(_patterns(piece))
-    ]
-    return sorted(found, key=lambda term: (len(term.placed), sorted(term.placed)))
+    every = []
+    for i, row in enumerate(pieces(rep_in, rep_out)):
+        for j, piece in enumerate(row):
+            for number, pattern in enumerate(map(sorted, _patterns(piece))):
+                kept, placed = tuple(a for a, _ in pattern), tuple(b for _, b in pattern)
+                every.append(PoolingTerm(i, j, number, kept, placed))
+    return sorted(every, key=lambda term: (len(term.placed), sorted(term.placed)))
 
 
 def product_sizes(rep_in: Rep, rep_out: Rep) -> list[tuple[int, int, int]]:
     """For each term: its sites, and its channels in and out."""
-    sizes, grid = [], pieces(rep_in, rep_out)
+    grid = pieces(rep_in, rep_out)
+    sizes = []
     for term in terms(rep_in, rep_out):
         piece = grid[term.source][term.target]
         sides = _tuples(rep_in, piece.source).shape
@@ -124,12 +122,15 @@ def product_sizes(rep_in: Rep, rep_out: Rep) -> list[tuple[int, int, int]]:
 def _recombination(piece: Piece, shape: tuple[int, ...]) -> np.ndarray:
     """(terms, stored maps), for sums that are divided by the root of their length."""
     patterns = _patterns(piece)
-    signs = [[(own >= part) * (-1) ** len(own - part) for part in patterns] for own in patterns]
-    lengths = [math.prod(shape) / math.prod(shape[a] for a, _ in own) for own in patterns]
+    signs = [
+        [(-1) ** len(term - stored) if term >= stored else 0 for stored in patterns]
+        for term in patterns
+    ]
+    lengths = [math.prod(shape) / math.prod(shape[a] for a, _ in term) for term in patterns]
     return np.sqrt(lengths)[:, None] * signs * piece.orbits.magnitudes
 
 
-def build(layer: Affine, source: Arrangement, target: Arrangement) -> Map:
+def build(layer: Affine, source: Arrangement, target: Arrangement) -> LinearMap:
     rep_in, rep_out, kernel, bias = layer
 
     def recombined(piece: Piece, part: np.ndarray) -> jax.Array:
@@ -144,30 +145,31 @@ def build(layer: Affine, source: Arrangement, target: Arrangement) -> Map:
 
     def apply(weights: tuple, x: Features, numerics: Numerics) -> Features:
         matrices, shifts = weights
-        sums = [_sums(own) for own in _without_gaps(source, x)]
+        sums = [_sums(part) for part in _without_gaps(source, x)]
         outputs: list[Features] = [[] for _ in target.parts]
         for term in chosen:
-            matrix, own = matrices[term.source][term.target][term.number], outputs[term.target]
+            matrix = matrices[term.source][term.target][term.number]
             mixed = numerics.einsum("...c,cd->...d", sums[term.source][term.kept], matrix)
-            own.append(_laid_along(mixed, term.placed, target.parts[term.target].ndim - 1))
-        for own, shift in zip(outputs, shifts or (), strict=False):
-            own.insert(0, per_feature(shift, own[0]))
+            axes = target.parts[term.target].ndim - 1
+            outputs[term.target].append(_laid_along(mixed, term.placed, axes))
+        for addends, shift in zip(outputs, shifts or (), strict=False):
+            addends.insert(0, per_feature(shift, addends[0]))
         spread = map(_spread, outputs, target.parts)
         return _without_gaps(target, list(spread))
 
-    return Map((matrices, shifts), apply)
+    return LinearMap((matrices, shifts), apply)
 
 
 def _sums(x: jax.Array) -> dict[Axes, jax.Array]:
     """For each set of axes, the sum over the others, scaled to keep the variance."""
     axes = tuple(range(x.ndim - 2))
-    found = {axes: widened(x)}
+    sums = {axes: widened(x)}
     for count in reversed(axes):
         for kept in combinations(axes, count):
             gone = min(set(axes) - set(kept))
             larger = tuple(sorted((*kept, gone)))
-            found[kept] = found[larger].sum(1 + larger.index(gone)) * x.shape[1 + gone] ** -0.5
-    return found | {axes: x}
+            sums[kept] = sums[larger].sum(1 + larger.index(gone)) * x.shape[1 + gone] ** -0.5
+    return sums | {axes: x}
 
 
 def _laid_along(x: jax.Array, placed: Axes, axes: int) -> jax.Array:
@@ -180,14 +182,14 @@ def _spread(terms: Features, part: np.ndarray) -> jax.Array:
     return jnp.broadcast_to(total, (len(total), *part.shape))
 
 
-def _without_gaps(own: Arrangement, features: Features) -> Features:
+def _without_gaps(held: Arrangement, features: Features) -> Features:
     """Zeros in the gaps. An activation fills them again, so a layer does this on both sides."""
     cleared = []
-    for block, x in zip(split_blocks(own.rep.generators), features, strict=True):
-        sets = _tuples(own.rep, block).sets
+    for block, x in zip(split_blocks(held.rep.generators), features, strict=True):
+        sets = _tuples(held.rep, block).sets
         for a, b in combinations(range(len(sets)), 2):
             if sets[a] == sets[b]:
-                one, other = (jax.lax.broadcasted_iota(np.int32, x.shape, 1 + i) for i in (a, b))
-                x = jnp.where(one == other, jnp.zeros((), x.dtype), x)
+                first, second = (jax.lax.broadcasted_iota(np.int32, x.shape, 1 + i) for i in (a, b))
+                x = jnp.where(first == second, jnp.zeros((), x.dtype), x)
         cleared.append(x)
     return cleared

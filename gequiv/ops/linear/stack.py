@@ -1,4 +1,4 @@
-"""Linear layers in a row, each through its own back end."""
+"""Linear layers in a row, each through its own implementation."""
 
 from collections.abc import Sequence
 
@@ -18,7 +18,7 @@ TILE_ROWS, TILE_ENTRIES = 1024, 2**23
 
 def tiled_stack(
     layers: Sequence[Affine],
-    routes: Sequence[LinearBuilder],
+    builders: Sequence[LinearBuilder],
     numerics: Numerics,
     sigma: Elementwise | None = None,
     *,
@@ -26,16 +26,18 @@ def tiled_stack(
 ) -> TiledNet:
     """Layers with `sigma` between them. Hidden features stay in whatever arrangement is fastest.
 
-    If `sigma` `needs_rows`, it gets one (rows, features) array, the same on every route.
+    If `sigma` `needs_rows`, it gets one (rows, features) array, the same in every implementation.
     """
     ends = as_given(layers[0].rep_in), as_given(layers[-1].rep_out)
-    sources, targets = [routes[0].arrangement(ends[0].rep, ends[0])], []
-    for layer, before, after in zip(layers, routes, routes[1:], strict=False):
+    sources = [builders[0].arrangement(ends[0].rep, ends[0])]
+    targets = []
+    for layer, before, after in zip(layers, builders, builders[1:], strict=False):
         sources.append(after.arrangement(layer.rep_out, before.arrangement(layer.rep_out, None)))
         targets.append(before.arrangement(layer.rep_out, sources[-1]))
-    targets.append(routes[-1].arrangement(ends[1].rep, ends[1]))
-    maps = [own.build(layers[i], sources[i], targets[i]) for i, own in enumerate(routes)]
-    weights, functions = [own.weights for own in maps], [own.apply for own in maps]
+    targets.append(builders[-1].arrangement(ends[1].rep, ends[1]))
+    maps = [builder.build(layers[i], sources[i], targets[i]) for i, builder in enumerate(builders)]
+    weights = [linear.weights for linear in maps]
+    functions = [linear.apply for linear in maps]
 
     def forward(weights: PyTree, x: jax.Array) -> jax.Array:
         features, held = [x], ends[0]
@@ -48,5 +50,5 @@ def tiled_stack(
         return rearranged(features, held, ends[1])[0]
 
     features = sum(layer.rep_out.dim for layer in layers)
-    held = max(TILE_ENTRIES, 4 * sum(leaf.size for leaf in jax.tree.leaves(weights)))
-    return TiledNet(weights, forward, max(tile_rows(features), min(TILE_ROWS, held // features)))
+    entries = max(TILE_ENTRIES, 4 * sum(leaf.size for leaf in jax.tree.leaves(weights)))
+    return TiledNet(weights, forward, max(tile_rows(features), min(TILE_ROWS, entries // features)))

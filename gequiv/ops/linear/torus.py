@@ -18,7 +18,7 @@ MAX_RADIX = 32
 MAX_SINGLE_STAGE = 64
 
 
-class Transform(NamedTuple):
+class TorusTransform(NamedTuple):
     stages: tuple[np.ndarray, ...]
     """Each (frequencies so far, new ones x 2, digits), with twice the digits after the first."""
     multiplicity: np.ndarray
@@ -48,7 +48,7 @@ class Transform(NamedTuple):
 
 
 @lru_cache(maxsize=32)
-def transform(shape: tuple[int, ...]) -> Transform:
+def transform(shape: tuple[int, ...]) -> TorusTransform:
     sides, done = np.array(shape), np.ones(len(shape), int)
     frequencies, multiplicity = np.zeros((1, len(shape)), int), np.ones(1)
     stages: list[np.ndarray] = []
@@ -62,12 +62,14 @@ def transform(shape: tuple[int, ...]) -> Transform:
         done = done * radices
         angles = 2 * np.pi * (grown / sides) @ (digits * (sides // done)).T
         cos, sin = np.cos(angles), np.sin(angles)
-        columns = [np.stack([cos, -sin], 2), np.stack([sin, cos], 2)][: 2 if stages else 1]
+        columns = [np.stack([cos, -sin], 2)]
+        if stages:  # only the first stage's input is real
+            columns.append(np.stack([sin, cos], 2))
         stage = np.concatenate(columns, axis=-1) / len(digits) ** 0.5
         stages.append(stage.reshape(len(grown), -1, stage.shape[-1]))
         frequencies = grown.reshape(-1, len(shape))
         multiplicity = np.outer(multiplicity, shares[shares > 0]).ravel()
-    return Transform(tuple(stages), multiplicity)
+    return TorusTransform(tuple(stages), multiplicity)
 
 
 def _radices(shape: tuple[int, ...]) -> list[np.ndarray]:

@@ -53,18 +53,19 @@ def symmetrize_moments(rep: Reps, mean: PyTree, variance: PyTree) -> tuple[PyTre
     tree.group  # noqa: B018  (refuses a tree without any representation)
     reps = tree.of(mean, "the mean has the shapes")
     tree.of(variance, "the variance has the shapes")
-    means, variances = (list(map(as_array, jax.tree.leaves(own))) for own in (mean, variance))
-    if [own.shape for own in means] != [own.shape for own in variances]:
+    means = [as_array(leaf) for leaf in jax.tree.leaves(mean)]
+    variances = [as_array(leaf) for leaf in jax.tree.leaves(variance)]
+    if [leaf.shape for leaf in means] != [leaf.shape for leaf in variances]:
         raise InputError("The mean and the variance differ in shape. Give one of each a feature.")
     if any(map(jnp.iscomplexobj, variances)):
         raise InputError("The variance is complex. Give the mean of |x - mean|^2, which is real.")
     pooled = [
-        (centre, spread) if own is None else _pooled(own, centre, spread)
-        for own, centre, spread in zip(reps, means, variances, strict=True)
+        (centre, spread) if action is None else _pooled(action, centre, spread)
+        for action, centre, spread in zip(reps, means, variances, strict=True)
     ]
     return (
-        jax.tree.unflatten(jax.tree.structure(mean), [own[0] for own in pooled]),
-        jax.tree.unflatten(jax.tree.structure(variance), [own[1] for own in pooled]),
+        jax.tree.unflatten(jax.tree.structure(mean), [centre for centre, _ in pooled]),
+        jax.tree.unflatten(jax.tree.structure(variance), [spread for _, spread in pooled]),
     )
 
 
@@ -99,14 +100,13 @@ def row_moments(
     def total(values: PyTree) -> jax.Array:
         return values if axis_name is None else jax.lax.psum(values, axis_name)
 
-    def summed(values: jax.Array) -> jax.Array:
-        return total(values.sum(axis=0)) / (
-            count if real is None else jnp.maximum(count, 1).astype(values.dtype)
-        )
+    def averaged(values: jax.Array) -> jax.Array:
+        sums = total(values.sum(axis=0))
+        return sums / (count if real is None else jnp.maximum(count, 1).astype(values.dtype))
 
     def kept(values: jax.Array) -> jax.Array:
         return values if real is None else jnp.where(real[:, None], values, 0)
 
     count = total(len(rows) if real is None else real.sum())
-    mean = invariant_part(rep, summed(kept(rows)))
-    return mean, summed(orbit_squares(rep, kept(rows - mean[None]))), count
+    mean = invariant_part(rep, averaged(kept(rows)))
+    return mean, averaged(orbit_squares(rep, kept(rows - mean[None]))), count

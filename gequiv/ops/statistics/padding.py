@@ -9,7 +9,7 @@ import numpy as np
 from gequiv.errors import InputError
 
 
-class Shown(NamedTuple):
+class CallMask(NamedTuple):
     """A mask as booleans, and whether the array that was given is a mask at all."""
 
     where: jax.Array
@@ -23,7 +23,7 @@ class Shown(NamedTuple):
         return values * jnp.where(self.is_valid, 1.0, jnp.nan).astype(values.dtype)
 
 
-def read_mask(mask: jax.Array, meaning: str, rank: int, axis_name: str | None = None) -> Shown:
+def read_mask(mask: jax.Array, meaning: str, rank: int, axis_name: str | None = None) -> CallMask:
     """Read a mask of 0 and 1 that shows something, on any member of the mapped `axis_name`.
 
     An additive mask would be read as its opposite, and has other values or only zeros. It is
@@ -31,19 +31,19 @@ def read_mask(mask: jax.Array, meaning: str, rank: int, axis_name: str | None = 
     """
     where = jax.lax.broadcast_to_rank(mask.astype(bool), rank)
     if not mask.size:
-        return Shown(where, None)
+        return CallMask(where, None)
     if not isinstance(mask, jax.core.Tracer):
         values = np.asarray(mask)
         advice = f"Give True where {meaning}, such as `mask == 0` for an additive one."
         if mask.dtype != bool and not np.isin(values, (0, 1)).all():
             raise InputError(f"The mask has values other than 0 and 1. {advice}")
         if values.any():
-            return Shown(where, None)
+            return CallMask(where, None)
         if axis_name is None:
             raise InputError(f"The mask hides everything. {advice}")
     shows = where.any().astype(jnp.int32)
     shows = _over_batch(shows if axis_name is None else jax.lax.psum(shows, axis_name))
-    return Shown(where, (shows > 0) & (mask == mask.astype(bool).astype(mask.dtype)).all())
+    return CallMask(where, (shows > 0) & (mask == mask.astype(bool).astype(mask.dtype)).all())
 
 
 def is_finite(rows: jax.Array) -> jax.Array:

@@ -38,7 +38,7 @@ def pays(inputs: int, outputs: int) -> bool:
     return copies * (inputs + outputs + ACTIVATION_OPERATIONS) <= profile().max_fused_operations
 
 
-def kernel(net: Neurons, sigma: Elementwise, numerics: Numerics) -> TiledNet:
+def build(net: Neurons, sigma: Elementwise, numerics: Numerics) -> TiledNet:
     """It computes in float32 at least, since nothing that it stores would get smaller."""
     dtype = common_dtype(numerics.dtype, jnp.float32)
     evaluate = jax.custom_jvp(partial(_outputs, sigma))

@@ -1,4 +1,4 @@
-"""The table of back ends for a net with one hidden layer. Costs are relative to plain tiles."""
+"""The table of implementations of a net with one hidden layer. Plain tiles cost 1."""
 
 import math
 from collections.abc import Callable
@@ -42,19 +42,19 @@ class TwoLayerCase(NamedTuple):
 
 def _tiled(net: Weights, case: TwoLayerCase) -> TiledNet:
     tile = shallow_tile_rows(case.neurons, case.numerics.dtype)
-    return tiled.kernel(net.neurons(), case.sigma, case.numerics, tile)
+    return tiled.build(net.neurons(), case.sigma, case.numerics, tile)
 
 
 def _xla(net: Weights, case: TwoLayerCase) -> TiledNet:
     if fused.pays(case.inputs, case.outputs):
-        return fused.kernel(net.neurons(), case.sigma, case.numerics)
+        return fused.build(net.neurons(), case.sigma, case.numerics)
     return _tiled(net, case)
 
 
 def _reference(net: Weights, case: TwoLayerCase) -> TiledNet:
     if isinstance(net, Orbits):
-        return reference.averaged_kernel(net, case.sigma, case.numerics)
-    return reference.kernel(net, case.sigma, case.numerics)
+        return reference.build_averaged(net, case.sigma, case.numerics)
+    return reference.build(net, case.sigma, case.numerics)
 
 
 def _pallas(net: Weights, case: TwoLayerCase) -> TiledNet:
@@ -89,7 +89,7 @@ def _spectral(net: Weights, case: TwoLayerCase) -> TiledNet:
     assert isinstance(net, Orbits)
     shift = spectral.best_shift(net.rep_in)
     assert shift is not None
-    return spectral.kernel(net, shift, case.sigma, case.numerics)
+    return spectral.build(net, shift, case.sigma, case.numerics)
 
 
 def _spectral_needs(case: TwoLayerCase) -> str | None:
@@ -111,7 +111,7 @@ def _parity(net: Weights, case: TwoLayerCase) -> TiledNet:
     assert isinstance(net, Orbits)
     subgroup = best_involutions(net.rep_in, net.rep_out)
     assert subgroup is not None
-    return parity.kernel(net, subgroup, case.sigma, case.numerics)
+    return parity.build(net, subgroup, case.sigma, case.numerics)
 
 
 def _parity_needs(case: TwoLayerCase) -> str | None:

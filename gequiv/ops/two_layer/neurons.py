@@ -20,7 +20,7 @@ class Neurons(NamedTuple):
     """(outputs, neurons)."""
 
     def neurons(self) -> "Neurons":
-        """Itself, so that a route can take this or `Orbits`."""
+        """Itself, so that an implementation can take this or `Orbits`."""
         return self
 
 
@@ -43,7 +43,8 @@ class Orbits(NamedTuple):
 
     def outer(self, elements: Array | slice = slice(None)) -> jax.Array:
         """(outputs, elements, m)."""
-        (m, outputs), order = self.a.shape, self.rep_in.group.order
+        m, outputs = self.a.shape
+        order = self.rep_in.group.order
         shares = self.a.T / (m * order)
         if self.rep_out.is_trivial:
             return jnp.broadcast_to(shares[:, None], (outputs, len(np.arange(order)[elements]), m))

@@ -1,4 +1,4 @@
-"""A fused GPU kernel, through Pallas's Triton back end. No hidden value leaves the registers.
+"""A fused GPU kernel, through Pallas and Triton. No hidden value leaves the registers.
 
 The outputs are sums over the neurons, kept for each row. The weights' gradient is a sum over the
 rows, kept for each neuron. A thread holds a few kept entries and walks along the summed axis, whose
@@ -30,6 +30,11 @@ REGISTERS = 96
 """For a thread's kept features and running sums."""
 PROGRAMS, MIN_CHUNK = 16_384, 32
 """The summed axis is cut into chunks too, until there are this many warps."""
+PLANNED_CHUNK = 128
+"""The planner expects a partial sum of each result for every chunk of this many summed entries.
+
+It is an estimate. A small problem's chunks are as short as `MIN_CHUNK`, and a large one's longer.
+"""
 
 
 @jax.custom_jvp
@@ -52,7 +57,8 @@ def kernel(net: Neurons, sigma: Elementwise, interpret: bool = False) -> TiledNe
     """Float32, with reverse-mode first derivatives alone."""
     # Users cannot act on it, and where warnings are errors it would end every fit.
     warnings.filterwarnings("ignore", "The Pallas Triton backend is deprecated")
-    sigma, inputs = _WITHOUT_ERF.get(sigma, sigma), len(net.inner) - 1
+    sigma = _WITHOUT_ERF.get(sigma, sigma)
+    inputs = len(net.inner) - 1
 
     def sums(terms: Terms, results: int, *operands: Features) -> jax.Array:
         return _sharing_programs(partial(_sums, interpret, terms, results), PROGRAMS)(*operands)
@@ -92,7 +98,7 @@ def kernel(net: Neurons, sigma: Elementwise, interpret: bool = False) -> TiledNe
     def forward(net: Neurons, x: jax.Array) -> jax.Array:
         return outputs(*jax.tree.map(lambda part: part.astype(jnp.float32), (net, x.T))).T
 
-    return TiledNet(net, forward, sys.maxsize, stored=sum(map(len, net)) / 128)
+    return TiledNet(net, forward, sys.maxsize, stored=sum(map(len, net)) / PLANNED_CHUNK)
 
 
 def _sharing_programs(function: Callable, programs: int) -> Callable:
@@ -114,25 +120,28 @@ def _sums(
 
     `summed` is a pair, and the terms are linear in its second part. So zeros there are no terms.
     """
-    held, (values, factors) = jnp.concatenate(kept), summed
-    (features, count), length = held.shape, values.shape[1]
+    held = jnp.concatenate(kept)
+    features, count = held.shape
+    values, factors = summed
+    length = values.shape[1]
     if not count or not length:
         return jnp.zeros((results, count), jnp.float32)
-    each = 1 << max(1, REGISTERS // (features + results)).bit_length() - 1
-    block = min(WARP * each, MAX_BLOCK, max(WARP, pl.next_power_of_2(count)))
-    blocks, unrolled = pl.cdiv(count, block), min(MAX_UNROLLED, each)
+    per_thread = 1 << max(1, REGISTERS // (features + results)).bit_length() - 1
+    block = min(WARP * per_thread, MAX_BLOCK, max(WARP, pl.next_power_of_2(count)))
+    blocks = pl.cdiv(count, block)
+    unrolled = min(MAX_UNROLLED, per_thread)
     chunks = max(1, min(programs // blocks, length // MIN_CHUNK))
     turns = pl.cdiv(length, chunks * unrolled)
     extra = (0, 0), (0, chunks * turns * unrolled - length)
     walked = jnp.concatenate([jnp.pad(values, extra, "edge"), jnp.pad(factors, extra)]).T
 
     def program(held: jax.Ref, walked: jax.Ref, out: jax.Ref) -> None:
-        own = [held[feature, :] for feature in range(features)]
+        in_registers = [held[feature, :] for feature in range(features)]
 
         def turn(number: jax.Array, totals: list[jax.Array]) -> list[jax.Array]:
             for entry in (number * unrolled + i for i in range(unrolled)):
-                other = [walked[entry, feature] for feature in range(walked.shape[1])]
-                totals = [*map(jnp.add, totals, terms(own, other))]
+                loaded = [walked[entry, feature] for feature in range(walked.shape[1])]
+                totals = [*map(jnp.add, totals, terms(in_registers, loaded))]
             return totals
 
         zeros = [jnp.zeros(block, jnp.float32)] * results

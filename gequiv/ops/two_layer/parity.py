@@ -29,7 +29,7 @@ Data come transposed, which slows their gathers.
 """
 
 
-def kernel(net: Orbits, split: Involutions, sigma: Elementwise, numerics: Numerics) -> TiledNet:
+def build(net: Orbits, split: Involutions, sigma: Elementwise, numerics: Numerics) -> TiledNet:
     subgroup, cosets = tuple(split.elements[:, 0].tolist()), split.elements[0]
     ins = parts(net.rep_in + net.rep_in.group.trivial(), subgroup)
     outs = parts(net.rep_out, subgroup)
@@ -62,7 +62,8 @@ def kernel(net: Orbits, split: Involutions, sigma: Elementwise, numerics: Numeri
     tile = shallow_tile_rows(len(subgroup) * inner.shape[2], numerics.dtype)
     tile = min(tile, profile().max_parity_rows)
     if sigma is jax.nn.relu and net.rep_out.dim == 1:
-        fast, weights = rectified(masked, numerics), ((inner, outer), inner * outer)
+        fast = rectified(masked, numerics)
+        weights = (inner, outer), inner * outer
         return TiledNet(weights, lambda weights, x: fast(*weights, coded(x)), tile, stored=3)
     return TiledNet((inner, outer), forward, tile, stored=4)
 

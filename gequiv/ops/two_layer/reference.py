@@ -11,8 +11,8 @@ from gequiv.ops.tiles import TiledNet
 from gequiv.ops.two_layer.neurons import Neurons, Orbits, with_ones
 
 
-def averaged_kernel(net: Orbits, sigma: Elementwise, numerics: Numerics) -> TiledNet:
-    """Moves the data by each element, where every other route moves the weights."""
+def build_averaged(net: Orbits, sigma: Elementwise, numerics: Numerics) -> TiledNet:
+    """Moves the data by each element, where every other implementation moves the weights."""
     tables = element_table(net.rep_in), element_table(net.rep_out, "inverse")
 
     def forward(weights: tuple, x: jax.Array) -> jax.Array:
@@ -27,7 +27,7 @@ def averaged_kernel(net: Orbits, sigma: Elementwise, numerics: Numerics) -> Tile
     return TiledNet((net.w, net.b, net.a), forward, sys.maxsize)
 
 
-def kernel(net: Neurons, sigma: Elementwise, numerics: Numerics) -> TiledNet:
+def build(net: Neurons, sigma: Elementwise, numerics: Numerics) -> TiledNet:
     def forward(net: Neurons, x: jax.Array) -> jax.Array:
         return numerics.matmul(sigma(numerics.matmul(with_ones(x), net.inner)), net.outer.T)
 

@@ -90,10 +90,12 @@ def _transforms(n: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return data, weights, back
 
 
-def kernel(net: Orbits, shift: Shift, sigma: Elementwise, numerics: Numerics) -> TiledNet:
-    (period, cycles), invariant = shift.sites.shape, net.rep_out.is_trivial
+def build(net: Orbits, shift: Shift, sigma: Elementwise, numerics: Numerics) -> TiledNet:
+    period, cycles = shift.sites.shape
+    invariant = net.rep_out.is_trivial
     for_data, for_weights, back = _transforms(period)
-    slots, back = len(for_weights), back.reshape(period, -1)
+    slots = len(for_weights)
+    back = back.reshape(period, -1)
     inner = net.inner(shift.elements[0]).reshape(net.rep_in.dim + 1, -1)
     neurons = inner.shape[1]
     outer = net.outer(shift.elements[: 1 if invariant else period].ravel())
@@ -130,6 +132,7 @@ def kernel(net: Orbits, shift: Shift, sigma: Elementwise, numerics: Numerics) ->
     spectra = transformed(for_weights, inner, inner[-1] / period).reshape(slots, -1, neurons)
     tile = shallow_tile_rows(period * neurons, numerics.dtype)
     if sigma is jax.nn.relu and invariant and net.rep_out.dim == 1:
-        fast, weights = rectified(masked, numerics), ((spectra, outer), spectra * outer[None])
+        fast = rectified(masked, numerics)
+        weights = (spectra, outer), spectra * outer[None]
         return TiledNet(weights, lambda weights, x: fast(*weights, coded(x)), tile, stored=3)
     return TiledNet((spectra, outer), forward, tile, stored=4)

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from gequiv.ops.activations import Elementwise
 from gequiv.ops.numerics import Numerics
 from gequiv.ops.tiles import TiledNet
+from gequiv.ops.two_layer import reference
 from gequiv.ops.two_layer.neurons import Neurons, with_ones
 from gequiv.ops.two_layer.rectified import rectified
 
@@ -15,18 +16,14 @@ UNROLLED_INPUTS = 4
 FOLDS = 8
 
 
-def kernel(net: Neurons, sigma: Elementwise, numerics: Numerics, tile: int) -> TiledNet:
+def build(net: Neurons, sigma: Elementwise, numerics: Numerics, tile: int) -> TiledNet:
     if sigma is jax.nn.relu and len(net.outer) == 1:
         fast = rectified(partial(_masked, numerics), numerics)
         weights = net, net.inner * net.outer
         stored = 2 if len(net.inner) - 1 > UNROLLED_INPUTS else 1  # with few, only the mask
         return TiledNet(weights, lambda w, x: fast(*w, with_ones(x)), tile, stored)
-
-    def forward(net: Neurons, x: jax.Array) -> jax.Array:
-        # On a CPU, the gradient of an unrolled product is slower than that of a plain one.
-        return numerics.matmul(sigma(numerics.matmul(with_ones(x), net.inner)), net.outer.T)
-
-    return TiledNet(net, forward, tile)
+    # On a CPU, the gradient of an unrolled product is slower than that of a plain one.
+    return reference.build(net, sigma, numerics)._replace(tile=tile)
 
 
 def _affine(numerics: Numerics, x: jax.Array, inner: jax.Array) -> jax.Array:
@@ -38,7 +35,8 @@ def _affine(numerics: Numerics, x: jax.Array, inner: jax.Array) -> jax.Array:
 
 
 def _masked(numerics: Numerics, net: Neurons, x: jax.Array) -> tuple[jax.Array, jax.Array]:
-    affine, neurons = partial(_affine, numerics, x), net.inner.shape[1]
+    affine = partial(_affine, numerics, x)
+    neurons = net.inner.shape[1]
     z = affine(net.inner)
     mask = (z > 0).astype(x.dtype)
     if x.shape[1] - 1 > UNROLLED_INPUTS or neurons % FOLDS or neurons < 16 * FOLDS:
