@@ -1,22 +1,18 @@
-"""Losses: the named ones, and the terms of any loss on any tree of outputs."""
+"""The terms of any loss, named or a user's own, on any tree of outputs."""
 
-import math
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
 
 import chex
 import jax
 import jax.numpy as jnp
-import numpy as np
-from jax.typing import ArrayLike
 
-from gequiv.errors import InputError, refusing, suggest
-from gequiv.jax_tools.conversion import as_array, host_array
+from gequiv.errors import InputError, refusing
+from gequiv.jax_tools.conversion import as_array
 from gequiv.jax_tools.trees import described, stacked_shape
 from gequiv.jax_tools.types import Array, PyTree
 from gequiv.losses.broadcasting import crosses_rows
-from gequiv.ops.numerics import added, common_dtype, mended, squared
-from gequiv.ops.tiles import RowLoss
+from gequiv.losses.named import as_targets, named_loss
+from gequiv.ops.numerics import added
 
 Loss = str | Callable[[PyTree, PyTree], Array | Mapping[str, Array]]
 """A name, or a function of outputs and targets that gives values, or a dict of named terms."""
@@ -25,87 +21,13 @@ UNNAMED = ""
 """The one term of a loss that names none."""
 
 
-class NamedLoss(NamedTuple):
-    per_row: RowLoss
-    averages: Callable[[tuple[int, ...]], int]
-    """How many values its mean runs over, for outputs of this shape."""
-    root: Callable[[jax.Array, jax.Array], jax.Array]
-    """From outputs (..., k) and their Jacobian (..., k, p) to F, of the Jacobian's shape, such
-    that F.T @ F over all leading axes is the Gauss-Newton matrix of the sum of those values."""
-    residuals: Callable[[jax.Array, jax.Array], jax.Array]
-    """From outputs and targets to r, of their shape, such that F.T @ r is that sum's gradient."""
-
-
-def mse(outputs: Array, targets: Array) -> jax.Array:
-    return squared(jnp.subtract(*_alike(outputs, targets))).mean(axis=-1)
-
-
-def cross_entropy(logits: Array, targets: Array) -> jax.Array:
-    """A logit of -inf rules its class out, and costs nothing unless the target has weight there."""
-    logits, targets = _alike(logits, targets)
-    if jnp.iscomplexobj(logits):
-        raise InputError(
-            "cross_entropy is for real logits and targets, and these are complex. Take their real "
-            "part or their modulus, or use the loss 'mse'."
-        )
-    shifted = _below_the_top(logits)
-    log_p = shifted - jnp.log(jnp.exp(shifted).sum(axis=-1, keepdims=True))
-    is_free = jnp.isneginf(log_p) & (targets == 0)
-    return -(mended(log_p, jnp.where(is_free, 0, log_p)) * targets).sum(axis=-1)
-
-
-def _below_the_top(logits: jax.Array) -> jax.Array:
-    """The logits less their largest, which may be +inf."""
-    shifted = logits - jax.lax.stop_gradient(logits.max(axis=-1, keepdims=True))
-    return mended(shifted, jnp.where(jnp.isposinf(logits), 0, shifted))
-
-
-def _alike(outputs: Array, targets: Array) -> tuple[jax.Array, jax.Array]:
-    dtype = common_dtype(outputs, targets, jnp.float32)
-    return jnp.asarray(outputs, dtype), jnp.asarray(targets, dtype)
-
-
-def _softmax_root(logits: jax.Array, jacobian: jax.Array) -> jax.Array:
-    p = _chances(logits)[..., None]
-    return jnp.sqrt(p) * (jacobian - (p * jacobian).sum(axis=-2, keepdims=True))
-
-
-def _softmax_residuals(logits: jax.Array, targets: jax.Array) -> jax.Array:
-    p = _chances(logits)
-    return (p * targets.sum(axis=-1, keepdims=True) - targets) / jnp.sqrt(p)
-
-
-def _chances(logits: jax.Array) -> jax.Array:
-    """Never 0, so that a class that is wrongly ruled out keeps its gradient."""
-    return jnp.maximum(jax.nn.softmax(_below_the_top(logits)), jnp.finfo(logits.dtype).tiny ** 0.5)
-
-
-LOSSES = {
-    "mse": NamedLoss(
-        mse,
-        math.prod,
-        lambda outputs, jacobian: 2**0.5 * jacobian,
-        lambda outputs, targets: 2**0.5 * (outputs - targets),
-    ),
-    "cross_entropy": NamedLoss(
-        cross_entropy, lambda shape: math.prod(shape[:-1]), _softmax_root, _softmax_residuals
-    ),
-}
-
-
-def named_loss(name: str) -> NamedLoss:
-    if name not in LOSSES:
-        raise InputError(f"Unknown loss {name!r}. {suggest(name, LOSSES)}")
-    return LOSSES[name]
-
-
 def loss_terms(loss: Loss, outputs: PyTree, y: PyTree, *, batched: bool) -> dict[str, jax.Array]:
     """Each term's values, still to be averaged.
 
     If the leading axis is one of rows, `batched` says so, and a named loss then keeps that axis.
     """
     if not isinstance(loss, str):
-        return _own_terms(loss, outputs, y)
+        return _users_terms(loss, outputs, y)
     with refusing(
         lambda: (
             f"The model returns {described(outputs)}, but y is {described(y)}. Give y the "
@@ -115,12 +37,12 @@ def loss_terms(loss: Loss, outputs: PyTree, y: PyTree, *, batched: bool) -> dict
         chex.assert_trees_all_equal_structs(outputs, y)
     named, parts = named_loss(loss), output_arrays(outputs, batched)
     total = sum(named.averages(part.shape) for part in parts)
-    values = []
+    means = []
     for part, target in zip(parts, jax.tree.leaves(y), strict=True):
-        own = named.per_row(part, as_array(as_targets(target, part.shape, loss)))
+        values = named.per_row(part, as_array(as_targets(target, part.shape, loss)))
         share = named.averages(part.shape) / total if total else 1
-        values.append(share * own.mean(axis=range(batched, own.ndim)))
-    return {UNNAMED: added(values)}
+        means.append(share * values.mean(axis=range(batched, values.ndim)))
+    return {UNNAMED: added(means)}
 
 
 def output_arrays(outputs: PyTree, batched: bool) -> list[jax.Array]:
@@ -129,7 +51,7 @@ def output_arrays(outputs: PyTree, batched: bool) -> list[jax.Array]:
     return [leaf[..., None] if leaf.ndim == batched else leaf for leaf in leaves]
 
 
-def _own_terms(loss: Callable, outputs: PyTree, y: PyTree) -> dict[str, jax.Array]:
+def _users_terms(loss: Callable, outputs: PyTree, y: PyTree) -> dict[str, jax.Array]:
     """A user's loss, unless (n, 1) has met (n,) and been broadcast to (n, n)."""
     if not crosses_rows(loss, outputs, y):
         return _as_terms(loss(outputs, y))
@@ -145,47 +67,11 @@ def _as_terms(values: Array | Mapping[str, Array]) -> dict[str, jax.Array]:
     if stacked_shape(values) is not None:
         return {UNNAMED: jnp.asarray(values)}
     if not (values and isinstance(values, Mapping)) or not all(
-        name and isinstance(name, str) and jax.tree_util.all_leaves([own])
-        for name, own in values.items()
+        name and isinstance(name, str) and jax.tree_util.all_leaves([term])
+        for name, term in values.items()
     ):
         raise InputError(
             f"The loss returned {described(values)}. Return an array, or a dict that gives an "
             "array for each term's name."
         )
-    return {name: jnp.asarray(own) for name, own in values.items()}
-
-
-def require_known_labels(y: ArrayLike, outputs: tuple[int, ...]) -> None:
-    """Refuse a class that has no output. Traced labels cannot be read, and give NaN instead."""
-    is_hidden = any(
-        isinstance(leaf, jax.core.Tracer) or not getattr(leaf, "is_fully_addressable", True)
-        for leaf in jax.tree.leaves(y)
-    )
-    if is_hidden or np.shape(y) != outputs[:-1] or outputs[-1] < 2:
-        return
-    labels = host_array(y)
-    if labels.dtype.kind in "iuO" and (unknown := (labels < 0) | (labels >= outputs[-1])).any():
-        raise InputError(
-            f"The labels must run from 0 to {outputs[-1] - 1}, one for each output, and one is "
-            f"{labels[unknown][0]}. Renumber the classes, or leave out the rows that have none."
-        )
-
-
-def as_targets(y: Array, shape: tuple[int, ...], loss: str) -> Array:
-    """`y` in the outputs' shape. A lone output's axis may be missing, and labels may be numbers."""
-    if loss == "cross_entropy" and shape[-1] < 2:
-        raise InputError(
-            "cross_entropy needs one output a class. Give rep_out, as in G.trivial(2)."
-        )
-    if y.shape == shape:
-        return y
-    if y.shape == shape[:-1] and shape[-1] == 1:
-        return y[..., None]
-    if y.shape == shape[:-1] and loss == "cross_entropy" and y.dtype.kind in "iub":
-        labels = jnp.asarray(y, int)
-        known = (labels >= 0) & (labels < shape[-1])
-        return jnp.where(known[..., None], jax.nn.one_hot(labels, shape[-1]), jnp.nan)
-    raise InputError(
-        f"The targets have shape {y.shape}, but the model's outputs {shape}. Give one target for "
-        "each output" + (", or one integer label a row." if loss == "cross_entropy" else ".")
-    )
+    return {name: jnp.asarray(term) for name, term in values.items()}

@@ -11,7 +11,8 @@ from gequiv.errors import InputError
 from gequiv.jax_tools.conversion import as_array
 from gequiv.jax_tools.trees import same_structure, stacked_shape
 from gequiv.jax_tools.types import PyTree
-from gequiv.losses.terms import Loss, loss_terms, output_arrays, require_known_labels
+from gequiv.losses.named import require_known_labels
+from gequiv.losses.terms import Loss, loss_terms, output_arrays
 from gequiv.nn.base import NetworkModule
 from gequiv.nn.conv import Conv
 from gequiv.nn.symmetrize import Symmetrize

@@ -14,7 +14,7 @@ from gequiv.errors import InputError, suggest
 from gequiv.groups import Rep
 from gequiv.jax_tools.conversion import as_array
 from gequiv.jax_tools.types import DType, Params, Precision
-from gequiv.losses.terms import as_targets, named_loss, require_known_labels
+from gequiv.losses.named import as_targets, named_loss, require_known_labels
 from gequiv.ops.numerics import Numerics, common_dtype, magnitude
 from gequiv.ops.tiles import TiledNet, is_explicitly_sharded, map_rows, sum_rows
 from gequiv.pure.base import Weighted, compiled, ready_for_jit

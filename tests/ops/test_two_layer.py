@@ -9,7 +9,7 @@ import pytest
 
 import gequiv as gq
 from gequiv.device.profile import GPU
-from gequiv.losses.terms import mse
+from gequiv.losses.named import mse
 from gequiv.ops.activations import ACTIVATIONS, resolve
 from gequiv.ops.tiles import sum_rows
 from tests import oracles
