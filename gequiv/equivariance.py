@@ -13,7 +13,7 @@ from gequiv.groups import Rep
 from gequiv.groups.group import require_same_group
 from gequiv.jax_tools.conversion import inexact_type, is_too_wide
 from gequiv.jax_tools.rep_trees import Reps, RepTree, called
-from gequiv.jax_tools.trees import stacked_shape
+from gequiv.jax_tools.trees import is_one_array
 from gequiv.jax_tools.types import Array, PyTree
 
 PROBE_ROWS, PROBE_ENTRIES = 64, 2**22
@@ -139,7 +139,7 @@ def _errors(
 
     def outputs(inputs: Iterable[Array]) -> list[tuple[Rep | None, np.ndarray]]:
         out = called(function, jax.tree.unflatten(tree, inputs))
-        if isinstance(rep_out, Rep) and stacked_shape(out) is not None:
+        if isinstance(rep_out, Rep) and is_one_array(out):
             out = np.asarray(out)
         reps = outs.of(out, "the function returned", [shape[:-1] for shape in shapes])
         return [

@@ -91,6 +91,8 @@ def test_several_outputs_for_one_representation_are_refused():
         gq.InputError, match=r"rep_out has 2 features, but .*\(\(64, 2\), \(64,\)\)"
     ):
         gq.equivariance_error(lambda x: (x, x.sum(axis=-1)), PAIR, PAIR)
+    with pytest.raises(gq.InputError, match="one array for each representation"):
+        gq.equivariance_error(lambda x: (x, x), PAIR, PAIR)
 
 
 @pytest.mark.parametrize("check", [gq.equivariance_error, gq.assert_equivariant])

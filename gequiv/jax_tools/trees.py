@@ -4,6 +4,7 @@ import numbers
 from collections.abc import Sequence
 
 import jax
+import numpy as np
 
 from gequiv.jax_tools.types import PyTree
 
@@ -25,6 +26,17 @@ def stacked_shape(node: object) -> tuple[int, ...] | None:
         shape, *others = set(map(stacked_shape, node)) or {None}
         return None if others or shape is None else (len(node), *shape)
     return () if isinstance(node, numbers.Number) else getattr(node, "shape", None)
+
+
+def is_one_array(node: object) -> bool:
+    """An array, a list of equal rows, or nested plain numbers. A tuple of arrays is a tree."""
+    if isinstance(node, tuple) and not all(map(_is_number, jax.tree.leaves(node))):
+        return False
+    return stacked_shape(node) is not None
+
+
+def _is_number(node: object) -> bool:
+    return isinstance(node, numbers.Number | np.bool_)
 
 
 def described(tree: PyTree) -> str:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 
 from gequiv.errors import InputError, refusing
 from gequiv.jax_tools.conversion import as_array
-from gequiv.jax_tools.trees import described, stacked_shape
+from gequiv.jax_tools.trees import described, is_one_array
 from gequiv.jax_tools.types import Array, PyTree
 from gequiv.losses.broadcasting import crosses_rows
 from gequiv.losses.named import as_targets, named_loss
@@ -64,7 +64,7 @@ def _users_terms(loss: Callable, outputs: PyTree, y: PyTree) -> dict[str, jax.Ar
 
 
 def _as_terms(values: Array | Mapping[str, Array]) -> dict[str, jax.Array]:
-    if stacked_shape(values) is not None:
+    if is_one_array(values):
         return {UNNAMED: jnp.asarray(values)}
     if not (values and isinstance(values, Mapping)) or not all(
         name and isinstance(name, str) and jax.tree_util.all_leaves([term])

@@ -9,7 +9,7 @@ from jax.typing import ArrayLike
 
 from gequiv.errors import InputError
 from gequiv.jax_tools.conversion import as_array
-from gequiv.jax_tools.trees import same_structure, stacked_shape
+from gequiv.jax_tools.trees import is_one_array, same_structure
 from gequiv.jax_tools.types import PyTree
 from gequiv.losses.named import require_known_labels
 from gequiv.losses.terms import Loss, loss_terms, output_arrays
@@ -86,8 +86,8 @@ def risk(
 
     Args:
         model: Any module or function of `x`. With a penalty, it must be one that `path_norm` takes.
-        x: The inputs, of shape `(..., inputs)`, or a tree of arrays. A list or tuple of equal
-            shapes is read as one array.
+        x: The inputs, of shape `(..., inputs)`, or a tree of arrays. A list of equal shapes is read
+            as one array, and a tuple of arrays as a tree.
         y: The targets, of shape `(..., outputs)`, or a tree of such arrays. For a named loss, the
             axis of a lone output may be left out, and classes may be given as integers of shape
             `(...)`.
@@ -133,7 +133,7 @@ def risk(
 
 
 def _as_arrays(tree: PyTree) -> PyTree:
-    return jax.tree.map(as_array, tree, is_leaf=lambda node: stacked_shape(node) is not None)
+    return jax.tree.map(as_array, tree, is_leaf=is_one_array)
 
 
 def is_network(model: object) -> TypeGuard[NetworkModule]:

@@ -100,6 +100,14 @@ def test_a_traced_label_without_an_output_gives_nan():
     assert np.isnan(jax.jit(entropy)(X[:2], np.array([0, -1])))
 
 
+def test_a_tuple_of_arrays_is_a_tree_and_a_list_holds_rows():
+    assert gq.risk(lambda x: x[0] - x[1], (X, X - 1), np.zeros_like(X)) == pytest.approx(1)
+    for rows in (list(X), tuple(map(tuple, X.tolist()))):
+        assert gq.risk(lambda x: x + 1, rows, rows) == pytest.approx(1)
+    with pytest.raises(gq.InputError, match="Return an array, or a dict"):
+        gq.risk(lambda x: x, X, X, loss=lambda o, y: (o - y, o + y))
+
+
 def test_complex_logits_are_refused():
     with pytest.raises(gq.InputError, match="real logits"):
         entropy(1j * X, np.zeros(6, int))
