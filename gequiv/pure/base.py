@@ -23,6 +23,13 @@ class Initial:
     """Layers that the first release pickled name this class, in a cache that nothing reads."""
 
 
+class PicklesFields:
+    """A dataclass whose pickles leave out its caches, which name classes that may move."""
+
+    def __getstate__(self: Any) -> dict[str, Any]:
+        return {declared.name: getattr(self, declared.name) for declared in fields(self)}
+
+
 class Parametrised(Protocol):
     def checked(self, params: Params, /) -> Params: ...
 
@@ -48,7 +55,7 @@ def ready_for_jit(layer: Parametrised, params: Params) -> Params:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Layer(ABC):
+class Layer(PicklesFields, ABC):
     dtype: DType | None = None
     param_dtype: DType = jnp.float32
 

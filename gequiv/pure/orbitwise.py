@@ -17,7 +17,7 @@ from gequiv.groups.blocks import split_blocks
 from gequiv.groups.group import require_same_group
 from gequiv.ops.numerics import floating, squared, widened
 from gequiv.ops.statistics.orbits import mean_squares, per_orbit
-from gequiv.pure.base import features
+from gequiv.pure.base import PicklesFields, features
 
 _REDUCTIONS: dict[str, Callable] = {
     "mean": jnp.mean,
@@ -28,7 +28,7 @@ _REDUCTIONS: dict[str, Callable] = {
 
 
 @dataclass(frozen=True)
-class Dropout:
+class Dropout(PicklesFields):
     """Dropout of whole orbits of features, as a pure layer.
 
     Its arguments are those of `gequiv.nn.Dropout`, without `rngs` and `deterministic`. It has no
@@ -70,7 +70,7 @@ class Dropout:
 
 
 @dataclass(frozen=True)
-class InvariantPool:
+class InvariantPool(PicklesFields):
     """Pooling of each orbit of features to one invariant number, as a pure layer.
 
     Its arguments are those of `gequiv.nn.InvariantPool`. It has no parameters and no `init`, and

@@ -1,5 +1,6 @@
 """The group average of any parametrised function."""
 
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property, partial
@@ -10,6 +11,7 @@ import jax
 from gequiv.errors import InputError, suggest, whole_number
 from gequiv.groups import Rep
 from gequiv.groups.group import require_same_group
+from gequiv.jax_tools import rep_trees
 from gequiv.jax_tools.conversion import as_array
 from gequiv.jax_tools.keys import is_key
 from gequiv.jax_tools.rep_trees import Reps, RepTree
@@ -17,11 +19,14 @@ from gequiv.jax_tools.types import Params, PyTree
 from gequiv.ops.averaging.reductions import REDUCTIONS
 from gequiv.ops.averaging.symmetrize import group_average
 from gequiv.ops.numerics import floating
-from gequiv.pure.base import Layer, features, set_fields
+from gequiv.pure.base import Layer, PicklesFields, features, set_fields
+
+# A layer that release 0.2 pickled holds its `trees`, whose class it names by this module.
+sys.modules["gequiv.ops.rep_trees"] = rep_trees
 
 
 @dataclass(frozen=True, eq=False)
-class Averaging:
+class Averaging(PicklesFields):
     """How to average, apart from what is averaged."""
 
     rep_in: Reps
@@ -103,7 +108,7 @@ def _require_no_array(name: int | str, value: PyTree) -> None:
 
 
 @dataclass(frozen=True, eq=False)
-class Symmetrize:
+class Symmetrize(PicklesFields):
     """The group average of any layer or function, as a pure layer.
 
     Its arguments are those of `gequiv.nn.Symmetrize`, except that `module` is a pure layer with
