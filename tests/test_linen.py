@@ -80,9 +80,9 @@ def test_stateful_layers_inside_a_users_module():
 @pytest.mark.parametrize("name", gq.pure.__all__)
 def test_a_front_takes_the_pure_layers_arguments(front, name):
     def arguments(function):
-        found = inspect.signature(function).parameters.values()
-        own = ("self", "rngs", "deterministic", "use_running_average", "parent", "name")
-        return [(p.name, p.kind, p.default) for p in found if p.name not in own]
+        parameters = inspect.signature(function).parameters.values()
+        flaxs = ("self", "rngs", "deterministic", "use_running_average", "parent", "name")
+        return [(p.name, p.kind, p.default) for p in parameters if p.name not in flaxs]
 
     assert arguments(getattr(front, name).__init__) == arguments(getattr(gq.pure, name))
 

@@ -1,3 +1,5 @@
+from functools import partial
+
 import jax
 import numpy as np
 import pytest
@@ -5,6 +7,7 @@ from flax import nnx
 
 import gequiv as gq
 from tests import oracles
+from tests.ops.layers import rowwise_error
 
 D4 = gq.groups.dihedral(4)
 REP = 4 * D4.natural() + 2 * D4.sign([1, -1])
@@ -13,7 +16,8 @@ X, OTHERS = (RNG.normal(size=(2, tokens, REP.dim)).astype(np.float32) for tokens
 
 
 def attention(rep, heads, **options):
-    layer = gq.nn.MultiHeadAttention(rep, heads, rngs=nnx.Rngs(0), **options)
+    build = partial(gq.nn.MultiHeadAttention, rep, heads, **options)
+    layer = nnx.eval_shape(lambda: build(rngs=nnx.Rngs(0)))
     nnx.update(layer, oracles.random_like(nnx.state(layer), np.random.default_rng(1)))
     return layer
 
@@ -34,7 +38,7 @@ def test_it_is_flaxs_attention_with_shared_weights():
     mask = RNG.random((2, 1, 3, 5)) < 0.7
     mask[..., 0] = True
     with jax.numpy_rank_promotion("allow"):
-        wanted = flax(X), flax(X, OTHERS, -OTHERS, mask=mask)
+        wanted = nnx.jit(lambda flax: (flax(X), flax(X, OTHERS, -OTHERS, mask=mask)))(flax)
     oracles.assert_close((ours(X), ours(X, OTHERS, -OTHERS, mask=mask)), wanted, 1e-5)
 
 
@@ -45,7 +49,7 @@ def test_it_is_equivariant_for_any_representation(seed, heads):
     group = oracles.random_group(rng)
     rep = oracles.random_rep(group, rng) + oracles.skewed(group.natural(), rng)
     x = 0.5 * rng.normal(size=(4, rep.dim)).astype(np.float32)
-    assert oracles.worst_error(attention(rep, heads), rep, rep, x) < 2e-5
+    assert rowwise_error(attention(rep, heads), rep, rep, x) < 2e-5
 
 
 def test_a_head_may_be_given_and_linen_holds_the_same_parameters():

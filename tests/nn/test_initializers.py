@@ -90,7 +90,9 @@ def test_a_partitioned_kernel_is_sharded_and_trains_as_a_whole_one_does(kind, na
     def stepped(init):
         net = gq.nn.LEN(REP, [2 * G.regular()], REP, kernel_init=init, rngs=nnx.Rngs(0))
         optimizer = nnx.Optimizer(net, gq.with_matrices(optax.sgd(0.1, 0.9), net), wrt=nnx.Param)
-        nnx.jit(lambda net, own: own.update(net, nnx.grad(gq.risk)(net, x, x)))(net, optimizer)
+        nnx.jit(lambda net, optimizer: optimizer.update(net, nnx.grad(gq.risk)(net, x, x)))(
+            net, optimizer
+        )
         return net, net(x)
 
     with jax.set_mesh(jax.make_mesh((2,), ("model",), (kind,))):

@@ -12,6 +12,7 @@ from flax import nnx
 
 import gequiv as gq
 from tests import oracles
+from tests.ops.layers import rowwise_error
 
 D4 = gq.groups.dihedral(4)
 X = np.random.default_rng(0).normal(size=(9, 4)).astype(np.float32)
@@ -36,7 +37,7 @@ def test_norms_and_pooling_commute_with_every_element(seed):
     pool = gq.nn.InvariantPool(rep, "rms")
     for module in (gq.nn.LayerNorm(rep), gq.nn.RMSNorm(rep), pool):
         rep_out = pool.rep_out if module is pool else rep
-        assert oracles.worst_error(jax.jit(randomized(module).__call__), rep, rep_out, x) < 1e-5
+        assert rowwise_error(jax.jit(randomized(module).__call__), rep, rep_out, x) < 1e-5
 
 
 def test_on_permutations_the_norms_are_the_usual_ones():
@@ -66,7 +67,7 @@ def test_the_normalizer_counts_rows_and_their_images(seed):
     for orbit in rep.orbits():
         variance[orbit] = variance[orbit].mean()
     oracles.assert_close((norm.mean[...], norm.variance[...]), (images.mean(0), variance), 1e-5)
-    assert oracles.worst_error(norm, rep, rep, x) < 1e-5
+    assert rowwise_error(norm, rep, rep, x) < 1e-5
 
 
 def test_the_normalizer_pools_a_named_axis():
@@ -100,7 +101,7 @@ def test_symmetrize_is_the_group_average(chunk_size):
     matrix = np.random.default_rng(0).normal(size=(rep.dim, rep.dim)) / rep.dim
     terms = [np.tanh(x @ g.T @ matrix) @ np.linalg.inv(g).T for g in oracles.elements(rep)[0]]
     wrapped = gq.nn.Symmetrize(lambda x: jnp.tanh(x @ matrix), rep, rep, chunk_size=chunk_size)
-    oracles.assert_close(wrapped(x), np.mean(terms, axis=0), 1e-5)
+    oracles.assert_close(jax.jit(wrapped.__call__)(x), np.mean(terms, axis=0), 1e-5)
 
 
 def test_symmetrize_takes_pytrees_and_further_arguments():

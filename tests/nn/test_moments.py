@@ -75,7 +75,7 @@ def test_batch_norm_is_flaxs_on_the_rows_and_their_images():
         return (x - every.mean(0)[None]) / jnp.sqrt(every.var(0)[None] + 1e-5)
 
     slopes = [
-        jax.grad(lambda x, f=f: jnp.sin(f(x)).sum())(X)
+        jax.jit(jax.grad(lambda x, f=f: jnp.sin(f(x)).sum()))(X)
         for f in (lambda x: ours.pure.apply(ours.params, x), standard)
     ]
     oracles.assert_close(*slopes, 1e-4)

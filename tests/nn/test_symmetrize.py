@@ -1,5 +1,7 @@
 """`Symmetrize` on trees and on logarithms."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -36,11 +38,11 @@ def test_trees_are_averaged_part_by_part(front, chunk_size):
     for q, v, sign in zip(*oracles.elements(Q, V, SIGN), strict=True):
         act, more = lopsided({"q": x["q"] @ q.T, "rest": (x["rest"][0] @ v.T, 2.0)})
         terms.append((act @ q, more | {"odd": more["odd"] * sign.item()}))
-    wanted = jax.tree.map(lambda *own: np.mean(own, axis=0), *terms)
+    wanted = jax.tree.map(lambda *leaves: np.mean(leaves, axis=0), *terms)
     layer = getattr(gq, front).Symmetrize(
         lambda *given: lopsided(given[-1], jnp.tanh), *reps, chunk_size=chunk_size
     )
-    call = layer if front == "nn" else lambda x: layer.apply({}, x)
+    call = jax.jit(lambda x: layer(x) if front == "nn" else layer.apply({}, x))
     oracles.assert_close(call(x), wanted, 1e-5)
     assert hash(layer) is not None
     gq.assert_equivariant(call, *reps, x)
@@ -81,7 +83,7 @@ def test_any_recurrent_cell_becomes_equivariant_in_flaxs_rnn(front):
     with jax.numpy_rank_promotion("allow"):
         if front == "nn":
             cell = gq.nn.Symmetrize(nnx.LSTMCell(3, 6, rngs=nnx.Rngs(0)), *reps)
-            call = nnx.RNN(cell, rngs=nnx.Rngs(1))
+            call = partial(nnx.jit(nnx.RNN.__call__), nnx.RNN(cell, rngs=nnx.Rngs(1)))
         else:
             rnn = linen.RNN(gq.linen.Symmetrize(linen.LSTMCell(6), *reps))
             call = jax.jit(lambda x: rnn.apply(rnn.init(KEY, x), x))
@@ -107,6 +109,7 @@ def test_logmeanexp_projects_huge_logarithms(momentum, chunk_size, x64):
     phase, w = np.exp(2j * np.pi * momentum / 6), np.float64(rows(6))
     x = np.float64(rows(4, 6)) * [[1], [1], [3e3], [3e3]] + [[0], [-1e5], [0], [1e5]] * w
 
+    @jax.jit
     def project(w):
         options = {"reduction": "logmeanexp", "chunk_size": chunk_size}
         return gq.nn.Symmetrize(lambda x: x @ w, C6.natural(), C6.character([phase]), **options)(x)
@@ -118,7 +121,9 @@ def test_logmeanexp_projects_huge_logarithms(momentum, chunk_size, x64):
     np.testing.assert_allclose(np.exp(np.asarray(got) - wanted), 1, atol=1e-8)
     step = 1e-9 * np.arange(6)
     slope = (np.asarray(project(w + step)) - np.asarray(project(w - step))).real.sum() / 2
-    assert jax.grad(lambda w: project(w).real.sum())(w) @ step == pytest.approx(slope, 1e-4)
+    assert jax.jit(jax.grad(lambda w: project(w).real.sum()))(w) @ step == pytest.approx(
+        slope, 1e-4
+    )
 
 
 @pytest.mark.costly
@@ -128,21 +133,25 @@ def test_logmeanexp_moves_several_outputs_and_passes_masked_ones():
     def logs(x):
         return jnp.concatenate([x @ rows(3, 3), jnp.full_like(x[..., :1], -jnp.inf)], axis=-1)
 
-    amplitudes = gq.nn.Symmetrize(lambda x: jnp.exp(logs(x)), Q, rep)(x := rows(5, 3))
-    got = gq.nn.Symmetrize(logs, Q, rep, reduction="logmeanexp", chunk_size=2)(x)
+    plain = gq.nn.Symmetrize(lambda x: jnp.exp(logs(x)), Q, rep)
+    in_logs = gq.nn.Symmetrize(logs, Q, rep, reduction="logmeanexp", chunk_size=2)
+    amplitudes, got = jax.jit(lambda x: (plain(x), in_logs(x)))(rows(5, 3))
     oracles.assert_close(np.exp(got), amplitudes, 1e-5)
 
 
 def test_logmeanexp_leaves_out_the_padding_of_the_last_chunk():
     ring, x = gq.groups.cyclic(5).natural(), rows(4, 5)  # a group of 6 splits evenly
     first = gq.nn.Symmetrize(lambda x: x[..., :1], ring, reduction="logmeanexp", chunk_size=3)
-    oracles.assert_close(first(x), special.logsumexp(x, 1, 1 / 5, keepdims=True), 1e-5)
+    oracles.assert_close(
+        jax.jit(first.__call__)(x), special.logsumexp(x, 1, 1 / 5, keepdims=True), 1e-5
+    )
 
 
 @pytest.mark.costly
 def test_an_amplitude_that_cancels_is_below_rounding_with_a_finite_gradient():
     pair = gq.groups.symmetric(2)
 
+    @jax.jit
     def odd(w, x):
         wrapped = gq.pure.Symmetrize(
             lambda w, x: x @ w, pair.natural(), pair.sign(), reduction="logmeanexp"
@@ -151,7 +160,7 @@ def test_an_amplitude_that_cancels_is_below_rounding_with_a_finite_gradient():
 
     w, x = jnp.array([1.0, 2.0]), jnp.array([[3.0, 3.0], [0.0, 1.0]])
     assert -np.inf < odd(w, x)[0] < x[0] @ w + np.log(1e-10)
-    assert np.isfinite(jax.jacobian(odd)(w, x)).all()
+    assert np.isfinite(jax.jit(jax.jacobian(odd))(w, x)).all()
 
 
 def test_equivariance_error_says_what_a_tree_needs():

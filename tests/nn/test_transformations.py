@@ -1,5 +1,7 @@
 """Every layer under JAX's transformations and dtypes."""
 
+from functools import cache
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -44,7 +46,8 @@ LAYERS = {
     "fourier": layer(gq.nn.LEN, REP, [HIDDEN] * 2, REP, "tanh", implementation="fourier"),
     "symmetrize": lambda **options: gq.nn.Symmetrize(
         nnx.Sequential(PlainLinear(4, 4, **options, rngs=nnx.Rngs(0)), jnp.tanh),
-        *(REP, REP),
+        REP,
+        REP,
         chunk_size=4,
     ),
     "layer norm": layer(gq.nn.LayerNorm, REP),
@@ -103,10 +106,9 @@ def test_bfloat16_and_empty_batches(name):
     oracles.assert_close(out, wanted, 0.05)
 
 
-@pytest.mark.costly
-@each_layer
-@pytest.mark.parametrize("axes", ["manual", "explicit"])
-def test_a_sharded_batch(name, axes):
+@cache
+def on_one_device(name):
+    """A loss, its arguments, and its value and gradient."""
     graph, params, rest = nnx.split(LAYERS[name](), nnx.Param, ...)
     rng = np.random.default_rng(0)
     x = rng.normal(size=(1200, 4)).astype(np.float32)
@@ -116,7 +118,14 @@ def test_a_sharded_batch(name, axes):
         module = nnx.merge(graph, params, rest)
         return gq.risk(module, x, y) + module(x).mean()
 
-    wanted = jax.jit(jax.value_and_grad(loss))(params, x, y)
+    return loss, (params, x, y), jax.jit(jax.value_and_grad(loss))(params, x, y)
+
+
+@pytest.mark.costly
+@pytest.mark.parametrize("axes", ["manual", "explicit"])
+@each_layer
+def test_a_sharded_batch(name, axes):
+    loss, (params, x, y), wanted = on_one_device(name)
     mesh = jax.make_mesh((jax.device_count(),), ("rows",), (AxisType.Explicit,))
     with jax.set_mesh(mesh):
         x, y = jax.device_put((x, y), NamedSharding(mesh, P("rows")))

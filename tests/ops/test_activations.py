@@ -11,6 +11,7 @@ from gequiv.config.reading import read_config
 from gequiv.ops.activations import ACTIVATIONS, canonical, resolve
 from gequiv.pure.commuting import commutes
 from tests import oracles
+from tests.ops.layers import random_params
 
 FORMULAS = {
     "relu": lambda x: np.maximum(x, 0),
@@ -58,11 +59,15 @@ COMPLEX_FORMULAS = {
 
 
 @pytest.mark.parametrize("name", ACTIVATIONS)
-def test_values_follow_the_formula_and_slopes_are_finite(name):
+def test_values_and_slopes_follow_the_formula(name):
     x = np.linspace(-30, 30, 241)
     values, slopes = jax.jit(jax.vmap(jax.value_and_grad(resolve(name))))(x)
     np.testing.assert_allclose(values, FORMULAS[name](x), rtol=1e-5, atol=1e-6)
     assert np.isfinite(slopes).all()
+    behind, ahead = (FORMULAS[name](x + step) for step in (-1e-6, 1e-6))
+    is_smooth = np.abs(ahead - 2 * FORMULAS[name](x) + behind) < 1e-9
+    wanted = (ahead - behind) / 2e-6
+    np.testing.assert_allclose(np.asarray(slopes)[is_smooth], wanted[is_smooth], 1e-4, 1e-5)
 
 
 def test_names_and_functions():
@@ -75,12 +80,12 @@ def test_names_and_functions():
 @pytest.mark.parametrize("name", ELEMENTWISE_IN_JAX)
 def test_each_elementwise_name_of_jax_nn_is_known(name):
     config = read_config({"data": {"target": "swirl"}, "model": {"activation": name}})
-    own = {
+    unlike_jax = {
         "gelu": partial(jax.nn.gelu, approximate=False),
         "hard_sigmoid": FORMULAS["hard_sigmoid"],
     }
     x = np.linspace(-7, 7, 29, dtype=np.float32)
-    wanted = own.get(name, getattr(jax.nn, name))(x)
+    wanted = unlike_jax.get(name, getattr(jax.nn, name))(x)
     oracles.assert_close(resolve(config.model.activation)(x), wanted, 1e-6)
 
 
@@ -89,7 +94,7 @@ def test_each_elementwise_name_of_jax_nn_is_known(name):
 def test_the_names_of_jax_nn_work_in_layers(name):
     pair, x = gq.groups.symmetric(2).natural(), np.random.default_rng(0).normal(size=(5, 2))
     net = gq.pure.GroupAveragedMLP(pair, 3, activation=name)
-    params = net.init(jax.random.key(0))
+    params = random_params(net, np.random.default_rng(1))
     w, b, a = (np.asarray(params[key]) for key in "wba")
     wanted = oracles.averaged_net(w, b, a, x, pair, net.rep_out, getattr(jax.nn, name))
     oracles.assert_close(net.apply(params, x), wanted, 1e-5)
@@ -148,8 +153,8 @@ def test_a_len_takes_only_activations_that_commute(matrix, relu, tanh, cause):
                 gq.pure.LEN(rep, [rep], rep, name)
             continue
         net = gq.pure.LEN(rep, [3 * rep], rep, name)
-        params = oracles.random_like(net.init(jax.random.key(0)), np.random.default_rng(0))
-        gq.assert_equivariant(jax.jit(lambda x: net.apply(params, x)), rep, rep)  # noqa: B023
+        params = random_params(net, np.random.default_rng(0))
+        gq.assert_equivariant(partial(net.apply, params), rep, rep)
 
 
 def test_the_check_works_inside_jit_and_on_a_users_function():
@@ -161,6 +166,7 @@ def test_the_check_works_inside_jit_and_on_a_users_function():
 def test_a_len_takes_a_function_that_mixes_hidden_units_if_the_group_only_permutes_them():
     pair = gq.groups.symmetric(2).natural()
     net = gq.pure.LEN(pair, [3 * pair], pair, jax.nn.softmax)
-    gq.assert_equivariant(partial(net.apply, net.init(jax.random.key(0))), pair, pair)
+    params = random_params(net, np.random.default_rng(0))
+    gq.assert_equivariant(partial(net.apply, params), pair, pair)
     with pytest.raises(gq.InputError, match="mixes the hidden"):
         gq.pure.LEN(pair, [pair + pair.group.sign()], pair, jax.nn.standardize)

@@ -1,4 +1,4 @@
-"""The contract of every back end. An entry added to a table is tested here with no more work."""
+"""The contract of every implementation. A new entry in a table is tested with no more work."""
 
 from dataclasses import replace
 from functools import partial
@@ -16,6 +16,7 @@ from gequiv.ops.two_layer import implementations as two_layer
 from gequiv.ops.two_layer import pallas
 from tests import oracles
 from tests.devices import abstract_device, pretend
+from tests.ops.layers import random_params, value_and_gradients
 
 RING = gq.groups.dihedral(5)
 SITES, REGULAR, SIGN = RING.natural(), RING.regular(), RING.sign([1, -1])
@@ -33,28 +34,30 @@ LINEAR = [
     gq.pure.LEN(SITES + SIGN, [2 * REGULAR + SITES, 3 * SITES], SITES, "tanh"),
     gq.pure.LEN(NODES.tensor(NODES), [2 * NODES.tensor(NODES) + ONE], NODES + ONE, "tanh"),
 ]
+SMALL_LINEAR = [
+    gq.pure.LEN(SITES, [SITES + RING.trivial()], SITES),
+    gq.pure.LEN(NODES, [NODES.tensor(NODES)], ONE),
+]
+"""With less to compile. Each entry must take one of them."""
 ENTRIES = [(name, ONE_HIDDEN_LAYER, "reference") for name in two_layer.IMPLEMENTATIONS]
 ENTRIES += [(name, LINEAR, "dense") for name in linear.IMPLEMENTATIONS]
 
 
-def outputs_and_gradients(net, params, x):
-    out, pull_back = jax.vjp(net.apply, params, x)
-    return out, pull_back(out)
-
-
+@partial(jax.jit, static_argnums=0)
 def curvature(net, params, x):
     """A product with the Hessian in the parameters and inputs, forward over reverse."""
     gradient = jax.grad(lambda *given: jnp.sin(net.apply(*given)).sum(), (0, 1))
     return jax.jvp(gradient, (params, x), (params, x))[1]
 
 
+@partial(jax.jit, static_argnums=0)
 def in_a_pack(net, params, x):
     pack = jax.tree.map(lambda leaf: jnp.stack([leaf, -leaf]), (params, x))
-    return jax.vmap(partial(outputs_and_gradients, net))(*pack)
+    return jax.vmap(partial(value_and_gradients, net))(*pack)
 
 
-def distance(one, other):
-    pairs = zip(jax.tree.leaves(one), jax.tree.leaves(other), strict=True)
+def distance(got, wanted):
+    pairs = zip(jax.tree.leaves(got), jax.tree.leaves(wanted), strict=True)
     return np.linalg.norm(
         [np.linalg.norm(oracles.doubled(a) - oracles.doubled(b)) for a, b in pairs]
     )
@@ -68,11 +71,11 @@ def each_entry(but=()):
 
 @pytest.fixture
 def compare(monkeypatch):
-    """Hold one net on one route against the reference. The result is its refusal, if any."""
+    """Hold one implementation of a net against the reference. The result is its refusal, if any."""
 
-    def compared(function, net, name, reference):
-        rng, results = np.random.default_rng(0), jax.jit(function, static_argnums=0)
-        params = oracles.random_like(jax.eval_shape(net.init, jax.random.key(0)), rng)
+    def compared(results, net, name, reference):
+        rng = np.random.default_rng(0)
+        params = random_params(net, rng)
         x = 2 * oracles.random_like(np.zeros((70, net.rep_in.dim), net.param_dtype), rng)
         try:
             got = results(replace(net, implementation=name), params, x)
@@ -88,17 +91,16 @@ def compare(monkeypatch):
     if jax.default_backend() != "gpu":
         pretend(monkeypatch, runs_pallas=True, max_fused_operations=GPU.max_fused_operations)
         monkeypatch.setattr(pallas, "kernel", partial(pallas.kernel, interpret=True))
+        monkeypatch.setattr(pallas, "MAX_UNROLLED", 1)  # which is far quicker to interpret
     monkeypatch.setattr(linear, "STANDS_FOR", {})  # no entry stands for another
-    yield compared
-    jax.clear_caches()  # what was traced for a pretended GPU must serve no other test
+    return compared
 
 
 @pytest.mark.costly
 @each_entry()
 def test_it_matches_the_reference_or_refuses(name, nets, reference, compare):
-    refusals = [
-        own for net in nets if (own := compare(outputs_and_gradients, net, name, reference))
-    ]
+    outcomes = [compare(value_and_gradients, net, name, reference) for net in nets]
+    refusals = list(filter(None, outcomes))
     assert len(refusals) < len(nets)
     assert all(f"{name!r} needs" in refusal for refusal in refusals)
 
@@ -106,15 +108,21 @@ def test_it_matches_the_reference_or_refuses(name, nets, reference, compare):
 @pytest.mark.costly
 @each_entry(but=["pallas"])  # which has first derivatives in float32 alone
 def test_it_takes_every_transformation_and_kind_of_number(name, nets, reference, compare):
-    smooth = (replace(net, activation="tanh") for net in nets[1:])
-    net = next(net for net in smooth if compare(curvature, net, name, reference) is None)
-    assert compare(in_a_pack, net, name, reference) is None
-    on_complex = {"param_dtype": jnp.complex64, "activation": "sigmoid"}
-    for options in (on_complex, {"dtype": jnp.bfloat16}, {"dtype": jnp.float16}):
-        assert compare(outputs_and_gradients, replace(net, **options), name, reference) is None
+    def first_that_runs(results, candidates):
+        smooth = (replace(net, activation="tanh") for net in candidates)
+        return next(net for net in smooth if compare(results, net, name, reference) is None)
+
+    small = first_that_runs(curvature, SMALL_LINEAR if nets is LINEAR else nets[1:])
+    assert compare(in_a_pack, small, name, reference) is None
+    on_complex = replace(small, param_dtype=jnp.complex64, activation="sigmoid")
+    assert compare(value_and_gradients, on_complex, name, reference) is None
+    # Only a larger net has enough roundings for two implementations' totals to be alike.
+    net = first_that_runs(value_and_gradients, nets[1:]) if nets is LINEAR else small
+    for dtype in (jnp.bfloat16, jnp.float16):
+        assert compare(value_and_gradients, replace(net, dtype=dtype), name, reference) is None
 
 
-def test_the_fourier_route_slices_no_bfloat16_on_a_cpu():
+def test_the_fourier_implementation_slices_no_bfloat16_on_a_cpu():
     """On some CPUs, jaxlib 0.12.1 aborts the process when it compiles such a slice."""
     layer = gq.pure.LENLinear(
         2 * REGULAR + SITES, 2 * REGULAR, implementation="fourier", dtype=jnp.bfloat16
@@ -135,7 +143,7 @@ def test_auto_follows_the_device(platform):
 
 
 @pytest.mark.parametrize(
-    ("platform", "options", "route"),
+    ("platform", "options", "implementation"),
     [
         ("cuda", {}, "fourier"),
         ("cuda", {"precision": "default"}, "dense"),
@@ -143,11 +151,13 @@ def test_auto_follows_the_device(platform):
         ("tpu", {}, "dense"),
     ],
 )
-def test_the_fourier_route_gives_way_where_products_are_cheap(platform, options, route):
+def test_the_fourier_implementation_gives_way_where_products_are_cheap(
+    platform, options, implementation
+):
     rep = 64 * gq.groups.symmetric(4).regular()
     layer = gq.pure.LENLinear(rep, rep, **options)
     with abstract_device(platform):
-        assert layer.implementation_for() == route
+        assert layer.implementation_for() == implementation
 
 
 def test_one_new_entry_is_named_chosen_and_refused(monkeypatch):
@@ -160,4 +170,4 @@ def test_one_new_entry_is_named_chosen_and_refused(monkeypatch):
     assert scalar.implementation_for() == "mine" != vector.implementation_for()
     named = replace(vector, implementation="mine")
     with pytest.raises(gq.InputError, match="'mine' needs one output"):
-        named.apply(named.init(jax.random.key(0)), np.ones(5))
+        named.apply(random_params(named, np.random.default_rng(0)), np.ones(5))

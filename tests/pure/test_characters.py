@@ -14,7 +14,7 @@ MIXED = SITES + 2 * PHASE + PHASE.tensor(oracles.skewed(SITES, np.random.default
 KEY = jax.random.key(0)
 
 
-def random_params(layer):
+def weights(layer):
     return oracles.random_like(jax.eval_shape(layer.init, KEY), np.random.default_rng(0))
 
 
@@ -38,10 +38,10 @@ def by_modulus(z):
         (gq.pure.BatchNorm(MIXED), MIXED, MIXED),
         (gq.pure.MultiHeadAttention(MIXED, 2), MIXED, MIXED),
     ],
-    ids=lambda own: type(own).__name__,
+    ids=lambda value: type(value).__name__,
 )
 def test_a_layer_is_equivariant_under_every_element(layer, rep_in, rep_out):
-    params = random_params(layer)
+    params = weights(layer)
     assert {leaf.dtype for leaf in jax.tree.leaves(params)} == {np.dtype(np.complex64)}
     apply, x = lambda x: layer.apply(params, x), rows(6, rep_in.dim)
     assert np.abs(apply(x)).max() > 1e-3
@@ -54,14 +54,14 @@ def test_a_convolution_takes_a_character():
     turns = gq.Rep.from_matrices([[[0, -1], [1, 0]]])
     phase = turns.group.character([1j])
     conv = gq.pure.Conv(turns, turns.group.trivial(), phase, 3)
-    params, x = random_params(conv), rows(5, 5, 1).real
+    params, x = weights(conv), rows(5, 5, 1).real
     turned = conv.apply(params, np.rot90(x))
     oracles.assert_close(turned, 1j * np.rot90(np.asarray(conv.apply(params, x))), 1e-5)
 
 
 def test_the_dense_form_comes_back_as_the_same_parameters():
     layer = gq.pure.LENLinear(MIXED, MIXED)
-    params = random_params(layer)
+    params = weights(layer)
     oracles.assert_close(layer.from_dense(*layer.to_dense(params)[0]), params, 1e-5)
 
 
@@ -73,4 +73,4 @@ def test_what_cannot_follow_a_phase_is_refused():
         gq.pure.GroupAveragedMLP(SITES, 2, PHASE, "tanh", implementation="parity"),
     ):
         with pytest.raises(gq.InputError, match="needs real representations"):
-            layer.apply(random_params(layer), rows(4))
+            layer.apply(weights(layer), rows(4))

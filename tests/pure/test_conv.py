@@ -43,8 +43,8 @@ def moved(x, matrices, features, about="centre", chosen=slice(None)):
     out = np.zeros((len(numbers), *x.shape), x.dtype)
     for cell in np.ndindex(shape):
         if None not in (places := images(matrices, shape, np.array(cell), about)):
-            for own, g in zip(out, numbers, strict=True):
-                own[:, *places[g]] = x[:, *cell] @ features[g].T
+            for image, g in zip(out, numbers, strict=True):
+                image[:, *places[g]] = x[:, *cell] @ features[g].T
     return out
 
 
@@ -137,12 +137,13 @@ def is_equivariant(space, shape, size, strides, padding, masked, rng):
     kernel = moved(rng.normal(size=(1, *size, 1)), matrices, ones).sum(axis=0)[0, ..., None]
     if not kernel.any() or (padding == "VALID" and np.less(shape, size).any()):
         return False
-    abouts = ["zero"] * (padding == "CIRCULAR")
-    abouts += ["centre"] * (space.is_orthogonal or not abouts)
+    abouts = ["zero"] if padding == "CIRCULAR" else []
+    if space.is_orthogonal or not abouts:
+        abouts.append("centre")
     for about in abouts:
         x = rng.normal(size=(1, *shape, 1))
         xs = moved(x, matrices, ones, about)
-        ys = np.array([plain(own, kernel, strides, padding) for own in xs])
+        ys = np.array([plain(image, kernel, strides, padding) for image in xs])
         wanted = moved(ys[0], matrices, ones, about)
         if masked:
             ys = ys * moved(np.ones_like(ys[0]), matrices, ones)
@@ -154,9 +155,9 @@ def is_equivariant(space, shape, size, strides, padding, masked, rng):
 
 
 def refusal(space, shape, size, strides, padding, masked):
-    one = space.group.trivial()
+    plane = space.group.trivial()
     try:
-        layer = gq.pure.Conv(space, one, one, size, strides, padding, mask_corners=masked)
+        layer = gq.pure.Conv(space, plane, plane, size, strides, padding, mask_corners=masked)
         layer._windows.require_fitting(shape)
     except gq.InputError as error:
         return str(error)
@@ -186,8 +187,8 @@ def test_whatever_is_accepted_or_advised_is_equivariant(space):
         shape, options = pair(9), (pair(5), pair(4), padding, masked)
         if (message := refusal(space, shape, *options)) is None:
             accepted += 1
-        elif found := re.search(r"shape (\([\d, ]*\)) would work", message):
-            shape, advised = ast.literal_eval(found[1]), advised + 1
+        elif advice := re.search(r"shape (\([\d, ]*\)) would work", message):
+            shape, advised = ast.literal_eval(advice[1]), advised + 1
             assert refusal(space, shape, *options) is None
         else:
             continue
@@ -221,8 +222,8 @@ def test_whatever_is_accepted_or_advised_is_equivariant(space):
 )
 def test_refusals_name_the_cause_and_the_fix(space, shape, size, options, message):
     def call():
-        one = space.group.trivial()
-        layer = gq.pure.Conv(space, one, one, size, **options)
+        plane = space.group.trivial()
+        layer = gq.pure.Conv(space, plane, plane, size, **options)
         jax.eval_shape(lambda: layer.apply(layer.init(KEY), jnp.ones((*shape, 1))))
 
     with pytest.raises(gq.InputError, match=message):
@@ -234,7 +235,8 @@ def test_derivatives_and_vmap_match_the_oracle(x64):
     rep = mixed(HEXAGONAL, rng)
     layer = gq.pure.Conv(HEXAGONAL, rep, rep, 3, padding="CIRCULAR", param_dtype=jnp.float64)
     (free, params), (free_step, step) = (
-        (own, layer.from_dense(*mean)) for own, mean in (random_kernels(layer, rng) for _ in "ab")
+        (drawn, layer.from_dense(*mean))
+        for drawn, mean in (random_kernels(layer, rng) for _ in "ab")
     )
     x, dx = rng.normal(size=(2, 2, 3, 3, rep.dim))
 
@@ -250,7 +252,7 @@ def test_derivatives_and_vmap_match_the_oracle(x64):
     low, middle, high = map(oracle, (-1e-5, 0, 1e-5))
     oracles.assert_close(first, (high - low) / 2e-5, 1e-6)
     oracles.assert_close(second, (high - 2 * middle + low) / 1e-10, 1e-5)
-    both = jax.tree.map(lambda *own: np.stack(own), (params, x), (step, dx))
+    both = jax.tree.map(lambda *pair: np.stack(pair), (params, x), (step, dx))
     wanted = np.stack([averaged(layer, *free, x), averaged(layer, *free_step, dx)])
     oracles.assert_close(jax.jit(jax.vmap(layer.apply))(*both), wanted, 1e-12)
 
@@ -276,10 +278,11 @@ def test_kinds_of_number(options, given, result, tolerance):
     params = layer.from_dense(*kernels[1])
     x = 4 * oracles.random_like(np.empty((2, 3, 3, 3), np.result_type(given, np.float32)), rng)
     x = x.astype(given)
-    y, pull_back = jax.vjp(lambda params: layer.apply(params, x), params)
+    y = layer.apply(params, x)
     assert y.dtype == result
     oracles.assert_close(y, averaged(layer, *kernels[0], oracles.doubled(x)), tolerance)
-    assert pull_back(y)[0]["kernel"].dtype == layer.param_dtype
+    gradient = jax.eval_shape(lambda: jax.vjp(lambda p: layer.apply(p, x), params)[1](y))
+    assert gradient[0]["kernel"].dtype == layer.param_dtype
 
 
 def test_any_batch_axes_and_sharded_rows():
@@ -296,8 +299,8 @@ def test_any_batch_axes_and_sharded_rows():
 
 
 def test_the_corners_of_a_hexagon_are_never_read():
-    one = HEXAGONAL.group.trivial()
-    layer = gq.pure.Conv(HEXAGONAL, one, one, 3, mask_corners=True)
+    plane = HEXAGONAL.group.trivial()
+    layer = gq.pure.Conv(HEXAGONAL, plane, plane, 3, mask_corners=True)
     outside = np.abs(np.indices((5, 5)).sum(axis=0) - 4) > 2
     x = np.where(outside, np.nan, 1)[..., None]
     y = np.asarray(layer.apply({"kernel": np.ones(2), "bias": np.ones(1)}, x))[..., 0]
@@ -330,7 +333,7 @@ def test_the_first_weights_keep_the_variance(space):
     kinds = [G.trivial(), G.sign(), G.regular(), oracles.skewed(space, rng)]
     for rep_in in (mixed(space, rng) + G.regular(), 3 * kinds[-1]):
         layer = gq.pure.Conv(space, rep_in, sum(400 * kind for kind in kinds), 3)
-        kernel = np.asarray(jax.jit(lambda own=layer: own.to_dense(own.init(KEY))[0][0])())
+        kernel = np.asarray(jax.jit(lambda conv=layer: conv.to_dense(conv.init(KEY))[0][0])())
         variances = np.square(kernel).sum(axis=(0, 1, 2))
         parts = np.split(variances, np.cumsum([400 * kind.dim for kind in kinds[:-1]]))
         np.testing.assert_allclose([part.mean() for part in parts], 1, atol=0.15)
@@ -369,8 +372,8 @@ def test_the_fronts_and_flaxs_own_layer_agree(padding, strides):
 
 
 def test_a_plain_kernel_must_be_equivariant():
-    one = HEXAGONAL.group.trivial()
-    layer = gq.pure.Conv(HEXAGONAL, one, one, 3)
+    plane = HEXAGONAL.group.trivial()
+    layer = gq.pure.Conv(HEXAGONAL, plane, plane, 3)
     for kernel, message in [
         (np.ones((3, 3)), "out of its box"),
         (np.diag([1, 1], 1), "not equivariant: the nearest"),

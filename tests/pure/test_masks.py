@@ -8,7 +8,7 @@ from flax import nnx
 import gequiv as gq
 from gequiv.groups.rebuilding import rebuilding
 from tests import oracles
-from tests.ops.test_linear import random_params
+from tests.ops.layers import random_params
 
 RING = gq.groups.dihedral(8)
 SITES = RING.natural()
@@ -37,19 +37,19 @@ def test_a_masked_layer_is_every_equivariant_map_within_its_mask(rep_in, rep_out
     averaged = np.einsum("gji,njk,gkl->nil", ins, draws, outs).reshape(len(draws), -1)
     flat = maps.reshape(count, -1)
     ranks = [
-        np.linalg.matrix_rank(own, 1e-8) for own in (flat, averaged, np.vstack([flat, averaged]))
+        np.linalg.matrix_rank(rows, 1e-8) for rows in (flat, averaged, np.vstack([flat, averaged]))
     ]
     assert ranks == [count] * 3
 
 
-@pytest.mark.parametrize("route", ["dense", "fourier", "lattice"])
-def test_every_route_obeys_the_mask(route):
+@pytest.mark.parametrize("implementation", ["dense", "fourier", "lattice"])
+def test_every_implementation_obeys_the_mask(implementation):
     rep_in, rep_out, mask = CASES["channels of their own"]
     layer, rng = gq.pure.LENLinear(rep_in, rep_out, mask=mask), np.random.default_rng(0)
     params, x = random_params(layer, rng), rng.normal(size=(3, 16))
     [(matrix, bias)] = layer.to_dense(params)
     np.testing.assert_array_equal(matrix != 0, mask)
-    got = replace(layer, implementation=route).apply(params, x)
+    got = replace(layer, implementation=implementation).apply(params, x)
     oracles.assert_close(got, oracles.dense_net([(matrix, bias)], x, None), 1e-5)
     oracles.assert_close(layer.from_dense(matrix, bias), params, 1e-5)
 
@@ -64,7 +64,7 @@ def test_the_parameters_are_the_unmasked_ones_that_remain():
 
 
 def test_first_weights_keep_the_variance_whatever_the_fan_in():
-    mask = np.hstack([np.tile(own, (40, 40)) for own in (np.eye(8, dtype=bool), ~NEAR)])
+    mask = np.hstack([np.tile(part, (40, 40)) for part in (np.eye(8, dtype=bool), ~NEAR)])
     layer = gq.pure.LENLinear(40 * SITES, 80 * SITES, mask=mask)
     [(matrix, _)] = layer.to_dense(layer.init(jax.random.key(0)))
     variances = np.square(matrix).sum(axis=0).reshape(2, -1).mean(axis=1)
@@ -119,7 +119,7 @@ def test_a_len_takes_a_mask_for_each_layer():
     ring = gq.groups.cyclic(6).natural()
     near = np.isin(np.subtract.outer(np.arange(6), np.arange(6)) % 6, (0, 1, 5))
     net = gq.pure.LEN(ring, [ring, ring], ring, mask=[near, None, np.eye(6)])
-    params = net.init(jax.random.key(0))
+    params = random_params(net, np.random.default_rng(0))
     supports = [np.asarray(matrix) != 0 for matrix, _ in net.to_dense(params)]
     np.testing.assert_array_equal(supports, [near, np.ones((6, 6)), np.eye(6)])
     assert hash(gq.linen.LEN(ring, [ring], ring, mask=[near, None])) is not None

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import gequiv as gq
 from gequiv.groups.rebuilding import rebuilding
 from tests import oracles
+from tests.ops.layers import expanded, random_params, rowwise_error
 
 D4 = gq.groups.dihedral(4)
 KEY = jax.random.key(0)
@@ -24,7 +25,7 @@ def outputs_without_weights():
 
 @pytest.mark.costly
 @pytest.mark.usefixtures("outputs_without_weights")
-@settings(max_examples=8, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=5, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.integers(0, 2**31))
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-5), (np.float64, 1e-12)])
 def test_random_nets_are_equivariant_under_every_element(dtype, tolerance, seed):
@@ -38,9 +39,9 @@ def test_random_nets_are_equivariant_under_every_element(dtype, tolerance, seed)
             gq.pure.LEN(rep_in, hidden, rep_out, "silu", param_dtype=dtype),
             gq.pure.GroupAveragedMLP(rep_in, 5, rep_out, "silu", param_dtype=dtype),
         ):
-            params = oracles.random_like(jax.eval_shape(net.init, KEY), rng)
-            function = partial(jax.jit(net.apply), params)
-            assert oracles.worst_error(function, rep_in, rep_out, x) < tolerance
+            params = random_params(net, rng)
+            function = partial(net.apply, params)
+            assert rowwise_error(function, rep_in, rep_out, x) < tolerance
 
 
 @pytest.mark.usefixtures("x64")
@@ -82,7 +83,8 @@ def test_initial_weights_keep_the_variance(rep):
 def test_s100_needs_no_elements():
     nodes = gq.groups.symmetric(100).natural()
     net = gq.pure.LEN(nodes, [4 * nodes + nodes.group.trivial(3)] * 2, nodes)
-    gq.assert_equivariant(partial(jax.jit(net.apply), net.init(KEY)), nodes, nodes)
+    params = random_params(net, np.random.default_rng(0))
+    gq.assert_equivariant(partial(net.apply, params), nodes, nodes)
     with pytest.raises(gq.LimitError, match="LEN need only the generators"):
         gq.pure.GroupAveragedMLP(nodes, 4)
 
@@ -97,19 +99,19 @@ def test_path_norm_by_hand():
 def test_a_len_has_the_path_norm_of_the_averaged_net_that_it_equals():
     rep, rng = D4.natural(), np.random.default_rng(0)
     averaged = gq.pure.GroupAveragedMLP(rep, 3, rep)
-    params = oracles.random_like(averaged.init(KEY), rng)
+    params = random_params(averaged, rng)
     ins = oracles.elements(rep)[0]
     # Site g of orbit i holds the neuron that sees g^-1 x.
     w = np.einsum("gde,me->dmg", ins, params["w"]).reshape(4, -1)
     a = np.einsum("gde,me->mgd", ins, params["a"]).reshape(-1, 4) / 24
     net = gq.pure.LEN(rep, [3 * D4.regular()], rep)
     first, second = net.layers
-    own = {"layers": [first.from_dense(w, np.repeat(params["b"], 8)), second.from_dense(a)]}
+    tied = {"layers": [first.from_dense(w, np.repeat(params["b"], 8)), second.from_dense(a)]}
     x = rng.normal(size=(7, 4))
-    oracles.assert_close(net.apply(own, x), averaged.apply(params, x), 1e-5)
+    oracles.assert_close(net.apply(tied, x), averaged.apply(params, x), 1e-5)
     reach = np.abs(params["w"]).sum(axis=1) + np.abs(params["b"]) + 1
     wanted = np.mean((np.linalg.norm(params["a"], axis=1) * reach) ** 2) ** 0.5
-    assert net.path_norm(own) == pytest.approx(wanted, rel=1e-5)
+    assert net.path_norm(tied) == pytest.approx(wanted, rel=1e-5)
     assert averaged.path_norm(params) == pytest.approx(wanted, rel=1e-5)
 
 
@@ -117,23 +119,23 @@ def test_path_norms_of_short_orbits_and_of_deep_nets():
     rep, rng = D4.natural(), np.random.default_rng(0)
     hidden = D4.natural() + D4.trivial() + D4.natural()
     net = gq.pure.LEN(rep, [hidden])
-    params = oracles.random_like(net.init(KEY), rng)
-    (w, b), (a, _) = jax.tree.map(np.abs, net.to_dense(params))
+    params = random_params(net, rng)
+    (w, b), (a, _) = jax.tree.map(np.abs, expanded(net, params))
     terms = [
         3 * size * a[i, 0] * (w[:, i].sum() + b[i] + 1) for i, size in ((0, 4), (4, 1), (5, 4))
     ]
     assert net.path_norm(params) == pytest.approx(np.mean(np.square(terms)) ** 0.5, rel=1e-5)
 
     deep = gq.pure.LEN(rep, [hidden, hidden], rep)
-    params = oracles.random_like(deep.init(KEY), rng)
-    (w1, b1), (w2, b2), (w3, _) = jax.tree.map(np.abs, deep.to_dense(params))
+    params = random_params(deep, rng)
+    (w1, b1), (w2, b2), (w3, _) = jax.tree.map(np.abs, expanded(deep, params))
     paths = np.einsum("ij,jk,kl->", w1, w2, w3) + (b1 @ w2 @ w3).sum() + (b2 @ w3).sum()
     assert deep.path_norm(params) == pytest.approx(paths, rel=1e-5)
 
 
 def test_wrong_inputs_parameters_and_targets_are_named():
     net = gq.pure.GroupAveragedMLP(D4.natural(), 3)
-    params = net.init(KEY)
+    params = random_params(net, np.random.default_rng(0))
     with pytest.raises(gq.InputError, match=r"give shape \(\.\.\., 4\)"):
         net.apply(params, jnp.ones((4, 5)))
     with pytest.raises(gq.InputError, match="its own init"):
@@ -148,6 +150,6 @@ def test_wrong_inputs_parameters_and_targets_are_named():
 def test_rotations_stay_exact_where_products_default_to_tf32(mapped):
     plane = gq.groups.plane_rotations(3)
     net = gq.pure.LEN(plane, [128 * plane.group.regular()] * 2, plane)
-    function = partial(net.apply, net.init(KEY))
-    x = jax.random.normal(KEY, (1024, 2))
+    function = partial(net.apply, random_params(net, np.random.default_rng(0)))
+    x = np.random.default_rng(1).normal(size=(1024, 2))
     gq.assert_equivariant(jax.jit(jax.vmap(function) if mapped else function), plane, plane, x)

@@ -14,6 +14,7 @@ from gequiv.groups.rebuilding import rebuilding
 from gequiv.jax_tools.conversion import as_array
 from gequiv.ops import tiles
 from tests import oracles
+from tests.ops.layers import expanded, random_params
 
 KEY = jax.random.key(0)
 PAIR = gq.groups.symmetric(2).natural()
@@ -42,7 +43,7 @@ def test_every_layer_gives_what_the_oracle_does(seed, kind):
     sigma, name = (np.tanh, "tanh") if "complex" in kind else (partial(np.maximum, 0), "relu")
 
     def built(layer):
-        return layer, oracles.random_like(jax.eval_shape(layer.init, KEY), rng)
+        return layer, random_params(layer, rng)
 
     net, params = built(gq.pure.GroupAveragedMLP(rep, 3, rep, name, param_dtype=dtype))
     wanted = oracles.averaged_net(*map(params.get, "wba"), exact, rep, rep, sigma)
@@ -51,7 +52,7 @@ def test_every_layer_gives_what_the_oracle_does(seed, kind):
 
     with rebuilding():  # some outputs get no weights
         net, params = built(gq.pure.LEN(rep, [hidden], rep, name, param_dtype=dtype))
-    wanted = oracles.dense_net(net.to_dense(params), exact, sigma)
+    wanted = oracles.dense_net(expanded(net, params), exact, sigma)
     oracles.assert_close(net.apply(params, x), wanted, 1e-4)
 
     squares, firsts = oracles.mean_squares(exact, rep), [orbit[0] for orbit in rep.orbits()]
@@ -74,11 +75,12 @@ def test_the_remaining_layers_commute_with_every_element(seed, kind):
     rep = oracles.random_rep(group, rng) + group.trivial()
     x = NUMBERS[kind][1](rng, (5, rep.dim))
     norm, dropout = gq.pure.LayerNorm(rep), gq.pure.Dropout(rep, 0.5)
+    dropped = jax.jit(jax.vmap(partial(dropout.apply, KEY)))
     running = gq.pure.Normalizer(rep, param_dtype=complex if np.iscomplexobj(x) else float)
     for function in (
         partial(norm.apply, oracles.random_like(norm.init(KEY), rng)),
         partial(running.apply, running.update(running.init(), x)),
-        lambda x: jax.vmap(partial(dropout.apply, KEY))(as_array(x).reshape(-1, 5, rep.dim)),
+        lambda x: dropped(as_array(x).reshape(-1, 5, rep.dim)),
     ):
         exact = oracles.doubled(x)
         oracles.assert_close(function(x), function(exact), 1e-6)
@@ -87,15 +89,15 @@ def test_the_remaining_layers_commute_with_every_element(seed, kind):
 
 
 @pytest.mark.parametrize(
-    "route", ["tiled", "parity", "spectral", "xla", "reference", "dense", "fourier"]
+    "implementation", ["tiled", "parity", "spectral", "xla", "reference", "dense", "fourier"]
 )
-def test_real_weights_take_complex_rows_on_every_route(route):
+def test_real_weights_take_complex_rows_on_every_implementation(implementation):
     rng, hidden = np.random.default_rng(0), [2 * SITES]
     z = rng.normal(0, 0.3, (5, 4, 2)) @ [1, 1j]
-    if route in ("dense", "fourier"):
-        net = gq.pure.LEN(SITES, hidden, SITES, "tanh", implementation=route)
+    if implementation in ("dense", "fourier"):
+        net = gq.pure.LEN(SITES, hidden, SITES, "tanh", implementation=implementation)
     else:
-        net = gq.pure.GroupAveragedMLP(SITES, 3, SITES, "tanh", implementation=route)
+        net = gq.pure.GroupAveragedMLP(SITES, 3, SITES, "tanh", implementation=implementation)
     params = oracles.random_like(jax.eval_shape(net.init, KEY), rng)
     wanted = oracles.dense_net(net.to_dense(params), z, np.tanh)
     oracles.assert_close(net.apply(params, z), wanted, 1e-5)
@@ -191,11 +193,16 @@ DEEP = gq.pure.LEN(SITES, [2 * SITES] * 2, SITES, "tanh", param_dtype=complex)
 @pytest.mark.costly
 @pytest.mark.usefixtures("x64")
 @pytest.mark.parametrize(
-    ("net", "route"),
-    [*((AVERAGED, route) for route in ("tiled", "parity", "spectral", "xla")), (DEEP, "fourier")],
+    ("net", "implementation"),
+    [
+        *((AVERAGED, implementation) for implementation in ("tiled", "parity", "spectral", "xla")),
+        (DEEP, "fourier"),
+    ],
 )
-def test_complex_risks_and_their_gradients_on_every_route(net, route, small_tiles):
-    net, rng = replace(net, implementation=route), np.random.default_rng(0)
+def test_complex_risks_and_their_gradients_on_every_implementation(
+    net, implementation, small_tiles
+):
+    net, rng = replace(net, implementation=implementation), np.random.default_rng(0)
     params, step = (oracles.random_like(jax.eval_shape(net.init, KEY), rng) for _ in range(2))
     x, y = rng.normal(0, 0.2, (2, tiles.tile_rows(12) + 9, 4, 2)) @ [1, 1j]
 
@@ -205,13 +212,15 @@ def test_complex_risks_and_their_gradients_on_every_route(net, route, small_tile
             reach = np.abs(params["w"]).sum(axis=1) + np.abs(params["b"]) + 1
             squared_norm = np.mean((np.linalg.norm(params["a"], axis=1) * reach) ** 2)
         else:
-            layers = jax.tree.map(np.asarray, DEEP.to_dense(params))
+            layers = expanded(DEEP, params)
             out = oracles.dense_net(layers, x, np.tanh)
             (w1, b1), (w2, b2), (w3, _) = jax.tree.map(np.abs, layers)
             squared_norm = (((w1.sum(axis=0) + b1) @ w2 + b2) @ w3).sum() ** 2
         return np.mean(np.abs(out - y) ** 2) + 1e-4 * squared_norm
 
-    value, gradient = jax.value_and_grad(net.risk)(params, x, y, penalty=1e-4)
+    value, gradient = jax.device_get(
+        jax.jit(jax.value_and_grad(net.risk))(params, x, y, penalty=1e-4)
+    )
     slope = sum(jax.tree.leaves(jax.tree.map(lambda g, s: (g * s).sum().real, gradient, step)))
     ahead, behind = (jax.tree.map(lambda p, s, h=h: p + h * s, params, step) for h in (1e-6, -1e-6))
     assert value == pytest.approx(risk(params), rel=1e-10)

@@ -1,5 +1,7 @@
+import pickle
 import re
 import tracemalloc
+from dataclasses import fields
 from pathlib import Path
 
 import jax
@@ -30,11 +32,11 @@ def spoiled(params):
     if "layers" in params:
         first, second = params["layers"]
         yield "layers", {"layers": [first]}
-        yield from ((name, {"layers": [first, own]}) for name, own in spoiled(second))
+        yield from ((name, {"layers": [first, bad]}) for name, bad in spoiled(second))
         return
     yield "other", params | {"other": np.ones(1)}
     for name, value in params.items():
-        rest = {key: own for key, own in params.items() if key != name}
+        rest = {key: array for key, array in params.items() if key != name}
         yield name, rest
         yield f"{name}_", rest | {f"{name}_": value}
         yield name, rest | {name: value[None]}
@@ -48,6 +50,17 @@ def test_every_method_names_a_missing_unknown_or_misshapen_parameter(layer):
         for method in filter(lambda method: hasattr(layer, method), methods):
             with pytest.raises(gq.InputError, match=rf"\['{name}'\] is"):
                 getattr(layer, method)(params, *methods[method])
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [*LAYERS, gq.pure.Conv(PAIR, PAIR, PAIR, 3), gq.pure.Dropout(PAIR, 0.5)],
+    ids=lambda layer: type(layer).__name__,
+)
+def test_a_pickle_holds_a_layers_fields_and_no_cache(layer):
+    opened = pickle.loads(pickle.dumps(layer))
+    assert set(vars(opened)) <= {field.name for field in fields(layer)}
+    assert opened == layer
 
 
 def test_a_renamed_or_unused_bias_is_never_dropped():

@@ -6,13 +6,14 @@ from flax import nnx
 
 import gequiv as gq
 from tests import oracles
+from tests.ops.layers import random_params
 
 REAL = np.array([[1, 1, 1, 1], [0, 1, 0, 1], [0, 0, 1, 0], [0, 0, 0, 0]], bool)
 
 
 def one_set(params, x):
-    (own, shared), mean = oracles.doubled(params["kernel"]), x.mean(axis=0)
-    return (x - mean) @ own + mean @ shared + params["bias"]
+    (centred, shared), mean = oracles.doubled(params["kernel"]), x.mean(axis=0)
+    return (x - mean) @ centred + mean @ shared + params["bias"]
 
 
 @pytest.mark.parametrize(
@@ -21,7 +22,7 @@ def one_set(params, x):
 )
 def test_each_padded_set_is_mapped_as_if_it_were_alone(options, tolerance):
     layer, rng = gq.pure.SetLinear(3, 2, **options), np.random.default_rng(0)
-    params, x = oracles.random_like(layer.init(jax.random.key(0)), rng), rng.normal(size=(4, 4, 3))
+    params, x = random_params(layer, rng), rng.normal(size=(4, 4, 3))
     out = np.asarray(layer.apply(params, np.where(REAL[..., None], x, np.nan), REAL))
     assert not out[~REAL].any()
     for row in range(3):
@@ -31,7 +32,7 @@ def test_each_padded_set_is_mapped_as_if_it_were_alone(options, tolerance):
 
 def test_padding_never_reaches_a_derivative():
     layer, rng = gq.pure.SetLinear(3, 2), np.random.default_rng(0)
-    params, x = layer.init(jax.random.key(0)), rng.normal(size=(4, 3))
+    params, x = random_params(layer, rng), rng.normal(size=(4, 3))
     hessian = jax.jit(jax.hessian(lambda *given: jnp.sin(layer.apply(*given)).sum()))
     padded = np.where(REAL[1, :, None], x, np.nan)
     oracles.assert_close(hessian(params, padded, REAL[1]), hessian(params, x[REAL[1]]), 1e-5)

@@ -1,4 +1,4 @@
-"""The pooling and lattice routes, and what a layer does without its matrix."""
+"""The implementations "pooling" and "lattice", and what a layer does without its matrix."""
 
 from dataclasses import replace
 
@@ -11,15 +11,15 @@ from jax.sharding import PartitionSpec
 import gequiv as gq
 from gequiv import memory
 from gequiv.groups.bases import pairs
-from gequiv.ops.indexing.reorder import GAP, take
 from gequiv.ops.linear import dense, implementations
 from gequiv.ops.linear.torus import transform
 from gequiv.ops.numerics import Numerics
+from gequiv.ops.tiles import whole_batch
 from gequiv.pure.commuting import is_elementwise
 from tests import oracles
 from tests.devices import pretend
 from tests.groups.test_structure import matrix, power, retyped
-from tests.ops.test_linear import random_params, value_and_gradients
+from tests.ops.layers import expanded, random_params, value_and_gradients
 
 NODES = gq.groups.symmetric(5).natural()
 SQUARE = gq.groups.lattice((4, 4), point_group=True)
@@ -46,12 +46,12 @@ CASES = {
 
 @pytest.mark.costly
 @pytest.mark.usefixtures("x64")
-@pytest.mark.parametrize(("route", "rep"), CASES.values(), ids=CASES)
-def test_a_route_is_the_dense_matrix(route, rep):
+@pytest.mark.parametrize(("implementation", "rep"), CASES.values(), ids=CASES)
+def test_an_implementation_is_the_dense_matrix(implementation, rep):
     rng = np.random.default_rng(0)
     layer = gq.pure.LENLinear(mixed(rep), rep.group.trivial() + rep, param_dtype=float)
     params, x = random_params(layer, rng), rng.normal(size=(3, layer.rep_in.dim))
-    got = value_and_gradients(replace(layer, implementation=route), params, x)
+    got = value_and_gradients(replace(layer, implementation=implementation), params, x)
     wanted = value_and_gradients(replace(layer, implementation="dense"), params, x)
     oracles.assert_close(got, wanted, 1e-11)
 
@@ -61,13 +61,13 @@ def test_a_route_is_the_dense_matrix(route, rep):
 def test_the_transform_is_numpys(shape):
     fourier, numerics = transform(shape), Numerics(np.float64, "highest")
     x = np.random.default_rng(0).normal(size=shape)
-    found = np.asarray(jax.jit(fourier.analyse, static_argnums=1)(x.reshape(-1, 1), numerics))
-    moduli = np.repeat(np.linalg.norm(found, axis=(1, 2)), fourier.multiplicity.astype(int))
+    spectrum = np.asarray(jax.jit(fourier.analyse, static_argnums=1)(x.reshape(-1, 1), numerics))
+    moduli = np.repeat(np.linalg.norm(spectrum, axis=(1, 2)), fourier.multiplicity.astype(int))
     wanted = np.abs(np.fft.fftn(x, norm="ortho")).ravel()
     oracles.assert_close(np.sort(moduli), np.sort(wanted), 1e-12)
     back = jax.jit(fourier.synthesise, static_argnums=1)
     oracles.assert_close(
-        back(found * fourier.multiplicity[:, None, None], numerics), x.reshape(-1, 1), 1e-12
+        back(spectrum * fourier.multiplicity[:, None, None], numerics), x.reshape(-1, 1), 1e-12
     )
 
 
@@ -87,12 +87,12 @@ def test_a_large_set_needs_no_table_of_pairs(monkeypatch):
 
     hidden = 2 * points
     net, norm = gq.pure.LEN(points, [hidden], hidden), gq.pure.LayerNorm(hidden)
-    own, scales = net.init(key := jax.random.key(0)), norm.init(key)
+    weights, scales = (random_params(part, np.random.default_rng(1)) for part in (net, norm))
     pool = gq.pure.InvariantPool(hidden, "max")
     gq.assert_equivariant(
-        jax.jit(lambda x: pool.apply(norm.apply(scales, net.apply(own, x)))), points
+        jax.jit(lambda x: pool.apply(norm.apply(scales, net.apply(weights, x)))), points
     )
-    assert np.isfinite(net.risk(own, x, np.tile(x, 2), penalty=1e-3))
+    assert np.isfinite(net.risk(weights, x, np.tile(x, 2), penalty=1e-3))
 
 
 def test_half_precision_does_not_overflow_in_a_long_sum():
@@ -123,7 +123,7 @@ def test_the_path_norm_is_that_of_the_matrices(depth):
         mixed(signed), [hidden] * depth, mixed(group.natural()), "tanh", param_dtype=float
     )
     params = random_params(net, rng)
-    layers = jax.tree.map(np.abs, net.to_dense(params))
+    layers = jax.tree.map(np.abs, expanded(net, params))
     if depth == 1:
         (w, b), (a, _) = layers
         orbits = hidden.orbits()
@@ -138,18 +138,18 @@ def test_the_path_norm_is_that_of_the_matrices(depth):
 
 @pytest.mark.costly
 @pytest.mark.parametrize(
-    "routes", [("dense", "pooling", "dense"), ("pooling", "fourier", "pooling")]
+    "names", [("dense", "pooling", "dense"), ("pooling", "fourier", "pooling")]
 )
-def test_features_pass_between_any_two_routes(routes, monkeypatch):
+def test_features_pass_between_any_two_implementations(names, monkeypatch):
     nodes, rng = gq.groups.symmetric(4).natural(), np.random.default_rng(0)
     net = gq.pure.LEN(
         nodes, [mixed(power(nodes, 2))] * 2, nodes, "softplus", implementation="pooling"
     )
-    monkeypatch.setattr(implementations, "chosen", lambda *_: routes)
+    monkeypatch.setattr(implementations, "chosen", lambda *_: names)
     params, x = random_params(net, rng), rng.normal(size=(3, 4))
-    kernel, x = net.tiled_for(params, x)
-    wanted = oracles.dense_net(net.to_dense(params), np.asarray(x), lambda z: np.logaddexp(0, z))
-    oracles.assert_close(jax.jit(kernel.forward)(kernel.weights, x), wanted, 1e-5)
+    wanted = oracles.dense_net(expanded(net, params), x, lambda z: np.logaddexp(0, z))
+    got = jax.jit(lambda: whole_batch(*net.tiled_for(params, x)))()  # `apply` keeps its trace
+    oracles.assert_close(got, wanted, 1e-5)
 
 
 def clipped(z):
@@ -163,14 +163,14 @@ def on_rows_only(z):
 
 @pytest.mark.costly
 @pytest.mark.parametrize(
-    ("route", "sigma"),
+    ("implementation", "sigma"),
     [("fourier", jax.nn.softmax), ("pooling", clipped), ("pooling", on_rows_only)],
 )
-def test_an_activation_that_is_not_elementwise_sees_whole_rows(route, sigma):
-    net = gq.pure.LEN(NODES, [mixed(NODES)], NODES, sigma, implementation=route)
+def test_an_activation_that_is_not_elementwise_sees_whole_rows(implementation, sigma):
+    net = gq.pure.LEN(NODES, [mixed(NODES)], NODES, sigma, implementation=implementation)
     rng = np.random.default_rng(0)
     params, x = random_params(net, rng), rng.normal(size=(3, 5)) * (1000 if sigma is clipped else 1)
-    wanted = oracles.dense_net(net.to_dense(params), x, lambda z: oracles.doubled(sigma(z)))
+    wanted = oracles.dense_net(expanded(net, params), x, lambda z: oracles.doubled(sigma(z)))
     oracles.assert_close(net.apply(params, x), wanted, 1e-5)
 
 
@@ -180,10 +180,13 @@ def test_a_users_elementwise_activation_is_seen_to_be_so():
 
 
 @pytest.mark.costly
-@pytest.mark.parametrize("route", ["pooling", "lattice"])
-def test_a_sharded_batch_and_an_empty_one(route):
-    rep = retyped(power(NODES, 2) if route == "pooling" else SQUARE.natural())
-    net, rng = gq.pure.LEN(rep, [2 * rep], rep, implementation=route), np.random.default_rng(0)
+@pytest.mark.parametrize("implementation", ["pooling", "lattice"])
+def test_a_sharded_batch_and_an_empty_one(implementation):
+    rep = retyped(power(NODES, 2) if implementation == "pooling" else SQUARE.natural())
+    net, rng = (
+        gq.pure.LEN(rep, [2 * rep], rep, implementation=implementation),
+        np.random.default_rng(0),
+    )
     params, x = random_params(net, rng), rng.normal(size=(4, rep.dim)).astype(np.float32)
     assert net.apply(params, x[:0]).shape == (0, rep.dim)
     wanted = value_and_gradients(net, params, x)
@@ -200,35 +203,3 @@ def test_a_small_matrix_is_the_same_from_one_gather(monkeypatch):
     gathered = jax.jit(lambda: dense.plain(weights))()
     pretend(monkeypatch, max_gathered_entries=0)
     oracles.assert_close(gathered, jax.jit(lambda: dense.plain(weights))(), 1e-6)
-
-
-@pytest.mark.parametrize("order", [[2, GAP, 0, 3, GAP], [0, 2, 1, 3], [3, 1], [GAP], []])
-@pytest.mark.usefixtures("full_products")
-def test_reordering_is_a_linear_map_under_every_transformation(order):
-    order, x = np.array(order, int), np.random.default_rng(0).normal(size=(3, 4, 2))
-    selection = (np.arange(4)[:, None] == order).astype(np.float32)
-
-    def results(f):
-        def loss(x):
-            return jnp.sin(jax.vmap(f, 2, 2)(x)).sum() + jnp.cos(jax.vmap(f)(x.mT)).sum()
-
-        return jax.jit(lambda x: (loss(x), jax.grad(loss)(x), jax.hessian(loss)(x)))(x)
-
-    oracles.assert_close(
-        results(lambda x: take(x, order, -1)), results(lambda x: x @ selection), 1e-5
-    )
-
-
-def test_reordering_survives_a_batched_branch():
-    """The branch hands its tables to the gradient, and `vmap` repeats them."""
-    order, x = np.array([2, 0, 3]), np.random.default_rng(0).normal(size=(5, 4))
-
-    def gradients(pick):
-        def loss(x):
-            return jax.lax.cond(x[0] > 0, lambda x: jnp.sin(pick(x)).sum(), jnp.sum, x)
-
-        return jax.jit(jax.vmap(jax.grad(loss)))(x)
-
-    oracles.assert_close(
-        gradients(lambda x: take(x, order, 0)), gradients(lambda x: x[order]), 1e-6
-    )

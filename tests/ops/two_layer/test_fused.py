@@ -1,4 +1,4 @@
-"""The form that the "xla" route takes on a GPU when a net has few features. Any device runs it."""
+"""The form that "xla" takes on a GPU when a net has few features. Any device runs it."""
 
 from dataclasses import replace
 from functools import partial
@@ -18,6 +18,7 @@ from gequiv.ops.two_layer import fused
 from gequiv.ops.two_layer.neurons import Neurons
 from tests import oracles
 from tests.devices import lowered, pretend
+from tests.ops.layers import random_params
 
 PLANE = gq.groups.plane_rotations(8)
 
@@ -61,7 +62,7 @@ def compare(transform, sigma, arguments, tolerance):
 @pytest.mark.usefixtures("x64")
 @pytest.mark.parametrize(
     ("activation", "inputs", "outputs"),
-    [("relu", 1, 1), ("silu", 2, 3), ("tanh", 4, 4), ("bump", 3, 1)],
+    [("relu", 1, 1), ("silu", 2, 3), ("tanh", 3, 2), ("bump", 3, 1)],
 )
 def test_values_and_derivatives_of_each_mode(activation, inputs, outputs):
     compare(
@@ -84,11 +85,11 @@ def test_under_vmap():
 @pytest.mark.costly
 def test_half_precision_is_summed_in_single():
     net, x = operands(2, 1, dtype=jnp.bfloat16)
-    x = jnp.tile(x[:1], (4096, 1))
-    gradient = jax.grad(lambda net, x: as_fused(jnp.tanh, net, x).sum())
-    assert as_fused(jnp.tanh, net, x).dtype == jnp.bfloat16
-    many, one = (np.float32(gradient(net, rows).outer) for rows in (x, x[:1]))
-    np.testing.assert_array_equal(many, 4096 * one)
+    x = np.tile(x[:1], (4096, 1))
+    gradient = jax.jit(jax.grad(lambda net, x: as_fused(jnp.tanh, net, x).sum()))
+    assert jax.eval_shape(partial(as_fused, jnp.tanh), net, x).dtype == jnp.bfloat16
+    many, single = (np.float32(gradient(net, rows).outer) for rows in (x, x[:1]))
+    np.testing.assert_array_equal(many, 4096 * single)
 
 
 @pytest.mark.costly
@@ -97,16 +98,14 @@ def test_a_risk_in_tiles_over_two_devices(rows, monkeypatch):
     pretend(monkeypatch, max_fused_operations=GPU.max_fused_operations)
     monkeypatch.setattr(fused, "TILE_ENTRIES", 1)
     net = gq.pure.GroupAveragedMLP(PLANE, 5, PLANE, "silu", implementation="xla")
-    params = net.init(jax.random.key(0))
+    rng = np.random.default_rng(0)
+    params = random_params(net, rng)
     split = NamedSharding(Mesh(np.array(jax.devices()[:2]), ("rows",)), PartitionSpec("rows"))
-    x, y = (
-        jax.device_put(part, split) for part in jax.random.normal(jax.random.key(1), (2, rows, 2))
-    )
+    x, y = (jax.device_put(part, split) for part in rng.normal(size=(2, rows, 2)))
     got, wanted = (
         jax.jit(jax.value_and_grad(model.risk))(params, x, y)
         for model in (net, replace(net, implementation="reference"))
     )
-    jax.clear_caches()  # what was traced for a pretended GPU must serve no other test
     oracles.assert_close(got, wanted, 1e-5)
 
 
@@ -126,7 +125,7 @@ def test_it_can_be_exported_with_its_gradient():
     exported = jax.export.export(jax.jit(lambda x: as_fused(jnp.tanh, net, x)))(x)
     loaded = jax.export.deserialize(exported.serialize(vjp_order=1)).call
     got, wanted = (
-        jax.value_and_grad(lambda x, f=f: f(x).sum())(x)
+        jax.jit(jax.value_and_grad(lambda x, f=f: f(x).sum()))(x)
         for f in (loaded, partial(formula, jnp.tanh, net))
     )
     oracles.assert_close(got, wanted, 1e-5)

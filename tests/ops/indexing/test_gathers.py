@@ -1,4 +1,5 @@
 import re
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -26,11 +27,17 @@ def test_an_accelerators_form_is_the_same_linear_map(kind, seed, monkeypatch):
     else:
         index = np.column_stack([rng.permutation(12) for _ in range(5)])
     cotangent = rng.integers(-9, 9, (*index.shape, 2, 3)).astype(np.float32)
-    out, pull_back = jax.vjp(lambda rows: getattr(gathers, kind)(rows, index), jnp.asarray(rows))
+
+    @jax.jit
+    def both_ways(rows, cotangent):
+        out, pull_back = jax.vjp(lambda rows: getattr(gathers, kind)(rows, index), rows)
+        return out, *pull_back(cotangent)
+
+    out, gradient = both_ways(rows, cotangent)
     wanted = np.zeros_like(rows)
     np.add.at(wanted, index, cotangent)
     np.testing.assert_array_equal(out, rows[index])
-    np.testing.assert_array_equal(pull_back(cotangent)[0], wanted)
+    np.testing.assert_array_equal(gradient, wanted)
 
 
 RING = gq.groups.cyclic(48).natural()
@@ -56,24 +63,23 @@ def test_no_gradient_adds_into_one_place_twice_on_a_gpu(net):
     x = jax.ShapeDtypeStruct((16, RING.dim), jnp.float32)
     gradient = jax.grad(lambda *arguments: net.risk(*arguments, penalty=0.1), (0, 1))
     text = lowered("cuda", gradient, params, x, x)
-    assert re.findall(r"unique_indices = (\w+)", text) == ["true"] * text.count(
-        '"stablehlo.scatter"'
-    )
+    scatters = text.count('"stablehlo.scatter"')
+    assert re.findall(r"unique_indices = (\w+)", text) == ["true"] * scatters
 
 
 def test_an_accelerators_group_average_is_the_cpus(monkeypatch):
     x = np.random.default_rng(0).normal(size=(3, RING.dim)).astype(np.float32)
 
-    def results():
+    def results(x):
         def average(x):
             return symmetrize.group_average(lambda x: jnp.sin(x.cumsum(axis=1)), x, RING, RING, 20)
 
         out, pull_back = jax.vjp(average, x)
         return out, pull_back(out)
 
-    wanted = results()
+    wanted = jax.jit(partial(results))(x)  # a new function is traced anew
     pretend(monkeypatch, has_cheap_scatters=False)
-    oracles.assert_close(results(), wanted, 1e-5)
+    oracles.assert_close(jax.jit(partial(results))(x), wanted, 1e-5)
 
 
 def test_an_accelerators_forces_are_those_of_the_dense_tangents(monkeypatch):

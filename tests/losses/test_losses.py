@@ -45,10 +45,10 @@ def test_a_certain_class_costs_nothing_and_has_no_gradient(logits, y):
 @pytest.mark.costly
 def test_masked_classes_drop_out_of_soft_targets():
     logits, y = np.array([[1, -np.inf, -2]], np.float32), np.array([[0.25, 0, 0.75]], np.float32)
-    value, gradient = jax.value_and_grad(entropy)(logits, y)
+    value, gradient = jax.jit(jax.value_and_grad(entropy))(logits, y)
     assert value == pytest.approx(-special.log_softmax([1, -2]) @ [0.25, 0.75])
     oracles.assert_close(gradient, special.softmax(logits) - y, 1e-6)
-    assert np.isfinite(jax.hessian(entropy)(logits, y)).all()
+    assert np.isfinite(jax.jit(jax.hessian(entropy))(logits, y)).all()
     assert entropy(logits, [1]) == entropy(np.array([[np.inf, 1]]), [1]) == np.inf
     assert np.isnan(entropy(np.array([[np.nan, 0]]), [1]))
 
@@ -65,8 +65,8 @@ def test_masked_logits_pass_through_an_average_beside_a_turning_vector(chunk_siz
         return jnp.concatenate([logits, x[..., 3:5]], -1)
 
     layer = gq.pure.Symmetrize(policy, cells + turn + cells, cells + turn, chunk_size=chunk_size)
-    np.testing.assert_allclose(layer.apply(1.0, x), [[1, -np.inf, 3, 0.5, -1]], atol=1e-6)
-    slope = jax.grad(lambda scale: entropy(layer.apply(scale, x)[:, :3], [0]))(1.0)
+    np.testing.assert_allclose(jax.jit(layer.apply)(1.0, x), [[1, -np.inf, 3, 0.5, -1]], atol=1e-6)
+    slope = jax.jit(jax.grad(lambda scale: entropy(layer.apply(scale, x)[:, :3], [0])))(1.0)
     assert slope == pytest.approx(2 * special.expit(2))
 
 

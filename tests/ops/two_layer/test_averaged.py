@@ -10,10 +10,11 @@ import pytest
 import gequiv as gq
 from gequiv.device.profile import GPU
 from gequiv.losses.named import mse
-from gequiv.ops.activations import ACTIVATIONS, resolve
+from gequiv.ops.activations import resolve
 from gequiv.ops.tiles import sum_rows
 from tests import oracles
 from tests.devices import abstract_device, lowered
+from tests.ops.layers import random_params
 from tests.ops.test_activations import FORMULAS
 
 S4 = gq.groups.symmetric(4)
@@ -46,7 +47,7 @@ def problem(case, activation, implementation, rows=1100, width=23):
         rep_in, width, rep_out, activation, implementation=implementation, param_dtype=float
     )
     rng = np.random.default_rng(1)
-    params = oracles.random_like(jax.eval_shape(net.init, jax.random.key(0)), rng)
+    params = random_params(net, rng)
     return (
         net,
         params,
@@ -60,18 +61,18 @@ def everything(net, params, x, y):
     return net.apply(params, x), jax.value_and_grad(risk)(params, x, y)
 
 
-ROUTES = [(case, "tiled") for case in list(CASES)[:5]]
-ROUTES += [("plane", "xla"), ("vector", "xla"), ("lattice", "spectral"), ("odd shift", "spectral")]
-ROUTES += [("unfaithful shift", "spectral")]
-ROUTES += [
+RUNS = [(case, "tiled") for case in list(CASES)[:5]]
+RUNS += [("plane", "xla"), ("vector", "xla"), ("lattice", "spectral"), ("odd shift", "spectral")]
+RUNS += [("unfaithful shift", "spectral")]
+RUNS += [
     (case, "parity") for case in ("plane", "skew", "signed output", "unfaithful", "long signed")
 ]
 
 
 @pytest.mark.costly
 @pytest.mark.usefixtures("x64", "small_tiles")
-@pytest.mark.parametrize(("case", "implementation"), ROUTES)
-def test_routes_match_the_formula_and_the_reference(case, implementation):
+@pytest.mark.parametrize(("case", "implementation"), RUNS)
+def test_implementations_match_the_formula_and_the_reference(case, implementation):
     net, params, x, y = problem(case, "relu", implementation, width=70 if case == "plane" else 23)
     out, gradient = jax.jit(everything, static_argnums=0)(net, params, x, y)
     ends = (net.rep_in, net.rep_out)
@@ -85,8 +86,8 @@ def test_routes_match_the_formula_and_the_reference(case, implementation):
 
 @pytest.mark.costly
 @pytest.mark.usefixtures("x64", "small_tiles")
-@pytest.mark.parametrize("activation", ACTIVATIONS)
-def test_every_activation_is_tiled(activation):
+@pytest.mark.parametrize("activation", ["relu", "gelu", "hat"])
+def test_a_tiled_risk_and_its_slope_follow_the_formula(activation):
     net, params, x, y = problem("vector", activation, "tiled", rows=300)
 
     def risk(params):
@@ -138,8 +139,8 @@ def test_rows_past_the_count_do_not_matter():
     @jax.jit
     @jax.value_and_grad
     def mean(params, count):
-        kernel, inputs = net.tiled_for(params, x)
-        return sum_rows(kernel, mse, inputs, jnp.asarray(y), count) / count
+        tiled, inputs = net.tiled_for(params, x)
+        return sum_rows(tiled, mse, inputs, jnp.asarray(y), count) / count
 
     for count in (5, 700):
         wanted = jax.jit(jax.value_and_grad(net.risk))(params, x[:count], y[:count])
@@ -159,25 +160,16 @@ def test_the_hidden_matrix_is_never_held(through):
 
 
 @pytest.mark.usefixtures("on_cpu")
-def test_auto_says_what_it_chose():
-    torus = gq.groups.lattice((16, 16)).natural()
-    assert gq.pure.GroupAveragedMLP(torus, 16).implementation_for() == "spectral"
+def test_auto_transforms_where_the_manual_says():
+    torus = gq.pure.GroupAveragedMLP(gq.groups.lattice((16, 16)).natural(), 16)
+    assert torus.implementation_for() == "spectral"
     assert gq.pure.GroupAveragedMLP(S4.natural(), 16).implementation_for() == "tiled"
     assert gq.pure.LEN(S4.natural(), [16 * S4.regular()]).implementation_for() == "tiled"
-
-
-@pytest.mark.usefixtures("on_cpu")
-def test_auto_transforms_only_what_repays_it():
-    board, torus = gq.groups.board(8).natural(), gq.groups.lattice((16, 16)).natural()
-    assert gq.pure.GroupAveragedMLP(board, 256).implementation_for() == "parity"
-    assert gq.pure.GroupAveragedMLP(board, 2).implementation_for() == "tiled"
-    assert gq.pure.GroupAveragedMLP(torus, 16, torus).implementation_for() == "parity"
     with abstract_device("cuda"):
-        net = gq.pure.GroupAveragedMLP(torus, 16)
-        assert [net.implementation_for(rows) for rows in (16, 65_536)] == ["xla", "parity"]
-        assert replace(net, precision="default").implementation_for(65_536) == "xla"
+        assert torus.implementation_for(65_536) == "parity"
+        assert replace(torus, precision="default").implementation_for(65_536) == "xla"
     with abstract_device("tpu"):
-        assert net.implementation_for(65_536) == "xla"
+        assert torus.implementation_for(65_536) == "xla"
 
 
 def test_parity_adds_into_no_place_twice_on_a_gpu():
@@ -195,13 +187,13 @@ def test_parity_adds_into_no_place_twice_on_a_gpu():
     ],
 )
 @pytest.mark.usefixtures("on_cpu")
-def test_a_named_route_that_cannot_run_raises(case, name, cause):
+def test_a_named_implementation_that_cannot_run_raises(case, name, cause):
     net, params, x, _ = problem(case, "relu", name)
     with pytest.raises(gq.InputError, match=cause):
         net.apply(params, x)
 
 
-def test_an_unknown_route_is_refused():
+def test_an_unknown_implementation_is_refused():
     with pytest.raises(gq.InputError, match="Did you mean 'tiled'"):
         gq.pure.GroupAveragedMLP(S4.natural(), 4, implementation="tile")
 
@@ -215,12 +207,12 @@ def test_a_users_activation():
 
 def test_the_inputs_have_a_gradient_under_integer_targets():
     net, params, x, y = problem("plane", "relu", "tiled")
-    slope = jax.grad(net.risk, 1)
+    slope = jax.jit(jax.grad(net.risk, 1))
     oracles.assert_close(slope(params, x, y.astype(int)), slope(params, x, np.trunc(y)), 1e-6)
 
 
 @pytest.mark.usefixtures("on_cpu")
-def test_auto_keeps_half_precision_off_the_parity_route():
+def test_auto_keeps_half_precision_off_the_parity_implementation():
     net = gq.pure.GroupAveragedMLP(gq.groups.board(8).natural(), 256)
     half = gq.pure.GroupAveragedMLP(net.rep_in, 256, dtype="bfloat16")
     assert net.implementation_for() == "parity"

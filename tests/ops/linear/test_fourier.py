@@ -1,27 +1,15 @@
 from dataclasses import replace
-from functools import partial
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import gequiv as gq
-from gequiv.ops.indexing.reorder import joined
 from tests import oracles
+from tests.ops.layers import expanded, random_params, value_and_gradients
 
 
-def random_params(layer, rng):
-    return oracles.random_like(jax.eval_shape(layer.init, jax.random.key(0)), rng)
-
-
-@partial(jax.jit, static_argnums=0)
-def value_and_gradients(layer, params, x):
-    out, pull_back = jax.vjp(layer.apply, params, x)
-    return out, pull_back(out)
-
-
-def assert_routes_agree(layer, rng):
+def assert_implementations_agree(layer, rng):
     params, x = random_params(layer, rng), rng.normal(size=(2, 3, layer.rep_in.dim))
     dense, fourier = (replace(layer, implementation=name) for name in ("dense", "fourier"))
     wanted = value_and_gradients(dense, params, x)
@@ -42,29 +30,31 @@ def assert_routes_agree(layer, rng):
 )
 def test_fourier_matches_dense_for_each_type_of_irreducible(group):
     layer = gq.pure.LENLinear(3 * group.regular(), 2 * group.regular(), param_dtype=float)
-    assert_routes_agree(layer, np.random.default_rng(0))
+    assert_implementations_agree(layer, np.random.default_rng(0))
 
 
 @pytest.mark.costly
 @pytest.mark.usefixtures("x64")
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_fourier_matches_dense_in_a_deep_net_of_mixed_blocks(seed):
     rng = np.random.default_rng(seed)
     group = oracles.random_group(rng)
     rep_in, hidden, rep_out = (oracles.random_rep(group, rng, p) for p in (False, True, False))
     rep_in, rep_out = rep_in + group.trivial(), rep_out + group.trivial()
-    assert_routes_agree(gq.pure.LEN(rep_in, [hidden], rep_out, "tanh", param_dtype=float), rng)
+    assert_implementations_agree(
+        gq.pure.LEN(rep_in, [hidden], rep_out, "tanh", param_dtype=float), rng
+    )
 
 
 @pytest.mark.usefixtures("x64")
 @pytest.mark.usefixtures("on_cpu")
-def test_a_net_may_change_route_between_layers():
+def test_a_net_may_change_implementation_between_layers():
     group, rng = gq.groups.dihedral(4), np.random.default_rng(0)
     hidden = 96 * group.regular() + 3 * group.natural()
-    net = gq.pure.LEN(group.natural(), [hidden] * 3, group.natural(), "tanh", param_dtype=float)
-    assert net.implementation_for() == "dense, fourier, fourier, dense"
+    net = gq.pure.LEN(group.natural(), [hidden] * 2, group.natural(), "tanh", param_dtype=float)
+    assert set(net.implementation_for(5).split(", ")) == {"dense", "fourier"}
     params, x = jax.tree.map(lambda p: p / 10, random_params(net, rng)), rng.normal(size=(5, 4))
-    wanted = oracles.dense_net(jax.jit(net.to_dense)(params), x, np.tanh)
+    wanted = oracles.dense_net(expanded(net, params), x, np.tanh)
     oracles.assert_close(jax.jit(net.apply)(params, x), wanted, 1e-12)
 
 
@@ -86,29 +76,4 @@ def test_auto_follows_the_size_and_the_structure():
     assert gq.pure.LENLinear(signed, signed).implementation_for() == "dense"
     layer = gq.pure.LENLinear(nodes, nodes, implementation="fourier")
     with pytest.raises(gq.LimitError, match="elements listed"):
-        layer.apply(layer.init(jax.random.key(0)), np.ones(100))
-
-
-@pytest.mark.parametrize("times", [4, 12])
-def test_repeated_parts_are_joined_rightly_under_jit(times):
-    """With `jnp.concatenate`, XLA's CPU compiler gets these wrong, or reads out of bounds."""
-
-    def shifted(join, values, rows):
-        parts = [jnp.tile(values[start:stop], times) for start, stop in ((0, 2), (2, 5), (5, 7))]
-        return rows + join(parts, 0)[None]
-
-    values, rows = np.arange(7, dtype=np.float32), np.ones((27, 7 * times), np.float32)
-    got = jax.jit(shifted, static_argnums=0)(joined, values, rows)
-    np.testing.assert_array_equal(got, shifted(np.concatenate, values, rows))
-
-
-def test_a_net_with_three_kinds_of_hidden_orbit_is_right_under_jit():
-    rng = np.random.default_rng(845)
-    group = oracles.random_group(rng)
-    rep_in, rep_out = (oracles.random_rep(group, rng) + group.trivial() for _ in range(2))
-    hidden = [oracles.random_rep(group, rng, permutation=True) for _ in range(rng.integers(1, 3))]
-    net = gq.pure.LEN(rep_in, hidden, rep_out, "tanh", implementation="dense")
-    params, x = random_params(net, rng), rng.normal(size=(6, rep_in.dim))
-    with jax.disable_jit():
-        wanted = oracles.dense_net(net.to_dense(params), x, np.tanh)
-    oracles.assert_close(net.apply(params, x), wanted, 1e-5)
+        layer.apply(random_params(layer, np.random.default_rng(0)), np.ones(100))

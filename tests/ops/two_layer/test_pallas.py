@@ -29,11 +29,13 @@ def assert_matches_the_formula(activation, inputs, outputs, rows, neurons):
         return sigma(x @ net.inner[:-1] + net.inner[-1:]) @ net.outer.T
 
     def results(forward):
-        def one(net, x, weights):
+        def both_ways(net, x, weights):
             out, pull_back = jax.vjp(forward, net, x)
             return out, pull_back(weights)
 
-        return jax.jit(lambda lone, pack: (one(*lone), jax.vmap(one)(*pack)))(lone, pack)
+        return jax.jit(lambda lone, pack: (both_ways(*lone), jax.vmap(both_ways)(*pack)))(
+            lone, pack
+        )
 
     kernel = pallas.kernel(net, sigma, interpret=jax.default_backend() != "gpu")
     oracles.assert_close(results(kernel.forward), results(formula), 1e-5)
@@ -42,15 +44,18 @@ def assert_matches_the_formula(activation, inputs, outputs, rows, neurons):
 @pytest.mark.costly
 @pytest.mark.usefixtures("full_products")
 @pytest.mark.parametrize(
-    "case",
+    ("case", "registers"),
     [
-        ("relu", 2, 1, 1101, 530),  # several blocks and chunks on each axis, and none is full
-        ("silu", 16, 3, 301, 130),
-        ("gelu", 4, 17, 70, 259),
-        ("tanh", 1, 1, 1, 1),
+        # Several blocks and chunks on each axis, and none is full.
+        (("relu", 2, 1, 1101, 530), pallas.REGISTERS),
+        # With fewer registers, a thread holds as few entries as it would with many features.
+        (("silu", 4, 2, 301, 130), 28),
+        (("gelu", 2, 5, 70, 259), 8),
+        (("tanh", 1, 1, 1, 1), pallas.REGISTERS),
     ],
 )
-def test_the_kernel_matches_the_formula(case):
+def test_the_kernel_matches_the_formula(case, registers, monkeypatch):
+    monkeypatch.setattr(pallas, "REGISTERS", registers)
     assert_matches_the_formula(*case)
 
 
@@ -76,37 +81,49 @@ def test_too_many_features_are_refused_before_the_compiler_sees_them():
 
 @pytest.mark.costly
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("activation", ACTIVATIONS)
-def test_every_activation_lowers_for_cuda(activation):
-    rep = 5 * S4 if activation in ("relu", "gelu") else S4
-    net = gq.pure.GroupAveragedMLP(rep, 64, rep, activation, implementation="pallas")
-    x = jax.ShapeDtypeStruct((1000, rep.dim), jnp.float32)
+@pytest.mark.parametrize("activation", ["relu", "gelu"])
+def test_a_nets_three_kernels_lower_for_cuda(activation):
+    net = gq.pure.GroupAveragedMLP(5 * S4, 64, 5 * S4, activation, implementation="pallas")
+    x = jax.ShapeDtypeStruct((1000, 20), jnp.float32)
     params = jax.eval_shape(net.init, jax.random.key(0))
     assert lowered("cuda", jax.grad(net.risk, (0, 1)), params, x, x).count("xla.gpu.triton") == 3
 
 
+@pytest.mark.costly
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+def test_every_activation_lowers_for_cuda(activation, monkeypatch):
+    """The kernel of the weights' gradient takes both its value and its slope."""
+    monkeypatch.setattr(pallas, "MAX_UNROLLED", 1)
+    net = Neurons(np.ones((2, 32), np.float32), np.ones((1, 32), np.float32))
+    forward = pallas.kernel(net, ACTIVATIONS[activation]).forward
+    gradient = jax.grad(lambda net, x: forward(net, x).sum())
+    assert "xla.gpu.triton" in lowered("cuda", gradient, net, np.ones((32, 1), np.float32))
+
+
 def test_auto_takes_it_only_for_a_first_order_step_of_a_narrow_net_with_a_named_activation():
-    def route(rep=S4, activation="relu", first_order=True):
+    def chosen(rep=S4, activation="relu", first_order=True):
         net = gq.pure.GroupAveragedMLP(rep, 256, None, activation)
         return net.implementation_for(65_536, first_order=first_order)
 
     with abstract_device("cuda"):
-        assert route() == "pallas"
-        assert route(first_order=False) == route(S4, jnp.sinc) == "xla"
-        assert route(6 * S4) != "pallas"
+        assert chosen() == "pallas"
+        assert chosen(first_order=False) == chosen(S4, jnp.sinc) == "xla"
+        assert chosen(6 * S4) != "pallas"
     with abstract_device("tpu"):
-        assert route() == "xla"
+        assert chosen() == "xla"
 
 
 @pytest.mark.parametrize(
-    ("capability", "route"),
+    ("capability", "implementation"),
     [("7.5", "xla"), ("gfx90a", "xla"), ("8.0", "pallas"), ("12.0", "pallas")],
 )
-def test_auto_takes_it_only_on_a_card_that_triton_serves(capability, route, monkeypatch):
+def test_auto_takes_it_only_on_a_card_that_triton_serves(capability, implementation, monkeypatch):
     card = SimpleNamespace(compute_capability=capability)
     monkeypatch.setattr(implementations, "home_device", lambda: card)
     with abstract_device("cuda"):
-        assert gq.pure.GroupAveragedMLP(S4, 256).implementation_for(first_order=True) == route
+        assert (
+            gq.pure.GroupAveragedMLP(S4, 256).implementation_for(first_order=True) == implementation
+        )
 
 
 @pytest.mark.parametrize("platform", ["cuda", "tpu"])
