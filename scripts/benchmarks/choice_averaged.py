@@ -1,4 +1,4 @@
-"""How close `implementation="auto"` comes to the fastest named route of the averaged net."""
+"""How close `implementation="auto"` comes to the averaged net's fastest implementation."""
 
 from argparse import Namespace
 from contextlib import suppress
@@ -30,7 +30,7 @@ BATCH_DIVISORS = 16, 1
 
 
 def sides(net: gq.pure.GroupAveragedMLP, rows: int) -> dict[str, TimedCall]:
-    """Loss and gradient on each route that can run, but for those that would repeat a program."""
+    """Loss and gradient in each implementation that can run, unless it would repeat a program."""
     rng = np.random.default_rng(0)
 
     def drawn(*shape: int) -> np.ndarray:
@@ -39,26 +39,28 @@ def sides(net: gq.pure.GroupAveragedMLP, rows: int) -> dict[str, TimedCall]:
     params = {name: spec.std * drawn(*spec.shape) for name, spec in net.parameter_specs().items()}
     data = params, drawn(rows, net.rep_in.dim), drawn(rows, net.rep_out.dim)
     skipped = {"reference", "xla"} if jax.default_backend() == "cpu" else {"reference"}
-    found = {}
+    calls = {}
     for name in (name for name in IMPLEMENTATIONS if name not in skipped):
         with suppress(gq.InputError):
             risk = replace(net, implementation=name).risk
-            found[name] = as_trained(jax.value_and_grad(risk), *data)
-    return found
+            calls[name] = as_trained(jax.value_and_grad(risk), *data)
+    return calls
 
 
 def cell(label: str, kind: tuple, neurons: int, rows: int) -> Cell:
     rep, (activation, is_vector) = GROUPS[label], kind
     width = max(1, neurons // rep.group.order)
     net = gq.pure.GroupAveragedMLP(rep, width, rep if is_vector else None, activation)
-    chosen, routes = net.implementation_for(rows, first_order=True), sides(net, rows)
-    for name, side in routes.items():
-        require_close(name, side()[0], routes[chosen]()[0])
-    return (label, activation, net.rep_out.dim, width, rows), chosen, routes
+    chosen = net.implementation_for(rows, first_order=True)
+    calls = sides(net, rows)
+    for name, side in calls.items():
+        require_close(name, side()[0], calls[chosen]()[0])
+    return (label, activation, net.rep_out.dim, width, rows), chosen, calls
 
 
 def run(options: Namespace) -> None:
     print("Loss and gradient, in ms. The reference is left out.\n")
-    grid = product(GROUPS, NETS, NEURONS, (max(1, options.batch // own) for own in BATCH_DIVISORS))
+    batches = [max(1, options.batch // divisor) for divisor in BATCH_DIVISORS]
+    grid = product(GROUPS, NETS, NEURONS, batches)
     columns = "group", "activation", "outputs", "width", "batch"
     print_choices(columns, cell, grid, options.repeats)

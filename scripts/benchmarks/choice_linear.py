@@ -1,4 +1,4 @@
-"""How close `implementation="auto"` comes to the fastest route of a linear layer."""
+"""How close `implementation="auto"` comes to the fastest implementation of a linear layer."""
 
 from argparse import Namespace
 from contextlib import suppress
@@ -31,29 +31,32 @@ BATCH_DIVISORS = 64, 8, 1
 
 def sides(layer: gq.pure.LENLinear, rows: int) -> dict[str, TimedCall]:
     """Each entry of the table that can run."""
-    rng, found = np.random.default_rng(0), {}
+    rng = np.random.default_rng(0)
+    calls = {}
     params = jax.tree.map(lambda s: np.float32(rng.normal(size=s.shape)), layer.parameter_specs())
     x = jax.device_put(rng.standard_normal((rows, layer.rep_in.dim), np.float32))
     is_listed = layer.rep_in.group.has_at_most(512)
-    for name in (
-        name for name in implementations.IMPLEMENTATIONS if is_listed or name != "fourier"
-    ):
+    for name in implementations.IMPLEMENTATIONS:
+        if name == "fourier" and not is_listed:
+            continue
         with suppress(gq.InputError):
-            found[name] = side(replace(layer, implementation=name).apply, params, x, as_trained)
-    return found
+            calls[name] = side(replace(layer, implementation=name).apply, params, x, as_trained)
+    return calls
 
 
 def cell(label: str, width: int, rows: int) -> Cell:
     rep = max(1, round(width / BLOCKS[label].dim)) * BLOCKS[label]
     layer = gq.pure.LENLinear(rep, rep)
-    chosen, routes = layer.implementation_for(rows), sides(layer, rows)
-    for name, other in routes.items():
-        require_close(name, other(), routes["dense"]())
-    return (label, rep.dim, rows), chosen, routes
+    chosen = layer.implementation_for(rows)
+    calls = sides(layer, rows)
+    for name, other in calls.items():
+        require_close(name, other(), calls["dense"]())
+    return (label, rep.dim, rows), chosen, calls
 
 
 def run(options: Namespace) -> None:
     print("The gradient for weights and input, in ms.\n")
-    grid = product(BLOCKS, WIDTHS, (max(1, options.batch // own) for own in BATCH_DIVISORS))
+    batches = [max(1, options.batch // divisor) for divisor in BATCH_DIVISORS]
+    grid = product(BLOCKS, WIDTHS, batches)
     with mock.patch.object(implementations, "STANDS_FOR", {}):  # no name stands for another
         print_choices(("copies of", "width", "batch"), cell, grid, options.repeats)

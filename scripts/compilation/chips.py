@@ -49,10 +49,10 @@ class Chip:
 
     def compile(self, function: Callable, *arguments: Any, as_trained: bool = False) -> Compiled:
         """For one device. Only the arguments' shapes and dtypes matter."""
-        one = NamedSharding(Mesh(self.devices[:1], ("one",)), PartitionSpec())
+        on_first = NamedSharding(Mesh(self.devices[:1], ("one",)), PartitionSpec())
         with self.active():
             jit = repeatable_jit if as_trained else jax.jit
-            return compile_lowered(jit(function, in_shardings=one).lower(*arguments))
+            return compile_lowered(jit(function, in_shardings=on_first).lower(*arguments))
 
 
 def h100() -> Chip:
@@ -64,10 +64,10 @@ def tpu() -> Chip:
     return Chip(get_topology_desc("v5e:2x2", "tpu").devices)
 
 
-def compile_lowered(lowered: jax.stages.Lowered, overlaps: bool = False) -> Compiled:
+def compile_lowered(lowered: jax.stages.Lowered, overlaps_kernels: bool = False) -> Compiled:
     began = time.perf_counter()
     with _compiler_log() as log:
-        compiled = compile_thriftily(lowered, overlaps)
+        compiled = compile_thriftily(lowered, overlaps_kernels)
         log.seek(0)
         spills = re.findall(r"'two_layer\w*', (\d+) bytes spill stores", log.read())
     seconds, usage = time.perf_counter() - began, compiled.memory_analysis()

@@ -32,8 +32,7 @@ def _gradient(chip: Chip, kind: str) -> Findings:
     params = jax.eval_shape(layer.init, jax.random.key(0))
     x = jax.ShapeDtypeStruct((BATCH, *shape, rep.dim), jnp.float32)
     gradient = jax.value_and_grad(lambda *given: jnp.square(layer.apply(*given)).mean(), (0, 1))
-    found = Findings(program := chip.compile(gradient, params, x))
-    found.note(f"{program.temporaries / 1e6:,.1f} MB")
-    scatters = hlo.repeated_scatters(program.text)
-    found.require(not scatters, f"repeated scatters: {', '.join(scatters) or 'none'}")
-    return found
+    findings = Findings(program := chip.compile(gradient, params, x))
+    findings.note(f"{program.temporaries / 1e6:,.1f} MB")
+    findings.require_none_repeated(hlo.repeated_scatters(program.text))
+    return findings

@@ -20,6 +20,9 @@ class Findings:
         self.note(figure if holds else f"MISSED: {figure}")
         self.failed |= not holds
 
+    def require_none_repeated(self, scatters: list[str]) -> None:
+        self.require(not scatters, f"repeated scatters: {', '.join(scatters) or 'none'}")
+
 
 Check = tuple[str, Callable[[], Findings]]
 """A name, and the work."""

@@ -14,4 +14,4 @@ def repeated_scatters(text: str) -> list[str]:
 
 
 def _origin(line: str) -> str:
-    return found[1] if (found := re.search(r'op_name="([^"]*)"', line)) else ""
+    return name[1] if (name := re.search(r'op_name="([^"]*)"', line)) else ""

@@ -1,4 +1,4 @@
-"""The loss and gradient of a deep LEN on each linear route, with its path norm."""
+"""The loss and gradient of a LEN in each linear implementation, with its path norm."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -15,32 +15,31 @@ from gequiv.ops.linear.implementations import IMPLEMENTATIONS
 BATCH = 64
 
 
-def _ends(route: str) -> tuple[gq.Rep, gq.Rep]:
-    """The inputs and hidden features of a net that suits the route."""
-    if route == "pooling":
+def _features(implementation: str) -> tuple[gq.Rep, list[gq.Rep]]:
+    """The inputs and hidden features of a net that suits the implementation."""
+    if implementation == "pooling":
         nodes = gq.groups.symmetric(30).natural()
-        return nodes.tensor(nodes), 16 * nodes.tensor(nodes)
-    if route == "lattice":
+        return nodes.tensor(nodes), [16 * nodes.tensor(nodes)]  # both layers have all 15 terms
+    if implementation == "lattice":
         group = gq.groups.lattice((12, 12), point_group=True)
-        return group.natural(), 8 * group.regular()
+        return group.natural(), [8 * group.regular()] * 2
     group = gq.groups.symmetric(4)
-    return group.natural(), 32 * group.regular()
+    return group.natural(), [32 * group.regular()] * 2
 
 
 def checks(chip: Chip) -> Iterator[Check]:
-    for route in IMPLEMENTATIONS:
-        yield f"linear, {route}", partial(_gradient, chip, route)
+    for implementation in IMPLEMENTATIONS:
+        yield f"linear, {implementation}", partial(_gradient, chip, implementation)
 
 
-def _gradient(chip: Chip, route: str) -> Findings:
-    inputs, hidden = _ends(route)
-    net = gq.pure.LEN(inputs, [hidden] * 2, inputs, implementation=route)
+def _gradient(chip: Chip, implementation: str) -> Findings:
+    inputs, hidden = _features(implementation)
+    net = gq.pure.LEN(inputs, hidden, inputs, implementation=implementation)
     params = jax.eval_shape(net.init, jax.random.key(0))
     x = jax.ShapeDtypeStruct((BATCH, inputs.dim), np.float32)
     gradient = jax.value_and_grad(partial(net.risk, penalty=1e-6))
-    found = Findings(program := chip.compile(gradient, params, x, x))
-    found.note(f"{program.temporaries / 1e6:,.1f} MB")
+    findings = Findings(program := chip.compile(gradient, params, x, x))
+    findings.note(f"{program.temporaries / 1e6:,.1f} MB")
     if chip.is_gpu:
-        scatters = hlo.repeated_scatters(program.text)
-        found.require(not scatters, f"repeated scatters: {', '.join(scatters) or 'none'}")
-    return found
+        findings.require_none_repeated(hlo.repeated_scatters(program.text))
+    return findings

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import product
 from typing import NamedTuple
 from unittest import mock
 
@@ -39,13 +38,24 @@ class Case(NamedTuple):
 
 PENALTY = {"penalty": 1e-5}
 LEN = {"kind": "len", "width": 16}
-LAYOUTS = (1, 1, 8192), (16, 1, 2048), (16, 4, 2048), (1, 4, 32_768)
-"""Runs, devices and rows. The last is one run whose rows are shared out."""
+LONE, PACKED, SHARED_RUNS, SHARED_ROWS = (1, 1, 8192), (16, 1, 2048), (16, 4, 2048), (1, 4, 32_768)
+"""Runs, devices and rows."""
+LAYOUTS = dict.fromkeys(SOLVERS, (PACKED, SHARED_ROWS)) | {
+    "adam": (LONE, PACKED, SHARED_RUNS, SHARED_ROWS),
+    "adamw": (PACKED,),
+    "sgd": (PACKED,),
+    "exchange+lm": (SHARED_RUNS,),
+}
+"""A solver's own code differs only under `vmap`, and where it sums over devices.
+
+Optax's optimisers share Adam's step, and "exchange+lm" joins two that have their own entries.
+"""
 
 CASES = [
     *(
         Case(name, runs, devices, {}, {"optimizer": name, **PENALTY}, samples=rows)
-        for name, (runs, devices, rows) in product(SOLVERS, LAYOUTS)
+        for name, layouts in LAYOUTS.items()
+        for runs, devices, rows in layouts
     ),
     Case("W1 a", 1, 1, {"width": 256}, {}, samples=65_536),
     Case("W4", 120, 1, {"width": 128}, {}),
@@ -84,38 +94,40 @@ def _passes(chip: Chip) -> Findings:
 
     arrays = np.zeros((9, 64), np.float32), np.zeros(65_536, np.int32)
     program = chip.compile(gradient, *arrays, np.zeros((65_536, 64), np.float32), as_trained=True)
-    found, text = Findings(program), program.text
-    found.require(not re.search(r" (sort|while)\(", text), "the scatter is left alone")
-    found.require(bool(re.search(r"f32\[\d+,64,64\].*__cublas", text)), "cuBLAS gets a split sum")
-    return found
+    findings, text = Findings(program), program.text
+    findings.require(not re.search(r" (sort|while)\(", text), "the scatter is left alone")
+    findings.require(
+        bool(re.search(r"f32\[\d+,64,64\].*__cublas", text)), "cuBLAS gets a split sum"
+    )
+    return findings
 
 
 def _control(chip: Chip) -> Findings:
     """The checks must be able to see a repeated scatter."""
     with mock.patch.dict(PROFILES, gpu=replace(GPU, has_cheap_scatters=True)):
         program, _ = compiled(chip, Case("", 2, 1, LEN, {}, "C44", 256, 44))
-    found = Findings(program)
+    findings = Findings(program)
     scatters = hlo.repeated_scatters(program.text)
-    found.require(bool(scatters), f"{len(scatters)} repeated scatter(s)")
-    return found
+    findings.require(bool(scatters), f"{len(scatters)} repeated scatter(s)")
+    return findings
 
 
 def _findings(chip: Chip, case: Case) -> Findings:
     program, planned = compiled(chip, case)
-    found = Findings(program)
-    found.note(f"{program.memory / 1e6:,.1f} MB")
+    findings = Findings(program)
+    findings.note(f"{program.memory / 1e6:,.1f} MB")
     if not chip.is_gpu:  # the rest reads a GPU's program, and the planner is fitted to one
-        return found
+        return findings
     # cuBLAS's workspace is the same for any pack, and comes out of the memory that is not planned.
     ratio = (planned + WORKSPACE * (f"s8[{WORKSPACE}]" in program.text)) / program.memory
-    found.require(1 / MAX_MEMORY_RATIO <= ratio <= MAX_MEMORY_RATIO, f"planned x{ratio:.2f}")
+    findings.require(1 / MAX_MEMORY_RATIO <= ratio <= MAX_MEMORY_RATIO, f"planned x{ratio:.2f}")
     scatters = hlo.repeated_scatters(program.text)
     if not SOLVERS[case.train.get("optimizer", "adam")].takes_minibatches:
         # Whole numbers add up exactly, in any order.
-        scatters = [one for one in scatters if one.startswith("f") and "scatter-" in one]
-    found.require(not scatters, f"repeated scatters: {', '.join(scatters) or 'none'}")
-    found.require(not program.spilled, f"{program.spilled} bytes spilled")
-    return found
+        scatters = [text for text in scatters if text.startswith("f") and "scatter-" in text]
+    findings.require_none_repeated(scatters)
+    findings.require(not program.spilled, f"{program.spilled} bytes spilled")
+    return findings
 
 
 def compiled(chip: Chip, case: Case) -> tuple[Compiled, int]:

@@ -19,8 +19,8 @@ from gequiv.ops.two_layer import implementations
 BATCH = 65_536
 MAX_MEGABYTES = {"a": 100} | dict.fromkeys("bcde", 3 * GPU.shallow_tile_bytes / 1e6)
 """The first stores no hidden values, and the others hold up to three blocks of them."""
-THREE = "relu", "silu", "tanh"
-TPU_NETS = [("relu", "scalar"), ("silu", "vector")]
+NETS = ("relu", "scalar"), ("silu", "scalar"), ("silu", "vector")
+"""ReLU has a form of its own for one output. All else is computed as under SiLU."""
 _MOST = implementations.AUTO_PALLAS_FEATURES
 AUTO_PALLAS = (
     (1, 1),
@@ -34,24 +34,21 @@ AUTO_PALLAS = (
 
 
 def checks(chip: Chip) -> Iterator[Check]:
-    nets = [*product(THREE, ("scalar", "vector"))] if chip.is_gpu else TPU_NETS
-    for case, (activation, outputs) in product(CASES, nets):
+    if chip.is_gpu:
+        yield "pallas, at its limit", partial(_pallas_limit, chip)
+    for case, (activation, outputs) in product(CASES, NETS):
         work = partial(_xla, chip, case, activation, outputs == "vector")
         yield f"xla, {case[0]}, {activation}, {outputs}", work
     if not chip.is_gpu:
         return
     yield "parity, 8x8 board, relu, scalar", partial(_parity, chip, 8, "relu", False)
     yield "parity, 23x23 board, silu, vector", partial(_parity, chip, 23, "silu", True)
-    for activation in (name for name in ACTIVATIONS if name not in THREE):
-        yield (
-            f"xla, a, {activation}, vector",
-            partial(_xla, chip, next(iter(CASES)), activation, True),
-        )
+    for activation in (name for name in ACTIVATIONS if name != "silu"):
+        yield f"xla, fused, {activation}", partial(_fused, chip, activation)
     activations = product([(4, 1)], (name for name in ACTIVATIONS if name != "mish"))
     for (inputs, outputs), activation in [*product(AUTO_PALLAS, ["mish"]), *activations]:
         work = partial(_pallas, chip, inputs, outputs, activation)
         yield f"pallas, {inputs} to {outputs}, {activation}", work
-    yield "pallas, at its limit", partial(_pallas_limit, chip)
 
 
 def _gradient(chip: Chip, net: gq.pure.GroupAveragedMLP) -> Compiled:
@@ -64,15 +61,14 @@ def _xla(chip: Chip, case: str, activation: str, is_vector: bool) -> Findings:
     rep, width = CASES[case]
     rep_out = rep if is_vector else None
     net = gq.pure.GroupAveragedMLP(rep, width, rep_out, activation, implementation="xla")
-    found = Findings(program := _gradient(chip, net))
+    findings = Findings(program := _gradient(chip, net))
     megabytes = program.temporaries / 1e6
     if not chip.is_gpu:  # the limits are an H100's
-        found.note(f"{megabytes:,.1f} MB")
-        return found
-    found.require(megabytes <= MAX_MEGABYTES[case[0]], f"{megabytes:,.1f} MB")
-    scatters = hlo.repeated_scatters(program.text)
-    found.require(not scatters, f"repeated scatters: {', '.join(scatters) or 'none'}")
-    return found
+        findings.note(f"{megabytes:,.1f} MB")
+        return findings
+    findings.require(megabytes <= MAX_MEGABYTES[case[0]], f"{megabytes:,.1f} MB")
+    findings.require_none_repeated(hlo.repeated_scatters(program.text))
+    return findings
 
 
 def _parity(chip: Chip, side: int, activation: str, is_vector: bool) -> Findings:
@@ -80,11 +76,10 @@ def _parity(chip: Chip, side: int, activation: str, is_vector: bool) -> Findings
     rep = gq.groups.board(side).natural()
     rep_out = rep if is_vector else None
     net = gq.pure.GroupAveragedMLP(rep, 32, rep_out, activation, implementation="parity")
-    found = Findings(program := _gradient(chip, net))
-    found.note(f"{program.temporaries / 1e6:,.1f} MB")
-    scatters = hlo.repeated_scatters(program.text)
-    found.require(not scatters, f"repeated scatters: {', '.join(scatters) or 'none'}")
-    return found
+    findings = Findings(program := _gradient(chip, net))
+    findings.note(f"{program.temporaries / 1e6:,.1f} MB")
+    findings.require_none_repeated(hlo.repeated_scatters(program.text))
+    return findings
 
 
 def _plain(inputs: int, outputs: int, activation: str, **options: str) -> gq.pure.GroupAveragedMLP:
@@ -92,19 +87,28 @@ def _plain(inputs: int, outputs: int, activation: str, **options: str) -> gq.pur
     return gq.pure.GroupAveragedMLP(rep_in, 2048, rep_out, activation, **options)
 
 
+def _fused(chip: Chip, activation: str) -> Findings:
+    """XLA might store the values of an activation that it finds dear to compute twice."""
+    findings = Findings(program := _gradient(chip, _plain(2, 2, activation, implementation="xla")))
+    megabytes = program.temporaries / 1e6
+    findings.require(megabytes <= MAX_MEGABYTES["a"], f"{megabytes:,.1f} MB")
+    findings.require_none_repeated(hlo.repeated_scatters(program.text))
+    return findings
+
+
 def _pallas(chip: Chip, inputs: int, outputs: int, activation: str) -> Findings:
     net = partial(_plain, inputs, outputs, activation)
     with chip.active():
-        route = net().implementation_for(BATCH, first_order=True)
-    found = Findings(program := _gradient(chip, net(implementation="pallas")))
-    found.require(route == "pallas", f'"auto" takes {route}')
-    found.require(not program.spilled, f"{program.spilled} bytes spilled")
-    return found
+        implementation = net().implementation_for(BATCH, first_order=True)
+    findings = Findings(program := _gradient(chip, net(implementation="pallas")))
+    findings.require(implementation == "pallas", f'"auto" takes {implementation}')
+    findings.require(not program.spilled, f"{program.spilled} bytes spilled")
+    return findings
 
 
 def _pallas_limit(chip: Chip) -> Findings:
     """The widest kernel must compile in time. It spills, which shows that spills are seen."""
     net = _plain(implementations.MAX_PALLAS_FEATURES - 1, 1, "mish", implementation="pallas")
-    found = Findings(program := _gradient(chip, net))
-    found.require(program.spilled > 0, f"{program.spilled} bytes spilled")
-    return found
+    findings = Findings(program := _gradient(chip, net))
+    findings.require(program.spilled > 0, f"{program.spilled} bytes spilled")
+    return findings
