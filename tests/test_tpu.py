@@ -7,7 +7,7 @@ import pytest
 from flax import nnx
 
 import gequiv as gq
-from gequiv import api
+from gequiv.starter.config import starter_config
 from tests.devices import abstract_device
 from tests.sweep.configs import config
 
@@ -46,6 +46,6 @@ def test_a_run_in_float64_still_predicts(tmp_path):
 def test_a_starter_that_needs_it_says_so(is_molecule, tmp_path):
     positions = np.random.default_rng(0).normal(size=(40, 3, 3))
     np.savez(path := tmp_path / "a.npz", R=positions, E=positions.std((1, 2)), z=[8, 1, 1])
-    text = api.starter(str(path) if is_molecule else None)
+    text = starter_config(str(path) if is_molecule else None)
     assert ("molecule" in tomllib.loads(text)) == is_molecule
     assert all(word in text for word in ("float64", "TPU", "JAX_PLATFORMS=cpu"))
