@@ -4,7 +4,7 @@ import logging
 import sys
 import warnings
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 from gequiv.cli import process
 from gequiv.cli.status import BAD_INPUT, FAILED
@@ -14,11 +14,16 @@ from gequiv.store.files import is_disk_full
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    """Run a command, and exit with its status."""
+    """Run a command, and exit with its status.
+
+    Without `arguments`, it is the process's own command, and may end the process outright.
+    """
     from gequiv.cli.commands import app
 
     process.configure_output(errors="backslashreplace")  # for names that its encoding lacks
-    with warnings.catch_warnings():
+    process.hide_late_storage_errors()
+    exiting = process.exiting_promptly() if arguments is None else nullcontext()
+    with exiting, warnings.catch_warnings():
         warnings.showwarning = _show_warning
         logging.getLogger("absl").setLevel(logging.CRITICAL)  # Orbax logs the errors that it raises
         try:

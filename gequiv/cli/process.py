@@ -6,12 +6,14 @@ import signal
 import sys
 import threading
 import warnings
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 
 from gequiv.cli.status import BAD_INPUT, FAILED, STOPPED
 from gequiv.errors import InputError
+from gequiv.train.runtime import background
 
 PARTING_SECONDS = 20
 CACHE_BYTES = 2**29
@@ -22,6 +24,34 @@ HOST_VARIABLES = ("JAX_COORDINATOR_ADDRESS", "JAX_NUM_PROCESSES", "JAX_PROCESS_I
 def configure_output(encoding: str | None = None, errors: str | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding=encoding, errors=errors, line_buffering=True)
+
+
+def hide_late_storage_errors() -> None:
+    """After a save or load fails, each of its unfinished tasks finds Orbax's event loop closed.
+
+    They may do so at any time up to the exit, so this is never undone.
+    """
+    if getattr(sys.unraisablehook, "func", None) is not _report_unless_late:
+        sys.unraisablehook = partial(_report_unless_late, sys.unraisablehook)
+
+
+def _report_unless_late(report: Callable, dropped: "sys.UnraisableHookArgs") -> None:
+    if dropped.object is not None or str(dropped.exc_value) != "Event loop is closed":
+        report(dropped)
+
+
+@contextmanager
+def exiting_promptly() -> Iterator[None]:
+    """Let no exit wait for a step or a compilation that a signal has abandoned."""
+    try:
+        yield
+    except SystemExit as ending:
+        if background.is_busy() and isinstance(ending.code, int):
+            for stream in (sys.stdout, sys.stderr):
+                with suppress(OSError, ValueError):  # a full disk, or a closed stream
+                    stream.flush()
+            os._exit(ending.code)
+        raise
 
 
 def use_compilation_cache() -> None:
@@ -108,11 +138,12 @@ def _join_hosts() -> None:
         if not count and not number:
             jax.distributed.initialize(local_device_ids=bound_gpus(os.environ))
             return
+        is_local = address.startswith(("127.", "localhost:"))
         jax.distributed.initialize(
-            *(address, int(count), int(number)),
-            coordinator_bind_address=address
-            if address.startswith(("127.", "localhost:"))
-            else None,
+            coordinator_address=address,
+            num_processes=int(count),
+            process_id=int(number),
+            coordinator_bind_address=address if is_local else None,
             cluster_detection_method="deactivate",
         )
     except ValueError as error:
@@ -141,7 +172,8 @@ def stoppable() -> Iterator[None]:
 @contextmanager
 def _insisting() -> Iterator[None]:
     """Repeat a stop that Python drops, as it does one that lands in JAX's collector callback."""
-    report, repeats = sys.unraisablehook, list[threading.Timer]()
+    report = sys.unraisablehook
+    repeats: list[threading.Timer] = []
 
     def on_dropped(dropped: "sys.UnraisableHookArgs") -> None:
         if dropped.exc_type is not KeyboardInterrupt:
@@ -156,5 +188,4 @@ def _insisting() -> Iterator[None]:
     finally:
         for repeat in repeats:
             repeat.cancel()
-        if sys.unraisablehook is on_dropped:  # a failed save leaves a hook of its own
-            sys.unraisablehook = report
+        sys.unraisablehook = report

@@ -5,7 +5,6 @@ import json
 import logging
 import re
 import shutil
-import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -57,32 +56,27 @@ def _orbax(*, alone: bool) -> Iterator[ModuleType]:
 
 @contextmanager
 def _quiet_tasks() -> Iterator[None]:
-    """Each of Orbax's threads and tasks would print the error that its save or load then raises."""
-    logger, tasks = logging.getLogger("absl"), logging.getLogger("asyncio")
-    report = sys.unraisablehook
-
-    def is_news(record: logging.LogRecord) -> bool:
-        return record.levelno < logging.ERROR
-
-    def is_not_abandoned(record: logging.LogRecord) -> bool:
-        """Such a task's error names Orbax's database, or the scratch directory of `write`."""
-        error = str(record.exc_info[1]) if record.exc_info else ""
-        return "OCDBT database" not in error and ".partial/new" not in error
-
-    def unraisable(event: "sys.UnraisableHookArgs") -> None:
-        if event.object is not None or str(event.exc_value) != "Event loop is closed":
-            report(event)
-
-    logger.addFilter(is_news)
-    tasks.addFilter(is_not_abandoned)
-    sys.unraisablehook = unraisable
+    """Each of Orbax's threads and tasks would log the error that its save or load then raises."""
+    orbax_log, task_log = logging.getLogger("absl"), logging.getLogger("asyncio")
+    orbax_log.addFilter(_is_no_error)
+    was_filtered = _is_not_abandoned in task_log.filters
+    task_log.addFilter(_is_not_abandoned)
     try:
         yield
     finally:
-        logger.removeFilter(is_news)
-    # These stay after a failure, since the tasks that were under way report later.
-    tasks.removeFilter(is_not_abandoned)
-    sys.unraisablehook = report
+        orbax_log.removeFilter(_is_no_error)
+    if not was_filtered:  # it stays after a failure, since tasks that were under way report later
+        task_log.removeFilter(_is_not_abandoned)
+
+
+def _is_no_error(record: logging.LogRecord) -> bool:
+    return record.levelno < logging.ERROR
+
+
+def _is_not_abandoned(record: logging.LogRecord) -> bool:
+    """Such a task's error names Orbax's database, or the scratch directory of `write`."""
+    error = str(record.exc_info[1]) if record.exc_info else ""
+    return "OCDBT database" not in error and ".partial/new" not in error
 
 
 @contextmanager

@@ -1,10 +1,7 @@
 """Turn SIGTERM and Ctrl-C into a request to save and stop, which long work does not hold up."""
 
-import atexit
-import ctypes
 import math
 import signal
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -16,6 +13,7 @@ import jax
 
 from gequiv import hosts
 from gequiv.errors import Interrupted
+from gequiv.train.runtime import background
 
 Result = TypeVar("Result")
 
@@ -30,7 +28,7 @@ _request: threading.Event | None = None
 
 
 class Abandoned(Interrupted):
-    """XLA was left at work, since it cannot be interrupted."""
+    """XLA was left at work in the `background`, since it cannot be interrupted."""
 
 
 @contextmanager
@@ -88,57 +86,30 @@ def _is_main() -> bool:
 
 def await_array(array: jax.Array) -> None:
     """Return once it is ready, or raise `Abandoned` soon after a signal."""
-    began, is_ready = time.monotonic(), array.is_ready  # type: ignore[attr-defined]
-    while _deadline is not None and not is_ready():
-        if _is_overdue():
-            raise _abandon(is_ready)
-        time.sleep(min(max((time.monotonic() - began) / 50, 1e-4), 5e-3))
+    if _deadline is not None:
+        _await_future(background.start(array.block_until_ready))
 
 
 def await_call(function: Callable[[], Result]) -> Result:
     """Its result, or `Abandoned` soon after a signal. It may run in a thread of its own."""
     if _deadline is None:
         return function()
-    future, is_wide = Future[Result](), jax.config.jax_enable_x64  # type: ignore[attr-defined]
+    is_wide = jax.config.jax_enable_x64  # type: ignore[attr-defined]
 
-    def call() -> None:
-        try:
-            with jax.enable_x64(is_wide):
-                future.set_result(function())
-        except BaseException as error:
-            future.set_exception(error)
+    def call() -> Result:
+        with jax.enable_x64(is_wide):
+            return function()
 
-    if _is_overdue():
-        raise _abandon(lambda: True)
-    threading.Thread(target=call, daemon=True).start()
+    _abandon_if_overdue()
+    return _await_future(background.start(call))
+
+
+def _await_future(future: Future[Result]) -> Result:
     while not wait([future], timeout=0.1).done:
-        if _is_overdue():
-            raise _abandon(future.done)
+        _abandon_if_overdue()
     return future.result()
 
 
-def _is_overdue() -> bool:
-    return time.monotonic() > (_deadline or math.inf)
-
-
-def _abandon(is_done: Callable[[], bool]) -> Abandoned:
-    """Leave work to end by itself, in such a way that the process can exit before it does."""
-
-    def hold() -> None:
-        """Python frees nothing of a daemon thread's at exit. Freeing the device would wait."""
-        while not is_done():
-            time.sleep(0.1)
-
-    (holder := threading.Thread(target=hold, daemon=True)).start()
-    atexit.register(_skip_native_teardown, holder)
-    return Abandoned("Stopped on a signal, after saving a checkpoint.")
-
-
-def _skip_native_teardown(work: threading.Thread) -> None:
-    """OpenBLAS hangs if it is shut down while in use. Python's own clean-up and status stay."""
-    if (
-        sys.platform == "linux"
-        and work.is_alive()
-        and hasattr(libc := ctypes.CDLL(None), "on_exit")
-    ):
-        libc.on_exit(libc._exit, None)
+def _abandon_if_overdue() -> None:
+    if time.monotonic() > (_deadline or math.inf):
+        raise Abandoned("Stopped on a signal, after saving a checkpoint.")
