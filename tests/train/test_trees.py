@@ -9,6 +9,7 @@ import pytest
 from flax import nnx
 
 import gequiv as gq
+from gequiv.train.sources.rows import rows_of
 from tests import oracles
 from tests.train import cases
 from tests.train.cases import HELD_OUT, WEIGHTS, X_HELD_OUT, X, Y, assert_same_fit, averaged, dense
@@ -46,24 +47,43 @@ def test_a_tree_trains_as_its_columns_side_by_side(options):
     assert_same_fit(got, wanted, 1e-4)
 
 
-def test_lists_and_tuples_of_rows_are_still_arrays():
+def test_lists_of_rows_and_nested_numbers_are_arrays():
     wanted = gq.fit(averaged(), X, Y, steps=3)
-    nested = (
-        [tuple(row) for row in jnp.asarray(X)],
-        pytest.importorskip("pyarrow").chunked_array([Y[:, 0]]),
-    )
-    for x, y in [nested, (X.tolist(), Y[:, 0].tolist()), (list(X), list(Y)), (tuple(X), tuple(Y))]:
+    in_arrow = pytest.importorskip("pyarrow").chunked_array([Y[:, 0]])
+    nested = [tuple(row) for row in X]
+    for x, y in [(nested, in_arrow), (X.tolist(), tuple(Y[:, 0])), (list(X), list(Y))]:
         assert_same_fit(gq.fit(averaged(), x, y, steps=3), wanted)
 
 
-def test_a_lone_vector_is_one_example():
+@pytest.mark.parametrize(
+    ("x", "y", "leaves"),
+    [
+        ((X[0], X[1], X[2]), X[:3], 3),
+        ((X[0], X[1], X[2], X[3]), (X[0], X[1], X[2], X[3]), 4),
+        ([X[0], X[1], X[2]], X[:3], 1),
+        ([X, X], Y, 2),
+    ],
+)
+def test_a_tuple_is_a_tree_and_a_list_is_one_only_if_it_must_be(x, y, leaves):
+    assert len(jax.tree.leaves(rows_of(x, y, None).whole().x)) == leaves
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "message"),
+    [
+        (tuple(X), Y, "A tuple is a tree.*np.stack"),
+        (X, tuple(Y), "A tuple is a tree.*np.stack"),
+        (tuple(X), tuple(X), r"not a tuple\. Use np.stack"),
+        (X[0], X[1], r"Use x\[None\] and y\[None\] for one example"),
+    ],
+)
+def test_a_tuple_of_rows_and_a_lone_vector_are_refused_with_the_fix(x, y, message):
     net = gq.nn.GroupAveragedMLP(cases.REP, 4, cases.REP, rngs=nnx.Rngs(0))
-    first = gq.fit(net, X[0], X[1], steps=1).history["train_loss"][0]
-    assert first == pytest.approx(np.square(net(X[0]) - X[1]).mean().item(), rel=1e-5)
+    with pytest.raises(gq.InputError, match=message):
+        gq.fit(net, x, y)
 
 
-def test_risk_reads_a_tuple_of_rows_as_an_array_and_a_tree_as_a_tree():
-    assert gq.risk(dense(), tuple(X), tuple(Y)) == gq.risk(dense(), X, Y)
+def test_risk_takes_trees_too():
     oracles.assert_close(gq.risk(Split(), *pieces(X)), gq.risk(dense(3), X, np.sin(X)), 1e-5)
 
 

@@ -107,10 +107,11 @@ class Objective:
 
     @property
     def _form(self) -> Shallow | None:
-        net, sides = self.problem.model.network, jax.tree.leaves(self.batch[:2])
-        has_rows = sides[0].ndim == 2 if self.batch.derivatives else sides[0].ndim > 1
-        is_usable = has_rows and not (obstacle(net) or any(map(jnp.iscomplexobj, sides)))
-        return shallow(net) if is_usable else None
+        net, batch = self.problem.model.network, self.batch
+        is_complex = any(map(jnp.iscomplexobj, jax.tree.leaves((batch.x, batch.y))))
+        if is_complex or not self.problem.tiles(batch) or obstacle(net):
+            return None
+        return shallow(net)
 
     def _tile_size(self, params: Params) -> int:
         return tile_size(self.problem, self._form, sum(map(jnp.size, jax.tree.leaves(params))))

@@ -135,8 +135,8 @@ class Problem:
                 )
 
     def tiles(self, batch: Batch) -> bool:
-        """A lone vector has no rows to tile, and a row's points have joint derivatives."""
-        return self.is_tiled and (batch.x.ndim == 2 if batch.derivatives else batch.x.ndim > 1)
+        """Whether it `is_tiled` on this batch. A row of several points has joint derivatives."""
+        return self.is_tiled and not (batch.derivatives and batch.x.ndim > 2)
 
     def _kernel(self, params: Params, x: Array, first_order: bool) -> tuple[TiledNet, jax.Array]:
         net = self.model.network
@@ -184,6 +184,9 @@ def make_problem(
     """Trace the loss once on the shapes of each batch, and refuse what does not fit together."""
     problem = Problem(model, loss, plus_one, sharing)
     weights, batches = jax.tree.map(shape_of, (weights, batches))
+    if model.network is not None:
+        for batch in batches:
+            _require_rows(batch.x)
     if penalised:
         problem = replace(problem, path_term_count=jax.eval_shape(problem.path_terms, weights).size)
     try:
@@ -203,6 +206,20 @@ def make_problem(
 
 def shape_of(leaf: Array) -> jax.ShapeDtypeStruct:
     return jax.ShapeDtypeStruct(np.shape(leaf), leaf.dtype)
+
+
+def _require_rows(x: PyTree) -> None:
+    """A network would take a vector as one example, and a tuple as its stacked arrays."""
+    if not isinstance(x, jax.ShapeDtypeStruct):
+        raise InputError(
+            f"This network takes x as one array, not a {type(x).__name__}. Use np.stack(x) for a "
+            "tuple of rows, or join separate inputs along the last axis."
+        )
+    if x.ndim == 1:
+        raise InputError(
+            f"x has shape {x.shape}, and this network takes (rows, inputs). Use x[None] and "
+            "y[None] for one example, or x[:, None] for rows of one input."
+        )
 
 
 def _probed(problem: Problem, weights: Weights, batches: list[Batch]) -> Problem:

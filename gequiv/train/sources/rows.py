@@ -205,42 +205,44 @@ def _paired(source: object, label: str) -> RecordColumn:
 
 
 def _sides(x: PyTree, y: PyTree, label: str) -> tuple[PyTree, PyTree]:
-    """A list or tuple of arrays may hold a row in each item, or be a tree. Its partner decides.
+    """A list of equally shaped arrays holds rows, unless it fits its partner only as a tree."""
+    y_counts = _row_counts(y)
+    shared = [count for count in _row_counts(x) if count in y_counts]
 
-    Where either would do, lists hold rows, and tuples are read so as to give the more rows.
-    """
-    options = [_readings(side) for side in (x, y)]
-    shared = [count for count in options[0] if count in options[1]]
-    rows = max(shared, default=0) if type(x) is type(y) is tuple else next(iter(shared), 0)
-    sides = [
-        ArrayColumn(side, label + name) if own.get(rows) else columns_of(side, label + name)
-        for name, side, own in zip("xy", (x, y), options, strict=True)
-    ]
-    if len({len(column) for column in jax.tree.leaves(sides)}) == 1:
-        return sides[0], sides[1]
+    def columns(side: PyTree, name: str) -> PyTree:
+        holds_rows = _is_stackable(side) and (not shared or shared[0] == len(side))
+        return (ArrayColumn if holds_rows else columns_of)(side, label + name)
+
+    sides = {"x": columns(x, "x"), "y": columns(y, "y")}
     (first, rows), *others = (
         (f"{name}{jax.tree_util.keystr(path)}", len(column))
-        for name, side in zip("xy", sides, strict=True)
+        for name, side in sides.items()
         for path, column in jax.tree.leaves_with_path(side)
     )
-    other, count = next(pair for pair in others if pair[1] != rows)
-    raise InputError(
-        f"{label}{first} has {rows:,} rows, but {other} has {count:,}. Give every array the same "
-        "leading axis."
-    )
+    for other, count in others:
+        if count != rows:
+            advice = "Give every array the same leading axis."
+            if tuple in map(type, sides.values()):
+                advice += " A tuple is a tree of arrays, so apply np.stack to one that holds rows."
+            raise InputError(
+                f"{label}{first} has {rows:,} rows, but {other} has {count:,}. {advice}"
+            )
+    return sides["x"], sides["y"]
 
 
-def _readings(side: PyTree) -> dict[int, bool]:
-    """The numbers of rows that it may have, each with whether its own items are those rows."""
-    readings = {}
-    if type(side) in (list, tuple) and not is_numbers(side) and stacked_shape(side):
-        readings[len(side)] = True
+def _is_stackable(side: PyTree) -> bool:
+    return type(side) is list and not is_numbers(side) and bool(stacked_shape(side))
+
+
+def _row_counts(side: PyTree) -> list[int]:
+    """The numbers of rows that it may have: as a list of rows, and then as a tree."""
+    counts = [len(side)] if _is_stackable(side) else []
     for first in jax.tree.leaves(side, is_leaf=is_numbers)[:1]:
-        if shape := getattr(first, "shape", None):
-            readings.setdefault(shape[0], False)
-        elif shape is None and isinstance(first, Sized):
-            readings.setdefault(len(first), False)
-    return readings or {0: False}
+        if hasattr(first, "shape"):
+            counts += first.shape[:1]
+        elif isinstance(first, Sized):
+            counts.append(len(first))
+    return counts
 
 
 def _checked_weights(given: ArrayLike, count: int, name: str) -> np.ndarray:
