@@ -41,8 +41,9 @@ if TYPE_CHECKING:
     from gequiv.ops.statistics.moments import symmetrize_moments
     from gequiv.store.runs import Run
     from gequiv.train.events import Event
-    from gequiv.train.fit import FitResult, fit
-    from gequiv.train.matrices import with_matrices
+    from gequiv.train.fitting.fit import fit
+    from gequiv.train.fitting.matrices import with_matrices
+    from gequiv.train.fitting.result import FitResult
     from gequiv.train.tensorboard import TensorBoard
 
 __all__ = [
@@ -93,9 +94,10 @@ _HOMES = {
     "models.surface": ("Surface",),
     "store.runs": ("Run",),
     "train.events": ("Event",),
-    "train.matrices": ("with_matrices",),
+    "train.fitting.matrices": ("with_matrices",),
     "train.tensorboard": ("TensorBoard",),
-    "train.fit": ("FitResult", "fit"),
+    "train.fitting.fit": ("fit",),
+    "train.fitting.result": ("FitResult",),
     "models.saving": ("restore_model", "save_model"),
 }
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import gequiv as gq
-from gequiv.train.baseline import warn_if_unscaled
+from gequiv.train.fitting.unscaled import warn_if_unscaled
 from tests.train.cases import X, Y, dense
 
 

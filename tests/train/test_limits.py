@@ -3,6 +3,7 @@
 import signal
 import subprocess
 import sys
+from contextlib import nullcontext
 from unittest import mock
 
 import jax
@@ -13,7 +14,7 @@ from flax import nnx
 import gequiv as gq
 from gequiv import memory
 from gequiv.store.checkpoints import Checkpoints
-from gequiv.train import work
+from gequiv.train.fitting import pack
 from gequiv.train.runtime import driver, signals
 from gequiv.train.runtime.program import Program
 from gequiv.train.runtime.signals import Abandoned
@@ -53,12 +54,12 @@ def test_a_signal_does_not_wait_for_a_long_step(tmp_path, monkeypatch):
 
 
 def test_several_hosts_hold_a_signal_from_the_start(tmp_path, monkeypatch):
-    def prepare(*given, then=work.FitWork.prepare):
+    def signalled(costs):
         signal.raise_signal(signal.SIGTERM)
-        then(*given)
+        return nullcontext()
 
     monkeypatch.setattr(signals, "jax", mock.Mock(process_count=lambda: 2))
-    monkeypatch.setattr(work.FitWork, "prepare", prepare)
+    monkeypatch.setattr(pack, "blas_threads", signalled)
     before = signal.signal(signal.SIGTERM, lambda *_: pytest.fail("This host stopped alone."))
     try:
         with pytest.raises(gq.Interrupted):

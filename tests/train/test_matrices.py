@@ -6,8 +6,8 @@ import pytest
 from flax import linen, nnx
 
 import gequiv as gq
-from gequiv.train import work
-from gequiv.train.matrices import for_module
+from gequiv.train.fitting import pack
+from gequiv.train.fitting.matrices import for_module
 from tests import oracles
 
 G = gq.groups.dihedral(3)
@@ -163,7 +163,7 @@ def test_a_fit_resumes_on_the_layout_that_it_began_on(began_flat, optimizer, tmp
     model, options = small_len(), {"optimizer": optimizer, "checkpoint_dir": tmp_path}
     with monkeypatch.context() as patch:
         if began_flat:  # as in releases 0.1 and 0.2
-            patch.setattr(work, "for_module", lambda optimizer, *_: optimizer)
+            patch.setattr(pack, "for_module", lambda optimizer, *_: optimizer)
         gq.fit(model, X, X, steps=1, **options)
     assert_scaled(gq.fit(model, X, X, steps=2, **options), model, 1 if began_flat else 0.25)
 

@@ -13,7 +13,7 @@ from flax import nnx
 
 import gequiv as gq
 from gequiv.store.checkpoints import Checkpoints
-from gequiv.train.sources import rows
+from gequiv.train.sources import hashing
 from tests import oracles
 from tests.compatibility import cases as released
 from tests.train.cases import REP, X, Y, assert_same_fit, averaged, stateful, weights_of
@@ -211,7 +211,7 @@ SOURCES = {
 @pytest.mark.costly
 @pytest.mark.parametrize("name", SOURCES)
 def test_changed_records_of_a_source_are_seen(name, tmp_path, monkeypatch):
-    monkeypatch.setattr(rows, "HASHED_RECORDS", 17_000)
+    monkeypatch.setattr(hashing, "HASHED_RECORDS", 17_000)
     count, is_negated = SOURCES[name]
     options = {"steps": 1, "batch_size": 4, "checkpoint_dir": tmp_path}
     gq.fit(averaged(), Records(count, lambda n: False), **options)

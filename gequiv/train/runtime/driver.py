@@ -40,10 +40,10 @@ class Driver:
     watcher: Watcher | None = None
     on_progress: Callable[[float], None] = lambda share: None
     on_shrink: Callable[[int], None] = lambda lanes: None
+    _saved_at: float = field(default_factory=time.monotonic, init=False)
 
     def run(self) -> TrainState:
         self.state = jax.tree.map(np.array, self.state)
-        self._saved_at = time.monotonic()
         while len(waiting := np.flatnonzero(self.state.status == RUNNING)):
             # A run keeps its lane and its neighbours, whenever it is resumed.
             lanes = self.program.whole_lanes(self.lanes)

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
-from typing import Self
 
 import jax
 import numpy as np
@@ -26,15 +25,12 @@ class Feed:
         self._batch_size, self._steps, self._seed = batch_size, steps, np.uint32(seed % 2**32)
         most = min(WINDOW_ROWS, WINDOW_BYTES // rows.row_bytes)
         self._length = max(1, min(most // batch_size, steps))
+        self._reader = ThreadPoolExecutor(1)
         self._ahead: tuple[int, Future[Batch]] | None = None
         self.targets: Batch | None = None
         """The rows that were read first, without their inputs."""
 
-    def __enter__(self) -> Self:
-        self._reader = ThreadPoolExecutor(1)
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         self._reader.shutdown(cancel_futures=True)
 
     def blank(self) -> Batch:

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 from scipy import sparse
 
+from gequiv.chunks import chunks
 from gequiv.errors import InputError
 from gequiv.jax_tools.conversion import host_array, require_unmasked
 from gequiv.jax_tools.trees import same_structure
@@ -64,10 +65,9 @@ class ArrayColumn:
         with np.errstate(over="ignore"):  # the infinity is refused, with its row
             return values.astype(self.row.dtype, copy=False)
 
-    def telling_rows(self, count: int) -> Iterator[slice]:
+    def fingerprinted_rows(self, count: int) -> Iterator[slice]:
         """The positions that a fingerprint reads, of `count`: all of them, in blocks."""
-        size = max(1, BLOCK_BYTES // (self.row.size * self.row.dtype.itemsize))
-        return (slice(start, start + size) for start in range(0, count, size))
+        return chunks(count, BLOCK_BYTES // (self.row.size * self.row.dtype.itemsize))
 
 
 class RecordColumn:
@@ -99,12 +99,12 @@ class RecordColumn:
                 stack[position] = leaf
         return jax.tree.unflatten(tree, stacks)
 
-    def telling_rows(self, count: int) -> Iterator[slice]:
+    def fingerprinted_rows(self, count: int) -> Iterator[slice]:
         """Of a long source, evenly spaced ones: reading all may take longer than the training."""
         stride = -(-count // SAMPLED_RECORDS)
         row_bytes = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(self.row))
         span = stride * max(1, BLOCK_BYTES // max(1, row_bytes))
-        return (slice(start, start + span, stride) for start in range(0, count, span))
+        return (slice(chunk.start, chunk.stop, stride) for chunk in chunks(count, span))
 
     def _record(self, number: int) -> PyTree:
         record = self._source[number]

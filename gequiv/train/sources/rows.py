@@ -1,8 +1,7 @@
 """A user's inputs, targets and weights as numbered rows, whether or not they fit in memory."""
 
-import hashlib
 import warnings
-from collections.abc import Callable, Sized
+from collections.abc import Sized
 from dataclasses import dataclass, replace
 from typing import cast
 
@@ -15,12 +14,11 @@ from numpy.lib.npyio import NpzFile
 from gequiv.errors import InputError, LimitError, refusing
 from gequiv.jax_tools.conversion import require_unmasked
 from gequiv.jax_tools.trees import stacked_shape
-from gequiv.jax_tools.types import Array, PyTree
+from gequiv.jax_tools.types import PyTree
 from gequiv.memory import available_bytes
 from gequiv.train.problem.batch import Batch
 from gequiv.train.problem.derivatives import Derivatives, balanced_weight
 from gequiv.train.sources.columns import (
-    BLOCK_BYTES,
     SAMPLED_RECORDS,
     ArrayColumn,
     RecordColumn,
@@ -33,7 +31,6 @@ from gequiv.train.sources.columns import (
 from gequiv.train.sources.gradients import flat_gradients
 
 MAX_ROWS = 2**31 - 1
-HASHED_RECORDS = 2**17
 QUIET_LOAD_BYTES = 2**30
 BALANCING_BYTES = 2**26
 
@@ -77,7 +74,7 @@ class UserRows:
 
     def take(self, positions: np.ndarray | slice) -> Batch:
         """Some of the kept rows, once they are known to be finite."""
-        numbers = self._numbers(positions)
+        numbers = self.numbers(positions)
         (x, y), gradients = jax.tree.map(
             lambda own: own.take(numbers), (self.columns, self.gradients)
         )
@@ -90,7 +87,7 @@ class UserRows:
                         f"{self.label}{name}{jax.tree_util.keystr(path)} holds NaN or infinity. "
                         "Remove that row, or give it a weight of 0."
                     )
-        return self._batch(x, y, self._weights(numbers), gradients)
+        return self._batch(x, y, self.weights_of(numbers), gradients)
 
     def with_gradients(self, gradients: PyTree) -> "UserRows":
         """With targets for the derivatives, whose structure is checked against that of x."""
@@ -124,41 +121,15 @@ class UserRows:
             warnings.warn(f"{need}. {advice}", stacklevel=4)
         return self.take(slice(None))
 
-    def add_to(self, digest: "hashlib._Hash", targets: Callable[[Array], Array]) -> None:
-        """Hash the rows, with `targets` applied to y. Checkpoints hold this, so it is a format."""
-        for path, column in jax.tree.leaves_with_path(self.columns):
-            is_y = isinstance(column, ArrayColumn) and path[0].idx == 1
-            for number, positions in enumerate(column.telling_rows(len(self))):
-                for leaf in jax.tree.leaves(column.take(self._numbers(positions))):
-                    code = targets if is_y else np.asarray
-                    row = code(leaf[:1])  # a label may become a long one-hot row
-                    digest.update(b"" if number else str((len(self), *row.shape[1:])).encode())
-                    for start in range(0, len(leaf), size := max(1, BLOCK_BYTES // row.nbytes)):
-                        digest.update(np.asarray(code(leaf[start : start + size])).tobytes())
-        for path, _ in jax.tree.leaves_with_path(self.blank()[:2]):
-            digest.update(jax.tree_util.keystr(path[1:]).encode())
-        for path, column in jax.tree.leaves_with_path(self.gradients):
-            digest.update(f"gradients{jax.tree_util.keystr(path)}".encode())
-            for positions in column.telling_rows(len(self)):
-                for leaf in jax.tree.leaves(column.take(self._numbers(positions))):
-                    digest.update(leaf.tobytes())
-        if self.weight is not None:
-            for positions in ArrayColumn(self.weight, "").telling_rows(len(self)):
-                digest.update(np.asarray(self._weights(self._numbers(positions))).tobytes())
+    def numbers(self, positions: np.ndarray | slice) -> np.ndarray | slice:
+        """The user's numbers of the rows that have these positions among the kept ones."""
+        return positions if self.kept is None else self.kept[positions]
 
-    def add_long_sources_to(self, digest: "hashlib._Hash") -> None:
-        """Hash the sources that `add_to` only samples: whole, or at random if they are vast."""
-        count, size = len(self), max(1, BLOCK_BYTES // max(1, self.row_bytes))
-        for column in jax.tree.leaves((self.columns, self.gradients)):
-            if isinstance(column, RecordColumn) and count > SAMPLED_RECORDS:
-                if count <= HASHED_RECORDS:
-                    positions = np.arange(count)
-                else:
-                    positions = np.unique(np.random.RandomState(0).choice(count, HASHED_RECORDS))
-                for start in range(0, len(positions), size):
-                    numbers = self._numbers(positions[start : start + size])
-                    for leaf in jax.tree.leaves(column.take(numbers)):
-                        digest.update(leaf.tobytes())
+    def weights_of(self, numbers: np.ndarray | slice) -> np.ndarray | None:
+        """Scaled to a mean of 1 over all kept rows."""
+        if self.weight is None:
+            return None
+        return (self.weight[numbers].astype(float) / self.mean_weight).astype(self.weight_dtype)
 
     def _batch(self, x: PyTree, y: PyTree, weight: np.ndarray | None, gradients: PyTree) -> Batch:
         batch = Batch(x, y, weight)
@@ -167,14 +138,6 @@ class UserRows:
         targets = flat_gradients(gradients, x, y, f"{self.label}gradients")
         own = Derivatives.weighted(targets, self.gradient_weight, self.weight_dtype)
         return batch._replace(derivatives=own)
-
-    def _numbers(self, positions: np.ndarray | slice) -> np.ndarray | slice:
-        return positions if self.kept is None else self.kept[positions]
-
-    def _weights(self, numbers: np.ndarray | slice) -> np.ndarray | None:
-        if self.weight is None:
-            return None
-        return (self.weight[numbers].astype(float) / self.mean_weight).astype(self.weight_dtype)
 
 
 def rows_of(x: PyTree, y: PyTree, weight: ArrayLike | None, label: str = "") -> UserRows:

@@ -2,6 +2,7 @@
 
 import numbers
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import jax
 import numpy as np
@@ -13,12 +14,17 @@ from gequiv.store.files import Json
 from gequiv.train.settings import AUTO_PENALTIES, SCHEDULES
 from gequiv.train.solvers import solver_for
 
+Optimizer: TypeAlias = str | optax.GradientTransformation
+
 
 @dataclass(frozen=True, kw_only=True)
-class Arguments:
-    """The arguments of `fit` that shape its result, apart from the model and the data."""
+class FitArguments:
+    """The arguments of `fit` that shape its result, apart from the model and the data.
 
-    optimizer: str | optax.GradientTransformation
+    Checkpoints hold them under these names.
+    """
+
+    optimizer: Optimizer
     steps: int
     penalty: float | str
     batch_size: int | None
@@ -70,17 +76,4 @@ class Arguments:
                 return float(value)  # type: ignore[arg-type]
             return value if value is None or isinstance(value, str) else "custom"
 
-        return {
-            "optimizer": plain(self.optimizer),
-            "steps": plain(self.steps),
-            "penalty": plain(self.penalty),
-            "batch_size": plain(self.batch_size),
-            "learning_rate": plain(self.learning_rate),
-            "schedule": plain(self.schedule),
-            "weight_decay": plain(self.weight_decay),
-            "loss": plain(self.loss),
-            "patience": plain(self.patience),
-            "plus_one": plain(self.plus_one),
-            "seed": plain(self.seed),
-            "gradient_weight": plain(self.gradient_weight),
-        }
+        return {name: plain(value) for name, value in vars(self).items()}

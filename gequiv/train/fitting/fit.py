@@ -2,31 +2,31 @@
 
 from collections.abc import Iterable
 from contextlib import ExitStack
-from dataclasses import replace
 
-import chex
 import jax
 import optax
 from jax.typing import ArrayLike
 
 from gequiv.config.tables import DEFAULT_WEIGHT_DECAY
-from gequiv.errors import InputError, non_negative, refusing
-from gequiv.jax_tools.trees import described
+from gequiv.errors import InputError, non_negative
 from gequiv.jax_tools.types import PyTree
 from gequiv.losses.terms import Loss
 from gequiv.memory import within_memory
 from gequiv.signature.modules import require_module
-from gequiv.store.files import PathLike
-from gequiv.train.arguments import Arguments
+from gequiv.store.files import PathLike, local_path
 from gequiv.train.events import Callback, checked_callbacks
+from gequiv.train.fitting.arguments import FitArguments
+from gequiv.train.fitting.data import make_data
+from gequiv.train.fitting.model import FitModel
+from gequiv.train.fitting.pack import make_pack
+from gequiv.train.fitting.result import FitResult, make_result
+from gequiv.train.fitting.resuming import Checkpointing
+from gequiv.train.fitting.training import train
 from gequiv.train.modes import Module, as_trained
 from gequiv.train.problem.sharing import NO_MESH
 from gequiv.train.runtime.signals import held_among_hosts
 from gequiv.train.solvers import solver_for
-from gequiv.train.sources.columns import RecordSource, is_source
-from gequiv.train.sources.frames import by_name
-from gequiv.train.sources.rows import UserRows, rows_of
-from gequiv.train.work import FitResult, FitWork
+from gequiv.train.sources.columns import RecordSource
 
 
 def fit(
@@ -145,7 +145,7 @@ def fit(
         1.0
     """
     require_module(model, "fit")
-    arguments = Arguments(
+    arguments = FitArguments(
         optimizer=optimizer,
         steps=steps,
         penalty=penalty,
@@ -161,66 +161,28 @@ def fit(
     )
     if validation is None and (penalty == "auto" or patience is not None):
         raise InputError('penalty="auto" and patience need held-out rows. Pass validation=(x, y).')
-    listeners = checked_callbacks(callbacks)
-    wide = solver_for(optimizer).needs_float64 or jax.config.jax_enable_x64  # type: ignore[attr-defined]
+    callbacks = checked_callbacks(callbacks)
+    checkpointing = None
+    if checkpoint_dir is not None:
+        every = non_negative("checkpoint_every", checkpoint_every)
+        checkpointing = Checkpointing(local_path(checkpoint_dir), every, trust_checkpoint)
+    is_wide = solver_for(optimizer).needs_float64 or jax.config.jax_enable_x64  # type: ignore[attr-defined]
     with within_memory(), ExitStack() as stack:
-        if checkpoint_dir is not None:
+        if checkpointing:
             stack.enter_context(held_among_hosts())
-        with jax.enable_x64(wide):
-            data = [rows_of(x, y, sample_weight)]
-            data += [] if validation is None else [_validation_rows(validation, data[0], x, y)]
-            slopes = _named_gradients(gradients, validation_gradients, x)
-            data = _with_gradients(data, *slopes, gradient_weight)
-        work = FitWork(as_trained(model), arguments, data, listeners)
+        with jax.enable_x64(is_wide):
+            data = make_data(
+                x,
+                y,
+                sample_weight=sample_weight,
+                gradients=gradients,
+                gradient_weight=gradient_weight,
+                validation=validation,
+                validation_gradients=validation_gradients,
+            )
+        fit_model = FitModel(as_trained(model), arguments, data.training)
         stack.enter_context(jax.set_mesh(NO_MESH))
-        with jax.enable_x64(wide):
-            work.prepare(stack)
-            if checkpoint_dir is not None:
-                every = non_negative("checkpoint_every", checkpoint_every)
-                work.resume(checkpoint_dir, every, trust_checkpoint, stack)
-            states = work.run(progress)
-        return work.result(states)
-
-
-def _named_gradients(gradients: PyTree, held_out: PyTree, x: PyTree) -> tuple[PyTree, PyTree]:
-    """A frame of them may have the column names of x, or names of its own."""
-    gradients = by_name(gradients, x, "gradients", may_differ=True)
-    held_out = by_name(held_out, x, "validation_gradients", may_differ=True)
-    return gradients, by_name(held_out, gradients, "validation_gradients")
-
-
-def _with_gradients(
-    data: list[UserRows], gradients: PyTree, held_out: PyTree, weight: float | None
-) -> list[UserRows]:
-    """A weight of 0 leaves them out, once they have been checked."""
-    if gradients is None:
-        if weight or held_out is not None:
-            name = "gradient_weight" if weight else "validation_gradients"
-            raise InputError(f"{name} needs the training rows' gradients. Pass gradients=dy_dx.")
-        return data
-    if held_out is not None and len(data) == 1:
-        raise InputError("validation_gradients needs its rows. Pass validation=(x, y).")
-    pairs = zip(data, (gradients, held_out), strict=False)
-    own = [rows if given is None else rows.with_gradients(given) for rows, given in pairs]
-    weight = own[0].balanced_weight() if weight is None else float(weight)
-    return [replace(rows, gradient_weight=weight) for rows in own] if weight else data
-
-
-def _validation_rows(
-    given: tuple[PyTree, ...] | RecordSource, training: UserRows, x: PyTree, y: PyTree
-) -> UserRows:
-    if is_source(given):
-        given = given, None
-    if not isinstance(given, tuple | list) or len(given) not in (2, 3):
-        raise InputError("validation takes a pair of arrays, (x, y), or (x, y, weights).")
-    x, y = by_name(given[0], x, "validation x"), by_name(given[1], y, "validation y")
-    rows = rows_of(x, y, given[2] if len(given) == 3 else None, "validation ")
-    ours, theirs = (own.blank(len(own))[:2] for own in (training, rows))
-    with refusing(
-        lambda: (
-            f"The validation rows are {described(theirs)}, but the training rows are "
-            f"{described(ours)}. Give both the same structure."
-        )
-    ):
-        chex.assert_trees_all_equal_structs(ours, theirs)
-    return rows
+        with jax.enable_x64(is_wide):
+            pack = make_pack(fit_model, arguments, data, stack)
+            states = train(pack, checkpointing, callbacks, progress, stack)
+        return make_result(pack, states)

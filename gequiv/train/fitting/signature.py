@@ -7,7 +7,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from flax import nnx
 from jax.flatten_util import ravel_pytree
 from jax.sharding import NamedSharding
 
@@ -16,23 +15,19 @@ from gequiv.signature.probes import ROWS, fixed_weights, probe
 from gequiv.signature.signature import Signature
 from gequiv.signature.traces import environment, fingerprint, with_gradient
 from gequiv.store.state import Weights
-from gequiv.train.problem.problem import Problem, shape_of
+from gequiv.train.fitting.arguments import Optimizer
+from gequiv.train.fitting.pack import FitPack
+from gequiv.train.problem.problem import shape_of
 from gequiv.train.runtime.devices import place
-from gequiv.train.sources.rows import UserRows
 
 
-def fit_signature(
-    module: nnx.Module,
-    problem: Problem,
-    optimizer: str | optax.GradientTransformation,
-    weights: Weights,
-    rows: UserRows,
-    step_rows: int,
-) -> Signature:
-    """`weights` are in the solver's dtypes, and their values are not read."""
-    weights, sharing = jax.tree.map(shape_of, weights), problem.sharing
+def fit_signature(pack: FitPack, optimizer: Optimizer) -> Signature:
+    """`optimizer` is the one that takes the steps, which may wrap the one that was given."""
+    problem, sharing = pack.problem, pack.problem.sharing
+    weights = pack.model.variable_shapes()
+    rows = pack.data.training
     # A user's module or loss may take no other number of rows than a step has.
-    count = ROWS if problem.is_tiled else step_rows
+    count = ROWS if problem.is_tiled else pack.batches.size or len(rows)
     batch = rows.take(slice(ROWS)).map_rows(lambda leaf: np.resize(leaf, (count, *leaf.shape[1:])))
 
     def results(weights: Weights, x: PyTree, y: PyTree) -> dict[str, PyTree]:
@@ -55,7 +50,7 @@ def fit_signature(
             traces["loss"] = fingerprint(loss, jax.tree.map(shape_of, outputs), y)
         if not isinstance(optimizer, str):
             traces["optimizer"] = _optimizer_trace(optimizer, weights.params)
-    return Signature.of(module, probes=probes, traces=traces, environment=environment())
+    return Signature.of(pack.model.module, probes=probes, traces=traces, environment=environment())
 
 
 def _objective(params: Params) -> jax.Array:

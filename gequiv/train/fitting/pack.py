@@ -1,0 +1,163 @@
+"""A fit as a pack of runs, with one for each penalty to try."""
+
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+
+import jax
+import numpy as np
+
+from gequiv.device.platform import all_devices, home_device, platform
+from gequiv.memory import require_bytes
+from gequiv.store.state import DIVERGED, TrainState
+from gequiv.train import history
+from gequiv.train.fitting.arguments import FitArguments, Optimizer
+from gequiv.train.fitting.data import FitData
+from gequiv.train.fitting.matrices import for_module
+from gequiv.train.fitting.model import FitModel
+from gequiv.train.problem.batch import Batch, Batches, FedMinibatches, FullBatch, Minibatches
+from gequiv.train.problem.job import Job
+from gequiv.train.problem.models import guessed_neurons
+from gequiv.train.problem.problem import Problem, make_problem
+from gequiv.train.problem.sharing import Sharing
+from gequiv.train.runtime.blas import blas_threads
+from gequiv.train.runtime.feed import Feed
+from gequiv.train.runtime.loop import Trainer
+from gequiv.train.runtime.program import Program
+from gequiv.train.settings import make_job
+from gequiv.train.solvers import solver_for
+from gequiv.train.solvers.base import Cost, Demand
+
+HOST_COPIES = 4
+"""Of the parameters, at the least: the weights and one moment, in the first state and the last."""
+
+
+@dataclass(frozen=True, eq=False)
+class FitPack:
+    """`make_pack` builds one."""
+
+    model: FitModel
+    arguments: FitArguments
+    data: FitData
+    problem: Problem
+    batches: Batches
+    job: Job
+    """What all the runs share. It has no penalty."""
+    feed: Feed | None
+    """Where the rows come from, if the job holds only their shapes."""
+
+    @property
+    def jobs(self) -> Job:
+        """With a leading axis of penalties, along which nothing else is copied."""
+        penalties = self.arguments.penalties
+        jobs = jax.tree.map(self._for_each_run, self.job)
+        if not any(penalties):
+            return jobs
+        return jobs._replace(penalty=np.array(penalties, self.job.learning_rate.dtype))
+
+    @property
+    def columns(self) -> dict[str, int]:
+        return history.columns(self.problem, self.job.validation)
+
+    def optimizer_for_matrices(self) -> Optimizer:
+        """The one that was given, wrapped if it should see kernels as matrices."""
+        optimizer = self.arguments.optimizer
+        if isinstance(optimizer, str):
+            return optimizer
+        return for_module(optimizer, self.model.module, self.model.variable_shapes().params)
+
+    def start(self, optimizer: Optimizer) -> tuple[Program, TrainState]:
+        """The program that trains with this optimiser, and the runs' first states."""
+        trainer = Trainer(
+            self.problem,
+            solver_for(optimizer),
+            self.batches,
+            self.arguments.schedule,
+            early_stopping=self.arguments.patience is not None,
+        )
+        program = Program(trainer, [home_device()])
+        variables = jax.tree.map(self._for_each_run, self.model.variables())
+        return program, program.start(variables, self.jobs)
+
+    def best_run(self, states: TrainState) -> tuple[float, TrainState]:
+        """The penalty and the state of the one with the lowest validation loss."""
+        runs = zip(self.arguments.penalties, states.unstacked(), strict=True)
+        return min(runs, key=lambda run: _validation_loss(run[1]))
+
+    def _for_each_run(self, leaf: np.ndarray) -> np.ndarray:
+        return np.broadcast_to(leaf, (len(self.arguments.penalties), *leaf.shape))
+
+
+def make_pack(model: FitModel, arguments: FitArguments, data: FitData, stack: ExitStack) -> FitPack:
+    """Refuse what cannot be trained, and then read the rows. It serves until `stack` closes."""
+    rows = data.training
+    batch_size = arguments.batch_size if (arguments.batch_size or np.inf) < len(rows) else None
+    step_rows = batch_size or len(rows)
+    problem = _problem(model, arguments, data, step_rows)
+    stack.enter_context(blas_threads([_checked_cost(model, arguments, problem, step_rows)]))
+
+    batches: Batches
+    if batch_size and not rows.in_memory:
+        batches = FedMinibatches(batch_size)
+        feed = Feed(rows, batch_size, arguments.steps, arguments.seed, problem.check_labels)
+        training = stack.enter_context(closing(feed)).blank()
+    else:
+        batches = Minibatches(batch_size) if batch_size else FullBatch()
+        feed = None
+        training = rows.whole()
+        problem.check_labels(training)
+    validation: Batch | None = None
+    if data.validation is not None:
+        validation = data.validation.whole()
+        problem.check_labels(validation, "validation ")
+
+    job = make_job(
+        arguments,
+        solver_for(arguments.optimizer),
+        training,
+        validation,
+        penalty=None,
+        scales=model.scales,
+        mean_field_width=model.pure.mean_field_width,
+    )
+    return FitPack(model, arguments, data, problem, batches, job, feed)
+
+
+def _problem(model: FitModel, arguments: FitArguments, data: FitData, step_rows: int) -> Problem:
+    blanks = [data.training.blank(step_rows)]
+    if data.validation is not None:
+        blanks.append(data.validation.blank(len(data.validation)))
+    neurons = getattr(model.pure.network, "neurons", guessed_neurons(model.parameter_count))
+    return make_problem(
+        model.pure,
+        model.variable_shapes(),
+        blanks,
+        loss=arguments.loss,
+        plus_one=arguments.plus_one,
+        penalised=any(arguments.penalties),
+        sharing=model.sharing or Sharing.if_worthwhile(step_rows * neurons, all_devices()),
+    )
+
+
+def _checked_cost(
+    model: FitModel, arguments: FitArguments, problem: Problem, step_rows: int
+) -> Cost:
+    """Refuse parameters that the solver cannot take, before any copy of them is made."""
+    solver = solver_for(arguments.optimizer)
+    residuals = step_rows * problem.row_residuals + problem.path_term_count
+    demand = Demand(arguments.loss, model.pure.network, model.parameter_count, residuals)
+    solver.check(demand)
+    cost = solver.cost(demand)
+    itemsize = min(leaf.dtype.itemsize for leaf in jax.tree.leaves(model.variable_shapes().params))
+    values = demand.parameters * len(arguments.penalties) * (HOST_COPIES + cost.state_copies)
+    require_bytes(
+        itemsize * int(values + (cost.scratch if platform() == "cpu" else 0)),
+        f"Training {demand.parameters:,} parameters with this optimizer",
+        "Use a smaller model, or a first-order optimizer such as 'adam'.",
+    )
+    return cost
+
+
+def _validation_loss(state: TrainState) -> float:
+    """Infinity for a run that has none."""
+    loss = state.best.loss if state.best else state.history[state.history_steps.argmax(), 1]
+    return np.inf if state.status == DIVERGED or np.isnan(loss) else float(loss)

@@ -1,0 +1,145 @@
+"""The checkpoints of a `fit`: whose they are, and how a longer fit goes on from them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from gequiv.errors import InputError
+from gequiv.signature.probes import Sketch, agree, sketch
+from gequiv.signature.signature import Signature
+from gequiv.store.checkpoints import Checkpoints
+from gequiv.store.files import Json
+from gequiv.store.state import DONE, RUNNING, TrainState, restored_state, state_arrays
+from gequiv.train.fitting.arguments import FitArguments
+from gequiv.train.fitting.pack import FitPack
+from gequiv.train.fitting.signature import fit_signature
+from gequiv.train.history import respaced
+from gequiv.train.runtime.program import Program
+from gequiv.train.sources.hashing import hash_long_sources, hash_values
+
+
+@dataclass(frozen=True)
+class Checkpointing:
+    directory: Path
+    every: float
+    """In seconds."""
+    is_trusted: bool
+    """Whether the caller vouches for the functions and the first weights."""
+
+
+class Resumed(NamedTuple):
+    program: Program
+    states: TrainState
+    """The last that were saved, or else the first."""
+    steps: int
+    """What the fit that reached them was asked for."""
+    save: Callable[[TrainState], None]
+
+
+def resume(pack: FitPack, checkpointing: Checkpointing) -> Resumed:
+    """Take up what is saved in the directory, and refuse it if another fit saved it."""
+    series = Checkpoints(checkpointing.directory / "fit")
+    if series.directory.exists() and not series.directory.is_dir():
+        raise InputError(f"{series.directory} is a file. Move it, or use another checkpoint_dir.")
+    saved = series.latest()
+    # A fit whose optimiser began on the stored layout, and not on matrices, ends on it.
+    began_flat = saved is not None and not saved[1]["matrices"]
+    optimizer = pack.arguments.optimizer if began_flat else pack.optimizer_for_matrices()
+    program, states = pack.start(optimizer)
+    record = _record(pack)
+    signature = fit_signature(pack, optimizer)
+    start = sketch(pack.model.first_weights)
+    starts = [start]
+    steps = pack.arguments.steps
+
+    if saved is not None:
+        arrays, earlier = saved
+        _require_same_fit(checkpointing, earlier, record, signature)
+        states = restored_state(states, arrays)
+        steps = int(earlier["fit"]["steps"])
+        if any(agree(known, start) for known in earlier["starts"]):
+            starts = earlier["starts"]
+        elif earlier["starts"]:
+            if not checkpointing.is_trusted:
+                _require_result(pack, checkpointing.directory, start, states, steps)
+            starts = [*earlier["starts"], start]
+
+    note = {
+        "fit": record,
+        "signature": signature.to_json(),
+        "matrices": optimizer is not pack.arguments.optimizer,
+        "starts": starts,
+    }
+    return Resumed(program, states, steps, lambda states: series.save(state_arrays(states), note))
+
+
+def _record(pack: FitPack) -> Json:
+    """The arguments, and hashes of the data. They never depend on the machine."""
+    problem = pack.problem
+    parts = [rows for rows in pack.data if rows is not None]
+    return pack.arguments.to_json() | {
+        "data": hash_values(parts, problem.targets if problem.is_tiled else lambda y: y),
+        "source": hash_long_sources(parts),
+        "loss terms": list(problem.terms),
+    }
+
+
+def _require_same_fit(
+    checkpointing: Checkpointing, earlier: Json, now: Json, signature: Signature
+) -> None:
+    """`earlier` is the note of a checkpoint, and `now` the `_record` of this fit."""
+    directory, then = checkpointing.directory, earlier["fit"]
+    changes = Signature(**earlier["signature"]).changes(signature, resuming=True)
+    changed = [key for key in now if key != "steps" and then.get(key, now[key]) != now[key]]
+    if "symmetry" in changes:
+        changed.append("symmetry")
+    if changed:
+        name = "data" if changed[0] == "source" else changed[0]
+        raise InputError(
+            f"{directory} holds a fit with a different `{name}`. Use the same arguments to resume "
+            "it, or a new checkpoint_dir."
+        )
+    if now["steps"] < then["steps"]:
+        raise InputError(
+            f"{directory} holds a fit with a different `steps`, {then['steps']:,.0f}. Ask for that "
+            "many or more to continue it, or use a new checkpoint_dir."
+        )
+    if changes and not checkpointing.is_trusted:
+        name, cause = next(iter(changes.items()))
+        raise _refusal(directory, name, cause)
+
+
+def _require_result(
+    pack: FitPack, directory: Path, start: Sketch, states: TrainState, steps: int
+) -> None:
+    """New first weights must be the saved fit's own result, given back to it for more steps."""
+    _, best = pack.best_run(states)
+    if not agree(sketch(pack.model.weights_of(best.result)), start):
+        cause = "its first weights, batch statistics or random streams are others"
+        raise _refusal(directory, "model", cause)
+    if pack.arguments.steps == steps:
+        raise InputError(
+            f"This `model` is the result of the fit in {directory}, and `steps` counts from the "
+            f"start of that fit. Ask for more than {steps:,.0f} to continue it, or use a new "
+            "checkpoint_dir to begin another."
+        )
+
+
+def _refusal(directory: Path, name: str, cause: str) -> InputError:
+    return InputError(
+        f"{directory} holds a fit with a different `{name}`: {cause}. Use the same {name} to "
+        "resume it, or a new checkpoint_dir. To go on from the saved state all the same, pass "
+        "trust_checkpoint=True."
+    )
+
+
+def continued(state: TrainState, before: int, arguments: FitArguments) -> TrainState:
+    """A state for more steps than `before`. Runs go on if only the lack of steps had ended them."""
+    reopened = (state.status == DONE) & (state.step == before)
+    if state.best is not None:
+        reopened &= state.step - state.best.step < (arguments.patience or 0)
+    status = np.where(reopened, RUNNING, state.status).astype(state.status.dtype)
+    return respaced(state._replace(status=status), arguments.steps)
