@@ -58,7 +58,8 @@ def test_damage_falls_back_to_the_one_before(saved, tmp_path, damage):
 
 READS_THE_LATEST = """
 import gc, sys, time, warnings
-from gequiv.store.checkpoints import Checkpoints, Path
+from pathlib import Path
+from gequiv.store.checkpoints import Checkpoints
 warnings.showwarning = lambda message, *_: print(message, file=sys.stderr)
 series = Checkpoints(Path(sys.argv[1]))
 print(series.latest()[1])
@@ -133,7 +134,8 @@ FILLS_THE_DISK = """
 import resource, sys, time
 import numpy as np
 from gequiv import StorageError
-from gequiv.store.checkpoints import Checkpoints, Path
+from pathlib import Path
+from gequiv.store.checkpoints import Checkpoints
 resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
 arrays = {f"a{n}": np.random.default_rng(n).normal(size=5000) for n in range(30)}
 try:
@@ -185,7 +187,7 @@ def test_writes_that_outlast_a_failed_save_leave_nothing(saved, tmp_path, monkey
             under_way.pop().mkdir(parents=True)
 
     monkeypatch.setattr(ocp, "save", fail)
-    monkeypatch.setattr("gequiv.store.arrays.time", mock.Mock(sleep=let_one_finish))
+    monkeypatch.setattr("gequiv.store.checkpoints.orbax_io.time", mock.Mock(sleep=let_one_finish))
     with pytest.raises(gq.StorageError):
         saved.save(numbers(3), {})
     assert not under_way

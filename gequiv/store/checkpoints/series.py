@@ -7,9 +7,10 @@ from itertools import count
 from pathlib import Path
 
 from gequiv import hosts
-from gequiv.store.arrays import Arrays, Damaged, read, write
+from gequiv.store.arrays import Arrays
+from gequiv.store.checkpoints.orbax_io import DamagedCheckpoint, read, write
+from gequiv.store.checkpoints.receipts import is_checkpoint, remove
 from gequiv.store.files import Json, reading
-from gequiv.store.ownership import is_own, remove
 
 
 class Checkpoints:
@@ -27,7 +28,7 @@ class Checkpoints:
         # `glob` would take a directory that cannot be listed for an empty one.
         with reading(self.directory), suppress(FileNotFoundError, NotADirectoryError):
             numbered = [path for path in self.directory.iterdir() if path.match("[0-9]" * 8)]
-            return sorted(filter(is_own, numbered), reverse=True)
+            return sorted(filter(is_checkpoint, numbered), reverse=True)
         return []
 
     def _after(self, saved: list[Path]) -> int:
@@ -38,7 +39,7 @@ class Checkpoints:
 
     def newest(self) -> tuple[Arrays, Json] | None:
         """The newest one, or None if that is damaged, for a caller that no earlier one serves."""
-        with suppress(Damaged):
+        with suppress(DamagedCheckpoint):
             return read(saved[0]) if (saved := self._saved()) else None
         return None
 
@@ -54,7 +55,7 @@ class Checkpoints:
                 continue
             try:
                 contents = read(path)
-            except Damaged as error:
+            except DamagedCheckpoint as error:
                 self._damaged.add(path)
                 _warn(str(error), path != saved[-1])
             else:
@@ -65,7 +66,8 @@ class Checkpoints:
     def save(self, arrays: Arrays, note: Json) -> None:
         earlier = self._saved() if hosts.is_primary() else []
         free = next(n for n in count(self._after(earlier)) if not os.path.lexists(self._path(n)))
-        write(path := self._path(hosts.gather(free)[0, 0]), arrays, note)
+        path = self._path(hosts.gather(free)[0, 0])  # the primary's
+        write(path, arrays, note)
         for old in earlier:
             with suppress(OSError):
                 if old not in self._damaged:

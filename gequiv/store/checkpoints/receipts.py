@@ -17,7 +17,8 @@ def sign(draft: Path, name: str) -> None:
     (draft / RECEIPT).write_text("\n".join([name, *entries]))
 
 
-def is_own(path: Path) -> bool:
+def is_checkpoint(path: Path) -> bool:
+    """Whether gequiv wrote it, under this name."""
     if receipt := lines_of(path / RECEIPT):
         if receipt[0] == path.name:
             return True
