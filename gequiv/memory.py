@@ -11,8 +11,10 @@ from gequiv.errors import InputError, LimitError
 
 _CGROUPS = Path("/sys/fs/cgroup")
 _MEMBERSHIP = Path("/proc/self/cgroup")
+_LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}
+"""By controller. Version 2 names none."""
 _HELD = "active_anon", "inactive_anon", "unevictable"
-"""What the kernel cannot drop, shared memory included. A group's usage also counts cached files."""
+"""What the system cannot drop, shared memory included. A group's usage also counts cached files."""
 _EXHAUSTED = re.compile(
     "RESOURCE_EXHAUSTED|Out of memory|bad_alloc|can't start new thread|failed to map segment"
 )
@@ -58,22 +60,25 @@ def within_memory() -> Iterator[None]:
         ) from error
 
 
-def _left_in_cgroups(own_bytes: int) -> Iterator[int]:
+def _left_in_cgroups(resident_bytes: int) -> Iterator[int]:
     """Under each limit of the process's control group and those above it, in version 1 or 2."""
-    for line in _lines(_MEMBERSHIP):
-        _, controller, group = line.split(":", 2)
-        if name := {"": "memory.max", "memory": "memory.limit_in_bytes"}.get(controller):
-            own = Path(group.lstrip("/"))
-            for folder in (_CGROUPS / controller / part for part in (own, *own.parents)):
-                if (cap := "".join(_lines(folder / name))).isdecimal():
-                    yield int(cap) - (_held_in(folder) or own_bytes)
+    if not _MEMBERSHIP.exists():
+        return
+    for line in _MEMBERSHIP.read_text().splitlines():
+        _, controller, name = line.split(":", 2)
+        if controller not in _LIMIT_FILES:
+            continue
+        cgroup = Path(name.lstrip("/"))
+        for level in (cgroup, *cgroup.parents):
+            limit = _CGROUPS / controller / level / _LIMIT_FILES[controller]
+            if limit.exists() and (cap := limit.read_text().strip()).isdecimal():
+                yield int(cap) - (_held_in(limit.parent) or resident_bytes)
 
 
 def _held_in(cgroup: Path) -> int:
     """By all its tasks, or 0 if it does not say. In version 1, only totals count its children."""
-    counts = dict(line.split() for line in _lines(cgroup / "memory.stat"))
+    statistics = cgroup / "memory.stat"
+    if not statistics.exists():
+        return 0
+    counts = dict(line.split() for line in statistics.read_text().splitlines())
     return sum(int(counts.get(f"total_{key}", counts.get(key, 0))) for key in _HELD)
-
-
-def _lines(file: Path) -> list[str]:
-    return file.read_text().splitlines() if file.exists() else []

@@ -2,10 +2,9 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from gequiv.store.files import Json
 
@@ -37,7 +36,7 @@ class Run:
             means that all are regular.
         dtype: "float32" or "float64". It is "float64" under a solver that needs that.
         precision: The precision of matrix products, "highest", "high" or "default".
-        implementation: The route by which the layers compute, or "auto" to let them choose.
+        implementation: How the layers compute, or "auto" to let them choose.
         batch_size: The rows drawn for each step, or None for the full batch.
         schedule: How the learning rate changes, "cosine" or "constant".
         weight_decay: The weight decay under "adamw", and otherwise 0.
@@ -97,33 +96,7 @@ class Run:
 
     def as_dict(self) -> Json:
         """Return a dict of every setting, under its key in a config and column in results.csv."""
-        return {
-            "kind": self.kind,
-            "width": self.width,
-            "depth": self.depth,
-            "samples": self.samples,
-            "activation": self.activation,
-            "optimizer": self.optimizer,
-            "steps": self.steps,
-            "penalty": self.penalty,
-            "learning_rate": self.learning_rate,
-            "seed": self.seed,
-            "orbits": self.orbits,
-            "dtype": self.dtype,
-            "precision": self.precision,
-            "implementation": self.implementation,
-            "batch_size": self.batch_size,
-            "schedule": self.schedule,
-            "weight_decay": self.weight_decay,
-            "plus_one": self.plus_one,
-            "barron_norm": self.barron_norm,
-            "patience": self.patience,
-            "init_from": self.init_from,
-            "init_run": self.init_run,
-            "gradient_weight": self.gradient_weight,
-            "range": self.range,
-            "residual_penalty": self.residual_penalty,
-        }
+        return {name: getattr(self, name) for name in _DEFAULTS}
 
     @cached_property
     def id(self) -> str:
@@ -131,15 +104,11 @@ class Run:
 
         It is a hash of the settings, less those at their defaults, so a new setting renames no run.
         """
-        own = {
-            key: value
-            for key, value in self.as_dict().items()
-            if key not in _DEFAULTS or value != _DEFAULTS[key]
-        }
+        settings = {key: value for key, value in self.as_dict().items() if value != _DEFAULTS[key]}
         if self.init_from:  # by name, so that moving a project renames nothing
-            own["init_from"] = Path(self.init_from).name
-        return "r" + hashlib.sha256(json.dumps(own, sort_keys=True).encode()).hexdigest()[:10]
+            settings["init_from"] = Path(self.init_from).name
+        return "r" + hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:10]
 
 
-_UNSET: Any = object()
-_DEFAULTS = {key: v for key, v in Run(*[_UNSET] * 10).as_dict().items() if v is not _UNSET}
+_DEFAULTS = {field.name: field.default for field in fields(Run)}
+"""Of every setting. One that has none has `dataclasses.MISSING`, which equals no value."""

@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from gequiv.store.directory import CHECKPOINTS
-from gequiv.store.files import reading, replace_file, writing
+from gequiv.store.files import reading, replace_file
 
 SPLIT = Path(CHECKPOINTS, "split.npz")
 PARTS = ("training", "validation", "test")
@@ -51,7 +51,6 @@ class Split(NamedTuple):
         arrays = {part: own.astype(np.int32) for part, own in zip(PARTS, self.rows, strict=True)}
         for number, marks in enumerate(self.marks):
             arrays |= {f"{key}.{number}": array for key, array in marks._asdict().items()}
-        np.savez(content := io.BytesIO(), allow_pickle=False, **arrays)
-        with writing(path := directory / SPLIT):
-            path.parent.mkdir(exist_ok=True)
-        replace_file(path, content.getvalue())
+        content = io.BytesIO()
+        np.savez(content, allow_pickle=False, **arrays)
+        replace_file(directory / SPLIT, content.getvalue())
