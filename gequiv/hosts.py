@@ -16,8 +16,8 @@ def is_primary() -> bool:
 
 def gather(*values: int) -> np.ndarray:
     """(processes, values). No process returns before all have called."""
-    own = np.array([values], np.int32)
-    return own if jax.process_count() == 1 else multihost_utils.process_allgather(own, tiled=True)
+    row = np.array([values], np.int32)
+    return row if jax.process_count() == 1 else multihost_utils.process_allgather(row, tiled=True)
 
 
 def on_any(flag: bool) -> bool:

@@ -1,3 +1,6 @@
 """The exit statuses, besides 0."""
 
-FAILED, BAD_INPUT, STOPPED = 1, 2, 75
+FAILED = 1
+BAD_INPUT = 2
+STOPPED = 75
+"""Early, with a checkpoint."""

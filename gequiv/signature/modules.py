@@ -49,29 +49,29 @@ def set_eval(model: nnx.Module) -> None:
 
 def shapes(model: nnx.Module) -> str:
     """A hash of those of its parameters and then its other arrays, with keys as their integers."""
-    found = [
+    array_shapes = [
         np.shape(jax.eval_shape(jax.random.key_data, leaf) if is_key(leaf) else leaf)
         for leaf in jax.tree.leaves(nnx.state(model, nnx.Param, ...))
     ]
-    return hashlib.sha256(str(found).encode()).hexdigest()[:16]
+    return hashlib.sha256(str(array_shapes).encode()).hexdigest()[:16]
 
 
 def representations(model: nnx.Module) -> dict[str, str]:
     """The fingerprint of each representation and mask in the model, by its path."""
-    found = {}
+    fingerprints = {}
     for path, module in nnx.iter_modules(model):
         for name in ("rep", "rep_in", "rep_out"):
             if isinstance(rep := getattr(module, name, None), Rep):
-                found[_dotted(*path, name)] = rep.fingerprint
+                fingerprints[_dotted(*path, name)] = rep.fingerprint
         if isinstance(layer := getattr(module, "pure", None), Averaging):
             for name, tree in zip(("rep_in", "rep_out"), layer.trees, strict=True):
                 for keys, rep in tree.by_path.items():
-                    found[_dotted(*path, name, *keys)] = rep.fingerprint
+                    fingerprints[_dotted(*path, name, *keys)] = rep.fingerprint
         if isinstance(layer, Conv):
-            found[_dotted(*path, "space")] = layer.space.fingerprint
+            fingerprints[_dotted(*path, "space")] = layer.space.fingerprint
         if isinstance(mask := getattr(layer, "mask", None), Mask):
-            found[_dotted(*path, "mask")] = mask.fingerprint
-    return found
+            fingerprints[_dotted(*path, "mask")] = mask.fingerprint
+    return fingerprints
 
 
 def settings(model: nnx.Module) -> tuple[Json, Json]:
@@ -101,10 +101,10 @@ def settings(model: nnx.Module) -> tuple[Json, Json]:
 def _attributes(model: nnx.Module) -> Iterator[tuple[str, object, object]]:
     """(path, owner, value), with a pure layer's arguments at the path of its front."""
     for path, module in nnx.iter_modules(model):
-        found: list[tuple[object, str]] = [(module, name) for name in vars(module)]
+        attributes: list[tuple[object, str]] = [(module, name) for name in vars(module)]
         if dataclasses.is_dataclass(layer := vars(module).get("pure")):
-            found += [(layer, own.name) for own in dataclasses.fields(layer)]
-        for owner, name in found:
+            attributes += [(layer, field.name) for field in dataclasses.fields(layer)]
+        for owner, name in attributes:
             is_initializer = name.endswith(("init", "initializer", "init_fn"))
             if not (name.startswith("_") or name in _FREE or is_initializer):
                 # A list of a user's may be a log, which grows.
@@ -115,7 +115,7 @@ def _attributes(model: nnx.Module) -> Iterator[tuple[str, object, object]]:
 def _spelled(value: object, sequences: tuple[type, ...]) -> object:
     """Alike for `(2, 2)`, `[2, 2]` and a tuple of NumPy's integers."""
     if type(value) in sequences:
-        return tuple(_spelled(own, sequences) for own in value)  # type: ignore[attr-defined]
+        return tuple(_spelled(entry, sequences) for entry in value)  # type: ignore[attr-defined]
     return value.item() if isinstance(value, np.integer | np.bool_) else value
 
 
@@ -145,12 +145,13 @@ def _name(function: Callable) -> str:
 
 
 def _named(key: str, function: Callable) -> Json:
-    found: Json = {} if _is_flaxs(function) else {key: {"name": _name(function)}}
+    entries: Json = {} if _is_flaxs(function) else {key: {"name": _name(function)}}
     if isinstance(function, partial):
-        found |= _named(f"{key}.func", function.func)
+        entries |= _named(f"{key}.func", function.func)
         for name, value in function.keywords.items():
-            found |= {f"{key}.{name}": _as_json(value)} if _is_plain(value) else {}
-    return found
+            if _is_plain(value):
+                entries[f"{key}.{name}"] = _as_json(value)
+    return entries
 
 
 def _sampled(activation: Activation) -> Json:

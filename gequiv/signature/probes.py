@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from gequiv import hosts
+from gequiv.chunks import chunks
 from gequiv.device.compiling import repeatable_jit
 from gequiv.jax_tools.jaxprs import equations
 from gequiv.jax_tools.keys import plain
@@ -41,14 +42,17 @@ def fixed_weights(like: Weights, skipped: int = 0) -> Weights:
 
     They come from one stream of random numbers, of which the first `skipped` are left out.
     """
-    (rng := np.random.RandomState(0)).normal(size=skipped)
+    rng = np.random.RandomState(0)
+    rng.normal(size=skipped)
 
-    def param(own: jax.ShapeDtypeStruct) -> np.ndarray:
-        return np.asarray(rng.normal(size=own.shape) / max(own.size, 1) ** 0.25).astype(own.dtype)
+    def param(leaf: jax.ShapeDtypeStruct) -> np.ndarray:
+        return np.asarray(rng.normal(size=leaf.shape) / max(leaf.size, 1) ** 0.25).astype(
+            leaf.dtype
+        )
 
-    def other(own: jax.ShapeDtypeStruct) -> np.ndarray:
+    def other(leaf: jax.ShapeDtypeStruct) -> np.ndarray:
         # Positive, as a variance must be. Integers become 1, so that a mask hides nothing.
-        return rng.uniform(1.1, 1.5, own.shape).astype(own.dtype)
+        return rng.uniform(1.1, 1.5, leaf.shape).astype(leaf.dtype)
 
     return Weights(jax.tree.map(param, like.params), jax.tree.map(other, like.state))
 
@@ -72,10 +76,10 @@ def probe(
     with jax.default_matmul_precision("highest"):
         call = repeatable_jit(first_values)
         relative = ROUGH_TOLERANCE if _is_rough(call.trace(weights, *given).jaxpr) else TOLERANCE
-        results = [call(own, *given) for own in (weights, weights._replace(params=nudged))]
+        results = [call(version, *given) for version in (weights, weights._replace(params=nudged))]
 
     def entry(values: np.ndarray, moved: np.ndarray) -> list[float]:
-        size, noise = (np.abs(own).max(initial=0) for own in (values, moved - values))
+        size, noise = (np.abs(array).max(initial=0) for array in (values, moved - values))
         return [float(max(relative * size, 16 * noise)), *values.tolist()]
 
     return jax.tree.map(entry, *jax.tree.map(_finite_reals, hosts.fetch(results)))
@@ -86,7 +90,7 @@ def _is_rough(program: PyTree) -> bool:
     for step in equations(program):
         if (precision := step.params.get("precision")) and "HIGHEST" not in str(precision):
             return True
-        for dtype in (getattr(own.aval, "dtype", bool) for own in step.outvars):
+        for dtype in (getattr(variable.aval, "dtype", bool) for variable in step.outvars):
             if jnp.issubdtype(dtype, jnp.floating) and jnp.finfo(dtype).bits < 32:
                 return True
     return False
@@ -99,17 +103,17 @@ def _finite_reals(values: np.ndarray) -> np.ndarray:
 
 def sketch(weights: Weights) -> Sketch:
     """A hash would not do for floats, since the last bits of a draw differ between devices."""
-    rng, found = np.random.RandomState(0), Sketch()
+    rng, entries = np.random.RandomState(0), Sketch()
     within = rng.normal(size=(_BLOCK, _PROJECTIONS))
     for leaf in map(np.ravel, jax.tree.leaves(weights)):
         if not jnp.issubdtype(leaf.dtype, jnp.inexact):
-            found.append(digest(leaf.astype(np.int64)))
+            entries.append(digest(leaf.astype(np.int64)))
             continue
         leaf, squares, total = leaf.view(leaf.real.dtype), 0.0, np.zeros(_PROJECTIONS)
-        for start in range(0, len(leaf), _BLOCK):
-            block = np.nan_to_num(leaf[start : start + _BLOCK].astype(float), posinf=1, neginf=-1)
+        for chunk in chunks(len(leaf), _BLOCK):
+            block = np.nan_to_num(leaf[chunk].astype(float), posinf=1, neginf=-1)
             total += block @ within[: len(block)] * rng.normal(size=_PROJECTIONS)
             squares += block @ block
         rounding = float(jnp.finfo(leaf.dtype).eps) * (1 if leaf.itemsize == 2 else 32)
-        found.append([rounding * squares**0.5, *total.tolist()])
-    return found
+        entries.append([rounding * squares**0.5, *total.tolist()])
+    return entries

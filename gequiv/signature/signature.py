@@ -43,8 +43,10 @@ class Signature:
 
     @classmethod
     def of(cls, model: nnx.Module, **more: Any) -> Self:
-        found = modules.shapes(model), modules.representations(model), *modules.settings(model)
-        return cls(*found, **more)
+        settings, training = modules.settings(model)
+        return cls(
+            modules.shapes(model), modules.representations(model), settings, training, **more
+        )
 
     def to_json(self) -> Json:
         return dict(vars(self))
@@ -54,10 +56,10 @@ class Signature:
 
         Only when `resuming` does it count how the model trains.
         """
-        found: dict[str, str] = {}
+        causes: dict[str, str] = {}
         for part, cause in self._differences(now, resuming):
-            found.setdefault(part, cause)
-        return found
+            causes.setdefault(part, cause)
+        return causes
 
     def _differences(self, now: "Signature", resuming: bool) -> Iterator[tuple[str, str]]:
         if self.representations is not None and now.representations is not None:
@@ -76,11 +78,11 @@ class Signature:
                 yield part, cause
 
     def _other_settings(self, now: "Signature", resuming: bool) -> Iterator[tuple[str, str]]:
-        then, own = self.settings, now.settings
+        then, current = self.settings, now.settings
         if resuming:
-            then, own = then | self.training, own | now.training
-        for key in (key for key in own if key in then):
-            old, new = then[key], own[key]
+            then, current = then | self.training, current | now.training
+        for key in (key for key in current if key in then):
+            old, new = then[key], current[key]
             are_functions = isinstance(old, dict) and isinstance(new, dict)
             if are_functions and "model" in self.probes and "values" not in new:
                 continue  # the probe tells more than a name does
@@ -93,7 +95,8 @@ class Signature:
 def _by_argument(representations: dict[str, str]) -> dict[str, str]:
     """The first argument moves alike under `rep_in=rep` and `rep_in=(rep, None)`."""
     return {
-        re.sub(r"\brep_in(?=$|\.\D)", "rep_in.0", key): own for key, own in representations.items()
+        re.sub(r"\brep_in(?=$|\.\D)", "rep_in.0", key): fingerprint
+        for key, fingerprint in representations.items()
     }
 
 

@@ -47,9 +47,8 @@ def with_gradient(function: Callable[..., PyTree]) -> Callable[..., PyTree]:
 
 def environment() -> dict[str, str]:
     """What a traced form may depend on, apart from the function."""
-    return {name: _version(name) for name in ("gequiv", "jax", "flax", "optax")} | {
-        "platform": platform()
-    }
+    versions = {name: _version(name) for name in ("gequiv", "jax", "flax", "optax")}
+    return versions | {"platform": platform()}
 
 
 def digest(value: object) -> str:
@@ -76,16 +75,22 @@ def _of_program(program: ClosedJaxpr | Jaxpr) -> str:
     def rule(equation: JaxprEqn, operands: list[str]) -> list[str]:
         name = equation.primitive.name
         # Unset ones are left out, so that a new optional one in JAX changes no hash.
-        plain = {key: _plain(own) for key, own in equation.params.items() if key != "name"}
-        step = digest((name, {key: own for key, own in plain.items() if own is not None}, operands))
+        plain = {key: _plain(value) for key, value in equation.params.items() if key != "name"}
+        step = digest(
+            (name, {key: value for key, value in plain.items() if value is not None}, operands)
+        )
         if equation.effects and not name.startswith("debug"):
             effects.append(step)
         return [f"{step}.{number}" for number in range(len(equation.outvars))]
 
     inputs = getattr(program, "jaxpr", program).invars  # type: ignore[union-attr]
-    types = [[str(getattr(own.aval, key, "")) for key in ("shape", "dtype")] for own in inputs]
+    types = [
+        [str(getattr(variable.aval, key, "")) for key in ("shape", "dtype")] for variable in inputs
+    ]
     names = [digest(pair) for pair in enumerate(types)]
-    return digest((propagate(program, names, lambda own: digest(_array(own)), rule), effects))
+    return digest(
+        (propagate(program, names, lambda constant: digest(_array(constant)), rule), effects)
+    )
 
 
 def _array(value: object) -> np.ndarray:
@@ -110,7 +115,7 @@ def _plain(value: object) -> object:
     if isinstance(value, jax.sharding.PartitionSpec):
         return None
     if isinstance(value, tuple | list):
-        return [_plain(item) for item in value]
+        return [_plain(entry) for entry in value]
     if dataclasses.is_dataclass(value):
         return [_plain(getattr(value, field.name, None)) for field in dataclasses.fields(value)]
     return None

@@ -64,7 +64,7 @@ def reading(path: Path) -> Iterator[None]:
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
-    """Report a failed write as a `StorageError`. Orbax's back end raises `ValueError`s for them."""
+    """Report a failed write as a `StorageError`. Orbax's TensorStore raises `ValueError` for one."""
     try:
         yield
     except (InputError, StorageError):
@@ -111,9 +111,8 @@ def locked(directory: Path) -> Iterator[None]:
     try:
         directory.mkdir(parents=True, exist_ok=True)
         # Locking empties the file, so one with anything in it belongs to someone else.
-        is_taken = (path := directory / ".lock").is_symlink() or (
-            path.exists() and path.stat().st_size
-        )
+        path = directory / ".lock"
+        is_taken = path.is_symlink() or (path.exists() and path.stat().st_size)
         # A soft lock is a file with text in it, and one left on another host would block for good.
         name = directory / ".gequiv.lock" if is_taken else path
         lock = filelock.FileLock(name, fallback_to_soft=False)

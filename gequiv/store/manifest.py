@@ -53,19 +53,33 @@ class Pack:
         return replace(self, tuned=choice, lanes=min(self.lanes, most))
 
     def to_json(self) -> Json:
-        sizes = {"width": self.width, "rows": self.rows, "lanes": self.lanes}
-        own = {"signature": self.signature} if self.signature else {}
-        own |= {"tuned": self.tuned.model_dump()} if self.tuned else {}
-        return {"name": self.name, "runs": self.runs, **sizes, **own}
+        saved: Json = {
+            "name": self.name,
+            "runs": self.runs,
+            "width": self.width,
+            "rows": self.rows,
+            "lanes": self.lanes,
+        }
+        if self.signature:
+            saved["signature"] = self.signature
+        if self.tuned:
+            saved["tuned"] = self.tuned.model_dump()
+        return saved
 
     @classmethod
     def from_json(cls, saved: "Json | Pack") -> "Pack":
         if isinstance(saved, Pack):
             return saved
         try:
-            sizes = saved["width"], saved["rows"], saved["lanes"]
-            tuned = Choice.model_validate(saved["tuned"]) if "tuned" in saved else None
-            return cls(saved["name"], saved["runs"], *sizes, saved.get("signature"), tuned)
+            return cls(
+                name=saved["name"],
+                runs=saved["runs"],
+                width=saved["width"],
+                rows=saved["rows"],
+                lanes=saved["lanes"],
+                signature=saved.get("signature"),
+                tuned=Choice.model_validate(saved["tuned"]) if "tuned" in saved else None,
+            )
         except (KeyError, TypeError, ValidationError):
             raise ValueError("it is not a whole pack") from None
 

@@ -26,12 +26,16 @@ from gequiv.store.version import FORMAT_VERSION, require_known_format
 Kind = Literal["manifest", "note"]
 
 _METRICS_OF_0_2 = (
-    *("val_balanced_accuracy", "test_balanced_accuracy", "val_majority_rate", "test_majority_rate"),
-    *(
-        f"{rows}_{error}"
-        for rows in ("train", "val", "test")
-        for error in ("rmse", "relative_rmse")
-    ),
+    "val_balanced_accuracy",
+    "test_balanced_accuracy",
+    "val_majority_rate",
+    "test_majority_rate",
+    "train_rmse",
+    "train_relative_rmse",
+    "val_rmse",
+    "val_relative_rmse",
+    "test_rmse",
+    "test_relative_rmse",
 )
 
 
@@ -95,7 +99,7 @@ def _signed_fit(note: Json) -> Json:
 def _activations(layers: list[str], representations: Json) -> Json:
     """By path. `layers` has each module's class and activation, in the representations' order."""
     with_inputs = ("GroupAveragedMLP", "LEN", "LENLinear", "Conv", "InvariantPool", "Symmetrize")
-    names = [own.partition(" ")[2] for own in layers if own.partition(" ")[0] in with_inputs]
+    names = [layer.partition(" ")[2] for layer in layers if layer.partition(" ")[0] in with_inputs]
     paths = [key.removesuffix("rep_in") for key in representations if key.endswith("rep_in")]
     pairs = zip(paths, names, strict=True) if len(paths) == len(names) else ()
     return {f"{path}activation": {"name": name} for path, name in pairs if name.isidentifier()}
@@ -107,7 +111,8 @@ def _recorded_data(manifest: Json) -> Json:
     if not isinstance(data, dict):
         return manifest  # which is then refused as damaged
     absent = [] if manifest.pop("detailed_results", False) else list(_METRICS_OF_0_2)
-    absent += [] if manifest.pop("records_objective", False) else ["objective"]
+    if not manifest.pop("records_objective", False):
+        absent.append("objective")
     data |= {"read_by": "0.2", "exact_copies": True}
     if isinstance(schema := data.get("schema"), dict) and "found" not in schema:
         # Release 0.1 read lines that begin with # as rows, and spelled labels by their values.

@@ -57,9 +57,9 @@ def trained_at(arrays: Arrays, position: int) -> Trained:
 def outcomes_note(outcomes: Mapping[str, Outcome]) -> Json:
     return {
         "outcomes": {
-            run: {"status": own.status, "metrics": own.metrics, "history": own.history}
-            | ({"parity": own.parity} if own.parity else {})
-            for run, own in outcomes.items()
+            run: {"status": outcome.status, "metrics": outcome.metrics, "history": outcome.history}
+            | ({"parity": outcome.parity} if outcome.parity else {})
+            for run, outcome in outcomes.items()
         }
     }
 

@@ -14,24 +14,48 @@ from gequiv.store.manifest import Manifest
 from gequiv.store.tables import read_csv, require_last_line, write_csv
 
 SETTINGS = (
-    *("kind", "width", "depth", "samples", "activation", "optimizer", "steps", "penalty"),
-    *("learning_rate", "seed"),
+    "kind",
+    "width",
+    "depth",
+    "samples",
+    "activation",
+    "optimizer",
+    "steps",
+    "penalty",
+    "learning_rate",
+    "seed",
 )
 COMMON_METRICS = (
-    *("parameters", "neurons", "train_mse", "val_mse", "test_mse", "test_relative_rmse"),
-    *("val_loss", "path_norm", "equivariance_error"),
+    "parameters",
+    "neurons",
+    "train_mse",
+    "val_mse",
+    "test_mse",
+    "test_relative_rmse",
+    "val_loss",
+    "path_norm",
+    "equivariance_error",
 )
 SYNTHETIC_METRICS = ("excess_risk",)
 CLASSIFICATION_METRICS = ("val_accuracy", "test_accuracy")
 BALANCE_METRICS = (
-    *("val_balanced_accuracy", "test_balanced_accuracy", "val_majority_rate", "test_majority_rate"),
+    "val_balanced_accuracy",
+    "test_balanced_accuracy",
+    "val_majority_rate",
+    "test_majority_rate",
 )
 RELATIVE_METRICS = ("val_relative_rmse", "train_relative_rmse")
 """With several targets and no test rows, one of these stands in for `test_relative_rmse`."""
 GRADIENT_METRICS = ("train_gradient_rmse", "val_gradient_rmse", "test_gradient_rmse")
 METRICS = (
-    *(*COMMON_METRICS, *SYNTHETIC_METRICS, *CLASSIFICATION_METRICS),
-    *(*BALANCE_METRICS, *RELATIVE_METRICS, *GRADIENT_METRICS, "plain_share", "objective"),
+    *COMMON_METRICS,
+    *SYNTHETIC_METRICS,
+    *CLASSIFICATION_METRICS,
+    *BALANCE_METRICS,
+    *RELATIVE_METRICS,
+    *GRADIENT_METRICS,
+    "plain_share",
+    "objective",
 )
 STATUSES = ("done", "diverged", "unfinished")
 LOSSES = ("step", "train_loss", "val_loss")
@@ -80,7 +104,9 @@ def write_history(directory: Path, rows: Sequence[tuple]) -> None:
 def write_parity(
     directory: Path, run: str, parity: Mapping[str, Sequence[Sequence[float]]]
 ) -> None:
-    rows = [(run, name, *pair) for name, own in parity.items() for pair in zip(*own, strict=True)]
+    rows = [
+        (run, name, *pair) for name, sides in parity.items() for pair in zip(*sides, strict=True)
+    ]
     write_csv(pd.DataFrame(rows, columns=PARITY_COLUMNS), directory / PARITY)
 
 
@@ -168,7 +194,8 @@ def read_results(directory: PathLike) -> pd.DataFrame:
             raise damaged_table(path, f"column {name!r} must hold numbers")
     require_last_line(path)
     if (manifest := path.with_name(MANIFEST)).exists():
-        _require_every_run(path, results, recorded := Manifest.read(manifest.parent))
+        recorded = Manifest.read(manifest.parent)
+        _require_every_run(path, results, recorded)
         results.attrs["contradicted"] = recorded.is_contradicted
     return results
 
@@ -178,7 +205,7 @@ def _require_every_run(path: Path, results: pd.DataFrame, manifest: Manifest) ->
     rules = results.reindex(columns=["penalty_rule"])["penalty_rule"]
     if planned and (strays := {*results["run"][rules.isna()]} - planned):
         raise damaged_table(path, f"run {min(strays)} is not one of this directory's")
-    expected = manifest.runs or len(planned) * rules.isna().all()  # a rule trains several
+    expected = manifest.runs or (len(planned) if rules.isna().all() else 0)  # a rule trains several
     if len(results) < expected:
         raise damaged_table(path, f"it lists only {len(results):,} of the {expected:,} runs")
 

@@ -48,7 +48,7 @@ class Split(NamedTuple):
         return None
 
     def write(self, directory: Path) -> None:
-        arrays = {part: own.astype(np.int32) for part, own in zip(PARTS, self.rows, strict=True)}
+        arrays = {part: rows.astype(np.int32) for part, rows in zip(PARTS, self.rows, strict=True)}
         for number, marks in enumerate(self.marks):
             arrays |= {f"{key}.{number}": array for key, array in marks._asdict().items()}
         content = io.BytesIO()

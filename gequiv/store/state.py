@@ -76,8 +76,8 @@ def restored_state(template: TrainState, arrays: Arrays) -> TrainState:
 
 
 def _to_tree(state: TrainState) -> PyTree:
-    def weights(own: Weights) -> PyTree:
-        return {"params": own.params, "rest": own.state}
+    def weights(model: Weights) -> PyTree:
+        return {"params": model.params, "rest": model.state}
 
     best = state.best
     return weights(state.weights) | {

@@ -24,7 +24,10 @@ PACKINGS: dict[str, Callable[[Path], BufferedIOBase]] = {
 }
 
 _ENCODINGS = (
-    *("ascii", "utf-8", "utf-8-sig", "cp1252"),
+    "ascii",
+    "utf-8",
+    "utf-8-sig",
+    "cp1252",
     *(f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be")),
 )
 
@@ -63,15 +66,16 @@ def read_utf8(path: PathLike, encoding: str | None = None) -> bytes:
 
     Without `encoding`, it is taken for UTF-8, UTF-16, UTF-32 or Windows-1252.
     """
-    raw = _unpacked(path := Path(path)).removesuffix(b"\x1a")  # DOS's end of file
-    found = (
+    path = Path(path)
+    raw = _unpacked(path).removesuffix(b"\x1a")  # DOS's end of file
+    codec = (
         encoding
         or chardet.detect(raw, include_encodings=_ENCODINGS, max_bytes=MAX_FILE_BYTES)["encoding"]
     )
     damaged = f"{path} is not a text file, or is damaged. Save it again as UTF-8 text."
     try:
-        if found and (encoding or found != "ascii"):  # which is UTF-8 already
-            raw = raw.decode(found).replace("\ufeff", "").encode()
+        if codec and (encoding or codec != "ascii"):  # which is UTF-8 already
+            raw = raw.decode(codec).replace("\ufeff", "").encode()
     except UnicodeError as error:
         if encoding:
             raise InputError(f"{path} is not {encoding} text. Correct data.encoding.") from None
@@ -82,7 +86,7 @@ def read_utf8(path: PathLike, encoding: str | None = None) -> bytes:
             f"{path}, line {line} is neither UTF-8 nor Windows-1252 text. Save the file as UTF-8 "
             'or, for a table to train on, name its code page, as in data.encoding = "cp1250".'
         ) from None
-    if not found or b"\0" in raw:
+    if not codec or b"\0" in raw:
         raise InputError(damaged)
     return raw.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in raw else raw
 

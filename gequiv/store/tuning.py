@@ -38,8 +38,8 @@ class Tuning(BaseModel):
     programs: list[Entry]
 
     def choice_for(self, key: str, device: str) -> Choice | None:
-        found = (e.choice for e in self.programs if (e.key, e.choice.device) == (key, device))
-        return next(found, None)
+        choices = (e.choice for e in self.programs if (e.key, e.choice.device) == (key, device))
+        return next(choices, None)
 
     def record(self, entry: Entry) -> None:
         """In the place of any earlier one for that program and device."""

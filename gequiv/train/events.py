@@ -60,10 +60,10 @@ _one_at_a_time = threading.RLock()
 
 
 def checked_callbacks(callbacks: Iterable[Callback]) -> list[Callback]:
-    found = list(callbacks) if isinstance(callbacks, Iterable) else [None]
-    if not all(callable(own) and not isinstance(own, type) for own in found):
+    listed = list(callbacks) if isinstance(callbacks, Iterable) else [None]
+    if not all(callable(callback) and not isinstance(callback, type) for callback in listed):
         raise InputError("callbacks takes a list of functions of an event, as in [print].")
-    return found  # type: ignore[return-value]
+    return listed  # type: ignore[return-value]
 
 
 class Watcher:
@@ -93,8 +93,10 @@ class Watcher:
         A callback that raises is told no more. The others hear the rest first, since the checkpoint
         that follows is past these records.
         """
+        if not hosts.is_primary():
+            return
         failures: dict[int, Exception] = {}
-        for event in self._news(first, states, steps) if hosts.is_primary() else ():
+        for event in self._news(first, states, steps):
             for position, callback in enumerate(self._callbacks):
                 if position not in failures and (error := _tell(callback, event)):
                     failures[position] = error
@@ -108,10 +110,11 @@ class Watcher:
                     continue
                 self._told[number] = step
                 terms = {name: float(state.history[slot, at]) for name, at in self._columns.items()}
-                losses = terms.pop("train_loss"), terms.pop("val_loss", None)
+                train_loss = terms.pop("train_loss")
+                val_loss = terms.pop("val_loss", None)
                 is_last = bool(state.status != RUNNING and step == state.step)
-                for label in self._labels[number]:
-                    yield Event(step, *losses, terms, *label, is_last)
+                for run, penalty in self._labels[number]:
+                    yield Event(step, train_loss, val_loss, terms, run, penalty, is_last)
 
 
 def _tell(callback: Callback, event: Event) -> Exception | None:

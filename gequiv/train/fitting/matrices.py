@@ -10,6 +10,7 @@ import optax
 from flax import linen, nnx
 from jax.extend.core import Literal
 
+from gequiv.chunks import chunks
 from gequiv.errors import InputError
 from gequiv.jax_tools.jaxprs import equations
 from gequiv.jax_tools.trees import Path, described, path_of
@@ -79,7 +80,7 @@ def with_matrices(
     split = partial(_shown, specs)
 
     def join(shown: PyTree, like: Params) -> Params:
-        def one(parts: PyTree, box: PyTree, spec: ParameterSpec | None) -> PyTree:
+        def stored_form(parts: PyTree, box: PyTree, spec: ParameterSpec | None) -> PyTree:
             if not (spec and spec.matrices):
                 return parts
             (leaf,) = jax.tree.leaves(box)
@@ -89,7 +90,7 @@ def with_matrices(
         tree: Any
         boxes, tree = jax.tree.flatten(like, _is_annotated)
         parts = tree.flatten_up_to(shown)
-        return jax.tree.unflatten(tree, map(one, parts, boxes, _matched(specs, like)))
+        return jax.tree.unflatten(tree, map(stored_form, parts, boxes, _matched(specs, like)))
 
     def update(
         grads: Params, state: optax.OptState, params: Params | None = None, **extra: Any
@@ -140,7 +141,10 @@ def _operations(optimizer: optax.GradientTransformation, params: Params) -> list
     except (AssertionError, AttributeError, LookupError, TypeError, ValueError):
         return None
     return [
-        (step.primitive.name, *(str(own.val) for own in step.invars if isinstance(own, Literal)))
+        (
+            step.primitive.name,
+            *(str(operand.val) for operand in step.invars if isinstance(operand, Literal)),
+        )
         for step in equations(program)
     ]
 
@@ -148,7 +152,7 @@ def _operations(optimizer: optax.GradientTransformation, params: Params) -> list
 def _shown(specs: Specs, params: Params, view: Callable = lambda matrix: matrix) -> PyTree:
     """The parameters with each kernel as its matrices, or as a `view` of each."""
 
-    def one(box: PyTree, spec: ParameterSpec | None) -> PyTree:
+    def shown_form(box: PyTree, spec: ParameterSpec | None) -> PyTree:
         if not (spec and spec.matrices):
             return box
         stored = replicated(*jax.tree.leaves(box))
@@ -156,22 +160,21 @@ def _shown(specs: Specs, params: Params, view: Callable = lambda matrix: matrix)
         return parts[0] if len(parts) == 1 else parts
 
     boxes, tree = jax.tree.flatten(params, _is_annotated)
-    return jax.tree.unflatten(tree, map(one, boxes, _matched(specs, params)))
+    return jax.tree.unflatten(tree, map(shown_form, boxes, _matched(specs, params)))
 
 
 def _split(matrices: Matrices, stored: jax.Array, stacked: int) -> list[jax.Array]:
     """The first `stacked` axes are those of a stack of layers, as a scan takes them."""
     if not stacked:
         return matrices.split(stored)
-    return [part for own in jnp.unstack(stored) for part in _split(matrices, own, stacked - 1)]
+    return [part for layer in jnp.unstack(stored) for part in _split(matrices, layer, stacked - 1)]
 
 
 def _joined(matrices: Matrices, parts: list[jax.Array], stack: tuple[int, ...]) -> jax.Array:
     if not stack:
         return matrices.join(parts)
-    each = len(parts) // stack[0]
-    layers = (parts[start : start + each] for start in range(0, len(parts), each))
-    return jnp.stack([_joined(matrices, own, stack[1:]) for own in layers])
+    layers = chunks(len(parts), len(parts) // stack[0])
+    return jnp.stack([_joined(matrices, parts[layer], stack[1:]) for layer in layers])
 
 
 def _is_annotated(node: object) -> bool:
@@ -184,8 +187,8 @@ def _is_annotated(node: object) -> bool:
 def _specs(model: object, args: tuple, kwargs: dict[str, Any]) -> Specs:
     if isinstance(model, nnx.Module):
         layers = {
-            tuple(map(str, path)): getattr(own, "pure", None)
-            for path, own in nnx.iter_modules(model)
+            tuple(map(str, path)): getattr(module, "pure", None)
+            for path, module in nnx.iter_modules(model)
         }
         known = dict(_of_layers(layers))
         leaves = jax.tree.leaves_with_path(nnx.state(model, nnx.Param))
@@ -194,7 +197,7 @@ def _specs(model: object, args: tuple, kwargs: dict[str, Any]) -> Specs:
     if isinstance(model, linen.Module):
         layers = _linen_layers(model, args, kwargs)
     else:
-        layers = {path_of(keys): own for keys, own in jax.tree.leaves_with_path(model)}
+        layers = {path_of(keys): layer for keys, layer in jax.tree.leaves_with_path(model)}
     return {_plain(path): spec for path, spec in _of_layers(layers)}
 
 
@@ -208,12 +211,12 @@ def _of_layers(layers: dict[Path, object]) -> Iterator[tuple[Path, ParameterSpec
 
 
 def _linen_layers(model: linen.Module, args: tuple, kwargs: dict[str, Any]) -> dict[Path, object]:
-    found: dict[Path, object] = {}
+    layers: dict[Path, object] = {}
 
-    def record(call: Callable, own: tuple, named: dict, context: Any) -> Any:
+    def record(call: Callable, positional: tuple, named: dict, context: Any) -> Any:
         if context.module.is_initializing():  # and not in a module's own `apply` of another
-            found[context.module.path] = getattr(context.module, "pure", None)
-        return call(*own, **named)
+            layers[context.module.path] = getattr(context.module, "pure", None)
+        return call(*positional, **named)
 
     if isinstance(layer := getattr(model, "pure", None), Layer):
         return {(): layer}
@@ -224,7 +227,7 @@ def _linen_layers(model: linen.Module, args: tuple, kwargs: dict[str, Any]) -> d
         )
     with linen.intercept_methods(record):
         jax.eval_shape(lambda: model.init(jax.random.key(0), *args, **kwargs))
-    return found
+    return layers
 
 
 def _plain(path: tuple) -> Path:
@@ -235,16 +238,16 @@ def _plain(path: tuple) -> Path:
 def _matched(specs: Specs, params: Params) -> list[ParameterSpec | None]:
     """For each leaf. A flat list, as `fit` holds a module's parameters, goes by their order."""
     entries = jax.tree.leaves_with_path(params)
-    found = [_at(specs, path_of(keys)) for keys, _ in entries]
-    if not any(found) and isinstance(params, list) and len(params) == len(specs):
-        found = list(specs.values())
-    pairs = [(spec, leaf) for spec, (_, leaf) in zip(found, entries, strict=True) if spec]
+    matched = [_at(specs, path_of(keys)) for keys, _ in entries]
+    if not any(matched) and isinstance(params, list) and len(params) == len(specs):
+        matched = list(specs.values())
+    pairs = [(spec, leaf) for spec, (_, leaf) in zip(matched, entries, strict=True) if spec]
     if not pairs or any(spec.shape != leaf.shape[-len(spec.shape) :] for spec, leaf in pairs):
         raise InputError(
             f"The parameters, of shapes {described(params)!s:.300}, are not those of the model "
             "that with_matrices was given. Give it the model that they belong to."
         )
-    return found
+    return matched
 
 
 def _unboxed(path: Path) -> Path:

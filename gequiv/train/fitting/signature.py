@@ -31,12 +31,13 @@ def fit_signature(pack: FitPack, optimizer: Optimizer) -> Signature:
     batch = rows.take(slice(ROWS)).map_rows(lambda leaf: np.resize(leaf, (count, *leaf.shape[1:])))
 
     def results(weights: Weights, x: PyTree, y: PyTree) -> dict[str, PyTree]:
-        found = {"model": (outputs := problem.outputs(weights, x, False)[0])}
+        outputs, _ = problem.outputs(weights, x, training=False)
+        computed = {"model": outputs}
         if callable(problem.loss):
-            found["loss"] = problem.loss_terms(weights, outputs, y)
+            computed["loss"] = problem.loss_terms(weights, outputs, y)
         if not isinstance(optimizer, str):
-            found["optimizer"] = _step_sizes(optimizer, weights.params)
-        return found
+            computed["optimizer"] = _step_sizes(optimizer, weights.params)
+        return computed
 
     traces, fixed = {}, fixed_weights(weights)
     if sharing and sharing.specs:

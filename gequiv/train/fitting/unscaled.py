@@ -18,7 +18,7 @@ def warn_if_unscaled(loss: float, y: PyTree, weight: Array | None) -> None:
     leaves = jax.tree.leaves(y)
     stride = max(1, min(sum(map(np.size, leaves)) // SAMPLED_VALUES, len(leaves[0]) // 64))
     samples = [leaf[::stride] for leaf in leaves]
-    values = np.hstack([own.reshape(len(own), -1) + np.zeros((), float) for own in samples])
+    values = np.hstack([part.reshape(len(part), -1) + np.zeros((), float) for part in samples])
     weight = None if weight is None else weight[::stride]
     mean = np.average(values, axis=0, weights=weight)
     variance = np.average(np.abs(values - mean) ** 2, axis=0, weights=weight).mean()

@@ -26,9 +26,9 @@ def closed_form(form: Shallow, units: Units, x: jax.Array) -> tuple[jax.Array, j
         inner = jnp.einsum("gin,goi,dgn->idno", slopes, reach, images)
         outer = responses.swapaxes(2, 3)
     shift = jnp.broadcast_to(eye[:, None], (outputs, len(rows), outputs))
-    each = Units(*(own.reshape(*own.shape[:-2], -1) for own in (inner, outer, shift)))
+    per_unit = Units(*(part.reshape(*part.shape[:-2], -1) for part in (inner, outer, shift)))
     shape, values = (*x.shape[:-1], outputs), form.outputs(units, responses)
-    return values.T.reshape(shape), form.pulled_back(each).T.reshape(*shape, -1)
+    return values.T.reshape(shape), form.pulled_back(per_unit).T.reshape(*shape, -1)
 
 
 def closed_form_along(
@@ -55,7 +55,7 @@ def closed_form_along(
         inner = jnp.einsum("gikn,goi,dgn->idokn", bends, reach, images)
         inner += jnp.einsum("gin,goi,dgkn->idokn", slopes, reach, turned)
         outer = responses
-    inner, outer = (own.reshape(*own.shape[:2], -1) for own in (inner, outer))
+    inner, outer = (part.reshape(*part.shape[:2], -1) for part in (inner, outer))
     jacobian = form.pulled_back(Units(inner, outer, jnp.zeros_like(outer[0])))
     jacobian = jacobian.reshape(len(jacobian), outputs, -1, len(rows)).transpose(3, 1, 2, 0)
     return form.along(units, rows, derivatives), jacobian

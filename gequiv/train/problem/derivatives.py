@@ -38,18 +38,18 @@ class Derivatives(NamedTuple):
     ) -> "Derivatives":
         """On the host. The term is `weight` times the mean squared error."""
         given = jax.tree.leaves(targets)
-        each = weight / sum(math.prod(own.shape[1:]) for own in given)
-        return cls(list(targets), np.full(len(given[0]), each, dtype))
+        share = weight / sum(math.prod(array.shape[1:]) for array in given)
+        return cls(list(targets), np.full(len(given[0]), share, dtype))
 
     @property
     def joined(self) -> jax.Array:
         """(rows, outputs, directions): the targets of all arrays."""
-        return _joined([own for own in self.targets if own is not None])
+        return _joined([array for array in self.targets if array is not None])
 
     @property
     def per_row(self) -> int:
         """How many targets a row has."""
-        return sum(own.shape[1] * own.shape[2] for own in self.targets if own is not None)
+        return sum(array.shape[1] * array.shape[2] for array in self.targets if array is not None)
 
     @property
     def dense_tangents(self) -> Array | None:
@@ -57,7 +57,7 @@ class Derivatives(NamedTuple):
 
     def of(self, function: Call, x: PyTree) -> tuple[PyTree, jax.Array, PyTree]:
         """The `jacobians` in those arrays of x that have targets."""
-        return jacobians(function, x, [own is not None for own in self.targets])
+        return jacobians(function, x, [array is not None for array in self.targets])
 
     def losses(self, jacobian: jax.Array) -> jax.Array:
         """(rows,): the term, for the (rows, outputs, inputs) of `jacobians`."""
@@ -71,10 +71,10 @@ class Derivatives(NamedTuple):
             return jnp.asarray(self.tangents.along(jacobian))
         return exact(jacobian).einsum("nod,nkd->nok", jacobian, self.tangents)
 
-    def losses_of(self, found: jax.Array) -> jax.Array:
+    def losses_of(self, slopes: jax.Array) -> jax.Array:
         """(rows,): the term, for derivatives that are `along` the directions already."""
-        errors = found - self.joined.astype(found.dtype)
-        return jnp.square(errors).sum(axis=(1, 2)) * jnp.asarray(self.weight, found.dtype)
+        errors = slopes - self.joined.astype(slopes.dtype)
+        return jnp.square(errors).sum(axis=(1, 2)) * jnp.asarray(self.weight, slopes.dtype)
 
     def moved(
         self, move: Callable[[Rep, Array], Array], rep_in: Rep, rep_out: Rep
@@ -85,9 +85,9 @@ class Derivatives(NamedTuple):
         targets = move(rep_out, targets.swapaxes(1, 2)).swapaxes(1, 2)
         if self.tangents is None:
             return self._replace(targets=[move(rep_in.dual(), targets)])
-        if isinstance(own := self.tangents, PairTangents):
-            return self._replace(targets=[targets], tangents=own.moved(partial(move, rep_in)))
-        return self._replace(targets=[targets], tangents=move(rep_in, own))
+        if isinstance(tangents := self.tangents, PairTangents):
+            return self._replace(targets=[targets], tangents=tangents.moved(partial(move, rep_in)))
+        return self._replace(targets=[targets], tangents=move(rep_in, tangents))
 
 
 def jacobians(
@@ -101,8 +101,10 @@ def jacobians(
     leaves, tree = jax.tree.flatten(x)
 
     def of_wanted(chosen: list[jax.Array]) -> tuple[jax.Array, tuple[PyTree, PyTree]]:
-        own = iter(chosen)
-        given = [next(own) if free else leaf for leaf, free in zip(leaves, wanted, strict=True)]
+        remaining = iter(chosen)
+        given = [
+            next(remaining) if free else leaf for leaf, free in zip(leaves, wanted, strict=True)
+        ]
         outputs, rest = function(jax.tree.unflatten(tree, given))
         flat = _joined([part.reshape(len(part), -1) for part in jax.tree.leaves(outputs)])
         return flat.sum(axis=0), (outputs, rest)
@@ -112,31 +114,31 @@ def jacobians(
     slopes, (outputs, rest) = jax.jacrev(of_wanted, has_aux=True)(floats)
     return (
         outputs,
-        _joined([own.reshape(*own.shape[:2], -1) for own in slopes]).swapaxes(0, 1),
+        _joined([slope.reshape(*slope.shape[:2], -1) for slope in slopes]).swapaxes(0, 1),
         rest,
     )
 
 
 def tiled_total(
-    kernel: TiledNet, x: jax.Array, derivatives: Derivatives, count: jax.Array | None
+    net: TiledNet, x: jax.Array, derivatives: Derivatives, count: jax.Array | None
 ) -> jax.Array:
     """The sum of the term over the first `count` of (rows, inputs), a tile at a time."""
 
     def forward(weights: PyTree, x: jax.Array) -> jax.Array:
-        return jacobians(lambda x: (kernel.forward(weights, x), None), x, [True])[1]
+        return jacobians(lambda x: (net.forward(weights, x), None), x, [True])[1]
 
     # The arrays travel through the tiles side by side, as the columns of one.
     leaves, tree = jax.tree.flatten(derivatives)
     columns = [jnp.asarray(leaf).reshape(len(leaf), -1) for leaf in leaves]
-    ends = np.cumsum([own.shape[1] for own in columns])[:-1]
+    ends = np.cumsum([block.shape[1] for block in columns])[:-1]
 
     def losses(jacobian: jax.Array, columns: jax.Array) -> jax.Array:
         parts = zip(jnp.split(columns, ends, axis=1), leaves, strict=True)
-        own = [part.reshape(-1, *like.shape[1:]) for part, like in parts]
-        return jax.tree.unflatten(tree, own).losses(jacobian)
+        arrays = [part.reshape(-1, *like.shape[1:]) for part, like in parts]
+        return jax.tree.unflatten(tree, arrays).losses(jacobian)
 
-    tile = max(8, kernel.tile // derivatives.joined.shape[1])
-    return sum_rows(kernel._replace(forward=forward, tile=tile), losses, x, _joined(columns), count)
+    tile = max(8, net.tile // derivatives.joined.shape[1])
+    return sum_rows(net._replace(forward=forward, tile=tile), losses, x, _joined(columns), count)
 
 
 def balanced_weight(y: PyTree, targets: PyTree, weight: Array | None) -> float:
@@ -161,4 +163,4 @@ def balanced_weight(y: PyTree, targets: PyTree, weight: Array | None) -> float:
 
 def _joined(arrays: Sequence[Array]) -> jax.Array:
     dtype = common_dtype(*arrays)
-    return jnp.concatenate([jnp.asarray(own, dtype) for own in arrays], axis=-1)
+    return jnp.concatenate([jnp.asarray(array, dtype) for array in arrays], axis=-1)

@@ -72,11 +72,11 @@ def _value_squares(problem: Problem, parts: Linear, tile: Batch, weight: Array) 
 
 
 def _derivative_squares(
-    found: jax.Array, jacobian: jax.Array, derivatives: Derivatives, weight: Array
+    along: jax.Array, jacobian: jax.Array, derivatives: Derivatives, weight: Array
 ) -> Squares:
     """From (rows, outputs, directions) and their Jacobian. Rows vary fastest, as in memory."""
     factors = jnp.sqrt(2 * weight * derivatives.weight.astype(float))[:, None, None]
-    residuals = factors * (found - derivatives.joined.astype(float))
+    residuals = factors * (along - derivatives.joined.astype(float))
     root = jnp.moveaxis(factors[..., None] * jacobian, 0, 2)
     return Squares(root.reshape(-1, root.shape[-1]), jnp.moveaxis(residuals, 0, 2).ravel())
 
@@ -89,10 +89,10 @@ def _stacked(first: Squares, second: Squares) -> Squares:
 def total_loss(problem: Problem, form: Shallow, units: Units, tile: Batch) -> jax.Array:
     """The sum that `squares` gives, alone and by the same operations."""
     outputs = form.outputs(units, form.respond(units.inner, points_of(tile.x)))
-    found = [outputs.T.reshape(*tile.x.shape[:-1], -1)]
+    parts = [outputs.T.reshape(*tile.x.shape[:-1], -1)]
     if tile.derivatives:
-        found.append(form.along(units, points_of(tile.x), tile.derivatives))
-    return _total(problem, tile, *found)
+        parts.append(form.along(units, points_of(tile.x), tile.derivatives))
+    return _total(problem, tile, *parts)
 
 
 def most_residuals(variables: int, is_shallow: bool) -> int:
@@ -138,11 +138,11 @@ def _by_rows(problem: Problem, weights: Weights, tile: Batch) -> Linear:
         x, derivatives = jax.tree.map(lambda leaf: leaf[None], row)
         call = partial(_row_outputs, problem, weights._replace(params=unravel(flat)))
         if derivatives:
-            found, jacobian, _ = derivatives.of(lambda x: (call(x), None), x)
+            values, jacobian, _ = derivatives.of(lambda x: (call(x), None), x)
             along = [derivatives.along(jacobian)]
         else:
-            found, along = call(x), []
-        parts = [_paired(p) if jnp.iscomplexobj(p) else p for p in output_arrays(found, True)]
+            values, along = call(x), []
+        parts = [_paired(p) if jnp.iscomplexobj(p) else p for p in output_arrays(values, True)]
         parts = [part[0].astype(flat.dtype) for part in parts + along]
         return parts, parts
 

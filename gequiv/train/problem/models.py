@@ -78,7 +78,7 @@ class ModuleModel:
     def scales(self, output_gain: float) -> Params:
         """A factor for each parameter, in its dtype: `output_gain` for an averaged net's `a`."""
         modules = nnx.iter_modules(self._module)
-        outputs = {(*path, "a") for path, own in modules if isinstance(own, GroupAveragedMLP)}
+        outputs = {(*path, "a") for path, module in modules if isinstance(module, GroupAveragedMLP)}
         return jax.tree.unflatten(
             self._tree,
             [
@@ -102,8 +102,11 @@ class ModuleModel:
     def declared_sharing(self) -> Sharing | None:
         """The mesh that the module's arrays are on, or else the one that `jax.set_mesh` has set."""
         shardings = [getattr(leaf, "sharding", None) for leaf in jax.tree.leaves(self._states)]
-        meshes = [own.mesh for own in shardings if isinstance(own, NamedSharding)]
-        mesh = next((own for own in [*meshes, jax.sharding.get_mesh()] if own.size > 1), None)
+        meshes = [sharding.mesh for sharding in shardings if isinstance(sharding, NamedSharding)]
+        mesh = next(
+            (candidate for candidate in [*meshes, jax.sharding.get_mesh()] if candidate.size > 1),
+            None,
+        )
         if not isinstance(mesh, Mesh):
             return None
 
@@ -130,7 +133,8 @@ class ModuleModel:
         module = self.module(weights)
         if not training:
             set_eval(module)
-        products = jax.default_matmul_precision(own) if (own := self._precision) else nullcontext()
+        precision = self._precision
+        products = jax.default_matmul_precision(precision) if precision else nullcontext()
         with promotion_for(weights), products:
             outputs = module(x)  # type: ignore[operator]
         pairs = zip(

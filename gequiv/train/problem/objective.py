@@ -68,18 +68,20 @@ class Objective:
             return Squares(root * scales[None], residuals), loss
 
         def in_variables(shared: tuple, tile: Batch) -> tuple[InVariables, jax.Array]:
-            own, loss = of_tile(shared, tile)
-            return InVariables.of(own), loss
+            tile_squares, loss = of_tile(shared, tile)
+            return InVariables.of(tile_squares), loss
 
         model: Quadratic
         if batch.size * problem.row_residuals + len(penalty.root) < penalty.root.shape[1]:
             tiles, size = batch.even_tiles(rows)
-            each, losses = jax.lax.map(
+            by_tile, losses = jax.lax.map(
                 lambda number: of_tile(shared, batch.tile(number, size)), jnp.arange(tiles)
             )
             share, loss = jnp.sqrt(batch.per_row(jnp.ones(()))), batch.per_row(losses.sum())
-            parts = zip(map(jnp.concatenate, each), penalty, strict=True)
-            model = InRows.of(Squares(*(jnp.concatenate([own * share, p]) for own, p in parts)))
+            parts = zip(map(jnp.concatenate, by_tile), penalty, strict=True)
+            model = InRows.of(
+                Squares(*(jnp.concatenate([data * share, extra]) for data, extra in parts))
+            )
         else:
             means, loss = self._mean(in_variables, shared, rows)
             model = jax.tree.map(jnp.add, means, InVariables.of(penalty))
@@ -137,12 +139,12 @@ class Objective:
 
     def _penalties(self, params: Params) -> list[tuple[ArrayLike, Callable[[Params], jax.Array]]]:
         """Each one's weight, and the terms whose squares it multiplies."""
-        found: list[tuple[ArrayLike, Callable]] = []
+        penalties: list[tuple[ArrayLike, Callable]] = []
         if self.job.penalty is not None:
-            found.append((self.job.penalty, self._path_terms))
+            penalties.append((self.job.penalty, self._path_terms))
         if self._standing_terms(params).size:
-            found.append((1.0, self._standing_terms))
-        return found
+            penalties.append((1.0, self._standing_terms))
+        return penalties
 
     def weights(self, params: Params) -> Weights:
         """The model's own."""

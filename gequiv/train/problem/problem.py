@@ -31,7 +31,7 @@ class Mode(NamedTuple):
     training: bool = False
     """Whether dropout is on, and batch statistics move."""
     first_order: bool = False
-    """A promise that only a reverse-mode gradient will be taken, which allows a faster route."""
+    """A promise that only a reverse-mode gradient will be taken, which allows a faster implementation."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +49,7 @@ class Problem:
     path_term_count: int = 0
     """0 without a penalty."""
     tile: int | None = None
-    """The rows of a tile, in the place of the kernel's own choice."""
+    """The rows of a tile, in the place of the network's own choice."""
     row_derivatives: int = 0
     """How many targets for derivatives a training row has."""
 
@@ -73,9 +73,12 @@ class Problem:
         """
         if self.tiles(batch):
             totals: dict[str, RowSum] = {UNNAMED: partial(self._tiled_total, mode)}
-            totals |= {GRADIENTS: self._tiled_gradients} if batch.derivatives else {}
-            sums = {name: self.summed(own, weights.params, batch) for name, own in totals.items()}
-            means = {name: batch.per_row(own) for name, own in sums.items()}
+            if batch.derivatives:
+                totals[GRADIENTS] = self._tiled_gradients
+            sums = {
+                name: self.summed(total, weights.params, batch) for name, total in totals.items()
+            }
+            means = {name: batch.per_row(total) for name, total in sums.items()}
             return self._stacked(means), weights.state
         outputs, jacobian, state = self.differentiated(weights, batch, mode.training)
         return self.losses_of(weights, outputs, jacobian, batch), state
@@ -85,12 +88,14 @@ class Problem:
     ) -> jax.Array:
         """The same losses, from what `differentiated` gave for the batch."""
         terms = self.loss_terms(weights, outputs, batch.y)
-        terms |= {GRADIENTS: batch.derivatives.losses(jacobian)} if batch.derivatives else {}
+        if batch.derivatives:
+            terms[GRADIENTS] = batch.derivatives.losses(jacobian)
         return self._stacked({name: batch.mean(values) for name, values in terms.items()})
 
     def _stacked(self, means: dict[str, jax.Array]) -> jax.Array:
         total = added(list(means.values()))
-        means |= {VALUES: means[UNNAMED]} if UNNAMED in means else {}
+        if UNNAMED in means:
+            means[VALUES] = means[UNNAMED]
         named = (jnp.asarray(means.get(name, jnp.nan), total.dtype) for name in self.terms)
         return jnp.stack([total, *named])
 
@@ -138,27 +143,33 @@ class Problem:
         """Whether it `is_tiled` on this batch. A row of several points has joint derivatives."""
         return self.is_tiled and not (batch.derivatives and batch.x.ndim > 2)
 
-    def _kernel(self, params: Params, x: Array, first_order: bool) -> tuple[TiledNet, jax.Array]:
+    def _tiled_net(self, params: Params, x: Array, first_order: bool) -> tuple[TiledNet, jax.Array]:
         net = self.model.network
         assert net is not None
-        kernel, x = net.tiled_for(net.as_parameter_tree(params), x, first_order=first_order)
-        return kernel._replace(tile=self.tile or kernel.tile), x
+        tiled, x = net.tiled_for(net.as_parameter_tree(params), x, first_order=first_order)
+        return tiled._replace(tile=self.tile or tiled.tile), x
 
     def _tiled_gradients(self, params: Params, batch: Batch) -> jax.Array:
-        own, count = batch.derivatives, None if batch.used is None else jnp.asarray(batch.used)
-        assert own is not None
+        derivatives, count = (
+            batch.derivatives,
+            None if batch.used is None else jnp.asarray(batch.used),
+        )
+        assert derivatives is not None
         if batch.weight is not None:
-            own = own._replace(weight=own.weight * batch.weight.astype(own.weight.dtype))
-        return tiled_total(*self._kernel(params, batch.x, False), own, count)
+            derivatives = derivatives._replace(
+                weight=derivatives.weight * batch.weight.astype(derivatives.weight.dtype)
+            )
+        tiled, x = self._tiled_net(params, batch.x, first_order=False)
+        return tiled_total(tiled, x, derivatives, count)
 
     def _tiled_total(self, mode: Mode, params: Params, batch: Batch) -> jax.Array:
         per_row = named_loss(str(self.loss)).per_row
-        kernel, x = self._kernel(params, batch.x, mode.first_order)
+        tiled, x = self._tiled_net(params, batch.x, mode.first_order)
         y, points = jnp.asarray(self.targets(batch.y)), math.prod(x.shape[1:-1])
         x, y = (side.reshape(-1, side.shape[-1]) for side in (x, y))
         count = None if batch.used is None else jnp.asarray(batch.used * points)
         if batch.weight is None:
-            return sum_rows(kernel, per_row, x, y, count) / points
+            return sum_rows(tiled, per_row, x, y, count) / points
 
         def weighted(outputs: jax.Array, y: jax.Array) -> jax.Array:
             values = per_row(outputs, y[:, :-1])
@@ -168,7 +179,7 @@ class Problem:
         columns = [y, jnp.repeat(batch.weight, points)[:, None]]
         dtype = common_dtype(*columns)
         y = jnp.hstack([column.astype(dtype) for column in columns])
-        return sum_rows(kernel, weighted, x, y, count) / points
+        return sum_rows(tiled, weighted, x, y, count) / points
 
 
 def make_problem(

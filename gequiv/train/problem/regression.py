@@ -152,8 +152,8 @@ class Regression:
             x, y = (jnp.asarray(side, float).reshape(-1, side.shape[-1]) for side in sides)
             weight, derivatives = jnp.repeat(jnp.asarray(tile.weight), points), tile.derivatives
             if derivatives:
-                own = derivatives.weight.astype(float) * weight * math.prod(shape)
-                derivatives = derivatives._replace(weight=own)
+                scaled = derivatives.weight.astype(float) * weight * math.prod(shape)
+                derivatives = derivatives._replace(weight=scaled)
             return function(shared, Points(x, y, weight, derivatives))
 
         def total(shared: PyTree, batch: Batch) -> PyTree:

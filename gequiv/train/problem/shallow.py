@@ -103,9 +103,9 @@ class Shallow(ABC):
 
         `tangents` are as in `Derivatives`. Without them, all rows share one column.
         """
-        own = jnp.eye(self.net.rep_in.dim)[..., None] if tangents is None else tangents.T
-        moved = self._moved(jnp.asarray(own, float).reshape(len(own), -1))
-        moved = moved.reshape(*moved.shape[:2], *own.shape[1:])
+        directions = jnp.eye(self.net.rep_in.dim)[..., None] if tangents is None else tangents.T
+        moved = self._moved(jnp.asarray(directions, float).reshape(len(directions), -1))
+        moved = moved.reshape(*moved.shape[:2], *directions.shape[1:])
         return jnp.concatenate([moved, jnp.zeros_like(moved[:1])])
 
     def _moved(self, columns: jax.Array) -> jax.Array:
@@ -204,7 +204,7 @@ class _Layerwise(Shallow):
 
     def __init__(self, net: LEN) -> None:
         super().__init__(net)
-        (hidden,), one = net.hidden, net.rep_in.group.trivial()
+        (hidden,), invariant = net.hidden, net.rep_in.group.trivial()
         blocks = split_blocks(hidden.generators)
         self.types = np.repeat(np.arange(len(blocks)), [block.channels for block in blocks])
         # Elements that bring every orbit's first neuron from the same places add the same term.
@@ -219,12 +219,12 @@ class _Layerwise(Shallow):
         self._inner, self._outer = [], []
         for number, block in enumerate(blocks):
             w = _incoming(net.rep_in, hidden, number, first.get("kernel"))
-            b = _incoming(one, hidden, number, first.get("bias"))
+            b = _incoming(invariant, hidden, number, first.get("bias"))
             places = np.hstack([w.places, b.places])
             self._inner.append(_Tie(places, linalg.block_diag(w.matrix, b.matrix)))
             a = _outgoing(hidden, net.rep_out, number, last.get("kernel"))
             self._outer.append(a._replace(matrix=a.matrix * block.sites))
-        self._shift = _outgoing(one, net.rep_out, 0, last.get("bias"))
+        self._shift = _outgoing(invariant, net.rep_out, 0, last.get("bias"))
         self.shifts = np.linalg.qr(self._shift.matrix.T)[0]
 
     @property
@@ -249,19 +249,19 @@ class _Layerwise(Shallow):
         for ties, weights in zip(self._ties, (*units[:2], units.shift[None]), strict=True):
             parts = jnp.split(weights, np.cumsum([len(tie.places) for tie in ties])[:-1])
             for tie, part in zip(ties, parts, strict=True):
-                own = jnp.einsum("id...,dp->ip...", part, reverse(tie.matrix))
-                flat = flat.at[tie.places].set(own)
+                values = jnp.einsum("id...,dp->ip...", part, reverse(tie.matrix))
+                flat = flat.at[tie.places].set(values)
         return flat
 
     def _entries(self) -> np.ndarray:
         ties = zip(self._inner, self._outer, strict=True)
         # A unit with no parameter at all does nothing, whether it is padding or not.
         places = [np.hstack([inner.places, outer.places]) for inner, outer in ties]
-        return np.concatenate([own.max(axis=1, initial=0) for own in places])
+        return np.concatenate([of_type.max(axis=1, initial=0) for of_type in places])
 
     def tied_inner(self, inner: jax.Array, types: jax.Array) -> jax.Array:
-        each = jnp.stack([inner @ tie.projector for tie in self._inner])
-        return each[types, jnp.arange(len(types))]
+        by_type = jnp.stack([inner @ tie.projector for tie in self._inner])
+        return by_type[types, jnp.arange(len(types))]
 
     def outer_projectors(self, types: jax.Array) -> jax.Array | None:
         if self.backs is None:
@@ -271,20 +271,20 @@ class _Layerwise(Shallow):
 
 def _incoming(rep: Rep, hidden: Rep, block: int, places: np.ndarray | None) -> _Tie:
     """The weights into the first neurons of one block of `hidden`."""
-    own = [row[block] for row in pieces(rep, hidden)]
-    return _tie(own, rep.dim, places, incoming=True)
+    block_pieces = [row[block] for row in pieces(rep, hidden)]
+    return _tie(block_pieces, rep.dim, places, incoming=True)
 
 
 def _outgoing(hidden: Rep, rep: Rep, block: int, places: np.ndarray | None) -> _Tie:
     return _tie(list(pieces(hidden, rep)[block]), rep.dim, places, incoming=False)
 
 
-def _tie(own: list[Piece], dim: int, places: np.ndarray | None, *, incoming: bool) -> _Tie:
-    channels = (own[0].target if incoming else own[0].source).channels
+def _tie(block_pieces: list[Piece], dim: int, places: np.ndarray | None, *, incoming: bool) -> _Tie:
+    channels = (block_pieces[0].target if incoming else block_pieces[0].source).channels
     numbers, matrices = [np.zeros((channels, 0), int)], [np.zeros((0, dim))]
     if places is None:
         return _Tie(numbers[0], matrices[0])
-    for piece in own:
+    for piece in block_pieces:
         far, sites = (piece.source if incoming else piece.target), piece.target.sites
         columns = np.arange(far.sites) * (sites if incoming else 1)
         maps = piece.basis.rows()[:, columns].toarray()
@@ -301,7 +301,7 @@ def obstacle(net: Network | None) -> str | None:
     """What keeps a model from this form, or None."""
     if not (isinstance(net, GroupAveragedMLP) or (isinstance(net, LEN) and len(net.hidden) == 1)):
         return "it is not a plain, averaged or layer-wise net with one hidden layer"
-    if any(np.dtype(own).kind == "c" for own in (net.dtype or float, net.param_dtype)):
+    if any(np.dtype(dtype).kind == "c" for dtype in (net.dtype or float, net.param_dtype)):
         return "it computes with complex numbers"
     if not _treats_all_alike(resolve(net.activation)):
         return "its activation is not one function of a real number, the same for every neuron"

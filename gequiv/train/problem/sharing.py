@@ -86,8 +86,8 @@ class Sharing:
             return total(shared, batch)
 
         def on_device(shared: PyTree, rows: Batch, count: jax.Array) -> PyTree:
-            own = jnp.clip(count - share * jax.lax.axis_index(axes), 0, share)
-            return jax.lax.psum(total(shared, rows._replace(used=own)), axes)
+            used = jnp.clip(count - share * jax.lax.axis_index(axes), 0, share)
+            return jax.lax.psum(total(shared, rows._replace(used=used)), axes)
 
         def padded(leaf: Array) -> jax.Array:
             extra = share * self.parts - batch.size

@@ -33,8 +33,10 @@ def validation_losses(
     def results(number: Array) -> PyTree:
         return problem.differentiated(weights, rows.tile(number, size), training=False)[:2]
 
-    found = jax.lax.map(results, jnp.arange(tiles))
-    if any(leaf.shape[1:2] != (size,) for leaf in jax.tree.leaves(found)):  # not one for each row
+    by_tile = jax.lax.map(results, jnp.arange(tiles))
+    if any(leaf.shape[1:2] != (size,) for leaf in jax.tree.leaves(by_tile)):  # not one for each row
         return problem.losses(weights, rows, Mode())[0]
-    outputs, jacobian = jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 0, 2)[: rows.size], found)
+    outputs, jacobian = jax.tree.map(
+        lambda leaf: jax.lax.collapse(leaf, 0, 2)[: rows.size], by_tile
+    )
     return problem.losses_of(weights, outputs, jacobian, rows)

@@ -46,10 +46,10 @@ class WithinRun:
 
     def of_state(self, state: TrainState) -> TrainState:
         """Whatever a solver keeps for a parameter, such as Adam's moments, is split as that is."""
-        own = self.of_weights(state.weights)
+        weights = self.of_weights(state.weights)
         pairs = zip(
             jax.tree.leaves_with_path(state.weights.params),
-            jax.tree.leaves(own.params),
+            jax.tree.leaves(weights.params),
             strict=True,
         )
         known = {(path, leaf.shape): sharding for (path, leaf), sharding in pairs}
@@ -60,9 +60,9 @@ class WithinRun:
 
         whole = jax.tree.map(lambda _: self._sharding(), state)
         return whole._replace(
-            weights=own,
+            weights=weights,
             solver_state=jax.tree.map_with_path(of_solver, state.solver_state),
-            best=whole.best and whole.best._replace(weights=own),
+            best=whole.best and whole.best._replace(weights=weights),
         )
 
     def of_job(self, job: Job) -> Job:
@@ -70,7 +70,7 @@ class WithinRun:
         whole = jax.tree.map(lambda _: self._sharding(), job)
         if not isinstance(self._batches, FullBatch | FedMinibatches):
             return whole
-        leading = (None,) * isinstance(self._batches, FedMinibatches)
+        leading = (None,) if isinstance(self._batches, FedMinibatches) else ()
         rows = jax.tree.leaves(job.rows)[0].shape[1 + len(leading)]
         split = self._sharding(*leading, *self._sharing.even_rows(rows))
         return whole._replace(

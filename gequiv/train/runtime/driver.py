@@ -74,17 +74,17 @@ class Driver:
     def _train(self, first: int, lanes: int) -> None:
         """Take the runs from number `first` on to their end."""
         advance = self.program.compiled(self.state, self.jobs, lanes)
-        own = slice(first, min(first + lanes, len(self.jobs.steps)))
-        states, jobs = self.program.placed(self.state, self.jobs, own, lanes)
-        step = int(self.state.step[own][self.state.status[own] == RUNNING].min())
+        runs = slice(first, min(first + lanes, len(self.jobs.steps)))
+        states, jobs = self.program.placed(self.state, self.jobs, runs, lanes)
+        step = int(self.state.step[runs][self.state.status[runs] == RUNNING].min())
         jobs, limit = self._fed(jobs, step)
         chunk = 1
         while True:
             began, until = time.monotonic(), min(step + chunk, limit)
-            states = self._awaited(own, states, advance(states, jobs, np.int32(until)))
+            states = self._awaited(runs, states, advance(states, jobs, np.int32(until)))
             growth = min(16, CHUNK_SECONDS / max(time.monotonic() - began, 1e-6))
             chunk, step = int(min(max(1, (until - step) * growth), 2**24)), until
-            progress, failure = self._progress(own, states), None
+            progress, failure = self._progress(runs, states), None
             is_running = bool((progress.status == RUNNING).any())
             try:  # users' code runs here, and whatever it raises must not cost the work done
                 if self.watcher:
@@ -98,7 +98,7 @@ class Driver:
             chunk = int(votes[:, 0].min())
             is_running, is_due, stopping, failed = votes[:, 1:].max(axis=0)
             if is_due or stopping or failed or not is_running:
-                self._keep(own, hosts.fetch(states))
+                self._keep(runs, hosts.fetch(states))
             if not failed and not is_running and not (self.state.status == RUNNING).any():
                 return
             if (is_due or stopping or failed) and self.save is not None:
@@ -111,13 +111,13 @@ class Driver:
             if not is_running:
                 return
 
-    def _awaited(self, own: slice, before: TrainState, after: TrainState) -> TrainState:
+    def _awaited(self, runs: slice, before: TrainState, after: TrainState) -> TrainState:
         """`after`, once it is computed. If a signal cannot wait for that, `before` is kept."""
         try:
             if not jax.tree.leaves(before)[0].is_deleted():
                 await_array(after.step)  # type: ignore[arg-type]
         except Abandoned:
-            self._keep(own, hosts.fetch(before))
+            self._keep(runs, hosts.fetch(before))
             raise
         return jax.block_until_ready(after)
 
@@ -131,17 +131,17 @@ class Driver:
         rows = place(rows.map_rows(lambda leaf: leaf[None]), shardings)
         return jobs._replace(rows=rows), min(end, last)
 
-    def _progress(self, own: slice, states: TrainState) -> TrainState:
+    def _progress(self, runs: slice, states: TrainState) -> TrainState:
         """The small arrays of these runs' states, on the host. It moves the progress bar too."""
         small = states._replace(weights=Weights(()), solver_state=(), best=None)
-        small = jax.tree.map(itemgetter(slice(own.stop - own.start)), hosts.fetch(small))
+        small = jax.tree.map(itemgetter(slice(runs.stop - runs.start)), hosts.fetch(small))
         steps, status = np.array(self.state.step), np.array(self.state.status)
-        steps[own], status[own] = small.step, small.status
+        steps[runs], status[runs] = small.step, small.status
         self.on_progress(float(np.where(status == RUNNING, steps / self.jobs.steps, 1).mean()))
         return small
 
-    def _keep(self, own: slice, states: TrainState) -> None:
+    def _keep(self, runs: slice, states: TrainState) -> None:
         def assign(whole: np.ndarray, part: np.ndarray) -> None:
-            whole[own] = part[: own.stop - own.start]
+            whole[runs] = part[: runs.stop - runs.start]
 
         jax.tree.map(assign, self.state, states)

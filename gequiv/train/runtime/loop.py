@@ -94,8 +94,8 @@ class Trainer:
         held_out = jnp.full_like(losses, jnp.nan)
         if job.validation is not None:
             weights = job.effective(state.weights)
-            found = validation_losses(self.problem, weights, job.validation, self.batches.size)
-            held_out = found.astype(losses.dtype)
+            measured = validation_losses(self.problem, weights, job.validation, self.batches.size)
+            held_out = measured.astype(losses.dtype)
         over = (state.status != RUNNING) | (state.step >= job.steps)
         leaves = jax.tree.leaves((losses[0], state.weights.params))
         failed = ~jnp.stack([jnp.isfinite(leaf).all() for leaf in leaves]).all()

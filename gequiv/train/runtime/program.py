@@ -58,11 +58,11 @@ class Program:
             return jax.device_get(self._start(weights, jobs))
 
     def placed(
-        self, states: TrainState, jobs: Job, own: slice, lanes: int
+        self, states: TrainState, jobs: Job, runs: slice, lanes: int
     ) -> tuple[TrainState, Job]:
         """These runs on the devices. Spare lanes get a copy of the first, marked as done."""
-        count, layout = own.stop - own.start, self.layout
-        numbers = own if count == lanes else np.r_[own, [own.start] * (lanes - count)]
+        count, layout = runs.stop - runs.start, self.layout
+        numbers = runs if count == lanes else np.r_[runs, [runs.start] * (lanes - count)]
         states = jax.tree.map(lambda leaf: leaf[numbers].copy(), states)
         states.status[count:] = DONE  # type: ignore[index]
         jobs = jax.tree.map(itemgetter(numbers), jobs)

@@ -28,7 +28,9 @@ class Step(NamedTuple):
 
 def unless_stuck(losses: jax.Array, *slopes: jax.Array) -> jax.Array:
     """NaN where a slope is not finite. A search then gains nothing, and that is no convergence."""
-    return jnp.where(jnp.stack([jnp.isfinite(own).all() for own in slopes]).all(), losses, jnp.nan)
+    return jnp.where(
+        jnp.stack([jnp.isfinite(slope).all() for slope in slopes]).all(), losses, jnp.nan
+    )
 
 
 def either(condition: Array | bool, chosen: Tree, other: Tree) -> Tree:
@@ -75,7 +77,7 @@ class Solver(ABC):
     mode: ClassVar[Mode] = Mode()
     needs_float64: ClassVar[bool] = False
     is_tunable: ClassVar[bool] = True
-    """Whether its time goes into the network's own kernel, so that tuning that could pay."""
+    """Whether its time goes into the network's implementation, so that tuning that could pay."""
     has_learning_rate: bool = False
     """Whether `learning_rate` and `schedule` apply."""
     has_weight_decay: bool = False

@@ -87,13 +87,14 @@ class RecordColumn:
         leaves, tree = jax.tree.flatten(self.row)
         stacks = [np.empty((len(wanted), *leaf.shape), leaf.dtype) for leaf in leaves]
         for position, number in enumerate(wanted):
-            found = jax.tree.leaves(record := self._record(number))
-            if not same_structure(record, self.row) or not all(map(_fits, found, leaves)):
+            record = self._record(number)
+            arrays = jax.tree.leaves(record)
+            if not same_structure(record, self.row) or not all(map(_fits, arrays, leaves)):
                 raise InputError(
                     f"Record {number} of {self._name} is {_typed(record)}, but record 0 is "
                     f"{_typed(self.row)}. Give all records the same structure, shapes and types."
                 )
-            for stack, leaf in zip(stacks, found, strict=True):
+            for stack, leaf in zip(stacks, arrays, strict=True):
                 require_unmasked(self._name, leaf[None], range(number, number + 1))
                 _require_room(leaf, stack.dtype, self._name)
                 stack[position] = leaf
@@ -125,9 +126,10 @@ def columns_of(tree: PyTree, name: str) -> PyTree:
         label = name + jax.tree_util.keystr(path)
         return RecordColumn(leaf, label) if is_source(leaf) else ArrayColumn(leaf, label)
 
-    if not jax.tree.leaves(found := jax.tree.map_with_path(column, tree, is_leaf=is_numbers)):
+    columns = jax.tree.map_with_path(column, tree, is_leaf=is_numbers)
+    if not jax.tree.leaves(columns):
         raise InputError(f"{name} must be an array of numbers with at least one row.")
-    return found
+    return columns
 
 
 def is_source(node: object) -> TypeGuard[RecordSource]:

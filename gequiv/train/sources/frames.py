@@ -26,19 +26,21 @@ def by_name(given: PyTree, like: PyTree, name: str, *, may_differ: bool = False)
         if may_differ and counts != Counter(wanted):
             return frame
         label = name + jax.tree_util.keystr(path)
-        if missing := [own for own in wanted if own not in counts]:
+        if missing := [column for column in wanted if column not in counts]:
             raise InputError(
                 f"{label} has no column {missing[0]!r}, which the training rows have. Give its "
                 "columns the same names, or pass an array to match them by position."
             )
-        if repeated := [own for own, n in Counter(wanted).items() if max(n, counts[own]) > 1]:
+        if repeated := [
+            column for column, n in Counter(wanted).items() if max(n, counts[column]) > 1
+        ]:
             raise InputError(
                 f"The columns of {label} cannot be matched by name, since several are called "
                 f"{repeated[0]!r}. Give each a name of its own."
             )
-        positions = {own: position for position, own in enumerate(names)}
+        positions = {column: position for position, column in enumerate(names)}
         cells = frame.iloc if hasattr(frame, "iloc") else frame
-        return cells[:, [positions[own] for own in wanted]]
+        return cells[:, [positions[column] for column in wanted]]
 
     return jax.tree.map_with_path(matched, given, is_leaf=is_numbers) if known else given
 

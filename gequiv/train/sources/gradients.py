@@ -17,7 +17,7 @@ def flat_gradients(gradients: PyTree, x: PyTree, y: PyTree, name: str) -> list[n
     """
     try:
         by_output = [gradients] if _is_like(x, gradients) else _up_to(y, gradients)
-        by_input = list(zip(*(_up_to(x, own) for own in by_output), strict=True))
+        by_input = list(zip(*(_up_to(x, tree) for tree in by_output), strict=True))
         outputs = jax.tree.leaves(y) if len(by_output) > 1 else [None]
         flat = [
             None
@@ -46,7 +46,7 @@ def _up_to(outer: PyTree, tree: PyTree) -> list[PyTree]:
 def _is_like(x: PyTree, gradients: PyTree) -> bool:
     """Whether they have the structure of x itself, and not a copy of it for each array of y."""
     try:
-        return all(own is None or isinstance(own, np.ndarray) for own in _up_to(x, gradients))
+        return all(part is None or isinstance(part, np.ndarray) for part in _up_to(x, gradients))
     except ValueError:
         return False
 
@@ -55,7 +55,7 @@ def _flat(gradient: object, x: np.ndarray, y: np.ndarray | None) -> np.ndarray:
     """Axes of length 1 may be missing, as they may in y."""
     if not isinstance(gradient, np.ndarray):
         raise ValueError
-    given, wanted = ([n for n in own.shape[1:] if n != 1] for own in (gradient, x))
+    given, wanted = ([n for n in array.shape[1:] if n != 1] for array in (gradient, x))
     if given[len(given) - len(wanted) :] != wanted:
         raise ValueError
     outputs = -1 if y is None else math.prod(y.shape[1:])

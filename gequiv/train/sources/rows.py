@@ -57,7 +57,7 @@ class UserRows:
 
     @property
     def in_memory(self) -> bool:
-        return all(own.in_memory for own in jax.tree.leaves((self.columns, self.gradients)))
+        return all(column.in_memory for column in jax.tree.leaves((self.columns, self.gradients)))
 
     @property
     def row_bytes(self) -> int:
@@ -76,7 +76,7 @@ class UserRows:
         """Some of the kept rows, once they are known to be finite."""
         numbers = self.numbers(positions)
         (x, y), gradients = jax.tree.map(
-            lambda own: own.take(numbers), (self.columns, self.gradients)
+            lambda column: column.take(numbers), (self.columns, self.gradients)
         )
         for name, side in (("x", x), ("y", y), ("gradients", gradients)):
             for path, leaf in jax.tree.leaves_with_path(side):
@@ -101,8 +101,9 @@ class UserRows:
                 f"{self.label}x has {rows:,} rows, but {name} has {min(counts):,}. Give every "
                 "array the same leading axis."
             )
-        (own := replace(self, gradients=columns)).blank()
-        return own
+        extended = replace(self, gradients=columns)
+        extended.blank()  # which refuses another structure
+        return extended
 
     def balanced_weight(self) -> float:
         """The default `gradient_weight`, from evenly spaced rows if there are very many."""
@@ -136,8 +137,8 @@ class UserRows:
         if gradients is None:
             return batch
         targets = flat_gradients(gradients, x, y, f"{self.label}gradients")
-        own = Derivatives.weighted(targets, self.gradient_weight, self.weight_dtype)
-        return batch._replace(derivatives=own)
+        derivatives = Derivatives.weighted(targets, self.gradient_weight, self.weight_dtype)
+        return batch._replace(derivatives=derivatives)
 
 
 def rows_of(x: PyTree, y: PyTree, weight: ArrayLike | None, label: str = "") -> UserRows:

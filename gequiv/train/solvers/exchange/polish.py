@@ -50,8 +50,8 @@ class Polished(Solver):
             loss = step.losses[0].astype(float)
             value = objective.with_penalty(loss, step.weights.params)
             better = state.exchange._replace(best_value=value, best_loss=loss)
-            found, kept = (step.weights.params, better), (params, state.exchange)
-            params, exchange = either(step.converged, kept, found)
+            moved, kept = (step.weights.params, better), (params, state.exchange)
+            params, exchange = either(step.converged, kept, moved)
             return params, PolishState(state.step, exchange, step.solver_state)
 
         steps = objective.job.steps

@@ -53,7 +53,7 @@ class Pool(NamedTuple):
 
     def packed(self) -> "Pool":
         order = self.order()
-        return Pool(*(own[order] for own in self))
+        return Pool(*(array[order] for array in self))
 
 
 class FittedPool(NamedTuple):
@@ -85,8 +85,8 @@ class PoolSearch:
     def pool_of(self, params: Params) -> Pool:
         form, empty = self.regression.form, Pool.empty(self.regression.form)
         inner = form.units(self.objective.weights(params).params).inner
-        own = Pool(inner, jnp.asarray(form.types), self._in_use)
-        pool = Pool(*(slots.at[: len(v)].set(v) for slots, v in zip(empty, own, strict=True)))
+        filled = Pool(inner, jnp.asarray(form.types), self._in_use)
+        pool = Pool(*(slots.at[: len(v)].set(v) for slots, v in zip(empty, filled, strict=True)))
         return self.tidied(pool)
 
     def params_of(self, pool: Pool, units: Units, like: Params) -> Params:
@@ -95,8 +95,8 @@ class PoolSearch:
         if self._is_homogeneous and self.objective.problem.plus_one:
             stretch = jnp.where(self.objective.penalty > 0, STRETCH, 1)
         slots = pool.order()[jnp.cumsum(self._in_use) - 1]
-        own = Units(units.inner[slots] * stretch, units.outer[slots] / stretch, units.shift)
-        effective = ravel_pytree(like)[1](self.regression.form.flat_params(own))
+        stretched = Units(units.inner[slots] * stretch, units.outer[slots] / stretch, units.shift)
+        effective = ravel_pytree(like)[1](self.regression.form.flat_params(stretched))
 
         def variable(leaf: jax.Array, scale: jax.Array) -> jax.Array:
             return jnp.where(scale != 0, leaf / scale.astype(leaf.dtype), 0)
@@ -128,13 +128,13 @@ class PoolSearch:
         count_key, key = jax.random.split(key)
         count = 1 + _below(spare_count(width, form.block), jax.random.uniform(count_key))
         candidates, most = self._candidates(pool, key), len(pool.live) - len(form.types)
-        held = Pool(*(own[: len(form.types)] for own in pool))
+        held = Pool(*(array[: len(form.types)] for array in pool))
         both = Pool(*map(jnp.concatenate, zip(held, candidates, strict=True)))
         ridge = self._ridge(both, self.regression.equations(both.inner))
         chosen, number = ridge.additions(held.live, count, most), jnp.arange(most)
         slots = jnp.where(number < count, width + number, len(pool.live))
         pairs = zip(pool, candidates, strict=True)
-        return Pool(*(own.at[slots].set(new[chosen], mode="drop") for own, new in pairs))
+        return Pool(*(array.at[slots].set(new[chosen], mode="drop") for array, new in pairs))
 
     def pruned(self, pool: Pool, equations: Equations, key: jax.Array, noise: jax.Array) -> Pool:
         """Back at the model's width. Noise in the choice lets a round leave a local minimum."""

@@ -39,12 +39,12 @@ class Ridge(NamedTuple):
         The units after the first `len(live)` are the candidates, and are numbered from 0.
         """
         held = len(live)
-        own = Ridge(self.matrix[:held, :, :held], self.moments[:held])
+        present = Ridge(self.matrix[:held, :, :held], self.moments[:held])
         cross = self.matrix[:held, :, held:]
-        explained = own._solved(live, cross)
+        explained = present._solved(live, cross)
         rest = Ridge(
             self.matrix[held:, :, held:] - jnp.tensordot(explained, cross, ((0, 1), (0, 1))),
-            self.moments[held:] - jnp.tensordot(explained, own.moments, ((0, 1), (0, 1))),
+            self.moments[held:] - jnp.tensordot(explained, present.moments, ((0, 1), (0, 1))),
         )
 
         def add(number: jax.Array, search: tuple) -> tuple:
@@ -80,8 +80,8 @@ class Ridge(NamedTuple):
 
     def _worth(self) -> jax.Array:
         """(units,): what each would gain alone. It is 0 where rounding has left no answer."""
-        own = jnp.einsum("iaib->iab", self.matrix)
-        worth = (self.moments * _divided(own, self.moments)).sum(axis=(1, 2))
+        blocks = jnp.einsum("iaib->iab", self.matrix)
+        worth = (self.moments * _divided(blocks, self.moments)).sum(axis=(1, 2))
         return jnp.where(worth > 0, worth, 0)
 
     def _without(self, unit: jax.Array) -> "Ridge":

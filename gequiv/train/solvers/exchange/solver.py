@@ -69,8 +69,12 @@ class Exchange(Solver):
                 *regression.spread(), objective.penalty, regression.form.rounding
             )
             pool = PoolSearch(objective, regression, frame).pool_of(params)
-            first = {"best_value": value.astype(float), "best_loss": losses[0].astype(float)}
-            return state._replace(frame=frame, pool=pool, **first)
+            return state._replace(
+                frame=frame,
+                pool=pool,
+                best_value=value.astype(float),
+                best_loss=losses[0].astype(float),
+            )
 
         def grown(state: ExchangeState) -> ExchangeState:
             goes_on = (state.value < TOLERANCE * state.best_value) | _leaps(search, number - 1)
@@ -93,8 +97,8 @@ class Exchange(Solver):
 
         fit = search.fit(state.pool, equations)
         is_best = (phase >= CROWDED_STEPS) & (fit.value < state.best_value)
-        found = search.params_of(state.pool, fit.units, params), fit.value, fit.loss
-        params, value, loss = either(is_best, found, (params, state.best_value, state.best_loss))
+        reached = search.params_of(state.pool, fit.units, params), fit.value, fit.loss
+        params, value, loss = either(is_best, reached, (params, state.best_value, state.best_loss))
         state = state._replace(best_value=value, best_loss=loss, value=fit.value)
         state = _moved(search, state, fit.gradient, _rate(number, phase))
         losses = objective.with_terms(params, loss)
