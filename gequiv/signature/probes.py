@@ -109,7 +109,9 @@ def sketch(weights: Weights) -> Sketch:
         if not jnp.issubdtype(leaf.dtype, jnp.inexact):
             entries.append(digest(leaf.astype(np.int64)))
             continue
-        leaf, squares, total = leaf.view(leaf.real.dtype), 0.0, np.zeros(_PROJECTIONS)
+        leaf = leaf.view(leaf.real.dtype)
+        squares = 0.0
+        total = np.zeros(_PROJECTIONS)
         for chunk in chunks(len(leaf), _BLOCK):
             block = np.nan_to_num(leaf[chunk].astype(float), posinf=1, neginf=-1)
             total += block @ within[: len(block)] * rng.normal(size=_PROJECTIONS)

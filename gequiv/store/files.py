@@ -64,7 +64,7 @@ def reading(path: Path) -> Iterator[None]:
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
-    """Report a failed write as a `StorageError`. Orbax's TensorStore raises `ValueError` for one."""
+    """Report a failed write as a `StorageError`. Orbax raises a `ValueError` for one."""
     try:
         yield
     except (InputError, StorageError):

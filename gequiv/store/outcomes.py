@@ -46,7 +46,8 @@ def trained_arrays(models: Sequence[Trained]) -> Arrays:
 
 
 def trained_at(arrays: Arrays, position: int) -> Trained:
-    start, leaves = arrays["sizes"][:position].sum(), sum(k.startswith("rest.") for k in arrays)
+    start = arrays["sizes"][:position].sum()
+    leaves = sum(k.startswith("rest.") for k in arrays)
     return Trained(
         arrays["weights"][start : start + arrays["sizes"][position]],
         [arrays[f"rest.{number}"][position] for number in range(leaves)],

@@ -19,7 +19,8 @@ def output_path(
 
     `recorded` says where some more inputs once were. One that has moved is known by its name.
     """
-    path, former = local_path(out), list(map(expanded, recorded))
+    path = local_path(out)
+    former = list(map(expanded, recorded))
     with writing(path):
         for file in [*map(expanded, inputs), *former]:
             if _is_same(path, file):

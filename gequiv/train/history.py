@@ -27,7 +27,8 @@ def final_slots(state: TrainState, steps: Array) -> np.ndarray:
 
 def respaced(state: TrainState, steps: int) -> TrainState:
     """A pack's state, with its records in the slots that they have in a run of `steps`."""
-    numbers, losses = np.zeros_like(state.history_steps), np.full_like(state.history, np.nan)
+    numbers = np.zeros_like(state.history_steps)
+    losses = np.full_like(state.history, np.nan)
     for run, old in np.argwhere(state.history_steps):
         step = state.history_steps[run, old]
         new = slot_of(np.asarray(step), np.asarray(steps))

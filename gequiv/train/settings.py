@@ -63,7 +63,8 @@ def make_job(
     mean_field_width: int | None,
 ) -> Job:
     """Its numbers are in the widest float that JAX allows just now."""
-    real, rate = jax.dtypes.canonicalize_dtype(float), settings.learning_rate
+    real = jax.dtypes.canonicalize_dtype(float)
+    rate = settings.learning_rate
     rate = default_learning_rate(mean_field_width is not None) if rate is None else rate
     return Job(
         rows,

@@ -70,7 +70,8 @@ def with_matrices(
             f"with_matrices takes an Optax optimiser and then the model, not {optimizer!r:.80} "
             "first."
         )
-    inner, specs = optax.with_extra_args_support(optimizer), _specs(model, args, kwargs)
+    inner = optax.with_extra_args_support(optimizer)
+    specs = _specs(model, args, kwargs)
     if not any(specs.values()):
         raise InputError(
             f"This {type(model).__name__} holds none of gequiv's layers. Give with_matrices the "

@@ -87,7 +87,8 @@ class Batch(NamedTuple):
         def add(number: jax.Array, total: PyTree) -> PyTree:
             return jax.tree.map(jnp.add, total, visit(number))
 
-        first, count = jnp.int32(0), jnp.asarray((self.real + size - 1) // size, jnp.int32)
+        first = jnp.int32(0)
+        count = jnp.asarray((self.real + size - 1) // size, jnp.int32)
         return jax.lax.fori_loop(
             first, count, add, jax.tree.map(jnp.zeros_like, visit.eval_shape(first))
         )

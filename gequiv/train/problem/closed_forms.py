@@ -14,8 +14,10 @@ def points_of(x: jax.Array) -> jax.Array:
 def closed_form(form: Shallow, units: Units, x: jax.Array) -> tuple[jax.Array, jax.Array]:
     """The outputs (..., k), and their Jacobian (..., k, parameters)."""
     rows, outputs = points_of(x), len(units.shift)
-    images, arguments = form.images(rows), form.arguments(units.inner, rows)
-    hidden, slopes = form.sigma(arguments), form.slope(arguments)
+    images = form.images(rows)
+    arguments = form.arguments(units.inner, rows)
+    hidden = form.sigma(arguments)
+    slopes = form.slope(arguments)
     responses, eye = form.responses(hidden), jnp.eye(outputs)
     if form.backs is None:
         pulls = jnp.einsum("gin,dgn->idn", slopes, images)
@@ -27,7 +29,8 @@ def closed_form(form: Shallow, units: Units, x: jax.Array) -> tuple[jax.Array, j
         outer = responses.swapaxes(2, 3)
     shift = jnp.broadcast_to(eye[:, None], (outputs, len(rows), outputs))
     per_unit = Units(*(part.reshape(*part.shape[:-2], -1) for part in (inner, outer, shift)))
-    shape, values = (*x.shape[:-1], outputs), form.outputs(units, responses)
+    shape = (*x.shape[:-1], outputs)
+    values = form.outputs(units, responses)
     return values.T.reshape(shape), form.pulled_back(per_unit).T.reshape(*shape, -1)
 
 
@@ -39,8 +42,11 @@ def closed_form_along(
     With z = w . [g x, 1], a neuron's derivative along t is sigma'(z) w . [g t, 0]. That has the
     slope sigma''(z) (w . [g t, 0]) [g x, 1] + sigma'(z) [g t, 0] in w.
     """
-    rows, outputs, tangents = points_of(x), len(units.shift), derivatives.dense_tangents
-    images, turned = form.images(rows), form.tangent_images(tangents)
+    rows = points_of(x)
+    outputs = len(units.shift)
+    tangents = derivatives.dense_tangents
+    images = form.images(rows)
+    turned = form.tangent_images(tangents)
     slopes, pull = jax.vjp(form.slope, form.arguments(units.inner, rows))
     bends = pull(jnp.ones_like(slopes))[0][:, :, None] * form.rates(units.inner, tangents)
     turned = jnp.broadcast_to(turned, (*turned.shape[:3], len(rows)))

@@ -42,7 +42,8 @@ def squares(
     A `form` spares the autodiff, and gives that sum as well. Without one, 0 stands for it.
     """
     if form is None:
-        parts, total = _by_rows(problem, weights, tile), jnp.zeros(())
+        parts = _by_rows(problem, weights, tile)
+        total = jnp.zeros(())
     else:
         units = form.units(weights.params)
         parts = [closed_form(form, units, tile.x)]
@@ -112,7 +113,9 @@ def tile_size(problem: Problem, form: Shallow | None, variables: int) -> int:
         layers = getattr(problem.model.network, "layers", ())
         entries = sum(layer.rep_in.dim * layer.rep_out.dim for layer in layers)
     else:
-        units, inputs, elements = len(form.types), form.net.rep_in.dim, len(form.elements)
+        units = len(form.types)
+        inputs = form.net.rep_in.dim
+        elements = len(form.elements)
         entries = units * (inputs + form.net.rep_out.dim) + elements * (units + inputs)
     residuals = min(budget, MAX_TILE_ENTRIES // max(variables, entries))
     return max(1, residuals // problem.row_residuals)

@@ -57,7 +57,9 @@ class ModuleModel:
     def __init__(
         self, module: nnx.Module, *, named: bool = False, precision: str | None = None
     ) -> None:
-        self._module, self._graph, self._precision = module, nnx.graphdef(module), precision
+        self._module = module
+        self._graph = nnx.graphdef(module)
+        self._precision = precision
         self._states = nnx.state(module, nnx.Param, ...)
         if not (params := jax.tree.leaves(self._states[0])):
             raise InputError("The model has no parameters (nnx.Param) to train.")

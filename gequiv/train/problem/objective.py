@@ -58,7 +58,8 @@ class Objective:
         It needs a named loss.
         """
         problem, batch, form = self.problem, self.batch, self._form
-        penalty, rows = self._penalty_squares(params), self._tile_size(params)
+        penalty = self._penalty_squares(params)
+        rows = self._tile_size(params)
         ones = self.weights(jax.tree.map(jnp.ones_like, params)).params
         shared = self.weights(params), ravel_pytree(ones)[0]
 
@@ -77,7 +78,8 @@ class Objective:
             by_tile, losses = jax.lax.map(
                 lambda number: of_tile(shared, batch.tile(number, size)), jnp.arange(tiles)
             )
-            share, loss = jnp.sqrt(batch.per_row(jnp.ones(()))), batch.per_row(losses.sum())
+            share = jnp.sqrt(batch.per_row(jnp.ones(())))
+            loss = batch.per_row(losses.sum())
             parts = zip(map(jnp.concatenate, by_tile), penalty, strict=True)
             model = InRows.of(
                 Squares(*(jnp.concatenate([data * share, extra]) for data, extra in parts))
@@ -94,7 +96,8 @@ class Objective:
         """The objective alone, rounded as `quadratic` rounds it."""
         if (form := self._form) is None:
             return self(params)
-        units, rows = form.units(self.weights(params).params), self._tile_size(params)
+        units = form.units(self.weights(params).params)
+        rows = self._tile_size(params)
         loss = self._mean(partial(total_loss, self.problem, form), units, rows)
         return self.with_penalty(loss, params)
 

@@ -31,7 +31,7 @@ class Mode(NamedTuple):
     training: bool = False
     """Whether dropout is on, and batch statistics move."""
     first_order: bool = False
-    """A promise that only a reverse-mode gradient will be taken, which allows a faster implementation."""
+    """A promise to take only a reverse-mode gradient, which allows a faster implementation."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,10 +150,8 @@ class Problem:
         return tiled._replace(tile=self.tile or tiled.tile), x
 
     def _tiled_gradients(self, params: Params, batch: Batch) -> jax.Array:
-        derivatives, count = (
-            batch.derivatives,
-            None if batch.used is None else jnp.asarray(batch.used),
-        )
+        derivatives = batch.derivatives
+        count = None if batch.used is None else jnp.asarray(batch.used)
         assert derivatives is not None
         if batch.weight is not None:
             derivatives = derivatives._replace(
@@ -165,7 +163,8 @@ class Problem:
     def _tiled_total(self, mode: Mode, params: Params, batch: Batch) -> jax.Array:
         per_row = named_loss(str(self.loss)).per_row
         tiled, x = self._tiled_net(params, batch.x, mode.first_order)
-        y, points = jnp.asarray(self.targets(batch.y)), math.prod(x.shape[1:-1])
+        y = jnp.asarray(self.targets(batch.y))
+        points = math.prod(x.shape[1:-1])
         x, y = (side.reshape(-1, side.shape[-1]) for side in (x, y))
         count = None if batch.used is None else jnp.asarray(batch.used * points)
         if batch.weight is None:

@@ -59,7 +59,8 @@ class Regression:
         origin = self.points(jnp.zeros(1, int))[0]
 
         def sums(origin: jax.Array, points: Points) -> PyTree:
-            centred, weight = self.form.images(points.x)[:-1] - origin[:, None, None], points.weight
+            centred = self.form.images(points.x)[:-1] - origin[:, None, None]
+            weight = points.weight
             return centred.mean(axis=1) @ weight, (centred**2).mean(axis=1) @ weight, weight.sum()
 
         first, second, mass = self._summed(sums, origin, len(origin))
@@ -76,11 +77,13 @@ class Regression:
 
         def sums(inner: jax.Array, points: Points) -> PyTree:
             x, y, weight, derivatives = points
-            hidden, root = form.sigma(form.arguments(inner, x)), jnp.sqrt(weight)
+            hidden = form.sigma(form.arguments(inner, x))
+            root = jnp.sqrt(weight)
             responses = form.responses(hidden) * root[None, None, None]
             design = responses.reshape(len(inner) * block, -1)
             targets = (y.T * root[None]).reshape(-1, design.shape[1])
-            means, power = (responses @ root, weight @ y), jnp.square(hidden[0]) @ weight
+            means = (responses @ root, weight @ y)
+            power = jnp.square(hidden[0]) @ weight
             if derivatives:
                 more, goals = self._along(inner, x, derivatives)
                 design, targets = jnp.hstack([design, more]), jnp.hstack([targets, goals])
@@ -94,14 +97,16 @@ class Regression:
             gram -= along @ along.T / mass
             moments -= along @ (y.reshape(-1, block) @ shifts).T / mass
         shape = len(inner), block
-        gram, moments = gram.reshape(*shape, *shape), moments.reshape(*shape, -1)
+        gram = gram.reshape(*shape, *shape)
+        moments = moments.reshape(*shape, -1)
         return Equations(gram, moments, power + mass, responses / mass, y / mass)
 
     def _along(
         self, inner: jax.Array, x: jax.Array, derivatives: Derivatives
     ) -> tuple[jax.Array, jax.Array]:
         """The derivatives' columns of the design, and of the targets. The shift has no part."""
-        goals, root = derivatives.joined.astype(float), jnp.sqrt(derivatives.weight)
+        goals = derivatives.joined.astype(float)
+        root = jnp.sqrt(derivatives.weight)
         along = self.form.respond_along(inner, x, derivatives.dense_tangents)
         design = along * jnp.tile(root, goals.shape[2])[None, None, None]
         design = design.reshape(len(inner) * self.form.block, -1)
@@ -150,7 +155,8 @@ class Regression:
         def on_tile(shared: PyTree, tile: Batch) -> PyTree:
             sides = tile.x, self.problem.targets(tile.y)
             x, y = (jnp.asarray(side, float).reshape(-1, side.shape[-1]) for side in sides)
-            weight, derivatives = jnp.repeat(jnp.asarray(tile.weight), points), tile.derivatives
+            weight = jnp.repeat(jnp.asarray(tile.weight), points)
+            derivatives = tile.derivatives
             if derivatives:
                 scaled = derivatives.weight.astype(float) * weight * math.prod(shape)
                 derivatives = derivatives._replace(weight=scaled)

@@ -168,7 +168,8 @@ class Shallow(ABC):
 class _Averaged(Shallow):
     def __init__(self, net: GroupAveragedMLP) -> None:
         super().__init__(net)
-        self.types, self.elements = np.zeros(net.width, int), np.arange(net.rep_in.group.order)
+        self.types = np.zeros(net.width, int)
+        self.elements = np.arange(net.rep_in.group.order)
         self.shifts = np.zeros((net.rep_out.dim, 0))
 
     def units(self, params: Params) -> Units:
@@ -204,7 +205,8 @@ class _Layerwise(Shallow):
 
     def __init__(self, net: LEN) -> None:
         super().__init__(net)
-        (hidden,), invariant = net.hidden, net.rep_in.group.trivial()
+        (hidden,) = net.hidden
+        invariant = net.rep_in.group.trivial()
         blocks = split_blocks(hidden.generators)
         self.types = np.repeat(np.arange(len(blocks)), [block.channels for block in blocks])
         # Elements that bring every orbit's first neuron from the same places add the same term.
@@ -281,11 +283,13 @@ def _outgoing(hidden: Rep, rep: Rep, block: int, places: np.ndarray | None) -> _
 
 def _tie(block_pieces: list[Piece], dim: int, places: np.ndarray | None, *, incoming: bool) -> _Tie:
     channels = (block_pieces[0].target if incoming else block_pieces[0].source).channels
-    numbers, matrices = [np.zeros((channels, 0), int)], [np.zeros((0, dim))]
+    numbers = [np.zeros((channels, 0), int)]
+    matrices = [np.zeros((0, dim))]
     if places is None:
         return _Tie(numbers[0], matrices[0])
     for piece in block_pieces:
-        far, sites = (piece.source if incoming else piece.target), piece.target.sites
+        far = piece.source if incoming else piece.target
+        sites = piece.target.sites
         columns = np.arange(far.sites) * (sites if incoming else 1)
         maps = piece.basis.rows()[:, columns].toarray()
         matrix = np.zeros((len(maps), far.channels, dim))

@@ -18,7 +18,8 @@ class OverRuns:
     """The runs of a pack are dealt out to the devices, which never talk to each other."""
 
     def __init__(self, devices: Sequence[Device]) -> None:
-        self.mesh, self.spec = Mesh(np.array(devices), ("runs",)), PartitionSpec("runs")
+        self.mesh = Mesh(np.array(devices), ("runs",))
+        self.spec = PartitionSpec("runs")
         self.multiple = len(devices)
 
     def active(self) -> AbstractContextManager[None]:

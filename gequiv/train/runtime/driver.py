@@ -83,8 +83,10 @@ class Driver:
             began, until = time.monotonic(), min(step + chunk, limit)
             states = self._awaited(runs, states, advance(states, jobs, np.int32(until)))
             growth = min(16, CHUNK_SECONDS / max(time.monotonic() - began, 1e-6))
-            chunk, step = int(min(max(1, (until - step) * growth), 2**24)), until
-            progress, failure = self._progress(runs, states), None
+            chunk = int(min(max(1, (until - step) * growth), 2**24))
+            step = until
+            progress = self._progress(runs, states)
+            failure = None
             is_running = bool((progress.status == RUNNING).any())
             try:  # users' code runs here, and whatever it raises must not cost the work done
                 if self.watcher:

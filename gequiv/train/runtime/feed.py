@@ -22,7 +22,9 @@ class Feed:
         self, rows: UserRows, batch_size: int, steps: int, seed: int, check: Callable[[Batch], None]
     ) -> None:
         self._rows, self._check = rows, check
-        self._batch_size, self._steps, self._seed = batch_size, steps, np.uint32(seed % 2**32)
+        self._batch_size = batch_size
+        self._steps = steps
+        self._seed = np.uint32(seed % 2**32)
         most = min(WINDOW_ROWS, WINDOW_BYTES // rows.row_bytes)
         self._length = max(1, min(most // batch_size, steps))
         self._reader = ThreadPoolExecutor(1)

@@ -31,7 +31,8 @@ class Trainer:
     early_stopping: bool
 
     def start(self, weights: Weights, job: Job) -> TrainState:
-        real, zero = job.learning_rate.dtype, jnp.zeros((), jnp.int32)
+        real = job.learning_rate.dtype
+        zero = jnp.zeros((), jnp.int32)
         terms = len(self.problem.terms)
         return TrainState(
             weights,
@@ -104,7 +105,8 @@ class Trainer:
             best = either(here.loss < best.loss, here, best)
             over |= state.step - best.step >= job.patience
         failed |= over & (losses[0] > BLOW_UP * jnp.maximum(jnp.abs(state.first_loss), 1))
-        slot, record = slot_of(state.step, job.steps), jnp.stack([losses, held_out], axis=1).ravel()
+        slot = slot_of(state.step, job.steps)
+        record = jnp.stack([losses, held_out], axis=1).ravel()
         return state._replace(
             status=jnp.where(failed, DIVERGED, jnp.where(over, DONE, RUNNING)).astype(jnp.int32),
             pending=jnp.zeros_like(state.pending),

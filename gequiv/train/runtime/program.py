@@ -96,7 +96,8 @@ class Program:
             advance = jax.shard_map(
                 advance, mesh=layout.mesh, in_specs=specs, out_specs=layout.spec, check_vma=False
             )
-        kept, whole = layout.of_state(states), NamedSharding(layout.mesh, PartitionSpec())
+        kept = layout.of_state(states)
+        whole = NamedSharding(layout.mesh, PartitionSpec())
         inputs = kept, layout.of_job(jobs), whole
         size = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(states))
         donated = (0,) if size > MAX_SPARED_BYTES else ()

@@ -24,7 +24,8 @@ class Lbfgs(Solver):
         return optax.lbfgs(memory_size=MEMORY).init(ravel_pytree(params)[0]), jnp.zeros((), bool)
 
     def step(self, objective: Objective, params: Params, state: PyTree, rate: Array) -> Step:
-        (flat, unravel), (memory, failed_before) = ravel_pytree(params), state
+        flat, unravel = ravel_pytree(params)
+        memory, failed_before = state
 
         def value_fn(flat: jax.Array) -> jax.Array:
             return objective(unravel(flat))

@@ -30,7 +30,8 @@ class Polished(Solver):
 
     needs_float64 = True
     is_tunable = False
-    _exchange, _polish = solver.Exchange(), LevenbergMarquardt()
+    _exchange = solver.Exchange()
+    _polish = LevenbergMarquardt()
 
     def init(self, problem: Problem, params: Params, job: Job) -> PolishState:
         exchange = self._exchange.init(problem, params, job)
@@ -69,7 +70,8 @@ class Polished(Solver):
             raise LimitError(f"{error} Or leave out the polish, with 'exchange'.") from None
 
     def cost(self, demand: Demand) -> Cost:
-        first, last = self._exchange.cost(demand), self._polish.cost(demand)
+        first = self._exchange.cost(demand)
+        last = self._polish.cost(demand)
         return first._replace(
             multiplications=first.multiplications + last.multiplications / PARTS,
             scratch=max(first.scratch, last.scratch),

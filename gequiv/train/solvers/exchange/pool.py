@@ -83,7 +83,8 @@ class PoolSearch:
         return self._in_use.sum()
 
     def pool_of(self, params: Params) -> Pool:
-        form, empty = self.regression.form, Pool.empty(self.regression.form)
+        form = self.regression.form
+        empty = Pool.empty(self.regression.form)
         inner = form.units(self.objective.weights(params).params).inner
         filled = Pool(inner, jnp.asarray(form.types), self._in_use)
         pool = Pool(*(slots.at[: len(v)].set(v) for slots, v in zip(empty, filled, strict=True)))
@@ -124,14 +125,18 @@ class PoolSearch:
 
     def grown(self, pool: Pool, key: jax.Array) -> Pool:
         """With a random number of the candidates that lower the objective most."""
-        form, pool, width = self.regression.form, pool.packed(), self.width
+        form = self.regression.form
+        pool = pool.packed()
+        width = self.width
         count_key, key = jax.random.split(key)
         count = 1 + _below(spare_count(width, form.block), jax.random.uniform(count_key))
-        candidates, most = self._candidates(pool, key), len(pool.live) - len(form.types)
+        candidates = self._candidates(pool, key)
+        most = len(pool.live) - len(form.types)
         held = Pool(*(array[: len(form.types)] for array in pool))
         both = Pool(*map(jnp.concatenate, zip(held, candidates, strict=True)))
         ridge = self._ridge(both, self.regression.equations(both.inner))
-        chosen, number = ridge.additions(held.live, count, most), jnp.arange(most)
+        chosen = ridge.additions(held.live, count, most)
+        number = jnp.arange(most)
         slots = jnp.where(number < count, width + number, len(pool.live))
         pairs = zip(pool, candidates, strict=True)
         return Pool(*(array.at[slots].set(new[chosen], mode="drop") for array, new in pairs))
@@ -151,7 +156,8 @@ class PoolSearch:
         count = candidate_count(form.block)
         normal = jax.random.normal(keys[0], (count, pool.inner.shape[1]))
         size, parent, row = jax.random.uniform(keys[1], (3, count))
-        parents, number = _below(self.width, parent), jnp.arange(count)[:, None]
+        parents = _below(self.width, parent)
+        number = jnp.arange(count)[:, None]
         types = pool.types[parents]
         w = form.tied_inner(self.frame.fresh(normal, size), types)[:, :-1]
         b = -ASIDE - (w * self.regression.points(_below(2**40, row))).sum(axis=1)

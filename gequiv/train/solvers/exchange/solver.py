@@ -55,7 +55,8 @@ class Exchange(Solver):
     is_tunable = False
 
     def init(self, problem: Problem, params: Params, job: Job) -> ExchangeState:
-        pool, unknown = Pool.empty(shallow(problem.model.network)), jnp.full((), jnp.inf, float)
+        pool = Pool.empty(shallow(problem.model.network))
+        unknown = jnp.full((), jnp.inf, float)
         frame = StandardFrame(pool.inner[0, 1:], pool.inner[0, 1:])
         step = jnp.zeros((), jnp.int32)
         return ExchangeState(step, unknown, unknown, frame, pool, unknown, ADAM.init(pool.inner))
@@ -126,7 +127,8 @@ class Exchange(Solver):
 
     def cost(self, demand: Demand) -> Cost:
         form = shallow(demand.network)
-        units, candidates = len(form.types), candidate_count(form.block)
+        units = len(form.types)
+        candidates = candidate_count(form.block)
         slots = units + int(spare_count(units, form.block))
         size, most = slots * form.block, (units + candidates) * form.block
         rows = demand.residuals // form.net.rep_out.dim * form.block
