@@ -44,20 +44,22 @@ def resume(pack: FitPack, checkpointing: Checkpointing) -> Resumed:
     series = Checkpoints(checkpointing.directory / "fit")
     if series.directory.exists() and not series.directory.is_dir():
         raise InputError(f"{series.directory} is a file. Move it, or use another checkpoint_dir.")
-    saved = series.latest()
-    # A fit whose optimiser began on the stored layout, and not on matrices, ends on it.
-    began_flat = saved is not None and not saved[1]["matrices"]
-    optimizer = pack.arguments.optimizer if began_flat else pack.optimizer_for_matrices()
-    program, states = pack.start(optimizer)
+    arrays, earlier = series.latest() or ({}, None)
     record = _record(pack)
+    if earlier:
+        _require_same_record(checkpointing.directory, earlier["fit"], record)
+    # A fit whose optimiser began on the stored layout, and not on matrices, ends on it.
+    began_flat = earlier and not earlier["matrices"]
+    optimizer = pack.arguments.optimizer if began_flat else pack.optimizer_for_matrices()
     signature = fit_signature(pack, optimizer)
+    if earlier:
+        _require_same_signature(checkpointing, Signature(**earlier["signature"]), signature)
+
+    program, states = pack.start(optimizer)
+    steps = pack.arguments.steps
     start = sketch(pack.model.first_weights)
     starts = [start]
-    steps = pack.arguments.steps
-
-    if saved is not None:
-        arrays, earlier = saved
-        _require_same_fit(checkpointing, earlier, record, signature)
+    if earlier:
         states = restored_state(states, arrays)
         steps = int(earlier["fit"]["steps"])
         if any(agree(known, start) for known in earlier["starts"]):
@@ -87,29 +89,24 @@ def _record(pack: FitPack) -> Json:
     }
 
 
-def _require_same_fit(
-    checkpointing: Checkpointing, earlier: Json, now: Json, signature: Signature
-) -> None:
-    """`earlier` is the note of a checkpoint, and `now` the `_record` of this fit."""
-    directory, then = checkpointing.directory, earlier["fit"]
-    changes = Signature(**earlier["signature"]).changes(signature, resuming=True)
-    changed = [key for key in now if key != "steps" and then.get(key, now[key]) != now[key]]
-    if "symmetry" in changes:
-        changed.append("symmetry")
-    if changed:
-        name = "data" if changed[0] == "source" else changed[0]
-        raise InputError(
-            f"{directory} holds a fit with a different `{name}`. Use the same arguments to resume "
-            "it, or a new checkpoint_dir."
-        )
+def _require_same_record(directory: Path, then: Json, now: Json) -> None:
+    for key, value in now.items():
+        if key != "steps" and then.get(key, value) != value:
+            raise _other_arguments(directory, "data" if key == "source" else key)
     if now["steps"] < then["steps"]:
         raise InputError(
             f"{directory} holds a fit with a different `steps`, {then['steps']:,.0f}. Ask for that "
             "many or more to continue it, or use a new checkpoint_dir."
         )
+
+
+def _require_same_signature(checkpointing: Checkpointing, then: Signature, now: Signature) -> None:
+    changes = then.changes(now, resuming=True)
+    if "symmetry" in changes:
+        raise _other_arguments(checkpointing.directory, "symmetry")
     if changes and not checkpointing.is_trusted:
         name, cause = next(iter(changes.items()))
-        raise _refusal(directory, name, cause)
+        raise _other_function(checkpointing.directory, name, cause)
 
 
 def _require_result(
@@ -119,7 +116,7 @@ def _require_result(
     _, best = pack.best_run(states)
     if not agree(sketch(pack.model.weights_of(best.result)), start):
         cause = "its first weights, batch statistics or random streams are others"
-        raise _refusal(directory, "model", cause)
+        raise _other_function(directory, "model", cause)
     if pack.arguments.steps == steps:
         raise InputError(
             f"This `model` is the result of the fit in {directory}, and `steps` counts from the "
@@ -128,7 +125,14 @@ def _require_result(
         )
 
 
-def _refusal(directory: Path, name: str, cause: str) -> InputError:
+def _other_arguments(directory: Path, name: str) -> InputError:
+    return InputError(
+        f"{directory} holds a fit with a different `{name}`. Use the same arguments to resume it, "
+        "or a new checkpoint_dir."
+    )
+
+
+def _other_function(directory: Path, name: str, cause: str) -> InputError:
     return InputError(
         f"{directory} holds a fit with a different `{name}`: {cause}. Use the same {name} to "
         "resume it, or a new checkpoint_dir. To go on from the saved state all the same, pass "
