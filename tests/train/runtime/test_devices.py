@@ -12,7 +12,7 @@ from jax.sharding import AxisType, PartitionSpec
 import gequiv as gq
 from gequiv.train.runtime.program import Program
 from tests.train.cases import X, Y, assert_same_fit
-from tests.train.sharded import Wide
+from tests.train.runtime.sharded import Wide
 
 
 @pytest.mark.costly
@@ -70,8 +70,8 @@ def test_four_devices_match_one(hosts, tmp_path):
     }
     processes = [
         subprocess.Popen(
-            [sys.executable, "-m", "tests.train.sharded", tmp_path, *job],
-            cwd=Path(__file__).parents[2],
+            [sys.executable, "-m", "tests.train.runtime.sharded", tmp_path, *job],
+            cwd=Path(__file__).parents[3],
             env=os.environ | environment,
         )
         for job in ([[]] if hosts == 1 else [[address, "0"], [address, "1"]])

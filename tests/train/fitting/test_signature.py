@@ -131,7 +131,7 @@ def test_names_routes_and_last_bits_do_not_count(finished, folder):
 @pytest.mark.slow
 def test_the_same_call_resumes_in_a_new_process(folder):
     script = (
-        "import sys; from tests.train.test_signature import fit\n"
+        "import sys; from tests.train.fitting.test_signature import fit\n"
         "fit(sys.argv[1], steps=6, callbacks=[lambda event: print(event.step)])"
     )
     done = subprocess.run([sys.executable, "-c", script, folder], capture_output=True, text=True)

@@ -37,7 +37,7 @@ class Wide(nnx.Module):
 
 def check(folder):
     from tests.train.cases import HELD_OUT, WEIGHTS, X, Y, averaged, stateful, weights_of
-    from tests.train.test_sources import pairs
+    from tests.train.sources.test_sources import pairs
 
     def mesh(shape, kind=AxisType.Auto):
         return jax.set_mesh(
