@@ -128,7 +128,7 @@ def test_another_function_of_the_same_weights_is_refused(name, tmp_path):
 
 
 @pytest.mark.filterwarnings("error")
-def test_routes_numerics_modes_and_spellings_are_free(tmp_path):
+def test_implementations_numerics_modes_and_spellings_are_free(tmp_path):
     def build(*given, rate=0.5, **options):
         return nnx.Sequential(net(*given, **options), nnx.Dropout(rate, rngs=nnx.Rngs(0)))
 

@@ -16,7 +16,7 @@ def test_the_result_is_ready_to_predict_and_trains_on_as_before():
     np.testing.assert_allclose(first.model(X[:1]), outputs[:1], atol=1e-3)
 
     nnx.update(in_training := stateful(), nnx.state(first.model))
-    assert_same_fit(*(gq.fit(own, X, Y, steps=3) for own in (first.model, in_training)))
+    assert_same_fit(*(gq.fit(model, X, Y, steps=3) for model in (first.model, in_training)))
     np.testing.assert_array_equal(first.model(X), outputs)
 
 

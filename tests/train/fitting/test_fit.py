@@ -224,5 +224,5 @@ def test_an_own_optimizer_may_take_second_derivatives_on_a_gpu(monkeypatch):
     if jax.default_backend() != "gpu":
         monkeypatch.setattr(implementations, "platform", lambda: "gpu")
         monkeypatch.setattr(pallas, "kernel", partial(pallas.kernel, interpret=True))
-    found = gq.fit(averaged(), X, Y, optimizer=optimizer, steps=3)
-    oracles.assert_close(found.model.params, wanted.model.params, 1e-4)
+    got = gq.fit(averaged(), X, Y, optimizer=optimizer, steps=3)
+    oracles.assert_close(got.model.params, wanted.model.params, 1e-4)

@@ -60,7 +60,7 @@ def in_a_tree():
         "masked": gq.pure.LENLinear(REP, HIDDEN, mask=some),
         "conv": gq.pure.Conv(square, square, square + square.group.trivial(), 3),
     }
-    return (layers,), {name: jax.eval_shape(own.init, KEY) for name, own in layers.items()}
+    return (layers,), {name: jax.eval_shape(layer.init, KEY) for name, layer in layers.items()}
 
 
 @pytest.mark.costly
@@ -97,8 +97,8 @@ def test_in_fit_it_changes_nothing_for_an_optimiser_that_ignores_shapes(optimize
     net = gq.nn.LEN(REP, [HIDDEN], REP, "tanh", rngs=nnx.Rngs(0))
     model = net if hasattr(optimizer.init(jnp.ones(1))[0], "mu") else nnx.Sequential(net)
     plain, shown = (
-        gq.fit(model, X, np.sin(X), optimizer=own, steps=4).model(X)
-        for own in (optimizer, gq.with_matrices(optimizer, model))
+        gq.fit(model, X, np.sin(X), optimizer=given, steps=4).model(X)
+        for given in (optimizer, gq.with_matrices(optimizer, model))
     )
     oracles.assert_close(shown, plain, 1e-4)
 
@@ -127,7 +127,7 @@ class Scanned(nnx.Module):
 
 
 def assert_scaled(result, model, kernels):
-    before, after = (nnx.to_flat_state(nnx.state(own)) for own in (model, result.model))
+    before, after = (nnx.to_flat_state(nnx.state(module)) for module in (model, result.model))
     for (path, old), (_, new) in zip(before, after, strict=True):
         oracles.assert_close(new[...], old[...] * (kernels if "kernel" in path else 1), 1e-6)
 

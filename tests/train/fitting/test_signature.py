@@ -119,7 +119,7 @@ def test_a_constant_that_changes_behind_one_function_is_seen(tmp_path):
         fit(tmp_path, loss=powered, steps=1)
 
 
-def test_names_routes_and_last_bits_do_not_count(finished, folder):
+def test_names_implementations_and_last_bits_do_not_count(finished, folder):
     def renamed(predicted, wanted):
         return jax.jit(loss())(predicted, wanted)
 

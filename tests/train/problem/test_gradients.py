@@ -40,8 +40,8 @@ def objective_of(model, rows, has_tangents):
     (x, y, weight), net, rng = rows_for(model, rows), model.pure, np.random.default_rng(1)
     tangents = rng.normal(size=(rows, 2, x.shape[1])) if has_tangents else None
     targets = rng.normal(size=(*y.shape, 2 if has_tangents else x.shape[1]))
-    own = Derivatives.weighted([targets], WEIGHT, float)._replace(tangents=tangents)
-    batch, used = Batch(x, y, weight, np.int32(rows - 1), own), slice(rows - 1)
+    derivatives = Derivatives.weighted([targets], WEIGHT, float)._replace(tangents=tangents)
+    batch, used = Batch(x, y, weight, np.int32(rows - 1), derivatives), slice(rows - 1)
     problem = make_problem(
         NetworkModel(net),
         Weights(model.params),
@@ -50,14 +50,24 @@ def objective_of(model, rows, has_tangents):
         plus_one=True,
         penalised=False,
     )
-    job = Job(batch, None, *[0] * 4, None, 0, jax.tree.map(lambda _: np.ones(()), model.params))
+    job = Job(
+        batch,
+        None,
+        steps=0,
+        patience=0,
+        learning_rate=0,
+        weight_decay=0,
+        penalty=None,
+        seed=0,
+        scales=jax.tree.map(lambda _: np.ones(()), model.params),
+    )
 
     def residuals(params):
-        found = slopes_of(lambda x: net.apply(params, x), x)
-        found = found if tangents is None else found @ tangents.swapaxes(1, 2)
+        slopes = slopes_of(lambda x: net.apply(params, x), x)
+        slopes = slopes if tangents is None else slopes @ tangents.swapaxes(1, 2)
         shares = np.sqrt(weight / (rows - 1))
         values = (net.apply(params, x) - y) * shares[:, None] / y[0].size ** 0.5
-        along = (found - targets) * shares[:, None, None] * (WEIGHT / targets[0].size) ** 0.5
+        along = (slopes - targets) * shares[:, None, None] * (WEIGHT / targets[0].size) ** 0.5
         return jnp.append(values[used], along[used])
 
     return Objective(problem, job, (), batch, Mode()), residuals
@@ -84,7 +94,7 @@ def test_the_gauss_newton_model_is_that_of_all_residuals(name, rows, has_tangent
     @jax.jit
     def both(params):
         value, quadratic = objective.quadratic(params)
-        wanted = residuals(params), jax.jacfwd(lambda own: residuals(unravel(own)))(flat)
+        wanted = residuals(params), jax.jacfwd(lambda flat: residuals(unravel(flat)))(flat)
         return (value, objective.trial(params), objective(params)), quadratic.move(0.1), wanted
 
     values, move, (r, root) = jax.device_get(both(model.params))
@@ -106,17 +116,17 @@ def test_the_exchange_solves_the_least_squares_of_both_terms(name):
         def at(a):
             return residuals(params | {"a": a})
 
-        loss = jax.value_and_grad(lambda own: jnp.square(residuals(own)).sum())(params)
-        found = regression.equations(units.inner), regression.slope(units)
-        return *found, jax.jacfwd(at)(a).reshape(-1, a.size), at(0 * a), loss
+        loss = jax.value_and_grad(lambda params: jnp.square(residuals(params)).sum())(params)
+        got = regression.equations(units.inner), regression.slope(units)
+        return *got, jax.jacfwd(at)(a).reshape(-1, a.size), at(0 * a), loss
 
-    equations, found, design, offset, (loss, slope) = jax.device_get(both())
+    equations, got, design, offset, (loss, slope) = jax.device_get(both())
     size = equations.moments[..., 0].size
     solved = np.linalg.solve(
         equations.gram.reshape(size, size), equations.moments.reshape(size, -1)
     )
     oracles.assert_close(solved.ravel() * len(a), np.linalg.lstsq(design, -offset)[0], 1e-7)
-    oracles.assert_close(found, (loss, np.column_stack([slope["w"], slope["b"]])), 1e-10)
+    oracles.assert_close(got, (loss, np.column_stack([slope["w"], slope["b"]])), 1e-10)
 
 
 @pytest.mark.costly
@@ -208,7 +218,9 @@ def test_trees_have_the_layout_of_jacrev_and_a_loss_keeps_its_own_terms():
         k: {"q": q + 1, "scale": scale + 1, "kind": None} for k, (q, scale) in exact.items()
     }
     history = gq.fit(
-        *(Pair(), x, y),
+        Pair(),
+        x,
+        y,
         loss=lambda out, y: {"first": (out["one"] - y["one"]) ** 2},
         gradients=gradients,
         gradient_weight=WEIGHT,

@@ -33,7 +33,7 @@ def ranking(o, y):
 
 
 def energy_distance(o, y):
-    between, within = (jnp.square(o[:, None, :] - own[None, :, :]).sum(-1) for own in (y, o))
+    between, within = (jnp.square(o[:, None, :] - side[None, :, :]).sum(-1) for side in (y, o))
     return between.mean() - within.mean() / 2
 
 

@@ -42,8 +42,8 @@ def test_gradients_are_matched_by_name():
 
 
 def test_frames_in_a_tree_are_matched_and_arrays_go_by_position():
-    found = by_name({"q": FRAME[["b", "c", "a"]], "v": X}, {"q": FRAME, "v": FRAME}, "x")
-    assert (list(found["q"]), found["v"] is X) == (["a", "b", "c"], True)
+    matched = by_name({"q": FRAME[["b", "c", "a"]], "v": X}, {"q": FRAME, "v": FRAME}, "x")
+    assert (list(matched["q"]), matched["v"] is X) == (["a", "b", "c"], True)
 
 
 @pytest.mark.parametrize(
@@ -61,15 +61,15 @@ def test_the_model_sees_a_batch_at_a_time_and_the_loss_is_that_of_all_rows(loss)
 
     class Watched(nnx.Linear):
         def __call__(self, images):
-            jax.debug.callback(lambda own: seen.append(len(own)), images)
+            jax.debug.callback(lambda batch: seen.append(len(batch)), images)
             return super().__call__(images.mean(axis=1))
 
     rng, model = np.random.default_rng(0), Watched(32, 1, rngs=nnx.Rngs(0))
     x, y, weight = (rng.random(shape, np.float32) for shape in [(43, 32, 32), (43, 1), 43])
-    held_out, own = (x, y, weight), loss
+    held_out, given = (x, y, weight), loss
     if loss == "root":  # no mean over rows
-        held_out, own, weight = (x, y), lambda o, y: jnp.sqrt(jnp.square(o - y).mean()), None
-    result = gq.fit(model, x, y, loss=own, validation=held_out, batch_size=8, steps=1)
+        held_out, given, weight = (x, y), lambda o, y: jnp.sqrt(jnp.square(o - y).mean()), None
+    result = gq.fit(model, x, y, loss=given, validation=held_out, batch_size=8, steps=1)
     assert max(seen) == 8
     wanted = np.average(np.square(result.model(x) - y)[:, 0], weights=weight)
     wanted = wanted if loss == "mse" else wanted**0.5

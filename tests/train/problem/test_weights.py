@@ -30,7 +30,7 @@ def test_a_whole_weight_repeats_its_row(model, optimizer):
     def repeated(*arrays):
         return [np.repeat(array, WEIGHTS, axis=0) for array in arrays]
 
-    options = {"optimizer": optimizer, "steps": 6, "penalty": 1e-3 * (model is averaged)}
+    options = {"optimizer": optimizer, "steps": 6, "penalty": 1e-3 if model is averaged else 0}
     weighted = {"sample_weight": 1e30 * WEIGHTS, "validation": (*HELD_OUT, WEIGHTS)}
     wanted = gq.fit(model(), *repeated(X, Y), validation=repeated(*HELD_OUT), **options)
     assert_same_fit(gq.fit(model(), X, Y, **weighted, **options), wanted, 1e-4)

@@ -30,8 +30,8 @@ def test_the_output_weights_are_optimal_and_adam_does_no_better(name):
     value, slope = jax.value_and_grad(model.pure.risk)(result.model.params, *repeated, penalty=1e-4)
     last = slope["a"] if "a" in slope else slope["layers"][1]
     sizes = result.model.params["a"] if "a" in slope else result.model.params["layers"][1]
-    for own, size in zip(*map(jax.tree.leaves, (last, sizes)), strict=True):
-        assert np.abs(own * size).max() < 1e-6 * value
+    for gradient, size in zip(*map(jax.tree.leaves, (last, sizes)), strict=True):
+        assert np.abs(gradient * size).max() < 1e-6 * value
     oracles.assert_close(result.history["train_loss"][-1], gq.risk(result.model, *repeated), 1e-8)
     assert value < 1.01 * gq.risk(gq.fit(model, x, y, **options).model, *repeated, penalty=1e-4)
 
@@ -48,8 +48,8 @@ def test_each_added_unit_is_the_best_given_those_before_it():
     for _ in range(3):
         chosen.append(min({*range(8)} - {*chosen}, key=error))
     ridge = Ridge((units.T @ units).reshape(8, 1, 8, 1), (y @ units).reshape(8, 1, 1))
-    found = jax.jit(Ridge.additions, static_argnums=3)(ridge, np.ones(1, bool), 3, 3)
-    assert (found + 1).tolist() == chosen[1:]
+    added = jax.jit(Ridge.additions, static_argnums=3)(ridge, np.ones(1, bool), 3, 3)
+    assert (added + 1).tolist() == chosen[1:]
 
 
 @pytest.mark.costly
@@ -93,14 +93,14 @@ def test_a_narrow_net_reaches_the_published_objective_from_every_seed():
     waves = np.array([oracles.rotation(n * np.pi / 3)[:, 0] for n in range(3)])
     y = np.cos(6 * x @ waves.T).sum(axis=1) + 0.02 * rng.standard_normal(256)
     plane = gq.Rep.from_matrices([oracles.rotation(np.pi / 3), np.diag([1.0, -1])])
-    found = []
+    ratios = []
     for seed in range(4):
         model = gq.nn.GroupAveragedMLP(plane, 4, rngs=nnx.Rngs(seed))
         model = gq.fit(model, x, y, optimizer="exchange", penalty=1e-8, seed=seed).model
         assert model.w[...].dtype == jnp.float32
-        found.append(gq.risk(model, x, y, penalty=1e-8) / 2.59e-3)
-    assert np.median(found) < 1.2
-    assert max(found) < 2.5
+        ratios.append(gq.risk(model, x, y, penalty=1e-8) / 2.59e-3)
+    assert np.median(ratios) < 1.2
+    assert max(ratios) < 2.5
 
 
 @pytest.mark.costly
@@ -123,11 +123,11 @@ def test_the_polish_recovers_a_teacher_and_no_solver_spoils_one():
 def test_the_inputs_units_do_not_matter():
     model = NETS["no group"]()
     x, y, _ = rows_for(model, 100)
-    found = [
-        gq.risk(gq.fit(model, own, y, optimizer="exchange").model, own, y)
-        for own in (x, x * [1e3, 1, 1e-3] + [0, 1e3, 0])
+    risks = [
+        gq.risk(gq.fit(model, inputs, y, optimizer="exchange").model, inputs, y)
+        for inputs in (x, x * [1e3, 1, 1e-3] + [0, 1e3, 0])
     ]
-    assert found[1] < 1.5 * found[0] < 0.05 * y.var()
+    assert risks[1] < 1.5 * risks[0] < 0.05 * y.var()
 
 
 def with_idle_column(values):
@@ -144,11 +144,11 @@ def with_idle_column(values):
     ids=["tiny", "small", "constant but for float32's rounding"],
 )
 def test_a_column_that_barely_varies_does_no_harm(values, penalty):
-    found = []
+    risks = []
     for model, x, y in map(with_idle_column, (values, np.zeros_like)):
         model = gq.fit(model, x, y, optimizer="exchange", penalty=penalty).model
-        found.append(gq.risk(model, x, y, penalty=penalty))
-    assert found[0] < 1.3 * found[1]
+        risks.append(gq.risk(model, x, y, penalty=penalty))
+    assert risks[0] < 1.3 * risks[1]
 
 
 @pytest.mark.costly

@@ -1,4 +1,4 @@
-"""Levenberg-Marquardt's step, by each route to it, against a dense solve on JAX's own Jacobian."""
+"""Levenberg-Marquardt's step, however it is reached, against a dense solve on JAX's Jacobian."""
 
 import jax
 import jax.numpy as jnp
@@ -86,8 +86,9 @@ def test_an_activation_with_only_a_reverse_rule_takes_the_same_step():
     tanh = jax.custom_vjp(lambda z: jnp.tanh(z))
     tanh.defvjp(lambda z: (jnp.tanh(z), z), lambda z, pull: (pull / jnp.cosh(z) ** 2,))
     models = [
-        gq.nn.GroupAveragedMLP(POINTS, 2, None, own, rngs=nnx.Rngs(0)) for own in (tanh, "tanh")
+        gq.nn.GroupAveragedMLP(POINTS, 2, None, activation, rngs=nnx.Rngs(0))
+        for activation in (tanh, "tanh")
     ]
     x, y, _ = rows_for(models[1], 20)
-    found, expected = (gq.fit(model, x, y, optimizer="lm", steps=1).model for model in models)
-    oracles.assert_close(found.params, expected.params, 1e-6)
+    got, expected = (gq.fit(model, x, y, optimizer="lm", steps=1).model for model in models)
+    oracles.assert_close(got.params, expected.params, 1e-6)
