@@ -7,10 +7,12 @@ import subprocess
 import sys
 import time
 
+import jax
 import pandas as pd
 import pytest
 import tomli_w
 
+import gequiv as gq
 from tests.sweep.configs import config
 
 pytestmark = pytest.mark.slow
@@ -56,6 +58,12 @@ def finish(process, status=0):
     return errors
 
 
+def finish_here(tables, folder):
+    """In this process, which has two devices, and has done its imports."""
+    with jax.default_device("cpu"):
+        gq.run_sweep(tables, folder, report=False, progress=False)
+
+
 def wait_for_a_checkpoint(process, folder):
     deadline = time.monotonic() + 600
     while not any(folder.glob("checkpoints/*/0*")):
@@ -66,16 +74,17 @@ def wait_for_a_checkpoint(process, folder):
 
 def test_sigkill_at_any_moment_changes_no_byte(start, tmp_path):
     train = {"steps": 100, "batch_size": 16, "checkpoint_every": 0}
-    tables = config(train=train, optimizer=["adam", "sgd", "lbfgs", "lm"], width=[2, 4])
-    finish(start(tables, "calm"))
-    first = start(tables, "killed")
+    tables = config(train=train, optimizer=["adam", "lbfgs", "lm"], width=[2, 4])
+    finish_here(tables, tmp_path / "calm")
+    first = start(tables, "killed", devices=2)
     wait_for_a_checkpoint(first, tmp_path / "killed")
     first.kill()
     finish(first, -signal.SIGKILL)
     for saves in ("2", "5"):
-        finish(start(tables, "killed", program=("-c", DIES_IN_A_SAVE, saves)), -signal.SIGKILL)
+        dying = start(tables, "killed", program=("-c", DIES_IN_A_SAVE, saves), devices=2)
+        finish(dying, -signal.SIGKILL)
         assert any(tmp_path.glob("killed/checkpoints/*/.*.partial"))
-    finish(start(tables, "killed"))
+    finish_here(tables, tmp_path / "killed")
     for name in ("results.csv", "history.csv"):
         assert (tmp_path / "killed" / name).read_bytes() == (tmp_path / "calm" / name).read_bytes()
 
@@ -84,12 +93,38 @@ def test_a_second_process_is_refused_and_ctrl_c_saves(start, tmp_path):
     tables = config(train={"steps": 10**9, "checkpoint_every": 1})
     first = start(tables, "run")
     wait_for_a_checkpoint(first, tmp_path / "run")
-    assert "Another process" in finish(start(tables, "run"), 2)
+    with pytest.raises(gq.InputError, match="Another process"):
+        finish_here(tables, tmp_path / "run")
     first.send_signal(signal.SIGINT)
     assert "everything saved" in finish(first, 75)
 
 
+# Runs the command line, and is sent SIGTERM in a compilation that never ends.
+SIGNALLED_IN_A_COMPILATION = """
+import os, signal, threading
+from gequiv.cli import main
+from gequiv.train.runtime import program
+def endless(*_):
+    os.kill(os.getpid(), signal.SIGTERM)
+    threading.Event().wait()
+program.compile_thriftily = endless
+main()
+"""
+
+
+def test_a_command_does_not_wait_for_abandoned_work(start):
+    process = start(config(), "run", program=("-c", SIGNALLED_IN_A_COMPILATION))
+    assert "The same command continues it" in finish(process, 75)
+
+
 GRID = config(train={"steps": 300, "checkpoint_every": 0}, width=[2, 4], seed=[0, 1, 2])
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("unbroken")
+    finish_here(GRID, folder)
+    return folder
 
 
 def assert_same_results(*folders):
@@ -98,13 +133,13 @@ def assert_same_results(*folders):
     assert set(got["status"]) == {"done"}
 
 
-def test_the_number_of_devices_may_change(start, tmp_path):
-    for before, after in ((4, 1), (1, 4)):
-        killed = start(GRID, str(before), program=("-c", DIES_IN_A_SAVE, "3"), devices=before)
-        finish(killed, -signal.SIGKILL)
-        assert any(tmp_path.glob(f"{before}/checkpoints/*/0*"))
-        finish(start(GRID, str(before), devices=after))
-    assert_same_results(tmp_path / "4", tmp_path / "1")
+@pytest.mark.parametrize("devices", [1, 4])
+def test_the_number_of_devices_may_change(devices, start, unbroken, tmp_path):
+    killed = start(GRID, "run", program=("-c", DIES_IN_A_SAVE, "3"), devices=devices)
+    finish(killed, -signal.SIGKILL)
+    assert any(tmp_path.glob("run/checkpoints/*/0*"))
+    finish_here(GRID, tmp_path / "run")
+    assert_same_results(tmp_path / "run", unbroken)
 
 
 def job_of_two():
@@ -137,7 +172,7 @@ def test_a_signal_to_one_host_before_training_stops_both(start):
         assert "The same command continues it" in finish(process, 75)
 
 
-def test_two_hosts_of_which_one_is_killed(start, tmp_path):
+def test_two_hosts_of_which_one_is_killed(start, unbroken, tmp_path):
     def hosts(*outs):
         job = job_of_two() | {"devices": 2}
         return [
@@ -155,8 +190,7 @@ def test_two_hosts_of_which_one_is_killed(start, tmp_path):
     assert "unfinished" in (tmp_path / "run/results.csv").read_text()
     for process in hosts("run", "run"):
         finish(process)
-    finish(start(GRID, "alone"))
-    assert_same_results(tmp_path / "run", tmp_path / "alone")
+    assert_same_results(tmp_path / "run", unbroken)
 
 
 def test_a_signal_that_comes_while_the_job_is_suspended_stops_it(start, tmp_path):

@@ -22,11 +22,18 @@ def numbers(seed):
     return {"weights": np.random.default_rng(seed).normal(size=20_000)}
 
 
-@pytest.fixture
-def saved(tmp_path):
-    series = Checkpoints(tmp_path)
+@pytest.fixture(scope="module")
+def three_saves(tmp_path_factory):
+    series = Checkpoints(tmp_path_factory.mktemp("series"))
     for seed in range(3):
         series.save(numbers(seed), {"seed": seed})
+    return series.directory
+
+
+@pytest.fixture
+def saved(three_saves, tmp_path):
+    series = Checkpoints(shutil.copytree(three_saves, tmp_path, dirs_exist_ok=True))
+    series.latest()
     return series
 
 
@@ -56,17 +63,38 @@ def test_damage_falls_back_to_the_one_before(saved, tmp_path, damage):
     }
 
 
-READS_THE_LATEST = """
-import gc, sys, time, warnings
+# A command that works on a series. The command line keeps Orbax's unfinished tasks quiet.
+COMMAND = """
+import gc, resource, time
 from pathlib import Path
+import numpy as np
+from gequiv.cli import main
+from gequiv.cli.commands import app
 from gequiv.store.checkpoints import Checkpoints
-warnings.showwarning = lambda message, *_: print(message, file=sys.stderr)
-series = Checkpoints(Path(sys.argv[1]))
-print(series.latest()[1])
-print(series.latest()[1])
-time.sleep(0.2)  # for the reads that were under way
-gc.collect()
+
+@app.command()
+def read(folder: Path):
+    series = Checkpoints(folder)
+    print(series.latest()[1])
+    print(series.latest()[1])
+
+@app.command()
+def overfill(folder: Path):
+    arrays = {f"a{n}": np.random.default_rng(n).normal(size=5000) for n in range(30)}
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
+    Checkpoints(folder).save(arrays, {})
+
+try:
+    main()
+finally:
+    time.sleep(0.5)  # for the tasks that were under way
+    gc.collect()
 """
+
+
+def run_command(name, folder):
+    command = [sys.executable, "-c", COMMAND, name, folder]
+    return subprocess.run(command, capture_output=True, text=True)
 
 
 @pytest.mark.costly
@@ -74,11 +102,10 @@ def test_data_files_that_are_cut_short_give_one_message(saved, tmp_path):
     saved.save({f"a{n}": numbers(n)["weights"] for n in range(30)}, {})
     for file in tmp_path.glob("00000004/state/ocdbt.process_0/d/*"):
         os.truncate(file, file.stat().st_size // 3)
-    command = [sys.executable, "-c", READS_THE_LATEST, tmp_path]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    done = run_command("read", tmp_path)
     (message,) = done.stderr.splitlines()
     assert "00000004 is damaged" in message
-    assert done.stdout == "{'seed': 2}\n" * 2
+    assert (done.returncode, done.stdout) == (0, "{'seed': 2}\n" * 2)
 
 
 @pytest.mark.parametrize("word", ["skip_deserialize", "np.ndarray", "{"])
@@ -118,6 +145,7 @@ def test_what_cannot_be_read_is_not_taken_for_missing(saved, tmp_path, code, met
         Checkpoints(tmp_path).latest()
 
 
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")  # Orbax's tasks
 def test_a_write_that_runs_out_of_room_leaves_the_last_checkpoint(saved, tmp_path):
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, before[1]))
@@ -130,27 +158,11 @@ def test_a_write_that_runs_out_of_room_leaves_the_last_checkpoint(saved, tmp_pat
     assert len(list(tmp_path.iterdir())) == 2
 
 
-FILLS_THE_DISK = """
-import resource, sys, time
-import numpy as np
-from gequiv import StorageError
-from pathlib import Path
-from gequiv.store.checkpoints import Checkpoints
-resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
-arrays = {f"a{n}": np.random.default_rng(n).normal(size=5000) for n in range(30)}
-try:
-    Checkpoints(Path(sys.argv[1])).save(arrays, {})
-except StorageError as error:
-    time.sleep(1)  # for the writes that were under way
-    sys.exit(str(error))
-"""
-
-
 @pytest.mark.slow
 def test_a_full_disk_gives_one_message(saved, tmp_path):
-    command = [sys.executable, "-c", FILLS_THE_DISK, tmp_path]
-    (message,) = subprocess.run(command, capture_output=True, text=True).stderr.splitlines()
-    assert "the disk is full" in message
+    done = run_command("overfill", tmp_path)
+    (message,) = done.stderr.splitlines()
+    assert (done.returncode, "the disk is full" in message) == (1, True)
     assert Checkpoints(tmp_path).latest()[1] == {"seed": 2}
     assert sorted(path.name for path in tmp_path.iterdir()) == ["00000002", "00000003"]
 
@@ -165,8 +177,10 @@ def test_only_the_abandoned_writes_go_unmentioned(saved, monkeypatch, caplog):
         asyncio.get_running_loop().create_future().set_exception(error)
 
     monkeypatch.setattr(ocp, "save", save := mock.Mock(side_effect=fail))
+    hook = sys.unraisablehook
     with pytest.raises(gq.StorageError):
         saved.save(numbers(3), {})
+    assert sys.unraisablehook is hook
     asyncio.run(abandon(ValueError(f"a late write to {save.call_args.args[0]}")))
     asyncio.run(abandon(ValueError("the user's own task")))
     assert "the user's own task" in caplog.text

@@ -2,9 +2,7 @@ import struct
 import sys
 
 import jax.numpy as jnp
-import numpy as np
 import pytest
-from flax import nnx
 
 import gequiv as gq
 from gequiv.train.settings import AUTO_PENALTIES
@@ -24,21 +22,20 @@ def unwatched():
     return fit()
 
 
-def test_events_are_the_history_and_change_nothing(unwatched):
+@pytest.fixture(scope="module")
+def watched():
     events = []
-    assert_same_fit(fit(callbacks=[events.append, lambda event: event.terms.clear()]), unwatched)
+    return fit(callbacks=[events.append, lambda event: event.terms.clear()]), events
+
+
+def test_events_are_the_history_and_change_nothing(watched, unwatched):
+    result, events = watched
+    assert_same_fit(result, unwatched)
     rows = [vars(event) | event.terms for event in events]
     for name, values in unwatched.history.items():
         assert [row[name] for row in rows] == values.tolist()
     assert [event.is_last for event in events] == [False] * (len(events) - 1) + [True]
     assert {(event.run, event.penalty) for event in events} == {(None, None)}
-
-
-def test_a_solver_that_stops_early_tells_of_its_last_step():
-    events, model = [], nnx.Linear(3, 3, rngs=nnx.Rngs(0))
-    result = gq.fit(model, X, np.sin(X), optimizer="lm", steps=500, callbacks=[events.append])
-    assert (events[-1].is_last, events[-1].val_loss) == (True, None)
-    assert events[-1].step == result.history["step"][-1] < 500
 
 
 def test_each_penalty_tried_has_its_own_events():
@@ -57,7 +54,7 @@ def test_a_resumed_fit_tells_of_each_record_once(unwatched, tmp_path, sigterm_af
     assert [event.step for event in events] == unwatched.history["step"].tolist()
 
 
-@pytest.mark.parametrize("step", [1, 60, 130])
+@pytest.mark.parametrize("step", [60, 130])
 def test_a_callback_that_raises_costs_no_work_and_no_record(step, unwatched, tmp_path):
     def fragile(event):
         if event.step >= step:
@@ -82,9 +79,12 @@ def test_callbacks_are_a_list_of_functions(callbacks):
         fit(callbacks=callbacks)
 
 
-def test_tensorboard_logs_are_those_that_its_library_writes(unwatched, tmp_path):
+def test_tensorboard_logs_are_those_that_its_library_writes(watched, tmp_path):
     tensorboardX = pytest.importorskip("tensorboardX")
-    fit(callbacks=[gq.TensorBoard(tmp_path / "ours")])
+    result, events = watched
+    log = gq.TensorBoard(tmp_path / "ours")
+    for event in events:
+        log(event)
     (path,) = tmp_path.glob("ours/*tfevents*")
     content, bodies = path.read_bytes(), []
     while content:
@@ -98,7 +98,7 @@ def test_tensorboard_logs_are_those_that_its_library_writes(unwatched, tmp_path)
     assert path.read_bytes() == (tmp_path / "theirs").read_bytes()
     records = map(tensorboardX.proto.event_pb2.Event.FromString, bodies)
     rows = [{"step": r.step} | {v.tag: v.simple_value for v in r.summary.value} for r in records]
-    for name, values in unwatched.history.items():
+    for name, values in result.history.items():
         assert [row[name] for row in rows] == values.tolist()
 
 

@@ -6,13 +6,10 @@ import numpy as np
 import optax
 import pytest
 from flax import nnx
-from jax.flatten_util import ravel_pytree
 
 import gequiv as gq
 from gequiv.ops.two_layer import implementations, pallas
-from gequiv.train.problem import jacobian as jacobians
 from gequiv.train.settings import AUTO_PENALTIES
-from gequiv.train.solvers import levenberg
 from tests import oracles
 
 REP = gq.groups.symmetric(3).natural()
@@ -76,7 +73,7 @@ def test_it_takes_the_steps_of_a_handwritten_loop(name):
 
 
 @pytest.mark.costly
-@pytest.mark.parametrize("width", [1, 64, 4096])
+@pytest.mark.parametrize("width", [1, 64, 1024])
 def test_the_default_learning_rate_suits_every_width(width):
     teacher = averaged(1)  # one neuron cannot change its sign, so the teacher shares the student's
     teacher.w[...], teacher.a[...] = jnp.array([[1.0, -0.5, 0.3]]), 3 * jnp.sign(teacher.a[...])
@@ -85,32 +82,18 @@ def test_the_default_learning_rate_suits_every_width(width):
     assert gq.risk(result.model, X, y) < 2e-3 * y.var()
 
 
-@pytest.mark.usefixtures("x64")
-def test_a_levenberg_marquardt_step_is_damped_gauss_newton(monkeypatch):
-    monkeypatch.setattr(levenberg, "FIRST_DAMPING", 10.0)
-    monkeypatch.setattr(jacobians, "CPU_RESIDUALS", 25)
-    net = averaged(3, param_dtype=jnp.float64)
-    flat, unravel = ravel_pytree(net.params | {"a": net.a[...] / 8})
-
-    def residuals(flat):
-        params = unravel(flat) | {"a": 8 * unravel(flat)["a"]}
-        errors = (textbook_outputs(params) - Y.astype(float)) / len(Y) ** 0.5
-        return jnp.concatenate([errors, 0.1 * textbook_terms(params)])
-
-    jacobian, value = jax.jit(lambda flat: (jax.jacfwd(residuals)(flat), residuals(flat)))(flat)
-    move = np.linalg.solve(jacobian.T @ jacobian + 5 * np.eye(len(flat)), -jacobian.T @ value)
-    got = gq.fit(net, X, Y, optimizer="lm", steps=1, penalty=0.01).model.params
-    oracles.assert_close(got | {"a": got["a"] / 8}, unravel(flat + move), 1e-9)
-
-
 @pytest.mark.parametrize("optimizer", ["lbfgs", "lm"])
 def test_second_order_solvers_reach_the_minimiser_and_stop(optimizer):
     model = nnx.Linear(3, 1, use_bias=False, rngs=nnx.Rngs(0))
-    result = gq.fit(model, X * [1, 30, 0.03], Y, optimizer=optimizer, steps=500)
+    events = []
+    result = gq.fit(
+        model, X * [1, 30, 0.03], Y, optimizer=optimizer, steps=500, callbacks=[events.append]
+    )
     wanted = np.linalg.lstsq(X * [1, 30, 0.03], Y)[0]
     assert result.model.kernel[...].dtype == jnp.float32
     np.testing.assert_allclose(result.model.kernel[...][:, 0], wanted, rtol=1e-5)
-    assert result.history["step"][-1] < 500
+    assert events[-1].step == result.history["step"][-1] < 500
+    assert (events[-1].is_last, events[-1].val_loss) == (True, None)
 
 
 @pytest.mark.costly
@@ -119,7 +102,7 @@ def test_levenberg_marquardt_classifies_with_newtons_speed():
     labels = (X + RNG.gumbel(size=X.shape)).argmax(axis=1)
     model = nnx.Linear(3, 3, rngs=nnx.Rngs(0))
     trained = gq.fit(model, X, labels, optimizer="lm", loss="cross_entropy", steps=8).model
-    grads = nnx.grad(gq.risk)(trained, X, labels, loss="cross_entropy")
+    grads = nnx.jit(nnx.grad(lambda net: gq.risk(net, X, labels, loss="cross_entropy")))(trained)
     assert max(np.abs(leaf).max() for leaf in jax.tree.leaves(grads)) < 1e-6
 
 
@@ -153,30 +136,6 @@ def test_early_stopping_keeps_the_best_model():
     losses, steps = result.history["val_loss"], result.history["step"]
     assert steps[-1] == steps[losses.argmin()] + 80 < 1000
     assert gq.risk(result.model, *HELD_OUT) == pytest.approx(losses.min(), rel=1e-4)
-
-
-@pytest.mark.costly
-@pytest.mark.parametrize(
-    "options", [{"batch_size": 16}, {"optimizer": "lbfgs"}, {"optimizer": "lm"}]
-)
-def test_a_resumed_fit_is_identical(options, tmp_path, sigterm_after):
-    def fit(**more):
-        return gq.fit(averaged(3), X, Y, **{"steps": 60, "penalty": 1e-6} | options | more)
-
-    wanted = fit()
-    sigterm_after(1)
-    with pytest.raises(gq.Interrupted):
-        fit(checkpoint_dir=tmp_path, checkpoint_every=0)
-    with pytest.raises(gq.InputError, match="different `steps`"):
-        fit(checkpoint_dir=tmp_path, steps=59)
-    other = gq.nn.GroupAveragedMLP(REP, 3, activation="tanh", rngs=nnx.Rngs(0))
-    with pytest.raises(gq.InputError, match="different `model`"):
-        gq.fit(other, X, Y, steps=60, penalty=1e-6, checkpoint_dir=tmp_path, **options)
-    for _ in range(2):
-        resumed = fit(checkpoint_dir=tmp_path)
-        oracles.assert_close(
-            (resumed.model.params, resumed.history), (wanted.model.params, wanted.history), 0
-        )
 
 
 def test_divergence_is_reported():

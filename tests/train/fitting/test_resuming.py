@@ -14,11 +14,13 @@ from tests.train.cases import HELD_OUT, X, Y, averaged, stateful, weights_of
     ("model", "options"),
     [
         (stateful, {"batch_size": 8}),
-        (averaged, {"optimizer": optax.rmsprop(0.01)}),
-        (averaged, {"optimizer": optax.noisy_sgd(0.01, key=0)}),
+        (
+            averaged,
+            {"optimizer": optax.chain(optax.add_noise(0.01, 0.55, key=0), optax.rmsprop(0.01))},
+        ),
         (averaged, {"optimizer": "lbfgs"}),
         (averaged, {"optimizer": "lm"}),
-        (averaged, {"optimizer": "exchange"}),
+        (averaged, {"optimizer": "exchange", "penalty": 1e-6}),
         (averaged, {"penalty": "auto", "validation": HELD_OUT}),
     ],
 )

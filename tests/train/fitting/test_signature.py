@@ -13,7 +13,7 @@ from flax import nnx
 
 import gequiv as gq
 from gequiv.store.checkpoints import Checkpoints
-from gequiv.train.sources import hashing
+from gequiv.train.sources import columns, hashing
 from tests import oracles
 from tests.compatibility import cases as released
 from tests.train.cases import REP, X, Y, assert_same_fit, averaged, stateful, weights_of
@@ -107,6 +107,11 @@ def test_the_validation_rows_count_as_data(folder):
         fit(folder, validation=(X, Y))
 
 
+def test_fewer_steps_are_refused(folder):
+    with pytest.raises(gq.InputError, match="different `steps`, 4"):
+        fit(folder, steps=3)
+
+
 def test_a_constant_that_changes_behind_one_function_is_seen(tmp_path):
     settings = {"power": 2}
 
@@ -123,9 +128,9 @@ def test_names_implementations_and_last_bits_do_not_count(finished, folder):
     def renamed(predicted, wanted):
         return jax.jit(loss())(predicted, wanted)
 
-    models = net(implementation="reference"), net(inner=jax.nn.silu), rescaled(1 + 2**-23)
-    for model in models:
-        assert_same_fit(fit(folder, model, loss=renamed), finished[1])
+    model = net(inner=jax.nn.silu, implementation="reference")
+    model.layers[3].kernel[...] *= 1 + 2**-23
+    assert_same_fit(fit(folder, model, loss=renamed), finished[1])
 
 
 @pytest.mark.slow
@@ -201,9 +206,9 @@ class Records:
 
 
 SOURCES = {
-    "odd ones": (17_000, lambda n: n % 2),
-    "one of many": (17_000, lambda n: n == 501),
-    "one of few": (1000, lambda n: n == 501),
+    "odd ones": (170, lambda n: n % 2),
+    "one of many": (170, lambda n: n == 51),
+    "one of few": (100, lambda n: n == 51),
     "odd ones of a vast source": (2**30, lambda n: n % 2),
 }
 
@@ -211,7 +216,9 @@ SOURCES = {
 @pytest.mark.costly
 @pytest.mark.parametrize("name", SOURCES)
 def test_changed_records_of_a_source_are_seen(name, tmp_path, monkeypatch):
-    monkeypatch.setattr(hashing, "HASHED_RECORDS", 17_000)
+    monkeypatch.setattr(columns, "SAMPLED_RECORDS", 128)
+    monkeypatch.setattr(hashing, "SAMPLED_RECORDS", 128)
+    monkeypatch.setattr(hashing, "HASHED_RECORDS", 170)
     count, is_negated = SOURCES[name]
     options = {"steps": 1, "batch_size": 4, "checkpoint_dir": tmp_path}
     gq.fit(averaged(), Records(count, lambda n: False), **options)

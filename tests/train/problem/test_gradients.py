@@ -28,7 +28,7 @@ WEIGHT = 0.7
 
 
 def slopes_of(model, x):
-    return jax.vmap(jax.jacfwd(lambda row: model(row[None])[0]))(x)
+    return jax.jit(jax.vmap(jax.jacfwd(lambda row: model(row[None])[0])))(x)
 
 
 def deep():
@@ -94,7 +94,7 @@ def test_the_gauss_newton_model_is_that_of_all_residuals(name, rows, has_tangent
     @jax.jit
     def both(params):
         value, quadratic = objective.quadratic(params)
-        wanted = residuals(params), jax.jacfwd(lambda flat: residuals(unravel(flat)))(flat)
+        wanted = residuals(params), jax.jacfwd(lambda at: residuals(unravel(at)))(flat)
         return (value, objective.trial(params), objective(params)), quadratic.move(0.1), wanted
 
     values, move, (r, root) = jax.device_get(both(model.params))
@@ -116,7 +116,7 @@ def test_the_exchange_solves_the_least_squares_of_both_terms(name):
         def at(a):
             return residuals(params | {"a": a})
 
-        loss = jax.value_and_grad(lambda params: jnp.square(residuals(params)).sum())(params)
+        loss = jax.value_and_grad(lambda tree: jnp.square(residuals(tree)).sum())(params)
         got = regression.equations(units.inner), regression.slope(units)
         return *got, jax.jacfwd(at)(a).reshape(-1, a.size), at(0 * a), loss
 
@@ -154,7 +154,11 @@ def test_a_step_of_levenberg_marquardt_needs_no_more_memory_for_more_rows():
 @pytest.mark.costly
 @pytest.mark.parametrize(
     "optimizer",
-    [name if name in ("adam", "lm") else pytest.param(name, marks=slow) for name in SOLVERS],
+    [
+        "adam",
+        "lm",
+        *(pytest.param(name, marks=slow) for name in ("lbfgs", "exchange", "exchange+lm")),
+    ],
 )
 def test_every_solver_fits_what_only_the_gradients_tell(optimizer):
     """The values are all 0, at rows where the function crosses 0."""
@@ -213,7 +217,7 @@ def test_trees_have_the_layout_of_jacrev_and_a_loss_keeps_its_own_terms():
         out = Pair()({"q": q[None], "scale": scale[None], "kind": kind[None]})
         return jax.tree.map(lambda leaf: leaf[0], out)
 
-    exact = jax.vmap(jax.jacrev(of_row, (0, 1)))(X, x["scale"], WEIGHTS)
+    exact = jax.jit(jax.vmap(jax.jacrev(of_row, (0, 1))))(X, x["scale"], WEIGHTS)
     gradients = {
         k: {"q": q + 1, "scale": scale + 1, "kind": None} for k, (q, scale) in exact.items()
     }

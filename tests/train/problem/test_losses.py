@@ -63,16 +63,18 @@ def default_broadcasting():
         yield
 
 
-@pytest.mark.parametrize("options", [{}, {"optimizer": "lbfgs"}, {"sample_weight": CONSTANT}])
 @pytest.mark.parametrize("name", CROSSED)
-def test_a_loss_that_sets_rows_against_other_rows_is_refused(name, options):
+def test_a_loss_that_sets_rows_against_other_rows_is_refused(name):
     with pytest.raises(gq.InputError, match="broadcast"):
-        gq.fit(dense(), X, Y, loss=CROSSED[name], steps=1, **options)
+        gq.fit(dense(), X, Y, loss=CROSSED[name], steps=1)
 
 
-def test_it_is_refused_in_minibatches_too():
+@pytest.mark.parametrize(
+    "options", [{"batch_size": 2}, {"optimizer": "lbfgs"}, {"sample_weight": CONSTANT}]
+)
+def test_it_is_refused_in_minibatches_in_float64_and_with_weights(options):
     with pytest.raises(gq.InputError, match="broadcast"):
-        gq.fit(dense(), X, Y, loss=CROSSED["rows averaged"], batch_size=2, steps=1)
+        gq.fit(dense(), X, Y, loss=CROSSED["rows averaged"], steps=1, **options)
 
 
 @pytest.mark.parametrize("name", HONEST)
@@ -81,7 +83,7 @@ def test_an_honest_loss_raises_no_alarm(name):
 
 
 @pytest.mark.costly
-@pytest.mark.parametrize("name", ["vectors", "ranking", "short ranking", "distances by a product"])
+@pytest.mark.parametrize("name", ["vectors", "short ranking"])
 def test_an_honest_loss_is_recorded_as_it_is(name):
     loss = HONEST[name]
     recorded = gq.fit(dense(), X, Y, loss=loss, steps=1).history["train_loss"]

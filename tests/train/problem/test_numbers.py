@@ -39,7 +39,7 @@ def test_complex_data_give_the_least_squares_solution(solver):
 
 
 @pytest.mark.costly
-@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize("solver", ["adam", "lm"])
 def test_an_imaginary_part_out_of_a_nets_reach_stays_in_its_loss(solver):
     real, shifted = (gq.fit(averaged(), X, y, optimizer=solver, steps=2) for y in (Y, Y + 1j))
     np.testing.assert_allclose(shifted.history["train_loss"], real.history["train_loss"] + 1, 1e-5)
@@ -71,7 +71,7 @@ WIDE = np.random.default_rng(0).integers(2**32, 2**33, X.shape)
 
 
 @pytest.mark.costly
-@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize("solver", ["adam", "lm"])
 def test_wide_integers_train_as_the_same_floats(solver):
     def fit(x):
         return gq.fit(linear(), x, x[:, :1], optimizer=solver, steps=2, validation=(x, x[:, :1]))

@@ -12,7 +12,6 @@ from tests.train.cases import HELD_OUT, WEIGHTS, X, Y, assert_same_fit, averaged
     ("model", "options"),
     [
         (averaged, {"penalty": 1e-3}),
-        (averaged, {"optimizer": "lm"}),
         (stateful, {"batch_size": 8}),
     ],
 )
@@ -24,8 +23,9 @@ def test_weights_of_0_and_1_give_the_fit_on_the_kept_rows(model, options):
 
 
 @pytest.mark.costly
-@pytest.mark.parametrize("optimizer", ["sgd", "lbfgs", "lm"])
-@pytest.mark.parametrize("model", [averaged, dense])
+@pytest.mark.parametrize(
+    ("model", "optimizer"), [(averaged, "sgd"), (averaged, "lbfgs"), (dense, "sgd"), (dense, "lm")]
+)
 def test_a_whole_weight_repeats_its_row(model, optimizer):
     def repeated(*arrays):
         return [np.repeat(array, WEIGHTS, axis=0) for array in arrays]

@@ -1,8 +1,11 @@
 """Fits on four devices. As a program, it checks each against one device, as one host or two."""
 
+import pickle
+import shutil
 import sys
 from contextlib import nullcontext
 from pathlib import Path
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -35,87 +38,120 @@ class Wide(nnx.Module):
         return self.down(hidden, **dict(self.last))
 
 
-def check(folder):
-    from tests.train.cases import HELD_OUT, WEIGHTS, X, Y, averaged, stateful, weights_of
+class Fitted(NamedTuple):
+    weights: list
+    history: dict
+    model: nnx.Module
+
+
+def fit(model, context, data=None, **options):
+    from tests.train.cases import HELD_OUT, X, Y, weights_of
+
+    with context:
+        result = gq.fit(
+            model(), *(data or (X, Y)), **{"steps": 20, "validation": HELD_OUT} | options
+        )
+    weights = jax.tree.leaves(hosts.fetch(weights_of(result)))
+    return Fitted(weights, result.history, result.model)
+
+
+def with_split_rows():
+    """Models and options. Two hosts take the first three, which differ in how rows reach them."""
+    from tests.train.cases import WEIGHTS, X, averaged, stateful
     from tests.train.sources.test_sources import pairs
 
-    def mesh(shape, kind=AxisType.Auto):
-        return jax.set_mesh(
-            jax.make_mesh(shape, ("data", "model")[: len(shape)], (kind,) * len(shape))
-        )
-
-    def fit(model, context, data=(X, Y), **options):
-        with context:
-            return gq.fit(model(), *data, **{"steps": 20, "validation": HELD_OUT} | options)
-
-    def agree(got, wanted, tolerance=2e-5):
-        got, wanted = ((hosts.fetch(weights_of(own)), own.history) for own in (got, wanted))
-        oracles.assert_close(got, wanted, tolerance)
-
-    def devices_of(leaf):
-        return len(leaf.sharding.device_set), leaf.sharding.shard_shape(leaf.shape)
-
-    assert jax.device_count() == 4
-    for model, options in [
-        (stateful, {}),
+    return [
         (stateful, {"sample_weight": WEIGHTS, "batch_size": 10}),
         (averaged, {"data": (pairs(),), "batch_size": 8}),
         (averaged, {"sample_weight": WEIGHTS, "optimizer": "lm", "penalty": 1e-4}),
+        (stateful, {}),
         (averaged, {"sample_weight": WEIGHTS, "optimizer": "exchange", "penalty": 1e-4}),
         (averaged, {"sample_weight": WEIGHTS, "gradients": np.cos(X)}),
-    ]:
-        got = fit(model, mesh((4,)), **options)
-        assert devices_of(jax.tree.leaves(weights_of(got))[0])[0] == 4
-        agree(got, fit(model, nullcontext(), **options))
+    ]
 
-    alone = fit(lambda: Wide(False), nullcontext())
-    split = fit(lambda: Wide(True), mesh((2, 2)))
-    agree(split, alone)
-    assert devices_of(split.model.up.kernel[...]) == (4, (3, 4))
-    assert devices_of(split.model.down.kernel[...]) == (4, (4, 1))
 
-    rows = PartitionSpec("data", None)
-    typed = fit(
-        lambda: Wide(True, False, out_sharding=rows),
+def references():
+    """The numbers that one device gives, for `check`."""
+    cases = dict(enumerate(with_split_rows())) | {
+        "wide": (lambda: Wide(False), {}),
+        "stateless": (lambda: Wide(False, False), {"optimizer": "adamw"}),
+    }
+    return {
+        name: fit(model, nullcontext(), **options)[:2] for name, (model, options) in cases.items()
+    }
+
+
+def mesh(shape, kind=AxisType.Auto):
+    names = ("data", "model")[: len(shape)]
+    return jax.set_mesh(jax.make_mesh(shape, names, (kind,) * len(shape)))
+
+
+def devices_of(leaf):
+    return len(leaf.sharding.device_set), leaf.sharding.shard_shape(leaf.shape)
+
+
+def placed_by_hand():
+    model = Wide(False)
+    spec = NamedSharding(jax.make_mesh((4,), ("m",), (AxisType.Auto,)), PartitionSpec(None, "m"))
+    model.up.kernel.set_value(jax.device_put(np.asarray(model.up.kernel[...]), spec))
+    return model
+
+
+def check(wanted, folder):
+    def agreeing(name, model, context, **options):
+        got = fit(model, context, **options)
+        oracles.assert_close(got[:2], wanted[name], 2e-5)
+        return got.model
+
+    assert jax.device_count() == 4
+    cases = list(enumerate(with_split_rows()))
+    for number, (model, options) in cases[:3] if jax.process_count() > 1 else cases[3:]:
+        trained = agreeing(number, model, mesh((4,)), **options)
+        assert devices_of(jax.tree.leaves(nnx.state(trained, nnx.Param))[0])[0] == 4
+
+    split = agreeing("wide", lambda: Wide(True), mesh((2, 2)))
+    assert devices_of(split.up.kernel[...]) == (4, (3, 4))
+    assert devices_of(split.down.kernel[...]) == (4, (4, 1))
+
+    typed = agreeing(
+        "stateless",
+        lambda: Wide(True, False, out_sharding=PartitionSpec("data", None)),
         mesh((2, 2), AxisType.Explicit),
         checkpoint_dir=folder / "typed",
         optimizer="adamw",
     )
-    agree(typed, fit(lambda: Wide(False, False), nullcontext(), optimizer="adamw"))
-    assert devices_of(typed.model.up.kernel[...]) == (4, (3, 4))
+    assert devices_of(typed.up.kernel[...]) == (4, (3, 4))
 
-    def placed_by_hand():
-        model = Wide(False)
-        spec = NamedSharding(
-            jax.make_mesh((4,), ("m",), (AxisType.Auto,)), PartitionSpec(None, "m")
-        )
-        model.up.kernel.set_value(jax.device_put(np.asarray(model.up.kernel[...]), spec))
-        return model
+    by_hand = agreeing("wide", placed_by_hand, nullcontext())
+    assert devices_of(by_hand.up.kernel[...]) == (4, (3, 2))
 
-    by_hand = fit(placed_by_hand, nullcontext())
-    agree(by_hand, alone)
-    assert devices_of(by_hand.model.up.kernel[...]) == (4, (3, 2))
+    def in_batches(shape, **more):
+        options = {"schedule": "constant", "batch_size": 8, "validation": None}
+        return fit(lambda: Wide(True), mesh(shape), **options, **more).weights
 
-    options = {"schedule": "constant", "batch_size": 8, "validation": None}
-    whole = fit(lambda: Wide(True), mesh((2, 2)), **options)
-    fit(lambda: Wide(True), mesh((2, 2)), steps=8, checkpoint_dir=folder / "same", **options)
-    resumed = fit(lambda: Wide(True), mesh((2, 2)), checkpoint_dir=folder / "same", **options)
-    oracles.assert_close(*(hosts.fetch(weights_of(own)) for own in (resumed, whole)), 0)
-    fit(lambda: Wide(True), mesh((2, 2)), steps=8, checkpoint_dir=folder / "other", **options)
-    moved = fit(lambda: Wide(True), mesh((1, 4)), checkpoint_dir=folder / "other", **options)
-    oracles.assert_close(*(hosts.fetch(weights_of(own)) for own in (moved, whole)), 2e-5)
+    whole = in_batches((2, 2))
+    in_batches((2, 2), steps=8, checkpoint_dir=folder / "same")
+    if hosts.is_primary():
+        shutil.copytree(folder / "same", folder / "other")
+    hosts.barrier()
+    oracles.assert_close(in_batches((2, 2), checkpoint_dir=folder / "same"), whole, 0)
+    oracles.assert_close(in_batches((1, 4), checkpoint_dir=folder / "other"), whole, 2e-5)
 
+    if jax.process_count() > 1:
+        agreeing("wide", lambda: Wide(False), nullcontext())  # each host on a device of its own
     sharing.MIN_SHARED_WORK = 0  # as a large fit is shared out unasked
-    agree(fit(lambda: Wide(False), nullcontext()), alone)
+    agreeing("wide", lambda: Wide(False), nullcontext())
 
 
 if __name__ == "__main__":
-    folder, *job = sys.argv[1:]
+    pickled, folder, *job = sys.argv[1:]
     if job:
         address, number = job
         jax.distributed.initialize(
-            *(address, 2, int(number)),
+            coordinator_address=address,
+            num_processes=2,
+            process_id=int(number),
             coordinator_bind_address=address,
             cluster_detection_method="deactivate",
         )
-    check(Path(folder))
+    check(pickle.loads(Path(pickled).read_bytes()), Path(folder))

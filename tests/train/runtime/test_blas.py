@@ -1,15 +1,11 @@
 """Small factorisations run on one thread, and the caller gets its own threads back."""
 
-import numpy as np
 import pytest
-from flax import nnx
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import gequiv as gq
 from gequiv.train.runtime import blas
-
-X = np.linspace(-1, 1, 24).reshape(12, 2)
-Y = X[:, :1] ** 2
+from tests.train.cases import X, Y, averaged
 
 
 def threads():
@@ -17,8 +13,7 @@ def threads():
 
 
 def by_fit(optimizer, callbacks, _):
-    model = gq.nn.GroupAveragedMLP(gq.groups.cyclic(2).natural(), 2, rngs=nnx.Rngs(0))
-    gq.fit(model, X, Y, optimizer=optimizer, steps=1, callbacks=callbacks, progress=False)
+    gq.fit(averaged(), X, Y, optimizer=optimizer, steps=1, callbacks=callbacks, progress=False)
 
 
 def by_sweep(optimizer, callbacks, folder):
@@ -27,9 +22,14 @@ def by_sweep(optimizer, callbacks, folder):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("train", [by_fit, by_sweep])
 @pytest.mark.parametrize(
-    ("optimizer", "limit", "expected"), [("lm", 1024, 1), ("lm", 3, 2), ("adam", 1024, 2)]
+    ("train", "optimizer", "limit", "expected"),
+    [
+        (by_fit, "lm", 1024, 1),
+        (by_fit, "lm", 3, 2),
+        (by_fit, "adam", 1024, 2),
+        (by_sweep, "lm", 1024, 1),
+    ],
 )
 def test_threads_while_training(train, optimizer, limit, expected, monkeypatch, tmp_path):
     if blas.platform() != "cpu" or not threads():

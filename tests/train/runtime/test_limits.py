@@ -20,36 +20,38 @@ from gequiv.train.runtime.program import Program
 from gequiv.train.runtime.signals import Abandoned
 from tests.train.cases import REP, X, Y, assert_same_fit, averaged
 
-# One step of this takes minutes on any CPU. It says when that step has begun.
+# One step of this takes seconds. It gets a signal as that step begins, and allows it no grace.
 LONG_STEP = """
-import sys
+import atexit, signal, sys
 import numpy as np
+from orbax.checkpoint import v1  # so that the save is over long before the step is
 from flax import nnx
 import gequiv as gq
-from gequiv.train.runtime import driver
-wait = driver.await_array
-driver.await_array = lambda array: (print("stepping", flush=True), wait(array))
-x = np.random.default_rng(0).normal(size=(4_000_000, 3)).astype(np.float32)
-net = gq.nn.GroupAveragedMLP(gq.groups.symmetric(3).natural(), 800, rngs=nnx.Rngs(0))
+from gequiv.train.runtime import driver, signals
+steps, signals.GRACE_SECONDS = [], 0
+def signalled(array):
+    steps.append(array)
+    signal.raise_signal(signal.SIGTERM)
+    signals.await_array(array)
+driver.await_array = signalled
+x = np.random.default_rng(0).normal(size=(40_000, 3)).astype(np.float32)
+net = gq.nn.GroupAveragedMLP(gq.groups.symmetric(3).natural(), 200, rngs=nnx.Rngs(0))
 try:
     gq.fit(net, x, x.sum(axis=1), optimizer="lm", checkpoint_dir=sys.argv[1], progress=False)
 except gq.Interrupted:
+    print(steps[0].is_ready())
+    atexit.register(lambda: print(steps[0].is_ready()))
     sys.exit(75)
 """
 
 
 @pytest.mark.slow
-def test_a_signal_does_not_wait_for_a_long_step(tmp_path, monkeypatch):
+def test_a_signal_does_not_wait_for_a_long_step_and_the_exit_does(tmp_path, monkeypatch):
     monkeypatch.setenv("JAX_PLATFORMS", "cpu")
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen([sys.executable, "-c", LONG_STEP, tmp_path], **pipes) as process:
-        try:
-            assert process.stdout.readline() == "stepping\n"
-            process.send_signal(signal.SIGTERM)
-            assert "Traceback" not in process.communicate(timeout=60)[1]
-        finally:
-            process.kill()
-    assert process.returncode == 75
+    command = [sys.executable, "-c", LONG_STEP, tmp_path]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=600)
+    assert (done.returncode, done.stdout.split()) == (75, ["False", "True"]), done.stderr
+    assert "Traceback" not in done.stderr
     assert Checkpoints(tmp_path / "fit").latest()[0]["state.step"] == [0]
 
 

@@ -1,5 +1,6 @@
 """What `optimizer="exchange"` promises, measured by `gq.risk`, which shares no code with it."""
 
+from functools import cache
 from itertools import combinations
 
 import jax
@@ -15,25 +16,40 @@ from tests.train import cases
 from tests.train.shallow_nets import NETS, POINTS, REGULAR, S3, rows_for
 
 slow = pytest.mark.slow
-QUICK = "relu", "short orbits to vectors"
+jitted_risk = nnx.jit(gq.risk, static_argnames="penalty")
 
 
 @pytest.mark.costly
 @pytest.mark.usefixtures("x64")
-@pytest.mark.parametrize("name", [pytest.param(n, marks=() if n in QUICK else slow) for n in NETS])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "relu",
+        "short orbits to vectors",
+        *(
+            pytest.param(name, marks=slow)
+            for name in ("no group", "skewed", "short orbits", "no bias")
+        ),
+    ],
+)
 def test_the_output_weights_are_optimal_and_adam_does_no_better(name):
     model = NETS[name]()
     x, y, weights = rows_for(model, 50)
     repeated = [np.repeat(side, weights.astype(int), axis=0) for side in (x, y)]
     options = {"sample_weight": weights, "penalty": 1e-4}
     result = gq.fit(model, x, y, optimizer="exchange", steps=600, **options)
-    value, slope = jax.value_and_grad(model.pure.risk)(result.model.params, *repeated, penalty=1e-4)
+    risk = jax.jit(
+        jax.value_and_grad(lambda params: model.pure.risk(params, *repeated, penalty=1e-4))
+    )
+    value, slope = jax.device_get(risk(result.model.params))
     last = slope["a"] if "a" in slope else slope["layers"][1]
     sizes = result.model.params["a"] if "a" in slope else result.model.params["layers"][1]
     for gradient, size in zip(*map(jax.tree.leaves, (last, sizes)), strict=True):
         assert np.abs(gradient * size).max() < 1e-6 * value
-    oracles.assert_close(result.history["train_loss"][-1], gq.risk(result.model, *repeated), 1e-8)
-    assert value < 1.01 * gq.risk(gq.fit(model, x, y, **options).model, *repeated, penalty=1e-4)
+    oracles.assert_close(
+        result.history["train_loss"][-1], jitted_risk(result.model, *repeated), 1e-8
+    )
+    assert value < 1.01 * risk(gq.fit(model, x, y, **options).model.params)[0]
 
 
 @pytest.mark.usefixtures("x64")
@@ -130,11 +146,14 @@ def test_the_inputs_units_do_not_matter():
     assert risks[1] < 1.5 * risks[0] < 0.05 * y.var()
 
 
-def with_idle_column(values):
+@cache
+def risk_with_idle_column(values, penalty):
     x = np.random.default_rng(0).normal(size=(200, 3))
     y = np.sin(2 * x[:, 0]) + x[:, 1] ** 2
     x[:, 2] = values(x[:, 2])
-    return gq.nn.GroupAveragedMLP(gq.groups.cyclic(1).trivial(3), 8, rngs=nnx.Rngs(0)), x, y
+    model = gq.nn.GroupAveragedMLP(gq.groups.cyclic(1).trivial(3), 8, rngs=nnx.Rngs(0))
+    model = gq.fit(model, x, y, optimizer="exchange", penalty=penalty).model
+    return gq.risk(model, x, y, penalty=penalty)
 
 
 @slow
@@ -144,18 +163,16 @@ def with_idle_column(values):
     ids=["tiny", "small", "constant but for float32's rounding"],
 )
 def test_a_column_that_barely_varies_does_no_harm(values, penalty):
-    risks = []
-    for model, x, y in map(with_idle_column, (values, np.zeros_like)):
-        model = gq.fit(model, x, y, optimizer="exchange", penalty=penalty).model
-        risks.append(gq.risk(model, x, y, penalty=penalty))
-    assert risks[0] < 1.3 * risks[1]
+    assert risk_with_idle_column(values, penalty) < 1.3 * risk_with_idle_column(
+        np.zeros_like, penalty
+    )
 
 
 @pytest.mark.costly
 @pytest.mark.parametrize("optimizer", ["exchange", pytest.param("exchange+lm", marks=slow)])
 def test_it_resumes_exactly(optimizer, tmp_path, sigterm_after):
     def fit(**more):
-        options = {"optimizer": optimizer, "steps": 100, "penalty": 1e-6}
+        options = {"optimizer": optimizer, "steps": 100, "penalty": 1e-6, "schedule": "constant"}
         return gq.fit(cases.averaged(), cases.X, cases.Y, **options, **more)
 
     cases.assert_resumes_exactly(fit, tmp_path, sigterm_after)

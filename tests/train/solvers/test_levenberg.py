@@ -55,7 +55,7 @@ def deep():
         ("short orbits to vectors", (20,)),
         ("deep", (9,)),
         *(pytest.param(name, (40,), marks=slow) for name in ("no group", "skewed", "no bias")),
-        *(pytest.param(name, (3,), marks=slow) for name in ("vectors", "short orbits")),
+        pytest.param("short orbits", (3,), marks=slow),
         pytest.param("vectors", (10, 4), marks=slow),
     ],
 )
@@ -76,7 +76,7 @@ def test_a_step_is_damped_gauss_newton(name, shape):
 @pytest.mark.costly
 def test_a_net_past_the_limit_on_parameters_interpolates_a_few_rows(monkeypatch):
     monkeypatch.undo()
-    model = gq.nn.GroupAveragedMLP(POINTS, 4000, None, "tanh", param_dtype=float, rngs=nnx.Rngs(0))
+    model = gq.nn.GroupAveragedMLP(POINTS, 1700, None, "tanh", param_dtype=float, rngs=nnx.Rngs(0))
     x, y, _ = rows_for(model, 12)
     assert gq.risk(gq.fit(model, x, y, optimizer="lm", steps=200).model, x, y) < 1e-12
 

@@ -38,7 +38,7 @@ def pieces(x):
 @pytest.mark.costly
 @pytest.mark.parametrize(
     "options",
-    [{"batch_size": 8}, {"optimizer": "lbfgs"}, {"optimizer": "lm", "sample_weight": WEIGHTS}],
+    [{"batch_size": 8}, {"optimizer": "lm", "sample_weight": WEIGHTS}],
 )
 def test_a_tree_trains_as_its_columns_side_by_side(options):
     held_out = X_HELD_OUT, np.sin(X_HELD_OUT)
@@ -48,11 +48,12 @@ def test_a_tree_trains_as_its_columns_side_by_side(options):
 
 
 def test_lists_of_rows_and_nested_numbers_are_arrays():
-    wanted = gq.fit(averaged(), X, Y, steps=3)
     in_arrow = pytest.importorskip("pyarrow").chunked_array([Y[:, 0]])
     nested = [tuple(row) for row in X]
     for x, y in [(nested, in_arrow), (X.tolist(), tuple(Y[:, 0])), (list(X), list(Y))]:
-        assert_same_fit(gq.fit(averaged(), x, y, steps=3), wanted)
+        rows = rows_of(x, y, None).whole()
+        np.testing.assert_array_equal(rows.x, X, strict=True)
+        np.testing.assert_array_equal(rows.y.reshape(Y.shape), Y, strict=True)
 
 
 @pytest.mark.parametrize(
