@@ -34,9 +34,9 @@ if TYPE_CHECKING:
     from gequiv.api import export, load, run_sweep, tune
     from gequiv.datasets.synthetic.target import Target
     from gequiv.equivariance import assert_equivariant, equivariance_error
-    from gequiv.models.predictor import Predictor
+    from gequiv.models.finished.predictor import Predictor
+    from gequiv.models.finished.surface import Surface
     from gequiv.models.saving import restore_model, save_model
-    from gequiv.models.surface import Surface
     from gequiv.nn.measures import path_norm, risk, to_dense
     from gequiv.ops.statistics.moments import symmetrize_moments
     from gequiv.store.runs import Run
@@ -90,8 +90,8 @@ _HOMES = {
     "nn.measures": ("path_norm", "risk", "to_dense"),
     "equivariance": ("assert_equivariant", "equivariance_error"),
     "ops.statistics.moments": ("symmetrize_moments",),
-    "models.predictor": ("Predictor",),
-    "models.surface": ("Surface",),
+    "models.finished.predictor": ("Predictor",),
+    "models.finished.surface": ("Surface",),
     "store.runs": ("Run",),
     "train.events": ("Event",),
     "train.fitting.matrices": ("with_matrices",),

@@ -7,7 +7,7 @@ from gequiv.cli import main
 from gequiv.doctor import examination, implementations, inventory, resuming, speed
 from gequiv.ops.linear.implementations import IMPLEMENTATIONS as LINEAR
 from gequiv.ops.two_layer.implementations import IMPLEMENTATIONS as TWO_LAYER
-from gequiv.sweep.execution.work import PackWork
+from gequiv.sweep.execution.prepared_pack import PreparedPack
 
 
 def run(capsys):
@@ -71,14 +71,14 @@ def test_a_workload_that_differs_from_the_textbooks_is_a_finding(monkeypatch):
 
 @pytest.mark.slow
 def test_a_resume_that_differs_is_a_finding(monkeypatch):
-    resumed_state = PackWork.resumed_state
+    resumed_state = PreparedPack.resumed_state
 
     def nudged(self, checkpoints):
         state = resumed_state(self, checkpoints)
         factor = 1.01 if state.step.any() else 1
         return state._replace(weights=jax.tree.map(lambda leaf: leaf * factor, state.weights))
 
-    monkeypatch.setattr(PackWork, "resumed_state", nudged)
+    monkeypatch.setattr(PreparedPack, "resumed_state", nudged)
     monkeypatch.setattr(resuming, "_in_a_new_process", lambda work, *folders: work(*folders))
     keep_only(monkeypatch, resuming)
     ((_, result, details),) = examination.examine()

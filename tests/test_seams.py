@@ -6,7 +6,8 @@ import pytest
 from flax import nnx
 
 import gequiv as gq
-from gequiv.models import kinds, nets
+from gequiv.models import kinds
+from gequiv.models.architectures import built_in
 from gequiv.ops.implementations import Implementation
 from gequiv.ops.two_layer import implementations
 from gequiv.store.state import Weights
@@ -53,7 +54,7 @@ def test_a_model_kind(monkeypatch, tmp_path):
         hidden = [2 * design.width * regular, design.width * regular]
         return gq.pure.LEN(symmetry.rep_in, hidden, symmetry.rep_out, **design.options)
 
-    monkeypatch.setitem(kinds.KINDS, "tapered", kinds.Kind(nets.network(tapered)))
+    monkeypatch.setitem(kinds.KINDS, "tapered", kinds.Kind(built_in.network(tapered)))
     results = gq.run_sweep(config(kind=["tapered"], width=[1, 2]), tmp_path)
     assert list(results["neurons"]) == [3 * 4, 6 * 4]  # the group has order 4
     predict = gq.load(tmp_path)

@@ -4,7 +4,6 @@ from gequiv.api.exporting import export
 from gequiv.api.loading import load
 from gequiv.api.sweeping import run_sweep
 from gequiv.api.tuning import tune
-from gequiv.sweep.planning.plan import earlier_data as _earlier_data  # noqa: F401
 from gequiv.sweep.planning.plan import plan
 
 __all__ = ["export", "load", "plan", "run_sweep", "tune"]

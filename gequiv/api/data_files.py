@@ -6,7 +6,7 @@ from pathlib import Path
 from gequiv.config.reading import PATH_KEYS
 from gequiv.config.tables import Config
 from gequiv.errors import InputError, StorageError
-from gequiv.models.loading import read_recorded
+from gequiv.models.finished.loading import read_recorded
 from gequiv.store.files import PathLike, local_path
 
 

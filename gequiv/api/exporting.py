@@ -9,9 +9,9 @@ from flax import linen
 from gequiv.api.data_files import trained_on
 from gequiv.errors import InputError
 from gequiv.jax_tools.types import PyTree
-from gequiv.models.exporting import write_function, write_matrices
-from gequiv.models.kinds import Kinds, Models
-from gequiv.models.loading import FinishedRun, read_run
+from gequiv.models.finished.exporting import write_function, write_matrices
+from gequiv.models.finished.loading import FinishedRun, read_run
+from gequiv.models.kinds import KindTable, Models
 from gequiv.store.files import PathLike, local_path
 from gequiv.store.outputs import output_path
 
@@ -79,7 +79,7 @@ def export(
         if example is not None:
             raise InputError("A run knows its own inputs, so leave out example=.")
         path = output_path(path, recorded=trained_on(directory))
-        _EXPORTS[path.suffix](read_run(local_path(directory), run, Kinds(models)), path, dtype)
+        _EXPORTS[path.suffix](read_run(local_path(directory), run, KindTable(models)), path, dtype)
         return
     if path.suffix != ".onnx" or not callable(directory) or isinstance(directory, linen.Module):
         raise InputError(

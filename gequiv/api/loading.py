@@ -1,9 +1,9 @@
 """`load`: from a run directory to a function."""
 
-from gequiv.models.kinds import Kinds, Models
-from gequiv.models.loading import read_run
-from gequiv.models.predictor import Predictor
-from gequiv.models.surface import predictor_of
+from gequiv.models.finished.loading import read_run
+from gequiv.models.finished.predictor import Predictor
+from gequiv.models.finished.surface import predictor_of
+from gequiv.models.kinds import KindTable, Models
 from gequiv.store.files import PathLike, local_path
 
 
@@ -40,4 +40,4 @@ def load(directory: PathLike, run: str | None = None, *, models: Models | None =
         array([[1.],
                [1.]])
     """
-    return predictor_of(read_run(local_path(directory), run, Kinds(models)))
+    return predictor_of(read_run(local_path(directory), run, KindTable(models)))

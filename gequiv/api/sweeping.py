@@ -17,9 +17,9 @@ from gequiv.report import write_report
 from gequiv.store.files import PathLike, local_path
 from gequiv.store.outputs import owner
 from gequiv.store.results import read_results
-from gequiv.sweep.execution.claim import claimed
 from gequiv.sweep.execution.engine import Engine
-from gequiv.sweep.execution.starts import Starts
+from gequiv.sweep.execution.run_directory import claimed
+from gequiv.sweep.execution.starting_weights import StartingWeights
 from gequiv.sweep.planning.plan import earlier_data, plan
 from gequiv.train.events import Callback, checked_callbacks
 from gequiv.train.runtime.signals import held_among_hosts, stop_requests
@@ -87,7 +87,7 @@ def run_sweep(
             raise InputError(f"Training would overwrite its own data, {file}. Move that file.")
     with held_among_hosts():
         sweep = plan(settings, data, models, earlier_data(directory))
-        starts = Starts(sweep, directory)
+        starts = StartingWeights(sweep, directory)
         with within_memory(), claimed(directory, sweep) as (manifest, saved):
             starts.save()
             for note in [*sweep.dataset.notes, *sweep.notes, *manifest.alarms]:

@@ -91,13 +91,13 @@ def check(config: ConfigFile, overrides: Overrides = None, models: Models = None
     """Show the plan and its cost, and test each generator and any gradients against the data."""
     from gequiv.cli import printing
     from gequiv.config.reading import read_config
-    from gequiv.sweep.execution.starts import Starts
+    from gequiv.sweep.execution.starting_weights import StartingWeights
     from gequiv.sweep.planning import checks, overview
     from gequiv.sweep.planning.costs import Hardware
     from gequiv.sweep.planning.plan import plan
 
     planned = plan(read_config(config, overrides or []), models=imported_models(models))
-    Starts(planned, None)  # which refuses weights that do not fit
+    StartingWeights(planned, None)  # which refuses weights that do not fit
     hardware = Hardware.here()
     print(printing.plan(planned, hardware, overview.programs(planned, hardware)), flush=True)
     verdicts = checks.verdicts(planned.dataset)

@@ -6,8 +6,8 @@ from gequiv.api import load
 from gequiv.api.data_files import trained_on
 from gequiv.datasets.io.writing import write_table, write_xyz
 from gequiv.datasets.io.xyz import SUFFIXES as XYZ_SUFFIXES
+from gequiv.models.finished.surface import Surface, xyz_names
 from gequiv.models.kinds import Models
-from gequiv.models.surface import Surface, xyz_names
 from gequiv.store.files import PathLike
 from gequiv.store.outputs import output_path
 

@@ -11,7 +11,7 @@ import jax
 
 from gequiv.device.platform import all_devices, home_device
 from gequiv.doctor.findings import Check, Outcome
-from gequiv.sweep.execution.claim import library_versions
+from gequiv.sweep.versions import library_versions
 
 PLUGINS = "jax-cuda12-plugin", "jax-cuda13-plugin", "libtpu"
 VARIABLES = (

@@ -11,10 +11,10 @@ import numpy as np
 from gequiv.datasets.molecules.geometries import require_same_atoms
 from gequiv.datasets.molecules.units import ENERGIES, LENGTHS, unit_size
 from gequiv.errors import InputError, import_extra
-from gequiv.models.kinds import Kinds
-from gequiv.models.loading import read_run
-from gequiv.models.predictor import Predictor
-from gequiv.models.surface import Surface, predictor_of
+from gequiv.models.finished.loading import read_run
+from gequiv.models.finished.predictor import Predictor
+from gequiv.models.finished.surface import Surface, predictor_of
+from gequiv.models.kinds import KindTable
 from gequiv.store.files import PathLike, local_path
 
 if TYPE_CHECKING:
@@ -73,7 +73,7 @@ class Calculator(calculator.Calculator):
         self._energy = unit_size("energy_unit", energy_unit, ENERGIES)
         self._length = unit_size("length_unit", length_unit, LENGTHS)
         if not isinstance(surface, Predictor):
-            surface = predictor_of(read_run(local_path(surface), None, Kinds()))
+            surface = predictor_of(read_run(local_path(surface), None, KindTable()))
         if not isinstance(surface, Surface) or surface.rep_out.dim > 1:
             raise InputError(
                 "A calculator needs a run whose config has a [molecule] table, and one target."

@@ -9,10 +9,10 @@ from functools import partial
 from flax import nnx
 
 from gequiv.errors import InputError, suggest
-from gequiv.models.architecture import Architecture, DataSymmetry
-from gequiv.models.nets import averaged_net, len_net, network, plain_net
-from gequiv.models.own import Factory, ModuleArchitecture
-from gequiv.models.residual import DEFAULT_PENALTY, residual
+from gequiv.models.architectures.base import Architecture, DataSymmetry
+from gequiv.models.architectures.built_in import averaged_net, len_net, network, plain_net
+from gequiv.models.architectures.residual import DEFAULT_PENALTY, residual
+from gequiv.models.architectures.user_module import Factory, ModuleArchitecture
 from gequiv.store.runs import Run
 
 Models = Mapping[str, Factory]
@@ -46,7 +46,7 @@ KINDS: dict[str, Kind] = {
 }
 
 
-class Kinds:
+class KindTable:
     """The table, with a user's own models as further entries."""
 
     def __init__(self, models: Models | None = None) -> None:

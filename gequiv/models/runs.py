@@ -6,14 +6,14 @@ from pathlib import Path
 
 from gequiv.config.tables import DEFAULT_WIDTH, Config
 from gequiv.errors import InputError
-from gequiv.models.kinds import Kinds
+from gequiv.models.kinds import KindTable
 from gequiv.store.files import Json
 from gequiv.store.runs import Run
 from gequiv.train.settings import default_learning_rate
 from gequiv.train.solvers import solver_for
 
 
-def runs_of(config: Config, default_samples: int, kinds: Kinds) -> list[Run]:
+def runs_of(config: Config, default_samples: int, kinds: KindTable) -> list[Run]:
     """The product of the sweep's lists, without repeats."""
     grid = config.grid()
     _check_grid(grid, config, kinds)
@@ -21,7 +21,7 @@ def runs_of(config: Config, default_samples: int, kinds: Kinds) -> list[Run]:
     return list(dict.fromkeys(_resolved(point, default_samples, kinds) for point in points))
 
 
-def _check_grid(grid: dict[str, list], config: Config, kinds: Kinds) -> None:
+def _check_grid(grid: dict[str, list], config: Config, kinds: KindTable) -> None:
     """Refuse a setting that no run would use, or that leaves two runs with one id."""
     solvers = [solver_for(name) for name in grid["optimizer"]]
     for key, applies, reason in (
@@ -57,7 +57,7 @@ def _check_grid(grid: dict[str, list], config: Config, kinds: Kinds) -> None:
         raise InputError("Two directories under init_from have the same name. Rename one.")
 
 
-def _resolved(point: Json, default_samples: int, kinds: Kinds) -> Run:
+def _resolved(point: Json, default_samples: int, kinds: KindTable) -> Run:
     kind, solver = kinds[point["kind"]], solver_for(point["optimizer"])
     point["samples"] = point["samples"] or default_samples
     orbits = point["orbits"] if kind.takes_orbits else None

@@ -8,16 +8,16 @@ from unittest import mock
 import jax
 
 from benchmarks.timing import print_row
-from gequiv.api import plan
 from gequiv.config.reading import read_config
 from gequiv.device import compiling
 from gequiv.device.timing import milliseconds
-from gequiv.sweep.execution.starts import Starts
-from gequiv.sweep.execution.work import PackWork
+from gequiv.sweep.execution.prepared_pack import PreparedPack
+from gequiv.sweep.execution.starting_weights import StartingWeights
 from gequiv.sweep.planning.costs import Hardware
 from gequiv.sweep.planning.packs import make_packs
+from gequiv.sweep.planning.plan import plan
 from gequiv.sweep.planning.programs import ProgramSpec
-from gequiv.sweep.tuning.trial import Candidate
+from gequiv.sweep.tuning.candidate import Candidate
 
 STEPS = 200
 DEEP = {"kind": "len", "depth": 3, "activation": "silu"}
@@ -38,7 +38,7 @@ def measure(runs: int, model: dict, train: dict, repeats: int) -> list[float]:
     pack = make_packs(sweep, sweep.runs, Hardware.here())[0]
     spec, sides, seconds = ProgramSpec.of(sweep, pack), {}, []
     with jax.enable_x64(spec.run.dtype == "float64"):
-        work = PackWork(sweep, pack, spec, spec.program(sweep), Starts(sweep, None))
+        work = PreparedPack(sweep, pack, spec, spec.program(sweep), StartingWeights(sweep, None))
         work.compile()  # so that neither side pays for what is loaded or traced once
         both = {"repeatable": compiling.GPU_OPTIONS, "XLA's choice": compiling.ONE_GRAPH}
         for name, options in both.items():

@@ -13,12 +13,12 @@ import numpy as np
 from compilation import hlo
 from compilation.chips import Chip, Compiled, compile_lowered
 from compilation.findings import Check, Findings
-from gequiv.api import plan
 from gequiv.config.reading import read_config
 from gequiv.device.profile import GPU, PROFILES
-from gequiv.sweep.execution.starts import Starts
-from gequiv.sweep.execution.work import PackWork
+from gequiv.sweep.execution.prepared_pack import PreparedPack
+from gequiv.sweep.execution.starting_weights import StartingWeights
 from gequiv.sweep.planning.packs import make_packs, pack_bytes
+from gequiv.sweep.planning.plan import plan
 from gequiv.sweep.planning.programs import ProgramSpec
 from gequiv.train.solvers import SOLVERS
 
@@ -156,7 +156,7 @@ def compiled(chip: Chip, case: Case) -> tuple[Compiled, int]:
         spec, planned = ProgramSpec.of(sweep, pack), pack_bytes(sweep, pack, hardware)
         program = spec.program(sweep, chip.devices[: case.devices])
     with jax.enable_x64(spec.run.dtype == "float64"):
-        jobs = PackWork(sweep, pack, spec, program, Starts(sweep, None)).jobs
+        jobs = PreparedPack(sweep, pack, spec, program, StartingWeights(sweep, None)).jobs
         weights = jax.tree.map(
             lambda leaf: jax.ShapeDtypeStruct((len(pack.runs), *leaf.shape), leaf.dtype),
             sweep.architecture(spec.run).shapes,

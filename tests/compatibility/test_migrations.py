@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 import gequiv as gq
-from gequiv import api
 from gequiv.config.reading import read_config
 from gequiv.datasets import dataset, orbits
 from gequiv.store.manifest import Manifest
 from gequiv.store.splits import SPLIT
-from gequiv.sweep.execution.claim import claimed
+from gequiv.sweep.execution.run_directory import claimed
+from gequiv.sweep.planning.plan import earlier_data, plan
 from tests.compatibility.cases import FIXTURES
 from tests.datasets.helpers import numbers
 
@@ -21,7 +21,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*Rewriting it")  # nothing is t
 def claim(folder, data):
     tables = {"data": {"path": folder.parent / "t.csv", "targets": ["y"], **data}}
     tables |= {"train": {"check_symmetry": False}}
-    sweep = api.plan(read_config(tables), earlier=api._earlier_data(folder))
+    sweep = plan(read_config(tables), earlier=earlier_data(folder))
     with claimed(folder, sweep):
         return sweep.dataset
 

@@ -11,7 +11,7 @@ import pytest
 
 import gequiv as gq
 from gequiv.config.reading import read_config
-from gequiv.models.kinds import Kinds
+from gequiv.models.kinds import KindTable
 from gequiv.models.runs import runs_of
 from gequiv.store.checkpoints import Checkpoints
 from tests import oracles
@@ -103,5 +103,5 @@ def test_a_finished_sweep_predicts_reports_and_exports_as_it_did(name, tmp_path)
 
 @pytest.mark.parametrize("recorded", json.loads((FIXTURES / "run_ids.json").read_text()))
 def test_runs_keep_their_ids(recorded):
-    runs = runs_of(read_config({"sweep": recorded["sweep"]}), 100, Kinds())
+    runs = runs_of(read_config({"sweep": recorded["sweep"]}), 100, KindTable())
     assert [run.id for run in runs] == recorded["ids"]

@@ -8,7 +8,7 @@ import pytest
 import gequiv as gq
 from gequiv.config.reading import read_config
 from gequiv.config.tables import SWEEPABLE
-from gequiv.models.kinds import Kinds
+from gequiv.models.kinds import KindTable
 from gequiv.models.runs import runs_of
 from tests.datasets.helpers import planned
 from tests.sweep.configs import config
@@ -92,11 +92,11 @@ def test_paths_and_overrides(tmp_path, monkeypatch):
 
 
 def test_a_run_is_named_by_its_own_settings_alone():
-    (alone,) = runs_of(read_config({}), 100, Kinds())
+    (alone,) = runs_of(read_config({}), 100, KindTable())
     assert alone.id == "r369419d633"  # users' directories hold these names
     spelt_out = {"model": {"width": 64}, "train": {"penalty": 0, "learning_rate": 0.03}}
     crowd = runs_of(
-        read_config(spelt_out | {"sweep": {"seed": [2, 0, 0], "samples": [100]}}), 7, Kinds()
+        read_config(spelt_out | {"sweep": {"seed": [2, 0, 0], "samples": [100]}}), 7, KindTable()
     )
     assert [run.id == alone.id for run in crowd] == [False, True]
     assert set(vars(alone)) - {"id"} == set(alone.as_dict()) == set(SWEEPABLE)
@@ -104,14 +104,14 @@ def test_a_run_is_named_by_its_own_settings_alone():
 
 def test_every_setting_changes_a_runs_name():
     """Two runs of one name would share one row of results and one set of weights."""
-    (run,) = runs_of(read_config({}), 100, Kinds())
+    (run,) = runs_of(read_config({}), 100, KindTable())
     others = [replace(run, **{field.name: "other"}) for field in fields(run)]
     assert len({run.id, *(other.id for other in others)}) == 1 + len(SWEEPABLE)
 
 
 def test_settings_that_do_not_apply_make_no_twins():
     sweep = {"optimizer": ["adam", "lm"], "learning_rate": [0.1, 0.2], "weight_decay": [0.1, 0.2]}
-    runs = runs_of(read_config({"sweep": sweep}), 100, Kinds())
+    runs = runs_of(read_config({"sweep": sweep}), 100, KindTable())
     settings = [(run.optimizer, run.learning_rate, run.dtype) for run in runs]
     assert settings == [("adam", 0.1, "float32"), ("adam", 0.2, "float32"), ("lm", None, "float64")]
 

@@ -5,11 +5,11 @@ import pandas as pd
 import pytest
 from threadpoolctl import threadpool_limits
 
-from gequiv.api import plan
 from gequiv.config.data import DataConfig
 from gequiv.config.reading import read_config
 from gequiv.config.symmetry import SymmetryConfig
 from gequiv.datasets.dataset import load_dataset
+from gequiv.sweep.planning.plan import plan
 
 
 @pytest.fixture(autouse=True, scope="module")

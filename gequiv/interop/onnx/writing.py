@@ -17,8 +17,8 @@ from gequiv.interop.onnx.translation import translated
 from gequiv.jax_tools.rep_trees import called
 from gequiv.jax_tools.trees import described, path_of
 from gequiv.jax_tools.types import PyTree
-from gequiv.models.exporting import raw_function
-from gequiv.models.loading import FinishedRun
+from gequiv.models.finished.exporting import raw_function
+from gequiv.models.finished.loading import FinishedRun
 from gequiv.store.files import replace_file
 from gequiv.version import __version__
 

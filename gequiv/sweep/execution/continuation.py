@@ -8,8 +8,8 @@ from gequiv.config.data import Dialect
 from gequiv.config.reading import PATH_KEYS
 from gequiv.config.section import hashable
 from gequiv.errors import InputError
-from gequiv.models.loading import RecordedSweep, read_recorded
-from gequiv.models.own import require_same_model
+from gequiv.models.architectures.user_module import require_same_model
+from gequiv.models.finished.loading import RecordedSweep, read_recorded
 from gequiv.models.runs import runs_of
 from gequiv.store.manifest import Manifest
 from gequiv.sweep.planning.sweep import Sweep
@@ -67,7 +67,7 @@ def _changed_runs(earlier: RecordedSweep, sweep: Sweep) -> str | None:
     if all(run.id in kept for run in runs_of(old, samples, sweep.kinds)):
         return None  # which allows a default to be written out, and then added to
     then, now = old.grid(), new.grid()
-    for grid in (then, now):  # a directory may move; `Starts` compares its weights
+    for grid in (then, now):  # a directory may move; `StartingWeights` compares its weights
         grid["init_from"] = [path and Path(path).name for path in grid["init_from"]]
     lost = [key for key in then if not {*map(hashable, then[key])} <= {*map(hashable, now[key])}]
     if lost:

@@ -18,10 +18,10 @@ from gequiv.store.manifest import Manifest, Pack
 from gequiv.store.state import TrainState, state_arrays
 from gequiv.sweep.execution.metrics import Evaluator
 from gequiv.sweep.execution.outcomes import finish_pack
+from gequiv.sweep.execution.prepared_pack import PreparedPack
 from gequiv.sweep.execution.saved_packs import SavedPack
-from gequiv.sweep.execution.starts import Starts
+from gequiv.sweep.execution.starting_weights import StartingWeights
 from gequiv.sweep.execution.tables import write_tables
-from gequiv.sweep.execution.work import PackWork
 from gequiv.sweep.planning.costs import Hardware
 from gequiv.sweep.planning.memory import require_room
 from gequiv.sweep.planning.packs import pack_bytes, pack_seconds, solver_cost
@@ -49,7 +49,7 @@ class Engine:
         directory: Path,
         manifest: Manifest,
         saved: Mapping[str, SavedPack],
-        starts: Starts,
+        starts: StartingWeights,
         callbacks: Sequence[Callback],
         stop: threading.Event,
     ) -> None:
@@ -135,7 +135,7 @@ class Engine:
         spec = self._specs[pack.name]
         try:
             with self._context(pack):
-                prepared = PackWork(self._sweep, pack, spec, self._programs[spec], self._starts)
+                prepared = PreparedPack(self._sweep, pack, spec, self._programs[spec], self._starts)
                 if earlier and not self._stop.is_set():
                     # An error is met again, and reported, when the pack's turn comes.
                     with suppress(Exception, Interrupted):
@@ -154,7 +154,7 @@ class Engine:
         finally:
             turn.set()
 
-    def _driver(self, pack: Pack, prepared: PackWork, show: Callable[[float], None]) -> Driver:
+    def _driver(self, pack: Pack, prepared: PreparedPack, show: Callable[[float], None]) -> Driver:
         def on_progress(share: float) -> None:
             self._shares[pack.name] = share * self._costs[pack.name]
             show(sum(self._shares.values()) / sum(self._costs.values()))
@@ -182,7 +182,7 @@ class Engine:
             on_shrink=on_shrink,
         )
 
-    def _watcher(self, pack: Pack, prepared: PackWork, state: TrainState) -> Watcher:
+    def _watcher(self, pack: Pack, prepared: PreparedPack, state: TrainState) -> Watcher:
         """It tells the callbacks of the records that come after `state`."""
         labels = [self._labels[name] for name in pack.runs]
         columns = history.columns(prepared.program.trainer.problem, prepared.jobs.validation)
@@ -190,7 +190,7 @@ class Engine:
         watcher.skip(state, np.asarray(prepared.jobs.steps))
         return watcher
 
-    def _finish(self, pack: Pack, prepared: PackWork, states: TrainState) -> None:
+    def _finish(self, pack: Pack, prepared: PreparedPack, states: TrainState) -> None:
         checkpoints = self._checkpoints[pack.name]
         outcomes = finish_pack(prepared, states, checkpoints, self._evaluator, self._stop)
         with self._lock:

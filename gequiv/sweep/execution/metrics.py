@@ -13,7 +13,7 @@ from gequiv.datasets.rows import CodedRows
 from gequiv.datasets.scaling import Scaling
 from gequiv.device.platform import platform
 from gequiv.equivariance import PROBE_ROWS, recorded_error
-from gequiv.models.architecture import Architecture
+from gequiv.models.architectures.base import Architecture
 from gequiv.ops.distances import PairTangents
 from gequiv.store.results import target_column
 from gequiv.store.state import Weights

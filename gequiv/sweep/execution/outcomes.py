@@ -14,7 +14,7 @@ from gequiv.store.outcomes import Outcome, Trained, outcomes_note, trained_array
 from gequiv.store.state import DONE, TrainState, Weights, state_arrays
 from gequiv.sweep.execution.augmentation import augmented_rows
 from gequiv.sweep.execution.metrics import Evaluator, TrainedModel
-from gequiv.sweep.execution.work import PackWork, PreparedRun
+from gequiv.sweep.execution.prepared_pack import PreparedPack, PreparedRun
 from gequiv.train.problem.job import Job
 from gequiv.train.runtime.loop import BLOW_UP
 
@@ -23,7 +23,7 @@ RUNS_BETWEEN_STOPS = 16
 
 
 def finish_pack(
-    pack: PackWork,
+    pack: PreparedPack,
     states: TrainState,
     checkpoints: Checkpoints,
     evaluator: Evaluator,
@@ -44,7 +44,7 @@ def finish_pack(
 
 
 def _outcome(
-    pack: PackWork, prepared: PreparedRun, state: TrainState, job: Job, evaluator: Evaluator
+    pack: PreparedPack, prepared: PreparedRun, state: TrainState, job: Job, evaluator: Evaluator
 ) -> Outcome:
     records = np.column_stack([state.history_steps, state.history[:, :2]])
     history = records[state.history_steps > 0].tolist()

@@ -4,7 +4,7 @@ import jax
 import numpy as np
 
 from gequiv.jax_tools.types import Params
-from gequiv.models.architecture import Architecture
+from gequiv.models.architectures.base import Architecture
 from gequiv.store.state import Weights
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from gequiv.device.platform import all_devices, free_device_bytes, home_device
 from gequiv.memory import available_bytes
-from gequiv.models.architecture import Architecture
+from gequiv.models.architectures.base import Architecture
 from gequiv.ops.tiles import tile_rows
 from gequiv.store.runs import Run
 from gequiv.sweep.planning.sweep import Sweep

@@ -8,8 +8,8 @@ from gequiv.datasets.dataset import load_dataset
 from gequiv.datasets.earlier import Earlier
 from gequiv.errors import InputError
 from gequiv.memory import within_memory
-from gequiv.models.kinds import Kinds, Models
-from gequiv.models.loading import read_recorded, read_run
+from gequiv.models.finished.loading import read_recorded, read_run
+from gequiv.models.kinds import KindTable, Models
 from gequiv.sweep.planning.sweep import Sweep
 
 
@@ -20,7 +20,7 @@ def plan(
     earlier: Earlier | None = None,
 ) -> Sweep:
     """Read a config's data and check its runs, without writing anything."""
-    kinds = Kinds(models)
+    kinds = KindTable(models)
     config = _with_range_of_start(config, kinds)
     with within_memory():
         starts = [] if earlier and earlier.split else _data_of_starts(config)
@@ -35,11 +35,11 @@ def earlier_data(directory: Path) -> Earlier | None:
     return None
 
 
-def _with_range_of_start(config: Config, kinds: Kinds) -> Config:
+def _with_range_of_start(config: Config, kinds: KindTable) -> Config:
     """Weights to start from bring their range, as they bring their scaling, unless one is set."""
     grid = config.grid()
     if config.molecule and grid["range"] == [None] and (path := grid["init_from"][0]):
-        with suppress(InputError):  # `Starts` says what is wrong with them
+        with suppress(InputError):  # `StartingWeights` says what is wrong with them
             start = read_run(Path(path), grid["init_run"][0], kinds)
             molecule = config.molecule.model_copy(update={"range": start.run.range})
             return config.model_copy(update={"molecule": molecule})

@@ -14,8 +14,8 @@ from gequiv.datasets.limits import check_shape
 from gequiv.datasets.scaling import Scaling
 from gequiv.errors import InputError, LimitError
 from gequiv.groups.rebuilding import DegenerateError, rebuilding
-from gequiv.models.architecture import Architecture, DataSymmetry
-from gequiv.models.kinds import KINDS, Kinds
+from gequiv.models.architectures.base import Architecture, DataSymmetry
+from gequiv.models.kinds import KINDS, KindTable
 from gequiv.models.runs import runs_of
 from gequiv.signature.probes import ROWS
 from gequiv.store.files import Json
@@ -37,7 +37,7 @@ SCALING_ROWS, STORED_VALUES = 256, 4096
 class Sweep:
     """Making one checks every run that it would train."""
 
-    def __init__(self, config: Config, dataset: Dataset, kinds: Kinds) -> None:
+    def __init__(self, config: Config, dataset: Dataset, kinds: KindTable) -> None:
         self.config = config.model_copy(
             update={"data": dataset.config, "molecule": dataset.molecule}
         )

@@ -8,7 +8,7 @@ from gequiv.errors import InputError
 from gequiv.store.manifest import Pack
 from gequiv.store.tuning import Entry, Tuning
 from gequiv.store.version import FORMAT_VERSION
-from gequiv.sweep.execution.starts import Starts
+from gequiv.sweep.execution.starting_weights import StartingWeights
 from gequiv.sweep.planning.costs import Hardware
 from gequiv.sweep.planning.memory import require_room
 from gequiv.sweep.planning.packs import make_packs
@@ -24,7 +24,7 @@ def tune_programs(sweep: Sweep, path: Path, progress: bool) -> list[Measurement]
     if jax.process_count() > 1:
         raise InputError("Tune in one process. Its choices serve any number of such devices.")
     hardware = Hardware.here()
-    starts = Starts(sweep, None)
+    starts = StartingWeights(sweep, None)
     require_room(sweep, sweep.trials.values(), hardware)
     earlier = Tuning.read(path).programs if path.exists() else []
     tuning = Tuning(format_version=FORMAT_VERSION, versions=library_versions(), programs=earlier)

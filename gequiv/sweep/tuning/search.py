@@ -11,12 +11,12 @@ from gequiv.jax_tools.types import PyTree
 from gequiv.memory import is_out_of_memory
 from gequiv.store.manifest import Pack
 from gequiv.store.tuning import Choice
-from gequiv.sweep.execution.starts import Starts
-from gequiv.sweep.execution.work import PackWork
+from gequiv.sweep.execution.prepared_pack import PreparedPack
+from gequiv.sweep.execution.starting_weights import StartingWeights
 from gequiv.sweep.planning.costs import Hardware
 from gequiv.sweep.planning.programs import ProgramSpec
 from gequiv.sweep.planning.sweep import Sweep
-from gequiv.sweep.tuning.trial import Candidate
+from gequiv.sweep.tuning.candidate import Candidate
 from gequiv.train.solvers import solver_for
 
 MIN_GAIN = 1.05
@@ -43,12 +43,12 @@ class TuningSearch:
     """Use it under `jax.enable_x64` if the pack's runs are in float64."""
 
     def __init__(
-        self, sweep: Sweep, pack: Pack, hardware: Hardware, starts: Starts, label: str
+        self, sweep: Sweep, pack: Pack, hardware: Hardware, starts: StartingWeights, label: str
     ) -> None:
         self._label = label
         self._sweep, self._pack, self._hardware = sweep, pack, hardware
         self._spec = spec = ProgramSpec.of(sweep, pack)
-        self._prepared = PackWork(sweep, pack, spec, spec.program(sweep), starts)
+        self._prepared = PreparedPack(sweep, pack, spec, spec.program(sweep), starts)
         self.choice = Choice(device=hardware.kind)
         """The best so far."""
         self._best = self._candidate(self.choice)

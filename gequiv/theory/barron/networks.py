@@ -16,7 +16,7 @@ from gequiv.nn import LEN, GroupAveragedMLP
 from gequiv.ops.activations import Activation
 
 if TYPE_CHECKING:
-    from gequiv.models.predictor import Predictor
+    from gequiv.models.finished.predictor import Predictor
 
 
 class Training(NamedTuple):
@@ -53,7 +53,7 @@ class LoadedRun(NamedTuple):
         from gequiv.config.data import DataConfig
         from gequiv.config.symmetry import SymmetryConfig
         from gequiv.datasets.dataset import load_dataset  # pandas is needed for nothing else here
-        from gequiv.models.predictor import recorded_data
+        from gequiv.models.finished.predictor import recorded_data
 
         tables = self.loaded.config
         data = DataConfig(**tables["data"])

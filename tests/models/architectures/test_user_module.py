@@ -15,7 +15,7 @@ from flax import nnx
 
 import gequiv as gq
 from gequiv.config.reading import read_config
-from gequiv.models.own import ModuleArchitecture, require_same_model
+from gequiv.models.architectures.user_module import ModuleArchitecture, require_same_model
 from gequiv.signature import traces
 from gequiv.sweep.planning.costs import Hardware
 from gequiv.sweep.planning.packs import make_packs

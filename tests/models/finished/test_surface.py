@@ -16,7 +16,7 @@ import gequiv as gq
 from gequiv.cli import main
 from gequiv.config.reading import read_config
 from gequiv.datasets.io.writing import write_xyz
-from gequiv.models.surface import xyz_names
+from gequiv.models.finished.surface import xyz_names
 from gequiv.sweep.planning.plan import plan
 from tests import molecules
 from tests.molecules import BOHR, WATER, config, sample

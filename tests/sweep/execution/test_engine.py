@@ -11,7 +11,7 @@ import pytest
 import gequiv as gq
 from gequiv.config.reading import read_config
 from gequiv.datasets.synthetic.target import Target
-from gequiv.models.architecture import Architecture
+from gequiv.models.architectures.base import Architecture
 from gequiv.sweep.execution import engine, metrics
 from gequiv.sweep.planning.costs import Hardware
 from gequiv.sweep.planning.plan import plan

@@ -7,7 +7,7 @@ from flax import nnx
 
 import gequiv as gq
 from gequiv.config.reading import read_config
-from gequiv.sweep.execution.claim import claimed
+from gequiv.sweep.execution.run_directory import claimed
 from gequiv.sweep.planning.plan import plan
 
 RNG = np.random.default_rng(0)

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from gequiv.config.reading import read_config
-from gequiv.sweep.execution.starts import Starts
-from gequiv.sweep.execution.work import PackWork
+from gequiv.sweep.execution.prepared_pack import PreparedPack
+from gequiv.sweep.execution.starting_weights import StartingWeights
 from gequiv.sweep.planning.costs import Hardware, RunCosts
 from gequiv.sweep.planning.packs import make_packs, pack_bytes
 from gequiv.sweep.planning.plan import plan
@@ -64,7 +64,7 @@ def test_the_planned_memory_is_near_the_compilers(model, train):
     spec = ProgramSpec.of(sweep, pack)
     with jax.enable_x64(spec.run.dtype == "float64"):
         program = spec.program(sweep)
-        prepared = PackWork(sweep, pack, spec, program, Starts(sweep, None))
+        prepared = PreparedPack(sweep, pack, spec, program, StartingWeights(sweep, None))
         usage = program.compiled(prepared.first_state, prepared.jobs, 1).memory_analysis()
     used = usage.temp_size_in_bytes + usage.argument_size_in_bytes + usage.output_size_in_bytes
     assert used / 3 <= pack_bytes(sweep, pack, hardware) <= 3 * used

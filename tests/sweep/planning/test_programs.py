@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 from gequiv.config.reading import read_config
-from gequiv.sweep.execution.starts import Starts
-from gequiv.sweep.execution.work import PackWork
+from gequiv.sweep.execution.prepared_pack import PreparedPack
+from gequiv.sweep.execution.starting_weights import StartingWeights
 from gequiv.sweep.planning.costs import Hardware
 from gequiv.sweep.planning.packs import make_packs
 from gequiv.sweep.planning.plan import plan
@@ -30,7 +30,7 @@ def test_the_whole_training_program_lowers_for_accelerators(platform, model, tra
         (pack,) = make_packs(sweep, sweep.runs, Hardware.here())
         spec = ProgramSpec.of(sweep, pack)
         program = spec.program(sweep)
-    prepared = PackWork(sweep, pack, spec, program, Starts(sweep, None))
+    prepared = PreparedPack(sweep, pack, spec, program, StartingWeights(sweep, None))
     with jax.enable_x64(spec.run.dtype == "float64"):
         advance = jax.vmap(program.trainer.advance, (0, 0, None))
         text = lowered(

@@ -11,7 +11,7 @@ from gequiv.config.reading import read_config
 from gequiv.datasets import splits
 from gequiv.datasets.io import delimited
 from gequiv.store.splits import SPLIT
-from gequiv.sweep.execution.claim import claimed
+from gequiv.sweep.execution.run_directory import claimed
 from gequiv.sweep.planning.plan import plan
 from tests.datasets.helpers import numbers
 

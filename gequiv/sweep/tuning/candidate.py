@@ -15,7 +15,7 @@ from gequiv.jax_tools.types import PyTree
 from gequiv.ops.numerics import Numerics
 from gequiv.store.manifest import Pack
 from gequiv.store.state import TrainState
-from gequiv.sweep.execution.work import PackWork
+from gequiv.sweep.execution.prepared_pack import PreparedPack
 from gequiv.sweep.planning.programs import ProgramSpec
 from gequiv.sweep.planning.sweep import Sweep
 from gequiv.train.problem.job import Job
@@ -31,7 +31,7 @@ TOLERANCES = {"float64": (1e-10, 1e-6), "float32": (1e-4, 2e-2), "reduced": (2e-
 class Candidate:
     """Use it under `jax.enable_x64` if its runs are in float64."""
 
-    def __init__(self, sweep: Sweep, pack: Pack, prepared: PackWork) -> None:
+    def __init__(self, sweep: Sweep, pack: Pack, prepared: PreparedPack) -> None:
         """`prepared` may be of any choice, since the arrays of the runs are the same under all."""
         self._sweep, self._prepared = sweep, prepared
         self._runs = len(pack.runs)

@@ -13,7 +13,7 @@ from gequiv.device.platform import platform
 from gequiv.groups import Rep
 from gequiv.groups.rebuilding import rebuilding
 from gequiv.jax_tools.types import Params
-from gequiv.models.architecture import Architecture
+from gequiv.models.architectures.base import Architecture
 from gequiv.ops.linear import lattice, layout
 from gequiv.ops.linear.costs import MAX_AUTO_ORDER
 from gequiv.ops.tiles import TiledNet

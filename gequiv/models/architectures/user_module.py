@@ -13,7 +13,7 @@ from gequiv.errors import InputError
 from gequiv.groups import Rep
 from gequiv.jax_tools.trees import described
 from gequiv.jax_tools.types import Params, PyTree
-from gequiv.models.architecture import Architecture, DataSymmetry
+from gequiv.models.architectures.base import Architecture, DataSymmetry
 from gequiv.signature.modules import set_eval
 from gequiv.signature.probes import fixed_weights, probe
 from gequiv.signature.signature import Signature

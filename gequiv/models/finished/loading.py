@@ -17,9 +17,9 @@ from gequiv.datasets.earlier import Earlier
 from gequiv.datasets.scaling import Scaling
 from gequiv.errors import InputError, suggest
 from gequiv.groups.rebuilding import rebuilding
-from gequiv.models.architecture import Architecture, DataSymmetry
-from gequiv.models.kinds import Kind, Kinds
-from gequiv.models.own import require_same_model
+from gequiv.models.architectures.base import Architecture, DataSymmetry
+from gequiv.models.architectures.user_module import require_same_model
+from gequiv.models.kinds import Kind, KindTable
 from gequiv.models.runs import runs_of
 from gequiv.store.checkpoints import Checkpoints
 from gequiv.store.directory import MANIFEST, pack_path
@@ -97,7 +97,7 @@ class FinishedRun:
 
 
 @rebuilding()
-def read_run(directory: Path, run: str | None, kinds: Kinds) -> FinishedRun:
+def read_run(directory: Path, run: str | None, kinds: KindTable) -> FinishedRun:
     """The run of that id, or else the best one."""
     manifest, config, schema, symmetry = read_recorded(directory)
     name, penalty = _chosen(directory, run)

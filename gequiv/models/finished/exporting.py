@@ -14,8 +14,8 @@ import numpy as np
 from gequiv.datasets.molecules.pairs import PairEncoding
 from gequiv.datasets.scaling import Scaling
 from gequiv.errors import InputError
-from gequiv.models.loading import FinishedRun
-from gequiv.models.predictor import Predictor
+from gequiv.models.finished.loading import FinishedRun
+from gequiv.models.finished.predictor import Predictor
 from gequiv.ops.activations import resolve
 from gequiv.ops.distances import atom_pairs
 from gequiv.ops.numerics import Numerics, per_feature

@@ -20,7 +20,7 @@ from gequiv.datasets.scaling import Scaling
 from gequiv.errors import InputError
 from gequiv.groups import Rep
 from gequiv.jax_tools.types import Array
-from gequiv.models.loading import FinishedRun, read_recorded
+from gequiv.models.finished.loading import FinishedRun, read_recorded
 from gequiv.ops.numerics import widened
 from gequiv.store.files import Json, PathLike
 

@@ -12,8 +12,8 @@ from gequiv import pure
 from gequiv.errors import InputError, LimitError, suggest
 from gequiv.groups import Rep, cyclic
 from gequiv.groups.rebuilding import is_rebuilding
-from gequiv.models.architecture import Architecture, DataSymmetry
-from gequiv.models.network import Net, NetworkArchitecture
+from gequiv.models.architectures.base import Architecture, DataSymmetry
+from gequiv.models.architectures.pure_network import Net, NetworkArchitecture
 from gequiv.pure.deep_averaged import DeepAveraged
 from gequiv.pure.linear import MAX_WEIGHTS
 from gequiv.store.files import Json

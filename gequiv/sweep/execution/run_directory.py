@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gequiv import hosts
 from gequiv.errors import InputError
-from gequiv.models.loading import read_recorded
+from gequiv.models.finished.loading import read_recorded
 from gequiv.store.directory import HISTORY, MANIFEST, RESULTS, require_free
 from gequiv.store.files import locked
 from gequiv.store.manifest import Manifest
@@ -21,7 +21,6 @@ from gequiv.sweep.planning.checks import checked_before_training
 from gequiv.sweep.planning.costs import Hardware
 from gequiv.sweep.planning.memory import require_room
 from gequiv.sweep.planning.sweep import Sweep
-from gequiv.sweep.versions import library_versions as library_versions
 
 
 @contextmanager

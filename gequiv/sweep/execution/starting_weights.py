@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from gequiv.errors import InputError, StorageError
-from gequiv.models.loading import FinishedRun, read_run
-from gequiv.models.own import require_same_model
+from gequiv.models.architectures.user_module import require_same_model
+from gequiv.models.finished.loading import FinishedRun, read_run
 from gequiv.store.checkpoints import Checkpoints
 from gequiv.store.directory import start_path
 from gequiv.store.files import Json
@@ -23,7 +23,7 @@ from gequiv.sweep.planning.sweep import Sweep
 _SAME = ("kind", "width", "depth", "orbits", "activation", "range")
 
 
-class Starts:
+class StartingWeights:
     """The weights that a sweep's runs start from, if they name any.
 
     They are read and checked when it is made, and written by `save`. `directory` may hold earlier

@@ -17,7 +17,7 @@ from gequiv.store.state import TrainState, Weights, restored_state
 from gequiv.sweep.execution.augmentation import augmented_batch
 from gequiv.sweep.execution.padding import PaddedModel
 from gequiv.sweep.execution.preparation import Preparation
-from gequiv.sweep.execution.starts import Starts
+from gequiv.sweep.execution.starting_weights import StartingWeights
 from gequiv.sweep.planning.programs import ProgramSpec
 from gequiv.sweep.planning.sweep import Sweep
 from gequiv.train.problem.batch import Batch
@@ -35,14 +35,14 @@ class PreparedRun(NamedTuple):
     gradient_weight: float
 
 
-class PackWork:
+class PreparedPack:
     """Each array is made when it is first asked for.
 
     Use it under `jax.enable_x64` if its runs are in float64.
     """
 
     def __init__(
-        self, sweep: Sweep, pack: Pack, spec: ProgramSpec, program: Program, starts: Starts
+        self, sweep: Sweep, pack: Pack, spec: ProgramSpec, program: Program, starts: StartingWeights
     ) -> None:
         self.sweep, self.program = sweep, program
         self._pack, self._spec, self._starts = pack, spec, starts

@@ -9,9 +9,9 @@ from jax.typing import ArrayLike
 
 from gequiv.groups.rebuilding import is_rebuilding
 from gequiv.jax_tools.types import Params
-from gequiv.models.architecture import Architecture, DataSymmetry
-from gequiv.models.nets import Design, len_net, plain_stack
-from gequiv.models.network import NetworkArchitecture
+from gequiv.models.architectures.base import Architecture, DataSymmetry
+from gequiv.models.architectures.built_in import Design, len_net, plain_stack
+from gequiv.models.architectures.pure_network import NetworkArchitecture
 from gequiv.pure.residual import Residual
 from gequiv.store.runs import Run
 from gequiv.store.state import Weights

@@ -20,8 +20,8 @@ from gequiv.datasets.molecules.pairs import PairEncoding
 from gequiv.datasets.molecules.reading import read_positions
 from gequiv.errors import InputError
 from gequiv.jax_tools.types import Array
-from gequiv.models.loading import FinishedRun
-from gequiv.models.predictor import Columns, Predictor, real_input
+from gequiv.models.finished.loading import FinishedRun
+from gequiv.models.finished.predictor import Columns, Predictor, real_input
 from gequiv.ops.numerics import widened
 from gequiv.store.files import PathLike
 from gequiv.train.problem.derivatives import jacobians

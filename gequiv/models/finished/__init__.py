@@ -1,0 +1,1 @@
+"""A finished run: read from its directory, and made into a predictor or an export."""
