@@ -8,9 +8,14 @@ from pathlib import Path
 import jax
 import pytest
 from hypothesis import settings
+from threadpoolctl import threadpool_limits
 
 # The workers, and the processes that tests start, share one GPU.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+# The matrices are small, so further threads of BLAS only spin, on cores that other workers need.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+threadpool_limits(1, "blas")
 
 # Virtual devices, so that the sharded programs are tested on any machine.
 jax.config.update("jax_num_cpu_devices", 2)

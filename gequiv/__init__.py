@@ -39,12 +39,12 @@ if TYPE_CHECKING:
     from gequiv.models.saving import restore_model, save_model
     from gequiv.nn.measures import path_norm, risk, to_dense
     from gequiv.ops.statistics.moments import symmetrize_moments
-    from gequiv.store.runs import Run
-    from gequiv.train.events import Event
+    from gequiv.store.run_directory.runs import Run
     from gequiv.train.fitting.fit import fit
     from gequiv.train.fitting.matrices import with_matrices
     from gequiv.train.fitting.result import FitResult
-    from gequiv.train.tensorboard import TensorBoard
+    from gequiv.train.records.events import Event
+    from gequiv.train.records.tensorboard import TensorBoard
 
 __all__ = [
     "Event",
@@ -92,10 +92,10 @@ _HOMES = {
     "ops.statistics.moments": ("symmetrize_moments",),
     "models.finished.predictor": ("Predictor",),
     "models.finished.surface": ("Surface",),
-    "store.runs": ("Run",),
-    "train.events": ("Event",),
+    "store.run_directory.runs": ("Run",),
+    "train.records.events": ("Event",),
     "train.fitting.matrices": ("with_matrices",),
-    "train.tensorboard": ("TensorBoard",),
+    "train.records.tensorboard": ("TensorBoard",),
     "train.fitting.fit": ("fit",),
     "train.fitting.result": ("FitResult",),
     "models.saving": ("restore_model", "save_model"),

@@ -4,8 +4,7 @@ import difflib
 import importlib
 import math
 import numbers
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from types import ModuleType
 from typing import Any
 
@@ -84,15 +83,6 @@ class Interrupted(KeyboardInterrupt):
         >>> result.status  # no signal came
         'done'
     """
-
-
-@contextmanager
-def refusing(message: Callable[[], str]) -> Iterator[None]:
-    """Turn a failed chex assertion into an `InputError`."""
-    try:
-        yield
-    except AssertionError:
-        raise InputError(message()) from None
 
 
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:

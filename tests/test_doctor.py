@@ -8,6 +8,7 @@ from gequiv.doctor import examination, implementations, inventory, resuming, spe
 from gequiv.ops.linear.implementations import IMPLEMENTATIONS as LINEAR
 from gequiv.ops.two_layer.implementations import IMPLEMENTATIONS as TWO_LAYER
 from gequiv.sweep.execution.prepared_pack import PreparedPack
+from tests.devices import pretend
 
 
 def run(capsys):
@@ -26,7 +27,7 @@ def keep_only(monkeypatch, *kept):
 @pytest.mark.slow
 def test_this_machine_is_healthy(capsys, monkeypatch):
     monkeypatch.setattr(implementations, "PRECISIONS", ["default"])
-    monkeypatch.setattr(speed, "CPU_BATCH", 64)
+    pretend(monkeypatch, timed_rows=64)
     monkeypatch.setattr(speed, "CASES", dict(list(speed.CASES.items())[:2]))
     status, rows = run(capsys)
     passed = {name.split(",")[0] for name, (result, _) in rows.items() if result == "ok"}
@@ -64,7 +65,7 @@ def test_a_wrong_implementation_and_a_crash_are_findings(capsys, monkeypatch):
 
 def test_a_workload_that_differs_from_the_textbooks_is_a_finding(monkeypatch):
     monkeypatch.setattr(speed, "textbook_loss", lambda params, *data: params["a"].sum())
-    monkeypatch.setattr(speed, "CPU_BATCH", 64)
+    pretend(monkeypatch, timed_rows=64)
     _, race = next(speed.checks())
     assert race()[0] == "FAILED"
 

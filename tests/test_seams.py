@@ -10,7 +10,7 @@ from gequiv.models import kinds
 from gequiv.models.architectures import built_in
 from gequiv.ops.implementations import Implementation
 from gequiv.ops.two_layer import implementations
-from gequiv.store.state import Weights
+from gequiv.store.checkpoints.state import Weights
 from gequiv.train import solvers
 from gequiv.train.solvers.base import Solver, Step
 from tests import oracles

@@ -21,8 +21,8 @@ from barron_parts.common import (
     predicted_gains,
     slope,
 )
-from gequiv.api import plan
 from gequiv.config.reading import read_config
+from gequiv.sweep.planning.plan import plan
 from gequiv.theory.barron.bounds import THEORY_PENALTY_WARNING
 
 GROUPS = {"C4": (2, "cube"), "C6": (2, "disk"), "S3": (3, "cube")}

@@ -4,6 +4,5 @@ from gequiv.api.exporting import export
 from gequiv.api.loading import load
 from gequiv.api.sweeping import run_sweep
 from gequiv.api.tuning import tune
-from gequiv.sweep.planning.plan import plan
 
-__all__ = ["export", "load", "plan", "run_sweep", "tune"]
+__all__ = ["export", "load", "run_sweep", "tune"]

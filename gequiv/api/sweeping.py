@@ -16,12 +16,12 @@ from gequiv.models.kinds import Models
 from gequiv.report import write_report
 from gequiv.store.files import PathLike, local_path
 from gequiv.store.outputs import owner
-from gequiv.store.results import read_results
+from gequiv.store.run_directory.results import read_results
 from gequiv.sweep.execution.engine import Engine
 from gequiv.sweep.execution.run_directory import claimed
 from gequiv.sweep.execution.starting_weights import StartingWeights
 from gequiv.sweep.planning.plan import earlier_data, plan
-from gequiv.train.events import Callback, checked_callbacks
+from gequiv.train.records.events import Callback, checked_callbacks
 from gequiv.train.runtime.signals import held_among_hosts, stop_requests
 
 

@@ -13,7 +13,7 @@ from gequiv.cli import process
 from gequiv.cli.models import imported_models
 from gequiv.cli.status import BAD_INPUT, FAILED
 from gequiv.errors import InputError
-from gequiv.store.directory import REPORT, TENSORBOARD
+from gequiv.store.run_directory.paths import REPORT, TENSORBOARD
 
 if TYPE_CHECKING:
     from gequiv.config.tables import Config

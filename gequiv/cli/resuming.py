@@ -9,9 +9,9 @@ from gequiv.config.reading import read_config
 from gequiv.config.tables import Config
 from gequiv.errors import InputError
 from gequiv.models.finished.loading import read_recorded
-from gequiv.store.directory import CONFIG, restoring_config
 from gequiv.store.files import PathLike, local_path
-from gequiv.store.manifest import Manifest
+from gequiv.store.run_directory.manifest import Manifest
+from gequiv.store.run_directory.paths import CONFIG, restoring_config
 from gequiv.store.text import read_toml
 
 

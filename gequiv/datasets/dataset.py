@@ -14,23 +14,23 @@ from gequiv.config.molecule import MoleculeConfig
 from gequiv.config.symmetry import SymmetryConfig
 from gequiv.datasets.columns.declaration import array_schema, synthetic_action
 from gequiv.datasets.columns.schema import Schema
-from gequiv.datasets.earlier import Earlier
 from gequiv.datasets.encoding import Encoding
 from gequiv.datasets.limits import WORKING_COPIES, check_shape
 from gequiv.datasets.molecules.exchanges import too_many_exchanges
 from gequiv.datasets.molecules.pairs import PairEncoding, as_positions
 from gequiv.datasets.molecules.reading import default_range, geometry_orbits, read_molecule
-from gequiv.datasets.orbits import row_orbits
+from gequiv.datasets.recorded import RecordedData
 from gequiv.datasets.rows import CodedRows, CodedTables, read_rows
-from gequiv.datasets.splits import chosen_split, split_rows
 from gequiv.datasets.splitting.marks import earlier_use, marks_of
+from gequiv.datasets.splitting.orbits import row_orbits
+from gequiv.datasets.splitting.splits import chosen_split, split_rows
 from gequiv.datasets.synthetic.catalogue import make_target
 from gequiv.datasets.synthetic.target import Target
 from gequiv.errors import InputError, LimitError, whole_number
 from gequiv.groups import Rep
 from gequiv.groups.rebuilding import rebuilding
-from gequiv.store.manifest import DataRecord, FileRecord
-from gequiv.store.splits import PARTS, Marks, Split
+from gequiv.store.run_directory.manifest import DataRecord, FileRecord
+from gequiv.store.run_directory.splits import PARTS, Marks, Split
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,9 +140,9 @@ def load_dataset(
     data: DataConfig,
     symmetry: SymmetryConfig,
     source: object = None,
-    earlier: Earlier | None = None,
+    earlier: RecordedData | None = None,
     molecule: MoleculeConfig | None = None,
-    starts: Sequence[Earlier] = (),
+    starts: Sequence[RecordedData] = (),
 ) -> Dataset:
     """Read or draw the data. `source` is a `Target`, `(x, y)`, a dict of arrays or a DataFrame.
 
@@ -172,9 +172,9 @@ def _tabular(
     data: DataConfig,
     symmetry: SymmetryConfig,
     source: object,
-    earlier: Earlier | None,
+    earlier: RecordedData | None,
     molecule: MoleculeConfig | None,
-    starts: Sequence[Earlier],
+    starts: Sequence[RecordedData],
 ) -> Dataset:
     try:
         if molecule is None:
@@ -228,7 +228,10 @@ def _synthetic(data: DataConfig, symmetry: SymmetryConfig, target: Target | None
 
 
 def _divided(
-    data: DataConfig, tables: CodedTables, earlier: Earlier | None, starts: Sequence[Earlier]
+    data: DataConfig,
+    tables: CodedTables,
+    earlier: RecordedData | None,
+    starts: Sequence[RecordedData],
 ) -> Dataset:
     """With the split that a directory recorded for these very rows, or else with a new one."""
     whole, rep = tables.parts["training"], tables.rep_in

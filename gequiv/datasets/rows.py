@@ -22,15 +22,15 @@ from gequiv.datasets.columns.inference import (
 from gequiv.datasets.columns.moves import Move, declared_moves
 from gequiv.datasets.columns.schema import Schema
 from gequiv.datasets.columns.suspects import check_summary_rows, refuse_row_counters, unnamed_inputs
-from gequiv.datasets.earlier import Earlier
 from gequiv.datasets.io.arrays import as_table
 from gequiv.datasets.io.cells import is_numeric
 from gequiv.datasets.io.reading import is_xyz, read_table
 from gequiv.datasets.io.table import Request, Table, listed
 from gequiv.datasets.limits import WORKING_COPIES, check_shape
+from gequiv.datasets.recorded import RecordedData
 from gequiv.errors import InputError
 from gequiv.groups import Rep
-from gequiv.store.manifest import FileRecord, SkippedLines
+from gequiv.store.run_directory.manifest import FileRecord, SkippedLines
 
 
 class CodedRows(NamedTuple):
@@ -62,7 +62,7 @@ class CodedTables(NamedTuple):
 
 
 def read_rows(
-    data: DataConfig, symmetry: SymmetryConfig, source: object, earlier: Earlier | None
+    data: DataConfig, symmetry: SymmetryConfig, source: object, earlier: RecordedData | None
 ) -> CodedTables:
     """`source` stands in for `data.path`. `earlier` is of a run directory that is continued."""
     request = request_for(data, symmetry, earlier)
@@ -76,14 +76,14 @@ def read_rows(
 
 
 def main_table(
-    data: DataConfig, source: object, request: Request, earlier: Earlier | None = None
+    data: DataConfig, source: object, request: Request, earlier: RecordedData | None = None
 ) -> Table:
     if data.path:
         return _read(data.path, request, "training", earlier)
     return as_table(source, request.names)
 
 
-def _read(path: str, request: Request, role: str, earlier: Earlier | None) -> Table:
+def _read(path: str, request: Request, role: str, earlier: RecordedData | None) -> Table:
     """With the file's recorded separator and decimal mark, unless it was saved again otherwise."""
     for file in earlier.record.files if earlier else ():
         if file.role == role and file.separator and not request.dialect.separator:
@@ -101,7 +101,7 @@ def code_tables(
     symmetry: SymmetryConfig,
     main: Table,
     request: Request,
-    earlier: Earlier | None = None,
+    earlier: RecordedData | None = None,
 ) -> CodedTables:
     """The rows of the training table, and of the held-out files, which are read here."""
     classify = data.task == "classification"
@@ -185,7 +185,9 @@ def _moved(names: Sequence[str], moves: Sequence[Move]) -> list[str]:
     return [names[at] for at in np.flatnonzero(is_moved).tolist()]
 
 
-def request_for(data: DataConfig, symmetry: SymmetryConfig, earlier: Earlier | None) -> Request:
+def request_for(
+    data: DataConfig, symmetry: SymmetryConfig, earlier: RecordedData | None
+) -> Request:
     targets = data.targets or []
     moved = [entry for generator in symmetry.generators or () for entry in generator.values or ()]
     moved_columns = [entry.columns for entry in moved]

@@ -36,6 +36,11 @@ class Profile:
     skips_tiles: bool
     """Whether a loop may stop at the last tile that holds a real row, which only the data tell."""
     runs_pallas: bool
+    has_float64: bool
+    has_cheap_calls: bool
+    """Whether a call on few rows takes little time, so that joining calls gains nothing."""
+    trains_runs_in_turn: bool
+    """Whether a pack's runs go one after another, and not all at once under `vmap`."""
 
     # Sizes.
     tile_entries: int
@@ -48,6 +53,21 @@ class Profile:
     """In a tile. The butterflies wait on memory, so a longer one would only crowd the cache."""
     averaged_rows: int
     """The rows, over all their images, that a group average evaluates together."""
+    predicted_rows: int
+    """The rows that a trained model takes at a time."""
+    timed_rows: int
+    """A batch that fills the device, for the doctor's timings."""
+
+    # A sweep's plan.
+    max_pack_bytes: int | None
+    """None where a pack may take most of the device's free memory."""
+    max_packed_runs: int
+    """On one device."""
+    compile_seconds: float
+    step_seconds: float
+    """What each run's step takes, however small."""
+    speed: float
+    """As a multiple of a CPU core's."""
 
     # Costs, by which "auto" chooses.
     product_rates: Mapping[int, float]
@@ -107,11 +127,21 @@ CPU = Profile(
     has_cheap_scatters=True,
     skips_tiles=True,
     runs_pallas=False,
+    has_float64=True,
+    has_cheap_calls=True,
+    trains_runs_in_turn=True,
     tile_entries=2**20,
     tiles_fit_cache=True,
     shallow_tile_bytes=None,
     max_parity_rows=256,
     averaged_rows=4096,
+    predicted_rows=1024,
+    timed_rows=4096,
+    max_pack_bytes=2**29,
+    max_packed_runs=256,
+    compile_seconds=3.0,
+    step_seconds=1e-5,
+    speed=1,
     product_rates={16: 2, 32: 1, 64: 1 / 2},
     copy_cost=100,
     start_cost=4e5,
@@ -138,11 +168,21 @@ GPU = Profile(
     has_cheap_scatters=False,
     skips_tiles=False,
     runs_pallas=True,
+    has_float64=True,
+    has_cheap_calls=False,
+    trains_runs_in_turn=False,
     tile_entries=2**28,
     tiles_fit_cache=False,
     shallow_tile_bytes=2**28,  # smaller ones were slower, even those that fit in the L2 cache
     max_parity_rows=sys.maxsize,
     averaged_rows=2**17,
+    predicted_rows=8192,
+    timed_rows=65_536,
+    max_pack_bytes=None,
+    max_packed_runs=4096,
+    compile_seconds=1.5,
+    step_seconds=0,
+    speed=500,
     product_rates={16: 15, 32: 7.4, 64: 1},  # an H100's: 989, 495 and 67 teraflops, against 67
     copy_cost=90,
     start_cost=2e7,
@@ -165,6 +205,7 @@ GPU = Profile(
 TPU = replace(
     GPU,
     runs_pallas=False,
+    has_float64=False,
     shallow_tile_bytes=None,
     product_rates={16: 6, 32: 6, 64: 1 / 2},  # full precision takes six passes in bfloat16
     copy_cost=800,
@@ -179,5 +220,10 @@ PROFILES = {"cpu": CPU, "gpu": GPU, "tpu": TPU}
 
 
 def profile() -> Profile:
-    """That of the device that the code being traced will run on. An unknown kind gets a TPU's."""
-    return PROFILES.get(platform(), TPU)
+    """That of the device that the code being traced will run on."""
+    return profile_of(platform())
+
+
+def profile_of(platform: str) -> Profile:
+    """An unknown kind of device gets a TPU's."""
+    return PROFILES.get(platform, TPU)

@@ -11,8 +11,8 @@ import jax
 
 from gequiv.api import run_sweep
 from gequiv.doctor.findings import Check, Outcome, verdict
-from gequiv.store.directory import HISTORY, RESULTS
-from gequiv.train.events import Event
+from gequiv.store.run_directory.paths import HISTORY, RESULTS
+from gequiv.train.records.events import Event
 
 STEPS = 1000
 CONFIG = {

@@ -7,14 +7,13 @@ from functools import partial
 import jax
 import numpy as np
 
-from gequiv.device.platform import platform
+from gequiv.device.profile import profile
 from gequiv.device.timing import TimedCall, milliseconds, relative_gap
 from gequiv.doctor.findings import Check, Outcome, verdict
 from gequiv.doctor.workload import CASES, problem, textbook_loss
 from gequiv.groups import Rep
 from gequiv.memory import is_out_of_memory
 
-CPU_BATCH, ACCELERATOR_BATCH = 4096, 65_536
 REPEATS = 5
 TOLERANCE = 1e-2
 """A gradient jumps by about 1e-3 where rounding moves a few rows across a ReLU's kink."""
@@ -26,7 +25,7 @@ def checks() -> Iterator[Check]:
 
 
 def _race(rep: Rep, width: int) -> Outcome:
-    batch = CPU_BATCH if platform() == "cpu" else ACCELERATOR_BATCH
+    batch = profile().timed_rows
     net, *data = problem(rep, width, batch)
     implementations = ["pallas", "xla"] if net.implementation == "pallas" else [net.implementation]
     ours = {

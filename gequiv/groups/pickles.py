@@ -5,6 +5,7 @@ import sys
 from gequiv.groups import group
 from gequiv.groups.bases import intertwiners, pairs
 from gequiv.groups.enumerating import listing, search
+from gequiv.groups.structure import windows
 
 _MOVED = {
     "rep": group,
@@ -12,5 +13,6 @@ _MOVED = {
     "search": search,
     "intertwiners": intertwiners,
     "pairs": pairs,
+    "windows": windows,
 }
 sys.modules.update({f"gequiv.groups.{name}": module for name, module in _MOVED.items()})

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Mapping
 
-import chex
 import jax
 import jax.numpy as jnp
 
-from gequiv.errors import InputError, refusing
+from gequiv.errors import InputError
 from gequiv.jax_tools.conversion import as_array
-from gequiv.jax_tools.trees import described, is_one_array
+from gequiv.jax_tools.trees import described, have_one_structure, is_one_array
 from gequiv.jax_tools.types import Array, PyTree
 from gequiv.losses.broadcasting import crosses_rows
 from gequiv.losses.named import as_targets, named_loss
@@ -28,13 +27,11 @@ def loss_terms(loss: Loss, outputs: PyTree, y: PyTree, *, batched: bool) -> dict
     """
     if not isinstance(loss, str):
         return _users_terms(loss, outputs, y)
-    with refusing(
-        lambda: (
+    if not have_one_structure(outputs, y):
+        raise InputError(
             f"The model returns {described(outputs)}, but y is {described(y)}. Give y the "
             "structure of the outputs, or pass a loss of your own."
         )
-    ):
-        chex.assert_trees_all_equal_structs(outputs, y)
     named, parts = named_loss(loss), output_arrays(outputs, batched)
     total = sum(named.averages(part.shape) for part in parts)
     means = []

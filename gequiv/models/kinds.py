@@ -13,7 +13,7 @@ from gequiv.models.architectures.base import Architecture, DataSymmetry
 from gequiv.models.architectures.built_in import averaged_net, len_net, network, plain_net
 from gequiv.models.architectures.residual import DEFAULT_PENALTY, residual
 from gequiv.models.architectures.user_module import Factory, ModuleArchitecture
-from gequiv.store.runs import Run
+from gequiv.store.run_directory.runs import Run
 
 Models = Mapping[str, Factory]
 

@@ -8,7 +8,7 @@ from gequiv.config.tables import DEFAULT_WIDTH, Config
 from gequiv.errors import InputError
 from gequiv.models.kinds import KindTable
 from gequiv.store.files import Json
-from gequiv.store.runs import Run
+from gequiv.store.run_directory.runs import Run
 from gequiv.train.settings import default_learning_rate
 from gequiv.train.solvers import solver_for
 

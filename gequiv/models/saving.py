@@ -13,11 +13,11 @@ from gequiv.jax_tools.keys import is_key, keyed, plain
 from gequiv.jax_tools.types import PyTree
 from gequiv.signature.modules import require_module
 from gequiv.signature.signature import Signature
-from gequiv.store.arrays import filled, named
 from gequiv.store.checkpoints import Checkpoints
-from gequiv.store.directory import MANIFEST
+from gequiv.store.checkpoints.arrays import filled, named
 from gequiv.store.files import PathLike, local_path, writing
-from gequiv.train.modes import is_switched, switch_to_eval
+from gequiv.store.run_directory.paths import MANIFEST
+from gequiv.train.fitting.modes import is_switched, switch_to_eval
 
 Model = TypeVar("Model", bound=nnx.Module)
 

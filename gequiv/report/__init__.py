@@ -8,6 +8,6 @@ the training data or the models' code.
 from gequiv.report.page.writing import write_report
 from gequiv.report.slopes import fit_slope
 from gequiv.report.summary import summarize
-from gequiv.store.results import best_run, read_results
+from gequiv.store.run_directory.results import best_run, read_results
 
 __all__ = ["best_run", "fit_slope", "read_results", "summarize", "write_report"]

@@ -1,7 +1,7 @@
 """What was read, so that a user can see a misreading."""
 
 from gequiv.report.wording import clip, count
-from gequiv.store.manifest import DataRecord, FileRecord, SkippedLines
+from gequiv.store.run_directory.manifest import DataRecord, FileRecord, SkippedLines
 
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", " ": "spaces"}
 

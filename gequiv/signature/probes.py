@@ -13,7 +13,7 @@ from gequiv.jax_tools.jaxprs import equations
 from gequiv.jax_tools.keys import plain
 from gequiv.jax_tools.types import PyTree
 from gequiv.signature.traces import digest
-from gequiv.store.state import Weights
+from gequiv.store.checkpoints.state import Weights
 
 Sketch = list[str | list[float]]
 """For each array: a hash, or else a tolerance and then the numbers that it holds for."""

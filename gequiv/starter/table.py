@@ -9,7 +9,7 @@ from gequiv.datasets.columns.giveaways import giveaways
 from gequiv.datasets.columns.inference import doubt_about_text, holds_text, misspelt, plain_labels
 from gequiv.datasets.columns.suspects import check_summary_rows, row_counters
 from gequiv.datasets.io.cells import read_numbers
-from gequiv.datasets.io.table import ELEMENT, Table, by_array, name_key
+from gequiv.datasets.io.table import ARRAY_COLUMN, Table, by_array, name_key
 from gequiv.errors import InputError
 from gequiv.starter.layout import ConfigKey, ConfigTable, example_sweep, toml_value
 
@@ -149,7 +149,7 @@ def _leaks(table: Table, inputs: Sequence[str], targets: Sequence[str]) -> dict[
     """The inputs that would make the errors look too good, with why. One input always stays."""
     leaks = dict.fromkeys(row_counters(table, inputs), "seems to number the rows")
     if len(targets) == 1:
-        lone = [name for name in inputs if name not in leaks and not ELEMENT.fullmatch(name)]
+        lone = [name for name in inputs if name not in leaks and not ARRAY_COLUMN.fullmatch(name)]
         reason = f"gives {toml_value(targets[0])} away by itself"
         leaks |= dict.fromkeys(giveaways(table, lone, targets[0]), reason)
     if len(leaks) == len(inputs):

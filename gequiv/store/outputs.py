@@ -5,9 +5,17 @@ from contextlib import suppress
 from pathlib import Path
 
 from gequiv.errors import InputError
-from gequiv.store.directory import CHECKPOINTS, CONFIG, HISTORY, MANIFEST, PARITY, REPORT, RESULTS
 from gequiv.store.files import PathLike, expanded, local_path, writing
-from gequiv.store.manifest import Manifest
+from gequiv.store.run_directory.manifest import Manifest
+from gequiv.store.run_directory.paths import (
+    CHECKPOINTS,
+    CONFIG,
+    HISTORY,
+    MANIFEST,
+    PARITY,
+    REPORT,
+    RESULTS,
+)
 
 _RESERVED = (CHECKPOINTS, CONFIG, HISTORY, MANIFEST, PARITY, REPORT, RESULTS)
 

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
-from gequiv.datasets.orbits import row_hashes
+from gequiv.datasets.splitting.orbits import row_hashes
 from gequiv.groups.generators import Generators
 from gequiv.symmetry.probe import Probe
 

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gequiv.device.platform import platform
+from gequiv.device.profile import profile
 from gequiv.errors import InputError
 from gequiv.jax_tools.types import Array, Params
 from gequiv.train.problem.batch import Batch
@@ -44,7 +44,7 @@ def default_learning_rate(mean_field: bool) -> float:
 
 def check_device(solver: Solver, optimizer: object, is_model_wide: bool) -> None:
     """Refuse to train in float64 on a TPU, where that is very slow or does not compile."""
-    if (solver.needs_float64 or is_model_wide) and platform() == "tpu":
+    if (solver.needs_float64 or is_model_wide) and not profile().has_float64:
         cause = f"The optimizer {optimizer!r} computes" if solver.needs_float64 else "The model is"
         raise InputError(
             f"{cause} in float64, which a TPU lacks. Set JAX_PLATFORMS=cpu to train on the CPU, or "

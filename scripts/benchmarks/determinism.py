@@ -2,6 +2,7 @@
 
 import time
 from argparse import Namespace
+from dataclasses import replace
 from functools import partial
 from unittest import mock
 
@@ -9,7 +10,7 @@ import jax
 
 from benchmarks.timing import print_row
 from gequiv.config.reading import read_config
-from gequiv.device import compiling
+from gequiv.device.profile import GPU, ONE_GRAPH, PROFILES
 from gequiv.device.timing import milliseconds
 from gequiv.sweep.execution.prepared_pack import PreparedPack
 from gequiv.sweep.execution.starting_weights import StartingWeights
@@ -40,10 +41,10 @@ def measure(runs: int, model: dict, train: dict, repeats: int) -> list[float]:
     with jax.enable_x64(spec.run.dtype == "float64"):
         work = PreparedPack(sweep, pack, spec, spec.program(sweep), StartingWeights(sweep, None))
         work.compile()  # so that neither side pays for what is loaded or traced once
-        both = {"repeatable": compiling.GPU_OPTIONS, "XLA's choice": compiling.ONE_GRAPH}
+        both = {"repeatable": GPU.xla_options, "XLA's choice": ONE_GRAPH}
         for name, options in both.items():
             began = time.perf_counter()
-            with mock.patch.object(compiling, "GPU_OPTIONS", options):
+            with mock.patch.dict(PROFILES, gpu=replace(GPU, xla_options=options)):
                 sides[name] = partial(Candidate(sweep, pack, work).trainer(), STEPS)
             seconds.append(time.perf_counter() - began)
         return [*seconds, *(1e3 * taken / STEPS for taken in milliseconds(sides, repeats).values())]

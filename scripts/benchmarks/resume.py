@@ -12,7 +12,7 @@ from pathlib import Path
 
 from benchmarks.timing import print_row
 from gequiv.report import read_results
-from gequiv.store.directory import HISTORY, REPORT, RESULTS
+from gequiv.store.run_directory.paths import HISTORY, REPORT, RESULTS
 
 ROOT = Path(__file__).parents[2]
 DEMO = str(ROOT / "gequiv" / "cli" / "demo.toml")

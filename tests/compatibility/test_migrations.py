@@ -7,9 +7,10 @@ import pytest
 
 import gequiv as gq
 from gequiv.config.reading import read_config
-from gequiv.datasets import dataset, orbits
-from gequiv.store.manifest import Manifest
-from gequiv.store.splits import SPLIT
+from gequiv.datasets import dataset
+from gequiv.datasets.splitting import orbits
+from gequiv.store.run_directory.manifest import Manifest
+from gequiv.store.run_directory.splits import SPLIT
 from gequiv.sweep.execution.run_directory import claimed
 from gequiv.sweep.planning.plan import earlier_data, plan
 from tests.compatibility.cases import FIXTURES

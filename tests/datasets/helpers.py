@@ -2,21 +2,12 @@
 
 import numpy as np
 import pandas as pd
-import pytest
-from threadpoolctl import threadpool_limits
 
 from gequiv.config.data import DataConfig
 from gequiv.config.reading import read_config
 from gequiv.config.symmetry import SymmetryConfig
 from gequiv.datasets.dataset import load_dataset
 from gequiv.sweep.planning.plan import plan
-
-
-@pytest.fixture(autouse=True, scope="module")
-def one_blas_thread():
-    """For a conftest to import. On a busy machine, BLAS's threads mostly wait for each other."""
-    with threadpool_limits(1, "blas"):
-        yield
 
 
 def load(source, symmetry=None, **data):

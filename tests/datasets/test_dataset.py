@@ -10,7 +10,7 @@ from gequiv import Target
 from gequiv.config.data import DataConfig
 from gequiv.config.symmetry import SymmetryConfig
 from gequiv.datasets.dataset import load_dataset
-from gequiv.datasets.earlier import Earlier
+from gequiv.datasets.recorded import RecordedData
 from gequiv.errors import InputError
 from tests.datasets.helpers import bolt, grid, load, numbers, whole
 
@@ -119,7 +119,7 @@ def test_a_users_target():
 
 def test_an_earlier_run_keeps_a_symmetry_that_a_new_one_is_refused():
     trained = load(COUNTED)
-    earlier = Earlier(trained.config, trained.schema, trained.record(), trained.split())
+    earlier = RecordedData(trained.config, trained.schema, trained.record(), trained.split())
     identity = SymmetryConfig(generators=[{"perm": [0]}])
     with pytest.raises(InputError, match="Every generator .* is the identity"):
         load_dataset(DataConfig(), identity, COUNTED)

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import gequiv as gq
-from gequiv.datasets.orbits import row_orbits
+from gequiv.datasets.splitting.orbits import row_orbits
 from tests.datasets.helpers import poker, tic_tac_toe
 from tests.oracles import elements, random_group, random_rep
 

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from gequiv.report import summarize
-from gequiv.store.results import best_run, read_results
+from gequiv.store.run_directory.results import best_run, read_results
 from tests.report.sweeps import GRID, write_sweep
 
 

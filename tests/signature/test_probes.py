@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gequiv.signature.probes import agree, fixed_weights, probe
-from gequiv.store.state import Weights
+from gequiv.store.checkpoints.state import Weights
 
 WEIGHTS = fixed_weights(Weights([jax.ShapeDtypeStruct((16, 16), np.float32)] * 4))
 X = np.random.default_rng(0).normal(size=(7, 16)).astype(np.float32)

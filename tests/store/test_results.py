@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 from gequiv import InputError
-from gequiv.store.results import best_run, read_results
+from gequiv.store.run_directory.results import best_run, read_results
 from tests.report.sweeps import GRID, power_law, write_sweep
 
 

@@ -2,7 +2,6 @@ import jax
 import pytest
 
 from gequiv.symmetry import probe
-from tests.datasets.helpers import one_blas_thread  # noqa: F401
 
 # The check's networks train for thousands of steps, three times as fast with LLVM's optimiser.
 # Turning it on for this one program spares clearing JAX's caches, as the fixture `optimised` must.

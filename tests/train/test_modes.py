@@ -5,7 +5,7 @@ import pytest
 from flax import nnx
 
 import gequiv as gq
-from gequiv.train.modes import as_trained, switch_to_eval
+from gequiv.train.fitting.modes import as_trained, switch_to_eval
 from tests.train.cases import HELD_OUT, X, Y, assert_same_fit, stateful
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from gequiv.datasets.columns.labels import by_value, lookalikes, read_labels, to_label
 from gequiv.datasets.io.cells import MISSING, is_numeric, read_numbers, to_number
-from gequiv.datasets.io.table import ELEMENT, Names, Table, listed, name_key
+from gequiv.datasets.io.table import ARRAY_COLUMN, Names, Table, listed, name_key
 from gequiv.datasets.limits import WORKING_COPIES, check_shape
 from gequiv.errors import InputError, suggest
 from gequiv.store.files import Json
@@ -63,7 +63,7 @@ def matched(table: Table, names: Sequence[str], others: Sequence[str] = ()) -> T
         )
     expected = {name_key(name) for name in known}
     for column in table.columns:
-        match = ELEMENT.fullmatch(column)
+        match = ARRAY_COLUMN.fullmatch(column)
         if (
             match
             and name_key(column) not in expected

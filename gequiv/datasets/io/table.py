@@ -14,7 +14,7 @@ import pandas as pd
 from gequiv.config.data import Dialect
 from gequiv.errors import InputError, suggest
 
-ELEMENT = re.compile(r"(.+)\[(\d+)\]")
+ARRAY_COLUMN = re.compile(r"(.+)\[(\d+)\]")
 """The name of one column of an array, such as `X[3]`."""
 _DOUBTFUL_LINES = {
     "short": "",
@@ -40,7 +40,7 @@ def by_array(columns: Iterable[str]) -> dict[str, list[str]]:
     """
     arrays: dict[str, list[str]] = {}
     for name in columns:
-        match = ELEMENT.fullmatch(name)
+        match = ARRAY_COLUMN.fullmatch(name)
         arrays.setdefault(match[1] if match else name, []).append(name)
     return arrays
 
@@ -57,7 +57,7 @@ class Names:
         self._exact = {name: [name] for name in columns}
         arrays: dict[str, list[str]] = {}
         for name in self._exact:
-            if match := ELEMENT.fullmatch(name):
+            if match := ARRAY_COLUMN.fullmatch(name):
                 arrays.setdefault(match[1], []).append(name)
         self._exact = arrays | self._exact
         self._loose: dict[str, list[str]] = {}

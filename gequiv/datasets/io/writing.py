@@ -13,7 +13,7 @@ from gequiv.datasets.io.reading import PARQUET_SUFFIXES
 from gequiv.datasets.io.table import XyzNames, by_array, element_names
 from gequiv.errors import InputError, import_extra
 from gequiv.store.files import PathLike, local_path, replacing
-from gequiv.store.tables import write_csv
+from gequiv.store.run_directory.csv_files import write_csv
 
 Shapes = Mapping[str, tuple[int, ...]]
 

@@ -26,8 +26,8 @@ from gequiv.datasets.molecules.geometries import (
     require_same_atoms,
 )
 from gequiv.datasets.molecules.pairs import as_positions, distances
-from gequiv.datasets.orbits import near_rows
 from gequiv.datasets.rows import CodedTables, code_tables, main_table, request_for
+from gequiv.datasets.splitting.orbits import near_rows
 from gequiv.errors import InputError
 from gequiv.groups import Rep
 

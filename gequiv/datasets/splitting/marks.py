@@ -6,9 +6,9 @@ import numpy as np
 from scipy import spatial
 
 from gequiv.chunks import map_chunks
-from gequiv.datasets.orbits import chunk_size
+from gequiv.datasets.splitting.orbits import chunk_size
 from gequiv.groups import Rep
-from gequiv.store.splits import Marks
+from gequiv.store.run_directory.splits import Marks
 
 UNSEEN, VALIDATED, TRAINED = range(3)
 MAX_IMAGES = 2**22

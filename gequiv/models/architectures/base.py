@@ -11,16 +11,14 @@ from flax import nnx
 
 from gequiv.chunks import map_chunks
 from gequiv.device.compiling import repeatable_jit
-from gequiv.device.platform import platform
+from gequiv.device.profile import Profile, profile
 from gequiv.groups import Rep
 from gequiv.jax_tools.types import Params
 from gequiv.losses.terms import output_arrays
 from gequiv.signature.signature import Signature
-from gequiv.store.state import Weights
+from gequiv.store.checkpoints.state import Weights
 from gequiv.train.problem.derivatives import jacobians
 from gequiv.train.problem.models import Model, guessed_neurons
-
-CPU_ROWS, ACCELERATOR_ROWS = 1024, 8192
 
 
 @dataclass(frozen=True)
@@ -143,12 +141,12 @@ class Architecture(ABC):
         return jacobians(lambda x: (self.apply(weights, x), None), x, [True])[1]
 
     @cached_property
-    def _programs(self) -> dict[tuple[str, str], Callable]:
+    def _programs(self) -> dict[tuple[str, Profile], Callable]:
         return {}
 
     def _jitted(self, method: Callable, **options: int) -> Callable:
-        """One for each platform, since each has its own options."""
-        if (key := (method.__name__, platform())) not in self._programs:
+        """One for each kind of device, since each has its own options."""
+        if (key := (method.__name__, profile())) not in self._programs:
             self._programs[key] = repeatable_jit(method, **options)
         return self._programs[key]
 
@@ -156,8 +154,7 @@ class Architecture(ABC):
         self, function: Callable, weights: Weights, x: np.ndarray, held: int
     ) -> np.ndarray:
         """Rows, of which each needs `held` values, go in chunks of one size: one program serves."""
-        most = CPU_ROWS if platform() == "cpu" else ACCELERATOR_ROWS
-        size = min(most, 2**26 // held + 1)
+        size = min(profile().predicted_rows, 2**26 // held + 1)
 
         def of_chunk(rows: np.ndarray) -> np.ndarray:
             padded = np.zeros((size, x.shape[1]), self.dtype)

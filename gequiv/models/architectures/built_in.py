@@ -17,7 +17,7 @@ from gequiv.models.architectures.pure_network import Net, NetworkArchitecture
 from gequiv.pure.deep_averaged import DeepAveraged
 from gequiv.pure.linear import MAX_WEIGHTS
 from gequiv.store.files import Json
-from gequiv.store.runs import Run
+from gequiv.store.run_directory.runs import Run
 
 MAX_NEURONS = 2**24
 

@@ -20,7 +20,7 @@ from gequiv.ops.tiles import TiledNet
 from gequiv.ops.two_layer import implementations as two_layer
 from gequiv.pure.base import arguments
 from gequiv.pure.deep_averaged import DeepAveraged
-from gequiv.store.state import Weights
+from gequiv.store.checkpoints.state import Weights
 from gequiv.train.problem.models import NetworkModel
 
 Net = pure.GroupAveragedMLP | pure.LEN | DeepAveraged

@@ -13,8 +13,8 @@ from gequiv.models.architectures.base import Architecture, DataSymmetry
 from gequiv.models.architectures.built_in import Design, len_net, plain_stack
 from gequiv.models.architectures.pure_network import NetworkArchitecture
 from gequiv.pure.residual import Residual
-from gequiv.store.runs import Run
-from gequiv.store.state import Weights
+from gequiv.store.checkpoints.state import Weights
+from gequiv.store.run_directory.runs import Run
 
 DEFAULT_PENALTY = 3e-3
 """Under a tenth of this, the two nets often grow large and cancel each other."""

@@ -18,9 +18,9 @@ from gequiv.signature.modules import set_eval
 from gequiv.signature.probes import fixed_weights, probe
 from gequiv.signature.signature import Signature
 from gequiv.signature.traces import digest, fingerprint, with_gradient
+from gequiv.store.checkpoints.state import Weights
 from gequiv.store.files import Json
-from gequiv.store.runs import Run
-from gequiv.store.state import Weights
+from gequiv.store.run_directory.runs import Run
 from gequiv.train.problem.models import ModuleModel
 from gequiv.train.problem.problem import blaming
 

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from gequiv.config.reading import read_config
 from gequiv.config.tables import Config
 from gequiv.datasets.columns.schema import Schema
-from gequiv.datasets.earlier import Earlier
+from gequiv.datasets.recorded import RecordedData
 from gequiv.datasets.scaling import Scaling
 from gequiv.errors import InputError, suggest
 from gequiv.groups.rebuilding import rebuilding
@@ -22,14 +22,14 @@ from gequiv.models.architectures.user_module import require_same_model
 from gequiv.models.kinds import Kind, KindTable
 from gequiv.models.runs import runs_of
 from gequiv.store.checkpoints import Checkpoints
-from gequiv.store.directory import MANIFEST, pack_path
+from gequiv.store.checkpoints.outcomes import Trained, outcomes_in, trained_at
+from gequiv.store.checkpoints.state import Weights
 from gequiv.store.files import Json, damaged
-from gequiv.store.manifest import Manifest
-from gequiv.store.outcomes import Trained, outcomes_in, trained_at
-from gequiv.store.results import best_run, read_results
-from gequiv.store.runs import Run
-from gequiv.store.splits import Split
-from gequiv.store.state import Weights
+from gequiv.store.run_directory.manifest import Manifest
+from gequiv.store.run_directory.paths import MANIFEST, pack_path
+from gequiv.store.run_directory.results import best_run, read_results
+from gequiv.store.run_directory.runs import Run
+from gequiv.store.run_directory.splits import Split
 
 
 class RecordedSweep(NamedTuple):
@@ -40,9 +40,11 @@ class RecordedSweep(NamedTuple):
     schema: Schema
     symmetry: DataSymmetry
 
-    def earlier(self, directory: Path) -> Earlier:
+    def earlier(self, directory: Path) -> RecordedData:
         """What was decided about the data, in the `directory` that this was read from."""
-        return Earlier(self.config.data, self.schema, self.manifest.data, Split.read(directory))
+        return RecordedData(
+            self.config.data, self.schema, self.manifest.data, Split.read(directory)
+        )
 
 
 def read_recorded(directory: Path) -> RecordedSweep:

@@ -13,9 +13,9 @@ from flax import nnx
 from jax.typing import ArrayLike
 
 from gequiv.datasets.columns.schema import Schema
-from gequiv.datasets.earlier import Earlier
 from gequiv.datasets.io.arrays import unmasked
 from gequiv.datasets.io.table import Names
+from gequiv.datasets.recorded import RecordedData
 from gequiv.datasets.scaling import Scaling
 from gequiv.errors import InputError
 from gequiv.groups import Rep
@@ -170,7 +170,7 @@ class Predictor:
         return frame.set_axis(table.index) if isinstance(table, pd.DataFrame) else frame
 
 
-def recorded_data(predictor: Predictor) -> Earlier:
+def recorded_data(predictor: Predictor) -> RecordedData:
     """How its run directory read and split the data."""
     directory = predictor._finished.directory
     return read_recorded(directory).earlier(directory)

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from gequiv.report.figures.charts import NAMES
-from gequiv.store.directory import FIGURES, REPORT
 from gequiv.store.files import replace_file, writing
 from gequiv.store.migrations import unmarked_figures
+from gequiv.store.run_directory.paths import FIGURES, REPORT
 
 CREATOR = "gequiv report"
 """In the metadata of each figure, and of the page."""

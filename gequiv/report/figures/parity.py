@@ -6,7 +6,7 @@ import numpy as np
 
 from gequiv.report.study import Study
 from gequiv.report.wording import clip, number
-from gequiv.store.results import read_parity
+from gequiv.store.run_directory.results import read_parity
 
 
 class Scatter(NamedTuple):

@@ -15,10 +15,10 @@ from gequiv.report.study import Study
 from gequiv.report.text import findings, tables, targets
 from gequiv.report.text.headlines import headlines, left_out
 from gequiv.report.text.notes import caveats
-from gequiv.store.directory import REPORT
 from gequiv.store.files import PathLike, replace_file
-from gequiv.store.manifest import Manifest
-from gequiv.store.results import read_history
+from gequiv.store.run_directory.manifest import Manifest
+from gequiv.store.run_directory.paths import REPORT
+from gequiv.store.run_directory.results import read_history
 
 
 def write_report(directory: PathLike) -> Path:

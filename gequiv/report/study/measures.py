@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from gequiv.store.manifest import DataRecord
-from gequiv.store.results import target_errors
+from gequiv.store.run_directory.manifest import DataRecord
+from gequiv.store.run_directory.results import target_errors
 
 LIKE_DEVIATIONS = 10
 """The ratio up to which a synthetic target's outputs count as alike."""

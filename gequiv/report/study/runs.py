@@ -13,10 +13,16 @@ from gequiv.errors import InputError
 from gequiv.report.study.measures import ERROR_RATES, measure_of
 from gequiv.report.study.stalls import objectives, stalled_runs
 from gequiv.report.wording import setting
-from gequiv.store.directory import CONFIG, RESULTS, damaged_table, required_file, restoring_config
 from gequiv.store.files import PathLike, expanded
-from gequiv.store.manifest import Manifest
-from gequiv.store.results import (
+from gequiv.store.run_directory.manifest import Manifest
+from gequiv.store.run_directory.paths import (
+    CONFIG,
+    RESULTS,
+    damaged_table,
+    required_file,
+    restoring_config,
+)
+from gequiv.store.run_directory.results import (
     BASELINES,
     EQUIVARIANT,
     METRICS,

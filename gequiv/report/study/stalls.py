@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from gequiv.store.manifest import Manifest
-from gequiv.store.results import last_training_losses
+from gequiv.store.run_directory.manifest import Manifest
+from gequiv.store.run_directory.results import last_training_losses
 
 FACTOR = 2
 NEGLIGIBLE = 1e-6

@@ -11,7 +11,7 @@ from gequiv.report.seeds import seed_mean
 from gequiv.report.study.runs import AXES, RunGrid, Study
 from gequiv.report.text.flags import flags, legend, row_flags
 from gequiv.report.wording import ABSENT, exponent, number, power, setting, whole
-from gequiv.store.results import METRICS, is_target_column
+from gequiv.store.run_directory.results import METRICS, is_target_column
 
 MAX_RUNS = 500
 

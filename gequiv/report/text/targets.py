@@ -7,7 +7,7 @@ import pandas as pd
 from gequiv.report.study import Study
 from gequiv.report.text.tables import TextTable, table
 from gequiv.report.wording import clip, number
-from gequiv.store.results import target_errors
+from gequiv.store.run_directory.results import target_errors
 
 MAX_TARGETS = 200
 MAX_RUNS = 8

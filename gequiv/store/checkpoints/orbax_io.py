@@ -17,7 +17,7 @@ import numpy as np
 
 from gequiv import hosts
 from gequiv.errors import InputError, StorageError
-from gequiv.store.arrays import Arrays
+from gequiv.store.checkpoints.arrays import Arrays
 from gequiv.store.checkpoints.receipts import sign
 from gequiv.store.files import Json, reading, unreadable, writing
 from gequiv.store.migrations import upgraded

@@ -7,7 +7,7 @@ from itertools import count
 from pathlib import Path
 
 from gequiv import hosts
-from gequiv.store.arrays import Arrays
+from gequiv.store.checkpoints.arrays import Arrays
 from gequiv.store.checkpoints.orbax_io import DamagedCheckpoint, read, write
 from gequiv.store.checkpoints.receipts import is_checkpoint, remove
 from gequiv.store.files import Json, reading

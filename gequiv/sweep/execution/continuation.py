@@ -11,7 +11,7 @@ from gequiv.errors import InputError
 from gequiv.models.architectures.user_module import require_same_model
 from gequiv.models.finished.loading import RecordedSweep, read_recorded
 from gequiv.models.runs import runs_of
-from gequiv.store.manifest import Manifest
+from gequiv.store.run_directory.manifest import Manifest
 from gequiv.sweep.planning.sweep import Sweep
 
 

@@ -14,8 +14,8 @@ import numpy as np
 from gequiv import hosts
 from gequiv.device.platform import home_device
 from gequiv.errors import Interrupted
-from gequiv.store.manifest import Manifest, Pack
-from gequiv.store.state import TrainState, state_arrays
+from gequiv.store.checkpoints.state import TrainState, state_arrays
+from gequiv.store.run_directory.manifest import Manifest, Pack
 from gequiv.sweep.execution.metrics import Evaluator
 from gequiv.sweep.execution.outcomes import finish_pack
 from gequiv.sweep.execution.prepared_pack import PreparedPack
@@ -27,8 +27,8 @@ from gequiv.sweep.planning.memory import require_room
 from gequiv.sweep.planning.packs import pack_bytes, pack_seconds, solver_cost
 from gequiv.sweep.planning.programs import ProgramSpec
 from gequiv.sweep.planning.sweep import Sweep
-from gequiv.train import history
-from gequiv.train.events import Callback, Label, Watcher
+from gequiv.train.records import history
+from gequiv.train.records.events import Callback, Label, Watcher
 from gequiv.train.runtime.blas import blas_threads
 from gequiv.train.runtime.driver import Driver
 from gequiv.train.runtime.progress import progress_bar

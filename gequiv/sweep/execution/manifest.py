@@ -4,8 +4,8 @@ import warnings
 from collections import defaultdict
 from pathlib import Path
 
-from gequiv.store.manifest import GroupRecord, Manifest, Pack
-from gequiv.store.runs import Run
+from gequiv.store.run_directory.manifest import GroupRecord, Manifest, Pack
+from gequiv.store.run_directory.runs import Run
 from gequiv.store.version import FORMAT_VERSION
 from gequiv.sweep.planning.checks import data_warnings
 from gequiv.sweep.planning.costs import Hardware

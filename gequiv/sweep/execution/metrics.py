@@ -11,12 +11,12 @@ from scipy import special
 from gequiv.datasets.dataset import Dataset
 from gequiv.datasets.rows import CodedRows
 from gequiv.datasets.scaling import Scaling
-from gequiv.device.platform import platform
+from gequiv.device.profile import profile
 from gequiv.equivariance import PROBE_ROWS, recorded_error
 from gequiv.models.architectures.base import Architecture
 from gequiv.ops.distances import PairTangents
-from gequiv.store.results import target_column
-from gequiv.store.state import Weights
+from gequiv.store.checkpoints.state import Weights
+from gequiv.store.run_directory.results import target_column
 from gequiv.sweep.execution.augmentation import AugmentedRows
 from gequiv.sweep.execution.preparation import Preparation, row_chunks
 from gequiv.train.problem.batch import Batch
@@ -86,7 +86,7 @@ class Evaluator:
         encoded = {name: model.preparation.encoded(rows) for name, rows in raw.items()}
         judged = list(encoded)[-1]  # the test rows, or else the best that there are
         probe = encoded[judged].x[:PROBE_ROWS]
-        if platform() != "cpu":
+        if not profile().has_cheap_calls:
             probes = [data.rep_in.act(probe, g) for g in range(data.rep_in.group.num_generators)]
             predict = _foreseen(predict, [*(rows.x for rows in encoded.values()), probe, *probes])
         for name, rows in encoded.items():

@@ -10,8 +10,8 @@ import numpy as np
 from gequiv import hosts
 from gequiv.errors import Interrupted
 from gequiv.store.checkpoints import Checkpoints
-from gequiv.store.outcomes import Outcome, Trained, outcomes_note, trained_arrays
-from gequiv.store.state import DONE, TrainState, Weights, state_arrays
+from gequiv.store.checkpoints.outcomes import Outcome, Trained, outcomes_note, trained_arrays
+from gequiv.store.checkpoints.state import DONE, TrainState, Weights, state_arrays
 from gequiv.sweep.execution.augmentation import augmented_rows
 from gequiv.sweep.execution.metrics import Evaluator, TrainedModel
 from gequiv.sweep.execution.prepared_pack import PreparedPack, PreparedRun

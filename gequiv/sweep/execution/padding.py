@@ -5,7 +5,7 @@ import numpy as np
 
 from gequiv.jax_tools.types import Params
 from gequiv.models.architectures.base import Architecture
-from gequiv.store.state import Weights
+from gequiv.store.checkpoints.state import Weights
 
 
 class PaddedModel:

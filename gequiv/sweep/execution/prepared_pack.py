@@ -11,9 +11,9 @@ from gequiv.datasets.rows import CodedRows
 from gequiv.datasets.scaling import Scaling
 from gequiv.jax_tools.types import PyTree
 from gequiv.store.checkpoints import Checkpoints
-from gequiv.store.manifest import Pack
-from gequiv.store.runs import Run
-from gequiv.store.state import TrainState, Weights, restored_state
+from gequiv.store.checkpoints.state import TrainState, Weights, restored_state
+from gequiv.store.run_directory.manifest import Pack
+from gequiv.store.run_directory.runs import Run
 from gequiv.sweep.execution.augmentation import augmented_batch
 from gequiv.sweep.execution.padding import PaddedModel
 from gequiv.sweep.execution.preparation import Preparation

@@ -9,11 +9,11 @@ from pathlib import Path
 from gequiv import hosts
 from gequiv.errors import InputError
 from gequiv.models.finished.loading import read_recorded
-from gequiv.store.directory import HISTORY, MANIFEST, RESULTS, require_free
 from gequiv.store.files import locked
-from gequiv.store.manifest import Manifest
-from gequiv.store.results import read_history, read_results
-from gequiv.store.splits import Split
+from gequiv.store.run_directory.manifest import Manifest
+from gequiv.store.run_directory.paths import HISTORY, MANIFEST, RESULTS, require_free
+from gequiv.store.run_directory.results import read_history, read_results
+from gequiv.store.run_directory.splits import Split
 from gequiv.sweep.execution.continuation import continued_manifest
 from gequiv.sweep.execution.manifest import planned_manifest, unplanned_runs
 from gequiv.sweep.execution.saved_packs import SavedPack

@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from gequiv.store.checkpoints import Checkpoints
-from gequiv.store.directory import pack_path
-from gequiv.store.manifest import Pack
-from gequiv.store.outcomes import Outcome, outcomes_in
+from gequiv.store.checkpoints.outcomes import Outcome, outcomes_in
+from gequiv.store.run_directory.manifest import Pack
+from gequiv.store.run_directory.paths import pack_path
 
 
 class SavedPack(NamedTuple):

@@ -13,11 +13,11 @@ from gequiv.errors import InputError, StorageError
 from gequiv.models.architectures.user_module import require_same_model
 from gequiv.models.finished.loading import FinishedRun, read_run
 from gequiv.store.checkpoints import Checkpoints
-from gequiv.store.directory import start_path
+from gequiv.store.checkpoints.outcomes import Trained, trained_arrays, trained_at
 from gequiv.store.files import Json
-from gequiv.store.outcomes import Trained, trained_arrays, trained_at
-from gequiv.store.results import best_run, read_results
-from gequiv.store.runs import Run
+from gequiv.store.run_directory.paths import start_path
+from gequiv.store.run_directory.results import best_run, read_results
+from gequiv.store.run_directory.runs import Run
 from gequiv.sweep.planning.sweep import Sweep
 
 _SAME = ("kind", "width", "depth", "orbits", "activation", "range")

@@ -9,10 +9,10 @@ import pandas as pd
 
 from gequiv.datasets.dataset import Dataset
 from gequiv.errors import InputError
-from gequiv.store import results
-from gequiv.store.manifest import Manifest
-from gequiv.store.outcomes import Outcome
-from gequiv.store.runs import Run
+from gequiv.store.checkpoints.outcomes import Outcome
+from gequiv.store.run_directory import results
+from gequiv.store.run_directory.manifest import Manifest
+from gequiv.store.run_directory.runs import Run
 from gequiv.sweep.planning.sweep import Sweep
 
 UNFINISHED = Outcome("unfinished", {}, [])

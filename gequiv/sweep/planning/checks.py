@@ -9,9 +9,9 @@ from gequiv.datasets.dataset import Dataset
 from gequiv.equivariance import PROBE_ROWS, recorded_error
 from gequiv.errors import InputError
 from gequiv.models.kinds import KINDS
-from gequiv.store.manifest import CONTRADICTED
-from gequiv.store.results import EQUIVARIANT, MAX_EQUIVARIANCE_ERROR
-from gequiv.store.runs import Run
+from gequiv.store.run_directory.manifest import CONTRADICTED
+from gequiv.store.run_directory.results import EQUIVARIANT, MAX_EQUIVARIANCE_ERROR
+from gequiv.store.run_directory.runs import Run
 from gequiv.sweep.planning.sweep import Sweep
 from gequiv.symmetry import gradients
 from gequiv.symmetry.check import MAX_ROWS, Verdict, check_symmetry, checked_row_count, some_rows

@@ -8,15 +8,15 @@ import jax
 import numpy as np
 
 from gequiv.device.platform import all_devices, free_device_bytes, home_device
+from gequiv.device.profile import Profile, profile_of
 from gequiv.memory import available_bytes
 from gequiv.models.architectures.base import Architecture
 from gequiv.ops.tiles import tile_rows
-from gequiv.store.runs import Run
+from gequiv.store.run_directory.runs import Run
 from gequiv.sweep.planning.sweep import Sweep
 from gequiv.train.solvers import solver_for
 from gequiv.train.solvers.base import Cost
 
-CPU_PACK_BYTES = 2**29
 MAX_WORKERS = 16
 MAX_UNFUSED_BYTES = 2**23
 PEAK_WEIGHT_COPIES, PEAK_STATE_COPIES = 14, 2  # measured
@@ -42,25 +42,23 @@ class Hardware:
         device = home_device()
         count = len(all_devices())
         free = free_device_bytes()
-        is_cpu = device.platform == "cpu"
+        traits = profile_of(device.platform)
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         return cls(
             platform=device.platform,
             kind=device.device_kind,
             count=count,
             hosts=jax.process_count(),
-            memory=CPU_PACK_BYTES if is_cpu else int(0.6 * (2**33 if free is None else free)),
-            workers=min(cores or 1, MAX_WORKERS) if is_cpu and count == 1 else 1,
+            memory=traits.max_pack_bytes or int(0.6 * (2**33 if free is None else free)),
+            workers=min(cores or 1, MAX_WORKERS)
+            if traits.trains_runs_in_turn and count == 1
+            else 1,
             host_memory=1 << max(available_bytes(), 1).bit_length() - 1,
         )
 
     @property
-    def is_cpu(self) -> bool:
-        return self.platform == "cpu"
-
-    @property
-    def compile_seconds(self) -> float:
-        return 3.0 if self.is_cpu else 1.5
+    def profile(self) -> Profile:
+        return profile_of(self.platform)
 
 
 class RunCosts:
@@ -78,14 +76,18 @@ class RunCosts:
         """One step on `rows` of `padded_rows`."""
         neurons = self._wide.hidden_units
         tile = tile_rows(neurons)
-        visited = min(padded_rows, -(-rows // tile) * tile) if hardware.is_cpu else padded_rows
+        visited = (
+            min(padded_rows, -(-rows // tile) * tile)
+            if hardware.profile.skips_tiles
+            else padded_rows
+        )
         per_neuron = 5e-10 if self._run.activation == "relu" else 3e-9
         per_row = 1e-10 * self._wide.multiplications + neurons * per_neuron
         one_pass = visited * (per_row + 1e-7) + padded_rows * self._inputs * 5e-10
         cost = self.of_solver(visited)
         in_float32 = cost.passes * self._passes * one_pass + cost.multiplications * 8e-11
         seconds = in_float32 * self._itemsize / 4
-        return (1e-5 + seconds if hardware.is_cpu else seconds / 500) / hardware.count
+        return (hardware.profile.step_seconds + seconds / hardware.profile.speed) / hardware.count
 
     def held_bytes(self, rows: int) -> int:
         """A run's rows and state, which the host holds too."""

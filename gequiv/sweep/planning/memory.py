@@ -7,7 +7,7 @@ from operator import attrgetter
 import jax
 
 from gequiv.memory import require_bytes
-from gequiv.store.runs import Run
+from gequiv.store.run_directory.runs import Run
 from gequiv.sweep.planning.costs import Hardware, RunCosts
 from gequiv.sweep.planning.sweep import Sweep
 
@@ -34,7 +34,11 @@ def run_bytes(sweep: Sweep, run: Run, hardware: Hardware) -> dict[str, int]:
     costs = RunCosts(sweep, run, sweep.architecture(run))
     rows = sweep.rows(run)
     with jax.enable_x64(run.dtype == "float64"):
-        step = costs.peak_step_bytes(sweep.batch_size(run) or rows) if hardware.is_cpu else 0
+        step = (
+            costs.peak_step_bytes(sweep.batch_size(run) or rows)
+            if hardware.profile.uses_host_memory
+            else 0
+        )
     return {
         _SMALLER_NET: costs.peak_weight_bytes(),
         _FEWER_ROWS: costs.peak_row_bytes(rows),

@@ -36,7 +36,7 @@ def programs(sweep: Sweep, hardware: Hardware) -> list[PlannedProgram]:
             runs=sum(len(pack.runs) for pack in packs),
             packs=len(packs),
             memory=pack_bytes(sweep, packs[0], hardware),
-            seconds=hardware.compile_seconds
+            seconds=hardware.profile.compile_seconds
             + sum(pack_seconds(sweep, pack, hardware) for pack in packs),
         )
         for spec, packs in by_spec.items()

@@ -8,15 +8,14 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from gequiv.store.manifest import Pack
-from gequiv.store.runs import Run
+from gequiv.store.run_directory.manifest import Pack
+from gequiv.store.run_directory.runs import Run
 from gequiv.sweep.planning.costs import Hardware, RunCosts
 from gequiv.sweep.planning.programs import ProgramSpec, family, widened
 from gequiv.sweep.planning.sweep import Sweep
 from gequiv.train.problem.sharing import MIN_SHARED_WORK
 from gequiv.train.solvers.base import Cost
 
-MAX_LANES = {"cpu": 256, "accelerator": 4096}
 CPU_PACKS = 16
 MIN_PACK_SECONDS = 1.0
 
@@ -69,7 +68,7 @@ def pack_bytes(sweep: Sweep, pack: Pack, hardware: Hardware) -> int:
     """On each device."""
     held, scratch = _run_bytes(sweep, pack, hardware)
     lanes = -(-pack.lanes // hardware.count)
-    if hardware.is_cpu:
+    if hardware.profile.trains_runs_in_turn:
         return held * lanes + scratch
     costs = _costs(sweep, sweep.trials[pack.runs[0]], pack.width)
     unfused = max(costs.unfused_bytes(lanes * rows) for rows in _passes(sweep, pack, hardware))
@@ -89,12 +88,12 @@ def make_packs(sweep: Sweep, runs: Iterable[Run], hardware: Hardware, first: int
     for bucket, cost in zip(buckets, costs, strict=True):
         held, scratch = _run_bytes(sweep, bucket, hardware)
         on_a_device = min(
-            hardware.memory // (held if hardware.is_cpu else held + scratch),
-            MAX_LANES["cpu" if hardware.is_cpu else "accelerator"],
+            hardware.memory // (held if hardware.profile.trains_runs_in_turn else held + scratch),
+            hardware.profile.max_packed_runs,
             hardware.host_memory // (8 * held * hardware.count),  # every host builds the whole pack
         )
         count = -(-len(bucket.runs) // (max(1, on_a_device) * hardware.count))
-        if hardware.is_cpu:
+        if hardware.profile.trains_runs_in_turn:
             count = max(count, min(round(cost / longest), len(bucket.runs) // hardware.count))
         lanes = -(-len(bucket.runs) // count)
         for part in range(count):
@@ -120,7 +119,7 @@ def _split(sweep: Sweep, runs: list[Run], hardware: Hardware) -> list[Pack]:
         return max(run.width for run in runs), max(map(sweep.rows, runs))
 
     def cost(runs: Counter[Run]) -> float:
-        return hardware.compile_seconds + _seconds(sweep, runs, *shape(runs), hardware)
+        return hardware.profile.compile_seconds + _seconds(sweep, runs, *shape(runs), hardware)
 
     alike = _alike(runs)
     signature = sweep.signature(sweep.architecture(runs[0]), runs[0])

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from gequiv.config.tables import Config
 from gequiv.datasets.dataset import load_dataset
-from gequiv.datasets.earlier import Earlier
+from gequiv.datasets.recorded import RecordedData
 from gequiv.errors import InputError
 from gequiv.memory import within_memory
 from gequiv.models.finished.loading import read_recorded, read_run
@@ -17,7 +17,7 @@ def plan(
     config: Config,
     data: object = None,
     models: Models | None = None,
-    earlier: Earlier | None = None,
+    earlier: RecordedData | None = None,
 ) -> Sweep:
     """Read a config's data and check its runs, without writing anything."""
     kinds = KindTable(models)
@@ -28,7 +28,7 @@ def plan(
         return Sweep(config, dataset, kinds)
 
 
-def earlier_data(directory: Path) -> Earlier | None:
+def earlier_data(directory: Path) -> RecordedData | None:
     """That of the work in a directory. One that cannot be continued is refused when claimed."""
     with suppress(InputError):
         return read_recorded(directory).earlier(directory)
@@ -46,7 +46,7 @@ def _with_range_of_start(config: Config, kinds: KindTable) -> Config:
     return config
 
 
-def _data_of_starts(config: Config) -> list[Earlier]:
+def _data_of_starts(config: Config) -> list[RecordedData]:
     """What each directory in `init_from` knows of its rows. A faulty one is refused later."""
     starts = []
     for path in map(Path, filter(None, config.grid()["init_from"])):

@@ -11,8 +11,8 @@ import jax
 from gequiv.device.platform import all_devices, home_device
 from gequiv.jax_tools.types import Device
 from gequiv.store.files import Json
-from gequiv.store.manifest import Pack
-from gequiv.store.runs import Run
+from gequiv.store.run_directory.manifest import Pack
+from gequiv.store.run_directory.runs import Run
 from gequiv.sweep.planning.sweep import Sweep
 from gequiv.train.problem.batch import FullBatch, Minibatches
 from gequiv.train.problem.sharing import Sharing

@@ -9,7 +9,7 @@ import numpy as np
 
 from gequiv.config.tables import Config
 from gequiv.datasets.dataset import Dataset
-from gequiv.datasets.io.table import ELEMENT, listed
+from gequiv.datasets.io.table import ARRAY_COLUMN, listed
 from gequiv.datasets.limits import check_shape
 from gequiv.datasets.scaling import Scaling
 from gequiv.errors import InputError, LimitError
@@ -19,7 +19,7 @@ from gequiv.models.kinds import KINDS, KindTable
 from gequiv.models.runs import runs_of
 from gequiv.signature.probes import ROWS
 from gequiv.store.files import Json
-from gequiv.store.runs import Run
+from gequiv.store.run_directory.runs import Run
 from gequiv.train.problem.batch import Batch
 from gequiv.train.problem.derivatives import Derivatives
 from gequiv.train.problem.problem import Problem, make_problem
@@ -246,7 +246,7 @@ def _whole_inputs(data: Dataset) -> list[str]:
     is_whole = {name: not (values % 1).any() for name, values in features if name in numeric}
     if all(is_whole.values()):
         return list(dict.fromkeys(name.partition("[")[0] for name in is_whole))
-    arrays = {match[1] for name in is_whole if (match := ELEMENT.fullmatch(name))}
+    arrays = {match[1] for name in is_whole if (match := ARRAY_COLUMN.fullmatch(name))}
     return sorted(arrays - {name.rpartition("[")[0] for name in is_whole if not is_whole[name]})
 
 

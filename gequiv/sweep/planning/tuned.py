@@ -4,7 +4,7 @@ import warnings
 from pathlib import Path
 
 from gequiv.errors import InputError
-from gequiv.store.manifest import Pack
+from gequiv.store.run_directory.manifest import Pack
 from gequiv.store.tuning import Tuning
 from gequiv.sweep.planning.costs import Hardware
 from gequiv.sweep.planning.programs import ProgramSpec

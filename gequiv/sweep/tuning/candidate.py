@@ -13,8 +13,8 @@ from jax.flatten_util import ravel_pytree
 from gequiv.device.timing import relative_gap
 from gequiv.jax_tools.types import PyTree
 from gequiv.ops.numerics import Numerics
-from gequiv.store.manifest import Pack
-from gequiv.store.state import TrainState
+from gequiv.store.checkpoints.state import TrainState
+from gequiv.store.run_directory.manifest import Pack
 from gequiv.sweep.execution.prepared_pack import PreparedPack
 from gequiv.sweep.planning.programs import ProgramSpec
 from gequiv.sweep.planning.sweep import Sweep

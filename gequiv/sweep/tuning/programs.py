@@ -5,7 +5,7 @@ from pathlib import Path
 import jax
 
 from gequiv.errors import InputError
-from gequiv.store.manifest import Pack
+from gequiv.store.run_directory.manifest import Pack
 from gequiv.store.tuning import Entry, Tuning
 from gequiv.store.version import FORMAT_VERSION
 from gequiv.sweep.execution.starting_weights import StartingWeights

@@ -9,7 +9,7 @@ from gequiv.device.timing import milliseconds
 from gequiv.errors import InputError
 from gequiv.jax_tools.types import PyTree
 from gequiv.memory import is_out_of_memory
-from gequiv.store.manifest import Pack
+from gequiv.store.run_directory.manifest import Pack
 from gequiv.store.tuning import Choice
 from gequiv.sweep.execution.prepared_pack import PreparedPack
 from gequiv.sweep.execution.starting_weights import StartingWeights

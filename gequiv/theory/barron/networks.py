@@ -11,7 +11,6 @@ from gequiv.datasets.synthetic.barron import BarronMeasure, activate
 from gequiv.datasets.synthetic.target import Target
 from gequiv.errors import InputError
 from gequiv.groups import Rep
-from gequiv.groups.rebuilding import rebuilding
 from gequiv.nn import LEN, GroupAveragedMLP
 from gequiv.ops.activations import Activation
 
@@ -79,8 +78,7 @@ class LoadedRun(NamedTuple):
             symmetry = SymmetryConfig(**tables.get("symmetry", {}))
             source = None if named else given.target
             earlier = recorded_data(self.loaded)
-            with rebuilding():
-                dataset = load_dataset(data, symmetry, source, earlier)
+            dataset = load_dataset(data, symmetry, source, earlier)
             if data.path and dataset.fingerprint != earlier.record.fingerprint:
                 raise InputError(
                     f"{data.path} no longer gives the rows that this run trained on. Pass those."

@@ -3,11 +3,10 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-import chex
 from jax.typing import ArrayLike
 
-from gequiv.errors import InputError, refusing
-from gequiv.jax_tools.trees import described
+from gequiv.errors import InputError
+from gequiv.jax_tools.trees import described, have_one_structure
 from gequiv.jax_tools.types import PyTree
 from gequiv.train.sources.columns import RecordSource, is_source
 from gequiv.train.sources.frames import by_name
@@ -54,13 +53,11 @@ def _validation_rows(
         "validation ",
     )
     wanted, got = (rows.blank(len(rows))[:2] for rows in (training, held_out))
-    with refusing(
-        lambda: (
+    if not have_one_structure(wanted, got):
+        raise InputError(
             f"The validation rows are {described(got)}, but the training rows are "
             f"{described(wanted)}. Give both the same structure."
         )
-    ):
-        chex.assert_trees_all_equal_structs(wanted, got)
     return held_out
 
 

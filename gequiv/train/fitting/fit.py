@@ -14,16 +14,16 @@ from gequiv.losses.terms import Loss
 from gequiv.memory import within_memory
 from gequiv.signature.modules import require_module
 from gequiv.store.files import PathLike, local_path
-from gequiv.train.events import Callback, checked_callbacks
 from gequiv.train.fitting.arguments import FitArguments
 from gequiv.train.fitting.data import make_data
 from gequiv.train.fitting.model import FitModel
+from gequiv.train.fitting.modes import Module, as_trained
 from gequiv.train.fitting.pack import make_pack
 from gequiv.train.fitting.result import FitResult, make_result
 from gequiv.train.fitting.resuming import Checkpointing
 from gequiv.train.fitting.training import train
-from gequiv.train.modes import Module, as_trained
 from gequiv.train.problem.sharing import NO_MESH
+from gequiv.train.records.events import Callback, checked_callbacks
 from gequiv.train.runtime.signals import held_among_hosts
 from gequiv.train.solvers import solver_for
 from gequiv.train.sources.columns import RecordSource

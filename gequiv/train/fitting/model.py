@@ -8,7 +8,7 @@ from flax import nnx
 from jax.sharding import NamedSharding
 
 from gequiv.errors import InputError
-from gequiv.store.state import Weights
+from gequiv.store.checkpoints.state import Weights
 from gequiv.train.fitting.arguments import FitArguments
 from gequiv.train.problem.models import ModuleModel
 from gequiv.train.problem.problem import shape_of

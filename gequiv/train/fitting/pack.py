@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import jax
 import numpy as np
 
-from gequiv.device.platform import all_devices, home_device, platform
+from gequiv.device.platform import all_devices, home_device
+from gequiv.device.profile import profile
 from gequiv.memory import require_bytes
-from gequiv.store.state import DIVERGED, TrainState
-from gequiv.train import history
+from gequiv.store.checkpoints.state import DIVERGED, TrainState
 from gequiv.train.fitting.arguments import FitArguments, Optimizer
 from gequiv.train.fitting.data import FitData
 from gequiv.train.fitting.matrices import for_module
@@ -19,6 +19,7 @@ from gequiv.train.problem.job import Job
 from gequiv.train.problem.models import guessed_neurons
 from gequiv.train.problem.problem import Problem, make_problem
 from gequiv.train.problem.sharing import Sharing
+from gequiv.train.records import history
 from gequiv.train.runtime.blas import blas_threads
 from gequiv.train.runtime.feed import Feed
 from gequiv.train.runtime.loop import Trainer
@@ -150,7 +151,7 @@ def _checked_cost(
     itemsize = min(leaf.dtype.itemsize for leaf in jax.tree.leaves(model.variable_shapes().params))
     values = demand.parameters * len(arguments.penalties) * (HOST_COPIES + cost.state_copies)
     require_bytes(
-        itemsize * int(values + (cost.scratch if platform() == "cpu" else 0)),
+        itemsize * int(values + (cost.scratch if profile().uses_host_memory else 0)),
         f"Training {demand.parameters:,} parameters with this optimizer",
         "Use a smaller model, or a first-order optimizer such as 'adam'.",
     )

@@ -6,10 +6,10 @@ from typing import Generic
 
 import numpy as np
 
-from gequiv.store.state import DIVERGED, TrainState
+from gequiv.store.checkpoints.state import DIVERGED, TrainState
+from gequiv.train.fitting.modes import Module, switch_to_eval
 from gequiv.train.fitting.pack import FitPack
 from gequiv.train.fitting.unscaled import warn_if_unscaled
-from gequiv.train.modes import Module, switch_to_eval
 from gequiv.train.problem.derivatives import VALUES
 
 

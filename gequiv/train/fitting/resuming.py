@@ -11,12 +11,12 @@ from gequiv.errors import InputError
 from gequiv.signature.probes import Sketch, agree, sketch
 from gequiv.signature.signature import Signature
 from gequiv.store.checkpoints import Checkpoints
+from gequiv.store.checkpoints.state import DONE, RUNNING, TrainState, restored_state, state_arrays
 from gequiv.store.files import Json
-from gequiv.store.state import DONE, RUNNING, TrainState, restored_state, state_arrays
 from gequiv.train.fitting.arguments import FitArguments
 from gequiv.train.fitting.pack import FitPack
 from gequiv.train.fitting.signature import fit_signature
-from gequiv.train.history import respaced
+from gequiv.train.records.history import respaced
 from gequiv.train.runtime.program import Program
 from gequiv.train.sources.hashing import hash_long_sources, hash_values
 

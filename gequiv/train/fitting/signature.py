@@ -14,7 +14,7 @@ from gequiv.jax_tools.types import Params, PyTree
 from gequiv.signature.probes import ROWS, fixed_weights, probe
 from gequiv.signature.signature import Signature
 from gequiv.signature.traces import environment, fingerprint, with_gradient
-from gequiv.store.state import Weights
+from gequiv.store.checkpoints.state import Weights
 from gequiv.train.fitting.arguments import Optimizer
 from gequiv.train.fitting.pack import FitPack
 from gequiv.train.problem.problem import shape_of

@@ -7,11 +7,11 @@ from contextlib import ExitStack
 import numpy as np
 
 from gequiv import hosts
+from gequiv.store.checkpoints.state import RUNNING, TrainState
 from gequiv.store.files import locked
-from gequiv.store.state import RUNNING, TrainState
-from gequiv.train.events import Callback, Watcher
 from gequiv.train.fitting.pack import FitPack
 from gequiv.train.fitting.resuming import Checkpointing, continued, resume
+from gequiv.train.records.events import Callback, Watcher
 from gequiv.train.runtime.driver import Driver
 from gequiv.train.runtime.progress import progress_bar
 from gequiv.train.runtime.signals import stop_requests

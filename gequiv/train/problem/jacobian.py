@@ -8,12 +8,12 @@ import jax
 import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 
-from gequiv.device.platform import platform
+from gequiv.device.profile import profile
 from gequiv.errors import InputError
 from gequiv.jax_tools.types import Array, PyTree
 from gequiv.losses.terms import as_targets, named_loss, output_arrays
 from gequiv.pure import GroupAveragedMLP
-from gequiv.store.state import Weights
+from gequiv.store.checkpoints.state import Weights
 from gequiv.train.problem.batch import Batch
 from gequiv.train.problem.closed_forms import closed_form, closed_form_along, points_of
 from gequiv.train.problem.derivatives import Derivatives
@@ -98,7 +98,7 @@ def total_loss(problem: Problem, form: Shallow, units: Units, tile: Batch) -> ja
 
 def most_residuals(variables: int, is_shallow: bool) -> int:
     """In any tile."""
-    if platform() != "cpu":
+    if not profile().tiles_fit_cache:
         return ACCELERATOR_RESIDUALS
     # A closed form stays in the cache, unless adding the tiles' matrices costs more.
     return (

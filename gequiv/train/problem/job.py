@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax
 
 from gequiv.jax_tools.types import Array, Params
-from gequiv.store.state import Weights
+from gequiv.store.checkpoints.state import Weights
 from gequiv.train.problem.batch import Batch
 
 

@@ -18,7 +18,7 @@ from gequiv.nn import GroupAveragedMLP
 from gequiv.nn.measures import is_network, path_terms
 from gequiv.pure.network import Network
 from gequiv.signature.modules import set_eval
-from gequiv.store.state import Weights
+from gequiv.store.checkpoints.state import Weights
 from gequiv.train.problem.sharing import Sharing
 
 

@@ -12,7 +12,7 @@ from jax.typing import ArrayLike
 from gequiv.errors import InputError
 from gequiv.jax_tools.types import Array, Params, PyTree
 from gequiv.pure.network import penalised
-from gequiv.store.state import Weights
+from gequiv.store.checkpoints.state import Weights
 from gequiv.train.problem.batch import Batch
 from gequiv.train.problem.jacobian import Squares, squares, tile_size, total_loss
 from gequiv.train.problem.job import Job

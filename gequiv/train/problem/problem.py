@@ -7,18 +7,17 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
-import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gequiv.errors import InputError, refusing
+from gequiv.errors import InputError
 from gequiv.jax_tools.trees import described
 from gequiv.jax_tools.types import Array, Params, PyTree
 from gequiv.losses.terms import UNNAMED, Loss, as_targets, loss_terms, named_loss, output_arrays
 from gequiv.ops.numerics import added, common_dtype
 from gequiv.ops.tiles import TiledNet, sum_rows
-from gequiv.store.state import Weights
+from gequiv.store.checkpoints.state import Weights
 from gequiv.train.problem.batch import Batch
 from gequiv.train.problem.derivatives import GRADIENTS, VALUES, Derivatives, tiled_total
 from gequiv.train.problem.models import Model, promotion_for
@@ -305,11 +304,8 @@ def _check_term(name: str, values: jax.Array, batch: Batch, names: Collection[st
         raise InputError(
             f"A loss must be real, and {what} is complex. Use a loss such as abs(outputs - y) ** 2."
         )
-    if batch.weight is not None:
-        with refusing(
-            lambda: (
-                f"Row weights need a loss with a value for each of the {batch.size:,} rows, and "
-                f"{what} has shape {values.shape}. Leave out the mean over rows."
-            )
-        ):
-            chex.assert_tree_shape_prefix(values, (batch.size,))
+    if batch.weight is not None and values.shape[:1] != (batch.size,):
+        raise InputError(
+            f"Row weights need a loss with a value for each of the {batch.size:,} rows, and "
+            f"{what} has shape {values.shape}. Leave out the mean over rows."
+        )

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from gequiv.device.platform import platform
+from gequiv.device.profile import profile
 from gequiv.jax_tools.types import PyTree
 from gequiv.ops.tiles import tile_rows
 from gequiv.train.problem.batch import Batch
@@ -149,7 +149,7 @@ class Regression:
         hidden = units * (len(form.elements) + form.block**2)
         hidden *= self.problem.row_residuals // self.problem.row_outputs
         rows = tile_rows(hidden)
-        if platform() == "cpu":  # a tile also has to be worth adding its Gram matrix for
+        if profile().tiles_fit_cache:  # a tile also has to be worth adding its Gram matrix for
             rows = min(rows, max(CACHED_ENTRIES // hidden, MIN_CPU_ROWS, units * form.block // 4))
 
         def on_tile(shared: PyTree, tile: Batch) -> PyTree:

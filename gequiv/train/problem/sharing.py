@@ -11,7 +11,7 @@ import numpy as np
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 from gequiv.jax_tools.types import Array, Device, PyTree
-from gequiv.store.state import Weights
+from gequiv.store.checkpoints.state import Weights
 from gequiv.train.problem.batch import Batch
 
 MIN_SHARED_WORK = 2**24

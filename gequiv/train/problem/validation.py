@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from gequiv.jax_tools.types import Array, PyTree
-from gequiv.store.state import Weights
+from gequiv.store.checkpoints.state import Weights
 from gequiv.train.problem.batch import Batch
 from gequiv.train.problem.problem import Mode, Problem
 

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 
 from threadpoolctl import threadpool_limits
 
-from gequiv.device.platform import platform
+from gequiv.device.profile import profile
 from gequiv.train.solvers.base import Cost
 
 MAX_LONE_ORDER = 1024
@@ -17,6 +17,6 @@ def blas_threads(costs: Iterable[Cost]) -> AbstractContextManager:
     JAX factors with SciPy's BLAS, whose threads go on spinning after each call. They then take
     the cores from the rest of the step, which costs more than they save on a small matrix.
     """
-    if platform() == "cpu" and 0 < max(cost.factored for cost in costs) <= MAX_LONE_ORDER:
+    if profile().uses_host_memory and 0 < max(cost.factored for cost in costs) <= MAX_LONE_ORDER:
         return threadpool_limits(1, "blas")
     return nullcontext()

@@ -8,7 +8,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from gequiv.jax_tools.types import Device, PyTree
-from gequiv.store.state import TrainState, Weights
+from gequiv.store.checkpoints.state import TrainState, Weights
 from gequiv.train.problem.batch import Batches, FedMinibatches, FullBatch
 from gequiv.train.problem.job import Job
 from gequiv.train.problem.sharing import Sharing

@@ -13,9 +13,9 @@ import numpy as np
 from gequiv import hosts
 from gequiv.errors import InputError, Interrupted, LimitError
 from gequiv.memory import is_out_of_memory
-from gequiv.store.state import RUNNING, TrainState, Weights
-from gequiv.train.events import Watcher
+from gequiv.store.checkpoints.state import RUNNING, TrainState, Weights
 from gequiv.train.problem.job import Job
+from gequiv.train.records.events import Watcher
 from gequiv.train.runtime.devices import place
 from gequiv.train.runtime.feed import Feed
 from gequiv.train.runtime.program import Program

@@ -7,13 +7,13 @@ import jax
 import jax.numpy as jnp
 
 from gequiv.jax_tools.types import Array
-from gequiv.store.state import DIVERGED, DONE, RUNNING, Best, TrainState, Weights
-from gequiv.train.history import RECORDS, slot_of
+from gequiv.store.checkpoints.state import DIVERGED, DONE, RUNNING, Best, TrainState, Weights
 from gequiv.train.problem.batch import Batches
 from gequiv.train.problem.job import Job
 from gequiv.train.problem.objective import Objective
 from gequiv.train.problem.problem import Problem
 from gequiv.train.problem.validation import validation_losses
+from gequiv.train.records.history import RECORDS, slot_of
 from gequiv.train.settings import SCHEDULES
 from gequiv.train.solvers.base import Solver, either
 

@@ -11,10 +11,11 @@ from jax.sharding import NamedSharding, PartitionSpec
 
 from gequiv import hosts
 from gequiv.device.compiling import compile_thriftily, repeatable_jit
-from gequiv.device.platform import host_device, platform
+from gequiv.device.platform import host_device
+from gequiv.device.profile import profile
 from gequiv.jax_tools.types import Device
 from gequiv.memory import require_bytes
-from gequiv.store.state import DONE, TrainState, Weights
+from gequiv.store.checkpoints.state import DONE, TrainState, Weights
 from gequiv.train.problem.job import Job
 from gequiv.train.runtime.devices import OverRuns, WithinRun, place
 from gequiv.train.runtime.loop import Trainer
@@ -77,8 +78,8 @@ class Program:
 
     def _compile(self, states: TrainState, jobs: Job, lanes: int) -> Advance:
         lowered = self.lowered(states, jobs, lanes)
-        compiled = await_call(partial(compile_thriftily, lowered, platform() == "gpu"))
-        if platform() == "cpu" and (usage := compiled.memory_analysis()):
+        compiled = await_call(partial(compile_thriftily, lowered, profile().overlaps_kernels))
+        if profile().uses_host_memory and (usage := compiled.memory_analysis()):
             # An accelerator refuses what it cannot hold. A system may grant it, and then kill.
             advice = "Use a smaller model, fewer rows or a batch_size, or another optimizer."
             require_bytes(usage.temp_size_in_bytes, "A step of this training", advice)
@@ -112,6 +113,6 @@ class Program:
         if len(jobs.steps) == 1:
             state, job = jax.tree.map(itemgetter(0), (states, jobs))
             return jax.tree.map(lambda leaf: leaf[None], advance(state, job, until))
-        if platform() == "cpu":
+        if profile().trains_runs_in_turn:
             return jax.lax.map(lambda run: advance(run[0], run[1], until), (states, jobs))
         return jax.vmap(advance, (0, 0, None))(states, jobs, until)

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from gequiv.jax_tools.types import Array, Params, PyTree
 from gequiv.losses.terms import Loss
 from gequiv.pure.network import Network
-from gequiv.store.state import Weights
+from gequiv.store.checkpoints.state import Weights
 from gequiv.train.problem.job import Job
 from gequiv.train.problem.objective import Objective
 from gequiv.train.problem.problem import Mode, Problem

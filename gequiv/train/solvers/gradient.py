@@ -9,7 +9,7 @@ import optax
 
 from gequiv.jax_tools.keys import keyed, plain
 from gequiv.jax_tools.types import Array, Params, PyTree
-from gequiv.store.state import Weights
+from gequiv.store.checkpoints.state import Weights
 from gequiv.train.problem.job import Job
 from gequiv.train.problem.objective import Objective
 from gequiv.train.problem.problem import Mode, Problem

@@ -6,7 +6,7 @@ from jax.flatten_util import ravel_pytree
 
 from gequiv.errors import InputError, LimitError
 from gequiv.jax_tools.types import Array, Params, PyTree
-from gequiv.store.state import Weights
+from gequiv.store.checkpoints.state import Weights
 from gequiv.train.problem.jacobian import most_residuals
 from gequiv.train.problem.job import Job
 from gequiv.train.problem.objective import Objective

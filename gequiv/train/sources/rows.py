@@ -5,13 +5,12 @@ from collections.abc import Sized
 from dataclasses import dataclass, replace
 from typing import cast
 
-import chex
 import jax
 import numpy as np
 from jax.typing import ArrayLike
 from numpy.lib.npyio import NpzFile
 
-from gequiv.errors import InputError, LimitError, refusing
+from gequiv.errors import InputError, LimitError
 from gequiv.jax_tools.conversion import require_unmasked
 from gequiv.jax_tools.trees import stacked_shape
 from gequiv.jax_tools.types import PyTree
@@ -212,8 +211,8 @@ def _row_counts(side: PyTree) -> list[int]:
 def _checked_weights(given: ArrayLike, count: int, name: str) -> np.ndarray:
     if np.iscomplexobj(weight := numeric(given, name)):
         raise InputError(f"{name} is complex. Give real weights, such as its absolute values.")
-    with refusing(lambda: f"{name} has shape {weight.shape}. Give one for each row: ({count},)."):
-        chex.assert_shape(weight, (count,))
+    if weight.shape != (count,):
+        raise InputError(f"{name} has shape {weight.shape}. Give one for each row: ({count},).")
     require_unmasked(name, weight)
     if not (weight.min() >= 0 and np.isfinite(weight.max())):
         row = int((np.isfinite(weight) & (weight >= 0)).argmin())

@@ -4,7 +4,7 @@ import pytest
 from gequiv.report.comparisons import gains
 from gequiv.report.figures.charts import charts
 from gequiv.report.study import Study
-from gequiv.store.results import read_history
+from gequiv.store.run_directory.results import read_history
 from tests.report.sweeps import GRID, power_law, stalling, write_sweep
 
 

@@ -12,7 +12,7 @@ import gequiv as gq
 from gequiv.config.reading import read_config
 from gequiv.datasets.synthetic.target import Target
 from gequiv.models.architectures.base import Architecture
-from gequiv.sweep.execution import engine, metrics
+from gequiv.sweep.execution import engine
 from gequiv.sweep.planning.costs import Hardware
 from gequiv.sweep.planning.plan import plan
 from gequiv.train.problem import sharing
@@ -20,6 +20,7 @@ from gequiv.train.runtime import program
 from gequiv.train.runtime.driver import Driver
 from gequiv.train.settings import AUTO_PENALTIES
 from tests import oracles
+from tests.devices import pretend
 from tests.sweep.configs import SWAP, config, table, table_config
 
 ERRORS = ["train_mse", "val_mse", "test_mse", "excess_risk", "path_norm", "parameters", "neurons"]
@@ -111,7 +112,7 @@ def test_each_seed_of_a_pack_has_its_own_rows(grid):
 
 @pytest.mark.costly
 def test_the_accelerators_vmap_gives_what_the_cpus_map_does(grid, tmp_path, monkeypatch):
-    monkeypatch.setattr(program, "platform", lambda: "gpu")
+    pretend(monkeypatch, trains_runs_in_turn=False)
     assert_same_runs(sweep(grid[0], tmp_path), grid[2])
 
 
@@ -119,7 +120,7 @@ def test_the_accelerators_vmap_gives_what_the_cpus_map_does(grid, tmp_path, monk
 def test_the_exchange_gives_the_same_under_vmap(swept_once, tmp_path, monkeypatch):
     tables = penalised(train=EXCHANGE | {"optimizer": "exchange+lm"}, **SIZES)
     _, mapped = swept_once(tables)
-    monkeypatch.setattr(program, "platform", lambda: "gpu")
+    pretend(monkeypatch, trains_runs_in_turn=False)
     assert_same_runs(sweep(tables, tmp_path), mapped)
 
 
@@ -348,7 +349,7 @@ def test_answers_that_a_gpu_foresees_are_those_asked_one_by_one(tmp_path, monkey
     def swept(name, platform):
         calls, outputs = [], Architecture.outputs
         with monkeypatch.context() as patch:
-            patch.setattr(metrics, "platform", lambda: platform)
+            pretend(patch, has_cheap_calls=platform == "cpu")
             patch.setattr(Architecture, "outputs", lambda *a: calls.append(1) or outputs(*a))
             tables = config(kind=["plain"], samples=[40, 70])
             return sweep(tables, tmp_path / name), len(calls)

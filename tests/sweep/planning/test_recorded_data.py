@@ -8,9 +8,9 @@ import pytest
 
 import gequiv as gq
 from gequiv.config.reading import read_config
-from gequiv.datasets import splits
 from gequiv.datasets.io import delimited
-from gequiv.store.splits import SPLIT
+from gequiv.datasets.splitting import splits
+from gequiv.store.run_directory.splits import SPLIT
 from gequiv.sweep.execution.run_directory import claimed
 from gequiv.sweep.planning.plan import plan
 from tests.datasets.helpers import numbers

@@ -10,7 +10,7 @@ import gequiv as gq
 from gequiv.cli import main
 from gequiv.ops.implementations import Implementation
 from gequiv.ops.two_layer import implementations
-from gequiv.store.manifest import Manifest
+from gequiv.store.run_directory.manifest import Manifest
 from gequiv.sweep.tuning import search
 from gequiv.train.problem import problem
 from gequiv.train.runtime.program import Program

@@ -1,4 +1,3 @@
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -14,8 +13,7 @@ SCRIPT = Path(__file__).parents[3] / "experiments" / "barron.py"
 @pytest.mark.slow
 def test_quick_mode(tmp_path):
     command = [sys.executable, SCRIPT, "--quick", "--out", tmp_path]
-    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
-    finished = subprocess.run(command, capture_output=True, text=True, env=environment)
+    finished = subprocess.run(command, capture_output=True, text=True)
     assert finished.returncode == 0, finished.stderr
     assert "shrinks the fit almost to zero" in finished.stdout
     assert len(list(tmp_path.glob("barron_*.png"))) == 8

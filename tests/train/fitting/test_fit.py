@@ -8,9 +8,10 @@ import pytest
 from flax import nnx
 
 import gequiv as gq
-from gequiv.ops.two_layer import implementations, pallas
+from gequiv.ops.two_layer import pallas
 from gequiv.train.settings import AUTO_PENALTIES
 from tests import oracles
+from tests.devices import pretend
 
 REP = gq.groups.symmetric(3).natural()
 RNG = np.random.default_rng(0)
@@ -181,7 +182,7 @@ def test_an_own_optimizer_may_take_second_derivatives_on_a_gpu(monkeypatch):
     optimizer = optax.GradientTransformationExtraArgs(lambda params: (), update)
     wanted = gq.fit(averaged(implementation="tiled"), X, Y, optimizer=optimizer, steps=3)
     if jax.default_backend() != "gpu":
-        monkeypatch.setattr(implementations, "platform", lambda: "gpu")
+        pretend(monkeypatch, runs_pallas=True)
         monkeypatch.setattr(pallas, "kernel", partial(pallas.kernel, interpret=True))
     got = gq.fit(averaged(), X, Y, optimizer=optimizer, steps=3)
     oracles.assert_close(got.model.params, wanted.model.params, 1e-4)

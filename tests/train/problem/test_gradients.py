@@ -8,7 +8,7 @@ from flax import nnx
 from jax.flatten_util import ravel_pytree
 
 import gequiv as gq
-from gequiv.store.state import Weights
+from gequiv.store.checkpoints.state import Weights
 from gequiv.train.problem import jacobian
 from gequiv.train.problem.batch import Batch
 from gequiv.train.problem.derivatives import Derivatives

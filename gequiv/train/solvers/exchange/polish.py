@@ -7,7 +7,7 @@ import jax.numpy as jnp
 
 from gequiv.errors import LimitError
 from gequiv.jax_tools.types import Array, Params
-from gequiv.store.state import Weights
+from gequiv.store.checkpoints.state import Weights
 from gequiv.train.problem.job import Job
 from gequiv.train.problem.objective import Objective
 from gequiv.train.problem.problem import Problem

@@ -10,7 +10,7 @@ import optax
 from gequiv.errors import InputError, LimitError
 from gequiv.jax_tools.types import Array, Params
 from gequiv.ops.tiles import tile_rows
-from gequiv.store.state import Weights
+from gequiv.store.checkpoints.state import Weights
 from gequiv.train.problem.job import Job
 from gequiv.train.problem.objective import Objective
 from gequiv.train.problem.problem import Problem

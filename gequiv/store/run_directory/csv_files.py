@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from gequiv.errors import InputError
-from gequiv.store.directory import damaged_table, required_file
 from gequiv.store.files import replacing, unreadable
+from gequiv.store.run_directory.paths import damaged_table, required_file
 from gequiv.store.text import read_text
 
 _SIGNED_NUMBER = re.compile(r"[+-](?:[\d.][\d.,]*(?:[ed][+-]?\d+)?|inf|infinity)", re.IGNORECASE)

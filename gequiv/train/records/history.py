@@ -3,7 +3,7 @@
 import numpy as np
 
 from gequiv.jax_tools.types import Array
-from gequiv.store.state import RUNNING, TrainState
+from gequiv.store.checkpoints.state import RUNNING, TrainState
 from gequiv.train.problem.batch import Batch
 from gequiv.train.problem.derivatives import GRADIENTS
 from gequiv.train.problem.problem import Problem

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gequiv.store.arrays import Arrays
+from gequiv.store.checkpoints.arrays import Arrays
 from gequiv.store.files import Json
 
 _SCALING = ("x_shift", "x_scale", "y_shift", "y_scale")

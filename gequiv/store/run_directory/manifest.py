@@ -23,9 +23,9 @@ from scipy import sparse
 
 from gequiv.groups import Group, Rep
 from gequiv.groups.generators import Generators
-from gequiv.store.directory import CONFIG, MANIFEST, required_file
 from gequiv.store.files import Json, damaged, replace_file
 from gequiv.store.migrations import upgraded
+from gequiv.store.run_directory.paths import CONFIG, MANIFEST, required_file
 from gequiv.store.text import read_text
 from gequiv.store.tuning import Choice
 

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 from gequiv.config.data import DataConfig
 from gequiv.datasets.columns.schema import Schema
-from gequiv.store.manifest import DataRecord
-from gequiv.store.splits import Split
+from gequiv.store.run_directory.manifest import DataRecord
+from gequiv.store.run_directory.splits import Split
 
 AUTO_SPLITS = ("orbit", "stretches")
 """Those that `split = "auto"` chooses between."""
 
 
-class Earlier(NamedTuple):
+class RecordedData(NamedTuple):
     config: DataConfig
     schema: Schema
     record: DataRecord

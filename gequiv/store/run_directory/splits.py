@@ -10,8 +10,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from gequiv.store.directory import CHECKPOINTS
 from gequiv.store.files import reading, replace_file
+from gequiv.store.run_directory.paths import CHECKPOINTS
 
 SPLIT = Path(CHECKPOINTS, "split.npz")
 PARTS = ("training", "validation", "test")

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from gequiv.config.data import DataConfig
-from gequiv.datasets.orbits import first_rows
 from gequiv.datasets.splitting.marks import TRAINED, UNSEEN
+from gequiv.datasets.splitting.orbits import first_rows
 from gequiv.datasets.splitting.sequences import in_sequence
 from gequiv.errors import InputError
 

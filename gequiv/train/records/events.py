@@ -8,8 +8,8 @@ import numpy as np
 
 from gequiv import hosts
 from gequiv.errors import InputError
-from gequiv.store.state import RUNNING, TrainState
-from gequiv.train import history
+from gequiv.store.checkpoints.state import RUNNING, TrainState
+from gequiv.train.records import history
 
 
 @dataclass(frozen=True)

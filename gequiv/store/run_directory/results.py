@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from gequiv.errors import InputError
-from gequiv.store.directory import HISTORY, MANIFEST, PARITY, RESULTS, damaged_table
 from gequiv.store.files import PathLike, expanded
-from gequiv.store.manifest import Manifest
-from gequiv.store.tables import read_csv, require_last_line, write_csv
+from gequiv.store.run_directory.csv_files import read_csv, require_last_line, write_csv
+from gequiv.store.run_directory.manifest import Manifest
+from gequiv.store.run_directory.paths import HISTORY, MANIFEST, PARITY, RESULTS, damaged_table
 
 SETTINGS = (
     "kind",

@@ -5,7 +5,7 @@ import time
 
 from gequiv.errors import import_extra
 from gequiv.store.files import PathLike, local_path, writing
-from gequiv.train.events import Event
+from gequiv.train.records.events import Event
 
 
 class TensorBoard:

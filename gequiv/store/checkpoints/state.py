@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax
 
 from gequiv.jax_tools.types import Array, Params, PyTree
-from gequiv.store.arrays import Arrays, filled, named
+from gequiv.store.checkpoints.arrays import Arrays, filled, named
 
 RUNNING, DONE, DIVERGED = 0, 1, 2
 

@@ -1,0 +1,1 @@
+"""The files of a run directory, but for its checkpoints."""

@@ -1,1 +1,0 @@
-from tests.datasets.helpers import one_blas_thread  # noqa: F401
