@@ -109,3 +109,9 @@ def test_links_lead_somewhere(page):
 def test_the_readme_lists_every_page():
     listed = re.findall(r"^\| \[.*?\]\((docs/.*?)\)", (ROOT / "README.md").read_text(), re.M)
     assert sorted(ROOT / path for path in listed) == MANUAL
+
+
+def test_the_architecture_names_every_folder():
+    table = (ROOT / "docs/architecture.md").read_text().partition("\n## ")[0]
+    folders = {path.parent.name for path in ROOT.glob("gequiv/*/**/__init__.py")}
+    assert folders - set(re.findall(r"`(\w+)`", table)) == set()

@@ -2,7 +2,7 @@ import ast
 import re
 import subprocess
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import pytest
@@ -57,3 +57,15 @@ assert all(jax.config.values[name] == value for name, value in settings.items())
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_no_two_classes_share_a_name():
+    """A layer's forms in `nn` and `linen` take the name of the pure one."""
+    names = Counter(
+        node.name.lstrip("_")
+        for path in ROOT.rglob("*.py")
+        if path.relative_to(ROOT).parts[0] not in ("nn", "linen.py")
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.ClassDef)
+    )
+    assert [name for name, count in names.items() if count > 1] == []

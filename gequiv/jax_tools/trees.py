@@ -42,8 +42,3 @@ def _is_number(node: object) -> bool:
 def described(tree: PyTree) -> str:
     """A tree with each array's shape in its place, for a message."""
     return str(jax.tree.map(lambda leaf: tuple(getattr(leaf, "shape", ())), tree))
-
-
-def have_one_structure(first: PyTree, second: PyTree) -> bool:
-    """Whether two trees have the same containers and keys, whatever their leaves."""
-    return len({jax.tree.structure(first), jax.tree.structure(second)}) == 1

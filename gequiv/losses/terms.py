@@ -7,7 +7,7 @@ import jax.numpy as jnp
 
 from gequiv.errors import InputError
 from gequiv.jax_tools.conversion import as_array
-from gequiv.jax_tools.trees import described, have_one_structure, is_one_array
+from gequiv.jax_tools.trees import described, is_one_array, same_structure
 from gequiv.jax_tools.types import Array, PyTree
 from gequiv.losses.broadcasting import crosses_rows
 from gequiv.losses.named import as_targets, named_loss
@@ -27,7 +27,7 @@ def loss_terms(loss: Loss, outputs: PyTree, y: PyTree, *, batched: bool) -> dict
     """
     if not isinstance(loss, str):
         return _users_terms(loss, outputs, y)
-    if not have_one_structure(outputs, y):
+    if not same_structure(outputs, y):
         raise InputError(
             f"The model returns {described(outputs)}, but y is {described(y)}. Give y the "
             "structure of the outputs, or pass a loss of your own."

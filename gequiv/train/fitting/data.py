@@ -6,7 +6,7 @@ from typing import NamedTuple
 from jax.typing import ArrayLike
 
 from gequiv.errors import InputError
-from gequiv.jax_tools.trees import described, have_one_structure
+from gequiv.jax_tools.trees import described, same_structure
 from gequiv.jax_tools.types import PyTree
 from gequiv.train.sources.columns import RecordSource, is_source
 from gequiv.train.sources.frames import by_name
@@ -53,7 +53,7 @@ def _validation_rows(
         "validation ",
     )
     wanted, got = (rows.blank(len(rows))[:2] for rows in (training, held_out))
-    if not have_one_structure(wanted, got):
+    if not same_structure(wanted, got):
         raise InputError(
             f"The validation rows are {described(got)}, but the training rows are "
             f"{described(wanted)}. Give both the same structure."
