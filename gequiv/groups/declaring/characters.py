@@ -6,14 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gequiv.errors import InputError
-from gequiv.groups.enumerating.search import Span
-from gequiv.groups.generated import SMALL_ORDER, GeneratedGroup
+from gequiv.groups.generated import GeneratedGroup
 from gequiv.groups.generators import Generators
 from gequiv.groups.rebuilding import refuse_new
 
 ROUNDING = 2e-3
 """By how much the modulus of a typed value, such as -0.5 + 0.866j, may miss 1."""
-MAX_SPELLED_SIGNS = 64
 
 
 def check_default_sign(
@@ -28,10 +26,10 @@ def check_default_sign(
             "each generator, or G.natural().determinant() if you mean the determinant."
         )
     elif determinants.are_identities().all():
-        advice = _sign_advice(group._span_within(SMALL_ORDER))
         warnings.warn(
-            "G.sign() is the trivial representation here, since every generator has "
-            f"determinant 1. {advice} For an invariant feature, use G.trivial().",
+            "G.sign() is the trivial representation here, since every generator has determinant "
+            "1. For a feature that changes sign, call G.sign(signs), with 1 or -1 for each "
+            "generator. For an invariant feature, use G.trivial().",
             stacklevel=3,
         )
 
@@ -42,17 +40,6 @@ def _involutions(generators: Generators) -> list[int]:
     identity = Generators.identity(1, generators.dim).matrices[0]
     moving = np.flatnonzero(~generators.are_identities()).tolist()
     return [s for s in moving if abs(squares.matrices[s] - identity).max() < 1e-9]
-
-
-def _sign_advice(span: Span | None) -> str:
-    """How to get a feature that changes sign. `span` holds the group's elements, if it is small."""
-    if span is not None:
-        signs = span.listing.sign_changes()[span.numbers].tolist()
-        if -1 not in signs:
-            return "No representation of this group on one feature changes its sign."
-        if len(signs) <= MAX_SPELLED_SIGNS:
-            return f"For a feature that changes sign, call G.sign({signs})."
-    return "For a feature that changes sign, call G.sign(signs), with 1 or -1 for each generator."
 
 
 def as_turns(values: ArrayLike) -> Generators:

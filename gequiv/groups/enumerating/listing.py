@@ -84,18 +84,6 @@ class Listing:
         via, parent = np.array(list(tree.values())).T
         return Listing(new[products[old]].T, new[parent], distinct[via.clip(0)])
 
-    def sign_changes(self) -> np.ndarray:
-        """(order,): a homomorphism to 1 and -1, negating as many generators as any one does."""
-        bits = 1 << np.arange(len(self.left))
-        parities = np.zeros(self.order, int)  # of each generator's count in an element's word
-        for element in range(1, self.order):
-            parities[element] = parities[self.parent[element]] ^ bits[self.via[element]]
-        choices = np.arange(2 ** len(bits))
-        for relation in np.unique(parities[self.left] ^ parities ^ bits[:, None]):
-            choices = choices[np.bitwise_count(choices & relation) % 2 == 0]
-        best = choices[np.bitwise_count(choices).argmax()]
-        return np.where(np.bitwise_count(parities & best) % 2, -1, 1)
-
     def permutations(self, moves: np.ndarray) -> np.ndarray:
         """(order, n): where each element sends each point, given that for the generators."""
         result = np.empty((self.order, moves.shape[1]), np.int32)

@@ -1,8 +1,6 @@
 """The forms in which people bring a group, and the slips that they make."""
 
-import ast
 import itertools
-import re
 from fractions import Fraction
 
 import jax.numpy as jnp
@@ -66,9 +64,9 @@ def test_a_sign_that_would_miss_a_mirror_is_refused():
     assert not gq.Rep.from_cycles([[(0, 1)], [(0, 1, 2)]]).group.sign().is_trivial
 
 
-def test_a_trivial_sign_of_the_catalogue_warns_with_the_call_that_gives_minus_one():
+def test_a_trivial_sign_of_the_catalogue_warns():
     group = gq.groups.dihedral(5)
-    with pytest.warns(UserWarning, match=r"trivial.*G\.sign\(\[1, -1\]\)") as caught:
+    with pytest.warns(UserWarning, match=r"trivial.*G\.sign\(signs\)") as caught:
         assert group.sign() == group.trivial()
     assert caught[0].filename == __file__
 
@@ -76,19 +74,6 @@ def test_a_trivial_sign_of_the_catalogue_warns_with_the_call_that_gives_minus_on
 def test_a_mirror_of_the_catalogue_is_not_refused_in_a_subgroup():
     with pytest.warns(UserWarning, match="trivial"):
         assert gq.groups.klein().subgroup([[0]]).sign().is_trivial
-
-
-@pytest.mark.parametrize("name", ["O", "Klein", "D5", "torus4x4", "C3", "A5", "T"])
-def test_the_advised_signs_are_a_representation(name):
-    listed = gq.groups.named(name).natural().matrices()
-    group = gq.Group(gq.Rep.from_matrices(listed[:24]).generators, name=name)
-    with pytest.warns(UserWarning, match="trivial") as caught:
-        group.sign()
-    advised = re.search(r"G\.sign\((\[.*\])\)", str(caught[0].message))
-    if name in ("C3", "A5", "T"):  # these have no subgroup of index 2
-        assert "No representation" in str(caught[0].message)
-    else:
-        assert not group.sign(ast.literal_eval(advised[1])).is_trivial
 
 
 def test_cycles_move_values_forward_as_in_a_config():
