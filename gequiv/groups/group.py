@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from numpy.typing import ArrayLike
 
-from gequiv.errors import InputError, LimitError, whole_number
+from gequiv.errors import InputError, whole_number
 from gequiv.groups.action import require_real as require_real
 from gequiv.groups.action import require_same_group as require_same_group
 from gequiv.groups.algebra import RepAlgebra
@@ -113,13 +113,7 @@ class Group(GeneratedGroup):
             >>> phase.act([2.0], generator=0).tolist(), phase.tensor(phase).is_complex
             ([2j], False)
         """
-        turns = characters.as_turns(values)
-        try:
-            exact = _declared(turns, self, None, check)
-        except LimitError:
-            raise
-        except InputError as error:
-            raise InputError(f"A character must be a homomorphism. {error}") from None
+        exact = _declared(characters.as_turns(values), self, None, check)
         return Rep(self, characters.as_phases(exact.generators))
 
     def regular(self) -> Rep:

@@ -53,8 +53,8 @@ def test_a_listed_group_takes_a_value_for_each_element():
 @pytest.mark.parametrize(
     ("group", "values", "message"),
     [
-        (C3, [1j], r"must be a homomorphism.*g0\^3 = identity"),
-        (D4, [1j, 1], "must be a homomorphism"),
+        (C3, [1j], "not a representation"),
+        (D4, [1j, 1], "not a representation"),
         (C3, [2], "homomorphism from a finite group takes roots of unity"),
         (C3, [np.nan], "roots of unity"),
         (D4, [1], r"2 generator\(s\), but 1"),
