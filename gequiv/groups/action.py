@@ -161,9 +161,7 @@ class Action:
             >>> gq.Rep.from_json(plane.to_json()) == plane
             True
         """
-        return json_form.dumps(
-            json_form.RepRecord(self._group.name, self._group.generators, self._generators)
-        )
+        return json_form.dumps(self._group.name, self._group.generators, self._generators)
 
     def _features(self, x: Features) -> Features:
         x = x if hasattr(x, "__array_namespace__") else np.asarray(x)

@@ -1,7 +1,6 @@
 """A representation as JSON. The keys are a stored format."""
 
 import json
-from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -15,61 +14,36 @@ FORMAT = "gequiv.Rep"
 VERSION = 1
 
 
-class RepRecord(NamedTuple):
-    name: str | None
-    group: Generators
-    images: Generators
-
-
-def dumps(record: RepRecord) -> str:
+def dumps(name: str | None, group: Generators, images: Generators) -> str:
     return json.dumps(
         {
             "format": FORMAT,
             "version": VERSION,
-            "fingerprint": fingerprint(record.group, record.images),
-            "name": record.name,
-            "group": _written(record.group),
-            "images": _written(record.images),
+            "fingerprint": fingerprint(group, images),
+            "name": name,
+            "group": _written(group),
+            "images": _written(images),
         }
     )
 
 
-def loads(text: str | bytes) -> RepRecord:
-    """What `dumps` wrote. The fingerprint vouches for it, so no group has to be listed."""
-    if not isinstance(text, str | bytes):
-        raise InputError(
-            f"Rep.from_json takes the text that rep.to_json() gave, not a {type(text).__name__}. "
-            "For a file, pass path.read_text()."
-        )
+def loads(text: str | bytes) -> tuple[str | None, Generators, Generators]:
+    """What `dumps` was given. The fingerprint vouches for it, so no group has to be listed."""
     try:
         content = json.loads(text.removeprefix("\ufeff") if isinstance(text, str) else text)
-    except (ValueError, RecursionError) as error:
-        raise _unreadable(f"it is not JSON ({error})") from None
-    if not isinstance(content, dict) or content.get("format") != FORMAT:
-        raise _unreadable(f'its "format" is not "{FORMAT}"')
-    if content.get("version", VERSION) != VERSION:
-        raise InputError(
-            f"This representation is in version {content['version']!r} of the format, and this "
-            f"gequiv reads version {VERSION}. Upgrade gequiv."
-        )
-    try:
+        if content["format"] != FORMAT or content.get("version", VERSION) != VERSION:
+            raise ValueError(f"it is not version {VERSION} of {FORMAT}. If newer, upgrade gequiv")
         group, images = _read(content["group"]), _read(content["images"])
-        is_intact = fingerprint(group, images) == content["fingerprint"]
-    except KeyError as key:
-        raise _unreadable(f"the key {key} is missing") from None
-    except (TypeError, ValueError, OverflowError) as error:
-        raise _unreadable(f"its generators are damaged ({str(error).rstrip('.')})") from None
-    if not is_intact:
-        raise _unreadable("its generators do not match its fingerprint, so it has been changed")
+        if fingerprint(group, images) != content["fingerprint"]:
+            raise ValueError("its generators do not match its fingerprint, so it has been changed")
+    except (KeyError, TypeError, ValueError, OverflowError, RecursionError) as error:
+        cause = f"the key {error} is missing" if isinstance(error, KeyError) else error
+        raise InputError(
+            f"This is no representation ({cause}). Give the JSON text that rep.to_json() wrote, "
+            "unchanged; for a file, pass path.read_text()."
+        ) from None
     name = content.get("name")
-    return RepRecord(name if isinstance(name, str) else None, group, images)
-
-
-def _unreadable(cause: str) -> InputError:
-    return InputError(
-        f"This text holds no representation: {cause}. Give what rep.to_json() wrote, unchanged. To "
-        "declare a new one, use Rep.from_permutations or Rep.from_matrices."
-    )
+    return name if isinstance(name, str) else None, group, images
 
 
 def _written(generators: Generators) -> dict[str, object]:
@@ -84,16 +58,12 @@ def _written(generators: Generators) -> dict[str, object]:
     return {"dim": generators.dim, "matrices": matrices}
 
 
-def _read(content: object) -> Generators:
-    if not isinstance(content, dict):
-        raise TypeError("they are not an object")
+def _read(content: dict) -> Generators:
     if "matrices" not in content:
         return parse_permutations(content["permutations"], content.get("signs"))
     dim, matrices = whole_number("dim", content["dim"]), content["matrices"]
     require_size(dim, dim * whole_number("The number of matrices", len(matrices)))
     entries = [(_values(m), (m["rows"], m["columns"])) for m in matrices]
-    if not all(np.isfinite(values).all() for values, _ in entries):
-        raise ValueError("an entry is not finite")
     return Generators(sparse.coo_array(entry, shape=(dim, dim)) for entry in entries)
 
 
