@@ -328,13 +328,8 @@ def _canonical(matrix: Matrix) -> sparse.csr_array:
 
 
 def check_permutation(perm: np.ndarray, label: str, advice: str = "") -> None:
-    size = len(perm)
-    ordered = np.sort(perm)
-    if np.array_equal(ordered, np.arange(size)):
-        return
-    if np.array_equal(ordered, np.arange(1, size + 1)):
-        cause = "it seems to be counted from 1. Subtract 1 from every entry"
-    else:
-        missing = np.setdiff1d(np.arange(size), perm)[0]
-        cause = f"{missing} is missing. List each position exactly once"
-    raise InputError(f"{label} is not a permutation of 0..{size - 1}: {cause}. {advice}".strip())
+    if (missing := np.setdiff1d(np.arange(len(perm)), perm)).size:
+        raise InputError(
+            f"{label} is not a permutation of 0..{len(perm) - 1}: {missing[0]} is missing. List "
+            f"each position once, and subtract 1 if they are counted from 1. {advice}".strip()
+        )

@@ -31,6 +31,4 @@ def require_size(dim: int, entries: int) -> None:
             f"This would have {spell_count(dim)} features, and the limit is {MAX_FEATURES:,}. "
             + advice
         )
-    if entries > 16 * dim:
-        advice += " If many generators are redundant, Rep.from_elements picks a few."
     require_entries(entries, f"The generators on {dim:,} features", advice, bytes_each=16)

@@ -80,7 +80,7 @@ def grid_cells(space: Rep, shape: int | Sequence[int], *, periodic: bool = False
     shape = per_axis("shape", shape, space.dim)
     require_size(math.prod(shape), len(matrices) * math.prod(shape))
     if fault := shape_fault(space, shape, periodic):
-        raise InputError(f"The group {fault}. {shape_advice(space, periodic)}")
+        raise InputError(f"The group {fault}. Make those sides equal, and odd for a hexagon.")
     if periodic:
         images = matrices @ np.indices(shape).reshape(space.dim, -1)
         moves = np.array([np.ravel_multi_index(tuple(image), shape, "wrap") for image in images])
@@ -147,8 +147,3 @@ def shape_fault(space: Rep, shape: Shape, periodic: bool) -> str | None:
     elif not kept_cells(space, shape).any():
         return f"moves every cell of a grid of shape {shape} off it"
     return None
-
-
-def shape_advice(space: Rep, periodic: bool) -> str:
-    is_box = periodic or space.is_signed_permutation
-    return "Make those sides equal, or use a smaller group." if is_box else "Use odd sides."

@@ -48,19 +48,12 @@ def as_turns(values: ArrayLike) -> Generators:
         phases = np.array(values, complex)
     except (TypeError, ValueError):
         phases = np.empty(0, complex)
-    if phases.ndim > 1 or not phases.size:
+    if phases.ndim > 1 or not phases.size or not (np.abs(np.abs(phases) - 1) <= ROUNDING).all():
         raise InputError(
-            "A character takes a list of numbers, one for each generator, as in [1j, -1]; got "
-            f"{values!r:.80}."
+            "A character takes a list of roots of unity, whose modulus is 1, one for each "
+            f"generator, as in [-1, 1j, np.exp(2j * np.pi / 3)]; got {values!r:.80}."
         )
-    phases = phases.ravel()
-    if (strays := np.flatnonzero(~(np.abs(np.abs(phases) - 1) <= ROUNDING))).size:
-        raise InputError(
-            f"These values are no character: number {strays[0]} is {phases[strays[0]]:.4g}, and a "
-            "homomorphism from a finite group takes roots of unity, whose modulus is 1. Give "
-            "values such as -1, 1j or np.exp(2j * np.pi / 3)."
-        )
-    return Generators(np.array([[z.real, -z.imag], [z.imag, z.real]]) for z in phases)
+    return Generators(np.array([[z.real, -z.imag], [z.imag, z.real]]) for z in phases.ravel())
 
 
 def as_phases(turns: Generators) -> Generators:

@@ -22,10 +22,9 @@ def closed_span(elements: Generators) -> Span:
     else:
         if len(np.unique(span.numbers)) == span.listing.order:
             return span
-    cause = "some product of them" if elements.are_identities().any() else "the identity"
     raise InputError(
         f"These {len(elements):,} elements are not closed under products, so they are not a whole "
-        f"group: {cause} is missing. List every element, or, if they are generators, use "
+        "group. List every element, the identity too, or, if they are generators, use "
         "Rep.from_permutations or Rep.from_matrices."
     )
 

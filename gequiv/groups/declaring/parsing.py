@@ -63,11 +63,10 @@ def parse_permutations(perms: Permutations, signs: ArrayLike | None) -> Generato
 def refuse_identities(images: Generators) -> None:
     """Permutations that move nothing were most likely meant as cycles."""
     if images.dim > 1 and images.are_identities().all():
-        points = "0, 1, ..." if images.dim > 8 else ", ".join(map(str, range(images.dim)))
         refuse_new(
             "Every generator is the identity, so the group is trivial: a permutation lists "
-            f"where each feature comes from. For a cycle, use Rep.from_cycles([[({points})]], "
-            f"dim={images.dim}). If you mean the trivial group, pass order=1."
+            "where each feature comes from. For a cycle, use Rep.from_cycles([[(0, 1, 2)]]). If "
+            "you mean the trivial group, pass order=1."
         )
 
 

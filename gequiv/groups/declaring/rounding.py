@@ -131,11 +131,6 @@ def _finite_group(matrices: np.ndarray, accuracy: Accuracy) -> Generators:
         return generators
     letters = range(len(matrices))
     _require_periodic(matrices, letters[:FIRST_CHECKED], letters[:FIRST_CHECKED], accuracy)
-    problem = (
-        f"The matrices generate an infinite group, or one of more than {MAX_MATRIX_ORDER:,} "
-        f"elements. Check each generator. {ROUNDING_ADVICE} If the group is finite and that "
-        "large, Python's Rep.from_matrices takes check=False."
-    )
     # All the generators are slower, but their products are shorter, so rounding builds up less.
     searches = [span_by_few, span_by_all] if len(matrices) > FEW_GENERATORS else [span_by_few]
     for search in searches:
@@ -149,8 +144,11 @@ def _finite_group(matrices: np.ndarray, accuracy: Accuracy) -> Generators:
             _require_periodic(matrices, span.letters, span.letters, accuracy)
         if (exact := exact_representation(matrices, span, accuracy)) is not None:
             return Generators.from_dense(exact)
-        problem = f"The matrices nearly form a group, but not quite. {ROUNDING_ADVICE}"
-    raise InputError(problem)
+    raise InputError(
+        f"The matrices generate an infinite group, or one of more than {MAX_MATRIX_ORDER:,} "
+        f"elements. Check each generator. {ROUNDING_ADVICE} If the group is finite and that "
+        "large, Python's Rep.from_matrices takes check=False."
+    )
 
 
 def _require_periodic(
@@ -162,24 +160,11 @@ def _require_periodic(
     for word in words:
         matrix = matrices[word[0]] if len(word) == 1 else matrices[word[0]] @ matrices[word[1]]
         if matrix_order(matrix, len(word) * accuracy.entry, accuracy.chance) is None:
-            raise _infinite(word, matrix)
-
-
-def _infinite(word: Word, matrix: np.ndarray) -> InputError:
-    subject = f"Generator {word[0]}" + (f" times generator {word[1]}" if len(word) > 1 else "")
-    values = np.linalg.eigvals(matrix)
-    stretch = np.abs(values)[np.abs(np.abs(values) - 1).argmax()]
-    angle = np.degrees(np.abs(np.angle(values)))
-    if abs(stretch - 1) > 2e-3:
-        cause = f"it scales a direction by {stretch:.4g}"
-    elif (turning := angle[(angle > 1e-3) & (angle < 180 - 1e-3)]).size:
-        cause = f"it turns by {turning[0]:.6g} degrees"
-    else:
-        cause = "it shears or stretches"
-    return InputError(
-        f"{subject} never returns to the identity ({cause}), so the group is infinite. Use "
-        f"reflections, and rotations by whole fractions of a turn. {ROUNDING_ADVICE}"
-    )
+            raise InputError(
+                f"Generator {' times generator '.join(map(str, word))} never returns to the "
+                "identity, so the group is infinite. Use reflections, and rotations by whole "
+                f"fractions of a turn, with no stretch or shear. {ROUNDING_ADVICE}"
+            )
 
 
 def clean(matrices: np.ndarray, accuracy: Accuracy) -> np.ndarray:

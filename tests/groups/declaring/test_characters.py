@@ -55,11 +55,11 @@ def test_a_listed_group_takes_a_value_for_each_element():
     [
         (C3, [1j], "not a representation"),
         (D4, [1j, 1], "not a representation"),
-        (C3, [2], "homomorphism from a finite group takes roots of unity"),
+        (C3, [2], "roots of unity"),
         (C3, [np.nan], "roots of unity"),
         (D4, [1], r"2 generator\(s\), but 1"),
-        (C3, [[1, 1]], "a list of numbers"),
-        (C3, "third", "a list of numbers"),
+        (C3, [[1, 1]], "a list of roots"),
+        (C3, "third", "a list of roots"),
     ],
 )
 def test_what_is_no_character_is_refused(group, values, message):

@@ -114,9 +114,7 @@ def test_the_picked_generators_are_a_format():
 @pytest.mark.parametrize("missing", [0, 1, 59])
 def test_a_list_that_is_not_closed_is_refused(missing):
     for listed in (lattice_symmetries(3), tilted_icosahedral()):
-        with pytest.raises(
-            gq.InputError, match="not closed.*" + ("product" if missing else "identity")
-        ):
+        with pytest.raises(gq.InputError, match="not closed"):
             gq.Rep.from_elements(np.delete(listed, missing, axis=0))
         with pytest.raises(gq.InputError, match="not closed"):
             gq.Rep.from_elements(np.concatenate([np.delete(listed, missing, axis=0), listed[2:3]]))

@@ -25,7 +25,7 @@ def declared(dim, **table):
 
 
 def test_a_cycle_given_as_a_permutation_is_refused():
-    with pytest.raises(gq.InputError, match=r"identity.*from_cycles\(\[\[\(0, 1, 2, 3\)"):
+    with pytest.raises(gq.InputError, match="identity.*from_cycles"):
         gq.Rep.from_permutations([(0, 1, 2, 3)])
     with pytest.raises(gq.InputError, match=r"\[symmetry\] is the identity.*cycles ="):
         declared(3, generators=[{"perm": [0, 1, 2]}])

@@ -52,12 +52,12 @@ def test_rounded_matrices_that_are_not_orthogonal():
 @pytest.mark.parametrize(
     ("matrices", "message"),
     [
-        ([rotation(1.0)], "57.2958 degrees.*infinite"),
+        ([rotation(1.0)], "Generator 0 never.*infinite"),
         (np.float32([rotation(1.0)]), "infinite"),
         ([rotation(1.0).round(4)], "infinite"),
         ([MIRROR, rotation(1.0) @ MIRROR], "Generator 0 times generator 1.*infinite"),
-        ([2 * np.eye(2)], "scales a direction by 2.*infinite"),
-        ([[[1, 1], [0, 1]]], "shears.*infinite"),
+        ([2 * np.eye(2)], "infinite"),
+        ([[[1, 1], [0, 1]]], "infinite"),
         ([[[-1, 1], [0, 1]], [[-1, 0], [0, 1]]], "infinite"),
         ([rotation(np.pi / 3).round(2)], "rounding"),
         ([[[1, 0], [0, 0]]], "singular"),
@@ -151,14 +151,14 @@ def test_nearly_permutation_matrices_become_permutations(noise):
     ],
 )
 def test_groups_that_are_infinite_by_more_than_rounding(matrices, short_search):
-    with pytest.raises(gq.InputError, match="infinite|not quite"):
+    with pytest.raises(gq.InputError, match="infinite"):
         gq.Rep.from_matrices(matrices)
 
 
 def test_a_whole_list_with_one_bad_element_names_it(short_search):
     listed = gq.groups.icosahedral().natural().matrices()
     listed[40] *= 1.01
-    with pytest.raises(gq.InputError, match=r"Generator 40 .*scales a direction by 1\.01"):
+    with pytest.raises(gq.InputError, match="Generator 40 never returns"):
         gq.Rep.from_matrices(listed)
 
 
