@@ -380,7 +380,7 @@ class Rep(RepAlgebra):
         """The representation in which generator s acts as `x[..., perms[s]] * signs[s]`.
 
         A permutation lists where each feature comes from, so `(0, 1, 2)` is the identity and not a
-        cycle. If every generator is the identity, there is a warning, unless you pass `order=1` or
+        cycle. If every generator is the identity, the call is refused, unless you pass `order=1` or
         `group`.
 
         Args:

@@ -50,18 +50,13 @@ def inverses(perms: np.ndarray) -> np.ndarray:
     return result
 
 
-def walk(
-    moves: np.ndarray | Sequence[Sequence[int]], start: int, size: int | None = None
-) -> dict[int, tuple[int, int]]:
-    """The orbit of `start` in breadth-first order, as point -> (generator, previous point).
-
-    Given the orbit's `size`, it stops as soon as it has every point.
-    """
+def walk(moves: np.ndarray | Sequence[Sequence[int]], start: int) -> dict[int, tuple[int, int]]:
+    """The orbit of `start` in breadth-first order, as point -> (generator, previous point)."""
     targets = np.asarray(moves).T
     tree = {start: (-1, start)}
     queue = [start]
     for point in queue:
-        if len(queue) == (size or len(targets)):
+        if len(queue) == len(targets):
             break
         for letter, target in enumerate(targets[point].tolist()):
             if target not in tree:

@@ -95,16 +95,12 @@ def pair_orbits(source: Generators, target: Generators) -> tuple[np.ndarray, np.
     """`index` and `scale`. An orbit has no map if going round it flips its sign."""
     shape = (source.dim, target.dim)
     pairs = source.dim * target.dim
-    if pairs > MAX_PAIRS:
-        raise LimitError(
-            f"A map between orbits of {source.dim:,} and {target.dim:,} features has {pairs:,} "
-            f"entries; the limit is {MAX_PAIRS:,}. Use shorter orbits, such as G.cosets(H)."
-        )
-    is_signed = source.flips.any() or target.flips.any()
     what = f"A map between orbits of {source.dim:,} and {target.dim:,} features"
-    require_bytes(
-        pairs * (100 if is_signed else 48), what, "Use shorter orbits, such as G.cosets(H)."
-    )
+    advice = "Use shorter orbits, such as G.cosets(H)."
+    if pairs > MAX_PAIRS:
+        raise LimitError(f"{what} has {pairs:,} entries; the limit is {MAX_PAIRS:,}. {advice}")
+    is_signed = source.flips.any() or target.flips.any()
+    require_bytes(pairs * (100 if is_signed else 48), what, advice)
     moves = map(pair_move, source.perms, target.perms)
     if is_signed:
         # Follow (pair, +) and (pair, -) apart. An orbit that holds both must be zero.

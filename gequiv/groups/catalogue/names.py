@@ -1,15 +1,12 @@
 """The catalogue by name, as configs use it."""
 
-import math
 import re
 from collections.abc import Callable
 
-from gequiv.errors import InputError, LimitError
+from gequiv.errors import InputError
 from gequiv.groups.catalogue import families
 from gequiv.groups.generators import Generators
 from gequiv.groups.group import Group, ProductGroup, Rep
-
-MAX_NAMED_DEGREE = 1_000_000
 
 _FIXED: dict[str, Callable[[], Group]] = {
     "klein": families.klein,
@@ -68,10 +65,6 @@ def _factor(part: str, name: str) -> Group:
     if match := re.fullmatch(r"([a-z]+)(\d+(?:x\d+)*)", part):
         family = match[1]
         shape = [int(size) for size in match[2].split("x")]
-        is_squared = family in ("flips", "board") and len(shape) == 1
-        degree = shape[0] ** 2 if is_squared else math.prod(shape)
-        if degree > MAX_NAMED_DEGREE:
-            raise LimitError(f"{name!r} is too large: the limit is {MAX_NAMED_DEGREE:,} points.")
         if family in _SHAPED:
             return _SHAPED[family](shape)
         if family == "board" and len(shape) == 2:
