@@ -105,25 +105,7 @@ def delta(
         >>> round(factor.value, 6)
         0.25
     """
-    resolved = read_source(source, inputs, rep, activation, points, seed)
-    return _estimate(resolved.neurons, resolved.x, resolved.fixed, resolved.order)
-
-
-def _moments(neurons: NeuronSet, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The four second moments at each row, (rows, 4), and each neuron's pull on their means."""
-    by_row = []
-    by_neuron = np.zeros((4, len(neurons.probabilities)))
-    for run in neurons.values(x):
-        plain = run if neurons.symmetric else run[..., :1]
-        first = np.stack([run.mean(axis=2), plain.mean(axis=2)])
-        second = np.stack([first[0] ** 2, (plain**2).mean(axis=2)])
-        means = first @ neurons.probabilities
-        by_row.append(np.vstack([second @ neurons.probabilities, means**2]).T)
-        by_neuron += np.concatenate([second, 2 * means[..., None] * first]).sum(axis=1)
-    return np.concatenate(by_row), by_neuron.T / len(x)
-
-
-def _estimate(neurons: NeuronSet, x: np.ndarray, fixed: np.ndarray, order: int) -> Delta:
+    neurons, x, fixed, _, order = read_source(source, inputs, rep, activation, points, seed)
     by_row, by_neuron = _moments(neurons, x)
     totals = by_row.mean(axis=0)
     if not totals[:2].any():
@@ -150,6 +132,20 @@ def _estimate(neurons: NeuronSet, x: np.ndarray, fixed: np.ndarray, order: int) 
         averaged_error=Estimate(max(float(totals @ averaged), 0.0), error(averaged)),
         order=order,
     )
+
+
+def _moments(neurons: NeuronSet, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The four second moments at each row, (rows, 4), and each neuron's pull on their means."""
+    by_row = []
+    by_neuron = np.zeros((4, len(neurons.probabilities)))
+    for run in neurons.values(x):
+        plain = run if neurons.symmetric else run[..., :1]
+        first = np.stack([run.mean(axis=2), plain.mean(axis=2)])
+        second = np.stack([first[0] ** 2, (plain**2).mean(axis=2)])
+        means = first @ neurons.probabilities
+        by_row.append(np.vstack([second @ neurons.probabilities, means**2]).T)
+        by_neuron += np.concatenate([second, 2 * means[..., None] * first]).sum(axis=1)
+    return np.concatenate(by_row), by_neuron.T / len(x)
 
 
 def _supremum(neurons: NeuronSet, x: np.ndarray, by_row: np.ndarray) -> Estimate:

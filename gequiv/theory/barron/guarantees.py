@@ -250,15 +250,10 @@ def _barron_norm(
         norm = non_negative("barron_norm", training.barron_norm)
         assumed.append(f"the target's Barron norm is at most {norm:.4g}")
         return norm
-    if target is None or target.barron_norm is None:
-        reason = "none is known"
-    elif target.activation != net.activation:
-        reason = f"the target's is for {target.activation!r}, and the model uses {net.activation!r}"
-    elif net.is_scaled:
-        reason = "the target's is for unscaled data, and the model's data are scaled"
-    else:
-        return target.barron_norm
-    unmet.append(f"Barron norm: the constants depend on it, and {reason}. Pass barron_norm=.")
+    known = target.barron_norm if target and target.activation == net.activation else None
+    if known is not None and not net.is_scaled:
+        return known
+    unmet.append("Barron norm: none is known for this activation and scaling. Pass barron_norm=.")
     return np.inf
 
 

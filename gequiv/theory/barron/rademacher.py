@@ -148,18 +148,14 @@ def expected_rademacher_complexity(
         >>> round(complexity.lower.value, 1), round(complexity.bound, 2)
         (0.1, 0.54)
     """
-    if isinstance(domain, Target) or not (isinstance(domain, Domain | str) or callable(domain)):
-        raise InputError(
-            f"The expectation is over a domain, not this {type(domain).__name__}. Pass "
-            'Domain("cube", 2) or target.domain; for given rows, use rademacher_complexity.'
-        )
-    if rep is None:
-        if not isinstance(domain, Domain):
-            raise InputError(
-                "Without rep, the domain must say how many inputs there are, as in "
-                f'Domain("cube", 2); got {domain!r}.'
-            )
+    can_draw = isinstance(domain, Domain | str) or callable(domain)
+    if rep is None and isinstance(domain, Domain):
         rep = no_symmetry(domain.dim)
+    if rep is None or not can_draw or isinstance(domain, Target):
+        raise InputError(
+            'The expectation is over a domain. Pass Domain("cube", 2) or target.domain, or a name '
+            "or a sampler together with rep. For given rows, use rademacher_complexity."
+        )
     require_real(rep)
     inputs = domain_for(rep, domain)
     samples = whole_number("samples", samples)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from gequiv.errors import InputError, LimitError
+from gequiv.errors import InputError
 from gequiv.groups.group import Rep
-from gequiv.groups.limits import MAX_ENTRIES
+from gequiv.groups.limits import require_entries
 from gequiv.groups.orbits import orbit_labels
 from gequiv.theory.expressivity.geometry import points
 from gequiv.theory.expressivity.geometry.channels import Channels
@@ -43,11 +43,8 @@ def lift(net: ReluNet, rep_in: Rep, rep_out: Rep | None = None) -> ReluNet:
     frame = OrthogonalFrame(net, rep_in, rep_out)
     rep_out = frame.rep_out
     order = rep_in.group.listing.order
-    if order * (net.alpha.size + net.beta.size) > MAX_ENTRIES:
-        raise LimitError(
-            f"The lift has {order * net.width:,} neurons, and more than {MAX_ENTRIES:,} weights. "
-            "Use a narrower net, or a subgroup: rep.restrict(H)."
-        )
+    advice = "Use a narrower net, or a subgroup: rep.restrict(H)."
+    require_entries(order * (net.alpha.size + net.beta.size), "The lift", advice)
     return ReluNet(
         rep_in.dual().orbit(net.alpha).reshape(-1, rep_in.dim),
         rep_out.orbit(net.beta).reshape(-1, rep_out.dim) / order,

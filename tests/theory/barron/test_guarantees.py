@@ -88,7 +88,7 @@ def test_a_len_whose_hidden_units_change_sign():
 
 def test_every_unmet_assumption_is_named_at_once():
     target = make_target("example_5_1", noise=2.0, options={"domain": "gaussian"})
-    words = "Assumption 1: .* unit cube.* Assumption 3: .* Barron norm: .* for 'relu'"
+    words = "Assumption 1: .* unit cube.* Assumption 3: .* Barron norm: none is known"
     with pytest.raises(gq.InputError, match=words):
         guarantee(averaged(target.rep_in, activation="tanh"), target, target.sample(50))
 
@@ -117,7 +117,7 @@ FAR = (np.ones((3, 2)), np.zeros(3))
         (averaged, {"rows": (ROWS[0], ROWS[1][:9])}, "one y for each x"),
         (averaged, {"rows": (ROWS[0], ROWS[1] + 1)}, "do not come from the target"),
         (averaged, {"noise": 0.1}, "knows its own noise"),
-        (averaged, {"target": None}, "Barron norm: .* none is known"),
+        (averaged, {"target": None}, "Barron norm: none is known"),
         (lambda: averaged(C6), {"target": None, "rows": FAR}, "reaches 1.366"),
         (averaged, {"target": None, "rows": (FAR[0], FAR[1] + 5), "barron_norm": 1}, "y reaches 5"),
     ],

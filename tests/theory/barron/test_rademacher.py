@@ -115,7 +115,7 @@ def test_every_draw_has_fresh_rows():
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        (("cube", 10), "how many inputs"),
+        (("cube", 10), "together with rep"),
         ((np.zeros((5, 2)), 10, C4), "use rademacher_complexity"),
         ((gq.data.make_target("example_5_1"), 10, C4), "target.domain"),
         (("cube", 10, C6), "does not preserve"),
