@@ -36,10 +36,80 @@ Example:
     ['GN', 'LEN']
 """
 
-from gequiv.theory import barron, expressivity
-from gequiv.theory.barron import *  # noqa: F403
-from gequiv.theory.expressivity import *  # noqa: F403
+from gequiv.datasets.synthetic.barron import BarronMeasure, BarronTarget
+from gequiv.datasets.synthetic.domains import Domain
+from gequiv.theory.barron.bounds import BarronBounds, Bound
+from gequiv.theory.barron.constants import ActivationConstants, activation_constants
+from gequiv.theory.barron.estimates import Estimate
+from gequiv.theory.barron.factor import Delta, delta
+from gequiv.theory.barron.guarantees import Guarantee, guarantee
+from gequiv.theory.barron.norm import BarronNorm, barron_norm
+from gequiv.theory.barron.rademacher import (
+    Rademacher,
+    expected_rademacher_complexity,
+    rademacher_complexity,
+)
+from gequiv.theory.barron.sampling import sample_network, sampling_error
+from gequiv.theory.barron.supports import disjoint_bias, subcube_images
+from gequiv.theory.barron.supremum import DeltaSupremum, delta_supremum
+from gequiv.theory.expressivity.architectures import (
+    LENArchitecture,
+    LENFit,
+    len_architectures,
+    search_len,
+)
+from gequiv.theory.expressivity.classification import NetClass, classify_net
+from gequiv.theory.expressivity.gens import GENFit, search_gen
+from gequiv.theory.expressivity.hyperplanes import boundary_hyperplanes, width_lower_bound
+from gequiv.theory.expressivity.layerwise import is_admitted, symmetric_channels
+from gequiv.theory.expressivity.lifts import lift, merge_orbits, to_len
+from gequiv.theory.expressivity.models import lift_mlp, to_model, to_relu_net
+from gequiv.theory.expressivity.net import ReluNet
+from gequiv.theory.expressivity.normal import NormalForm, normal_form
 
-__all__ = []
-__all__ += barron.__all__
-__all__ += expressivity.__all__
+__all__ = [
+    "ActivationConstants",
+    "BarronBounds",
+    "BarronMeasure",
+    "BarronNorm",
+    "BarronTarget",
+    "Bound",
+    "Delta",
+    "DeltaSupremum",
+    "Domain",
+    "Estimate",
+    "GENFit",
+    "Guarantee",
+    "LENArchitecture",
+    "LENFit",
+    "NetClass",
+    "NormalForm",
+    "Rademacher",
+    "ReluNet",
+    "activation_constants",
+    "barron_norm",
+    "boundary_hyperplanes",
+    "classify_net",
+    "delta",
+    "delta_supremum",
+    "disjoint_bias",
+    "expected_rademacher_complexity",
+    "guarantee",
+    "is_admitted",
+    "len_architectures",
+    "lift",
+    "lift_mlp",
+    "merge_orbits",
+    "normal_form",
+    "rademacher_complexity",
+    "sample_network",
+    "sampling_error",
+    "search_gen",
+    "search_len",
+    "subcube_images",
+    "symmetric_channels",
+    "to_len",
+    "to_model",
+    "to_relu_net",
+    "width_lower_bound",
+]
