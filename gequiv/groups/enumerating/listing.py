@@ -62,7 +62,11 @@ class Listing:
         """(order, order): the number of g times h."""
         if self.order > MAX_TABLE_ORDER:
             raise too_many(MAX_TABLE_ORDER, self.order)
-        return self.permutations(self.left).astype(np.int16)
+        table = np.empty((self.order, self.order), np.int16)
+        table[0] = np.arange(self.order)
+        for element in range(1, self.order):
+            table[element] = self.left[self.via[element]][table[self.parent[element]]]
+        return table
 
     def regenerated(self, elements: np.ndarray) -> Listing:
         """The listing for other generators, given as element numbers. Nothing is multiplied."""
@@ -83,14 +87,6 @@ class Listing:
         new = np.argsort(old).astype(np.int32)
         via, parent = np.array(list(tree.values())).T
         return Listing(new[products[old]].T, new[parent], distinct[via.clip(0)])
-
-    def permutations(self, moves: np.ndarray) -> np.ndarray:
-        """(order, n): where each element sends each point, given that for the generators."""
-        result = np.empty((self.order, moves.shape[1]), np.int32)
-        result[0] = np.arange(moves.shape[1])
-        for element in range(1, self.order):
-            result[element] = moves[self.via[element]][result[self.parent[element]]]
-        return result
 
     def signed_images(self, generators: Generators) -> tuple[np.ndarray, np.ndarray]:
         """Every element's `perm` and `sign`, each (order, dim)."""
