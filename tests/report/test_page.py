@@ -14,7 +14,6 @@ from matplotlib.image import imread
 from gequiv import InputError
 from gequiv.errors import StorageError
 from gequiv.report import summarize, write_report
-from gequiv.report.figures.drawing import Drawing
 from gequiv.report.figures.files import CREATOR
 from tests.report.sweeps import GRID, power_law, stalling, write_sweep
 
@@ -46,7 +45,7 @@ def blank_figures(monkeypatch):
 
     def draw(chart, kinds):
         content = f"{CREATOR}: {chart.name}".encode()
-        return Drawing(content, content, [content] * len(chart.panels), [], 1, cropped=False)
+        return {f"{chart.name}.{suffix}": content for suffix in ("png", "pdf")}
 
     monkeypatch.setattr("gequiv.report.figures.drawing.draw", draw)
 
@@ -79,7 +78,7 @@ def test_a_whole_report(tmp_path):
         assert np.isclose(pixels, mpl.colors.to_rgb("#0072B2"), atol=0.01).all(-1).any()
     page = Page(path)
     assert not page.tags & {"script", "link", "iframe"}
-    assert len(page.links) == 19
+    assert len(page.links) == len(figures(tmp_path))
     assert all(link.startswith("data:image/png;base64,") for link in page.links)
     for words in (
         "plain 100 -0.50 [-0.50, -0.50] -0.50 3 3",
@@ -125,7 +124,7 @@ def huge(run):
         ({"edit": lambda row: {"status": "diverged"}}, {"learning"}, "No run has finished"),
         (WIDTHS | {"edit": lambda row: {"status": "unfinished"}}, {"learning"}, "0 of 8 runs"),
         (WIDTHS | {"law": lambda run: 0.0}, CURVES - {"gain"}, "An error of zero counts as"),
-        (WIDTHS | {"law": huge}, CURVES, "A triangle on the top edge"),
+        (WIDTHS | {"law": huge}, CURVES, "1e+307"),
         (WIDTHS | {"law": lambda run: 10.0 ** (600 * run["seed"] - 300)}, CURVES, "1e+300"),
         (
             WIDTHS | {"edit": lambda row: {"neurons": None, "parameters": None}},

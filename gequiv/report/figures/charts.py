@@ -28,7 +28,8 @@ BANDS = "Lines are geometric means over seeds, and bands run from the worst seed
 class Line(NamedTuple):
     """Points (k,) of one kind. `y`, `low` and `high` are base-10 logarithms, as is a log `x`.
 
-    A `y` of NaN leaves the band alone. `crosses` (2, runs) are the places of stalled runs.
+    A `y` of NaN leaves the band alone. `rings` and `crosses` (2, marks) are the places of chosen
+    penalties and of stalled runs.
     """
 
     kind: str
@@ -37,8 +38,8 @@ class Line(NamedTuple):
     low: np.ndarray
     high: np.ndarray
     dashed: bool = False
-    ringed: np.ndarray | None = None
-    crosses: np.ndarray | None = None
+    rings: np.ndarray = np.empty((2, 0))
+    crosses: np.ndarray = np.empty((2, 0))
 
 
 class Panel(NamedTuple):
@@ -132,14 +133,9 @@ def _curves(study: Study, against: str) -> Chart | None:
     runs = runs.dropna(subset="x")
     if runs[varied].nunique() < 2:
         return None
-
-    def lines(kind: str, of_kind: pd.DataFrame) -> list[Line]:
-        return [_line(kind, of_kind, varied, "x", "error")]
-
-    panels, omitted = _panels(runs, held, lines)
+    panels, omitted = _panels(runs, held, lambda k, part: [_line(k, part, varied, "x", "error")])
     label = {"samples": "training samples"}.get(against, against)
-    caption = BANDS + omitted
-    return Chart(against, caption, label, study.measure.label, panels, level=_level(study))
+    return Chart(against, BANDS + omitted, label, study.measure.label, panels, level=_level(study))
 
 
 def _objectives(study: Study) -> Chart | None:
@@ -162,8 +158,6 @@ def _objectives(study: Study) -> Chart | None:
     )
     if "penalty_rule" in study.results:
         caption += " Here a rule gave each run its own penalty, so a line may rise."
-    if "objective" not in study.results:
-        caption += " The losses are the last in history.csv."
     return Chart("objective", caption, "width", "training objective", panels)
 
 
@@ -228,12 +222,12 @@ def _penalties(study: Study) -> list[Chart]:
     def chart(name: str, y: str, label: str, caption: str) -> Chart:
         def lines(kind: str, of_kind: pd.DataFrame) -> list[Line]:
             wins = of_kind.groupby("x")["won"].sum()
-            rings = wins.index[(wins == wins.max()) & (wins > 0)]
+            best = wins.index[(wins == wins.max()) & (wins > 0)]
             # A line from zero to the least penalty would have no meaning on this axis.
             parts = [
                 _line(kind, part, "x", "x", y) for _, part in of_kind.groupby(of_kind["x"] == zero)
             ]
-            return [line._replace(ringed=np.isin(line.x, rings)) for line in parts]
+            return [p._replace(rings=np.array([p.x, p.y])[:, np.isin(p.x, best)]) for p in parts]
 
         known = runs.dropna(subset=y)
         panels, omitted = _panels(known, "samples", lines, width) if len(known) else ([], "")

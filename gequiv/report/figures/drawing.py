@@ -5,7 +5,6 @@ import math
 from collections.abc import Sequence
 from functools import cache
 from itertools import cycle
-from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib import font_manager
@@ -13,8 +12,8 @@ from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.backends.backend_pdf import FigureCanvasPdf
 from matplotlib.figure import Figure
-from matplotlib.image import imsave
 from matplotlib.lines import Line2D
+from matplotlib.text import Text
 
 from gequiv.report.figures import ticks
 from gequiv.report.figures.charts import Chart, Line
@@ -23,27 +22,22 @@ from gequiv.report.figures.parity import Parity
 from gequiv.report.study.runs import KINDS
 from gequiv.report.wording import clip, wrap_list
 
-Look = tuple[str, str, str]
-"""A colour, a marker, and that marker as a character."""
+Look = tuple[str, str]
+"""A colour and a marker."""
 
 DPI = 250
 INK = "#222222"
 # Colours that stay apart for colour-blind readers, with a marker each for print in grey.
-_LOOKS = [
-    ("#D55E00", "s", "■"),
-    ("#CC79A7", "v", "▼"),
-    ("#0072B2", "o", "●"),
-    ("#009E73", "D", "◆"),
-]
+_LOOKS = [("#D55E00", "s"), ("#CC79A7", "v"), ("#0072B2", "o"), ("#009E73", "D")]
 _SPARE_LOOKS = [
-    ("#332288", "*", "★"),
-    ("#999933", "P", "✚"),
-    ("#56B4E9", ">", "▶"),
-    ("#882255", "X", "✖"),
-    ("#E69F00", "<", "◀"),
+    ("#332288", "*"),
+    ("#999933", "P"),
+    ("#56B4E9", ">"),
+    ("#882255", "X"),
+    ("#E69F00", "<"),
 ]
-_FONT = "DejaVu Sans"
-_FALLBACK_FONTS = (
+_FONTS = (
+    "DejaVu Sans",
     "Noto Sans CJK JP",
     "Noto Sans CJK SC",
     "Arial Unicode MS",
@@ -54,35 +48,26 @@ _FALLBACK_FONTS = (
 _LEFT, _RIGHT, _BOTTOM, _TEXT_LINE = 0.64, 0.1, 0.42, 0.15  # inches
 
 
-class Key(NamedTuple):
-    """An entry of the legend. `symbol` is the marker as a character."""
-
-    label: str
-    colour: str = INK
-    marker: str = ""
-    symbol: str = ""
-    style: str = "solid"
-
-
-class Drawing(NamedTuple):
-    """A figure's two files, and its parts for a page that lays the panels out to fit the screen."""
-
-    png: bytes
-    pdf: bytes
-    panels: list[bytes]
-    keys: list[Key]
-    columns: int
-    cropped: bool
+def draw(chart: Chart | Parity, kinds: Sequence[str]) -> dict[str, bytes]:
+    """Its two files, by name. `kinds` are all the report's, so that each looks alike throughout."""
+    others = [kind for kind in kinds if kind not in KINDS]
+    looks = dict(zip(KINDS, _LOOKS, strict=True)) | dict(zip(others, cycle(_SPARE_LOOKS)))
+    figure = _curves(chart, looks) if isinstance(chart, Chart) else _parity(chart, looks)
+    for text in figure.findobj(Text):  # drawn as typed, whatever it holds
+        family = dict.fromkeys([_FONTS[0], *filter(None, map(_font_for, text.get_text()))])
+        text.set(family=list(family), color=INK, parse_math=False, usetex=False)
+    png, pdf = io.BytesIO(), io.BytesIO()
+    FigureCanvasAgg(figure).print_png(
+        png, metadata={"Software": CREATOR}, pil_kwargs={"compress_level": 3}
+    )
+    FigureCanvasPdf(figure).print_pdf(pdf, metadata={"CreationDate": None, "Creator": CREATOR})
+    return {f"{chart.name}.png": png.getvalue(), f"{chart.name}.pdf": pdf.getvalue()}
 
 
-def draw(chart: Chart, kinds: Sequence[str]) -> Drawing:
-    """Three panels a row fill a page's width, and a lone panel fills one of two columns.
-
-    `kinds` are all those of the report, so that each looks the same in every figure.
-    """
+def _curves(chart: Chart, looks: dict[str, Look]) -> Figure:
+    """Three panels a row fill a page's width, and a lone panel fills one of two columns."""
     count = len(chart.panels)
     columns = 2 if count == 4 else min(count, 3)
-    rows = math.ceil(count / columns)
     width, letters = (2.3, 25) if columns == 3 else (3.3, 40)
     titles = [
         [line for part in panel.title for line in wrap_list(_legible(clip(part, 120)), letters)]
@@ -90,129 +75,108 @@ def draw(chart: Chart, kinds: Sequence[str]) -> Drawing:
     ]
     top = 0.09 + _TEXT_LINE * max(map(len, titles))
     height = _BOTTOM + (1.6 if columns == 3 else 1.9) + top
-    looks = _looks(kinds)
-    keys = _keys(chart, looks)
-    across = len(keys) if columns > 1 else min(len(keys), 3 if len(keys) == 3 else 2)
+    lines = [line for panel in chart.panels for line in panel.lines]
+    keys = _keys(chart, lines, looks)
+    across = len(keys) if columns > 1 or len(keys) <= 3 else 2
     strip = 0.1 + 0.16 * math.ceil(len(keys) / across)
-    size = np.array([columns * width, rows * height + strip])
-    figure = Figure(figsize=tuple(size), dpi=DPI, facecolor="white")
-    figure.set_layout_engine("none")
-    frame = _SharedAxes(chart)
-    for index, (panel, title) in enumerate(zip(chart.panels, titles, strict=True)):
-        row, column = divmod(index, columns)
-        corner = np.array([column * width + _LEFT, (rows - 1 - row) * height + _BOTTOM])
-        extent = np.array([width - _LEFT - _RIGHT, height - _BOTTOM - top])
-        axes = figure.add_axes((*corner / size, *extent / size), facecolor="white")
-        frame.apply(axes, "\n".join(title))
+    figure = _grid(count, columns, (width, height), top, strip)
+    x_limits, x_ticks = _x_axis(chart, np.concatenate([line.x for line in lines]))
+    y_limits = _y_limits(chart, lines)
+    for axes, panel, title in zip(figure.axes, chart.panels, titles, strict=True):
+        _style(axes, chart.x_label, chart.y_label, "\n".join(title))
+        axes.set_xticks(*x_ticks)
+        axes.set_yticks(*ticks.log_ticks(*y_limits, 6))
+        axes.set(xlim=x_limits, ylim=y_limits)
+        if chart.level is not None:
+            axes.axhline(chart.level.height, color=INK, linewidth=0.8, linestyle=":")
         for line in panel.lines:
-            _plot(axes, line, looks[line.kind], frame.y_limits[1], markers=chart.log_x)
-    _legend(figure, keys, across)
-    png, pdf, panels = _files(figure, count, columns, (height, width, strip))
-    return Drawing(png, pdf, panels, keys, columns, frame.cropped)
+            _plot(axes, line, looks[line.kind], markers=chart.log_x)
+    figure.legend(
+        [Line2D([], [], color=colour, marker=m, ls=s, lw=1.2, ms=3.2) for _, colour, m, s in keys],
+        [_legible(clip(label, 20)) for label, *_ in keys],
+        loc="upper center",
+        ncols=across,
+        frameon=False,
+        fontsize=8,
+        columnspacing=1.2,
+        handletextpad=0.5,
+        borderaxespad=0.2,
+    )
+    return figure
 
 
-def draw_parity(chart: Parity, kinds: Sequence[str]) -> Drawing:
+def _parity(chart: Parity, looks: dict[str, Look]) -> Figure:
     """Two panels a row, on linear axes."""
-    rows = len(chart.panels) // 2
-    cell = np.array([3.3, 2.6])
-    size = cell * (2, rows)
-    colour, _, _ = _looks(kinds)[chart.kind]
-    figure = Figure(figsize=tuple(size), dpi=DPI, facecolor="white")
-    figure.set_layout_engine("none")
-    for index, panel in enumerate(chart.panels):
-        corner = cell * (index % 2, rows - 1 - index // 2) + (_LEFT, _BOTTOM)
-        extent = cell - (_LEFT + _RIGHT, _BOTTOM + 2 * _TEXT_LINE)
-        axes = figure.add_axes((*corner / size, *extent / size), facecolor="white")
+    colour, _ = looks[chart.kind]
+    figure = _grid(len(chart.panels), 2, (3.3, 2.6), top=2 * _TEXT_LINE, strip=0)
+    for axes, panel in zip(figure.axes, chart.panels, strict=True):
         ends = np.array([panel.x.min(), panel.x.max()])
         axes.plot(ends, panel.slope * ends, color=INK, linewidth=0.6)
         axes.plot(panel.x, panel.y, "o", color=colour, ms=2.2, mew=0, alpha=0.7)
-        _style(axes, *map(_legible, (panel.x_label, panel.y_label, *panel.title)))
-        axes.tick_params(labelsize=7, labelcolor=INK, labelfontfamily=_FONT)
+        _style(axes, *map(_legible, (panel.x_label, panel.y_label, panel.title)))
         axes.locator_params(nbins=5)
         axes.ticklabel_format(scilimits=(-2, 4))
         for axis in (axes.xaxis, axes.yaxis):
-            axis.get_offset_text().set(**_text(7))
-    png, pdf, panels = _files(figure, 2 * rows, 2, (cell[1], cell[0], 0))
-    return Drawing(png, pdf, panels, keys=[], columns=2, cropped=False)
+            axis.get_offset_text().set_fontsize(7)
+    return figure
 
 
-def _files(
-    figure: Figure, count: int, columns: int, layout: Sequence[float]
-) -> tuple[bytes, bytes, list[bytes]]:
-    """`layout` has a panel's height and width, and the height of the legend above, in inches."""
-    canvas = FigureCanvasAgg(figure)
-    canvas.draw()
-    pixels = np.array(canvas.buffer_rgba())
-    pdf = io.BytesIO()
-    FigureCanvasPdf(figure).print_pdf(pdf, metadata={"CreationDate": None, "Creator": CREATOR})
-    tall, wide, skip = (round(inches * DPI) for inches in layout)
-    cells = [divmod(index, columns) for index in range(count)]
-    panels = [_png(pixels[skip + i * tall :, j * wide :][:tall, :wide]) for i, j in cells]
-    return _png(pixels), pdf.getvalue(), panels
+def _grid(count: int, columns: int, cell: tuple[float, float], top: float, strip: float) -> Figure:
+    """Empty panels. A cell, the room in it for a title, and the legend's strip are in inches."""
+    width, height = cell
+    rows = math.ceil(count / columns)
+    size = np.array([columns * width, rows * height + strip])
+    extent = np.array([width - _LEFT - _RIGHT, height - _BOTTOM - top])
+    figure = Figure(figsize=tuple(size), dpi=DPI, facecolor="white")
+    figure.set_layout_engine("none")
+    for index in range(count):
+        row, column = divmod(index, columns)
+        corner = np.array([column * width + _LEFT, (rows - 1 - row) * height + _BOTTOM])
+        figure.add_axes((*corner / size, *extent / size), facecolor="white")
+    return figure
 
 
-class _SharedAxes:
-    """The limits, ticks and labels that a chart's panels share."""
+def _x_axis(chart: Chart, x: np.ndarray) -> tuple[tuple[float, float], ticks.Ticks]:
+    limits = ticks.limits(x, least=0.3 if chart.log_x else 2)
+    if not chart.log_x:
+        return limits, ticks.step_ticks(*limits)
+    if chart.zero is None:
+        return limits, ticks.size_ticks(x, *limits)
+    low, high = min(x[x > chart.zero], default=chart.zero + 1) - 0.05, limits[1]
+    places, labels = ticks.log_ticks(low, high, min(4, int(high - low) + 1))
+    return limits, ([chart.zero, *places], ["0", *labels])
 
-    def __init__(self, chart: Chart) -> None:
-        self.chart = chart
-        lines = [line for panel in chart.panels for line in panel.lines]
-        x, y = (np.concatenate([getattr(line, name) for line in lines]) for name in "xy")
-        ranges = [end[np.isnan(line.y)] for line in lines for end in (line.low, line.high)]
-        crosses = [line.crosses[1] for line in lines if line.crosses is not None]
-        y = np.concatenate([y[~np.isnan(y)], *ranges, *crosses])
-        kept = ticks.without_outliers(y)
-        self.cropped = len(kept) < len(y)
-        # A band may leave the frame: one seed can be decades from the rest.
-        reach = max(0.3, np.ptp(kept) / 2)
-        bands = np.concatenate([end for line in lines for end in (line.low, line.high)])
-        bands = bands[np.isfinite(bands)].clip(kept[0] - reach, kept[-1] + reach)
-        level = [] if chart.level is None else [chart.level.height]
-        self.y_limits = ticks.limits(np.concatenate([kept, bands, level]), least=0.3)
-        self.y_ticks = ticks.log_ticks(*self.y_limits, 6)
-        self.x_limits = ticks.limits(x, least=0.3 if chart.log_x else 2)
-        if not chart.log_x:
-            self.x_ticks = ticks.step_ticks(*self.x_limits)
-        elif chart.zero is None:
-            self.x_ticks = ticks.size_ticks(x, *self.x_limits)
-        else:
-            low, high = min(x[x > chart.zero], default=chart.zero + 1) - 0.05, self.x_limits[1]
-            places, labels = ticks.log_ticks(low, high, min(4, int(high - low) + 1))
-            self.x_ticks = [chart.zero, *places], ["0", *labels]
 
-    def apply(self, axes: Axes, title: str) -> None:
-        axes.set(xlim=self.x_limits, ylim=self.y_limits)
-        _style(axes, self.chart.x_label, self.chart.y_label, title)
-        axes.set_xticks(*self.x_ticks, **_text(7))
-        axes.set_yticks(*self.y_ticks, **_text(7))
-        if self.chart.level is not None:
-            axes.axhline(self.chart.level.height, color=INK, linewidth=0.8, linestyle=":")
+def _y_limits(chart: Chart, lines: list[Line]) -> tuple[float, float]:
+    """A band round a mean may leave the frame: one seed can be decades from the rest."""
+    ranges = [end[np.isnan(line.y)] for line in lines for end in (line.low, line.high)]
+    crosses = [line.crosses[1] for line in lines]
+    y = np.concatenate([*(line.y for line in lines), *ranges, *crosses])
+    low, high = np.nanmin(y), np.nanmax(y)
+    reach = max(0.3, (high - low) / 2)
+    bands = np.concatenate([end for line in lines for end in (line.low, line.high)])
+    level = [] if chart.level is None else [chart.level.height]
+    return ticks.limits(np.concatenate([y, bands.clip(low - reach, high + reach), level]), 0.3)
 
 
 def _style(axes: Axes, x_label: str, y_label: str, title: str) -> None:
     axes.set_axisbelow(True)
     axes.minorticks_off()
-    axes.tick_params(length=2.5, width=0.6, pad=2, color=INK)
+    axes.tick_params(length=2.5, width=0.6, pad=2, color=INK, labelsize=7)
     axes.grid(visible=True, color="#e6e6e6", linewidth=0.5)
     axes.spines[["top", "right"]].set_visible(False)
     axes.spines[["left", "bottom"]].set(linewidth=0.6, color=INK)
-    axes.set_xlabel(x_label, **_text(8, x_label))
-    axes.set_ylabel(y_label, **_text(8, y_label))
+    axes.set_xlabel(x_label, fontsize=8)
+    axes.set_ylabel(y_label, fontsize=8)
     # Fixed places spare Matplotlib from measuring every tick label, twice for each file.
     width, height = axes.bbox.width / DPI, axes.bbox.height / DPI
     axes.xaxis.set_label_coords(0.5, -0.22 / height)
     axes.yaxis.set_label_coords(-(_LEFT - 0.17) / width, 0.5)
-    axes.set_title(title, y=1, pad=4, **_text(8, title))
+    axes.set_title(title, y=1, pad=4, fontsize=8)
 
 
-def _looks(kinds: Sequence[str]) -> dict[str, Look]:
-    """A built-in kind always has the same. Other kinds take the spare ones in turn."""
-    others = [kind for kind in kinds if kind not in KINDS]
-    return dict(zip(KINDS, _LOOKS, strict=True)) | dict(zip(others, cycle(_SPARE_LOOKS)))
-
-
-def _plot(axes: Axes, line: Line, look: Look, ceiling: float, *, markers: bool) -> None:
-    colour, marker, _ = look
+def _plot(axes: Axes, line: Line, look: Look, *, markers: bool) -> None:
+    colour, marker = look
     if line.dashed and (alone := np.isnan(line.y)).any():  # or nothing would tell the bands apart
         axes.vlines(line.x[alone], line.low[alone], line.high[alone], colour, "dashed", lw=1.2)
     if len(line.x) == 1:
@@ -229,52 +193,23 @@ def _plot(axes: Axes, line: Line, look: Look, ceiling: float, *, markers: bool) 
         markersize=3.2,
         markerfacecolor="white" if line.dashed else colour,
     )
-    style: dict[str, Any] = {"color": colour, "linestyle": ""}
-    if line.ringed is not None and line.ringed.any():
-        axes.plot(line.x[line.ringed], line.y[line.ringed], marker="o", ms=8, mfc="none", **style)
-    if line.crosses is not None:
-        x, y = line.crosses
-        axes.plot(x, y.clip(max=ceiling), marker="x", ms=5, mew=1.2, clip_on=False, **style)
-    if len(above := line.x[line.y > ceiling]):
-        axes.plot(above, [ceiling] * len(above), marker="^", ms=5, clip_on=False, **style)
+    if line.rings.size:
+        axes.plot(*line.rings, "o", color=colour, ms=8, mfc="none")
+    if line.crosses.size:
+        axes.plot(*line.crosses, "x", color=colour, ms=5, mew=1.2)
 
 
-def _keys(chart: Chart, looks: dict[str, Look]) -> list[Key]:
-    lines = [line for panel in chart.panels for line in panel.lines]
-    kinds = {line.kind for line in lines}
-    keys = [Key(kind, *look) for kind, look in looks.items() if kind in kinds]
-    if not chart.log_x:
-        keys = [Key(key.label, key.colour) for key in keys]
-    keys += [Key(name, style=s) for name, s in zip(chart.styles, ("solid", "dashed"), strict=False)]
-    if any(line.crosses is not None and line.crosses.size for line in lines):
-        keys.append(Key("stalled run", marker="x", symbol="\N{MULTIPLICATION X}", style="none"))
-    return [*keys, Key(chart.level.label, style="dotted")] if chart.level else keys
-
-
-def _legend(figure: Figure, keys: list[Key], across: int) -> None:
-    handles = [
-        Line2D([], [], color=key.colour, marker=key.marker, ls=key.style, lw=1.2, ms=3.2)
-        for key in keys
+def _keys(chart: Chart, lines: list[Line], looks: dict[str, Look]) -> list[tuple[str, ...]]:
+    """The legend's entries: a label, a colour, a marker and a style of line."""
+    keys: list[tuple[str, ...]] = [
+        (kind, colour, marker if chart.log_x else "", "solid")
+        for kind, (colour, marker) in looks.items()
+        if any(line.kind == kind for line in lines)
     ]
-    legend = figure.legend(
-        handles,
-        [_legible(clip(key.label, 20)) for key in keys],
-        loc="upper center",
-        ncols=across,
-        frameon=False,
-        fontsize=8,
-        columnspacing=1.2,
-        handletextpad=0.5,
-        borderaxespad=0.2,
-    )
-    for text in legend.get_texts():
-        text.set(**_text(8, text.get_text()))
-
-
-def _text(size: float, content: str = "") -> dict[str, Any]:
-    """Settings under which text is drawn as typed, whatever it holds."""
-    family = [_FONT, *({_font_for(letter) for letter in content} - {_FONT, None})]
-    return {"size": size, "family": family, "color": INK, "parse_math": False, "usetex": False}
+    keys += [(name, INK, "", s) for name, s in zip(chart.styles, ("solid", "dashed"), strict=False)]
+    if any(line.crosses.size for line in lines):
+        keys.append(("stalled run", INK, "x", "none"))
+    return [*keys, (chart.level.label, INK, "", "dotted")] if chart.level else keys
 
 
 def _legible(text: str) -> str:
@@ -284,27 +219,9 @@ def _legible(text: str) -> str:
 
 @cache
 def _font_for(letter: str) -> str | None:
-    installed = set(font_manager.get_font_names())
-    for name in (_FONT, *_FALLBACK_FONTS):
-        if name in installed:
-            font = font_manager.get_font(
-                font_manager.findfont(font_manager.FontProperties(family=[name]))
-            )
-            if font.get_char_index(ord(letter)):
+    for name in _FONTS:
+        if name in font_manager.get_font_names():
+            path = font_manager.findfont(font_manager.FontProperties(family=[name]))
+            if font_manager.get_font(path).get_char_index(ord(letter)):
                 return name
     return None
-
-
-def _png(pixels: np.ndarray) -> bytes:
-    file = io.BytesIO()
-    options = {"compress_level": 3}
-    imsave(
-        file,
-        np.ascontiguousarray(pixels),
-        format="png",
-        origin="upper",
-        dpi=DPI,
-        metadata={"Software": CREATOR},
-        pil_kwargs=options,
-    )
-    return file.getvalue()

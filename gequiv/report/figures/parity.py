@@ -10,7 +10,7 @@ from gequiv.store.run_directory.results import read_parity
 
 
 class Scatter(NamedTuple):
-    title: list[str]
+    title: str
     x_label: str
     y_label: str
     x: np.ndarray
@@ -48,8 +48,8 @@ def parity(study: Study) -> Parity | None:
         if len(true):
             size = f"{rows} RMSE {number(error)}" if len(data.targets) == 1 else "errors"
             panels += [
-                Scatter([name], f"true {name}", f"predicted {name}", true, predicted, 1),
-                Scatter([size], f"true {name}", "predicted less true", true, predicted - true, 0),
+                Scatter(name, f"true {name}", f"predicted {name}", true, predicted, 1),
+                Scatter(size, f"true {name}", "predicted less true", true, predicted - true, 0),
             ]
     shown = (table["quantity"] == "target").sum()
     caption = f"Run {run['run']} on {shown:,} {rows} rows, in the data's own units."

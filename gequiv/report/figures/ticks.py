@@ -12,24 +12,15 @@ from matplotlib.ticker import MaxNLocator
 from gequiv.report.wording import number
 
 Ticks = tuple[list[float], list[str]]
-OUTLIER_GAP = 6
 LETTERS_ACROSS = 22
 _RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
-def limits(values: np.ndarray, least: float = 0.2) -> tuple[float, float]:
-    """A padded range, of length at least `least`, that holds these values."""
-    low, high = float(values.min()), float(values.max())
+def limits(values: np.ndarray, least: float) -> tuple[float, float]:
+    """A padded range, of length at least `least`, that holds those values that are not NaN."""
+    low, high = float(np.nanmin(values)), float(np.nanmax(values))
     pad = max(0.07 * (high - low), (least - high + low) / 2)
     return low - pad, high + pad
-
-
-def without_outliers(logs: np.ndarray) -> np.ndarray:
-    """The finite values, less a minority that lies `OUTLIER_GAP` decades above all the others."""
-    logs = np.sort(logs[np.isfinite(logs)])
-    middle = len(logs) * 2 // 3
-    gaps = np.flatnonzero(np.diff(logs[middle:]) > OUTLIER_GAP)
-    return logs[: middle + gaps[0] + 1] if len(gaps) else logs
 
 
 def log_ticks(low: float, high: float, most: int) -> Ticks:

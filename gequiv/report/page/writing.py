@@ -7,9 +7,9 @@ from pathlib import Path
 import jinja2
 
 from gequiv.report.comparisons import gains, savings, slopes
-from gequiv.report.figures.charts import charts
+from gequiv.report.figures.charts import Chart, charts
 from gequiv.report.figures.files import CREATOR, write_figures
-from gequiv.report.figures.parity import parity
+from gequiv.report.figures.parity import Parity, parity
 from gequiv.report.reading import what_was_read
 from gequiv.report.study import Study
 from gequiv.report.text import findings, tables, targets
@@ -48,16 +48,16 @@ def write_report(directory: PathLike) -> Path:
         ('report.html', ['learning.pdf', 'learning.png'])
     """
     # Matplotlib is slow to import, and only this needs it.
-    from gequiv.report.figures.drawing import draw, draw_parity
+    from gequiv.report.figures.drawing import draw
 
     study = Study(directory)
     history = read_history(study.directory, study.done["run"])
     by_width, by_neurons = gains(study, "width"), gains(study, "neurons")
     saved = savings(study)
-    wanted = charts(study, history, by_width, by_neurons)
-    figures: dict[str, tuple] = {chart.name: (chart, draw(chart, study.kinds)) for chart in wanted}
+    figures: list[Chart | Parity] = [*charts(study, history, by_width, by_neurons)]
     if scatter := parity(study):
-        figures[scatter.name] = scatter, draw_parity(scatter, study.kinds)
+        figures.append(scatter)
+    files = {name: data for chart in figures for name, data in draw(chart, study.kinds).items()}
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
@@ -79,7 +79,8 @@ def write_report(directory: PathLike) -> Path:
             *study.manifest.data.notes,
             *study.manifest.notes,
         ],
-        figures=figures,
+        figures={chart.name: chart for chart in figures},
+        files=files,
         gains=tables.gain_table(by_width, by_neurons),
         savings=tables.saving_table(saved),
         slopes={
@@ -93,8 +94,6 @@ def write_report(directory: PathLike) -> Path:
         facts=_facts(study.manifest),
         config=study.config,
     )
-    files = {f"{name}.png": drawing.png for name, (_, drawing) in figures.items()}
-    files |= {f"{name}.pdf": drawing.pdf for name, (_, drawing) in figures.items()}
     write_figures(study.directory, files)
     replace_file(study.directory / REPORT, page.encode("utf-8", "replace"))
     return study.directory / REPORT

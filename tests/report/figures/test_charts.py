@@ -63,7 +63,8 @@ def test_the_penalty_path_rings_the_choice_of_the_validation_rows(tmp_path):
     assert 10**positive.x == pytest.approx([1e-4, 1e-2])
     assert 10**positive.y == pytest.approx([1.0001, 1.01])
     assert list(zero.x) == [chart.zero]
-    assert [*zero.ringed, *positive.ringed] == [False, False, True]
+    assert not zero.rings.size
+    assert 10 ** positive.rings.ravel() == pytest.approx([1e-2, 1.01])
 
 
 def test_without_validation_rows_each_setting_has_its_own_panels(tmp_path):
