@@ -1,7 +1,7 @@
 """What was read, so that a user can see a misreading."""
 
 from gequiv.report.wording import clip, count
-from gequiv.store.run_directory.manifest import DataRecord, FileRecord, SkippedLines
+from gequiv.store.run_directory.manifest import DataRecord, FileRecord
 
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", " ": "spaces"}
 
@@ -20,16 +20,13 @@ def what_was_read(data: DataRecord, most: int) -> dict[str, str]:
         if column.get("categories")
     ]
     derivatives = [clip(name, 40) for name in data.coding.get("gradients", ())]
-    shown = categories[: most // 4]
-    if hidden := len(categories) - len(shown):
-        shown.append(f"{hidden:,} more columns")
     lines = {f"Read for {file.role}": _file(file) for file in data.files} | {
         "Atoms": names(data.elements),
         "Inputs": "the distances between them" if data.elements else names(data.inputs),
         "Targets": names(data.targets),
         "Derivatives": " to ".join(dict.fromkeys(derivatives[:1] + derivatives[-1:])),
         "Ignored": names(data.coding.get("ignored", [])),
-        "Categories": "; ".join(shown),
+        "Categories": "; ".join(categories),
     }
     return {heading: clip(text, 100 * most) for heading, text in lines.items() if text}
 
@@ -42,10 +39,7 @@ def _file(file: FileRecord) -> str:
         parts.append(f"separated by {_SEPARATORS.get(file.separator, repr(file.separator))}")
     if file.decimal == ",":
         parts.append("decimal commas")
-    parts += [f"skipped {_lines(kind, lines)}" for kind, lines in file.skipped.items()]
+    for kind, lines in file.skipped.items():
+        first = ", ".join(map(str, lines.first[:3])) + (", ..." if lines.count > 3 else "")
+        parts.append(f"skipped {count(lines.count, f'{kind} line')} ({first})")
     return "; ".join(parts)
-
-
-def _lines(kind: str, lines: SkippedLines) -> str:
-    first = ", ".join(map(str, lines.first[:3])) + (", ..." if lines.count > 3 else "")
-    return f"{count(lines.count, f'{kind} line')} ({first})"

@@ -18,7 +18,6 @@ from gequiv.report.text.tables import TextTable, mean_error, table
 from gequiv.report.wording import ABSENT, clip, number, power, spread, wrap_list
 
 COLUMNS = 100
-MAX_KINDS = 6
 MAX_ROWS = 12
 MAX_NOTES = 4
 MAX_TARGETS = 8
@@ -105,7 +104,7 @@ def _errors(study: Study, by_width: list[Gain]) -> TextTable:
     if len(study.results) == 1 or study.chosen.empty:
         return TextTable("", [], [])
     points = set(study.chosen[["variant", "samples", "width"]].itertuples(index=False, name=None))
-    kinds = study.kinds[:MAX_KINDS]
+    kinds = study.kinds
     compared = [kind for kind in kinds if any(gain.kind == kind for gain in by_width)]
     ratios = {gain.place: gain for gain in by_width}
     rows = []
@@ -124,8 +123,6 @@ def _errors(study: Study, by_width: list[Gain]) -> TextTable:
         caption += ", geometric mean over seeds"
     if len(rows) < len(points):
         caption += f" ({len(rows)} of {len(points):,} rows; the report has them all)"
-    if len(kinds) < len(study.kinds):
-        caption += f" ({len(kinds)} of {len(study.kinds):,} kinds; the report has them all)"
     return table(caption, ["setting", "samples", "width", *kinds, *names, "flags"], rows)
 
 

@@ -222,7 +222,7 @@ def test_figures_that_the_first_release_drew_are_replaced(tmp_path):
         (
             {"task": "classification"},
             lambda row: {"test_accuracy": 0.9},
-            "records no majority rate",
+            "over plain in test error rate",
         ),
     ],
 )

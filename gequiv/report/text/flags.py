@@ -1,7 +1,5 @@
 """The flags by which a table says how far to trust a row."""
 
-from collections.abc import Collection
-
 from gequiv.report.comparisons import Gain, Saving, Slope
 from gequiv.report.wording import number
 
@@ -27,12 +25,3 @@ def row_flags(stalled: int, disagree: bool = False, doubt: str = "") -> str:
     """`doubt` is about the estimate, which is not given where the seeds disagree."""
     raised = [f"{stalled:,} stalled" if stalled else "", "seeds disagree" if disagree else doubt]
     return ", ".join(filter(None, raised))
-
-
-def legend(cells: Collection[str]) -> list[str]:
-    """A line for each flag that occurs in these cells."""
-    return [
-        f"{flag}: {meaning}"
-        for flag, meaning in MEANINGS.items()
-        if any(flag in cell for cell in cells)
-    ]

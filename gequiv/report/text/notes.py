@@ -49,19 +49,17 @@ def caveats(study: Study) -> list[str]:
 
 def _baselines(study: Study) -> list[str]:
     """What the errors are to be held against."""
-    label, data = study.measure.label, study.manifest.data
+    label = study.measure.label
     if (rate := study.majority_rate) is not None:
         note = f"Always answering the commonest class has a {label} of {number(1 - rate)}."
         if idle := (study.done[study.measure.column] <= rate + 1e-9).sum():
             note += f" No better than that: {idle:,} of {count(len(study.done), 'finished run')}."
         return [note]
-    if data.task == "classification" and "val_majority_rate" in study.manifest.absent_metrics:
-        return ["This directory records no majority rate, so accuracies have no baseline."]
     if study.measure in RELATIVE_RMSES:
         return [
             "A relative RMSE is in units of a target's own deviation: always answering the "
             f"mean scores 1. The {label} counts the targets alike, whatever their units."
         ]
-    if study.measure in MSES and len(data.targets) > 1:
+    if study.measure in MSES and len(study.manifest.data.targets) > 1:
         return [f"The {label} follows the target with the largest units."]
     return []

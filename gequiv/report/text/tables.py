@@ -9,7 +9,7 @@ import numpy as np
 from gequiv.report.comparisons import Gain, Saving, Slope
 from gequiv.report.seeds import seed_mean
 from gequiv.report.study.runs import AXES, RunGrid, Study
-from gequiv.report.text.flags import flags, legend, row_flags
+from gequiv.report.text.flags import MEANINGS, flags, row_flags
 from gequiv.report.wording import ABSENT, exponent, number, power, setting, whole
 from gequiv.store.run_directory.results import METRICS, is_target_column
 
@@ -25,7 +25,8 @@ class TextTable(NamedTuple):
     def legend(self) -> list[str]:
         """A line for each flag that the table uses."""
         columns = [i for i, name in enumerate(self.header) if name == "flags"]
-        return legend({row[i] for row in self.rows for i in columns})
+        raised = "\n".join(row[i] for row in self.rows for i in columns)
+        return [f"{flag}: {meaning}" for flag, meaning in MEANINGS.items() if flag in raised]
 
 
 def table(caption: str, header: list[str], rows: Iterable[list[str]]) -> TextTable:

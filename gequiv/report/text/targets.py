@@ -1,7 +1,5 @@
 """Each target's own error, which a mean over targets would hide."""
 
-from collections.abc import Iterable
-
 import pandas as pd
 
 from gequiv.report.study import Study
@@ -15,8 +13,8 @@ MAX_RUNS = 8
 
 def of_run(study: Study, run: str, most: int) -> TextTable:
     """One run's targets, the worst first."""
-    errors = _worst(study.results[study.results["run"] == run].iloc[0], most)
-    rows = ([clip(name, 48), *_cells(target)] for name, target in errors.iterrows())
+    worst = _worst(study.results[study.results["run"] == run].iloc[0], most)
+    rows = ([clip(name, 48), *errors] for name, *errors in worst)
     return table(_caption(study, "that run", most), ["target", "relative RMSE", "RMSE"], rows)
 
 
@@ -26,22 +24,19 @@ def of_kinds(study: Study) -> TextTable:
     ranked = study.chosen.sort_values(order, ascending=[True, False, False], kind="stable")
     runs = ranked.drop_duplicates(["variant", "kind"]).sort_index().head(MAX_RUNS)
     rows = [
-        [run["variant"], run["kind"], run["run"], name, *_cells(target)]
+        [run["variant"], run["kind"], run["run"], *target]
         for index, run in runs.iterrows()
-        for name, target in _worst(study.results.loc[index], MAX_TARGETS).iterrows()
+        for target in _worst(study.results.loc[index], MAX_TARGETS)
     ]
     whose = f"each kind's {'best' if study.validated else 'largest'} run"
     caption = _caption(study, whose if len(study.results) > 1 else "the run", MAX_TARGETS)
     return table(caption, ["setting", "kind", "run", "target", "relative RMSE", "RMSE"], rows)
 
 
-def _worst(run: pd.Series, most: int) -> pd.DataFrame:
-    errors = target_errors(run)
-    return errors.sort_values("relative_rmse", ascending=False, kind="stable").head(most)
-
-
-def _cells(errors: pd.Series) -> Iterable[str]:
-    return map(number, errors[["relative_rmse", "rmse"]])
+def _worst(run: pd.Series, most: int) -> list[list[str]]:
+    errors = target_errors(run).sort_values("relative_rmse", ascending=False, kind="stable")
+    worst = errors.head(most).itertuples()
+    return [[row.Index, number(row.relative_rmse), number(row.rmse)] for row in worst]
 
 
 def _caption(study: Study, whose: str, most: int) -> str:
