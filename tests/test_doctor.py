@@ -90,24 +90,18 @@ def test_a_resume_that_differs_is_a_finding(monkeypatch):
 @pytest.mark.parametrize(
     ("answer", "environment", "result", "advice"),
     [
-        ("NVIDIA H100 80GB HBM3, 580.65.06, 9.0", {}, "FAILED", "gequiv[cuda13]"),
-        ("NVIDIA A100, 550.54.15, 8.0", {}, "FAILED", "gequiv[cuda12]"),
-        ("Tesla V100, 580.65.06, 7.0", {}, "FAILED", "gequiv[cuda12]"),
-        ("Tesla T4, 510.47.03, 7.5", {}, "FAILED", "Upgrade the driver"),
-        ("NVIDIA A100, 550.54.15, 8.0", {"JAX_PLATFORMS": "cpu"}, "skipped", "JAX_PLATFORMS"),
-        ("NVIDIA A100, 550.54.15, 8.0", {"CUDA_VISIBLE_DEVICES": ""}, "skipped", "CUDA_VISIBLE"),
+        ("NVIDIA H100 80GB HBM3, 580.65.06", {}, "FAILED", "gequiv[cuda13]"),
+        ("NVIDIA A100, 550.54.15", {"JAX_PLATFORMS": "cpu"}, "skipped", "JAX_PLATFORMS"),
+        ("NVIDIA A100, 550.54.15", {"CUDA_VISIBLE_DEVICES": ""}, "skipped", "CUDA_VISIBLE"),
         ("No devices were found", {}, "skipped", "No devices"),
         ("Failed to initialize NVML: version mismatch", {}, "FAILED", "version mismatch"),
     ],
 )
 def test_a_gpu_that_jax_misses(answer, environment, result, advice, tmp_path, monkeypatch):
-    card, _, capability = answer.rpartition(", ")
-    replies = f"case $1 in *cap) echo {capability};; *) echo {card};; esac"
-    script = replies if card else f"echo '{answer}'; exit 6"
+    script = f"echo '{answer}'; exit {0 if answer.startswith('NVIDIA') else 6}"
     (tool := tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\n{script}\n")
     tool.chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
-    monkeypatch.setattr(inventory, "PLUGINS", ())
     for name in ("JAX_PLATFORMS", "CUDA_VISIBLE_DEVICES"):
         monkeypatch.delenv(name, raising=False)
     for name, value in environment.items():

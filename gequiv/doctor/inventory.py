@@ -21,8 +21,11 @@ VARIABLES = (
     "XLA_FLAGS",
     "CUDA_VISIBLE_DEVICES",
 )
-CUDA_13_DRIVER, CUDA_13_CAPABILITY, CUDA_12_DRIVER = 580, 7.5, 525
-"""The least that JAX's builds for each need."""
+REMEDY = (
+    'Install "gequiv[cuda13]" for compute capability 7.5 and driver 580 or later, or else '
+    '"gequiv[cuda12]", which needs driver 525. If that is installed, its plugin must have '
+    "jaxlib's version, and LD_LIBRARY_PATH must not lead to other CUDA libraries."
+)
 
 
 def checks() -> Iterator[Check]:
@@ -35,13 +38,10 @@ def checks() -> Iterator[Check]:
         yield "NVIDIA driver", _nvidia
 
 
-def _plugins() -> dict[str, str]:
-    packages = (package for name in PLUGINS for package in metadata.distributions(name=name))
-    return {package.name: package.version for package in packages}
-
-
 def _versions() -> Outcome:
-    return "", ", ".join(f"{name} {v}" for name, v in (library_versions() | _plugins()).items())
+    plugins = (package for name in PLUGINS for package in metadata.distributions(name=name))
+    versions = library_versions() | {package.name: package.version for package in plugins}
+    return "", ", ".join(f"{name} {version}" for name, version in versions.items())
 
 
 def _devices() -> Outcome:
@@ -49,13 +49,6 @@ def _devices() -> Outcome:
     limit = (device.memory_stats() or {}).get("bytes_limit")
     size = f"{limit / 2**30:.0f} GiB for JAX on each" if limit else f"{os.cpu_count()} cores"
     return "ok", f"{len(all_devices())} x {device.device_kind}, {size}"
-
-
-def _ask_nvidia(fields: str) -> tuple[bool, str]:
-    """Whether `nvidia-smi` answered, and the first line that it printed."""
-    query = ["nvidia-smi", f"--query-gpu={fields}", "--format=csv,noheader"]
-    answer = subprocess.run(query, capture_output=True, text=True, timeout=30)
-    return not answer.returncode, (answer.stdout + answer.stderr).strip().partition("\n")[0]
 
 
 def _sees_a_gpu() -> bool:
@@ -66,7 +59,9 @@ def _sees_a_gpu() -> bool:
 
 
 def _nvidia() -> Outcome:
-    has_answered, answer = _ask_nvidia("name,driver_version")
+    query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
+    reply = subprocess.run(query, capture_output=True, text=True, timeout=30)
+    answer = (reply.stdout + reply.stderr).strip().partition("\n")[0]
     if _sees_a_gpu():
         return "ok", answer
     if os.environ.get("JAX_PLATFORMS") == "cpu":
@@ -75,19 +70,6 @@ def _nvidia() -> Outcome:
         return "skipped", f"{answer}. CUDA_VISIBLE_DEVICES hides any GPU."
     if answer.startswith("No devices"):
         return "skipped", answer
-    if not has_answered:
+    if reply.returncode:
         return "FAILED", f"The driver does not work, so no GPU is used. nvidia-smi says: {answer}"
-    return "FAILED", f"{answer}. JAX does not see it. {_remedy(answer.rpartition(', ')[2])}"
-
-
-def _remedy(version: str) -> str:
-    if (driver := int(version.split(".")[0])) < CUDA_12_DRIVER:
-        return f"Upgrade the driver to {CUDA_12_DRIVER} or later."
-    capability = float(_ask_nvidia("compute_cap")[1])  # which an older driver cannot tell
-    cuda = "cuda13" if driver >= CUDA_13_DRIVER and capability >= CUDA_13_CAPABILITY else "cuda12"
-    if any(cuda in name for name in _plugins()):
-        return (
-            f"The {cuda} plugin is installed and did not load: see JAX's warning above. It must "
-            "have jaxlib's version, and LD_LIBRARY_PATH must not lead to other CUDA libraries."
-        )
-    return f'Install the {cuda} extra: pip install "gequiv[{cuda}]"'
+    return "FAILED", f"{answer}. JAX does not see it. {REMEDY}"
