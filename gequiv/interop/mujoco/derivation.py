@@ -198,15 +198,16 @@ class _PlaneMirror(NamedTuple):
         def mirrored(state: RobotState) -> RobotState:
             return RobotState(*map(_moved, matrices, (origin, 0, 0), state))
 
-        free, touching = (mismatch(robot, mirrored, contacts=on) for on in (False, True))
-        if not uneven and free.error > UNEXPLAINED:
+        error, joint = mismatch(robot, mirrored, contacts=False)
+        contact_error, _ = mismatch(robot, mirrored, contacts=True)
+        if not uneven and error > UNEXPLAINED:
             uneven.append(
-                f"{label(model, 'joint', free.joint)} moves otherwise in the mirror, by "
-                f"{free.error:.2g} of a step, perhaps through a tendon or an equality constraint"
+                f"{label(model, 'joint', joint)} moves otherwise in the mirror, by "
+                f"{error:.2g} of a step, perhaps through a tendon or an equality constraint"
             )
-            if free.error > MAX_UNEXPLAINED:
+            if error > MAX_UNEXPLAINED:
                 raise NoMirror(uneven[0])
-        return cls(joints, origin, matrices, uneven, free.error, touching.error)
+        return cls(joints, origin, matrices, uneven, error, contact_error)
 
     def pairs(self) -> dict[str, tuple[str, int]]:
         model, partners = self.joints.robot.model, self.joints.partners

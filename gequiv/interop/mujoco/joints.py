@@ -5,6 +5,7 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from gequiv.interop.mujoco.robot import (
     BALL,
@@ -169,42 +170,35 @@ class Joints:
         """How `qpos` and `qvel` move."""
         model = self._model
         positions, velocities = np.zeros((model.nq,) * 2), np.zeros((model.nv,) * 2)
+        starts = model.jnt_qposadr, model.jnt_dofadr
         for joint in range(model.njnt):
             partner = self.partners[joint]
-            of_positions, of_velocities = self._blocks(joint, partner)
-            _place(positions, model.jnt_qposadr[[partner, joint]], of_positions)
-            _place(velocities, model.jnt_dofadr[[partner, joint]], of_velocities)
+            blocks = self._blocks(joint, partner)
+            for matrix, start, block in zip((positions, velocities), starts, blocks, strict=True):
+                row, column = start[[partner, joint]]
+                matrix[row : row + len(block), column : column + len(block)] = block
         return positions, velocities
 
-    def _blocks(self, one: int, other: int) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    def _blocks(self, one: int, other: int) -> tuple[np.ndarray, np.ndarray]:
         """From one joint's positions to the other's, and the same for their velocities.
 
         A quaternion's axis and an angular velocity are in the body's own frame.
         """
         if (kind := self._model.jnt_type[one]) in (HINGE, SLIDE):
             sign = np.array([[self.sign(one, other)]])
-            return [sign], [sign]
+            return sign, sign
         bodies = self._model.jnt_bodyid[[one, other]]
         first, second = self._data.xmat[bodies].reshape(2, 3, 3)
         spin = -second.T @ self.plane.matrix @ first
         if kind == BALL:
-            return [np.eye(1), spin], [spin]
+            return block_diag(1, spin), spin
         # Minus a mirror is the half turn m about its normal, so q becomes m q s, for the one s that
         # takes the first body's rest to the second's.
         half_turn = np.append(0, self.plane.normal)
         start, end = self._data.xquat[bodies]
         right = _product(_product(half_turn, start) * [1, -1, -1, -1], end)
         turn = np.transpose([_product(_product(half_turn, unit), right) for unit in np.eye(4)])
-        return [self.plane.matrix, turn], [self.plane.matrix, spin]
-
-
-def _place(matrix: np.ndarray, corner: np.ndarray, blocks: list[np.ndarray]) -> None:
-    """Write square blocks along a diagonal that starts at this row and column."""
-    row, column = corner
-    for block in blocks:
-        size = len(block)
-        matrix[row : row + size, column : column + size] = block
-        row, column = row + size, column + size
+        return block_diag(self.plane.matrix, turn), block_diag(self.plane.matrix, spin)
 
 
 def _product(one: np.ndarray, other: np.ndarray) -> np.ndarray:

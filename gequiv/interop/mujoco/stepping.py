@@ -19,13 +19,6 @@ class RobotState(NamedTuple):
     ctrl: np.ndarray
 
 
-class Mismatch(NamedTuple):
-    error: float
-    """The largest gap after one step, as a share of what the step changes."""
-    joint: int
-    """Whose velocity is furthest off."""
-
-
 def random_positions(robot: Robot, random: np.random.RandomState) -> np.ndarray:
     """A `qpos` near the model's first one, within the limits of its hinges and slides."""
     model, qpos = robot.model, robot.model.qpos0.copy()
@@ -43,7 +36,8 @@ def random_positions(robot: Robot, random: np.random.RandomState) -> np.ndarray:
 
 def mismatch(
     robot: Robot, mirrored: Callable[[RobotState], RobotState], *, contacts: bool
-) -> Mismatch:
+) -> tuple[float, int]:
+    """The largest gap after one step, as a share of the step's change, and the joint most off."""
     model = copy.copy(robot.model)
     if not contacts:
         model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_CONTACT)
@@ -64,7 +58,7 @@ def mismatch(
             _share(got.qvel - wanted.qvel, after.qvel - state.qvel),
         )
         joint = model.dof_jntid[np.abs(got.qvel - wanted.qvel).argmax()]
-        mismatches.append(Mismatch(error, int(joint)))
+        mismatches.append((error, int(joint)))
     return max(mismatches)
 
 

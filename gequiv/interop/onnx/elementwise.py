@@ -28,18 +28,14 @@ _OPERATORS = {
 }
 
 
-class Formula:
-    """Calling it with an operator and its operands adds a node. Numbers get the operands' dtype."""
+Formula = Callable[..., str]
+"""`add_node`, given its graph and dtype."""
 
-    def __init__(self, graph: Graph, dtype: np.dtype) -> None:
-        self._graph, self._dtype = graph, dtype
 
-    def __call__(self, operator: str, *operands: str | Value | float) -> str:
-        given = (
-            np.array(operand, self._dtype) if isinstance(operand, int | float) else operand
-            for operand in operands
-        )
-        return self._graph.node(operator, *given)
+def add_node(graph: Graph, dtype: np.dtype, operator: str, *operands: str | Value | float) -> str:
+    """As `graph.node`, but numbers become constants of that dtype."""
+    given = (np.array(x, dtype) if isinstance(x, int | float) else x for x in operands)
+    return graph.node(operator, *given)
 
 
 def _power(f: Formula, x: Value, y: int) -> str:

@@ -14,7 +14,7 @@ import numpy as np
 from jax.extend.core import ClosedJaxpr, JaxprEqn
 
 from gequiv.errors import InputError, LimitError
-from gequiv.interop.onnx.elementwise import FORMULAS, Formula
+from gequiv.interop.onnx.elementwise import FORMULAS, add_node
 from gequiv.interop.onnx.graph import Graph, RowTensor, Value, integers
 from gequiv.jax_tools.jaxprs import propagate
 from gequiv.jax_tools.keys import is_key
@@ -78,7 +78,7 @@ def _expanded(graph: Graph, equation: JaxprEqn, name: str, shape: tuple[int, ...
 
 def _elementwise(graph: Graph, equation: JaxprEqn, operands: list[Value]) -> list[Value]:
     aligned = [graph.aligned(operand, len(_shape(equation))) for operand in operands]
-    formula = Formula(graph, operands[-1].dtype)
+    formula = partial(add_node, graph, operands[-1].dtype)
     name = FORMULAS[equation.primitive.name](formula, *aligned, **equation.params)
     return _expanded(
         graph, equation, name, np.broadcast_shapes(*(operand.shape for operand in aligned))

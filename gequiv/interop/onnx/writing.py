@@ -184,9 +184,7 @@ def _run(content: bytes, example: PyTree) -> list[np.ndarray]:
         session = runtime.InferenceSession(content, options, ["CPUExecutionProvider"])
         return session.run(None, _named(example, "x"))
     except Exception as error:  # onnxruntime's have no common base
-        is_wide = any(leaf.dtype == np.float64 for leaf in jax.tree.leaves(example))
-        advice = "It lacks some operators in float64, so try the dtype float32."
         raise InputError(
             f"onnxruntime cannot run this model: {str(error)[:300].rstrip('.')}. "
-            f"{advice if is_wide else 'Leave that step out of the model, or use jax.export.'}"
+            "Leave that step out, use jax.export or, if the dtype is float64, try float32."
         ) from None
