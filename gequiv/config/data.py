@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from gequiv.config.section import Name, Section
+from gequiv.config.section import Section
 from gequiv.errors import InputError
 from gequiv.store.files import Json
 
@@ -39,7 +39,7 @@ class Dialect(Section):
     encoding: str | None = None
     header: Annotated[bool | int, BeforeValidator(_header)] | None = None
     comments: bool | None = None
-    sheet: Name | None = None
+    sheet: str | None = None
 
     @field_validator("separator")
     @classmethod
@@ -66,21 +66,7 @@ _SYNTHETIC_DEFAULTS = {
     "scale": "none",
 }
 _SYNTHETIC_ONLY = ("noise", "options", "test_samples", "validation_samples")
-_TABLE_ONLY = (
-    "inputs",
-    "targets",
-    "gradients",
-    "weight",
-    "ignore",
-    "categorical",
-    "drop_bad_rows",
-    "split",
-    "test",
-    "test_path",
-    "validation",
-    "validation_path",
-    *Dialect.model_fields,
-)
+_FOR_ANY_SOURCE = ("path", "target", "task", "samples", "seed", "scale")
 
 
 class DataConfig(Dialect):
@@ -90,12 +76,12 @@ class DataConfig(Dialect):
     target: str | None = None
     noise: float | None = Field(default=None, ge=0)
     options: Json | None = None
-    inputs: list[Name] | None = Field(default=None, min_length=1)
-    targets: list[Name] | None = Field(default=None, min_length=1)
-    gradients: Annotated[list[Name], BeforeValidator(_listed)] | None = None
-    weight: Name | None = None
-    ignore: list[Name] | None = None
-    categorical: list[Name] | None = None
+    inputs: list[str] | None = Field(default=None, min_length=1)
+    targets: list[str] | None = Field(default=None, min_length=1)
+    gradients: Annotated[list[str], BeforeValidator(_listed)] | None = None
+    weight: str | None = None
+    ignore: list[str] | None = None
+    categorical: list[str] | None = None
     drop_bad_rows: bool | None = None
     task: Literal["regression", "classification"] = "regression"
     test: Share | None = None
@@ -125,13 +111,14 @@ class DataConfig(Dialect):
 
     def resolved(self, *, synthetic: bool) -> Self:
         """A copy with the defaults of this kind of source; keys of the other kind are refused."""
-        if stray := self.given(*(_TABLE_ONLY if synthetic else _SYNTHETIC_ONLY)):
+        allowed = (*_FOR_ANY_SOURCE, *_SYNTHETIC_ONLY)
+        table_only = [key for key in DataConfig.model_fields if key not in allowed]
+        if stray := self.given(*(table_only if synthetic else _SYNTHETIC_ONLY)):
             kind = "a synthetic source" if synthetic else "a table"
-            sizes = "test_samples and validation_samples" if synthetic else "test and validation"
-            message = f"data.{stray[0]} does not apply to {kind}. Remove it."
-            if stray[0].startswith(("test", "validation")):
-                message += f" Its held-out rows are set by {sizes}."
-            raise InputError(message)
+            raise InputError(
+                f"data.{stray[0]} does not apply to {kind}. Remove it. A table holds out rows by "
+                "test and validation, a synthetic source by test_samples and validation_samples."
+            )
         defaults: Json
         if synthetic:
             if self.task != "regression":

@@ -4,7 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from gequiv.config.section import Name, Section
+from gequiv.config.section import Section
 from gequiv.store.files import Json
 
 MODEL_DEFAULTS = {"activation": "softplus", "dtype": "float64"}
@@ -19,19 +19,13 @@ def _elements(value: object) -> object:
     raise ValueError('give a list such as ["O", "H", "H"] or [8, 1, 1], or the name of an array')
 
 
-def _generators(value: object) -> object:
-    if isinstance(value, list) and not all(isinstance(entry, list) for entry in value):
-        raise ValueError("give a list of permutations, as in [[0, 1, 3, 2]]")
-    return value
-
-
 class MoleculeConfig(Section):
-    positions: Name = "positions"
-    forces: Name | None = None
-    gradients: Name | None = None
+    positions: str = "positions"
+    forces: str | None = None
+    gradients: str | None = None
     force_factor: float | None = Field(default=None, gt=0)
     elements: Annotated[list[str | int] | str, BeforeValidator(_elements)] | None = None
-    permutations: Annotated[list[list[int]], BeforeValidator(_generators)] | None = None
+    permutations: list[list[int]] | None = None
     range: float | None = Field(default=None, gt=0)
 
     @property
@@ -44,7 +38,7 @@ class MoleculeConfig(Section):
         if self.forces and self.gradients:
             raise ValueError("give forces or gradients, not both. One is the other's negative")
         if self.force_factor and not self.vectors:
-            raise ValueError("force_factor multiplies the forces. Name them in forces or gradients")
+            raise ValueError("force_factor multiplies the forces. str them in forces or gradients")
         return self
 
 

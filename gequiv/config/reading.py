@@ -7,9 +7,9 @@ import tomllib
 import typing
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, FailFast, TypeAdapter, ValidationError
+from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from gequiv.config.molecule import add_defaults
@@ -122,15 +122,8 @@ def _swept(key: str, values: object) -> list:
         raise InputError(
             f"sweep.{key} must be a list of one or more values, such as {key} = [...]."
         )
-    values = [SweepPoint.entry(key, value) for value in values]
-    entry: Any = SweepPoint.model_fields[key].rebuild_annotation()
-    rules = ConfigDict(strict=True, allow_inf_nan=False)
-    adapter = TypeAdapter(Annotated[list[entry], FailFast()], config=rules)
-    try:
-        checked = adapter.dump_python(adapter.validate_python(values), exclude_none=True)
-    except ValidationError as error:
-        _validated(SweepPoint, {key: values[int(error.errors()[0]["loc"][0])]}, "sweep.")
-        raise
+    points = (_validated(SweepPoint, {key: value}, "sweep.") for value in values)
+    checked = [point.model_dump(include={key}, exclude_none=True).get(key) for point in points]
     if None in checked:
         raise InputError(f"sweep.{key} holds None. List values only.")
     return list({hashable(value): value for value in checked}.values())
@@ -149,7 +142,8 @@ def _message(section: type[BaseModel], problem: ErrorDetails, prefix: str) -> st
     name = prefix + "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in path).lstrip(".")
     if kind == "extra_forbidden":
         known = _section_at(section, path[:-1]).model_fields
-        homes = [t for t in Config.model_fields if t != "sweep" and path[-1] in _keys(t)]
+        tables = [table for table in Config.model_fields if table != "sweep"]
+        homes = [table for table in tables if path[-1] in _section_at(Config, [table]).model_fields]
         if homes and len(path) <= 2:
             return f"Unknown key {name}. It belongs under [{homes[0]}]."
         return f"Unknown key {name}. {suggest(path[-1], known)}"
@@ -161,15 +155,9 @@ def _message(section: type[BaseModel], problem: ErrorDetails, prefix: str) -> st
     text = text[0].lower() + text[1:].rstrip(".")
     if not text.endswith("?"):
         text += "."
-    if isinstance(given, str) and re.fullmatch(r"[\d.]+(e-?\d+)?|true|false", given):
-        text += " Numbers, true and false take no quotes."
     if isinstance(given, list) and path and path[-1] in SWEEPABLE and path[-1] != "orbits":
         text += " A list of values to try goes under [sweep]."
     return f"{name}: {text}" if isinstance(given, dict) else f"{name} = {given!r:.80}: {text}"
-
-
-def _keys(table: str) -> Mapping[str, object]:
-    return _section_at(Config, (table,)).model_fields
 
 
 def _section_at(section: Any, path: Sequence[str | int]) -> type[BaseModel]:

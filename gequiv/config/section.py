@@ -6,7 +6,7 @@ from types import NoneType, UnionType
 from typing import Annotated, Union, get_args, get_origin
 
 import numpy as np
-from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
+from pydantic import BaseModel, ConfigDict, model_validator
 
 
 def to_plain(value: object) -> object:
@@ -45,25 +45,12 @@ class Section(BaseModel):
     def _from_python(cls, values: object) -> object:
         if not isinstance(plain := to_plain(values), dict):
             return plain
-        return {key: cls.entry(key, value) for key, value in plain.items()}
-
-    @classmethod
-    def entry(cls, key: str, value: object) -> object:
-        """`value` as `key` takes it: where a count is due, TOML's float 1e4 is one."""
-        if type(value) is not float or not value.is_integer() or key not in cls.model_fields:
-            return value
-        return int(value) if _types(cls.model_fields[key].annotation) == {int} else value
+        for key in plain.keys() & cls.model_fields:
+            is_whole = type(plain[key]) is float and plain[key].is_integer()
+            if is_whole and _types(cls.model_fields[key].annotation) == {int}:
+                plain[key] = int(plain[key])  # a count may be TOML's float 1e4
+        return plain
 
     def given(self, *keys: str) -> list[str]:
         """Those of `keys` that have a value."""
         return [key for key in keys if getattr(self, key) is not None]
-
-
-def _name(value: object) -> object:
-    if type(value) is int:
-        raise ValueError(f'column names go in quotes, as in "{value}"')
-    return value
-
-
-Name = Annotated[str, BeforeValidator(_name)]
-"""The name of a column."""

@@ -4,32 +4,33 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from gequiv.config.section import Name, Section
+from gequiv.config.section import Section
 
 
 def _category(value: object) -> object:
-    if isinstance(value, str | int | float):
+    if isinstance(value, str | int | float) and str(value).strip():
         return value
-    raise ValueError("a category is a text or a number")
+    raise ValueError("give a number, or a text that is not empty")
 
 
 Category = Annotated[str | bool | int | float, BeforeValidator(_category)]
+CategoryCycle = Annotated[list[Category], Field(min_length=2)]
 
 
 class ValueCycles(Section):
     """Cycles of the category values of some columns."""
 
-    columns: list[Name] = Field(min_length=1)
-    cycles: list[list[Category]] = Field(min_length=1)
+    columns: list[str] = Field(min_length=1)
+    cycles: list[CategoryCycle] = Field(min_length=1)
 
 
 class GeneratorConfig(Section):
     """One `[[symmetry.generators]]` table."""
 
-    cycles: list[list[Name]] | None = None
-    negate: list[Name] | None = None
+    cycles: list[Annotated[list[str], Field(min_length=2)]] | None = None
+    negate: list[str] | None = None
     values: list[ValueCycles] | None = None
-    classes: list[list[Category]] | None = None
+    classes: list[CategoryCycle] | None = None
     perm: list[int] | None = None
     sign: list[float] | None = None
     matrix: list[list[float]] | None = None
@@ -52,7 +53,7 @@ class ActionConfig(Section):
     """One `[[symmetry.actions]]` table: something on which a catalogue group acts."""
 
     factor: int | None = Field(default=None, ge=0)
-    columns: list[Name] | None = Field(default=None, min_length=1)
+    columns: list[str] | None = Field(default=None, min_length=1)
     values: list[Category] | None = Field(default=None, min_length=1)
     classes: list[Category] | None = Field(default=None, min_length=1)
 

@@ -117,12 +117,7 @@ def test_settings_that_do_not_apply_make_no_twins():
 
 
 @pytest.mark.parametrize(
-    "sweep",
-    [
-        {"seed": list(range(200_001))},
-        {"learning_rate": np.linspace(0.1, 1, 200_001)},
-        {"seed": range(10**12)},
-    ],
+    "sweep", [{"seed": [*range(1000)], "width": np.arange(1, 202)}, {"seed": range(10**12)}]
 )
 def test_a_long_list_is_refused_before_any_run_is_made(sweep):
     with pytest.raises(gq.LimitError, match=r"has [\d,]+ runs; the limit is 200,000"):
@@ -130,8 +125,9 @@ def test_a_long_list_is_refused_before_any_run_is_made(sweep):
 
 
 def test_repeats_do_not_count_towards_the_limit_and_orbits_have_their_own():
-    assert read_config({"sweep": {"seed": [2, 1] * 100_001}}).sweep == {"seed": [2, 1]}
-    assert len(read_config({"sweep": {"seed": range(200_000)}}).sweep["seed"]) == 200_000
+    repeats = {"seed": [2, 1] * 500, "width": np.full(1000, 8)}
+    assert read_config({"sweep": repeats}).sweep == {"seed": [2, 1], "width": [8]}
+    assert read_config({"sweep": {"seed": range(500), "width": range(1, 401)}}).sweep
     with pytest.raises(gq.InputError, match="at most 4096"):
         read_config({"model": {"orbits": [{"count": 1}] * 200_001}})
 
@@ -153,7 +149,7 @@ def test_a_config_as_windows_saves_it(tmp_path, encoding, path):
     [
         (r'data.path = "data\new\table.csv"', "backslash.*single quotes"),
         ("train.steps = 2.5", "valid integer"),
-        ('data.test = "0.25"', "take no quotes"),
+        ('data.test = "0.25"', "give a fraction below 1"),
     ],
 )
 def test_slips_in_a_file_are_named(tmp_path, text, message):

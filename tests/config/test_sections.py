@@ -21,7 +21,7 @@ from gequiv.errors import InputError
         ({"samples": True}, "valid integer"),
         ({"samples": 0}, "greater than or equal to 1"),
         ({"noise": float("nan")}, "finite"),
-        ({"targets": [3]}, 'in quotes, as in "3"'),
+        ({"targets": [3]}, "valid string"),
         ({"header": 0}, "from 1"),
         ({"separator": "::"}, "one character"),
         ({"encoding": "klingon"}, "name an encoding"),
@@ -40,6 +40,9 @@ def test_bad_data_keys_get_one_error(values, words):
     ("values", "words"),
     [
         ({"generators": [{}]}, "generator is empty"),
+        ({"generators": [{"cycles": [["a"], ["b"]]}]}, "at least 2 items"),
+        ({"generators": [{"classes": [["a"]]}]}, "at least 2 items"),
+        ({"generators": [{"classes": [["a", " "]]}]}, "not empty"),
         ({"generators": [{"perm": [1, 0], "matrix": [[1]]}]}, "matrix or perm"),
         ({"generators": [{"perm": [1.5, 0]}]}, "valid integer"),
         ({"group": "C2", "generators": [{"perm": [1, 0]}]}, "group or generators"),

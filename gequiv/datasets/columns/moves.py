@@ -82,8 +82,8 @@ def declared_moves(
         action = named_action(symmetry.group, len(inputs))
     except InputError as error:
         raise InputError(f"{error} Or name its columns in [[symmetry.actions]].") from None
-    rest = [sparse.eye_array(len(targets))] if targets else []
-    return [Move(sparse.block_diag([m, *rest], format="csr")) for m in action.generators.matrices]
+    rest = sparse.eye_array(len(targets))
+    return [Move(sparse.block_diag([m, rest], format="csr")) for m in action.generators.matrices]
 
 
 def _refuse_repeats(names: Sequence[str], where: str) -> None:
@@ -91,23 +91,10 @@ def _refuse_repeats(names: Sequence[str], where: str) -> None:
         raise InputError(f"{where} names {listed(twice)} more than once. Use each only once.")
 
 
-def _labels(values: Sequence[object], where: str) -> list[str]:
-    labels = [to_label(value) for value in values]
-    if "" in labels:
-        raise InputError(f"{where}: an empty text marks a missing cell. Remove it.")
-    return labels
-
-
-def _require_cycle(cycle: Sequence[object], where: str) -> None:
-    if len(cycle) < 2:
-        raise InputError(f'{where}: a cycle needs two or more members, as in [["a", "b"]].')
-
-
 def _value_map(cycles: Sequence[Sequence[object]], where: str) -> dict[str, str]:
     pairs: list[tuple[str, str]] = []
     for cycle in cycles:
-        _require_cycle(cycle, where)
-        labels = _labels(cycle, where)
+        labels = list(map(to_label, cycle))
         pairs += zip(labels, labels[1:] + labels[:1], strict=True)
     _refuse_repeats([label for label, _ in pairs], where)
     return dict(pairs)
@@ -118,7 +105,6 @@ def _generator(config: GeneratorConfig, columns: _ColumnIndex, where: str) -> Mo
     perm, sign = np.arange(size), np.ones(size)
     columns.find_all([name for cycle in config.cycles or () for name in cycle], f"{where}.cycles")
     for cycle in config.cycles or ():
-        _require_cycle(cycle, f"{where}.cycles")
         members = [columns.find(name, where) for name in cycle]
         if len({len(member) for member in members}) > 1:
             raise InputError(f"{where}.cycles: the arrays {listed(cycle)} must be equally wide.")
@@ -204,7 +190,7 @@ def _factor_moves(
         where = f"symmetry.actions[{number}]"
         positions = columns.find_all(action.columns or [columns.class_column(where)], where)
         used += [columns.all[position] for position in positions]
-        labels = _labels(action.values or action.classes or (), where)
+        labels = list(map(to_label, action.values or action.classes or ()))
         _refuse_repeats(labels, where)
         columns.require_one_side(positions, where)
         try:

@@ -121,7 +121,6 @@ TEXT = {"inputs": ["a", "hand", "foot"]}
         ([{"matrix": np.eye(3)[[0, 0, 1]]}], {}, "singular"),
         ([{"cycles": [["a", "bb"]]}], {}, "'bb'.*Did you mean 'b'"),
         ([{"cycles": [["a", "b"], ["b", "c"]]}], {}, "'b' more than once"),
-        ([{"cycles": [["a"], ["b"]]}], {}, "two or more"),
         ([{"cycles": [["a", "u"]]}], {}, "mixes the input 'a' with the target 'u'"),
         ([SWAP | {"perm": [0, 2, 1]}], {}, "both cycles and perm"),
         ([{"negate": ["a"], "sign": [1, 1, -1]}], {}, "both negate and sign"),

@@ -114,7 +114,11 @@ def changed(key, where, value):
             r"unlike atoms.* 1 \(H\).* 0 \(O\)",
         ),
         (config(molecule={"permutations": [[1, 3, 2]]}), ARRAYS, "each of the 3 atoms once"),
-        (config(molecule={"permutations": [0, 2, 1]}), ARRAYS, "a list of permutations"),
+        (
+            config(molecule={"permutations": [0, 2, 1]}),
+            ARRAYS,
+            r"permutations\[0\] = 0: give a valid list",
+        ),
         (config(molecule={"gradients": "F"}), ARRAYS, "forces or gradients, not both"),
         (config(molecule={"forces": "f0"}), ARRAYS, "molecule.forces names 'f0'"),
         (config(["O", "H"]), ARRAYS, "lists 2 atoms, and the data has 3"),
