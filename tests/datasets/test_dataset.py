@@ -113,7 +113,7 @@ def test_a_users_target():
         synthetic({"group": "C3"}, target)
     with pytest.raises(InputError, match="data.noise is for a built-in target"):
         synthetic(None, target, noise=0.1)
-    with pytest.raises(InputError, match="output_sign does not apply"):
+    with pytest.raises(InputError, match="moves only its inputs"):
         synthetic({"generators": [{"sign": [1, -1], "output_sign": [-1]}]}, target="hexagon")
 
 

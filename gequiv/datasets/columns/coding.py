@@ -55,12 +55,11 @@ def matched(table: Table, names: Sequence[str], others: Sequence[str] = ()) -> T
     taken = set(spellings.values())
     if missing := [name for name in names if name not in taken]:
         noun = "columns" if len(missing) > 1 else "column"
-        problem = f"{table.source} lacks the {noun} {listed(missing)}."
-        reason = table.unusable.get(missing[0].partition("[")[0])
         advice = f"It has {listed(table.columns)}. Add or rename what is missing."
-        raise InputError(
-            f"{problem} {reason or (advice if table.has_header else table.advice(missing[0]))}"
-        )
+        if not table.has_header:
+            advice = table.advice(missing[0])
+        advice = table.unusable.get(missing[0].partition("[")[0], advice)
+        raise InputError(f"{table.source} lacks the {noun} {listed(missing)}. {advice}")
     expected = {name_key(name) for name in known}
     for column in table.columns:
         match = ARRAY_COLUMN.fullmatch(column)
@@ -111,15 +110,11 @@ def bad_cell(table: Table, columns: Sequence[Column], coded: np.ndarray) -> str:
     row = int(bad.any(axis=1).argmax())
     column = [column for column in columns for _ in column.features][bad[row].argmax()]
     cell = table.frame[column.name].iloc[row]
-    shown = repr(str(cell).strip()[:60])
-    if pd.isna(cell) or not str(cell).strip():
-        problem = "the value is missing (empty or NaN). Fill it in."
-    elif (label := to_label(cell)) in MISSING:
+    shown = "empty or NaN" if pd.isna(cell) else repr(str(cell).strip()[:60])
+    if pd.isna(cell) or to_label(cell) in MISSING:
         problem = f"the value is missing ({shown}). Fill it in."
     elif column.categories is not None:
-        twins = [known for known in column.categories if by_value(known) == by_value(label)]
-        advice = f"Did you mean {twins[0]!r}?" if twins else suggest(label, column.categories)
-        problem = f"{shown} is not a known category. {advice}"
+        problem = f"{shown} is not a known category. {suggest(to_label(cell), column.categories)}"
     elif math.isinf(to_number(cell, table.decimal)):
         problem = f"{shown} is not a finite number. Correct it."
     elif math.isfinite(to_number(cell, other := ".,".replace(table.decimal, ""))):

@@ -61,10 +61,6 @@ def array_schema(inputs: int, outputs: int) -> Schema:
 def synthetic_action(symmetry: SymmetryConfig, dim: int) -> Rep:
     """The declared action on the inputs of a synthetic source, `x[0]` to `x[dim - 1]`."""
     schema = array_schema(dim, 1)
-    for generator in symmetry.generators or ():
-        keys = generator.given("output_perm", "output_sign", "output_matrix", "values", "classes")
-        if keys:
-            raise InputError(f"{keys[0]} does not apply to a synthetic source. Remove it.")
     moves = declared_moves(symmetry, schema.inputs, schema.targets, classify=False)
     rep_in, rep_out = representations(symmetry, moves, schema)
     if not rep_out.is_trivial or any(move.relabel for move in moves):

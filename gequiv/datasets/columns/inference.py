@@ -1,6 +1,7 @@
 """Decide which columns are inputs and targets, and which of them hold categories."""
 
 import difflib
+import itertools
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -37,26 +38,25 @@ def choose_columns(table: Table, data: DataConfig) -> tuple[list[str], list[str]
         )
     targets = table.select(data.targets or ["y"], "targets")
     ignore = [name for name in data.ignore or () if name not in table.unusable]
-    weight = weight_column(table, data)
-    if weight in targets or (data.inputs and weight in table.select(data.inputs, "inputs")):
-        other = "targets" if weight in targets else "inputs"
-        raise InputError(f"{weight!r} is data.weight, and in data.{other} too. Keep it in one.")
-    gradients = table.select(data.gradients or (), "gradients")
-    if twice := {*gradients} & {*targets, *table.select(data.inputs or (), "inputs"), weight}:
-        raise InputError(f"{min(twice)!r} is named as gradients and as something else. Keep one.")
-    unused = {*targets, *gradients, *table.select(ignore, "ignore"), weight}
+    roles = {
+        "inputs": table.select(data.inputs or (), "inputs"),
+        "targets": targets,
+        "gradients": table.select(data.gradients or (), "gradients"),
+        "weight": table.select([data.weight] if data.weight is not None else (), "weight"),
+        "ignore": table.select(ignore, "ignore"),
+    }
+    for key, other in itertools.combinations(roles, 2):
+        is_harmless = other == "ignore" and key in ("gradients", "weight")
+        if (both := {*roles[key]} & {*roles[other]}) and not is_harmless:
+            raise InputError(f"{min(both)!r} is in data.{key} and data.{other}. Keep it in one.")
+    if (count := len(roles["weight"])) > 1:
+        raise InputError(f"data.weight names {count} columns. Give one weight a row.")
     if data.inputs is None:
         for name, reason in table.unusable.items():
             if name not in (data.ignore or ()):
                 raise InputError(f"{reason} Or add {name!r} to data.ignore.")
-        inputs = [name for name in table.columns if name not in unused]
-    else:
-        inputs = table.select(data.inputs, "inputs")
-        if both := [name for name in inputs if name in unused]:
-            other = "targets" if both[0] in targets else "ignore"
-            raise InputError(f"{both[0]!r} is in data.inputs and data.{other}. Keep it in one.")
-    if both := [name for name in table.select(ignore, "ignore") if name in targets]:
-        raise InputError(f"{both[0]!r} is in data.targets and data.ignore. Keep it in one.")
+    named = {name for names in roles.values() for name in names}
+    inputs = roles["inputs"] or [name for name in table.columns if name not in named]
     if not inputs:
         raise InputError(f"{table.source} has no column left for the inputs. Check [data].")
     if data.task == "classification" and len(targets) > 1:
@@ -65,16 +65,6 @@ def choose_columns(table: Table, data: DataConfig) -> tuple[list[str], list[str]
             "one-hot, give their argmax."
         )
     return inputs, targets
-
-
-def weight_column(table: Table, data: DataConfig) -> str | None:
-    """The name of the column of row weights, as the table spells it."""
-    if data.weight is None:
-        return None
-    name, *others = table.select([data.weight], "weight")
-    if others:
-        raise InputError(f"data.weight names {1 + len(others)} columns. Give one weight a row.")
-    return name
 
 
 def gradient_columns(

@@ -1,6 +1,7 @@
 """From a file to a table, by the format that its name gives."""
 
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -24,14 +25,9 @@ _READERS: dict[str, Callable[[Path, Request], Table]] = {
     **dict.fromkeys(PARQUET_SUFFIXES, read_parquet),
     **dict.fromkeys(XYZ_SUFFIXES, read_xyz),
 }
-_OTHER_FORMATS = {
-    **dict.fromkeys([".xls", ".xlsb", ".ods", ".numbers"], "Save the sheet as .xlsx or CSV."),
-    **dict.fromkeys([".zip", ".zst", ".tar", ".tgz"], "Unpack it first."),
-    **dict.fromkeys(
-        [".json", ".jsonl", ".pkl", ".pickle", ".mat", ".pt", ".feather"],
-        "Convert it to CSV, NPZ, HDF5 or Parquet.",
-    ),
-}
+_OTHER_FORMATS = re.compile(
+    r"\.(xlsb?|ods|numbers|zip|zst|tar|tgz|jsonl?|pkl|pickle|mat|pt|feather)"
+)
 
 
 def read_table(path: str | os.PathLike[str], request: Request | None = None) -> Table:
@@ -39,10 +35,12 @@ def read_table(path: str | os.PathLike[str], request: Request | None = None) -> 
     path, request = expanded(path), request or Request()
     is_packed, suffix = path.suffix.lower() in PACKINGS, _suffix(path)
     with opening(path):
-        if suffix in _OTHER_FORMATS:
-            raise InputError(f"{path.name}: {suffix} files are not read. {_OTHER_FORMATS[suffix]}")
-        if is_packed and suffix in _READERS and not is_xyz(path):
-            raise InputError(f"{path.name}: only text files are read packed. Unpack it first.")
+        is_packed_binary = is_packed and suffix in _READERS and not is_xyz(path)
+        if is_packed_binary or _OTHER_FORMATS.fullmatch(suffix):
+            raise InputError(
+                f"{path.name} is in a format that is not read. Unpack it, or save it as CSV, XLSX, "
+                "NPZ, HDF5 or Parquet."
+            )
         return _READERS.get(suffix, read_delimited)(path, request)
 
 

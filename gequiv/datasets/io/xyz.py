@@ -60,7 +60,10 @@ def read_xyz(path: Path, request: Request) -> Table:
     read = _extended if is_named or has_box else _plain
     arrays, unusable, remarks = read(frames, names)
     table = from_arrays(arrays, path.name, [names.positions], unusable)
-    return replace(table, remarks=[*frames.remarks, *remarks])
+    if lone := frames.lone_atoms:
+        line = lone[0] + 1
+        remarks.insert(0, f"skipped {len(lone)} frame(s) of an isolated atom, from line {line}.")
+    return replace(table, remarks=remarks)
 
 
 def _plain(frames: Frames, names: XyzNames) -> tuple[Arrays, dict[str, str], list[str]]:

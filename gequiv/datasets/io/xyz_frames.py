@@ -24,13 +24,6 @@ class Frames:
     lone_atoms: list[int]
     """The starts of the frames that were left out, since each is marked as an isolated atom."""
 
-    @property
-    def remarks(self) -> list[str]:
-        if not self.lone_atoms:
-            return []
-        count, line = len(self.lone_atoms), self.lone_atoms[0] + 1
-        return [f"skipped {count} frame(s) of an isolated atom, from line {line}."]
-
     def comment(self, frame: int) -> str:
         return self.lines[self.starts[frame] + 1]
 
@@ -66,32 +59,25 @@ def split_frames(text: str, source: str) -> Frames:
             continue
         place = f"{source}, line {at + 1}"
         if not re.fullmatch(r"0*[1-9][0-9]{0,8}", head):
-            if starts:
-                advice = f"Check that the frame before it has {atoms} atoms"
-            else:
-                advice = "Remove whatever comes before the first frame"
             raise InputError(
                 f"{place}: a frame begins with its number of atoms, and this is {head[:60]!r}. "
-                f"{advice}."
+                "Remove any such line, and check the number of atoms in any frame before it."
             )
         if int(head) == 1 and at + 2 < len(lines) and _LONE_ATOM.search(lines[at + 1]):
             lone_atoms.append(at)
             at += 3
             continue
         if starts and int(head) != atoms and at + 1 < len(lines):
-            advice = "give every frame the same atoms, in the same order"
-            if 1 in (atoms, int(head)):
-                advice = "delete the single atoms, or mark them with config_type=IsolatedAtom"
             raise InputError(
                 f"{place}: frame {len(starts) + len(lone_atoms) + 1} has {int(head)} atoms, and "
-                f"the first has {atoms}. A surface is for one molecule: {advice}."
+                f"the first has {atoms}. Give every frame the same atoms, in the same order. "
+                "Delete single atoms, or mark them with config_type=IsolatedAtom."
             )
         starts.append(at)
         atoms = int(head)
         at += 2 + atoms
     if not starts:
-        content = "holds only isolated atoms" if lone_atoms else "is empty"
-        raise InputError(f"{source} {content}. Check the file.")
+        raise InputError(f"{source} is empty, or holds only isolated atoms. Check the file.")
     frames = Frames(source, lines, starts, atoms, lone_atoms)
     if at > len(lines) or _ends_early(frames, has_last_break=text.rstrip(" \t").endswith("\n")):
         raise InputError(

@@ -9,7 +9,7 @@ from gequiv.config.molecule import MoleculeConfig
 from gequiv.datasets.io.elements import symbol
 from gequiv.datasets.io.table import Table, name_key
 from gequiv.datasets.molecules.pairs import distances
-from gequiv.errors import InputError, LimitError, suggest
+from gequiv.errors import InputError, LimitError
 from gequiv.ops.distances import atom_pairs
 
 MAX_ATOMS = 100
@@ -23,16 +23,12 @@ def atom_count(table: Table, name: str, key: str, copies: int = 1) -> int:
     """Of an array with three numbers for each atom, `copies` times over."""
     size = len(table.select([name], key))
     shape = table.shape_of(name)
-    if size % (3 * copies) or (len(shape) > 1 and shape[-1] != 3):
+    atoms, rest = divmod(size, 3 * copies)
+    if rest or atoms < 2 or (len(shape) > 1 and shape[-1] != 3):
         wanted = "(rows, targets, atoms, 3)" if copies > 1 else "(rows, atoms, 3)"
         raise InputError(
             f"{key} names {name!r}, whose shape in {table.source} is {(len(table.frame), *shape)}. "
-            f"It must be {wanted}."
-        )
-    if (atoms := size // (3 * copies)) < 2:
-        raise InputError(
-            f"{name!r} in {table.source} has three numbers a row. Give (rows, atoms, 3), even for "
-            "one geometry, with two or more atoms."
+            f"It must be {wanted}, even for one geometry, with two or more atoms."
         )
     if atoms > MAX_ATOMS:
         raise LimitError(
@@ -54,12 +50,10 @@ def molecule_elements(table: Table, molecule: MoleculeConfig, atoms: int) -> tup
     is_there = molecule.elements is None or table.array(molecule.elements) is not None
     if is_there and (elements := file_elements(table, molecule, atoms)):
         return elements
-    advice = 'List them, as in elements = ["O", "H", "H"], or name an array that does.'
-    if molecule.elements is None:
-        raise InputError(f"molecule.elements is missing, and {table.source} has none. {advice}")
+    problem = "is missing" if molecule.elements is None else f"names {molecule.elements!r}"
     raise InputError(
-        f"molecule.elements names {molecule.elements!r}, but {table.source} has no such array. "
-        f"{suggest(molecule.elements, table.arrays or table.columns)} {advice}"
+        f"molecule.elements {problem}, and {table.source} has no such array. List the elements, as "
+        'in elements = ["O", "H", "H"], or name an array that does.'
     )
 
 

@@ -28,15 +28,11 @@ _SPELLINGS = {
 
 def unit_size(name: str, unit: str | float, table: Mapping[str, float]) -> float:
     """In eV or in angstrom, from a name of the table or from that size itself."""
-    if isinstance(unit, str):
-        sizes = {known.lower(): size for known, size in table.items()}
-        if (size := sizes.get(_SPELLINGS.get(unit.lower(), unit.lower()))) is None:
-            raise InputError(f"Unknown {name} {unit!r}. Give {', '.join(table)} or a size.")
+    sizes = {known.lower(): size for known, size in table.items()}
+    if isinstance(unit, str) and (size := sizes.get(_SPELLINGS.get(unit.lower(), unit.lower()))):
         return size
     if isinstance(unit, bool) or not isinstance(unit, int | float) or not 0 < unit < math.inf:
-        raise InputError(
-            f"{name} must be one of {', '.join(table)} or a positive size, not {unit!r}."
-        )
+        raise InputError(f"Unknown {name} {unit!r}. Give {', '.join(table)} or a positive size.")
     return float(unit)
 
 

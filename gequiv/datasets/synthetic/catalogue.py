@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from gequiv.datasets.molecules.pairs import pair_permutation
 from gequiv.datasets.synthetic.barron import (
     MAX_WEIGHTS,
     BarronMeasure,
@@ -98,10 +99,7 @@ def _waves(x: np.ndarray) -> np.ndarray:
 def _atoms(noise: float, declare: Declare) -> Target:
     """The energy of four like atoms round a central one, from the ten distances. S4-invariant."""
     group = symmetric(4)
-    numbers = np.zeros((5, 5), int)
-    numbers[tuple(_PAIRS.T)] = numbers[tuple(_PAIRS.T[::-1])] = np.arange(len(_PAIRS))
-    moved = [np.append(0, 1 + perm)[_PAIRS] for perm in group.generators.perms]
-    perms = [numbers[tuple(pairs.T)] for pairs in moved]
+    perms = [pair_permutation(np.append(0, 1 + perm)) for perm in group.generators.perms]
     rep = declare(len(_PAIRS)) if declare else Rep.from_permutations(perms, group=group)
     return Target(_energy, rep, domain=_distances, noise=noise, name="atoms")
 

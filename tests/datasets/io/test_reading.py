@@ -77,7 +77,7 @@ def test_damaged_files(tmp_path, name):
 
 def test_other_formats_say_how_to_convert(tmp_path):
     (tmp_path / "a.ods").write_bytes(b"PK")
-    with pytest.raises(InputError, match="Save the sheet as .xlsx or CSV"):
+    with pytest.raises(InputError, match="save it as CSV, XLSX"):
         whole(tmp_path / "a.ods")
 
 

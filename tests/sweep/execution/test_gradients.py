@@ -76,7 +76,7 @@ def test_the_results_are_the_errors_of_the_loaded_model(kind, train, tmp_path):
     [
         (config(), {"g": ARRAYS["g"][:, 0]}, r"3 column.* 2 target.* 3 input"),
         (config(), {"g": ARRAYS["g"].swapaxes(1, 2)}, "a transposed array"),
-        (config({"gradients": ["y"]}), {}, "as gradients and as something else"),
+        (config({"gradients": ["y"]}), {}, "in data.targets and data.gradients"),
         (config({"task": "classification"}), {}, "classes have no gradients"),
         (config(), {"site": np.array(["a", "b"] * 25)}, "'site' holds categories"),
         (config({"gradients": None}, train={"gradient_weight": 1}), {}, "needs gradients"),
@@ -92,4 +92,3 @@ def test_columns_of_gradients_are_no_inputs():
     tables = {"data": {"targets": ["y"], "gradients": ["dy/da", "dy/db"]}}
     data = plan(read_config(tables), frame).dataset
     assert data.schema.inputs == ["a", "b"]
-    assert "in the inputs 'a', 'b', in that order" in data.notes[-1]

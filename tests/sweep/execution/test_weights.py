@@ -58,8 +58,8 @@ def test_a_test_file_without_the_column_counts_its_rows_alike(tmp_path):
         (np.where(WEIGHTS == 1, np.nan, 1), {}, "column 'w'.*drop_bad_rows"),
         ("heavy", {}, "column 'w'"),
         (1, {"weight": "ww"}, "Did you mean 'w'"),
-        (1, {"weight": "energy"}, "in data.targets too"),
-        (1, {"inputs": ["left", "right", "w"]}, "in data.inputs too"),
+        (1, {"weight": "energy"}, "in data.targets and data.weight"),
+        (1, {"inputs": ["left", "right", "w"]}, "in data.inputs and data.weight"),
     ],
 )
 def test_bad_weights(weights, data, message, tmp_path):
