@@ -1,7 +1,7 @@
 """A config's data, read, coded and split."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
@@ -16,7 +16,7 @@ from gequiv.datasets.columns.declaration import array_schema, synthetic_action
 from gequiv.datasets.columns.schema import Schema
 from gequiv.datasets.encoding import Encoding
 from gequiv.datasets.limits import WORKING_COPIES, check_shape
-from gequiv.datasets.molecules.exchanges import too_many_exchanges
+from gequiv.datasets.molecules.exchanges import require_few_exchanges
 from gequiv.datasets.molecules.pairs import PairEncoding, as_positions
 from gequiv.datasets.molecules.reading import default_range, geometry_orbits, read_molecule
 from gequiv.datasets.recorded import RecordedData
@@ -26,7 +26,7 @@ from gequiv.datasets.splitting.orbits import row_orbits
 from gequiv.datasets.splitting.splits import chosen_split, split_rows
 from gequiv.datasets.synthetic.catalogue import make_target
 from gequiv.datasets.synthetic.target import Target
-from gequiv.errors import InputError, LimitError, whole_number
+from gequiv.errors import InputError, whole_number
 from gequiv.groups import Rep
 from gequiv.groups.rebuilding import rebuilding
 from gequiv.store.run_directory.manifest import DataRecord, FileRecord
@@ -72,8 +72,7 @@ class Dataset:
         """Refuse to list a molecule's group, if it is a large one that nobody asked for."""
         if self.molecule is None or self.molecule.permutations is not None or self.pool is None:
             return
-        if refusal := too_many_exchanges(self.schema.elements, as_positions(self.pool.x)):
-            raise LimitError(refusal)
+        require_few_exchanges(self.schema.elements, as_positions(self.pool.x))
 
     @property
     def task(self) -> str:
@@ -165,27 +164,17 @@ def load_dataset(
                     "[molecule] needs a file of geometries in data.path, not a target."
                 )
             return _synthetic(data.resolved(synthetic=True), symmetry, source)
-        return _tabular(data.resolved(synthetic=False), symmetry, source, earlier, molecule, starts)
-
-
-def _tabular(
-    data: DataConfig,
-    symmetry: SymmetryConfig,
-    source: object,
-    earlier: RecordedData | None,
-    molecule: MoleculeConfig | None,
-    starts: Sequence[RecordedData],
-) -> Dataset:
-    try:
-        if molecule is None:
-            tables = read_rows(data, symmetry, source, earlier)
-        else:
-            tables = read_molecule(data, symmetry, molecule, source)
-    except InputError as error:
-        if earlier is None or not earlier.record.doubt:
-            raise
-        raise type(error)(f"{error}{earlier.record.doubt}") from None
-    dataset = _divided(earlier.binding(data) if earlier else data, tables, earlier, starts)
+        data = data.resolved(synthetic=False)
+        try:
+            if molecule is None:
+                tables = read_rows(data, symmetry, source, earlier)
+            else:
+                tables = read_molecule(data, symmetry, molecule, source)
+        except InputError as error:
+            if earlier is None or not earlier.record.doubt:
+                raise
+            raise type(error)(f"{error}{earlier.record.doubt}") from None
+        dataset = _divided(earlier.binding(data) if earlier else data, tables, earlier, starts)
     if molecule is None:
         return dataset
     assert dataset.pool is not None
@@ -200,9 +189,7 @@ def _draw(target: Target, count: int | None, seed: tuple[int, ...]) -> CodedRows
 
 
 def _synthetic(data: DataConfig, symmetry: SymmetryConfig, target: Target | None) -> Dataset:
-    declare: Callable[[int], Rep] | None = None
-    if symmetry.is_declared:
-        declare = partial(synthetic_action, symmetry)
+    declare = partial(synthetic_action, symmetry) if symmetry.is_declared else None
     if target is None:
         target = make_target(
             str(data.target), noise=data.noise or 0.0, options=data.options, declare=declare
@@ -240,9 +227,10 @@ def _divided(
 
     @cache
     def orbits(exact: bool) -> dict[str, np.ndarray]:
-        x = _joined([rows.x for rows in tables.parts.values()])
+        inputs = [rows.x for rows in tables.parts.values()]
+        x = np.concatenate(inputs) if len(inputs) > 1 else whole.x
         labels = geometry_orbits(x, rep) if is_molecule else row_orbits(x, rep, exact)
-        ends = np.cumsum([len(rows.x) for rows in tables.parts.values()])
+        ends = np.cumsum(list(map(len, inputs)))
         return dict(zip(tables.parts, np.split(labels, ends[:-1]), strict=True))
 
     starts = [start for start in starts if start.record.rows.get("available")]
@@ -322,7 +310,3 @@ def _leak_notes(orbits: dict[str, np.ndarray]) -> list[str]:
         for name in sorted(orbits.keys() - {"training"})
         if (shared := np.isin(orbits[name], orbits["training"]).sum())
     ]
-
-
-def _joined(arrays: Sequence[np.ndarray]) -> np.ndarray:
-    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)

@@ -8,9 +8,6 @@ from gequiv.datasets.columns.schema import Schema
 from gequiv.store.run_directory.manifest import DataRecord
 from gequiv.store.run_directory.splits import Split
 
-AUTO_SPLITS = ("orbit", "stretches")
-"""Those that `split = "auto"` chooses between."""
-
 
 class RecordedData(NamedTuple):
     config: DataConfig
@@ -20,7 +17,7 @@ class RecordedData(NamedTuple):
 
     def binding(self, data: DataConfig) -> DataConfig:
         """`data`, with the directory's choice of a split if it leaves that choice open."""
-        is_open = data.split == "auto" and self.config.split in AUTO_SPLITS
+        is_open = data.split == "auto" and self.config.split in ("orbit", "stretches")
         return data.model_copy(update={"split": self.config.split}) if is_open else data
 
     def splits_as(self, data: DataConfig) -> bool:

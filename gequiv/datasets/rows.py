@@ -43,10 +43,7 @@ class CodedRows(NamedTuple):
     """(n, k, d): the derivatives of y in x, if they are known."""
 
     def at(self, rows: np.ndarray | slice) -> "CodedRows":
-        def picked(array: np.ndarray) -> np.ndarray:  # take is twice as fast as indexing
-            return array[rows] if isinstance(rows, slice) else array.take(rows, axis=0)
-
-        return CodedRows._make(None if array is None else picked(array) for array in self)
+        return CodedRows._make(None if array is None else array[rows] for array in self)
 
 
 class CodedTables(NamedTuple):
@@ -121,7 +118,12 @@ def code_tables(
 
     tables = {"training": main}
     notes: list[str] = []
-    held_out_request = _held_out_request(request, main, names + gradients, weight)
+    held_out_request = replace(
+        request,
+        names=[*names, *gradients, *filter(None, [weight])],
+        complete=True,
+        usual_decimal={main.separator or "": main.decimal} if main.shown_decimal else {},
+    )
     for role, path in (("validation", data.validation_path), ("test", data.test_path)):
         if path:
             table = _read(path, held_out_request, role, earlier)
@@ -204,15 +206,6 @@ def request_for(
         drop_short_rows=bool(data.drop_bad_rows),
         usual_comments=earlier.schema.found.comments if earlier else None,
     )
-
-
-def _held_out_request(
-    request: Request, main: Table, names: list[str], weight: str | None
-) -> Request:
-    """A file that is laid out as the training file is has its decimal mark, unless it shows one."""
-    usual = {main.separator or "": main.decimal} if main.shown_decimal else {}
-    names = [*names, *filter(None, [weight])]
-    return replace(request, names=names, complete=True, usual_decimal=usual)
 
 
 def _held_out_columns(

@@ -49,7 +49,7 @@ def matched(table: Table, names: Sequence[str], others: Sequence[str] = ()) -> T
     """The columns called `names`, spelled that way. No column of `others` passes for one."""
     known = {*names, *others}
     present = set(table.columns)
-    spare = Names(column for column in table.columns if column not in known)
+    spare = Names([column for column in table.columns if column not in known])
     matches = {name: [name] if name in present else spare.find(name) for name in names}
     spellings = {columns[0]: name for name, columns in matches.items() if len(columns) == 1}
     taken = set(spellings.values())

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -53,13 +53,8 @@ def listed(names: Sequence[str], most: int = 12) -> str:
 class Names:
     """Finds columns by name. An array's name, `X`, stands for all of `X[0]`, `X[1]`, ..."""
 
-    def __init__(self, columns: Iterable[str]) -> None:
-        self._exact = {name: [name] for name in columns}
-        arrays: dict[str, list[str]] = {}
-        for name in self._exact:
-            if match := ARRAY_COLUMN.fullmatch(name):
-                arrays.setdefault(match[1], []).append(name)
-        self._exact = arrays | self._exact
+    def __init__(self, columns: Collection[str]) -> None:
+        self._exact = by_array(columns) | {name: [name] for name in columns}
         self._loose: dict[str, list[str]] = {}
         for name in self._exact:
             self._loose.setdefault(name_key(name), []).append(name)

@@ -6,14 +6,13 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from gequiv.datasets.molecules.pairs import distance_table, pair_permutation
-from gequiv.errors import InputError
+from gequiv.datasets.molecules.pairs import pair_permutation, sampled_distances
+from gequiv.errors import InputError, LimitError
 from gequiv.groups import Rep, cyclic
 from gequiv.groups.limits import spell_count
 
 MAX_DEFAULT_ORDER = 720
 """Of the exchanges that are averaged over unasked. A step's time grows with their number."""
-SAMPLED_ROWS = 1000
 
 
 def exchanges(kinds: Sequence[Hashable]) -> list[list[int]]:
@@ -55,18 +54,13 @@ def local_exchanges(elements: Sequence[str], positions: np.ndarray) -> list[list
     return exchanges(kinds) if exchange_count(kinds) <= MAX_DEFAULT_ORDER else []
 
 
-def sampled_distances(positions: np.ndarray) -> np.ndarray:
-    """The `distance_table` of a few evenly spaced rows."""
-    return distance_table(positions[:: -(-len(positions) // SAMPLED_ROWS)])
-
-
-def too_many_exchanges(elements: Sequence[str], positions: np.ndarray) -> str | None:
-    """Why the default group cannot be averaged over, and what to do, if it cannot."""
+def require_few_exchanges(elements: Sequence[str], positions: np.ndarray) -> None:
+    """Refuse a default group that is too large to average over."""
     if (count := exchange_count(elements)) <= MAX_DEFAULT_ORDER:
-        return None
+        return
     local = local_exchanges(elements, positions)
     example = f"For those that share a neighbour, write permutations = {local}. " if local else ""
-    return (
+    raise LimitError(
         f"The like atoms can be exchanged in {spell_count(count)} ways, which is too large a group "
         f"to average over; the limit is {MAX_DEFAULT_ORDER}. Under [molecule], give "
         "`permutations`: generators of the exchanges that the molecule really makes. "

@@ -8,6 +8,8 @@ from gequiv.datasets.encoding import Encoding
 from gequiv.jax_tools.types import Array
 from gequiv.ops.distances import PairTangents, atom_pairs, pair_numbers, separations
 
+SAMPLED_ROWS = 1000
+
 
 def distances(positions: Array) -> Array:
     """(..., pairs), from (..., atoms, 3), in NumPy or in JAX."""
@@ -20,8 +22,9 @@ def as_positions(x: np.ndarray) -> np.ndarray:
     return x.reshape(len(x), x.shape[1] // 3, 3)
 
 
-def distance_table(positions: np.ndarray) -> np.ndarray:
-    """(rows, atoms, atoms), with infinity from an atom to itself."""
+def sampled_distances(positions: np.ndarray) -> np.ndarray:
+    """(rows, atoms, atoms) for a few evenly spaced rows, with infinity from an atom to itself."""
+    positions = positions[:: -(-len(positions) // SAMPLED_ROWS)]
     rows, atoms, _ = positions.shape
     table = np.full((rows, atoms, atoms), np.inf)
     first, second = atom_pairs(atoms)

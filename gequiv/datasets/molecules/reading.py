@@ -17,7 +17,7 @@ from gequiv.datasets.io.elements import SYMBOLS
 from gequiv.datasets.io.reading import read_table
 from gequiv.datasets.io.table import Request, Table, XyzNames, listed
 from gequiv.datasets.limits import check_shape
-from gequiv.datasets.molecules.exchanges import pair_representation, sampled_distances
+from gequiv.datasets.molecules.exchanges import pair_representation
 from gequiv.datasets.molecules.geometries import (
     atom_count,
     file_elements,
@@ -25,7 +25,7 @@ from gequiv.datasets.molecules.geometries import (
     require_apart,
     require_same_atoms,
 )
-from gequiv.datasets.molecules.pairs import as_positions, distances
+from gequiv.datasets.molecules.pairs import as_positions, distances, sampled_distances
 from gequiv.datasets.rows import CodedTables, code_tables, main_table, request_for
 from gequiv.datasets.splitting.orbits import near_rows
 from gequiv.errors import InputError

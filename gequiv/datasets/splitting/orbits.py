@@ -31,7 +31,7 @@ def row_orbits(x: np.ndarray, rep: Rep, exact: bool = False) -> np.ndarray:
     if not rep.is_signed_permutation:
         return _close_orbits(x, rep)
     points = _SignedFeatures.of(rep.generators.take(rep.group.essential_generators))
-    labels = _numbered(_hashes(x, points))
+    labels = pd.factorize(_hashes(x, points))[0]
     return labels if exact else _with_rounded_copies(x, labels, rep, points)
 
 
@@ -48,12 +48,6 @@ def row_hashes(x: np.ndarray) -> np.ndarray:
 def chunk_size(width: int) -> int:
     """How many rows to take at a time, if `width` values are made for each."""
     return min(max(16, CHUNK_VALUES // width), CHUNK_ROWS)
-
-
-def _numbered(keys: np.ndarray) -> np.ndarray:
-    """Sorting shows that no key repeats sooner than hashing does. If many do, a sample shows it."""
-    are_distinct = all(np.diff(np.sort(part)).all() for part in (keys[::16], keys))
-    return np.arange(len(keys)) if are_distinct else pd.factorize(keys)[0]
 
 
 def _mix(bits: np.ndarray) -> np.ndarray:
@@ -135,7 +129,7 @@ def _with_rounded_copies(
         return labels
     if not (pairs := _twins(invariants(x)[firsts])).size:
         return labels
-    return _numbered(_components(pairs, count))[labels]
+    return pd.factorize(_components(pairs, count))[0][labels]
 
 
 def _twins(keys: np.ndarray) -> np.ndarray:
@@ -205,7 +199,7 @@ def near_rows(x: np.ndarray, keys: np.ndarray, order: int) -> np.ndarray:
     while True:
         labels = _clusters(np.floor(keys / tolerance))
         if np.bincount(labels[distinct]).max() <= 4 * order + len(x) // 1000 or tolerance < 1e-10:
-            return _numbered(labels)
+            return pd.factorize(labels)[0]
         tolerance /= 10
 
 
