@@ -2,7 +2,6 @@
 
 from gequiv.datasets.io.reading import is_xyz, read_table
 from gequiv.datasets.molecules.recognition import recognise
-from gequiv.starter.layout import laid_out
 from gequiv.starter.molecule import molecule_config
 from gequiv.starter.table import synthetic_config, table_config
 from gequiv.store.files import PathLike, expanded
@@ -11,10 +10,10 @@ from gequiv.store.files import PathLike, expanded
 def starter_config(path: PathLike | None = None) -> str:
     """A config that runs as it stands: on a file's table or molecule, or on a built-in source."""
     if path is None:
-        return laid_out(synthetic_config())
+        return synthetic_config()
     file = expanded(path)
     table = read_table(file)
     arrays = recognise(table.arrays)
     if arrays and (arrays.energy or is_xyz(file)):
-        return laid_out(molecule_config(file, table, arrays))
-    return laid_out(table_config(file, table))
+        return molecule_config(file, table, arrays)
+    return table_config(file, table)

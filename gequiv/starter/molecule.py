@@ -18,7 +18,7 @@ from gequiv.datasets.molecules.exchanges import (
 from gequiv.datasets.molecules.pairs import as_positions
 from gequiv.datasets.molecules.recognition import MoleculeArrays
 from gequiv.errors import InputError
-from gequiv.starter.layout import ConfigKey, ConfigTable, example_sweep, toml_value
+from gequiv.starter.layout import comments, example_sweep, setting, toml_value
 from gequiv.store.files import Json
 from gequiv.sweep.planning.checks import gradient_verdict
 from gequiv.symmetry.gradients import GradientVerdict
@@ -28,14 +28,18 @@ FIRST_SAMPLES = 1000
 MOST_HELD_OUT = 1000
 LBFGS_STEPS = 3000
 
-_MODEL = (
-    ConfigKey("kind", "averaged"),
-    ConfigKey("width", DEFAULT_WIDTH),
-    ConfigKey("activation", MODEL_DEFAULTS["activation"], "smooth, as forces and frequencies need"),
-)
+_TRAINING = """
+[model]
+kind = "averaged"
+width = {width}
+activation = "{activation}"  # smooth, as forces and frequencies need
+
+[train]
+# A surface is fitted in float64. On a TPU, run with JAX_PLATFORMS=cpu.
+"""
 
 
-def molecule_config(path: Path, table: Table, arrays: MoleculeArrays) -> list[ConfigTable]:
+def molecule_config(path: Path, table: Table, arrays: MoleculeArrays) -> str:
     """On the `arrays` of the `table` that was read from `path`."""
     if arrays.energy is None:
         missing = f"{table.source} holds geometries, but no energies. Add one for each."
@@ -57,22 +61,31 @@ def molecule_config(path: Path, table: Table, arrays: MoleculeArrays) -> list[Co
         notes.append(f"Check the {verdict.subject}. {verdict.text}")
 
     remark = "a guess: check it" if arrays.energy in arrays.guessed else "the energies"
-    data = [
-        ConfigKey("path", path.absolute().as_posix()),
-        ConfigKey("targets", [arrays.energy], f"{remark}. No unit is converted"),
-        *_sizes(rows),
+    share = 0.1 if rows <= 10 * MOST_HELD_OUT else MOST_HELD_OUT
+    lines = [
+        comments(*notes),
+        "[data]\n",
+        setting("path", path.absolute().as_posix()),
+        setting("targets", [arrays.energy], f"{remark}. No unit is converted"),
+        setting("test", share, "a fraction or a number of rows"),
+        setting("validation", share),
     ]
+    if rows > 2 * FIRST_SAMPLES:
+        lines.append(setting("samples", FIRST_SAMPLES, "to train on; left out, all the rest"))
     if dataset.available != rows:
-        data.append(ConfigKey("drop_bad_rows", True))
-    range_key = ConfigKey("range", molecule.range, "the inputs are exp(-distance / range)")
+        lines.append(setting("drop_bad_rows", True))
     ranges = [float(f"{factor * molecule.range:.2g}") for factor in (0.7, 1, 1.4)]
-    return [
-        ConfigTable("[data]", data, notes),
-        ConfigTable("[molecule]", [*_names(molecule), *_permutations(dataset), range_key]),
-        ConfigTable("[model]", _MODEL),
-        ConfigTable("[train]", _solver(dataset)),
+    lines += [
+        "\n[molecule]\n",
+        *_names(molecule),
+        _permutations(dataset),
+        setting("range", molecule.range, "the inputs are exp(-distance / range)"),
+        _TRAINING.format(width=DEFAULT_WIDTH, activation=MODEL_DEFAULTS["activation"]),
+        _solver(dataset),
+        "\n",
         example_sweep(range=ranges, seed=[0, 1]),
     ]
+    return "".join(lines)
 
 
 def _settled(
@@ -100,56 +113,37 @@ def _settled(
     return read(table, {other: other if other in table.arrays and is_xyz(path) else arrays.vectors})
 
 
-def _sizes(rows: int) -> list[ConfigKey]:
-    share = 0.1 if rows <= 10 * MOST_HELD_OUT else MOST_HELD_OUT
-    keys = [
-        ConfigKey("test", share, "a fraction or a number of rows"),
-        ConfigKey("validation", share),
-    ]
-    if rows > 2 * FIRST_SAMPLES:
-        keys.append(ConfigKey("samples", FIRST_SAMPLES, "to train on; left out, all the rest"))
-    return keys
-
-
-def _names(molecule: MoleculeConfig) -> list[ConfigKey]:
+def _names(molecule: MoleculeConfig) -> list[str]:
     remarks = {"forces": "gradients have the other sign", "gradients": "forces have the other sign"}
     if isinstance(molecule.elements, list):
         remarks["elements"] = 'replace these, as in ["O", "H", "H"]'
     elif molecule.elements != ELEMENTS:
         remarks["elements"] = "the array"
-    keys = (
-        ConfigKey(key, getattr(molecule, key), remarks[key]) for key in molecule.given(*remarks)
-    )
-    return [ConfigKey("positions", molecule.positions), *keys]
+    keys = (setting(key, getattr(molecule, key), remarks[key]) for key in molecule.given(*remarks))
+    return [setting("positions", molecule.positions), *keys]
 
 
-def _permutations(dataset: Dataset) -> list[ConfigKey | str]:
+def _permutations(dataset: Dataset) -> str:
     elements = dataset.schema.elements
     assert dataset.pool is not None
     if (count := exchange_count(elements)) == 1:
-        return []
+        return ""
     if count <= MAX_DEFAULT_ORDER:
-        return [
-            "All like atoms are exchanged. If only some can be, list generators of those:",
-            ConfigKey("permutations", exchanges(elements), is_example=True),
-        ]
-    return [
+        note = "# All like atoms are exchanged. If only some can be, list generators of those:\n"
+        return f"{note}# {setting('permutations', exchanges(elements))}"
+    note = comments(
         "All exchanges of like atoms are too many to average over. These are generators of those "
-        "among atoms that share a nearest neighbour. Add any others that the molecule makes.",
-        ConfigKey("permutations", local_exchanges(elements, as_positions(dataset.pool.x))),
-    ]
+        "among atoms that share a nearest neighbour. Add any others that the molecule makes."
+    )
+    return note + setting("permutations", local_exchanges(elements, as_positions(dataset.pool.x)))
 
 
-def _solver(dataset: Dataset) -> list[ConfigKey | str]:
+def _solver(dataset: Dataset) -> str:
     """A unit has a weight for each pair of atoms, a bias, and a weight for each output."""
     if DEFAULT_WIDTH * (dataset.rep_in.dim + 1 + dataset.rep_out.dim) <= MAX_UNKNOWNS:
-        optimizer = ConfigKey("optimizer", "lm", "Levenberg-Marquardt")
+        optimizer = setting("optimizer", "lm", "Levenberg-Marquardt")
         steps = DEFAULT_STEPS
     else:
-        optimizer = ConfigKey("optimizer", "lbfgs", 'this net has too many weights for "lm"')
+        optimizer = setting("optimizer", "lbfgs", 'this net has too many weights for "lm"')
         steps = LBFGS_STEPS
-    return [
-        "A surface is fitted in float64. On a TPU, run with JAX_PLATFORMS=cpu.",
-        optimizer,
-        ConfigKey("steps", steps, "more steps, rows and width all give a closer fit"),
-    ]
+    return optimizer + setting("steps", steps, "more steps, rows and width all give a closer fit")

@@ -9,9 +9,9 @@ from gequiv.datasets.columns.giveaways import giveaways
 from gequiv.datasets.columns.inference import doubt_about_text, holds_text, misspelt, plain_labels
 from gequiv.datasets.columns.suspects import check_summary_rows, row_counters
 from gequiv.datasets.io.cells import read_numbers
-from gequiv.datasets.io.table import ARRAY_COLUMN, Table, by_array, name_key
+from gequiv.datasets.io.table import ARRAY_COLUMN, Table, by_array, listed, name_key
 from gequiv.errors import InputError
-from gequiv.starter.layout import ConfigKey, ConfigTable, example_sweep, toml_value
+from gequiv.starter.layout import comments, example_sweep, setting, toml_value
 
 _TARGET_NAMES = ("target", "label", "class", "y")
 _MOST_LISTED = 200
@@ -19,64 +19,58 @@ _MOST_EXCHANGED = 20_000
 """Rows times the cube of the outputs, as a step of the exchange costs if the group acts on those.
 Beyond this, minibatches are faster."""
 
-_SPLIT = (
-    ConfigKey("test", 0.2, 'a fraction or a number of rows; or test_path = "..."'),
-    ConfigKey("validation", 0.1, "of the rest; 0 for none"),
-    ConfigKey(
-        "split", "auto", "at random, or a stretch of a recording; a row's images stay with it"
-    ),
-)
-_MODEL = (
-    ConfigKey(
-        "kind", "averaged", 'or "len" or "residual"; "plain" and "augmented" are the baselines'
-    ),
-    ConfigKey("width", 64, "orbits of neurons; for plain and augmented, neurons"),
-    ConfigKey("depth", 1),
-    ConfigKey("activation", "silu"),
-)
-_EXCHANGE = (
-    'The exchange needs float64. On a TPU, use "adam", or run with JAX_PLATFORMS=cpu.',
-    ConfigKey(
-        "optimizer",
-        "exchange",
-        'for regression at depth 1; otherwise "adam", "adamw", "sgd", "lbfgs", "lm"',
-    ),
-    ConfigKey("steps", 1000),
-)
-_ADAM = (
-    ConfigKey(
-        "optimizer",
-        "adam",
-        'or "adamw", "sgd", "lbfgs", "lm"; for regression at depth 1, "exchange"',
-    ),
-    ConfigKey("steps", 6000),
-    ConfigKey("batch_size", 256, "left out: the full batch"),
-)
+_SYNTHETIC = """\
+[data]
+target = "hexagon"     # a built-in source; `gequiv init FILE` starts from a file of your own
+noise = 0.1
+samples = 1000
+
+# A built-in source brings its own symmetry. For a file, declare it:
+# [[symmetry.generators]]
+# cycles = [["left", "right"]]  # moves each column's value to the next
+# negate = ["sideways"]  # then flips these signs
+"""
+_SPLIT_AND_SYMMETRY = """\
+test = 0.2             # a fraction or a number of rows; or test_path = "..."
+validation = 0.1       # of the rest; 0 for none
+split = "auto"         # at random, or a stretch of a recording; a row's images stay with it
+
+# Until you declare a symmetry, the model has none. Give one table for each generator of the group,
+# naming inputs and targets alike, then test it with `gequiv check`.
+# [[symmetry.generators]]
+# {example}\
+# Its keys: cycles (each column's value moves to the next), negate (signs flip after the move),
+# values (categories move) and classes (labels move). By position: perm, sign, matrix, output_perm,
+# output_sign and output_matrix.
+"""
+_TRAINING = """
+[model]
+kind = "averaged"      # or "len" or "residual"; "plain" and "augmented" are the baselines
+width = 64             # orbits of neurons; for plain and augmented, neurons
+depth = 1
+activation = "silu"
+
+[train]
+{solver}
+penalty = 1e-5         # on the squared path norm; "auto" chooses it on the validation rows
+seed = 0
+
+{sweep}"""
+_EXCHANGE = """\
+# The exchange needs float64. On a TPU, use "adam", or run with JAX_PLATFORMS=cpu.
+optimizer = "exchange"  # for regression at depth 1; otherwise "adam", "adamw", "sgd", "lbfgs", "lm"
+steps = 1000"""
+_ADAM = """\
+optimizer = "adam"     # or "adamw", "sgd", "lbfgs", "lm"; for regression at depth 1, "exchange"
+steps = 6000
+batch_size = 256       # left out: the full batch"""
 
 
-def synthetic_config() -> list[ConfigTable]:
-    data = [
-        ConfigKey(
-            "target",
-            "hexagon",
-            "a built-in source; `gequiv init FILE` starts from a file of your own",
-        ),
-        ConfigKey("noise", 0.1),
-        ConfigKey("samples", 1000),
-    ]
-    generator = [
-        ConfigKey("cycles", [["left", "right"]], "moves each column's value to the next"),
-        ConfigKey("negate", ["sideways"], "then flips these signs"),
-    ]
-    note = "A built-in source brings its own symmetry. For a file, declare it:"
-    return [
-        ConfigTable("[data]", data),
-        ConfigTable("[[symmetry.generators]]", generator, [note], is_example=True),
-        *_training(_EXCHANGE, samples=[100, 1000]),
-    ]
+def synthetic_config() -> str:
+    return _SYNTHETIC + _training(_EXCHANGE, samples=[100, 1000])
 
 
-def table_config(path: Path, table: Table) -> list[ConfigTable]:
+def table_config(path: Path, table: Table) -> str:
     """On the columns of the `table` that was read from `path`."""
     notes = [*table.notes, *check_summary_rows(table)]
     counters = row_counters(table, table.columns, named_only=True)
@@ -98,51 +92,33 @@ def table_config(path: Path, table: Table) -> list[ConfigTable]:
     ignored = [name for name in table.columns if name not in used] + list(table.unusable)
     task = _task(table, targets)
 
-    data: list[ConfigKey | str] = [
-        ConfigKey("path", path.absolute().as_posix()),
-        ConfigKey("targets", [target], "a guess: check it. The other columns are inputs"),
-        ConfigKey("ignore", ignored, "columns to leave out, such as identifiers and other answers"),
-        "If some rows count more than others, name their column of weights in the key weight.",
-        ConfigKey("task", task, '"regression" or "classification"'),
+    columns = listed([*arrays, target], _MOST_LISTED)
+    contents = f"{table.source!r} has {len(table.frame):,} rows, and the columns {columns}."
+    lines = [
+        comments(contents, *notes),
+        "[data]\n",
+        setting("path", path.absolute().as_posix()),
+        setting("targets", [target], "a guess: check it. The other columns are inputs"),
+        setting("ignore", ignored, "columns to leave out, such as identifiers and other answers"),
+        "# If some rows count more than others, name their column of weights in the key weight.\n",
+        setting("task", task, '"regression" or "classification"'),
         _categorical(table, [*inputs, *targets]),
     ]
     if bad := int(np.any([bad_rows[name] for name in used], axis=0).sum()):
         reason = f"{bad:,} row(s) have a missing or non-numeric cell"
-        data.append(ConfigKey("drop_bad_rows", True, reason))
+        lines.append(setting("drop_bad_rows", True, reason))
+    example = setting("cycles", [inputs[:2]]) if inputs[1:] else setting("negate", inputs)
+    lines.append(_SPLIT_AND_SYMMETRY.format(example=example))
     is_small = len(table.frame) * len(targets) ** 3 <= _MOST_EXCHANGED
     solver = _EXCHANGE if task == "regression" and is_small else _ADAM
     most = max(1, (len(table.frame) - bad) // 2)
-    return [
-        ConfigTable("[data]", [*data, *_SPLIT], [_description(table, [*arrays], target), *notes]),
-        _symmetry(inputs),
-        *_training(solver, samples=sorted({max(1, most // 10), most})),
-    ]
+    return "".join(lines) + _training(solver, samples=sorted({max(1, most // 10), most}))
 
 
-def _symmetry(inputs: Sequence[str]) -> ConfigTable:
-    note = (
-        "Until you declare a symmetry, the model has none. Give one table for each generator of "
-        "the group, naming inputs and targets alike, then test it with `gequiv check`."
-    )
-    example = ConfigKey("cycles", [inputs[:2]]) if inputs[1:] else ConfigKey("negate", inputs)
-    keys = (
-        "Its keys: cycles (each column's value moves to the next), negate (signs flip after the "
-        "move), values (categories move) and classes (labels move). By position: perm, sign, "
-        "matrix, output_perm, output_sign and output_matrix."
-    )
-    return ConfigTable("[[symmetry.generators]]", [example, keys], [note], is_example=True)
-
-
-def _training(solver: Sequence[ConfigKey | str], samples: list[int]) -> list[ConfigTable]:
-    penalty = 'on the squared path norm; "auto" chooses it on the validation rows'
-    train = [*solver, ConfigKey("penalty", 1e-5, penalty), ConfigKey("seed", 0)]
-    return [
-        ConfigTable("[model]", _MODEL),
-        ConfigTable("[train]", train),
-        example_sweep(
-            kind=["plain", "averaged"], width=[8, 32, 128], samples=samples, seed=[0, 1, 2]
-        ),
-    ]
+def _training(solver: str, samples: list[int]) -> str:
+    kinds = ["plain", "averaged"]
+    sweep = example_sweep(kind=kinds, width=[8, 32, 128], samples=samples, seed=[0, 1, 2])
+    return _TRAINING.format(solver=solver, sweep=sweep)
 
 
 def _leaks(table: Table, inputs: Sequence[str], targets: Sequence[str]) -> dict[str, str]:
@@ -169,7 +145,7 @@ def _flaws(table: Table, name: str) -> np.ndarray | None:
     return None if bad.mean() > 0.5 else bad
 
 
-def _categorical(table: Table, names: Sequence[str]) -> ConfigKey:
+def _categorical(table: Table, names: Sequence[str]) -> str:
     texts = [name for name in names if holds_text(table, name)]
     labels = {name: plain_labels(table, name).categories for name in texts}
     alike = {name: pair for name in texts if (pair := misspelt(list(labels[name])))}
@@ -177,7 +153,7 @@ def _categorical(table: Table, names: Sequence[str]) -> ConfigKey:
     if alike:
         example = toml_value(next(iter(alike.values())))
         remark = f"keeps {example} apart; if they are one, mend the file"
-    return ConfigKey("categorical", list(alike), remark)
+    return setting("categorical", list(alike), remark)
 
 
 def _likely_target(table: Table, arrays: dict[str, list[str]]) -> str:
@@ -193,16 +169,3 @@ def _task(table: Table, targets: Sequence[str]) -> str:
     name = targets[0]
     labelled = name_key(name) in ("label", "class") and table.frame[name].nunique() <= 100
     return "classification" if labelled or holds_text(table, name) else "regression"
-
-
-def _description(table: Table, inputs: Sequence[str], target: str) -> str:
-    def shown(name: str) -> str:
-        columns = table.names.find(name)
-        if len(columns) > 1:
-            return f"{toml_value(columns[0])} to {toml_value(columns[-1])}"
-        return f"{toml_value(name)} (text)" if holds_text(table, columns[0]) else toml_value(name)
-
-    names = ", ".join(map(shown, [*inputs[:_MOST_LISTED], target]))
-    if len(inputs) > _MOST_LISTED:
-        names += f", and {len(inputs) - _MOST_LISTED:,} more"
-    return f"{toml_value(table.source)} has {len(table.frame):,} rows, and the columns {names}."
