@@ -165,8 +165,6 @@ def infer_columns(
     first = tables[0]
     text = {name for name in names if name not in labelled and holds_text(first, name)}
     for name in (name for name in targets if name in text):
-        if doubt := doubt_about_text(first, name):
-            raise InputError(f"{doubt} The target of a regression must hold numbers.")
         row = int(pd.notna(plain_labels(first, name)).argmax())
         raise InputError(
             f"{first.place(row, name)}: the target holds text, such as "
@@ -220,9 +218,8 @@ def _require_plain_text(table: Table, linked: list[str], text: set[str]) -> None
 def _seen_labels(tables: Sequence[Table], linked: list[str]) -> set[str]:
     seen: set[str] = set()
     for table, name in ((table, name) for table in tables for name in linked):
-        many = table.frame[name].nunique() > 10 * MAX_CATEGORIES
-        seen |= set(() if many else read_labels(table, name, seen).categories)
-        if many or len(seen - MISSING) > MAX_CATEGORIES:
+        seen |= set(read_labels(table, name, seen).categories)
+        if len(seen - MISSING) > MAX_CATEGORIES:
             raise LimitError(
                 f"Column {linked[0]!r} has more than {MAX_CATEGORIES:,} categories, which is the "
                 "limit. Merge rare ones, leave it out, or treat it as a number."

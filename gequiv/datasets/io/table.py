@@ -190,11 +190,9 @@ class Table:
         """What to do about a column that is not there."""
         if self.has_header:
             return self.names.suggest(missing)
-        if not self.is_text:
-            return f"Its columns have no names, so they are called column1 to {self.columns[-1]}."
         return (
             f"It has no header line, so its columns are called column1 to {self.columns[-1]}. "
-            "Add a line of names, or set data.header to the number of that line."
+            "Use those names or, in text, add a line of names or set data.header to its number."
         )
 
     def place(self, row: int, column: str) -> str:

@@ -12,23 +12,20 @@ import pandas as pd
 from gequiv.datasets.io.reading import PARQUET_SUFFIXES
 from gequiv.datasets.io.table import XyzNames, by_array, element_names
 from gequiv.errors import InputError, import_extra
-from gequiv.store.files import PathLike, local_path, replacing
+from gequiv.store.files import replacing
 from gequiv.store.run_directory.csv_files import write_csv
 
 Shapes = Mapping[str, tuple[int, ...]]
 
 
-def write_table(frame: pd.DataFrame, path: PathLike, shapes: Shapes | None = None) -> None:
+def write_table(frame: pd.DataFrame, path: Path, shapes: Shapes | None = None) -> None:
     """Write CSV, TSV, NPZ or Parquet, by the path's suffix. Floats read back exactly.
 
     In CSV and TSV, text that a spreadsheet would run as a formula gains a leading apostrophe. In
     NPZ, columns `Y[0]`, `Y[1]`, ... become one array `Y`, whose rows may be given `shapes`.
     """
-    path = local_path(path)
     writers = _WRITERS | {".npz": partial(_write_npz, shapes=shapes or {})}
     write = writers.get(path.suffix.lower())
-    if path.is_dir():
-        raise InputError(f"{path} is a directory. Give the name of a file, such as out.csv.")
     if write is None:
         raise InputError(
             f"Cannot write {path.name}: end it in .csv, .tsv, .npz or .parquet. A molecule with "

@@ -38,8 +38,13 @@ def exchange_count(kinds: Sequence[Hashable]) -> int:
 
 def pair_representation(elements: Sequence[str], permutations: list[list[int]] | None) -> Rep:
     """The action on the distances, of these permutations or else of all `exchanges`."""
-    for number, permutation in enumerate(permutations or ()):
-        _require_exchange(f"molecule.permutations[{number}]", permutation, elements)
+    atoms = list(range(len(elements)))
+    for number, perm in enumerate(permutations or ()):
+        if sorted(perm) != atoms or [elements[atom] for atom in perm] != list(elements):
+            raise InputError(
+                f"molecule.permutations[{number}] = {perm} must list each atom once, counted from "
+                f"0, and exchange only like ones. The atoms are {' '.join(elements)}."
+            )
     generators = exchanges(elements) if permutations is None else permutations
     if not generators or len(elements) == 2:
         return cyclic(1).trivial(math.comb(len(elements), 2))
@@ -66,19 +71,3 @@ def require_few_exchanges(elements: Sequence[str], positions: np.ndarray) -> Non
         "`permutations`: generators of the exchanges that the molecule really makes. "
         f"{example}With permutations = [], none is exchanged."
     )
-
-
-def _require_exchange(name: str, permutation: list[int], elements: Sequence[str]) -> None:
-    atoms = list(range(len(elements)))
-    if sorted(permutation) != atoms:
-        raise InputError(
-            f"{name} = {permutation} must list each of the {len(atoms)} atoms once, counted from "
-            f"0. Start from {atoms}, and exchange some."
-        )
-    for atom, source in enumerate(permutation):
-        if elements[atom] != elements[source]:
-            raise InputError(
-                f"{name} = {permutation} exchanges unlike atoms: it puts atom {source} "
-                f"({elements[source]}) in the place of atom {atom} ({elements[atom]}). Exchange "
-                "only atoms of one element, counted from 0."
-            )

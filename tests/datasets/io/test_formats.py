@@ -60,7 +60,9 @@ def test_the_same_rows(tmp_path, name):
 def test_a_plain_matrix_has_numbered_columns(tmp_path):
     np.save(tmp_path / "t.npy", FRAME.to_numpy())
     assert whole(tmp_path / "t.npy", targets=["column3"]).fingerprint == whole(FRAME).fingerprint
-    with pytest.raises(InputError, match="no names, so they are called column1 to column3"):
+    with pytest.raises(
+        InputError, match="no header line, so its columns are called column1 to column3"
+    ):
         whole(tmp_path / "t.npy", targets=["y"])
     np.save(tmp_path / "t.npy", np.array([{}, {}]))
     with pytest.raises(InputError, match="pickled"):

@@ -53,5 +53,5 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
 def test_bad_destinations(tmp_path):
     with pytest.raises(InputError, match="end it in .csv"):
         write_table(numbers("a"), tmp_path / "a.xlsx")
-    with pytest.raises(InputError, match="is a directory"):
+    with pytest.raises(InputError, match="end it in .csv"):
         write_table(numbers("a"), tmp_path)

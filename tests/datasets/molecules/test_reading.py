@@ -108,12 +108,8 @@ def changed(key, where, value):
 @pytest.mark.parametrize(
     ("tables", "arrays", "message"),
     [
-        (
-            config(molecule={"permutations": [[1, 0, 2]]}),
-            ARRAYS,
-            r"unlike atoms.* 1 \(H\).* 0 \(O\)",
-        ),
-        (config(molecule={"permutations": [[1, 3, 2]]}), ARRAYS, "each of the 3 atoms once"),
+        (config(molecule={"permutations": [[1, 0, 2]]}), ARRAYS, "only like ones.* O H H"),
+        (config(molecule={"permutations": [[1, 3, 2]]}), ARRAYS, "each atom once"),
         (
             config(molecule={"permutations": [0, 2, 1]}),
             ARRAYS,
