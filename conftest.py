@@ -1,5 +1,6 @@
 """Set-up for the tests, and for the examples in docstrings."""
 
+import gc
 import os
 import signal
 import time
@@ -16,6 +17,9 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 # The matrices are small, so further threads of BLAS only spin, on cores that other workers need.
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 threadpool_limits(1, "blas")
+
+# Tracing makes many small objects, and each full collection walks all that JAX has cached.
+gc.set_threshold(50_000, 20, 100)
 
 # Virtual devices, so that the sharded programs are tested on any machine.
 jax.config.update("jax_num_cpu_devices", 2)
@@ -43,6 +47,7 @@ def pytest_configure(config):
     """Compiled programs are kept between tests and between runs, until `--cache-clear`."""
     configure_jax("jax_compilation_cache_dir", str(config.cache.mkdir("jax")))
     configure_jax("jax_persistent_cache_min_compile_time_secs", 0.0)
+    configure_jax("jax_include_full_tracebacks_in_locations", False)
     skip_optimiser(not config.getoption("optimised"))
 
 

@@ -32,7 +32,7 @@ def by_sweep(optimizer, callbacks, folder):
     ],
 )
 def test_threads_while_training(train, optimizer, limit, expected, monkeypatch, tmp_path):
-    if blas.platform() != "cpu" or not threads():
+    if not blas.profile().uses_host_memory or not threads():
         pytest.skip("needs a CPU with a BLAS whose threads can be set")
     monkeypatch.setattr(blas, "MAX_LONE_ORDER", limit)
     seen = []
