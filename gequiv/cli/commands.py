@@ -161,11 +161,10 @@ def resume(
     distributed: Distributed = False,
 ) -> None:
     """Finish the work in DIR."""
-    from gequiv.cli.resuming import stored_config, suspecting_config
+    from gequiv.cli.resuming import stored_config
 
-    with suspecting_config(directory):
-        settings = stored_config(directory, data, overrides or [])
-        _train(settings, directory, models, tensorboard, distributed)
+    settings = stored_config(directory, data, overrides or [])
+    _train(settings, directory, models, tensorboard, distributed)
 
 
 @app.command()

@@ -156,13 +156,15 @@ def test_the_advice_for_a_damaged_file_mends_it(gequiv):
     for command in ("report run", "predict run t.csv --out p.csv"):
         status, _, err = gequiv(command)
         assert (status, bool(re.search("`gequiv resume .*` rewrites it", err))) == (2, True)
-    for damaged in (b"[data", whole[config].partition(b"[model]")[0]):
+    for damaged, advice in (
+        (b"[data", f"delete {config.absolute()}"),
+        (whole[config].partition(b"[model]")[0], "Undo that"),
+    ):
         config.write_bytes(damaged)
         status, _, err = gequiv("resume run")
-        assert (status, f"delete {config.absolute()}" in err) == (2, True)
+        assert (status, advice in err) == (2, True)
     config.unlink()
-    status, _, err = gequiv("resume run")
-    assert (status, "Rewriting" in err) == (0, True)
+    assert gequiv("resume run")[0] == 0
     assert {path: path.read_bytes() for path in whole} == whole
     assert "delete" not in gequiv("resume run --set train.steps=5")[2]
 

@@ -16,8 +16,6 @@ from gequiv.sweep.planning.plan import earlier_data, plan
 from tests.compatibility.cases import FIXTURES
 from tests.datasets.helpers import numbers
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*Rewriting it")  # nothing is trained here
-
 
 def claim(folder, data):
     tables = {"data": {"path": folder.parent / "t.csv", "targets": ["y"], **data}}

@@ -87,8 +87,7 @@ def test_a_finished_sweep_rewrites_its_tables(name, tmp_path):
     folder = copied(f"finished/{name}", tmp_path)
     for file in folder.glob("*.csv"):
         file.unlink()
-    with pytest.warns(UserWarning, match="Rewriting it from the checkpoints"):
-        resume(folder, name)
+    resume(folder, name)
     assert_has_tables(folder, name, 1e-9)
 
 

@@ -1,6 +1,5 @@
 """Hold a run directory and record the plan there, on one host or several."""
 
-import warnings
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -11,8 +10,7 @@ from gequiv.errors import InputError
 from gequiv.models.finished.loading import read_recorded
 from gequiv.store.files import locked
 from gequiv.store.run_directory.manifest import Manifest
-from gequiv.store.run_directory.paths import HISTORY, MANIFEST, RESULTS, require_free
-from gequiv.store.run_directory.results import read_history, read_results
+from gequiv.store.run_directory.paths import MANIFEST, require_free
 from gequiv.store.run_directory.splits import Split
 from gequiv.sweep.execution.continuation import continued_manifest
 from gequiv.sweep.execution.manifest import planned_manifest, unplanned_runs
@@ -43,8 +41,6 @@ def claimed(directory: Path, sweep: Sweep) -> Iterator[tuple[Manifest, dict[str,
                     earlier = continued_manifest(directory, sweep)
                     saved = {pack.name: SavedPack.read(directory, pack) for pack in earlier.packs}
                 manifest = planned_manifest(directory, sweep, earlier, contradictions)
-                if earlier:
-                    _mention_damage(directory)
                 manifest.write(directory)
                 if not Split.read(directory) and (split := sweep.dataset.split()):
                     split.write(directory)
@@ -85,15 +81,3 @@ def _token(directory: Path) -> int:
     """A checksum of the manifest, which is 0 only if there is none."""
     path = directory / MANIFEST
     return zlib.crc32(path.read_bytes()) >> 1 | 1 if path.is_file() else 0
-
-
-def _mention_damage(directory: Path) -> None:
-    """The tables are written again in any case."""
-    name = RESULTS
-    try:
-        results = read_results(directory)
-        name = HISTORY
-        read_history(directory, results["run"][results["status"] == "done"])
-    except InputError:
-        note = f"{directory / name} is damaged or missing. Rewriting it from the checkpoints."
-        warnings.warn(note, stacklevel=5)

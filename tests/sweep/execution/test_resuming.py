@@ -50,8 +50,7 @@ def test_a_damaged_table_names_the_command_that_mends_it(copy, monkeypatch, name
     with pytest.raises(gq.InputError, match=f"{name} is .*`gequiv resume .*run.?` rewrites it"):
         gq.report.write_report(copy)
     monkeypatch.delattr(Checkpoints, "save")  # nothing is trained again
-    with pytest.warns(UserWarning, match=f"{name} is damaged or missing. Rewriting"):
-        sweep(copy / "config.toml", copy)
+    sweep(copy / "config.toml", copy)
     assert path.read_bytes() == whole
 
 

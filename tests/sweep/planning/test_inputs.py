@@ -29,8 +29,7 @@ def test_an_own_model_on_whole_numbers_is_refused_until_the_scale_is_set(arrays,
     with pytest.raises(gq.InputError, match="'ids'.* whole numbers.*data.scale"):
         begin(tmp_path, arrays)
     begin(tmp_path, arrays, scale="standard")
-    with pytest.warns(UserWarning, match="Rewriting"):  # what a directory holds resumes
-        begin(tmp_path, arrays)
+    begin(tmp_path, arrays)  # what a directory holds resumes
 
 
 @pytest.mark.parametrize(
