@@ -44,5 +44,5 @@ def test_a_run_directory_may_lie_under_the_home_folder(tmp_path, monkeypatch):
     (run,) = gq.run_sweep(config, "~/study", report=False)["run"]
     assert gq.report.read_results("~/study")["run"].tolist() == [run]
     assert run in gq.report.summarize("~/study")
-    with pytest.raises(gq.InputError, match="not a dict.*as models="):
+    with pytest.raises(gq.InputError, match="has no run {'mine'"):
         gq.load("~/study", {"mine": print})

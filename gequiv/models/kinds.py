@@ -6,8 +6,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 
-from flax import nnx
-
 from gequiv.errors import InputError, suggest
 from gequiv.models.architectures.base import Architecture, DataSymmetry
 from gequiv.models.architectures.built_in import averaged_net, len_net, network, plain_net
@@ -58,11 +56,13 @@ class KindTable:
                 raise InputError(f"{name!r} is a built-in kind. Give your model another name.")
             if not isinstance(name, str) or not re.fullmatch(r"[^\W\d][\w.+ -]*", name):
                 raise InputError(f"{name!r} cannot name a model. Use a word, such as 'mine'.")
-            if mistake := _not_a_factory(factory):
+            try:
+                inspect.signature(factory).bind("rep_in", "rep_out", "run", "rngs")
+            except TypeError:
                 raise InputError(
                     f"The model {name!r} must be a function (rep_in, rep_out, run, rngs) that "
-                    f"returns an NNX module, not {mistake}."
-                )
+                    "returns an NNX module."
+                ) from None
             self._table[name] = _user_kind(partial(ModuleArchitecture, factory))
 
     def __getitem__(self, name: str) -> Kind:
@@ -74,17 +74,6 @@ class KindTable:
             f"There is no model of kind {run.kind!r}. {suggest(run.kind, self._table)} For one of "
             f"your own, pass models={{{run.kind!r}: ...}}, or --models package.module:NAME."
         )
-
-
-def _not_a_factory(factory: object) -> str | None:
-    """What it is instead."""
-    if not callable(factory) or isinstance(factory, nnx.Module):
-        return f"a {type(factory).__name__}"
-    try:
-        inspect.signature(factory).bind(*[None] * 4)
-    except TypeError:
-        return f"one of {inspect.signature(factory)}"
-    return None
 
 
 def _user_kind(build: Callable[[Run, DataSymmetry], Architecture]) -> Kind:

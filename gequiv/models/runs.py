@@ -24,18 +24,11 @@ def runs_of(config: Config, default_samples: int, kinds: KindTable) -> list[Run]
 def _check_grid(grid: dict[str, list], config: Config, kinds: KindTable) -> None:
     """Refuse a setting that no run would use, or that leaves two runs with one id."""
     solvers = [solver_for(name) for name in grid["optimizer"]]
-    for key, applies, reason in (
-        ("batch_size", [solver.takes_minibatches for solver in solvers], "takes the full batch"),
-        (
-            "learning_rate",
-            [solver.has_learning_rate for solver in solvers],
-            "sets its own step size",
-        ),
-    ):
-        if grid[key] != [None] and not any(applies):
-            raise InputError(
-                f"{key} does not apply to {grid['optimizer'][0]!r}, which {reason}. Remove it."
-            )
+    unused = f"does not apply to {grid['optimizer'][0]!r}, which"
+    if grid["batch_size"] != [None] and not any(solver.takes_minibatches for solver in solvers):
+        raise InputError(f"batch_size {unused} takes the full batch. Remove it.")
+    if grid["learning_rate"] != [None] and not any(solver.has_learning_rate for solver in solvers):
+        raise InputError(f"learning_rate {unused} sets its own step size. Remove it.")
     if grid["orbits"] != [None] and not any(kinds[name].takes_orbits for name in grid["kind"]):
         raise InputError('orbits describes a LEN. Set kind = "len", or remove it.')
     has_residual = any(kinds[name].residual_penalty for name in grid["kind"])

@@ -130,13 +130,8 @@ def read_run(directory: Path, run: str | None, kinds: KindTable) -> FinishedRun:
 
 def _chosen(directory: Path, run: str | None) -> tuple[str, float]:
     """A finished run's id, and the penalty that it ended up with."""
-    if not isinstance(run, str | None):
-        raise InputError(
-            f"run takes an id from the column `run` of results.csv, not a {type(run).__name__}. "
-            "Give your own kinds of model by name, as models=."
-        )
     results = read_results(directory)
-    name = best_run(results) if run is None else run
+    name = best_run(results) if run is None else str(run)
     rows = results[results["run"] == name]
     if rows.empty:
         raise InputError(f"{directory} has no run {run!r}. {suggest(run, results['run'])}")

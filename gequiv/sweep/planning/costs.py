@@ -112,16 +112,19 @@ class RunCosts:
         size = rows * self._wide.hidden_units * self._itemsize
         return size if size <= MAX_UNFUSED_BYTES else 0
 
-    def peak_weight_bytes(self) -> int:
-        """On the host, while it trains and saves: copies of the state, and the padding's places."""
+    def peak_bytes(self, hardware: Hardware) -> int:
+        """Of main memory, for a lone run: its weights, its rows, and any step that runs there."""
+        rows = self._sweep.rows(self._run)
+        # Training and saving copy the state, and each weight has its place in the padding.
         copies = PEAK_WEIGHT_COPIES + PEAK_STATE_COPIES * self.of_solver(0).state_copies
-        return self._wide.parameter_count * (copies * self._itemsize + 8)
+        total = self._wide.parameter_count * (copies * self._itemsize + 8)
+        # The run's own rows are in float64, and those for the device are made of them.
+        total += (8 * self._run.samples + 3 * self._itemsize * rows) * self._row
+        if hardware.profile.uses_host_memory:
+            total += self._least_step_bytes(self._sweep.batch_size(self._run) or rows)
+        return total
 
-    def peak_row_bytes(self, rows: int) -> int:
-        """The run's own rows in float64, and the copies of the `rows` that are made of them."""
-        return (8 * self._run.samples + 3 * self._itemsize * rows) * self._row
-
-    def peak_step_bytes(self, step_rows: int) -> int:
+    def _least_step_bytes(self, step_rows: int) -> int:
         """The temporaries that a step cannot do without. It traces nothing, so any size is safe."""
         neurons = self._wide.hidden_units
         held = min(step_rows, tile_rows(neurons)) if self._wide.model.network else step_rows

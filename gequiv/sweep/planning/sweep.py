@@ -178,11 +178,11 @@ class Sweep:
                 f"The theory's penalty needs the target's Barron norm for {run.activation}, in "
                 "scaled units. Set train.barron_norm."
             )
-        if self.directions(run):
-            raise InputError('penalty = "theory" is for a fit without gradients. Use "auto".')
-        if run.depth > 1 or self.loss != "mse" or self.symmetry.rep_out.dim > 1:
+        is_simple = run.depth == 1 and self.loss == "mse" and self.symmetry.rep_out.dim == 1
+        if not is_simple or self.directions(run):
             raise InputError(
-                'penalty = "theory" is for regression of one target with depth = 1. Use "auto".'
+                'penalty = "theory" is for regression of one target with depth = 1, and without '
+                'gradients. Use "auto".'
             )
         exact = theory_penalty(
             run.activation, norm, self.symmetry.rep_in.dim, run.samples, run.width

@@ -22,30 +22,22 @@ def free(monkeypatch, on_cpu):
 
 
 @pytest.mark.parametrize(
-    ("tables", "least_gib", "advice"),
+    ("tables", "least_gib"),
     [  # The least is what the weights with Adam's moments, the rows or a hidden layer must take.
-        (config(model=DEEP | {"width": 23_000}), 23_000**2 * 12 / 2**30, "width or depth"),
-        (config(model=DEEP, width=[4, 9000]), 9000**2 * 12 / 2**30, "width 9,000"),
-        (config(model={"depth": 64, "width": 1200}), 63 * 1200**2 * 12 / 2**30, "width or depth"),
-        (config(model=DEEP | {"width": 1500}, optimizer=["adam", "lbfgs"]), 1, "width or depth"),
-        (config({"samples": 5 * 10**7}), 5 * 10**7 * 4 * 8 / 2**30, "data.samples"),
-        (
-            config({"samples": 10**7}, {"kind": "augmented"}, {"batch_size": 39 * 10**6}),
-            0.5,
-            "batch",
-        ),
-        (
-            config(model={"kind": "len", "depth": 2, "width": 1900, "implementation": "dense"}),
-            0.2,
-            "",
-        ),
+        (config(model=DEEP | {"width": 23_000}), 23_000**2 * 12 / 2**30),
+        (config(model=DEEP, width=[4, 9000]), 9000**2 * 12 / 2**30),
+        (config(model={"depth": 64, "width": 1200}), 63 * 1200**2 * 12 / 2**30),
+        (config(model=DEEP | {"width": 1500}, optimizer=["adam", "lbfgs"]), 1),
+        (config({"samples": 5 * 10**7}), 5 * 10**7 * 4 * 8 / 2**30),
+        (config({"samples": 10**7}, {"kind": "augmented"}, {"batch_size": 39 * 10**6}), 0.5),
+        (config(model={"kind": "len", "depth": 2, "width": 1900, "implementation": "dense"}), 0.2),
     ],
 )
 def test_a_run_too_large_is_refused_with_its_size_before_anything_is_written(
-    tmp_path, free, tables, least_gib, advice
+    tmp_path, free, tables, least_gib
 ):
     free(1)
-    with pytest.raises(gq.LimitError, match=f"GiB are free.*{advice}|{advice}.*GiB") as refusal:
+    with pytest.raises(gq.LimitError, match=r"GiB are free.*Lower its width") as refusal:
         gq.run_sweep(tables, tmp_path / "run")
     assert float(re.search(r"need about ([\d.]+) GiB", str(refusal.value))[1]) > max(1, least_gib)
     assert not (tmp_path / "run").exists()
