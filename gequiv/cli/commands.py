@@ -92,14 +92,17 @@ def check(config: ConfigFile, overrides: Overrides = None, models: Models = None
     from gequiv.cli import printing
     from gequiv.config.reading import read_config
     from gequiv.sweep.execution.starting_weights import StartingWeights
-    from gequiv.sweep.planning import checks, overview
+    from gequiv.sweep.planning import checks
     from gequiv.sweep.planning.costs import Hardware
+    from gequiv.sweep.planning.memory import require_room
     from gequiv.sweep.planning.plan import plan
 
     planned = plan(read_config(config, overrides or []), models=imported_models(models))
     StartingWeights(planned, None)  # which refuses weights that do not fit
     hardware = Hardware.here()
-    print(printing.plan(planned, hardware, overview.programs(planned, hardware)), flush=True)
+    planned.require_sound(planned.trials.values())
+    require_room(planned, planned.trials.values(), hardware)
+    print(printing.plan(planned, hardware), flush=True)
     verdicts = checks.verdicts(planned.dataset)
     print("", "\n".join(map(str, verdicts)) or "No symmetry is declared.", sep="\n")
     numbers = [str(verdict.generator) for verdict in verdicts if verdict.outcome == "disagrees"]

@@ -2,37 +2,30 @@
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator
 
 import pandas as pd
 
 from gequiv.doctor.findings import Finding
 from gequiv.report.reading import what_was_read
 from gequiv.sweep.planning.costs import Hardware
-from gequiv.sweep.planning.overview import PlannedProgram
+from gequiv.sweep.planning.packs import make_packs, pack_bytes, pack_seconds
+from gequiv.sweep.planning.programs import ProgramSpec
 from gequiv.sweep.planning.sweep import Sweep
+from gequiv.sweep.planning.tuned import with_tuning
 
 FINDINGS_HEADER = f"| {'check':<40} | result  | details |\n|{'-' * 42}|---------|---------|"
 
 
-def plan(sweep: Sweep, hardware: Hardware, programs: Sequence[PlannedProgram]) -> str:
+def plan(sweep: Sweep, hardware: Hardware) -> str:
     data, group = sweep.dataset, sweep.symmetry.rep_in.group
     held = [0 if rows is None else len(rows.x) for rows in (data.validation, data.test)]
     training = "drawn as needed" if data.available is None else f"{data.available:,}"
     runs = f"{len(sweep.runs):,}"
     if len(sweep.trials) > len(sweep.runs):
         runs += f", or {len(sweep.trials):,} with each penalty"
-    table = pd.DataFrame(
-        {
-            "program": program.description,
-            "implementation": program.implementation,
-            "runs": program.runs,
-            "packs": program.packs,
-            "MB a pack": f"{program.memory / 1e6:,.2f}",
-            "seconds, roughly": f"{program.seconds:,.0f}",
-        }
-        for program in programs
-    )
+    table = pd.DataFrame(_programs(sweep, hardware))
     read = what_was_read(data.record(), most=50) if data.files else {}
     lines = [
         *(f"{heading}: {text}" for heading, text in read.items()),
@@ -40,10 +33,27 @@ def plan(sweep: Sweep, hardware: Hardware, programs: Sequence[PlannedProgram]) -
         f"Rows: training {training}, validation {held[0]:,}, test {held[1]:,}",
         f"Group: order {group.order:,}" if group.is_listable else "Group: too large to list",
         f"Devices: {hardware.count} x {hardware.kind}",
-        f"Runs: {runs}. Programs: {len(programs)}",
+        f"Runs: {runs}. Programs: {len(table)}",
         *(f"Note: {note}" for note in data.notes + sweep.notes),
     ]
     return "\n".join([*lines, "", table.to_string(index=False)])
+
+
+def _programs(sweep: Sweep, hardware: Hardware) -> Iterator[dict[str, object]]:
+    """A row for each. Its memory is on each device, and its time includes the compilation."""
+    by_spec = defaultdict(list)
+    for pack in with_tuning(sweep, make_packs(sweep, sweep.trials.values(), hardware), hardware):
+        by_spec[ProgramSpec.of(sweep, pack)].append(pack)
+    for spec, packs in by_spec.items():
+        seconds = sum(pack_seconds(sweep, pack, hardware) for pack in packs)
+        yield {
+            "program": str(spec),
+            "implementation": spec.implementation(sweep),
+            "runs": sum(len(pack.runs) for pack in packs),
+            "packs": len(packs),
+            "MB a pack": f"{pack_bytes(sweep, packs[0], hardware) / 1e6:,.2f}",
+            "seconds, roughly": f"{hardware.profile.compile_seconds + seconds:,.0f}",
+        }
 
 
 def tuning(measured: pd.DataFrame, path: str, *, is_named: bool) -> str:

@@ -9,7 +9,7 @@ from functools import partial
 from gequiv.errors import InputError, suggest
 from gequiv.models.architectures.base import Architecture, DataSymmetry
 from gequiv.models.architectures.built_in import averaged_net, len_net, network, plain_net
-from gequiv.models.architectures.residual import DEFAULT_PENALTY, residual
+from gequiv.models.architectures.residual import DEFAULT_PENALTY, ResidualArchitecture, residual_net
 from gequiv.models.architectures.user_module import Factory, ModuleArchitecture
 from gequiv.store.run_directory.runs import Run
 
@@ -34,13 +34,14 @@ class Kind:
 
 
 _plain = network(plain_net)
+_residual = network(residual_net, ResidualArchitecture)
 
 KINDS: dict[str, Kind] = {
     "plain": Kind(_plain, mean_field=True, lists_group=False),
     "augmented": Kind(_plain, mean_field=True, augments=True),
     "averaged": Kind(network(averaged_net), mean_field=True),
     "len": Kind(network(len_net), takes_orbits=True),
-    "residual": Kind(residual, takes_orbits=True, residual_penalty=DEFAULT_PENALTY),
+    "residual": Kind(_residual, takes_orbits=True, residual_penalty=DEFAULT_PENALTY),
 }
 
 

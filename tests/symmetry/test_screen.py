@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import gequiv as gq
-from gequiv.sweep.planning.checks import symmetry_warnings
+from gequiv.sweep.planning.checks import data_warnings
 from gequiv.symmetry.screen import contradictions
 from tests.datasets.helpers import configured
 from tests.symmetry.scenarios import LOPSIDED, RIGHT, WRONG, draw, ordered, signed
@@ -66,8 +66,8 @@ def test_the_wrong_generator_is_named_with_its_gap():
 @pytest.mark.usefixtures("real_data")
 def test_on_public_data(name, mistake):
     tables = tomllib.loads((EXPERIMENTS / f"{name}.toml").read_text())
-    assert symmetry_warnings(configured(tables)) == []
+    assert data_warnings(configured(tables)) == []
     if mistake:
         tables["symmetry"] = {"generators": [tables["symmetry"]["generators"][0] | mistake]}
-        (warning,) = symmetry_warnings(configured(tables))
+        (warning,) = data_warnings(configured(tables))
         assert "generator 0" in warning

@@ -15,7 +15,6 @@ from gequiv.device.profile import Profile, profile
 from gequiv.groups import Rep
 from gequiv.jax_tools.types import Params
 from gequiv.losses.terms import output_arrays
-from gequiv.signature.signature import Signature
 from gequiv.store.checkpoints.state import Weights
 from gequiv.train.problem.derivatives import jacobians
 from gequiv.train.problem.models import Model, guessed_neurons
@@ -42,8 +41,6 @@ class Architecture(ABC):
     """The hidden units evaluated for one row, if that is known."""
     mean_field_width: int | None
     """The width that it divides by, if it does."""
-    is_user_model: bool = False
-    """Whether its code is a user's, which may differ under one name."""
 
     @abstractmethod
     def first_weights(self, seed: int) -> Weights:
@@ -75,13 +72,6 @@ class Architecture(ABC):
     def behaviour(self) -> bytes:
         """Equal for models that can be trained by one program. It holds on this machine alone."""
         return b""
-
-    def signature(self, rows: np.ndarray, skipped: int = 0) -> Signature:
-        """What tells it from another of the same name. `rows` are scaled inputs, or empty."""
-        return Signature()
-
-    def check(self, rows: np.ndarray) -> None:  # noqa: B027
-        """Refuse a model that a sweep cannot train on such scaled inputs."""
 
     def plain_part(self, weights: Weights) -> Weights | None:
         """For a model that is equivariant but for one part: weights that leave that part alone."""

@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Callable
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,6 +32,7 @@ class Design(NamedTuple):
     dtype: str
     precision: str
     implementation: str
+    residual_penalty: float | None
 
     @classmethod
     def of(cls, run: Run) -> "Design":
@@ -47,14 +48,15 @@ class Design(NamedTuple):
 
 
 def network(
-    build: Callable[[Design, DataSymmetry], Net],
+    build: Callable[[Design, DataSymmetry], Any],
+    architecture: Callable[[Any], Architecture] = NetworkArchitecture,
 ) -> Callable[[Run, DataSymmetry], Architecture]:
     """A kind's `build`, from a function that makes a pure network. Equal nets are made once."""
 
     @lru_cache(maxsize=1024)
     def built(design: Design, symmetry: DataSymmetry, _is_rebuilding: bool) -> Architecture:
         """The flag keys the cache, so that a stored degenerate net never excuses a new one."""
-        return NetworkArchitecture(build(design, symmetry))
+        return architecture(build(design, symmetry))
 
     return lambda run, symmetry: built(Design.of(run), symmetry, is_rebuilding())
 

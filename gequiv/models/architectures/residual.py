@@ -1,20 +1,16 @@
 """The architecture of `kind = "residual"`, which is that of its two nets together."""
 
-from functools import lru_cache
-
 import jax
 import numpy as np
 from flax import nnx
 from jax.typing import ArrayLike
 
-from gequiv.groups.rebuilding import is_rebuilding
 from gequiv.jax_tools.types import Params
 from gequiv.models.architectures.base import Architecture, DataSymmetry
 from gequiv.models.architectures.built_in import Design, len_net, plain_stack
 from gequiv.models.architectures.pure_network import NetworkArchitecture
 from gequiv.pure.residual import Residual
 from gequiv.store.checkpoints.state import Weights
-from gequiv.store.run_directory.runs import Run
 
 DEFAULT_PENALTY = 3e-3
 """Under a tenth of this, the two nets often grow large and cancel each other."""
@@ -67,15 +63,7 @@ class ResidualArchitecture(NetworkArchitecture):
         return self.parts["equivariant"].path_factor(narrow.parts["equivariant"])
 
 
-def residual(run: Run, symmetry: DataSymmetry) -> Architecture:
-    return _built(Design.of(run), run.residual_penalty or 0.0, symmetry, is_rebuilding())
-
-
-@lru_cache(maxsize=1024)
-def _built(
-    design: Design, penalty: float, symmetry: DataSymmetry, _is_rebuilding: bool
-) -> Architecture:
+def residual_net(design: Design, symmetry: DataSymmetry) -> Residual:
     free = plain_stack(design._replace(implementation="auto"), symmetry)
-    return ResidualArchitecture(
-        Residual(len_net(design, symmetry), free, penalty, **design.options)
-    )
+    penalty = design.residual_penalty or 0.0
+    return Residual(len_net(design, symmetry), free, penalty, **design.options)

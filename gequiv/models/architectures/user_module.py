@@ -32,7 +32,6 @@ class ModuleArchitecture(Architecture):
     """gequiv cannot read the user's code, so it knows the model by what it computes."""
 
     model: ModuleModel
-    is_user_model = True
 
     def __init__(self, factory: Factory, run: Run, symmetry: DataSymmetry) -> None:
         self._name, self._symmetry = run.kind, symmetry
@@ -88,6 +87,7 @@ class ModuleArchitecture(Architecture):
         return self.parameter_count
 
     def signature(self, rows: np.ndarray, skipped: int = 0) -> Signature:
+        """What tells it from another of the same name. `rows` are scaled inputs, or empty."""
         x = rows.astype(self.dtype)
         probes = {}
         if len(x):
@@ -122,6 +122,7 @@ class ModuleArchitecture(Architecture):
             yield
 
     def check(self, rows: np.ndarray) -> None:
+        """Refuse a model that a sweep cannot train on such scaled inputs."""
         x = rows.astype(self.dtype)
         count, outputs = len(rows), self._symmetry.rep_out.dim
         with self._calling(x), jax.default_matmul_precision("highest"):
@@ -156,7 +157,7 @@ def require_same_model(
 
     The settings of a model for an `other_run` may follow that run's, so its function alone counts.
     """
-    if stored is None or not now.is_user_model:
+    if stored is None or not isinstance(now, ModuleArchitecture):
         return
     then = replace(Signature(**stored), settings={}) if other_run else Signature(**stored)
     if changes := then.changes(now.signature(np.array(then.rows), then.skipped), resuming=resuming):

@@ -3,9 +3,9 @@
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import jax
@@ -19,7 +19,7 @@ from gequiv.store.run_directory.manifest import Manifest, Pack
 from gequiv.sweep.execution.metrics import Evaluator
 from gequiv.sweep.execution.outcomes import finish_pack
 from gequiv.sweep.execution.prepared_pack import PreparedPack
-from gequiv.sweep.execution.saved_packs import SavedPack
+from gequiv.sweep.execution.run_directory import SavedPack
 from gequiv.sweep.execution.starting_weights import StartingWeights
 from gequiv.sweep.execution.tables import write_tables
 from gequiv.sweep.planning.costs import Hardware
@@ -117,13 +117,6 @@ class Engine:
         firsts = {self._specs[pack.name]: pack.name for pack in reversed(packs)}
         return sorted(packs, key=lambda pack: firsts[self._specs[pack.name]] != pack.name)
 
-    @contextmanager
-    def _context(self, pack: Pack) -> Iterator[None]:
-        """Threads inherit none of JAX's settings."""
-        is_wide = self._specs[pack.name].run.dtype == "float64"
-        with jax.enable_x64(is_wide), jax.default_device(self._home):
-            yield
-
     def _attempt(
         self,
         pack: Pack,
@@ -134,7 +127,8 @@ class Engine:
         """Train a pack once an `earlier` one's turn is over. Meanwhile, prepare and compile it."""
         spec = self._specs[pack.name]
         try:
-            with self._context(pack):
+            # Threads inherit none of JAX's settings.
+            with jax.enable_x64(spec.run.dtype == "float64"), jax.default_device(self._home):
                 prepared = PreparedPack(self._sweep, pack, spec, self._programs[spec], self._starts)
                 if earlier and not self._stop.is_set():
                     # An error is met again, and reported, when the pack's turn comes.

@@ -4,21 +4,35 @@ import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import NamedTuple, Self
 
 from gequiv import hosts
 from gequiv.errors import InputError
 from gequiv.models.finished.loading import read_recorded
+from gequiv.store.checkpoints import Checkpoints
+from gequiv.store.checkpoints.outcomes import Outcome, outcomes_in
 from gequiv.store.files import locked
-from gequiv.store.run_directory.manifest import Manifest
-from gequiv.store.run_directory.paths import MANIFEST, require_free
+from gequiv.store.run_directory.manifest import Manifest, Pack
+from gequiv.store.run_directory.paths import MANIFEST, pack_path, require_free
 from gequiv.store.run_directory.splits import Split
 from gequiv.sweep.execution.continuation import continued_manifest
 from gequiv.sweep.execution.manifest import planned_manifest, unplanned_runs
-from gequiv.sweep.execution.saved_packs import SavedPack
 from gequiv.sweep.planning.checks import checked_before_training
 from gequiv.sweep.planning.costs import Hardware
 from gequiv.sweep.planning.memory import require_room
 from gequiv.sweep.planning.sweep import Sweep
+
+
+class SavedPack(NamedTuple):
+    checkpoints: Checkpoints
+    outcomes: dict[str, Outcome]
+    """By the runs' ids. Empty unless the pack is finished."""
+
+    @classmethod
+    def read(cls, directory: Path, pack: Pack) -> Self:
+        checkpoints = Checkpoints(pack_path(directory, pack.name))
+        latest = checkpoints.latest()
+        return cls(checkpoints, outcomes_in(latest[1]) if latest else {})
 
 
 @contextmanager

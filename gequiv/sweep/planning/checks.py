@@ -54,12 +54,7 @@ def checked_before_training(sweep: Sweep) -> list[str]:
 
 def data_warnings(data: Dataset) -> list[str]:
     """What the quick checks hold against the config."""
-    return [*_gradient_warnings(data), *symmetry_warnings(data)]
-
-
-def symmetry_warnings(data: Dataset) -> list[str]:
-    """A warning for each generator that the quick check finds to be plainly wrong."""
-    return [f"{text} {_CONSEQUENCE}" for text in _contradicted(data)]
+    return _gradient_warnings(data) + [f"{text} {_CONSEQUENCE}" for text in _contradicted(data)]
 
 
 def _gradient_warnings(data: Dataset) -> list[str]:

@@ -15,6 +15,7 @@ from gequiv.datasets.scaling import Scaling
 from gequiv.errors import InputError, LimitError
 from gequiv.groups.rebuilding import DegenerateError, rebuilding
 from gequiv.models.architectures.base import Architecture, DataSymmetry
+from gequiv.models.architectures.user_module import ModuleArchitecture
 from gequiv.models.kinds import KINDS, KindTable
 from gequiv.models.runs import runs_of
 from gequiv.signature.probes import ROWS
@@ -95,7 +96,7 @@ class Sweep:
 
     def signature(self, architecture: Architecture, run: Run) -> Json | None:
         """That of a user's own model, with the rows that it was probed on."""
-        if not architecture.is_user_model:
+        if not isinstance(architecture, ModuleArchitecture):
             return None
         return architecture.signature(self._probe_rows(run.range)).to_json()
 
@@ -231,9 +232,9 @@ class Sweep:
         architecture = self.architecture(run)
         solver.check(self.demand(run, architecture, self.rows(run)))
         # Tracing takes time, and only a user's model or a named implementation can fail at it.
-        if architecture.is_user_model:
+        if isinstance(architecture, ModuleArchitecture):
             architecture.check(self._probe_rows(run.range))
-        if architecture.is_user_model or run.implementation != "auto":
+        if isinstance(architecture, ModuleArchitecture) or run.implementation != "auto":
             self.problem(run, bool(run.penalty))
 
 
