@@ -30,13 +30,9 @@ def stacked_shape(node: object) -> tuple[int, ...] | None:
 
 def is_one_array(node: object) -> bool:
     """An array, a list of equal rows, or nested plain numbers. A tuple of arrays is a tree."""
-    if isinstance(node, tuple) and not all(map(_is_number, jax.tree.leaves(node))):
-        return False
-    return stacked_shape(node) is not None
-
-
-def _is_number(node: object) -> bool:
-    return isinstance(node, numbers.Number | np.bool_)
+    leaves = jax.tree.leaves(node) if isinstance(node, tuple) else ()
+    is_tree = not all(isinstance(leaf, numbers.Number | np.bool_) for leaf in leaves)
+    return not is_tree and stacked_shape(node) is not None
 
 
 def described(tree: PyTree) -> str:

@@ -3,8 +3,7 @@
 A pure layer holds no parameters. `init(key)` returns them as a tree of plain arrays, and
 `apply(params, x)` takes them back. A parameter that is missing, unknown or of the wrong shape is
 refused by name. The layer itself is frozen and hashable, so it can be a static argument of
-`jax.jit` or a static field in Equinox. Layers that differ only in their initialisers compare equal,
-so close over a layer whose `init` you jit.
+`jax.jit` or a static field in Equinox.
 
 The layers take the arguments of those in `gequiv.nn`, whose docstrings describe them in full, but
 no `rngs`. Every argument can be read as an attribute. The modules of `gequiv.nn` and `gequiv.linen`

@@ -21,10 +21,11 @@ from gequiv.ops.linear.costs import LinearCase
 from gequiv.ops.linear.layout import Affine
 from gequiv.ops.linear.masks import Mask, kept_weights
 from gequiv.ops.linear.stack import tiled_stack
+from gequiv.ops.numerics import magnitude
 from gequiv.ops.tiles import TiledNet, whole_batch
 from gequiv.pure.base import compiled, set_fields
 from gequiv.pure.matrices import Shared
-from gequiv.pure.network import Call, Dense, Network, sum_over_paths
+from gequiv.pure.network import Call, Dense, Network
 from gequiv.pure.parameters import ParameterSpec
 
 MAX_WEIGHTS = 2**29
@@ -205,7 +206,12 @@ def _masked(grid: layout.Grid, kept: np.ndarray) -> tuple[np.ndarray, list[int]]
 
 
 def path_sum(layers: Sequence[Affine]) -> jax.Array:
-    """`sum_over_paths`, with no matrix where that can be."""
+    """(1,): the products of absolute weights along all paths, with hidden biases as inputs of 1."""
     if paths.applies(layers):
         return paths.sum_over_paths(layers)
-    return sum_over_paths(list(map(dense.plain, layers)))
+    plain = list(map(dense.plain, layers))
+    reach = jnp.ones(layers[0].rep_in.dim, jnp.finfo(plain[0][0].dtype).dtype)
+    for number, (matrix, bias) in enumerate(plain, 1):
+        reach = (reach[:, None] * magnitude(matrix)).sum(axis=0)
+        reach = reach + magnitude(bias) if number < len(plain) else reach
+    return reach.sum(keepdims=True)

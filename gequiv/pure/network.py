@@ -195,12 +195,3 @@ def barron_terms(w: jax.Array, b: jax.Array, a: jax.Array, offset: float) -> jax
     reach = magnitude(w).sum(axis=1) + magnitude(b) + offset
     a = magnitude(a) if jnp.iscomplexobj(a) else a
     return (a * reach[:, None]).ravel() / len(w) ** 0.5
-
-
-def sum_over_paths(layers: Dense) -> jax.Array:
-    """(1,): the products of absolute weights along all paths, with hidden biases as inputs of 1."""
-    reach = jnp.ones(len(layers[0][0]), jnp.finfo(layers[0][0].dtype).dtype)
-    for number, (matrix, bias) in enumerate(layers, 1):
-        reach = (reach[:, None] * magnitude(matrix)).sum(axis=0)
-        reach = reach + magnitude(bias) if number < len(layers) else reach
-    return reach.sum(keepdims=True)
