@@ -21,7 +21,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
     from gequiv.cli.commands import app
 
     process.configure_output(errors="backslashreplace")  # for names that its encoding lacks
-    process.hide_late_storage_errors()
     exiting = process.exiting_promptly() if arguments is None else nullcontext()
     with exiting, warnings.catch_warnings():
         warnings.showwarning = _show_warning
