@@ -1,6 +1,5 @@
 """The command line: arguments in, text and an exit status out."""
 
-import logging
 import sys
 import warnings
 from collections.abc import Sequence
@@ -24,7 +23,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
     exiting = process.exiting_promptly() if arguments is None else nullcontext()
     with exiting, warnings.catch_warnings():
         warnings.showwarning = _show_warning
-        logging.getLogger("absl").setLevel(logging.CRITICAL)  # Orbax logs the errors that it raises
         try:
             with within_memory():
                 app(arguments, prog_name="gequiv")
