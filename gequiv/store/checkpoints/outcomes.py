@@ -67,7 +67,4 @@ def outcomes_note(outcomes: Mapping[str, Outcome]) -> Json:
 
 def outcomes_in(note: Json) -> dict[str, Outcome]:
     """By run id; empty if the checkpoint is not a pack's last."""
-    return {
-        run: Outcome(saved["status"], saved["metrics"], saved["history"], saved.get("parity", {}))
-        for run, saved in note.get("outcomes", {}).items()
-    }
+    return {run: Outcome(**saved) for run, saved in note.get("outcomes", {}).items()}

@@ -4,21 +4,14 @@ The fields of the pydantic models here are the file's keys.
 """
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Self
 
 import numpy as np
 import tomli_w
-from pydantic import (
-    BaseModel,
-    BeforeValidator,
-    Field,
-    NonNegativeInt,
-    PlainSerializer,
-    PositiveInt,
-    ValidationError,
-)
+from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, ValidationError, WrapSerializer
 from scipy import sparse
 
 from gequiv.groups import Group, Rep
@@ -52,36 +45,9 @@ class Pack:
         most = (choice.runs_a_device or self.lanes) * devices
         return replace(self, tuned=choice, lanes=min(self.lanes, most))
 
-    def to_json(self) -> Json:
-        saved: Json = {
-            "name": self.name,
-            "runs": self.runs,
-            "width": self.width,
-            "rows": self.rows,
-            "lanes": self.lanes,
-        }
-        if self.signature:
-            saved["signature"] = self.signature
-        if self.tuned:
-            saved["tuned"] = self.tuned.model_dump()
-        return saved
 
-    @classmethod
-    def from_json(cls, saved: "Json | Pack") -> "Pack":
-        if isinstance(saved, Pack):
-            return saved
-        try:
-            return cls(
-                name=saved["name"],
-                runs=saved["runs"],
-                width=saved["width"],
-                rows=saved["rows"],
-                lanes=saved["lanes"],
-                signature=saved.get("signature"),
-                tuned=Choice.model_validate(saved["tuned"]) if "tuned" in saved else None,
-            )
-        except (KeyError, TypeError, ValidationError):
-            raise ValueError("it is not a whole pack") from None
+def _without_nulls(pack: Pack, dump: Callable[[Pack], Json]) -> Json:
+    return {key: value for key, value in dump(pack).items() if value is not None}
 
 
 class SkippedLines(BaseModel):
@@ -182,9 +148,7 @@ class Manifest(BaseModel):
     config: Json = {}
     data: DataRecord
     group: GroupRecord = GroupRecord()
-    packs: list[
-        Annotated[Pack, BeforeValidator(Pack.from_json), PlainSerializer(Pack.to_json)]
-    ] = []
+    packs: list[Annotated[Pack, WrapSerializer(_without_nulls)]] = []
 
     @property
     def is_contradicted(self) -> bool:
