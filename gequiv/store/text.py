@@ -103,15 +103,9 @@ def _unpacked(path: Path) -> bytes:
 
 def read_toml(path: Path) -> Json:
     try:
-        return tomllib.loads(text := read_text(path))
+        return tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
-        advice = "`gequiv init` prints an example"
-        if any(mark in text for mark in "\u201c\u201d\u2018\u2019"):
-            advice = 'Use straight quotes, "like these"'
-        elif text.lstrip().startswith("```"):
-            advice = "Delete the lines of backticks round it"
-        elif "\u00a0" in text:
-            advice = "It holds no-break spaces: replace them with plain ones"
-        elif "\\" in str(error) or "hex value" in str(error):
-            advice = "Write paths with / or in 'single quotes'"
-        raise InputError(f"{path} is not valid TOML: {error}. {advice}.") from None
+        raise InputError(
+            f"{path} is not valid TOML: {error}. Use straight quotes, write paths with /, and "
+            "delete any backticks or no-break spaces. `gequiv init` prints an example."
+        ) from None

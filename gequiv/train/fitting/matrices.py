@@ -63,21 +63,13 @@ def with_matrices(
         >>> params["kernel"].shape, state.trace["kernel"].shape
         ((48,), (16, 3))
     """
-    if not (hasattr(optimizer, "init") and hasattr(optimizer, "update")) or isinstance(
-        optimizer, linen.Module
-    ):
-        raise InputError(
-            f"with_matrices takes an Optax optimiser and then the model, not {optimizer!r:.80} "
-            "first."
-        )
-    inner = optax.with_extra_args_support(optimizer)
     specs = _specs(model, args, kwargs)
     if not any(specs.values()):
         raise InputError(
             f"This {type(model).__name__} holds none of gequiv's layers. Give with_matrices the "
-            "model itself, and not its parameters."
+            "optimiser and then the model itself, and not its parameters."
         )
-
+    inner = optax.with_extra_args_support(optimizer)
     split = partial(_shown, specs)
 
     def join(shown: PyTree, like: Params) -> Params:

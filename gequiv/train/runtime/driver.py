@@ -60,13 +60,12 @@ class Driver:
         return self.state
 
     def _shrink(self, lanes: int, cause: str) -> None:
-        if lanes <= self.program.layout.multiple:
+        # Other processes cannot be told in the middle of a step.
+        if lanes <= self.program.layout.multiple or jax.process_count() > 1:
             raise LimitError(
-                f"A single run does not fit in the device's memory ({cause}). Set a smaller "
+                f"The training does not fit in the device's memory ({cause}). Set a smaller "
                 "batch_size, or use fewer samples or a narrower net."
             ) from None
-        if jax.process_count() > 1:  # the other processes cannot be told in the middle of a step
-            raise LimitError("A pack does not fit in memory. Set a smaller batch_size.") from None
         self.lanes = (lanes + 1) // 2
         warnings.warn(f"Out of device memory; training {self.lanes} runs at a time.", stacklevel=2)
         self.on_shrink(self.lanes)

@@ -62,7 +62,7 @@ class LevenbergMarquardt(Solver):
                 f"Levenberg-Marquardt factors a square matrix of the {demand.parameters:,} "
                 f"parameters or of the {demand.residuals:,} residuals, which would need "
                 f"{8 * self.cost(demand).scratch / 2**30:,.1f} GiB; the limit for the fewer is "
-                f"{MAX_UNKNOWNS:,}. Use a narrower net, fewer rows, or the optimizer 'lbfgs'."
+                f"{MAX_UNKNOWNS:,}. Use a narrower net, fewer rows, or 'lbfgs' or 'exchange'."
             )
 
     def cost(self, demand: Demand) -> Cost:

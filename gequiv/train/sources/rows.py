@@ -94,12 +94,8 @@ class UserRows:
         gradients = dict(gradients) if isinstance(gradients, NpzFile) else gradients
         is_table = isinstance(gradients, list) and jax.tree_util.all_leaves(blank[:2])
         columns = ArrayColumn(gradients, name) if is_table else columns_of(gradients, name)
-        rows = len(jax.tree.leaves(self.columns)[0])
-        if counts := {len(column) for column in jax.tree.leaves(columns)} - {rows}:
-            raise InputError(
-                f"{self.label}x has {rows:,} rows, but {name} has {min(counts):,}. Give every "
-                "array the same leading axis."
-            )
+        first = jax.tree.leaves(self.columns)[0]
+        _require_equal_rows({"x": first, "gradients": columns}, self.label)
         extended = replace(self, gradients=columns)
         extended.blank()  # which refuses another structure
         return extended
@@ -177,6 +173,11 @@ def _sides(x: PyTree, y: PyTree, label: str) -> tuple[PyTree, PyTree]:
         return (ArrayColumn if holds_rows else columns_of)(side, label + name)
 
     sides = {"x": columns(x, "x"), "y": columns(y, "y")}
+    _require_equal_rows(sides, label)
+    return sides["x"], sides["y"]
+
+
+def _require_equal_rows(sides: dict[str, PyTree], label: str) -> None:
     (first, rows), *others = (
         (f"{name}{jax.tree_util.keystr(path)}", len(column))
         for name, side in sides.items()
@@ -184,13 +185,10 @@ def _sides(x: PyTree, y: PyTree, label: str) -> tuple[PyTree, PyTree]:
     )
     for other, count in others:
         if count != rows:
-            advice = "Give every array the same leading axis."
-            if tuple in map(type, sides.values()):
-                advice += " A tuple is a tree of arrays, so apply np.stack to one that holds rows."
             raise InputError(
-                f"{label}{first} has {rows:,} rows, but {other} has {count:,}. {advice}"
+                f"{label}{first} has {rows:,} rows, but {other} has {count:,}. Give every array "
+                "the same leading axis. A tuple is a tree, so apply np.stack to a tuple of rows."
             )
-    return sides["x"], sides["y"]
 
 
 def _is_stackable(side: PyTree) -> bool:

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from gequiv.errors import LimitError
 from gequiv.jax_tools.types import Array, Params
 from gequiv.store.checkpoints.state import Weights
 from gequiv.train.problem.job import Job
@@ -64,10 +63,7 @@ class Polished(Solver):
 
     def check(self, demand: Demand) -> None:
         self._exchange.check(demand)
-        try:
-            self._polish.check(demand)
-        except LimitError as error:
-            raise LimitError(f"{error} Or leave out the polish, with 'exchange'.") from None
+        self._polish.check(demand)
 
     def cost(self, demand: Demand) -> Cost:
         first = self._exchange.cost(demand)
