@@ -5,7 +5,6 @@ import enum
 import hashlib
 import numbers
 from collections.abc import Callable, Mapping
-from functools import cache
 from importlib import metadata
 
 import jax
@@ -16,6 +15,7 @@ from gequiv.device.platform import platform
 from gequiv.jax_tools.jaxprs import propagate
 from gequiv.jax_tools.keys import is_key
 from gequiv.jax_tools.types import PyTree
+from gequiv.version import __version__
 
 
 def fingerprint(function: Callable[..., PyTree], *arguments: PyTree) -> str:
@@ -47,8 +47,8 @@ def with_gradient(function: Callable[..., PyTree]) -> Callable[..., PyTree]:
 
 def environment() -> dict[str, str]:
     """What a traced form may depend on, apart from the function."""
-    versions = {name: _version(name) for name in ("gequiv", "jax", "flax", "optax")}
-    return versions | {"platform": platform()}
+    versions = {name: metadata.version(name) for name in ("jax", "flax", "optax")}
+    return {"gequiv": __version__, **versions, "platform": platform()}
 
 
 def digest(value: object) -> str:
@@ -59,14 +59,6 @@ def digest(value: object) -> str:
 def _cotangent(output: jax.Array) -> jax.Array | np.ndarray:
     is_inexact = jax.dtypes.issubdtype(output.dtype, np.inexact)
     return output if is_inexact else np.zeros(output.shape, jax.dtypes.float0)
-
-
-@cache
-def _version(package: str) -> str:
-    try:
-        return metadata.version(package)
-    except metadata.PackageNotFoundError:
-        return "unknown"
 
 
 def _of_program(program: ClosedJaxpr | Jaxpr) -> str:

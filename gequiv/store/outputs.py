@@ -1,5 +1,6 @@
 """The one check of a file that a user asks to have written, and of the files that a run reads."""
 
+import os
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -30,13 +31,14 @@ def output_path(
     path = local_path(out)
     former = list(map(expanded, recorded))
     with writing(path):
-        for file in [*map(expanded, inputs), *former]:
-            if _is_same(path, file):
+        for file in [*map(expanded, inputs), *former] if path.exists() else ():
+            # Path.exists would raise for a run from someone whose folders cannot be entered.
+            is_there = os.path.exists(file)  # noqa: PTH110
+            if is_there and path.samefile(file):
                 raise InputError(
                     f"Writing {path} would overwrite the input {file}. Choose another file."
                 )
-        for file in former:
-            if file.name == path.name and path.exists() and not _is_there(file):
+            if not is_there and file in former and file.name == path.name:
                 raise InputError(
                     f"Writing {path} may overwrite the run's data, which have moved from {file}. "
                     "Choose another file."
@@ -58,15 +60,3 @@ def owner(path: Path) -> Path | None:
                     Manifest.read(entry.parent)
                     return entry.parent
     return None
-
-
-def _is_same(path: Path, other: Path) -> bool:
-    """Also through a link or a second mount."""
-    return path.exists() and _is_there(other) and path.samefile(other)
-
-
-def _is_there(file: Path) -> bool:
-    """A run may come from someone whose folders cannot be entered."""
-    with suppress(OSError):
-        return file.exists()
-    return False
