@@ -35,8 +35,23 @@ def make_data(
     gradients = by_name(gradients, x, "gradients", may_differ=True)
     validation_gradients = by_name(validation_gradients, x, "validation_gradients", may_differ=True)
     validation_gradients = by_name(validation_gradients, gradients, "validation_gradients")
-    data = FitData(training, held_out)
-    return _with_gradients(data, gradients, validation_gradients, gradient_weight)
+    if gradients is None:
+        if gradient_weight or validation_gradients is not None:
+            name = "gradient_weight" if gradient_weight else "validation_gradients"
+            raise InputError(f"{name} needs the training rows' gradients. Pass gradients=dy_dx.")
+        return FitData(training, held_out)
+    if validation_gradients is not None and held_out is None:
+        raise InputError("validation_gradients needs its rows. Pass validation=(x, y).")
+    rows = training.with_gradients(gradients)
+    held_rows = held_out
+    if held_out is not None and validation_gradients is not None:
+        held_rows = held_out.with_gradients(validation_gradients)
+    weight = rows.balanced_weight() if gradient_weight is None else float(gradient_weight)
+    if not weight:  # the gradients have been checked, and are left out
+        return FitData(training, held_out)
+    if held_rows is not None:
+        held_rows = replace(held_rows, gradient_weight=weight)
+    return FitData(replace(rows, gradient_weight=weight), held_rows)
 
 
 def _validation_rows(
@@ -59,26 +74,3 @@ def _validation_rows(
             f"{described(wanted)}. Give both the same structure."
         )
     return held_out
-
-
-def _with_gradients(
-    data: FitData, gradients: PyTree, validation_gradients: PyTree, weight: float | None
-) -> FitData:
-    """A weight of 0 leaves them out, once they have been checked."""
-    if gradients is None:
-        if weight or validation_gradients is not None:
-            name = "gradient_weight" if weight else "validation_gradients"
-            raise InputError(f"{name} needs the training rows' gradients. Pass gradients=dy_dx.")
-        return data
-    if validation_gradients is not None and data.validation is None:
-        raise InputError("validation_gradients needs its rows. Pass validation=(x, y).")
-    training = data.training.with_gradients(gradients)
-    held_out = data.validation
-    if held_out is not None and validation_gradients is not None:
-        held_out = held_out.with_gradients(validation_gradients)
-    weight = training.balanced_weight() if weight is None else float(weight)
-    if not weight:
-        return data
-    if held_out is not None:
-        held_out = replace(held_out, gradient_weight=weight)
-    return FitData(replace(training, gradient_weight=weight), held_out)

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
@@ -30,17 +29,13 @@ class Checkpointing:
     """Whether the caller vouches for the functions and the first weights."""
 
 
-class Resumed(NamedTuple):
-    program: Program
-    states: TrainState
-    """The last that were saved, or else the first."""
-    steps: int
-    """What the fit that reached them was asked for."""
-    save: Callable[[TrainState], None]
+def resume(
+    pack: FitPack, checkpointing: Checkpointing
+) -> tuple[Program, TrainState, int, Callable[[TrainState], None]]:
+    """The program, the saved or else the first states, the `steps` of their fit, and a way to save.
 
-
-def resume(pack: FitPack, checkpointing: Checkpointing) -> Resumed:
-    """Take up what is saved in the directory, and refuse it if another fit saved it."""
+    What another fit saved is refused.
+    """
     series = Checkpoints(checkpointing.directory / "fit")
     if series.directory.exists() and not series.directory.is_dir():
         raise InputError(f"{series.directory} is a file. Move it, or use another checkpoint_dir.")
@@ -75,7 +70,7 @@ def resume(pack: FitPack, checkpointing: Checkpointing) -> Resumed:
         "matrices": optimizer is not pack.arguments.optimizer,
         "starts": starts,
     }
-    return Resumed(program, states, steps, lambda states: series.save(state_arrays(states), note))
+    return program, states, steps, lambda states: series.save(state_arrays(states), note)
 
 
 def _record(pack: FitPack) -> Json:

@@ -38,8 +38,10 @@ def train(
         hosts.barrier()  # all have read the checkpoint before any is written
         stop = stack.enter_context(stop_requests())
 
-    watcher = _watcher(pack, callbacks)
-    if watcher:
+    watcher = None
+    if callbacks:
+        tried = pack.arguments.penalties if pack.arguments.penalty == "auto" else [None]
+        watcher = Watcher(callbacks, [[(None, penalty)] for penalty in tried], pack.columns)
         watcher.skip(states, np.full_like(jobs.steps, earlier_steps))
     if earlier_steps < pack.arguments.steps:
         states = continued(states, earlier_steps, pack.arguments)
@@ -63,10 +65,3 @@ def train(
     if save is not None and not was_finished:
         save(states)
     return states
-
-
-def _watcher(pack: FitPack, callbacks: list[Callback]) -> Watcher | None:
-    if not callbacks:
-        return None
-    tried = pack.arguments.penalties if pack.arguments.penalty == "auto" else [None]
-    return Watcher(callbacks, [[(None, penalty)] for penalty in tried], pack.columns)

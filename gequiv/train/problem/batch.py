@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -94,16 +94,6 @@ class Batch(NamedTuple):
         )
 
 
-class Batches(Protocol):
-    """A step's rows follow from the seed and the step's number, and from nothing else."""
-
-    @property
-    def size(self) -> int | None:
-        """None for all rows."""
-
-    def __call__(self, rows: Batch, seed: Array, step: Array) -> Batch: ...
-
-
 @dataclass(frozen=True)
 class FullBatch:
     size: None = None
@@ -135,6 +125,10 @@ class FedMinibatches:
 
     def __call__(self, rows: Batch, seed: Array, step: Array) -> Batch:
         return rows.map_rows(lambda leaf: leaf[step % len(leaf)])
+
+
+Batches = FullBatch | Minibatches | FedMinibatches
+"""A step's rows follow from the seed and the step's number, and from nothing else."""
 
 
 def draw(seed: Array, step: Array, size: int, rows: Array | int, order: int = 1) -> jax.Array:

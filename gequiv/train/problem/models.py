@@ -2,7 +2,6 @@
 
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
-from typing import Protocol
 
 import jax
 import jax.numpy as jnp
@@ -22,28 +21,16 @@ from gequiv.store.checkpoints.state import Weights
 from gequiv.train.problem.sharing import Sharing
 
 
-class Model(Protocol):
-    """A model as pure functions of its weights."""
-
-    @property
-    def network(self) -> Network | None:
-        """The pure network that the model is, if it is one. Its loss can then be tiled."""
-
-    def outputs(self, weights: Weights, x: PyTree, training: bool) -> tuple[PyTree, PyTree]:
-        """The outputs, and the model's state after the call."""
-
-    def path_terms(self, weights: Weights, plus_one: bool) -> jax.Array:
-        """A vector whose 2-norm is the path norm."""
-
-
 @dataclass(frozen=True)
 class NetworkModel:
     network: Network
 
     def outputs(self, weights: Weights, x: PyTree, training: bool) -> tuple[PyTree, PyTree]:
+        """The outputs, and the model's state after the call."""
         return self.network.apply(weights.params, x), weights.state
 
     def path_terms(self, weights: Weights, plus_one: bool) -> jax.Array:
+        """A vector whose 2-norm is the path norm."""
         return self.network.path_terms(weights.params, float(plus_one))
 
 
@@ -146,6 +133,10 @@ class ModuleModel:
 
     def path_terms(self, weights: Weights, plus_one: bool) -> jax.Array:
         return path_terms(self.module(weights), plus_one)
+
+
+Model = NetworkModel | ModuleModel
+"""Pure functions of its weights. If it is a pure `network`, its loss can be tiled."""
 
 
 def promotion_for(weights: Weights) -> AbstractContextManager[None]:

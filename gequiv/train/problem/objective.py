@@ -136,30 +136,25 @@ class Objective:
         parts = [Squares(jnp.zeros((0, len(flat))), jnp.zeros(0))]
         for weight, terms in self._penalties(params):
             factor = jnp.sqrt(2 * weight)
-            root = jax.jacrev(lambda flat, terms=terms: terms(unravel(flat)))(flat)
-            parts.append(Squares(factor * root, factor * terms(params).astype(flat.dtype)))
+            root = jax.jacrev(lambda flat, terms=terms: terms(self.weights(unravel(flat))))(flat)
+            values = terms(self.weights(params)).astype(flat.dtype)
+            parts.append(Squares(factor * root, factor * values))
         return Squares(*map(jnp.concatenate, zip(*parts, strict=True)))
 
-    def _penalties(self, params: Params) -> list[tuple[ArrayLike, Callable[[Params], jax.Array]]]:
+    def _penalties(self, params: Params) -> list[tuple[ArrayLike, Callable[[Weights], jax.Array]]]:
         """Each one's weight, and the terms whose squares it multiplies."""
         penalties: list[tuple[ArrayLike, Callable]] = []
         if self.job.penalty is not None:
-            penalties.append((self.job.penalty, self._path_terms))
-        if self._standing_terms(params).size:
-            penalties.append((1.0, self._standing_terms))
+            penalties.append((self.job.penalty, self.problem.path_terms))
+        if self.problem.standing_terms(self.weights(params)).size:
+            penalties.append((1.0, self.problem.standing_terms))
         return penalties
 
     def weights(self, params: Params) -> Weights:
         """The model's own."""
         return self.job.effective(Weights(params, self.model_state))
 
-    def _path_terms(self, params: Params) -> jax.Array:
-        return self.problem.path_terms(self.weights(params))
-
-    def _standing_terms(self, params: Params) -> jax.Array:
-        return self.problem.standing_terms(self.weights(params))
-
     def with_penalty(self, loss: jax.Array, params: Params) -> jax.Array:
         for weight, terms in self._penalties(params):
-            loss = penalised(loss, weight, terms(params))
+            loss = penalised(loss, weight, terms(self.weights(params)))
         return loss

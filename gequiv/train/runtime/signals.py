@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TypeVar
 
 import jax
@@ -73,11 +73,9 @@ def stop_requests() -> Iterator[threading.Event]:
         raise Interrupted("Stopped on a signal, with everything saved.")
 
 
-@contextmanager
-def held_among_hosts() -> Iterator[None]:
+def held_among_hosts() -> AbstractContextManager:
     """Hold signals until the hosts next vote, since one that stopped alone would fail the rest."""
-    with stop_requests() if jax.process_count() > 1 else nullcontext():
-        yield
+    return stop_requests() if jax.process_count() > 1 else nullcontext()
 
 
 def _is_main() -> bool:
