@@ -1,5 +1,6 @@
 """The command line: arguments in, text and an exit status out."""
 
+import logging
 import sys
 import warnings
 from collections.abc import Sequence
@@ -20,9 +21,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
     from gequiv.cli.commands import app
 
     process.configure_output(errors="backslashreplace")  # for names that its encoding lacks
+    process.hide_late_storage_errors()
     exiting = process.exiting_promptly() if arguments is None else nullcontext()
     with exiting, warnings.catch_warnings():
         warnings.showwarning = _show_warning
+        logging.getLogger("absl").setLevel(logging.CRITICAL)  # Orbax logs the errors that it raises
         try:
             with within_memory():
                 app(arguments, prog_name="gequiv")

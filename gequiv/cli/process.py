@@ -6,8 +6,9 @@ import signal
 import sys
 import threading
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 
 from gequiv.cli.status import BAD_INPUT, FAILED, STOPPED
@@ -23,6 +24,20 @@ HOST_VARIABLES = ("JAX_COORDINATOR_ADDRESS", "JAX_NUM_PROCESSES", "JAX_PROCESS_I
 def configure_output(encoding: str | None = None, errors: str | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding=encoding, errors=errors, line_buffering=True)
+
+
+def hide_late_storage_errors() -> None:
+    """After a save or load fails, each of its unfinished tasks finds Orbax's event loop closed.
+
+    They may do so at any time up to the exit, so this is never undone.
+    """
+    if getattr(sys.unraisablehook, "func", None) is not _report_unless_late:
+        sys.unraisablehook = partial(_report_unless_late, sys.unraisablehook)
+
+
+def _report_unless_late(report: Callable, dropped: "sys.UnraisableHookArgs") -> None:
+    if dropped.object is not None or str(dropped.exc_value) != "Event loop is closed":
+        report(dropped)
 
 
 @contextmanager

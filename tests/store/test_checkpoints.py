@@ -1,3 +1,4 @@
+import asyncio
 import errno
 import fcntl
 import os
@@ -15,8 +16,6 @@ import gequiv as gq
 from gequiv.store.checkpoints import Checkpoints
 from gequiv.store.files import locked
 from tests.compatibility.cases import STOPPED
-
-RESTORE = "orbax.checkpoint.PyTreeCheckpointHandler.restore"
 
 
 def numbers(seed):
@@ -64,40 +63,49 @@ def test_damage_falls_back_to_the_one_before(saved, tmp_path, damage):
     }
 
 
-# Work that a failure left under way would print its errors late.
-PROGRAM = """
-import gc, resource, sys, time, warnings
+# A command that works on a series. The command line keeps Orbax's unfinished tasks quiet.
+COMMAND = """
+import gc, resource, time
 from pathlib import Path
 import numpy as np
-from gequiv import StorageError
+from gequiv.cli import main
+from gequiv.cli.commands import app
 from gequiv.store.checkpoints import Checkpoints
 
-warnings.showwarning = lambda message, *_: print(message)
-series = Checkpoints(Path(sys.argv[1]))
-print(series.latest()[1])
-print(series.latest()[1])
-resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
+@app.command()
+def read(folder: Path):
+    series = Checkpoints(folder)
+    print(series.latest()[1])
+    print(series.latest()[1])
+
+@app.command()
+def overfill(folder: Path):
+    arrays = {f"a{n}": np.random.default_rng(n).normal(size=5000) for n in range(30)}
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
+    Checkpoints(folder).save(arrays, {})
+
 try:
-    series.save({f"a{n}": np.random.default_rng(n).normal(size=5000) for n in range(30)}, {})
-except StorageError as error:
-    print(error)
-time.sleep(0.5)
-gc.collect()
+    main()
+finally:
+    time.sleep(0.5)  # for the tasks that were under way
+    gc.collect()
 """
 
 
+def run_command(name, folder):
+    command = [sys.executable, "-c", COMMAND, name, folder]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
 @pytest.mark.costly
-def test_files_that_are_cut_short_and_a_full_disk_give_one_message_each(saved, tmp_path):
+def test_data_files_that_are_cut_short_give_one_message(saved, tmp_path):
     saved.save({f"a{n}": numbers(n)["weights"] for n in range(30)}, {})
     for file in tmp_path.glob("00000004/state/ocdbt.process_0/d/*"):
         os.truncate(file, file.stat().st_size // 3)
-    done = subprocess.run([sys.executable, "-c", PROGRAM, tmp_path], capture_output=True, text=True)
-    assert (done.returncode, done.stderr) == (0, "")
-    damage, *notes, full = done.stdout.splitlines()
-    assert "00000004 is damaged" in damage
-    assert notes == ["{'seed': 2}"] * 2
-    assert "the disk is full" in full
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["00000003", "00000004"]
+    done = run_command("read", tmp_path)
+    (message,) = done.stderr.splitlines()
+    assert "00000004 is damaged" in message
+    assert (done.returncode, done.stdout) == (0, "{'seed': 2}\n" * 2)
 
 
 @pytest.mark.parametrize("word", ["skip_deserialize", "np.ndarray", "{"])
@@ -112,7 +120,7 @@ def test_garbled_metadata_are_damage(saved, tmp_path, word):
     "error", [OSError(errno.EIO, "Input/output error"), AttributeError("a changed interface")]
 )
 def test_a_readers_fault_is_not_damage(saved, tmp_path, monkeypatch, error):
-    monkeypatch.setattr(RESTORE, mock.Mock(side_effect=error))
+    monkeypatch.setattr("orbax.checkpoint.v1.load", mock.Mock(side_effect=error))
     with pytest.raises(gq.StorageError, match=error.args[-1]):
         Checkpoints(tmp_path).latest()
 
@@ -131,12 +139,13 @@ def test_what_cannot_be_read_is_not_taken_for_missing(saved, tmp_path, code, met
 
     with (
         mock.patch.object(Path, method, failing),
-        mock.patch(RESTORE, side_effect=ValueError("NOT_FOUND: no metadata")),
+        mock.patch("orbax.checkpoint.v1.load", side_effect=ValueError("NOT_FOUND: no metadata")),
         pytest.raises(gq.StorageError, match=os.strerror(code)),
     ):
         Checkpoints(tmp_path).latest()
 
 
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")  # Orbax's tasks
 def test_a_write_that_runs_out_of_room_leaves_the_last_checkpoint(saved, tmp_path):
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, before[1]))
@@ -147,6 +156,56 @@ def test_a_write_that_runs_out_of_room_leaves_the_last_checkpoint(saved, tmp_pat
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
     assert Checkpoints(tmp_path).latest()[1] == {"seed": 2}
     assert len(list(tmp_path.iterdir())) == 2
+
+
+@pytest.mark.slow
+def test_a_full_disk_gives_one_message(saved, tmp_path):
+    done = run_command("overfill", tmp_path)
+    (message,) = done.stderr.splitlines()
+    assert (done.returncode, "the disk is full" in message) == (1, True)
+    assert Checkpoints(tmp_path).latest()[1] == {"seed": 2}
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["00000002", "00000003"]
+
+
+def test_only_the_abandoned_writes_go_unmentioned(saved, monkeypatch, caplog):
+    from orbax.checkpoint import v1 as ocp
+
+    def fail(path, _):
+        raise OSError(errno.ENOSPC, "no room", str(path))
+
+    async def abandon(error):
+        asyncio.get_running_loop().create_future().set_exception(error)
+
+    monkeypatch.setattr(ocp, "save", save := mock.Mock(side_effect=fail))
+    hook = sys.unraisablehook
+    with pytest.raises(gq.StorageError):
+        saved.save(numbers(3), {})
+    assert sys.unraisablehook is hook
+    asyncio.run(abandon(ValueError(f"a late write to {save.call_args.args[0]}")))
+    asyncio.run(abandon(ValueError("the user's own task")))
+    assert "the user's own task" in caplog.text
+    assert "a late write" not in caplog.text
+
+
+def test_writes_that_outlast_a_failed_save_leave_nothing(saved, tmp_path, monkeypatch):
+    from orbax.checkpoint import v1 as ocp
+
+    under_way = []
+
+    def fail(path, _):
+        under_way.extend([path / "a", path / "b"])
+        raise OSError(errno.ENOSPC, "no room", str(path))
+
+    def let_one_finish(_seconds):
+        if under_way:
+            under_way.pop().mkdir(parents=True)
+
+    monkeypatch.setattr(ocp, "save", fail)
+    monkeypatch.setattr("gequiv.store.checkpoints.orbax_io.time", mock.Mock(sleep=let_one_finish))
+    with pytest.raises(gq.StorageError):
+        saved.save(numbers(3), {})
+    assert not under_way
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["00000002", "00000003"]
 
 
 def contents(folder):

@@ -6,12 +6,13 @@ import logging
 import re
 import shutil
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
+import jax
 import numpy as np
 
 from gequiv import hosts
@@ -32,30 +33,68 @@ class DamagedCheckpoint(InputError):
     """A checkpoint that cannot be read, or is not what was written."""
 
 
-def _orbax() -> ModuleType:
+@contextmanager
+def _orbax(*, alone: bool) -> Iterator[ModuleType]:
+    """Orbax, for all processes or for this one alone. Its saves are always collective."""
     try:
-        import_module("orbax.checkpoint")
-        return import_module("gequiv.store.checkpoints.orbax_calls")
+        from orbax.checkpoint import v1 as ocp
     except Exception as error:  # a version that does not suit JAX's raises more than ImportError
         raise StorageError(
             f"Checkpoints need Orbax, which cannot be imported: {error!r:.200}. Mend that, as with "
             "`pip install --upgrade orbax-checkpoint`, and retry."
         ) from error
 
+    context = ocp.Context()
+    if alone and jax.process_count() > 1:
+        context.multiprocessing.primary_host = jax.process_index()
+        context.multiprocessing.active_processes = {jax.process_index()}
+    with _orbax_lock, context:
+        yield ocp
+
 
 @contextmanager
-def _quietly() -> Iterator[None]:
-    """Orbax's threads log the error that its save then raises."""
-    log = logging.getLogger("absl")
-    log.addFilter(_is_no_error)
+def _quiet_tasks() -> Iterator[None]:
+    """Each of Orbax's threads and tasks would log the error that its save or load then raises."""
+    orbax_log, task_log = logging.getLogger("absl"), logging.getLogger("asyncio")
+    orbax_log.addFilter(_is_no_error)
+    was_filtered = _is_not_abandoned in task_log.filters
+    task_log.addFilter(_is_not_abandoned)
     try:
         yield
     finally:
-        log.removeFilter(_is_no_error)
+        orbax_log.removeFilter(_is_no_error)
+    if not was_filtered:  # it stays after a failure, since tasks that were under way report later
+        task_log.removeFilter(_is_not_abandoned)
 
 
 def _is_no_error(record: logging.LogRecord) -> bool:
     return record.levelno < logging.ERROR
+
+
+def _is_not_abandoned(record: logging.LogRecord) -> bool:
+    """Such a task's error names Orbax's database, or the scratch directory of `write`."""
+    error = str(record.exc_info[1]) if record.exc_info else ""
+    return "OCDBT database" not in error and ".partial/new" not in error
+
+
+@contextmanager
+def _scratch_directory(scratch: Path) -> Iterator[None]:
+    """An empty directory that is gone afterwards, though a failed save's writes make it again.
+
+    Orbax raises the first error, and has no way to wait for the writes that are under way.
+    """
+    shutil.rmtree(scratch, ignore_errors=True)
+    scratch.mkdir(parents=True)
+    try:
+        yield
+    except BaseException:
+        for _ in range(10):
+            shutil.rmtree(scratch, ignore_errors=True)
+            time.sleep(0.5)
+            if not scratch.exists():
+                break
+        raise
+    shutil.rmtree(scratch, ignore_errors=True)
 
 
 def _checksum(arrays: Arrays) -> np.ndarray:
@@ -75,13 +114,10 @@ def write(path: Path, arrays: Arrays, note: Json) -> None:
     stored = {name: np.asarray(array) for name, array in arrays.items() if np.size(array)}
     stored["note"] = np.frombuffer(text.encode(), np.uint8)
     scratch = path.with_name(f".{path.name}.partial")
-    orbax = _orbax()
-    with _orbax_lock, ExitStack() as cleanup, writing(path), _quietly():
+    with ExitStack() as cleanup, writing(path), _orbax(alone=False) as ocp, _quiet_tasks():
         if hosts.is_primary():
-            shutil.rmtree(scratch, ignore_errors=True)
-            scratch.mkdir(parents=True)
-            cleanup.callback(shutil.rmtree, scratch, ignore_errors=True)
-        orbax.save(scratch / "new", {**stored, "checksum": _checksum(stored)})
+            cleanup.enter_context(_scratch_directory(scratch))
+        ocp.save(scratch / "new", {**stored, "checksum": _checksum(stored)})
         if hosts.is_primary():
             sign(scratch / "new", path.name)
             (scratch / "new").rename(path)
@@ -89,17 +125,19 @@ def write(path: Path, arrays: Arrays, note: Json) -> None:
 
 def read(path: Path) -> tuple[Arrays, Json]:
     """Raises `DamagedCheckpoint` if the stored bytes are at fault, and else a `StorageError`."""
-    orbax = _orbax()
-    try:
-        with _orbax_lock:
-            arrays = {name: np.asarray(array) for name, array in orbax.load(path).items()}
-    except Exception as error:
-        _require_readable(path)
-        if _shows_damage(error):
-            raise DamagedCheckpoint(f"{path} is damaged, or was not saved by gequiv.") from error
-        raise StorageError(
-            f"{unreadable(path, error)} If only this checkpoint fails, move it away."
-        ) from error
+    with _orbax(alone=True) as ocp:
+        try:
+            with _quiet_tasks():
+                arrays = {name: np.asarray(array) for name, array in ocp.load(path).items()}
+        except Exception as error:
+            _require_readable(path)
+            if _shows_damage(error, ocp):
+                raise DamagedCheckpoint(
+                    f"{path} is damaged, or was not saved by gequiv."
+                ) from error
+            raise StorageError(
+                f"{unreadable(path, error)} If only this checkpoint fails, move it away."
+            ) from error
     if not np.array_equal(arrays.pop("checksum", ()), _checksum(arrays)):
         raise DamagedCheckpoint(f"{path} is damaged: its checksum does not match.")
     note = upgraded("note", json.loads(arrays.pop("note").tobytes()), path)
@@ -119,12 +157,12 @@ def _require_readable(path: Path) -> None:
                     pass
 
 
-def _shows_damage(error: BaseException) -> bool:
+def _shows_damage(error: BaseException, ocp: ModuleType) -> bool:
     """Only known signs count, since a damaged checkpoint's work is done again."""
     chain = [error]
     while cause := chain[-1].__cause__:
         chain.append(cause)
     if isinstance(chain[-1], OSError | ImportError | MemoryError):
         return isinstance(chain[-1], FileNotFoundError | NotADirectoryError)
-    garbled = json.JSONDecodeError, UnicodeDecodeError, KeyError
+    garbled = ocp.errors.InvalidLayoutError, json.JSONDecodeError, UnicodeDecodeError, KeyError
     return any(isinstance(link, garbled) or _BAD_BYTES.search(str(link)) for link in chain)

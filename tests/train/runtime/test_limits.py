@@ -24,7 +24,7 @@ from tests.train.cases import REP, X, Y, assert_same_fit, averaged
 LONG_STEP = """
 import atexit, signal, sys
 import numpy as np
-import orbax.checkpoint  # so that the save is over long before the step is
+from orbax.checkpoint import v1  # so that the save is over long before the step is
 from flax import nnx
 import gequiv as gq
 from gequiv.train.runtime import driver, signals
