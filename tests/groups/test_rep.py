@@ -59,12 +59,12 @@ def test_bad_permutations(perms, signs, message):
         gq.Rep.from_permutations(perms, signs)
 
 
-def test_images_that_break_a_relation_are_refused():
-    with pytest.raises(gq.InputError, match="not a representation"):
+def test_images_that_break_a_relation_name_the_generator():
+    with pytest.raises(gq.InputError, match=r"g0\^3 = identity.*generator 0"):
         gq.Rep.from_matrices([[[-1]]], group=gq.groups.cyclic(3))
-    with pytest.raises(gq.InputError, match="not a representation"):
+    with pytest.raises(gq.InputError, match="generator 0 and generator 1"):
         gq.Rep.from_permutations([[0, 1, 2], [1, 2, 0]], group=gq.groups.symmetric(3))
-    with pytest.raises(gq.InputError, match="not a representation"):
+    with pytest.raises(gq.InputError, match="generator 0"):
         gq.Rep.from_matrices([oracles.rotation(np.pi / 4)], group=gq.groups.cyclic(3))
     with pytest.raises(gq.InputError, match="takes a Group"):
         gq.Rep.from_matrices([[[1]]], group="S3")

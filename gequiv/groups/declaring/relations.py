@@ -1,5 +1,6 @@
 """Check that given images of a group's generators form a representation of it."""
 
+import itertools
 from collections.abc import Callable
 
 import numpy as np
@@ -8,7 +9,7 @@ from gequiv.errors import InputError, LimitError, whole_number
 from gequiv.groups.declaring import rounding
 from gequiv.groups.enumerating.search import Span
 from gequiv.groups.generated import GeneratedGroup
-from gequiv.groups.generators import Generators
+from gequiv.groups.generators import Generators, Word
 from gequiv.groups.limits import spell_count
 
 
@@ -41,40 +42,61 @@ def checked_images(images: Generators, elements: Callable[[], Span]) -> Generato
     if images.are_identities().all():
         return images
     try:
-        exact = _exact_images(images, elements())
+        span = elements()
+        if images.is_signed_permutation:
+            edges, words = _signed_defects(images, span)
+            if edges.any() or words.any():
+                raise _broken(edges, words, span, "")
+            return images
+        given = images.dense()
+        for accuracy in rounding.accuracies(given):
+            matrices = rounding.clean(given, accuracy)
+            if (exact := rounding.exact_representation(matrices, span, accuracy)) is not None:
+                return Generators.from_dense(exact)
+        edges, words = rounding.defects(matrices, span)
     except LimitError:
         raise LimitError(
             "The group is too large to check that these images form a representation of it. "
             "Derive them from a known one (+, *, tensor, dual, determinant, restrict), or, in "
             "Python, pass check=False if you are sure of them."
         ) from None
-    if exact is None:
-        raise InputError(
-            "These images are not a representation of the group: some product of its generators "
-            "is the identity, and that of their images is not. Give the images in the order of "
-            f"the group's generators, and check their signs. {rounding.ROUNDING_ADVICE}"
-        )
-    return exact
+    worst = max(edges.max(), words.max())
+    advice = f" {rounding.ROUNDING_ADVICE}" if worst < 0.3 else ""
+    threshold = min(0.3, worst / 2)
+    raise _broken(edges >= threshold, words >= threshold, span, advice)
 
 
-def _exact_images(images: Generators, span: Span) -> Generators | None:
-    if images.is_signed_permutation:
-        return images if _obey_relations(images, span) else None
-    given = images.dense()
-    for accuracy in rounding.accuracies(given):
-        matrices = rounding.clean(given, accuracy)
-        if (exact := rounding.exact_representation(matrices, span, accuracy)) is not None:
-            return Generators.from_dense(exact)
-    return None
-
-
-def _obey_relations(images: Generators, span: Span) -> bool:
-    """Whether signed permutations follow each edge of the Cayley graph, and equal their words."""
+def _signed_defects(images: Generators, span: Span) -> tuple[np.ndarray, np.ndarray]:
+    """As `rounding.defects`, but exact."""
     chosen = images.take(span.letters)
     perms, signs = span.listing.signed_images(chosen)
     codes = (perms + 1) * signs
-    given = np.where(images.flips, -1 - images.perms, 1 + images.perms)
-    return np.array_equal(given, codes[span.numbers]) and all(
-        np.array_equal(codes[:, perm] * sign.astype(np.int8), codes[to])
+    edges = [
+        (codes[:, perm] * sign.astype(np.int8) != codes[to]).any(axis=1)
         for perm, sign, to in zip(chosen.perms, chosen.signs, span.listing.left, strict=True)
+    ]
+    given = np.where(images.flips, -1 - images.perms, 1 + images.perms)
+    return np.array(edges), (given != codes[span.numbers]).any(axis=1)
+
+
+def _broken(edges: np.ndarray, words: np.ndarray, span: Span, advice: str) -> InputError:
+    """Word a short relation that fails."""
+    if edges.any():
+        element, letter = np.argwhere(edges.T)[0]
+        left = (span.letters[letter], *span.word(element))
+        right = span.word(span.listing.left[letter, element])
+    else:
+        left = (int(words.argmax()),)
+        right = span.word(span.numbers[left[0]])
+    letters = sorted({*left, *right})
+    names = " and ".join(f"generator {number}" for number in letters)
+    return InputError(
+        f"These images are not a representation of the group: it has {_spell(left)} = "
+        f"{_spell(right)}, which fails for the image of {names}. Give the images in the order of "
+        f"the group's generators, and check their signs.{advice}"
     )
+
+
+def _spell(word: Word) -> str:
+    runs = [(letter, len(list(run))) for letter, run in itertools.groupby(word)]
+    return " ".join(f"g{s}" + (f"^{n}" if n > 1 else "") for s, n in runs) or "identity"

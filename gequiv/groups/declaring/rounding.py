@@ -173,17 +173,24 @@ def clean(matrices: np.ndarray, accuracy: Accuracy) -> np.ndarray:
     return np.where(np.abs(matrices - whole) <= accuracy.whole, whole, matrices)
 
 
-def _defect(matrices: np.ndarray, span: Span) -> float:
-    """The most by which an edge of the Cayley graph fails to hold, or a generator its word."""
+def defects(matrices: np.ndarray, span: Span) -> tuple[np.ndarray, np.ndarray]:
+    """By how much each edge of the Cayley graph fails to hold, and each generator its word.
+
+    The shapes are (letters, order) and (generators,).
+    """
     with np.errstate(over="ignore", invalid="ignore"):
         chosen = matrices[span.letters]
         images = span.listing.matrix_images(chosen)
-        gaps = [
-            np.abs(matrix @ images - images[to]).max()
+        edges = [
+            np.abs(matrix @ images - images[to]).max(axis=(1, 2))
             for matrix, to in zip(chosen, span.listing.left, strict=True)
         ]
-        gaps.append(np.abs(matrices - images[span.numbers]).max())
-    return np.inf if np.isnan(gaps).any() else max(gaps)
+        words = np.abs(matrices - images[span.numbers]).max(axis=(1, 2))
+    return np.nan_to_num(edges, nan=np.inf), np.nan_to_num(words, nan=np.inf)
+
+
+def _defect(matrices: np.ndarray, span: Span) -> float:
+    return max(part.max() for part in defects(matrices, span))
 
 
 def exact_representation(matrices: np.ndarray, span: Span, accuracy: Accuracy) -> np.ndarray | None:

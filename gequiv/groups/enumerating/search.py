@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from gequiv.groups.enumerating.listing import MAX_MATRIX_ORDER, MAX_ORDER, Listing, too_many
-from gequiv.groups.generators import Generators
+from gequiv.groups.generators import Generators, Word
 from gequiv.groups.limits import MAX_ENTRIES
 
 FEW_GENERATORS = 4
@@ -131,6 +131,9 @@ class Span:
         if len(self.letters) == len(self.numbers):
             return self
         return Span.of_all(self.listing.regenerated(self.numbers))
+
+    def word(self, element: int) -> Word:
+        return tuple(self.letters[letter] for letter in self.listing.word(element))
 
 
 def list_elements(generators: Generators, limit: int = MAX_ORDER) -> Span:

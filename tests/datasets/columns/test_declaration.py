@@ -125,7 +125,7 @@ TEXT = {"inputs": ["a", "hand", "foot"]}
         ([SWAP | {"perm": [0, 2, 1]}], {}, "both cycles and perm"),
         ([{"negate": ["a"], "sign": [1, 1, -1]}], {}, "both negate and sign"),
         ([SWAP, {"negate": ["u"]}], {}, "Generator 1 changes the targets but no input"),
-        ([{"perm": [1, 2, 0], "negate": ["u"]}], {}, "does not fit the inputs.*not a repr"),
+        ([{"perm": [1, 2, 0], "negate": ["u"]}], {}, "does not fit the inputs.*generator 0"),
         ({"generators": [SWAP | {"negate": ["a"]}], "order": 2}, {}, "order 4, not 2"),
         ([SWAP | {"classes": [[1, 2]]}], {}, "classification"),
         ([{"negate": ["hand"]}], TEXT, "negates or mixes 'hand'"),

@@ -53,7 +53,7 @@ def test_a_listed_group_takes_a_value_for_each_element():
 @pytest.mark.parametrize(
     ("group", "values", "message"),
     [
-        (C3, [1j], "not a representation"),
+        (C3, [1j], r"not a representation.*g0\^3 = identity"),
         (D4, [1j, 1], "not a representation"),
         (C3, [2], "roots of unity"),
         (C3, [np.nan], "roots of unity"),
