@@ -18,7 +18,8 @@ def started(path):
 
 
 @pytest.mark.parametrize(
-    ("names", "sign", "key"), [("R E F z", 1, "forces"), ("c b a d", -1, "gradients")]
+    ("names", "sign", "key"),
+    [("R E F z", 1, "forces"), ("c b a d", -1, "gradients"), ("geom E F_xyz z", 1, "forces")],
 )
 def test_init_recognises_arrays_by_their_names_or_their_numbers(names, sign, key, tmp_path):
     arrays = sample(AMMONIA)
@@ -99,6 +100,7 @@ def test_init_takes_neither_velocities_for_forces_nor_a_kinetic_energy(tmp_path)
     [
         {"X": ARRAYS["R"], "y": ARRAYS["E"], "mass": np.ones((80, 3), int)},
         {"pos": ARRAYS["R"], "force": ARRAYS["F"]},
+        {"foot_pos": ARRAYS["R"], "energy": ARRAYS["E"]},
     ],
 )
 def test_init_takes_no_cloud_of_points_for_a_molecule(arrays, tmp_path):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gequiv.datasets.io.elements import SYMBOLS, symbol
+from gequiv.datasets.io.table import name_key
 from gequiv.datasets.io.xyz_frames import counts_frames
 from gequiv.datasets.molecules.geometries import MAX_ATOMS, elements_array
 from gequiv.datasets.molecules.pairs import sampled_distances
@@ -45,7 +46,7 @@ def recognise(arrays: Mapping[str, np.ndarray]) -> MoleculeArrays | None:
     ]
     if not triples:
         return None
-    named = next(iter(_methods(triples, _POSITIONS)), None)
+    named = _named(triples, _POSITIONS)
     positions = named or max(triples, key=lambda name: _spacing(arrays[name]))
     rows, atoms, _ = shapes[positions]
     scalars = [name for name, shape in shapes.items() if shape in ((rows,), (rows, 1))]
@@ -55,7 +56,9 @@ def recognise(arrays: Mapping[str, np.ndarray]) -> MoleculeArrays | None:
     )
     energies = _methods([name for name in scalars if "kin" not in name.lower()], _ENERGIES)
     vectors = _methods(others, _FORCES + _GRADIENTS)
-    if not (elements or (energies and (named or vectors))):
+    usual_energy = _named(energies, _ENERGIES)
+    usual_vector = _named(vectors, _FORCES + _GRADIENTS)
+    if not (elements or (usual_energy and (named or usual_vector))):
         return None
     varying = (n for n in scalars if np.ptp(arrays[n]) and not counts_frames(arrays[n].ravel()))
     unmatched = (
@@ -63,9 +66,10 @@ def recognise(arrays: Mapping[str, np.ndarray]) -> MoleculeArrays | None:
         next(iter(vectors or others), None),
     )
     matched = ((e, v) for e in energies for v in vectors if energies[e] == vectors[v])
-    energy, vector = next(matched, unmatched)
+    pair = next(matched, None)
+    energy, vector = pair or unmatched
     alternatives = [name for name in (*energies, *vectors) if name not in (energy, vector)]
-    guessed = {energy, vector} - {*energies, *vectors}
+    guessed = set() if pair else {energy, vector} - {usual_energy, usual_vector}
     return MoleculeArrays(positions, energy, vector, elements, guessed, alternatives)
 
 
@@ -85,6 +89,14 @@ def _methods(names: Iterable[str], usual: tuple[str, ...]) -> dict[str, str]:
             elif term in words[name]:
                 methods.setdefault(name, "".join(word for word in words[name] if word != term))
     return methods
+
+
+def _named(names: Iterable[str], usual: tuple[str, ...]) -> str | None:
+    """One that is a usual name, or else holds a long one, as "REF_energy" does."""
+    keys = {name_key(name): name for name in names}
+    exact = (keys[key] for key in usual if key in keys)
+    within = (keys[key] for term in usual if len(term) > 4 for key in keys if term in key)
+    return next(exact, None) or next(within, None)
 
 
 def _spacing(array: np.ndarray) -> float:
