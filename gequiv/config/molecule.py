@@ -38,7 +38,7 @@ class MoleculeConfig(Section):
         if self.forces and self.gradients:
             raise ValueError("give forces or gradients, not both. One is the other's negative")
         if self.force_factor and not self.vectors:
-            raise ValueError("force_factor multiplies the forces. str them in forces or gradients")
+            raise ValueError("force_factor multiplies the forces. Name them in forces or gradients")
         return self
 
 

@@ -155,6 +155,10 @@ def _message(section: type[BaseModel], problem: ErrorDetails, prefix: str) -> st
     text = text[0].lower() + text[1:].rstrip(".")
     if not text.endswith("?"):
         text += "."
+    if isinstance(given, str) and re.fullmatch(r"[\d.]+(e-?\d+)?|true|false", given):
+        text += " Numbers, true and false take no quotes."
+    if kind == "string_type" and type(given) is int:
+        text += " This takes a name in quotes, and not a number or a position."
     if isinstance(given, list) and path and path[-1] in SWEEPABLE and path[-1] != "orbits":
         text += " A list of values to try goes under [sweep]."
     return f"{name}: {text}" if isinstance(given, dict) else f"{name} = {given!r:.80}: {text}"

@@ -150,6 +150,9 @@ def test_a_config_as_windows_saves_it(tmp_path, encoding, path):
         (r'data.path = "data\new\table.csv"', "backslash.*single quotes"),
         ("train.steps = 2.5", "valid integer"),
         ('data.test = "0.25"', "give a fraction below 1"),
+        ('train.learning_rate = "1e-3"', "take no quotes"),
+        ("data.targets = [3]", "a name in quotes"),
+        ("molecule.force_factor = 2.0", "Name them in forces or gradients"),
     ],
 )
 def test_slips_in_a_file_are_named(tmp_path, text, message):
