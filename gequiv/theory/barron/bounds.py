@@ -3,7 +3,7 @@
 import math
 from dataclasses import KW_ONLY, dataclass
 
-from gequiv.errors import InputError, non_negative, whole_number
+from gequiv.errors import InputError, LimitError, non_negative, whole_number
 from gequiv.ops.activations import Activation
 from gequiv.theory.barron.constants import activation_constants
 
@@ -13,6 +13,7 @@ THEORY_PENALTY_WARNING = (
 )
 
 MAX_NOISE = 3**-0.5  # uniform noise of this deviation just stays below 1, as Assumption 3 asks
+_MAX_NORM = 1e50  # the bounds grow as its fourth power, and would overflow
 _ZETA = math.pi**2 / 6
 
 
@@ -96,6 +97,8 @@ class BarronBounds:
             object.__setattr__(self, name, non_negative(name, getattr(self, name)))
         for name in ("dim", "samples", "width"):
             whole_number(name, getattr(self, name))
+        if self.barron_norm > _MAX_NORM:
+            raise LimitError(f"barron_norm may be up to {_MAX_NORM:g}. Scale the outputs down.")
         if self.delta > 1:
             raise InputError(f"delta is at most 1: pass min(1, {self.delta}).")
         if self.noise >= 1:

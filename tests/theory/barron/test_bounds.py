@@ -86,6 +86,7 @@ def test_a_bound_prints_its_terms():
         (lambda: replace(RELU, width=1, delta=1).excess_risk(2), "at least 3 "),
         (lambda: RELU.objective(1), "Proposition 4 needs a penalty"),
         (lambda: RELU.gap(-1), "path_norm must be"),
+        (lambda: replace(RELU, barron_norm=1e200), "may be up to"),
         (lambda: replace(RELU, delta=2), "at most 1"),
         (lambda: replace(RELU, noise=1), "Assumption 3"),
         (lambda: replace(RELU, failure=0), "between 0 and 1"),
