@@ -165,6 +165,8 @@ def infer_columns(
     first = tables[0]
     text = {name for name in names if name not in labelled and holds_text(first, name)}
     for name in (name for name in targets if name in text):
+        if doubt := doubt_about_text(first, name):
+            raise InputError(f"{doubt} The target of a regression must hold numbers.")
         row = int(pd.notna(plain_labels(first, name)).argmax())
         raise InputError(
             f"{first.place(row, name)}: the target holds text, such as "

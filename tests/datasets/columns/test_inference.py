@@ -73,6 +73,11 @@ def test_doubtful_text_is_coded_only_on_request(cells, words):
     assert whole(frame, categorical=["text"]).rep_in.dim == 1 + len(set(cells))
 
 
+def test_a_target_that_is_mostly_text_shows_a_cell_that_is_no_number():
+    with pytest.raises(InputError, match="'2 kg' is not a number"):
+        whole(numbers("a", 3).assign(y=["1.5", "2 kg", "3 kg"]))
+
+
 def test_classes():
     frame = numbers("a", 4).assign(y=["up", "down", "up", "up"])
     with pytest.raises(InputError, match="holds text.*classification"):
