@@ -24,7 +24,7 @@ Example:
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from gequiv import groups
+from gequiv import groups, pickles
 from gequiv.errors import InputError, Interrupted, LimitError, StorageError
 from gequiv.groups import Group, Rep, intertwiner_dim
 from gequiv.version import __version__ as __version__
@@ -100,6 +100,8 @@ _HOMES = {
     "train.fitting.result": ("FitResult",),
     "models.saving": ("restore_model", "save_model"),
 }
+
+pickles.keep_released_paths()
 
 
 def __getattr__(name: str) -> Any:

@@ -24,7 +24,6 @@ Example:
     21
 """
 
-from gequiv.groups import pickles as pickles
 from gequiv.groups.bases.intertwiners import intertwiner_dim as intertwiner_dim
 from gequiv.groups.catalogue.families import (
     alternating,

@@ -3,7 +3,7 @@
 They hold each stored form that release 0.2 added, on made-up data. Each case in `stopped` got
 SIGTERM midway, and keeps its last checkpoint only. `finished` holds what that commit gave when it
 was left to finish, and `expected.json` its outputs and the libraries' versions. In text files, the
-folder that they were written in reads `/nowhere`. Commit 26ac013 wrote `used.pickle`. Never change
+folder that they were written in reads `/nowhere`. Commit 26ac013 wrote the pickles. Never change
 a case, and never regenerate a fixture.
 """
 

@@ -102,6 +102,15 @@ def test_a_listed_group_and_used_layers_open_as_release_0_2_pickled_them():
         oracles.assert_close(layer.apply(params, x), new.apply(params, x), 0)
 
 
+def test_results_open_as_release_0_2_pickled_them():
+    opened = pickle.loads((FIXTURES.parent / "release-0.2/results.pickle").read_bytes())
+    kinds = gq.data.Scaling, gq.theory.BarronTarget, gq.Run, gq.Event, gq.FitResult
+    assert tuple(map(type, opened.values())) == kinds
+    np.testing.assert_array_equal(opened["scaling"].x_shift, [4, 4])
+    np.testing.assert_allclose(opened["target"](np.array([[0.5, -1.0]])), [[1]])
+    assert (opened["run"].width, opened["event"].step, opened["result"].penalty) == (4, 3, 0.25)
+
+
 def model():
     rep, hidden = pairs()["permutations"]
     rngs = nnx.Rngs(0)
