@@ -26,6 +26,8 @@ SLIPS = {
     "Expected a path": lambda: gq.load(None),
     "leave out example=": lambda: gq.export("runs", "model.onnx", example=X),
     "by name, as example=": lambda: gq.export(jnp.sin, "model.onnx", X),
+    "optimiser such as": lambda: gq.with_matrices("adam", gq.pure.LENLinear(PAIR, PAIR)),
+    "must be a function": lambda: gq.load("runs", models={"mine": nnx.Sequential(jnp.sin)}),
     "list of functions": lambda: gq.fit(
         nnx.Linear(2, 2, rngs=nnx.Rngs(0)), X, X, callbacks=[gq.TensorBoard]
     ),

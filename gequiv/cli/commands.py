@@ -164,10 +164,11 @@ def resume(
     distributed: Distributed = False,
 ) -> None:
     """Finish the work in DIR."""
-    from gequiv.cli.resuming import stored_config
+    from gequiv.cli.resuming import stored_config, suspecting_config
 
-    settings = stored_config(directory, data, overrides or [])
-    _train(settings, directory, models, tensorboard, distributed)
+    with suspecting_config(directory):
+        settings = stored_config(directory, data, overrides or [])
+        _train(settings, directory, models, tensorboard, distributed)
 
 
 @app.command()

@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 
+from flax import nnx
+
 from gequiv.errors import InputError, suggest
 from gequiv.models.architectures.base import Architecture, DataSymmetry
 from gequiv.models.architectures.built_in import averaged_net, len_net, network, plain_net
@@ -57,13 +59,11 @@ class KindTable:
                 raise InputError(f"{name!r} is a built-in kind. Give your model another name.")
             if not isinstance(name, str) or not re.fullmatch(r"[^\W\d][\w.+ -]*", name):
                 raise InputError(f"{name!r} cannot name a model. Use a word, such as 'mine'.")
-            try:
-                inspect.signature(factory).bind("rep_in", "rep_out", "run", "rngs")
-            except TypeError:
+            if not _is_factory(factory):
                 raise InputError(
                     f"The model {name!r} must be a function (rep_in, rep_out, run, rngs) that "
                     "returns an NNX module."
-                ) from None
+                )
             self._table[name] = _user_kind(partial(ModuleArchitecture, factory))
 
     def __getitem__(self, name: str) -> Kind:
@@ -79,3 +79,11 @@ class KindTable:
 
 def _user_kind(build: Callable[[Run, DataSymmetry], Architecture]) -> Kind:
     return Kind(build, pads=False, lists_group=False)
+
+
+def _is_factory(factory: Callable) -> bool:
+    try:
+        inspect.signature(factory).bind("rep_in", "rep_out", "run", "rngs")
+    except TypeError:
+        return False
+    return not isinstance(factory, nnx.Module)  # whose call may take any arguments

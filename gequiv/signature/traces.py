@@ -5,10 +5,11 @@ import enum
 import hashlib
 import numbers
 from collections.abc import Callable, Mapping
-from importlib import metadata
 
+import flax
 import jax
 import numpy as np
+import optax
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn
 
 from gequiv.device.platform import platform
@@ -47,7 +48,7 @@ def with_gradient(function: Callable[..., PyTree]) -> Callable[..., PyTree]:
 
 def environment() -> dict[str, str]:
     """What a traced form may depend on, apart from the function."""
-    versions = {name: metadata.version(name) for name in ("jax", "flax", "optax")}
+    versions = {library.__name__: library.__version__ for library in (jax, flax, optax)}
     return {"gequiv": __version__, **versions, "platform": platform()}
 
 

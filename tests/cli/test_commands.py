@@ -156,13 +156,10 @@ def test_the_advice_for_a_damaged_file_mends_it(gequiv):
     for command in ("report run", "predict run t.csv --out p.csv"):
         status, _, err = gequiv(command)
         assert (status, bool(re.search("`gequiv resume .*` rewrites it", err))) == (2, True)
-    for damaged, advice in (
-        (b"[data", f"delete {config.absolute()}"),
-        (whole[config].partition(b"[model]")[0], "Undo that"),
-    ):
+    for damaged in (b"[data", whole[config].partition(b"[model]")[0]):
         config.write_bytes(damaged)
         status, _, err = gequiv("resume run")
-        assert (status, advice in err) == (2, True)
+        assert (status, f"delete {config.absolute()}" in err) == (2, True)
     config.unlink()
     assert gequiv("resume run")[0] == 0
     assert {path: path.read_bytes() for path in whole} == whole

@@ -69,6 +69,10 @@ def with_matrices(
             f"This {type(model).__name__} holds none of gequiv's layers. Give with_matrices the "
             "optimiser and then the model itself, and not its parameters."
         )
+    if not hasattr(optimizer, "update"):
+        raise InputError(
+            f"with_matrices takes an optimiser such as optax.adam(0.01), not {optimizer!r:.40}."
+        )
     inner = optax.with_extra_args_support(optimizer)
     split = partial(_shown, specs)
 
