@@ -45,7 +45,8 @@ def skip_optimiser(skip):
 
 def pytest_configure(config):
     """Compiled programs are kept between tests and between runs, until `--cache-clear`."""
-    configure_jax("jax_compilation_cache_dir", str(config.cache.mkdir("jax")))
+    if config.pluginmanager.has_plugin("cacheprovider"):
+        configure_jax("jax_compilation_cache_dir", str(config.cache.mkdir("jax")))
     configure_jax("jax_persistent_cache_min_compile_time_secs", 0.0)
     configure_jax("jax_include_full_tracebacks_in_locations", False)
     skip_optimiser(not config.getoption("optimised"))

@@ -28,6 +28,7 @@ from gequiv.errors import InputError
         ({"encoding": "hex"}, "name an encoding"),
         ({"path": "a.csv", "target": "y"}, "go in targets"),
         ({"test": 0.1, "test_path": "b.csv"}, "not both"),
+        ({"validation": 0.1, "validation_path": "b.csv"}, "not both"),
     ],
 )
 def test_bad_data_keys_get_one_error(values, words):

@@ -84,3 +84,10 @@ def test_one_member_of_a_mapped_axis_may_be_all_padding():
     mapped = jax.vmap(lambda x, mask: pooled.apply(params, x, mask=mask), axis_name="rows")
     out = jax.jit(mapped)(PADDED[:, None], REAL[:, None])
     oracles.assert_close(out[:3, 0], NORM.apply(params, X[:3]), 1e-5)
+
+
+def test_a_modules_running_statistics_leave_out_the_padding():
+    padded, plain = (gq.nn.BatchNorm(REP, rngs=nnx.Rngs(0)) for _ in range(2))
+    padded(PADDED, mask=REAL)
+    plain(X[REAL])
+    oracles.assert_close(nnx.state(padded), nnx.state(plain), 1e-6)

@@ -24,7 +24,7 @@ def outputs_without_weights():
 
 
 @pytest.mark.costly
-@pytest.mark.usefixtures("outputs_without_weights")
+@pytest.mark.usefixtures("outputs_without_weights", "optimised")  # XLA has got such nets wrong
 @settings(max_examples=5, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.integers(0, 2**31))
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-5), (np.float64, 1e-12)])

@@ -43,6 +43,12 @@ def test_a_run_too_large_is_refused_with_its_size_before_anything_is_written(
     assert not (tmp_path / "run").exists()
 
 
+def test_the_refusal_names_the_run_that_is_too_large(tmp_path, free):
+    free(1)
+    with pytest.raises(gq.LimitError, match="width 9,000"):
+        gq.run_sweep(config(model=DEEP, width=[4, 9000]), tmp_path)
+
+
 def test_the_path_norm_at_the_end_of_a_run_is_in_the_estimate(tmp_path, free):
     free(2)
     model = {"kind": "len", "depth": 2, "width": 1200, "implementation": "fourier"}

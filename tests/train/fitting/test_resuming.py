@@ -1,4 +1,4 @@
-"""More steps for a fit that has finished."""
+"""A fit goes on from its checkpoint, after a signal or with more steps."""
 
 import numpy as np
 import optax
@@ -55,3 +55,23 @@ def test_a_fit_that_ran_out_of_patience_stays_finished(tmp_path):
     again = gq.fit(averaged(), X, Y, steps=200, **options)
     assert again.history["step"][-1] == first.history["step"][-1] < 100
     oracles.assert_close(weights_of(again), weights_of(first), 0)
+
+
+def test_a_fit_with_patience_left_goes_on(tmp_path):
+    options = {"patience": 8, "validation": (X, Y), "checkpoint_dir": tmp_path}
+    assert gq.fit(averaged(), X, Y, steps=100, **options).history["step"][-1] == 100
+    assert gq.fit(averaged(), X, Y, steps=200, **options).history["step"][-1] > 100
+
+
+@pytest.mark.costly
+@pytest.mark.parametrize("optimizer", ["lm", "lbfgs"])
+def test_a_fit_that_a_signal_stopped_ends_as_an_unbroken_one(optimizer, tmp_path, sigterm_after):
+    def fit(**more):
+        return gq.fit(averaged(), X, Y, steps=30, optimizer=optimizer, penalty=1e-6, **more)
+
+    wanted = fit()
+    sigterm_after(1)
+    with pytest.raises(gq.Interrupted):
+        fit(checkpoint_dir=tmp_path, checkpoint_every=0)
+    got = fit(checkpoint_dir=tmp_path)
+    oracles.assert_close((weights_of(got), got.history), (weights_of(wanted), wanted.history), 0)

@@ -105,7 +105,7 @@ def check(wanted, folder):
 
     assert jax.device_count() == 4
     cases = list(enumerate(with_split_rows()))
-    for number, (model, options) in cases[:3] if jax.process_count() > 1 else cases[3:]:
+    for number, (model, options) in cases if jax.process_count() > 1 else cases[3:]:
         trained = agreeing(number, model, mesh((4,)), **options)
         assert devices_of(jax.tree.leaves(nnx.state(trained, nnx.Param))[0])[0] == 4
 
