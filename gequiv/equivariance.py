@@ -167,15 +167,20 @@ def _errors(
 
 def _require_moved(inputs: list[tuple[Rep, Array]]) -> None:
     """With invariant outputs, every function passes on inputs that are their own images."""
+    if all(rep.is_trivial for rep, _ in inputs):
+        raise InputError(
+            "The group moves nothing in these representations, so the test cannot fail. Give the "
+            "action on the whole input. For images, flatten each one, and give "
+            "gequiv.groups.grid_cells(space, shape).tensor(rep)."
+        )
     if all(
-        rep.is_trivial or np.array_equal(rep.act(x, generator), x)
+        np.array_equal(rep.act(x, generator), x)
         for rep, x in inputs
         for generator in range(rep.group.num_generators)
     ):
         raise InputError(
             "The group moves nothing in this x, so the test cannot fail. Give rows that are not "
-            "symmetric themselves, and the action on the whole input. For images, flatten each "
-            "one, and give gequiv.groups.grid_cells(space, shape).tensor(rep)."
+            "symmetric themselves, or leave x out."
         )
 
 

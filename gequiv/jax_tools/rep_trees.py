@@ -1,6 +1,6 @@
 """Trees of representations, matched to trees of arrays by their keys and positions."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import jax
@@ -52,27 +52,35 @@ class RepTree:
             )
         return self.reps[0].group
 
-    def fits(self, tree: PyTree, rows: Sequence[tuple] = ()) -> bool:
-        """A leaf of one feature may leave that axis out, if its shape is then among `rows`."""
-        shapes = {path_of(keys): np.shape(leaf) for keys, leaf in jax.tree.leaves_with_path(tree)}
-        for path, rep in self.by_path.items():
-            if (shape := shapes.pop(path, None)) is None:
-                return False
-            if shape[-1:] != (rep.dim,) and not (rep.dim == 1 and shape in rows):
-                return False
-        return all(
-            any(path[:depth] in self._reps for depth in range(len(path) + 1)) for path in shapes
-        )
+    def fits(self, tree: PyTree) -> bool:
+        return self._fault(tree, None) is None
 
-    def of(self, tree: PyTree, what: str, rows: Sequence[tuple] = ()) -> list[Rep | None]:
-        """The representation of each leaf of a tree, which must fit."""
-        if not self.fits(tree, rows):
+    def of(self, tree: PyTree, what: str, rows: list[tuple] | None = None) -> list[Rep | None]:
+        """The representation of each leaf of a tree, which must match.
+
+        A leaf of one feature may leave that axis out, if its shape is then among `rows`.
+        """
+        if (fault := self._fault(tree, rows)) is not None:
             sizes = jax.tree.map(lambda rep: rep.dim, self._given)
             raise InputError(
-                f"{self._name} has {sizes} features, but {what} {described(tree)}. Give one array "
-                "for each representation, with its features in the last axis."
+                f"{self._name} has {sizes} features, but {what} {described(tree)}{fault}. Give one "
+                "array for each representation, with its features in the last axis."
             )
         return [self._reps.get(path_of(keys)) for keys, _ in jax.tree.leaves_with_path(tree)]
+
+    def _fault(self, tree: PyTree, rows: list[tuple] | None) -> str | None:
+        shapes = {path_of(keys): np.shape(leaf) for keys, leaf in jax.tree.leaves_with_path(tree)}
+        for path, rep in self.by_path.items():
+            shape = shapes.pop(path, None)
+            if shape is None or (
+                shape[-1:] != (rep.dim,) and not (rep.dim == 1 and shape in (rows or ()))
+            ):
+                cause = "is missing or no array" if shape is None else "has another size"
+                return f", in which {_spelt(path)} {cause}" if path else ""
+        for path in shapes:
+            if not any(path[:depth] in self._reps for depth in range(len(path) + 1)):
+                return f", in which {_spelt(path)} has no representation" if path else ""
+        return None
 
 
 def called(function: Callable[[PyTree], PyTree], x: PyTree) -> PyTree:
@@ -86,3 +94,7 @@ def called(function: Callable[[PyTree], PyTree], x: PyTree) -> PyTree:
             f"The function gets its {len(x)} inputs as one argument, but {error}. If it takes them "
             "separately, give lambda x: function(*x)."
         ) from error
+
+
+def _spelt(path: Path) -> str:
+    return "".join(f"[{key}]" if key.isdecimal() else f"[{key!r}]" for key in path)

@@ -29,6 +29,10 @@ def declared_by(layer: type) -> Callable[[Callable[..., None]], Callable[..., No
 
         @functools.wraps(init)
         def build(self: nnx.Module, *args: Any, **kwargs: Any) -> None:
+            try:
+                signature.bind(self, *args, **kwargs)
+            except TypeError as error:
+                raise TypeError(f"{layer.__name__}(): {error}") from None
             extras = {p.name: kwargs.pop(p.name) for p in keywords if p.name in kwargs}
             init(self, layer(*args, **kwargs), **extras)
 

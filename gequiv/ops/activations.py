@@ -104,6 +104,11 @@ def canonical(activation: Activation) -> Activation:
     if callable(activation):
         return next((name for name, f in ACTIVATIONS.items() if f is activation), activation)
     require_elementwise(name := activation.lower() if isinstance(activation, str) else "")
+    if name == "log1mexp":
+        raise InputError(
+            "log1mexp is NaN below 0, where about half of a layer's hidden values lie. Choose an "
+            "activation that takes every real number, such as log_sigmoid."
+        )
     if (name := ALIASES.get(name, name)) not in ACTIVATIONS:
         advice = suggest(activation, [*ACTIVATIONS, *ALIASES])
         raise InputError(f"Unknown activation {activation!r}. {advice}")

@@ -34,13 +34,22 @@ def commutes(activation: Activation, rep: Rep) -> bool:
 def require_commuting(activation: Activation, rep: Rep, label: str) -> None:
     if not rep.is_permutation:  # softmax commutes with permutations, but the probes misjudge it
         require_elementwise(activation)
-    if not commutes(activation, rep):
-        raise InputError(
-            f"The activation {getattr(activation, '__name__', activation)} does not commute with "
-            f"{label}, so the net would not be equivariant. Use a permutation representation such "
-            "as 8 * G.regular(). If the group only flips signs, an odd activation such as tanh "
-            "will do, and if it only rescales features by positive factors, relu will."
-        )
+    if commutes(activation, rep):
+        return
+    if not rep.generators.is_monomial:
+        cause, alternative = "mixes features instead of permuting them", ""
+    elif rep.is_complex:
+        cause, alternative = "changes phases", ""
+    elif rep.is_signed_permutation:
+        cause, alternative = "flips signs", ", or an odd activation such as tanh"
+    else:
+        cause = "rescales features"
+        alternative = ", or relu" if (rep.generators.signs > 0).all() else ""
+    name = getattr(activation, "__name__", activation)
+    raise InputError(
+        f"The activation {name} does not commute with {label}, which {cause}, so the net would not "
+        f"be equivariant. Use a permutation representation such as 8 * G.regular(){alternative}."
+    )
 
 
 def _evaluate(activation: Activation, points: np.ndarray) -> np.ndarray:

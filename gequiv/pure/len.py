@@ -104,9 +104,13 @@ class LEN(Network):
         )
         for number, layer in enumerate(self.layers):
             if "kernel" not in layer.parameter_specs():
+                source = f"hidden representation {number - 1}" if number else "rep_in"
+                target = (
+                    "rep_out" if layer is self.layers[-1] else f"hidden representation {number}"
+                )
                 refuse_new(
-                    f"Layer {number} of this LEN has no weights: the only equivariant map from its "
-                    f"inputs to its outputs is 0, so the net would be constant. {advice}"
+                    f"Layer {number} of this LEN has no weights: the only equivariant map from "
+                    f"{source} to {target} is 0, so the net would be constant. {advice}"
                 )
         for column in zip(*pieces(self.layers[-1].rep_in, self.rep_out), strict=True):
             if not any(piece.basis.size for piece in column):

@@ -52,9 +52,9 @@ def test_trees_are_averaged_part_by_part(front, chunk_size):
 @pytest.mark.parametrize(
     ("x", "message"),
     [
-        ({"q": rows(3)}, r"'v': 3\} features, .* \{'q': \(3,\)\}"),
-        ({"q": rows(3), "v": rows(3), "w": rows(3)}, r"'w': \(3,\)"),
-        ({"q": rows(3), "v": rows(2)}, r"'v': \(2,\)"),
+        ({"q": rows(3)}, r"\['v'\] is missing"),
+        ({"q": rows(3), "v": rows(3), "w": rows(3)}, r"\['w'\] has no representation"),
+        ({"q": rows(3), "v": rows(2)}, r"\['v'\] has another size"),
         (rows(6), r"rep_in has \{'q': 3, 'v': 3\} features, but the input has the shapes \(6,\)"),
     ],
 )
@@ -64,7 +64,7 @@ def test_a_tree_that_does_not_match_is_named(x, message):
 
 
 def test_bad_trees_of_representations_are_refused():
-    with pytest.raises(gq.InputError, match=r"\(3, 3\) features, but the function returned"):
+    with pytest.raises(gq.InputError, match=r"function returned .*\[1\] is missing"):
         gq.nn.Symmetrize(lambda x: (x,), Q, (Q, Q))(rows(3))
     for reps, message in [
         (({"q": Q, "v": C6.natural()},), "different groups"),

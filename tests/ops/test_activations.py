@@ -112,8 +112,8 @@ def test_a_config_refuses_such_a_function_with_the_reason():
         read_config({"data": {"target": "swirl"}, "model": {"activation": "softmax"}})
 
 
-def test_a_function_of_half_the_line_is_refused():
-    with pytest.raises(gq.InputError, match="Unknown activation"):
+def test_a_function_of_half_the_line_is_refused_with_the_reason():
+    with pytest.raises(gq.InputError, match="NaN below 0"):
         canonical("log1mexp")
 
 
@@ -137,19 +137,19 @@ def test_only_odd_names_commute_with_a_sign_and_only_linear_ones_with_a_rotation
 
 
 @pytest.mark.parametrize(
-    ("matrix", "relu", "tanh"),
+    ("matrix", "relu", "tanh", "cause"),
     [
-        ([[-1]], False, True),
-        (oracles.rotation(2 * np.pi / 3), False, False),
-        ([[0, 2], [0.5, 0]], True, False),
+        ([[-1]], False, True, "flips signs"),
+        (oracles.rotation(2 * np.pi / 3), False, False, "mixes features"),
+        ([[0, 2], [0.5, 0]], True, False, "rescales features"),
     ],
 )
-def test_a_len_takes_only_activations_that_commute(matrix, relu, tanh):
+def test_a_len_takes_only_activations_that_commute(matrix, relu, tanh, cause):
     rep = gq.Rep.from_matrices([matrix])
     for name, accepted in (("relu", relu), ("tanh", tanh)):
         assert commutes(name, rep) == accepted
         if not accepted:
-            with pytest.raises(gq.InputError, match="does not commute"):
+            with pytest.raises(gq.InputError, match=cause):
                 gq.pure.LEN(rep, [rep], rep, name)
             continue
         net = gq.pure.LEN(rep, [3 * rep], rep, name)

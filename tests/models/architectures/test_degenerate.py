@@ -22,8 +22,8 @@ CONFIG = {
 @pytest.mark.parametrize(
     ("hidden", "rep_out", "message"),
     [
-        ([4 * POINTS], S3.sign(), "Layer 1 .* no weights: "),
-        ([S3.sign(), S3.regular()], POINTS, "Layer 0 .* no weights: "),
+        ([4 * POINTS], S3.sign(), "Layer 1 .* no weights: .* hidden representation 0 to rep_out"),
+        ([S3.sign(), S3.regular()], POINTS, "Layer 0 .* no weights: .* rep_in to hidden"),
         ([POINTS], POINTS + S3.sign(), "Layer 1 .* no weights for output 3"),
     ],
 )
