@@ -24,7 +24,7 @@ from gequiv.datasets.columns.suspects import check_summary_rows, refuse_row_coun
 from gequiv.datasets.io.arrays import as_table
 from gequiv.datasets.io.cells import is_numeric
 from gequiv.datasets.io.reading import is_xyz, read_table
-from gequiv.datasets.io.table import Request, Table
+from gequiv.datasets.io.table import Request, Table, listed
 from gequiv.datasets.limits import WORKING_COPIES, check_shape
 from gequiv.datasets.recorded import RecordedData
 from gequiv.errors import InputError
@@ -153,6 +153,11 @@ def code_tables(
         found=found,
         gradients=gradient_columns(main, data, input_columns, target_columns),
     )
+    if len(data.gradients or ()) > 1 and not data.inputs:
+        notes.append(
+            f"The gradients are taken to be in the inputs {listed(inputs)}, in that order, which "
+            "is the file's. List them in data.inputs to be sure."
+        )
     if schema.classes is not None and len(schema.classes) < 2:
         raise InputError(
             f"{targets[0]!r} has only one class. Classification needs two or more. If NA is one, "

@@ -69,7 +69,7 @@ def read_molecule(
         rep_in=rep,
         rep_out=rep.group.trivial(coded.rep_out.dim),
         parts=parts,
-        notes=[*coded.notes, *_doubts(main, molecule, elements)],
+        notes=[*coded.notes, *_doubts(main, molecule, schema.targets[0], elements)],
     )
 
 
@@ -142,7 +142,9 @@ def _require_plain(data: DataConfig, symmetry: SymmetryConfig) -> None:
             )
 
 
-def _doubts(table: Table, molecule: MoleculeConfig, elements: Sequence[str]) -> list[str]:
+def _doubts(
+    table: Table, molecule: MoleculeConfig, energy: str, elements: Sequence[str]
+) -> list[str]:
     notes = []
     if strange := sorted({*elements} - {*SYMBOLS}):
         notes.append(
@@ -156,4 +158,12 @@ def _doubts(table: Table, molecule: MoleculeConfig, elements: Sequence[str]) -> 
             f"{table.source} also holds {spare[0]!r}, which is not used. If those are forces or "
             "gradients, name them in [molecule]: they make a surface far more accurate."
         )
+    energies = table.frame[energy].to_numpy()
+    if energies.dtype == np.float32:
+        step = np.spacing(np.nanmax(np.abs(energies)))
+        if step > 1e-4 * np.nanstd(energies, dtype=float):
+            notes.append(
+                f"{table.source} holds the energies in float32, which at their size rounds them to "
+                f"steps of {step:.1g}. Save them in float64, or without their offset."
+            )
     return notes

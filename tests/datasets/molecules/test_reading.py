@@ -158,7 +158,9 @@ def test_a_held_out_file_must_have_the_same_atoms_but_needs_no_forces(tmp_path):
         plan({"data": paths}, None)
 
 
-def test_strange_labels_and_unused_forces_get_a_note():
-    label, forces = load(config(["O", "H", "Hh"], (), {"forces": None})).notes
+def test_strange_labels_unused_forces_and_coarse_energies_get_a_note():
+    arrays = ARRAYS | {"E": (ARRAYS["E"] - 2000).astype(np.float32)}
+    label, forces, energies = load(config(["O", "H", "Hh"], (), {"forces": None}), arrays).notes
     assert "No element is called 'Hh'" in label
     assert "also holds 'F'" in forces
+    assert "float32" in energies

@@ -92,3 +92,4 @@ def test_columns_of_gradients_are_no_inputs():
     tables = {"data": {"targets": ["y"], "gradients": ["dy/da", "dy/db"]}}
     data = plan(read_config(tables), frame).dataset
     assert data.schema.inputs == ["a", "b"]
+    assert "in the inputs 'a', 'b', in that order" in data.notes[-1]
