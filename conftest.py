@@ -52,6 +52,11 @@ def pytest_configure(config):
     skip_optimiser(not config.getoption("optimised"))
 
 
+def pytest_sessionfinish():
+    """Walking all that JAX has cached takes so long that a worker would be interrupted."""
+    gc.freeze()
+
+
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="leave out slow and most costly tests")
     parser.addoption("--optimised", action="store_true", help="compile as a user's process does")
