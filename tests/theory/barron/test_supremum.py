@@ -100,10 +100,10 @@ def test_a_bump_on_a_subcube(cell, images):
 
 
 def test_it_bounds_the_delta_of_a_net():
-    net = gq.nn.GroupAveragedMLP(C4, 4, rngs=nnx.Rngs(0))
+    net = gq.nn.GroupAveragedMLP(C4, 8, rngs=nnx.Rngs(0))
     x = Domain("cube", 2).sample(50)
     worst = delta_supremum(net, x)
-    assert worst.by_neuron.shape == (4,)
+    assert worst.by_neuron.shape == (8,)
     assert delta(net, x).supremum.value < worst.supremum <= 1
 
 
