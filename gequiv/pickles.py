@@ -19,16 +19,19 @@ _MOVED = {
     "groups.search": "groups.enumerating.search",
     "groups.windows": "groups.structure.windows",
     "store.runs": "store.run_directory.runs",
+    "theory.expressivity.frame": "theory.expressivity.geometry.frame",
+    "theory.expressivity.layerwise": "theory.expressivity.neurons",
     "train.events": "train.records.events",
     "train.work": "train.fitting.result",
 }
+_RENAMED = {"Frame": "OrthogonalFrame", "Neurons": "PermutedNeurons"}
 
 
 def _look_up(home: str, name: str) -> object:
     """Tools ask every module for `__file__` and its like, which must load nothing."""
     if name.startswith("__"):
         raise AttributeError(name)
-    return getattr(import_module(f"gequiv.{home}"), name)
+    return getattr(import_module(f"gequiv.{home}"), _RENAMED.get(name, name))
 
 
 def keep_released_paths() -> None:

@@ -61,10 +61,10 @@ from gequiv.theory.expressivity.architectures import (
 from gequiv.theory.expressivity.classification import NetClass, classify_net
 from gequiv.theory.expressivity.gens import GENFit, search_gen
 from gequiv.theory.expressivity.hyperplanes import boundary_hyperplanes, width_lower_bound
-from gequiv.theory.expressivity.layerwise import is_admitted, symmetric_channels
 from gequiv.theory.expressivity.lifts import lift, merge_orbits, to_len
 from gequiv.theory.expressivity.models import lift_mlp, to_model, to_relu_net
 from gequiv.theory.expressivity.net import ReluNet
+from gequiv.theory.expressivity.neurons import is_admitted, symmetric_channels
 from gequiv.theory.expressivity.normal import NormalForm, normal_form
 
 __all__ = [

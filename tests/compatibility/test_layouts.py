@@ -111,6 +111,12 @@ def test_results_open_as_release_0_2_pickled_them():
     assert (opened["run"].width, opened["event"].step, opened["result"].penalty) == (4, 3, 0.25)
 
 
+def test_the_classes_of_nets_open_as_release_0_2_pickled_them():
+    layerwise, general = pickle.loads((FIXTURES.parent / "release-0.2/classes.pickle").read_bytes())
+    assert (layerwise.kind, general.kind) == ("LEN", "GN")
+    assert layerwise.hidden == gq.Rep.from_permutations([[1, 0]])
+
+
 def model():
     rep, hidden = pairs()["permutations"]
     rngs = nnx.Rngs(0)

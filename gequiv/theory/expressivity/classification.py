@@ -6,8 +6,8 @@ from typing import Literal
 from gequiv.groups.group import Rep
 from gequiv.theory.expressivity.geometry.equivariance import why_not_equivariant
 from gequiv.theory.expressivity.geometry.frame import OrthogonalFrame
-from gequiv.theory.expressivity.layerwise import PermutedNeurons
 from gequiv.theory.expressivity.net import ReluNet
+from gequiv.theory.expressivity.neurons import PermutedNeurons
 
 
 @dataclass(frozen=True)

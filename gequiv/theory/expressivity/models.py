@@ -13,10 +13,10 @@ from gequiv.groups.rebuilding import rebuilding
 from gequiv.jax_tools.types import DType
 from gequiv.ops.activations import Activation, canonical
 from gequiv.theory.expressivity.geometry.frame import OrthogonalFrame, fitting_output
-from gequiv.theory.expressivity.layerwise import PermutedNeurons
 from gequiv.theory.expressivity.lifts import lift
 from gequiv.theory.expressivity.mlps import read_mlp
 from gequiv.theory.expressivity.net import ReluNet, require_net
+from gequiv.theory.expressivity.neurons import PermutedNeurons
 
 
 def to_relu_net(model: object, *, tolerance: float | None = None) -> ReluNet:

@@ -8,8 +8,8 @@ from gequiv.errors import InputError
 from gequiv.groups.group import Rep
 from gequiv.theory.expressivity.geometry.frame import OrthogonalFrame
 from gequiv.theory.expressivity.geometry.points import orbit_order
-from gequiv.theory.expressivity.layerwise import PermutedNeurons
 from gequiv.theory.expressivity.net import ReluNet
+from gequiv.theory.expressivity.neurons import PermutedNeurons
 
 
 @dataclass(frozen=True, eq=False)
