@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from gequiv.errors import InputError, suggest
 
 if TYPE_CHECKING:
-    from gequiv.models.architectures.user_module import Factory
+    from gequiv.models.architectures.base import Factory
 
 
 def imported_models(references: Sequence[str] | None) -> dict[str, "Factory"]:

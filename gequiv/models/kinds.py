@@ -3,16 +3,14 @@
 import inspect
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
-from flax import nnx
-
 from gequiv.errors import InputError, suggest
-from gequiv.models.architectures.base import Architecture, DataSymmetry
+from gequiv.models.architectures.base import Architecture, DataSymmetry, Factory
 from gequiv.models.architectures.built_in import averaged_net, len_net, network, plain_net
 from gequiv.models.architectures.residual import DEFAULT_PENALTY, ResidualArchitecture, residual_net
-from gequiv.models.architectures.user_module import Factory, ModuleArchitecture
 from gequiv.store.run_directory.runs import Run
 
 Models = Mapping[str, Factory]
@@ -59,12 +57,7 @@ class KindTable:
                 raise InputError(f"{name!r} is a built-in kind. Give your model another name.")
             if not isinstance(name, str) or not re.fullmatch(r"[^\W\d][\w.+ -]*", name):
                 raise InputError(f"{name!r} cannot name a model. Use a word, such as 'mine'.")
-            if not _is_factory(factory):
-                raise InputError(
-                    f"The model {name!r} must be a function (rep_in, rep_out, run, rngs) that "
-                    "returns an NNX module."
-                )
-            self._table[name] = _user_kind(partial(ModuleArchitecture, factory))
+            self._table[name] = _user_kind(_builder(name, factory))
 
     def __getitem__(self, name: str) -> Kind:
         """An unknown name is refused only when it is built, so a sweep's other runs still load."""
@@ -81,9 +74,16 @@ def _user_kind(build: Callable[[Run, DataSymmetry], Architecture]) -> Kind:
     return Kind(build, pads=False, lists_group=False)
 
 
-def _is_factory(factory: Callable) -> bool:
-    try:
+def _builder(name: str, factory: Factory) -> Callable[[Run, DataSymmetry], Architecture]:
+    from flax import nnx  # which only a user's own model needs
+
+    from gequiv.models.architectures.user_module import ModuleArchitecture
+
+    with suppress(TypeError):
         inspect.signature(factory).bind("rep_in", "rep_out", "run", "rngs")
-    except TypeError:
-        return False
-    return not isinstance(factory, nnx.Module)  # whose call may take any arguments
+        if not isinstance(factory, nnx.Module):  # whose call may take any arguments
+            return partial(ModuleArchitecture, factory)
+    raise InputError(
+        f"The model {name!r} must be a function (rep_in, rep_out, run, rngs) that returns an NNX "
+        "module."
+    )

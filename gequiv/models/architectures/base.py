@@ -4,10 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import jax
 import numpy as np
-from flax import nnx
 
 from gequiv.chunks import map_chunks
 from gequiv.device.compiling import repeatable_jit
@@ -16,8 +16,18 @@ from gequiv.groups import Rep
 from gequiv.jax_tools.types import Params
 from gequiv.losses.terms import output_arrays
 from gequiv.store.checkpoints.state import Weights
+from gequiv.store.files import Json
+from gequiv.store.run_directory.runs import Run
 from gequiv.train.problem.derivatives import jacobians
 from gequiv.train.problem.models import Model, guessed_neurons
+
+if TYPE_CHECKING:
+    from flax import nnx
+
+    from gequiv.signature.signature import Signature
+
+Factory = Callable[[Rep, Rep, Run, "nnx.Rngs"], "nnx.Module"]
+"""A user's own model, from `rep_in`, `rep_out`, a run's settings and its random streams."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +51,8 @@ class Architecture(ABC):
     """The hidden units evaluated for one row, if that is known."""
     mean_field_width: int | None
     """The width that it divides by, if it does."""
+    is_probed = False
+    """Whether it is a user's own, which gequiv knows only by what it computes on some rows."""
 
     @abstractmethod
     def first_weights(self, seed: int) -> Weights:
@@ -51,7 +63,7 @@ class Architecture(ABC):
         """A factor for each parameter: `output_gain` for an averaged net's `a`, and else 1."""
 
     @abstractmethod
-    def module(self, weights: Weights) -> nnx.Module:
+    def module(self, weights: Weights) -> "nnx.Module":
         """The NNX module that holds these weights, ready for inference."""
 
     @abstractmethod
@@ -72,6 +84,24 @@ class Architecture(ABC):
     def behaviour(self) -> bytes:
         """Equal for models that can be trained by one program. It holds on this machine alone."""
         return b""
+
+    def check(self, rows: np.ndarray) -> None:
+        """If it `is_probed`: refuse a model that a sweep cannot train on such scaled inputs."""
+        raise NotImplementedError
+
+    def signature(self, rows: np.ndarray, skipped: int = 0) -> "Signature":
+        """If it `is_probed`: what tells it from another of the same name."""
+        raise NotImplementedError
+
+    def require_same(
+        self, stored: Json | None, kind: str, *, resuming: bool = False, other_run: bool = False
+    ) -> None:
+        """Refuse weights that were trained under another function of this name.
+
+        The settings of a model for an `other_run` may follow that run's, so its function alone
+        counts. A built-in kind is always the same.
+        """
+        return
 
     def plain_part(self, weights: Weights) -> Weights | None:
         """For a model that is equivariant but for one part: weights that leave that part alone."""

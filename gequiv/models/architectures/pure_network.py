@@ -2,26 +2,26 @@
 
 from functools import lru_cache
 from itertools import cycle, pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
-from flax import nnx
 
-from gequiv import nn, pure
+from gequiv import pure
 from gequiv.device.platform import platform
 from gequiv.groups import Rep
-from gequiv.groups.rebuilding import rebuilding
 from gequiv.jax_tools.types import Params
 from gequiv.models.architectures.base import Architecture
 from gequiv.ops.linear import lattice, layout
 from gequiv.ops.linear.costs import MAX_AUTO_ORDER
 from gequiv.ops.tiles import TiledNet
 from gequiv.ops.two_layer import implementations as two_layer
-from gequiv.pure.base import arguments
 from gequiv.pure.deep_averaged import DeepAveraged
 from gequiv.store.checkpoints.state import Weights
 from gequiv.train.problem.models import NetworkModel
+
+if TYPE_CHECKING:
+    from flax import nnx
 
 Net = pure.GroupAveragedMLP | pure.LEN | DeepAveraged
 
@@ -52,8 +52,10 @@ class NetworkArchitecture(Architecture):
         ones = jax.tree.map(lambda _: np.ones((), self.dtype), self.shapes.params)
         return ones | {"a": np.array(output_gain, self.dtype)} if "a" in ones else ones
 
-    def module(self, weights: Weights) -> nnx.Module:
-        return _module_of(self.net, weights.params)
+    def module(self, weights: Weights) -> "nnx.Module":
+        from gequiv.models.architectures.network_modules import module_of
+
+        return module_of(self.net, weights.params)
 
     def implementation_for(self, rows: int) -> str:
         return self.net.implementation_for(rows, first_order=True)
@@ -174,17 +176,3 @@ def _places(net: Any, wide: Any) -> Params:
     trivial = net.rep_in.group.trivial()
     places = {"kernel": of(net.rep_in, wide.rep_in), "bias": of(trivial, trivial)}
     return {name: places[name] for name in net.parameter_specs()}
-
-
-@rebuilding()
-def _module_of(net: Net, params: Params) -> nnx.Module:
-    """It holds `params` in the widest dtype that JAX allows."""
-    if isinstance(net, DeepAveraged):
-        return nn.Symmetrize(_module_of(net.plain, params), net.rep_in, net.rep_out)
-    dtype = jax.dtypes.canonicalize_dtype(net.param_dtype)
-    front = getattr(nn, type(net).__name__)
-    options = arguments(net) | {"param_dtype": dtype}
-    module = nnx.eval_shape(lambda: front(**options, rngs=nnx.Rngs(0)))
-    arrays = [jax.device_put(leaf.astype(dtype)) for leaf in jax.tree.leaves(params)]
-    nnx.update(module, jax.tree.unflatten(jax.tree.structure(nnx.state(module)), arrays))
-    return module

@@ -2,8 +2,6 @@
 
 import jax
 import numpy as np
-from flax import nnx
-from jax.typing import ArrayLike
 
 from gequiv.jax_tools.types import Params
 from gequiv.models.architectures.base import Architecture, DataSymmetry
@@ -16,16 +14,6 @@ DEFAULT_PENALTY = 3e-3
 """Under a tenth of this, the two nets often grow large and cancel each other."""
 
 
-class ResidualModule(nnx.Module):
-    """`equivariant(x) + plain(x)`. Each is a `gequiv.nn.LEN`, the second of the trivial group."""
-
-    def __init__(self, equivariant: nnx.Module, plain: nnx.Module) -> None:
-        self.equivariant, self.plain = equivariant, plain
-
-    def __call__(self, x: ArrayLike) -> jax.Array:
-        return self.equivariant(x) + self.plain(x)  # type: ignore[operator]
-
-
 class ResidualArchitecture(NetworkArchitecture):
     def __init__(self, net: Residual) -> None:
         super().__init__(net)  # type: ignore[arg-type]
@@ -33,11 +21,6 @@ class ResidualArchitecture(NetworkArchitecture):
             "equivariant": NetworkArchitecture(net.equivariant),
             "free": NetworkArchitecture(net.free),
         }
-
-    def module(self, weights: Weights) -> nnx.Module:
-        return ResidualModule(
-            *(part.module(Weights(weights.params[name])) for name, part in self.parts.items())
-        )
 
     def plain_part(self, weights: Weights) -> Weights:
         silent = jax.tree.map(np.zeros_like, weights.params["equivariant"])

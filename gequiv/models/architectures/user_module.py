@@ -1,6 +1,6 @@
 """A user's own NNX module as an architecture."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -10,10 +10,9 @@ import numpy as np
 from flax import nnx
 
 from gequiv.errors import InputError
-from gequiv.groups import Rep
 from gequiv.jax_tools.trees import described
 from gequiv.jax_tools.types import Params, PyTree
-from gequiv.models.architectures.base import Architecture, DataSymmetry
+from gequiv.models.architectures.base import Architecture, DataSymmetry, Factory
 from gequiv.signature.modules import set_eval
 from gequiv.signature.probes import fixed_weights, probe
 from gequiv.signature.signature import Signature
@@ -21,17 +20,15 @@ from gequiv.signature.traces import digest, fingerprint, with_gradient
 from gequiv.store.checkpoints.state import Weights
 from gequiv.store.files import Json
 from gequiv.store.run_directory.runs import Run
-from gequiv.train.problem.models import ModuleModel
+from gequiv.train.problem.module_model import ModuleModel
 from gequiv.train.problem.problem import blaming
-
-Factory = Callable[[Rep, Rep, Run, nnx.Rngs], nnx.Module]
-"""Of `rep_in`, `rep_out`, a run's settings and its random streams."""
 
 
 class ModuleArchitecture(Architecture):
     """gequiv cannot read the user's code, so it knows the model by what it computes."""
 
     model: ModuleModel
+    is_probed = True
 
     def __init__(self, factory: Factory, run: Run, symmetry: DataSymmetry) -> None:
         self._name, self._symmetry = run.kind, symmetry
@@ -122,7 +119,6 @@ class ModuleArchitecture(Architecture):
             yield
 
     def check(self, rows: np.ndarray) -> None:
-        """Refuse a model that a sweep cannot train on such scaled inputs."""
         x = rows.astype(self.dtype)
         count, outputs = len(rows), self._symmetry.rep_out.dim
         with self._calling(x), jax.default_matmul_precision("highest"):
@@ -144,26 +140,18 @@ class ModuleArchitecture(Architecture):
                 "errors would depend on the batches. Use running statistics, as nnx.BatchNorm does."
             )
 
-
-def require_same_model(
-    stored: Json | None,
-    now: Architecture,
-    kind: str,
-    *,
-    resuming: bool = False,
-    other_run: bool = False,
-) -> None:
-    """Refuse weights that were trained under another function of this name.
-
-    The settings of a model for an `other_run` may follow that run's, so its function alone counts.
-    """
-    if stored is None or not isinstance(now, ModuleArchitecture):
-        return
-    then = replace(Signature(**stored), settings={}) if other_run else Signature(**stored)
-    if changes := then.changes(now.signature(np.array(then.rows), then.skipped), resuming=resuming):
-        change = changes.get("model") or f"it has other representations, and {changes['symmetry']}"
-        raise InputError(
-            f"The model {kind!r} is not the one that was trained: {change}. Pass it as it was "
-            "then, or train the new one in a new directory. A label or counter may change if its "
-            "name begins with _."
-        )
+    def require_same(
+        self, stored: Json | None, kind: str, *, resuming: bool = False, other_run: bool = False
+    ) -> None:
+        if stored is None:
+            return
+        then = replace(Signature(**stored), settings={}) if other_run else Signature(**stored)
+        now = self.signature(np.array(then.rows), then.skipped)
+        if changes := then.changes(now, resuming=resuming):
+            change = changes.get("model")
+            change = change or f"it has other representations, and {changes['symmetry']}"
+            raise InputError(
+                f"The model {kind!r} is not the one that was trained: {change}. Pass it as it "
+                "was then, or train the new one in a new directory. A label or counter may change "
+                "if its name begins with _."
+            )

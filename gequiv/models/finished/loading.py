@@ -18,7 +18,6 @@ from gequiv.datasets.scaling import Scaling
 from gequiv.errors import InputError, suggest
 from gequiv.groups.rebuilding import rebuilding
 from gequiv.models.architectures.base import Architecture, DataSymmetry
-from gequiv.models.architectures.user_module import require_same_model
 from gequiv.models.kinds import Kind, KindTable
 from gequiv.models.runs import runs_of
 from gequiv.store.checkpoints import Checkpoints
@@ -114,7 +113,7 @@ def read_run(directory: Path, run: str | None, kinds: KindTable) -> FinishedRun:
         )
     kind = kinds[trial.kind]
     architecture = kind.build(replace(trial, implementation="auto"), symmetry)
-    require_same_model(pack.signature, architecture, trial.kind)
+    architecture.require_same(pack.signature, trial.kind)
     return FinishedRun(
         name=name,
         run=trial,

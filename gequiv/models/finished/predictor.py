@@ -4,12 +4,11 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import jax
 import numpy as np
 import pandas as pd
-from flax import nnx
 from jax.typing import ArrayLike
 
 from gequiv.datasets.columns.schema import Schema
@@ -23,6 +22,9 @@ from gequiv.jax_tools.types import Array
 from gequiv.models.finished.loading import FinishedRun, read_recorded
 from gequiv.ops.numerics import widened
 from gequiv.store.files import Json, PathLike
+
+if TYPE_CHECKING:
+    from flax import nnx
 
 Columns: TypeAlias = pd.DataFrame | pd.Series | Mapping[str, ArrayLike]
 
@@ -73,7 +75,7 @@ class Predictor:
         return cls(finished.name, finished.tables, finished.scaling, *reps, finished)
 
     @cached_property
-    def model(self) -> nnx.Module:
+    def model(self) -> "nnx.Module":
         """The trained NNX module, which maps (rows, inputs) to (rows, outputs) in scaled units."""
         with jax.ensure_compile_time_eval():
             return self._finished.architecture.module(self._finished.weights)

@@ -8,7 +8,6 @@ from gequiv.config.data import Dialect
 from gequiv.config.reading import PATH_KEYS
 from gequiv.config.section import hashable
 from gequiv.errors import InputError
-from gequiv.models.architectures.user_module import require_same_model
 from gequiv.models.finished.loading import RecordedSweep, read_recorded
 from gequiv.models.runs import runs_of
 from gequiv.store.run_directory.manifest import Manifest
@@ -33,7 +32,7 @@ def continued_manifest(directory: Path, sweep: Sweep) -> Manifest:
         if not {*pack.runs} <= sweep.trials.keys():
             raise InputError(f"{directory} holds runs that this config lacks. Choose a new --out.")
         run = sweep.trials[pack.runs[0]]
-        require_same_model(pack.signature, sweep.architecture(run), run.kind, resuming=True)
+        sweep.architecture(run).require_same(pack.signature, run.kind, resuming=True)
     return earlier.manifest
 
 

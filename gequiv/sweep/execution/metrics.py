@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
-from scipy import special
+import scipy
 
 from gequiv.datasets.dataset import Dataset
 from gequiv.datasets.rows import CodedRows
@@ -164,10 +164,10 @@ class Evaluator:
             out, y = predict(rows.x[chunk]), rows.y[chunk]
             values = {}
             if self._data.task == "classification":
-                values["loss"] = -(special.log_softmax(out, axis=1) * y).sum(axis=1)
+                values["loss"] = -(scipy.special.log_softmax(out, axis=1) * y).sum(axis=1)
                 values["hit"] = out.argmax(axis=1) == y.argmax(axis=1)
                 values["hit_by_class"] = values["hit"][:, None] * y
-                out = special.softmax(out, axis=1)
+                out = scipy.special.softmax(out, axis=1)
             if truth is not None:
                 values["excess"] = np.square(
                     out * scaling.y_scale - (truth[chunk] - scaling.y_shift)

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from gequiv.errors import InputError, StorageError
-from gequiv.models.architectures.user_module import require_same_model
 from gequiv.models.finished.loading import FinishedRun, read_run
 from gequiv.store.checkpoints import Checkpoints
 from gequiv.store.checkpoints.outcomes import Trained, trained_arrays, trained_at
@@ -107,7 +106,7 @@ class StartingWeights:
                     f"{settings[key]!r}. Make them agree, or pick another run with init_run."
                 )
         architecture = self._sweep.architecture(run)
-        require_same_model(source.get("signature"), architecture, run.kind, other_run=True)
+        architecture.require_same(source.get("signature"), run.kind, other_run=True)
 
 
 def _best_or(default: str, results: pd.DataFrame) -> str:

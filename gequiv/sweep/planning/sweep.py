@@ -15,7 +15,6 @@ from gequiv.datasets.scaling import Scaling
 from gequiv.errors import InputError, LimitError
 from gequiv.groups.rebuilding import DegenerateError, rebuilding
 from gequiv.models.architectures.base import Architecture, DataSymmetry
-from gequiv.models.architectures.user_module import ModuleArchitecture
 from gequiv.models.kinds import KINDS, KindTable
 from gequiv.models.runs import runs_of
 from gequiv.signature.probes import ROWS
@@ -96,7 +95,7 @@ class Sweep:
 
     def signature(self, architecture: Architecture, run: Run) -> Json | None:
         """That of a user's own model, with the rows that it was probed on."""
-        if not isinstance(architecture, ModuleArchitecture):
+        if not architecture.is_probed:
             return None
         return architecture.signature(self._probe_rows(run.range)).to_json()
 
@@ -232,9 +231,9 @@ class Sweep:
         architecture = self.architecture(run)
         solver.check(self.demand(run, architecture, self.rows(run)))
         # Tracing takes time, and only a user's model or a named implementation can fail at it.
-        if isinstance(architecture, ModuleArchitecture):
+        if architecture.is_probed:
             architecture.check(self._probe_rows(run.range))
-        if isinstance(architecture, ModuleArchitecture) or run.implementation != "auto":
+        if architecture.is_probed or run.implementation != "auto":
             self.problem(run, bool(run.penalty))
 
 

@@ -10,7 +10,7 @@ from jax.sharding import NamedSharding
 from gequiv.errors import InputError
 from gequiv.store.checkpoints.state import Weights
 from gequiv.train.fitting.arguments import FitArguments
-from gequiv.train.problem.models import ModuleModel
+from gequiv.train.problem.module_model import ModuleModel
 from gequiv.train.problem.problem import shape_of
 from gequiv.train.runtime.devices import place
 from gequiv.train.settings import check_device

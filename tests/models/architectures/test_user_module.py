@@ -15,7 +15,7 @@ from flax import nnx
 
 import gequiv as gq
 from gequiv.config.reading import read_config
-from gequiv.models.architectures.user_module import ModuleArchitecture, require_same_model
+from gequiv.models.architectures.user_module import ModuleArchitecture
 from gequiv.signature import traces
 from gequiv.sweep.planning.costs import Hardware
 from gequiv.sweep.planning.packs import make_packs
@@ -142,18 +142,18 @@ def signature(*given, **options):
 @pytest.mark.filterwarnings("error")
 def test_a_change_that_shows_only_in_training_stops_a_resume_and_not_a_load():
     stored = signature()
-    require_same_model(stored, architecture(activation=lambda x: jnp.tanh(x)), "m", resuming=True)
-    require_same_model(stored, architecture(rate=0.2), "mine")
+    architecture(activation=lambda x: jnp.tanh(x)).require_same(stored, "m", resuming=True)
+    architecture(rate=0.2).require_same(stored, "mine")
     with pytest.raises(gq.InputError, match="rate was"):
-        require_same_model(stored, architecture(rate=0.2), "mine", resuming=True)
+        architecture(rate=0.2).require_same(stored, "mine", resuming=True)
 
 
 def test_a_slight_change_is_refused_on_another_device_too(monkeypatch):
     stored = signature(activation=lambda x: jax.nn.relu(x))
     monkeypatch.setattr(traces, "platform", lambda: "gpu")
-    require_same_model(stored, architecture(activation=lambda x: jnp.maximum(x, 0)), "mine")
+    architecture(activation=lambda x: jnp.maximum(x, 0)).require_same(stored, "mine")
     with pytest.raises(gq.InputError, match="another function"):
-        require_same_model(stored, architecture(activation=lambda x: jax.nn.leaky_relu(x)), "mine")
+        architecture(activation=lambda x: jax.nn.leaky_relu(x)).require_same(stored, "mine")
 
 
 @pytest.mark.costly
