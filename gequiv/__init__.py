@@ -7,8 +7,7 @@ models instead, give a config to `run_sweep`, and open the result with `load`.
 
 `gequiv.groups` has a catalogue of groups, `gequiv.data` scales data and tests a symmetry against
 them, `gequiv.report` reads a sweep's results, and `gequiv.theory` measures what a symmetry buys.
-Groups load at once. Everything else loads on first use, so importing a layer never imports Orbax,
-pandas or Matplotlib.
+Everything loads on first use, so importing a layer never imports Orbax, pandas or Matplotlib.
 
 Example:
     >>> import numpy as np
@@ -24,16 +23,19 @@ Example:
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from gequiv import groups, pickles
+from gequiv import pickles
 from gequiv.errors import InputError, Interrupted, LimitError, StorageError
-from gequiv.groups import Group, Rep, intertwiner_dim
 from gequiv.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from gequiv import data, linen, nn, pure, report, theory
-    from gequiv.api import export, load, run_sweep, tune
+    from gequiv import data, groups, linen, nn, pure, report, theory
+    from gequiv.api.exporting import export
+    from gequiv.api.loading import load
+    from gequiv.api.sweeping import run_sweep
+    from gequiv.api.tuning import tune
     from gequiv.datasets.synthetic.target import Target
     from gequiv.equivariance import assert_equivariant, equivariance_error
+    from gequiv.groups import Group, Rep, intertwiner_dim
     from gequiv.models.finished.predictor import Predictor
     from gequiv.models.finished.surface import Surface
     from gequiv.models.saving import restore_model, save_model
@@ -85,8 +87,12 @@ __all__ = [
 ]
 
 _HOMES = {
-    "api": ("export", "load", "run_sweep", "tune"),
+    "api.exporting": ("export",),
+    "api.loading": ("load",),
+    "api.sweeping": ("run_sweep",),
+    "api.tuning": ("tune",),
     "datasets.synthetic.target": ("Target",),
+    "groups": ("Group", "Rep", "intertwiner_dim"),
     "nn.measures": ("path_norm", "risk", "to_dense"),
     "equivariance": ("assert_equivariant", "equivariance_error"),
     "ops.statistics.moments": ("symmetrize_moments",),
@@ -105,7 +111,7 @@ pickles.keep_released_paths()
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("data", "linen", "nn", "pure", "report", "theory"):
+    if name in ("data", "groups", "linen", "nn", "pure", "report", "theory"):
         return importlib.import_module(f"gequiv.{name}")
     for home, names in _HOMES.items():
         if name in names:

@@ -4,8 +4,6 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from flax import linen
-
 from gequiv.api.data_files import trained_on
 from gequiv.errors import InputError
 from gequiv.jax_tools.types import PyTree
@@ -81,6 +79,8 @@ def export(
         path = output_path(path, recorded=trained_on(directory))
         _EXPORTS[path.suffix](read_run(local_path(directory), run, KindTable(models)), path, dtype)
         return
+    from flax import linen  # which a run directory does without
+
     if path.suffix != ".onnx" or not callable(directory) or isinstance(directory, linen.Module):
         raise InputError(
             "export takes a run directory or, for an .onnx file, an NNX module or a function of "

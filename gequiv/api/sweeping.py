@@ -14,6 +14,7 @@ from gequiv.errors import InputError
 from gequiv.memory import within_memory
 from gequiv.models.kinds import Models
 from gequiv.report import write_report
+from gequiv.report.page.seal import is_up_to_date
 from gequiv.store.files import PathLike, local_path
 from gequiv.store.outputs import owner
 from gequiv.store.run_directory.results import read_results
@@ -53,7 +54,8 @@ def run_sweep(
             Each is a function `(rep_in, rep_out, run, rngs)` that returns an NNX module from scaled
             (rows, inputs) to (rows, outputs). `Run` has an example.
         callbacks: Functions of an `Event`, called for each record of each run's history.
-        report: Whether to write report.html and figures/ at the end. The default is True.
+        report: Whether to write report.html and figures/ at the end, unless they are up to date.
+            The default is True.
         progress: Whether to show progress on standard error. The default is True.
 
     Returns:
@@ -94,6 +96,6 @@ def run_sweep(
                 warnings.warn(note, stacklevel=2)
             with stop_requests() as stop:
                 Engine(sweep, directory, manifest, saved, starts, listeners, stop).run(progress)
-            if report and hosts.is_primary():
+            if report and hosts.is_primary() and not is_up_to_date(directory):
                 write_report(directory)
     return read_results(directory)

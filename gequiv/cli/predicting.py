@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from gequiv.api import load
 from gequiv.api.data_files import trained_on
+from gequiv.api.loading import load
 from gequiv.datasets.io.writing import write_table, write_xyz
 from gequiv.datasets.io.xyz import SUFFIXES as XYZ_SUFFIXES
 from gequiv.models.finished.surface import Surface, xyz_names

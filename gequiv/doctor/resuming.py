@@ -9,7 +9,7 @@ from pathlib import Path
 
 import jax
 
-from gequiv.api import run_sweep
+from gequiv.api.sweeping import run_sweep
 from gequiv.doctor.findings import Check, Outcome, verdict
 from gequiv.store.run_directory.paths import HISTORY, RESULTS
 from gequiv.train.records.events import Event

@@ -11,7 +11,6 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
-from scipy.sparse import csgraph
 
 from gequiv.errors import InputError
 from gequiv.groups.limits import require_entries, require_size
@@ -184,7 +183,7 @@ class Generators:
             labels = orbit_labels(self.perms)
         else:
             support = sum(abs(matrix) for matrix in self.matrices)
-            labels = csgraph.connected_components(support, directed=False)[1]
+            labels = sparse.csgraph.connected_components(support, directed=False)[1]
         order = np.argsort(labels, kind="stable")
         parts = np.split(order, np.cumsum(np.bincount(labels))[:-1])
         return sorted(parts, key=lambda part: part[0])

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse import csgraph
 
 
 def orbit_labels(moves: Iterable[np.ndarray]) -> np.ndarray:
@@ -18,13 +17,13 @@ def orbit_labels(moves: Iterable[np.ndarray]) -> np.ndarray:
     size = len(first)
     points = np.arange(size + 1, dtype=np.int32)
     graph = sparse.csr_array((np.ones(size), np.array(first, np.int32), points), (size, size))
-    count, labels = csgraph.connected_components(graph, directed=False)
+    count, labels = sparse.csgraph.connected_components(graph, directed=False)
     del graph
     for move in moves:
         reached = labels[move]
         if (joins := reached != labels).any():
             edges = np.ones(joins.sum(), bool), (labels[joins], reached[joins])
-            count, merged = csgraph.connected_components(
+            count, merged = sparse.csgraph.connected_components(
                 sparse.csr_array(edges, (count, count)), directed=False
             )
             labels = merged[labels]

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
+import scipy
 
 MAX_DECADES = 2
 """The seeds disagree if an interval's ends are more than this many factors of 10 apart."""
@@ -59,5 +59,6 @@ def jackknife(
     value, others = float(outcomes[0]), outcomes[1:]
     if seeds < 2 or np.isnan(outcomes).any():
         return SeedEstimate(value, None, None, seeds)
-    half = float(stdtrit(seeds - 1, (1 + confidence) / 2) * np.sqrt((seeds - 1) * others.var()))
+    quantile = scipy.special.stdtrit(seeds - 1, (1 + confidence) / 2)
+    half = float(quantile * np.sqrt((seeds - 1) * others.var()))
     return SeedEstimate(value, value - half, value + half, seeds)

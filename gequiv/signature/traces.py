@@ -6,7 +6,6 @@ import hashlib
 import numbers
 from collections.abc import Callable, Mapping
 
-import flax
 import jax
 import numpy as np
 import optax
@@ -48,6 +47,8 @@ def with_gradient(function: Callable[..., PyTree]) -> Callable[..., PyTree]:
 
 def environment() -> dict[str, str]:
     """What a traced form may depend on, apart from the function."""
+    import flax  # which a sweep of built-in models never loads
+
     versions = {library.__name__: library.__version__ for library in (jax, flax, optax)}
     return {"gequiv": __version__, **versions, "platform": platform()}
 

@@ -8,7 +8,6 @@ from typing import ClassVar, Self
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.sparse.linalg import splu
 
 from gequiv.datasets.splitting.orbits import row_hashes
 from gequiv.groups.generators import Generators
@@ -226,5 +225,6 @@ class Images:
 
     def _excess(self, predictions: np.ndarray) -> np.ndarray:
         """Errors are mapped back, or a generator that stretches the targets would inflate them."""
-        back = splu(sparse.csc_array(self.g_out, dtype=float)).solve((predictions - self.y).T).T
+        factors = sparse.linalg.splu(sparse.csc_array(self.g_out, dtype=float))
+        back = factors.solve((predictions - self.y).T).T
         return self.trial.squared(back) - self.trial.errors

@@ -7,7 +7,7 @@ the targets then follow it with a slope of 1. Otherwise the slope is the factor 
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import linalg, special
+import scipy
 
 from gequiv.config.molecule import MoleculeConfig
 from gequiv.datasets.encoding import Encoding
@@ -145,11 +145,11 @@ def _integrated(rows: CodedRows, encoding: Encoding) -> np.ndarray:
             along = np.tile(np.eye(inputs), (len(chunk), 1, 1))
         else:
             along = np.asarray(tangents.dense()) / scale
-        units = special.expit(arguments[chunk, None]) * (along @ w)
+        units = scipy.special.expit(arguments[chunk, None]) * (along @ w)
         design = np.concatenate([along, along * z[chunk, None], units], axis=2).reshape(-1, size)
         gram += design.T @ design
         moments += design.T @ goals.reshape(len(design), -1)
     gram += RIDGE * (np.trace(gram) / size or 1) * np.eye(size)
-    weights = linalg.solve(gram, moments, assume_a="pos")
+    weights = scipy.linalg.solve(gram, moments, assume_a="pos")
     model = np.hstack([z, z * z / 2, np.logaddexp(0, arguments)]) @ weights
     return model - model.mean(axis=0)

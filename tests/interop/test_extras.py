@@ -17,7 +17,9 @@ PROJECT = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text
 )
 def test_a_missing_extra_gives_the_command_that_installs_it(adapter, extra):
     assert extra in PROJECT["optional-dependencies"]
-    importlib.import_module("gequiv.api")  # what the adapters share must outlive the patch
+    importlib.import_module(
+        "gequiv.api.exporting"
+    )  # what the adapters share must outlive the patch
     importlib.import_module("gequiv.linen")
     with mock.patch.dict(sys.modules):
         for name in list(sys.modules):

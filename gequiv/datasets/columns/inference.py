@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csgraph
+from scipy import sparse
 
 from gequiv.config.data import DataConfig
 from gequiv.datasets.columns.coding import Column
@@ -141,7 +141,7 @@ def misspelt(labels: Sequence[str]) -> list[str]:
 
 def linked_columns(names: Sequence[str], moves: Sequence[Move]) -> list[list[str]]:
     """The sets of columns that the group exchanges or mixes."""
-    _, orbits = csgraph.connected_components(sum(abs(m.matrix) > 1e-9 for m in moves), False)
+    _, orbits = sparse.csgraph.connected_components(sum(abs(m.matrix) > 1e-9 for m in moves), False)
     members: dict[int, list[str]] = {}
     for name, orbit in zip(names, orbits, strict=True):
         members.setdefault(orbit, []).append(name)

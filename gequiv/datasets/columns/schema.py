@@ -10,8 +10,8 @@ from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
+import scipy
 from numpy.typing import ArrayLike
-from scipy import special
 
 from gequiv.config.data import Dialect
 from gequiv.datasets.columns.coding import Column, bad_cell, code, matched
@@ -174,7 +174,7 @@ class Schema:
             return pd.DataFrame(values, columns=self.targets)
         name = self.targets[0]
         names = [f"{name}_prob_{label}" for label in self.classes]
-        frame = pd.DataFrame(special.softmax(values, axis=1), columns=names)
+        frame = pd.DataFrame(scipy.special.softmax(values, axis=1), columns=names)
         labels = np.array(self.classes)
         for kind, spelling in ((int, r"0|-?[1-9]\d{0,17}"), (float, r"(0|-?[1-9]\d{0,14})\.0")):
             if all(re.fullmatch(spelling, label) for label in self.classes):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import spatial
+import scipy
 
 from gequiv.chunks import map_chunks
 from gequiv.datasets.splitting.orbits import chunk_size
@@ -47,7 +47,7 @@ def earlier_use(x: np.ndarray, rep: Rep | None, known: Sequence[Marks]) -> np.nd
         spacing = (order * len(marks.trained)) ** (-1 / min(PROBES, x.shape[1]))
         margin = float(np.clip(0.03 * spacing, 2e-6, 5e-3))
         for level, old in ((VALIDATED, marks.validated), (TRAINED, marks.trained)):
-            tree = spatial.KDTree(np.unique(np.nan_to_num(old), axis=0))
+            tree = scipy.spatial.KDTree(np.unique(np.nan_to_num(old), axis=0))
             gaps = tree.query(np.nan_to_num(points), p=np.inf, distance_upper_bound=margin)[0]
             use = np.maximum(use, level * np.isfinite(gaps).reshape(len(x), order).any(axis=1))
     return use

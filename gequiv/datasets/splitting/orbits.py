@@ -4,8 +4,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from scipy import sparse, spatial
-from scipy.sparse import csgraph
+import scipy
+from scipy import sparse
 
 from gequiv.chunks import map_chunks
 from gequiv.datasets.scaling import standard_scaling
@@ -138,7 +138,7 @@ def _twins(keys: np.ndarray) -> np.ndarray:
     Among dense rows a few do by chance, but then more lie nearly that close, and none counts.
     """
     keys = keys / np.maximum(keys.std(axis=0), 1e-3)
-    gaps, others = spatial.KDTree(keys).query(keys, k=5)
+    gaps, others = scipy.spatial.KDTree(keys).query(keys, k=5)
     near, rest, others = gaps[:, :-1], np.minimum(gaps[:, -1:], 1), others[:, :-1]
     is_other = others != np.arange(len(keys))[:, None]
     for share in (0.05, 0.01):
@@ -208,10 +208,10 @@ def _clusters(cells: np.ndarray) -> np.ndarray:
     cell_of = pd.factorize(row_hashes(cells))[0]
     occupied = np.empty((cell_of.max() + 1, cells.shape[1]))
     occupied[cell_of] = cells
-    pairs = spatial.KDTree(occupied).query_pairs(1.5, p=np.inf, output_type="ndarray")
+    pairs = scipy.spatial.KDTree(occupied).query_pairs(1.5, p=np.inf, output_type="ndarray")
     return _components(pairs, len(occupied))[cell_of]
 
 
 def _components(pairs: np.ndarray, count: int) -> np.ndarray:
     graph = sparse.coo_array((np.ones(len(pairs)), pairs.T), shape=(count, count))
-    return csgraph.connected_components(graph, directed=False)[1]
+    return sparse.csgraph.connected_components(graph, directed=False)[1]

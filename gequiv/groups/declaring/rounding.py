@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 import numpy as np
-from scipy import linalg
+import scipy
 
 from gequiv.errors import InputError, LimitError
 from gequiv.groups.enumerating.listing import MAX_MATRIX_ORDER, Listing
@@ -249,6 +249,6 @@ def _align(exact: np.ndarray, typed: np.ndarray, orthogonal: bool) -> np.ndarray
         slopes = (moves @ exact - exact @ moves).reshape(len(moves), -1).T
         gap = (typed - exact).ravel()
         step = np.linalg.lstsq(weight[:, None] * slopes, weight * gap, rcond=1e-9)[0]
-        change = linalg.expm(np.tensordot(step, moves[:, 0], 1))
+        change = scipy.linalg.expm(np.tensordot(step, moves[:, 0], 1))
         exact = change @ exact @ np.linalg.inv(change)
     return np.where(plain & (np.abs(exact - typed) < 1e-13), typed, exact)

@@ -9,7 +9,8 @@ from operator import add, mul
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg, sparse
+import scipy
+from scipy import sparse
 
 from gequiv.groups.enumerating.listing import Listing
 from gequiv.groups.group import Rep
@@ -64,7 +65,7 @@ def best_involutions(rep_in: Rep, rep_out: Rep) -> Involutions | None:
 
 def _coordinates(traces: np.ndarray) -> np.ndarray:
     """How many the `Parts` have, for each column of a subgroup's traces."""
-    lengths = np.rint(linalg.hadamard(len(traces)) @ traces / len(traces))
+    lengths = np.rint(scipy.linalg.hadamard(len(traces)) @ traces / len(traces))
     return np.count_nonzero(lengths, axis=0) * lengths.max(axis=0)
 
 
@@ -83,7 +84,7 @@ def parts(rep: Rep, subgroup: tuple[int, ...]) -> Parts:
     images = rep.generators.evaluate([rep.group.listing.word(h) for h in subgroup]).matrices
     factored = _by_orbits if rep.is_signed_permutation else _by_singular_values
     factors = {}
-    for character, signs in enumerate(linalg.hadamard(len(subgroup)) / len(subgroup)):
+    for character, signs in enumerate(scipy.linalg.hadamard(len(subgroup)) / len(subgroup)):
         projection = reduce(add, map(mul, images, signs))
         if projection.trace() > 0.5:
             factors[character] = factored(projection)

@@ -9,7 +9,6 @@ from functools import lru_cache
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse import csgraph
 
 from gequiv.groups.enumerating.order import JORDAN_DEGREE
 from gequiv.groups.enumerating.sampling import mixed_elements
@@ -125,7 +124,7 @@ def _carriers(perms: np.ndarray) -> Callable[[int], np.ndarray]:
     """A function from a site to an element that takes site 0 there."""
     count, size = perms.shape
     edges = np.ones(perms.size, bool), perms.T.ravel(), np.arange(size + 1) * count
-    previous = csgraph.breadth_first_order(sparse.csr_array(edges, (size, size)), 0)[1]
+    previous = sparse.csgraph.breadth_first_order(sparse.csr_array(edges, (size, size)), 0)[1]
 
     def carrier(site: int) -> np.ndarray:
         element = np.arange(size)

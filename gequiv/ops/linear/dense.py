@@ -5,7 +5,7 @@ from functools import lru_cache
 import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy.sparse import linalg
+from scipy import sparse
 
 from gequiv.device.memory import require_room
 from gequiv.device.profile import profile
@@ -118,7 +118,7 @@ def project(rep_in: Rep, rep_out: Rep, full: np.ndarray) -> tuple[np.ndarray, fl
         entries = entries.reshape(piece.source.sites * piece.target.sites, -1)
         if piece.basis.size:
             rows = piece.basis.rows().astype(dtype)
-            solved = linalg.splu((rows.conj() @ rows.T).tocsc()).solve(rows.conj() @ entries)
+            solved = sparse.linalg.splu((rows.conj() @ rows.T).tocsc()).solve(rows.conj() @ entries)
             weights[piece.start : piece.stop] = solved.ravel()
             entries = entries - rows.T @ solved
         squares += np.square(np.abs(entries)).sum()

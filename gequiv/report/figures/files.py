@@ -14,13 +14,18 @@ CREATOR = "gequiv report"
 """In the metadata of each figure, and of the page."""
 
 
+def figure_paths(directory: Path) -> list[Path]:
+    """All that a report may draw."""
+    return [directory / FIGURES / f"{name}.{suffix}" for name in NAMES for suffix in ("png", "pdf")]
+
+
 def write_figures(directory: Path, files: Mapping[str, bytes]) -> None:
     """Write these, by name, and remove the others that an earlier report drew."""
     folder = directory / FIGURES
     with writing(folder):
         folder.mkdir(exist_ok=True)
         unmarked = unmarked_figures(directory / REPORT, NAMES, CREATOR)
-        for path in (folder / f"{name}.{suffix}" for name in NAMES for suffix in ("png", "pdf")):
+        for path in figure_paths(directory):
             is_ours = _is_ours(path, unmarked.get(path.stem))
             if path.name in files and (is_ours or not os.path.lexists(path)):
                 replace_file(path, files[path.name])

@@ -4,18 +4,17 @@ import base64
 from importlib import resources
 from pathlib import Path
 
-import jinja2
-
 from gequiv.report.comparisons import gains, savings, slopes
 from gequiv.report.figures.charts import Chart, charts
 from gequiv.report.figures.files import CREATOR, write_figures
 from gequiv.report.figures.parity import Parity, parity
+from gequiv.report.page.seal import sealed, sources_digest
 from gequiv.report.reading import what_was_read
 from gequiv.report.study import Study
 from gequiv.report.text import findings, tables, targets
 from gequiv.report.text.headlines import headlines, left_out
 from gequiv.report.text.notes import caveats
-from gequiv.store.files import PathLike, replace_file
+from gequiv.store.files import PathLike, expanded, replace_file
 from gequiv.store.run_directory.manifest import Manifest
 from gequiv.store.run_directory.paths import REPORT
 from gequiv.store.run_directory.results import read_history
@@ -47,9 +46,12 @@ def write_report(directory: PathLike) -> Path:
         >>> page.name, sorted(file.name for file in page.with_name("figures").iterdir())
         ('report.html', ['learning.pdf', 'learning.png'])
     """
-    # Matplotlib is slow to import, and only this needs it.
+    # Jinja and Matplotlib are slow to import, and only this needs them.
+    import jinja2
+
     from gequiv.report.figures.drawing import draw
 
+    sources = sources_digest(expanded(directory))
     study = Study(directory)
     history = read_history(study.directory, study.done["run"])
     by_width, by_neurons = gains(study, "width"), gains(study, "neurons")
@@ -95,7 +97,8 @@ def write_report(directory: PathLike) -> Path:
         config=study.config,
     )
     write_figures(study.directory, files)
-    replace_file(study.directory / REPORT, page.encode("utf-8", "replace"))
+    content = sealed(page.encode("utf-8", "replace"), study.directory, sources)
+    replace_file(study.directory / REPORT, content)
     return study.directory / REPORT
 
 

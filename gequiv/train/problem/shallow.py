@@ -8,8 +8,8 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy
 from jax.flatten_util import ravel_pytree
-from scipy import linalg
 
 from gequiv.groups import Rep
 from gequiv.groups.blocks import split_blocks
@@ -223,7 +223,7 @@ class _Layerwise(Shallow):
             w = _incoming(net.rep_in, hidden, number, first.get("kernel"))
             b = _incoming(invariant, hidden, number, first.get("bias"))
             places = np.hstack([w.places, b.places])
-            self._inner.append(_Tie(places, linalg.block_diag(w.matrix, b.matrix)))
+            self._inner.append(_Tie(places, scipy.linalg.block_diag(w.matrix, b.matrix)))
             a = _outgoing(hidden, net.rep_out, number, last.get("kernel"))
             self._outer.append(a._replace(matrix=a.matrix * block.sites))
         self._shift = _outgoing(invariant, net.rep_out, 0, last.get("bias"))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
+from importlib import import_module
 
 from threadpoolctl import threadpool_limits
 
@@ -18,5 +19,6 @@ def blas_threads(costs: Iterable[Cost]) -> AbstractContextManager:
     the cores from the rest of the step, which costs more than they save on a small matrix.
     """
     if profile().uses_host_memory and 0 < max(cost.factored for cost in costs) <= MAX_LONE_ORDER:
+        import_module("scipy.linalg")  # a limit holds only for the libraries that are loaded
         return threadpool_limits(1, "blas")
     return nullcontext()

@@ -1,5 +1,9 @@
 """Small factorisations run on one thread, and the caller gets its own threads back."""
 
+import os
+import subprocess
+import sys
+
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
@@ -39,3 +43,18 @@ def test_threads_while_training(train, optimizer, limit, expected, monkeypatch, 
     with threadpool_limits(2, "blas"):
         train(optimizer, [lambda _: seen.append(threads())], tmp_path)
         assert (seen, threads()) == ([{expected}], {2})
+
+
+@pytest.mark.costly
+def test_the_limit_holds_for_scipy_though_nothing_had_loaded_it():
+    script = """
+import jax.numpy as jnp, threadpoolctl
+from gequiv.train.runtime.blas import blas_threads
+from types import SimpleNamespace
+with blas_threads([SimpleNamespace(factored=2)]):
+    jnp.linalg.cholesky(jnp.eye(2)).block_until_ready()
+    pools = [pool for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "blas"]
+    assert all(pool["num_threads"] == 1 for pool in pools), pools
+"""
+    settings = {"OPENBLAS_NUM_THREADS": "2", "JAX_PLATFORMS": "cpu"}
+    subprocess.run([sys.executable, "-c", script], env=os.environ | settings, check=True)
