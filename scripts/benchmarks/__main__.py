@@ -23,6 +23,7 @@ SUITES = {
     "determinism": "a step of training, with a GPU's repeatable kernels and with XLA's own choice",
     "scale": "sweeps of 500 and 5,000 runs (minutes)",
     "board": "loss and gradient of a 3x3 convolution on a 19x19 board, at a batch of 64",
+    "survey": "every feature through each interface, beside hand-written code (minutes)",
     "choice_averaged": 'the averaged net\'s implementation under "auto", beside its best (minutes)',
     "choice_linear": "the same for a linear layer (minutes)",
 }
@@ -34,6 +35,13 @@ def main() -> None:
     parser.add_argument("suites", nargs="*", help=f"default: the first four. {described}")
     parser.add_argument("--batch", type=int, help="default: 1,024 on a CPU, otherwise 65,536")
     parser.add_argument("--repeats", type=int, default=21, help="timings of each side")
+    parser.add_argument("--seed", type=int, help="of the survey's sizes; default: a fresh one")
+    parser.add_argument(
+        "--only",
+        action="append",
+        metavar="TEXT",
+        help="keep the survey's rows whose feature/interface/input holds TEXT; may be repeated",
+    )
     options = parser.parse_args()
     if unknown := set(options.suites) - set(SUITES):
         parser.error(f"unknown suite {unknown.pop()!r}; choose from {', '.join(SUITES)}")
