@@ -89,6 +89,14 @@ def _examples_write_to_a_new_folder(request):
         request.getfixturevalue("monkeypatch").chdir(request.getfixturevalue("tmp_path"))
 
 
+@pytest.fixture(autouse=True)
+def _no_program_is_left_from_another_test():
+    """Tests change gequiv's constants, which a kept program would not follow."""
+    from gequiv.signature.reuse import forget_programs
+
+    forget_programs()
+
+
 @pytest.fixture
 def optimised(request):
     """For a test that trains for long. Programs round otherwise, so none is shared with others."""

@@ -8,10 +8,10 @@ import numpy as np
 
 from gequiv import hosts
 from gequiv.chunks import chunks
-from gequiv.device.compiling import repeatable_jit
 from gequiv.jax_tools.jaxprs import equations
 from gequiv.jax_tools.keys import plain
 from gequiv.jax_tools.types import PyTree
+from gequiv.signature.reuse import ReusedJit
 from gequiv.signature.traces import digest
 from gequiv.store.checkpoints.state import Weights
 
@@ -74,8 +74,9 @@ def probe(
 
     nudged = jax.tree.map(lambda leaf: (leaf * (1 + 2**-22)).astype(leaf.dtype), weights.params)
     with jax.default_matmul_precision("highest"):
-        call = repeatable_jit(first_values)
-        relative = ROUGH_TOLERANCE if _is_rough(call.trace(weights, *given).jaxpr) else TOLERANCE
+        call = ReusedJit(first_values)
+        is_rough = _is_rough(call.jitted.trace(weights, *given).jaxpr)
+        relative = ROUGH_TOLERANCE if is_rough else TOLERANCE
         results = [call(version, *given) for version in (weights, weights._replace(params=nudged))]
 
     def entry(values: np.ndarray, moved: np.ndarray) -> list[float]:

@@ -10,11 +10,11 @@ import jax
 import numpy as np
 
 from gequiv.chunks import map_chunks
-from gequiv.device.compiling import repeatable_jit
-from gequiv.device.profile import Profile, profile
+from gequiv.device.profile import profile
 from gequiv.groups import Rep
 from gequiv.jax_tools.types import Params
 from gequiv.losses.terms import output_arrays
+from gequiv.signature.reuse import ReusedJit
 from gequiv.store.checkpoints.state import Weights
 from gequiv.store.files import Json
 from gequiv.store.run_directory.runs import Run
@@ -141,33 +141,29 @@ class Architecture(ABC):
 
     def apply(self, weights: Weights, x: jax.Array) -> jax.Array:
         """(rows, inputs) -> (rows, outputs), as at inference."""
-        return output_arrays(self.model.outputs(weights, x, False)[0], True)[0]
+        return _outputs(self.model, weights, x)
 
     def path_norm(self, weights: Weights, plus_one: bool) -> float | None:
         """None if it has none."""
-        terms = self._jitted(self.model.path_terms, static_argnums=1)(weights, plus_one)
+        terms = self._jitted(_path_terms, plus_one)(weights)
         return float(np.linalg.norm(np.asarray(terms, float)))
 
     def outputs(self, weights: Weights, x: np.ndarray) -> np.ndarray:
         """`apply` in float64."""
-        return self._in_chunks(self._jitted(self.apply), weights, x, self.hidden_units)
+        return self._in_chunks(self._jitted(_outputs), weights, x, self.hidden_units)
 
     def jacobians(self, weights: Weights, x: np.ndarray, outputs: int) -> np.ndarray:
         """(rows, outputs, inputs) in float64: the derivatives of `apply`."""
-        function = self._jitted(self._jacobians)
-        return self._in_chunks(function, weights, x, self.hidden_units * outputs)
-
-    def _jacobians(self, weights: Weights, x: jax.Array) -> jax.Array:
-        return jacobians(lambda x: (self.apply(weights, x), None), x, [True])[1]
+        return self._in_chunks(self._jitted(_jacobians), weights, x, self.hidden_units * outputs)
 
     @cached_property
-    def _programs(self) -> dict[tuple[str, Profile], Callable]:
+    def _programs(self) -> dict[tuple, ReusedJit]:
         return {}
 
-    def _jitted(self, method: Callable, **options: int) -> Callable:
+    def _jitted(self, function: Callable, *settings: bool) -> ReusedJit:
         """One for each kind of device, since each has its own options."""
-        if (key := (method.__name__, profile())) not in self._programs:
-            self._programs[key] = repeatable_jit(method, **options)
+        if (key := (function, settings, profile())) not in self._programs:
+            self._programs[key] = ReusedJit(function, self.model, *settings)
         return self._programs[key]
 
     def _in_chunks(
@@ -200,3 +196,15 @@ class Architecture(ABC):
             for like in shapes
         ]
         return jax.tree.unflatten(tree, leaves)
+
+
+def _outputs(model: Model, weights: Weights, x: jax.Array) -> jax.Array:
+    return output_arrays(model.outputs(weights, x, False)[0], True)[0]
+
+
+def _jacobians(model: Model, weights: Weights, x: jax.Array) -> jax.Array:
+    return jacobians(lambda x: (_outputs(model, weights, x), None), x, [True])[1]
+
+
+def _path_terms(model: Model, plus_one: bool, weights: Weights) -> jax.Array:
+    return model.path_terms(weights, plus_one)

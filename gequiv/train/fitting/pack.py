@@ -9,6 +9,7 @@ import numpy as np
 from gequiv.device.platform import all_devices, home_device
 from gequiv.device.profile import profile
 from gequiv.memory import require_bytes
+from gequiv.signature.fixed import is_fixed
 from gequiv.store.checkpoints.state import DIVERGED, TrainState
 from gequiv.train.fitting.arguments import FitArguments, Optimizer
 from gequiv.train.fitting.data import FitData
@@ -16,7 +17,7 @@ from gequiv.train.fitting.matrices import for_module
 from gequiv.train.fitting.model import FitModel
 from gequiv.train.problem.batch import Batch, Batches, FedMinibatches, FullBatch, Minibatches
 from gequiv.train.problem.job import Job
-from gequiv.train.problem.models import guessed_neurons
+from gequiv.train.problem.models import NetworkModel, guessed_neurons
 from gequiv.train.problem.problem import Problem, make_problem
 from gequiv.train.problem.sharing import Sharing
 from gequiv.train.records import history
@@ -127,9 +128,12 @@ def _problem(model: FitModel, arguments: FitArguments, data: FitData, step_rows:
     blanks = [data.training.blank(step_rows)]
     if data.validation is not None:
         blanks.append(data.validation.blank(len(data.validation)))
-    neurons = getattr(model.pure.network, "neurons", guessed_neurons(model.parameter_count))
+    network = model.pure.network
+    neurons = getattr(network, "neurons", guessed_neurons(model.parameter_count))
+    # The module then adds nothing to its pure network, which needs no trace to be recognised.
+    is_pure = is_fixed((network, arguments.loss)) and not model.first_weights.state
     return make_problem(
-        model.pure,
+        NetworkModel(network) if network and is_pure else model.pure,
         model.variable_shapes(),
         blanks,
         loss=arguments.loss,

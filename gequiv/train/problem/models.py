@@ -7,7 +7,7 @@ from typing import Protocol
 import jax
 import numpy as np
 
-from gequiv.jax_tools.types import PyTree
+from gequiv.jax_tools.types import Params, PyTree
 from gequiv.pure.network import Network
 from gequiv.store.checkpoints.state import Weights
 
@@ -31,10 +31,14 @@ class NetworkModel:
     network: Network
 
     def outputs(self, weights: Weights, x: PyTree, training: bool) -> tuple[PyTree, PyTree]:
-        return self.network.apply(weights.params, x), weights.state
+        return self.network.apply(self._params(weights), x), weights.state
 
     def path_terms(self, weights: Weights, plus_one: bool) -> jax.Array:
-        return self.network.path_terms(weights.params, float(plus_one))
+        return self.network.path_terms(self._params(weights), float(plus_one))
+
+    def _params(self, weights: Weights) -> Params:
+        """A fit may hold them as a list."""
+        return self.network.as_parameter_tree(weights.params)
 
 
 def promotion_for(weights: Weights) -> AbstractContextManager[None]:

@@ -33,7 +33,7 @@ class Mode(NamedTuple):
     """A promise to take only a reverse-mode gradient, which allows a faster implementation."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Problem:
     """The part of what is minimised that is compiled in. `make_problem` builds one."""
 

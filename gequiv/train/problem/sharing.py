@@ -24,7 +24,7 @@ RowSum = Callable[[PyTree, Batch], PyTree]
 """Of what all rows have in common, and some rows: a sum over those that are real."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Sharing:
     """Rows are split along every axis of the mesh that no weight is split along."""
 

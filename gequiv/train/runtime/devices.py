@@ -19,17 +19,16 @@ class OverRuns:
 
     def __init__(self, devices: Sequence[Device]) -> None:
         self.mesh = Mesh(np.array(devices), ("runs",))
-        self.spec = PartitionSpec("runs")
         self.multiple = len(devices)
 
     def active(self) -> AbstractContextManager[None]:
         return nullcontext()
 
     def of_state(self, state: TrainState) -> PyTree:
-        return NamedSharding(self.mesh, self.spec)
+        return NamedSharding(self.mesh, PartitionSpec("runs"))
 
     def of_job(self, job: Job) -> PyTree:
-        return NamedSharding(self.mesh, self.spec)
+        return NamedSharding(self.mesh, PartitionSpec("runs"))
 
 
 class WithinRun:

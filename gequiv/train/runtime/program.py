@@ -7,15 +7,17 @@ from operator import itemgetter
 
 import jax
 import numpy as np
-from jax.sharding import NamedSharding, PartitionSpec
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from gequiv import hosts
-from gequiv.device.compiling import compile_thriftily, repeatable_jit
+from gequiv.device.compiling import compile_thriftily
 from gequiv.device.platform import host_device
 from gequiv.device.profile import profile
 from gequiv.jax_tools.types import Device
 from gequiv.memory import require_bytes
+from gequiv.signature.reuse import ReusedJit
 from gequiv.store.checkpoints.state import DONE, TrainState, Weights
+from gequiv.train.problem.batch import Batch
 from gequiv.train.problem.job import Job
 from gequiv.train.runtime.devices import OverRuns, WithinRun, place
 from gequiv.train.runtime.loop import Trainer
@@ -38,7 +40,7 @@ class Program:
         self.trainer, sharing = trainer, trainer.problem.sharing
         self.layout = WithinRun(sharing, trainer.batches) if sharing else OverRuns(devices)
         with jax.default_device(host_device()):
-            self._start = repeatable_jit(jax.vmap(trainer.start))
+            self._start = ReusedJit(_start_runs, trainer)
         self._compiled: dict[int, Advance] = {}
         self._lock = threading.Lock()
 
@@ -47,13 +49,14 @@ class Program:
         return -(-lanes // self.layout.multiple) * self.layout.multiple
 
     def state_shapes(self, weights: Weights, jobs: Job) -> TrainState:
-        return jax.eval_shape(jax.vmap(self.trainer.start), weights, jobs)
+        return jax.eval_shape(partial(_start_runs, self.trainer), weights, jobs)
 
     def start(self, weights: Weights, jobs: Job) -> TrainState:
         """The first state, on the host."""
+        jobs = jobs._replace(rows=Batch(None, None), validation=None)
         if isinstance(self.layout, WithinRun):  # the state may be too large for one device
             shardings = self.layout.of_state(self.state_shapes(weights, jobs))
-            start = repeatable_jit(jax.vmap(self.trainer.start), out_shardings=shardings)
+            start = ReusedJit(_start_runs, self.trainer, out_shardings=shardings)
             return hosts.fetch(start(place(weights, shardings.weights), jobs))
         with jax.default_device(host_device()):
             return jax.device_get(self._start(weights, jobs))
@@ -77,8 +80,12 @@ class Program:
             return self._compiled[lanes]
 
     def _compile(self, states: TrainState, jobs: Job, lanes: int) -> Advance:
-        lowered = self.lowered(states, jobs, lanes)
-        compiled = await_call(partial(compile_thriftily, lowered, profile().overlaps_kernels))
+        def build(lowered: jax.stages.Lowered) -> jax.stages.Compiled:
+            return await_call(partial(compile_thriftily, lowered, profile().overlaps_kernels))
+
+        advance, shapes = self._advance(states, jobs, lanes)
+        with self.layout.active():
+            compiled = advance.compiled(*shapes, build=build)
         if profile().uses_host_memory and (usage := compiled.memory_analysis()):
             # An accelerator refuses what it cannot hold. A system may grant it, and then kill.
             advice = "Use a smaller model, fewer rows or a batch_size, or another optimizer."
@@ -87,32 +94,49 @@ class Program:
 
     def lowered(self, states: TrainState, jobs: Job, lanes: int) -> jax.stages.Lowered:
         """What `compiled` compiles. Nothing is put on the devices, so they may be absent."""
+        advance, shapes = self._advance(states, jobs, lanes)
+        with self.layout.active():
+            return advance.jitted.lower(*shapes)
+
+    def _advance(self, states: TrainState, jobs: Job, lanes: int) -> tuple[ReusedJit, tuple]:
+        """The function for `lanes` runs, and the shapes of its arguments."""
         layout = self.layout
-        advance: Callable = self._each_run
         states, jobs = jax.tree.map(
             lambda leaf: jax.ShapeDtypeStruct((lanes, *leaf.shape[1:]), leaf.dtype), (states, jobs)
         )
-        if isinstance(layout, OverRuns) and layout.multiple > 1:
-            specs = layout.spec, layout.spec, PartitionSpec()
-            advance = jax.shard_map(
-                advance, mesh=layout.mesh, in_specs=specs, out_specs=layout.spec, check_vma=False
-            )
         kept = layout.of_state(states)
-        whole = NamedSharding(layout.mesh, PartitionSpec())
-        inputs = kept, layout.of_job(jobs), whole
         size = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(states))
-        donated = (0,) if size > MAX_SPARED_BYTES else ()
-        jitted = repeatable_jit(
-            advance, in_shardings=inputs, out_shardings=kept, donate_argnums=donated
+        advance = ReusedJit(
+            _advance_runs,
+            self.trainer,
+            layout.mesh if layout.multiple > 1 else None,
+            in_shardings=(kept, layout.of_job(jobs), NamedSharding(layout.mesh, PartitionSpec())),
+            out_shardings=kept,
+            donate_argnums=(0,) if size > MAX_SPARED_BYTES else (),
         )
-        with layout.active():
-            return jitted.lower(states, jobs, jax.ShapeDtypeStruct((), np.int32))
+        return advance, (states, jobs, jax.ShapeDtypeStruct((), np.int32))
 
-    def _each_run(self, states: TrainState, jobs: Job, until: jax.Array) -> TrainState:
-        advance = self.trainer.advance
-        if len(jobs.steps) == 1:
-            state, job = jax.tree.map(itemgetter(0), (states, jobs))
-            return jax.tree.map(lambda leaf: leaf[None], advance(state, job, until))
-        if profile().trains_runs_in_turn:
-            return jax.lax.map(lambda run: advance(run[0], run[1], until), (states, jobs))
-        return jax.vmap(advance, (0, 0, None))(states, jobs, until)
+
+def _start_runs(trainer: Trainer, weights: Weights, jobs: Job) -> TrainState:
+    return jax.vmap(trainer.start)(weights, jobs)
+
+
+def _advance_runs(
+    trainer: Trainer, mesh: Mesh | None, states: TrainState, jobs: Job, until: jax.Array
+) -> TrainState:
+    """The runs are dealt out to the devices of any `mesh`."""
+    if mesh is not None:
+        runs = PartitionSpec(*mesh.axis_names)
+        return jax.shard_map(
+            partial(_advance_runs, trainer, None),
+            mesh=mesh,
+            in_specs=(runs, runs, PartitionSpec()),
+            out_specs=runs,
+            check_vma=False,
+        )(states, jobs, until)
+    if len(jobs.steps) == 1:
+        state, job = jax.tree.map(itemgetter(0), (states, jobs))
+        return jax.tree.map(lambda leaf: leaf[None], trainer.advance(state, job, until))
+    if profile().trains_runs_in_turn:
+        return jax.lax.map(lambda run: trainer.advance(run[0], run[1], until), (states, jobs))
+    return jax.vmap(trainer.advance, (0, 0, None))(states, jobs, until)

@@ -87,7 +87,10 @@ class Solver(ABC):
 
     @abstractmethod
     def init(self, problem: Problem, params: Params, job: Job) -> PyTree:
-        """The solver's own state. Checkpoints hold its arrays under their paths in this tree."""
+        """The solver's own state. Checkpoints hold its arrays under their paths in this tree.
+
+        The job comes without its rows.
+        """
 
     @abstractmethod
     def step(self, objective: Objective, params: Params, state: PyTree, rate: Array) -> Step:

@@ -1,5 +1,7 @@
 """L-BFGS with a zoom line search."""
 
+from dataclasses import dataclass
+
 import jax
 import jax.numpy as jnp
 import optax
@@ -15,6 +17,7 @@ from gequiv.train.solvers.base import Cost, Demand, Solver, Step, either, unless
 MEMORY = 30
 
 
+@dataclass(frozen=True)
 class Lbfgs(Solver):
     """It has converged when two searches in a row gain nothing."""
 

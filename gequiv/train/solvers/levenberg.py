@@ -1,5 +1,7 @@
 """Levenberg-Marquardt. The squared path norm is a sum of squares, so it joins the residuals."""
 
+from dataclasses import dataclass
+
 import jax
 import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
@@ -18,6 +20,7 @@ MAX_UNKNOWNS = 8000
 FIRST_DAMPING, MIN_DAMPING, MAX_DAMPING = 1e-3, 1e-18, 1e10
 
 
+@dataclass(frozen=True)
 class LevenbergMarquardt(Solver):
     """Damped Gauss-Newton steps. It has converged when no damping lowers the objective."""
 

@@ -10,6 +10,7 @@ import gequiv as gq
 from gequiv.cli import main
 from gequiv.ops.implementations import Implementation
 from gequiv.ops.two_layer import implementations
+from gequiv.signature.reuse import forget_programs
 from gequiv.store.run_directory.manifest import Manifest
 from gequiv.sweep.tuning import search
 from gequiv.train.problem import problem
@@ -103,6 +104,7 @@ def test_a_sweep_takes_the_choices_and_keeps_them_without_the_file(
         gq.run_sweep(tables(path), tmp_path / "stopped", callbacks=[stop], **QUIET)
     (tmp_path / "tuning.json").unlink()
     monkeypatch.setattr(problem, "sum_rows", spy)
+    forget_programs()
     resumed = gq.run_sweep(tables(path), tmp_path / "stopped", **QUIET)
     assert tiles == {8}
     pd.testing.assert_frame_equal(resumed, calm[1], check_exact=True)

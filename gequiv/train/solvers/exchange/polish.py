@@ -1,5 +1,6 @@
 """The exchange finds the basin, and Levenberg-Marquardt its floor."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import jax
@@ -24,6 +25,7 @@ class PolishState(NamedTuple):
     damping: jax.Array
 
 
+@dataclass(frozen=True)
 class Polished(Solver):
     """If the polish ends early, the exchange has the steps left, and any better net is polished."""
 

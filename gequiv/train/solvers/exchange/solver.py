@@ -1,5 +1,6 @@
 """The rounds of the exchange: add units, let all move, delete as many, and let the rest settle."""
 
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -48,6 +49,7 @@ class ExchangeState(NamedTuple):
     moments: optax.OptState
 
 
+@dataclass(frozen=True)
 class Exchange(Solver):
     """Every step solves for the output weights, and moves the hidden weights by Adam."""
 
