@@ -8,17 +8,20 @@ from itertools import cycle
 
 import numpy as np
 from matplotlib import font_manager
-from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.backends.backend_pdf import FigureCanvasPdf
+from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.text import Text
+from matplotlib.transforms import Bbox
 
 from gequiv.report.figures import ticks
 from gequiv.report.figures.charts import Chart, Line
 from gequiv.report.figures.files import CREATOR
+from gequiv.report.figures.frames import BOTTOM, INK, LEFT, PanelFrame
 from gequiv.report.figures.parity import Parity
+from gequiv.report.figures.ticks import Scale, linear_scale
 from gequiv.report.study.runs import KINDS
 from gequiv.report.wording import clip, wrap_list
 
@@ -26,7 +29,6 @@ Look = tuple[str, str]
 """A colour and a marker."""
 
 DPI = 250
-INK = "#222222"
 # Colours that stay apart for colour-blind readers, with a marker each for print in grey.
 _LOOKS = [("#D55E00", "s"), ("#CC79A7", "v"), ("#0072B2", "o"), ("#009E73", "D")]
 _SPARE_LOOKS = [
@@ -45,7 +47,7 @@ _FONTS = (
     "WenQuanYi Zen Hei",
     "Droid Sans Fallback",
 )
-_LEFT, _RIGHT, _BOTTOM, _TEXT_LINE = 0.64, 0.1, 0.42, 0.15  # inches
+_RIGHT, _TEXT_LINE = 0.1, 0.15  # inches
 
 
 def draw(chart: Chart | Parity, kinds: Sequence[str]) -> dict[str, bytes]:
@@ -74,23 +76,22 @@ def _curves(chart: Chart, looks: dict[str, Look]) -> Figure:
         for panel in chart.panels
     ]
     top = 0.09 + _TEXT_LINE * max(map(len, titles))
-    height = _BOTTOM + (1.6 if columns == 3 else 1.9) + top
+    height = BOTTOM + (1.6 if columns == 3 else 1.9) + top
     lines = [line for panel in chart.panels for line in panel.lines]
     keys = _keys(chart, lines, looks)
     across = len(keys) if columns > 1 or len(keys) <= 3 else 2
     strip = 0.1 + 0.16 * math.ceil(len(keys) / across)
-    figure = _grid(count, columns, (width, height), top, strip)
+    figure, boxes = _grid(count, columns, (width, height), top, strip)
     x_limits, x_ticks = _x_axis(chart, np.concatenate([line.x for line in lines]))
     y_limits = _y_limits(chart, lines)
-    for axes, panel, title in zip(figure.axes, chart.panels, titles, strict=True):
-        _style(axes, chart.x_label, chart.y_label, "\n".join(title))
-        axes.set_xticks(*x_ticks)
-        axes.set_yticks(*ticks.log_ticks(*y_limits, 6))
-        axes.set(xlim=x_limits, ylim=y_limits)
+    x = Scale(chart.x_label, x_limits, *x_ticks)
+    y = Scale(chart.y_label, y_limits, *ticks.log_ticks(*y_limits, 6))
+    for box, panel, title in zip(boxes, chart.panels, titles, strict=True):
+        frame = PanelFrame(figure, box, x, y, "\n".join(title))
         if chart.level is not None:
-            axes.axhline(chart.level.height, color=INK, linewidth=0.8, linestyle=":")
+            frame.plot(x_limits, [chart.level.height] * 2, color=INK, lw=0.8, ls=":")
         for line in panel.lines:
-            _plot(axes, line, looks[line.kind], markers=chart.log_x)
+            _plot(frame, line, looks[line.kind], markers=chart.log_x)
     figure.legend(
         [Line2D([], [], color=colour, marker=m, ls=s, lw=1.2, ms=3.2) for _, colour, m, s in keys],
         [_legible(clip(label, 20)) for label, *_ in keys],
@@ -108,32 +109,31 @@ def _curves(chart: Chart, looks: dict[str, Look]) -> Figure:
 def _parity(chart: Parity, looks: dict[str, Look]) -> Figure:
     """Two panels a row, on linear axes."""
     colour, _ = looks[chart.kind]
-    figure = _grid(len(chart.panels), 2, (3.3, 2.6), top=2 * _TEXT_LINE, strip=0)
-    for axes, panel in zip(figure.axes, chart.panels, strict=True):
+    figure, boxes = _grid(len(chart.panels), 2, (3.3, 2.6), top=2 * _TEXT_LINE, strip=0)
+    for box, panel in zip(boxes, chart.panels, strict=True):
         ends = np.array([panel.x.min(), panel.x.max()])
-        axes.plot(ends, panel.slope * ends, color=INK, linewidth=0.6)
-        axes.plot(panel.x, panel.y, "o", color=colour, ms=2.2, mew=0, alpha=0.7)
-        _style(axes, *map(_legible, (panel.x_label, panel.y_label, panel.title)))
-        axes.locator_params(nbins=5)
-        axes.ticklabel_format(scilimits=(-2, 4))
-        for axis in (axes.xaxis, axes.yaxis):
-            axis.get_offset_text().set_fontsize(7)
+        x = linear_scale(_legible(panel.x_label), ends)
+        y = linear_scale(_legible(panel.y_label), np.append(panel.y, panel.slope * ends))
+        frame = PanelFrame(figure, box, x, y, _legible(panel.title))
+        frame.plot(ends, panel.slope * ends, color=INK, lw=0.6)
+        frame.plot(panel.x, panel.y, marker="o", ls="", color=colour, ms=2.2, mew=0, alpha=0.7)
     return figure
 
 
-def _grid(count: int, columns: int, cell: tuple[float, float], top: float, strip: float) -> Figure:
-    """Empty panels. A cell, the room in it for a title, and the legend's strip are in inches."""
+def _grid(
+    count: int, columns: int, cell: tuple[float, float], top: float, strip: float
+) -> tuple[Figure, list[Bbox]]:
+    """An empty figure, and its panels' places.
+
+    Those are in inches, as are a cell, the room in it for a title, and the legend's strip.
+    """
     width, height = cell
     rows = math.ceil(count / columns)
-    size = np.array([columns * width, rows * height + strip])
-    extent = np.array([width - _LEFT - _RIGHT, height - _BOTTOM - top])
-    figure = Figure(figsize=tuple(size), dpi=DPI, facecolor="white")
+    figure = Figure(figsize=(columns * width, rows * height + strip), dpi=DPI, facecolor="white")
     figure.set_layout_engine("none")
-    for index in range(count):
-        row, column = divmod(index, columns)
-        corner = np.array([column * width + _LEFT, (rows - 1 - row) * height + _BOTTOM])
-        figure.add_axes((*corner / size, *extent / size), facecolor="white")
-    return figure
+    box = Bbox.from_extents(LEFT, BOTTOM, width - _RIGHT, height - top)
+    cells = (divmod(index, columns) for index in range(count))
+    return figure, [box.translated(j * width, (rows - 1 - i) * height) for i, j in cells]
 
 
 def _x_axis(chart: Chart, x: np.ndarray) -> tuple[tuple[float, float], ticks.Ticks]:
@@ -159,31 +159,18 @@ def _y_limits(chart: Chart, lines: list[Line]) -> tuple[float, float]:
     return ticks.limits(np.concatenate([y, bands.clip(low - reach, high + reach), level]), 0.3)
 
 
-def _style(axes: Axes, x_label: str, y_label: str, title: str) -> None:
-    axes.set_axisbelow(True)
-    axes.minorticks_off()
-    axes.tick_params(length=2.5, width=0.6, pad=2, color=INK, labelsize=7)
-    axes.grid(visible=True, color="#e6e6e6", linewidth=0.5)
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.spines[["left", "bottom"]].set(linewidth=0.6, color=INK)
-    axes.set_xlabel(x_label, fontsize=8)
-    axes.set_ylabel(y_label, fontsize=8)
-    # Fixed places spare Matplotlib from measuring every tick label, twice for each file.
-    width, height = axes.bbox.width / DPI, axes.bbox.height / DPI
-    axes.xaxis.set_label_coords(0.5, -0.22 / height)
-    axes.yaxis.set_label_coords(-(_LEFT - 0.17) / width, 0.5)
-    axes.set_title(title, y=1, pad=4, fontsize=8)
-
-
-def _plot(axes: Axes, line: Line, look: Look, *, markers: bool) -> None:
+def _plot(frame: PanelFrame, line: Line, look: Look, *, markers: bool) -> None:
     colour, marker = look
+    ranges = np.transpose([[line.x, line.low], [line.x, line.high]], (2, 0, 1))
     if line.dashed and (alone := np.isnan(line.y)).any():  # or nothing would tell the bands apart
-        axes.vlines(line.x[alone], line.low[alone], line.high[alone], colour, "dashed", lw=1.2)
+        frame.add(LineCollection(list(ranges[alone]), color=colour, ls="dashed", lw=1.2))
     if len(line.x) == 1:
-        axes.vlines(line.x, line.low, line.high, color=colour, alpha=0.25, linewidth=4)
+        frame.add(LineCollection(list(ranges), color=colour, alpha=0.25, lw=4))
     elif (line.high > line.low).any():
-        axes.fill_between(line.x, line.low, line.high, color=colour, alpha=0.17, linewidth=0)
-    axes.plot(
+        spans = np.ma.clump_unmasked(np.ma.masked_invalid(line.high - line.low))
+        bands = [np.concatenate([ranges[span, 0], ranges[span, 1][::-1]]) for span in spans]
+        frame.add(PolyCollection(bands, color=colour, alpha=0.17, lw=0))
+    frame.plot(
         line.x,
         line.y,
         color=colour,
@@ -194,9 +181,9 @@ def _plot(axes: Axes, line: Line, look: Look, *, markers: bool) -> None:
         markerfacecolor="white" if line.dashed else colour,
     )
     if line.rings.size:
-        axes.plot(*line.rings, "o", color=colour, ms=8, mfc="none")
+        frame.plot(*line.rings, marker="o", ls="", color=colour, ms=8, mfc="none")
     if line.crosses.size:
-        axes.plot(*line.crosses, "x", color=colour, ms=5, mew=1.2)
+        frame.plot(*line.crosses, marker="x", ls="", color=colour, ms=5, mew=1.2)
 
 
 def _keys(chart: Chart, lines: list[Line], looks: dict[str, Look]) -> list[tuple[str, ...]]:

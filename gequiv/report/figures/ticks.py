@@ -1,19 +1,48 @@
-"""Limits and labels for axes that hold base-10 logarithms.
+"""Limits and labels for axes, most of which hold base-10 logarithms.
 
 Plotting the logarithms lets errors span any range, and plain-text labels spare Matplotlib's
 formula parser, which would take most of the report's time.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, ScalarFormatter
 
 from gequiv.report.wording import number
 
 Ticks = tuple[list[float], list[str]]
 LETTERS_ACROSS = 22
 _RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+
+
+class Scale(NamedTuple):
+    """One axis of a panel."""
+
+    label: str
+    limits: tuple[float, float]
+    places: list[float]
+    texts: list[str]
+    offset: str = ""
+    """A factor and a shift that the texts leave out."""
+
+
+def linear_scale(label: str, values: np.ndarray) -> Scale:
+    """One for plain values, however small their spread.
+
+    >>> scale = linear_scale("energy", np.array([97200.0, 97200.9]))
+    >>> scale.texts, scale.offset
+    (['0.0', '0.2', '0.4', '0.6', '0.8'], '+9.72e4')
+    """
+    locator = MaxNLocator(6, steps=[1, 2, 2.5, 5, 10])
+    formatter = ScalarFormatter(useOffset=True, useMathText=False)
+    low, high = locator.nonsingular(*limits(values, least=0))
+    places = [place for place in locator.tick_values(low, high) if low <= place <= high]
+    formatter.set_powerlimits((-2, 4))
+    formatter.create_dummy_axis()
+    formatter.axis.set_view_interval(low, high)  # type: ignore[union-attr]
+    return Scale(label, (low, high), places, formatter.format_ticks(places), formatter.get_offset())
 
 
 def limits(values: np.ndarray, least: float) -> tuple[float, float]:

@@ -5,15 +5,16 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from rich.console import Console
-from rich.progress import Progress, TimeElapsedColumn
-
 LOG_SECONDS = 30
 
 
 @contextmanager
 def progress_bar(label: str, enabled: bool) -> Iterator[Callable[[float], None]]:
     """Gives a function that takes the share done, from 0 to 1."""
+    # Only training needs Rich, which a finished sweep thus never loads.
+    from rich.console import Console
+    from rich.progress import Progress, TimeElapsedColumn
+
     console = Console(stderr=True)
     if enabled and (console.is_terminal or console.is_jupyter):
         with Progress(*Progress.get_default_columns(), TimeElapsedColumn(), console=console) as bar:
