@@ -1,7 +1,5 @@
 """Compile each program once in a process. The latest are kept until `jax.clear_caches()`."""
 
-import hashlib
-import re
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Hashable
@@ -17,10 +15,9 @@ from gequiv.device.compiling import repeatable_jit
 from gequiv.device.profile import profile
 from gequiv.jax_tools.types import PyTree
 from gequiv.signature.fixed import is_fixed
+from gequiv.signature.identities import identity_of
 
 MAX_PROGRAMS = 128
-MAX_CONSTANT = 2**18
-"""A user's function that closes over an array of more entries takes its program with it."""
 
 _jax_settings = itemgetter(*jax.config.values)
 
@@ -29,13 +26,12 @@ class ReusedJit:
     """`repeatable_jit` of `function(*settings, *arrays)`, whose programs serve later ones too.
 
     If the function and its settings are fixed, equal ones share a program, and only the first is
-    traced. Any other is traced, and shares one only if it lowers to the same text, constants
+    traced. Any other is traced, and shares one only if it traces to the same steps, constants
     included. No object of a user's is ever compared or kept.
     """
 
     def __init__(self, function: Callable, *settings: object, **options: Any) -> None:
-        # With no argument dropped, the text shows which one goes where.
-        self.jitted = repeatable_jit(partial(function, *settings), keep_unused=True, **options)
+        self.jitted = repeatable_jit(partial(function, *settings), **options)
         self._identity = (function, *settings) if is_fixed((function, *settings)) else None
         self._options = options
         self._own_slots: dict[Hashable, list[Compiled]] = defaultdict(list)
@@ -52,10 +48,10 @@ class ReusedJit:
         with self._lock:
             slot = _slot(self._identity, case) if self._identity else self._own_slots[case]
             if not slot:
-                lowered = self.jitted.lower(*arrays)
-                identity = None if self._identity else _identity_of(lowered)
+                traced = self.jitted.trace(*arrays)
+                identity = None if self._identity else identity_of(traced)
                 shared = _slot(identity, case) if identity else []
-                slot[:] = shared[:] = shared or [build(lowered)]
+                slot[:] = shared[:] = shared or [build(traced.lower())]
             return slot[0]
 
     def _case(self, arrays: PyTree) -> Hashable:
@@ -81,19 +77,3 @@ register_backend_cache(_slot, "gequiv's programs")
 def forget_programs() -> None:
     """For code that changes gequiv's own tables or constants, which no identity reflects."""
     _slot.cache_clear()
-
-
-def _identity_of(lowered: Lowered) -> Hashable:
-    """A hash of its text, or None if that does not tell all.
-
-    The text names no Python function that the program calls back. Nor does it hold the references
-    and constants that JAX passes as arguments of its own.
-    """
-    module: Any = lowered.compiler_ir()
-    text = module.operation.get_asm(large_elements_limit=MAX_CONSTANT)
-    if any(word in text for word in ("__elided__", "callback", "host_transfer")):
-        return None
-    main = re.search(r"@main\(.*", text)
-    if main is None or main[0].count("%arg") != len(jax.tree.leaves(lowered.args_info)):
-        return None
-    return hashlib.sha256(text.encode()).digest(), lowered.out_tree

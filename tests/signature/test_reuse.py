@@ -12,8 +12,11 @@ import pytest
 from flax import nnx
 
 import gequiv as gq
+from gequiv.ops.two_layer import pallas
+from gequiv.ops.two_layer.neurons import Neurons
 from gequiv.signature import reuse
 from gequiv.signature.fixed import is_fixed
+from gequiv.signature.identities import MAX_CONSTANT, identity_of
 from gequiv.signature.reuse import ReusedJit, forget_programs
 from gequiv.train.solvers import SOLVERS, solver_for
 from tests.sweep.configs import config
@@ -22,6 +25,7 @@ from tests.train.cases import REP, X, Y, assert_same_fit, averaged, dense, state
 fit = partial(gq.fit, steps=5, progress=False)
 run_sweep = partial(gq.run_sweep, report=False, progress=False)
 ONES = np.ones(3, np.float32)
+KEY_KINDS = "threefry2x32", "rbg"
 
 
 @pytest.fixture
@@ -86,7 +90,7 @@ def test_a_second_fit_of_a_users_own_parts_compiles_nothing(model, work, tmp_pat
     once(0)
     forget(work)
     once(1)
-    assert not work["compiled"]
+    assert work == {"lowered": [], "compiled": []}
 
 
 @pytest.mark.costly
@@ -191,7 +195,7 @@ def test_only_gequivs_own_frozen_values_are_fixed():
         assert not is_fixed((1, value))
 
 
-@pytest.mark.parametrize("size", [1, 1000, reuse.MAX_CONSTANT + 1])
+@pytest.mark.parametrize("size", [1, 1000, MAX_CONSTANT + 1])
 def test_constants_that_differ_in_one_entry_make_two_programs(size):
     def last(value):
         table = np.arange(size, dtype=np.float32)
@@ -202,7 +206,7 @@ def test_constants_that_differ_in_one_entry_make_two_programs(size):
 
 
 def test_a_large_constant_is_not_kept(work):
-    table = np.arange(reuse.MAX_CONSTANT + 1, dtype=np.float32)
+    table = np.arange(MAX_CONSTANT + 1, dtype=np.float32)
     for _ in range(2):
         ReusedJit(lambda at: jnp.asarray(table)[at])(np.int32(0))
     assert work["compiled"].count(work["compiled"][-1]) >= 2
@@ -219,6 +223,56 @@ def test_callbacks_and_references_are_each_functions_own():
         return ReusedJit(lambda x: x + reference[...])(ONES)[0]
 
     assert [called_back(1), called_back(2), referred_to(3), referred_to(4)] == [2, 3, 4, 5]
+
+
+def with_rule(value, x):
+    function = jax.custom_vjp(jnp.sin)
+    function.defvjp(lambda x: (jnp.sin(x), None), lambda _, slope: (value * slope,))
+    return jax.value_and_grad(lambda x: function(x).sum())(x), function(x)
+
+
+def recomputed(value, x):
+    policy = jax.checkpoint_policies.save_only_these_names("none")
+    return jax.grad(jax.checkpoint(lambda x: jnp.sin(value * x).sum(), policy=policy))(x)
+
+
+def with_a_key(value, x):
+    with jax.ensure_compile_time_eval():
+        key = jax.random.key(value)
+    return x + jax.random.normal(key)
+
+
+def in_a_kernel(value, x):
+    net = Neurons(jnp.ones((4, 16)), jnp.ones((1, 16)))
+    forward = pallas.kernel(net, [jax.nn.relu, jnp.tanh][value - 1], interpret=True).forward
+    return jax.grad(lambda net: forward(net, x[None]).sum())(net)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        with_rule,
+        recomputed,
+        in_a_kernel,
+        lambda value, x: x * [0.0, -0.0][value - 1],
+        lambda value, x: (x - 2 * x, 2 * x - x)[value - 1],
+        lambda value, x: jnp.roll(x, value),
+        lambda value, x: jax.lax.cond(x[0] > 0, lambda: x * value, lambda: x),
+        lambda value, x: jax.lax.scan(lambda x, _: (x * x, None), x, length=value),
+        lambda value, x: jnp.dot(x, x, precision=["default", "highest"][value - 1]),
+        lambda value, x: jnp.linalg.solve(jnp.diag(x), x).at[value].set(0),
+        lambda value, x: jax.random.normal(jax.random.key(0, impl=KEY_KINDS[value - 1])),
+        with_a_key,
+    ],
+)
+def test_two_traces_are_one_program_only_if_all_their_steps_agree(function):
+    first, again, other = (
+        identity_of(jax.jit(lambda x, value=value: function(value, x)).trace(ONES))
+        for value in (1, 1, 2)
+    )
+    assert None not in (first, other)
+    assert len({first, again}) == 1
+    assert first != other
 
 
 def test_arguments_and_results_keep_their_places():
