@@ -24,7 +24,7 @@ Example:
 
 import dataclasses
 from collections.abc import Mapping
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import jax
@@ -86,7 +86,7 @@ class _Declared(linen.Module):
         set_fields(self, **hashable)
         super().__post_init__()
 
-    @property
+    @cached_property
     def pure(self) -> Any:
         """The layer from `gequiv.pure` that has the same arguments, and does the work."""
         names = [field.name for field in dataclasses.fields(self._layer) if field.init]
@@ -123,7 +123,9 @@ class _Layer(_Declared):
         assert self.scope is not None
         layer, scope = self.pure, self.scope
         if (stored := self._given("params")) is not None:
-            layer.checked(self._pure_tree(stored))
+            # `scope.param` would trace each initialiser, only to check the shapes again.
+            self._params = layer.checked(self._pure_tree(stored))
+            return
         specs = layer.parameter_specs()
         self._params = {name: declare(scope, name, part) for name, part in specs.items()}
 

@@ -125,7 +125,7 @@ class Action:
             raise InputError(f"Generators are numbered 0 to {len(self._generators) - 1}.")
         if self.is_signed_permutation:
             perm, signs = self._generators.perms[generator], self._generators.signs[generator]
-            return _signed(x[..., perm], signs)
+            return _signed(x.take(perm, axis=-1, mode="clip"), signs)
         return _product(x, self._generators.matrices[generator].toarray())
 
     def orbit(self, x: Features) -> Features:

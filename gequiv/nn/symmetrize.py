@@ -81,12 +81,14 @@ class Symmetrize(nnx.Module):
         if not isinstance(self.module, nnx.Module):
             return self.pure.average(self.module, x, args, kwargs)
 
+        graph, *states = nnx.split(self.module, nnx.Param, ...)
+
         def call_a_copy(*given: Any, **named: Any) -> PyTree:
             streams = {k: nnx.clone(v) for k, v in named.items() if isinstance(v, nnx.Rngs)}
-            return nnx.clone(self.module)(*given, **named | streams)
+            return nnx.merge(graph, *states, copy=True)(*given, **named | streams)
 
         out = self.pure.average(call_a_copy, x, args, kwargs)
-        has_state = jax.tree.leaves(nnx.state(self.module, nnx.Not(nnx.Param)))
+        has_state = jax.tree.leaves(states[1])
         if has_state or any(isinstance(value, nnx.Rngs) for value in kwargs.values()):
             x, call = self.pure.bound(x, args, kwargs)
             call(self.module, x)  # under jit, only its changes of state remain

@@ -13,7 +13,7 @@ from gequiv.groups.group import require_same_group
 from gequiv.jax_tools.conversion import as_array
 from gequiv.jax_tools.types import Params
 from gequiv.ops.numerics import common_dtype, per_feature, widened
-from gequiv.ops.statistics.moments import row_moments
+from gequiv.ops.statistics.moments import RowMoments, row_moments
 from gequiv.ops.statistics.padding import CallMask, is_finite, only, read_mask
 from gequiv.pure.base import Layer, compiled, features
 from gequiv.pure.norms import bias_specs, rescaled, scale_specs
@@ -125,18 +125,17 @@ class BatchNorm(Layer):
         x = self._in_dtype(params, x)
         wide = widened(x if real is None else only(real.where | is_finite(x), x))
         if state is None:
-            mean, variance, _ = self._moments(wide, real)
+            _, variance, _, centred = self._moments(wide, real)
         else:
-            mean, variance = state["mean"], state["variance"]
+            variance, centred = state["variance"], wide - per_feature(state["mean"], wide)
         scale = jax.lax.rsqrt(variance + self.epsilon)
-        standard = (wide - per_feature(mean, wide)) * per_feature(scale, wide)
-        y = rescaled(self.rep, params, standard).astype(x.dtype)
+        y = rescaled(self.rep, params, centred, scale).astype(x.dtype)
         return y if real is None else real.vouched(y)
 
     @partial(jax.jit, static_argnums=0)
     def _updated(self, state: Params, x: jax.Array, real: CallMask | None) -> Params:
         rows = jax.lax.stop_gradient(x.astype(common_dtype(x, state["mean"])))
-        mean, variance, count = self._moments(rows, real)
+        mean, variance, count, _ = self._moments(rows, real)
 
         def towards(old: jax.Array, new: jax.Array) -> jax.Array:
             return jnp.where(
@@ -146,9 +145,8 @@ class BatchNorm(Layer):
         moved = jax.tree.map(towards, state, {"mean": mean, "variance": variance})
         return moved if real is None else jax.tree.map(real.vouched, moved)
 
-    def _moments(self, x: jax.Array, real: CallMask | None) -> tuple:
-        counted = None if real is None else real.where.ravel()
-        return row_moments(self.rep, x.reshape(-1, self.rep.dim), self.axis_name, counted)
+    def _moments(self, x: jax.Array, real: CallMask | None) -> RowMoments:
+        return row_moments(self.rep, x, self.axis_name, None if real is None else real.where)
 
     def _checked_state(self, state: Params) -> Params:
         specs = dict.fromkeys(("mean", "variance"), ParameterSpec((self.rep.dim,)))

@@ -1,7 +1,7 @@
 """Normalisation that commutes with the group."""
 
 from dataclasses import KW_ONLY, dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import jax
 import jax.numpy as jnp
@@ -10,13 +10,14 @@ from jax.typing import ArrayLike
 
 from gequiv.errors import InputError, non_negative
 from gequiv.groups import Rep
-from gequiv.groups.bases.averages import group_mean, orbit_numbers
+from gequiv.groups.bases.averages import group_mean
 from gequiv.groups.group import require_same_group
 from gequiv.jax_tools.types import DType, Params
 from gequiv.ops.linear import dense, layout
 from gequiv.ops.linear.features import as_given
-from gequiv.ops.numerics import common_dtype, per_feature, squared, unrounded, widened
-from gequiv.ops.statistics.moments import orbit_squares, row_moments
+from gequiv.ops.numerics import common_dtype, exact, per_feature, unrounded, widened
+from gequiv.ops.statistics.moments import feature_squares, orbit_squares, row_moments
+from gequiv.ops.statistics.orbits import on_features, orbit_count, stored
 from gequiv.pure.base import Layer, compiled, dtype_for, features, set_fields
 from gequiv.pure.parameters import ParameterSpec, checked_parameters
 
@@ -58,8 +59,7 @@ class RMSNorm(Layer):
         return rescaled(self.rep, params, self._normalized(widened(x))).astype(x.dtype)
 
     def _normalized(self, x: jax.Array) -> jax.Array:
-        squares = squared(x) if self.rep.is_orthogonal else orbit_squares(self.rep, x)
-        mean = squares.mean(axis=-1, keepdims=True)
+        mean = feature_squares(self.rep, x).mean(axis=-1, keepdims=True)
         return x * jax.lax.rsqrt(mean + self.epsilon).astype(x.dtype)
 
 
@@ -96,12 +96,14 @@ class LayerNorm(RMSNorm):
         return direction, functional / overlap if abs(overlap) > 1e-6 else 0 * functional
 
     def _normalized(self, x: jax.Array) -> jax.Array:
-        direction, functional = (per_feature(vector, x) for vector in self._centring)
-        return super()._normalized(x - (x * functional).sum(axis=-1, keepdims=True) * direction)
+        direction, functional = per_feature(self._centring[0], x), self._centring[1]
+        mean = exact(x).matmul(x, functional)[..., None] * direction
+        # Without the `where`, XLA's gradient is twice as slow if some features have no mean.
+        return super()._normalized(x - jnp.where(direction != 0, mean, 0))
 
 
 def scale_specs(rep: Rep, is_used: bool) -> Params:
-    return {"scale": ParameterSpec((_orbits(rep).max().item() + 1,), mean=1.0)} if is_used else {}
+    return {"scale": ParameterSpec((orbit_count(rep),), mean=1.0)} if is_used else {}
 
 
 def bias_specs(rep: Rep, is_used: bool) -> Params:
@@ -109,17 +111,17 @@ def bias_specs(rep: Rep, is_used: bool) -> Params:
     return {"bias": ParameterSpec((biases,))} if biases else {}
 
 
-def rescaled(rep: Rep, params: Params, x: jax.Array) -> jax.Array:
-    """`x` with a scale for each orbit and an invariant bias, of which `params` may lack either."""
+def rescaled(rep: Rep, params: Params, x: jax.Array, factors: jax.Array | None = None) -> jax.Array:
+    """`x * factors`, with a scale for each orbit and an invariant bias, if `params` has them."""
     if "scale" in params:
-        x = x * per_feature(params["scale"][_orbits(rep)], x)
+        scale = on_features(rep, params["scale"]).astype(x.dtype)
+        factors = scale if factors is None else scale * factors.astype(x.dtype)
+    if factors is not None:
+        x *= per_feature(stored(factors), x)
     if "bias" not in params:
         return x
     bias = dense.matrix(as_given(rep.group.trivial()), as_given(rep), params["bias"])[0]
-    return x + per_feature(bias, x)
-
-
-_orbits = lru_cache(maxsize=256)(orbit_numbers)
+    return x + per_feature(stored(bias), x)
 
 
 @dataclass(frozen=True)
@@ -183,7 +185,7 @@ class Normalizer:
         old["mean"] = state["mean"].astype(dtype)
         if not len(rows):
             return state
-        mean, variance, count = row_moments(self.rep, rows, self.axis_name)
+        mean, variance, count, _ = row_moments(self.rep, rows, self.axis_name)
         share, gap = count / (old["count"] + count), mean - old["mean"]
         spread = old["variance"] + share * orbit_squares(self.rep, gap)
         merged = {

@@ -7,16 +7,13 @@ from functools import cached_property, partial
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax.typing import ArrayLike
 
 from gequiv.errors import InputError, suggest
 from gequiv.groups import Rep
-from gequiv.groups.bases.averages import orbit_numbers
-from gequiv.groups.blocks import split_blocks
 from gequiv.groups.group import require_same_group
 from gequiv.ops.numerics import floating, squared, widened
-from gequiv.ops.statistics.orbits import mean_squares, per_orbit
+from gequiv.ops.statistics.orbits import mean_squares, on_features, orbit_count, per_orbit
 from gequiv.pure.base import PicklesFields, features
 
 _REDUCTIONS: dict[str, Callable] = {
@@ -59,14 +56,13 @@ class Dropout(PicklesFields):
         `x` has shape `(..., rep.dim)`, and so has the result. The features that are kept are
         divided by `1 - rate`.
         """
-        x = features(x, self.rep)
-        shape = (*x.shape[:-1], self._labels.max() + 1)
-        kept = jax.random.bernoulli(key, 1.0 - self.rate, shape)[..., self._labels]
-        return jnp.where(kept, floating(x) / (1 - self.rate or 1), 0)
+        return _dropped(self.rep, float(self.rate), key, features(x, self.rep))
 
-    @cached_property
-    def _labels(self) -> np.ndarray:
-        return orbit_numbers(self.rep)
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _dropped(rep: Rep, rate: float, key: jax.Array, x: jax.Array) -> jax.Array:
+    kept = jax.random.bernoulli(key, 1 - rate, (*x.shape[:-1], orbit_count(rep)))
+    return jnp.where(on_features(rep, kept), floating(x) / (1 - rate or 1), 0)
 
 
 @dataclass(frozen=True)
@@ -102,12 +98,14 @@ class InvariantPool(PicklesFields):
     @cached_property
     def rep_out(self) -> Rep:
         """The group's action on the outputs, which are one invariant feature for each orbit."""
-        blocks = split_blocks(self.rep_in.generators)
-        return self.rep_in.group.trivial(sum(block.channels for block in blocks))
+        return self.rep_in.group.trivial(orbit_count(self.rep_in))
 
     def apply(self, x: ArrayLike) -> jax.Array:
         """Pool `x` of shape `(..., rep_in.dim)`, giving `(..., orbits)`."""
-        x = features(x, self.rep_in)
+        return self._apply(features(x, self.rep_in))
+
+    @partial(jax.jit, static_argnums=0)
+    def _apply(self, x: jax.Array) -> jax.Array:
         if self.reduction == "max" and jnp.iscomplexobj(x):
             raise InputError(
                 "Complex numbers have no maximum. Pool abs(x), or use reduction='mean', 'sum' or "

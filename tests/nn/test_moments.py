@@ -127,3 +127,11 @@ def test_fit_trains_attention_and_batch_norm(tmp_path):
     assert result.history["train_loss"][-1] < result.history["train_loss"][0] / 3
     assert result.model.layers[1].mean[...].any()
     gq.assert_equivariant(result.model, REP, REP, x)
+
+
+@pytest.mark.parametrize(("name", "axes"), [("BatchNorm", (0, 2)), ("LayerNorm", (1, 2))])
+def test_a_large_mean_does_not_spoil_the_variance(name, axes):
+    x = np.float32(1e4 + np.random.default_rng(0).normal(size=(64, 5, 4)))
+    wanted = (x - x.mean(axes, float, keepdims=True)) / x.std(axes, float, keepdims=True)
+    norm = getattr(gq.nn, name)(5 * gq.groups.cyclic(4).regular())
+    oracles.assert_close(norm(x.reshape(64, 20)), wanted.reshape(64, 20), 1e-2)

@@ -10,6 +10,7 @@ from flax import linen, nnx
 from scipy import special
 
 import gequiv as gq
+from gequiv.ops.averaging import symmetrize
 from tests import oracles
 
 G = gq.groups.dihedral(3)
@@ -214,3 +215,26 @@ def test_a_module_takes_described_keywords():
     out = gq.nn.Symmetrize(norm, (Q, {"mask": None}), Q)(x, mask=real)
     oracles.assert_close(norm.mean[...], np.full(3, x[:3].mean()), 1e-5)
     oracles.assert_close(out, norm(x, mask=real), 1e-5)
+
+
+@pytest.mark.parametrize("reduction", ["mean", "logmeanexp"])
+@pytest.mark.parametrize("most_chunks", [1, 6], ids=["scan", "loop"])
+def test_eager_chunks_add_up_to_the_average(most_chunks, reduction, monkeypatch):
+    monkeypatch.setattr(symmetrize, "MAX_EAGER_CHUNKS", most_chunks)
+    x, (images,) = rows(5, 3), oracles.elements(Q)
+    terms = np.array([np.sin(x @ g.T).cumsum(axis=1) @ g for g in images])
+    wanted = terms.mean(axis=0) if reduction == "mean" else np.log(np.exp(terms).mean(axis=0))
+    layer = gq.nn.Symmetrize(
+        lambda x: jnp.sin(x).cumsum(axis=1), Q, Q, chunk_size=2, reduction=reduction
+    )
+    oracles.assert_close(layer(x), wanted, 1e-5)
+
+
+def test_a_second_eager_call_compiles_nothing(caplog):
+    layer = gq.nn.Symmetrize(nnx.Linear(3, 3, rngs=nnx.Rngs(0)), Q, Q, chunk_size=2)
+    with jax.log_compiles():
+        layer(rows(37, 3))
+        assert "Compiling" in caplog.text
+        caplog.clear()
+        layer(rows(37, 3, seed=2))
+    assert "Compiling" not in caplog.text

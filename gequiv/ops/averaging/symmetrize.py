@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +14,10 @@ from gequiv.groups import Rep
 from gequiv.jax_tools.rep_trees import Reps, RepTree
 from gequiv.jax_tools.types import PyTree
 from gequiv.ops.averaging.actions import ElementMaps, element_table, moved
-from gequiv.ops.averaging.reductions import REDUCTIONS
+from gequiv.ops.averaging.reductions import REDUCTIONS, Reduction
+
+MAX_EAGER_CHUNKS = 32
+"""Outside `jit`, a `scan` compiles at every call, which takes longer than this many chunks do."""
 
 
 def group_average(
@@ -32,59 +37,48 @@ def group_average(
     reducer = REDUCTIONS[reduction]
     leaves, tree = jax.tree.flatten(x)
     moving = {i: rep for i, rep in enumerate(ins.of(x, "the input has the shapes")) if rep}
-    arrays = {i: leaves[i] for i in moving}
-    rows = [array.shape[:-1] for array in arrays.values()]
+    rows = [leaves[i].shape[:-1] for i in moving]
     order = ins.group.listing.order
     numbers = _chunks(order, chunk_size, max(map(math.prod, rows)))
     moves = {i: element_table(rep).take(numbers % order) for i, rep in moving.items()}
     undo = [element_table(rep, "inverse").take(numbers % order) for rep in outs.reps]
     # With a copy of `x` for each element, the gradient needs no atomic additions: see `gathers`.
     once = not profile().has_cheap_scatters and numbers.shape[1] > 1
-    copied = {i: once and table.perms is not None for i, table in moves.items()}
+    reps_out: list[Rep | None] = []
 
-    def term(
-        arrays: dict[int, jax.Array], move: dict[int, ElementMaps], undo: list[ElementMaps]
-    ) -> PyTree:
-        images = {i: moved(rep, move[i], arrays[i], once) for i, rep in moving.items()}
-        out = function(jax.tree.unflatten(tree, (dict(enumerate(leaves)) | images).values()))
-        reps = outs.of(out, "the function returned", rows)
-        backs: dict[Rep | None, ElementMaps] = dict(zip(outs.reps, undo, strict=True))
+    def on_image(moved_leaves: dict[int, jax.Array]) -> PyTree:
+        out = function(jax.tree.unflatten(tree, (dict(enumerate(leaves)) | moved_leaves).values()))
+        reps_out[:] = outs.of(out, "the function returned", rows)
+        return out
 
-        def moved_back(leaf: jax.Array, rep: Rep | None) -> _PartialTotal:
-            is_bare = rep is not None and jnp.shape(leaf)[-1:] != (rep.dim,)
-            parts = reducer.term(leaf[..., None] if is_bare else leaf, rep, backs.get(rep), once)
-            return _PartialTotal(part[..., 0] if is_bare else part for part in parts)
-
-        return jax.tree.unflatten(
-            jax.tree.structure(out), map(moved_back, jax.tree.leaves(out), reps)
-        )
-
-    def each_term(move: dict[int, ElementMaps], undo: list[ElementMaps]) -> PyTree:
-        axes = {i: 0 if is_copied else None for i, is_copied in copied.items()}
-        given = {
-            i: jax.lax.broadcast(a, numbers.shape[1:]) if copied[i] else a
-            for i, a in arrays.items()
-        }
-        return jax.vmap(term, (axes, 0, 0))(given, move, undo)
-
-    def totals(chunk: tuple) -> list[PyTree]:
+    def evaluated(chunk: tuple) -> tuple[list[_Total], jax.tree_util.PyTreeDef]:
         move, undo, used = chunk
-        outputs = jax.tree.leaves(each_term(move, undo), _is_term)
-        return [reducer.total(terms, used) for terms in outputs]
+        images = {i: _images(rep, once, move[i], leaves[i]) for i, rep in moving.items()}
+        outputs, structure = jax.tree.flatten(jax.vmap(on_image)(images))
+        backs: dict[Rep | None, ElementMaps] = dict(zip(outs.reps, undo, strict=True))
+        pairs = zip(reps_out, outputs, strict=True)
+        return [_total(reducer, rep, once, backs.get(rep), y, used) for rep, y in pairs], structure
+
+    def chunk(number: int) -> tuple:
+        return jax.tree.map(lambda table: table[number], chunks)
+
+    def merged(totals: list[_Total], others: list[_Total]) -> list[_Total]:
+        return list(map(partial(_merged, reducer), totals, others))
 
     chunks = (moves, undo, numbers < order)
-    total = totals(first := jax.tree.map(lambda table: table[0], chunks))
-    if len(numbers) > 1:
-        recomputed = jax.checkpoint(totals, prevent_cse=False)
-        total, _ = jax.lax.scan(
-            lambda total, chunk: (list(map(reducer.merged, total, recomputed(chunk))), None),
-            list(map(reducer.empty, total)),  # only the types of the first totals are used
-            chunks,
+    totals, structure = evaluated(chunk(0))
+    is_traced = any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(totals))
+    if len(numbers) <= (1 if is_traced else MAX_EAGER_CHUNKS):
+        for number in range(1, len(numbers)):
+            totals = merged(totals, evaluated(chunk(number))[0])
+    else:
+        recomputed = jax.checkpoint(lambda chunk: evaluated(chunk)[0], prevent_cse=False)
+        # Only the types of the first totals are used.
+        empty = [_Total(reducer.empty(total.sums), jnp.zeros_like(total.like)) for total in totals]
+        totals, _ = jax.lax.scan(
+            lambda a, chunk: (merged(a, recomputed(chunk)), None), empty, chunks
         )
-    types, structure = jax.tree.flatten(jax.eval_shape(each_term, *first[:2]), _is_term)
-    pairs = zip(total, types, strict=True)
-    averages = [reducer.result(summed, order, terms[0].dtype) for summed, terms in pairs]
-    return jax.tree.unflatten(structure, averages)
+    return jax.tree.unflatten(structure, [_average(reducer, order, total) for total in totals])
 
 
 def _chunks(order: int, size: int | None, rows: int) -> np.ndarray:
@@ -93,14 +87,45 @@ def _chunks(order: int, size: int | None, rows: int) -> np.ndarray:
     return np.arange(count * -(-order // count)).reshape(count, -1)
 
 
-class _PartialTotal(tuple):
-    """What a `Reduction` makes of one array, marked to tell it from the outputs' own tree."""
+class _Total(NamedTuple):
+    """What a `Reduction` makes of one array of outputs."""
+
+    sums: PyTree
+    like: jax.Array
+    """A scalar in the dtype of the terms."""
 
 
-jax.tree_util.register_pytree_node(
-    _PartialTotal, lambda term: (term, None), lambda _, parts: _PartialTotal(parts)
-)
+@partial(jax.jit, static_argnums=(0, 1))
+def _images(rep: Rep, once: bool, elements: ElementMaps, x: jax.Array) -> jax.Array:
+    move = partial(moved, rep, once=once)
+    if once and elements.perms is not None:
+        return jax.vmap(move)(elements, jax.lax.broadcast(x, [len(elements.perms)]))
+    return jax.vmap(move, (0, None))(elements, x)
 
 
-def _is_term(node: object) -> bool:
-    return isinstance(node, _PartialTotal)
+@partial(jax.jit, static_argnums=(0, 1, 2))
+def _total(
+    reducer: Reduction,
+    rep: Rep | None,
+    once: bool,
+    backs: ElementMaps | None,
+    outputs: jax.Array,
+    used: jax.Array,
+) -> _Total:
+    def term(out: jax.Array, back: ElementMaps | None) -> tuple:
+        is_bare = rep is not None and out.shape[-1:] != (rep.dim,)
+        parts = reducer.term(out[..., None] if is_bare else out, rep, back, once)
+        return tuple(part[..., 0] if is_bare else part for part in parts)
+
+    terms = jax.vmap(term)(outputs, backs)
+    return _Total(reducer.total(terms, used), jnp.zeros((), terms[0].dtype))
+
+
+@partial(jax.jit, static_argnums=0)
+def _merged(reducer: Reduction, total: _Total, other: _Total) -> _Total:
+    return total._replace(sums=reducer.merged(total.sums, other.sums))
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _average(reducer: Reduction, order: int, total: _Total) -> jax.Array:
+    return reducer.result(total.sums, order, total.like.dtype)

@@ -1,6 +1,8 @@
 """The mean and variance of some rows together with all their images."""
 
+import math
 from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -8,13 +10,20 @@ import numpy as np
 
 from gequiv.errors import InputError
 from gequiv.groups import Rep
-from gequiv.groups.bases.averages import invariant_metric, orbit_numbers
+from gequiv.groups.bases.averages import invariant_metric
 from gequiv.groups.blocks import Block
 from gequiv.jax_tools.conversion import as_array
 from gequiv.jax_tools.rep_trees import Reps, RepTree
 from gequiv.jax_tools.types import PyTree
 from gequiv.ops.numerics import added, floating, per_feature, phased, squared, widened
-from gequiv.ops.statistics.orbits import invariant_part, mean_squares, per_orbit
+from gequiv.ops.statistics.orbits import (
+    invariant_part,
+    mean_squares,
+    on_features,
+    per_orbit,
+    stored,
+)
+from gequiv.ops.statistics.padding import only
 
 
 def symmetrize_moments(rep: Reps, mean: PyTree, variance: PyTree) -> tuple[PyTree, PyTree]:
@@ -79,20 +88,33 @@ def _pooled(rep: Rep, mean: jax.Array, variance: jax.Array) -> tuple[jax.Array, 
         return part.mean(axis=-1)
 
     centre = invariant_part(rep, widened(mean))
-    spread = per_orbit(rep, widened(variance), within)[..., orbit_numbers(rep)]
+    spread = on_features(rep, per_orbit(rep, widened(variance), within))
     total = added([spread, orbit_squares(rep, widened(mean) - centre)])
     return centre.astype(mean.dtype), total.astype(variance.dtype)
 
 
 def orbit_squares(rep: Rep, x: jax.Array) -> jax.Array:
     """(..., dim): for each feature, the mean of |x|^2 over its orbit and over all images."""
-    return squared(x, partial(mean_squares, rep))[..., orbit_numbers(rep)]
+    return on_features(rep, squared(x, partial(mean_squares, rep)))
+
+
+def feature_squares(rep: Rep, x: jax.Array) -> jax.Array:
+    """(..., dim): cheaper numbers than `orbit_squares`, with the same mean over each orbit."""
+    return squared(x) if rep.is_orthogonal else orbit_squares(rep, x)
+
+
+class RowMoments(NamedTuple):
+    mean: jax.Array
+    variance: jax.Array
+    count: jax.Array | int  # type: ignore[assignment]
+    centred: jax.Array
+    """The rows less the mean. A gradient through these and the variance sums over rows once."""
 
 
 def row_moments(
-    rep: Rep, rows: jax.Array, axis_name: str | None, real: jax.Array | None = None
-) -> tuple[jax.Array, jax.Array, jax.Array | int]:
-    """The mean and variance of (rows, dim) and their images, and the rows' number.
+    rep: Rep, x: jax.Array, axis_name: str | None, real: jax.Array | None = None
+) -> RowMoments:
+    """The mean and variance of (..., dim) rows and their images.
 
     Only those count where `real` is True, along all of the mapped axis `axis_name`.
     """
@@ -101,12 +123,16 @@ def row_moments(
         return values if axis_name is None else jax.lax.psum(values, axis_name)
 
     def averaged(values: jax.Array) -> jax.Array:
-        sums = total(values.sum(axis=0))
+        sums = stored(total(values.sum(axis=range(x.ndim - 1))))
         return sums / (count if real is None else jnp.maximum(count, 1).astype(values.dtype))
 
     def kept(values: jax.Array) -> jax.Array:
-        return values if real is None else jnp.where(real[:, None], values, 0)
+        return values if real is None else only(real, values)
 
-    count = total(len(rows) if real is None else real.sum())
-    mean = invariant_part(rep, averaged(kept(rows)))
-    return mean, averaged(orbit_squares(rep, kept(rows - mean[None]))), count
+    count = total(math.prod(x.shape[:-1]) if real is None else real.sum())
+    mean = invariant_part(rep, averaged(kept(x)))
+    centred = x - per_feature(stored(mean), x)
+    # Orbits are pooled after the rows, when only one row is left to reorder.
+    squares = averaged(feature_squares(rep, kept(centred)))
+    variance = on_features(rep, per_orbit(rep, squares, lambda _, part: part.mean(axis=-1)))
+    return RowMoments(mean, variance, count, centred)

@@ -8,9 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from gequiv.groups import Group, Rep
-from gequiv.groups.bases.averages import fixed_vectors, invariant_metric
+from gequiv.groups.bases.averages import fixed_vectors, invariant_metric, orbit_numbers
 from gequiv.groups.blocks import Block, block_order, split_blocks
 from gequiv.groups.generators import Generators
+from gequiv.ops.indexing import gathers
 from gequiv.ops.indexing.reorder import joined, take
 from gequiv.ops.numerics import exact
 
@@ -32,6 +33,26 @@ def per_orbit(rep: Rep, x: jax.Array, reduce: Callable[[Block, jax.Array], jax.A
     firsts = np.concatenate([block.positions.min(axis=1) for block, _ in pairs])
     reduced = jnp.concatenate([reduce(block, part) for block, part in pairs], axis=-1)
     return take(reduced, np.argsort(firsts), -1)
+
+
+def orbit_count(rep: Rep) -> int:
+    return sum(block.channels for block in split_blocks(rep.generators))
+
+
+def on_features(rep: Rep, values: jax.Array) -> jax.Array:
+    """(..., orbits) -> (..., dim): each orbit's value, on all of its features."""
+    labels, size = orbit_numbers(rep), rep.dim // values.shape[-1]
+    is_in_runs = np.array_equal(labels, np.arange(values.shape[-1]).repeat(size))
+    return jnp.repeat(values, size, axis=-1) if is_in_runs else values[..., labels]
+
+
+def stored(vector: jax.Array) -> jax.Array:
+    """`vector`, which is then computed once, and so is its gradient.
+
+    XLA would derive it anew in each row that it meets, with arithmetic on the index that stops
+    vectorisation. It drops a barrier before it fuses, but keeps the result of a gather.
+    """
+    return gathers.once(vector, np.arange(len(vector)))
 
 
 def mean_squares(rep: Rep, x: jax.Array) -> jax.Array:
