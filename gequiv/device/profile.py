@@ -95,8 +95,8 @@ class Profile:
     """Further ones, for as long as XLA knows them."""
     overlaps_kernels: bool
     """Whether `xla_options` let small kernels run at the same time."""
-    folds_transposes_badly: bool
-    """Whether XLA folds a transposition into a thin product, which is then slow."""
+    fuses_reshapes_badly: bool
+    """Whether XLA folds a reshaping into a loop or a thin product, which is then slow."""
     miscompiles_joins: bool
     """Whether XLA can get a concatenation of three or more repeated parts wrong."""
     aborts_on_bfloat16_slices: bool
@@ -158,7 +158,7 @@ CPU = Profile(
     # leave a smooth activation unvectorised, and so be slower.
     optional_xla_options={"xla_cpu_use_fusion_emitters": False},
     overlaps_kernels=False,
-    folds_transposes_badly=True,
+    fuses_reshapes_badly=True,
     miscompiles_joins=True,
     aborts_on_bfloat16_slices=True,
 )
@@ -197,7 +197,7 @@ GPU = Profile(
     xla_options=ONE_GRAPH | REPEATABLE_KERNELS,
     optional_xla_options={},
     overlaps_kernels=True,
-    folds_transposes_badly=False,
+    fuses_reshapes_badly=False,
     miscompiles_joins=False,
     aborts_on_bfloat16_slices=False,
 )

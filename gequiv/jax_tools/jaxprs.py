@@ -1,7 +1,7 @@
 """Walk a traced program, with values of one's own in place of arrays."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import jax
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal
@@ -29,6 +29,14 @@ def equations(program: ClosedJaxpr | Jaxpr) -> Iterator[JaxprEqn]:
                 yield from equations(body)
         else:
             yield equation
+
+
+def bound(equation: JaxprEqn, operands: Sequence[Any]) -> Sequence[Any]:
+    """The results of one step."""
+    primitive = equation.primitive
+    with equation.ctx.manager:
+        results = primitive.bind(*operands, **primitive.get_bind_params(equation.params))
+    return results if primitive.multiple_results else [results]
 
 
 def propagate(

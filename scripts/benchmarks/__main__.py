@@ -18,6 +18,7 @@ SUITES = {
     "stream": "a fit from a mapped file of 4 GB, which it writes to the temporary folder",
     "minimiser": "how close each solver gets to the least penalised risk (minutes)",
     "sweep": "a cold sweep of 120 runs, or of 1,200 on an accelerator (minutes)",
+    "policy": "a robot's narrow LEN, beside a plain MLP",
     "fit": "`fit` of a robot's LEN, beside one's own loop",
     "resume": "sweeps that are killed and resumed, beside unbroken ones (minutes)",
     "determinism": "a step of training, with a GPU's repeatable kernels and with XLA's own choice",

@@ -16,7 +16,7 @@ from jax.extend.core import ClosedJaxpr, JaxprEqn
 from gequiv.errors import InputError, LimitError
 from gequiv.interop.onnx.elementwise import FORMULAS, add_node
 from gequiv.interop.onnx.graph import Graph, RowTensor, Value, integers
-from gequiv.jax_tools.jaxprs import propagate
+from gequiv.jax_tools.jaxprs import bound, propagate
 from gequiv.jax_tools.keys import is_key
 
 MAX_NODES = 100_000
@@ -56,9 +56,7 @@ def _step(graph: Graph, equation: JaxprEqn, operands: list[Value]) -> Sequence[V
 
 
 def _evaluated(equation: JaxprEqn, operands: Sequence[Any]) -> list[Any]:
-    with equation.ctx.manager:
-        results = equation.primitive.bind(*map(jax.numpy.asarray, operands), **equation.params)
-    return list(map(_constant, results if equation.primitive.multiple_results else [results]))
+    return list(map(_constant, bound(equation, list(map(jax.numpy.asarray, operands)))))
 
 
 def _shape(equation: JaxprEqn) -> tuple[int, ...]:
@@ -268,6 +266,16 @@ def _cast(graph: Graph, equation: JaxprEqn, operands: list[RowTensor]) -> list[V
     return [graph.cast(operands[0], equation.params["new_dtype"])]
 
 
+def _mixed(graph: Graph, equation: JaxprEqn, operands: list[RowTensor]) -> list[Value]:
+    [x], rows, axis = operands, equation.params["rows"], equation.params["axis"]
+
+    def product(x: jax.Array) -> jax.Array:
+        matrix = np.array(rows, x.dtype)
+        return jax.numpy.moveaxis(jax.numpy.tensordot(matrix, x, (1, axis)), 0, axis)
+
+    return translated(graph, jax.make_jaxpr(product)(jax.ShapeDtypeStruct(x.shape, x.dtype)), [x])
+
+
 _UNCHANGED = ("stop_gradient", "optimization_barrier", "row_major")
 _MOVES = ("dynamic_slice", "gather", "pad", "reorder", "rev", "slice", "split", "tile", "unstack")
 
@@ -287,6 +295,7 @@ RULES: dict[str, Rule] = {
     "conv_general_dilated": _convolution,
     "convert_element_type": _cast,
     "dot_general": _product,
+    "mix": _mixed,
     "scan": _unrolled,
     "transpose": _transpose,
 }

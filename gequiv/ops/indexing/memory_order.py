@@ -5,6 +5,8 @@ from jax.experimental.layout import Layout, with_layout_constraint
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
+from gequiv.device.profile import profile
+
 
 def row_major(array: jax.Array) -> jax.Array:
     """The same array, with its last axis innermost. Its cotangent is laid out alike.
@@ -12,6 +14,15 @@ def row_major(array: jax.Array) -> jax.Array:
     `with_layout_constraint` alone would do, but a program that holds one cannot be exported.
     """
     return _row_major.bind(array)
+
+
+def stored(array: jax.Array) -> jax.Array:
+    """The same array, at the end of a fused loop. So is its cotangent.
+
+    On a CPU, XLA fuses a reshaping with its neighbours, past any optimisation barrier. The loop
+    then divides to find its entries, and is not vectorised. A layout constraint does end it.
+    """
+    return row_major(array) if profile().fuses_reshapes_badly else array
 
 
 def _constrained(array: jax.Array) -> jax.Array:

@@ -15,6 +15,7 @@ from gequiv.groups import Rep
 from gequiv.groups.blocks import split_blocks
 from gequiv.ops.linear import fourier, lattice, pooling
 from gequiv.ops.linear.layout import all_pieces, weight_count
+from gequiv.ops.linear.mixing import is_fused
 from gequiv.ops.linear.torus import transform
 from gequiv.ops.numerics import Numerics, product_rate
 
@@ -61,14 +62,18 @@ def of_fourier(case: LinearCase) -> float:
         return math.inf
     rep_in, rep_out = case.rep_in, case.rep_out
     blocks = [len(split_blocks(rep.generators)) for rep in (rep_in, rep_out)]
-    sites = sum(b.sites for rep in (rep_in, rep_out) for b in split_blocks(rep.generators))
-    # Few channels make thin products, which are as slow as those of a few more.
-    copies = (1.15 + sum(blocks) / 3.5) * case.features + 2 * sites
-    every = all_pieces(rep_in, rep_out)
-    weights = sum((1.7 + piece.basis.size / 25) * math.prod(piece.shape) for piece in every)
-    weights += sum(piece.basis.size**2 / 2 for piece in every)
+    copies = (sum(blocks) - 2) / 3.5 * case.features
+    for block in (*split_blocks(rep_in.generators), *split_blocks(rep_out.generators)):
+        passes = 0.8 + block.sites / 30 if is_fused(block.sites) else 1.7
+        # Few channels make thin products, which are as slow as those of a few more.
+        copies += passes * block.positions.size + 2 * block.sites
     copies *= profile().fourier_passes
-    least = case.cost(products=0, copies=copies, weights=weights, starts=2)
+    weights = 0.0
+    for piece in all_pieces(rep_in, rep_out):
+        maps = piece.basis.size
+        weights += ((1.3 if is_fused(maps) else 1.7) + maps / 25) * math.prod(piece.shape)
+        weights += maps**2 / 2
+    least = case.cost(products=0, copies=copies, weights=weights, starts=1)
     if least > of_dense(case) or math.prod(blocks) > MAX_AUTO_BLOCK_PAIRS:
         return math.inf
     if pooling.least_order(rep_in, rep_out) > MAX_AUTO_ORDER:
@@ -77,7 +82,7 @@ def of_fourier(case: LinearCase) -> float:
         return math.inf
     products = 0.8 * fourier.operations(rep_in, rep_out)
     products += 0.5 * fourier.transforming(rep_in, rep_out)
-    starts = 2 + len(fourier.families(rep_in, rep_out)) * math.prod(blocks) / 4
+    starts = 1 + len(fourier.families(rep_in, rep_out)) * math.prod(blocks) / 4
     return case.cost(products=products, copies=copies, weights=weights, starts=starts)
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from gequiv.groups import Rep
 from gequiv.groups.blocks import split_blocks
 from gequiv.jax_tools.types import PyTree
+from gequiv.ops.indexing.memory_order import stored
 from gequiv.ops.indexing.reorder import GAP, joined, take, undone
 from gequiv.ops.numerics import Numerics
 
@@ -47,13 +48,13 @@ class Arrangement:
         ends = np.cumsum([part.size for part in self.parts[:-1]], dtype=int)
         pairs = zip(self.parts, jnp.split(flat, ends, axis=1), strict=True)
         return [
-            jnp.moveaxis(columns.reshape(len(flat), *part.shape), 0, self.rows_axis)
+            stored(jnp.moveaxis(columns.reshape(len(flat), *part.shape), 0, self.rows_axis))
             for part, columns in pairs
         ]
 
     def join(self, features: Features) -> jax.Array:
         """The inverse of `split`."""
-        moved = (jnp.moveaxis(part, self.rows_axis, 0) for part in features)
+        moved = (jnp.moveaxis(stored(part), self.rows_axis, 0) for part in features)
         return joined([jax.lax.collapse(part, 1) for part in moved], 1)
 
 

@@ -1,7 +1,7 @@
 """Equivariant maps in a real Fourier basis, where they are block-diagonal.
 
-Features travel as one (sites, rows, channels) array a block, so both transforms are single matrix
-products and an activation needs no reordering.
+Features travel as one (sites, rows, channels) array a block, so each transform mixes its first axis
+and an activation needs no reordering.
 """
 
 from collections import defaultdict
@@ -16,13 +16,13 @@ from gequiv.device.profile import profile
 from gequiv.groups import Rep
 from gequiv.groups.bases.fourier import irreducibles, spectrum
 from gequiv.groups.blocks import block_order, split_blocks
+from gequiv.ops.indexing.memory_order import stored
 from gequiv.ops.indexing.reorder import take
 from gequiv.ops.linear import dense
 from gequiv.ops.linear.features import Arrangement, Features, LinearMap, as_given, by_block
 from gequiv.ops.linear.layout import Affine, Piece, pieces
+from gequiv.ops.linear.mixing import is_fused, mixed
 from gequiv.ops.numerics import Numerics, exact
-
-FEW_SITES = 4
 
 
 class IrrepFamily(NamedTuple):
@@ -90,9 +90,11 @@ def _blocks(rep_in: Rep, rep_out: Rep, weights: jax.Array) -> list[jax.Array]:
 
     def part(family: IrrepFamily, i: int, j: int, piece: Piece) -> jax.Array:
         coupling = _coupling(rep_in, rep_out, i, j, family)
-        entries = exact(weights).einsum("kfgr,rcd->kfgcd", coupling, piece.of(weights))
-        members, count_in, _, channels, _ = entries.shape
-        return entries.swapaxes(2, 3).reshape(members, count_in * channels, -1)
+        members, count_in, count_out, maps = coupling.shape
+        free = stored(jnp.asarray(piece.of(weights)))
+        entries = mixed(coupling.reshape(-1, maps), free, exact(weights))
+        entries = entries.reshape(members, count_in, count_out, *piece.shape[1:])
+        return stored(entries.swapaxes(2, 3)).reshape(members, count_in * piece.source.channels, -1)
 
     return [
         jnp.block(
@@ -154,16 +156,16 @@ def _multiply(
         for family, part, inputs in zip(chosen, parts, gathered, strict=False):
             members, count, channels = len(family.members), family.counts_in[i], part.shape[2]
             part = part.reshape(members, family.size, count, rows, channels).swapaxes(2, 3)
-            inputs.append(part.reshape(members, family.size * rows, count * channels))
+            inputs.append(stored(part).reshape(members, family.size * rows, count * channels))
 
     scattered = [[jnp.zeros((0, rows, block.channels), numerics.dtype)] for block in targets]
     for family, inputs, matrix in zip(chosen, gathered, matrices, strict=True):
-        mixed = numerics.matmul(jnp.concatenate(inputs, axis=2), matrix)
+        product = numerics.matmul(jnp.concatenate(inputs, axis=2), matrix)
         sizes = [n * block.channels for n, block in zip(family.counts_out, targets, strict=True)]
-        parts = jnp.split(mixed, np.cumsum(sizes[:-1], dtype=int), axis=2)
+        parts = jnp.split(product, np.cumsum(sizes[:-1], dtype=int), axis=2)
         for j, (block, part) in enumerate(zip(targets, parts, strict=True)):
             lines, count = len(family.members) * family.size, family.counts_out[j]
-            part = part.reshape(lines, rows, count, block.channels).swapaxes(1, 2)
+            part = stored(part.reshape(lines, rows, count, block.channels)).swapaxes(1, 2)
             scattered[j].append(part.reshape(lines * count, rows, block.channels))
     return _synthesised(rep_out, scattered, chosen, numerics, last)
 
@@ -175,19 +177,19 @@ def _analysed(
     blocks = split_blocks(rep.generators)
     transforms = [_transform(spectrum(rep.group, b.action).analysis, chosen) for b in blocks]
     if isinstance(x, list):
-        return [numerics.einsum("qs,sbc->qbc", *pair) for pair in zip(transforms, x, strict=True)]
+        pairs = zip(transforms, x, strict=True)
+        return [mixed(transform, stored(part), numerics) for transform, part in pairs]
     ends = np.cumsum([block.positions.size for block in blocks[:-1]], dtype=int)
     parts = jnp.split(take(x, block_order(blocks), 1), ends, axis=1)
     spectra = []
     for block, part, transform in zip(blocks, parts, transforms, strict=True):
-        # A user's sites are innermost. Transforming them there lets one copy do all the
-        # reordering, but makes too thin a product if they are few.
-        lines = part.reshape(-1, block.sites)
-        if block.sites <= FEW_SITES:
-            coefficients = numerics.matmul(transform, _in_memory(lines.T))
+        if is_fused(block.sites):
+            lines = stored(part.reshape(len(x), *block.positions.shape))
+            spectra.append(mixed(transform, jnp.moveaxis(lines, 2, 0), numerics))
         else:
-            coefficients = _in_memory(numerics.matmul(lines, transform.T)).T
-        spectra.append(coefficients.reshape(len(transform), len(x), block.channels))
+            # A user's sites are innermost. A product there lets one copy do all the reordering.
+            lines = stored(numerics.matmul(part.reshape(-1, block.sites), transform.T))
+            spectra.append(lines.T.reshape(len(transform), len(x), block.channels))
     return spectra
 
 
@@ -202,19 +204,12 @@ def _synthesised(
     results = []
     for block, parts in zip(blocks, spectra, strict=True):
         transform = _transform(spectrum(rep.group, block.action).synthesis, chosen)
-        if not last:
-            results.append(numerics.einsum("sq,qbc->sbc", transform.T, jnp.concatenate(parts)))
-            continue
         rows = parts[0].shape[1]
-        parts = [part.reshape(len(part), rows * block.channels) for part in parts]
-        if block.sites <= FEW_SITES:
-            lines = _in_memory(numerics.matmul(transform.T, jnp.concatenate(parts))).T
+        if last and not is_fused(block.sites):
+            columns = [part.reshape(len(part), rows * block.channels).T for part in parts]
+            lines = numerics.matmul(stored(jnp.hstack(columns)), transform)
         else:
-            lines = numerics.matmul(_in_memory(jnp.hstack([part.T for part in parts])), transform)
-        results.append(lines.reshape(rows, block.positions.size))
+            lines = mixed(transform.T, jnp.concatenate(parts), numerics)
+            lines = stored(jnp.moveaxis(lines, 0, 2)) if last else lines
+        results.append(lines.reshape(rows, block.positions.size) if last else lines)
     return [take(jnp.hstack(results), np.argsort(block_order(blocks)), 1)] if last else results
-
-
-def _in_memory(array: jax.Array) -> jax.Array:
-    """Stop XLA from folding a transposition into a thin product, which is slow on a CPU."""
-    return jax.lax.optimization_barrier(array) if profile().folds_transposes_badly else array
