@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from gequiv.models.finished.predictor import Predictor
     from gequiv.models.finished.surface import Surface
     from gequiv.models.saving import restore_model, save_model
+    from gequiv.nn.freezing import freeze
     from gequiv.nn.measures import path_norm, risk, to_dense
     from gequiv.ops.statistics.moments import symmetrize_moments
     from gequiv.store.run_directory.runs import Run
@@ -67,6 +68,7 @@ __all__ = [
     "equivariance_error",
     "export",
     "fit",
+    "freeze",
     "groups",
     "intertwiner_dim",
     "linen",
@@ -93,6 +95,7 @@ _HOMES = {
     "api.tuning": ("tune",),
     "datasets.synthetic.target": ("Target",),
     "groups": ("Group", "Rep", "intertwiner_dim"),
+    "nn.freezing": ("freeze",),
     "nn.measures": ("path_norm", "risk", "to_dense"),
     "equivariance": ("assert_equivariant", "equivariance_error"),
     "ops.statistics.moments": ("symmetrize_moments",),
