@@ -10,8 +10,6 @@ from contextlib import contextmanager
 from io import BufferedIOBase
 from pathlib import Path
 
-import chardet
-
 from gequiv.errors import InputError, LimitError
 from gequiv.memory import require_bytes
 from gequiv.store.files import Json, PathLike
@@ -23,6 +21,7 @@ PACKINGS: dict[str, Callable[[Path], BufferedIOBase]] = {
     ".xz": lzma.LZMAFile,
 }
 
+_PLAIN_BYTES = b"\t\n\r" + bytes(range(32, 127))
 _ENCODINGS = (
     "ascii",
     "utf-8",
@@ -68,10 +67,7 @@ def read_utf8(path: PathLike, encoding: str | None = None) -> bytes:
     """
     path = Path(path)
     raw = _unpacked(path).removesuffix(b"\x1a")  # DOS's end of file
-    codec = (
-        encoding
-        or chardet.detect(raw, include_encodings=_ENCODINGS, max_bytes=MAX_FILE_BYTES)["encoding"]
-    )
+    codec = encoding or _encoding_of(raw)
     damaged = f"{path} is not a text file, or is damaged. Save it again as UTF-8 text."
     try:
         if codec and (encoding or codec != "ascii"):  # which is UTF-8 already
@@ -89,6 +85,15 @@ def read_utf8(path: PathLike, encoding: str | None = None) -> bytes:
     if not codec or b"\0" in raw:
         raise InputError(damaged)
     return raw.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in raw else raw
+
+
+def _encoding_of(raw: bytes) -> str | None:
+    """None if it is no text. The detector is slow to start, and most files do not need it."""
+    if not raw.translate(None, _PLAIN_BYTES):
+        return "ascii"
+    import chardet
+
+    return chardet.detect(raw, include_encodings=_ENCODINGS, max_bytes=MAX_FILE_BYTES)["encoding"]
 
 
 def _unpacked(path: Path) -> bytes:

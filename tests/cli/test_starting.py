@@ -10,7 +10,7 @@ from tests.sweep.configs import table, table_config
 
 LIBRARIES = {
     *("flax", "jax", "jinja2", "matplotlib", "numpy", "optax", "orbax.checkpoint", "pandas"),
-    *("rich", "scipy.linalg", "scipy.sparse", "scipy.spatial", "scipy.special"),
+    *("chardet", "rich", "scipy.linalg", "scipy.sparse", "scipy.spatial", "scipy.special"),
 }
 TABLES = {"numpy", "pandas", "scipy.sparse"}
 SPLITTING = {"scipy.linalg", "scipy.spatial", "scipy.special"}

@@ -48,3 +48,15 @@ def test_another_code_page_is_refused_and_never_merged(tmp_path):
     (tmp_path / "a").write_bytes("größe,weiß\n".encode() * 50 + b"\x8d")
     with pytest.raises(InputError, match="UTF-8"):
         read_text(tmp_path / "a")
+
+
+@pytest.mark.parametrize("content", ["", "a,b\t~\n", "\x1b[1m" + "a" * 200, "a\x0cb", "+AGE-"])
+def test_ascii_is_read_as_it_is(tmp_path, content):
+    (tmp_path / "a").write_text(content)
+    assert read_text(tmp_path / "a") == content
+
+
+def test_ascii_control_codes_are_not_text(tmp_path):
+    (tmp_path / "a").write_bytes(b"\x01\x02\x03\x04a,b\n")
+    with pytest.raises(InputError, match="not a text file"):
+        read_text(tmp_path / "a")
