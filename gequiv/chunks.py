@@ -11,6 +11,11 @@ def chunks(count: int, size: int) -> Iterator[slice]:
     return (slice(start, start + size) for start in range(0, count, size))
 
 
+def power_of_two_for(count: int) -> int:
+    """The least that holds `count` rows. So few programs serve, and one row stays quick."""
+    return 1 << max(0, count - 1).bit_length()
+
+
 def map_chunks(
     function: Callable[[np.ndarray], np.ndarray], rows: np.ndarray, size: int
 ) -> np.ndarray:

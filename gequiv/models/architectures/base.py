@@ -148,9 +148,9 @@ class Architecture(ABC):
         terms = self._jitted(_path_terms, plus_one)(weights)
         return float(np.linalg.norm(np.asarray(terms, float)))
 
-    def outputs(self, weights: Weights, x: np.ndarray) -> np.ndarray:
-        """`apply` in float64."""
-        return self._in_chunks(self._jitted(_outputs), weights, x, self.hidden_units)
+    def outputs(self, weights: Weights, x: np.ndarray, most: int | None = None) -> np.ndarray:
+        """`apply` in float64, on at `most` so many rows at a time."""
+        return self._in_chunks(self._jitted(_outputs), weights, x, self.hidden_units, most)
 
     def jacobians(self, weights: Weights, x: np.ndarray, outputs: int) -> np.ndarray:
         """(rows, outputs, inputs) in float64: the derivatives of `apply`."""
@@ -167,10 +167,15 @@ class Architecture(ABC):
         return self._programs[key]
 
     def _in_chunks(
-        self, function: Callable, weights: Weights, x: np.ndarray, held: int
+        self,
+        function: Callable,
+        weights: Weights,
+        x: np.ndarray,
+        held: int,
+        most: int | None = None,
     ) -> np.ndarray:
         """Rows, of which each needs `held` values, go in chunks of one size: one program serves."""
-        size = min(profile().predicted_rows, 2**26 // held + 1)
+        size = min(profile().predicted_rows, 2**26 // held + 1, most or 2**26)
 
         def of_chunk(rows: np.ndarray) -> np.ndarray:
             padded = np.zeros((size, x.shape[1]), self.dtype)

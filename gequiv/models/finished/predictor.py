@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from jax.typing import ArrayLike
 
+from gequiv.chunks import power_of_two_for
 from gequiv.datasets.columns.schema import Schema
 from gequiv.datasets.io.arrays import unmasked
 from gequiv.datasets.io.table import Names
@@ -132,7 +133,8 @@ class Predictor:
             return self._traced(x)
         scaling = self.scaling
         rows = ((x - scaling.x_shift) / scaling.x_scale).reshape(-1, self.rep_in.dim)
-        out = self._finished.architecture.outputs(self._finished.weights, rows)
+        most = power_of_two_for(max(2, len(rows)))  # a user's module may squeeze a lone row away
+        out = self._finished.architecture.outputs(self._finished.weights, rows, most)
         return (out * scaling.y_scale + scaling.y_shift).reshape(*x.shape[:-1], self.rep_out.dim)
 
     def _traced(self, x: jax.Array) -> jax.Array:

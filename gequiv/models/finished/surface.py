@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from jax.typing import ArrayLike
 
-from gequiv.chunks import chunks
+from gequiv.chunks import chunks, power_of_two_for
 from gequiv.config.molecule import MoleculeConfig
 from gequiv.datasets.io.table import XyzNames, element_names
 from gequiv.datasets.molecules.geometries import require_apart
@@ -172,10 +172,9 @@ class Surface(Predictor):
         return given
 
     def _evaluated(self, positions: np.ndarray, *, forces: bool) -> list[np.ndarray]:
-        """Chunks have a power of 2 of rows, so that few programs serve, and one row stays quick."""
         rows = positions.reshape(-1, *positions.shape[-2:])
         most = max(1, CHUNK_VALUES // (self._finished.architecture.hidden_units + self.rep_in.dim))
-        size = 1 << max(0, min(len(rows), most) - 1).bit_length()
+        size = power_of_two_for(min(len(rows), most))
         parts = []
         for chunk in chunks(max(1, len(rows)), size):
             results = self._compiled(np.resize(rows[chunk], (size, *rows.shape[1:])), forces)

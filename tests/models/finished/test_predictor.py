@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import gequiv as gq
+from gequiv.signature.reuse import ReusedJit
 from tests.sweep.configs import table, table_config
 
 ROWS = table(3)[["left", "mood", "right"]].assign(left=[12_000, 9_500, 7], mood="calm")
@@ -101,3 +102,17 @@ def test_masked_and_ragged_arrays(model):
     assert model.predict(np.ma.masked_equal([[7.0, 1, 0, 2]], 7)).isna().all(axis=None)
     with pytest.raises(gq.InputError, match="differ in length"):
         model.predict([[7, 1, 0, 2], [3]])
+
+
+def test_few_rows_take_a_small_program_and_get_the_same_answers(model, monkeypatch):
+    x = np.resize(np.c_[ROWS.left / 200, [1, 0, 1], [0, 1, 0], ROWS.right], (3000, 4))
+    wanted, sizes, call = model(x), [], ReusedJit.__call__
+
+    def counted(program, weights, rows):
+        sizes.append(len(rows))
+        return call(program, weights, rows)
+
+    monkeypatch.setattr(ReusedJit, "__call__", counted)
+    for count in (0, 1, 5, 8, 9):
+        np.testing.assert_allclose(model(x[:count]) - 1e7, wanted[:count] - 1e7, atol=1e-4)
+    assert sizes == [2, 2, 8, 8, 16]
