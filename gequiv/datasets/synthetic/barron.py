@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gequiv.chunks import chunks
+from gequiv.chunks import chunks, power_of_two_for
 from gequiv.datasets.synthetic.domains import Domain, Sampler, Seed, stream
 from gequiv.datasets.synthetic.target import Target
 from gequiv.device.platform import host_device
@@ -253,7 +253,9 @@ def responses(
 
 def activate(activation: Activation, z: np.ndarray) -> np.ndarray:
     """An activation on a NumPy array, in float64. Padding it leaves few shapes to compile."""
-    padded = np.zeros(max(_LEAST_PADDED, 1 << (z.size - 1).bit_length()))
+    if activation == "relu":  # the default, which NumPy computes exactly with nothing to compile
+        return np.maximum(z, 0, dtype=float)
+    padded = np.zeros(max(_LEAST_PADDED, power_of_two_for(z.size)))
     padded[: z.size] = z.ravel()
     with jax.enable_x64(), jax.default_device(host_device()):
         return np.asarray(_compiled(activation)(padded))[: z.size].reshape(z.shape)

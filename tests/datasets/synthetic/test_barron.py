@@ -1,10 +1,11 @@
 import pickle
 
+import jax
 import numpy as np
 import pytest
 
 import gequiv as gq
-from gequiv.datasets.synthetic.barron import BarronMeasure, BarronTarget
+from gequiv.datasets.synthetic.barron import BarronMeasure, BarronTarget, activate
 from tests import oracles
 
 C6 = gq.groups.plane_rotations(6)
@@ -78,3 +79,8 @@ def test_a_target_survives_pickling():
 def test_refusals(call, words):
     with pytest.raises(gq.InputError, match=words):
         call()
+
+
+def test_relu_by_name_is_jaxs_own():
+    z = np.array([[-np.inf, -1.5, -0.0, 0.0], [1e-300, 1 / 3, np.inf, np.nan]])
+    np.testing.assert_array_equal(activate("relu", z), activate(jax.nn.relu, z), strict=True)
