@@ -10,7 +10,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from gequiv import hosts
-from gequiv.device.compiling import compile_thriftily
+from gequiv.device.compiling import compile_thriftily, temporary_bytes
 from gequiv.device.platform import host_device
 from gequiv.device.profile import profile
 from gequiv.jax_tools.types import Device
@@ -86,10 +86,10 @@ class Program:
         advance, shapes = self._advance(states, jobs, lanes)
         with self.layout.active():
             compiled = advance.compiled(*shapes, build=build)
-        if profile().uses_host_memory and (usage := compiled.memory_analysis()):
+        if profile().uses_host_memory:
             # An accelerator refuses what it cannot hold. A system may grant it, and then kill.
             advice = "Use a smaller model, fewer rows or a batch_size, or another optimizer."
-            require_bytes(usage.temp_size_in_bytes, "A step of this training", advice)
+            require_bytes(temporary_bytes(compiled), "A step of this training", advice)
         return compiled
 
     def lowered(self, states: TrainState, jobs: Job, lanes: int) -> jax.stages.Lowered:
