@@ -13,8 +13,8 @@ from gequiv.config.tables import Config
 from gequiv.errors import InputError
 from gequiv.memory import within_memory
 from gequiv.models.kinds import Models
-from gequiv.report import write_report
 from gequiv.report.page.seal import is_up_to_date
+from gequiv.report.page.writing import import_libraries, write_report
 from gequiv.store.files import PathLike, local_path
 from gequiv.store.outputs import owner
 from gequiv.store.run_directory.results import read_results
@@ -88,6 +88,7 @@ def run_sweep(
         if (holder := owner(Path(file))) and holder.resolve() == directory.resolve():
             raise InputError(f"Training would overwrite its own data, {file}. Move that file.")
     with held_among_hosts():
+        reports = report and hosts.is_primary()
         sweep = plan(settings, data, models, earlier_data(directory))
         starts = StartingWeights(sweep, directory)
         with within_memory(), claimed(directory, sweep) as (manifest, saved):
@@ -95,7 +96,8 @@ def run_sweep(
             for note in [*sweep.dataset.notes, *sweep.notes, *manifest.alarms]:
                 warnings.warn(note, stacklevel=2)
             with stop_requests() as stop:
-                Engine(sweep, directory, manifest, saved, starts, listeners, stop).run(progress)
-            if report and hosts.is_primary() and not is_up_to_date(directory):
+                engine = Engine(sweep, directory, manifest, saved, starts, listeners, stop)
+                engine.run(progress, meanwhile=import_libraries if reports else None)
+            if reports and not is_up_to_date(directory):
                 write_report(directory)
     return read_results(directory)

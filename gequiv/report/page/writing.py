@@ -1,7 +1,7 @@
 """The report: one self-contained HTML page, and its figures as files."""
 
 import base64
-from importlib import resources
+from importlib import import_module, resources
 from pathlib import Path
 
 from gequiv.report.comparisons import gains, savings, slopes
@@ -100,6 +100,12 @@ def write_report(directory: PathLike) -> Path:
     content = sealed(page.encode("utf-8", "replace"), study.directory, sources)
     replace_file(study.directory / REPORT, content)
     return study.directory / REPORT
+
+
+def import_libraries() -> None:
+    """Those that `write_report` imports, which take as long as the rest of it."""
+    for name in ("gequiv.report.figures.drawing", "jinja2", "scipy.special"):
+        import_module(name)
 
 
 def _facts(manifest: Manifest) -> dict[str, str]:

@@ -75,7 +75,8 @@ class Engine:
                 self._labels[trial.id].append((run.id, tried))
         self._tables_due = 0.0
 
-    def run(self, progress: bool) -> None:
+    def run(self, progress: bool, meanwhile: Callable[[], object] | None = None) -> None:
+        """A worker that has no pack left calls `meanwhile`, whose errors are dropped."""
         self._write_tables()
         if not self._packs:
             return
@@ -98,6 +99,8 @@ class Engine:
                 pool.submit(self._attempt, pack, earlier if take_turns else None, turn, show)
                 for pack, earlier, turn in zip(packs, [None, *turns], turns, strict=False)
             ]
+            if meanwhile:
+                pool.submit(lambda: self._stop.is_set() or meanwhile())
             while wait(tasks, timeout=0.1).not_done:
                 pass  # a signal that another thread receives is handled only when this one wakes
             errors = [error for task in tasks if (error := task.exception())]

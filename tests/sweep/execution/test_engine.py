@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import gequiv as gq
+from gequiv.api import sweeping
 from gequiv.config.reading import read_config
 from gequiv.datasets.synthetic.target import Target
 from gequiv.models.architectures.base import Architecture
@@ -376,3 +377,19 @@ def test_a_pack_trains_while_the_last_is_evaluated(tmp_path, monkeypatch):
     results = sweep(config(kind=["plain", "averaged"]), tmp_path)
     assert waits == [None, True]
     assert list(results["status"]) == ["done", "done"]
+
+
+def test_a_free_worker_imports_the_reports_libraries_and_cannot_fail_a_sweep(tmp_path, monkeypatch):
+    threads = []
+
+    def failing():
+        threads.append(threading.current_thread())
+        raise ImportError
+
+    monkeypatch.setattr(sweeping, "import_libraries", failing)
+    monkeypatch.setattr(sweeping, "write_report", lambda directory: None)
+    sweep(config(), tmp_path / "unreported")
+    for _ in range(2):  # the second has nothing to train
+        assert gq.run_sweep(config(), tmp_path / "run").status.tolist() == ["done"]
+    (thread,) = threads
+    assert thread is not threading.main_thread()
