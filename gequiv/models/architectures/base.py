@@ -183,7 +183,7 @@ class Architecture(ABC):
             return np.asarray(function(placed, padded))[: len(rows)]
 
         with jax.enable_x64(self.dtype == "float64"):
-            placed = jax.device_put(weights)
+            placed = jax.device_put(weights) if len(x) > size else weights  # a call does it faster
             return map_chunks(of_chunk, x, size).astype(float, copy=False)
 
     def flattened(self, weights: Weights) -> tuple[np.ndarray, list[np.ndarray]]:
