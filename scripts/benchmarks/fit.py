@@ -59,6 +59,7 @@ def run(options: Namespace) -> None:
     for number in range(1, ROUNDS + 1):
         seconds, errors = [], []
         for side in (by_fit, by_hand):
+            jax.clear_caches()
             began = time.perf_counter()
             trained = side(student, x, y)
             seconds.append(time.perf_counter() - began)

@@ -71,7 +71,7 @@ CASES = [
 
 def run(options: Namespace) -> None:
     print(f"The objective's least, median and greatest value over {SEEDS} seeds, and the median")
-    print("seconds of a call, in which `fit` compiles. Ratios are to the prototype's median.\n")
+    print("seconds of a call. Each side compiles once. Ratios are to the prototype's median.\n")
     sides = {
         "Adam": partial(_fitted, "adam"),
         "prototype": prototype.train,

@@ -65,16 +65,15 @@ def one_by_one(config: dict) -> dict[str, float]:
         params, x, y = textbook.drawn(width, samples)
         net = gq.nn.GroupAveragedMLP(plane, width, rngs=nnx.Rngs(0))
         by_hand = partial(train, params, x, y)
-        for work in (by_hand, by_hand, partial(gq.fit, net, x, y, steps=steps, progress=False)):
+        fit = partial(gq.fit, net, x, y, steps=steps, progress=False)
+        for work in (by_hand, by_hand, fit, fit):
             began = time.perf_counter()
             jax.block_until_ready(work())
             times.append(time.perf_counter() - began)
-    first, later, fit = np.reshape(times, (-1, 3)).mean(axis=0)
+    first, later = np.reshape(times, (-1, 2, 2)).mean(axis=0).T
     shapes, seeds = len(grid["width"]) * len(grid["samples"]), len(grid["seed"])
-    return {
-        "the textbook's `scan`, compiled once a shape": shapes * (first + (seeds - 1) * later),
-        "a call of `fit` for each": shapes * seeds * fit,
-    }
+    names = "the textbook's `scan`, compiled once a shape", "a call of `fit` for each"
+    return dict(zip(names, shapes * (first + (seeds - 1) * later), strict=True))
 
 
 def run(options: Namespace) -> None:

@@ -62,6 +62,12 @@ def on_a_sweep(words: str, rounds: int, draw: Draw) -> Timing:
     return in_rounds(cold.sizes, partial(gequiv, *arguments), import_jax, rounds)
 
 
+def libraries(_: Draw) -> Timing:
+    """What no command that opens a run can be quicker than."""
+    names = "jax, optax, orbax.checkpoint, pandas, pydantic.main, scipy.sparse, typer"
+    return in_rounds(names, partial(python, "-c", f"import {names}"), import_jax)
+
+
 WITHOUT_A_TARGET = {
     "--help": "--help",
     "init": "init",
@@ -81,6 +87,7 @@ ENTRIES = [
         partial(on_a_sweep, "sweep {config} --out {run}", 3),
         START_LIMIT,
     ),
+    Entry("gequiv's libraries alone", BESIDE_JAX, libraries, None, ("small",)),
     *(
         Entry(f"gequiv {name}", BESIDE_JAX, partial(on_a_sweep, words, 1), None, ("small",))
         for name, words in WITHOUT_A_TARGET.items()
