@@ -97,7 +97,7 @@ def run_sweep(
                 warnings.warn(note, stacklevel=2)
             with stop_requests() as stop:
                 engine = Engine(sweep, directory, manifest, saved, starts, listeners, stop)
-                engine.run(progress, meanwhile=import_libraries if reports else None)
+                engine.run(progress, [import_libraries] if reports else [])
             if reports and not is_up_to_date(directory):
                 write_report(directory)
     return read_results(directory)

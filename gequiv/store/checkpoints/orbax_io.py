@@ -33,9 +33,7 @@ class DamagedCheckpoint(InputError):
     """A checkpoint that cannot be read, or is not what was written."""
 
 
-@contextmanager
-def _orbax(*, alone: bool) -> Iterator[ModuleType]:
-    """Orbax, for all processes or for this one alone. Its saves are always collective."""
+def import_orbax() -> ModuleType:
     try:
         from orbax.checkpoint import v1 as ocp
     except Exception as error:  # a version that does not suit JAX's raises more than ImportError
@@ -43,7 +41,13 @@ def _orbax(*, alone: bool) -> Iterator[ModuleType]:
             f"Checkpoints need Orbax, which cannot be imported: {error!r:.200}. Mend that, as with "
             "`pip install --upgrade orbax-checkpoint`, and retry."
         ) from error
+    return ocp
 
+
+@contextmanager
+def _orbax(*, alone: bool) -> Iterator[ModuleType]:
+    """Orbax, for all processes or for this one alone. Its saves are always collective."""
+    ocp = import_orbax()
     context = ocp.Context()
     if alone and jax.process_count() > 1:
         context.multiprocessing.primary_host = jax.process_index()

@@ -14,6 +14,7 @@ import numpy as np
 from gequiv import hosts
 from gequiv.device.platform import home_device
 from gequiv.errors import Interrupted
+from gequiv.store.checkpoints.orbax_io import import_orbax
 from gequiv.store.checkpoints.state import TrainState, state_arrays
 from gequiv.store.run_directory.manifest import Manifest, Pack
 from gequiv.sweep.execution.metrics import Evaluator
@@ -75,8 +76,8 @@ class Engine:
                 self._labels[trial.id].append((run.id, tried))
         self._tables_due = 0.0
 
-    def run(self, progress: bool, meanwhile: Callable[[], object] | None = None) -> None:
-        """A worker that has no pack left calls `meanwhile`, whose errors are dropped."""
+    def run(self, progress: bool, imports: Sequence[Callable[[], object]] = ()) -> None:
+        """A worker with no pack left calls the `imports`. Their errors wait for their first use."""
         self._write_tables()
         if not self._packs:
             return
@@ -99,8 +100,7 @@ class Engine:
                 pool.submit(self._attempt, pack, earlier if take_turns else None, turn, show)
                 for pack, earlier, turn in zip(packs, [None, *turns], turns, strict=False)
             ]
-            if meanwhile:
-                pool.submit(lambda: self._stop.is_set() or meanwhile())
+            pool.submit(self._import_ahead, [import_orbax, *imports])
             while wait(tasks, timeout=0.1).not_done:
                 pass  # a signal that another thread receives is handled only when this one wakes
             errors = [error for task in tasks if (error := task.exception())]
@@ -111,6 +111,11 @@ class Engine:
         self._write_tables()
         if errors:
             raise Interrupted(f"Stopped, with everything saved in {self._directory}.")
+
+    def _import_ahead(self, imports: Sequence[Callable[[], object]]) -> None:
+        for load in imports:
+            if not self._stop.is_set():
+                load()
 
     def _in_order(self) -> list[Pack]:
         """With several workers, one pack of each program comes first, so they compile together."""
