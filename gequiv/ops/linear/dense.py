@@ -1,5 +1,6 @@
 """The reference: expand the free weights into the whole matrix. It never lists the group."""
 
+import math
 from functools import lru_cache
 
 import jax
@@ -11,8 +12,10 @@ from gequiv.device.memory import require_room
 from gequiv.device.profile import profile
 from gequiv.groups import Rep
 from gequiv.groups.bases.pairs import OrbitBasis
+from gequiv.groups.blocks import split_blocks
 from gequiv.ops.indexing import gathers
-from gequiv.ops.indexing.reorder import GAP, joined, take
+from gequiv.ops.indexing.memory_order import stored
+from gequiv.ops.indexing.reorder import joined, take, undone
 from gequiv.ops.linear.features import Arrangement, Features, LinearMap, as_given, by_block
 from gequiv.ops.linear.layout import Affine, Piece, all_pieces, pieces, weight_count
 from gequiv.ops.numerics import Numerics, exact, per_feature
@@ -62,30 +65,45 @@ def matrix(source: Arrangement, target: Arrangement, weights: jax.Array) -> jax.
         "Narrow the layer. On sets, pairs and lattices, implementation='auto' applies a layer "
         "without forming its matrix.",
     )
-    is_small = rep_in.dim * rep_out.dim <= profile().max_gathered_entries
-    if is_small and len(weights) and rep_in.is_signed_permutation and rep_out.is_signed_permutation:
-        index, scale = _table(source, target)
-        full = gathers.repeated(weights, index)
-        return full if (scale == 1).all() else full * jnp.asarray(scale, full.dtype)
-    rows = ([_expand(piece, weights) for piece in row] for row in pieces(rep_in, rep_out))
-    full = joined([joined(row, 1) for row in rows], 0)
-    full = take(full, source.order_in(by_block(rep_in)), 0)
-    return take(full, target.order_in(by_block(rep_out)), 1)
+    most = profile().max_gathered_entries
+    blocked = by_block(rep_out).flat
+    run = math.gcd(*(block.channels for block in split_blocks(rep_out.generators)))
+    is_signed = rep_in.is_signed_permutation and rep_out.is_signed_permutation
+    if is_signed and len(weights) and rep_in.dim * rep_out.dim <= most * run:
+        if target != blocked and rep_in.dim * rep_out.dim <= most:
+            return _gathered(source, target, 1, weights)
+        full = _gathered(source, blocked, run, weights)
+    else:
+        rows = ([_expand(piece, weights) for piece in row] for row in pieces(rep_in, rep_out))
+        full = joined([joined(row, 1) for row in rows], 0)
+        full = take(full, source.order_in(by_block(rep_in)), 0)
+    return take(full, target.order_in(blocked), 1)
+
+
+def _gathered(source: Arrangement, target: Arrangement, run: int, weights: jax.Array) -> jax.Array:
+    """The matrix from one gather, where each `run` of its columns is a run of the weights too."""
+    index, scale = _table(source, target, run)
+    full = gathers.shared(weights.reshape(-1, run), index)
+    if (scale != 1).any():
+        full *= jnp.asarray(scale[..., None], full.dtype)
+    return stored(full).reshape(len(index), -1)
 
 
 @lru_cache(maxsize=64)
-def _table(source: Arrangement, target: Arrangement) -> tuple[np.ndarray, np.ndarray]:
-    """Each entry's weight, or a `GAP`, and the factor that it is multiplied by."""
-    shape = source.rep.dim + 1, target.rep.dim + 1  # a gap reads the last row or column
-    index, scale = np.full(shape, GAP), np.ones(shape)
+def _table(source: Arrangement, target: Arrangement, run: int) -> tuple[np.ndarray, np.ndarray]:
+    """For each run of entries, the run of weights and the factor that it is multiplied by."""
+    orders = source.order, target.order[::run]
+    rows, columns = undone(orders[0], source.rep.dim), undone(orders[1], target.rep.dim)
+    shape = len(orders[0]), len(orders[1])
+    index, scale = np.zeros(shape, np.int32), np.zeros(shape)
     for piece in all_pieces(source.rep, target.rep):
         if (basis := piece.orbits).size:
-            places = piece.source.positions.T[:, None, :, None], piece.target.positions.T[:, None]
-            factors = basis.scale[:, :, None, None]
-            numbers = np.arange(piece.start, piece.stop).reshape(piece.shape)[basis.index]
-            index[places], scale[places] = np.where(factors, numbers, GAP), factors
-    chosen = np.ix_(source.order, target.order)
-    return index[chosen], scale[chosen]
+            ins, outs = rows[piece.source.positions.T], columns[piece.target.positions[::run].T]
+            places = ins[:, None, :, None], outs[:, None]
+            numbers = np.arange(piece.start // run, piece.stop // run)
+            index[places] = numbers.reshape(*piece.shape[:2], -1)[basis.index]
+            scale[places] = basis.scale[:, :, None, None]
+    return index, scale
 
 
 def _expand(piece: Piece, weights: jax.Array) -> jax.Array:
