@@ -80,7 +80,7 @@ class Profile:
     lattice_passes: float
     """These two multiply a transform's copies, some of which a CPU's cache hides."""
     max_gathered_entries: int
-    """A dense matrix of so few entries is one gather, where the number of operations counts."""
+    """The longest table by which a dense matrix is one gather, where operations count."""
     plain_implementation: str
     """That of a net with one hidden layer, where no other pays."""
     max_fused_operations: int

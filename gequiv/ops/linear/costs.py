@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from gequiv.device.profile import profile
 from gequiv.groups import Rep
 from gequiv.groups.blocks import split_blocks
-from gequiv.ops.linear import fourier, lattice, pooling
+from gequiv.ops.linear import dense, fourier, lattice, pooling
 from gequiv.ops.linear.layout import all_pieces, weight_count
 from gequiv.ops.linear.mixing import is_fused
 from gequiv.ops.linear.torus import transform
@@ -54,7 +54,9 @@ class LinearCase(NamedTuple):
 
 def of_dense(case: LinearCase) -> float:
     entries = case.rep_in.dim * case.rep_out.dim
-    return case.cost(products=entries, copies=0.8 * case.features, weights=1.3 * entries, starts=0)
+    passes = 0.8 if dense.is_gathered(case.rep_in, case.rep_out) and not case.last else 1.3
+    weights = passes * entries
+    return case.cost(products=entries, copies=0.8 * case.features, weights=weights, starts=0)
 
 
 def of_fourier(case: LinearCase) -> float:
@@ -73,7 +75,7 @@ def of_fourier(case: LinearCase) -> float:
         maps = piece.basis.size
         weights += ((1.3 if is_fused(maps) else 1.7) + maps / 25) * math.prod(piece.shape)
         weights += maps**2 / 2
-    least = case.cost(products=0, copies=copies, weights=weights, starts=1)
+    least = case.cost(products=0, copies=copies, weights=weights, starts=2)
     if least > of_dense(case) or math.prod(blocks) > MAX_AUTO_BLOCK_PAIRS:
         return math.inf
     if pooling.least_order(rep_in, rep_out) > MAX_AUTO_ORDER:
@@ -82,7 +84,7 @@ def of_fourier(case: LinearCase) -> float:
         return math.inf
     products = 0.8 * fourier.operations(rep_in, rep_out)
     products += 0.5 * fourier.transforming(rep_in, rep_out)
-    starts = 1 + len(fourier.families(rep_in, rep_out)) * math.prod(blocks) / 4
+    starts = 2 + len(fourier.families(rep_in, rep_out)) * math.prod(blocks) / 4
     return case.cost(products=products, copies=copies, weights=weights, starts=starts)
 
 

@@ -65,19 +65,26 @@ def matrix(source: Arrangement, target: Arrangement, weights: jax.Array) -> jax.
         "Narrow the layer. On sets, pairs and lattices, implementation='auto' applies a layer "
         "without forming its matrix.",
     )
-    most = profile().max_gathered_entries
     blocked = by_block(rep_out).flat
-    run = math.gcd(*(block.channels for block in split_blocks(rep_out.generators)))
-    is_signed = rep_in.is_signed_permutation and rep_out.is_signed_permutation
-    if is_signed and len(weights) and rep_in.dim * rep_out.dim <= most * run:
-        if target != blocked and rep_in.dim * rep_out.dim <= most:
+    if len(weights) and is_gathered(rep_in, rep_out):
+        if target != blocked and rep_in.dim * rep_out.dim <= profile().max_gathered_entries:
             return _gathered(source, target, 1, weights)
-        full = _gathered(source, blocked, run, weights)
+        full = _gathered(source, blocked, _run(rep_out), weights)
     else:
         rows = ([_expand(piece, weights) for piece in row] for row in pieces(rep_in, rep_out))
         full = joined([joined(row, 1) for row in rows], 0)
         full = take(full, source.order_in(by_block(rep_in)), 0)
     return take(full, target.order_in(blocked), 1)
+
+
+def is_gathered(rep_in: Rep, rep_out: Rep) -> bool:
+    """Whether one gather gives the matrix, with its outputs `by_block`."""
+    is_small = rep_in.dim * rep_out.dim <= profile().max_gathered_entries * _run(rep_out)
+    return is_small and rep_in.is_signed_permutation and rep_out.is_signed_permutation
+
+
+def _run(rep_out: Rep) -> int:
+    return math.gcd(*(block.channels for block in split_blocks(rep_out.generators)))
 
 
 def _gathered(source: Arrangement, target: Arrangement, run: int, weights: jax.Array) -> jax.Array:
