@@ -198,6 +198,8 @@ def _signed(x: Features, signs: np.ndarray) -> Features:
     """`x * signs`, in a dtype that holds the result, and with no implicit promotion."""
     if x.dtype.kind in "biu":
         x = x.astype(_signed_type(x))
+    if (signs == 1).all():
+        return x
     return x * np.expand_dims(signs.astype(x.dtype), tuple(range(x.ndim - signs.ndim)))
 
 

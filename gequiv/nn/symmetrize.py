@@ -37,7 +37,7 @@ class Symmetrize(nnx.Module):
             output of one feature may leave out its last axis.
         chunk_size: How many elements of the group are evaluated together, which bounds the memory
             of both the forward and the backward pass. By default it is as many as make a few
-            thousand rows on a CPU, and more on an accelerator.
+            thousand rows on a CPU, and more on an accelerator or outside `jit`.
         reduction: "mean" (the default), or "logmeanexp" if the module gives logarithms, which may
             have any size. Then it is `exp(f)` that is averaged and equivariant. A sign or a phase
             in `rep_out` makes the result complex, and an amplitude that cancels is 0 up to

@@ -18,6 +18,8 @@ from gequiv.ops.averaging.reductions import REDUCTIONS, Reduction
 
 MAX_EAGER_CHUNKS = 32
 """Outside `jit`, a `scan` compiles at every call, which takes longer than this many chunks do."""
+EAGER_CPU_ROWS = 2**15
+"""Outside `jit`, each chunk pays for Python's calls, which outweighs fitting in a CPU's cache."""
 
 
 def group_average(
@@ -39,7 +41,8 @@ def group_average(
     moving = {i: rep for i, rep in enumerate(ins.of(x, "the input has the shapes")) if rep}
     rows = [leaves[i].shape[:-1] for i in moving]
     order = ins.group.listing.order
-    numbers = _chunks(order, chunk_size, max(map(math.prod, rows)))
+    most_rows = max(profile().averaged_rows, 0 if _is_traced(x) else EAGER_CPU_ROWS)
+    numbers = _chunks(order, chunk_size or most_rows // max(1, *map(math.prod, rows)) or 1)
     moves = {i: element_table(rep).take(numbers % order) for i, rep in moving.items()}
     undo = [element_table(rep, "inverse").take(numbers % order) for rep in outs.reps]
     # With a copy of `x` for each element, the gradient needs no atomic additions: see `gathers`.
@@ -67,8 +70,7 @@ def group_average(
 
     chunks = (moves, undo, numbers < order)
     totals, structure = evaluated(chunk(0))
-    is_traced = any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(totals))
-    if len(numbers) <= (1 if is_traced else MAX_EAGER_CHUNKS):
+    if len(numbers) <= (1 if _is_traced(totals) else MAX_EAGER_CHUNKS):
         for number in range(1, len(numbers)):
             totals = merged(totals, evaluated(chunk(number))[0])
     else:
@@ -81,9 +83,13 @@ def group_average(
     return jax.tree.unflatten(structure, [_average(reducer, order, total) for total in totals])
 
 
-def _chunks(order: int, size: int | None, rows: int) -> np.ndarray:
+def _is_traced(tree: PyTree) -> bool:
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
+
+
+def _chunks(order: int, size: int) -> np.ndarray:
     """(chunks, size): the elements' numbers, which run past `order` to fill the last chunk."""
-    count = -(-order // (size or max(1, profile().averaged_rows // max(1, rows))))
+    count = -(-order // size)
     return np.arange(count * -(-order // count)).reshape(count, -1)
 
 
