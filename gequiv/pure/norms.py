@@ -13,11 +13,12 @@ from gequiv.groups import Rep
 from gequiv.groups.bases.averages import group_mean
 from gequiv.groups.group import require_same_group
 from gequiv.jax_tools.types import DType, Params
+from gequiv.ops.indexing.memory_order import stored
 from gequiv.ops.linear import dense, layout
 from gequiv.ops.linear.features import as_given
 from gequiv.ops.numerics import common_dtype, exact, per_feature, unrounded, widened
 from gequiv.ops.statistics.moments import feature_squares, orbit_squares, row_moments
-from gequiv.ops.statistics.orbits import on_features, orbit_count, stored
+from gequiv.ops.statistics.orbits import on_features, orbit_count
 from gequiv.pure.base import Layer, compiled, dtype_for, features, set_fields
 from gequiv.pure.parameters import ParameterSpec, checked_parameters
 
@@ -99,7 +100,7 @@ class LayerNorm(RMSNorm):
         direction, functional = per_feature(self._centring[0], x), self._centring[1]
         mean = exact(x).matmul(x, functional)[..., None] * direction
         # Without the `where`, XLA's gradient is twice as slow if some features have no mean.
-        return super()._normalized(x - jnp.where(direction != 0, mean, 0))
+        return super()._normalized(stored(x - jnp.where(direction != 0, mean, 0)))
 
 
 def scale_specs(rep: Rep, is_used: bool) -> Params:

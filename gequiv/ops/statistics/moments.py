@@ -15,14 +15,9 @@ from gequiv.groups.blocks import Block
 from gequiv.jax_tools.conversion import as_array
 from gequiv.jax_tools.rep_trees import Reps, RepTree
 from gequiv.jax_tools.types import PyTree
+from gequiv.ops.indexing.memory_order import stored
 from gequiv.ops.numerics import added, floating, per_feature, phased, squared, widened
-from gequiv.ops.statistics.orbits import (
-    invariant_part,
-    mean_squares,
-    on_features,
-    per_orbit,
-    stored,
-)
+from gequiv.ops.statistics.orbits import invariant_part, mean_squares, on_features, per_orbit
 from gequiv.ops.statistics.padding import only
 
 

@@ -11,7 +11,7 @@ from gequiv.groups import Group, Rep
 from gequiv.groups.bases.averages import fixed_vectors, invariant_metric, orbit_numbers
 from gequiv.groups.blocks import Block, block_order, split_blocks
 from gequiv.groups.generators import Generators
-from gequiv.ops.indexing import gathers
+from gequiv.ops.indexing.memory_order import stored
 from gequiv.ops.indexing.reorder import joined, take
 from gequiv.ops.numerics import exact
 
@@ -42,17 +42,10 @@ def orbit_count(rep: Rep) -> int:
 def on_features(rep: Rep, values: jax.Array) -> jax.Array:
     """(..., orbits) -> (..., dim): each orbit's value, on all of its features."""
     labels, size = orbit_numbers(rep), rep.dim // values.shape[-1]
-    is_in_runs = np.array_equal(labels, np.arange(values.shape[-1]).repeat(size))
-    return jnp.repeat(values, size, axis=-1) if is_in_runs else values[..., labels]
-
-
-def stored(vector: jax.Array) -> jax.Array:
-    """`vector`, which is then computed once, and so is its gradient.
-
-    XLA would derive it anew in each row that it meets, with arithmetic on the index that stops
-    vectorisation. It drops a barrier before it fuses, but keeps the result of a gather.
-    """
-    return gathers.once(vector, np.arange(len(vector)))
+    if not np.array_equal(labels, np.arange(values.shape[-1]).repeat(size)):
+        return stored(values)[..., labels]
+    runs = jnp.broadcast_to(stored(values)[..., None], (*values.shape, size))
+    return jax.lax.collapse(stored(runs), -2)
 
 
 def mean_squares(rep: Rep, x: jax.Array) -> jax.Array:
