@@ -45,6 +45,13 @@ def test_both_sides_agree_through_every_interface(survey, layer, full_products):
                 survey.interfaces.checked_sides(interface, survey.Draw(0, feature, "small"))
 
 
+@pytest.mark.costly
+@pytest.mark.parametrize("model", ["Conv", "LEN, policy"])
+def test_a_frozen_model_agrees_with_the_plain_one(survey, model, full_products):
+    with jax.numpy_rank_promotion("allow"):
+        survey.frozen.checked_sides(survey.Draw(0, model, "small"))
+
+
 def test_sides_that_disagree_stop_the_survey(survey, monkeypatch):
     pools = survey.layers.LAYERS["InvariantPool, mean"], survey.layers.LAYERS["InvariantPool, max"]
     monkeypatch.setitem(

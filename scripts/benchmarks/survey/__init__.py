@@ -4,13 +4,12 @@ import secrets
 import sys
 from argparse import Namespace
 
-from benchmarks.survey import commands, interfaces, measures, runs, training
+from benchmarks.survey import commands, frozen, interfaces, measures, runs, training
 from benchmarks.survey.entries import HAND_LIMIT, SIZES, Draw, Entry, Timing
 from benchmarks.timing import geometric_mean, print_row
 
-ENTRIES = [
-    entry for part in (interfaces, measures, training, runs, commands) for entry in part.ENTRIES
-]
+PARTS = interfaces, frozen, measures, training, runs, commands
+ENTRIES = [entry for part in PARTS for entry in part.ENTRIES]
 COLUMNS = "feature", "interface", "input", "sizes", "gequiv, ms", "other, ms", "ratio", "limit"
 
 Row = tuple[Entry, str, Timing]
