@@ -99,8 +99,7 @@ class LayerNorm(RMSNorm):
     def _normalized(self, x: jax.Array) -> jax.Array:
         direction, functional = per_feature(self._centring[0], x), self._centring[1]
         mean = exact(x).matmul(x, functional)[..., None] * direction
-        # Without the `where`, XLA's gradient is twice as slow if some features have no mean.
-        return super()._normalized(stored(x - jnp.where(direction != 0, mean, 0)))
+        return super()._normalized(x - mean)
 
 
 def scale_specs(rep: Rep, is_used: bool) -> Params:
