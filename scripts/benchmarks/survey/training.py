@@ -133,8 +133,8 @@ def repeat_share(solver: str, draw: Draw) -> Timing:
     sizes, net, x, y, options = task(solver, draw._replace(feature=f"{draw.feature}, again"))
     fit = partial(gq.fit, net, x, y, **options | {"steps": FEW_STEPS})
     warm_up()
-    first, *later = (once(partial(fit, seed=seed)) for seed in range(3))
-    return Timing(sizes, np.mean(later), first)
+    first, *later = (once(partial(fit, seed=seed)) for seed in range(4))
+    return Timing(sizes, np.median(later), first)
 
 
 def fit_row(solver: str, which: str, draw: Draw) -> Timing:
