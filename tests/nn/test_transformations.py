@@ -134,6 +134,18 @@ def test_a_sharded_batch(name, axes):
     oracles.assert_close(got, wanted, 2e-5)
 
 
+@pytest.mark.usefixtures("two_devices")
+def test_a_mirrors_batch_that_the_compiler_shards_is_never_gathered():
+    rep = 3 * gq.groups.cyclic(2).regular()
+    net = gq.pure.LEN(rep, [rep, rep], rep, "silu", implementation="fourier")
+    mesh = jax.make_mesh((2,), ("rows",), (AxisType.Auto,))
+    x = jax.device_put(np.ones((64, rep.dim), np.float32), NamedSharding(mesh, P("rows")))
+    gradient = jax.jit(jax.grad(lambda params, x: net.apply(params, x).sum()))
+    program = gradient.lower(net.init(jax.random.key(0)), x).compile().as_text()
+    assert "all-reduce" in program
+    assert "all-gather" not in program
+
+
 def test_dtype_sets_the_arithmetic_and_leaves_the_parameters():
     net = LAYERS["averaged"](dtype=jnp.bfloat16)
     x = jnp.ones((600, 4))

@@ -11,7 +11,8 @@ from gequiv.device.profile import profile
 def row_major(array: jax.Array) -> jax.Array:
     """The same array, with its last axis innermost. Its cotangent is laid out alike.
 
-    `with_layout_constraint` alone would do, but a program that holds one cannot be exported.
+    `with_layout_constraint` alone would do, but a program that holds one cannot be exported, or
+    split over devices.
     """
     return _row_major.bind(array)
 
@@ -30,7 +31,9 @@ def _constrained(array: jax.Array) -> jax.Array:
 
 
 def _lowered(context: mlir.LoweringRuleContext, array: object) -> object:
-    if context.is_forward_compat():
+    # XLA cannot split a layout constraint, and would gather the array on every device.
+    is_split = getattr(context.module_context.axis_context, "num_devices", 1) > 1
+    if context.is_forward_compat() or is_split:
         return [array]
     return mlir.lower_fun(_constrained, multiple_results=False)(context, array)
 
