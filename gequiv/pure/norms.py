@@ -16,7 +16,7 @@ from gequiv.jax_tools.types import DType, Params
 from gequiv.ops.indexing.memory_order import stored
 from gequiv.ops.linear import dense, layout
 from gequiv.ops.linear.features import as_given
-from gequiv.ops.numerics import common_dtype, exact, per_feature, unrounded, widened
+from gequiv.ops.numerics import common_dtype, per_feature, unrounded, widened
 from gequiv.ops.statistics.moments import feature_squares, orbit_squares, row_moments
 from gequiv.ops.statistics.orbits import on_features, orbit_count
 from gequiv.pure.base import Layer, compiled, dtype_for, features, set_fields
@@ -97,9 +97,8 @@ class LayerNorm(RMSNorm):
         return direction, functional / overlap if abs(overlap) > 1e-6 else 0 * functional
 
     def _normalized(self, x: jax.Array) -> jax.Array:
-        direction, functional = per_feature(self._centring[0], x), self._centring[1]
-        mean = exact(x).matmul(x, functional)[..., None] * direction
-        return super()._normalized(x - mean)
+        direction, functional = (per_feature(vector, x) for vector in self._centring)
+        return super()._normalized(x - (x * functional).sum(axis=-1, keepdims=True) * direction)
 
 
 def scale_specs(rep: Rep, is_used: bool) -> Params:
