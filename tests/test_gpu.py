@@ -36,7 +36,7 @@ def test_every_program_of_a_sweep_that_sums_is_repeatable(kind, tmp_path, monkey
         return compile_(backend, module, devices, options, *rest, **named)
 
     jax.clear_caches()
-    pretend(monkeypatch, xla_options=GPU.xla_options, optional_xla_options={})
+    pretend(monkeypatch, xla_options=GPU.xla_options, has_two_generators=False)
     monkeypatch.setattr(compiler, "compile_or_get_cached", spy)
     tables = config(model={"kind": kind, "width": 11, "depth": 2}, train={"penalty": 1e-5})
     gq.run_sweep(tables, tmp_path, report=False)

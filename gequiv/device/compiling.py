@@ -1,5 +1,6 @@
 """Compile gequiv's own programs with the profile's options. No setting of JAX is changed."""
 
+import re
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -10,29 +11,37 @@ import jax
 from gequiv.device.profile import profile
 
 MAX_OVERLAPPED_BYTES = 2**28
+NEWER_GENERATOR = "xla_cpu_use_fusion_emitters"
+_SMOOTH = re.compile(r"hlo\.(erf\b|exponential|logistic|tanh)")
 
 _temporary_bytes: WeakKeyDictionary[jax.stages.Compiled, int] = WeakKeyDictionary()
 
 
 def repeatable_jit(function: Callable, **options: Any) -> jax.stages.Wrapped:
     """`jit` for a whole program, which then rounds alike in every process. It cannot be nested."""
-    device = profile()
-    known = dict(option for option in device.optional_xla_options.items() if _is_known(*option))
-    return jax.jit(function, compiler_options={**device.xla_options, **known} or None, **options)
+    older = {NEWER_GENERATOR: False} if _can_choose_generator() else {}
+    return jax.jit(function, compiler_options={**profile().xla_options, **older} or None, **options)
+
+
+def _can_choose_generator() -> bool:
+    return profile().has_two_generators and _is_known(NEWER_GENERATOR)
 
 
 @cache
-def _is_known(name: str, value: Any) -> bool:
+def _is_known(name: str) -> bool:
     try:
-        jax.jit(lambda: 0).lower().compile({name: value})
+        jax.jit(lambda: 0).lower().compile({name: False})
     except jax.errors.JaxRuntimeError:
         return False
     return True
 
 
 def compile_thriftily(lowered: jax.stages.Lowered, overlaps_kernels: bool) -> jax.stages.Compiled:
-    """Kernels that overlap cannot share buffers, so large ones, which fill a GPU, take turns."""
-    compiled = lowered.compile()
+    """Compile a training loop, whose speed and memory are worth a longer compilation."""
+    # The older generator can leave a smooth activation unvectorised.
+    is_smooth = _can_choose_generator() and _SMOOTH.search(lowered.as_text())
+    compiled = lowered.compile({NEWER_GENERATOR: True} if is_smooth else None)
+    # Kernels that overlap cannot share buffers, so large ones, which fill a GPU, take turns.
     if overlaps_kernels and temporary_bytes(compiled) > MAX_OVERLAPPED_BYTES:
         return lowered.compile({"xla_gpu_command_buffer_scheduling_mode": "LHS"})
     return compiled

@@ -91,8 +91,8 @@ class Profile:
     # The compiler.
     xla_options: Mapping[str, Any]
     """For each of gequiv's own programs, so that it rounds alike in every process."""
-    optional_xla_options: Mapping[str, Any]
-    """Further ones, for as long as XLA knows them."""
+    has_two_generators: bool
+    """Whether XLA may have an older code generator, which compiles a third faster."""
     overlaps_kernels: bool
     """Whether `xla_options` let small kernels run at the same time."""
     fuses_reshapes_badly: bool
@@ -154,9 +154,7 @@ CPU = Profile(
         passes=96, spectral_passes=12, parity_passes=0, start=0, max_product_rate=math.inf
     ),
     xla_options={},
-    # The older code generator compiles a third faster, and its code is as fast for ReLU. It can
-    # leave a smooth activation unvectorised, and so be slower.
-    optional_xla_options={"xla_cpu_use_fusion_emitters": False},
+    has_two_generators=True,
     overlaps_kernels=False,
     fuses_reshapes_badly=True,
     miscompiles_joins=True,
@@ -195,7 +193,7 @@ GPU = Profile(
         passes=32, spectral_passes=48, parity_passes=16, start=1e8, max_product_rate=1
     ),
     xla_options=ONE_GRAPH | REPEATABLE_KERNELS,
-    optional_xla_options={},
+    has_two_generators=False,
     overlaps_kernels=True,
     fuses_reshapes_badly=False,
     miscompiles_joins=False,
