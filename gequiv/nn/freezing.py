@@ -1,12 +1,13 @@
 """Inference with weights that are expanded once."""
 
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from functools import partial
 from typing import Any
 
 import jax
 from flax.errors import TraceContextError
-from jax.extend.core import JaxprEqn, jaxpr_as_fun
+from jax.extend.core import ClosedJaxpr, JaxprEqn, jaxpr_as_fun
 
 from gequiv.errors import InputError
 from gequiv.jax_tools.jaxprs import bound, propagate
@@ -26,7 +27,7 @@ def freeze(model: Callable[..., PyTree], *example: PyTree) -> Callable[..., PyTr
 
     Returns:
         A function of inputs of those shapes and dtypes. It keeps the weights that the model has
-        now, and works under `jax.jit`, `jax.vmap` and `jax.grad`.
+        now, and works under `jax.jit`, `jax.vmap` and `jax.grad` of its inputs.
 
     Example:
         >>> import numpy as np
@@ -49,6 +50,8 @@ def freeze(model: Callable[..., PyTree], *example: PyTree) -> Callable[..., PyTr
             "A frozen model cannot change its state, and this one does when it is called, as "
             "BatchNorm and Dropout do in training. Call model.eval() first."
         ) from error
+    with jax.ensure_compile_time_eval():
+        program = _snapshot(program)
 
     @jax.custom_jvp
     def folded(*leaves: object) -> list[object]:
@@ -68,6 +71,24 @@ def freeze(model: Callable[..., PyTree], *example: PyTree) -> Callable[..., PyTr
         return jax.tree.unflatten(jax.tree.structure(shapes), folded(*jax.tree.leaves(inputs)))
 
     return frozen
+
+
+def _snapshot(program: object) -> Any:
+    """A program with its own copy of each constant, which its owner may overwrite or donate."""
+    if not isinstance(program, ClosedJaxpr):
+        return program
+    if any(isinstance(constant, jax.core.Tracer | jax.Ref) for constant in program.consts):
+        raise InputError(
+            "freeze needs weights that are plain arrays, and this model's are traced or are "
+            "references. Freeze it outside jit, grad and vmap, or call it without freezing."
+        )
+    steps = [
+        step.replace(params=jax.tree.map(_snapshot, step.params))
+        if any(isinstance(value, ClosedJaxpr) for value in jax.tree.leaves(step.params))
+        else step
+        for step in program.jaxpr.eqns
+    ]
+    return ClosedJaxpr(program.jaxpr.replace(eqns=steps), deepcopy(program.consts))
 
 
 def _step(equation: JaxprEqn, operands: list[Any]) -> Sequence[Any]:

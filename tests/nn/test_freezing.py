@@ -54,6 +54,21 @@ def test_a_frozen_net_keeps_the_weights_that_it_was_given():
     assert not np.allclose(net(X), before)
 
 
+@pytest.mark.parametrize("wrap", [lambda f: f, jax.jit], ids=["plain", "jitted"])
+def test_weights_may_then_be_overwritten_or_donated(wrap):
+    on_host, on_device = np.full((3, 4), 2, np.float32), jnp.full((3, 4), 3.0)
+    frozen = gq.freeze(wrap(lambda x: x * on_host * on_device), X)
+    on_host *= 5
+    on_device.delete()
+    oracles.assert_close(frozen(X), 6 * X, 1e-6)
+    np.testing.assert_array_equal(jax.grad(lambda x: frozen(x).sum())(X), np.full((3, 4), 6))
+
+
+def test_traced_weights_are_refused():
+    with pytest.raises(InputError, match="outside jit, grad and vmap"):
+        jax.grad(lambda w: gq.freeze(lambda x: w * x, X)(X).sum())(1.0)
+
+
 def test_a_linen_convolution_is_frozen_with_its_variables():
     space = gq.groups.grid("square")
     conv = gq.linen.Conv(space, space.group.trivial(), 2 * space.group.regular(), 3)
