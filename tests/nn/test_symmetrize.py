@@ -238,3 +238,16 @@ def test_a_second_eager_call_compiles_nothing(caplog):
         caplog.clear()
         layer(rows(37, 3, seed=2))
     assert "Compiling" not in caplog.text
+
+
+def test_jit_holds_as_little_for_rows_that_it_closes_over():
+    ring, x = gq.groups.cyclic(16).natural(), jnp.ones((2048, 16))
+
+    def loss(w, x):
+        return gq.nn.Symmetrize(lambda x: jnp.tanh(x @ w).sum(axis=-1), ring)(x).sum()
+
+    def held(f, *rest):
+        program = jax.jit(jax.grad(f)).lower(jnp.ones((16, 256)), *rest).compile()
+        return program.memory_analysis().temp_size_in_bytes
+
+    assert held(lambda w: loss(w, x)) < 1.5 * held(loss, x)

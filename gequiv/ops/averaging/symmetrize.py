@@ -41,7 +41,8 @@ def group_average(
     moving = {i: rep for i, rep in enumerate(ins.of(x, "the input has the shapes")) if rep}
     rows = [leaves[i].shape[:-1] for i in moving]
     order = ins.group.listing.order
-    most_rows = max(profile().averaged_rows, 0 if _is_traced(x) else EAGER_CPU_ROWS)
+    is_eager = not _is_traced((x, jax.lax.iota(np.int32, 1)))  # `jit` may close over `x`
+    most_rows = max(profile().averaged_rows, EAGER_CPU_ROWS if is_eager else 0)
     numbers = _chunks(order, chunk_size or most_rows // max(1, *map(math.prod, rows)) or 1)
     moves = {i: element_table(rep).take(numbers % order) for i, rep in moving.items()}
     undo = [element_table(rep, "inverse").take(numbers % order) for rep in outs.reps]
