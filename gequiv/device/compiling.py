@@ -24,13 +24,13 @@ def repeatable_jit(function: Callable, **options: Any) -> jax.stages.Wrapped:
 
 
 def _can_choose_generator() -> bool:
-    return profile().has_two_generators and _is_known(NEWER_GENERATOR)
+    return profile().has_two_generators and _xla_knows_the_option()
 
 
 @cache
-def _is_known(name: str) -> bool:
+def _xla_knows_the_option() -> bool:
     try:
-        jax.jit(lambda: 0).lower().compile({name: False})
+        jax.jit(lambda: 0).lower().compile({NEWER_GENERATOR: False})
     except jax.errors.JaxRuntimeError:
         return False
     return True

@@ -20,6 +20,10 @@ def same_structure(tree: PyTree, other: PyTree) -> bool:
     return jax.tree.structure(tree) == jax.tree.structure(other)  # type: ignore[operator]
 
 
+def is_traced(tree: PyTree) -> bool:
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
+
+
 def stacked_shape(node: object) -> tuple[int, ...] | None:
     """The shape of the one array that nested lists and tuples would make, if they would."""
     if isinstance(node, list | tuple) and type(node) in (list, tuple):

@@ -11,6 +11,7 @@ from jax.extend.core import ClosedJaxpr, JaxprEqn, jaxpr_as_fun
 
 from gequiv.errors import InputError
 from gequiv.jax_tools.jaxprs import bound, propagate
+from gequiv.jax_tools.trees import is_traced
 from gequiv.jax_tools.types import PyTree
 
 
@@ -92,7 +93,7 @@ def _snapshot(program: object) -> Any:
 
 
 def _step(equation: JaxprEqn, operands: list[Any]) -> Sequence[Any]:
-    if equation.effects or any(isinstance(operand, jax.core.Tracer) for operand in operands):
+    if equation.effects or is_traced(operands):
         return bound(equation, operands)
     with jax.ensure_compile_time_eval():
         return bound(equation, operands)

@@ -12,6 +12,7 @@ import numpy as np
 from gequiv.device.profile import profile
 from gequiv.groups import Rep
 from gequiv.jax_tools.rep_trees import Reps, RepTree
+from gequiv.jax_tools.trees import is_traced
 from gequiv.jax_tools.types import PyTree
 from gequiv.ops.averaging.actions import ElementMaps, element_table, moved
 from gequiv.ops.averaging.reductions import REDUCTIONS, Reduction
@@ -41,9 +42,7 @@ def group_average(
     moving = {i: rep for i, rep in enumerate(ins.of(x, "the input has the shapes")) if rep}
     rows = [leaves[i].shape[:-1] for i in moving]
     order = ins.group.listing.order
-    is_eager = not _is_traced((x, jax.lax.iota(np.int32, 1)))  # `jit` may close over `x`
-    most_rows = max(profile().averaged_rows, EAGER_CPU_ROWS if is_eager else 0)
-    numbers = _chunks(order, chunk_size or most_rows // max(1, *map(math.prod, rows)) or 1)
+    numbers = _chunks(order, chunk_size or _default_chunk_size(x, max(map(math.prod, rows))))
     moves = {i: element_table(rep).take(numbers % order) for i, rep in moving.items()}
     undo = [element_table(rep, "inverse").take(numbers % order) for rep in outs.reps]
     # With a copy of `x` for each element, the gradient needs no atomic additions: see `gathers`.
@@ -71,7 +70,7 @@ def group_average(
 
     chunks = (moves, undo, numbers < order)
     totals, structure = evaluated(chunk(0))
-    if len(numbers) <= (1 if _is_traced(totals) else MAX_EAGER_CHUNKS):
+    if len(numbers) <= (1 if is_traced(totals) else MAX_EAGER_CHUNKS):
         for number in range(1, len(numbers)):
             totals = merged(totals, evaluated(chunk(number))[0])
     else:
@@ -84,8 +83,11 @@ def group_average(
     return jax.tree.unflatten(structure, [_average(reducer, order, total) for total in totals])
 
 
-def _is_traced(tree: PyTree) -> bool:
-    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
+def _default_chunk_size(x: PyTree, rows: int) -> int:
+    # `jit` may close over `x`, but it traces any new array.
+    is_eager = not is_traced((x, jax.lax.iota(np.int32, 1)))
+    most_rows = max(profile().averaged_rows, EAGER_CPU_ROWS if is_eager else 0)
+    return max(1, most_rows // max(1, rows))
 
 
 def _chunks(order: int, size: int) -> np.ndarray:
