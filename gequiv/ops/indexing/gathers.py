@@ -11,7 +11,7 @@ import numpy as np
 
 from gequiv.device.profile import profile
 from gequiv.jax_tools.types import Array
-from gequiv.ops.indexing.reorder import GAP, joined, take, undone
+from gequiv.ops.indexing.reorder import joined, take, undone
 
 
 def shared(rows: jax.Array, index: np.ndarray) -> jax.Array:
@@ -20,9 +20,8 @@ def shared(rows: jax.Array, index: np.ndarray) -> jax.Array:
 
 
 def repeated(rows: jax.Array, index: np.ndarray) -> jax.Array:
-    """`rows[index]`, with zeros for a `GAP`. Its gradient has no scatter."""
-    places = np.flatnonzero(index != GAP)
-    used = index.ravel()[places]
+    """`rows[index]`, whose gradient has no scatter."""
+    used = index.ravel()
     uses = np.bincount(used, minlength=len(rows))
     copies, readers = [], []
     # Rows that are used equally often are repeated together, so nothing is padded.
@@ -31,7 +30,7 @@ def repeated(rows: jax.Array, index: np.ndarray) -> jax.Array:
         copies.append(jax.lax.collapse(jnp.broadcast_to(alike, (count, *alike.shape)), 0, 2))
         reads = np.flatnonzero(uses[used] == count)
         by_row = reads[np.argsort(used[reads], kind="stable")]
-        readers.append(places[by_row].reshape(-1, count).T.ravel())
+        readers.append(by_row.reshape(-1, count).T.ravel())
     order = undone(np.concatenate(readers), index.size)
     return take(joined(copies, 0), order, 0).reshape(*index.shape, *rows.shape[1:])
 
