@@ -18,10 +18,10 @@ from gequiv.report.page.writing import import_libraries, write_report
 from gequiv.store.files import PathLike, local_path
 from gequiv.store.outputs import owner
 from gequiv.store.run_directory.results import read_results
-from gequiv.sweep.execution.engine import Engine
 from gequiv.sweep.execution.run_directory import claimed
+from gequiv.sweep.execution.stages import train_stages
 from gequiv.sweep.execution.starting_weights import StartingWeights
-from gequiv.sweep.planning.plan import earlier_data, plan
+from gequiv.sweep.planning.plan import plan
 from gequiv.train.records.events import Callback, checked_callbacks
 from gequiv.train.runtime.signals import held_among_hosts, stop_requests
 
@@ -39,8 +39,9 @@ def run_sweep(
     """Train every run of a config into a run directory, and return the table of results.
 
     This is `gequiv sweep` from Python. It reads, splits and scales the data, and trains a model for
-    each combination of the values under `[sweep]`, or one model if the config has no such table. On
-    a directory that holds the same work, it trains only what is missing. Under `jax.distributed`,
+    each combination of the values under `[sweep]`, or one model if the config has no such table. A
+    config with only "data" and "symmetry" gets the kind "auto", which chooses its own nets. On a
+    directory that holds the same work, it trains only what is missing. Under `jax.distributed`,
     every process must call it.
 
     Args:
@@ -89,15 +90,17 @@ def run_sweep(
             raise InputError(f"Training would overwrite its own data, {file}. Move that file.")
     with held_among_hosts():
         reports = report and hosts.is_primary()
-        sweep = plan(settings, data, models, earlier_data(directory))
+        sweep = plan(settings, data, models, directory)
         starts = StartingWeights(sweep, directory)
         with within_memory(), claimed(directory, sweep) as (manifest, saved):
             starts.save()
             for note in [*sweep.dataset.notes, *sweep.notes, *manifest.alarms]:
                 warnings.warn(note, stacklevel=2)
             with stop_requests() as stop:
-                engine = Engine(sweep, directory, manifest, saved, starts, listeners, stop)
-                engine.run(progress, [import_libraries] if reports else [])
+                imports = [import_libraries] if reports else []
+                train_stages(
+                    sweep, directory, manifest, saved, starts, listeners, stop, progress, imports
+                )
             if reports and not is_up_to_date(directory):
                 write_report(directory)
     return read_results(directory)

@@ -209,12 +209,16 @@ def predict(
         str, typer.Option("--out", metavar="FILE", help="CSV, TSV, NPZ, Parquet or XYZ.")
     ],
     run: RunId = None,
+    coverage: Annotated[
+        float | None,
+        typer.Option("--coverage", metavar="SHARE", help="Add intervals, such as 0.9 for 90 %."),
+    ] = None,
     models: Models = None,
 ) -> None:
     """Predict the targets of each row of FILE; for a molecule, its energies and forces."""
     from gequiv.cli.predicting import write_predictions
 
-    count, name = write_predictions(directory, file, out, run, imported_models(models))
+    count, name = write_predictions(directory, file, out, run, imported_models(models), coverage)
     print(f"Wrote {count:,} predictions of run {name} to {out}")
 
 

@@ -23,7 +23,11 @@ def plan(sweep: Sweep, hardware: Hardware) -> str:
     held = [0 if rows is None else len(rows.x) for rows in (data.validation, data.test)]
     training = "drawn as needed" if data.available is None else f"{data.available:,}"
     runs = f"{len(sweep.runs):,}"
-    if len(sweep.trials) > len(sweep.runs):
+    if sweep.searches:
+        runs += (
+            f', from {len(sweep.trials):,} nets at first. "auto" then trains its best for longer'
+        )
+    elif len(sweep.trials) > len(sweep.runs):
         runs += f", or {len(sweep.trials):,} with each penalty"
     table = pd.DataFrame(_programs(sweep, hardware))
     read = what_was_read(data.record(), most=50) if data.files else {}

@@ -23,6 +23,7 @@ ConfigSource = str | os.PathLike[str] | Mapping[str, object]
 SectionT = TypeVar("SectionT", bound=BaseModel)
 
 PATH_KEYS = ("path", "test_path", "validation_path")
+_NOT_OF_A_SOLVER = {"seed", "init_from", "init_run", "checkpoint_every", "check_symmetry", "tuning"}
 
 
 def read_config(source: ConfigSource, overrides: Sequence[str] = ()) -> Config:
@@ -48,7 +49,10 @@ def read_config(source: ConfigSource, overrides: Sequence[str] = ()) -> Config:
     config = _validated(Config, tables)
     sweep = {key: _swept(key, values) for key, values in config.sweep.items()}
     _limit_runs(map(len, sweep.values()))
-    return config.model_copy(update={"sweep": sweep})
+    config = config.model_copy(update={"sweep": sweep})
+    names_solver = config.train.model_fields_set - _NOT_OF_A_SOLVER
+    is_bare = {"model", "sweep"}.isdisjoint(tables) and not names_solver
+    return config.with_defaults("model", kind="auto") if is_bare else config
 
 
 def _limit_runs(lengths: Iterable[int]) -> None:

@@ -4,6 +4,7 @@ Kinds, optimisers and implementations are checked against their own tables, once
 """
 
 import math
+from itertools import filterfalse
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -39,11 +40,14 @@ class OrbitConfig(Section):
     count: int = Field(default=1, ge=1, le=MAX_WIDTH)
     stabilizer: list[list[int]] | None = None
     feature: str | None = None
+    signed: bool | None = None
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if len(self.given("stabilizer", "feature")) == 2:
             raise ValueError("give stabilizer or feature, not both")
+        if self.signed and self.feature is None:
+            raise ValueError("signed describes the orbit of a feature. Name one")
         return self
 
 
@@ -61,7 +65,7 @@ class ModelConfig(Section):
 
 
 class TrainConfig(Section):
-    optimizer: str = "adam"
+    optimizer: str = "auto"
     steps: Count = 2000
     batch_size: Count | None = None
     learning_rate: float | None = Field(default=None, gt=0)
@@ -94,6 +98,19 @@ SWEEPABLE = tuple(
     if key not in ("checkpoint_every", "check_symmetry", "tuning")
 )
 """The keys that shape a run. The others may change on resuming."""
+SEARCHED = (
+    "width",
+    "depth",
+    "orbits",
+    "activation",
+    "optimizer",
+    "steps",
+    "batch_size",
+    "learning_rate",
+    "weight_decay",
+    "penalty",
+)
+"""The keys that `kind = "auto"` chooses, unless the config sets them."""
 
 
 class Config(Section):
@@ -105,8 +122,23 @@ class Config(Section):
     sweep: Json = Field(default_factory=dict)
 
     def as_dict(self) -> Json:
-        """What its TOML file holds."""
-        return {name: table for name, table in self.model_dump(exclude_none=True).items() if table}
+        """What its TOML file holds. A key stays unset where that leaves a choice to "auto"."""
+        grid, tables = self.grid(), self.model_dump(exclude_none=True)
+        open_keys = ["schedule"] if "auto" in grid["optimizer"] else []
+        open_keys += SEARCHED if "auto" in grid["kind"] else ()
+        for key in filterfalse(self.sets, open_keys):
+            tables["model" if key in ModelConfig.model_fields else "train"].pop(key, None)
+        return {name: table for name, table in tables.items() if table}
+
+    def sets(self, key: str) -> bool:
+        """Whether a key of `[model]` or `[train]` was given there, or is swept."""
+        return key in {*self.sweep, *self.model.model_fields_set, *self.train.model_fields_set}
+
+    def with_defaults(self, table: str, **values: object) -> Self:
+        """A copy with other values in one table. Those that were unset still count as unset."""
+        old = getattr(self, table)
+        new = old.model_construct(old.model_fields_set, **dict(old) | values)
+        return self.model_copy(update={table: new})
 
     def grid(self) -> dict[str, list]:
         """The values of every key that shapes a run. Swept keys come first, in their order."""

@@ -23,7 +23,7 @@ from gequiv.datasets.recorded import RecordedData
 from gequiv.datasets.rows import CodedRows, CodedTables, read_rows
 from gequiv.datasets.splitting.marks import earlier_use, marks_of
 from gequiv.datasets.splitting.orbits import row_orbits
-from gequiv.datasets.splitting.splits import chosen_split, split_rows
+from gequiv.datasets.splitting.splits import chosen_split, fold_numbers, split_rows
 from gequiv.datasets.synthetic.catalogue import make_target
 from gequiv.datasets.synthetic.target import Target
 from gequiv.errors import InputError, whole_number
@@ -31,6 +31,9 @@ from gequiv.groups import Rep
 from gequiv.groups.rebuilding import rebuilding
 from gequiv.store.run_directory.manifest import DataRecord, FileRecord
 from gequiv.store.run_directory.splits import PARTS, Marks, Split
+
+FEW_ROWS = 2500
+FOLDS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,6 +137,11 @@ class Dataset:
         rows = np.sort(np.random.RandomState([seed, 1]).permutation(available)[:samples])
         return self.pool.at(rows)
 
+    def folds(self, rows: CodedRows) -> np.ndarray:
+        """(rows,): the fold of each of some training rows, from 0."""
+        orbits = (geometry_orbits if self.molecule else row_orbits)(rows.x, self.rep_in)
+        return fold_numbers(self.config, orbits, _classes(self.schema, rows), FOLDS)
+
 
 def load_dataset(
     data: DataConfig,
@@ -142,12 +150,14 @@ def load_dataset(
     earlier: RecordedData | None = None,
     molecule: MoleculeConfig | None = None,
     starts: Sequence[RecordedData] = (),
+    cross_validates: bool = False,
 ) -> Dataset:
     """Read or draw the data. `source` is a `Target`, `(x, y)`, a dict of arrays or a DataFrame.
 
     To continue a run directory, pass what it decided as `earlier`. Its symmetry is then accepted,
     even if a new run's would be refused as degenerate. `starts` is the same for each directory
-    whose weights training starts from.
+    whose weights training starts from. If every run `cross_validates`, a table of few rows has no
+    validation rows by default.
     """
     named = data.given("path", "target")
     if named and source is not None:
@@ -164,6 +174,7 @@ def load_dataset(
                     "[molecule] needs a file of geometries in data.path, not a target."
                 )
             return _synthetic(data.resolved(synthetic=True), symmetry, source)
+        may_spare = cross_validates and not data.given("validation", "validation_path")
         data = data.resolved(synthetic=False)
         try:
             if molecule is None:
@@ -174,6 +185,9 @@ def load_dataset(
             if earlier is None or not earlier.record.doubt:
                 raise
             raise type(error)(f"{error}{earlier.record.doubt}") from None
+        is_few = len(tables.parts["training"].x) <= FEW_ROWS
+        if may_spare and (earlier.config.validation == 0 if earlier else is_few):
+            data = data.model_copy(update={"validation": 0})
         dataset = _divided(earlier.binding(data) if earlier else data, tables, earlier, starts)
     if molecule is None:
         return dataset
@@ -214,6 +228,10 @@ def _synthetic(data: DataConfig, symmetry: SymmetryConfig, target: Target | None
     )
 
 
+def _classes(schema: Schema, rows: CodedRows) -> np.ndarray:
+    return rows.y.argmax(axis=1) if schema.classes else np.zeros(len(rows.y), np.int8)
+
+
 def _divided(
     data: DataConfig,
     tables: CodedTables,
@@ -223,7 +241,7 @@ def _divided(
     """With the split that a directory recorded for these very rows, or else with a new one."""
     whole, rep = tables.parts["training"], tables.rep_in
     is_molecule = bool(tables.schema.elements)
-    classes = whole.y.argmax(axis=1) if tables.schema.classes else np.zeros(len(whole.y), np.int8)
+    classes = _classes(tables.schema, whole)
 
     @cache
     def orbits(exact: bool) -> dict[str, np.ndarray]:

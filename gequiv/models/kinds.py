@@ -33,6 +33,10 @@ class Kind:
     """The default of that setting, if it has a plain part beside an equivariant one."""
 
 
+def _undecided(run: Run, symmetry: DataSymmetry) -> Architecture:
+    raise NotImplementedError('A run of the kind "auto" is built from the members that it chose.')
+
+
 _plain = network(plain_net)
 _residual = network(residual_net, ResidualArchitecture)
 
@@ -42,6 +46,7 @@ KINDS: dict[str, Kind] = {
     "averaged": Kind(network(averaged_net), mean_field=True),
     "len": Kind(network(len_net), takes_orbits=True),
     "residual": Kind(_residual, takes_orbits=True, residual_penalty=DEFAULT_PENALTY),
+    "auto": Kind(_undecided, takes_orbits=True),
 }
 
 

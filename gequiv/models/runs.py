@@ -2,28 +2,56 @@
 
 import itertools
 import json
+from collections.abc import Callable
 from pathlib import Path
 
-from gequiv.config.tables import DEFAULT_WIDTH, Config
+from gequiv.config.tables import DEFAULT_WIDTH, SEARCHED, Config
 from gequiv.errors import InputError
 from gequiv.models.kinds import KindTable
 from gequiv.store.files import Json
 from gequiv.store.run_directory.runs import Run
 from gequiv.train.settings import default_learning_rate
+from gequiv.train.solver_choice import leaves_choice
 from gequiv.train.solvers import solver_for
 
 
-def runs_of(config: Config, default_samples: int, kinds: KindTable) -> list[Run]:
-    """The product of the sweep's lists, without repeats."""
+def runs_of(
+    config: Config,
+    default_samples: int,
+    kinds: KindTable,
+    choose: Callable[[Run], str] = lambda run: "adam",
+) -> list[Run]:
+    """The product of the sweep's lists, without repeats.
+
+    Where `optimizer = "auto"` has a choice, `choose` makes it, given the run under Adam. A run of
+    the kind "auto" has None for each setting that it is to choose.
+    """
     grid = config.grid()
     _check_grid(grid, config, kinds)
+    grid["samples"] = [samples or default_samples for samples in grid["samples"]]
+    unset: Json = dict.fromkeys(itertools.filterfalse(config.sets, SEARCHED))
+    schedule = config.sets("schedule") or None
+
+    def run_at(point: Json) -> Run:
+        if point["kind"] == "auto":
+            rules: Json = {key: None for key in ("optimizer", "penalty") if point[key] == "auto"}
+            orbits = point["orbits"] and json.dumps(point["orbits"])
+            point |= {"orbits": orbits, "residual_penalty": None, "barron_norm": None}
+            return Run(**{**point, **unset, **rules})
+        if point["optimizer"] != "auto":
+            return resolved(point, kinds)
+        run = resolved(point | {"optimizer": "adam"}, kinds)
+        if leaves_choice(run.penalty, run.batch_size, point["learning_rate"], schedule):
+            return resolved(point | {"optimizer": choose(run)}, kinds)
+        return run
+
     points = (dict(zip(grid, point, strict=True)) for point in itertools.product(*grid.values()))
-    return list(dict.fromkeys(_resolved(point, default_samples, kinds) for point in points))
+    return list(dict.fromkeys(map(run_at, points)))
 
 
 def _check_grid(grid: dict[str, list], config: Config, kinds: KindTable) -> None:
     """Refuse a setting that no run would use, or that leaves two runs with one id."""
-    solvers = [solver_for(name) for name in grid["optimizer"]]
+    solvers = [solver_for("adam" if name == "auto" else name) for name in grid["optimizer"]]
     unused = f"does not apply to {grid['optimizer'][0]!r}, which"
     if grid["batch_size"] != [None] and not any(solver.takes_minibatches for solver in solvers):
         raise InputError(f"batch_size {unused} takes the full batch. Remove it.")
@@ -44,15 +72,18 @@ def _check_grid(grid: dict[str, list], config: Config, kinds: KindTable) -> None
             "gradient_weight needs gradients. Name them in data.gradients or molecule.forces, or "
             "remove it."
         )
+    if "auto" in grid["kind"] and "theory" in grid["penalty"]:
+        raise InputError('penalty = "theory" is for one net. Set kind = "averaged", or remove it.')
     if grid["init_run"] != [None] and grid["init_from"] == [None]:
         raise InputError("init_run picks a run from init_from. Set that to its directory.")
     if len({Path(path or "").name for path in grid["init_from"]}) < len(grid["init_from"]):
         raise InputError("Two directories under init_from have the same name. Rename one.")
 
 
-def _resolved(point: Json, default_samples: int, kinds: KindTable) -> Run:
+def resolved(point: Json, kinds: KindTable) -> Run:
+    """The run of one net with a named solver, from a value for each key that shapes a run."""
+    point = dict(point)
     kind, solver = kinds[point["kind"]], solver_for(point["optimizer"])
-    point["samples"] = point["samples"] or default_samples
     orbits = point["orbits"] if kind.takes_orbits else None
     listed = sum(orbit["count"] for orbit in point["orbits"] or ())
     width = point["width"] = point["width"] or listed or DEFAULT_WIDTH

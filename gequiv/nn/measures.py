@@ -16,6 +16,7 @@ from gequiv.losses.terms import Loss, loss_terms, output_arrays
 from gequiv.nn.base import NetworkModule
 from gequiv.nn.conv import Conv
 from gequiv.nn.symmetrize import Symmetrize
+from gequiv.nn.weighted_sum import WeightedSum
 from gequiv.ops.numerics import added
 from gequiv.pure.network import Dense, penalised
 
@@ -40,7 +41,7 @@ def path_norm(model: object, plus_one: bool = True) -> jax.Array:
 
     Args:
         model: A `GroupAveragedMLP`, `LEN` or `LENLinear` from `gequiv.nn`. A `Symmetrize` around it
-            changes nothing.
+            changes nothing. The `model` of a run of the kind "auto" serves if it has one member.
         plus_one: Whether the formula has its `+ 1`, as it does by default. Without it, a penalised
             ReLU net has a true minimiser. It does not affect the sum over paths.
 
@@ -65,6 +66,8 @@ def path_terms(model: object, plus_one: bool) -> jax.Array:
     """A vector whose 2-norm is the path norm."""
     while isinstance(model, Symmetrize):
         model = model.module
+    if isinstance(model, WeightedSum) and len(model.members) == 1:
+        return model.shares[...] * path_terms(model.members[0], plus_one)
     net = _network(model, "The path norm", "Use penalty=0, with weight decay if you need it.")
     return net.pure.path_terms(net.params, float(plus_one))
 

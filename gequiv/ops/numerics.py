@@ -106,6 +106,13 @@ def per_feature(values: ArrayLike, x: jax.Array) -> jax.Array:
     return jax.lax.broadcast_to_rank(jnp.asarray(values, x.dtype), x.ndim)
 
 
+def weighted_sum(outputs: Sequence[jax.Array], shares: ArrayLike, shift: ArrayLike) -> jax.Array:
+    """Of (..., features) arrays with a share each, plus a shift for each feature."""
+    factors = jnp.asarray(shares, outputs[0].dtype)
+    total = added([factor * output for factor, output in zip(factors, outputs, strict=True)])
+    return total + per_feature(shift, total)
+
+
 def product_rate(numerics: Numerics) -> float:
     """How fast matrix products are here, as a multiple of their rate in full float32."""
     bits = max(16, jnp.finfo(numerics.dtype).bits)

@@ -10,7 +10,7 @@ import numpy as np
 from gequiv.report.comparisons import Gain, gains, savings
 from gequiv.report.reading import what_was_read
 from gequiv.report.study import Study
-from gequiv.report.text import findings, targets
+from gequiv.report.text import findings, searches, targets
 from gequiv.report.text.flags import row_flags
 from gequiv.report.text.headlines import headlines, left_out
 from gequiv.report.text.notes import caveats
@@ -66,6 +66,7 @@ def summarize(directory: str | os.PathLike[str]) -> str:
         _wrap(f"{heading}: {clip(text, 3 * COLUMNS)}" for heading, text in read.items()),
         _wrap(_best_run_lines(study)),
         _aligned(targets.of_run(study, study.best_run, MAX_TARGETS)) if study.best_run else [],
+        *_search_blocks(study),
         _wrap(findings.plain_shares(study)),
         _aligned(errors) + _wrap(line for line in errors.legend if line not in explained),
         _wrap(_notes(study, by_width)),
@@ -89,6 +90,13 @@ def _best_run_lines(study: Study) -> list[str]:
     listed = ", ".join(f"{name} {value}" for name, value in scores.items())
     indented = [f"  {line}" for line in wrap_list(listed, COLUMNS - 2)]
     return [findings.progress(study), *wrap_list(sentence, COLUMNS), *indented]
+
+
+def _search_blocks(study: Study) -> list[list[str]]:
+    if (account := searches.account(study)) is None:
+        return []
+    config = [*_wrap([account.best]), "", account.config] if account.config else []
+    return [_wrap([account.chosen]), _aligned(account.tried), config]
 
 
 def _notes(study: Study, by_width: list[Gain]) -> list[str]:

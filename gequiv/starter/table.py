@@ -15,9 +15,6 @@ from gequiv.starter.layout import comments, example_sweep, setting, toml_value
 
 _TARGET_NAMES = ("target", "label", "class", "y")
 _MOST_LISTED = 200
-_MOST_EXCHANGED = 20_000
-"""Rows times the cube of the outputs, as a step of the exchange costs if the group acts on those.
-Beyond this, minibatches are faster."""
 
 _SYNTHETIC = """\
 [data]
@@ -32,7 +29,7 @@ samples = 1000
 """
 _SPLIT_AND_SYMMETRY = """\
 test = 0.2             # a fraction or a number of rows; or test_path = "..."
-validation = 0.1       # of the rest; 0 for none
+# validation = 0.1     # of the rest. Left out, a small table is cross-validated instead
 split = "auto"         # at random, or a stretch of a recording; a row's images stay with it
 
 # Until you declare a symmetry, the model has none. Give one table for each generator of the group,
@@ -45,29 +42,15 @@ split = "auto"         # at random, or a stretch of a recording; a row's images 
 """
 _TRAINING = """
 [model]
-kind = "averaged"      # or "len" or "residual"; "plain" and "augmented" are the baselines
-width = 64             # orbits of neurons; for plain and augmented, neurons
-depth = 1
-activation = "silu"
+kind = "auto"          # tries some nets that suit the data, and averages the best
+# A key that you add, such as depth = 2, binds every net. For one net of your own choice, set kind
+# to "averaged", "len" or "residual". "plain" and "augmented" are the baselines.
 
-[train]
-{solver}
-penalty = 1e-5         # on the squared path norm; "auto" chooses it on the validation rows
-seed = 0
-
-{sweep}"""
-_EXCHANGE = """\
-# The exchange needs float64. On a TPU, use "adam", or run with JAX_PLATFORMS=cpu.
-optimizer = "exchange"  # for regression at depth 1; otherwise "adam", "adamw", "sgd", "lbfgs", "lm"
-steps = 1000"""
-_ADAM = """\
-optimizer = "adam"     # or "adamw", "sgd", "lbfgs", "lm"; for regression at depth 1, "exchange"
-steps = 6000
-batch_size = 256       # left out: the full batch"""
+"""
 
 
 def synthetic_config() -> str:
-    return _SYNTHETIC + _training(_EXCHANGE, samples=[100, 1000])
+    return _SYNTHETIC + _training(samples=[100, 1000])
 
 
 def table_config(path: Path, table: Table) -> str:
@@ -109,16 +92,15 @@ def table_config(path: Path, table: Table) -> str:
         lines.append(setting("drop_bad_rows", True, reason))
     example = setting("cycles", [inputs[:2]]) if inputs[1:] else setting("negate", inputs)
     lines.append(_SPLIT_AND_SYMMETRY.format(example=example))
-    is_small = len(table.frame) * len(targets) ** 3 <= _MOST_EXCHANGED
-    solver = _EXCHANGE if task == "regression" and is_small else _ADAM
     most = max(1, (len(table.frame) - bad) // 2)
-    return "".join(lines) + _training(solver, samples=sorted({max(1, most // 10), most}))
+    return "".join(lines) + _training(samples=sorted({max(1, most // 10), most}))
 
 
-def _training(solver: str, samples: list[int]) -> str:
+def _training(samples: list[int]) -> str:
     kinds = ["plain", "averaged"]
-    sweep = example_sweep(kind=kinds, width=[8, 32, 128], samples=samples, seed=[0, 1, 2])
-    return _TRAINING.format(solver=solver, sweep=sweep)
+    return _TRAINING + example_sweep(
+        kind=kinds, width=[8, 32, 128], samples=samples, seed=[0, 1, 2]
+    )
 
 
 def _leaks(table: Table, inputs: Sequence[str], targets: Sequence[str]) -> dict[str, str]:

@@ -17,6 +17,7 @@ SUITES = {
     "lattices": "nets on square lattices, beside NetKet's GCNN",
     "stream": "a fit from a mapped file of 4 GB, which it writes to the temporary folder",
     "minimiser": "how close each solver gets to the least penalised risk (minutes)",
+    "defaults": "real tables with no tuning, beside scikit-learn; needs GEQUIV_DATA (an hour)",
     "sweep": "a cold sweep of 120 runs, or of 1,200 on an accelerator (minutes)",
     "policy": "a robot's narrow LEN, beside a plain MLP",
     "fit": "`fit` of a robot's LEN, beside one's own loop",
@@ -41,7 +42,7 @@ def main() -> None:
         "--only",
         action="append",
         metavar="TEXT",
-        help="keep the survey's rows whose feature/interface/input holds TEXT; may be repeated",
+        help="keep the rows of survey or defaults whose name holds TEXT; may be repeated",
     )
     options = parser.parse_args()
     if unknown := set(options.suites) - set(SUITES):

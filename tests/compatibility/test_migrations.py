@@ -12,7 +12,7 @@ from gequiv.datasets.splitting import orbits
 from gequiv.store.run_directory.manifest import Manifest
 from gequiv.store.run_directory.splits import SPLIT
 from gequiv.sweep.execution.run_directory import claimed
-from gequiv.sweep.planning.plan import earlier_data, plan
+from gequiv.sweep.planning.plan import plan
 from tests.compatibility.cases import FIXTURES
 from tests.datasets.helpers import numbers
 
@@ -20,7 +20,7 @@ from tests.datasets.helpers import numbers
 def claim(folder, data):
     tables = {"data": {"path": folder.parent / "t.csv", "targets": ["y"], **data}}
     tables |= {"train": {"check_symmetry": False}}
-    sweep = plan(read_config(tables), earlier=earlier_data(folder))
+    sweep = plan(read_config(tables), directory=folder)
     with claimed(folder, sweep):
         return sweep.dataset
 

@@ -17,8 +17,7 @@ def chosen_split(
     if data.split != "auto":
         return str(data.split)
     firsts = first_rows(orbits)
-    is_sequence = (data.test or data.validation) and in_sequence(x, y, firsts, classes[firsts])
-    return "stretches" if is_sequence else "orbit"
+    return "stretches" if in_sequence(x, y, firsts, classes[firsts]) else "orbit"
 
 
 def split_rows(
@@ -36,12 +35,8 @@ def split_rows(
     """
     random = np.random.RandomState(data.seed)
     order = None
-    if data.split == "orbit":
-        ranks = random.permutation(int(orbits.max()) + 1)[orbits]
-    elif data.split == "stretches":
-        orbit_classes = classes[first_rows(orbits)]
-        places = pd.Series(orbit_classes).groupby(orbit_classes).rank("first", pct=True)
-        ranks = _ranked((places.to_numpy() + random.uniform()) % 1)[orbits]
+    if data.split in ("orbit", "stretches"):
+        ranks = _orbit_ranks(orbits, classes, random, data.split == "stretches")
     else:
         ranks = np.arange(len(orbits))[::-1]
         if data.split == "shuffle":
@@ -58,6 +53,27 @@ def split_rows(
     parts = np.digitize(ranks, [tested, validated])
     rows = [np.flatnonzero(parts == part) for part in (2, 1, 0)]
     return rows if order is None else [order[numbers] for numbers in rows]
+
+
+def fold_numbers(
+    data: DataConfig, orbits: np.ndarray, classes: np.ndarray, most: int
+) -> np.ndarray:
+    """(rows,): each row's fold. Copies and images share one, as does a stretch of a recording."""
+    random = np.random.RandomState([data.seed, 3])
+    ranks = _orbit_ranks(orbits, classes, random, data.split in ("stretches", "tail"))
+    count = int(ranks.max()) + 1
+    return ranks * min(most, count) // count
+
+
+def _orbit_ranks(
+    orbits: np.ndarray, classes: np.ndarray, random: np.random.RandomState, in_stretches: bool
+) -> np.ndarray:
+    """(rows,): the place of each row's orbit in the order in which they are held out."""
+    if not in_stretches:
+        return random.permutation(int(orbits.max()) + 1)[orbits]
+    orbit_classes = classes[first_rows(orbits)]
+    places = pd.Series(orbit_classes).groupby(orbit_classes).rank("first", pct=True)
+    return _ranked((places.to_numpy() + random.uniform()) % 1)[orbits]
 
 
 def _ranked(values: np.ndarray) -> np.ndarray:

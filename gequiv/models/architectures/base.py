@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from gequiv.chunks import map_chunks
@@ -142,6 +143,12 @@ class Architecture(ABC):
     def apply(self, weights: Weights, x: jax.Array) -> jax.Array:
         """(rows, inputs) -> (rows, outputs), as at inference."""
         return _outputs(self.model, weights, x)
+
+    def apply_in_dtype(self, weights: Weights, x: jax.Array) -> jax.Array:
+        """`apply` in the dtype of `x`, whatever that of the weights."""
+        params = jax.tree.map(lambda leaf: jnp.asarray(leaf, x.dtype), weights.params)
+        state = jax.tree.map(jnp.asarray, weights.state)
+        return self.apply(Weights(params, state), x).astype(x.dtype)
 
     def path_norm(self, weights: Weights, plus_one: bool) -> float | None:
         """None if it has none."""

@@ -11,6 +11,7 @@ import numpy as np
 from gequiv import pure
 from gequiv.errors import InputError, LimitError, suggest
 from gequiv.groups import Rep, cyclic
+from gequiv.groups.generators import Generators
 from gequiv.groups.rebuilding import is_rebuilding
 from gequiv.models.architectures.base import Architecture, DataSymmetry
 from gequiv.models.architectures.pure_network import Net, NetworkArchitecture
@@ -116,8 +117,11 @@ def _limit_weights(design: Design, order: int) -> None:
 
 
 @lru_cache(maxsize=64)
-def _feature_orbits(name: str, symmetry: DataSymmetry) -> list[Rep]:
-    """That of one coded input, or each one among those of a categorical column or an array."""
+def _feature_orbits(name: str, symmetry: DataSymmetry, is_signed: bool) -> list[Rep]:
+    """That of one coded input, or each one among those of a categorical column or an array.
+
+    In a signed orbit, an input and its negative are two neurons.
+    """
     rep, features = symmetry.rep_in, symmetry.features
     prefixes = f"{name}=", f"{name}["
     coded = {index for index, feature in enumerate(features) if feature.startswith(prefixes)}
@@ -127,13 +131,15 @@ def _feature_orbits(name: str, symmetry: DataSymmetry) -> list[Rep]:
         firsts = [min(common) for orbit in rep.orbits() if (common := coded & {*orbit.tolist()})]
     else:
         raise InputError(f"orbits: there is no input {name!r}. {suggest(name, features)}")
+    if is_signed and rep.is_signed_permutation:
+        rep = Rep(rep.group, Generators.from_permutations(rep.generators.signed_points()))
     return [rep.group.cosets(rep.stabilizer(first)) for first in firsts]
 
 
 def _orbits(orbit: Json, symmetry: DataSymmetry) -> list[Rep]:
     group = symmetry.rep_in.group
     if "feature" in orbit:
-        return _feature_orbits(orbit["feature"], symmetry)
+        return _feature_orbits(orbit["feature"], symmetry, bool(orbit.get("signed")))
     if not (words := orbit.get("stabilizer")):
         return [group.regular()]
     if all([letter] in words for letter in range(group.num_generators)):

@@ -5,6 +5,7 @@ import warnings
 import zipfile
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +13,15 @@ import jax
 import numpy as np
 
 from gequiv.datasets.molecules.pairs import PairEncoding
-from gequiv.datasets.scaling import Scaling
 from gequiv.errors import InputError
+from gequiv.models.architectures.base import Architecture
+from gequiv.models.architectures.weighted_sum import SumArchitecture
 from gequiv.models.finished.loading import FinishedRun
 from gequiv.models.finished.predictor import Predictor
-from gequiv.ops.activations import resolve
+from gequiv.models.finished.stacks import stack_of, summed
 from gequiv.ops.distances import atom_pairs
-from gequiv.ops.numerics import Numerics, per_feature
-from gequiv.pure.deep_averaged import DeepAveraged
+from gequiv.ops.numerics import weighted_sum
+from gequiv.store.checkpoints.state import Weights
 from gequiv.store.files import reading, replace_file
 
 PLATFORMS = ("cpu", "cuda", "tpu")
@@ -27,7 +29,7 @@ FLOAT32_TOLERANCE = 5e-6
 
 
 def write_matrices(run: FinishedRun, path: Path, dtype: str | None) -> None:
-    if not _has_matrices(run):
+    if not (run.members or _has_matrices(run.architecture)):
         raise InputError(
             f"The model {run.run.kind!r} is no stack of plain matrices. Export it to a .jax or "
             ".onnx file."
@@ -38,7 +40,7 @@ def write_matrices(run: FinishedRun, path: Path, dtype: str | None) -> None:
             "delete that one."
         )
     buffer = io.BytesIO()
-    np.savez(buffer, **_matrices(run, run.scaling, dtype or "float64"), **_features(run))
+    np.savez(buffer, **_matrices(run, dtype or "float64"), **_features(run))
     replace_file(path, buffer.getvalue())
 
 
@@ -50,32 +52,25 @@ def _holds_other_arrays(path: Path) -> bool:
     return False
 
 
-def _has_matrices(run: FinishedRun) -> bool:
+def _has_matrices(architecture: Architecture) -> bool:
     """Whether it is one of gequiv's networks, with an activation that has a name."""
-    net = run.architecture.model.network
+    net = architecture.model.network
     return isinstance(getattr(getattr(net, "plain", net), "activation", None), str)
 
 
-def _is_structured(run: FinishedRun) -> bool:
+def _is_structured(architecture: Architecture) -> bool:
     """Whether its matrices would dwarf what its implementations for sets and lattices hold."""
-    return not {"pooling", "lattice"}.isdisjoint(run.architecture.implementation_for(1).split(", "))
+    return not {"pooling", "lattice"}.isdisjoint(architecture.implementation_for(1).split(", "))
 
 
-def _matrices(run: FinishedRun, scaling: Scaling, dtype: str) -> dict[str, Any]:
-    net: Any = run.architecture.model.network
-    arrays = {}
-    if isinstance(net, DeepAveraged):
-        # The scaling commutes with the group, so raw inputs and outputs can be moved as well.
-        arrays = {
-            "moves_in": net.rep_in.matrices(),
-            "moves_out": np.linalg.inv(net.rep_out.matrices()),
-        }
-        net = net.plain
-    with jax.enable_x64():
-        params = jax.tree.map(
-            lambda leaf: leaf.astype(np.float64), net.as_parameter_tree(run.weights.params)
-        )
-        layers = [list(map(np.array, layer)) for layer in net.to_dense(params)]
+def _matrices(run: FinishedRun, dtype: str) -> dict[str, Any]:
+    """The scaling commutes with the group, so raw inputs and outputs can be moved as well."""
+    architecture, weights, scaling = run.architecture, run.weights, run.scaling
+    if isinstance(architecture, SumArchitecture):
+        stacks = list(map(stack_of, architecture.members, weights.params))
+        layers, activation, arrays = summed(stacks, *weights.state)
+    else:
+        layers, activation, arrays = stack_of(architecture, weights.params)
     layers[0][0] /= scaling.x_scale[:, None]
     layers[0][1] -= scaling.x_shift @ layers[0][0]
     layers[-1] = [
@@ -87,7 +82,7 @@ def _matrices(run: FinishedRun, scaling: Scaling, dtype: str) -> dict[str, Any]:
     return {name: array.astype(dtype) for name, array in arrays.items()} | {
         "format_version": 1,
         "layers": len(layers),
-        "activation": net.activation,
+        "activation": activation,
         "inputs": run.schema.features,
         "outputs": run.schema.classes or run.schema.targets,
     }
@@ -139,12 +134,7 @@ def raw_function(
     """The run as a function of any number of raw rows, and some typical ones in its dtype."""
     dtype = dtype or _enough_precision(run)
     x_shift, x_scale, y_shift, y_scale = (part.astype(dtype)[None] for part in run.trained.scaling)
-    # Tiles need a known number of rows, so a net goes as plain matrices, and a module row by row.
-    scaled = (
-        _as_matrices(run, dtype)
-        if _has_matrices(run) and not _is_structured(run)
-        else jax.vmap(lambda x: run.apply(x[None])[0])
-    )
+    scaled = _scaled_function(run.architecture, run.weights, dtype)
 
     def forward(x: jax.Array) -> jax.Array:
         inputs = PairEncoding(run.run.range).features(x) if run.run.range else x
@@ -170,21 +160,14 @@ def write_function(run: FinishedRun, path: Path, dtype: str | None) -> None:
     replace_file(path, bytes(content))
 
 
-def _as_matrices(run: FinishedRun, dtype: str) -> Callable[[jax.Array], jax.Array]:
-    inputs, outputs = run.symmetry.rep_in.dim, run.symmetry.rep_out.dim
-    unscaled = Scaling(np.zeros(inputs), np.ones(inputs), np.zeros(outputs), np.ones(outputs))
-    arrays = _matrices(run, unscaled, dtype)
-    sigma = resolve(arrays["activation"])
-    numerics = Numerics(dtype, "highest")
-
-    def forward(x: jax.Array) -> jax.Array:
-        if "moves_in" in arrays:
-            x = numerics.einsum("gij,nj->gni", arrays["moves_in"], x)
-        for n in range(arrays["layers"]):
-            x = numerics.matmul(sigma(x) if n else x, arrays[f"W{n}"])
-            x += per_feature(arrays[f"b{n}"], x)
-        if "moves_out" in arrays:
-            x = numerics.einsum("gij,gnj->ni", arrays["moves_out"], x) / len(arrays["moves_out"])
-        return x
-
-    return forward
+def _scaled_function(
+    architecture: Architecture, weights: Weights, dtype: str
+) -> Callable[[jax.Array], jax.Array]:
+    """Tiles need a known number of rows, so a net goes as matrices, and a module row by row."""
+    if isinstance(architecture, SumArchitecture):
+        pairs = zip(architecture.members, weights.params, strict=True)
+        members = [_scaled_function(member, Weights(params), dtype) for member, params in pairs]
+        return lambda x: weighted_sum([member(x) for member in members], *weights.state)
+    if _has_matrices(architecture) and not _is_structured(architecture):
+        return partial(stack_of(architecture, weights.params).apply, dtype=dtype)
+    return jax.vmap(lambda x: architecture.apply_in_dtype(weights, x[None])[0])

@@ -2,29 +2,28 @@
 
 import json
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, Self
 
-import jax
-import jax.numpy as jnp
-
 from gequiv.config.reading import read_config
-from gequiv.config.tables import Config
+from gequiv.config.tables import SEARCHED, Config
 from gequiv.datasets.columns.schema import Schema
 from gequiv.datasets.recorded import RecordedData
 from gequiv.datasets.scaling import Scaling
 from gequiv.errors import InputError, suggest
 from gequiv.groups.rebuilding import rebuilding
 from gequiv.models.architectures.base import Architecture, DataSymmetry
-from gequiv.models.kinds import Kind, KindTable
+from gequiv.models.architectures.weighted_sum import SumArchitecture
+from gequiv.models.kinds import KindTable
 from gequiv.models.runs import runs_of
 from gequiv.store.checkpoints import Checkpoints
 from gequiv.store.checkpoints.outcomes import Trained, outcomes_in, trained_at
 from gequiv.store.checkpoints.state import Weights
 from gequiv.store.files import Json, damaged
-from gequiv.store.run_directory.manifest import Manifest
+from gequiv.store.run_directory.manifest import Manifest, Pack
 from gequiv.store.run_directory.paths import MANIFEST, pack_path
 from gequiv.store.run_directory.results import best_run, read_results
 from gequiv.store.run_directory.runs import Run
@@ -45,6 +44,20 @@ class RecordedSweep(NamedTuple):
             self.config.data, self.schema, self.manifest.data, Split.read(directory)
         )
 
+    def runs(self, kinds: KindTable) -> list[Run]:
+        """Those of results.csv."""
+        manifest = self.manifest
+        samples = self.config.data.samples or manifest.data.rows.get("available") or 0
+        return runs_of(
+            self.config, samples, kinds, lambda run: manifest.solvers.get(run.id, "adam")
+        )
+
+    @property
+    def members(self) -> dict[str, Run]:
+        """The nets that its runs of the kind "auto" have chosen, by id."""
+        searches = self.manifest.searches.values()
+        return {member.run.id: member.run for search in searches for member in search.members}
+
 
 def read_recorded(directory: Path) -> RecordedSweep:
     manifest = Manifest.read(directory)
@@ -62,17 +75,21 @@ def read_recorded(directory: Path) -> RecordedSweep:
 @dataclass(frozen=True, eq=False)
 class FinishedRun:
     name: str
-    """Its id in results.csv."""
+    """Its id in results.csv, or that of a member."""
     run: Run
     """With the penalty that was used."""
     tables: Json
     """The config, with this run's own settings in place of the sweep."""
     schema: Schema
     symmetry: DataSymmetry
-    kind: Kind
+    kinds: KindTable
     architecture: Architecture
     trained: Trained
     directory: Path
+    folder: Path
+    """The one that holds its checkpoints."""
+    members: Sequence[Run] = ()
+    """For the kind "auto", the nets of its weighted sum."""
 
     @cached_property
     def scaling(self) -> Scaling:
@@ -88,31 +105,32 @@ class FinishedRun:
         if self.run.precision == "highest":
             return self
         run = replace(self.run, precision="highest", implementation="auto")
-        return replace(self, run=run, architecture=self.kind.build(run, self.symmetry))
-
-    def apply(self, x: jax.Array) -> jax.Array:
-        """(rows, inputs) -> (rows, outputs), in scaled units and in the dtype of `x`."""
-        params = jax.tree.map(lambda leaf: jnp.asarray(leaf, x.dtype), self.weights.params)
-        state = jax.tree.map(jnp.asarray, self.weights.state)
-        return self.architecture.apply(Weights(params, state), x).astype(x.dtype)
+        architecture = _architecture(run, self.members, self.symmetry, self.kinds)
+        return replace(self, run=run, architecture=architecture)
 
 
 @rebuilding()
 def read_run(directory: Path, run: str | None, kinds: KindTable) -> FinishedRun:
-    """The run of that id, or else the best one."""
-    manifest, config, schema, symmetry = read_recorded(directory)
-    name, penalty = _chosen(directory, run)
-    runs = runs_of(config, config.data.samples or manifest.data.rows.get("available") or 0, kinds)
-    trial = next((replace(listed, penalty=penalty) for listed in runs if listed.id == name), None)
-    pack = next((pack for pack in manifest.packs if trial and trial.id in pack.runs), None)
+    """The run or the member of that id, or else the best run."""
+    recorded = read_recorded(directory)
+    manifest, config, schema, symmetry = recorded
+    if (trial := recorded.members.get(str(run))) is not None:
+        name = trial.id
+    else:
+        name, penalty = _chosen(directory, run)
+        trial = next((listed for listed in recorded.runs(kinds) if listed.id == name), None)
+        if trial and trial.kind != "auto":
+            trial = replace(trial, penalty=penalty)
+    packs = [*manifest.packs, *(Pack(sum_id, [sum_id], 0, 0, 0) for sum_id in manifest.searches)]
+    pack = next((pack for pack in packs if trial and trial.id in pack.runs), None)
     saved = pack and Checkpoints(pack_path(directory, pack.name)).newest()
     if trial is None or pack is None or not saved or not outcomes_in(saved[1]):
         raise InputError(
             f"The weights of run {name} in {directory} are missing or damaged. `gequiv resume` "
             "trains it again."
         )
-    kind = kinds[trial.kind]
-    architecture = kind.build(replace(trial, implementation="auto"), symmetry)
+    members = [recorded.members[member] for member in saved[1].get("members", ())]
+    architecture = _architecture(trial, members, symmetry, kinds)
     architecture.require_same(pack.signature, trial.kind)
     return FinishedRun(
         name=name,
@@ -120,11 +138,23 @@ def read_run(directory: Path, run: str | None, kinds: KindTable) -> FinishedRun:
         tables=_tables(config, trial),
         schema=schema,
         symmetry=symmetry,
-        kind=kind,
+        kinds=kinds,
         architecture=architecture,
         trained=trained_at(saved[0], pack.runs.index(trial.id)),
         directory=directory,
+        folder=pack_path(directory, pack.name),
+        members=members,
     )
+
+
+def _architecture(
+    run: Run, members: Sequence[Run], symmetry: DataSymmetry, kinds: KindTable
+) -> Architecture:
+    def built(net: Run) -> Architecture:
+        net = replace(net, precision=run.precision, implementation="auto")
+        return kinds[net.kind].build(net, symmetry)
+
+    return SumArchitecture(list(map(built, members))) if members else built(run)
 
 
 def _chosen(directory: Path, run: str | None) -> tuple[str, float]:
@@ -145,7 +175,10 @@ def _chosen(directory: Path, run: str | None) -> tuple[str, float]:
 def _tables(config: Config, run: Run) -> Json:
     tables, settings = config.as_dict(), run.as_dict()
     homes = "model", "train", "data", "molecule"
-    for key in (*tables.pop("sweep", ()), "width", "samples", "dtype", "penalty", "learning_rate"):
+    resolved = ["width", "samples", "dtype", "penalty", "learning_rate", "optimizer"]
+    if "auto" in config.grid()["kind"]:
+        resolved += ["kind", *SEARCHED]
+    for key in (*tables.pop("sweep", ()), *resolved):
         home = next(name for name in homes if key in type(getattr(config, name)).model_fields)
         tables[home].pop(key, None)
         if (value := settings[key]) is not None:

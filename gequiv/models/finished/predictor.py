@@ -21,6 +21,7 @@ from gequiv.errors import InputError
 from gequiv.groups import Rep
 from gequiv.jax_tools.types import Array
 from gequiv.models.finished.loading import FinishedRun, read_recorded
+from gequiv.models.intervals import half_widths
 from gequiv.ops.numerics import widened
 from gequiv.store.files import Json, PathLike
 
@@ -77,7 +78,10 @@ class Predictor:
 
     @cached_property
     def model(self) -> "nnx.Module":
-        """The trained NNX module, which maps (rows, inputs) to (rows, outputs) in scaled units."""
+        """The trained NNX module, which maps (rows, inputs) to (rows, outputs) in scaled units.
+
+        For the kind "auto" it is a weighted sum, whose nets are its `members`.
+        """
         with jax.ensure_compile_time_eval():
             return self._finished.architecture.module(self._finished.weights)
 
@@ -143,22 +147,54 @@ class Predictor:
         coarse = scaling.x_shift.astype(x.dtype)[None]
         fine = (scaling.x_shift - coarse).astype(x.dtype)
         centred = x.reshape(-1, self.rep_in.dim) - coarse - fine
-        out = self._finished.apply(centred / scaling.x_scale.astype(x.dtype)[None])
+        scaled = centred / scaling.x_scale.astype(x.dtype)[None]
+        out = self._finished.architecture.apply_in_dtype(self._finished.weights, scaled)
         out = out * scaling.y_scale.astype(x.dtype)[None] + scaling.y_shift.astype(x.dtype)[None]
         return out.reshape(*x.shape[:-1], self.rep_out.dim)
 
-    def predict(self, table: ArrayLike | Columns | PathLike) -> pd.DataFrame:
+    def predict(
+        self, table: ArrayLike | Columns | PathLike, coverage: float | None = None
+    ) -> pd.DataFrame:
         """Predict for each row of a table or a file, and name the outputs.
 
         Args:
             table: A file, a DataFrame, a dict of columns or a Series, whose names are matched in
                 any order. Or an array with no names, of the `features` or of the input columns.
+            coverage: The share of new rows whose true value an interval should hold, such as 0.9.
+                Each target then gets the columns `<target>_low` and `<target>_high`. They are
+                conformal intervals, from the run's errors on its test rows.
 
         Returns:
             A DataFrame with a row for each row of `table`, and columns named after the targets. A
             classifier gives the likeliest class, and then each class's probability in a column
             `<target>_prob_<class>`. The index of a DataFrame is kept.
+
+        Raises:
+            InputError: If a column is missing or has a bad cell. Also for a `coverage` of a
+                classifier, or one that the run has too few held-out rows for.
         """
+        widths = None if coverage is None else self._half_widths(coverage)
+        frame = self._predicted(table)
+        if widths is None:
+            return frame
+        bounds = {
+            f"{target}_{side}": frame[target].to_numpy() + sign * width
+            for target, width in zip(self.schema.targets, widths, strict=True)
+            for side, sign in (("low", -1), ("high", 1))
+        }
+        if taken := sorted(bounds.keys() & {*frame}):
+            raise InputError(f"An interval's column would hide the target {taken[0]!r}. Rename it.")
+        return pd.concat([frame, pd.DataFrame(bounds, frame.index)], axis=1)
+
+    def _half_widths(self, coverage: float) -> np.ndarray:
+        if self.classes:
+            raise InputError(
+                "coverage gives intervals for numbers, and this run predicts classes. Leave it "
+                "out, and read each class's probability."
+            )
+        return half_widths(self._finished.trained.calibration, coverage) * self.scaling.y_scale
+
+    def _predicted(self, table: ArrayLike | Columns | PathLike) -> pd.DataFrame:
         schema = self.schema
         if isinstance(table, str | os.PathLike):
             x = schema.read_inputs(table)

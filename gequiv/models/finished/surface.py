@@ -122,18 +122,24 @@ class Surface(Predictor):
         several = energies.shape[-1:] if self.rep_out.dim > 1 else ()
         return energies, -slopes.reshape(*given.shape[:-2], *several, *given.shape[-2:])
 
-    def predict(self, table: ArrayLike | Columns | PathLike) -> pd.DataFrame:
+    def predict(
+        self, table: ArrayLike | Columns | PathLike, coverage: float | None = None
+    ) -> pd.DataFrame:
         """Tabulate the energy and the forces of each geometry.
 
         Args:
             table: An array of shape (..., atoms, 3), a file, or anything else that the method
                 `positions` takes.
+            coverage: As in `Predictor.predict`. The intervals are for the energy alone.
 
         Returns:
             A DataFrame with a row for each geometry. It has the energy under the target's name, and
             then x, y and z of the force on each atom in turn. Those columns are named after
             `forces_name`, as `F[0]`, `F[1]` and so on.
         """
+        return super().predict(table, coverage)
+
+    def _predicted(self, table: ArrayLike | Columns | PathLike) -> pd.DataFrame:
         given = self.positions(table).reshape(-1, len(self.elements), 3)
         energies, forces = self.energies_and_forces(given)
         size = self.rep_out.dim * len(self.elements) * 3

@@ -30,7 +30,7 @@ Look = tuple[str, str]
 
 DPI = 250
 # Colours that stay apart for colour-blind readers, with a marker each for print in grey.
-_LOOKS = [("#D55E00", "s"), ("#CC79A7", "v"), ("#0072B2", "o"), ("#009E73", "D")]
+_LOOKS = [("#D55E00", "s"), ("#CC79A7", "v"), ("#0072B2", "o"), ("#009E73", "D"), ("#000000", "^")]
 _SPARE_LOOKS = [
     ("#332288", "*"),
     ("#999933", "P"),

@@ -11,7 +11,7 @@ from gequiv.report.figures.parity import Parity, parity
 from gequiv.report.page.seal import sealed, sources_digest
 from gequiv.report.reading import what_was_read
 from gequiv.report.study import Study
-from gequiv.report.text import findings, tables, targets
+from gequiv.report.text import findings, searches, tables, targets
 from gequiv.report.text.headlines import headlines, left_out
 from gequiv.report.text.notes import caveats
 from gequiv.store.files import PathLike, expanded, replace_file
@@ -73,6 +73,7 @@ def write_report(directory: PathLike) -> Path:
         measure=study.measure.label,
         progress=findings.progress(study),
         best=findings.best(study),
+        search=searches.account(study),
         plain_shares=findings.plain_shares(study),
         headlines=headlines(study, by_width, by_neurons, saved),
         notes=[

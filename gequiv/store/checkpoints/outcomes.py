@@ -31,18 +31,25 @@ class Trained(NamedTuple):
     """The model's other arrays that are not empty, in tree order."""
     scaling: Sequence[np.ndarray]
     """The shift and scale of the inputs, and then of the outputs."""
+    calibration: np.ndarray | None = None
+    """(levels, 1 + outputs): a coverage, and each output's half-width for it, in scaled units."""
 
 
 def trained_arrays(models: Sequence[Trained]) -> Arrays:
     """A few large arrays, since Orbax pays for each one."""
     scalings = zip(*(model.scaling for model in models), strict=True)
     states = zip(*(model.state for model in models), strict=True)
-    return {
+    arrays = {
         "weights": np.concatenate([model.params for model in models]),
         "sizes": np.array([model.params.size for model in models], np.int64),
         **dict(zip(_SCALING, map(np.stack, scalings), strict=True)),
         **{f"rest.{number}": np.stack(leaves) for number, leaves in enumerate(states)},
     }
+    tables = [model.calibration for model in models]
+    if known := [table for table in tables if table is not None]:  # a diverged run has none
+        blank = np.zeros_like(known[0])
+        arrays["calibration"] = np.stack([blank if table is None else table for table in tables])
+    return arrays
 
 
 def trained_at(arrays: Arrays, position: int) -> Trained:
@@ -52,6 +59,7 @@ def trained_at(arrays: Arrays, position: int) -> Trained:
         arrays["weights"][start : start + arrays["sizes"][position]],
         [arrays[f"rest.{number}"][position] for number in range(leaves)],
         [arrays[name][position] for name in _SCALING],
+        arrays["calibration"][position] if "calibration" in arrays else None,
     )
 
 

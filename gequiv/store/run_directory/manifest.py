@@ -19,6 +19,7 @@ from gequiv.groups.generators import Generators
 from gequiv.store.files import Json, damaged, replace_file
 from gequiv.store.migrations import upgraded
 from gequiv.store.run_directory.paths import CONFIG, MANIFEST, required_file
+from gequiv.store.run_directory.searches import Search
 from gequiv.store.text import read_text
 from gequiv.store.tuning import Choice
 
@@ -131,7 +132,7 @@ class GroupRecord(BaseModel):
 
 
 class Manifest(BaseModel):
-    """A report makes do with the defaults. Loading or resuming needs every key."""
+    """A report makes do with the defaults. Loading or resuming needs config, group and packs."""
 
     format_version: int
     versions: Json = {}
@@ -149,6 +150,10 @@ class Manifest(BaseModel):
     data: DataRecord
     group: GroupRecord = GroupRecord()
     packs: list[Annotated[Pack, WrapSerializer(_without_nulls)]] = []
+    solvers: dict[str, str] = {}
+    """What `optimizer = "auto"` chose where it had a choice, by the run's id under Adam."""
+    searches: dict[str, Search] = {}
+    """For each run of the kind "auto", by its id."""
 
     @property
     def is_contradicted(self) -> bool:

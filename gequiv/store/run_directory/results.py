@@ -61,7 +61,7 @@ STATUSES = ("done", "diverged", "unfinished")
 LOSSES = ("step", "train_loss", "val_loss")
 PARITY_COLUMNS = ("run", "quantity", "true", "predicted")
 BASELINES = ("plain", "augmented")
-EQUIVARIANT = ("averaged", "len")
+EQUIVARIANT = ("averaged", "len", "auto")
 ROUGHLY_EQUIVARIANT = ("residual",)
 MAX_EQUIVARIANCE_ERROR = 1e-4
 _TARGET_COLUMN = re.compile(r"(?:test|val|train)_(rmse|relative_rmse)\[(.*)\]", re.DOTALL)
@@ -201,7 +201,7 @@ def read_results(directory: PathLike) -> pd.DataFrame:
 
 
 def _require_every_run(path: Path, results: pd.DataFrame, manifest: Manifest) -> None:
-    planned = {name for pack in manifest.packs for name in pack.runs}
+    planned = {name for pack in manifest.packs for name in pack.runs} | manifest.searches.keys()
     rules = results.reindex(columns=["penalty_rule"])["penalty_rule"]
     if planned and (strays := {*results["run"][rules.isna()]} - planned):
         raise damaged_table(path, f"run {min(strays)} is not one of this directory's")

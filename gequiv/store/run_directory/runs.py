@@ -50,6 +50,8 @@ class Run:
         range: The length in a molecule's inputs `exp(-distance / range)`, and None for other data.
         residual_penalty: The weight of the squares of a residual net's plain parameters, and None
             for other kinds.
+        fold: For a candidate of `kind = "auto"` under cross-validation, the number of the part of
+            its rows that it leaves out. Otherwise None.
 
     Example:
         >>> from flax import nnx
@@ -93,6 +95,7 @@ class Run:
     gradient_weight: float | None = None
     range: float | None = None
     residual_penalty: float | None = None
+    fold: int | None = None
 
     def as_dict(self) -> Json:
         """Return a dict of every setting, under its key in a config and column in results.csv."""
@@ -104,10 +107,15 @@ class Run:
 
         It is a hash of the settings, less those at their defaults, so a new setting renames no run.
         """
-        settings = {key: value for key, value in self.as_dict().items() if value != _DEFAULTS[key]}
+        settings = telling_settings(self)
         if self.init_from:  # by name, so that moving a project renames nothing
             settings["init_from"] = Path(self.init_from).name
         return "r" + hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:10]
+
+
+def telling_settings(run: Run) -> Json:
+    """Those that are not at their defaults."""
+    return {key: value for key, value in run.as_dict().items() if value != _DEFAULTS[key]}
 
 
 _DEFAULTS = {field.name: field.default for field in fields(Run)}

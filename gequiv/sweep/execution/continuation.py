@@ -9,13 +9,15 @@ from gequiv.config.reading import PATH_KEYS
 from gequiv.config.section import hashable
 from gequiv.errors import InputError
 from gequiv.models.finished.loading import RecordedSweep, read_recorded
-from gequiv.models.runs import runs_of
 from gequiv.store.run_directory.manifest import Manifest
 from gequiv.sweep.planning.sweep import Sweep
 
 
 def continued_manifest(directory: Path, sweep: Sweep) -> Manifest:
-    """The directory's manifest, if the sweep continues or extends what that records."""
+    """The directory's manifest, if the sweep continues or extends what that records.
+
+    The sweep takes over its searches, as far as they have come.
+    """
     earlier = read_recorded(directory)
     change = _changed_keys(earlier, sweep)
     if not change:
@@ -28,6 +30,7 @@ def continued_manifest(directory: Path, sweep: Sweep) -> Manifest:
             f"{directory} holds other work: {change}. Undo that to resume it, or choose a new "
             "--out. Values may be added to a sweep's lists, but not changed or removed."
         )
+    sweep.adopt(earlier.manifest.searches)
     for pack in earlier.manifest.packs:
         if not {*pack.runs} <= sweep.trials.keys():
             raise InputError(f"{directory} holds runs that this config lacks. Choose a new --out.")
@@ -61,9 +64,8 @@ def _changed_data(earlier: RecordedSweep, sweep: Sweep) -> str | None:
 
 def _changed_runs(earlier: RecordedSweep, sweep: Sweep) -> str | None:
     old, new = earlier.config, sweep.config
-    samples = old.data.samples or sweep.dataset.available or 0
     kept = {run.id for run in sweep.runs}
-    if all(run.id in kept for run in runs_of(old, samples, sweep.kinds)):
+    if all(run.id in kept for run in earlier.runs(sweep.kinds)):
         return None  # which allows a default to be written out, and then added to
     then, now = old.grid(), new.grid()
     for grid in (then, now):  # a directory may move; `StartingWeights` compares its weights

@@ -41,7 +41,7 @@ MAX_PREPARED = 8
 class Engine:
     """Trains packs on a pool of threads, and keeps the tables up to date.
 
-    It needs the directory to be claimed.
+    It needs the directory to be claimed. Each pack's outcomes go into `saved`.
     """
 
     def __init__(
@@ -60,7 +60,7 @@ class Engine:
         self._home = home_device()
         self._evaluator = Evaluator(sweep.dataset)
         self._lock = threading.Lock()
-        self._checkpoints = {name: pack.checkpoints for name, pack in saved.items()}
+        self._saved = saved
         self._outcomes = {
             run: outcome for pack in saved.values() for run, outcome in pack.outcomes.items()
         }
@@ -169,7 +169,7 @@ class Engine:
                 if hosts.is_primary():
                     self._manifest.write(self._directory)
 
-        checkpoints = self._checkpoints[pack.name]
+        checkpoints = self._saved[pack.name].checkpoints
         first_state = prepared.resumed_state(checkpoints)
         return Driver(
             prepared.program,
@@ -186,15 +186,16 @@ class Engine:
 
     def _watcher(self, pack: Pack, prepared: PreparedPack, state: TrainState) -> Watcher:
         """It tells the callbacks of the records that come after `state`."""
-        labels = [self._labels[name] for name in pack.runs]
+        labels = [self._labels.get(name, [(name, None)]) for name in pack.runs]
         columns = history.columns(prepared.program.trainer.problem, prepared.jobs.validation)
         watcher = Watcher(self._callbacks, labels, columns)
         watcher.skip(state, np.asarray(prepared.jobs.steps))
         return watcher
 
     def _finish(self, pack: Pack, prepared: PreparedPack, states: TrainState) -> None:
-        checkpoints = self._checkpoints[pack.name]
-        outcomes = finish_pack(prepared, states, checkpoints, self._evaluator, self._stop)
+        saved = self._saved[pack.name]
+        outcomes = finish_pack(prepared, states, saved.checkpoints, self._evaluator, self._stop)
+        saved.outcomes.update(outcomes)
         with self._lock:
             self._outcomes |= outcomes
             if time.monotonic() >= self._tables_due:

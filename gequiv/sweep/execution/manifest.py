@@ -59,6 +59,8 @@ def planned_manifest(
         data=record,
         group=GroupRecord.of(data.rep_in, data.rep_out),
         packs=packs,
+        solvers=sweep.solvers,
+        searches=sweep.searches,
     )
 
 

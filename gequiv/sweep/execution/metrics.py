@@ -14,6 +14,7 @@ from gequiv.datasets.scaling import Scaling
 from gequiv.device.profile import profile
 from gequiv.equivariance import PROBE_ROWS, recorded_error
 from gequiv.models.architectures.base import Architecture
+from gequiv.models.intervals import calibration
 from gequiv.ops.distances import PairTangents
 from gequiv.store.checkpoints.state import Weights
 from gequiv.store.run_directory.results import target_column
@@ -70,14 +71,17 @@ class Evaluator:
             return None
         return np.concatenate([target(test.x[chunk]) for chunk in row_chunks(test)])
 
-    def metrics(
+    def measured(
         self,
         model: TrainedModel,
         training: CodedRows,
         images: AugmentedRows | None,
         gradient_weight: float,
-    ) -> dict[str, float]:
-        """Columns of the results, and the "train_loss": on the `images`, if a run has them."""
+    ) -> tuple[dict[str, float], np.ndarray | None]:
+        """Columns of the results, with the "train_loss": on the `images`, if a run has them.
+
+        Also the calibration of a regression that has test rows.
+        """
         data, scaling = self._data, model.preparation.scaling
         predict: Predict = model.predict
         columns: dict[str, float] = {}
@@ -89,14 +93,16 @@ class Evaluator:
         if not profile().has_cheap_calls:
             probes = [data.rep_in.act(probe, g) for g in range(data.rep_in.group.num_generators)]
             predict = _foreseen(predict, [*(rows.x for rows in encoded.values()), probe, *probes])
+        residuals: list[np.ndarray] = []
         for name, rows in encoded.items():
-            means = self._means(predict, rows, scaling, self._truth if name == "test" else None)
+            tested = (self._truth, residuals.append) if name == "test" else ()
+            means = self._means(predict, rows, scaling, *tested)
             columns |= self._errors(name, means, scaling)
             if name == judged:
                 columns |= self._relative_errors(name, means, rows, scaling)
         if images:
             moved = images.of(encoded["train"], data.rep_in, data.rep_out)
-            columns["train_loss"] = _loss(self._means(predict, moved, scaling, None))
+            columns["train_loss"] = _loss(self._means(predict, moved, scaling))
         terms = {}
         for name, rows in raw.items():
             if rows.gradients is not None:
@@ -110,7 +116,8 @@ class Evaluator:
         if (part := model.architecture.plain_part(model.weights)) is not None:
             plain = model._replace(weights=part).predict
             columns["plain_share"] = _share(plain, predict, encoded[judged])
-        return {key: float(value) for key, value in columns.items()}
+        table = calibration(np.concatenate(residuals), data.rep_out) if residuals else None
+        return {key: float(value) for key, value in columns.items()}, table
 
     def parity(self, model: TrainedModel) -> dict[str, list[list[float]]]:
         """For a molecule or data with gradients: some true values, and their predictions.
@@ -158,7 +165,12 @@ class Evaluator:
         return float(means["scaled"]), float(means["raw"] ** 0.5)
 
     def _means(
-        self, predict: Predict, rows: CodedRows, scaling: Scaling, truth: np.ndarray | None
+        self,
+        predict: Predict,
+        rows: CodedRows,
+        scaling: Scaling,
+        truth: np.ndarray | None = None,
+        keep_residuals: Callable[[np.ndarray], None] | None = None,
     ) -> Values:
         def of_rows(chunk: slice) -> Values:
             out, y = predict(rows.x[chunk]), rows.y[chunk]
@@ -173,6 +185,8 @@ class Evaluator:
                     out * scaling.y_scale - (truth[chunk] - scaling.y_shift)
                 )
             y = (y - scaling.y_shift) / scaling.y_scale
+            if keep_residuals and self._data.task == "regression":
+                keep_residuals(out - y)
             return values | {"y": y, "error": np.square(out - y)}
 
         return _weighted_means(of_rows, rows, row_chunks(rows))

@@ -36,20 +36,22 @@ def finish_pack(
             checkpoints.save(state_arrays(states), {})
             raise Interrupted
         job = jax.tree.map(itemgetter(number), pack.jobs)
-        outcomes[prepared.run.id] = _outcome(pack, prepared, state, job, evaluator)
+        outcomes[prepared.run.id], calibration = _outcome(pack, prepared, state, job, evaluator)
         params, model_state = prepared.model.narrow.flattened(prepared.model.weights(state.result))
-        trained.append(Trained(params, model_state, astuple(prepared.preparation.scaling)))
+        scaling = astuple(prepared.preparation.scaling)
+        trained.append(Trained(params, model_state, scaling, calibration))
     checkpoints.save(trained_arrays(trained), outcomes_note(outcomes))
     return outcomes
 
 
 def _outcome(
     pack: PreparedPack, prepared: PreparedRun, state: TrainState, job: Job, evaluator: Evaluator
-) -> Outcome:
+) -> tuple[Outcome, np.ndarray | None]:
+    """With the run's calibration, if it has one."""
     records = np.column_stack([state.history_steps, state.history[:, :2]])
     history = records[state.history_steps > 0].tolist()
     if state.status != DONE:
-        return Outcome("diverged", {}, history)
+        return Outcome("diverged", {}, history), None
     run, model, rows, preparation, gradient_weight = prepared
     sweep, images = pack.sweep, None
     if sweep.kinds[run.kind].augments:
@@ -58,12 +60,12 @@ def _outcome(
     weights = jax.device_put(job.effective(state.result))
     trained = TrainedModel(pack.wide, weights, preparation)
     with np.errstate(over="ignore", invalid="ignore"):
-        metrics = evaluator.metrics(trained, rows, images, gradient_weight)
+        metrics, calibration = evaluator.measured(trained, rows, images, gradient_weight)
         parity = evaluator.parity(trained)
         norm = pack.wide.path_norm(weights, run.plus_one)
     norm = norm and norm * model.path_factor**0.5
     if np.isnan(metrics["train_mse"]) or (norm == np.inf and _has_blown_up(state.result)):
-        return Outcome("diverged", {}, history)
+        return Outcome("diverged", {}, history), None
     charge = float(run.penalty) * norm * norm if run.penalty and norm else 0.0
     if pack.has_standing_terms:
         standing = pack.program.trainer.problem.standing_terms(weights)
@@ -75,7 +77,7 @@ def _outcome(
         "neurons": model.narrow.neurons,
     }
     metrics |= {name: value for name, value in more.items() if value is not None}
-    return Outcome("done", metrics, history, parity)
+    return Outcome("done", metrics, history, parity), calibration
 
 
 def _has_blown_up(weights: Weights) -> bool:

@@ -87,6 +87,8 @@ class PreparedPack:
         gain = self.program.trainer.solver.output_gain
         model = PaddedModel(self.sweep.architecture(run), self.wide, gain)
         rows, preparation = self._training_set(run)
+        if run.fold is not None:  # it keeps the scaling of all, as the other candidates do
+            rows = rows.at(self.sweep.folds(run.samples, run.seed) != run.fold)
         gradient_weight = run.gradient_weight
         if gradient_weight is None:
             gradient_weight = preparation.balanced_weight(rows)

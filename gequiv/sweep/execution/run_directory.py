@@ -1,18 +1,18 @@
 """Hold a run directory and record the plan there, on one host or several."""
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from gequiv import hosts
-from gequiv.errors import InputError
+from gequiv.errors import InputError, StorageError
 from gequiv.models.finished.loading import read_recorded
 from gequiv.store.checkpoints import Checkpoints
-from gequiv.store.checkpoints.outcomes import Outcome, outcomes_in
+from gequiv.store.checkpoints.outcomes import Outcome, Trained, outcomes_in, trained_at
 from gequiv.store.files import locked
-from gequiv.store.run_directory.manifest import Manifest, Pack
+from gequiv.store.run_directory.manifest import Manifest
 from gequiv.store.run_directory.paths import MANIFEST, pack_path, require_free
 from gequiv.store.run_directory.splits import Split
 from gequiv.sweep.execution.continuation import continued_manifest
@@ -27,12 +27,31 @@ class SavedPack(NamedTuple):
     checkpoints: Checkpoints
     outcomes: dict[str, Outcome]
     """By the runs' ids. Empty unless the pack is finished."""
+    runs: list[str]
 
     @classmethod
-    def read(cls, directory: Path, pack: Pack) -> Self:
-        checkpoints = Checkpoints(pack_path(directory, pack.name))
+    def read(cls, directory: Path, name: str, runs: list[str]) -> Self:
+        checkpoints = Checkpoints(pack_path(directory, name))
         latest = checkpoints.latest()
-        return cls(checkpoints, outcomes_in(latest[1]) if latest else {})
+        return cls(checkpoints, outcomes_in(latest[1]) if latest else {}, runs)
+
+    def trained(self) -> dict[str, Trained]:
+        """The models of a finished pack, by the runs' ids."""
+        if (saved := self.checkpoints.newest()) is None:
+            raise StorageError(f"{self.checkpoints.directory} was damaged just now. Resume again.")
+        return {name: trained_at(saved[0], place) for place, name in enumerate(self.runs)}
+
+
+def read_saved(
+    directory: Path, manifest: Manifest, known: Mapping[str, SavedPack]
+) -> dict[str, SavedPack]:
+    """What is saved of each pack, by name, and of each search's result, by its run's id."""
+    packs = {pack.name: pack.runs for pack in manifest.packs}
+    packs |= {name: [name] for name in manifest.searches}
+    return {
+        name: known.get(name) or SavedPack.read(directory, name, runs)
+        for name, runs in packs.items()
+    }
 
 
 @contextmanager
@@ -53,7 +72,7 @@ def claimed(directory: Path, sweep: Sweep) -> Iterator[tuple[Manifest, dict[str,
                 earlier = None
                 if (directory / MANIFEST).exists():
                     earlier = continued_manifest(directory, sweep)
-                    saved = {pack.name: SavedPack.read(directory, pack) for pack in earlier.packs}
+                    saved = read_saved(directory, earlier, {})
                 manifest = planned_manifest(directory, sweep, earlier, contradictions)
                 manifest.write(directory)
                 if not Split.read(directory) and (split := sweep.dataset.split()):
@@ -69,10 +88,7 @@ def claimed(directory: Path, sweep: Sweep) -> Iterator[tuple[Manifest, dict[str,
                 "(NFS, Lustre, Filestore)."
             )
         manifest = continued_manifest(directory, sweep)
-        for pack in manifest.packs:
-            if pack.name not in saved:
-                saved[pack.name] = SavedPack.read(directory, pack)
-        yield manifest, saved
+        yield manifest, read_saved(directory, manifest, saved)
         hosts.barrier()
 
 

@@ -5,12 +5,11 @@ from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
-import jax
 import numpy as np
 import pandas as pd
 
 from gequiv.errors import InputError, StorageError
-from gequiv.models.finished.loading import FinishedRun, read_run
+from gequiv.models.finished.loading import FinishedRun, read_recorded, read_run
 from gequiv.store.checkpoints import Checkpoints
 from gequiv.store.checkpoints.outcomes import Trained, trained_arrays, trained_at
 from gequiv.store.files import Json
@@ -66,11 +65,11 @@ class StartingWeights:
         """The copy serves while its source is gone or unreadable, but not if that has changed."""
         try:
             results = read_results(path)
-            is_listed = (results["run"] == used).any()
+            is_listed = (results["run"] == used).any() or used in read_recorded(Path(path)).members
             now = read_run(Path(path), used, self._sweep.kinds).trained if is_listed else None
         except (InputError, StorageError):
             return
-        if now is None or not all(map(np.array_equal, jax.tree.leaves(now), jax.tree.leaves(copy))):
+        if now is None or not all(map(np.array_equal, _numbers(now), _numbers(copy))):
             raise InputError(
                 f"init_from, {path}, holds other weights than this directory started from. Choose "
                 "a new --out to start from those, or move it away to go on from the first ones."
@@ -107,6 +106,10 @@ class StartingWeights:
                 )
         architecture = self._sweep.architecture(run)
         architecture.require_same(source.get("signature"), run.kind, other_run=True)
+
+
+def _numbers(trained: Trained) -> list[np.ndarray]:
+    return [trained.params, *trained.state, *trained.scaling]
 
 
 def _best_or(default: str, results: pd.DataFrame) -> str:

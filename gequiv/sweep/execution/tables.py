@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from gequiv.config.tables import DEFAULT_WIDTH
 from gequiv.datasets.dataset import Dataset
 from gequiv.errors import InputError
 from gequiv.store.checkpoints.outcomes import Outcome
@@ -27,6 +28,8 @@ def write_tables(
         penalty, outcome = _chosen(candidates, outcomes)
         rule = run.penalty if isinstance(run.penalty, str) else None
         row = run.as_dict() | {"run": run.id, "penalty": penalty, "penalty_rule": rule}
+        if run.kind == "auto":  # whose other open settings stay empty
+            row |= {"width": run.width or DEFAULT_WIDTH, "optimizer": run.optimizer or "auto"}
         rows.append(row | {"status": outcome.status} | outcome.metrics)
         history += [(run.id, int(step), *losses) for step, *losses in outcome.history]
         if outcome.parity:

@@ -14,6 +14,7 @@ from gequiv.models.architectures.base import Architecture
 from gequiv.ops.tiles import tile_rows
 from gequiv.store.run_directory.runs import Run
 from gequiv.sweep.planning.sweep import Sweep
+from gequiv.train.solver_choice import row_seconds
 from gequiv.train.solvers import solver_for
 from gequiv.train.solvers.base import Cost
 
@@ -81,12 +82,9 @@ class RunCosts:
             if hardware.profile.skips_tiles
             else padded_rows
         )
-        per_neuron = 5e-10 if self._run.activation == "relu" else 3e-9
-        per_row = 1e-10 * self._wide.multiplications + neurons * per_neuron
-        one_pass = visited * (per_row + 1e-7) + padded_rows * self._inputs * 5e-10
-        cost = self.of_solver(visited)
-        in_float32 = cost.passes * self._passes * one_pass + cost.multiplications * 8e-11
-        seconds = in_float32 * self._itemsize / 4
+        per_row = row_seconds(self._wide.multiplications, neurons, self._run.activation)
+        one_pass = visited * per_row + padded_rows * self._inputs * 5e-10
+        seconds = self.of_solver(visited).seconds(self._passes * one_pass, self._itemsize)
         return (hardware.profile.step_seconds + seconds / hardware.profile.speed) / hardware.count
 
     def held_bytes(self, rows: int) -> int:

@@ -33,7 +33,7 @@ def _alike(runs: Iterable[Run]) -> dict[Run, list[Run]]:
     """The runs that cost the same, under the first of them."""
     groups = defaultdict(list)
     for run in runs:
-        groups[replace(run, seed=0, penalty=0.0)].append(run)
+        groups[replace(run, seed=0, penalty=0.0, fold=None)].append(run)
     return {group[0]: group for group in groups.values()}
 
 

@@ -10,6 +10,7 @@ from gequiv.errors import InputError
 from gequiv.memory import within_memory
 from gequiv.models.finished.loading import read_recorded, read_run
 from gequiv.models.kinds import KindTable, Models
+from gequiv.sweep.planning.searches import first_stage
 from gequiv.sweep.planning.sweep import Sweep
 
 
@@ -17,22 +18,44 @@ def plan(
     config: Config,
     data: object = None,
     models: Models | None = None,
-    earlier: RecordedData | None = None,
+    directory: Path | None = None,
 ) -> Sweep:
-    """Read a config's data and check its runs, without writing anything."""
+    """Read a config's data and check its runs, without writing anything.
+
+    What `directory` has decided stands. One that cannot be continued is refused when it is claimed.
+    """
     kinds = KindTable(models)
+    earlier, solvers, searches = None, {}, {}
+    with suppress(InputError):
+        if directory:
+            recorded = read_recorded(directory)
+            earlier, config = (
+                recorded.earlier(directory),
+                _with_defaults_of(recorded.config, config),
+            )
+            solvers, searches = recorded.manifest.solvers, recorded.manifest.searches
     config = _with_range_of_start(config, kinds)
+    grid = config.grid()
+    cross_validates = grid["kind"] == ["auto"] and grid["patience"] == [None]
     with within_memory():
         starts = [] if earlier and earlier.split else _data_of_starts(config)
-        dataset = load_dataset(config.data, config.symmetry, data, earlier, config.molecule, starts)
-        return Sweep(config, dataset, kinds)
+        dataset = load_dataset(
+            config.data, config.symmetry, data, earlier, config.molecule, starts, cross_validates
+        )
+        sweep = Sweep(config, dataset, kinds, solvers)
+        for run in (run for run in sweep.runs if run.kind == "auto"):
+            sweep.adopt({run.id: searches.get(run.id) or first_stage(sweep, run)})
+    return sweep
 
 
-def earlier_data(directory: Path) -> RecordedData | None:
-    """That of the work in a directory. One that cannot be continued is refused when claimed."""
-    with suppress(InputError):
-        return read_recorded(directory).earlier(directory)
-    return None
+def _with_defaults_of(earlier: Config, config: Config) -> Config:
+    """A directory keeps the default kind and solver that it began with."""
+    if "kind" not in config.model.model_fields_set and earlier.model.kind in ("averaged", "auto"):
+        config = config.with_defaults("model", kind=earlier.model.kind)
+    began_with_adam = earlier.train.optimizer == "adam" and earlier.model.kind != "auto"
+    if began_with_adam and config.train.optimizer == "auto":
+        config = config.with_defaults("train", optimizer="adam")
+    return config
 
 
 def _with_range_of_start(config: Config, kinds: KindTable) -> Config:

@@ -32,7 +32,9 @@ def widened(run: Run, width: int) -> Run:
 def _compiled_in(sweep: Sweep, run: Run) -> Run:
     """The run, less its sizes and the settings that are data to its program."""
     data: Json = dict.fromkeys(("samples", "steps", "seed", "penalty", "weight_decay"), 0)
-    data |= dict.fromkeys(("learning_rate", "barron_norm", "init_from", "init_run", "range"))
+    data |= dict.fromkeys(
+        ("learning_rate", "barron_norm", "init_from", "init_run", "range", "fold")
+    )
     data["gradient_weight"] = 1.0 if sweep.directions(run) else None
     patience = 1 if run.patience else None
     return replace(widened(run, 0), batch_size=sweep.batch_size(run), patience=patience, **data)

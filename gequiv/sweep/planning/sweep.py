@@ -1,6 +1,6 @@
 """A config with its data, and its runs checked against them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import lru_cache
 
@@ -20,11 +20,13 @@ from gequiv.models.runs import runs_of
 from gequiv.signature.probes import ROWS
 from gequiv.store.files import Json
 from gequiv.store.run_directory.runs import Run
+from gequiv.store.run_directory.searches import Search
 from gequiv.train.problem.batch import Batch
 from gequiv.train.problem.derivatives import Derivatives
 from gequiv.train.problem.problem import Problem, make_problem
 from gequiv.train.problem.sharing import Sharing
 from gequiv.train.settings import AUTO_PENALTIES, check_device
+from gequiv.train.solver_choice import chosen_solver
 from gequiv.train.solvers import solver_for
 from gequiv.train.solvers.base import Demand
 
@@ -35,9 +37,11 @@ SCALING_ROWS, STORED_VALUES = 256, 4096
 
 
 class Sweep:
-    """Making one checks every run that it would train."""
+    """Making one checks every run that it would train, but for those that it will `adopt`."""
 
-    def __init__(self, config: Config, dataset: Dataset, kinds: KindTable) -> None:
+    def __init__(
+        self, config: Config, dataset: Dataset, kinds: KindTable, solvers: Mapping[str, str]
+    ) -> None:
         self.config = config.model_copy(
             update={"data": dataset.config, "molecule": dataset.molecule}
         )
@@ -47,20 +51,49 @@ class Sweep:
             dataset.rep_in, dataset.rep_out, tuple(dataset.schema.features)
         )
         self.loss = "cross_entropy" if dataset.task == "classification" else "mse"
-        self.runs = runs_of(self.config, dataset.config.samples or dataset.available or 0, kinds)
-        """One for each row of results.csv."""
         self._refusals: dict[Run, DegenerateError] = {}
         self.architecture = lru_cache(maxsize=16)(self._architecture)
+        self.folds = lru_cache(maxsize=16)(self._folds)
+        self._suited_solver = lru_cache(maxsize=None)(self._estimated_solver)
+        self.solvers = dict(solvers)
+        """As in the manifest."""
+        self.searches: dict[str, Search] = {}
+        samples = dataset.config.samples or dataset.available or 0
+        self.runs = runs_of(self.config, samples, kinds, self._solver)
+        """One for each row of results.csv."""
         self._check_rows()
         self.candidates = {
             run: [replace(run, penalty=penalty) for penalty in self._penalties(run)]
             for run in self.runs
         }
-        """What is trained for each run: itself, or with a rule for its penalty, each value."""
-        self.trials = {trial.id: trial for trials in self.candidates.values() for trial in trials}
-        """All candidates, by id."""
-        for trial in {_checked_part(trial): trial for trial in self.trials.values()}.values():
-            self._check(trial)
+        """What may fill each run's row: itself, or with a rule for its penalty, each value."""
+        self.trials: dict[str, Run] = {}
+        """All that is trained, by id."""
+        self._add(t for trials in self.candidates.values() for t in trials if t.kind != "auto")
+
+    def adopt(self, searches: Mapping[str, Search]) -> None:
+        """Take these stages of its runs of the kind "auto", and check what they train."""
+        self.searches |= searches
+        self._add(trial for search in searches.values() for trial in search.trials)
+
+    def _add(self, trials: Iterable[Run]) -> None:
+        added = {trial.id: trial for trial in trials if trial.id not in self.trials}
+        self.trials |= added
+        for trial in {_checked_part(trial): trial for trial in added.values()}.values():
+            self.check(trial)
+
+    def _solver(self, run: Run) -> str:
+        if run.id not in self.solvers:
+            self.solvers[run.id] = self._suited_solver(_checked_part(run))
+        return self.solvers[run.id]
+
+    def _estimated_solver(self, run: Run) -> str:
+        self.check(run)
+        return chosen_solver(self.demand(run, self.architecture(run), self.rows(run)))
+
+    def _folds(self, samples: int, seed: int) -> np.ndarray:
+        """(samples,): the fold of each training row of the runs with these settings."""
+        return self.dataset.folds(self.dataset.training_rows(samples, seed))
 
     @property
     def notes(self) -> list[str]:
@@ -209,7 +242,8 @@ class Sweep:
             key = "validation" if data.target is None else "validation_samples"
             raise InputError(f'penalty = "auto" and patience need validation rows. Set data.{key}.')
 
-    def _check(self, run: Run) -> None:
+    def check(self, run: Run) -> None:
+        """Refuse one net that cannot be trained."""
         kind = self.kinds[run.kind]
         solver = solver_for(run.optimizer)
         check_device(solver, run.optimizer, run.dtype == "float64")
@@ -252,4 +286,4 @@ def _whole_inputs(data: Dataset) -> list[str]:
 
 def _checked_part(run: Run) -> Run:
     """Equal for runs that pass or fail their checks together."""
-    return replace(run, seed=0, penalty=float(bool(run.penalty)))
+    return replace(run, seed=0, fold=None, penalty=float(bool(run.penalty)))

@@ -1,7 +1,8 @@
 """Train one model on a user's own data."""
 
 from collections.abc import Iterable
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import replace
 
 import jax
 import optax
@@ -15,16 +16,17 @@ from gequiv.memory import within_memory
 from gequiv.signature.modules import require_module
 from gequiv.store.files import PathLike, local_path
 from gequiv.train.fitting.arguments import FitArguments
-from gequiv.train.fitting.data import make_data
+from gequiv.train.fitting.data import FitData, make_data
 from gequiv.train.fitting.model import FitModel
 from gequiv.train.fitting.modes import Module, as_trained
-from gequiv.train.fitting.pack import make_pack
+from gequiv.train.fitting.pack import make_pack, suited_solver
 from gequiv.train.fitting.result import FitResult, make_result
 from gequiv.train.fitting.resuming import Checkpointing
 from gequiv.train.fitting.training import train
 from gequiv.train.problem.sharing import NO_MESH
 from gequiv.train.records.events import Callback, checked_callbacks
 from gequiv.train.runtime.signals import held_among_hosts
+from gequiv.train.solver_choice import leaves_choice
 from gequiv.train.solvers import solver_for
 from gequiv.train.sources.columns import RecordSource
 
@@ -37,14 +39,14 @@ def fit(
     sample_weight: ArrayLike | None = None,
     gradients: PyTree = None,
     gradient_weight: float | None = None,
-    optimizer: str | optax.GradientTransformation = "adam",
+    optimizer: str | optax.GradientTransformation = "auto",
     steps: int = 2000,
     penalty: float | str = 0.0,
     validation: tuple[PyTree, ...] | RecordSource | None = None,
     validation_gradients: PyTree = None,
     batch_size: int | None = None,
     learning_rate: float | None = None,
-    schedule: str = "cosine",
+    schedule: str | None = None,
     weight_decay: float = DEFAULT_WEIGHT_DECAY,
     loss: Loss = "mse",
     patience: int | None = None,
@@ -79,11 +81,14 @@ def fit(
         gradient_weight: The factor on the gradients' term, where 0 leaves them out. The default is
             the variance of `y` over the mean square of the gradients, which makes both terms equal
             for the best constant.
-        optimizer: "adam" (the default), "adamw", "sgd", or any Optax optimiser, which sees kernels
-            as matrices, as under `with_matrices`. Four more take the full batch and compute in
-            float64: "lbfgs"; "lm", which is Levenberg-Marquardt; "exchange", which escapes the
-            local minima of a two-layer net under "mse"; and "exchange+lm", which polishes that net
-            if its activation is smooth.
+        optimizer: "adam", "adamw", "sgd", or any Optax optimiser, which sees kernels as matrices,
+            as under `with_matrices`. Four more take the full batch and compute in float64: "lbfgs";
+            "lm", which is Levenberg-Marquardt; "exchange", which escapes the local minima of a
+            two-layer net under "mse"; and "exchange+lm", which polishes that net if its activation
+            is smooth. "auto", the default, is the exchange if there is a `penalty`, and the
+            exchange takes the model at no more than 30 times Adam's estimated cost. Otherwise it is
+            Adam, as it is whenever `batch_size`, `learning_rate` or `schedule` is given. A
+            checkpoint keeps the solver that it began with.
         steps: The most steps to take, 2,000 by default. L-BFGS and Levenberg-Marquardt stop sooner
             when they gain nothing more. If `checkpoint_dir` holds the same fit with fewer steps,
             the fit goes on from there.
@@ -146,12 +151,12 @@ def fit(
     """
     require_module(model, "fit")
     arguments = FitArguments(
-        optimizer=optimizer,
+        optimizer="adam" if optimizer == "auto" else optimizer,
         steps=steps,
         penalty=penalty,
         batch_size=batch_size,
         learning_rate=learning_rate,
-        schedule=schedule,
+        schedule="cosine" if schedule is None else schedule,
         weight_decay=weight_decay,
         loss=loss,
         patience=patience,
@@ -166,11 +171,13 @@ def fit(
     if checkpoint_dir is not None:
         every = non_negative("checkpoint_every", checkpoint_every)
         checkpointing = Checkpointing(local_path(checkpoint_dir), every, trust_checkpoint)
-    is_wide = solver_for(optimizer).needs_float64 or jax.config.jax_enable_x64  # type: ignore[attr-defined]
-    with within_memory(), ExitStack() as stack:
-        if checkpointing:
-            stack.enter_context(held_among_hosts())
-        with jax.enable_x64(is_wide):
+
+    def precision(arguments: FitArguments) -> AbstractContextManager:
+        is_wide = solver_for(arguments.optimizer).needs_float64
+        return jax.enable_x64(is_wide or jax.config.jax_enable_x64)  # type: ignore[attr-defined]
+
+    def prepared(arguments: FitArguments) -> tuple[FitModel, FitData]:
+        with precision(arguments):
             data = make_data(
                 x,
                 y,
@@ -180,9 +187,19 @@ def fit(
                 validation=validation,
                 validation_gradients=validation_gradients,
             )
-        fit_model = FitModel(as_trained(model), arguments, data.training)
+        return FitModel(as_trained(model), arguments, data.training), data
+
+    with within_memory(), ExitStack() as stack:
+        if checkpointing:
+            stack.enter_context(held_among_hosts())
+        fit_model, data = prepared(arguments)
+        if optimizer == "auto" and leaves_choice(penalty, batch_size, learning_rate, schedule):
+            began_with = checkpointing and checkpointing.solver()
+            if (began_with or suited_solver(fit_model, arguments, data)) == "exchange":
+                arguments = replace(arguments, optimizer="exchange")
+                fit_model, data = prepared(arguments)
         stack.enter_context(jax.set_mesh(NO_MESH))
-        with jax.enable_x64(is_wide):
+        with precision(arguments):
             pack = make_pack(fit_model, arguments, data, stack)
             states = train(pack, checkpointing, callbacks, progress, stack)
         return make_result(pack, states)

@@ -19,13 +19,14 @@ from gequiv.train.problem.batch import Batch, Batches, FedMinibatches, FullBatch
 from gequiv.train.problem.job import Job
 from gequiv.train.problem.models import NetworkModel, guessed_neurons
 from gequiv.train.problem.problem import Problem, make_problem
-from gequiv.train.problem.sharing import Sharing
+from gequiv.train.problem.sharing import NO_MESH, Sharing
 from gequiv.train.records import history
 from gequiv.train.runtime.blas import blas_threads
 from gequiv.train.runtime.feed import Feed
 from gequiv.train.runtime.loop import Trainer
 from gequiv.train.runtime.program import Program
 from gequiv.train.settings import make_job
+from gequiv.train.solver_choice import chosen_solver
 from gequiv.train.solvers import solver_for
 from gequiv.train.solvers.base import Cost, Demand
 
@@ -124,6 +125,13 @@ def make_pack(model: FitModel, arguments: FitArguments, data: FitData, stack: Ex
     return FitPack(model, arguments, data, problem, batches, job, feed)
 
 
+def suited_solver(model: FitModel, arguments: FitArguments, data: FitData) -> str:
+    """What "auto" means for a penalised fit on the full batch."""
+    rows = len(data.training)
+    with jax.set_mesh(NO_MESH):
+        return chosen_solver(_demand(model, _problem(model, arguments, data, rows), rows))
+
+
 def _problem(model: FitModel, arguments: FitArguments, data: FitData, step_rows: int) -> Problem:
     blanks = [data.training.blank(step_rows)]
     if data.validation is not None:
@@ -143,13 +151,17 @@ def _problem(model: FitModel, arguments: FitArguments, data: FitData, step_rows:
     )
 
 
+def _demand(model: FitModel, problem: Problem, step_rows: int) -> Demand:
+    residuals = step_rows * problem.row_residuals + problem.path_term_count
+    return Demand(problem.loss, model.pure.network, model.parameter_count, residuals)
+
+
 def _checked_cost(
     model: FitModel, arguments: FitArguments, problem: Problem, step_rows: int
 ) -> Cost:
     """Refuse parameters that the solver cannot take, before any copy of them is made."""
     solver = solver_for(arguments.optimizer)
-    residuals = step_rows * problem.row_residuals + problem.path_term_count
-    demand = Demand(arguments.loss, model.pure.network, model.parameter_count, residuals)
+    demand = _demand(model, problem, step_rows)
     solver.check(demand)
     cost = solver.cost(demand)
     itemsize = min(leaf.dtype.itemsize for leaf in jax.tree.leaves(model.variable_shapes().params))

@@ -31,6 +31,8 @@ class FitResult(Generic[Module]):
         penalty: The penalty that was given, or the one that "auto" chose.
         gradient_weight: The weight of the gradients' term that was given, or the default that was
             worked out. It is 0 without gradients.
+        optimizer: The name of the solver that was given, or of the one that "auto" chose. It is
+            "custom" for an Optax optimiser.
 
     Example:
         >>> import numpy as np
@@ -51,6 +53,7 @@ class FitResult(Generic[Module]):
     status: str
     penalty: float
     gradient_weight: float = 0.0
+    optimizer: str = "adam"
 
 
 def make_result(pack: FitPack, states: TrainState) -> FitResult:
@@ -77,4 +80,5 @@ def make_result(pack: FitPack, states: TrainState) -> FitResult:
         status="diverged" if state.status == DIVERGED else "done",
         penalty=penalty,
         gradient_weight=0.0 if rows.gradients is None else rows.gradient_weight,
+        optimizer=pack.arguments.to_json()["optimizer"],
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +29,17 @@ class Checkpointing:
     is_trusted: bool
     """Whether the caller vouches for the functions and the first weights."""
 
+    @cached_property
+    def series(self) -> Checkpoints:
+        if (folder := self.directory / "fit").exists() and not folder.is_dir():
+            raise InputError(f"{folder} is a file. Move it, or use another checkpoint_dir.")
+        return Checkpoints(folder)
+
+    def solver(self) -> str | None:
+        """That of the saved fit, if there is one."""
+        saved = self.series.latest()
+        return saved[1]["fit"]["optimizer"] if saved else None
+
 
 def resume(
     pack: FitPack, checkpointing: Checkpointing
@@ -36,9 +48,7 @@ def resume(
 
     What another fit saved is refused.
     """
-    series = Checkpoints(checkpointing.directory / "fit")
-    if series.directory.exists() and not series.directory.is_dir():
-        raise InputError(f"{series.directory} is a file. Move it, or use another checkpoint_dir.")
+    series = checkpointing.series
     arrays, earlier = series.latest() or ({}, None)
     record = _record(pack)
     if earlier:

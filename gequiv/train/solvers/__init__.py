@@ -29,7 +29,8 @@ def solver_for(optimizer: str | optax.GradientTransformation) -> Solver:
     """An entry of the table, or a user's own Optax optimiser."""
     if isinstance(optimizer, str):
         if optimizer not in SOLVERS:
-            raise InputError(f"Unknown optimizer {optimizer!r}. {suggest(optimizer, SOLVERS)}")
+            advice = suggest(optimizer, ["auto", *SOLVERS])
+            raise InputError(f"Unknown optimizer {optimizer!r}. {advice}")
         return SOLVERS[optimizer]
     if not hasattr(optimizer, "update"):
         raise InputError("optimizer is a name, or an Optax optimiser such as optax.adam(1e-3).")

@@ -68,6 +68,10 @@ class Cost(NamedTuple):
     factored: int = 0
     """The order of the matrix that it factors, if any."""
 
+    def seconds(self, one_pass: float, itemsize: int) -> float:
+        """On a CPU, given those of a pass in float32."""
+        return (self.passes * one_pass + self.multiplications * 8e-11) * itemsize / 4
+
 
 class Solver(ABC):
     """The defaults describe a deterministic method on the full batch."""

@@ -1,0 +1,81 @@
+"""How a run of the kind "auto" begins: with a list of candidates, or with earlier members."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from gequiv.config.tables import SWEEPABLE
+from gequiv.datasets.dataset import FEW_ROWS
+from gequiv.errors import InputError
+from gequiv.models.finished.loading import read_run
+from gequiv.models.runs import resolved
+from gequiv.store.run_directory.runs import Run
+from gequiv.store.run_directory.searches import Candidate, Search
+from gequiv.sweep.planning.candidates import candidates, given
+from gequiv.sweep.planning.sweep import Sweep
+
+SCREENING_DIVISOR = 5
+ENOUGH_VALIDATION_ROWS = 200
+ENOUGH_JUDGED_ROWS = 1500
+
+
+def first_stage(sweep: Sweep, run: Run) -> Search:
+    if run.init_from:
+        return _with_earlier_members(sweep, run)
+    nets = _trainable(sweep, candidates(run, sweep.symmetry, sweep.kinds))
+    steps = nets[0].steps
+    brief = [replace(net, steps=-(-steps // SCREENING_DIVISOR)) for net in nets]
+    return Search(
+        stage="screening",
+        steps=steps,
+        folds=_judged_folds(sweep, run),
+        candidates=[Candidate(run=net) for net in brief],
+    )
+
+
+def _trainable(sweep: Sweep, nets: list[Run]) -> list[Run]:
+    """Those that a config could ask for. If none is, the first one's refusal says why."""
+    kept, refusals = [], []
+    for net in nets:
+        try:
+            sweep.check(net)
+            sweep.require_sound([net])
+        except InputError as refusal:
+            refusals.append(refusal)
+        else:
+            kept.append(net)
+    if not kept:
+        raise type(refusals[0])(f'kind = "auto" has no net to try. {refusals[0]}')
+    return kept
+
+
+def _judged_folds(sweep: Sweep, run: Run) -> int:
+    """None where the validation rows serve. Of many rows, only the first folds are left out."""
+    validation = sweep.dataset.validation
+    if validation and (len(validation.x) >= ENOUGH_VALIDATION_ROWS or run.samples > FEW_ROWS):
+        return 0
+    folds = int(sweep.folds(run.samples, run.seed).max()) + 1
+    if folds == 1:
+        raise InputError(
+            'kind = "auto" compares nets on rows that they did not train on, and the training rows '
+            'are 1 sample, with its copies and images. Add rows, or set kind = "averaged".'
+        )
+    return min(folds, -(-ENOUGH_JUDGED_ROWS * folds // run.samples))
+
+
+def _with_earlier_members(sweep: Sweep, run: Run) -> Search:
+    """Each goes on from its own weights, with its own settings and share, but for those given."""
+    source = read_run(Path(str(run.init_from)), run.init_run, sweep.kinds)
+    if source.run.kind not in ("auto", "averaged", "len"):
+        raise InputError(
+            f'init_from holds a net of the kind "{source.run.kind}". Set model.kind to that, or '
+            "pick another run with init_run."
+        )
+    nets = {net.id: net for net in source.members} or {source.name: source.run}
+    shares = source.weights.state[0].tolist() if source.members else [1.0]
+    members = []
+    for (name, net), share in zip(nets.items(), shares, strict=True):
+        point = {key: getattr(net, key) for key in SWEEPABLE} | {"orbits": None} | given(run)
+        continued = resolved(point | {"init_run": name}, sweep.kinds)
+        continued = replace(continued, orbits=continued.orbits or net.orbits)
+        members.append(Candidate(run=continued, share=share))
+    return Search(stage="chosen", steps=members[0].run.steps, candidates=members)
