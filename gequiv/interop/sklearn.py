@@ -16,7 +16,7 @@ from gequiv.config.reading import read_config
 from gequiv.config.tables import ModelConfig, TrainConfig
 from gequiv.errors import InputError, Interrupted, import_extra, suggest
 from gequiv.groups import Rep
-from gequiv.groups.group import require_real, require_same_group
+from gequiv.groups.group import require_real
 from gequiv.groups.orbits import inverses, walk
 from gequiv.models.finished.portable import loaded_from_files, model_files
 from gequiv.store.files import Json
@@ -51,7 +51,6 @@ class _Estimator(base.BaseEstimator):
 
     def set_params(self, **params: Any) -> Self:
         """Change those of the representations and settings that `params` names, and return self."""
-        _require_known(params)
         reps = {key: params.pop(key) for key in ("rep_in", "rep_out") if key in params}
         self._settings = self._settings | params
         return super().set_params(**reps)
@@ -66,7 +65,8 @@ class _Estimator(base.BaseEstimator):
             self.predictor_ = loaded_from_files(self._files)
 
     def _train(self, x: np.ndarray, y: np.ndarray, task: str, outputs: int) -> None:
-        _require_known(self._settings)
+        for key in sorted(self._settings.keys() - _TABLES):
+            raise InputError(f"There is no setting {key!r}. {suggest(key, _TABLES)}")
         data = {"inputs": ["x"], "targets": ["y"], "task": task, "test": 0}
         config: Json = {"data": data, "symmetry": self._symmetry(x.shape[1], outputs)}
         settings = {key: value for key, value in self._settings.items() if value is not None}
@@ -92,7 +92,7 @@ class _Estimator(base.BaseEstimator):
             return {}
         rep_in = _checked("rep_in", self.rep_in, inputs, "columns of X")
         rep_out = rep_in.group.trivial(outputs) if self.rep_out is None else self.rep_out
-        require_same_group(rep_in, _checked("rep_out", rep_out, outputs, "targets or classes"))
+        require_real(rep_in, _checked("rep_out", rep_out, outputs, "targets or classes"))
         if rep_in.is_trivial and rep_out.is_trivial:
             return {}
         sides = zip(_generators(rep_in, ""), self._output_generators(rep_out), strict=True)
@@ -200,11 +200,6 @@ class EquivariantClassifier(base.ClassifierMixin, _Estimator):
         return [{"classes": _cycles(perm)} for perm in rep_out.generators.perms]
 
 
-def _require_known(settings: Json) -> None:
-    for key in settings.keys() - {"rep_in", "rep_out", *_TABLES}:
-        raise InputError(f"Invalid parameter {key!r}. {suggest(key, _TABLES)}")
-
-
 def _validates(config: Json) -> bool:
     """Whether anything is chosen on validation rows. Otherwise all rows are trained on."""
     tables = read_config(config)
@@ -216,7 +211,6 @@ def _checked(name: str, rep: object, dim: int, counted: str) -> Rep:
         raise InputError(f"{name} is a gequiv.Rep, such as group.natural(); got {rep!r:.80}.")
     if rep.dim != dim:
         raise InputError(f"{name} acts on {rep.dim} features, and there are {dim} {counted}.")
-    require_real(rep, name)
     return rep
 
 

@@ -78,16 +78,18 @@ def _trained(config: dict, seed: int) -> Iterator[tuple[Path, float]]:
 
 def _regression(problem: Problem, seed: int) -> list[tuple[float, float]]:
     """Half of the test rows calibrate the intervals, and the other half measure them."""
-    drawn = np.random.default_rng(seed).permutation(len(problem.pool[0]))[: problem.rows]
+    rng = np.random.default_rng(seed)
+    drawn = rng.permutation(len(problem.pool[0]))[: problem.rows]
+    seen, unseen = np.split(rng.permutation(len(problem.test[0])), 2)
     (x, y), (test_x, test_y) = (side[drawn] for side in problem.pool), problem.test
     with tempfile.TemporaryDirectory() as name:
         files = {"path": f"{name}/training.npz", "test_path": f"{name}/test.npz"}
         np.savez(files["path"], x=x, y=y)
-        np.savez(files["test_path"], x=test_x[::2], y=test_y[::2])
+        np.savez(files["test_path"], x=test_x[seen], y=test_y[seen])
         config = {"data": files | {"targets": ["y"]}, "symmetry": problem.symmetry}
         with _trained(config, seed) as (directory, seconds):
             predictor = gq.load(directory)
-    bounds, unseen = predictor.predict(test_x[1::2], coverage=COVERAGE), test_y[1::2]
+    bounds, true = predictor.predict(test_x[unseen], coverage=COVERAGE), test_y[unseen]
     low, high = (bounds.filter(like=side).to_numpy() for side in ("_low", "_high"))
 
     def error(predicted: np.ndarray) -> float:
@@ -102,7 +104,7 @@ def _regression(problem: Problem, seed: int) -> list[tuple[float, float]]:
         figures.append(
             (error(predicted.reshape(test_y.shape) * scaling.y_scale + scaling.y_shift), seconds)
         )
-    return [*figures, (((low <= unseen) & (unseen <= high)).mean(), 0)]
+    return [*figures, (((low <= true) & (true <= high)).mean(), 0)]
 
 
 def _poker(seed: int) -> list[tuple[float, float]]:

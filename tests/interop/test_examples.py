@@ -7,7 +7,7 @@ import pytest
 from tests.interop.examples import assert_examples_pass
 
 
-@pytest.mark.parametrize("extra", ["ase", "mujoco"])
+@pytest.mark.parametrize("extra", ["ase", "mujoco", "sklearn"])
 def test_the_examples_in_the_docstrings(extra, tmp_path, monkeypatch):
     pytest.importorskip(extra)
     monkeypatch.chdir(tmp_path)

@@ -13,7 +13,13 @@ PROJECT = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text
 
 @pytest.mark.parametrize(
     ("adapter", "extra"),
-    [("brax", "brax"), ("mujoco", "mujoco"), ("netket", "netket"), ("onnx.writing", "onnx")],
+    [
+        ("brax", "brax"),
+        ("mujoco", "mujoco"),
+        ("netket", "netket"),
+        ("onnx.writing", "onnx"),
+        ("sklearn", "sklearn"),
+    ],
 )
 def test_a_missing_extra_gives_the_command_that_installs_it(adapter, extra):
     assert extra in PROJECT["optional-dependencies"]

@@ -15,7 +15,7 @@ from gequiv.sweep.planning.sweep import Sweep
 
 SCREENING_DIVISOR = 5
 ENOUGH_VALIDATION_ROWS = 200
-ENOUGH_JUDGED_ROWS = 1500
+ENOUGH_JUDGED_ROWS = 600
 
 
 def first_stage(sweep: Sweep, run: Run) -> Search:
