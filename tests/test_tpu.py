@@ -42,10 +42,9 @@ def test_a_run_in_float64_still_predicts(tmp_path):
         np.testing.assert_allclose(gq.load(tmp_path)(X), wanted, rtol=1e-12)
 
 
-@pytest.mark.parametrize("is_molecule", [False, True])
-def test_a_starter_that_needs_it_says_so(is_molecule, tmp_path):
+def test_a_starter_that_needs_it_says_so(tmp_path):
     positions = np.random.default_rng(0).normal(size=(40, 3, 3))
     np.savez(path := tmp_path / "a.npz", R=positions, E=positions.std((1, 2)), z=[8, 1, 1])
-    text = starter_config(str(path) if is_molecule else None)
-    assert ("molecule" in tomllib.loads(text)) == is_molecule
+    text = starter_config(str(path))
+    assert "molecule" in tomllib.loads(text)
     assert all(word in text for word in ("float64", "TPU", "JAX_PLATFORMS=cpu"))

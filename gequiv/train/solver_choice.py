@@ -15,7 +15,7 @@ def leaves_choice(penalty: float | str, *adams_settings: object) -> bool:
     return bool(penalty) and all(setting is None for setting in adams_settings)
 
 
-def chosen_solver(demand: Demand) -> str:
+def chosen_solver(demand: Demand, rows: int) -> str:
     """The exchange, if it takes this penalised problem and is not much dearer than Adam."""
     exchange = SOLVERS["exchange"]
     try:
@@ -23,7 +23,7 @@ def chosen_solver(demand: Demand) -> str:
         exchange.check(demand)
     except InputError:
         return "adam"
-    one_pass = _pass_seconds(demand.network, demand.residuals)
+    one_pass = rows * _shallow_row_seconds(demand.network)
     ratio = exchange.cost(demand).seconds(one_pass, 8) / Cost().seconds(one_pass, 4)
     return "exchange" if ratio <= MAX_COST_RATIO else "adam"
 
@@ -34,7 +34,6 @@ def row_seconds(multiplications: int, neurons: int, activation: object) -> float
     return 1e-10 * multiplications + neurons * per_neuron + 1e-7
 
 
-def _pass_seconds(net: Any, residuals: int) -> float:
-    inputs, outputs = net.rep_in.dim, net.rep_out.dim
-    row = row_seconds(net.neurons * (inputs + outputs), net.neurons, net.activation)
-    return residuals / outputs * row
+def _shallow_row_seconds(net: Any) -> float:
+    multiplications = net.neurons * (net.rep_in.dim + net.rep_out.dim)
+    return row_seconds(multiplications, net.neurons, net.activation)

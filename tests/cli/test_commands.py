@@ -119,7 +119,7 @@ def test_init_gives_a_config_that_check_accepts(gequiv):
     Path("new.toml").write_text(gequiv("init t.csv")[1])
     status, out, _ = gequiv("check new.toml --set sweep.width=[4,8]")
     assert status == 0
-    assert "Runs: 2. Programs: 1" in out
+    assert "Runs: 2, from 120 nets at first" in out
     assert re.search(r"program +implementation +runs +packs", out)
 
 

@@ -19,7 +19,7 @@ from tests.datasets.helpers import numbers
 
 def claim(folder, data):
     tables = {"data": {"path": folder.parent / "t.csv", "targets": ["y"], **data}}
-    tables |= {"train": {"check_symmetry": False}}
+    tables |= {"train": {"check_symmetry": False, "steps": 1}}
     sweep = plan(read_config(tables), directory=folder)
     with claimed(folder, sweep):
         return sweep.dataset

@@ -92,21 +92,21 @@ def test_paths_and_overrides(tmp_path, monkeypatch):
 
 
 def test_a_run_is_named_by_its_own_settings_alone():
-    (alone,) = runs_of(read_config({}), 100, KindTable())
+    (alone,) = runs_of(read_config({"model": {}}), 100, KindTable())
     assert alone.id == "r369419d633"  # users' directories hold these names
     spelt_out = {"model": {"width": 64}, "train": {"penalty": 0, "learning_rate": 0.03}}
     crowd = runs_of(
         read_config(spelt_out | {"sweep": {"seed": [2, 0, 0], "samples": [100]}}), 7, KindTable()
     )
     assert [run.id == alone.id for run in crowd] == [False, True]
-    assert set(vars(alone)) - {"id"} == set(alone.as_dict()) == set(SWEEPABLE)
+    assert set(vars(alone)) - {"id"} == set(alone.as_dict()) == {*SWEEPABLE, "fold"}
 
 
 def test_every_setting_changes_a_runs_name():
     """Two runs of one name would share one row of results and one set of weights."""
     (run,) = runs_of(read_config({}), 100, KindTable())
     others = [replace(run, **{field.name: "other"}) for field in fields(run)]
-    assert len({run.id, *(other.id for other in others)}) == 1 + len(SWEEPABLE)
+    assert len({run.id, *(other.id for other in others)}) == 1 + len(others) > len(SWEEPABLE)
 
 
 def test_settings_that_do_not_apply_make_no_twins():

@@ -12,7 +12,7 @@ from tests.datasets.helpers import configured, numbers, planned, serials
 
 def loaded(text):
     tables = tomllib.loads(text)
-    assert {"data", "model", "train"} <= set(tables)
+    assert tables["model"] == {"kind": "auto"}
     return configured(tables)
 
 
@@ -41,19 +41,11 @@ def test_arrays_and_labels(tmp_path):
     assert (dataset.schema.inputs, dataset.schema.classes) == (["X[0]", "X[1]"], ("0", "1", "2"))
 
 
-@pytest.mark.parametrize(
-    ("y", "optimizer"),
-    [
-        (np.linspace(0, 1, 50), "exchange"),
-        (np.tile(["ash", "elm"], 25), "adam"),
-        (np.linspace(0, 1, 30_000), "adam"),
-        (np.linspace(0, 1, 1600).reshape(50, 32), "adam"),
-    ],
-)
-def test_the_solver_suits_the_task_and_the_size(y, optimizer, tmp_path):
+@pytest.mark.parametrize("y", [np.linspace(0, 1, 50), np.tile(["ash", "elm"], 25), np.eye(50, 32)])
+def test_any_target_gets_a_search(y, tmp_path):
     np.savez(tmp_path / "a.npz", X=numbers("a b", len(y)), y=y)
-    tables = tomllib.loads(starter_config(tmp_path / "a.npz"))
-    assert {run.optimizer for run in planned(tables).runs} == {optimizer}
+    (search,) = planned(tomllib.loads(starter_config(tmp_path / "a.npz"))).searches.values()
+    assert search.folds == 5
 
 
 def test_one_column_is_not_enough(tmp_path):

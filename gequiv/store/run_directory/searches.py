@@ -8,7 +8,7 @@ from pydantic import BaseModel, NonNegativeInt, PositiveInt
 from gequiv.store.run_directory.runs import Run
 
 
-class Candidate(BaseModel):
+class CandidateRecord(BaseModel):
     run: Run
     loss: float | None = None
     """On the held-out rows, as a `val_loss` is. None until it is judged, or if it diverged."""
@@ -22,17 +22,17 @@ class Search(BaseModel):
     """Those of the finals."""
     folds: NonNegativeInt = 0
     """How many folds are left out in turn. 0 if the validation rows judge."""
-    candidates: list[Candidate]
+    candidates: list[CandidateRecord]
     constant_loss: float | None = None
     """That of always answering the mean, or each class's frequency."""
 
     @property
-    def members(self) -> list[Candidate]:
+    def members(self) -> list[CandidateRecord]:
         """From the best on its own to the worst."""
         chosen = [candidate for candidate in self.candidates if candidate.share is not None]
         return sorted(chosen, key=lambda member: member.loss or 0)
 
-    def judged_by(self, candidate: Candidate) -> list[Run]:
+    def judged_by(self, candidate: CandidateRecord) -> list[Run]:
         """The runs whose answers give a candidate its loss."""
         return [replace(candidate.run, fold=fold) for fold in range(self.folds)] or [candidate.run]
 

@@ -12,7 +12,7 @@ from gequiv.models.architectures.weighted_sum import SumArchitecture
 from gequiv.models.intervals import calibration
 from gequiv.store.checkpoints.outcomes import Outcome, Trained, outcomes_note, trained_arrays
 from gequiv.store.run_directory.runs import Run
-from gequiv.store.run_directory.searches import Candidate, Search
+from gequiv.store.run_directory.searches import CandidateRecord, Search
 from gequiv.sweep.execution.judging import Judge, constant_outputs
 from gequiv.sweep.execution.metrics import Evaluator, TrainedModel
 from gequiv.sweep.execution.preparation import Preparation
@@ -46,14 +46,16 @@ class Searcher:
         for candidate in search.candidates:
             answer = self._answer(candidate)
             loss = math.inf if answer is None else self._judge.loss(answer)
-            judged.append(Candidate(run=candidate.run, loss=loss if loss < math.inf else None))
+            judged.append(
+                CandidateRecord(run=candidate.run, loss=loss if loss < math.inf else None)
+            )
             answers[candidate.run] = answer
         ranked = sorted((c for c in judged if c.loss is not None), key=lambda c: c.loss or 0)
         if search.stage == "screening":
             limit = HOPELESS * min((c.loss or 0 for c in ranked), default=0)
             best = [c.run for c in ranked[:FINALISTS] if (c.loss or 0) <= limit]
             finals = [replace(run, steps=search.steps) for run in best if run.steps < search.steps]
-            judged += [Candidate(run=run) for run in finals]
+            judged += [CandidateRecord(run=run) for run in finals]
             return search.model_copy(update={"stage": "finals", "candidates": judged})
         # Steps that the config sets bind every member. Otherwise a brief run may well be the best.
         ranked = [c for c in ranked if self._run.steps in (None, c.run.steps)]
@@ -78,7 +80,7 @@ class Searcher:
         self._result.checkpoints.save(trained_arrays([trained]) if trained else {}, note)
         self._result.outcomes.update(outcomes)
 
-    def _outcome(self, members: list[Candidate]) -> tuple[Outcome, Trained]:
+    def _outcome(self, members: list[CandidateRecord]) -> tuple[Outcome, Trained]:
         data, search = self._sweep.dataset, self._search
         models = [self._models[member.run.id] for member in members]
         shares = np.array([member.share for member in members])
@@ -123,7 +125,7 @@ class Searcher:
             parts = [self._rows.at(folds == fold) for fold in range(count)]
         return Judge(data, self._rows, parts, next(iter(self._models.values())).preparation)
 
-    def _answer(self, candidate: Candidate) -> np.ndarray | None:
+    def _answer(self, candidate: CandidateRecord) -> np.ndarray | None:
         """None if it diverged."""
         names = [trial.id for trial in self._search.judged_by(candidate)]
         if not self._models.keys() >= {*names}:

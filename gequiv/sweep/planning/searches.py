@@ -9,7 +9,7 @@ from gequiv.errors import InputError
 from gequiv.models.finished.loading import read_run
 from gequiv.models.runs import resolved
 from gequiv.store.run_directory.runs import Run
-from gequiv.store.run_directory.searches import Candidate, Search
+from gequiv.store.run_directory.searches import CandidateRecord, Search
 from gequiv.sweep.planning.candidates import candidates, given
 from gequiv.sweep.planning.sweep import Sweep
 
@@ -28,7 +28,7 @@ def first_stage(sweep: Sweep, run: Run) -> Search:
         stage="screening",
         steps=steps,
         folds=_judged_folds(sweep, run),
-        candidates=[Candidate(run=net) for net in brief],
+        candidates=[CandidateRecord(run=net) for net in brief],
     )
 
 
@@ -77,5 +77,5 @@ def _with_earlier_members(sweep: Sweep, run: Run) -> Search:
         point = {key: getattr(net, key) for key in SWEEPABLE} | {"orbits": None} | given(run)
         continued = resolved(point | {"init_run": name}, sweep.kinds)
         continued = replace(continued, orbits=continued.orbits or net.orbits)
-        members.append(Candidate(run=continued, share=share))
+        members.append(CandidateRecord(run=continued, share=share))
     return Search(stage="chosen", steps=members[0].run.steps, candidates=members)

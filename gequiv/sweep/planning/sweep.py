@@ -89,7 +89,8 @@ class Sweep:
 
     def _estimated_solver(self, run: Run) -> str:
         self.check(run)
-        return chosen_solver(self.demand(run, self.architecture(run), self.rows(run)))
+        rows = self.rows(run)
+        return chosen_solver(self.demand(run, self.architecture(run), rows), rows)
 
     def _folds(self, samples: int, seed: int) -> np.ndarray:
         """(samples,): the fold of each training row of the runs with these settings."""

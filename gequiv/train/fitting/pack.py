@@ -129,7 +129,7 @@ def suited_solver(model: FitModel, arguments: FitArguments, data: FitData) -> st
     """What "auto" means for a penalised fit on the full batch."""
     rows = len(data.training)
     with jax.set_mesh(NO_MESH):
-        return chosen_solver(_demand(model, _problem(model, arguments, data, rows), rows))
+        return chosen_solver(_demand(model, _problem(model, arguments, data, rows), rows), rows)
 
 
 def _problem(model: FitModel, arguments: FitArguments, data: FitData, step_rows: int) -> Problem:

@@ -289,7 +289,7 @@ def test_penalty_rules(tmp_path):
     tables = config(
         data,
         {"width": 16, "activation": "relu"},
-        {"steps": 300},
+        {"steps": 300, "optimizer": "adam"},
         penalty=["auto", "theory", *AUTO_PENALTIES],
     )
     with pytest.warns(UserWarning, match="vacuous"):

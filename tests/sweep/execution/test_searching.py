@@ -127,7 +127,7 @@ def test_it_resumes_exactly_from_a_stop_in_every_stage(finished, tmp_path, sigte
     for _ in range(100):
         sigterm_after(1)
         try:
-            train(BARE, tmp_path)
+            train(BARE | {"train": {"checkpoint_every": 60 if stages else 0}}, tmp_path)
             break
         except gq.Interrupted:
             stages.add(search_of(tmp_path).stage)
@@ -172,6 +172,7 @@ def test_init_from_goes_on_with_the_same_members(finished, tmp_path):
     tables["train"]["init_from"] = finished
     with pytest.raises(gq.InputError, match="init_from holds a net with width"):
         train(tables | {"model": {"kind": "auto", "width": 3}}, tmp_path / "narrow")
+    tables["data"] = BARE["data"] | {"validation": 0}
     with pytest.raises(gq.InputError, match="init_from holds a net with kind = 'auto'"):
         train(tables | {"model": {"kind": "len"}}, tmp_path / "one")
 

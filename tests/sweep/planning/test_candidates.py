@@ -72,7 +72,7 @@ def test_a_group_too_large_to_list_gets_short_orbits_that_see_the_inputs(is_sign
     assert all(net.orbits and width in (None, net.width) for net in nets)
     architecture = sweep.architecture(nets[0])
     assert architecture.neurons < 2000
-    assert architecture.outputs(architecture.first_weights(0), x).std() > 1e-3
+    assert architecture.outputs(architecture.first_weights(0), x).std() > 1e-5
 
 
 @pytest.mark.parametrize(

@@ -92,7 +92,7 @@ def test_a_shortage_that_no_estimate_foresaw_is_a_limit_error(tmp_path, monkeypa
     def fail(*_):
         raise error
 
-    monkeypatch.setattr(Evaluator, "metrics", fail)
+    monkeypatch.setattr(Evaluator, "measured", fail)
     with pytest.raises(raised, match=r"3\.9 GiB"):
         gq.run_sweep(config(), tmp_path, report=False)
 

@@ -125,7 +125,7 @@ NOISY = Y + RNG.normal(size=60)
 
 @pytest.mark.costly
 def test_auto_takes_the_penalty_that_is_best_on_validation():
-    options = {"steps": 400, "validation": HELD_OUT}
+    options = {"steps": 400, "validation": HELD_OUT, "optimizer": "adam"}
     chosen = gq.fit(averaged(32), X, NOISY, penalty="auto", **options)
     assert chosen.penalty in AUTO_PENALTIES[1:]
     unpenalised = gq.fit(averaged(32), X, NOISY, **options)

@@ -49,7 +49,7 @@ def test_the_output_weights_are_optimal_and_adam_does_no_better(name):
     oracles.assert_close(
         result.history["train_loss"][-1], jitted_risk(result.model, *repeated), 1e-8
     )
-    assert value < 1.01 * risk(gq.fit(model, x, y, **options).model.params)[0]
+    assert value < 1.01 * risk(gq.fit(model, x, y, optimizer="adam", **options).model.params)[0]
 
 
 @pytest.mark.usefixtures("x64")
