@@ -1,6 +1,5 @@
 """`run_sweep`: from a config to a run directory."""
 
-import warnings
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -11,19 +10,15 @@ from gequiv.api.data_files import data_files
 from gequiv.config.reading import ConfigSource, read_config
 from gequiv.config.tables import Config
 from gequiv.errors import InputError
-from gequiv.memory import within_memory
 from gequiv.models.kinds import Models
 from gequiv.report.page.seal import is_up_to_date
 from gequiv.report.page.writing import import_libraries, write_report
 from gequiv.store.files import PathLike, local_path
 from gequiv.store.outputs import owner
 from gequiv.store.run_directory.results import read_results
-from gequiv.sweep.execution.run_directory import claimed
-from gequiv.sweep.execution.stages import train_stages
-from gequiv.sweep.execution.starting_weights import StartingWeights
-from gequiv.sweep.planning.plan import plan
+from gequiv.sweep.execution.stages import train_directory
 from gequiv.train.records.events import Callback, checked_callbacks
-from gequiv.train.runtime.signals import held_among_hosts, stop_requests
+from gequiv.train.runtime.signals import held_among_hosts
 
 
 def run_sweep(
@@ -88,19 +83,21 @@ def run_sweep(
     for file in data_files(settings):
         if (holder := owner(Path(file))) and holder.resolve() == directory.resolve():
             raise InputError(f"Training would overwrite its own data, {file}. Move that file.")
+
+    def write_any_report() -> None:
+        if reports and not is_up_to_date(directory):
+            write_report(directory)
+
     with held_among_hosts():
         reports = report and hosts.is_primary()
-        sweep = plan(settings, data, models, directory)
-        starts = StartingWeights(sweep, directory)
-        with within_memory(), claimed(directory, sweep) as (manifest, saved):
-            starts.save()
-            for note in [*sweep.dataset.notes, *sweep.notes, *manifest.alarms]:
-                warnings.warn(note, stacklevel=2)
-            with stop_requests() as stop:
-                imports = [import_libraries] if reports else []
-                train_stages(
-                    sweep, directory, manifest, saved, starts, listeners, stop, progress, imports
-                )
-            if reports and not is_up_to_date(directory):
-                write_report(directory)
+        train_directory(
+            settings,
+            directory,
+            data,
+            models=models,
+            callbacks=listeners,
+            progress=progress,
+            imports=[import_libraries] if reports else [],
+            afterwards=write_any_report,
+        )
     return read_results(directory)

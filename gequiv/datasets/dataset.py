@@ -139,8 +139,11 @@ class Dataset:
 
     def folds(self, rows: CodedRows) -> np.ndarray:
         """(rows,): the fold of each of some training rows, from 0."""
-        orbits = (geometry_orbits if self.molecule else row_orbits)(rows.x, self.rep_in)
-        return fold_numbers(self.config, orbits, _classes(self.schema, rows), FOLDS)
+        return fold_numbers(self.config, self.orbits(rows), _classes(self.schema, rows), FOLDS)
+
+    def orbits(self, rows: CodedRows) -> np.ndarray:
+        """(rows,): numbers from 0, equal for copies and images, in order of first appearance."""
+        return (geometry_orbits if self.molecule else row_orbits)(rows.x, self.rep_in)
 
 
 def load_dataset(
@@ -156,7 +159,7 @@ def load_dataset(
 
     To continue a run directory, pass what it decided as `earlier`. Its symmetry is then accepted,
     even if a new run's would be refused as degenerate. `starts` is the same for each directory
-    whose weights training starts from. If every run `cross_validates`, a table of few rows has no
+    whose weights training starts from. With `cross_validates`, a table of few rows has no
     validation rows by default.
     """
     named = data.given("path", "target")

@@ -11,7 +11,6 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
-from gequiv.api.sweeping import run_sweep
 from gequiv.config.reading import read_config
 from gequiv.config.tables import ModelConfig, TrainConfig
 from gequiv.errors import InputError, Interrupted, import_extra, suggest
@@ -20,6 +19,8 @@ from gequiv.groups.group import require_real
 from gequiv.groups.orbits import inverses, walk
 from gequiv.models.finished.portable import loaded_from_files, model_files
 from gequiv.store.files import Json
+from gequiv.store.run_directory.results import read_results
+from gequiv.sweep.execution.stages import train_directory
 
 _PURPOSE = "The scikit-learn adapter"
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ validation = import_extra("sklearn.utils.validation", "sklearn", _PURPOSE)
 __all__ = ["EquivariantClassifier", "EquivariantRegressor"]
 
 _TABLES = (
-    dict.fromkeys(("validation", "split", "scale"), "data")
+    dict.fromkeys(("test", "validation", "split", "scale"), "data")
     | dict.fromkeys(ModelConfig.model_fields, "model")
     | dict.fromkeys(TrainConfig.model_fields, "train")
 )
@@ -44,6 +45,16 @@ class _Estimator(base.BaseEstimator):
         self, rep_in: Rep | None = None, rep_out: Rep | None = None, **settings: Any
     ) -> None:
         self.rep_in, self.rep_out, self._settings = rep_in, rep_out, settings
+
+    def __getattr__(self, name: str) -> Any:
+        if name in (settings := vars(self).get("_settings", {})):
+            return settings[name]
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _TABLES:
+            name, value = "_settings", self._settings | {name: value}
+        super().__setattr__(name, value)
 
     def get_params(self, deep: bool = True) -> Json:
         """Return `rep_in`, `rep_out` and the settings that were given, whatever `deep` is."""
@@ -76,10 +87,10 @@ class _Estimator(base.BaseEstimator):
             data.setdefault("validation", 0)
         with TemporaryDirectory() as folder:
             try:
-                results = run_sweep(config, folder, (x, y), report=False, progress=False)
+                train_directory(read_config(config), Path(folder), (x, y))
             except Interrupted:
                 raise KeyboardInterrupt from None  # since what it saved is deleted
-            if results["status"][0] != "done":
+            if read_results(folder)["status"][0] != "done":
                 raise InputError("Training diverged. Set a lower learning_rate.")
             self._files = model_files(Path(folder))
         self.predictor_ = loaded_from_files(self._files)
@@ -102,7 +113,7 @@ class _Estimator(base.BaseEstimator):
         return _generators(rep_out, "output_")
 
     def _outputs(self, X: ArrayLike) -> np.ndarray:
-        validation.check_is_fitted(self)
+        validation.check_is_fitted(self, "predictor_")
         return np.asarray(self.predictor_(validation.validate_data(self, X, reset=False)))
 
 
@@ -115,12 +126,13 @@ class EquivariantRegressor(base.MultiOutputMixin, base.RegressorMixin, _Estimato
     Args:
         rep_in: The group's action on the columns of `X`. By default there is no symmetry.
         rep_out: Its action on the targets. By default they are invariant.
-        **settings: Any keys of a config's `[model]` and `[train]`, and `validation`, `split` and
-            `scale` of its `[data]`. As in a config, the kind is "auto" unless a setting describes
-            the model or its solver. With `kind="auto"`, such settings bind every candidate.
+        **settings: Any keys of a config's `[model]` and `[train]`, and `test`, `validation`,
+            `split` and `scale` of its `[data]`. `test` is 0 by default. As in a config, the kind is
+            "auto" unless a setting describes the model or its solver. With `kind="auto"`, such
+            settings bind every candidate.
 
     Attributes:
-        predictor_: After `fit`, the model as a `gequiv.Predictor`.
+        predictor_: After `fit`, the model as a `gequiv.Predictor` of arrays, which gives intervals.
 
     Example:
         >>> import numpy as np

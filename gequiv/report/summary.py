@@ -96,7 +96,7 @@ def _search_blocks(study: Study) -> list[list[str]]:
     if (account := searches.account(study)) is None:
         return []
     config = [*_wrap([account.best]), "", account.config] if account.config else []
-    return [_wrap([account.chosen]), _aligned(account.tried), config]
+    return [_wrap([account.chosen]), config, _aligned(account.tried)]
 
 
 def _notes(study: Study, by_width: list[Gain]) -> list[str]:

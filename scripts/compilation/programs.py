@@ -62,7 +62,7 @@ CASES = [
     Case("minibatches", 16, 1, {"width": 32}, {"batch_size": 256, "patience": 100}, "S5", 8192, 20),
     Case("gathered orbits", 8, 1, {"activation": "silu"}, {}, "C48", 4096, 48),
     Case("spectral", 4, 1, {"width": 16, "implementation": "spectral"}, {}, "C64", 4096, 64),
-    Case("shallow LEN", 8, 1, LEN, PENALTY, "C40", 2048, 40),
+    Case("shallow LEN", 8, 1, LEN, PENALTY | {"optimizer": "adam"}, "C40", 2048, 40),
     Case("deep LEN", 8, 1, LEN | {"depth": 2}, PENALTY, "S4", 2048, 4),
     Case("Fourier LEN", 4, 1, LEN | {"width": 64, "depth": 3}, PENALTY, "S4", 2048, 4),
     Case("deep averaged", 8, 1, {"depth": 2}, {}, "S4", 1024, 4),

@@ -193,6 +193,17 @@ def test_two_hosts_of_which_one_is_killed(start, unbroken, tmp_path):
     assert_same_results(tmp_path / "run", unbroken)
 
 
+def test_two_hosts_search_together(start, tmp_path):
+    model = {"kind": "auto", "depth": 1}
+    tables = config(model=model, train={"weight_decay": 0.1, "penalty": 1e-6})
+    job = job_of_two()
+    for process in [start(tables, "two", "--distributed", **job, JAX_PROCESS_ID=n) for n in "01"]:
+        finish(process)
+    finish_here(tables, tmp_path / "one")
+    one, two = (gq.report.read_results(tmp_path / name) for name in ("one", "two"))
+    assert two["test_mse"][0] == pytest.approx(one["test_mse"][0], rel=1e-3)
+
+
 def test_a_signal_that_comes_while_the_job_is_suspended_stops_it(start, tmp_path):
     """Any of its threads may then receive it."""
     for attempt in "ab":

@@ -8,6 +8,7 @@ import gequiv as gq
 pytest.importorskip("sklearn")
 
 from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -38,6 +39,14 @@ def test_it_trains_as_a_config_does_and_leaves_no_file(tmp_path, monkeypatch):
     tables["symmetry"] = {"generators": [{"perm": perm, "output_perm": perm}]}
     gq.run_sweep(tables, "run", (X, y), report=False)
     np.testing.assert_array_equal(model.predict(X), gq.load("run")(X))
+
+
+def test_settings_are_attributes_and_test_rows_give_intervals():
+    model = EquivariantRegressor(RING, **SMALL)
+    model.test = 0.2
+    assert (model.width, clone(model).test) == (8, 0.2)
+    bounds = model.fit(X, X.max(axis=1)).predictor_.predict(X, coverage=0.9)
+    assert (bounds["y_low"] < model.predict(X)).all()
 
 
 def test_classes_move_with_the_group():
@@ -80,3 +89,5 @@ def test_the_kind_auto_pickles():
 def test_bad_arguments(model, message):
     with pytest.raises(gq.InputError, match=message):
         model.fit(X, 1 * (X[:, 0] > 0))
+    with pytest.raises(NotFittedError):
+        model.predict(X)

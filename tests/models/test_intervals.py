@@ -48,6 +48,13 @@ def test_intervals_are_the_test_rows_quantiles_and_move_with_the_group(finished)
     np.testing.assert_allclose(moved[["a_low", "a_high"]], bounds[["b_low", "b_high"]], atol=1e-4)
 
 
+def test_copies_that_were_held_out_together_count_once(tmp_path):
+    tables = pair_config(["c"], split="orbit", test=0.2, validation=0, ignore=["a", "b"])
+    gq.run_sweep(tables, tmp_path, pd.concat([TABLE[:25]] * 20), report=False)
+    with pytest.raises(gq.InputError, match="this run has 5"):
+        gq.load(tmp_path).predict(TABLE, coverage=0.9)
+
+
 def test_the_command_keeps_an_empty_row_empty(finished, tmp_path):
     (file := tmp_path / "new.csv").write_text("left,right\n1,2\n,\n2,1\n")
     with pytest.raises(SystemExit, match="0"):

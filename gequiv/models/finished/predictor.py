@@ -162,7 +162,8 @@ class Predictor:
                 any order. Or an array with no names, of the `features` or of the input columns.
             coverage: The share of new rows whose true value an interval should hold, such as 0.9.
                 Each target then gets the columns `<target>_low` and `<target>_high`. They are
-                conformal intervals, from the run's errors on its test rows.
+                conformal intervals, from the run's errors on its test rows, or else on the folds
+                of its cross-validation.
 
         Returns:
             A DataFrame with a row for each row of `table`, and columns named after the targets. A

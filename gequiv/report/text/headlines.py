@@ -21,7 +21,9 @@ def headlines(
     at_neurons, saved = _at_largest_size(by_neurons), _at_largest_size(savings)
     tables = []
     for (variant, kind), gain in list(_at_largest_size(by_width).items())[:MAX_HEADLINES]:
-        rows = [_row("at equal width", gain, gain.text("x"))]
+        rows = [
+            _row("at plain's width" if kind == "auto" else "at equal width", gain, gain.text("x"))
+        ]
         if kind in study.equivariant:
             if neuron_gain := at_neurons.get((variant, kind)):
                 rows.append(_row("at equal neurons", neuron_gain, neuron_gain.text("x")))

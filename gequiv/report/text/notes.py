@@ -33,6 +33,10 @@ def caveats(study: Study) -> list[str]:
         bias = ", which also chose the settings, so they are optimistic" if tuned else ""
         notes.append(f"There are no test rows. Errors are on the validation rows{bias}.")
     notes += _baselines(study)
+    if len(status) > 1 and any("width" not in s.bound for s in study.manifest.searches.values()):
+        notes.append(
+            'A run of the kind "auto" is listed under width 64, but its nets have their own.'
+        )
     if tuned and study.validated:
         notes.append(f"Chosen on validation rows, for each kind, size and seed: {tuned}.")
     elif tuned:

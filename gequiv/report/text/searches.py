@@ -1,13 +1,12 @@
 """What a run of the kind "auto" tried and chose, for both the page and the printed summary."""
 
 import json
-from typing import NamedTuple
-
-import tomli_w
+from typing import Any, NamedTuple
 
 from gequiv.report.study import Study
 from gequiv.report.text.tables import TextTable, table
 from gequiv.report.wording import count, number, setting
+from gequiv.store.files import Json
 from gequiv.store.run_directory.runs import Run, telling_settings
 from gequiv.store.run_directory.searches import Search
 
@@ -47,6 +46,8 @@ def _chosen(name: str, search: Search) -> str:
     if search.folds:
         judged = f"{count(search.folds, 'fold')} of cross-validation"
     text = f"Run {name} compared {count(len(search.candidates), 'net')} on {judged}. "
+    if search.bound:
+        text += f"The config set {', '.join(search.bound)} for all of them. "
     text += (
         f"An answer that ignores the inputs has a loss of {number(search.constant_loss or 0)} there"
     )
@@ -89,4 +90,16 @@ def _config(run: Run) -> str:
     train = {key: value for key, value in settings.items() if key not in _NOT_OF_MODEL_OR_TRAIN}
     if run.optimizer == "adamw":  # whose default in a config is not 0
         train["weight_decay"] = run.weight_decay
-    return tomli_w.dumps({"model": model, "train": train}).strip()
+    tables = {"model": model, "train": train}
+    return "\n\n".join("\n".join([f"[{name}]", *_pairs(keys)]) for name, keys in tables.items())
+
+
+def _pairs(keys: Json) -> list[str]:
+    """As TOML, with a line for each key. Only `orbits` holds tables."""
+
+    def spelled(key: str, value: Any) -> str:
+        if key != "orbits":
+            return json.dumps(value, ensure_ascii=False)
+        return "[\n" + "".join(f"  {{ {', '.join(_pairs(orbit))} }},\n" for orbit in value) + "]"
+
+    return [f"{key} = {spelled(key, value)}" for key, value in keys.items()]

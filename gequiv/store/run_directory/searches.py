@@ -22,6 +22,8 @@ class Search(BaseModel):
     """Those of the finals."""
     folds: NonNegativeInt = 0
     """How many folds are left out in turn. 0 if the validation rows judge."""
+    bound: list[str] = []
+    """The keys that it would have chosen, had the config not set them."""
     candidates: list[CandidateRecord]
     constant_loss: float | None = None
     """That of always answering the mean, or each class's frequency."""

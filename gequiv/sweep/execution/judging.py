@@ -8,6 +8,7 @@ import scipy
 
 from gequiv.datasets.dataset import Dataset
 from gequiv.datasets.rows import CodedRows
+from gequiv.datasets.splitting.orbits import first_rows
 from gequiv.groups.bases.averages import group_mean
 from gequiv.sweep.execution.metrics import TrainedModel
 from gequiv.sweep.execution.preparation import Preparation
@@ -16,7 +17,7 @@ from gequiv.symmetry.check import some_rows
 MAX_JUDGED_VALUES = 2**20
 PICKS = 12
 CHANCE_GAIN = 9.0
-"""Of the rows times the logarithm of a ratio of losses. A fit to noise seldom gains three
+"""Of the distinct rows times the logarithm of a ratio of losses. A fit to noise seldom gains three
 standard errors, which is this."""
 
 
@@ -49,6 +50,7 @@ class Judge:
         arrays = zip(*self._parts, strict=True)
         rows = CodedRows._make(None if a[0] is None else np.concatenate(a) for a in arrays)
         self._y, self._weight = (rows.y - scaling.y_shift) / scaling.y_scale, rows.weight
+        self._independent = first_rows(data.orbits(rows))
         self._classifies = data.task == "classification"
         self._gradient_weight = preparation.balanced_weight(training)
         constant = np.broadcast_to(constant_outputs(data, training, preparation), rows.y.shape)
@@ -63,8 +65,8 @@ class Judge:
         return np.concatenate(list(map(_answer, models, self._parts)))
 
     def residuals(self, answer: np.ndarray) -> np.ndarray:
-        """(rows, outputs), scaled."""
-        return answer[:, : self._y.shape[1]] - self._y
+        """(orbits, outputs), scaled: of one row of each set of copies and images."""
+        return (answer[:, : self._y.shape[1]] - self._y)[self._independent]
 
     def loss(self, answer: np.ndarray) -> float:
         """As a run's `val_loss`."""
@@ -83,7 +85,7 @@ class Judge:
         It has all, unless the mean beats it by more than chance would.
         """
         counts, loss = _greedy_counts([*answers, self.constant], self.loss)
-        if loss * math.exp(CHANCE_GAIN / len(self._y)) >= self.loss(self.constant):
+        if loss * math.exp(CHANCE_GAIN / len(self._independent)) >= self.loss(self.constant):
             return np.zeros(len(answers))
         return counts[:-1] / counts.sum()
 

@@ -33,7 +33,7 @@ def planned_manifest(
         warnings.warn(
             f"{directory} was tuned for {', '.join(sorted(elsewhere))}. On this device "
             f"({hardware.kind}) it goes on with the default implementations and tiles.",
-            stacklevel=5,
+            stacklevel=6,
         )
     record = data.record()
     if earlier:

@@ -11,6 +11,7 @@ import scipy
 from gequiv.datasets.dataset import Dataset
 from gequiv.datasets.rows import CodedRows
 from gequiv.datasets.scaling import Scaling
+from gequiv.datasets.splitting.orbits import first_rows
 from gequiv.device.profile import profile
 from gequiv.equivariance import PROBE_ROWS, recorded_error
 from gequiv.models.architectures.base import Architecture
@@ -71,6 +72,14 @@ class Evaluator:
             return None
         return np.concatenate([target(test.x[chunk]) for chunk in row_chunks(test)])
 
+    @cached_property
+    def _independent(self) -> np.ndarray | slice:
+        """The test rows that calibrate. If whole orbits were held out, one stands for each."""
+        data = self._data
+        if data.test and data.config.test and data.config.split in ("orbit", "stretches"):
+            return first_rows(data.orbits(data.test))
+        return slice(None)
+
     def measured(
         self,
         model: TrainedModel,
@@ -116,7 +125,9 @@ class Evaluator:
         if (part := model.architecture.plain_part(model.weights)) is not None:
             plain = model._replace(weights=part).predict
             columns["plain_share"] = _share(plain, predict, encoded[judged])
-        table = calibration(np.concatenate(residuals), data.rep_out) if residuals else None
+        table = None
+        if residuals:
+            table = calibration(np.concatenate(residuals)[self._independent], data.rep_out)
         return {key: float(value) for key, value in columns.items()}, table
 
     def parity(self, model: TrainedModel) -> dict[str, list[list[float]]]:

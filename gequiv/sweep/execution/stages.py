@@ -1,50 +1,77 @@
 """Train a sweep. One with searches goes in stages, each of which is planned from the last."""
 
-import threading
-from collections.abc import Callable, Sequence
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from gequiv import hosts
+from gequiv.config.tables import Config
+from gequiv.memory import within_memory
+from gequiv.models.kinds import Models
 from gequiv.store.run_directory.manifest import Manifest
 from gequiv.sweep.execution.continuation import continued_manifest
 from gequiv.sweep.execution.engine import Engine
 from gequiv.sweep.execution.manifest import planned_manifest
-from gequiv.sweep.execution.run_directory import SavedPack, read_saved
+from gequiv.sweep.execution.run_directory import SavedPack, claimed, read_saved
 from gequiv.sweep.execution.searching import Searcher
 from gequiv.sweep.execution.starting_weights import StartingWeights
+from gequiv.sweep.planning.plan import plan
 from gequiv.sweep.planning.sweep import Sweep
 from gequiv.train.records.events import Callback
+from gequiv.train.runtime.signals import stop_requests
 
 
-def train_stages(
-    sweep: Sweep,
+def train_directory(
+    config: Config,
     directory: Path,
-    manifest: Manifest,
-    saved: dict[str, SavedPack],
-    starts: StartingWeights,
-    callbacks: Sequence[Callback],
-    stop: threading.Event,
-    progress: bool,
-    imports: Sequence[Callable[[], object]],
+    data: object,
+    *,
+    models: Models | None = None,
+    callbacks: Sequence[Callback] = (),
+    progress: bool = False,
+    imports: Sequence[Callable[[], object]] = (),
+    afterwards: Callable[[], None] = lambda: None,
 ) -> None:
-    """It needs the directory to be claimed. A stage is recorded before any of it is trained."""
-    while True:
-        Engine(sweep, directory, manifest, saved, starts, callbacks, stop).run(progress, imports)
-        searching = [run for run in sweep.runs if run.kind == "auto" and not saved[run.id].outcomes]
-        if not searching:
-            return
-        stages = {}
-        with np.errstate(over="ignore", invalid="ignore"):
-            for run in searching:
-                if sweep.searches[run.id].stage == "chosen":
-                    Searcher(sweep, run, saved).finish()
-                elif hosts.is_primary():
-                    stages[run.id] = Searcher(sweep, run, saved).next_stage()
-        if stages:
-            sweep.adopt(stages)
-            planned_manifest(directory, sweep, manifest, None).write(directory)
-        hosts.barrier()
-        manifest = continued_manifest(directory, sweep)
-        saved = read_saved(directory, manifest, saved)
+    """Train what the directory lacks of a config, and call `afterwards` while it is still held.
+
+    `imports` are as in `Engine.run`.
+    """
+    sweep = plan(config, data, models, directory)
+    starts = StartingWeights(sweep, directory)
+    with within_memory(), claimed(directory, sweep) as (manifest, saved):
+        starts.save()
+        for note in [*sweep.dataset.notes, *sweep.notes, *manifest.alarms]:
+            warnings.warn(note, stacklevel=3)
+        with stop_requests() as stop:
+            while True:
+                engine = Engine(sweep, directory, manifest, saved, starts, callbacks, stop)
+                engine.run(progress, imports)
+                if all(saved[name].outcomes for name in sweep.searches):
+                    break
+                manifest = _advanced(sweep, directory, manifest, saved)
+                saved = read_saved(directory, manifest, saved)
+        afterwards()
+
+
+def _advanced(
+    sweep: Sweep, directory: Path, manifest: Manifest, saved: Mapping[str, SavedPack]
+) -> Manifest:
+    """Finish each open search, or record its next stage before any of that is trained.
+
+    Every host does the work, since Orbax needs them all to read the same checkpoints.
+    """
+    stages = {}
+    with np.errstate(over="ignore", invalid="ignore"):
+        for run in (run for run in sweep.runs if run.kind == "auto" and not saved[run.id].outcomes):
+            searcher = Searcher(sweep, run, saved)
+            if sweep.searches[run.id].stage == "chosen":
+                searcher.finish()
+            else:
+                stages[run.id] = searcher.next_stage()
+    if stages and hosts.is_primary():
+        sweep.adopt(stages)
+        planned_manifest(directory, sweep, manifest, None).write(directory)
+    hosts.barrier()
+    return continued_manifest(directory, sweep)

@@ -78,7 +78,7 @@ class StartingWeights:
             warnings.warn(
                 f"The best run of init_from is {best} by now. This directory goes on from "
                 f"{used}, which it started from.",
-                stacklevel=5,
+                stacklevel=6,
             )
 
     def _description(self, finished: FinishedRun) -> Json:

@@ -26,11 +26,15 @@ SHORT_FROM, REGULAR_UP_TO = 12, 64
 MAX_ORBIT_KINDS = 8
 
 
-def candidates(run: Run, symmetry: DataSymmetry, kinds: KindTable) -> list[Run]:
-    """Each with the steps of the finals. What `run` sets binds them all, so some may coincide."""
+def candidates(run: Run, symmetry: DataSymmetry, kinds: KindTable, is_thrifty: bool) -> list[Run]:
+    """Each with the steps of the finals. What `run` sets binds them all, so some may coincide.
+
+    Unless it `is_thrifty`, the list has dear nets too, which visit every element of a large group.
+    """
     usual = {"activation": "silu", "optimizer": "adamw", "batch_size": 128, "steps": _steps(run)}
     settings = given(run)
-    nets = (usual | net | settings | {"kind": net["kind"]} for net in _nets(run, symmetry))
+    listed = _nets(run, symmetry, is_thrifty)
+    nets = (usual | net | settings | {"kind": net["kind"]} for net in listed)
     blank = dict.fromkeys(SWEEPABLE) | {"penalty": 0.0, "weight_decay": 0.0}
     return list(dict.fromkeys(resolved(blank | net, kinds) for net in nets))
 
@@ -49,25 +53,26 @@ def _steps(run: Run) -> int:
     return int(float(f"{steps:.2g}"))
 
 
-def _nets(run: Run, symmetry: DataSymmetry) -> Iterator[Json]:
+def _nets(run: Run, symmetry: DataSymmetry, is_thrifty: bool) -> Iterator[Json]:
     group = symmetry.rep_in.group
-    if run.depth in (None, 1) and not run.orbits and group.has_at_most(MAX_AVERAGED_ORDER):
-        width = min(DEFAULT_WIDTH, MAX_NEURONS // group.order)
+    most = MAX_AVERAGED_ORDER if is_thrifty else MAX_NEURONS
+    if run.depth in (None, 1) and not run.orbits and group.has_at_most(most):
+        width = min(DEFAULT_WIDTH, max(MIN_CHANNELS, MAX_NEURONS // group.order))
         for penalty in PENALTIES:
             yield {"kind": "averaged", "width": width, "depth": 1, "penalty": penalty}
-    for layer in [{}] if run.orbits else _layers(symmetry, run.width):
+    for layer in [{}] if run.orbits else _layers(symmetry, run.width, is_thrifty):
         for depth in DEPTHS:
             for decay in WEIGHT_DECAYS:
                 yield {"kind": "len", "depth": depth, "weight_decay": decay} | layer
 
 
-def _layers(symmetry: DataSymmetry, width: int | None) -> Iterator[Json]:
+def _layers(symmetry: DataSymmetry, width: int | None, is_thrifty: bool) -> Iterator[Json]:
     """The hidden layers of the LENs."""
     rep, group = symmetry.rep_in, symmetry.rep_in.group
     has_short_orbits = rep.is_signed_permutation and not group.has_at_most(SHORT_FROM - 1)
     if has_short_orbits:
         yield {"orbits": _short_orbits(symmetry, width)}
-    if group.has_at_most(REGULAR_UP_TO) or not has_short_orbits:
+    if group.has_at_most(REGULAR_UP_TO if is_thrifty else MAX_NEURONS) or not has_short_orbits:
         order = group.order if group.is_listable else MAX_NEURONS  # which is then refused
         yield {"width": _channels(NEURONS, MIN_CHANNELS, order)}
 

@@ -34,9 +34,8 @@ def plan(
                 _with_defaults_of(recorded.config, config),
             )
             solvers, searches = recorded.manifest.solvers, recorded.manifest.searches
-    config = _with_range_of_start(config, kinds)
-    grid = config.grid()
-    cross_validates = grid["kind"] == ["auto"] and grid["patience"] == [None]
+    config = _with_settings_of_start(config, kinds)
+    cross_validates = "auto" in config.grid()["kind"] if earlier else _spares_validation(config)
     with within_memory():
         starts = [] if earlier and earlier.split else _data_of_starts(config)
         dataset = load_dataset(
@@ -58,14 +57,24 @@ def _with_defaults_of(earlier: Config, config: Config) -> Config:
     return config
 
 
-def _with_range_of_start(config: Config, kinds: KindTable) -> Config:
-    """Weights to start from bring their range, as they bring their scaling, unless one is set."""
+def _spares_validation(config: Config) -> bool:
+    """Whether folds can make every choice. Members that go on from init_from have none."""
     grid = config.grid()
-    if config.molecule and grid["range"] == [None] and (path := grid["init_from"][0]):
+    compares_starts = any(grid["init_from"]) and bool(config.sweep)
+    return grid["kind"] == ["auto"] and grid["patience"] == [None] and not compares_starts
+
+
+def _with_settings_of_start(config: Config, kinds: KindTable) -> Config:
+    """Weights to start from bring their range and the kind "auto", unless those are set."""
+    grid = config.grid()
+    takes_range = config.molecule and grid["range"] == [None]
+    if (path := grid["init_from"][0]) and (takes_range or not config.sets("kind")):
         with suppress(InputError):  # `StartingWeights` says what is wrong with them
-            start = read_run(Path(path), grid["init_run"][0], kinds)
-            molecule = config.molecule.model_copy(update={"range": start.run.range})
-            return config.model_copy(update={"molecule": molecule})
+            start = read_run(Path(path), grid["init_run"][0], kinds).run
+            if takes_range:
+                config = config.with_defaults("molecule", range=start.range)
+            if start.kind == "auto" and not config.sets("kind"):
+                config = config.with_defaults("model", kind="auto")
     return config
 
 

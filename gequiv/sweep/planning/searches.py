@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from gequiv.config.tables import SWEEPABLE
+from gequiv.config.tables import SEARCHED, SWEEPABLE
 from gequiv.datasets.dataset import FEW_ROWS
 from gequiv.errors import InputError
 from gequiv.models.finished.loading import read_run
@@ -21,31 +21,34 @@ ENOUGH_JUDGED_ROWS = 600
 def first_stage(sweep: Sweep, run: Run) -> Search:
     if run.init_from:
         return _with_earlier_members(sweep, run)
-    nets = _trainable(sweep, candidates(run, sweep.symmetry, sweep.kinds))
+    nets = _trainable(sweep, run)
     steps = nets[0].steps
     brief = [replace(net, steps=-(-steps // SCREENING_DIVISOR)) for net in nets]
     return Search(
         stage="screening",
         steps=steps,
+        bound=[key for key in SEARCHED if getattr(run, key) is not None],
         folds=_judged_folds(sweep, run),
         candidates=[CandidateRecord(run=net) for net in brief],
     )
 
 
-def _trainable(sweep: Sweep, nets: list[Run]) -> list[Run]:
-    """Those that a config could ask for. If none is, the first one's refusal says why."""
-    kept, refusals = [], []
-    for net in nets:
-        try:
-            sweep.check(net)
-            sweep.require_sound([net])
-        except InputError as refusal:
-            refusals.append(refusal)
-        else:
-            kept.append(net)
-    if not kept:
-        raise type(refusals[0])(f'kind = "auto" has no net to try. {refusals[0]}')
-    return kept
+def _trainable(sweep: Sweep, run: Run) -> list[Run]:
+    """The candidates that a config could ask for. If there is none, a refusal says why."""
+    refusals = []
+    for is_thrifty in (True, False):  # short orbits cannot carry every kind of output
+        kept = []
+        for net in candidates(run, sweep.symmetry, sweep.kinds, is_thrifty):
+            try:
+                sweep.check(net)
+                sweep.require_sound([net])
+            except InputError as refusal:
+                refusals.append(refusal)
+            else:
+                kept.append(net)
+        if kept:
+            return kept
+    raise type(refusals[0])(f'kind = "auto" has no net to try. {refusals[0]}')
 
 
 def _judged_folds(sweep: Sweep, run: Run) -> int:
@@ -72,6 +75,11 @@ def _with_earlier_members(sweep: Sweep, run: Run) -> Search:
         )
     nets = {net.id: net for net in source.members} or {source.name: source.run}
     shares = source.weights.state[0].tolist() if source.members else [1.0]
+    if not any(shares):
+        raise InputError(
+            "init_from found no net better than a constant, so there is nothing to go on with. "
+            "Remove it, to search afresh."
+        )
     members = []
     for (name, net), share in zip(nets.items(), shares, strict=True):
         point = {key: getattr(net, key) for key in SWEEPABLE} | {"orbits": None} | given(run)

@@ -11,9 +11,13 @@ import pandas as pd
 import pytest
 
 import gequiv as gq
+from gequiv.config.reading import read_config
 from gequiv.store.checkpoints import Checkpoints
 from gequiv.store.run_directory.manifest import Manifest
+from gequiv.sweep.execution.judging import Judge
+from gequiv.sweep.execution.preparation import Preparation
 from gequiv.sweep.planning import candidates
+from gequiv.sweep.planning.plan import plan
 from tests import molecules
 from tests.sweep.configs import SWAP, shown
 
@@ -87,7 +91,7 @@ def test_the_model_is_the_weighted_sum_of_its_members(finished):
 
 def test_the_summarys_config_trains_the_best_single_net(finished, tmp_path):
     summary = gq.report.summarize(finished)
-    tables = tomllib.loads(summary[summary.index("[model]") :].partition("\n\nA rel")[0])
+    tables = tomllib.loads(summary[summary.index("[model]") :].partition("\n\nNets tried")[0])
     name = re.search(r"loads as run (\w+)", summary)[1]
     search = search_of(finished)
     assert name == min(search.candidates, key=lambda candidate: candidate.loss).run.id
@@ -160,8 +164,7 @@ def test_test_rows_choose_nothing(tmp_path):
 
 def test_init_from_goes_on_with_the_same_members(finished, tmp_path):
     source = shutil.copytree(finished, tmp_path / "source")
-    tables = BARE | {"model": {"kind": "auto"}}
-    tables |= {"train": {"init_from": source, "steps": 1, "learning_rate": 1e-9}}
+    tables = BARE | {"train": {"init_from": source, "steps": 1, "learning_rate": 1e-9}}
     train(tables, tmp_path / "more")
     shutil.rmtree(source)
     train(tables, tmp_path / "more")
@@ -181,6 +184,14 @@ def test_one_net_has_a_path_norm(tmp_path):
     model = {"kind": "auto", "orbits": [{"count": 4}], "depth": 1}
     tables = BARE | {"model": model, "train": {"weight_decay": 0.0, "steps": 200}}
     (norm,) = train(tables, tmp_path)["path_norm"]
+    summary = gq.report.summarize(tmp_path)
+    assert "set depth, orbits, steps, weight_decay for all" in " ".join(summary.split())
+    assert (
+        tomllib.loads(summary[summary.index("[model]") :].partition("\n\nNets")[0])["model"][
+            "orbits"
+        ]
+        == model["orbits"]
+    )
     model = gq.load(tmp_path).model
     (net,) = model.members
     assert search_of(tmp_path).members[0].run.steps == 200
@@ -197,7 +208,32 @@ def test_noise_gets_the_constant_answer(tmp_path, task):
     answers = gq.load(tmp_path).predict(INPUTS).iloc[:, -1]
     np.testing.assert_allclose(answers, table["y"].mean(), atol=0.005)
     assert np.ptp(answers) == 0
+    more = {"data": {"targets": ["y"], "task": task, "test": 0}, "symmetry": SWAP}
+    with pytest.raises(gq.InputError, match="nothing to go on with"):
+        train(more | {"train": {"init_from": tmp_path}}, tmp_path.with_name("more"), table)
     assert "No net beat it" in " ".join(gq.report.summarize(tmp_path).split())
+
+
+def test_a_chance_gain_is_not_multiplied_by_copies_and_images():
+    x = np.random.default_rng(0).normal(size=(30, 2))
+    y = np.random.default_rng(1).normal(size=(30, 1))
+
+    def share(x, y):
+        tables = {"data": {"test": 0, "scale": "none"}, "symmetry": {"group": "S2"}}
+        data = plan(read_config(tables), (x, y)).dataset
+        scaling = gq.data.Scaling.fit(x, y, data.rep_in, data.rep_out, "none")
+        judge = Judge(data, data.pool, [data.pool], Preparation(data.encoding(), scaling))
+        return judge.shares([0.1 * data.pool.y]).item()  # which gains a fifth
+
+    repeated = np.tile(y, (8, 1))
+    assert share(np.tile(np.r_[x, x[:, ::-1]], (4, 1)), repeated) == 0
+    assert share(np.random.default_rng(2).normal(size=(240, 2)), repeated) == 1
+
+
+def test_another_kind_joins_a_cross_validated_directory(finished, tmp_path):
+    copy = shutil.copytree(finished, tmp_path / "run")
+    results = train(BARE | {"sweep": {"kind": ["auto", "plain"]}}, copy)
+    assert results[["status", "samples"]].values.tolist() == [["done", 80]] * 2
 
 
 def test_cross_validation_gives_intervals_without_test_rows(tmp_path):
@@ -233,7 +269,7 @@ def test_a_molecule_is_judged_with_its_forces(tmp_path):
     assert results["test_gradient_rmse"][0] < 0.05 * arrays["F"].std()
     table = gq.load(tmp_path).predict(arrays["R"], coverage=0.5)
     np.testing.assert_allclose(
-        table.iloc[:, 1:10], arrays["F"].reshape(60, 9), atol=0.1 * arrays["F"].std() * 5
+        table.iloc[:, 1:10], arrays["F"].reshape(60, 9), atol=0.1 * arrays["F"].std()
     )
     assert list(table.columns[-2:]) == ["E_low", "E_high"]
 

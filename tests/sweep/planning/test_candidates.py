@@ -75,6 +75,13 @@ def test_a_group_too_large_to_list_gets_short_orbits_that_see_the_inputs(is_sign
     assert architecture.outputs(architecture.first_weights(0), x).std() > 1e-5
 
 
+def test_outputs_that_short_orbits_cannot_carry_get_regular_ones():
+    perms = [1, 0, 2, 3, 4, 5], [1, 2, 3, 4, 5, 0]
+    symmetry = {"generators": [{"perm": perm, "output_sign": [-1]} for perm in perms]}
+    nets = planned(normal(50, 6), symmetry, model={"kind": "auto", "depth": 1})[2]
+    assert {(net.kind, net.orbits) for net in nets} == {("averaged", None), ("len", None)}
+
+
 @pytest.mark.parametrize(
     ("rows", "data", "held_out", "folds"),
     [
