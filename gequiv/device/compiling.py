@@ -36,11 +36,15 @@ def _xla_knows_the_option() -> bool:
     return True
 
 
+def compile_for_rows(lowered: jax.stages.Lowered) -> jax.stages.Compiled:
+    """Compile a pass of a model. The older generator can leave a smooth activation unvectorised."""
+    is_smooth = _can_choose_generator() and _SMOOTH.search(lowered.as_text())
+    return lowered.compile({NEWER_GENERATOR: True} if is_smooth else None)
+
+
 def compile_thriftily(lowered: jax.stages.Lowered, overlaps_kernels: bool) -> jax.stages.Compiled:
     """Compile a training loop, whose speed and memory are worth a longer compilation."""
-    # The older generator can leave a smooth activation unvectorised.
-    is_smooth = _can_choose_generator() and _SMOOTH.search(lowered.as_text())
-    compiled = lowered.compile({NEWER_GENERATOR: True} if is_smooth else None)
+    compiled = compile_for_rows(lowered)
     # Kernels that overlap cannot share buffers, so large ones, which fill a GPU, take turns.
     if overlaps_kernels and temporary_bytes(compiled) > MAX_OVERLAPPED_BYTES:
         return lowered.compile({"xla_gpu_command_buffer_scheduling_mode": "LHS"})

@@ -17,7 +17,7 @@ SUITES = {
     "lattices": "nets on square lattices, beside NetKet's GCNN",
     "stream": "a fit from a mapped file of 4 GB, which it writes to the temporary folder",
     "minimiser": "how close each solver gets to the least penalised risk (minutes)",
-    "defaults": "real tables with no tuning, beside scikit-learn; needs GEQUIV_DATA (an hour)",
+    "defaults": "real tables with no tuning, beside scikit-learn; needs GEQUIV_DATA (30 min)",
     "sweep": "a cold sweep of 120 runs, or of 1,200 on an accelerator (minutes)",
     "policy": "a robot's narrow LEN, beside a plain MLP",
     "fit": "`fit` of a robot's LEN, beside one's own loop",

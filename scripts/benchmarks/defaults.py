@@ -1,6 +1,7 @@
 """`gequiv train` on configs that name only the data and the symmetry, beside scikit-learn.
 
-The peers keep their defaults too, but stop early. They get scaled rows and the rows' images.
+The peers keep their defaults too, except that the MLP and both classifiers stop early. They get
+scaled rows, and the rows' images.
 """
 
 import os

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from gequiv.chunks import map_chunks
+from gequiv.device.compiling import compile_for_rows
 from gequiv.device.profile import profile
 from gequiv.groups import Rep
 from gequiv.jax_tools.types import Params
@@ -175,7 +176,7 @@ class Architecture(ABC):
 
     def _in_chunks(
         self,
-        function: Callable,
+        function: ReusedJit,
         weights: Weights,
         x: np.ndarray,
         held: int,
@@ -187,7 +188,8 @@ class Architecture(ABC):
         def of_chunk(rows: np.ndarray) -> np.ndarray:
             padded = np.zeros((size, x.shape[1]), self.dtype)
             padded[: len(rows)] = rows
-            return np.asarray(function(placed, padded))[: len(rows)]
+            program = function.compiled(placed, padded, build=compile_for_rows)
+            return np.asarray(program(placed, padded))[: len(rows)]
 
         with jax.enable_x64(self.dtype == "float64"):
             placed = jax.device_put(weights) if len(x) > size else weights  # a call does it faster
