@@ -129,6 +129,8 @@ def read_run(directory: Path, run: str | None, kinds: KindTable) -> FinishedRun:
             f"The weights of run {name} in {directory} are missing or damaged. `gequiv resume` "
             "trains it again."
         )
+    if outcomes_in(saved[1])[trial.id].status != "done":  # a member, which has no row to say so
+        raise InputError(f"Run {name} diverged, so it has no model. Pick another.")
     members = [recorded.members[member] for member in saved[1].get("members", ())]
     architecture = _architecture(trial, members, symmetry, kinds)
     architecture.require_same(pack.signature, trial.kind)

@@ -29,10 +29,8 @@ def plan(
     with suppress(InputError):
         if directory:
             recorded = read_recorded(directory)
-            earlier, config = (
-                recorded.earlier(directory),
-                _with_defaults_of(recorded.config, config),
-            )
+            earlier = recorded.earlier(directory)
+            config = _with_defaults_of(recorded.config, config)
             solvers, searches = recorded.manifest.solvers, recorded.manifest.searches
     config = _with_settings_of_start(config, kinds)
     cross_validates = "auto" in config.grid()["kind"] if earlier else _spares_validation(config)
@@ -53,7 +51,8 @@ def _with_defaults_of(earlier: Config, config: Config) -> Config:
         config = config.with_defaults("model", kind=earlier.model.kind)
     began_with_adam = earlier.train.optimizer == "adam" and earlier.model.kind != "auto"
     if began_with_adam and config.train.optimizer == "auto":
-        config = config.with_defaults("train", optimizer="adam")
+        train = config.train.model_copy(update={"optimizer": "adam"})  # as set, so it is recorded
+        config = config.model_copy(update={"train": train})
     return config
 
 
