@@ -106,13 +106,13 @@ def test_masked_and_ragged_arrays(model):
 
 def test_few_rows_take_a_small_program_and_get_the_same_answers(model, monkeypatch):
     x = np.resize(np.c_[ROWS.left / 200, [1, 0, 1], [0, 1, 0], ROWS.right], (3000, 4))
-    wanted, sizes, call = model(x), [], ReusedJit.__call__
+    wanted, sizes, call = model(x), [], ReusedJit.compiled
 
-    def counted(program, weights, rows):
+    def counted(program, weights, rows, **options):
         sizes.append(len(rows))
-        return call(program, weights, rows)
+        return call(program, weights, rows, **options)
 
-    monkeypatch.setattr(ReusedJit, "__call__", counted)
+    monkeypatch.setattr(ReusedJit, "compiled", counted)
     for count in (0, 1, 5, 8, 9):
         np.testing.assert_allclose(model(x[:count]) - 1e7, wanted[:count] - 1e7, atol=1e-4)
     assert sizes == [2, 2, 8, 8, 16]
