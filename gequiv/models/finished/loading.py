@@ -23,7 +23,7 @@ from gequiv.store.checkpoints import Checkpoints
 from gequiv.store.checkpoints.outcomes import Trained, outcomes_in, trained_at
 from gequiv.store.checkpoints.state import Weights
 from gequiv.store.files import Json, damaged
-from gequiv.store.run_directory.manifest import Manifest, Pack
+from gequiv.store.run_directory.manifest import Manifest
 from gequiv.store.run_directory.paths import MANIFEST, pack_path
 from gequiv.store.run_directory.results import best_run, read_results
 from gequiv.store.run_directory.runs import Run
@@ -121,19 +121,20 @@ def read_run(directory: Path, run: str | None, kinds: KindTable) -> FinishedRun:
         trial = next((listed for listed in recorded.runs(kinds) if listed.id == name), None)
         if trial and trial.kind != "auto":
             trial = replace(trial, penalty=penalty)
-    packs = [*manifest.packs, *(Pack(sum_id, [sum_id], 0, 0, 0) for sum_id in manifest.searches)]
-    pack = next((pack for pack in packs if trial and trial.id in pack.runs), None)
-    saved = pack and Checkpoints(pack_path(directory, pack.name)).newest()
-    if trial is None or pack is None or not saved or not outcomes_in(saved[1]):
+    stored = manifest.stored_runs
+    pack = next((pack for pack, runs in stored.items() if trial and trial.id in runs), None)
+    saved = pack and Checkpoints(pack_path(directory, pack)).newest()
+    if trial is None or pack is None or not saved or not (outcomes := outcomes_in(saved[1])):
         raise InputError(
             f"The weights of run {name} in {directory} are missing or damaged. `gequiv resume` "
             "trains it again."
         )
-    if outcomes_in(saved[1])[trial.id].status != "done":  # a member, which has no row to say so
+    if outcomes[trial.id].status != "done":  # a member, which has no row to say so
         raise InputError(f"Run {name} diverged, so it has no model. Pick another.")
     members = [recorded.members[member] for member in saved[1].get("members", ())]
     architecture = _architecture(trial, members, symmetry, kinds)
-    architecture.require_same(pack.signature, trial.kind)
+    signatures = {listed.name: listed.signature for listed in manifest.packs}
+    architecture.require_same(signatures.get(pack), trial.kind)
     return FinishedRun(
         name=name,
         run=trial,
@@ -142,9 +143,9 @@ def read_run(directory: Path, run: str | None, kinds: KindTable) -> FinishedRun:
         symmetry=symmetry,
         kinds=kinds,
         architecture=architecture,
-        trained=trained_at(saved[0], pack.runs.index(trial.id)),
+        trained=trained_at(saved[0], stored[pack].index(trial.id)),
         directory=directory,
-        folder=pack_path(directory, pack.name),
+        folder=pack_path(directory, pack),
         members=members,
     )
 

@@ -43,9 +43,9 @@ def best(study: Study) -> tuple[str, dict[str, str]]:
             return "No run has finished, so there are no errors to show.", {}
         return "No best run: there are no validation rows to choose on.", {}
     row = study.results[study.results["run"] == run].iloc[0]
-    facts = [str(row["kind"])] + (
-        [] if row["kind"] == "auto" else [f"width {number(row['width'])}"]
-    )
+    facts = [str(row["kind"])]
+    if row["kind"] != "auto":
+        facts.append(f"width {number(row['width'])}")
     facts.append(f"{number(row['samples'])} samples")
     facts += [f"{key} {setting(row[key])}" for key in (*study.tuned, "seed")]
     title = "Run"

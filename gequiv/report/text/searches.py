@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from gequiv.report.study import Study
 from gequiv.report.text.tables import TextTable, table
 from gequiv.report.wording import count, number, setting
+from gequiv.starter.layout import toml_value
 from gequiv.store.files import Json
 from gequiv.store.run_directory.runs import Run, telling_settings
 from gequiv.store.run_directory.searches import Search
@@ -99,7 +100,7 @@ def _pairs(keys: Json) -> list[str]:
 
     def spelled(key: str, value: Any) -> str:
         if key != "orbits":
-            return json.dumps(value, ensure_ascii=False)
+            return toml_value(value)
         return "[\n" + "".join(f"  {{ {', '.join(_pairs(orbit))} }},\n" for orbit in value) + "]"
 
     return [f"{key} = {spelled(key, value)}" for key, value in keys.items()]

@@ -156,6 +156,11 @@ class Manifest(BaseModel):
     """For each run of the kind "auto", by its id."""
 
     @property
+    def stored_runs(self) -> dict[str, list[str]]:
+        """The runs in each folder of checkpoints: a pack's, or the one that a search ends in."""
+        return {pack.name: pack.runs for pack in self.packs} | {run: [run] for run in self.searches}
+
+    @property
     def is_contradicted(self) -> bool:
         """Whether the data were ever found to contradict the symmetry."""
         return any(text.startswith(CONTRADICTED) for text in self.contradictions or ())

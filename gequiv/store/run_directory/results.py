@@ -201,7 +201,7 @@ def read_results(directory: PathLike) -> pd.DataFrame:
 
 
 def _require_every_run(path: Path, results: pd.DataFrame, manifest: Manifest) -> None:
-    planned = {name for pack in manifest.packs for name in pack.runs} | manifest.searches.keys()
+    planned = {name for runs in manifest.stored_runs.values() for name in runs}
     rules = results.reindex(columns=["penalty_rule"])["penalty_rule"]
     if planned and (strays := {*results["run"][rules.isna()]} - planned):
         raise damaged_table(path, f"run {min(strays)} is not one of this directory's")

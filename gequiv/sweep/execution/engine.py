@@ -61,10 +61,7 @@ class Engine:
         self._evaluator = Evaluator(sweep.dataset)
         self._lock = threading.Lock()
         self._saved = saved
-        self._outcomes = {
-            run: outcome for pack in saved.values() for run, outcome in pack.outcomes.items()
-        }
-        self._packs = [pack for pack in manifest.packs if pack.runs[0] not in self._outcomes]
+        self._packs = [pack for pack in manifest.packs if not saved[pack.name].outcomes]
         self._costs = {pack.name: pack_seconds(sweep, pack, self._hardware) for pack in self._packs}
         self._shares = dict.fromkeys(self._costs, 0.0)
         self._specs = {pack.name: ProgramSpec.of(sweep, pack) for pack in self._packs}
@@ -195,14 +192,15 @@ class Engine:
     def _finish(self, pack: Pack, prepared: PreparedPack, states: TrainState) -> None:
         saved = self._saved[pack.name]
         outcomes = finish_pack(prepared, states, saved.checkpoints, self._evaluator, self._stop)
-        saved.outcomes.update(outcomes)
         with self._lock:
-            self._outcomes |= outcomes
+            saved.outcomes.update(outcomes)
             if time.monotonic() >= self._tables_due:
                 self._write_tables()
 
     def _write_tables(self) -> None:
         if hosts.is_primary():
             began = time.monotonic()
-            write_tables(self._directory, self._sweep, self._outcomes, self._manifest)
+            packs = self._saved.values()
+            outcomes = {run: outcome for pack in packs for run, outcome in pack.outcomes.items()}
+            write_tables(self._directory, self._sweep, outcomes, self._manifest)
             self._tables_due = began + 30 * (time.monotonic() - began)  # a few per cent of the time

@@ -94,8 +94,7 @@ def _answer(model: TrainedModel, rows: CodedRows) -> np.ndarray:
     outputs = model.predict(model.preparation.encoding.inputs(rows.x))
     if rows.gradients is None:
         return outputs
-    chunks = model.preparation.gradient_chunks(rows)
-    errors = np.concatenate([model.gradient_errors(rows.at(chunk)) for chunk in chunks])
+    errors = model.gradient_errors_in_chunks(rows)
     return np.hstack([outputs, errors.reshape(len(errors), -1)])
 
 

@@ -55,6 +55,11 @@ class TrainedModel(NamedTuple):
             slopes = np.asarray(tangents.along(slopes))
         return slopes - targets
 
+    def gradient_errors_in_chunks(self, rows: CodedRows) -> np.ndarray:
+        """The same, for rows whose derivatives may be too large to take at once."""
+        chunks = self.preparation.gradient_chunks(rows)
+        return np.concatenate([self.gradient_errors(rows.at(chunk)) for chunk in chunks])
+
     def _scaled(self, x: np.ndarray) -> np.ndarray:
         return (x - self.preparation.scaling.x_shift) / self.preparation.scaling.x_scale
 
@@ -144,12 +149,7 @@ class Evaluator:
         y = out * preparation.scaling.y_scale + preparation.scaling.y_shift
         pairs = {"target": [rows.y[:, 0], y[:, 0]]}
         if rows.gradients is not None:
-            errors = np.concatenate(
-                [
-                    model.gradient_errors(rows.at(chunk))
-                    for chunk in preparation.gradient_chunks(rows)
-                ]
-            )
+            errors = model.gradient_errors_in_chunks(rows)
             predicted = rows.gradients + errors * preparation.gradient_unit(rows)
             entries = np.arange(len(y)), 0, np.arange(len(y)) % rows.x.shape[1]
             pairs["gradient"] = [rows.gradients[entries], predicted[entries]]

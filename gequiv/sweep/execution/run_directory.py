@@ -46,11 +46,9 @@ def read_saved(
     directory: Path, manifest: Manifest, known: Mapping[str, SavedPack]
 ) -> dict[str, SavedPack]:
     """What is saved of each pack, by name, and of each search's result, by its run's id."""
-    packs = {pack.name: pack.runs for pack in manifest.packs}
-    packs |= {name: [name] for name in manifest.searches}
     return {
         name: known.get(name) or SavedPack.read(directory, name, runs)
-        for name, runs in packs.items()
+        for name, runs in manifest.stored_runs.items()
     }
 
 

@@ -41,32 +41,34 @@ class Searcher:
                     self._models[name] = self._model(trials[name], trained)
 
     def next_stage(self) -> Search:
-        search = self._search
+        """With every candidate's loss, and then the finalists or the members' shares."""
         answers, judged = {}, []
-        for candidate in search.candidates:
+        for candidate in self._search.candidates:
+            record = CandidateRecord(run=candidate.run)
             answer = self._answer(candidate)
-            loss = math.inf if answer is None else self._judge.loss(answer)
-            judged.append(
-                CandidateRecord(run=candidate.run, loss=loss if loss < math.inf else None)
-            )
-            answers[candidate.run] = answer
-        ranked = sorted((c for c in judged if c.loss is not None), key=lambda c: c.loss or 0)
+            if answer is not None and math.isfinite(loss := self._judge.loss(answer)):
+                record.loss, answers[record.run] = loss, answer
+            judged.append(record)
+        ranked = sorted((c for c in judged if c.run in answers), key=lambda c: c.loss or 0)
+        search = self._search.model_copy(update={"candidates": judged})
         if search.stage == "screening":
-            limit = HOPELESS * min((c.loss or 0 for c in ranked), default=0)
-            best = [c.run for c in ranked[:FINALISTS] if (c.loss or 0) <= limit]
-            finals = [replace(run, steps=search.steps) for run in best if run.steps < search.steps]
-            judged += [CandidateRecord(run=run) for run in finals]
-            return search.model_copy(update={"stage": "finals", "candidates": judged})
+            search.stage = "finals"
+            search.candidates += self._finalists(ranked)
+            return search
+        search.stage = "chosen"
         # Steps that the config sets bind every member. Otherwise a brief run may well be the best.
-        ranked = [c for c in ranked if self._run.steps in (None, c.run.steps)]
-        chosen = {"stage": "chosen", "candidates": judged}
-        if not ranked:
-            return search.model_copy(update=chosen)
-        shares = self._judge.shares([answers[c.run] for c in ranked])  # type: ignore[misc]
-        for candidate, share in zip(ranked, shares.tolist(), strict=True):
-            candidate.share = share if share or candidate is ranked[0] else None
-        constant_loss = self._judge.loss(self._judge.constant)
-        return search.model_copy(update=chosen | {"constant_loss": constant_loss})
+        if eligible := [c for c in ranked if self._run.steps in (None, c.run.steps)]:
+            shares = self._judge.shares([answers[c.run] for c in eligible])
+            for candidate, share in zip(eligible, shares.tolist(), strict=True):
+                candidate.share = share if share or candidate is eligible[0] else None
+            search.constant_loss = self._judge.loss(self._judge.constant)
+        return search
+
+    def _finalists(self, ranked: list[CandidateRecord]) -> list[CandidateRecord]:
+        """The best of the brief runs, with the full steps."""
+        steps, limit = self._search.steps, HOPELESS * min((c.loss or 0 for c in ranked), default=0)
+        best = [c.run for c in ranked[:FINALISTS] if (c.loss or 0) <= limit]
+        return [CandidateRecord(run=replace(run, steps=steps)) for run in best if run.steps < steps]
 
     def finish(self) -> None:
         """Measure the weighted sum of the members, and save it as a finished pack of one run."""
