@@ -34,6 +34,7 @@ from gequiv.store.run_directory.splits import PARTS, Marks, Split
 
 FEW_ROWS = 2500
 FOLDS = 5
+FEW_INPUTS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,7 +140,19 @@ class Dataset:
 
     def folds(self, rows: CodedRows) -> np.ndarray:
         """(rows,): the fold of each of some training rows, from 0."""
-        return fold_numbers(self.config, self.orbits(rows), _classes(self.schema, rows), FOLDS)
+        data, units = self.config, self.orbits(rows)
+        if self.repeats_few_inputs(rows):
+            data, units = data.model_copy(update={"split": "shuffle"}), np.arange(len(rows.x))
+        return fold_numbers(data, units, _classes(self.schema, rows), FOLDS)
+
+    def repeats_few_inputs(self, rows: CodedRows) -> bool:
+        """Whether they repeat so few inputs that none can be told from the others.
+
+        The categories of a lone column are such inputs. A net is then judged on known ones.
+        """
+        distinct = int(self.orbits(rows).max()) + 1
+        is_few = distinct <= max(FEW_INPUTS, self.rep_in.dim + 1)
+        return is_few and len(rows.x) >= FOLDS * distinct
 
     def orbits(self, rows: CodedRows) -> np.ndarray:
         """(rows,): numbers from 0, equal for copies and images, in order of first appearance."""

@@ -50,7 +50,8 @@ class Judge:
         arrays = zip(*self._parts, strict=True)
         rows = CodedRows._make(None if a[0] is None else np.concatenate(a) for a in arrays)
         self._y, self._weight = (rows.y - scaling.y_shift) / scaling.y_scale, rows.weight
-        self._independent = first_rows(data.orbits(rows))
+        units = np.arange(len(rows.x)) if data.repeats_few_inputs(training) else data.orbits(rows)
+        self._independent = first_rows(units)
         self._classifies = data.task == "classification"
         self._gradient_weight = preparation.balanced_weight(training)
         constant = np.broadcast_to(constant_outputs(data, training, preparation), rows.y.shape)

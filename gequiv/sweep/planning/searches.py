@@ -53,8 +53,11 @@ def _trainable(sweep: Sweep, run: Run) -> list[Run]:
 
 def _judged_folds(sweep: Sweep, run: Run) -> int:
     """None where the validation rows serve. Of many rows, only the first folds are left out."""
-    validation = sweep.dataset.validation
-    if validation and (len(validation.x) >= ENOUGH_VALIDATION_ROWS or run.samples > FEW_ROWS):
+    data, validation = sweep.dataset, sweep.dataset.validation
+    suffices = validation and (
+        len(validation.x) >= ENOUGH_VALIDATION_ROWS or run.samples > FEW_ROWS
+    )
+    if suffices and not (data.pool and data.repeats_few_inputs(data.pool)):
         return 0
     folds = int(sweep.folds(run.samples, run.seed).max()) + 1
     if folds == 1:

@@ -230,6 +230,16 @@ def test_a_chance_gain_is_not_multiplied_by_copies_and_images():
     assert share(np.random.default_rng(2).normal(size=(240, 2)), repeated) == 1
 
 
+@pytest.mark.parametrize(("rows", "levels"), [(400, 8), (4000, 30)])
+def test_the_categories_of_a_lone_column_are_learnt(tmp_path, rows, levels):
+    rng = np.random.default_rng(0)
+    shop, means = np.sort(rng.integers(levels, size=rows)), rng.normal(size=levels)
+    table = pd.DataFrame({"shop": shop, "y": means[shop] + rng.normal(0, 0.1, rows)})
+    train({"data": {"targets": ["y"], "categorical": ["shop"], "test": 0}}, tmp_path, table)
+    errors = gq.load(tmp_path).predict(pd.DataFrame({"shop": range(levels)}))["y"] - means
+    assert errors.abs().median() < 0.1  # validation rows may take a few shops away
+
+
 def test_another_kind_joins_a_cross_validated_directory(finished, tmp_path):
     copy = shutil.copytree(finished, tmp_path / "run")
     results = train(BARE | {"sweep": {"kind": ["auto", "plain"]}}, copy)
