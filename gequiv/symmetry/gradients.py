@@ -1,32 +1,34 @@
 """Test the sign and the size of given gradients against the targets.
 
-A smooth model is fitted to the gradients alone, which fixes it up to a constant. If they are right,
+The surrogate is fitted to the gradients alone, which fixes it up to a constant. If they are right,
 the targets then follow it with a slope of 1. Otherwise the slope is the factor that they lack.
 """
 
 from dataclasses import dataclass, replace
 
 import numpy as np
-import scipy
 
 from gequiv.config.molecule import MoleculeConfig
 from gequiv.datasets.encoding import Encoding
 from gequiv.datasets.molecules.units import likely_mistake
 from gequiv.datasets.rows import CodedRows
 from gequiv.datasets.scaling import column_scaling
-from gequiv.symmetry.check import MIN_ROWS, SIGNIFICANT, Outcome
+from gequiv.symmetry.judge import Outcome
+from gequiv.symmetry.surrogate.fitting import Surrogate, one_thread
+from gequiv.symmetry.surrogate.network import Recipe
+from gequiv.symmetry.trial import MIN_ROWS, SIGNIFICANT
 
 MAX_ROWS = 2000
 MAX_INPUTS = 1000
-UNITS = 384
-EQUATIONS = 12_000
-CHUNK_VALUES = 2**22
-RIDGE = 1e-7
+SLOPES = 24_000
+SLOPE_VALUES = 2**22
+STEP = 1e-5
+RECIPE = Recipe(steps=600)
 MIN_CORRELATION = 0.6
 """Between the model and the targets. Below it, nothing is concluded."""
 BIAS = 1.5
 """A poor model overshoots where rows are sparse. On rough test surfaces, the logarithm of the slope
-was off by up to about this many times the share of the targets' deviation that the model missed."""
+was off by up to about this many times the share of the targets' variance that the model missed."""
 TOLERANCE = 1.1
 NEAREST_MISTAKE = 1.88
 """The least factor between two usual units: an angstrom over a bohr."""
@@ -73,7 +75,7 @@ def _judged(
         )
     # Errors in the targets and in the model bias the two regressions in opposite directions.
     missed = np.sqrt(max(0, 1 - correlation**2))
-    doubt = 1.01 * np.exp((BIAS + SIGNIFICANT / len(y) ** 0.5) * missed)
+    doubt = 1.01 * np.exp((BIAS * missed + SIGNIFICANT / len(y) ** 0.5) * missed)
     low, high = abs(cross) / model_power / doubt, power / abs(cross) * doubt
     is_sized = low / TOLERANCE <= 1 <= high * TOLERANCE
     if cross < 0 or not is_sized:
@@ -125,31 +127,16 @@ def _unit_advice(factor: float, mistake: tuple[float, str] | None) -> str:
 
 
 def _integrated(rows: CodedRows, encoding: Encoding) -> np.ndarray:
-    """(rows, outputs), with mean 0: a quadratic in each input plus random softplus units."""
+    """(rows, outputs), with mean 0, from the slopes along some random directions at each row."""
     assert rows.gradients is not None
     x = encoding.inputs(rows.x)
-    shift, scale = column_scaling(x)
-    z = (x - shift) / scale
-    inputs, directions = z.shape[1], rows.x.shape[1]
+    count = max(1, min(SLOPES // len(x), SLOPE_VALUES // x.size, 2 * rows.x.shape[1]))
     random = np.random.RandomState(0)
-    w = random.normal(size=(inputs, UNITS)) * random.uniform(0.5, 2, UNITS) / inputs**0.5
-    arguments = z @ w + random.normal(size=UNITS)
-    size = 2 * inputs + UNITS
-    gram, moments = np.zeros((size, size)), np.zeros((size, rows.y.shape[1]))
-    fitted = np.arange(0, len(z), -(-len(z) * directions // max(EQUATIONS, 8 * size)))
-    for chunk in np.array_split(fitted, -(-len(fitted) * directions * size // CHUNK_VALUES)):
-        goals = rows.gradients[chunk].swapaxes(1, 2)
-        tangents = encoding.tangents(rows.x[chunk])
-        if tangents is None:
-            goals = goals * scale[:, None]
-            along = np.tile(np.eye(inputs), (len(chunk), 1, 1))
-        else:
-            along = np.asarray(tangents.dense()) / scale
-        units = scipy.special.expit(arguments[chunk, None]) * (along @ w)
-        design = np.concatenate([along, along * z[chunk, None], units], axis=2).reshape(-1, size)
-        gram += design.T @ design
-        moments += design.T @ goals.reshape(len(design), -1)
-    gram += RIDGE * (np.trace(gram) / size or 1) * np.eye(size)
-    weights = scipy.linalg.solve(gram, moments, assume_a="pos")
-    model = np.hstack([z, z * z / 2, np.logaddexp(0, arguments)]) @ weights
+    directions = random.normal(size=(count, *rows.x.shape)) * column_scaling(rows.x)[1]
+    along = [(encoding.inputs(rows.x + STEP * direction) - x) / STEP for direction in directions]
+    slopes = np.vstack(np.vecdot(rows.gradients, directions[:, :, None]))
+    units = np.tile(random.permutation(len(x)), count)
+    with one_thread():
+        surrogate = Surrogate.fit_slopes(np.tile(x, (count, 1)), np.vstack(along), slopes, units, RECIPE)
+        model = surrogate.each(x).mean(axis=0)
     return model - model.mean(axis=0)

@@ -4,7 +4,7 @@ from scipy import stats
 
 import gequiv as gq
 from gequiv.data import check_symmetry
-from gequiv.symmetry.evidence import Mean
+from gequiv.symmetry.trial import Mean
 from tests.datasets import helpers
 from tests.symmetry.scenarios import LOPSIDED, RIGHT, SWAP, WRONG, draw, signed
 

@@ -59,6 +59,11 @@ class Schema:
         return [name for column in self.input_columns for name in column.features]
 
     @property
+    def outputs(self) -> list[str]:
+        """A name for each target, or for each class."""
+        return [name for column in self.target_columns for name in column.features]
+
+    @property
     def classes(self) -> tuple[str, ...] | None:
         """The label of each output, or None for regression."""
         return self.target_columns[0].categories

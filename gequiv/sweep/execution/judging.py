@@ -12,7 +12,7 @@ from gequiv.datasets.splitting.orbits import first_rows
 from gequiv.groups.bases.averages import group_mean
 from gequiv.sweep.execution.metrics import TrainedModel
 from gequiv.sweep.execution.preparation import Preparation
-from gequiv.symmetry.check import some_rows
+from gequiv.symmetry.trial import some_rows
 
 MAX_JUDGED_VALUES = 2**20
 PICKS = 12

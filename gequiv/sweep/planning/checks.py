@@ -14,8 +14,9 @@ from gequiv.store.run_directory.results import EQUIVARIANT, MAX_EQUIVARIANCE_ERR
 from gequiv.store.run_directory.runs import Run
 from gequiv.sweep.planning.sweep import Sweep
 from gequiv.symmetry import gradients
-from gequiv.symmetry.check import MAX_ROWS, Verdict, check_symmetry, checked_row_count, some_rows
+from gequiv.symmetry.check import MAX_ROWS, Verdict, check_symmetry, checked_row_count
 from gequiv.symmetry.screen import contradictions, screened_rows
+from gequiv.symmetry.trial import some_rows
 
 _CONSEQUENCE = "The best run is therefore chosen by the validation loss alone."
 

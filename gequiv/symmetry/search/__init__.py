@@ -1,0 +1,1 @@
+"""From a table to the signed permutations that it obeys."""

@@ -1,0 +1,120 @@
+"""Made-up tables for the search, with and without a symmetry. The groups are listed by hand."""
+
+import numpy as np
+
+ROWS = 5000
+
+
+def matrix(perm, sign=1):
+    return np.eye(len(perm), dtype=int)[list(perm)] * np.reshape(sign, (-1, 1))
+
+
+def turn(n):
+    return matrix(np.roll(range(n), 1))
+
+
+def swap(n):
+    return matrix([1, 0, *range(2, n)])
+
+
+def flip(n):
+    return matrix(range(n), [-1] + [1] * (n - 1))
+
+
+GROUPS = {
+    "C2": [swap(2)],
+    "mirror": [matrix([1, 0, 3, 2, 4], [1, 1, -1, -1, -1])],
+    "C3": [turn(3)],
+    "C4 in the plane": [swap(2) @ flip(2)],
+    "C2 x C2": [matrix([1, 0, 3, 2]), matrix([2, 3, 0, 1])],
+    "C5": [turn(5)],
+    "S3": [swap(3), turn(3)],
+    "C8": [turn(8)],
+    "square": [swap(2), flip(2)],
+    "D5": [turn(5), matrix(range(5)[::-1])],
+    "D6": [turn(6), matrix(range(6)[::-1])],
+    "A4": [matrix([1, 2, 0, 3]), matrix([1, 0, 3, 2])],
+    "S4": [swap(4), turn(4)],
+    "D10": [turn(10), matrix(range(10)[::-1])],
+    "cube": [swap(3), turn(3), flip(3)],
+    "S5": [swap(5), turn(5)],
+}
+# A group, how many copies of its columns there are, and how many other columns.
+SHAPES = [
+    ("C2", 2, 0), ("C2", 18, 4), ("mirror", 2, 2), ("mirror", 6, 0), ("C3", 3, 1),
+    ("C4 in the plane", 3, 0), ("C2 x C2", 4, 0), ("C5", 4, 2), ("S3", 2, 0), ("S3", 12, 4),
+    ("C8", 1, 0), ("square", 4, 1), ("D5", 2, 0), ("D6", 4, 0), ("A4", 3, 0), ("S4", 5, 3),
+    ("D10", 2, 0), ("cube", 3, 0), ("S5", 1, 0), ("S5", 8, 0),
+]  # fmt: skip
+
+
+def elements(generators):
+    """Every product of some integer matrices."""
+    identity = np.eye(len(generators[0]), dtype=int)
+    seen, queue = {identity.tobytes()}, [identity]
+    for element in queue:
+        for product in (np.rint(g).astype(int) @ element for g in generators):
+            if product.tobytes() not in seen:
+                seen.add(product.tobytes())
+                queue.append(product)
+    return queue
+
+
+def network(rng, dim):
+    """Every unit reads every column."""
+    w, b, a = 1.5 * rng.normal(size=(dim, 16)) / dim**0.5, rng.normal(size=16), rng.normal(size=16)
+    return lambda x: np.tanh(x @ w + b) @ a
+
+
+def terms(rng, dim):
+    """A curve in each column, and products of two and of three."""
+    a, phases = rng.normal(size=dim), rng.uniform(0, 2 * np.pi, dim)
+    i, j, k = rng.integers(dim, size=(3, 2 * dim))
+    pairs, triples = rng.normal(size=(2, 2 * dim)) / 2
+    return lambda x: (
+        np.sin(x + phases) @ a
+        + (x[:, i] * x[:, j]) @ pairs
+        + (np.tanh(x[:, j]) * np.tanh(x[:, k]) * x[:, i[::-1]]) @ triples
+    )
+
+
+def ridges(rng, dim):
+    """Kinks, each along three columns."""
+    w = np.array([rng.permutation(np.pad(rng.normal(size=3), (0, dim - 3))) for _ in range(2 * dim)])
+    b, a = rng.normal(size=(2, 2 * dim))
+    return lambda x: np.maximum(x @ w.T + b / 2, 0) @ a
+
+
+FUNCTIONS = network, terms, ridges
+
+
+def noisy(rng, y):
+    return y + 0.1 * y.std() * rng.normal(size=len(y))
+
+
+def inputs(rng, rows, dim):
+    return rng.normal(size=(rows, dim)) if rng.random() < 0.5 else rng.uniform(-2, 2, (rows, dim))
+
+
+def symmetric(number, seed=0, rows=ROWS):
+    """Inputs in shuffled columns, a target, and the elements of the group that keeps it."""
+    rng = np.random.default_rng([seed, number])
+    name, copies, others = SHAPES[number]
+    dim = copies * len(GROUPS[name][0]) + others
+    shuffle = matrix(rng.permutation(dim))
+    generators = []
+    for generator in GROUPS[name]:
+        whole = np.eye(dim, dtype=int)
+        whole[others:, others:] = np.kron(np.eye(copies), generator)
+        generators.append(shuffle @ whole @ shuffle.T)
+    group, x = elements(generators), inputs(rng, rows, dim)
+    function = FUNCTIONS[(number + seed) % 3](rng, dim)
+    return x, noisy(rng, sum(function(x @ g.T) for g in group)), group
+
+
+def asymmetric(number, seed=0, rows=ROWS):
+    """Inputs that are all distributed alike, and a target with no symmetry."""
+    rng = np.random.default_rng([seed, number, 1])
+    dim = int(rng.integers(4, 41))
+    x = inputs(rng, rows, dim)
+    return x, noisy(rng, FUNCTIONS[number % 3](rng, dim)(x))
