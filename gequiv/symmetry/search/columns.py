@@ -7,7 +7,6 @@ from typing import Self
 import numpy as np
 
 from gequiv.datasets.columns.coding import Column
-from gequiv.datasets.scaling import column_scaling
 from gequiv.symmetry.trial import Trial
 
 SPREAD_RATIO = 2.5
@@ -27,8 +26,6 @@ class Layout:
     """(2, sources, places): whether a feature may go to a place as it is, and negated."""
     idle: np.ndarray
     """Whether a feature's column hardly matters."""
-    links: np.ndarray
-    """(2, features, features): correlations that change with the signs, and ones that do not."""
 
     @classmethod
     def of(cls, trial: Trial, columns: Sequence[Column]) -> Self:
@@ -42,7 +39,15 @@ class Layout:
         allowed = np.where(is_number[:, None], _similar(trial.x), [[[True]], [[False]]]) & alike
         allowed[0] |= np.eye(len(column), dtype=bool)
         idle = [trial.is_idle(np.flatnonzero(column == c).tolist()) for c in range(len(columns))]
-        return cls(column, label, allowed, np.array(idle)[column], _links(trial, column))
+        return cls(column, label, allowed, np.array(idle)[column])
+
+    def vacant(self, sources: np.ndarray, places: np.ndarray, feature: int) -> np.ndarray:
+        """Where a feature can go after those others. The categories of a column go to one column."""
+        taken = self.column[places]
+        homes = taken[self.column[sources] == self.column[feature]]
+        is_vacant = self.column == homes[0] if len(homes) else ~np.isin(self.column, taken)
+        is_vacant[places] = False
+        return is_vacant
 
 
 def _similar(x: np.ndarray) -> np.ndarray:
@@ -51,22 +56,3 @@ def _similar(x: np.ndarray) -> np.ndarray:
     larger, smaller = np.maximum.outer(spread, spread), np.minimum.outer(spread, spread)
     distances = np.abs([mean[:, None] - mean, mean[:, None] + mean])
     return (larger < SPREAD_RATIO * smaller) & (distances <= APART[:, None, None] * larger)
-
-
-def _links(trial: Trial, column: np.ndarray) -> np.ndarray:
-    """They tie a column that hardly matters to the ones that it goes with.
-
-    The second kind compares sizes, or for a family how many other columns agree with each.
-    """
-    odd = _standard(trial.x)
-    even = np.abs(odd)
-    for family in trial.surrogate.features.families:
-        agreements = family.matches(trial.x)[1].sum(axis=2)
-        for features, counts in zip(family.features, agreements.T, strict=True):
-            even[:, column == column[features[0]]] = counts[:, None]
-    return np.array([z.T @ z / len(z) for z in (odd, _standard(even))])
-
-
-def _standard(x: np.ndarray) -> np.ndarray:
-    shift, scale = column_scaling(x)
-    return (x - shift) / scale

@@ -7,13 +7,15 @@ import numpy as np
 
 from gequiv.groups.enumerating.order import unlisted_order
 from gequiv.groups.generators import Generators
-from gequiv.groups.orbits import orbit_labels
+from gequiv.groups.orbits import orbit_labels, walk
 from gequiv.symmetry.images import Images
 from gequiv.symmetry.trial import Trial
 
 Element = Generators
 """One generator, on the features of the inputs followed by those of the targets."""
 MAX_MERGES = 200
+SPARE = 8
+MAX_SCHREIER = 48
 
 
 def images_under(trial: Trial, element: Element) -> Images:
@@ -43,9 +45,52 @@ def product(elements: Sequence[Element]) -> Element:
     return Generators.joined(elements).evaluate([tuple(range(len(elements)))])
 
 
-def few_generators(elements: Sequence[Element]) -> list[Element]:
+def random_products(known: Sequence[Element], new: Element, count: int) -> list[Element]:
+    """`new`, between random products of the `known` elements."""
+    random = np.random.RandomState(0)
+
+    def word() -> list[Element]:
+        return [known[i] for i in random.randint(len(known), size=random.randint(8, 16))]
+
+    return [product([*word(), new, *word()]) for _ in range(count if known else 0)]
+
+
+def stabilisers(elements: Sequence[Element], base: Sequence[int]) -> list[list[Element]]:
+    """For each level, elements that keep the features of the `base` before it, until none are left.
+
+    They are random Schreier generators, so they very probably generate all such elements.
+    """
+    random, dim, chain = np.random.RandomState(0), elements[0].dim, []
+    flips, perms = (getattr(Generators.joined(elements), part) for part in ("flips", "perms"))
+    points = np.hstack([perms + dim * flips, perms + dim * ~flips])
+    for feature in base:
+        if not len(points := np.unique(points[(points != np.arange(2 * dim)).any(axis=1)], axis=0)):
+            break
+        chain.append([Generators.from_permutations(p[:, :dim] % dim, 1 - 2 * (p[:, :dim] >= dim)) for p in points[:, None]])
+        tree, undo = walk(points, feature), np.argsort(points, axis=1)
+        if len(tree) == 1:
+            continue
+        pool = points[random.randint(len(points), size=(12, len(points) + SPARE))]
+        mixed = np.tile(np.arange(2 * dim), (pool.shape[1], 1))
+        for factors in pool:
+            is_taken = random.rand(len(mixed), 1) < 0.7
+            mixed = np.where(is_taken, np.take_along_axis(factors, mixed, axis=1), mixed)
+        points = np.vstack([points, mixed])[-MAX_SCHREIER:]
+        for row in points:
+            while row[feature] != feature:
+                row[:] = undo[tree[row[feature]][0]][row]
+    return chain
+
+
+def few_generators(elements: Sequence[Element], base: Sequence[int]) -> list[Element]:
     """Of the same group. The simplest stay as they are, and the others are dropped or merged."""
-    whole, kept = order(elements), sorted(elements, key=size, reverse=True)
+    if not elements:
+        return []
+    whole, kept = order(elements), []
+    members = [member for level in stabilisers(elements, base) for member in level]
+    for member in sorted(dict.fromkeys([*members, *elements]), key=size):
+        if order(kept) < whole and order([*kept, member]) > order(kept):
+            kept.insert(0, member)
     for element in list(kept):
         if order(rest := [other for other in kept if other is not element]) == whole:
             kept = rest

@@ -52,18 +52,18 @@ def search_rows(x: np.ndarray, y: np.ndarray, schema: Schema) -> FoundSymmetry:
         )
     with one_thread():
         searched = whole.part(SEARCHED_SHARE)
-        chain = Chain(searched, Layout.of(searched, schema.input_columns), names)
+        layout = Layout.of(searched, schema.input_columns)
+        chain = Chain(searched, layout, names)
         chain.search()
-        tried = max(1, len(chain.generators) + len(chain.others))
+        tried = max(1, len(chain.tried))
         caution = max(SIGNIFICANT, -scipy.special.ndtri(RISK / tried))
         trial = replace(whole, search=searched, caution=caution)
-        confirmed = _confirmed(trial, chain.generators, names)
-        generators = _confirmed(trial, few_generators(list(confirmed)), names, confirmed)
-        left = sorted((g for g in chain.others if chain.others[g] <= NEAR), key=chain.others.get)
-        near = _near(trial, [*chain.generators, *left], list(generators), names)
+        generators = _confirmed(trial, few_generators(chain.generators, chain.base), names)
+        left = sorted((g for g in chain.tried if chain.tried[g] <= NEAR), key=chain.tried.__getitem__)
+        near = _near(trial, left, list(generators), names)
     rep_in, rep_out = _representations(list(generators), trial)
     table = [declaration(generator, schema) for generator in generators]
-    idle = np.unique(chain.layout.column[chain.layout.idle])
+    idle = np.unique(layout.column[layout.idle])
 
     def shown(kind: str) -> list[NearSymmetry]:
         return [
@@ -94,8 +94,8 @@ def _recipes(rows: int) -> list[Recipe]:
     steps = min(6000, 1000 + rows // 2)
     return [
         careful_recipe(rows),
-        Recipe(steps, decay=0.3, sparsity=0.3),
-        Recipe(steps, decay=0.03, sparsity=0.1),
+        Recipe(steps // 2, width=128, lasso=5e-4),
+        Recipe(steps, lasso=3e-4),
     ]
 
 
@@ -103,12 +103,11 @@ def _confirmed(
     trial: Trial,
     candidates: Sequence[Element],
     names: Sequence[str],
-    known: dict[Element, Standing] | None = None,
 ) -> dict[Element, Standing]:
     """Those that are exact. The ones that move most come first, as they bring rows together."""
     exact: dict[Element, Standing] = {}
     for g in sorted(candidates, key=lambda g: -trial.effect(images_under(trial, g).moved).value):
-        verdict = (known or {}).get(g) or standing(images_under(trial, g), names)
+        verdict = standing(images_under(trial, g), names)
         if verdict.kind == "exact" and not has_counterexample(trial, list(exact), g):
             exact[g] = verdict
     return {g: exact[g] for g in candidates if g in exact}

@@ -1,199 +1,173 @@
-"""Complete the start of a signed permutation, one feature at a time.
+"""Complete the start of a signed permutation, one feature at a time, along a few best choices."""
 
-Let the features that are not yet placed rest at their means. Under a symmetry, the surrogate then
-changes alike when a feature comes alive in a row and when its image comes alive in that row's
-image. That tests each new place against all the earlier ones, whatever the order of their
-interaction, so a few partial maps are enough to follow.
-"""
-
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from gequiv.symmetry.nearest import pairing_costs
+from gequiv.symmetry.search.changes import Change, Probe, least
 from gequiv.symmetry.search.columns import Layout
+from gequiv.symmetry.search.ties import Ties
 from gequiv.symmetry.trial import Trial
 
-ROWS = 96
-BEAM = 4
-NOISE = 4.0
-"""Two changes match to within so many times the variance among the surrogate's networks."""
-ROUGHNESS = 0.05
-"""And to within this share of their own mean square, so that a rough symmetry is found too."""
-RELUCTANCE = 1e-4
-"""The cost of any move, so that what need not move stays."""
-LINK_WEIGHT = 0.1
-SIGNS = np.array([1, -1])
-
-
-class Change(NamedTuple):
-    """What each of some features does to the outputs as it comes alive."""
-
-    outputs: np.ndarray
-    """(features, networks, rows, outputs), with it alive."""
-    step: np.ndarray
-    """(features, rows, outputs)"""
-    tolerance: np.ndarray
-    """(features,)"""
+ROWS, MENDING_ROWS = 128, 256
+BEAM = 6
+MARGIN = 1.0
+"""In tolerances: how much worse than the best a partial map may be."""
+PROMISING = 6
+"""A map that has moved so many features is completed even past a misfit, and then mended."""
+WORST, OTHERS = 8, 4
+"""How many features a round of mending places anew."""
+MENDING_ROUNDS = 8
 
 
 @dataclass(frozen=True, eq=False)
 class Partial:
-    """Where the first features of the order go."""
+    """Where some features go. The others rest at their means."""
 
-    places: tuple[int, ...]
-    signs: tuple[int, ...]
-    x: np.ndarray
+    sources: np.ndarray
+    places: np.ndarray
+    signs: np.ndarray
     outputs: np.ndarray
     misfit: np.ndarray
-    """(2, outputs, outputs): summed over the steps, for each way in which the targets may move."""
+    """Summed over the features, as `Change.misfit` gives it."""
     penalty: float = 0.0
 
     @property
     def cost(self) -> float:
-        return float(_least(self.misfit)) + self.penalty
+        return float(least(self.misfit)) + self.penalty
+
+    @property
+    def moves(self) -> frozenset[tuple[int, int, int]]:
+        """Each source that does not stay, with its place and sign."""
+        entries = zip(self.sources.tolist(), self.places.tolist(), self.signs.tolist(), strict=True)
+        return frozenset(entry for entry in entries if entry[1:] != (entry[0], 1))
+
+
+class Step(NamedTuple):
+    """The next feature to place, and what it does in the rows `x`."""
+
+    x: np.ndarray
+    feature: int
+    own: Change
 
 
 class Matcher:
     def __init__(self, trial: Trial, layout: Layout) -> None:
-        self._trial, self._layout = trial, layout
-        self.work = 0
-        """How many rows the surrogate has predicted."""
-        self._x = trial.x[_telling_rows(trial)]
-        rest = np.tile(trial.x.mean(axis=0), (len(self._x), 1))
-        outputs = len(trial.deviation)
-        root = Partial((), (), rest, self._outputs(rest[None])[0], np.zeros((2, outputs, outputs)))
-        self.order: list[int] = []
+        self.probe, self._layout, self._ties = Probe(trial), layout, Ties(trial, layout)
+        self._x, self._random = self.probe.rows(ROWS), np.random.RandomState(0)
+        self.order = self._ordered()
         """The features, each the one that adds most to those before it. Idle ones come last."""
-        self._changes: list[Change] = []
-        self._fixed = [root]
-        self._allowed = layout.allowed.copy()
-        for feature in np.flatnonzero(~layout.idle).tolist():
-            self._keep_plausible(root, feature)
-        while len(self.order) < len(layout.column):
-            self._fix_next()
+        self._steps = self._path(self._x, self.order, 0)
+        self._plausible = np.stack([self._alike(f) for f in range(len(self.order))], axis=1)
 
     def starts(self, level: int) -> list[Partial]:
         """The maps that keep the features before `level` and move that one, the best first."""
-        stays = (*self.order[: level + 1],), (1,) * (level + 1)
-        extended = self._extended(self._fixed[level])
-        return sorted((p for p in extended if (p.places, p.signs) != stays), key=lambda p: p.cost)
+        kept = self.order[:level]
+        extended = self._extended(self._begun(self._x, kept, kept, np.ones(level, int)), self._steps[level])
+        return sorted((partial for partial in extended if partial.moves), key=lambda p: p.cost)
 
-    def completions(self, start: Partial) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Each is the `perm` and the `sign` of a map of all the inputs. The best comes first."""
+    def completions(self, start: Partial) -> list[Partial]:
+        """The best few that differ in a column that matters, the best first."""
         beam = [start]
-        for level in range(len(start.places), len(self.order)):
-            beam = sorted((q for p in beam for q in self._extended(p)), key=lambda p: p.cost)[:BEAM]
-            margin = self._changes[level].tolerance[0] + 2 * RELUCTANCE
-            beam = [partial for partial in beam if partial.cost <= 1.5 * beam[0].cost + margin]
+        for step in self._steps[len(start.sources) :]:
+            extended = [new for partial in beam for new in self._extended(partial, step)]
+            if not extended and len(beam[0].moves) >= PROMISING:
+                extended = [new for p in beam for new in self._extended(p, step, strict=False)]
+            if not (beam := _best(extended)):
+                break
+        distinct: dict[frozenset, Partial] = {}
         for partial in beam:
-            by_place = np.argsort(partial.places)
-            yield np.array(self.order)[by_place], np.array(partial.signs)[by_place]
+            live = frozenset(move for move in partial.moves if not self._layout.idle[move[0]])
+            distinct.setdefault(live, partial)
+        return list(distinct.values())
 
-    def _keep_plausible(self, root: Partial, feature: int) -> None:
-        """A feature can only go where it does the same on its own."""
-        flips, places = np.nonzero(self._allowed[:, feature])
-        own = self._change(root, [feature], [feature], [1])
-        other = self._change(root, [feature] * len(places), places, SIGNS[flips])
-        misfits = _least(pairing_costs(other.step, own.step[0]))
-        self._allowed[flips, feature, places] = misfits <= 2 * (own.tolerance + other.tolerance)
+    def mended(self, whole: Partial, level: int) -> Partial:
+        """The first choices were made on little evidence. So the worst are made again, now last."""
+        calm = 0
+        for _ in range(MENDING_ROUNDS if len(self.order) > level + 2 else 0):
+            better = self._placed_anew(whole, self.probe.rows(MENDING_ROWS), self.order[: level + 1])
+            calm, whole = (calm + 1 if better.moves == whole.moves else 0), better
+            if calm == 2:
+                break
+        return whole
 
-    def _fix_next(self) -> None:
-        fixed, idle = self._fixed[-1], self._layout.idle
-        free = np.setdiff1d(np.arange(len(idle)), self.order)
-        free = free if idle[free].all() else free[~idle[free]]
-        change = self._change(fixed, free, free, np.ones(len(free)))
-        best = int(np.square(change.step).sum(axis=(1, 2)).argmax())
-        self.order.append(feature := int(free[best]))
-        self._changes.append(Change._make(part[best, None] for part in change))
-        misfit = pairing_costs(change.step[best], change.step[best])
-        self._fixed.append(self._placed(fixed, feature, 1, change.outputs[best], misfit, 0))
+    def _placed_anew(self, whole: Partial, x: np.ndarray, settled: np.ndarray) -> Partial:
+        count = len(whole.sources)
+        others = np.array([np.delete(np.arange(count), at) for at in range(count)])
+        arrays = whole.sources, whole.places, whole.signs
+        own = self.probe.unmoved(x, [whole.sources]) - self.probe.unmoved(x, whole.sources[others])
+        moved = self.probe.outputs(x, *(array[None] for array in arrays))
+        moved = moved - self.probe.outputs(x, *(array[others] for array in arrays))
+        misfits = [least(Change(a).misfit(Change(b))) for a, b in zip(moved, own, strict=True)]
+        ranked = [at for at in np.argsort(misfits)[::-1] if whole.sources[at] not in settled]
+        free = self._random.permutation([*ranked[:WORST], *self._random.permutation(ranked[WORST:])[:OTHERS]]).astype(int)
+        kept = np.setdiff1d(np.arange(count), free)
+        beam = [self._begun(x, *(array[kept] for array in arrays))]
+        for step in self._path(x, whole.sources[np.append(kept, free)], len(kept)):
+            extended = [new for p in beam for new in self._extended(p, step, strict=False)]
+            placed = {*extended[0].sources.tolist()}
+            as_before = frozenset(move for move in whole.moves if move[0] in placed)
+            beam = _best(extended)
+            beam += [p for p in extended if p.moves == as_before and p not in beam]
+        return beam[0]
 
-    def _extended(self, partial: Partial) -> list[Partial]:
-        """With each place for the next feature that the surrogate does not rule out."""
-        level = len(partial.places)
-        feature, own = self.order[level], self._changes[level]
-        flips, places = np.nonzero(self._allowed[:, feature] & self._free_places(partial))
-        if not len(places):
+    def _ordered(self) -> np.ndarray:
+        order: list[int] = []
+        for is_idle in (False, True):
+            free = np.flatnonzero(self._layout.idle == is_idle).tolist()
+            while free:
+                before = self.probe.unmoved(self._x, [order])
+                change = Change(self.probe.unmoved(self._x, [[*order, f] for f in free]) - before)
+                order.append(free.pop(int(change.size.argmax())))
+        return np.array(order)
+
+    def _path(self, x: np.ndarray, order: np.ndarray, first: int) -> list[Step]:
+        outputs = [self.probe.unmoved(x, [order[:n]])[0] for n in range(first, len(order) + 1)]
+        steps = zip(order[first:].tolist(), np.diff(outputs, axis=0), strict=True)
+        return [Step(x, feature, Change(step)) for feature, step in steps]
+
+    def _alike(self, feature: int) -> np.ndarray:
+        """(2, places): a feature can only go where it does the same on its own."""
+        if self._layout.idle[feature]:
+            return self._layout.allowed[:, feature]
+        none, (step,) = np.zeros(0, int), self._path(self._x, np.array([feature]), 0)
+        alike = np.zeros((2, len(self.order)), bool)
+        root = self._begun(self._x, none, none, none)
+        for partial in self._extended(root, step, allowed=self._layout.allowed, slack=2):
+            alike[int(partial.signs[0] < 0), partial.places[0]] = True
+        return alike
+
+    def _begun(self, x: np.ndarray, sources: np.ndarray, places: np.ndarray, signs: np.ndarray) -> Partial:
+        """Its misfit says how the targets move."""
+        outputs = self.probe.outputs(x, sources[None], places[None], signs[None])[0]
+        rest, own = self.probe.unmoved(x, [[]])[0], self.probe.unmoved(x, [sources])[0]
+        misfit = Change(outputs - rest).misfit(Change(own - rest))
+        return Partial(sources, places, signs, outputs, misfit)
+
+    def _extended(self, partial: Partial, step: Step, strict: bool = True, allowed=None, slack=1) -> list[Partial]:
+        """With each place for the next feature. If `strict`, the surrogate may rule some out."""
+        if allowed is None:
+            allowed = self._plausible if strict else self._layout.allowed
+        flips, targets = np.nonzero(allowed[:, step.feature] & self._layout.vacant(partial.sources, partial.places, step.feature))
+        if not len(targets):
             return []
-        signs = SIGNS[flips]
-        change = self._change(partial, [feature] * len(places), places, signs)
-        misfits = pairing_costs(change.step, own.step[0]) * (not self._layout.idle[feature])
-        gains = _least(partial.misfit[:, None] + misfits) - _least(partial.misfit)
-        penalties = self._penalties(partial, places, signs)
+        sources = np.append(partial.sources, step.feature)
+        places = np.c_[np.tile(partial.places, (len(targets), 1)), targets]
+        signs = np.c_[np.tile(partial.signs, (len(targets), 1)), 1 - 2 * flips]
+        outputs = self.probe.outputs(step.x, sources, places, signs)
+        change = Change(outputs - partial.outputs)
+        misfits = partial.misfit[:, None] + change.misfit(step.own) * (not self._layout.idle[step.feature])
+        limits = least(partial.misfit) + slack * (1 + change.tolerance / step.own.tolerance)
+        kept = np.flatnonzero((least(misfits) <= limits) | (not strict))
+        penalties = partial.penalty + self._ties.costs(sources, places[kept], signs[kept])
         return [
-            self._placed(partial, places[i], signs[i], change.outputs[i], misfits[:, i], penalties[i])
-            for i in np.flatnonzero(gains <= own.tolerance + change.tolerance)
+            Partial(sources, places[i], signs[i], outputs[i], misfits[:, i], penalty)
+            for i, penalty in zip(kept, penalties, strict=True)
         ]
 
-    def _free_places(self, partial: Partial) -> np.ndarray:
-        """The categories of a column go to one column."""
-        column, level = self._layout.column, len(partial.places)
-        taken = column[list(partial.places)]
-        homes = taken[column[self.order[:level]] == column[self.order[level]]]
-        free = column == homes[0] if len(homes) else ~np.isin(column, taken)
-        free[list(partial.places)] = False
-        return free
 
-    def _penalties(self, partial: Partial, places: np.ndarray, signs: np.ndarray) -> np.ndarray:
-        """For moving, for renaming a category unlike the other columns, and for broken links."""
-        layout, level = self._layout, len(partial.places)
-        feature, earlier, taken = self.order[level], self.order[:level], list(partial.places)
-        label = layout.label[feature]
-        renamed = layout.label[taken][layout.label[earlier] == label]
-        moves = (layout.column[places] != layout.column[feature]) | (signs < 0)
-        renames = layout.label[places] != (renamed[0] if len(renamed) else label)
-        links = layout.links[:, places][:, :, taken]
-        links[0] *= np.outer(signs, partial.signs)
-        broken = np.square(links - layout.links[:, feature, None, earlier][:, None].reshape(2, 1, -1)) - 20 / len(self._trial.x)
-        return RELUCTANCE * (1.0 * moves + renames) + LINK_WEIGHT * broken.clip(0).sum(axis=(0, 2))
-
-    def _placed(
-        self,
-        partial: Partial,
-        place: int,
-        sign: int,
-        outputs: np.ndarray,
-        misfit: np.ndarray,
-        penalty: float,
-    ) -> Partial:
-        x = partial.x.copy()
-        x[:, place] = sign * self._x[:, self.order[len(partial.places)]]
-        return Partial(
-            places=(*partial.places, int(place)),
-            signs=(*partial.signs, int(sign)),
-            x=x,
-            outputs=outputs,
-            misfit=partial.misfit + misfit,
-            penalty=partial.penalty + penalty,
-        )
-
-    def _change(self, partial: Partial, sources, places, signs) -> Change:
-        x = np.tile(partial.x, (len(places), 1, 1))
-        x[np.arange(len(places)), :, places] = (self._x[:, sources] * signs).T
-        outputs = self._outputs(x)
-        steps = outputs - partial.outputs
-        step = steps.mean(axis=1)
-        noise, size = steps.var(axis=1).mean(axis=(1, 2)), np.square(step).mean(axis=(1, 2))
-        return Change(outputs, step, NOISE * noise + ROUGHNESS * size + RELUCTANCE)
-
-    def _outputs(self, x: np.ndarray) -> np.ndarray:
-        """(tables, networks, rows, outputs), from (tables, rows, inputs)."""
-        self.work += len(x) * x.shape[1]
-        values = self._trial.surrogate.each(np.vstack(x)) / self._trial.deviation
-        return values.reshape(len(values), *x.shape[:2], -1).swapaxes(0, 1)
-
-
-def _least(misfit: np.ndarray) -> np.ndarray:
-    """Each output is compared with the one that suits it best."""
-    return misfit.min(axis=(0, -1)).mean(axis=-1)
-
-
-def _telling_rows(trial: Trial) -> np.ndarray:
-    """A sample that favours rare classes, on which a column's whole effect may rest."""
-    shift, scale = trial.surrogate.shift, trial.surrogate.scale
-    weights = 1 + np.square((trial.predictions - shift) / scale).mean(axis=1)
-    count = min(ROWS, len(weights))
-    return np.random.RandomState(0).choice(len(weights), count, False, weights / weights.sum())
+def _best(partials: Sequence[Partial]) -> list[Partial]:
+    beam = sorted(partials, key=lambda partial: partial.cost)[:BEAM]
+    return [partial for partial in beam if partial.cost <= beam[0].cost + MARGIN]

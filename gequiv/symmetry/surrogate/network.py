@@ -8,7 +8,9 @@ BATCH = 128
 CHUNK_STEPS = 50
 MAX_WATCHED = 1536
 MAX_SOLVED = 8192
-LEARNING_RATE = 0.02
+PACE = 1.28
+"""The learning rate times the width."""
+DECAY = 0.03
 PENALTIES = (1e-7, 1e-5, 1e-3, 0.1)
 
 Layers = list[np.ndarray]
@@ -18,9 +20,8 @@ Layers = list[np.ndarray]
 class Recipe(NamedTuple):
     steps: int
     width: int = 64
-    decay: float = 0.03
-    sparsity: float = 0.0
-    """Of a group lasso, which removes the features that only fit noise."""
+    lasso: float = 0.0
+    """On the first layer. It removes the weights that only fit noise."""
     detailed: bool = False
     """Whether the features have the cosines of the inputs' ranks."""
 
@@ -60,20 +61,18 @@ def trained(
     size = min(MAX_WATCHED, max(map(len, watched)))
     held = np.array([np.resize(random.permutation(part), size) for part in watched])
     progress = np.linspace(0, 1, -(-recipe.steps // CHUNK_STEPS) * CHUNK_STEPS + 2)[1:-1]
-    schedule = LEARNING_RATE * np.minimum(6 * progress, 1) * np.cos(np.pi * progress / 2) ** 2
+    schedule = PACE / max(recipe.width, 64) * np.minimum(6 * progress, 1) * np.cos(np.pi * progress / 2) ** 2
     for chunk, rates in enumerate(schedule.reshape(-1, CHUNK_STEPS).tolist()):
         batches = np.stack([random.choice(part, (CHUNK_STEPS, BATCH)) for part in rows], axis=1)
         for step, (rate, batch) in enumerate(zip(rates, batches, strict=True), chunk * CHUNK_STEPS):
             slopes = _slopes(layers, examples, batch)
+            if recipe.lasso:
+                slopes[0][:, :-1] += recipe.lasso * np.sign(layers[0][:, :-1])
             pace = rate * (1 - 0.99 ** (step + 1)) ** 0.5
-            if recipe.sparsity:
-                first = layers[0][:, :-1]
-                lengths = np.sqrt(np.vecdot(first, first))[..., None]
-                first *= 1 - rate * recipe.sparsity / (lengths + rate * recipe.sparsity)
             for layer, mean, square, slope in zip(layers, means, squares, slopes, strict=True):
                 mean += 0.1 * (slope - mean)
                 square += 0.01 * (slope * slope - square)
-                layer *= 1 - rate * recipe.decay
+                layer *= 1 - rate * DECAY
                 layer -= pace * mean / np.sqrt(square + 1e-14)
         misses = examples.summed(outputs(layers, examples.features(held))) - examples.targets[held]
         errors = np.square(misses).sum(axis=(1, 2))

@@ -1,0 +1,82 @@
+"""What a feature does to the surrogate's outputs as it comes alive, while others rest at their means.
+
+Under a symmetry, a feature that comes alive in a row does the same as its image does in that row's
+image. This tests a place against all the earlier ones, whatever the order of their interaction.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gequiv.symmetry.nearest import pairing_costs
+from gequiv.symmetry.trial import Trial
+
+NOISE = 2.5
+"""Two changes match to within so many times the variance among the surrogate's networks."""
+ROUGHNESS = 0.05
+"""And to within this share of their own mean square, so that a rough symmetry is found too."""
+LEAST_TOLERANCE = 1e-4
+SHARED_NOISE = 0.8
+"""The noise of the networks' mean, over their variance. It would be 0.5 if they shared no rows."""
+
+
+class Change(NamedTuple):
+    steps: np.ndarray
+    """(..., networks, rows, outputs)"""
+
+    @property
+    def size(self) -> np.ndarray:
+        return np.square(self.steps.mean(axis=-3)).mean(axis=(-2, -1))
+
+    @property
+    def tolerance(self) -> np.ndarray:
+        noise = self.steps.var(axis=-3).mean(axis=(-2, -1))
+        return NOISE * noise + ROUGHNESS * self.size + LEAST_TOLERANCE
+
+    def misfit(self, own: "Change") -> np.ndarray:
+        """(2, ..., outputs, outputs): against one change, for each way that the targets may move.
+
+        The noise is taken off, or leaving a column in place would look better than its true move.
+        """
+        means = [change.steps.mean(axis=-3, keepdims=True) for change in (self, own)]
+        spreads = [self.steps - means[0], own.steps - means[1]]
+        whole, noise = (
+            pairing_costs(*(side.reshape(*side.shape[:-3], -1, side.shape[-1]) for side in sides))
+            for sides in (means, spreads)
+        )
+        return (whole - SHARED_NOISE * noise) / own.tolerance
+
+
+def least(misfit: np.ndarray) -> np.ndarray:
+    """Each output is compared with the one that suits it best."""
+    return misfit.min(axis=(0, -1)).mean(axis=-1)
+
+
+class Probe:
+    """A sample of rows that favours rare classes, on which a column's whole effect may rest."""
+
+    def __init__(self, trial: Trial) -> None:
+        self._trial, self._random = trial, np.random.RandomState(0)
+        self._rest = trial.x.mean(axis=0)
+        self.work = 0
+        """How many rows the surrogate has predicted."""
+        surprise = (trial.predictions - trial.surrogate.shift) / trial.surrogate.scale
+        self._weights = 1 + np.square(surprise).mean(axis=1)
+
+    def rows(self, count: int) -> np.ndarray:
+        shares = self._weights / self._weights.sum()
+        return self._trial.x[self._random.choice(len(shares), count, p=shares)]
+
+    def outputs(self, x: np.ndarray, sources: np.ndarray, places: np.ndarray, signs: np.ndarray) -> np.ndarray:
+        """(maps, networks, rows, outputs), for partial maps whose arrays are (maps, features)."""
+        images = np.tile(self._rest, (len(places), len(x), 1))
+        images[np.arange(len(places))[:, None], :, places] = x.T[sources] * signs[..., None]
+        self.work += len(places) * len(x)
+        values = self._trial.surrogate.each(np.vstack(images)) / self._trial.deviation
+        return values.reshape(len(values), len(places), len(x), -1).swapaxes(0, 1)
+
+    def unmoved(self, x: np.ndarray, alive: Sequence[Sequence[int]] | np.ndarray) -> np.ndarray:
+        """The same, for equally many features that stay in place."""
+        features = np.array(alive, int)
+        return self.outputs(x, features, features, np.ones(features.shape))
