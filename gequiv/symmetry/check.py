@@ -131,7 +131,7 @@ def check_symmetry(
 
 def careful_recipe(rows: int) -> Recipe:
     steps = min(3000, 500 + rows // 4)
-    return Recipe(steps, lasso=5e-4, detailed=True) if rows >= DETAILED_ROWS else Recipe(steps)
+    return Recipe(steps, lasso=2e-4, detailed=True) if rows >= DETAILED_ROWS else Recipe(steps)
 
 
 def checked_row_count(rep_in: Rep, rep_out: Rep) -> int:

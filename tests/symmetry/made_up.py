@@ -41,10 +41,10 @@ GROUPS = {
 }
 # A group, how many copies of its columns there are, and how many other columns.
 SHAPES = [
-    ("C2", 2, 0), ("C2", 18, 4), ("mirror", 2, 2), ("mirror", 6, 0), ("C3", 3, 1),
-    ("C4 in the plane", 3, 0), ("C2 x C2", 4, 0), ("C5", 4, 2), ("S3", 2, 0), ("S3", 12, 4),
+    ("C2", 2, 0), ("C2", 18, 4), ("mirror", 2, 2), ("mirror", 6, 0), ("C3", 1, 22),
+    ("C4 in the plane", 3, 0), ("C2 x C2", 4, 0), ("C5", 4, 2), ("S3", 2, 14), ("S3", 12, 4),
     ("C8", 1, 0), ("square", 4, 1), ("D5", 2, 0), ("D6", 4, 0), ("A4", 3, 0), ("S4", 5, 3),
-    ("D10", 2, 0), ("cube", 3, 0), ("S5", 1, 0), ("S5", 8, 0),
+    ("D10", 2, 0), ("cube", 3, 0), ("S5", 1, 25), ("S5", 8, 0),
 ]  # fmt: skip
 
 

@@ -1,7 +1,7 @@
-"""Generators of a table's group, found along a chain of stabilisers. No group is ever listed.
+"""Candidates for a table's generators, sought along a chain of stabilisers.
 
 At each level the earlier features stay in place, and a map is sought for each place that the
-level's own feature cannot reach yet.
+level's own feature cannot reach yet. So the permutations are never listed.
 """
 
 from collections.abc import Iterator, Sequence
@@ -10,119 +10,78 @@ import numpy as np
 
 from gequiv.groups.generators import Generators
 from gequiv.symmetry.nearest import target_action
-from gequiv.symmetry.search.chance import Coincidences
 from gequiv.symmetry.search.columns import Layout
-from gequiv.symmetry.search.elements import (
-    Element,
-    images_under,
-    orbit,
-    order,
-    random_products,
-    sides,
-    size,
-    stabilisers,
-)
+from gequiv.symmetry.search.elements import Element, images_under, orbit
+from gequiv.symmetry.search.growth import GrowingGroup
 from gequiv.symmetry.search.matching import Matcher, Partial
-from gequiv.symmetry.search.standing import BROKEN, NEAR, relative_gap, standing
-from gequiv.symmetry.trial import Mean, Trial
+from gequiv.symmetry.search.mending import mended
+from gequiv.symmetry.search.standing import NEAR, relative_gap
+from gequiv.symmetry.search.ties import Ties
+from gequiv.symmetry.trial import Trial
 
-MAX_WORK = 8_000_000
+MAX_WORK = 9_000_000
 """Rows that the surrogate predicts. Work is counted, not timed, so every machine finds the same."""
-JUDGING_WORK = 100_000
-SURE = 1.0
-"""A candidate whose gap is above so many standard errors waits until the others have been taken."""
-SAMPLED_ELEMENTS = 6
-SMALLEST_ELEMENTS = 3
-LONG_ORBIT = 4
-"""So many columns do not all act alike by chance."""
+LEVELS_AHEAD = 4
+"""A level may take one part in so many of the work that is left."""
+OFFERED_AGAIN = 8
 
 
-class Chain:
+class Search:
     def __init__(self, trial: Trial, layout: Layout, names: Sequence[str]) -> None:
-        self._trial, self._layout, self._names = trial, layout, names
-        self._matcher, self._chance = Matcher(trial, layout), Coincidences(trial, layout)
+        self._trial, self._layout, self._ties = trial, layout, Ties(trial, layout)
+        self._matcher, self._levels = Matcher(trial, layout, self._ties), (~layout.idle).sum()
         self.base: list[int] = self._matcher.order.tolist()
-        self.generators: list[Element] = []
+        self.group = GrowingGroup(trial, layout, self._ties, self.base, names)
         self.tried: dict[Element, float] = {}
         """Every candidate, with its `relative_gap`."""
+        self._leading: list[Element] = []
         self.is_complete = True
 
-    def search(self) -> None:
-        probe, levels = self._matcher.probe, int((~self._layout.idle).sum())
-        chain: list[list[Element]] = []
-        for level, feature in enumerate(self.base[:levels]):
-            allowance = probe.work + max(MAX_WORK - probe.work, 0) / min(levels - level, 5)
+    def run(self) -> None:
+        """A map that changes how the inputs are related is taken only if there is no other."""
+        for level, feature in enumerate(self.base[: self._levels]):
+            share = max(MAX_WORK - self._work, 0) / min(self._levels - level, LEVELS_AHEAD)
+            allowance = self._work + share
             for start in self._matcher.starts(level):
-                known = chain[level] if level < len(chain) else []
+                known = self.group.chain[level] if level < len(self.group.chain) else []
                 if (start.places[-1], start.signs[-1]) in orbit(known, feature):
                     continue
-                if probe.work > min(allowance, 1.5 * MAX_WORK):
+                if self._work > min(allowance, MAX_WORK):
                     self.is_complete = False
                     break
-                if any(self._admit(candidate, SURE) for candidate in self._candidates(start)):
-                    chain = stabilisers(self.generators, self.base)
-        for candidate in sorted(self.tried, key=self.tried.__getitem__):
-            if probe.work < 2 * MAX_WORK:
-                self._admit(candidate, BROKEN)
+                for candidate in self._candidates(start):
+                    if self._ties.are_kept(candidate) and self.group.offer(candidate):
+                        break
+        is_bare = not self.group.generators
+        for candidate in self.near[:OFFERED_AGAIN]:
+            if is_bare or self._ties.are_kept(candidate):
+                self.group.offer(candidate)
+
+    @property
+    def near(self) -> list[Element]:
+        """The best candidate from each start, if it nearly holds. The nearest comes first."""
+        return sorted((g for g in self._leading if self.tried[g] <= NEAR), key=self.tried.__getitem__)
+
+    @property
+    def _work(self) -> int:
+        return self._matcher.probe.work + self.group.work + len(self.tried) * len(self._trial.x)
 
     def _candidates(self, start: Partial) -> Iterator[Element]:
         if not (completions := self._matcher.completions(start)):
             return
-        best = completions[0]
-        if len(best.moves) > 2 and self.tried[self._element(best)] < 3 * NEAR:
-            completions[0] = self._matcher.mended(best, len(start.sources) - 1)
-        yield from map(self._element, completions[:3])
+        elements = [self._element(*whole.as_map()) for whole in completions[:3]]
+        if len(completions[0].moves) > 2 and self.tried[elements[0]] < 3 * NEAR:
+            better = self._element(*mended(self._matcher.probe, self._layout, elements[0], start.sources))
+            elements.insert(0, better)
+        self._leading.append(elements[0])
+        yield from (element for element in dict.fromkeys(elements) if self.tried[element] <= NEAR)
 
-    def _element(self, whole: Partial) -> Element:
+    def _element(self, perm: np.ndarray, sign: np.ndarray) -> Element:
         """With the action on the targets that suits it best."""
-        trial, by_place = self._trial, np.argsort(whole.places)
-        perm, sign = whole.sources[by_place], whole.signs[by_place]
+        trial = self._trial
         targets = target_action(trial, trial.predict(trial.x[:, perm] * sign), trial.y)
         inputs = Generators.from_permutations([perm], [sign])
         element = Generators.direct_sum([inputs, Generators([targets])])
         if element not in self.tried:
             self.tried[element] = relative_gap(images_under(trial, element))
-        self._matcher.probe.work += len(trial.x)
         return element
-
-    def _admit(self, candidate: Element, errors: float) -> bool:
-        """Take it, if the whole group that it makes with the others has no gap of so many errors."""
-        trial, elements = self._trial, [*self.generators, candidate]
-        if self.tried[candidate] > NEAR or order(elements) == order(self.generators):
-            return False
-        images = images_under(trial, candidate)
-        inputs = sides(Generators.joined(elements), trial.x.shape[1])[0]
-        if order(elements) != order([inputs]) or self._has_doubtful_part(elements):
-            return False
-        if self._gap(elements).bound(-errors) > 0:
-            self._matcher.probe.work += JUDGING_WORK
-            if errors < BROKEN or images.look_real:
-                return False
-        self._matcher.probe.work += JUDGING_WORK
-        if standing(images, self._names).kind != "exact":
-            return False
-        self.generators.append(candidate)
-        return True
-
-    def _gap(self, elements: list[Element]) -> Mean:
-        """Over some products that have the last element once. Their mean has less noise than it."""
-        *known, new = elements
-        products = {new, *random_products(known, new, SAMPLED_ELEMENTS)}
-        gaps = [images_under(self._trial, product).gaps for product in products]
-        return self._trial.mean(np.mean(gaps, axis=0))
-
-    def _has_doubtful_part(self, elements: list[Element]) -> bool:
-        """Judged by its smallest elements. A map that is slightly wrong brings some that are tiny."""
-        trial, before = self._trial, order(self.generators)
-        members = {member for level in stabilisers(elements, self.base) for member in level}
-        smallest = sorted(members, key=lambda member: (size(member), member.digest))
-        new = (m for m in smallest if order([*self.generators, m]) > before)
-        for member, _ in zip(new, range(SMALLEST_ELEMENTS), strict=False):
-            images = images_under(trial, member)
-            self._matcher.probe.work += len(trial.x)
-            if relative_gap(images) > NEAR:
-                return True
-            is_long = all(len({p for p, _ in orbit(elements, f)}) >= LONG_ORBIT for f in images.moved)
-            if not is_long and self._chance.could_explain(images):
-                return True
-        return False

@@ -59,6 +59,7 @@ class Probe:
     def __init__(self, trial: Trial) -> None:
         self._trial, self._random = trial, np.random.RandomState(0)
         self._rest = trial.x.mean(axis=0)
+        self._spread = np.abs(trial.x - self._rest).mean(axis=0)
         self.work = 0
         """How many rows the surrogate has predicted."""
         surprise = (trial.predictions - trial.surrogate.shift) / trial.surrogate.scale
@@ -72,11 +73,23 @@ class Probe:
         """(maps, networks, rows, outputs), for partial maps whose arrays are (maps, features)."""
         images = np.tile(self._rest, (len(places), len(x), 1))
         images[np.arange(len(places))[:, None], :, places] = x.T[sources] * signs[..., None]
-        self.work += len(places) * len(x)
-        values = self._trial.surrogate.each(np.vstack(images)) / self._trial.deviation
-        return values.reshape(len(values), len(places), len(x), -1).swapaxes(0, 1)
+        return self._predicted(images)
 
     def unmoved(self, x: np.ndarray, alive: Sequence[Sequence[int]] | np.ndarray) -> np.ndarray:
         """The same, for equally many features that stay in place."""
         features = np.array(alive, int)
         return self.outputs(x, features, features, np.ones(features.shape))
+
+    def pushed(self, x: np.ndarray, features: np.ndarray) -> np.ndarray:
+        """(features, networks, 2, rows, outputs): the change as each goes up from rest, and down."""
+        push = np.outer(self._spread[features], np.linspace(0.5, 2, len(x)))
+        tables = np.tile(x, (3, len(features), 1, 1))
+        values = self._rest[features, None] + np.multiply.outer([0, 1, -1], push)
+        tables[:, np.arange(len(features)), :, features] = values.swapaxes(0, 1)
+        still, up, down = map(self._predicted, tables)
+        return np.stack([up - still, down - still], axis=2)
+
+    def _predicted(self, tables: np.ndarray) -> np.ndarray:
+        self.work += len(tables) * tables.shape[1]
+        values = self._trial.surrogate.each(np.vstack(tables)) / self._trial.deviation
+        return values.reshape(len(values), *tables.shape[:2], -1).swapaxes(0, 1)

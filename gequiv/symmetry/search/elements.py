@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -28,7 +29,10 @@ def sides(generators: Generators, inputs: int) -> tuple[Generators, Generators]:
 
 
 def order(elements: Sequence[Element]) -> int:
-    return unlisted_order(Generators.joined(elements)) if elements else 1
+    return _order(Generators.joined(elements)) if elements else 1
+
+
+_order = lru_cache(maxsize=64)(unlisted_order)
 
 
 def orbit(elements: Sequence[Element], feature: int) -> set[tuple[int, int]]:
@@ -60,6 +64,8 @@ def stabilisers(elements: Sequence[Element], base: Sequence[int]) -> list[list[E
 
     They are random Schreier generators, so they very probably generate all such elements.
     """
+    if not elements:
+        return []
     random, dim, chain = np.random.RandomState(0), elements[0].dim, []
     flips, perms = (getattr(Generators.joined(elements), part) for part in ("flips", "perms"))
     points = np.hstack([perms + dim * flips, perms + dim * ~flips])

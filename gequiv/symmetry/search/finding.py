@@ -11,11 +11,11 @@ from gequiv.errors import InputError, LimitError
 from gequiv.groups import Group, Rep, cyclic
 from gequiv.groups.generators import Generators
 from gequiv.symmetry.check import Verdict, careful_recipe
-from gequiv.symmetry.search.chain import Chain
+from gequiv.symmetry.search.chain import Search
 from gequiv.symmetry.search.columns import Layout
 from gequiv.symmetry.search.elements import Element, few_generators, images_under, order, sides
 from gequiv.symmetry.search.found import FoundSymmetry, NearSymmetry, declaration
-from gequiv.symmetry.search.standing import COVERED, NEAR, Standing, has_counterexample, standing
+from gequiv.symmetry.search.standing import Standing, has_counterexample, standing
 from gequiv.symmetry.surrogate.fitting import one_thread
 from gequiv.symmetry.surrogate.network import Recipe
 from gequiv.symmetry.trial import SIGNIFICANT, Trial, some_rows
@@ -53,23 +53,22 @@ def search_rows(x: np.ndarray, y: np.ndarray, schema: Schema) -> FoundSymmetry:
     with one_thread():
         searched = whole.part(SEARCHED_SHARE)
         layout = Layout.of(searched, schema.input_columns)
-        chain = Chain(searched, layout, names)
-        chain.search()
-        tried = max(1, len(chain.tried))
+        search = Search(searched, layout, names)
+        search.run()
+        tried = max(1, len(search.tried))
         caution = max(SIGNIFICANT, -scipy.special.ndtri(RISK / tried))
         trial = replace(whole, search=searched, caution=caution)
-        generators = _confirmed(trial, few_generators(chain.generators, chain.base), names)
-        left = sorted((g for g in chain.tried if chain.tried[g] <= NEAR), key=chain.tried.__getitem__)
-        near = _near(trial, left, list(generators), names)
+        generators = _confirmed(trial, few_generators(search.group.generators, search.base), names)
+        near = _near(trial, search, list(generators), names)
     rep_in, rep_out = _representations(list(generators), trial)
     table = [declaration(generator, schema) for generator in generators]
     idle = np.unique(layout.column[layout.idle])
 
-    def shown(kind: str) -> list[NearSymmetry]:
+    def shown(*kinds: str) -> list[NearSymmetry]:
         return [
-            NearSymmetry(*_representations([g], trial), declaration(g, schema), s.gap, _text(s))
+            NearSymmetry(*_representations([g], trial), declaration(g, schema), s.gap, s.text)
             for g, s in near.items()
-            if s.kind == kind
+            if s.kind in kinds
         ][:MAX_SHOWN]
 
     return FoundSymmetry(
@@ -77,15 +76,15 @@ def search_rows(x: np.ndarray, y: np.ndarray, schema: Schema) -> FoundSymmetry:
         rep_out=rep_out,
         verdicts=[
             Verdict(number, finding.outcome, finding.strength, finding.text)
-            for number, (_, finding, _) in enumerate(generators.values())
+            for number, (_, finding, *_) in enumerate(generators.values())
         ],
         rough=shown("rough"),
-        hints=shown("hint"),
+        hints=shown("hint", "exact"),
         untested=[schema.inputs[column] for column in idle],
         symmetry={"order": order(list(generators)), "generators": table} if table else {},
         features=names,
         outputs=schema.outputs,
-        notes=_notes(trial, chain),
+        notes=_notes(trial, search),
     )
 
 
@@ -114,26 +113,16 @@ def _confirmed(
 
 
 def _near(
-    trial: Trial, candidates: Sequence[Element], group: list[Element], names: Sequence[str]
+    trial: Trial, search: Search, group: list[Element], names: Sequence[str]
 ) -> dict[Element, Standing]:
     """The first few that follow neither from the group nor from each other."""
     near: dict[Element, Standing] = {}
-    for g in candidates:
-        known = [*group, *(h for h in near if near[h].kind in ("rough", "hint"))]
+    shed = search.group.rough
+    for g in [*search.group.generators, *sorted(shed, key=shed.__getitem__), *search.near]:
+        known = [*group, *(h for h in near if near[h].kind != "wrong")]
         if len(near) < MAX_JUDGED and order([*known, g]) > order(known):
-            near[g] = standing(images_under(trial, g), names)
+            near[g] = standing(images_under(trial, g), names, shed.get(g, 0.0))
     return near
-
-
-def _text(standing: Standing) -> str:
-    finding = standing.finding
-    if standing.kind == "rough":
-        return f"The targets miss it by {standing.gap:.2g} of their deviation."
-    if finding.outcome != "agrees":
-        return finding.text
-    if (finding.coverage or 0) < COVERED:
-        return f"{finding.text} The others lie outside the data."
-    return f"{finding.text} That is too coarse beside the effect of the columns that it moves."
 
 
 def _representations(elements: Sequence[Element], trial: Trial) -> tuple[Rep, Rep]:
@@ -144,13 +133,13 @@ def _representations(elements: Sequence[Element], trial: Trial) -> tuple[Rep, Re
     return group.natural(), Rep(group, targets)
 
 
-def _notes(trial: Trial, chain: Chain) -> list[str]:
+def _notes(trial: Trial, search: Search) -> list[str]:
     notes = []
     if trial.signal.value < 0.5:
         notes.append(
             f"A small network explains only {max(trial.signal.value, 0):.0%} of the targets' "
             "variance. Nothing is known about the symmetry of the rest."
         )
-    if not chain.is_complete:
+    if not search.is_complete:
         notes.append("The search reached its limit of work, so the true group may be larger.")
     return notes

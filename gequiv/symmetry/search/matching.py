@@ -11,15 +11,12 @@ from gequiv.symmetry.search.columns import Layout
 from gequiv.symmetry.search.ties import Ties
 from gequiv.symmetry.trial import Trial
 
-ROWS, MENDING_ROWS = 128, 256
-BEAM = 6
+ROWS = 96
+BEAM = 8
 MARGIN = 1.0
 """In tolerances: how much worse than the best a partial map may be."""
 PROMISING = 6
 """A map that has moved so many features is completed even past a misfit, and then mended."""
-WORST, OTHERS = 8, 4
-"""How many features a round of mending places anew."""
-MENDING_ROUNDS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +35,11 @@ class Partial:
     def cost(self) -> float:
         return float(least(self.misfit)) + self.penalty
 
+    def as_map(self) -> tuple[np.ndarray, np.ndarray]:
+        """The `perm` and the `sign`, once every feature has its place."""
+        by_place = np.argsort(self.places)
+        return self.sources[by_place], self.signs[by_place]
+
     @property
     def moves(self) -> frozenset[tuple[int, int, int]]:
         """Each source that does not stay, with its place and sign."""
@@ -54,8 +56,8 @@ class Step(NamedTuple):
 
 
 class Matcher:
-    def __init__(self, trial: Trial, layout: Layout) -> None:
-        self.probe, self._layout, self._ties = Probe(trial), layout, Ties(trial, layout)
+    def __init__(self, trial: Trial, layout: Layout, ties: Ties) -> None:
+        self.probe, self._layout, self._ties = Probe(trial), layout, ties
         self._x, self._random = self.probe.rows(ROWS), np.random.RandomState(0)
         self.order = self._ordered()
         """The features, each the one that adds most to those before it. Idle ones come last."""
@@ -82,36 +84,6 @@ class Matcher:
             live = frozenset(move for move in partial.moves if not self._layout.idle[move[0]])
             distinct.setdefault(live, partial)
         return list(distinct.values())
-
-    def mended(self, whole: Partial, level: int) -> Partial:
-        """The first choices were made on little evidence. So the worst are made again, now last."""
-        calm = 0
-        for _ in range(MENDING_ROUNDS if len(self.order) > level + 2 else 0):
-            better = self._placed_anew(whole, self.probe.rows(MENDING_ROWS), self.order[: level + 1])
-            calm, whole = (calm + 1 if better.moves == whole.moves else 0), better
-            if calm == 2:
-                break
-        return whole
-
-    def _placed_anew(self, whole: Partial, x: np.ndarray, settled: np.ndarray) -> Partial:
-        count = len(whole.sources)
-        others = np.array([np.delete(np.arange(count), at) for at in range(count)])
-        arrays = whole.sources, whole.places, whole.signs
-        own = self.probe.unmoved(x, [whole.sources]) - self.probe.unmoved(x, whole.sources[others])
-        moved = self.probe.outputs(x, *(array[None] for array in arrays))
-        moved = moved - self.probe.outputs(x, *(array[others] for array in arrays))
-        misfits = [least(Change(a).misfit(Change(b))) for a, b in zip(moved, own, strict=True)]
-        ranked = [at for at in np.argsort(misfits)[::-1] if whole.sources[at] not in settled]
-        free = self._random.permutation([*ranked[:WORST], *self._random.permutation(ranked[WORST:])[:OTHERS]]).astype(int)
-        kept = np.setdiff1d(np.arange(count), free)
-        beam = [self._begun(x, *(array[kept] for array in arrays))]
-        for step in self._path(x, whole.sources[np.append(kept, free)], len(kept)):
-            extended = [new for p in beam for new in self._extended(p, step, strict=False)]
-            placed = {*extended[0].sources.tolist()}
-            as_before = frozenset(move for move in whole.moves if move[0] in placed)
-            beam = _best(extended)
-            beam += [p for p in extended if p.moves == as_before and p not in beam]
-        return beam[0]
 
     def _ordered(self) -> np.ndarray:
         order: list[int] = []

@@ -13,7 +13,7 @@ from gequiv.symmetry.judge import EXACT, Finding, is_real, judge
 from gequiv.symmetry.search.elements import Element, sides
 from gequiv.symmetry.trial import MIN_ROWS, Mean, Trial
 
-BROKEN = 2.5
+BROKEN = 3.0
 """A gap of so many standard errors shows that a symmetry is not exact, however small it is."""
 NEAR = 0.2
 """A candidate's squared gap is at most this share of the effect of the columns that it moves."""
@@ -22,12 +22,15 @@ ROUGH = 0.05
 RESOLVED = 0.25
 """The same share for the gap that could have gone unnoticed in an exact one."""
 COVERED = 0.95
+_LEFT_OUT = "Yet it could be a coincidence, or it does not fit with the rest of what was found."
 
 
 class Standing(NamedTuple):
     kind: Literal["exact", "rough", "hint", "wrong"]
     finding: Finding
     gap: float
+    text: str
+    """What to say of it, if it is not in the group."""
 
 
 def relative_gap(images: Images) -> float:
@@ -38,17 +41,25 @@ def relative_gap(images: Images) -> float:
     return trial.mean(images.gaps).value / trial.effect(images.moved).value
 
 
-def standing(images: Images, names: Sequence[str]) -> Standing:
+def standing(images: Images, names: Sequence[str], known_gap: float = 0.0) -> Standing:
+    """`known_gap` is one that a test of a whole group has shown."""
     trial, finding = images.trial, judge(images, names)
     if finding.coverage is None:
-        return Standing("exact" if finding.outcome == "agrees" else "wrong", finding, 0.0)
+        return Standing("exact" if finding.outcome == "agrees" else "wrong", finding, 0.0, _LEFT_OUT)
     gap = trial.mean(images.gaps, images.covered if images.covered.any() else slice(None))
-    effect = trial.effect(images.moved).value
-    if finding.outcome == "disagrees" or (finding.coverage > 0.5 and is_broken(gap, images)):
-        return Standing("rough" if gap.value < ROUGH * effect else "wrong", finding, gap.root)
-    is_resolved = not trial.search or finding.ceiling**2 < RESOLVED * effect
-    is_exact = finding.outcome == "agrees" and finding.coverage >= COVERED and is_resolved
-    return Standing("exact" if is_exact else "hint", finding, gap.root)
+    effect, size = trial.effect(images.moved).value, max(gap.root, known_gap)
+    is_among_rows = finding.coverage > 0.5
+    if known_gap or finding.outcome == "disagrees" or (is_among_rows and is_broken(gap, images)):
+        text = f"The targets miss it by {size:.2g} of their deviation."
+        return Standing("rough" if size**2 < ROUGH * effect else "wrong", finding, size, text)
+    if finding.outcome != "agrees":
+        return Standing("hint", finding, size, finding.text)
+    if finding.coverage < COVERED:
+        return Standing("hint", finding, size, f"{finding.text} The other images lie outside.")
+    if trial.search and finding.ceiling**2 > RESOLVED * effect:
+        text = f"{finding.text} That is coarse, beside the effect of the columns that it moves."
+        return Standing("hint", finding, size, text)
+    return Standing("exact", finding, size, f"{finding.text} {_LEFT_OUT}")
 
 
 def is_broken(gap: Mean, images: Images) -> bool:

@@ -10,20 +10,22 @@ import numpy as np
 import pandas as pd
 
 from gequiv.datasets.scaling import column_scaling
+from gequiv.groups.generators import Generators
 from gequiv.symmetry.search.columns import Layout
 from gequiv.symmetry.trial import Trial, some_rows
 
 PATTERN_ROWS = 1500
 MAX_VALUES = 20
-LINK_WEIGHT = 10.0
+LINK_WEIGHT = 50.0
 PATTERN_WEIGHT = 0.1
-RELUCTANCE = 0.05
+RELUCTANCE = 0.5
 """The cost of moving an idle column, and of renaming a category unlike the other columns do."""
 
 
 class Ties:
     def __init__(self, trial: Trial, layout: Layout) -> None:
         self._layout, self._chance = layout, 25 / len(trial.x)
+        self._moments = column_scaling(trial.x)
         self._links = _links(trial, layout.column)
         self._x = trial.x[some_rows(len(trial.x), PATTERN_ROWS)]
         self._is_discrete = np.array([len(pd.unique(c)) <= MAX_VALUES for c in self._x.T])
@@ -41,12 +43,26 @@ class Ties:
         renames = layout.label[place] != np.append(renamed, label)[0]
         links = self._links[:, place[:, None], taken]
         links[0] *= signs[:, -1:] * signs[:, :-1]
-        broken = np.square(links - self._links[:, [feature]][..., earlier]) - self._chance
+        broken = LINK_WEIGHT * (np.square(links - self._links[:, [feature]][..., earlier]) - self._chance)
         return (
-            RELUCTANCE * (moves * (1 if layout.idle[feature] else 0.1) + renames)
-            + LINK_WEIGHT * broken.clip(0).sum(axis=(0, 2))
+            RELUCTANCE * (moves * (1 if layout.idle[feature] else 0.01) + renames)
+            + broken.clip(0, 1).sum(axis=(0, 2))
             + PATTERN_WEIGHT * self._strangeness(sources, places, signs)
         )
+
+    def are_kept(self, element: Generators) -> bool:
+        """Whether no two inputs are clearly related otherwise than their sources are."""
+        perm, sign = (part[0, : len(self._salts)] for part in (element.perms, element.signs))
+        links = self._links[:, perm[:, None], perm]
+        links[0] *= np.outer(sign, sign)
+        return bool(np.square(links - self._links).max() < 2 * self._chance)
+
+    def are_even(self, element: Generators) -> bool:
+        """Whether each input's mean and spread are its source's too."""
+        perm, sign = (part[0, : len(self._salts)] for part in (element.perms, element.signs))
+        mean, spread = self._moments
+        changes = np.array([mean[perm] * sign - mean, spread[perm] - spread]) / spread
+        return self.are_kept(element) and bool(np.square(changes).max() < 2 * self._chance)
 
     def _strangeness(self, sources: Sequence[int], places: np.ndarray, signs: np.ndarray) -> np.ndarray:
         """How much less often the images match other rows than rows do, in the discrete columns."""
