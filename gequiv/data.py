@@ -16,7 +16,15 @@ if TYPE_CHECKING:
     from gequiv.symmetry.search.found import FoundSymmetry, NearSymmetry
     from gequiv.symmetry.search.tables import find_symmetry
 
-__all__ = ["FoundSymmetry", "NearSymmetry", "Scaling", "Verdict", "check_symmetry", "find_symmetry", "make_target"]
+__all__ = [
+    "FoundSymmetry",
+    "NearSymmetry",
+    "Scaling",
+    "Verdict",
+    "check_symmetry",
+    "find_symmetry",
+    "make_target",
+]
 
 _HOMES = {
     "FoundSymmetry": "symmetry.search.found",

@@ -4,6 +4,7 @@ import sys
 from contextlib import nullcontext
 from importlib import resources
 from pathlib import Path
+from shlex import quote
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -87,6 +88,16 @@ def init(
 
 
 @app.command()
+def find(config: ConfigFile, overrides: Overrides = None) -> None:
+    """Search the data for a symmetry, and print it as a [symmetry] table to paste."""
+    from gequiv.api.finding import symmetry_of
+    from gequiv.config.reading import read_config
+
+    process.configure_output(encoding="utf-8")
+    print(symmetry_of(read_config(config, overrides or [])), end="")
+
+
+@app.command()
 def check(config: ConfigFile, overrides: Overrides = None, models: Models = None) -> None:
     """Show the plan and its cost, and test each generator and any gradients against the data."""
     from gequiv.cli import printing
@@ -104,7 +115,8 @@ def check(config: ConfigFile, overrides: Overrides = None, models: Models = None
     require_room(planned, planned.trials.values(), hardware)
     print(printing.plan(planned, hardware), flush=True)
     verdicts = checks.verdicts(planned.dataset)
-    print("", "\n".join(map(str, verdicts)) or "No symmetry is declared.", sep="\n")
+    advice = "" if planned.dataset.molecule else f" `gequiv find {quote(config)}` searches for one."
+    print("", "\n".join(map(str, verdicts)) or f"No symmetry is declared.{advice}", sep="\n")
     numbers = [str(verdict.generator) for verdict in verdicts if verdict.outcome == "disagrees"]
     wrong = [f"generator {', '.join(numbers)}"] if numbers else []
     if slopes := checks.gradient_verdict(planned.dataset):

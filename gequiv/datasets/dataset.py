@@ -16,8 +16,7 @@ from gequiv.datasets.columns.declaration import array_schema, synthetic_action
 from gequiv.datasets.columns.schema import Schema
 from gequiv.datasets.encoding import Encoding
 from gequiv.datasets.limits import WORKING_COPIES, check_shape
-from gequiv.datasets.molecules.exchanges import require_few_exchanges
-from gequiv.datasets.molecules.pairs import PairEncoding, as_positions
+from gequiv.datasets.molecules.pairs import PairEncoding
 from gequiv.datasets.molecules.reading import default_range, geometry_orbits, read_molecule
 from gequiv.datasets.recorded import RecordedData
 from gequiv.datasets.rows import CodedRows, CodedTables, read_rows
@@ -71,12 +70,6 @@ class Dataset:
         if self.molecule is None:
             return Encoding()
         return PairEncoding(float(range_ or self.molecule.range or 0))
-
-    def require_few_exchanges(self) -> None:
-        """Refuse to list a molecule's group, if it is a large one that nobody asked for."""
-        if self.molecule is None or self.molecule.permutations is not None or self.pool is None:
-            return
-        require_few_exchanges(self.schema.elements, as_positions(self.pool.x))
 
     @property
     def task(self) -> str:
@@ -167,13 +160,14 @@ def load_dataset(
     molecule: MoleculeConfig | None = None,
     starts: Sequence[RecordedData] = (),
     cross_validates: bool = False,
+    averages: bool = True,
 ) -> Dataset:
     """Read or draw the data. `source` is a `Target`, `(x, y)`, a dict of arrays or a DataFrame.
 
     To continue a run directory, pass what it decided as `earlier`. Its symmetry is then accepted,
     even if a new run's would be refused as degenerate. `starts` is the same for each directory
     whose weights training starts from. With `cross_validates`, a table of few rows has no
-    validation rows by default.
+    validation rows by default. `averages` is as in `read_molecule`.
     """
     named = data.given("path", "target")
     if named and source is not None:
@@ -196,7 +190,8 @@ def load_dataset(
             if molecule is None:
                 tables = read_rows(data, symmetry, source, earlier)
             else:
-                tables = read_molecule(data, symmetry, molecule, source)
+                chooses = averages and not (earlier or starts)
+                tables, molecule = read_molecule(data, symmetry, molecule, source, chooses)
         except InputError as error:
             if earlier is None or not earlier.record.doubt:
                 raise

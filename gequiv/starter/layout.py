@@ -25,5 +25,9 @@ def example_sweep(**lists: object) -> str:
 
 
 def toml_value(value: object) -> str:
-    """Values are spelled in TOML as they are in JSON, but for DEL."""
+    """Values are spelled in TOML as they are in JSON, but for tables and DEL."""
+    if isinstance(value, dict):
+        return "{ " + ", ".join(f"{key} = {toml_value(part)}" for key, part in value.items()) + " }"
+    if isinstance(value, list):
+        return f"[{', '.join(map(toml_value, value))}]"
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -1,5 +1,6 @@
 """What a first config holds, for a molecule. The energies settle the forces' sign."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from gequiv.config.data import DataConfig
@@ -9,13 +10,7 @@ from gequiv.datasets.dataset import Dataset, load_dataset
 from gequiv.datasets.io.reading import is_xyz, read_table
 from gequiv.datasets.io.table import Request, Table, XyzNames, listed
 from gequiv.datasets.io.xyz import ELEMENTS
-from gequiv.datasets.molecules.exchanges import (
-    MAX_DEFAULT_ORDER,
-    exchange_count,
-    exchanges,
-    local_exchanges,
-)
-from gequiv.datasets.molecules.pairs import as_positions
+from gequiv.datasets.molecules.exchanges import exchanges
 from gequiv.datasets.molecules.recognition import MoleculeArrays
 from gequiv.errors import InputError
 from gequiv.starter.layout import comments, example_sweep, setting, toml_value
@@ -78,7 +73,7 @@ def molecule_config(path: Path, table: Table, arrays: MoleculeArrays) -> str:
     lines += [
         "\n[molecule]\n",
         *_names(molecule),
-        _permutations(dataset),
+        _permutations(molecule, dataset.schema.elements),
         setting("range", molecule.range, "the inputs are exp(-distance / range)"),
         _TRAINING.format(width=DEFAULT_WIDTH, activation=MODEL_DEFAULTS["activation"]),
         _solver(dataset),
@@ -123,19 +118,12 @@ def _names(molecule: MoleculeConfig) -> list[str]:
     return [setting("positions", molecule.positions), *keys]
 
 
-def _permutations(dataset: Dataset) -> str:
-    elements = dataset.schema.elements
-    assert dataset.pool is not None
-    if (count := exchange_count(elements)) == 1:
-        return ""
-    if count <= MAX_DEFAULT_ORDER:
-        note = "# All like atoms are exchanged. If only some can be, list generators of those:\n"
-        return f"{note}# {setting('permutations', exchanges(elements))}"
-    note = comments(
-        "All exchanges of like atoms are too many to average over. These are generators of those "
-        "among atoms that share a nearest neighbour. Add any others that the molecule makes."
-    )
-    return note + setting("permutations", local_exchanges(elements, as_positions(dataset.pool.x)))
+def _permutations(molecule: MoleculeConfig, elements: Sequence[str]) -> str:
+    if molecule.permutations is not None:
+        note = "# The exchanges that keep the bonds. Add any others that the molecule makes.\n"
+        return note + setting("permutations", molecule.permutations)
+    note = "# All like atoms are exchanged. If only some can be, list generators of those:\n"
+    return f"{note}# {setting('permutations', every)}" if (every := exchanges(elements)) else ""
 
 
 def _solver(dataset: Dataset) -> str:

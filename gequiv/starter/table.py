@@ -33,7 +33,7 @@ test = 0.2             # a fraction or a number of rows; or test_path = "..."
 split = "auto"         # at random, or a stretch of a recording; a row's images stay with it
 
 # Until you declare a symmetry, the model has none. Give one table for each generator of the group,
-# naming inputs and targets alike, then test it with `gequiv check`.
+# naming inputs and targets alike, then test it with `gequiv check`. Or let `gequiv find` search.
 # [[symmetry.generators]]
 # {example}\
 # Its keys: cycles (each column's value moves to the next), negate (signs flip after the move),

@@ -173,12 +173,17 @@ def _repair(declared: Images, other: Images, names: Sequence[str]) -> tuple[str,
     old, new = (sparse.block_diag([g.g_in, g.g_out], format="csr") for g in (declared, other))
     is_same, is_opposite = (abs(new - sign * old).sum(axis=1) < 1e-9 for sign in (1, -1))
     flips = np.flatnonzero(is_opposite).tolist()
-    repairs = [f"with the opposite sign on {listed([names[i] for i in flips], 12)}"] if flips else []
+    repairs = (
+        [f"with the opposite sign on {listed([names[i] for i in flips], 12)}"] if flips else []
+    )
     for row in np.flatnonzero(~is_same & ~is_opposite).tolist():
         entries = new[[row]].tocoo()
         sources = zip(entries.data, entries.col, strict=True)
         value = " + ".join(_term(weight, names[source]) for weight, source in sources if weight)
-        repairs.append(f"if {names[row]!r} took the value of {value}")
+        stays = value == repr(names[row])
+        repairs.append(
+            f"if {names[row]!r} " + ("stayed" if stays else f"took the value of {value}")
+        )
     return f"It would fit {', and '.join(repairs)}.", flips
 
 

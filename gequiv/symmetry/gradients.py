@@ -23,12 +23,15 @@ MAX_INPUTS = 1000
 SLOPES = 24_000
 SLOPE_VALUES = 2**22
 STEP = 1e-5
-RECIPE = Recipe(steps=600)
+RECIPE = Recipe(steps=400, lasso=2e-4)
 MIN_CORRELATION = 0.6
 """Between the model and the targets. Below it, nothing is concluded."""
 BIAS = 1.5
-"""A poor model overshoots where rows are sparse. On rough test surfaces, the logarithm of the slope
-was off by up to about this many times the share of the targets' variance that the model missed."""
+"""The logarithm of the slope may be off by so many times the share of the targets' variance that
+the model misses."""
+OUTLYING = 0.3
+"""How far off one row may be, in that logarithm, though the model seems to follow the targets."""
+CENTRAL = 0.9
 TOLERANCE = 1.1
 NEAREST_MISTAKE = 1.88
 """The least factor between two usual units: an angstrom over a bohr."""
@@ -62,9 +65,7 @@ def _judged(
         return GradientVerdict(
             "cannot tell", f"The check needs {MIN_ROWS} rows, and at most {MAX_INPUTS:,} inputs."
         )
-    shift, scale = column_scaling(rows.y)
-    y = (rows.y - shift) / scale
-    model = _integrated(rows, encoding) / scale
+    y, model = _central(rows.y, _integrated(rows, encoding))
     power, cross, model_power = np.sum(y * y), np.sum(y * model), np.sum(model * model)
     correlation = abs(cross) / np.sqrt(power * model_power) if cross else 0.0
     if correlation < MIN_CORRELATION:
@@ -75,7 +76,7 @@ def _judged(
         )
     # Errors in the targets and in the model bias the two regressions in opposite directions.
     missed = np.sqrt(max(0, 1 - correlation**2))
-    doubt = 1.01 * np.exp((BIAS * missed + SIGNIFICANT / len(y) ** 0.5) * missed)
+    doubt = np.exp(BIAS * missed**2 + (SIGNIFICANT * missed + OUTLYING) / len(y) ** 0.5)
     low, high = abs(cross) / model_power / doubt, power / abs(cross) * doubt
     is_sized = low / TOLERANCE <= 1 <= high * TOLERANCE
     if cross < 0 or not is_sized:
@@ -126,8 +127,16 @@ def _unit_advice(factor: float, mistake: tuple[float, str] | None) -> str:
     return f"That fits {cause}. If so, set molecule.force_factor = {exact:.10g}."
 
 
+def _central(y: np.ndarray, model: np.ndarray) -> list[np.ndarray]:
+    """Both, standardised alike, less the outlying rows, at which the model overshoots."""
+    scale = column_scaling(y)[1]
+    distances = np.square((model - np.median(model, axis=0)) / scale).sum(axis=1)
+    kept = distances <= np.quantile(distances, CENTRAL)
+    return [(values[kept] - values[kept].mean(axis=0)) / scale for values in (y, model)]
+
+
 def _integrated(rows: CodedRows, encoding: Encoding) -> np.ndarray:
-    """(rows, outputs), with mean 0, from the slopes along some random directions at each row."""
+    """(rows, outputs), up to a constant, from the slopes along some random directions at each row."""
     assert rows.gradients is not None
     x = encoding.inputs(rows.x)
     count = max(1, min(SLOPES // len(x), SLOPE_VALUES // x.size, 2 * rows.x.shape[1]))
@@ -135,8 +144,9 @@ def _integrated(rows: CodedRows, encoding: Encoding) -> np.ndarray:
     directions = random.normal(size=(count, *rows.x.shape)) * column_scaling(rows.x)[1]
     along = [(encoding.inputs(rows.x + STEP * direction) - x) / STEP for direction in directions]
     slopes = np.vstack(np.vecdot(rows.gradients, directions[:, :, None]))
-    units = np.tile(random.permutation(len(x)), count)
+    units = random.permutation(len(slopes))
     with one_thread():
-        surrogate = Surrogate.fit_slopes(np.tile(x, (count, 1)), np.vstack(along), slopes, units, RECIPE)
-        model = surrogate.each(x).mean(axis=0)
-    return model - model.mean(axis=0)
+        surrogate = Surrogate.fit_slopes(
+            np.tile(x, (count, 1)), np.vstack(along), slopes, units, RECIPE
+        )
+        return surrogate.each(x).mean(axis=0)

@@ -11,11 +11,12 @@ from gequiv.datasets.splitting.orbits import row_hashes
 from gequiv.groups.generators import Generators
 from gequiv.symmetry.surrogate.fitting import Surrogate
 from gequiv.symmetry.surrogate.network import Recipe
-from gequiv.symmetry.trial import Trial
+from gequiv.symmetry.trial import IDLE, Trial
 
 OVERLAP = 0.25
 """The least share of real rows, among rows and images, where an image is judged."""
 MAX_CYCLES = 64
+MAX_TELLING_STEPS = 800
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,14 +65,15 @@ class Images:
 
     @cached_property
     def realness(self) -> np.ndarray:
-        """(rows,): the chance that each image is a real row, by a fit that tells them apart."""
+        """(2, rows): the chance that each row is real, and each image, by a fit that compares them."""
         is_real = np.repeat([[1.0], [0.0]], len(self.x), axis=0)
-        return self._pooled(is_real, Recipe(min(self.trial.recipes[0].steps // 2, 800)))[:, 0]
+        recipe = Recipe(min(self.trial.recipes[0].steps // 2, MAX_TELLING_STEPS))
+        return self._pooled(is_real, recipe)[..., 0]
 
     @property
     def covered(self) -> np.ndarray:
         """(rows,): whether each image lies among real rows."""
-        return self.realness >= OVERLAP
+        return self.realness[1] >= OVERLAP
 
     @property
     def look_real(self) -> bool:
@@ -79,7 +81,8 @@ class Images:
 
         The surrogate then has no reason to do worse on images, other than a broken symmetry.
         """
-        return len(self.x) >= 500 and np.square(self.realness - 0.5).mean() < 0.05**2
+        skill = self.trial.mean(self.realness[0] - self.realness[1])
+        return len(self.x) >= 500 and skill.value < max(0.01, 2 * skill.error)
 
     @cached_property
     def conflicts(self) -> np.ndarray:
@@ -88,7 +91,8 @@ class Images:
         If the two contradict each other, it settles half way, and this is a quarter of the gap. If
         the gap only came from predicting outside the data, it fits both, and this is near 0.
         """
-        return self._excess(self._pooled(np.vstack([self.trial.y, self.y]), self.trial.recipes[0]))
+        both = np.vstack([self.trial.y, self.y])
+        return self._excess(self._pooled(both, self.trial.recipes[0])[1])
 
     def strays(self) -> list[int]:
         """The inputs whose images are mostly outside their range."""
@@ -109,7 +113,7 @@ class Images:
         for cycle in (cycle for cycle in self.cycles if not strays.isdisjoint(cycle)):
             values = self.trial.x[:, cycle]
             is_wide = np.abs(self.x[:, cycle] - values).mean() <= 10 * values.std(axis=0).mean()
-            if is_wide and self.trial.is_idle(cycle):
+            if is_wide and self.trial.effect(cycle).bound(2) < IDLE:
                 idle += cycle
         return idle
 
@@ -119,8 +123,8 @@ class Images:
         return replace(self, g_in=sparse.csr_array(self.g_in - held @ self.g_in + held))
 
     def _pooled(self, values: np.ndarray, recipe: Recipe) -> np.ndarray:
-        x, units = np.vstack([self.trial.x, self.x]), self.trial.units
-        return Surrogate.fit(x, values, np.tile(units, 2), recipe)(self.x, units)
+        x, units = np.vstack([self.trial.x, self.x]), np.tile(self.trial.units, 2)
+        return Surrogate.fit(x, values, units, recipe)(x, units).reshape(2, len(self.x), -1)
 
     def _excess(self, predictions: np.ndarray) -> np.ndarray:
         """Errors are mapped back, or a generator that stretches the targets would inflate them."""

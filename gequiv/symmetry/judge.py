@@ -45,7 +45,9 @@ def judge(images: Images, names: Sequence[str]) -> Finding:
     if max(trial.x.shape[1], trial.y.shape[1]) > MAX_FEATURES:
         return _unknown(f"The check fits networks to at most {MAX_FEATURES:,} features.")
     if is_contradicted_by_pairs(images):
-        return _disagreement(mismatch, f", on the {paired.sum():,} rows whose images are in the data")
+        return _disagreement(
+            mismatch, f", on the {paired.sum():,} rows whose images are in the data"
+        )
     if trial.signal.bound(-SIGNIFICANT) <= 0 and not is_clear(trial.mean(images.gaps)):
         return _unknown("A small network cannot predict the targets from these rows.")
     coverage = float(images.covered.mean())
@@ -69,7 +71,10 @@ def is_real(gap: Mean, images: Images) -> bool:
         return True
     # Along the edge of the data, images are slightly outside, and a kink there makes a small gap.
     covered = images.covered
-    if gap.root < 0.3 * (1 - covered.mean()) or (images.realness[covered] > 0.5).mean() < MINGLED:
+    if (
+        gap.root < 0.3 * (1 - covered.mean())
+        or (images.realness[1, covered] > 0.5).mean() < MINGLED
+    ):
         return False
     conflict = images.trial.mean(images.conflicts, covered)
     return conflict.bound(-2) > 0 and conflict.value > max(gap.value / 8, SMALLEST_GAP**2)
@@ -93,7 +98,10 @@ def _among_rows(images: Images, names: Sequence[str]) -> Finding:
     ceiling = max(bound**0.5, SMALLEST_GAP)
     if fresh.bound(trial.caution) > trial.signal.value / 6:
         return _unknown(f"These rows are too few or too noisy to rule out a gap of {ceiling:.2g}.")
-    if trial.is_idle(images.moved) or fresh.bound(trial.caution) > trial.effect(images.moved).value / 2:
+    if (
+        trial.is_idle(images.moved)
+        or fresh.bound(trial.caution) > trial.effect(images.moved).value / 2
+    ):
         return _unknown(
             f"It moves only {_listed(names, images.moved)}, whose effect on the targets is too "
             "slight to show a wrong move, so it is untested."

@@ -82,7 +82,9 @@ def _walk(images: Images, exchanges: bool) -> Iterator[Images]:
         changed = [g for g in _changes(g_in.toarray(), images, exchanges) if _key(g) not in seen]
         if not changed:
             return
-        short = [changed[i] for i in np.argsort(errors(changed, min(len(x), FIRST_ROWS)))[:SHORT_LIST]]
+        short = [
+            changed[i] for i in np.argsort(errors(changed, min(len(x), FIRST_ROWS)))[:SHORT_LIST]
+        ]
         g_in = sparse.csr_array(short[errors(short, len(x)).argmin()])
 
 

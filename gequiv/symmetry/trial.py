@@ -89,7 +89,9 @@ class Trial:
 
     def predict(self, x: np.ndarray) -> np.ndarray:
         """For a changed copy of each row, by networks that never saw that row."""
-        return self.surrogate(x, np.where(self.fresh, -1, self.units) if self.search else self.units)
+        return self.surrogate(
+            x, np.where(self.fresh, -1, self.units) if self.search else self.units
+        )
 
     @cached_property
     def predictions(self) -> np.ndarray:

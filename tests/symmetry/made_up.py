@@ -80,7 +80,9 @@ def terms(rng, dim):
 
 def ridges(rng, dim):
     """Kinks, each along three columns."""
-    w = np.array([rng.permutation(np.pad(rng.normal(size=3), (0, dim - 3))) for _ in range(2 * dim)])
+    w = np.array(
+        [rng.permutation(np.pad(rng.normal(size=3), (0, dim - 3))) for _ in range(2 * dim)]
+    )
     b, a = rng.normal(size=(2, 2 * dim))
     return lambda x: np.maximum(x @ w.T + b / 2, 0) @ a
 

@@ -6,13 +6,19 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from gequiv.datasets.molecules.pairs import pair_permutation, sampled_distances
-from gequiv.errors import InputError, LimitError
+from gequiv.datasets.molecules.bonds import bonds
+from gequiv.datasets.molecules.pairs import pair_permutation
+from gequiv.errors import InputError
 from gequiv.groups import Rep, cyclic
+from gequiv.groups.enumerating.order import unlisted_order
+from gequiv.groups.generators import Generators
 from gequiv.groups.limits import spell_count
+from gequiv.groups.structure.automorphisms import automorphisms
 
 MAX_DEFAULT_ORDER = 720
-"""Of the exchanges that are averaged over unasked. A step's time grows with their number."""
+"""Past so many exchanges of like atoms, the default group has only those that keep the bonds."""
+MAX_BOND_ORDER = 5000
+"""Past so many of those, it is a subgroup of them. A step's time grows with their number."""
 
 
 def exchanges(kinds: Sequence[Hashable]) -> list[list[int]]:
@@ -51,23 +57,21 @@ def pair_representation(elements: Sequence[str], permutations: list[list[int]] |
     return Rep.from_permutations([pair_permutation(np.array(perm)) for perm in generators])
 
 
-def local_exchanges(elements: Sequence[str], positions: np.ndarray) -> list[list[int]]:
-    """Those of like atoms that mostly have one nearest neighbour, as a methyl's hydrogens do."""
-    nearest = sampled_distances(positions).argmin(axis=2)
-    neighbours = [int(np.bincount(column).argmax()) for column in nearest.T]
-    kinds = list(zip(elements, neighbours, strict=True))
-    return exchanges(kinds) if exchange_count(kinds) <= MAX_DEFAULT_ORDER else []
-
-
-def require_few_exchanges(elements: Sequence[str], positions: np.ndarray) -> None:
-    """Refuse a default group that is too large to average over."""
-    if (count := exchange_count(elements)) <= MAX_DEFAULT_ORDER:
-        return
-    local = local_exchanges(elements, positions)
-    example = f"For those that share a neighbour, write permutations = {local}. " if local else ""
-    raise LimitError(
-        f"The like atoms can be exchanged in {spell_count(count)} ways, which is too large a group "
-        f"to average over; the limit is {MAX_DEFAULT_ORDER}. Under [molecule], give "
-        "`permutations`: generators of the exchanges that the molecule really makes. "
-        f"{example}With permutations = [], none is exchanged."
+def bond_exchanges(elements: Sequence[str], positions: np.ndarray) -> tuple[list[list[int]], str]:
+    """Generators of the exchanges that keep the bonds, and a note that says so."""
+    colours = np.unique(elements, return_inverse=True)[1]
+    generators = automorphisms(colours, bonds(elements, positions))
+    kept: list[list[int]] = []
+    for generator in generators:
+        if _order([*kept, generator]) <= MAX_BOND_ORDER:
+            kept.append(generator)
+    which = "all" if kept == generators else f"{_order(kept):,} of the"
+    return kept, (
+        f"The like atoms can be exchanged in {spell_count(exchange_count(elements))} ways, too many "
+        f"to average over. The group has {which} {spell_count(_order(generators))} exchanges that "
+        f"keep the bonds: permutations = {kept}"
     )
+
+
+def _order(generators: list[list[int]]) -> int:
+    return unlisted_order(Generators.from_permutations(generators)) if generators else 1

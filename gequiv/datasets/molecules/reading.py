@@ -1,5 +1,6 @@
 """The rows of a molecule's files: positions, energies and the energies' gradients."""
 
+import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,7 +18,12 @@ from gequiv.datasets.io.elements import SYMBOLS
 from gequiv.datasets.io.reading import read_table
 from gequiv.datasets.io.table import Request, Table, XyzNames, listed
 from gequiv.datasets.limits import check_shape
-from gequiv.datasets.molecules.exchanges import pair_representation
+from gequiv.datasets.molecules.exchanges import (
+    MAX_DEFAULT_ORDER,
+    bond_exchanges,
+    exchange_count,
+    pair_representation,
+)
 from gequiv.datasets.molecules.geometries import (
     atom_count,
     file_elements,
@@ -35,9 +41,16 @@ BONDS_IN_RANGE = 2.0
 
 
 def read_molecule(
-    data: DataConfig, symmetry: SymmetryConfig, molecule: MoleculeConfig, source: object
-) -> CodedTables:
-    """Rows whose x are the positions, with the group's action on the distances."""
+    data: DataConfig,
+    symmetry: SymmetryConfig,
+    molecule: MoleculeConfig,
+    source: object,
+    averages: bool,
+) -> tuple[CodedTables, MoleculeConfig]:
+    """Rows whose x are the positions, with the group's action on the distances.
+
+    If a net `averages` over a default group that is too large, the result names a smaller one.
+    """
     _require_plain(data, symmetry)
     targets = data.targets or [XyzNames().energy]
     vectors = [molecule.vectors] if molecule.vectors else None
@@ -52,8 +65,7 @@ def read_molecule(
         if atom_count(main, molecule.vectors, key, len(main.select(targets, "targets"))) != atoms:
             raise InputError(f"{key} must have the shape of the positions: (rows, {atoms}, 3).")
     elements = molecule_elements(main, molecule, atoms)
-    rep = pair_representation(elements, molecule.permutations)
-    check_shape(len(main.frame), rep.dim, f"The distances of {main.source}", copies=3)
+    check_shape(len(main.frame), math.comb(atoms, 2), f"The distances of {main.source}", copies=3)
     coded = code_tables(data, symmetry, main, request)
     schema = replace(coded.schema, elements=elements)
     for role, table in coded.tables.items():
@@ -64,13 +76,20 @@ def read_molecule(
         role: rows if rows.gradients is None else rows._replace(gradients=factor * rows.gradients)
         for role, rows in coded.parts.items()
     }
-    return coded._replace(
+    notes = [*coded.notes, *_doubts(main, molecule, schema.targets[0], elements)]
+    if averages and molecule.permutations is None and exchange_count(elements) > MAX_DEFAULT_ORDER:
+        permutations, note = bond_exchanges(elements, as_positions(parts["training"].x))
+        molecule = molecule.model_copy(update={"permutations": permutations})
+        notes.append(note)
+    rep = pair_representation(elements, molecule.permutations)
+    tables = coded._replace(
         schema=schema,
         rep_in=rep,
         rep_out=rep.group.trivial(coded.rep_out.dim),
         parts=parts,
-        notes=[*coded.notes, *_doubts(main, molecule, schema.targets[0], elements)],
+        notes=notes,
     )
+    return tables, molecule
 
 
 def read_positions(source: object, molecule: MoleculeConfig, schema: Schema) -> np.ndarray:

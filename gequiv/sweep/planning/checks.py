@@ -16,6 +16,8 @@ from gequiv.sweep.planning.sweep import Sweep
 from gequiv.symmetry import gradients
 from gequiv.symmetry.check import MAX_ROWS, Verdict, check_symmetry, checked_row_count
 from gequiv.symmetry.screen import contradictions, screened_rows
+from gequiv.symmetry.search import finding
+from gequiv.symmetry.search.found import FoundSymmetry
 from gequiv.symmetry.trial import some_rows
 
 _CONSEQUENCE = "The best run is therefore chosen by the validation loss alone."
@@ -28,6 +30,11 @@ def verdicts(data: Dataset) -> list[Verdict]:
     most = checked_row_count(data.rep_in, data.rep_out)
     x, y = _sample(data, most, drawn=min(most, MAX_ROWS // 5))
     return check_symmetry(x, y, data.rep_in, data.rep_out, task=data.task, names=_names(data))
+
+
+def found_symmetry(data: Dataset) -> FoundSymmetry:
+    """What a search finds, whatever is declared."""
+    return finding.search_rows(*_sample(data, finding.MAX_ROWS, drawn=MAX_ROWS // 3), data.schema)
 
 
 def gradient_verdict(data: Dataset) -> gradients.GradientVerdict | None:
@@ -101,5 +108,4 @@ def _sample(data: Dataset, most: int, drawn: int) -> tuple[np.ndarray, np.ndarra
 
 
 def _names(data: Dataset) -> list[str]:
-    outputs = [name for column in data.schema.target_columns for name in column.features]
-    return data.schema.features + outputs
+    return data.schema.features + data.schema.outputs

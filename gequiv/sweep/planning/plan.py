@@ -37,7 +37,14 @@ def plan(
     with within_memory():
         starts = [] if earlier and earlier.split else _data_of_starts(config)
         dataset = load_dataset(
-            config.data, config.symmetry, data, earlier, config.molecule, starts, cross_validates
+            config.data,
+            config.symmetry,
+            data,
+            earlier,
+            config.molecule,
+            starts,
+            cross_validates,
+            averages=not all(config.grid()["orbits"]),
         )
         sweep = Sweep(config, dataset, kinds, solvers)
         for run in (run for run in sweep.runs if run.kind == "auto"):
@@ -46,13 +53,19 @@ def plan(
 
 
 def _with_defaults_of(earlier: Config, config: Config) -> Config:
-    """A directory keeps the default kind and solver that it began with."""
+    """A directory keeps the default kind, solver and exchanges of atoms that it began with."""
     if "kind" not in config.model.model_fields_set and earlier.model.kind in ("averaged", "auto"):
         config = config.with_defaults("model", kind=earlier.model.kind)
     began_with_adam = earlier.train.optimizer == "adam" and earlier.model.kind != "auto"
     if began_with_adam and config.train.optimizer == "auto":
         train = config.train.model_copy(update={"optimizer": "adam"})  # as set, so it is recorded
         config = config.model_copy(update={"train": train})
+    return _with_exchanges_of(earlier, config)
+
+
+def _with_exchanges_of(earlier: Config, config: Config) -> Config:
+    if config.molecule and config.molecule.permutations is None and earlier.molecule:
+        return config.with_defaults("molecule", permutations=earlier.molecule.permutations)
     return config
 
 
@@ -64,12 +77,13 @@ def _spares_validation(config: Config) -> bool:
 
 
 def _with_settings_of_start(config: Config, kinds: KindTable) -> Config:
-    """Weights to start from bring their range and the kind "auto", unless those are set."""
+    """Weights to start from bring their range, exchanges and kind "auto", unless those are set."""
     grid = config.grid()
     takes_range = config.molecule and grid["range"] == [None]
-    if (path := grid["init_from"][0]) and (takes_range or not config.sets("kind")):
+    if (path := grid["init_from"][0]) and (config.molecule or not config.sets("kind")):
         with suppress(InputError):  # `StartingWeights` says what is wrong with them
             start = read_run(Path(path), grid["init_run"][0], kinds).run
+            config = _with_exchanges_of(read_recorded(Path(path)).config, config)
             if takes_range:
                 config = config.with_defaults("molecule", range=start.range)
             if start.kind == "auto" and not config.sets("kind"):

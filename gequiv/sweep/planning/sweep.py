@@ -249,8 +249,6 @@ class Sweep:
         solver = solver_for(run.optimizer)
         check_device(solver, run.optimizer, run.dtype == "float64")
         needs_elements = kind.lists_group and not run.orbits
-        if needs_elements:
-            self.dataset.require_few_exchanges()
         if needs_elements and not self.symmetry.rep_in.group.is_listable:
             raise LimitError(
                 f'kind = "{run.kind}" needs the group\'s elements listed, and there are too many. '

@@ -60,7 +60,9 @@ class Search:
     @property
     def near(self) -> list[Element]:
         """The best candidate from each start, if it nearly holds. The nearest comes first."""
-        return sorted((g for g in self._leading if self.tried[g] <= NEAR), key=self.tried.__getitem__)
+        return sorted(
+            (g for g in self._leading if self.tried[g] <= NEAR), key=self.tried.__getitem__
+        )
 
     @property
     def _work(self) -> int:
@@ -71,7 +73,9 @@ class Search:
             return
         elements = [self._element(*whole.as_map()) for whole in completions[:3]]
         if len(completions[0].moves) > 2 and self.tried[elements[0]] < 3 * NEAR:
-            better = self._element(*mended(self._matcher.probe, self._layout, elements[0], start.sources))
+            better = self._element(
+                *mended(self._matcher.probe, self._layout, elements[0], start.sources)
+            )
             elements.insert(0, better)
         self._leading.append(elements[0])
         yield from (element for element in dict.fromkeys(elements) if self.tried[element] <= NEAR)

@@ -13,7 +13,7 @@ from gequiv.groups.generators import Generators
 from gequiv.symmetry.images import Images
 from gequiv.symmetry.search.columns import Layout
 from gequiv.symmetry.search.elements import images_under
-from gequiv.symmetry.search.standing import BROKEN, relative_gap
+from gequiv.symmetry.search.standing import relative_gap
 from gequiv.symmetry.trial import SIGNIFICANT, Trial
 
 CLEARANCE = 6.0
@@ -45,11 +45,15 @@ class Coincidences:
         x, dim = trial.x[:FIRST_ROWS], len(layout.column) + trial.y.shape[1]
         numbers = np.flatnonzero((layout.label < 0) & ~layout.idle).tolist()
         before, scored = trial.surrogate.each(x).mean(axis=0), []
-        for (i, j), sign in itertools.product(itertools.combinations_with_replacement(numbers, 2), (1, -1)):
+        for (i, j), sign in itertools.product(
+            itertools.combinations_with_replacement(numbers, 2), (1, -1)
+        ):
             if layout.allowed[int(sign < 0), i, j] and (i, sign) != (j, 1):
                 perm, signs = np.arange(dim), np.ones(dim)
                 perm[[i, j]], signs[[i, j]] = (j, i), sign
-                after = trial.surrogate.each((x[:, perm[: x.shape[1]]] * signs[: x.shape[1]])).mean(axis=0)
+                after = trial.surrogate.each(x[:, perm[: x.shape[1]]] * signs[: x.shape[1]]).mean(
+                    axis=0
+                )
                 effect = sum(trial.effect([k]).value for k in {i, j})
                 scored.append((trial.squared(after - before).mean() / effect, perm, signs))
         nearest = np.inf

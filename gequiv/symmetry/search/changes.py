@@ -69,7 +69,9 @@ class Probe:
         shares = self._weights / self._weights.sum()
         return self._trial.x[self._random.choice(len(shares), count, p=shares)]
 
-    def outputs(self, x: np.ndarray, sources: np.ndarray, places: np.ndarray, signs: np.ndarray) -> np.ndarray:
+    def outputs(
+        self, x: np.ndarray, sources: np.ndarray, places: np.ndarray, signs: np.ndarray
+    ) -> np.ndarray:
         """(maps, networks, rows, outputs), for partial maps whose arrays are (maps, features)."""
         images = np.tile(self._rest, (len(places), len(x), 1))
         images[np.arange(len(places))[:, None], :, places] = x.T[sources] * signs[..., None]

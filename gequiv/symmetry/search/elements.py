@@ -72,7 +72,12 @@ def stabilisers(elements: Sequence[Element], base: Sequence[int]) -> list[list[E
     for feature in base:
         if not len(points := np.unique(points[(points != np.arange(2 * dim)).any(axis=1)], axis=0)):
             break
-        chain.append([Generators.from_permutations(p[:, :dim] % dim, 1 - 2 * (p[:, :dim] >= dim)) for p in points[:, None]])
+        chain.append(
+            [
+                Generators.from_permutations(p[:, :dim] % dim, 1 - 2 * (p[:, :dim] >= dim))
+                for p in points[:, None]
+            ]
+        )
         tree, undo = walk(points, feature), np.argsort(points, axis=1)
         if len(tree) == 1:
             continue

@@ -31,7 +31,9 @@ LONG_ORBIT = 4
 
 
 class GrowingGroup:
-    def __init__(self, trial: Trial, layout: Layout, ties: Ties, base: Sequence[int], names: Sequence[str]) -> None:
+    def __init__(
+        self, trial: Trial, layout: Layout, ties: Ties, base: Sequence[int], names: Sequence[str]
+    ) -> None:
         self._trial, self._ties, self._base, self._names = trial, ties, base, names
         self._chance = Coincidences(trial, layout)
         self._gaps = lru_cache(subgroups.MAX_ORDER)(self._measured_gaps)

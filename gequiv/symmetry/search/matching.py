@@ -67,7 +67,9 @@ class Matcher:
     def starts(self, level: int) -> list[Partial]:
         """The maps that keep the features before `level` and move that one, the best first."""
         kept = self.order[:level]
-        extended = self._extended(self._begun(self._x, kept, kept, np.ones(level, int)), self._steps[level])
+        extended = self._extended(
+            self._begun(self._x, kept, kept, np.ones(level, int)), self._steps[level]
+        )
         return sorted((partial for partial in extended if partial.moves), key=lambda p: p.cost)
 
     def completions(self, start: Partial) -> list[Partial]:
@@ -111,18 +113,25 @@ class Matcher:
             alike[int(partial.signs[0] < 0), partial.places[0]] = True
         return alike
 
-    def _begun(self, x: np.ndarray, sources: np.ndarray, places: np.ndarray, signs: np.ndarray) -> Partial:
+    def _begun(
+        self, x: np.ndarray, sources: np.ndarray, places: np.ndarray, signs: np.ndarray
+    ) -> Partial:
         """Its misfit says how the targets move."""
         outputs = self.probe.outputs(x, sources[None], places[None], signs[None])[0]
         rest, own = self.probe.unmoved(x, [[]])[0], self.probe.unmoved(x, [sources])[0]
         misfit = Change(outputs - rest).misfit(Change(own - rest))
         return Partial(sources, places, signs, outputs, misfit)
 
-    def _extended(self, partial: Partial, step: Step, strict: bool = True, allowed=None, slack=1) -> list[Partial]:
+    def _extended(
+        self, partial: Partial, step: Step, strict: bool = True, allowed=None, slack=1
+    ) -> list[Partial]:
         """With each place for the next feature. If `strict`, the surrogate may rule some out."""
         if allowed is None:
             allowed = self._plausible if strict else self._layout.allowed
-        flips, targets = np.nonzero(allowed[:, step.feature] & self._layout.vacant(partial.sources, partial.places, step.feature))
+        flips, targets = np.nonzero(
+            allowed[:, step.feature]
+            & self._layout.vacant(partial.sources, partial.places, step.feature)
+        )
         if not len(targets):
             return []
         sources = np.append(partial.sources, step.feature)
@@ -130,7 +139,9 @@ class Matcher:
         signs = np.c_[np.tile(partial.signs, (len(targets), 1)), 1 - 2 * flips]
         outputs = self.probe.outputs(step.x, sources, places, signs)
         change = Change(outputs - partial.outputs)
-        misfits = partial.misfit[:, None] + change.misfit(step.own) * (not self._layout.idle[step.feature])
+        misfits = partial.misfit[:, None] + change.misfit(step.own) * (
+            not self._layout.idle[step.feature]
+        )
         limits = least(partial.misfit) + slack * (1 + change.tolerance / step.own.tolerance)
         kept = np.flatnonzero((least(misfits) <= limits) | (not strict))
         penalties = partial.penalty + self._ties.costs(sources, places[kept], signs[kept])

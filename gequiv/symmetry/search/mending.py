@@ -34,7 +34,10 @@ def mended(
         costs = barred + [_distances(own, pushed), _distances(own, pushed[:, :, ::-1])]
         rows, columns = scipy.optimize.linear_sum_assignment(costs.min(axis=0))
         before = perm * sign + sign
-        perm[places[columns]], sign[places[columns]] = sources, 1 - 2 * costs.argmin(axis=0)[rows, columns]
+        perm[places[columns]], sign[places[columns]] = (
+            sources,
+            1 - 2 * costs.argmin(axis=0)[rows, columns],
+        )
         if (perm * sign + sign == before).all():
             break
     return perm, sign
@@ -43,5 +46,7 @@ def mended(
 def _distances(own: np.ndarray, pushed: np.ndarray) -> np.ndarray:
     """(sources, places), from signatures that are (features, networks, ...)."""
     # Each feature is given the place of an output, to which all its values belong.
-    first, second = (Change(side.reshape(*side.shape[:2], -1).transpose(1, 2, 0)) for side in (own, pushed))
+    first, second = (
+        Change(side.reshape(*side.shape[:2], -1).transpose(1, 2, 0)) for side in (own, pushed)
+    )
     return first.misfit(second)[0]

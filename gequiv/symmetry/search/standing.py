@@ -45,7 +45,9 @@ def standing(images: Images, names: Sequence[str], known_gap: float = 0.0) -> St
     """`known_gap` is one that a test of a whole group has shown."""
     trial, finding = images.trial, judge(images, names)
     if finding.coverage is None:
-        return Standing("exact" if finding.outcome == "agrees" else "wrong", finding, 0.0, _LEFT_OUT)
+        return Standing(
+            "exact" if finding.outcome == "agrees" else "wrong", finding, 0.0, _LEFT_OUT
+        )
     gap = trial.mean(images.gaps, images.covered if images.covered.any() else slice(None))
     effect, size = trial.effect(images.moved).value, max(gap.root, known_gap)
     is_among_rows = finding.coverage > 0.5

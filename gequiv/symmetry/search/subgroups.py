@@ -30,7 +30,9 @@ class Split(NamedTuple):
     gap: Mean
 
 
-def split(trial: Trial, elements: Sequence[Element], gaps: Callable[[Element], np.ndarray]) -> Split | None:
+def split(
+    trial: Trial, elements: Sequence[Element], gaps: Callable[[Element], np.ndarray]
+) -> Split | None:
     """The clearest one, if the rows show any. The bar rises with the number of subgroups."""
     group = Group(Generators.joined(elements))
     table, images = group.multiplication_table(), group.listing.signed_images(group.generators)

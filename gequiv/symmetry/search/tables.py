@@ -54,7 +54,9 @@ def find_symmetry(
     if len(inputs) != len(targets):
         raise InputError(f"x has {len(inputs):,} rows and y has {len(targets):,}. Give as many.")
     if both := [name for name in targets if name in inputs]:
-        raise InputError(f"{listed(both)} is a column of both x and y. Drop it from x, or rename it.")
+        raise InputError(
+            f"{listed(both)} is a column of both x and y. Drop it from x, or rename it."
+        )
     is_one_hot = targets.isin([0, 1]).all(axis=None) and (targets.sum(axis=1) == 1).all()
     if task == "classification" and targets.shape[1] > 1 and is_one_hot:
         targets = pd.DataFrame({"y": targets.to_numpy().argmax(axis=1)})

@@ -31,9 +31,7 @@ class Ties:
         self._is_discrete = np.array([len(pd.unique(c)) <= MAX_VALUES for c in self._x.T])
         self._salts = np.random.RandomState(0).normal(size=len(layout.column))
 
-    def costs(
-        self, sources: Sequence[int], places: np.ndarray, signs: np.ndarray
-    ) -> np.ndarray:
+    def costs(self, sources: Sequence[int], places: np.ndarray, signs: np.ndarray) -> np.ndarray:
         """(maps,): for the last of some `sources`, from the (maps, sources) places and signs."""
         layout, feature, earlier = self._layout, sources[-1], list(sources[:-1])
         place, taken = places[:, -1], places[:, :-1]
@@ -43,7 +41,9 @@ class Ties:
         renames = layout.label[place] != np.append(renamed, label)[0]
         links = self._links[:, place[:, None], taken]
         links[0] *= signs[:, -1:] * signs[:, :-1]
-        broken = LINK_WEIGHT * (np.square(links - self._links[:, [feature]][..., earlier]) - self._chance)
+        broken = LINK_WEIGHT * (
+            np.square(links - self._links[:, [feature]][..., earlier]) - self._chance
+        )
         return (
             RELUCTANCE * (moves * (1 if layout.idle[feature] else 0.01) + renames)
             + broken.clip(0, 1).sum(axis=(0, 2))
@@ -64,7 +64,9 @@ class Ties:
         changes = np.array([mean[perm] * sign - mean, spread[perm] - spread]) / spread
         return self.are_kept(element) and bool(np.square(changes).max() < 2 * self._chance)
 
-    def _strangeness(self, sources: Sequence[int], places: np.ndarray, signs: np.ndarray) -> np.ndarray:
+    def _strangeness(
+        self, sources: Sequence[int], places: np.ndarray, signs: np.ndarray
+    ) -> np.ndarray:
         """How much less often the images match other rows than rows do, in the discrete columns."""
         if not self._is_discrete[sources[-1]]:
             return np.zeros(len(places))

@@ -76,5 +76,7 @@ def one_thread() -> threadpool_limits:
 def _in_folds(examples: Examples, units: np.ndarray, recipe: Recipe) -> Layers:
     is_watched = units // FOLDS % WATCHED_EVERY == 0
     others = [units % FOLDS != fold for fold in range(FOLDS)]
-    rows, watched = ([np.flatnonzero(o & part) for o in others] for part in (~is_watched, is_watched))
+    rows, watched = (
+        [np.flatnonzero(o & part) for o in others] for part in (~is_watched, is_watched)
+    )
     return trained(examples, rows, watched, recipe)

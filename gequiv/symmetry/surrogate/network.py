@@ -61,7 +61,12 @@ def trained(
     size = min(MAX_WATCHED, max(map(len, watched)))
     held = np.array([np.resize(random.permutation(part), size) for part in watched])
     progress = np.linspace(0, 1, -(-recipe.steps // CHUNK_STEPS) * CHUNK_STEPS + 2)[1:-1]
-    schedule = PACE / max(recipe.width, 64) * np.minimum(6 * progress, 1) * np.cos(np.pi * progress / 2) ** 2
+    schedule = (
+        PACE
+        / max(recipe.width, 64)
+        * np.minimum(6 * progress, 1)
+        * np.cos(np.pi * progress / 2) ** 2
+    )
     for chunk, rates in enumerate(schedule.reshape(-1, CHUNK_STEPS).tolist()):
         batches = np.stack([random.choice(part, (CHUNK_STEPS, BATCH)) for part in rows], axis=1)
         for step, (rate, batch) in enumerate(zip(rates, batches, strict=True), chunk * CHUNK_STEPS):

@@ -135,7 +135,6 @@ def changed(key, where, value):
         (config(), ARRAYS | {"R": np.ones((80, 101, 3))}, "101 atoms, and the limit is 100"),
         (config(symmetry={"group": "C2"}), ARRAYS, r"Remove \[symmetry\]"),
         (config(data={"inputs": ["R"]}), ARRAYS, "data.inputs does not apply"),
-        (config(ETHANOL[0]), sample(ETHANOL, 9), "1,440 ways.* give `permutations`"),
         ({"data": {"targets": ["E"]}, "sweep": {"range": [1.0]}}, ARRAYS, r"Add \[molecule\]"),
     ],
 )
