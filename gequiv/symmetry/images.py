@@ -65,15 +65,21 @@ class Images:
 
     @cached_property
     def realness(self) -> np.ndarray:
-        """(2, rows): the chance that each row is real, and each image, by a fit that compares them."""
+        """(2, rows): the chance that each row is real, and each image, by a fit to both."""
         is_real = np.repeat([[1.0], [0.0]], len(self.x), axis=0)
         recipe = Recipe(min(self.trial.recipes[0].steps // 2, MAX_TELLING_STEPS))
         return self._pooled(is_real, recipe)[..., 0]
 
+    @cached_property
+    def are_distinct(self) -> bool:
+        """Whether that fit can tell the rows from their images at all."""
+        skill = self.trial.mean(self.realness[0] - self.realness[1])
+        return skill.value > max(0.01, 2 * skill.error)
+
     @property
     def covered(self) -> np.ndarray:
         """(rows,): whether each image lies among real rows."""
-        return self.realness[1] >= OVERLAP
+        return (self.realness[1] >= OVERLAP) | (not self.are_distinct)
 
     @property
     def look_real(self) -> bool:
@@ -81,8 +87,7 @@ class Images:
 
         The surrogate then has no reason to do worse on images, other than a broken symmetry.
         """
-        skill = self.trial.mean(self.realness[0] - self.realness[1])
-        return len(self.x) >= 500 and skill.value < max(0.01, 2 * skill.error)
+        return len(self.x) >= 500 and not self.are_distinct
 
     @cached_property
     def conflicts(self) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""What a feature does to the surrogate's outputs as it comes alive, while others rest at their means.
+"""What a feature does to the surrogate's outputs as it comes alive, while others are at rest.
 
 Under a symmetry, a feature that comes alive in a row does the same as its image does in that row's
 image. This tests a place against all the earlier ones, whatever the order of their interaction.
@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gequiv.symmetry.nearest import pairing_costs
+from gequiv.symmetry.search.columns import Layout
 from gequiv.symmetry.trial import Trial
 
 NOISE = 2.5
@@ -45,7 +46,7 @@ class Change(NamedTuple):
             pairing_costs(*(side.reshape(*side.shape[:-3], -1, side.shape[-1]) for side in sides))
             for sides in (means, spreads)
         )
-        return (whole - SHARED_NOISE * noise) / own.tolerance
+        return whole - SHARED_NOISE * noise
 
 
 def least(misfit: np.ndarray) -> np.ndarray:
@@ -53,19 +54,28 @@ def least(misfit: np.ndarray) -> np.ndarray:
     return misfit.min(axis=(0, -1)).mean(axis=-1)
 
 
-class Probe:
-    """A sample of rows that favours rare classes, on which a column's whole effect may rest."""
+def distances(sources: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """(2, sources, places): between results of `Probe.pushed`, as they are and negated."""
 
-    def __init__(self, trial: Trial) -> None:
-        self._trial, self._random = trial, np.random.RandomState(0)
-        self._rest = trial.x.mean(axis=0)
-        self._spread = np.abs(trial.x - self._rest).mean(axis=0)
-        self.work = 0
-        """How many rows the surrogate has predicted."""
+    def as_outputs(pushes: np.ndarray) -> Change:
+        return Change(pushes.reshape(*pushes.shape[:2], -1).transpose(1, 2, 0))
+
+    signed = places, places[:, :, ::-1]
+    return np.array([as_outputs(sources).misfit(as_outputs(side))[0] for side in signed])
+
+
+class Probe:
+    """The surrogate, on rows in which only some features are alive."""
+
+    def __init__(self, trial: Trial, layout: Layout) -> None:
+        self._trial, self._layout, self._random = trial, layout, np.random.RandomState(0)
         surprise = (trial.predictions - trial.surrogate.shift) / trial.surrogate.scale
         self._weights = 1 + np.square(surprise).mean(axis=1)
+        self.work = 0
+        """How many rows it has predicted."""
 
     def rows(self, count: int) -> np.ndarray:
+        """A sample that favours rare classes, on which a column's whole effect may rest."""
         shares = self._weights / self._weights.sum()
         return self._trial.x[self._random.choice(len(shares), count, p=shares)]
 
@@ -73,20 +83,20 @@ class Probe:
         self, x: np.ndarray, sources: np.ndarray, places: np.ndarray, signs: np.ndarray
     ) -> np.ndarray:
         """(maps, networks, rows, outputs), for partial maps whose arrays are (maps, features)."""
-        images = np.tile(self._rest, (len(places), len(x), 1))
+        images = np.tile(self._layout.rest, (len(places), len(x), 1))
         images[np.arange(len(places))[:, None], :, places] = x.T[sources] * signs[..., None]
         return self._predicted(images)
 
-    def unmoved(self, x: np.ndarray, alive: Sequence[Sequence[int]] | np.ndarray) -> np.ndarray:
-        """The same, for equally many features that stay in place."""
+    def unmoved(self, x: np.ndarray, alive: Sequence[Sequence[int] | np.ndarray]) -> np.ndarray:
+        """The same, for sets of equally many features that stay in place."""
         features = np.array(alive, int)
         return self.outputs(x, features, features, np.ones(features.shape))
 
     def pushed(self, x: np.ndarray, features: np.ndarray) -> np.ndarray:
-        """(features, networks, 2, rows, outputs): the change as each goes up from rest, and down."""
-        push = np.outer(self._spread[features], np.linspace(0.5, 2, len(x)))
+        """(features, networks, 2, rows, outputs): the change as each rises from rest, and falls."""
+        push = np.outer(self._layout.spread[features], np.linspace(0.5, 2, len(x)))
+        values = self._layout.rest[features, None] + np.multiply.outer([0, 1, -1], push)
         tables = np.tile(x, (3, len(features), 1, 1))
-        values = self._rest[features, None] + np.multiply.outer([0, 1, -1], push)
         tables[:, np.arange(len(features)), :, features] = values.swapaxes(0, 1)
         still, up, down = map(self._predicted, tables)
         return np.stack([up - still, down - still], axis=2)

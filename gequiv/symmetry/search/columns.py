@@ -5,14 +5,16 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy import sparse
 
 from gequiv.datasets.columns.coding import Column
 from gequiv.symmetry.trial import Trial
 
 SPREAD_RATIO = 2.5
-APART = np.array([8.0, 2.0])
-"""How far a column's mean may lie from that of its source, and from the opposite of that. The unit
-is the larger of their mean absolute deviations."""
+APART, APART_IF_NEGATED = 8.0, 2.0
+"""How far a number's mean may lie from its source's, in the larger of their spreads."""
+NEAR = 1.5
+"""In the same unit: numbers whose means are as near as this rest at one value."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,11 +23,15 @@ class Layout:
 
     column: np.ndarray
     label: np.ndarray
-    """A number for each category, which columns share if they have the same ones. Others have -1."""
+    """A number for each category, shared by columns that have the same ones. A number has -1."""
     allowed: np.ndarray
     """(2, sources, places): whether a feature may go to a place as it is, and negated."""
     idle: np.ndarray
     """Whether a feature's column hardly matters."""
+    rest: np.ndarray
+    """A central row, which a symmetry keeps even if the rows lean to one side."""
+    spread: np.ndarray
+    """The mean absolute deviation."""
 
     @classmethod
     def of(cls, trial: Trial, columns: Sequence[Column]) -> Self:
@@ -35,14 +41,17 @@ class Layout:
         is_number = np.array([categories is None for categories in kinds])[column]
         offset = np.arange(len(column)) - np.searchsorted(column, column)
         label = np.where(is_number, -1, np.searchsorted(column, kind) + offset)
-        alike = kind[:, None] == kind
-        allowed = np.where(is_number[:, None], _similar(trial.x), [[[True]], [[False]]]) & alike
-        allowed[0] |= np.eye(len(column), dtype=bool)
+        mean = trial.x.mean(axis=0)
+        spread = np.abs(trial.x - mean).mean(axis=0) * (np.ptp(trial.x, axis=0) > 0)
+        apart = np.where(np.outer(is_number, is_number), _distances(mean, spread), np.inf)
+        allowed = np.array([apart[0] <= APART, apart[1] <= APART_IF_NEGATED])
+        allowed[0] |= (~is_number & (kind[:, None] == kind)) | np.eye(len(column), dtype=bool)
         idle = [trial.is_idle(np.flatnonzero(column == c).tolist()) for c in range(len(columns))]
-        return cls(column, label, allowed, np.array(idle)[column])
+        rest = _pooled(mean, apart <= NEAR)
+        return cls(column, label, allowed, np.array(idle)[column], rest, spread)
 
     def vacant(self, sources: np.ndarray, places: np.ndarray, feature: int) -> np.ndarray:
-        """Where a feature can go after those others. The categories of a column go to one column."""
+        """Where a feature can go after those others. A column's categories go to one column."""
         taken = self.column[places]
         homes = taken[self.column[sources] == self.column[feature]]
         is_vacant = self.column == homes[0] if len(homes) else ~np.isin(self.column, taken)
@@ -50,9 +59,15 @@ class Layout:
         return is_vacant
 
 
-def _similar(x: np.ndarray) -> np.ndarray:
-    mean = x.mean(axis=0)
-    spread = np.abs(x - mean).mean(axis=0) * (np.ptp(x, axis=0) > 0)
+def _distances(mean: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    """(2, features, features): of the means, and with one negated. Unlike spreads give infinity."""
     larger, smaller = np.maximum.outer(spread, spread), np.minimum.outer(spread, spread)
-    distances = np.abs([mean[:, None] - mean, mean[:, None] + mean])
-    return (larger < SPREAD_RATIO * smaller) & (distances <= APART[:, None, None] * larger)
+    gaps = np.abs([mean[:, None] - mean, mean[:, None] + mean])
+    return np.divide(gaps, larger, out=gaps + np.inf, where=larger < SPREAD_RATIO * smaller)
+
+
+def _pooled(mean: np.ndarray, near: np.ndarray) -> np.ndarray:
+    """The mean of the means that are linked by being `near`, as they are or negated."""
+    links = np.block([[near[0], near[1]], [near[1], near[0]]])
+    pools = sparse.csgraph.connected_components(links, directed=False)[1]
+    return (np.bincount(pools, np.append(mean, -mean)) / np.bincount(pools))[pools[: len(mean)]]

@@ -1,10 +1,8 @@
 """Search some rows for a group, and confirm it on the others."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
-import scipy
 
 from gequiv.datasets.columns.schema import Schema
 from gequiv.errors import InputError, LimitError
@@ -12,22 +10,19 @@ from gequiv.groups import Group, Rep, cyclic
 from gequiv.groups.generators import Generators
 from gequiv.symmetry.check import Verdict, careful_recipe
 from gequiv.symmetry.search.chain import Search
-from gequiv.symmetry.search.columns import Layout
-from gequiv.symmetry.search.elements import Element, few_generators, images_under, order, sides
+from gequiv.symmetry.search.confirming import confirm
+from gequiv.symmetry.search.elements import Element, order, sides
 from gequiv.symmetry.search.found import FoundSymmetry, NearSymmetry, declaration
-from gequiv.symmetry.search.standing import Standing, has_counterexample, standing
 from gequiv.symmetry.surrogate.fitting import one_thread
 from gequiv.symmetry.surrogate.network import Recipe
-from gequiv.symmetry.trial import SIGNIFICANT, Trial, some_rows
+from gequiv.symmetry.trial import Trial, some_rows
 
 MAX_INPUTS = 128
 MAX_OUTPUTS = 64
 MIN_ROWS = 100
 MAX_ROWS = 30_000
 SEARCHED_SHARE = 0.7
-RISK = 0.01
-"""Of passing any candidate whose gap is above its stated bound."""
-MAX_JUDGED, MAX_SHOWN = 8, 3
+MAX_SHOWN = 3
 
 
 def require_searchable(inputs: int, outputs: int) -> None:
@@ -35,7 +30,7 @@ def require_searchable(inputs: int, outputs: int) -> None:
         if count > limit:
             raise LimitError(
                 f"There are {count:,} {noun}, with each category counted as one, and the search "
-                f"takes at most {limit}. Leave some columns out, or declare a symmetry and check it."
+                f"takes at most {limit}. Leave some out, or declare a symmetry and check it."
             )
 
 
@@ -47,26 +42,20 @@ def search_rows(x: np.ndarray, y: np.ndarray, schema: Schema) -> FoundSymmetry:
     whole = Trial.of(x[rows], y[rows], task, _recipes(len(rows)))
     if whole.distinct < MIN_ROWS:
         raise InputError(
-            f"There are {whole.distinct} different rows, and the search needs {MIN_ROWS}. Give more, "
-            "or declare a symmetry and check it."
+            f"There are {whole.distinct} different rows, and the search needs {MIN_ROWS}. Give "
+            "more, or declare a symmetry and check it."
         )
     with one_thread():
-        searched = whole.part(SEARCHED_SHARE)
-        layout = Layout.of(searched, schema.input_columns)
-        search = Search(searched, layout, names)
+        search = Search(whole.part(SEARCHED_SHARE), schema.input_columns, names)
         search.run()
-        tried = max(1, len(search.tried))
-        caution = max(SIGNIFICANT, -scipy.special.ndtri(RISK / tried))
-        trial = replace(whole, search=searched, caution=caution)
-        generators = _confirmed(trial, few_generators(search.group.generators, search.base), names)
-        near = _near(trial, search, list(generators), names)
-    rep_in, rep_out = _representations(list(generators), trial)
+        generators, near = confirm(whole, search, names)
+    rep_in, rep_out = _representations(list(generators), whole)
     table = [declaration(generator, schema) for generator in generators]
-    idle = np.unique(layout.column[layout.idle])
+    idle = np.unique(search.layout.column[search.layout.idle])
 
     def shown(*kinds: str) -> list[NearSymmetry]:
         return [
-            NearSymmetry(*_representations([g], trial), declaration(g, schema), s.gap, s.text)
+            NearSymmetry(*_representations([g], whole), declaration(g, schema), s.gap, s.text)
             for g, s in near.items()
             if s.kind in kinds
         ][:MAX_SHOWN]
@@ -84,7 +73,7 @@ def search_rows(x: np.ndarray, y: np.ndarray, schema: Schema) -> FoundSymmetry:
         symmetry={"order": order(list(generators)), "generators": table} if table else {},
         features=names,
         outputs=schema.outputs,
-        notes=_notes(trial, search),
+        notes=_notes(search),
     )
 
 
@@ -98,33 +87,6 @@ def _recipes(rows: int) -> list[Recipe]:
     ]
 
 
-def _confirmed(
-    trial: Trial,
-    candidates: Sequence[Element],
-    names: Sequence[str],
-) -> dict[Element, Standing]:
-    """Those that are exact. The ones that move most come first, as they bring rows together."""
-    exact: dict[Element, Standing] = {}
-    for g in sorted(candidates, key=lambda g: -trial.effect(images_under(trial, g).moved).value):
-        verdict = standing(images_under(trial, g), names)
-        if verdict.kind == "exact" and not has_counterexample(trial, list(exact), g):
-            exact[g] = verdict
-    return {g: exact[g] for g in candidates if g in exact}
-
-
-def _near(
-    trial: Trial, search: Search, group: list[Element], names: Sequence[str]
-) -> dict[Element, Standing]:
-    """The first few that follow neither from the group nor from each other."""
-    near: dict[Element, Standing] = {}
-    shed = search.group.rough
-    for g in [*search.group.generators, *sorted(shed, key=shed.__getitem__), *search.near]:
-        known = [*group, *(h for h in near if near[h].kind != "wrong")]
-        if len(near) < MAX_JUDGED and order([*known, g]) > order(known):
-            near[g] = standing(images_under(trial, g), names, shed.get(g, 0.0))
-    return near
-
-
 def _representations(elements: Sequence[Element], trial: Trial) -> tuple[Rep, Rep]:
     if not elements:
         return cyclic(1).trivial(trial.x.shape[1]), cyclic(1).trivial(trial.y.shape[1])
@@ -133,12 +95,17 @@ def _representations(elements: Sequence[Element], trial: Trial) -> tuple[Rep, Re
     return group.natural(), Rep(group, targets)
 
 
-def _notes(trial: Trial, search: Search) -> list[str]:
-    notes = []
+def _notes(search: Search) -> list[str]:
+    notes, trial = [], search.trial
     if trial.signal.value < 0.5:
         notes.append(
             f"A small network explains only {max(trial.signal.value, 0):.0%} of the targets' "
             "variance. Nothing is known about the symmetry of the rest."
+        )
+    if not search.group.generators:
+        notes.append(
+            "A symmetry shows only where its images lie among the rows. If these cover one side "
+            "alone, as sorted columns or a single gait do, declare it and check it."
         )
     if not search.is_complete:
         notes.append("The search reached its limit of work, so the true group may be larger.")

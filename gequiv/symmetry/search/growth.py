@@ -7,8 +7,7 @@ import numpy as np
 
 from gequiv.groups.generators import Generators
 from gequiv.symmetry.search import subgroups
-from gequiv.symmetry.search.chance import Coincidences
-from gequiv.symmetry.search.columns import Layout
+from gequiv.symmetry.search.chance import could_be_chance
 from gequiv.symmetry.search.elements import (
     Element,
     images_under,
@@ -16,9 +15,8 @@ from gequiv.symmetry.search.elements import (
     order,
     random_products,
     sides,
-    size,
-    stabilisers,
 )
+from gequiv.symmetry.search.generating import simplest_first, stabilisers
 from gequiv.symmetry.search.standing import BROKEN, NEAR, relative_gap, standing
 from gequiv.symmetry.search.ties import Ties
 from gequiv.symmetry.trial import Trial
@@ -32,10 +30,11 @@ LONG_ORBIT = 4
 
 class GrowingGroup:
     def __init__(
-        self, trial: Trial, layout: Layout, ties: Ties, base: Sequence[int], names: Sequence[str]
+        self, trial: Trial, ties: Ties, base: Sequence[int], names: Sequence[str], telling: float
     ) -> None:
+        """`telling` is the `telling_gap` of the rows."""
         self._trial, self._ties, self._base, self._names = trial, ties, base, names
-        self._chance = Coincidences(trial, layout)
+        self._telling = telling
         self._gaps = lru_cache(subgroups.MAX_ORDER)(self._measured_gaps)
         self._is_exact = cache(self._judged_exact)
         self.generators: list[Element] = []
@@ -61,7 +60,7 @@ class GrowingGroup:
         return True
 
     def _exact_part(self, elements: list[Element]) -> list[Element] | None:
-        """None if the last element is far off, or if it is rough and the group is too large to split."""
+        """None if the last element is far off, or is rough in a group too large to split."""
         trial, (*known, new) = self._trial, elements
         products = [new, *random_products(known, new, SAMPLED_ELEMENTS)]
         gap = trial.mean(np.mean([self._gaps(product) for product in products], axis=0))
@@ -77,16 +76,16 @@ class GrowingGroup:
         return elements
 
     def _has_doubtful_part(self, elements: list[Element]) -> bool:
-        """Judged by its smallest elements. A map that is slightly wrong brings some that are tiny."""
+        """Judged by its smallest elements, since a slightly wrong map brings tiny ones."""
         before = order(self.generators)
-        members = dict.fromkeys(m for level in stabilisers(elements, self._base) for m in level)
-        new = (m for m in sorted(members, key=size) if order([*self.generators, m]) > before)
+        members = simplest_first(elements, self._base)
+        new = (m for m in members if order([*self.generators, m]) > before)
         for member, _ in zip(new, range(SMALLEST_ELEMENTS), strict=False):
             images = images_under(self._trial, member)
             if relative_gap(images) > NEAR:
                 return True
             reach = min(len({place for place, _ in orbit(elements, f)}) for f in images.moved)
-            if reach < LONG_ORBIT and self._chance.could_explain(images):
+            if reach < LONG_ORBIT and could_be_chance(images, self._telling):
                 return True
         return False
 

@@ -1,10 +1,8 @@
 """What the inputs' own distribution says about a place: a cost, where the targets leave a choice.
 
-It ties a column that hardly matters to those that it goes with, as a card's suit goes with its rank.
+It ties a column that hardly matters to those that it goes with, as a card's suit to its rank.
 It never rules a place out, since a symmetric function may be sampled unevenly.
 """
-
-from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -31,9 +29,9 @@ class Ties:
         self._is_discrete = np.array([len(pd.unique(c)) <= MAX_VALUES for c in self._x.T])
         self._salts = np.random.RandomState(0).normal(size=len(layout.column))
 
-    def costs(self, sources: Sequence[int], places: np.ndarray, signs: np.ndarray) -> np.ndarray:
+    def costs(self, sources: np.ndarray, places: np.ndarray, signs: np.ndarray) -> np.ndarray:
         """(maps,): for the last of some `sources`, from the (maps, sources) places and signs."""
-        layout, feature, earlier = self._layout, sources[-1], list(sources[:-1])
+        layout, feature, earlier = self._layout, sources[-1], sources[:-1]
         place, taken = places[:, -1], places[:, :-1]
         moves = (layout.column[place] != layout.column[feature]) | (signs[:, -1] < 0)
         label = layout.label[feature]
@@ -65,12 +63,12 @@ class Ties:
         return self.are_kept(element) and bool(np.square(changes).max() < 2 * self._chance)
 
     def _strangeness(
-        self, sources: Sequence[int], places: np.ndarray, signs: np.ndarray
+        self, sources: np.ndarray, places: np.ndarray, signs: np.ndarray
     ) -> np.ndarray:
         """How much less often the images match other rows than rows do, in the discrete columns."""
         if not self._is_discrete[sources[-1]]:
             return np.zeros(len(places))
-        salts = self._salts[: len(sources)] * self._is_discrete[list(sources)]
+        salts = self._salts[: len(sources)] * self._is_discrete[sources]
         scores = []
         for place, sign in zip(places, signs, strict=True):
             keys = np.array([self._x[:, sources] @ (salts * sign), self._x[:, place] @ salts])
