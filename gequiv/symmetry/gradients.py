@@ -136,7 +136,7 @@ def _central(y: np.ndarray, model: np.ndarray) -> list[np.ndarray]:
 
 
 def _integrated(rows: CodedRows, encoding: Encoding) -> np.ndarray:
-    """(rows, outputs), up to a constant, from the slopes along some random directions at each row."""
+    """(rows, outputs), up to a constant, from the slopes along random directions at each row."""
     assert rows.gradients is not None
     x = encoding.inputs(rows.x)
     count = max(1, min(SLOPES // len(x), SLOPE_VALUES // x.size, 2 * rows.x.shape[1]))

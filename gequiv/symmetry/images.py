@@ -15,6 +15,7 @@ from gequiv.symmetry.trial import IDLE, Trial
 
 OVERLAP = 0.25
 """The least share of real rows, among rows and images, where an image is judged."""
+EXACT = 1e-3  # of the targets' deviation
 MAX_CYCLES = 64
 MAX_TELLING_STEPS = 800
 
@@ -45,6 +46,16 @@ class Images:
         keys, rows = np.unique(original, return_index=True)
         places = np.searchsorted(keys, moved) % len(keys)
         return np.where((keys[places] == moved) & (moved != original), rows[places], -1)
+
+    @property
+    def partnered(self) -> float:
+        """Of the rows that move, the share whose image is a row too."""
+        return (self.partners >= 0).sum() / max((self.x != self.trial.x).any(axis=1).sum(), 1)
+
+    @property
+    def are_rows(self) -> bool:
+        """Whether most images are in the data, and all of those have the expected targets."""
+        return self.partnered >= 0.5 and self.mismatches.mean() < EXACT**2
 
     @cached_property
     def mismatches(self) -> np.ndarray:

@@ -11,7 +11,6 @@ from gequiv.symmetry.trial import MIN_ROWS, SIGNIFICANT, Mean
 
 MAX_FEATURES = 2048
 SMALLEST_GAP = 0.04  # of the targets' deviation
-EXACT = 1e-3
 MINGLED = 0.3
 """Where rows and images mingle, half of the images pass for rows. Where they only touch, as sorted
 rows do, fewer than this share can, and a gap is a kink that the surrogate has blurred."""
@@ -32,12 +31,11 @@ class Finding(NamedTuple):
 def judge(images: Images, names: Sequence[str]) -> Finding:
     """`names` has one for each input."""
     trial = images.trial
-    moved = (images.x != trial.x).any(axis=1) & trial.fresh
-    if not moved.any():
+    if not images.moved:
         return _unknown("It leaves every row as it is.")
     paired = images.partners >= 0
     mismatch = float(np.sqrt(images.mismatches.mean())) if paired.any() else np.inf
-    if 2 * (count := (paired & moved).sum()) >= moved.sum() and mismatch < EXACT:
+    if images.are_rows and (count := (paired & trial.fresh).sum()):
         text = f"The images of {count:,} rows are in the data, with the expected targets."
         return Finding("agrees", text, mismatch, mismatch)
     if trial.distinct < MIN_ROWS:

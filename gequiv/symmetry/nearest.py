@@ -14,7 +14,10 @@ from gequiv.symmetry.trial import Trial, some_rows
 
 MAX_INPUTS = 64
 MAX_OUTPUTS = 256
-MAX_CHANGES = 12
+MAX_CHANGES = 8
+MAX_FLIPS = 200
+RELUCTANCE = 0.005
+"""What each changed input costs, as a share of the squared gap."""
 ROWS = 512
 FIRST_ROWS = 32
 SHORT_LIST = 24
@@ -60,52 +63,50 @@ def _walk(images: Images, exchanges: bool) -> Iterator[Images]:
 
     It goes on uphill, since a change may help only together with the next, and never turns back.
     """
-    trial = images.trial
-    rows = some_rows(len(trial.x), ROWS)
-    x = trial.x[rows]
+    trial, declared = images.trial, images.g_in
+    x = trial.x[some_rows(len(trial.x), ROWS)]
     given = trial.surrogate.each(x).mean(axis=0) @ images.g_out.T
+    reluctance = RELUCTANCE * trial.mean(images.gaps).value
 
-    def errors(candidates: list[np.ndarray], count: int) -> np.ndarray:
-        moved = (x[:count] @ np.array(candidates).mT).reshape(-1, x.shape[1])
-        wanted = trial.surrogate.each(moved).mean(axis=0).reshape(len(candidates), count, -1)
-        costs = pairing_costs(wanted / trial.deviation, given[:count] / trial.deviation)
-        return costs.min(axis=(0, 3)).mean(axis=1)
+    def completed(g_in: sparse.csr_array) -> Images:
+        targets = target_action(trial, trial.surrogate.each(x @ g_in.T).mean(axis=0), given)
+        return replace(images, g_in=g_in, g_out=targets @ images.g_out)
 
-    g_in = images.g_in
-    seen: set[bytes] = set()
-    for _ in range(MAX_CHANGES + 1):
-        wanted = trial.surrogate.each(x @ g_in.T).mean(axis=0)
-        yield replace(images, g_in=g_in, g_out=target_action(trial, wanted, given) @ images.g_out)
-        if x.shape[1] > MAX_INPUTS:
+    def ranked(matrices: np.ndarray, rows: int) -> np.ndarray:
+        wanted = trial.surrogate.each(np.vstack(x[:rows] @ matrices.mT)).mean(axis=0)
+        wanted = wanted.reshape(len(matrices), -1, len(trial.deviation))
+        costs = pairing_costs(wanted / trial.deviation, given[:rows] / trial.deviation)
+        changes = (matrices != declared.toarray()).any(axis=2).sum(axis=1)
+        return matrices[np.argsort(costs.min(axis=(0, 3)).mean(axis=1) + reluctance * changes)]
+
+    yield completed(declared)
+    if x.shape[1] > MAX_INPUTS:
+        return
+    path = [declared.toarray()]
+    for _ in range(MAX_CHANGES):
+        changed = _changes(path[-1], images, exchanges)
+        if not (new := [g for g in changed if not any((g == old).all() for old in path)]):
             return
-        seen.add(_key(g_in.toarray()))
-        changed = [g for g in _changes(g_in.toarray(), images, exchanges) if _key(g) not in seen]
-        if not changed:
-            return
-        short = [
-            changed[i] for i in np.argsort(errors(changed, min(len(x), FIRST_ROWS)))[:SHORT_LIST]
-        ]
-        g_in = sparse.csr_array(short[errors(short, len(x)).argmin()])
-
-
-def _key(matrix: np.ndarray) -> bytes:
-    return (matrix + 0.0).tobytes()
+        path.append(ranked(ranked(np.array(new), FIRST_ROWS)[:SHORT_LIST], ROWS)[0])
+        yield completed(sparse.csr_array(path[-1]))
 
 
 def _changes(g: np.ndarray, images: Images, exchanges: bool) -> Iterator[np.ndarray]:
-    """With another sign on an input or a cycle, or with the sources of two inputs exchanged.
+    """With other signs on an input or on a few cycles, or with two inputs' sources exchanged.
 
-    Undoing a cycle always helps, and would end at the identity, so one of them has to remain.
+    Undoing a cycle always helps, and would end at the identity, so the weightiest has to remain.
     """
-    live = [cycle for cycle in images.cycles if not images.trial.is_idle(cycle)] or [images.moved]
-    kept = max(live, key=lambda cycle: images.trial.effect(cycle).value)
-    identity = np.eye(len(g))
+    kept = max(images.cycles or [images.moved], key=lambda cycle: images.trial.effect(cycle).value)
+    parts = Generators([images.g_in]).components()
+    several = (itertools.combinations(parts, count) for count in range(1, 5))
+    flips = map(np.hstack, itertools.islice(itertools.chain(*several), MAX_FLIPS))
     changed = []
-    for rows in [*images.cycles, *np.arange(len(g))[:, None]]:
+    for rows in [*flips, *range(len(g))]:
         changed.append(g.copy())
         changed[-1][rows] *= -1
-    for pair in itertools.combinations(range(len(g)), 2) if exchanges else ():
-        for sign in (1, -1):
-            changed.append(g.copy())
-            changed[-1][list(pair)] = sign * g[list(pair[::-1])]
-    return (h for h in changed if (h[kept] != identity[kept]).any())
+    pairs = itertools.combinations(range(len(g)), 2) if exchanges else ()
+    for (first, second), sign in itertools.product(pairs, (1, -1)):
+        changed.append(g.copy())
+        changed[-1][[first, second]] = sign * g[[second, first]]
+    still = np.eye(len(g))[kept]
+    return (h for h in changed if (h[kept] != still).any())

@@ -305,3 +305,19 @@ def test_check_train_and_the_manifest_say_what_was_read(gequiv):
     (file,) = json.loads(Path("run/manifest.json").read_text())["data"]["files"]
     assert (file["rows"], file["skipped"]["comment"]) == (120, {"count": 1, "first": [3]})
     assert "skipped 1 comment line (3)" in Path("run/report.html").read_text()
+
+
+def test_check_points_to_find_whose_table_check_then_accepts(gequiv):
+    x = np.random.default_rng(0).normal(size=(900, 3))
+    y = np.exp(x[:, 0] / 2) * (1 + x[:, 2]) + np.exp(x[:, 1] / 2) * (1 - x[:, 2])
+    pd.DataFrame(x, columns=["l", "r", "tilt"]).assign(y=y).to_csv("u.csv", index=False)
+    config = '[data]\npath = "u.csv"\ntargets = ["y"]\n'
+    Path("u.toml").write_text(config)
+    assert "`gequiv find u.toml`" in gequiv("check u.toml")[1]
+    status, out, _ = gequiv("find u.toml")
+    generator = {"cycles": [["l", "r"]], "negate": ["tilt"]}
+    assert (status, tomllib.loads(out)["symmetry"]) == (0, {"order": 2, "generators": [generator]})
+    Path("u.toml").write_text(config + out)
+    assert "Generator 0: agrees" in gequiv("check u.toml")[1]
+    status, _, error = gequiv("find u.toml --set molecule.range=1")
+    assert (status, "A molecule needs no search" in error) == (2, True)

@@ -3,6 +3,7 @@
 import numpy as np
 
 ROWS = 5000
+NOISE = 0.1
 
 
 def matrix(perm, sign=1):
@@ -91,7 +92,7 @@ FUNCTIONS = network, terms, ridges
 
 
 def noisy(rng, y):
-    return y + 0.1 * y.std() * rng.normal(size=len(y))
+    return y + NOISE * y.std() * rng.normal(size=len(y))
 
 
 def inputs(rng, rows, dim):
@@ -99,24 +100,50 @@ def inputs(rng, rows, dim):
 
 
 def symmetric(number, seed=0, rows=ROWS):
-    """Inputs in shuffled columns, a target, and the elements of the group that keeps it."""
+    """Inputs in shuffled columns, a target, and the elements of the group that keeps it.
+
+    An average can have a larger group by accident, or nearly so. The function is therefore drawn
+    again until the obvious wider maps miss it by more than the noise, or the best of ten is kept.
+    """
     rng = np.random.default_rng([seed, number])
     name, copies, others = SHAPES[number]
-    dim = copies * len(GROUPS[name][0]) + others
+    size = len(GROUPS[name][0])
+    dim = copies * size + others
     shuffle = matrix(rng.permutation(dim))
-    generators = []
-    for generator in GROUPS[name]:
+
+    def placed(block, on):
         whole = np.eye(dim, dtype=int)
-        whole[others:, others:] = np.kron(np.eye(copies), generator)
-        generators.append(shuffle @ whole @ shuffle.T)
-    group, x = elements(generators), inputs(rng, rows, dim)
-    function = FUNCTIONS[(number + seed) % 3](rng, dim)
-    return x, noisy(rng, sum(function(x @ g.T) for g in group)), group
+        whole[others:, others:] += np.kron(np.diag(on), block - np.eye(size, dtype=int))
+        return shuffle @ whole @ shuffle.T
+
+    group = elements([placed(generator, [1] * copies) for generator in GROUPS[name]])
+    blocks = [*GROUPS[name], swap(size), flip(size), matrix(range(size)[::-1])]
+    wider = [placed(b, on) for b in blocks for on in [[1] * copies, *np.eye(copies, dtype=int)]]
+    wider = [w for w in wider if not any((w == g).all() for g in group)]
+    x, draws = inputs(rng, rows, dim), []
+    while len(draws) < 10 and not (draws and draws[-1][0] > NOISE):
+        function = averaged(FUNCTIONS[(number + seed) % 3](rng, dim), group)
+        y = function(x[:100])
+        gap = min((np.std(function(x[:100] @ w.T) - y) / y.std() for w in wider), default=1)
+        draws.append((gap, function))
+    return x, noisy(rng, max(draws, key=lambda draw: draw[0])[1](x)), group
+
+
+def averaged(function, group):
+    return lambda x: sum(function(x @ g.T) for g in group)
 
 
 def asymmetric(number, seed=0, rows=ROWS):
-    """Inputs that are all distributed alike, and a target with no symmetry."""
+    """Inputs that are all distributed alike, a target with no symmetry, and the identity."""
     rng = np.random.default_rng([seed, number, 1])
     dim = int(rng.integers(4, 41))
     x = inputs(rng, rows, dim)
-    return x, noisy(rng, FUNCTIONS[number % 3](rng, dim)(x))
+    return x, noisy(rng, FUNCTIONS[number % 3](rng, dim)(x)), [np.eye(dim, dtype=int)]
+
+
+def outcome(found, group):
+    """Whether a search found the "whole" group, a "part" of it, or something "false"."""
+    members = {element.tobytes() for element in group}
+    if any(g.astype(int).tobytes() not in members for g in found.rep_in.generator_matrices()):
+        return "false"
+    return "whole" if found.rep_in.group.order == len(group) else "part"

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -36,6 +38,32 @@ def test_wrong_signs_are_named_and_verdicts_repeat():
     (verdict,) = check_symmetry(x, y, **arguments)
     assert verdict.text.endswith("opposite sign on 'tilt', 'turn'.")
     assert check_symmetry(x, y, **arguments) == [verdict]
+
+
+def test_the_nearest_generator_that_agrees_is_named():
+    x = np.random.default_rng(0).normal(size=(800, 5))
+    y = np.sin(x[:, 0] + x[:, 2] / 2 + 1) * (1 + x[:, 4]) + np.sin(x[:, 1] + x[:, 3] / 2 + 1) * (
+        1 - x[:, 4]
+    )
+    (verdict,) = check_symmetry(x, y, signed([1, 0, 2, 3, 4]), names=[*"abcde", "y"])
+    assert verdict.text.endswith(
+        "with the opposite sign on 'e', and if 'c' took the value of 'd', and if 'd' took the "
+        "value of 'c'."
+    )
+
+
+def test_a_move_of_columns_that_hardly_matter_is_untested():
+    x = np.random.default_rng(0).normal(size=(600, 4))
+    y = np.sin(x[:, :2]).sum(axis=1) + 0.01 * x[:, 2]
+    alone, along = check_symmetry(x, y, gq.Rep.from_permutations([[0, 1, 3, 2], [1, 0, 3, 2]]))
+    assert outcomes([alone, along]) == ["cannot tell", "agrees"]
+    assert all(re.search(r"'x\[2]', 'x\[3]'.* untested", v.text) for v in (alone, along))
+
+
+def test_an_agreement_needs_most_of_the_rows():
+    (verdict,) = check_symmetry(*draw(LOPSIDED["shifted"], 600, 0, seed=0))
+    assert verdict.outcome == "cannot tell"
+    assert re.search(r"No gap shows, on the [12]\d% of rows", verdict.text)
 
 
 def test_copies_of_a_row_do_not_shrink_a_standard_error():
@@ -127,7 +155,9 @@ def test_bolt(real_data):
     right = helpers.BOLT_GENERATOR
     unsigned = {"perm": right["perm"]}
     assert outcomes(checked(helpers.bolt(real_data))) == ["agrees"]
-    assert outcomes(checked(helpers.bolt(real_data, unsigned))) == ["disagrees"]
+    (verdict,) = checked(helpers.bolt(real_data, unsigned))
+    assert verdict.outcome == "disagrees"
+    assert verdict.text.endswith("sign on 'x[0]', 'x[3]', 'x[6]', 'x[9]', 'y[1]', 'y[3]', 'y[5]'.")
     (verdict,) = checked(helpers.bolt(real_data, unsigned | {"sign": right["sign"]}))
     assert verdict.outcome == "disagrees"
     assert "opposite sign on 'y[1]', 'y[3]', 'y[5]'" in verdict.text

@@ -44,6 +44,16 @@ def test_right_forces_are_never_blamed_however_rough_or_noisy(rows, spread):
         assert outcome == "agrees" if (level, spread) == (0, 0.02) else outcome != "disagrees"
 
 
+@pytest.mark.parametrize("rows", [122, 1000])
+def test_forces_per_bohr_on_real_ethanol(rows, real_data):
+    data = {"path": real_data / "ethanol/train.xyz", "test": 1000 - rows, "validation": 0}
+    for factor, outcome in (1, "agrees"), (BOHR, "disagrees"):
+        tables = {"data": data, "molecule": {"forces": "forces", "force_factor": factor}}
+        verdict = judged(tables, None)
+        assert verdict.outcome == outcome
+    assert verdict.factor == pytest.approx(1 / BOHR, rel=0.1)
+
+
 def test_forces_of_other_rows_do_not_agree():
     assert judged(config(AMMONIA[0]), ARRAYS | {"F": ARRAYS["F"][::-1]}).outcome == "cannot tell"
 

@@ -14,7 +14,7 @@ STRETCH = 1.3
 
 
 def bonds(elements: Sequence[str], positions: np.ndarray) -> np.ndarray:
-    """(atoms, atoms): the pairs that mostly lie about as close, for their radii, as neighbours do."""
+    """(atoms, atoms): the pairs that mostly lie as close, for their radii, as neighbours do."""
     radii = np.array([RADII.get(element, OTHER_RADIUS) for element in elements])
     lengths = np.median(sampled_distances(positions), axis=0) / np.add.outer(radii, radii)
     return lengths < STRETCH * np.median(lengths.min(axis=1))

@@ -67,9 +67,9 @@ def bond_exchanges(elements: Sequence[str], positions: np.ndarray) -> tuple[list
             kept.append(generator)
     which = "all" if kept == generators else f"{_order(kept):,} of the"
     return kept, (
-        f"The like atoms can be exchanged in {spell_count(exchange_count(elements))} ways, too many "
-        f"to average over. The group has {which} {spell_count(_order(generators))} exchanges that "
-        f"keep the bonds: permutations = {kept}"
+        f"The like atoms can be exchanged in {spell_count(exchange_count(elements))} ways, too "
+        f"many to average over. The group has {which} {spell_count(_order(generators))} "
+        f"exchanges that keep the bonds: permutations = {kept}"
     )
 
 

@@ -28,13 +28,15 @@ def automorphisms(colours: np.ndarray, edges: np.ndarray) -> list[list[int]]:
 
 
 def _isomorphism(pair: np.ndarray, edges: np.ndarray) -> list[int] | None:
-    """A permutation with `pair[1, perm] == pair[0]` that keeps the edges. Points stay if they can."""
+    """One with `pair[1, perm] == pair[0]` that keeps the edges. Points stay if they can."""
     first, second = _refined(pair, edges)
     if (np.sort(first) != np.sort(second)).any():
         return None
     if (cell := _first_cell(first)) is None:
         return np.argsort(second)[first].tolist()
-    for image in sorted(np.flatnonzero(second == first[cell[0]]), key=lambda at: at != cell[0]):
+    for image in sorted(
+        np.flatnonzero(second == first[cell[0]]).tolist(), key=lambda at: at != cell[0]
+    ):
         if perm := _isomorphism(
             np.array([_singled(first, cell[0]), _singled(second, image)]), edges
         ):
@@ -48,7 +50,7 @@ def _refined(colourings: np.ndarray, edges: np.ndarray) -> np.ndarray:
     while True:
         neighbours = np.sort(np.where(edges, colourings[:, None], -1), axis=2)
         keys = np.concatenate([colourings[..., None], neighbours], axis=2)
-        distinct, numbers = np.unique(np.vstack(keys), axis=0, return_inverse=True)
+        distinct, numbers = np.unique(np.concatenate(keys), axis=0, return_inverse=True)
         colourings = numbers.reshape(colourings.shape)
         if len(distinct) == count:
             return colourings

@@ -4,7 +4,8 @@ At each level the earlier features stay in place, and a map is sought for each p
 level's own feature cannot reach yet. So the permutations are never listed.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,86 +23,102 @@ from gequiv.symmetry.search.standing import NEAR, relative_gap
 from gequiv.symmetry.search.ties import Ties
 from gequiv.symmetry.trial import Trial
 
-MAX_WORK = 9_000_000
-"""Rows that the surrogate predicts. Work is counted, not timed, so every machine finds the same."""
+LEAST_WORK, MOST_WORK, WORK_PER_ROW = 8_000_000, 24_000_000, 1400
+"""Rows that the surrogate predicts. Work is counted, so a busy machine finds the same."""
 LEVELS_AHEAD = 4
 """A level may take one part in so many of the work that is left."""
-OFFERED_AGAIN = 8
+PLAIN_CANDIDATES = 8
+DENSE, NEARLY = 0.2, 0.88
+"""If that share of some map's images are rows too, a symmetry has nearly the best share."""
+
+
+class _Score(NamedTuple):
+    gap: float
+    """As `relative_gap` gives it."""
+    partnered: float
 
 
 class Search:
     def __init__(self, trial: Trial, columns: Sequence[Column], names: Sequence[str]) -> None:
-        layout = Layout.of(trial, columns)
-        self.trial, self.layout, self._ties = trial, layout, Ties(trial, layout)
-        self._probe = Probe(trial, layout)
-        self._matcher = Matcher(self._probe, layout, self._ties)
-        self.base: list[int] = self._matcher.order.tolist()
-        self._plain = plain_moves(trial, layout)
-        self.group = GrowingGroup(
-            trial,
-            self._ties,
-            self.base,
-            names,
-            telling_gap(trial, list(filter(self._ties.are_even, self._plain))),
-        )
-        self.tried: dict[Element, float] = {}
-        """Every candidate, with its `relative_gap`."""
+        self.trial, self.layout = trial, Layout.of(trial, columns)
+        self._ties, self._probe = Ties(trial, self.layout), Probe(trial, self.layout)
+        self._matcher = Matcher(self._probe, self.layout, self._ties)
+        self._plain = plain_moves(trial, self.layout)
+        self._budget = np.clip(WORK_PER_ROW * len(trial.x), LEAST_WORK, MOST_WORK)
         self._leading: list[Element] = []
+        self.base: list[int] = self._matcher.order.tolist()
+        telling = telling_gap(trial, list(filter(self._ties.are_even, self._plain)))
+        self.group = GrowingGroup(trial, self._ties, self.base, names, telling)
+        self.tried: dict[Element, _Score] = {}
         self.is_complete = True
 
     def run(self) -> None:
         """A map that changes how the inputs are related is taken only if there is no other."""
         levels = (~self.layout.idle).sum()
-        for level, feature in enumerate(self.base[:levels]):
-            share = max(MAX_WORK - self._work, 0) / min(levels - level, LEVELS_AHEAD)
-            allowance = self._work + share
-            for start in self._matcher.starts(level):
-                known = self.group.chain[level] if level < len(self.group.chain) else []
-                if (start.places[-1], start.signs[-1]) in orbit(known, feature):
-                    continue
-                if self._work > min(allowance, MAX_WORK):
-                    self.is_complete = False
-                    break
-                for candidate in self._candidates(start):
-                    if self._ties.are_kept(candidate) and self.group.offer(candidate):
-                        break
-        for move in self._plain[:OFFERED_AGAIN]:  # for those that uneven rows have hidden
-            self.tried[move] = relative_gap(images_under(self.trial, move))
-            self._leading.append(move)
-        is_bare = not self.group.generators
-        for candidate in self.near[:OFFERED_AGAIN]:
-            if is_bare or self._ties.are_kept(candidate):
+        for level in range(levels):
+            share = max(self._budget - self._work, 0) / min(levels - level, LEVELS_AHEAD)
+            self._search_level(level, self._work + share)
+        self._leading += map(self._scored, self._plain[:PLAIN_CANDIDATES])
+        is_bare, last = not self.group.generators, self._work + self._budget / 8
+        for candidate in self.near:
+            if self._work < last and (is_bare or self._ties.are_kept(candidate)):
                 self.group.offer(candidate)
 
     @property
     def near(self) -> list[Element]:
         """The best candidate from each start, if it nearly holds. The nearest comes first."""
-        return sorted(
-            (g for g in dict.fromkeys(self._leading) if self.tried[g] <= NEAR),
-            key=self.tried.__getitem__,
-        )
+        near = [g for g in dict.fromkeys(self._leading) if self.tried[g].gap <= NEAR]
+        if (most := self._most_partnered) < DENSE:
+            return sorted(near, key=lambda g: self.tried[g].gap)
+        near.sort(key=lambda g: -self.tried[g].partnered)
+        return [g for g in near if self.tried[g].partnered >= NEARLY * most]
+
+    @property
+    def _most_partnered(self) -> float:
+        return max((score.partnered for score in self.tried.values()), default=0.0)
 
     @property
     def _work(self) -> int:
         return self._probe.work + self.group.work + len(self.tried) * len(self.trial.x)
 
-    def _candidates(self, start: Partial) -> Iterator[Element]:
-        if not (completions := self._matcher.completions(start)):
-            return
-        elements = [self._element(*whole.as_map()) for whole in completions[:3]]
-        if len(completions[0].moves) > 2 and self.tried[elements[0]] < 3 * NEAR:
-            better = self._element(*mended(self._probe, self.layout, elements[0]))
-            if self.tried[better] <= NEAR:
-                elements.insert(0, better)
-        self._leading.append(elements[0])
-        yield from (element for element in dict.fromkeys(elements) if self.tried[element] <= NEAR)
+    def _search_level(self, level: int, allowance: float) -> None:
+        for start in self._matcher.starts(level):
+            known = self.group.chain[level] if level < len(self.group.chain) else []
+            if (start.places[-1], start.signs[-1]) in orbit(known, self.base[level]):
+                continue
+            if self._work >= allowance:
+                self.is_complete = False
+                return
+            candidates = self._candidates(start)
+            self._leading += candidates[:1]
+            if self._most_partnered < DENSE:  # otherwise all wait, until the best is known
+                sound = (g for g in candidates if self.tried[g].gap <= NEAR)
+                any(map(self.group.offer, filter(self._ties.are_kept, sound)))
 
-    def _element(self, perm: np.ndarray, sign: np.ndarray) -> Element:
-        """With the action on the targets that suits it best."""
+    def _candidates(self, start: Partial) -> list[Element]:
+        completions = self._matcher.completions(start)[:3]
+        elements = [self._with_targets(*whole.as_map()) for whole in completions]
+        is_sparse = self._most_partnered < DENSE
+        if (
+            is_sparse
+            and elements
+            and len(completions[0].moves) > 2
+            and self.tried[elements[0]].gap < 3 * NEAR
+        ):
+            better = self._with_targets(*mended(self._probe, self.layout, elements[0]))
+            if self.tried[better].gap <= NEAR:
+                elements.insert(0, better)
+        return list(dict.fromkeys(elements))
+
+    def _with_targets(self, perm: np.ndarray, sign: np.ndarray) -> Element:
+        """A map of the inputs, with the action on the targets that suits it best."""
         trial = self.trial
         targets = target_action(trial, trial.predict(trial.x[:, perm] * sign), trial.y)
         inputs = Generators.from_permutations([perm], [sign])
-        element = Generators.direct_sum([inputs, Generators([targets])])
+        return self._scored(Generators.direct_sum([inputs, Generators([targets])]))
+
+    def _scored(self, element: Element) -> Element:
         if element not in self.tried:
-            self.tried[element] = relative_gap(images_under(trial, element))
+            images = images_under(self.trial, element)
+            self.tried[element] = _Score(relative_gap(images), images.partnered)
         return element

@@ -56,7 +56,8 @@ def could_be_chance(images: Images, telling: float) -> bool:
     """Not if its cycles hold only together, since each would need a coincidence of its own."""
     trial = images.trial
     gap = trial.mean(images.gaps)
-    if max(gap.value, 0) + SIGNIFICANT * gap.error < telling * trial.effect(images.moved).value:
+    bound = max(gap.value, 0) + SIGNIFICANT * gap.error
+    if images.are_rows or bound < telling * trial.effect(images.moved).value:
         return False
     parts = (images.holding(cycle) for cycle in images.cycles if cycle != images.moved)
     return not any(trial.mean(part.gaps - images.gaps).bound(-INTERLOCKED) > 0 for part in parts)

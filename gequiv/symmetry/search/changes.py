@@ -103,5 +103,5 @@ class Probe:
 
     def _predicted(self, tables: np.ndarray) -> np.ndarray:
         self.work += len(tables) * tables.shape[1]
-        values = self._trial.surrogate.each(np.vstack(tables)) / self._trial.deviation
+        values = self._trial.surrogate.each(np.concatenate(tables)) / self._trial.deviation
         return values.reshape(len(values), *tables.shape[:2], -1).swapaxes(0, 1)

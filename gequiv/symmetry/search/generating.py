@@ -50,7 +50,8 @@ def simplest_first(elements: Sequence[Element], base: Sequence[int]) -> list[Ele
 
 def few_generators(elements: Sequence[Element], base: Sequence[int]) -> list[Element]:
     """The simplest that will do, less those that are needless, and merged where two can be."""
-    whole, kept = order(elements), []
+    whole = order(elements)
+    kept: list[Element] = []
     for member in simplest_first(elements, base):
         if order(kept) < whole and order([member, *kept]) > order(kept):
             kept.insert(0, member)

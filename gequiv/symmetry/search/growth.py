@@ -24,7 +24,7 @@ from gequiv.symmetry.trial import Trial
 JUDGING_WORK = 100_000
 SAMPLED_ELEMENTS = 6
 SMALLEST_ELEMENTS = 3
-LONG_ORBIT = 4
+LONG_ORBIT = 3
 """So many columns do not all act alike by chance."""
 
 

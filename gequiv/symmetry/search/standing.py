@@ -5,8 +5,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from gequiv.symmetry.images import Images
-from gequiv.symmetry.judge import EXACT, Finding, is_real, judge
+from gequiv.symmetry.images import EXACT, Images
+from gequiv.symmetry.judge import Finding, is_real, judge
+from gequiv.symmetry.trial import MIN_ROWS
 
 BROKEN = 3.0
 """A gap of so many standard errors shows that a symmetry is not exact, however small it is."""
@@ -18,6 +19,8 @@ RESOLVED = 0.25
 """The same share for the gap that could have gone unnoticed in an exact one."""
 COVERED = 0.95
 """The share of an exact one's images that lie among the data."""
+FEW = 0.1
+"""If fewer than this share of the images that are rows miss their targets, that is no noise."""
 _LEFT_OUT = "Yet it could be a coincidence, or it does not fit with the rest of what was found."
 _Kind = Literal["exact", "rough", "hint", "wrong"]
 
@@ -44,6 +47,8 @@ def standing(images: Images, names: Sequence[str], known_gap: float = 0.0) -> St
     if finding.coverage is None:  # settled by the rows whose images are rows too
         kind: _Kind = "exact" if finding.outcome == "agrees" else "wrong"
         return Standing(kind, finding, 0.0, f"{finding.text} {_LEFT_OUT}")
+    if len(misses := images.mismatches) >= MIN_ROWS and 0 < (misses > EXACT**2).mean() < FEW:
+        known_gap = max(known_gap, misses.mean() ** 0.5)
     gap = trial.mean(images.gaps, images.covered if images.covered.any() else slice(None))
     effect, size = trial.effect(images.moved).value, max(gap.root, known_gap)
     is_seen = finding.coverage > 0.5 and gap.bound(-BROKEN) > 0 and gap.root > EXACT

@@ -12,7 +12,7 @@ import numpy as np
 from gequiv.groups import Group
 from gequiv.groups.generators import Generators
 from gequiv.groups.orbits import orbit_labels
-from gequiv.symmetry.judge import EXACT
+from gequiv.symmetry.images import EXACT
 from gequiv.symmetry.search.elements import Element, size
 from gequiv.symmetry.search.standing import BROKEN
 from gequiv.symmetry.trial import Mean, Trial

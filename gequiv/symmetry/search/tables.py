@@ -81,9 +81,8 @@ def _frame(values: object, name: str) -> pd.DataFrame:
         table = from_frame(values, name)
     else:
         table = from_arrays({name: unmasked(values)}, name, (), {})
-    if table.unusable or table.frame.empty:
-        empty = f"{name} is empty. Give it a row for each example, and at least one column."
-        raise InputError(next(iter(table.unusable.values()), empty))
+    if table.unusable:
+        raise InputError(next(iter(table.unusable.values())))
     return table.frame
 
 

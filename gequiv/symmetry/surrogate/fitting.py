@@ -1,4 +1,4 @@
-"""Networks that are fitted in folds, so that every row can be predicted by one that never saw it."""
+"""Networks that are fitted in folds, so that each row is predicted by one that never saw it."""
 
 from dataclasses import dataclass
 from typing import Self

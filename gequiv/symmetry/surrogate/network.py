@@ -94,7 +94,7 @@ def _first_layers(
     networks: int, examples: Examples, width: int, random: np.random.RandomState
 ) -> Layers:
     """A feature that is always 0 never gains any influence."""
-    varies = examples.points.any(axis=(0, 1))
+    varies = np.asarray(examples.points.any(axis=(0, 1)))
     shapes = (len(varies) + 1, width), (width + 1, width), (width + 1, examples.targets.shape[1])
     layers = [random.normal(size=(networks, *shape)).astype(np.float32) for shape in shapes]
     layers[0] *= np.append(varies, 0)[:, None] / np.sqrt(varies.sum() + 1)
