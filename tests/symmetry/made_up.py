@@ -42,7 +42,7 @@ GROUPS = {
 }
 # A group, how many copies of its columns there are, and how many other columns.
 SHAPES = [
-    ("C2", 2, 0), ("C2", 18, 4), ("mirror", 2, 2), ("mirror", 6, 0), ("C3", 1, 22),
+    ("C2", 2, 0), ("C2", 18, 4), ("mirror", 2, 2), ("mirror", 6, 0), ("C3", 3, 1),
     ("C4 in the plane", 3, 0), ("C2 x C2", 4, 0), ("C5", 4, 2), ("S3", 2, 14), ("S3", 12, 4),
     ("C8", 1, 0), ("square", 4, 1), ("D5", 2, 0), ("D6", 4, 0), ("A4", 3, 0), ("S4", 5, 3),
     ("D10", 2, 0), ("cube", 3, 0), ("S5", 1, 25), ("S5", 8, 0),
@@ -103,7 +103,7 @@ def symmetric(number, seed=0, rows=ROWS):
     """Inputs in shuffled columns, a target, and the elements of the group that keeps it.
 
     An average can have a larger group by accident, or nearly so. The function is therefore drawn
-    again until the obvious wider maps miss it by more than the noise, or the best of ten is kept.
+    again until the obvious wider maps miss it by more than the noise, or the best of 12 is kept.
     """
     rng = np.random.default_rng([seed, number])
     name, copies, others = SHAPES[number]
@@ -121,8 +121,8 @@ def symmetric(number, seed=0, rows=ROWS):
     wider = [placed(b, on) for b in blocks for on in [[1] * copies, *np.eye(copies, dtype=int)]]
     wider = [w for w in wider if not any((w == g).all() for g in group)]
     x, draws = inputs(rng, rows, dim), []
-    while len(draws) < 10 and not (draws and draws[-1][0] > NOISE):
-        function = averaged(FUNCTIONS[(number + seed) % 3](rng, dim), group)
+    while len(draws) < 12 and not (draws and draws[-1][0] > NOISE):
+        function = averaged(FUNCTIONS[(number + seed + len(draws) // 4) % 3](rng, dim), group)
         y = function(x[:100])
         gap = min((np.std(function(x[:100] @ w.T) - y) / y.std() for w in wider), default=1)
         draws.append((gap, function))

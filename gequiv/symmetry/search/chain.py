@@ -5,11 +5,10 @@ level's own feature cannot reach yet. So the permutations are never listed.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from gequiv.datasets.columns.coding import Column
 from gequiv.groups.generators import Generators
 from gequiv.symmetry.nearest import target_action
 from gequiv.symmetry.search.chance import plain_moves, telling_gap
@@ -18,7 +17,7 @@ from gequiv.symmetry.search.columns import Layout
 from gequiv.symmetry.search.elements import Element, images_under, orbit
 from gequiv.symmetry.search.growth import GrowingGroup
 from gequiv.symmetry.search.matching import Matcher, Partial
-from gequiv.symmetry.search.mending import mended
+from gequiv.symmetry.search.mending import reassigned, with_more_partners
 from gequiv.symmetry.search.standing import NEAR, relative_gap
 from gequiv.symmetry.search.ties import Ties
 from gequiv.symmetry.trial import Trial
@@ -27,6 +26,7 @@ LEAST_WORK, MOST_WORK, WORK_PER_ROW = 8_000_000, 24_000_000, 1400
 """Rows that the surrogate predicts. Work is counted, so a busy machine finds the same."""
 LEVELS_AHEAD = 4
 """A level may take one part in so many of the work that is left."""
+OFFERS = 3
 PLAIN_CANDIDATES = 8
 DENSE, NEARLY = 0.2, 0.88
 """If that share of some map's images are rows too, a symmetry has nearly the best share."""
@@ -39,8 +39,8 @@ class _Score(NamedTuple):
 
 
 class Search:
-    def __init__(self, trial: Trial, columns: Sequence[Column], names: Sequence[str]) -> None:
-        self.trial, self.layout = trial, Layout.of(trial, columns)
+    def __init__(self, trial: Trial, layout: Layout, names: Sequence[str]) -> None:
+        self.trial, self.layout = trial, layout
         self._ties, self._probe = Ties(trial, self.layout), Probe(trial, self.layout)
         self._matcher = Matcher(self._probe, self.layout, self._ties)
         self._plain = plain_moves(trial, self.layout)
@@ -52,7 +52,7 @@ class Search:
         self.tried: dict[Element, _Score] = {}
         self.is_complete = True
 
-    def run(self) -> None:
+    def run(self) -> Self:
         """A map that changes how the inputs are related is taken only if there is no other."""
         levels = (~self.layout.idle).sum()
         for level in range(levels):
@@ -63,6 +63,7 @@ class Search:
         for candidate in self.near:
             if self._work < last and (is_bare or self._ties.are_kept(candidate)):
                 self.group.offer(candidate)
+        return self
 
     @property
     def near(self) -> list[Element]:
@@ -90,25 +91,29 @@ class Search:
                 self.is_complete = False
                 return
             candidates = self._candidates(start)
+            if self._most_partnered >= DENSE:  # all wait, until the best share is known
+                self._leading += candidates
+                continue
             self._leading += candidates[:1]
-            if self._most_partnered < DENSE:  # otherwise all wait, until the best is known
-                sound = (g for g in candidates if self.tried[g].gap <= NEAR)
-                any(map(self.group.offer, filter(self._ties.are_kept, sound)))
+            for candidate in filter(self._ties.are_kept, candidates):
+                if self.tried[candidate].gap <= NEAR and self.group.offer(candidate):
+                    break
 
     def _candidates(self, start: Partial) -> list[Element]:
-        completions = self._matcher.completions(start)[:3]
+        """The best completions, after a mended one if that holds."""
+        completions = self._matcher.completions(start)[:OFFERS]
         elements = [self._with_targets(*whole.as_map()) for whole in completions]
-        is_sparse = self._most_partnered < DENSE
-        if (
-            is_sparse
-            and elements
-            and len(completions[0].moves) > 2
-            and self.tried[elements[0]].gap < 3 * NEAR
-        ):
-            better = self._with_targets(*mended(self._probe, self.layout, elements[0]))
-            if self.tried[better].gap <= NEAR:
-                elements.insert(0, better)
-        return list(dict.fromkeys(elements))
+        if not elements or self.tried[elements[0]].gap > 3 * NEAR:
+            return elements
+        mended = completions[0].as_map()
+        if self.tried[elements[0]].partnered >= DENSE:
+            mended = with_more_partners(self.trial.x, self.layout, *mended)
+        elif len(completions[0].moves) > 2:
+            mended = reassigned(self._probe, self.layout, elements[0])
+        better = self._with_targets(*mended)
+        return list(
+            dict.fromkeys([better, *elements] if self.tried[better].gap <= NEAR else elements)
+        )
 
     def _with_targets(self, perm: np.ndarray, sign: np.ndarray) -> Element:
         """A map of the inputs, with the action on the targets that suits it best."""

@@ -1,7 +1,7 @@
 """Where each feature may go, by what the inputs alone say."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -49,6 +49,13 @@ class Layout:
         idle = [trial.is_idle(np.flatnonzero(column == c).tolist()) for c in range(len(columns))]
         rest = _pooled(mean, apart <= NEAR)
         return cls(column, label, allowed, np.array(idle)[column], rest, spread)
+
+    def keeping_names(self, label: int) -> Self:
+        """With no renaming among the categories of the columns that have this one."""
+        is_kept = np.isin(self.column, self.column[self.label == label])
+        return replace(
+            self, allowed=self.allowed & (~is_kept | (self.label[:, None] == self.label))
+        )
 
     def vacant(self, sources: np.ndarray, places: np.ndarray, feature: int) -> np.ndarray:
         """Where a feature can go after those others. A column's categories go to one column."""

@@ -28,37 +28,26 @@ def confirm(whole: Trial, search: Search, names: Sequence[str]) -> tuple[Standin
     trial = replace(whole, search=search.trial, caution=caution)
     proposed = few_generators(search.group.generators, search.base)
     judged = {g: standing(images_under(trial, g), names) for g in proposed}
-    exact: list[Element] = []
-    for g in sorted(proposed, key=lambda g: -trial.effect(images_under(trial, g).moved).value):
-        if judged[g].kind == "exact" and not _has_counterexample(trial, exact, g):
-            exact.append(g)
+    exact = [g for g in proposed if judged[g].kind == "exact"]
     others: Standings = {}
     shed = search.group.rough
     for g in [*proposed, *sorted(shed, key=shed.__getitem__), *search.near]:
         known = [*exact, *(h for h in others if others[h].kind != "wrong")]
         if len(others) < MAX_JUDGED and order([*known, g]) > order(known):
             others[g] = judged.get(g) or standing(images_under(trial, g), names, shed.get(g, 0.0))
-    return {g: judged[g] for g in proposed if g in exact}, others
+    return {g: judged[g] for g in exact}, others
 
 
-def _has_counterexample(trial: Trial, known: Sequence[Element], new: Element) -> bool:
-    """Whether `new` relates two rows whose targets differ, where no noise could explain that.
-
-    There is no noise if the `known` generators relate many rows, all with the expected targets.
-    """
-
-    def related(elements: Sequence[Element]) -> list[int]:
-        """How many rows are images of an earlier one: by their inputs, and with their targets."""
-        both = Generators.joined(elements or [Generators.identity(1, new.dim)])
-        tables = trial.x, np.hstack([trial.x, trial.y])
-        actions = sides(both, trial.x.shape[1])[0], both
-        return [
-            len(rows) - 1 - int(row_orbits(rows, Group(action).natural(), exact=True).max())
-            for rows, action in zip(tables, actions, strict=True)
-        ]
-
-    inputs, whole = related(known)
-    if inputs != whole or inputs < MIN_ROWS:
-        return False
-    inputs, whole = related([*known, new])
-    return inputs > whole
+def counterexamples(trial: Trial, generators: Sequence[Element]) -> float | None:
+    """Among rows that a group relates, the share whose targets it does not. None for few rows."""
+    if not generators:
+        return None
+    both = Generators.joined(generators)
+    tables = trial.x, np.hstack([trial.x, trial.y])
+    actions = sides(both, trial.x.shape[1])[0], both
+    by_inputs, with_targets = (
+        int(row_orbits(rows, Group(action).natural(), exact=True).max()) + 1
+        for rows, action in zip(tables, actions, strict=True)
+    )
+    related = len(trial.x) - by_inputs
+    return max(with_targets - by_inputs, 0) / related if related >= MIN_ROWS else None

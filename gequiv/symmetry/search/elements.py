@@ -5,6 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from gequiv.groups import Group
 from gequiv.groups.enumerating.order import unlisted_order
 from gequiv.groups.generators import Generators
 from gequiv.groups.orbits import orbit_labels
@@ -29,6 +30,13 @@ def order(elements: Sequence[Element]) -> int:
 
 
 _order = lru_cache(maxsize=64)(unlisted_order)
+
+
+def members_of(elements: Sequence[Element]) -> list[Element]:
+    """All of a small group, in the order of its listing. The identity comes first."""
+    group = Group(Generators.joined(elements))
+    perms, signs = group.listing.signed_images(group.generators)
+    return [Generators.from_permutations([p], [s]) for p, s in zip(perms, signs, strict=True)]
 
 
 def orbit(elements: Sequence[Element], feature: int) -> set[tuple[int, int]]:

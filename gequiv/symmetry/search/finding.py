@@ -10,7 +10,8 @@ from gequiv.groups import Group, Rep, cyclic
 from gequiv.groups.generators import Generators
 from gequiv.symmetry.check import Verdict, careful_recipe
 from gequiv.symmetry.search.chain import Search
-from gequiv.symmetry.search.confirming import confirm
+from gequiv.symmetry.search.columns import Layout
+from gequiv.symmetry.search.confirming import confirm, counterexamples
 from gequiv.symmetry.search.elements import Element, order, sides
 from gequiv.symmetry.search.found import FoundSymmetry, NearSymmetry, declaration
 from gequiv.symmetry.surrogate.fitting import one_thread
@@ -46,8 +47,7 @@ def search_rows(x: np.ndarray, y: np.ndarray, schema: Schema) -> FoundSymmetry:
             "more, or declare a symmetry and check it."
         )
     with one_thread():
-        search = Search(whole.part(SEARCHED_SHARE), schema.input_columns, names)
-        search.run()
+        search = _searched(whole.part(SEARCHED_SHARE), schema)
         generators, near = confirm(whole, search, names)
     rep_in, rep_out = _representations(list(generators), whole)
     table = [declaration(generator, schema) for generator in generators]
@@ -75,6 +75,25 @@ def search_rows(x: np.ndarray, y: np.ndarray, schema: Schema) -> FoundSymmetry:
         outputs=schema.outputs,
         notes=_notes(search),
     )
+
+
+def _searched(trial: Trial, schema: Schema) -> Search:
+    """A renaming of categories may fail only on rare rows, which the surrogate never learns.
+
+    If the group relates rows whose targets differ, and none does once the largest set of categories
+    keeps its names, that was no noise.
+    """
+    layout = Layout.of(trial, schema.input_columns)
+    search = Search(trial, layout, schema.features).run()
+    sources = np.ravel([g.perms[0, : len(layout.label)] for g in search.group.generators]).astype(
+        int
+    )
+    renamed = sources[layout.label[sources] != np.resize(layout.label, len(sources))]
+    if not len(renamed) or not counterexamples(trial, search.group.generators):
+        return search
+    largest = renamed[np.bincount(layout.column)[layout.column[renamed]].argmax()]
+    again = Search(trial, layout.keeping_names(layout.label[largest]), schema.features).run()
+    return again if counterexamples(trial, again.group.generators) == 0 else search
 
 
 def _recipes(rows: int) -> list[Recipe]:

@@ -71,7 +71,7 @@ class GrowingGroup:
         if order(elements) > subgroups.MAX_ORDER:
             return None if gap.bound(-BROKEN) > 0 else elements
         while elements and (split := subgroups.split(trial, elements, self._gaps)):
-            self.rough.setdefault(split.rough, split.gap.root)
+            self.rough.setdefault(split.rough, split.gap)
             elements = split.exact
         return elements
 

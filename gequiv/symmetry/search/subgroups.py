@@ -13,11 +13,12 @@ from gequiv.groups import Group
 from gequiv.groups.generators import Generators
 from gequiv.groups.orbits import orbit_labels
 from gequiv.symmetry.images import EXACT
-from gequiv.symmetry.search.elements import Element, size
-from gequiv.symmetry.search.standing import BROKEN
+from gequiv.symmetry.search.elements import Element, members_of, size
 from gequiv.symmetry.trial import Mean, Trial
 
 MAX_ORDER = 600
+CLEAR = 3.5
+"""In standard errors, which come out too small: each fold is fitted on the others' rows."""
 CHOICES = 12
 """A subgroup grows by one of so many elements, those of the least error."""
 
@@ -27,16 +28,14 @@ class Split(NamedTuple):
     """Generators of the subgroup."""
     rough: Element
     """The simplest element outside it."""
-    gap: Mean
+    gap: float
 
 
 def split(
     trial: Trial, elements: Sequence[Element], gaps: Callable[[Element], np.ndarray]
 ) -> Split | None:
     """The clearest one, if the rows show any. The bar rises with the number of subgroups."""
-    group = Group(Generators.joined(elements))
-    table, images = group.multiplication_table(), group.listing.signed_images(group.generators)
-    members = [Generators.from_permutations([p], [s]) for p, s in zip(*images, strict=True)]
+    members, table = members_of(elements), Group(Generators.joined(elements)).multiplication_table()
     errors = np.array([gaps(member) for member in members])
     ranked = np.argsort(errors.mean(axis=1), kind="stable")
 
@@ -59,10 +58,10 @@ def split(
         spanning.append(max(proper, key=lambda new: clarity(choices[new], ~choices[new])))
         path.append(choices[spanning[-1]])
     at = int(np.argmax([clarity(inside, ~inside) for inside in path]))
-    if clarity(path[at], ~path[at]) < BROKEN + np.log2(len(members) / 2) / 5:
+    if clarity(path[at], ~path[at]) < CLEAR + np.log2(len(members) / 2) / 5:
         return None
-    while at + 1 < len(path) and clarity(path[at], path[at + 1] & ~path[at]) < BROKEN:
+    while at + 1 < len(path) and clarity(path[at], path[at + 1] & ~path[at]) < CLEAR:
         at += 1
     outside = (members[number] for number in ranked if not path[at][number])
     exact = [members[number] for number in spanning[:at]]
-    return Split(exact, min(outside, key=size), between(path[at], ~path[at]))
+    return Split(exact, min(outside, key=size), between(path[at], ~path[at]).root)
