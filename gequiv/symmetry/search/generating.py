@@ -45,6 +45,7 @@ def stabilisers(elements: Sequence[Element], base: Sequence[int]) -> list[list[E
 def simplest_first(elements: Sequence[Element], base: Sequence[int]) -> list[Element]:
     """Many elements of the group, among them its smallest."""
     members = [*elements, *(member for level in stabilisers(elements, base) for member in level)]
+    members += map(product, itertools.combinations(elements[:SPARE], 2))
     return sorted(dict.fromkeys(part for member in members for part in _parts(member)), key=size)
 
 
