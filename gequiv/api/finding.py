@@ -1,5 +1,6 @@
 """The search for a symmetry in a config's data, and its result as TOML."""
 
+from gequiv.config.symmetry import SymmetryConfig
 from gequiv.config.tables import Config
 from gequiv.datasets.dataset import load_dataset
 from gequiv.errors import InputError
@@ -16,4 +17,4 @@ def symmetry_of(config: Config) -> str:
             "shows its group, and molecule.permutations sets another."
         )
     with within_memory():
-        return symmetry_table(found_symmetry(load_dataset(config.data, config.symmetry)))
+        return symmetry_table(found_symmetry(load_dataset(config.data, SymmetryConfig())))

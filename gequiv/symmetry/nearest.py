@@ -12,7 +12,9 @@ from gequiv.groups.generators import Generators
 from gequiv.symmetry.images import Images
 from gequiv.symmetry.trial import Trial, some_rows
 
-MAX_INPUTS = 64
+MAX_WALKED = 64
+"""With more inputs or targets than this, only the action on the targets is changed."""
+BATCH = 128
 MAX_OUTPUTS = 256
 MAX_CHANGES = 8
 MAX_FLIPS = 200
@@ -72,22 +74,27 @@ def _walk(images: Images, exchanges: bool) -> Iterator[Images]:
         targets = target_action(trial, trial.surrogate.each(x @ g_in.T).mean(axis=0), given)
         return replace(images, g_in=g_in, g_out=targets @ images.g_out)
 
-    def ranked(matrices: np.ndarray, rows: int) -> np.ndarray:
-        wanted = trial.surrogate.each(np.vstack(x[:rows] @ matrices.mT)).mean(axis=0)
+    def costs(matrices: np.ndarray, rows: int) -> np.ndarray:
+        wanted = trial.surrogate.each(np.concatenate(x[:rows] @ matrices.mT)).mean(axis=0)
         wanted = wanted.reshape(len(matrices), -1, len(trial.deviation))
-        costs = pairing_costs(wanted / trial.deviation, given[:rows] / trial.deviation)
+        pairs = pairing_costs(wanted / trial.deviation, given[:rows] / trial.deviation)
         changes = (matrices != declared.toarray()).any(axis=2).sum(axis=1)
-        return matrices[np.argsort(costs.min(axis=(0, 3)).mean(axis=1) + reluctance * changes)]
+        return pairs.min(axis=(0, 3)).mean(axis=1) + reluctance * changes
 
     yield completed(declared)
-    if x.shape[1] > MAX_INPUTS:
+    if max(x.shape[1], given.shape[1]) > MAX_WALKED:
         return
     path = [declared.toarray()]
     for _ in range(MAX_CHANGES):
         changed = _changes(path[-1], images, exchanges)
-        if not (new := [g for g in changed if not any((g == old).all() for old in path)]):
+        new = (g for g in changed if not any((g == old).all() for old in path))
+        short: list[tuple[float, np.ndarray]] = []
+        while batch := list(itertools.islice(new, BATCH)):
+            short += zip(costs(np.array(batch), FIRST_ROWS), batch, strict=True)
+            short = sorted(short, key=lambda entry: entry[0])[:SHORT_LIST]
+        if not short:
             return
-        path.append(ranked(ranked(np.array(new), FIRST_ROWS)[:SHORT_LIST], ROWS)[0])
+        path.append(short[costs(np.array([g for _, g in short]), ROWS).argmin()][1])
         yield completed(sparse.csr_array(path[-1]))
 
 
@@ -100,13 +107,14 @@ def _changes(g: np.ndarray, images: Images, exchanges: bool) -> Iterator[np.ndar
     parts = Generators([images.g_in]).components()
     several = (itertools.combinations(parts, count) for count in range(1, 5))
     flips = map(np.hstack, itertools.islice(itertools.chain(*several), MAX_FLIPS))
-    changed = []
-    for rows in [*flips, *range(len(g))]:
-        changed.append(g.copy())
-        changed[-1][rows] *= -1
     pairs = itertools.combinations(range(len(g)), 2) if exchanges else ()
-    for (first, second), sign in itertools.product(pairs, (1, -1)):
-        changed.append(g.copy())
-        changed[-1][[first, second]] = sign * g[[second, first]]
+    changes = itertools.chain(
+        ((rows, rows, -1) for rows in [*flips, *range(len(g))]),
+        (([a, b], [b, a], sign) for (a, b), sign in itertools.product(pairs, (1, -1))),
+    )
     still = np.eye(len(g))[kept]
-    return (h for h in changed if (h[kept] != still).any())
+    for rows, sources, sign in changes:
+        changed = g.copy()
+        changed[rows] = sign * g[sources]
+        if (changed[kept] != still).any():
+            yield changed

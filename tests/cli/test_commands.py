@@ -319,5 +319,6 @@ def test_check_points_to_find_whose_table_check_then_accepts(gequiv):
     assert (status, tomllib.loads(out)["symmetry"]) == (0, {"order": 2, "generators": [generator]})
     Path("u.toml").write_text(config + out)
     assert "Generator 0: agrees" in gequiv("check u.toml")[1]
+    assert gequiv("find u.toml --set symmetry.order=7")[1] == out
     status, _, error = gequiv("find u.toml --set molecule.range=1")
     assert (status, "A molecule needs no search" in error) == (2, True)

@@ -84,6 +84,17 @@ def test_categories_and_classes_are_exchanged():
         assert {*map(tuple, rows @ matrix.T)} == {*map(tuple, rows)}
 
 
+def test_one_hot_classes_keep_their_columns_and_pandas_categories_count():
+    x = pd.DataFrame(normal(1200, 2), columns=["a", "y"])
+    x["first"] = pd.Categorical(np.arange(1200) % 2)
+    wins = np.where(x["first"] == 1, x["a"] > x["y"] - 1, x["a"] > x["y"] + 1)
+    y = pd.DataFrame({"wins": wins, "never": False, "loses": ~wins}).astype(int)
+    found = find_symmetry(x, y, task="classification")
+    assert found.features == ["a", "y", "first=0", "first=1"]
+    assert found.outputs == ["y=wins", "y=never", "y=loses"]
+    assert any(g.get("classes") == [["wins", "loses"]] for g in found.symmetry["generators"])
+
+
 def test_a_rough_symmetry_is_left_out_with_its_gap():
     x = normal(2000, 3)
     y = pair(x) + 0.1 * x[:, 0]

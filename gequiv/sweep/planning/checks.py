@@ -33,7 +33,6 @@ def verdicts(data: Dataset) -> list[Verdict]:
 
 
 def found_symmetry(data: Dataset) -> FoundSymmetry:
-    """What a search finds, whatever is declared."""
     return finding.search_rows(*_sample(data, finding.MAX_ROWS, drawn=MAX_ROWS // 3), data.schema)
 
 

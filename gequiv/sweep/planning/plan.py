@@ -44,7 +44,7 @@ def plan(
             config.molecule,
             starts,
             cross_validates,
-            averages=not all(config.grid()["orbits"]),
+            averages=not _has_only_short_orbits(config),
         )
         sweep = Sweep(config, dataset, kinds, solvers)
         for run in (run for run in sweep.runs if run.kind == "auto"):
@@ -67,6 +67,11 @@ def _with_exchanges_of(earlier: Config, config: Config) -> Config:
     if config.molecule and config.molecule.permutations is None and earlier.molecule:
         return config.with_defaults("molecule", permutations=earlier.molecule.permutations)
     return config
+
+
+def _has_only_short_orbits(config: Config) -> bool:
+    grid = config.grid()
+    return all(grid["orbits"]) and {"len", "residual"}.issuperset(grid["kind"])
 
 
 def _spares_validation(config: Config) -> bool:

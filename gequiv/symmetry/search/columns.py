@@ -11,9 +11,9 @@ from gequiv.datasets.columns.coding import Column
 from gequiv.symmetry.trial import Trial
 
 SPREAD_RATIO = 2.5
-APART, APART_IF_NEGATED = 8.0, 2.0
+APART, APART_IF_NEGATED = 8.0, 1.5
 """How far a number's mean may lie from its source's, in the larger of their spreads."""
-NEAR = 1.5
+POOLED = 1.5
 """In the same unit: numbers whose means are as near as this rest at one value."""
 
 
@@ -47,7 +47,7 @@ class Layout:
         allowed = np.array([apart[0] <= APART, apart[1] <= APART_IF_NEGATED])
         allowed[0] |= (~is_number & (kind[:, None] == kind)) | np.eye(len(column), dtype=bool)
         idle = [trial.is_idle(np.flatnonzero(column == c).tolist()) for c in range(len(columns))]
-        rest = _pooled(mean, apart <= NEAR)
+        rest = _pooled(mean, apart <= POOLED)
         return cls(column, label, allowed, np.array(idle)[column], rest, spread)
 
     def keeping_names(self, label: int) -> Self:

@@ -20,7 +20,7 @@ from gequiv.symmetry.trial import Trial, some_rows
 
 MAX_INPUTS = 128
 MAX_OUTPUTS = 64
-MIN_ROWS = 100
+MIN_SEARCHED_ROWS = 100
 MAX_ROWS = 30_000
 SEARCHED_SHARE = 0.7
 MAX_SHOWN = 3
@@ -41,10 +41,10 @@ def search_rows(x: np.ndarray, y: np.ndarray, schema: Schema) -> FoundSymmetry:
     rows, names = some_rows(len(x), MAX_ROWS), schema.features
     task = "regression" if schema.classes is None else "classification"
     whole = Trial.of(x[rows], y[rows], task, _recipes(len(rows)))
-    if whole.distinct < MIN_ROWS:
+    if whole.distinct < MIN_SEARCHED_ROWS:
         raise InputError(
-            f"There are {whole.distinct} different rows, and the search needs {MIN_ROWS}. Give "
-            "more, or declare a symmetry and check it."
+            f"There are {whole.distinct} different rows, and the search needs "
+            f"{MIN_SEARCHED_ROWS}. Give more, or declare a symmetry and check it."
         )
     with one_thread():
         search = _searched(whole.part(SEARCHED_SHARE), schema)
@@ -116,9 +116,12 @@ def _representations(elements: Sequence[Element], trial: Trial) -> tuple[Rep, Re
 
 def _notes(search: Search) -> list[str]:
     notes, trial = [], search.trial
-    if trial.signal.value < 0.5:
+    explained = max(trial.signal.value, 0) / (
+        trial.squared(trial.y - trial.y.mean(axis=0)).mean() or 1
+    )
+    if explained < 0.5:
         notes.append(
-            f"A small network explains only {max(trial.signal.value, 0):.0%} of the targets' "
+            f"A small network explains only {explained:.0%} of the targets' "
             "variance. Nothing is known about the symmetry of the rest."
         )
     if not search.group.generators:

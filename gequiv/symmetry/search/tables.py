@@ -1,12 +1,14 @@
 """`find_symmetry`, on arrays or DataFrames."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from gequiv.config.data import DataConfig
 from gequiv.config.symmetry import SymmetryConfig
+from gequiv.datasets.columns.coding import Column
 from gequiv.datasets.io.arrays import from_arrays, from_frame, unmasked
 from gequiv.datasets.io.table import listed
 from gequiv.datasets.rows import read_rows
@@ -27,7 +29,7 @@ def find_symmetry(
 
     Args:
         x: The inputs, as an array of shape (rows, columns) or a DataFrame. Give them unscaled, or
-            all scaled alike. Columns of text hold categories.
+            all scaled alike. Columns of text, or of pandas' dtype `category`, hold categories.
         y: The targets, as an array, a Series or a DataFrame. For classification, they are labels
             or are one-hot.
         task: "regression" (the default) or "classification".
@@ -57,20 +59,24 @@ def find_symmetry(
         raise InputError(
             f"{listed(both)} is a column of both x and y. Drop it from x, or rename it."
         )
+    listed_columns = [_name(column, inputs) for column in np.array(categorical, object).flat]
+    labelled = {*listed_columns, *inputs.select_dtypes("category")}
     is_one_hot = targets.isin([0, 1]).all(axis=None) and (targets.sum(axis=1) == 1).all()
-    if task == "classification" and targets.shape[1] > 1 and is_one_hot:
-        targets = pd.DataFrame({"y": targets.to_numpy().argmax(axis=1)})
+    has_class_columns = task == "classification" and targets.shape[1] > 1 and is_one_hot
     data = DataConfig.model_validate(
         {
             "inputs": list(inputs),
             "targets": list(targets),
-            "task": task,
-            "categorical": [_name(column, inputs) for column in np.array(categorical, object).flat],
+            "task": "regression" if has_class_columns else task,
+            "categorical": sorted(labelled),
         }
     )
     tables = read_rows(data, SymmetryConfig(), pd.concat([inputs, targets], axis=1), None)
-    rows = tables.parts["training"]
-    return search_rows(rows.x, rows.y, tables.schema)
+    rows, schema = tables.parts["training"], tables.schema
+    if has_class_columns:
+        classes = tuple(name.removeprefix("y[").removesuffix("]") for name in targets)
+        schema = replace(schema, target_columns=(Column("y", classes),))
+    return search_rows(rows.x, rows.y, schema)
 
 
 def _frame(values: object, name: str) -> pd.DataFrame:

@@ -60,6 +60,12 @@ def test_short_orbits_keep_every_exchange():
     )
 
 
+def test_short_orbits_beside_an_averaged_net_do_not():
+    model = {"orbits": [{"feature": "H3-H4", "count": 2}]}
+    tables = config(ETHANOL[0], model=model, sweep={"kind": ["len", "averaged"]})
+    assert planned(tables, sample(ETHANOL, 9)).dataset.rep_in.group.order == 12
+
+
 @pytest.mark.costly
 def test_a_directory_and_its_successor_keep_the_group(tmp_path, monkeypatch):
     tables, arrays = config(ETHANOL[0], train={"steps": 2}), sample(ETHANOL, 20)
