@@ -95,6 +95,14 @@ def test_one_hot_classes_keep_their_columns_and_pandas_categories_count():
     assert any(g.get("classes") == [["wins", "loses"]] for g in found.symmetry["generators"])
 
 
+@pytest.mark.costly
+def test_categories_whose_effects_are_close_by_chance_are_not_exchanged():
+    rng = np.random.default_rng(0)
+    x = pd.DataFrame({"shop": rng.integers(15, size=2000), "price": rng.normal(size=2000)})
+    y = rng.normal(size=15)[x["shop"]] + np.exp(x["price"].to_numpy() / 2)
+    assert find_symmetry(x, noisy(y), categorical=["shop"]).symmetry == {}
+
+
 def test_a_rough_symmetry_is_left_out_with_its_gap():
     x = normal(2000, 3)
     y = pair(x) + 0.1 * x[:, 0]

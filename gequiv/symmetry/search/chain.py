@@ -47,13 +47,17 @@ class Search:
         self._budget = np.clip(WORK_PER_ROW * len(trial.x), LEAST_WORK, MOST_WORK)
         self._leading: list[Element] = []
         self.base: list[int] = self._matcher.order.tolist()
-        telling = telling_gap(trial, list(filter(self._ties.are_even, self._plain)))
-        self.group = GrowingGroup(trial, self._ties, self.base, names, telling)
+        telling = telling_gap(trial, layout, list(filter(self._ties.are_even, self._plain)))
+        self.group = GrowingGroup(trial, layout, self._ties, self.base, names, telling)
         self.tried: dict[Element, _Score] = {}
         self.is_complete = True
 
     def run(self) -> Self:
         """A map that changes how the inputs are related is taken only if there is no other."""
+        for move in filter(
+            self.layout.renames, self._plain
+        ):  # their effect may be too slight to trace
+            self._take([self._scored(move)])
         levels = (~self.layout.idle).sum()
         for level in range(levels):
             share = max(self._budget - self._work, 0) / min(levels - level, LEVELS_AHEAD)
@@ -90,14 +94,17 @@ class Search:
             if self._work >= allowance:
                 self.is_complete = False
                 return
-            candidates = self._candidates(start)
-            if self._most_partnered >= DENSE:  # all wait, until the best share is known
-                self._leading += candidates
-                continue
-            self._leading += candidates[:1]
-            for candidate in filter(self._ties.are_kept, candidates):
-                if self.tried[candidate].gap <= NEAR and self.group.offer(candidate):
-                    break
+            self._take(self._candidates(start))
+
+    def _take(self, candidates: list[Element]) -> None:
+        """Offer some alternatives to the group, until it changes."""
+        if self._most_partnered >= DENSE:  # all wait, until the best share is known
+            self._leading += candidates
+            return
+        self._leading += candidates[:1]
+        for candidate in filter(self._ties.are_kept, candidates):
+            if self.tried[candidate].gap <= NEAR and self.group.offer(candidate):
+                return
 
     def _candidates(self, start: Partial) -> list[Element]:
         """The best completions, after a mended one if that holds."""
@@ -108,6 +115,8 @@ class Search:
         mended = completions[0].as_map()
         if self.tried[elements[0]].partnered >= DENSE:
             mended = with_more_partners(self.trial.x, self.layout, *mended)
+        elif self.layout.renames(elements[0]):
+            mended = self.layout.unrenamed(mended[0]), mended[1]
         elif len(completions[0].moves) > 2:
             mended = reassigned(self._probe, self.layout, elements[0])
         better = self._with_targets(*mended)

@@ -4,7 +4,6 @@ Among many columns, some two will act alike to within what the rows can show. Th
 fail to, and those near misses say how closely a map must fit to stand out.
 """
 
-import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,8 +12,7 @@ from gequiv.groups.generators import Generators
 from gequiv.symmetry.images import Images
 from gequiv.symmetry.search.columns import Layout
 from gequiv.symmetry.search.elements import Element, images_under
-from gequiv.symmetry.search.standing import relative_gap
-from gequiv.symmetry.trial import SIGNIFICANT, Trial
+from gequiv.symmetry.trial import IDLE, SIGNIFICANT, Trial
 
 FIRST_ROWS = 64
 RIVALS = 40
@@ -27,37 +25,42 @@ INTERLOCKED = 4.0
 
 
 def plain_moves(trial: Trial, layout: Layout) -> list[Element]:
-    """The exchanges of two numbers, and changes of one's sign, that change the outputs least."""
+    """Those of the layout's `plain_maps` that change the outputs least."""
     x, outputs = trial.x[:FIRST_ROWS], Generators.identity(1, trial.y.shape[1])
-    numbers = np.flatnonzero((layout.label < 0) & ~layout.idle).tolist()
     before, scored = trial.surrogate.each(x).mean(axis=0), {}
-    for (i, j), flip in itertools.product(
-        itertools.combinations_with_replacement(numbers, 2), (0, 1)
-    ):
-        if layout.allowed[flip, i, j] and (flip or i != j):
-            perm, sign = np.arange(x.shape[1]), np.ones(x.shape[1])
-            perm[[i, j]], sign[[i, j]] = (j, i), 1 - 2 * flip
-            after = trial.surrogate.each(x[:, perm] * sign).mean(axis=0)
-            effect = sum(trial.effect([feature]).value for feature in {i, j})
-            move = Generators.direct_sum([Generators.from_permutations([perm], [sign]), outputs])
-            scored[move] = trial.squared(after - before).mean() / effect
+    for perm, sign in layout.plain_maps():
+        after = trial.surrogate.each(x[:, perm] * sign).mean(axis=0)
+        columns = np.unique(layout.column[(perm != np.arange(len(perm))) | (sign < 0)])
+        effects = (trial.effect(np.flatnonzero(layout.column == c).tolist()) for c in columns)
+        move = Generators.direct_sum([Generators.from_permutations([perm], [sign]), outputs])
+        scored[move] = trial.squared(after - before).mean() / max(
+            sum(e.value for e in effects), IDLE
+        )
     return sorted(scored, key=scored.__getitem__)[:RIVALS]
 
 
-def telling_gap(trial: Trial, moves: Sequence[Element]) -> float:
+def telling_gap(trial: Trial, layout: Layout, moves: Sequence[Element]) -> float:
     """The relative gap below which a map stands out from those `moves` that the rows refute."""
-    rivals = (images_under(trial, move) for move in moves)
-    misses = [relative_gap(r) for r in rivals if trial.mean(r.gaps).bound(-SIGNIFICANT) > 0]
+    misses = []
+    for rival in (images_under(trial, move) for move in moves):
+        if (gap := trial.mean(rival.gaps)).bound(-SIGNIFICANT) > 0:
+            misses.append(gap.value / _effect(rival, layout))
     is_crowded = sum(miss < CROWDED_GAP for miss in misses) >= CROWD
     return min(misses, default=np.inf) / (CLEARANCE_IN_A_CROWD if is_crowded else CLEARANCE)
 
 
-def could_be_chance(images: Images, telling: float) -> bool:
+def could_be_chance(images: Images, layout: Layout, telling: float) -> bool:
     """Not if its cycles hold only together, since each would need a coincidence of its own."""
     trial = images.trial
     gap = trial.mean(images.gaps)
     bound = max(gap.value, 0) + SIGNIFICANT * gap.error
-    if images.are_rows or bound < telling * trial.effect(images.moved).value:
+    if images.are_rows or bound < telling * _effect(images, layout):
         return False
     parts = (images.holding(cycle) for cycle in images.cycles if cycle != images.moved)
     return not any(trial.mean(part.gaps - images.gaps).bound(-INTERLOCKED) > 0 for part in parts)
+
+
+def _effect(images: Images, layout: Layout) -> float:
+    """Of the whole columns that it changes."""
+    features = np.flatnonzero(np.isin(layout.column, layout.column[images.moved]))
+    return max(images.trial.effect(features.tolist()).value, IDLE)

@@ -1,15 +1,19 @@
 """Where each feature may go, by what the inputs alone say."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from gequiv.datasets.columns.coding import Column
+from gequiv.groups.generators import Generators
 from gequiv.symmetry.trial import Trial
 
+MAX_VALUES = 20
 SPREAD_RATIO = 2.5
 APART, APART_IF_NEGATED = 8.0, 1.5
 """How far a number's mean may lie from its source's, in the larger of their spreads."""
@@ -23,11 +27,13 @@ class Layout:
 
     column: np.ndarray
     label: np.ndarray
-    """A number for each category, shared by columns that have the same ones. A number has -1."""
+    """For a category, its feature in the first column that has the same ones. A number has -1."""
     allowed: np.ndarray
     """(2, sources, places): whether a feature may go to a place as it is, and negated."""
     idle: np.ndarray
     """Whether a feature's column hardly matters."""
+    discrete: np.ndarray
+    """Whether it takes only a few values."""
     rest: np.ndarray
     """A central row, which a symmetry keeps even if the rows lean to one side."""
     spread: np.ndarray
@@ -47,8 +53,37 @@ class Layout:
         allowed = np.array([apart[0] <= APART, apart[1] <= APART_IF_NEGATED])
         allowed[0] |= (~is_number & (kind[:, None] == kind)) | np.eye(len(column), dtype=bool)
         idle = [trial.is_idle(np.flatnonzero(column == c).tolist()) for c in range(len(columns))]
+        discrete = np.array([len(pd.unique(values)) <= MAX_VALUES for values in trial.x.T])
         rest = _pooled(mean, apart <= POOLED)
-        return cls(column, label, allowed, np.array(idle)[column], rest, spread)
+        return cls(column, label, allowed, np.array(idle)[column], discrete, rest, spread)
+
+    def plain_maps(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The `perm` and `sign` of each exchange of two numbers, or negation of one.
+
+        An exchange of two categories counts too, in all the columns that have them.
+        """
+        features = np.arange(len(self.label))
+        firsts = np.flatnonzero(np.where(self.label < 0, ~self.idle, self.label == features))
+        for i, j in itertools.combinations_with_replacement(firsts, 2):
+            if (is_category := self.label[i] >= 0) and self.column[i] != self.column[j]:
+                continue
+            first, second = (features[self.label == k] if is_category else [k] for k in (i, j))
+            for flip in np.flatnonzero(self.allowed[:, i, j] & [i != j, True]):
+                perm, sign = features.copy(), np.ones(len(features))
+                perm[first], perm[second] = second, first
+                sign[first] = sign[second] = 1 - 2 * flip
+                yield perm, sign
+
+    def renames(self, element: Generators) -> list[int]:
+        """The features whose category it changes."""
+        return np.flatnonzero(
+            self.label[element.perms[0, : len(self.label)]] != self.label
+        ).tolist()
+
+    def unrenamed(self, perm: np.ndarray) -> np.ndarray:
+        """It moves the same columns, whose categories keep their names."""
+        firsts = np.searchsorted(self.column, self.column)
+        return firsts[perm] + np.arange(len(perm)) - firsts
 
     def keeping_names(self, label: int) -> Self:
         """With no renaming among the categories of the columns that have this one."""

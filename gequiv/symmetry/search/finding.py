@@ -85,11 +85,8 @@ def _searched(trial: Trial, schema: Schema) -> Search:
     """
     layout = Layout.of(trial, schema.input_columns)
     search = Search(trial, layout, schema.features).run()
-    sources = np.ravel([g.perms[0, : len(layout.label)] for g in search.group.generators]).astype(
-        int
-    )
-    renamed = sources[layout.label[sources] != np.resize(layout.label, len(sources))]
-    if not len(renamed) or not counterexamples(trial, search.group.generators):
+    renamed = [feature for g in search.group.generators for feature in layout.renames(g)]
+    if not renamed or not counterexamples(trial, search.group.generators):
         return search
     largest = renamed[np.bincount(layout.column)[layout.column[renamed]].argmax()]
     again = Search(trial, layout.keeping_names(layout.label[largest]), schema.features).run()

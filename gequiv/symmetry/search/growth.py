@@ -8,6 +8,7 @@ import numpy as np
 from gequiv.groups.generators import Generators
 from gequiv.symmetry.search import subgroups
 from gequiv.symmetry.search.chance import could_be_chance
+from gequiv.symmetry.search.columns import Layout
 from gequiv.symmetry.search.elements import (
     Element,
     images_under,
@@ -30,11 +31,17 @@ LONG_ORBIT = 3
 
 class GrowingGroup:
     def __init__(
-        self, trial: Trial, ties: Ties, base: Sequence[int], names: Sequence[str], telling: float
+        self,
+        trial: Trial,
+        layout: Layout,
+        ties: Ties,
+        base: Sequence[int],
+        names: Sequence[str],
+        telling: float,
     ) -> None:
         """`telling` is the `telling_gap` of the rows."""
         self._trial, self._ties, self._base, self._names = trial, ties, base, names
-        self._telling = telling
+        self._layout, self._telling = layout, telling
         self._gaps = lru_cache(subgroups.MAX_ORDER)(self._measured_gaps)
         self._is_exact = cache(self._judged_exact)
         self.generators: list[Element] = []
@@ -84,8 +91,11 @@ class GrowingGroup:
             images = images_under(self._trial, member)
             if relative_gap(images) > NEAR:
                 return True
-            reach = min(len({place for place, _ in orbit(elements, f)}) for f in images.moved)
-            if reach < LONG_ORBIT and could_be_chance(images, self._telling):
+            reach = min(
+                len({self._layout.column[place] for place, _ in orbit(elements, f)})
+                for f in images.moved
+            )
+            if reach < LONG_ORBIT and could_be_chance(images, self._layout, self._telling):
                 return True
         return False
 

@@ -21,7 +21,7 @@ def reassigned(probe: Probe, layout: Layout, element: Element) -> tuple[np.ndarr
     """
     inputs, targets = sides(element, len(layout.column))
     perm, sign = inputs.perms[0].copy(), inputs.signs[0].copy()
-    is_free = (layout.label < 0) & ~layout.idle
+    is_free = ~layout.discrete & ~layout.idle
     sources, places = np.flatnonzero(is_free), np.flatnonzero(is_free[perm])
     if len(sources) < 2:
         return perm, sign

@@ -13,7 +13,6 @@ from gequiv.symmetry.search.columns import Layout
 from gequiv.symmetry.trial import Trial, some_rows
 
 PATTERN_ROWS = 1500
-MAX_VALUES = 20
 LINK_WEIGHT = 50.0
 PATTERN_WEIGHT = 0.1
 RELUCTANCE = 0.5
@@ -26,7 +25,6 @@ class Ties:
         self._moments = column_scaling(trial.x)
         self._links = _links(trial, layout.column)
         self._x = trial.x[some_rows(len(trial.x), PATTERN_ROWS)]
-        self._is_discrete = np.array([len(pd.unique(c)) <= MAX_VALUES for c in self._x.T])
         self._salts = np.random.RandomState(0).normal(size=len(layout.column))
 
     def costs(self, sources: np.ndarray, places: np.ndarray, signs: np.ndarray) -> np.ndarray:
@@ -66,9 +64,9 @@ class Ties:
         self, sources: np.ndarray, places: np.ndarray, signs: np.ndarray
     ) -> np.ndarray:
         """How much less often the images match other rows than rows do, in the discrete columns."""
-        if not self._is_discrete[sources[-1]]:
+        if not self._layout.discrete[sources[-1]]:
             return np.zeros(len(places))
-        salts = self._salts[: len(sources)] * self._is_discrete[sources]
+        salts = self._salts[: len(sources)] * self._layout.discrete[sources]
         scores = []
         for place, sign in zip(places, signs, strict=True):
             keys = np.array([self._x[:, sources] @ (salts * sign), self._x[:, place] @ salts])
