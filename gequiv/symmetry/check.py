@@ -13,10 +13,10 @@ from gequiv.errors import InputError
 from gequiv.groups.group import Rep, require_real
 from gequiv.memory import require_bytes
 from gequiv.symmetry.images import Images
-from gequiv.symmetry.judge import MAX_FEATURES, Finding, Outcome, judge
+from gequiv.symmetry.judge import MAX_FEATURES, Judgement, Outcome, judge
 from gequiv.symmetry.nearest import nearby
 from gequiv.symmetry.surrogate.fitting import one_thread
-from gequiv.symmetry.surrogate.network import Recipe
+from gequiv.symmetry.surrogate.network import NetRecipe
 from gequiv.symmetry.suspects import suspects
 from gequiv.symmetry.trial import MIN_ROWS, Trial, some_rows
 
@@ -129,9 +129,11 @@ def check_symmetry(
     return verdicts
 
 
-def careful_recipe(rows: int) -> Recipe:
+def careful_recipe(rows: int) -> NetRecipe:
     steps = min(3000, 500 + rows // 4)
-    return Recipe(steps, lasso=2e-4, detailed=True) if rows >= DETAILED_ROWS else Recipe(steps)
+    return (
+        NetRecipe(steps, lasso=2e-4, detailed=True) if rows >= DETAILED_ROWS else NetRecipe(steps)
+    )
 
 
 def checked_row_count(rep_in: Rep, rep_out: Rep) -> int:
@@ -140,7 +142,7 @@ def checked_row_count(rep_in: Rep, rep_out: Rep) -> int:
 
 
 def explained(
-    number: int, finding: Finding, images: Images, names: Sequence[str], task: str
+    number: int, finding: Judgement, images: Images, names: Sequence[str], task: str
 ) -> Verdict:
     """With the nearest generator that agrees, or else with the targets whose sign looks wrong."""
     verdict = Verdict(number, finding.outcome, finding.strength, finding.text)

@@ -15,7 +15,7 @@ from gequiv.datasets.rows import CodedRows
 from gequiv.datasets.scaling import column_scaling
 from gequiv.symmetry.judge import Outcome
 from gequiv.symmetry.surrogate.fitting import Surrogate, one_thread
-from gequiv.symmetry.surrogate.network import Recipe
+from gequiv.symmetry.surrogate.network import NetRecipe
 from gequiv.symmetry.trial import MIN_ROWS, SIGNIFICANT
 
 MAX_ROWS = 2000
@@ -23,7 +23,7 @@ MAX_INPUTS = 1000
 SLOPES = 24_000
 SLOPE_VALUES = 2**22
 STEP = 1e-5
-RECIPE = Recipe(steps=400, lasso=2e-4)
+RECIPE = NetRecipe(steps=400, lasso=2e-4)
 MIN_CORRELATION = 0.6
 """Between the model and the targets. Below it, nothing is concluded."""
 BIAS = 1.5

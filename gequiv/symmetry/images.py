@@ -10,7 +10,7 @@ from scipy import sparse
 from gequiv.datasets.splitting.orbits import row_hashes
 from gequiv.groups.generators import Generators
 from gequiv.symmetry.surrogate.fitting import Surrogate
-from gequiv.symmetry.surrogate.network import Recipe
+from gequiv.symmetry.surrogate.network import NetRecipe
 from gequiv.symmetry.trial import IDLE, Trial
 
 OVERLAP = 0.25
@@ -78,7 +78,7 @@ class Images:
     def realness(self) -> np.ndarray:
         """(2, rows): the chance that each row is real, and each image, by a fit to both."""
         is_real = np.repeat([[1.0], [0.0]], len(self.x), axis=0)
-        recipe = Recipe(min(self.trial.recipes[0].steps // 2, MAX_TELLING_STEPS))
+        recipe = NetRecipe(min(self.trial.recipes[0].steps // 2, MAX_TELLING_STEPS))
         return self._pooled(is_real, recipe)[..., 0]
 
     @cached_property
@@ -138,7 +138,7 @@ class Images:
         held = sparse.diags_array(np.isin(np.arange(self.x.shape[1]), columns).astype(float))
         return replace(self, g_in=sparse.csr_array(self.g_in - held @ self.g_in + held))
 
-    def _pooled(self, values: np.ndarray, recipe: Recipe) -> np.ndarray:
+    def _pooled(self, values: np.ndarray, recipe: NetRecipe) -> np.ndarray:
         x, units = np.vstack([self.trial.x, self.x]), np.tile(self.trial.units, 2)
         return Surrogate.fit(x, values, units, recipe)(x, units).reshape(2, len(self.x), -1)
 

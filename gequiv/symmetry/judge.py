@@ -18,7 +18,7 @@ rows do, fewer than this share can, and a gap is a kink that the surrogate has b
 Outcome = Literal["agrees", "disagrees", "cannot tell"]
 
 
-class Finding(NamedTuple):
+class Judgement(NamedTuple):
     outcome: Outcome
     text: str
     strength: float | None = None
@@ -28,7 +28,7 @@ class Finding(NamedTuple):
     """The share of the images that lie among the data, where that was measured."""
 
 
-def judge(images: Images, names: Sequence[str]) -> Finding:
+def judge(images: Images, names: Sequence[str]) -> Judgement:
     """`names` has one for each input."""
     trial = images.trial
     if not images.moved:
@@ -37,7 +37,7 @@ def judge(images: Images, names: Sequence[str]) -> Finding:
     mismatch = float(np.sqrt(images.mismatches.mean())) if paired.any() else np.inf
     if images.are_rows and (count := (paired & trial.fresh).sum()):
         text = f"The images of {count:,} rows are in the data, with the expected targets."
-        return Finding("agrees", text, mismatch, mismatch)
+        return Judgement("agrees", text, mismatch, mismatch)
     if trial.distinct < MIN_ROWS:
         return _unknown(f"There are {trial.distinct} different rows, and it takes {MIN_ROWS}.")
     if max(trial.x.shape[1], trial.y.shape[1]) > MAX_FEATURES:
@@ -78,7 +78,7 @@ def is_real(gap: Mean, images: Images) -> bool:
     return conflict.bound(-2) > 0 and conflict.value > max(gap.value / 8, SMALLEST_GAP**2)
 
 
-def _among_rows(images: Images, names: Sequence[str]) -> Finding:
+def _among_rows(images: Images, names: Sequence[str]) -> Judgement:
     """The surrogate also does worse outside its data, so only images among real rows count."""
     trial, share = images.trial, images.covered.mean()
     where = "" if share > 0.95 else f", on the {share:.0%} of rows whose images lie among the data"
@@ -107,10 +107,10 @@ def _among_rows(images: Images, names: Sequence[str]) -> Finding:
     text = f"A network finds no gap above {ceiling:.2g} of the targets' deviation{where}."
     if idle := [column for cycle in images.cycles if trial.is_idle(cycle) for column in cycle]:
         text += f" Its move of {_listed(names, idle)} hardly matters, and is untested."
-    return Finding("agrees", text, gap.root, bound**0.5)
+    return Judgement("agrees", text, gap.root, bound**0.5)
 
 
-def _outside(images: Images, names: Sequence[str]) -> Finding:
+def _outside(images: Images, names: Sequence[str]) -> Judgement:
     if idle := images.idle_strays():
         held = judge(images.holding(idle), names)
         if held.outcome == "disagrees":
@@ -129,9 +129,11 @@ def _listed(names: Sequence[str], columns: list[int]) -> str:
     return listed([names[column] for column in sorted(columns)], 4)
 
 
-def _unknown(text: str) -> Finding:
-    return Finding("cannot tell", text)
+def _unknown(text: str) -> Judgement:
+    return Judgement("cannot tell", text)
 
 
-def _disagreement(gap: float, where: str) -> Finding:
-    return Finding("disagrees", f"The targets miss it by {gap:.2g} of their deviation{where}.", gap)
+def _disagreement(gap: float, where: str) -> Judgement:
+    return Judgement(
+        "disagrees", f"The targets miss it by {gap:.2g} of their deviation{where}.", gap
+    )

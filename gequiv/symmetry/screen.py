@@ -15,14 +15,14 @@ from gequiv.symmetry.judge import (
     judge,
 )
 from gequiv.symmetry.surrogate.fitting import one_thread
-from gequiv.symmetry.surrogate.network import Recipe
+from gequiv.symmetry.surrogate.network import NetRecipe
 from gequiv.symmetry.trial import MIN_ROWS, Trial
 
 FEWEST_ROWS, MOST_ROWS = 300, 2000
 IMAGE_VALUES = 2**20  # over all generators
 MAX_GENERATORS = 64
 MAX_SUSPECTS = 3
-QUICK = Recipe(steps=250, width=48)
+QUICK = NetRecipe(steps=250, width=48)
 PLAIN_GAP = 0.1  # of the targets' deviation
 ERRORS_IN_A_GAP = 3  # so a smaller one is plain too, if the surrogate fits closely
 

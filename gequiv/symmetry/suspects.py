@@ -12,7 +12,7 @@ import numpy as np
 from gequiv.datasets.scaling import column_scaling
 from gequiv.symmetry.images import Images
 from gequiv.symmetry.surrogate.fitting import Surrogate
-from gequiv.symmetry.surrogate.network import Recipe
+from gequiv.symmetry.surrogate.network import NetRecipe
 from gequiv.symmetry.trial import SIGNIFICANT, Mean
 
 STRETCHES = 20
@@ -20,7 +20,7 @@ STRETCHES = 20
 LEAST_FIT = 0.5
 """The correlation that the surrogate must reach on stretches that it never saw."""
 LEAST_OPPOSITION = 0.3
-RECIPE = Recipe(steps=600, lasso=3e-3)
+RECIPE = NetRecipe(steps=600, lasso=3e-3)
 
 
 class Suspect(NamedTuple):

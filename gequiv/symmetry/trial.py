@@ -11,7 +11,7 @@ import pandas as pd
 from gequiv.datasets.scaling import column_scaling
 from gequiv.datasets.splitting.orbits import row_hashes
 from gequiv.symmetry.surrogate.fitting import Surrogate
-from gequiv.symmetry.surrogate.network import Recipe
+from gequiv.symmetry.surrogate.network import NetRecipe
 
 MIN_ROWS = 24
 SIGNIFICANT = 3.0  # standard errors
@@ -48,7 +48,7 @@ class Trial:
     """(outputs,): errors are measured in these units."""
     units: np.ndarray
     """(rows,): shuffled numbers from 0, equal for rows with equal inputs."""
-    recipes: Sequence[Recipe]
+    recipes: Sequence[NetRecipe]
     """The surrogate is fitted by each, and the best is kept. Further fits take the first."""
     search: "Trial | None" = None
     """The rows in which the generators were found. Only the others can confirm them."""
@@ -57,7 +57,7 @@ class Trial:
     _effects: dict[tuple[int, ...], Mean] = field(default_factory=dict, init=False)
 
     @classmethod
-    def of(cls, x: np.ndarray, y: np.ndarray, task: str, recipes: Sequence[Recipe]) -> Self:
+    def of(cls, x: np.ndarray, y: np.ndarray, task: str, recipes: Sequence[NetRecipe]) -> Self:
         numbers, distinct = pd.factorize(row_hashes(x))
         units = np.random.RandomState(0).permutation(len(distinct))[numbers]
         return cls(x, y, target_deviation(y, task), units, recipes)

@@ -13,7 +13,7 @@ from gequiv.groups.generators import Generators
 from gequiv.symmetry.nearest import target_action
 from gequiv.symmetry.search.chance import plain_moves, telling_gap
 from gequiv.symmetry.search.changes import Probe
-from gequiv.symmetry.search.columns import Layout
+from gequiv.symmetry.search.columns import InputLayout
 from gequiv.symmetry.search.elements import Element, images_under, orbit
 from gequiv.symmetry.search.growth import GrowingGroup
 from gequiv.symmetry.search.matching import Matcher, Partial
@@ -38,8 +38,8 @@ class _Score(NamedTuple):
     partnered: float
 
 
-class Search:
-    def __init__(self, trial: Trial, layout: Layout, names: Sequence[str]) -> None:
+class ChainSearch:
+    def __init__(self, trial: Trial, layout: InputLayout, names: Sequence[str]) -> None:
         self.trial, self.layout = trial, layout
         self._ties, self._probe = Ties(trial, self.layout), Probe(trial, self.layout)
         self._matcher = Matcher(self._probe, self.layout, self._ties)

@@ -10,7 +10,7 @@ import numpy as np
 
 from gequiv.groups.generators import Generators
 from gequiv.symmetry.images import Images
-from gequiv.symmetry.search.columns import Layout
+from gequiv.symmetry.search.columns import InputLayout
 from gequiv.symmetry.search.elements import Element, images_under
 from gequiv.symmetry.trial import IDLE, SIGNIFICANT, Trial
 
@@ -24,7 +24,7 @@ INTERLOCKED = 4.0
 """The standard errors by which a map must get worse without one of its cycles."""
 
 
-def plain_moves(trial: Trial, layout: Layout) -> list[Element]:
+def plain_moves(trial: Trial, layout: InputLayout) -> list[Element]:
     """Those of the layout's `plain_maps` that change the outputs least."""
     x, outputs = trial.x[:FIRST_ROWS], Generators.identity(1, trial.y.shape[1])
     before, scored = trial.surrogate.each(x).mean(axis=0), {}
@@ -39,7 +39,7 @@ def plain_moves(trial: Trial, layout: Layout) -> list[Element]:
     return sorted(scored, key=scored.__getitem__)[:RIVALS]
 
 
-def telling_gap(trial: Trial, layout: Layout, moves: Sequence[Element]) -> float:
+def telling_gap(trial: Trial, layout: InputLayout, moves: Sequence[Element]) -> float:
     """The relative gap below which a map stands out from those `moves` that the rows refute."""
     misses = []
     for rival in (images_under(trial, move) for move in moves):
@@ -49,7 +49,7 @@ def telling_gap(trial: Trial, layout: Layout, moves: Sequence[Element]) -> float
     return min(misses, default=np.inf) / (CLEARANCE_IN_A_CROWD if is_crowded else CLEARANCE)
 
 
-def could_be_chance(images: Images, layout: Layout, telling: float) -> bool:
+def could_be_chance(images: Images, layout: InputLayout, telling: float) -> bool:
     """Not if its cycles hold only together, since each would need a coincidence of its own."""
     trial = images.trial
     gap = trial.mean(images.gaps)
@@ -60,7 +60,7 @@ def could_be_chance(images: Images, layout: Layout, telling: float) -> bool:
     return not any(trial.mean(part.gaps - images.gaps).bound(-INTERLOCKED) > 0 for part in parts)
 
 
-def _effect(images: Images, layout: Layout) -> float:
+def _effect(images: Images, layout: InputLayout) -> float:
     """Of the whole columns that it changes."""
     features = np.flatnonzero(np.isin(layout.column, layout.column[images.moved]))
     return max(images.trial.effect(features.tolist()).value, IDLE)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gequiv.symmetry.nearest import pairing_costs
-from gequiv.symmetry.search.columns import Layout
+from gequiv.symmetry.search.columns import InputLayout
 from gequiv.symmetry.trial import Trial
 
 NOISE = 2.5
@@ -67,7 +67,7 @@ def distances(sources: np.ndarray, places: np.ndarray) -> np.ndarray:
 class Probe:
     """The surrogate, on rows in which only some features are alive."""
 
-    def __init__(self, trial: Trial, layout: Layout) -> None:
+    def __init__(self, trial: Trial, layout: InputLayout) -> None:
         self._trial, self._layout, self._random = trial, layout, np.random.RandomState(0)
         surprise = (trial.predictions - trial.surrogate.shift) / trial.surrogate.scale
         self._weights = 1 + np.square(surprise).mean(axis=1)

@@ -22,7 +22,7 @@ POOLED = 1.5
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class InputLayout:
     """The features of the inputs. A number is one, and so is each category of a column."""
 
     column: np.ndarray

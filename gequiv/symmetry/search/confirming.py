@@ -9,7 +9,7 @@ import scipy
 from gequiv.datasets.splitting.orbits import row_orbits
 from gequiv.groups import Group
 from gequiv.groups.generators import Generators
-from gequiv.symmetry.search.chain import Search
+from gequiv.symmetry.search.chain import ChainSearch
 from gequiv.symmetry.search.elements import Element, images_under, order, random_products, sides
 from gequiv.symmetry.search.generating import few_generators
 from gequiv.symmetry.search.standing import Standing, standing
@@ -23,7 +23,7 @@ COPIES = 6
 Standings = dict[Element, Standing]
 
 
-def confirm(whole: Trial, search: Search, names: Sequence[str]) -> tuple[Standings, Standings]:
+def confirm(whole: Trial, search: ChainSearch, names: Sequence[str]) -> tuple[Standings, Standings]:
     """The generators that are exact, and a few other maps. `whole` has the search's rows too."""
     caution = max(SIGNIFICANT, -scipy.special.ndtri(RISK / max(1, len(search.tried))))
     trial = replace(whole, search=search.trial, caution=caution)

@@ -9,13 +9,13 @@ from gequiv.errors import InputError, LimitError
 from gequiv.groups import Group, Rep, cyclic
 from gequiv.groups.generators import Generators
 from gequiv.symmetry.check import Verdict, careful_recipe
-from gequiv.symmetry.search.chain import Search
-from gequiv.symmetry.search.columns import Layout
+from gequiv.symmetry.search.chain import ChainSearch
+from gequiv.symmetry.search.columns import InputLayout
 from gequiv.symmetry.search.confirming import confirm, counterexamples
 from gequiv.symmetry.search.elements import Element, order, sides
 from gequiv.symmetry.search.found import FoundSymmetry, NearSymmetry, declaration
 from gequiv.symmetry.surrogate.fitting import one_thread
-from gequiv.symmetry.surrogate.network import Recipe
+from gequiv.symmetry.surrogate.network import NetRecipe
 from gequiv.symmetry.trial import Trial, some_rows
 
 MAX_INPUTS = 128
@@ -77,29 +77,29 @@ def search_rows(x: np.ndarray, y: np.ndarray, schema: Schema) -> FoundSymmetry:
     )
 
 
-def _searched(trial: Trial, schema: Schema) -> Search:
+def _searched(trial: Trial, schema: Schema) -> ChainSearch:
     """A renaming of categories may fail only on rare rows, which the surrogate never learns.
 
     If the group relates rows whose targets differ, and none does once the largest set of categories
     keeps its names, that was no noise.
     """
-    layout = Layout.of(trial, schema.input_columns)
-    search = Search(trial, layout, schema.features).run()
+    layout = InputLayout.of(trial, schema.input_columns)
+    search = ChainSearch(trial, layout, schema.features).run()
     renamed = [feature for g in search.group.generators for feature in layout.renames(g)]
     if not renamed or not counterexamples(trial, search.group.generators):
         return search
     largest = renamed[np.bincount(layout.column)[layout.column[renamed]].argmax()]
-    again = Search(trial, layout.keeping_names(layout.label[largest]), schema.features).run()
+    again = ChainSearch(trial, layout.keeping_names(layout.label[largest]), schema.features).run()
     return again if counterexamples(trial, again.group.generators) == 0 else search
 
 
-def _recipes(rows: int) -> list[Recipe]:
+def _recipes(rows: int) -> list[NetRecipe]:
     """The check's own, one for many columns with noise, and one for a fine function."""
     steps = min(6000, 1000 + rows // 2)
     return [
         careful_recipe(rows),
-        Recipe(steps // 2, width=128, lasso=5e-4),
-        Recipe(steps, lasso=3e-4),
+        NetRecipe(steps // 2, width=128, lasso=5e-4),
+        NetRecipe(steps, lasso=3e-4),
     ]
 
 
@@ -111,7 +111,7 @@ def _representations(elements: Sequence[Element], trial: Trial) -> tuple[Rep, Re
     return group.natural(), Rep(group, targets)
 
 
-def _notes(search: Search) -> list[str]:
+def _notes(search: ChainSearch) -> list[str]:
     notes, trial = [], search.trial
     explained = max(trial.signal.value, 0) / (
         trial.squared(trial.y - trial.y.mean(axis=0)).mean() or 1

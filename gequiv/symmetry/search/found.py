@@ -24,6 +24,14 @@ class NearSymmetry:
         gap: The estimated root mean square of `y(g.x) - g.y(x)`, in standard deviations of the
             targets.
         text: What the data say about it.
+
+    Example:
+        >>> import numpy as np
+        >>> import gequiv as gq
+        >>> x = np.random.default_rng(0).normal(size=(600, 2))
+        >>> near = gq.data.find_symmetry(x, np.exp(x / 2) @ [1, 1.1]).rough[0]
+        >>> near.generator, round(near.gap, 1)
+        ({'cycles': [['x[0]', 'x[1]']]}, 0.1)
     """
 
     rep_in: Rep
@@ -50,6 +58,14 @@ class FoundSymmetry:
             "suit=3", and is one-hot.
         outputs: The name of each target, or of each class.
         notes: What limited the search.
+
+    Example:
+        >>> import numpy as np
+        >>> import gequiv as gq
+        >>> x = np.random.default_rng(0).normal(size=(600, 3))
+        >>> found = gq.data.find_symmetry(x, np.exp(x[:, :2] / 2).sum(axis=1))
+        >>> found.rep_in.group.order, found.untested
+        (2, ['x[2]'])
     """
 
     rep_in: Rep

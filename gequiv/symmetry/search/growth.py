@@ -8,7 +8,7 @@ import numpy as np
 from gequiv.groups.generators import Generators
 from gequiv.symmetry.search import subgroups
 from gequiv.symmetry.search.chance import could_be_chance
-from gequiv.symmetry.search.columns import Layout
+from gequiv.symmetry.search.columns import InputLayout
 from gequiv.symmetry.search.elements import (
     Element,
     images_under,
@@ -33,7 +33,7 @@ class GrowingGroup:
     def __init__(
         self,
         trial: Trial,
-        layout: Layout,
+        layout: InputLayout,
         ties: Ties,
         base: Sequence[int],
         names: Sequence[str],

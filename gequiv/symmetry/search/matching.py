@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gequiv.symmetry.search.changes import Change, Probe, distances, least
-from gequiv.symmetry.search.columns import Layout
+from gequiv.symmetry.search.columns import InputLayout
 from gequiv.symmetry.search.ties import Ties
 
 ROWS = 96
@@ -56,7 +56,7 @@ class _Arrival(NamedTuple):
 
 
 class Matcher:
-    def __init__(self, probe: Probe, layout: Layout, ties: Ties) -> None:
+    def __init__(self, probe: Probe, layout: InputLayout, ties: Ties) -> None:
         self._probe, self._layout, self._ties = probe, layout, ties
         self._x = probe.rows(ROWS)
         self.order = self._ordered()

@@ -6,14 +6,16 @@ import numpy as np
 import scipy
 
 from gequiv.symmetry.search.changes import Probe, distances
-from gequiv.symmetry.search.columns import Layout
+from gequiv.symmetry.search.columns import InputLayout
 from gequiv.symmetry.search.elements import Element, sides
 
 ROWS = 512
 ROUNDS = 6
 
 
-def reassigned(probe: Probe, layout: Layout, element: Element) -> tuple[np.ndarray, np.ndarray]:
+def reassigned(
+    probe: Probe, layout: InputLayout, element: Element
+) -> tuple[np.ndarray, np.ndarray]:
     """A `perm` and a `sign` for the inputs, whose numbers are assigned anew until they settle.
 
     With all the other features in place, what a number does to the outputs, row by row, is a
@@ -40,7 +42,7 @@ def reassigned(probe: Probe, layout: Layout, element: Element) -> tuple[np.ndarr
 
 
 def with_more_partners(
-    x: np.ndarray, layout: Layout, perm: np.ndarray, sign: np.ndarray
+    x: np.ndarray, layout: InputLayout, perm: np.ndarray, sign: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Exchange two columns at a time, for as long as more images are then other rows of `x`."""
     salts = np.random.RandomState(0).normal(size=x.shape[1])

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from gequiv.symmetry.images import EXACT, Images
-from gequiv.symmetry.judge import Finding, is_real, judge
+from gequiv.symmetry.judge import Judgement, is_real, judge
 from gequiv.symmetry.trial import MIN_ROWS
 
 BROKEN = 3.0
@@ -27,7 +27,7 @@ _Kind = Literal["exact", "rough", "hint", "wrong"]
 
 class Standing(NamedTuple):
     kind: _Kind
-    finding: Finding
+    finding: Judgement
     gap: float
     text: str
     """What to say of it, if it is not in the group."""

@@ -23,7 +23,7 @@ CHOICES = 12
 """A subgroup grows by one of so many elements, those of the least error."""
 
 
-class Split(NamedTuple):
+class ExactPart(NamedTuple):
     exact: list[Element]
     """Generators of the subgroup."""
     rough: Element
@@ -33,7 +33,7 @@ class Split(NamedTuple):
 
 def split(
     trial: Trial, elements: Sequence[Element], gaps: Callable[[Element], np.ndarray]
-) -> Split | None:
+) -> ExactPart | None:
     """The clearest one, if the rows show any. The bar rises with the number of subgroups."""
     members, table = members_of(elements), Group(Generators.joined(elements)).multiplication_table()
     errors = np.array([gaps(member) for member in members])
@@ -64,4 +64,4 @@ def split(
         at += 1
     outside = (members[number] for number in ranked if not path[at][number])
     exact = [members[number] for number in spanning[:at]]
-    return Split(exact, min(outside, key=size), between(path[at], ~path[at]).root)
+    return ExactPart(exact, min(outside, key=size), between(path[at], ~path[at]).root)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from gequiv.datasets.scaling import column_scaling
 from gequiv.groups.generators import Generators
-from gequiv.symmetry.search.columns import Layout
+from gequiv.symmetry.search.columns import InputLayout
 from gequiv.symmetry.trial import Trial, some_rows
 
 PATTERN_ROWS = 1500
@@ -20,7 +20,7 @@ RELUCTANCE = 0.5
 
 
 class Ties:
-    def __init__(self, trial: Trial, layout: Layout) -> None:
+    def __init__(self, trial: Trial, layout: InputLayout) -> None:
         self._layout, self._chance = layout, 25 / len(trial.x)
         self._moments = column_scaling(trial.x)
         self._links = _links(trial, layout.column)

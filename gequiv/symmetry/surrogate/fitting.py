@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 from gequiv.chunks import chunks
 from gequiv.datasets.scaling import column_scaling
 from gequiv.symmetry.surrogate.features import Features
-from gequiv.symmetry.surrogate.network import Examples, Layers, Recipe, outputs, trained
+from gequiv.symmetry.surrogate.network import Examples, Layers, NetRecipe, outputs, trained
 
 FOLDS = 3
 WATCHED_EVERY = 7
@@ -28,7 +28,7 @@ class Surrogate:
     scale: np.ndarray
 
     @classmethod
-    def fit(cls, x: np.ndarray, y: np.ndarray, units: np.ndarray, recipe: Recipe) -> Self:
+    def fit(cls, x: np.ndarray, y: np.ndarray, units: np.ndarray, recipe: NetRecipe) -> Self:
         features, (shift, scale) = Features.fit(x, recipe.detailed), column_scaling(y)
         targets = ((y - shift) / scale).astype(np.float32)
         examples = Examples(features(x)[:, None], np.ones(1, np.float32), targets)
@@ -36,7 +36,12 @@ class Surrogate:
 
     @classmethod
     def fit_slopes(
-        cls, x: np.ndarray, along: np.ndarray, slopes: np.ndarray, units: np.ndarray, recipe: Recipe
+        cls,
+        x: np.ndarray,
+        along: np.ndarray,
+        slopes: np.ndarray,
+        units: np.ndarray,
+        recipe: NetRecipe,
     ) -> Self:
         """To the derivatives `along` a direction at each row, which fix it up to a constant."""
         features = Features({}, [], *column_scaling(x))
@@ -73,7 +78,7 @@ def one_thread() -> threadpool_limits:
     return threadpool_limits(1, "blas")
 
 
-def _in_folds(examples: Examples, units: np.ndarray, recipe: Recipe) -> Layers:
+def _in_folds(examples: Examples, units: np.ndarray, recipe: NetRecipe) -> Layers:
     is_watched = units // FOLDS % WATCHED_EVERY == 0
     others = [units % FOLDS != fold for fold in range(FOLDS)]
     rows, watched = (

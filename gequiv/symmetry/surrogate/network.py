@@ -17,7 +17,7 @@ Layers = list[np.ndarray]
 """Each is (networks, inputs + 1, outputs), with the biases in its last row."""
 
 
-class Recipe(NamedTuple):
+class NetRecipe(NamedTuple):
     steps: int
     width: int = 64
     lasso: float = 0.0
@@ -51,7 +51,7 @@ def outputs(layers: Layers, z: np.ndarray) -> np.ndarray:
 
 
 def trained(
-    examples: Examples, rows: list[np.ndarray], watched: list[np.ndarray], recipe: Recipe
+    examples: Examples, rows: list[np.ndarray], watched: list[np.ndarray], recipe: NetRecipe
 ) -> Layers:
     """A network for each set of `rows`, at the step that was best on its `watched` rows."""
     random = np.random.RandomState(0)
