@@ -25,6 +25,10 @@ SETTINGS = (
     "learning_rate",
     "seed",
 )
+AXES = ("kind", "width", "samples", "seed")
+"""The settings that a study varies, besides its cases. Validation chooses among all others."""
+DESCRIPTIONS = ("group_order", "delta", "chosen")
+"""Columns that follow from the settings or the errors, and are neither."""
 COMMON_METRICS = (
     "parameters",
     "neurons",
@@ -88,6 +92,17 @@ def target_errors(run: pd.Series) -> pd.DataFrame:
         if match := _TARGET_COLUMN.fullmatch(str(column)):
             errors[match[1]][match[2]] = value
     return pd.DataFrame(errors, index=list(errors["rmse"]), dtype=float)
+
+
+def case_columns(columns: Iterable[str]) -> list[str]:
+    """Those that say what was asked: under which group, and of which data."""
+    return [key for key in columns if key in ("group", "noise") or key.startswith("data.options.")]
+
+
+def lowest_validation(runs: pd.DataFrame, keys: Sequence[str]) -> pd.Index:
+    """The rows that have the lowest `val_loss` among those with the same `keys`."""
+    ranked = runs.sort_values("val_loss", kind="stable")
+    return ranked.index[~ranked.duplicated(list(keys))].sort_values()
 
 
 def write_results(
