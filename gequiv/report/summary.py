@@ -101,7 +101,7 @@ def _search_blocks(study: Study) -> list[list[str]]:
 
 def _notes(study: Study, by_width: list[Gain]) -> list[str]:
     recorded = [*study.manifest.data.notes, *study.manifest.notes]
-    notes = [*caveats(study), *left_out(by_width), *recorded[:MAX_NOTES]]
+    notes = [*caveats(study), *left_out(study, by_width), *recorded[:MAX_NOTES]]
     if len(recorded) > MAX_NOTES:
         notes.append(f"The report has {len(recorded) - MAX_NOTES:,} more notes.")
     return [clip(note, 3 * COLUMNS) for note in notes]
@@ -114,6 +114,8 @@ def _errors(study: Study, by_width: list[Gain]) -> TextTable:
     points = set(study.chosen[["variant", "samples", "width"]].itertuples(index=False, name=None))
     kinds = study.kinds
     compared = [kind for kind in kinds if any(gain.kind == kind for gain in by_width)]
+    if len(study.groups) > 1:  # the headline has the gains, and the groups' names need the room
+        compared = []
     ratios = {gain.place: gain for gain in by_width}
     rows = []
     for variant, samples, width in _spread_points(points, list(study.grids)[:MAX_ROWS]):

@@ -8,6 +8,11 @@ import json
 import numpy as np
 import tomli_w
 
+from gequiv.report.comparisons import gains, slopes
+from gequiv.report.figures.charts import charts
+from gequiv.report.study import Study
+from gequiv.store.run_directory.results import read_history
+
 ORDER = 4
 DEFAULTS = {
     "kind": "averaged",
@@ -73,6 +78,7 @@ def write_sweep(
     validation=True,
     test=True,
     edit=None,
+    skip=lambda run: False,
     data=None,
     notes=(),
     config=None,
@@ -82,6 +88,8 @@ def write_sweep(
     rows, history = [], []
     for values in itertools.product(*sweep.values()):
         run = DEFAULTS | dict(zip(sweep, values, strict=True))
+        if skip(run):
+            continue
         row = {"run": "r" + hashlib.sha256(repr(run).encode()).hexdigest()[:10]} | run
         error, equivariant = law(row), run["kind"] in ("averaged", "len")
         row |= dict.fromkeys(METRICS) | {
@@ -139,3 +147,42 @@ def write_sweep(
     }
     (directory / "manifest.json").write_text(json.dumps(manifest), encoding="utf-8")
     return directory
+
+
+def chart_of(directory):
+    """What each figure would show, by its name."""
+    study = Study(directory)
+    fitted = {against: slopes(study, against) for against in ("width", "parameters", "samples")}
+    gained = gains(study, "width"), gains(study, "neurons")
+    return {chart.name: chart for chart in charts(study, read_history(directory), *gained, fitted)}
+
+
+ORDERS = {"C2xC2": 4, "D4": 8, "S4": 24} | {f"C{n}": n for n in range(1, 33)}
+
+
+def order_law(run):
+    """As `realistic`, but a group of order g gains g^0.8, and less of it with noise."""
+    power = {"plain": 0, "augmented": 0.6, "averaged": 0.8, "len": 0.75}[run["kind"]]
+    noise = run.get("noise", 0)
+    gain = ORDERS.get(run["group"], 5) ** (power * (1 - noise))
+    error = (0.2 / run["width"] ** 1.3 + (0.3 + 10 * noise) / run["samples"]) / gain
+    return error * np.exp(0.15 * np.random.RandomState(int(run["run"][1:8], 16)).randn())
+
+
+def write_groups(directory, law=order_law, *, chain=False, delta=True, edit=None, **options):
+    """A synthetic target's sweep of `group`. In a `chain`, the plain net is trained only once."""
+
+    def cells(row):
+        order, is_plain = ORDERS.get(row["group"]), row["kind"] == "plain"
+        more = {"group_order": order, "excess_risk": row["test_mse"], "objective": row["train_mse"]}
+        if delta:
+            more["delta"] = None if is_plain or not order else order**-0.5
+        if chain and is_plain:
+            more |= {"group": None, "group_order": None}
+        return more | (edit(row) if edit else {})
+
+    def skip(run):
+        return chain and run["kind"] == "plain" and run["group"] != options["group"][0]
+
+    config = {"data": {"noise": 0.0}}
+    return write_sweep(directory, law, edit=cells, skip=skip, **{"config": config} | options)

@@ -119,7 +119,7 @@ def huge(run):
     [
         ({}, {"learning"}, "1 of 1 run finished"),
         ({"test": False, "validation": False}, {"learning"}, "on the training rows"),
-        ({"samples": [10, 20]}, {"samples", "learning"}, "One seed gives no bands"),
+        ({"samples": [10, 20]}, {"samples", "learning"}, "One seed gives no ranges"),
         ({"kind": ["plain", "len"]}, {"learning"}, "Gain of len over plain"),
         ({"edit": lambda row: {"status": "diverged"}}, {"learning"}, "No run has finished"),
         (WIDTHS | {"edit": lambda row: {"status": "unfinished"}}, {"learning"}, "0 of 8 runs"),

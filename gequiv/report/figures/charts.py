@@ -1,16 +1,19 @@
 """What each figure shows, as plain data. `drawing` turns it into pictures."""
 
-from collections.abc import Callable
-from typing import NamedTuple
-
 import numpy as np
 import pandas as pd
 
-from gequiv.report.comparisons import Gain
-from gequiv.report.study.runs import AXES, Study, logarithm
-from gequiv.report.wording import number, spread
+from gequiv.report.comparisons import Gain, Slope
+from gequiv.report.figures.errors import error_chart, error_level
+from gequiv.report.figures.groups import error_by_order, gain_by_order
+from gequiv.report.figures.panels import BARS, Chart, Level, Line, largest, mean_line, panels_of
+from gequiv.report.orders import order_gains
+from gequiv.report.study.runs import Study, logarithm
+from gequiv.store.run_directory.results import AXES, lowest_validation
 
 NAMES = (
+    "gain_order",
+    "order",
     "gain",
     "width",
     "parameters",
@@ -21,65 +24,21 @@ NAMES = (
     "learning",
     "parity",
 )
-MAX_PANELS = 6
-BANDS = "Lines are geometric means over seeds, and bands run from the worst seed to the best."
-
-
-class Line(NamedTuple):
-    """Points (k,) of one kind. `y`, `low` and `high` are base-10 logarithms, as is a log `x`.
-
-    A `y` of NaN leaves the band alone. `rings` and `crosses` (2, marks) are the places of chosen
-    penalties and of stalled runs.
-    """
-
-    kind: str
-    x: np.ndarray
-    y: np.ndarray
-    low: np.ndarray
-    high: np.ndarray
-    dashed: bool = False
-    rings: np.ndarray = np.empty((2, 0))
-    crosses: np.ndarray = np.empty((2, 0))
-
-
-class Panel(NamedTuple):
-    title: list[str]
-    lines: list[Line]
-
-
-class Level(NamedTuple):
-    """A dotted horizontal line."""
-
-    height: float
-    label: str
-
-
-class Chart(NamedTuple):
-    """Panels on shared axes.
-
-    `styles` names the solid and the dashed lines, if there are both. `zero` is the place that
-    stands for 0 on a logarithmic x axis.
-    """
-
-    name: str
-    caption: str
-    x_label: str
-    y_label: str
-    panels: list[Panel]
-    styles: tuple[str, ...] = ()
-    level: Level | None = None
-    zero: float | None = None
-    log_x: bool = True
 
 
 def charts(
-    study: Study, history: pd.DataFrame, by_width: list[Gain], by_neurons: list[Gain]
+    study: Study,
+    history: pd.DataFrame,
+    by_width: list[Gain],
+    by_neurons: list[Gain],
+    slopes: dict[str, list[Slope]],
 ) -> list[Chart]:
-    """The figures that this study has the runs for."""
-    curves = [_curves(study, against) for against in ("width", "parameters", "samples")]
+    """The figures that this study has the runs for. `slopes` are by the size that they vary."""
     possible = [
+        gain_by_order(study, order_gains(study, by_width)),
+        error_by_order(study),
         _gains(study, by_width, by_neurons),
-        *curves,
+        *(error_chart(study, against, fitted) for against, fitted in slopes.items()),
         _objectives(study),
         *_penalties(study),
         _learning(study, history),
@@ -87,74 +46,23 @@ def charts(
     return [chart for chart in possible if chart and chart.panels]
 
 
-def _panels(
-    rows: pd.DataFrame,
-    held: str,
-    lines: Callable[[str, pd.DataFrame], list[Line]],
-    fixed: str = "",
-) -> tuple[list[Panel], str]:
-    """A panel for each variant and value of `held`, and a sentence if some had to be left out."""
-    variants = spread(rows["variant"].unique(), MAX_PANELS)
-    # Four values make a square. Of more, one row is enough: the tables hold the rest.
-    room = min(MAX_PANELS // len(variants), 4 if rows[held].nunique() == 4 else 3)
-    panels = []
-    for variant in variants:
-        in_variant = rows[rows["variant"] == variant]
-        for value in spread(sorted(set(in_variant[held])), room):
-            size = f"{number(value)} samples" if held == "samples" else f"width {number(value)}"
-            title = [", ".join(filter(None, [fixed, size])), *filter(None, [variant])]
-            kinds = in_variant[in_variant[held] == value].groupby("kind", sort=False)
-            panels.append(Panel(title, [line for k, runs in kinds for line in lines(str(k), runs)]))
-    total = len(rows[["variant", held]].drop_duplicates())
-    return panels, f" {len(panels)} of {total:,} panels are shown." if len(panels) < total else ""
-
-
-def _line(kind: str, runs: pd.DataFrame, by: str, x: str, y: str) -> Line:
-    """The mean and range over seeds at each value of `by`."""
-    points = runs.groupby(by)
-    places = points[x].mean().to_numpy()
-    order = np.argsort(places, kind="stable")
-    heights = (points[y].agg(name).to_numpy()[order] for name in ("mean", "min", "max"))
-    return Line(kind, places[order], *heights)
-
-
-def _level(study: Study) -> Level | None:
-    """Where errors of zero are drawn, if there are any; or else a classifier's baseline."""
-    if study.floor is not None:
-        return Level(study.floor, "zero error")
-    rate = study.majority_rate
-    return Level(float(np.log10(1 - rate)), "commonest class") if rate and rate < 1 else None
-
-
-def _curves(study: Study, against: str) -> Chart | None:
-    varied, held = ("samples", "width") if against == "samples" else ("width", "samples")
-    runs = study.chosen
-    runs = runs.assign(x=runs[against] if against == "parameters" else logarithm(runs[against]))
-    runs = runs.dropna(subset="x")
-    if runs[varied].nunique() < 2:
-        return None
-    panels, omitted = _panels(runs, held, lambda k, part: [_line(k, part, varied, "x", "error")])
-    label = {"samples": "training samples"}.get(against, against)
-    return Chart(against, BANDS + omitted, label, study.measure.label, panels, level=_level(study))
-
-
 def _objectives(study: Study) -> Chart | None:
     """Of every finished run: a choice among settings would mix objectives that differ in kind."""
     runs = study.done.assign(objective=logarithm(study.done["objective"]))
     runs = runs.dropna(subset="objective")
-    runs = runs.assign(x=logarithm(runs["width"]), variant=study.describe(runs.index, study.tuned))
+    runs = study.in_variants(runs.assign(x=logarithm(runs["width"])), study.tuned)
     if runs["width"].nunique() < 2:
         return None
 
     def lines(kind: str, of_kind: pd.DataFrame) -> list[Line]:
         stalled = of_kind.loc[of_kind["stalled"], ["x", "objective"]].round(3).drop_duplicates()
-        line = _line(kind, of_kind, "width", "x", "objective")
+        line = mean_line(kind, of_kind, "width", "x", "objective")
         return [line._replace(crosses=stalled.to_numpy().T)]
 
-    panels, omitted = _panels(runs, "samples", lines)
+    panels, omitted = panels_of(runs, "samples", lines)
     caption = (
         "The training loss plus the penalty, in scaled units. At a fixed penalty, a built-in net's "
-        f"minimum never rises from a width to a multiple of it. {BANDS}{omitted}"
+        f"minimum never rises from a width to a multiple of it. {BARS}{omitted}"
     )
     if "penalty_rule" in study.results:
         caption += " Here a rule gave each run its own penalty, so a line may rise."
@@ -182,10 +90,10 @@ def _gains(study: Study, by_width: list[Gain], by_neurons: list[Gain]) -> Chart 
             curves.append(Line(kind, logarithm(part[varied]), y, low, high, bool(dashed)))
         return curves
 
-    panels, omitted = _panels(rows, held, lines)
+    panels, omitted = panels_of(rows.join(study.variants, on="variant"), held, lines)
     caption = (
         "The plain net's error divided by each kind's: above the dotted line, the symmetry helps. "
-        f"{BANDS}{omitted}"
+        f"{BARS}{omitted}"
     )
     if any(gain.bound for gain in (*by_width, *by_neurons)):
         caption += " Gains that are only bounds are in the table alone."
@@ -198,26 +106,20 @@ def _gains(study: Study, by_width: list[Gain], by_neurons: list[Gain]) -> Chart 
     )
 
 
-def _widest(runs: pd.DataFrame) -> tuple[pd.DataFrame, str]:
-    """The runs at the largest of the widths that the most kinds have reached, and its name."""
-    width = runs.groupby("width")["kind"].nunique().iloc[::-1].idxmax()
-    return runs[runs["width"] == width], f"width {number(width)}"
-
-
 def _penalties(study: Study) -> list[Chart]:
     if "penalty" not in study.tuned:
         return []
     runs = study.choose([key for key in study.tuned if key != "penalty"])
     if "penalty_rule" in study.results:
-        runs = runs[study.results.loc[runs.index, "penalty_rule"].isna()]
-    runs = runs.assign(x=logarithm(runs["penalty"]))
+        runs = runs[study.results.loc[runs.index, "penalty_rule"].isna().to_numpy()]
+    runs = runs.assign(x=logarithm(runs["penalty"])).reset_index(drop=True)
     if runs["penalty"].nunique() < 2 or runs["x"].isna().all():
         return []
     left, right = runs["x"].min(), runs["x"].max()
     zero = left - max(1, (right - left) / 3) if runs["x"].isna().any() else None
-    runs, width = _widest(runs if zero is None else runs.fillna({"x": zero}))
-    winners = runs.dropna(subset="val_loss").sort_values("val_loss", kind="stable")
-    runs = runs.assign(won=runs.index.isin(winners.drop_duplicates(AXES).index))
+    runs, width = largest(runs if zero is None else runs.fillna({"x": zero}), "width")
+    winners = lowest_validation(runs.dropna(subset="val_loss"), [*AXES, "variant"])
+    runs = runs.assign(won=runs.index.isin(winners))
 
     def chart(name: str, y: str, label: str, caption: str) -> Chart:
         def lines(kind: str, of_kind: pd.DataFrame) -> list[Line]:
@@ -225,22 +127,23 @@ def _penalties(study: Study) -> list[Chart]:
             best = wins.index[(wins == wins.max()) & (wins > 0)]
             # A line from zero to the least penalty would have no meaning on this axis.
             parts = [
-                _line(kind, part, "x", "x", y) for _, part in of_kind.groupby(of_kind["x"] == zero)
+                mean_line(kind, part, "x", "x", y)
+                for _, part in of_kind.groupby(of_kind["x"] == zero)
             ]
             return [p._replace(rings=np.array([p.x, p.y])[:, np.isin(p.x, best)]) for p in parts]
 
         known = runs.dropna(subset=y)
-        panels, omitted = _panels(known, "samples", lines, width) if len(known) else ([], "")
+        panels, omitted = panels_of(known, "samples", lines, width) if len(known) else ([], "")
         return Chart(name, caption + omitted, "penalty", label, panels, zero=zero)
 
-    caption = BANDS
+    caption = BARS
     if study.validated:
         caption += " A ring marks the penalty that validation rows chose most often."
     errors = chart("penalty", "error", study.measure.label, caption)
     norms = chart(
         "path_norm", "path_norm", "path norm", "The same runs' path norms, in scaled units."
     )
-    return [errors._replace(level=_level(study)), norms]
+    return [errors._replace(level=error_level(study)), norms]
 
 
 def _learning(study: Study, history: pd.DataFrame) -> Chart | None:
@@ -249,11 +152,11 @@ def _learning(study: Study, history: pd.DataFrame) -> Chart | None:
     caption = "Losses in scaled units, without the penalty. Each line is one run: the first seed's."
     if runs.empty:
         results = study.results[study.results["run"].isin(recorded)]
-        runs = results.assign(variant=study.describe(results.index, study.tuned))
+        runs = study.in_variants(results, study.tuned)
         caption += " Runs that did not finish are drawn as far as they got."
     if runs.empty:
         return None
-    runs, width = _widest(runs)
+    runs, width = largest(runs, "width")
 
     def lines(kind: str, of_kind: pd.DataFrame) -> list[Line]:
         run = of_kind["run"].iloc[of_kind["seed"].argmin()]
@@ -263,13 +166,13 @@ def _learning(study: Study, history: pd.DataFrame) -> Chart | None:
         for column in ("train_loss", "val_loss"):
             y = logarithm(steps[column])
             if (known := ~np.isnan(y)).any():
-                band = np.full(known.sum(), np.nan)
+                bar = np.full(known.sum(), np.nan)
                 dashed = validated and column == "train_loss"
-                curves.append(Line(kind, x[known], y[known], band, band, dashed))
+                curves.append(Line(kind, x[known], y[known], bar, bar, dashed))
         return curves
 
     validated = bool(history["val_loss"].notna().any())
-    panels, omitted = _panels(runs, "samples", lines, width)
+    panels, omitted = panels_of(runs, "samples", lines, width)
     label, styles = ("loss", ("validation", "training")) if validated else ("training loss", ())
     panels = [panel for panel in panels if panel.lines]
     return Chart("learning", caption + omitted, "step", label, panels, styles, log_x=False)

@@ -8,25 +8,34 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.transforms import Bbox, BboxTransform, TransformedBbox
+from matplotlib.transforms import Bbox, BboxTransform, ScaledTranslation, TransformedBbox
 from numpy.typing import ArrayLike
 
+from gequiv.report.figures.lettering import inches_of
 from gequiv.report.figures.ticks import Scale
 
 INK = "#222222"
-LEFT, BOTTOM = 0.64, 0.42
-"""The inches that the labels take beside a frame."""
-
 _TICK, _PAD = 2.5 / 72, 2 / 72
 
 
-class PanelFrame:
-    """It fills the `box` of the figure, which is in inches."""
+def margins(x: Scale, y: Scale) -> tuple[float, float, float]:
+    """The inches that the labels take to the left of a frame, below it, and to its right."""
+    across, up = (max((inches_of(text, 7) for text in s.texts), default=0) for s in (x, y))
+    left = max(0.6, up + 0.29)
+    if x.upright:
+        return left, across + 0.3, 0.1
+    lines = max((text.count("\n") for text in x.texts), default=0)
+    return left, 0.42 + 0.12 * lines, max(0.1, across / 2)
 
-    def __init__(self, figure: Figure, box: Bbox, x: Scale, y: Scale, title: str) -> None:
+
+class PanelFrame:
+    """It fills the `box` of the figure, which is in inches, as is the room `clear` of its title."""
+
+    def __init__(
+        self, figure: Figure, box: Bbox, x: Scale, y: Scale, title: str, clear: float = 0
+    ) -> None:
         self._figure = figure
         inches = figure.dpi_scale_trans
         to_inches = BboxTransform(Bbox(np.transpose([x.limits, y.limits])), box)
@@ -44,25 +53,24 @@ class PanelFrame:
         def write(x: float, y: float, text: str, size: int, **style: Any) -> None:
             figure.text(x, y, text, fontsize=size, transform=inches, **style)
 
+        beside, below, _ = margins(x, y)
+        turn = 90 * x.upright
         for at, text in zip(across, x.texts, strict=True):
-            write(at, bottom - _TICK - _PAD, text, 7, ha="center", va="top")
+            write(at, bottom - _TICK - _PAD, text, 7, ha="center", va="top", rotation=turn)
         for at, text in zip(up, y.texts, strict=True):
             write(left - _TICK - _PAD, at, text, 7, ha="right", va="center_baseline")
-        write((left + right) / 2, bottom - 0.22, x.label, 8, ha="center", va="top")
+        write((left + right) / 2, bottom - below + 0.2, x.label, 8, ha="center", va="top")
         upright = {"rotation": 90, "rotation_mode": "anchor", "ha": "center", "va": "bottom"}
-        write(left - LEFT + 0.17, (bottom + top) / 2, y.label, 8, **upright)
-        write((left + right) / 2, top + 4 / 72, title, 8, ha="center")
+        write(left - beside + 0.17, (bottom + top) / 2, y.label, 8, **upright)
+        write((left + right) / 2, top + 4 / 72 + clear, title, 8, ha="center")
         write(right, bottom - 0.22, x.offset, 7, ha="right", va="top")
         write(left, top + 3 / 72, y.offset, 7)
 
-    def add(self, artist: Artist) -> None:
-        """Its coordinates are the panel's values."""
-        artist.set_transform(self._transform)
-        artist.set_clip_box(self._clip)
-        self._figure.add_artist(artist)
-
-    def plot(self, x: ArrayLike, y: ArrayLike, **style: Any) -> None:
-        self.add(Line2D(x, y, **style))
+    def plot(self, x: ArrayLike, y: ArrayLike, aside: float = 0, **style: Any) -> None:
+        """The coordinates are the panel's values, and are drawn `aside` inches to the right."""
+        shift = ScaledTranslation(aside, 0, self._figure.dpi_scale_trans)
+        line = Line2D(x, y, transform=self._transform + shift, clip_box=self._clip, **style)
+        self._figure.add_artist(line)
 
     def _rule(self, segments: Sequence[tuple[float, ...]], **style: Any) -> None:
         x, y = np.reshape([(*ends, np.nan, np.nan) for ends in segments], (-1, 2)).T

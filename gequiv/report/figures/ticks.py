@@ -26,6 +26,8 @@ class Scale(NamedTuple):
     texts: list[str]
     offset: str = ""
     """A factor and a shift that the texts leave out."""
+    upright: bool = False
+    """Whether the texts of an x axis are turned to read upwards."""
 
 
 def linear_scale(label: str, values: np.ndarray) -> Scale:
@@ -45,10 +47,10 @@ def linear_scale(label: str, values: np.ndarray) -> Scale:
     return Scale(label, (low, high), places, formatter.format_ticks(places), formatter.get_offset())
 
 
-def limits(values: np.ndarray, least: float) -> tuple[float, float]:
+def limits(values: np.ndarray, least: float, margin: float = 0.07) -> tuple[float, float]:
     """A padded range, of length at least `least`, that holds those values that are not NaN."""
     low, high = float(np.nanmin(values)), float(np.nanmax(values))
-    pad = max(0.07 * (high - low), (least - high + low) / 2)
+    pad = max(margin * (high - low), (least - high + low) / 2)
     return low - pad, high + pad
 
 

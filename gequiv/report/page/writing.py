@@ -5,9 +5,11 @@ from importlib import import_module, resources
 from pathlib import Path
 
 from gequiv.report.comparisons import gains, savings, slopes
-from gequiv.report.figures.charts import Chart, charts
+from gequiv.report.figures.charts import charts
 from gequiv.report.figures.files import CREATOR, write_figures
+from gequiv.report.figures.panels import Chart
 from gequiv.report.figures.parity import Parity, parity
+from gequiv.report.orders import order_gains
 from gequiv.report.page.seal import sealed, sources_digest
 from gequiv.report.reading import what_was_read
 from gequiv.report.study import Study
@@ -15,7 +17,6 @@ from gequiv.report.text import findings, searches, tables, targets
 from gequiv.report.text.headlines import headlines, left_out
 from gequiv.report.text.notes import caveats
 from gequiv.store.files import PathLike, expanded, replace_file
-from gequiv.store.run_directory.manifest import Manifest
 from gequiv.store.run_directory.paths import REPORT
 from gequiv.store.run_directory.results import read_history
 
@@ -56,7 +57,8 @@ def write_report(directory: PathLike) -> Path:
     history = read_history(study.directory, study.done["run"])
     by_width, by_neurons = gains(study, "width"), gains(study, "neurons")
     saved = savings(study)
-    figures: list[Chart | Parity] = [*charts(study, history, by_width, by_neurons)]
+    fitted = {against: slopes(study, against) for against in ("width", "parameters", "samples")}
+    figures: list[Chart | Parity] = [*charts(study, history, by_width, by_neurons, fitted)]
     if scatter := parity(study):
         figures.append(scatter)
     files = {name: data for chart in figures for name, data in draw(chart, study.kinds).items()}
@@ -78,7 +80,7 @@ def write_report(directory: PathLike) -> Path:
         headlines=headlines(study, by_width, by_neurons, saved),
         notes=[
             *caveats(study),
-            *left_out(by_width),
+            *left_out(study, by_width),
             *study.manifest.data.notes,
             *study.manifest.notes,
         ],
@@ -86,15 +88,13 @@ def write_report(directory: PathLike) -> Path:
         files=files,
         gains=tables.gain_table(by_width, by_neurons),
         savings=tables.saving_table(saved),
-        slopes={
-            against: tables.slope_table(slopes(study, against), against)
-            for against in ("width", "parameters", "samples")
-        },
+        by_order=tables.order_table("Gains at equal width, by group", order_gains(study, by_width)),
+        slopes={against: tables.slope_table(rows, against) for against, rows in fitted.items()},
         stalls=tables.stall_table(study),
         choices=tables.choice_table(study),
         errors=tables.error_table(study),
         runs=tables.run_table(study),
-        facts=_facts(study.manifest),
+        facts=_facts(study),
         config=study.config,
     )
     write_figures(study.directory, files)
@@ -109,19 +109,21 @@ def import_libraries() -> None:
         import_module(name)
 
 
-def _facts(manifest: Manifest) -> dict[str, str]:
-    data = manifest.data
+def _facts(study: Study) -> dict[str, str]:
+    manifest, data = study.manifest, study.manifest.data
 
     def listed(values: dict) -> str:
         return ", ".join(f"{key} {value}" for key, value in values.items() if value is not None)
 
     programs = [f"{program}: {name}" for program, name in manifest.implementations.items()]
+    first = study.describe(study.results.index[:1], [k for k in study.cases if k != "group"])[0]
     facts = {
-        "Data": data.source,
+        "Data": f"{data.source}, described here for {first}" if first else data.source,
         "Task": data.task,
         **what_was_read(data, most=50),
         "Rows": listed(data.rows),
-        "Group": manifest.group.name,
+        "Group": "" if study.groups else manifest.group.name,
+        "Groups": ", ".join(study.groups),
         "Devices": listed(manifest.devices),
         "Implementations": "; ".join(programs),
         "Versions": listed(manifest.versions),

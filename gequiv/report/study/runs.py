@@ -1,6 +1,6 @@
 """The finished runs of a directory, and the choice among those that differ in a tuned setting."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -23,16 +23,18 @@ from gequiv.store.run_directory.paths import (
     restoring_config,
 )
 from gequiv.store.run_directory.results import (
+    AXES,
     BASELINES,
     EQUIVARIANT,
     METRICS,
     best_run,
+    case_columns,
     equivariant_kinds,
+    lowest_validation,
     read_results,
 )
 from gequiv.store.text import read_text, read_toml
 
-AXES = ["kind", "width", "samples", "seed"]
 KINDS = [*BASELINES, *EQUIVARIANT]
 _SETTINGS = ["learning_rate", "steps", "penalty", "optimizer", "activation", "depth"]
 
@@ -54,9 +56,14 @@ class RunGrid(NamedTuple):
 class Study:
     """The runs of a directory, and the choice among those that differ in a tuned setting.
 
-    A tuned setting is any that tells runs apart, other than the four `AXES`. With validation rows,
-    each seed takes its best. Without them each combination is a variant, which is never mixed with
-    another. The variant is "" where there is only one.
+    The `cases` are the keys that say what was asked: the group, the noise and a target's options.
+    A tuned setting is any other that tells runs apart, but for the four `AXES`. With validation
+    rows, each seed takes its best. A variant is a case and, without validation rows, a combination
+    of tuned settings, and it is never mixed with another. Its condition is all of it but the group.
+    Each is "" where there is only one.
+
+    `settings` holds the cases and the tuned settings of every run, as text. `groups` takes the
+    swept groups to their orders, which rise, and are NaN if unknown.
 
     `stalls` takes the row of each stalled run to that of a run which shows it. `floor` is the
     logarithm that stands for an error of zero, if there is one.
@@ -67,12 +74,14 @@ class Study:
         self.results = read_results(directory)
         self.manifest = Manifest.read(self.directory)
         self.config, swept = _read_config(self.directory)
-        self.settings = self._tuned_settings(swept)
-        self.tuned: list[str] = list(self.settings.columns)
+        self.settings = self._settings(swept)
+        self.cases = case_columns(self.settings.columns)
+        self.tuned: list[str] = [key for key in self.settings if key not in self.cases]
+        self.groups = self._groups()
         done = self.results[self.results["status"] == "done"]
         self.validated = bool(done["val_loss"].notna().any())
         self.measure = measure_of(done, self.manifest.data)
-        runs = done.reindex(columns=["run", *AXES, "penalty", *METRICS]).assign(
+        runs = done.reindex(columns=["run", *AXES, "penalty", "delta", *METRICS]).assign(
             objective=objectives(self.directory, done, self.manifest)
         )
         self.stalls = stalled_runs(runs, self.settings, self.manifest)
@@ -108,21 +117,24 @@ class Study:
         rates = self.done[column].dropna() if self.measure in ERROR_RATES else ()
         return float(max(rates)) if len(rates) else None
 
-    def _tuned_settings(self, swept: list[str]) -> pd.DataFrame:
-        """The tuned settings of every run, as text."""
+    def _settings(self, swept: list[str]) -> pd.DataFrame:
         results = self.results
-        keys = [
+        keys = case_columns(results.dropna(axis="columns", how="all").columns)
+        keys += [
             key
             for key in results.columns
-            if key in (*_SETTINGS, *swept) and key not in (*AXES, *METRICS, "run", "status")
+            if key in (*_SETTINGS, *swept) or key.startswith("options.")
+            if key not in (*keys, *AXES, *METRICS, "run", "status")
         ]
         labels = pd.DataFrame({key: [setting(value) for value in results[key]] for key in keys})
+        if "group" in labels:
+            labels["group"] = labels["group"].where(results["group"].notna(), "")
         if "penalty_rule" in results:
             rule = results["penalty_rule"]
             labels["penalty"] = labels["penalty"].where(rule.isna(), rule.astype(str))
 
         def tells_apart(names: list[str]) -> bool:
-            return not results[AXES].join(labels[names]).duplicated().any()
+            return not results[[*AXES]].join(labels[names]).duplicated().any()
 
         if not tells_apart(keys):
             raise damaged_table(self.directory / RESULTS, "two runs have the same settings")
@@ -131,6 +143,13 @@ class Study:
             if tells_apart(rest := [other for other in keys if other != key]):
                 keys = rest
         return labels[[key for key in keys if labels[key].nunique() > 1]]
+
+    def _groups(self) -> dict[str, float]:
+        if "group" not in self.cases:
+            return {}
+        orders = self.results.reindex(columns=["group_order"])["group_order"]
+        by_group = pd.to_numeric(orders, "coerce").groupby(self.settings["group"], sort=False).max()
+        return dict(by_group.drop("", errors="ignore").astype(float).sort_values(kind="stable"))
 
     def _floor(self, errors: np.ndarray) -> float | None:
         """Half a mistake for an error rate, and otherwise half the least positive error."""
@@ -141,22 +160,45 @@ class Study:
             least = 1 / rows
         return float(np.log10(least) - np.log10(2))
 
-    def describe(self, rows: pd.Index, keys: Sequence[str]) -> list[str]:
-        """For each of these rows of the results, its values of some tuned settings."""
-        values = self.settings.loc[rows, list(keys)].to_numpy()
-        return [", ".join(map(" ".join, zip(keys, row, strict=True))) for row in values]
+    def describe(self, rows: pd.Index, keys: Iterable[str]) -> list[str]:
+        """For each of these rows of the results, its values of some settings."""
+        shown = self.settings.loc[rows, list(keys)]
+        names = [key.replace("data.options.", "target ") for key in shown]
+        return [
+            ", ".join(f"{name} {value}" for name, value in zip(names, row, strict=True) if value)
+            for row in shown.to_numpy()
+        ]
+
+    def in_variants(self, runs: pd.DataFrame, apart: Sequence[str]) -> pd.DataFrame:
+        """The runs with their `group`, `condition` and `variant`, which keeps `apart` apart too.
+
+        A run that has no group is every group's baseline, so its row is repeated for each.
+        """
+        keys = [key for key in (*self.cases, *apart) if key != "group"]
+        runs = runs.assign(group="", condition=self.describe(runs.index, keys))
+        if not self.groups:
+            return runs.assign(variant=runs["condition"])
+        own = self.settings.loc[runs.index, "group"]
+        runs = pd.concat(runs[own.isin([group, ""])].assign(group=group) for group in self.groups)
+        runs = runs.iloc[np.argsort(pd.factorize(runs["condition"])[0], kind="stable")]
+        names = zip(runs["group"], runs["condition"], strict=True)
+        return runs.assign(variant=[f"group {g}, {rest}".removesuffix(", ") for g, rest in names])
 
     def choose(self, keys: Sequence[str]) -> pd.DataFrame:
-        """The finished runs with their `variant`, less those that lose a choice of `keys`."""
-        runs = self.done.assign(
-            variant="" if self.validated else self.describe(self.done.index, keys)
-        )
+        """The finished runs in their variants, less those that lose a choice of `keys`."""
+        runs = self.done
         if self.validated:
             kept = self.settings.drop(columns=list(keys))
-            ranked = runs.sort_values("val_loss", kind="stable")
-            runs = ranked[~ranked[AXES].join(kept).duplicated()].sort_index()
+            rivals = runs[[*AXES, "val_loss"]].join(kept)
+            runs = runs.loc[lowest_validation(rivals, [*AXES, *kept])]
+        runs = self.in_variants(runs, [] if self.validated else keys)
         # Only after the choice, on which a test error must have no bearing.
         return runs[runs["error"].notna()]
+
+    @cached_property
+    def variants(self) -> pd.DataFrame:
+        """The `group` and the `condition` of each variant that has a chosen run, by its name."""
+        return self.chosen.groupby("variant", sort=False)[["group", "condition"]].first()
 
     @cached_property
     def grids(self) -> dict[str, dict[str, RunGrid]]:

@@ -1,7 +1,7 @@
 """The training objective, and the rule by which a run has stalled.
 
 A run has stalled if both its training and its held-out objective are more than twice both of
-another run's, of the same kind, sample size and settings and of no greater width.
+another run's, of the same case, kind, sample size and settings and of no greater width.
 """
 
 from pathlib import Path
@@ -34,8 +34,8 @@ def objectives(directory: Path, done: pd.DataFrame, manifest: Manifest) -> pd.Se
 def stalled_runs(runs: pd.DataFrame, settings: pd.DataFrame, manifest: Manifest) -> dict[int, int]:
     """The row of each stalled run, and the row of the best run that shows it.
 
-    `runs` have their objectives, and `settings` are the tuned ones. A rule may set the penalty anew
-    for each run, so the others are scored under the penalty of the run in question.
+    `runs` have their objectives, and `settings` are their cases and tuned settings. A rule may set
+    the penalty anew for each run, so the others are scored under that of the run in question.
     """
     runs = runs[np.isfinite(runs["objective"])]
     widths, penalties = runs["width"].to_numpy(), runs["penalty"].to_numpy(float)
@@ -60,7 +60,8 @@ def _losses(
     relative, variance = runs["test_relative_rmse"] ** 2, 1.0
     is_unscaled = manifest.config.get("data", {}).get("scale") == "none"
     if is_unscaled and manifest.data.task == "regression" and relative.gt(0).any():
-        variance = (runs["test_mse"] / relative).median()
+        own = runs["test_mse"] / relative.where(relative > 0)  # each case has its own targets
+        variance = own.fillna(own.median()).to_numpy()
     held_out = runs["val_loss"].fillna(relative * variance).to_numpy(float)
     least = variance * np.where(np.isnan(held_out), NEGLIGIBLE_WITHOUT_HELD_OUT, NEGLIGIBLE)
     return np.fmin(training, held_out), np.fmax(training, held_out).clip(min=least)

@@ -5,8 +5,9 @@ import math
 import pandas as pd
 
 from gequiv.report.study import Study
-from gequiv.report.wording import clip, count, number, setting, whole
+from gequiv.report.wording import clip, count, number, setting, spread, whole
 
+MAX_SHARES = 4
 SCORES = {
     "excess_risk": "excess risk",
     "test_accuracy": "test accuracy",
@@ -31,6 +32,8 @@ def progress(study: Study) -> str:
     data, group = study.manifest.data, study.manifest.group
     text = f"{len(study.done):,} of {count(len(study.results), 'run')} finished"
     text += f" on {clip(data.source, 60)}" if data.source else ""
+    if study.groups:
+        return f"{text} (groups: {clip(', '.join(study.groups), 80)})."
     facts = [clip(group.name, 40)] if group.name else []
     facts += [f"order {whole(math.log10(group.order))}"] if group.order else []
     return text + (f" (group: {', '.join(facts)})." if facts else ".")
@@ -41,12 +44,15 @@ def best(study: Study) -> tuple[str, dict[str, str]]:
     if (run := study.best_run) is None:
         if study.done.empty:
             return "No run has finished, so there are no errors to show.", {}
+        if study.validated:
+            return "No best run: the cases have different data, so losses cannot be compared.", {}
         return "No best run: there are no validation rows to choose on.", {}
     row = study.results[study.results["run"] == run].iloc[0]
     facts = [str(row["kind"])]
     if row["kind"] != "auto":
         facts.append(f"width {number(row['width'])}")
     facts.append(f"{number(row['samples'])} samples")
+    facts += filter(None, study.describe(pd.Index([row.name]), study.cases))
     facts += [f"{key} {setting(row[key])}" for key in (*study.tuned, "seed")]
     title = "Run"
     if len(study.results) > 1:
@@ -62,22 +68,31 @@ def best(study: Study) -> tuple[str, dict[str, str]]:
 
 
 def plain_shares(study: Study) -> list[str]:
-    """How much of a residual net's output breaks the symmetry, at its largest sizes."""
-    runs = study.chosen.dropna(subset="plain_share")
-    if runs.empty:
-        return []
+    """How much of a residual net's output breaks the symmetry, in a few of the variants."""
+    variants = list(study.chosen.dropna(subset="plain_share").groupby("variant", sort=False))
+    lines = [_plain_share(runs) for _, runs in spread(variants, MAX_SHARES)]
+    if lines:
+        lines[-1] += (
+            " That is its root mean square over the deviation of the whole, on "
+            f"{study.measure.rows} rows. It is 0% for an exact symmetry, and includes whatever "
+            "else the equivariant part has not learnt."
+        )
+    return lines
+
+
+def _plain_share(runs: pd.DataFrame) -> str:
+    """At the largest sizes."""
     for axis in ("samples", "width"):
         runs = runs[runs[axis] == runs[axis].max()]
-    shares, sizes = runs["plain_share"], runs.iloc[0]
-    spread = ""
+    shares, first = runs["plain_share"], runs.iloc[0]
+    scatter = ""
     if len(runs) > 1:
-        spread = f" ({shares.min():.1%} to {shares.max():.1%} over {len(runs):,} runs)"
-    return [
-        f"The plain part carries {shares.median():.1%} of the residual net's output{spread}, at "
-        f"width {number(sizes['width'])} and {number(sizes['samples'])} samples. That is its root "
-        f"mean square over the deviation of the whole, on {study.measure.rows} rows. It is 0% for "
-        "an exact symmetry, and includes whatever else the equivariant part has not learnt."
-    ]
+        scatter = f" ({shares.min():.1%} to {shares.max():.1%} over {len(runs):,} runs)"
+    variant = f" ({clip(first['variant'], 100)})" if first["variant"] else ""
+    return (
+        f"The plain part carries {shares.median():.1%} of the residual net's output{scatter}, at "
+        f"width {number(first['width'])} and {number(first['samples'])} samples{variant}."
+    )
 
 
 def _with_gradients(study: Study, scores: pd.Series) -> dict[str, str]:

@@ -22,8 +22,8 @@ def caveats(study: Study) -> list[str]:
     if study.stalls:
         notes.append(
             f"Stalled: {len(study.stalls):,} of {total}. The means include "
-            f"{study.chosen['stalled'].sum():,} of them. Try more steps, a wider net or, for a "
-            'built-in net of depth 1 in regression, optimizer = "exchange".'
+            f"{len(study.stalls.keys() & study.chosen.index):,} of them. Try more steps, a wider "
+            'net or, for a built-in net of depth 1 in regression, optimizer = "exchange".'
         )
     if unscored := study.done["error"].isna().sum():
         notes.append(f"No finite {study.measure.label}, and left out: {unscored:,} of {total}.")
@@ -38,7 +38,8 @@ def caveats(study: Study) -> list[str]:
             'A run of the kind "auto" is listed under width 64, but its nets have their own.'
         )
     if tuned and study.validated:
-        notes.append(f"Chosen on validation rows, for each kind, size and seed: {tuned}.")
+        each = "case, kind" if study.cases else "kind"
+        notes.append(f"Chosen on validation rows, for each {each}, size and seed: {tuned}.")
     elif tuned:
         notes.append(f"With no validation rows to choose on, these are shown apart: {tuned}.")
     if study.floor is not None:
@@ -47,7 +48,7 @@ def caveats(study: Study) -> list[str]:
             "A mean or a gain that rests on one is a bound."
         )
     if len(status) > 1 and study.chosen["seed"].nunique() == 1:
-        notes.append("One seed gives no bands or intervals. Sweep over three or more.")
+        notes.append("One seed gives no ranges or intervals. Sweep over three or more.")
     return notes
 
 

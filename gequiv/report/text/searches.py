@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from gequiv.report.study import Study
 from gequiv.report.text.tables import TextTable, table
-from gequiv.report.wording import count, number, setting
+from gequiv.report.wording import clip, count, number, setting
 from gequiv.starter.layout import toml_value
 from gequiv.store.files import Json
 from gequiv.store.run_directory.runs import Run, telling_settings
@@ -24,12 +24,14 @@ class Account(NamedTuple):
 
 
 def account(study: Study) -> Account | None:
-    """Of the finished run of that kind with the lowest validation loss."""
-    runs = study.done[study.done["run"].isin(study.manifest.searches)].sort_values("val_loss")
+    """Of the finished run of that kind with the lowest validation loss, in the first case."""
+    runs = study.done[study.done["run"].isin(study.manifest.searches)]
     if runs.empty:
         return None
-    name = runs["run"].iloc[0]
+    cases = study.describe(runs.index, study.cases)
+    name = runs[[case == cases[0] for case in cases]].sort_values("val_loss")["run"].iloc[0]
     search = study.manifest.searches[name]
+    name += f" ({clip(cases[0], 100)})" if cases[0] else ""
     best = search.members[0].run
     if best.init_from:
         chosen = f"Run {name} goes on with the {count(len(search.members), 'net')} of init_from."

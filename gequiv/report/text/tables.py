@@ -1,17 +1,19 @@
 """A study's numbers as rows of text, for the page and the printed summary."""
 
 from collections import Counter
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Container, Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from gequiv.report.comparisons import Gain, Saving, Slope
+from gequiv.report.orders import OrderGain
 from gequiv.report.seeds import seed_mean
-from gequiv.report.study.runs import AXES, RunGrid, Study
+from gequiv.report.study.runs import RunGrid, Study
 from gequiv.report.text.flags import MEANINGS, flags, row_flags
-from gequiv.report.wording import ABSENT, exponent, number, power, setting, whole
-from gequiv.store.run_directory.results import METRICS, is_target_column
+from gequiv.report.wording import ABSENT, clip, exponent, number, power, setting, whole
+from gequiv.store.run_directory.results import AXES, METRICS, is_target_column
 
 MAX_RUNS = 500
 
@@ -78,6 +80,19 @@ def gain_table(by_width: list[Gain], by_neurons: list[Gain]) -> TextTable:
     return table("Gains over the plain net", header, rows)
 
 
+def order_table(caption: str, gains: list[OrderGain], omitted: Container[str] = ()) -> TextTable:
+    """The gains at equal width, group by group, without the `omitted` columns."""
+    header = ["setting", "kind", "samples", "width", "group", "order", "gain", "1/delta", "seeds"]
+    header.append("flags")
+    rows = []
+    for condition, group, order, delta, gain in gains:
+        place = [clip(condition, 48), gain.kind, number(gain.samples), number(gain.width)]
+        result = [gain.text("x"), "" if np.isnan(delta) else number(1 / delta), str(gain.seeds)]
+        cells = [*place, clip(group, 24), number(order), *result, flags(gain)]
+        rows.append(["" if name in omitted else c for name, c in zip(header, cells, strict=True)])
+    return table(caption, header, rows)
+
+
 def saving_table(savings: list[Saving]) -> TextTable:
     header = ["setting", "kind", "width", "plain's samples"]
     header += ["samples needed", "factor saved", "flags"]
@@ -106,7 +121,7 @@ def stall_table(study: Study) -> TextTable:
     shown = objectives[sorted(study.stalls)].nlargest(MAX_RUNS).index
     better = [study.stalls[row] for row in shown]
     columns = {
-        "setting": study.describe(shown, study.tuned),
+        "setting": study.describe(shown, study.settings),
         **{key: map(setting, study.done.loc[shown, key]) for key in ("run", *AXES)},
         "objective": map(number, objectives[shown]),
         "better run": [
@@ -122,10 +137,10 @@ def stall_table(study: Study) -> TextTable:
 
 def choice_table(study: Study) -> TextTable:
     """How often validation chose each value of each tuned setting."""
-    rows = []
+    rows, chosen = [], study.chosen.drop_duplicates("run")
     for key in study.tuned if study.validated else []:
         values = study.settings[key]
-        wins = Counter(zip(values[study.chosen.index], study.chosen["kind"], strict=True))
+        wins = Counter(zip(values[chosen.index], chosen["kind"], strict=True))
         rows += [
             [key, value, *(f"{wins[value, kind]:,}" for kind in study.kinds)]
             for value in values.unique()
@@ -133,15 +148,18 @@ def choice_table(study: Study) -> TextTable:
     return table("Times chosen on validation rows", ["setting", "value", *study.kinds], rows)
 
 
+def _shown_as(column: str) -> Callable[[Any], str]:
+    if column in ("group", "group_order"):  # which a shared baseline lacks
+        return lambda value: ABSENT if pd.isna(value) else setting(value)
+    return number if column in (*METRICS, "delta") else setting
+
+
 def run_table(study: Study) -> TextTable:
     """The runs that did not finish, then the rest."""
     results = study.results.dropna(axis="columns", how="all")
     results = results.drop(columns=list(filter(is_target_column, results.columns)))
     shown = results.sort_values("status", key=lambda status: status == "done", kind="stable")
-    columns = [
-        map(number if name in METRICS else setting, values)
-        for name, values in shown.head(MAX_RUNS).items()
-    ]
+    columns = [map(_shown_as(name), values) for name, values in shown.head(MAX_RUNS).items()]
     caption = "Runs"
     if len(results) > MAX_RUNS:
         caption = f"{MAX_RUNS} of the {len(results):,} runs in results.csv"

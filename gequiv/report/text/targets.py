@@ -22,7 +22,10 @@ def of_kinds(study: Study) -> TextTable:
     """The targets of each kind's best run on validation rows, or else of its largest."""
     order = ["val_loss", "samples", "width"]
     ranked = study.chosen.sort_values(order, ascending=[True, False, False], kind="stable")
-    runs = ranked.drop_duplicates(["variant", "kind"]).sort_index().head(MAX_RUNS)
+    best = ranked.drop_duplicates(["variant", "kind"]).drop_duplicates("run").sort_index()
+    runs = best.head(MAX_RUNS)
+    shown = study.cases if study.validated else study.settings
+    runs = runs.assign(variant=study.describe(runs.index, shown))
     rows = [
         [run["variant"], run["kind"], run["run"], *target]
         for index, run in runs.iterrows()
@@ -30,6 +33,8 @@ def of_kinds(study: Study) -> TextTable:
     ]
     whose = f"each kind's {'best' if study.validated else 'largest'} run"
     caption = _caption(study, whose if len(study.results) > 1 else "the run", MAX_TARGETS)
+    if len(best) > MAX_RUNS:
+        caption += f", for {MAX_RUNS} of {len(best):,} such runs"
     return table(caption, ["setting", "kind", "run", "target", "relative RMSE", "RMSE"], rows)
 
 

@@ -1,17 +1,17 @@
 import numpy as np
 import pytest
 
-from gequiv.report.comparisons import gains
-from gequiv.report.figures.charts import charts
 from gequiv.report.study import Study
 from gequiv.store.run_directory.results import read_history
-from tests.report.sweeps import GRID, power_law, stalling, write_sweep
-
-
-def chart_of(directory):
-    study = Study(directory)
-    wanted = charts(study, read_history(directory), gains(study, "width"), gains(study, "neurons"))
-    return {chart.name: chart for chart in wanted}
+from tests.report.sweeps import (
+    GRID,
+    ORDERS,
+    chart_of,
+    power_law,
+    stalling,
+    write_groups,
+    write_sweep,
+)
 
 
 def test_curves_hold_the_geometric_mean_and_the_range_over_seeds(tmp_path):
@@ -29,7 +29,7 @@ def test_curves_hold_the_geometric_mean_and_the_range_over_seeds(tmp_path):
     assert 10**by_neurons.y == pytest.approx([1.5] * 2)
 
 
-def test_a_stalled_run_is_marked_and_its_gain_has_a_band_but_no_line(tmp_path):
+def test_a_stalled_run_is_marked_and_its_gain_has_a_bar_but_no_line(tmp_path):
     by_name = chart_of(write_sweep(tmp_path, **GRID, **stalling(width=4, samples=100)))
     plain, averaged = by_name["objective"].panels[0].lines
     assert 10**plain.y == pytest.approx([1 / 400, 1 / 800, 1 / 1600])
@@ -86,3 +86,23 @@ def test_learning_curves_are_the_chosen_runs_own(tmp_path):
     expected = history[history["run"] == run]
     np.testing.assert_allclose(10**training.y, expected["train_loss"])
     np.testing.assert_allclose(10**validation.y, expected["val_loss"])
+
+
+def test_each_case_has_its_own_choice_of_penalty(tmp_path):
+    def law(run):
+        return ORDERS[run["group"]] * (1 if (run["group"] == "C2") == (run["penalty"] < 1) else 2)
+
+    write_groups(tmp_path, law, group=["C2", "C8"], penalty=[0.1, 1.0])
+    panels = chart_of(tmp_path)["penalty"].panels
+    assert [10 ** panel.lines[0].rings[0].item() for panel in panels] == pytest.approx([0.1, 1])
+
+
+def test_of_many_cases_each_noise_shows_the_same_groups(tmp_path):
+    sweep = {"group": ["C2", "C3", "C4", "C5", "C6"], "noise": [0.0, 0.1, 0.3], "width": [4, 8]}
+    by_name = chart_of(write_groups(tmp_path, kind=GRID["kind"], chain=True, **sweep))
+    titles = [f"group C{n}, noise {noise}" for noise in (0, 0.3) for n in (2, 4, 6)]
+    for name in ("gain", "width", "objective", "learning"):
+        assert [panel.title[1] for panel in by_name[name].panels] == titles
+        assert "6 of 15 panels" in by_name[name].caption
+    for name in ("width", "objective", "learning"):
+        assert all(panel.lines[0].kind == "plain" for panel in by_name[name].panels)
