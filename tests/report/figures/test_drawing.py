@@ -9,6 +9,7 @@ from matplotlib.text import Text
 from matplotlib.transforms import Bbox
 
 from gequiv.report.figures.drawing import figure_of
+from gequiv.report.figures.parity import Parity, Scatter
 from tests.report.sweeps import GRID, chart_of, power_law, stalling, write_groups, write_sweep
 
 KINDS = ["plain", "augmented", "averaged", "len"]
@@ -67,6 +68,15 @@ def test_nothing_is_cut_off_or_covered(tmp_path, sweep):
     assert len(by_name) > 2
     for name, chart in by_name.items():
         assert not list(faults(figure_of(chart, [*KINDS, *OWN]))), name
+
+
+def test_nothing_in_a_parity_plot_is_cut_off_or_covered():
+    true = np.linspace(-97200.9, -97200.0, 9)
+    panels = [
+        Scatter("energy", "true energy", "predicted energy", true, true + 0.01, 1),
+        Scatter("test RMSE 0.01", "true energy", "predicted less true", true, np.sin(true) / 80, 0),
+    ]
+    assert not list(faults(figure_of(Parity("parity", "", "averaged", panels), KINDS)))
 
 
 def test_kinds_with_equal_errors_do_not_hide_each_other(tmp_path):
