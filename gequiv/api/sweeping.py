@@ -41,11 +41,13 @@ def run_sweep(
 
     Args:
         config: The path of a TOML file, or a dict of its tables, which are "data", "symmetry",
-            "molecule", "model", "train" and "sweep".
+            "molecule", "model", "train" and "sweep". A `Rep`, or a pair of them for the inputs and
+            the outputs, may stand for "symmetry" and for each entry of the sweep's "group".
         out: The run directory, which is made if it does not exist.
         data: Data to use in place of the config's file or target. Give `(x, y)`, of shapes
-            (rows, inputs) and (rows, outputs) or (rows,); a dict of arrays; a DataFrame; or a
-            `Target`. By default the config says where the data are.
+            (rows, inputs) and (rows, outputs) or (rows,); a dict of arrays; a DataFrame; a
+            `Target`; or a function that makes a `Target` from the `Rep` of each swept group. By
+            default the config says where the data are.
         models: A dict of your own kinds of model, under the names that the config's `kind` uses.
             Each is a function `(rep_in, rep_out, run, rngs)` that returns an NNX module from scaled
             (rows, inputs) to (rows, outputs). `Run` has an example.

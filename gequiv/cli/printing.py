@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from gequiv.doctor.findings import Finding
+from gequiv.groups import Group
 from gequiv.report.reading import what_was_read
 from gequiv.sweep.planning.costs import Hardware
 from gequiv.sweep.planning.packs import make_packs, pack_bytes, pack_seconds
@@ -19,7 +20,7 @@ FINDINGS_HEADER = f"| {'check':<40} | result  | details |\n|{'-' * 42}|---------
 
 
 def plan(sweep: Sweep, hardware: Hardware) -> str:
-    data, group = sweep.dataset, sweep.symmetry.rep_in.group
+    data, group = sweep.dataset, sweep.dataset.rep_in.group
     held = [0 if rows is None else len(rows.x) for rows in (data.validation, data.test)]
     training = "drawn as needed" if data.available is None else f"{data.available:,}"
     runs = f"{len(sweep.runs):,}"
@@ -35,12 +36,23 @@ def plan(sweep: Sweep, hardware: Hardware) -> str:
         *(f"{heading}: {text}" for heading, text in read.items()),
         f"Data: {data.rep_in.dim} inputs, {data.rep_out.dim} outputs, {data.task}",
         f"Rows: training {training}, validation {held[0]:,}, test {held[1]:,}",
-        f"Group: order {group.order:,}" if group.is_listable else "Group: too large to list",
+        _groups(sweep) if sweep.config.groups else f"Group: {_size(group)}",
         f"Devices: {hardware.count} x {hardware.kind}",
         f"Runs: {runs}. Programs: {len(table)}",
         *(f"Note: {note}" for note in data.notes + sweep.notes),
     ]
     return "\n".join([*lines, "", table.to_string(index=False)])
+
+
+def _size(group: Group) -> str:
+    return f"order {group.order:,}" if group.is_listable else "too large to list"
+
+
+def _groups(sweep: Sweep) -> str:
+    labels = ", ".join(sweep.config.groups)
+    if sweep.cases.target_per_group:
+        return f"Groups: {labels}, with a target for each"
+    return f"Groups: {labels}, as subgroups of the data's ({_size(sweep.dataset.rep_in.group)})"
 
 
 def _programs(sweep: Sweep, hardware: Hardware) -> Iterator[dict[str, object]]:

@@ -125,8 +125,8 @@ class DataConfig(Dialect):
                 raise InputError("Synthetic sources are for regression. Remove data.task.")
             defaults = dict(_SYNTHETIC_DEFAULTS)
             if self.target is None:
-                if stray := self.given("noise", "options"):
-                    raise InputError(f"data.{stray[0]} is for a built-in target. Remove it.")
+                if self.options is not None:
+                    raise InputError("data.options is for a built-in target. Remove it.")
                 del defaults["noise"]
         else:
             defaults = {"split": "auto", "scale": "standard", "drop_bad_rows": False}

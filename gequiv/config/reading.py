@@ -14,6 +14,7 @@ from pydantic_core import ErrorDetails
 
 from gequiv.config.molecule import add_defaults
 from gequiv.config.section import hashable, to_plain
+from gequiv.config.sweep import MODEL_OPTIONS, TARGET_OPTIONS, labelled_groups, with_dotted_keys
 from gequiv.config.tables import MAX_RUNS, SWEEPABLE, Config, SweepPoint
 from gequiv.errors import InputError, LimitError, suggest
 from gequiv.store.files import Json, expanded
@@ -23,6 +24,7 @@ ConfigSource = str | os.PathLike[str] | Mapping[str, object]
 SectionT = TypeVar("SectionT", bound=BaseModel)
 
 PATH_KEYS = ("path", "test_path", "validation_path")
+_SWEPT_BY_LAST_NAME = ("data.samples", "data.noise", "molecule.range")
 _NOT_OF_A_SOLVER = {"seed", "init_from", "init_run", "checkpoint_every", "check_symmetry", "tuning"}
 
 
@@ -42,6 +44,8 @@ def read_config(source: ConfigSource, overrides: Sequence[str] = ()) -> Config:
         base = expanded(source).parent
     else:
         raise InputError(f"A config is the path of a TOML file, or a dict; got {type(source)}.")
+    if isinstance(tables.get("sweep"), dict):
+        tables["sweep"] = with_dotted_keys(tables["sweep"])
     overridden = {_override(tables, override) for override in overrides}
     _anchor(tables, base, overridden)
     if tables.get("molecule") is not None:
@@ -99,6 +103,8 @@ def _override(tables: Json, override: str) -> str:
     *parents, key = name.strip().split(".")
     if not equals or not parents:
         raise InputError(f"--set takes TABLE.KEY=VALUE, as in model.width=128; got {override!r}.")
+    if parents[0] == "sweep":
+        parents, key = ["sweep"], ".".join([*parents[1:], key]).replace('"', "")
     try:
         value = tomllib.loads(f"value = {text}")["value"]
     except tomllib.TOMLDecodeError:
@@ -113,23 +119,34 @@ def _override(tables: Json, override: str) -> str:
     table[key] = value
     if value == "":
         del table[key]
-    swept = parents in (["model"], ["train"]) or name.strip() in ("data.samples", "molecule.range")
-    if swept and isinstance(tables.get("sweep"), dict):
-        tables["sweep"].pop(key, None)
-    return name.strip()
+    name = name.strip()
+    if isinstance(swept := tables.get("sweep"), dict):
+        is_short = parents[0] in ("model", "train") or name in _SWEPT_BY_LAST_NAME
+        swept.pop(name.partition(".")[2] if is_short else name, None)
+    return name
 
 
 def _swept(key: str, values: object) -> list:
-    if key not in SWEEPABLE:
-        raise InputError(f"sweep.{key} cannot be swept. {suggest(key, SWEEPABLE)}")
+    is_option = key.startswith((MODEL_OPTIONS, TARGET_OPTIONS))
+    if key not in SWEEPABLE and not is_option:
+        raise InputError(
+            f"sweep.{key} cannot be swept. {suggest(key, SWEEPABLE)} An option of a target is "
+            f'"{TARGET_OPTIONS}NAME", and one of your own model "{MODEL_OPTIONS}NAME".'
+        )
     if not isinstance(values, list) or not values:
         raise InputError(
             f"sweep.{key} must be a list of one or more values, such as {key} = [...]."
         )
-    points = (_validated(SweepPoint, {key: value}, "sweep.") for value in values)
-    checked = [point.model_dump(include={key}, exclude_none=True).get(key) for point in points]
-    if None in checked:
+    if any(value is None for value in values):
         raise InputError(f"sweep.{key} holds None. List values only.")
+    if is_option:
+        prefix, _, name = key.partition(MODEL_OPTIONS)
+        _validated(SweepPoint, {"options": {name: values}}, f"sweep.{prefix}")
+        return list({repr(value): value for value in values}.values())
+    points = [_validated(SweepPoint, {key: value}, "sweep.") for value in values]
+    if key == "group":
+        return labelled_groups([point.group for point in points if point.group])
+    checked = [point.model_dump(include={key}, exclude_none=True)[key] for point in points]
     return list({hashable(value): value for value in checked}.values())
 
 
@@ -163,7 +180,7 @@ def _message(section: type[BaseModel], problem: ErrorDetails, prefix: str) -> st
         text += " Numbers, true and false take no quotes."
     if kind == "string_type" and type(given) is int:
         text += " This takes a name in quotes, and not a number or a position."
-    if isinstance(given, list) and path and path[-1] in SWEEPABLE and path[-1] != "orbits":
+    if isinstance(given, list) and path and path[-1] in {*SWEEPABLE} - {"orbits"} and not prefix:
         text += " A list of values to try goes under [sweep]."
     return f"{name}: {text}" if isinstance(given, dict) else f"{name} = {given!r:.80}: {text}"
 

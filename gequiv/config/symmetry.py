@@ -1,10 +1,12 @@
 """The `[symmetry]` table of a config."""
 
+from collections.abc import Mapping
 from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from gequiv.config.section import Section
+from gequiv.groups import Group, Rep, named
 
 
 def _category(value: object) -> object:
@@ -72,18 +74,66 @@ class SymmetryConfig(Section):
     actions: list[ActionConfig] | None = Field(default=None, min_length=1)
     generators: list[GeneratorConfig] | None = Field(default=None, min_length=1)
     order: int | None = Field(default=None, ge=1)
+    rep: str | None = None
+    output_rep: str | None = None
+    """These two are `Rep`s that came from Python, as their `to_json` writes them."""
+    name: str | None = Field(default=None, min_length=1)
 
     @property
     def is_declared(self) -> bool:
-        return self.group is not None or self.generators is not None
+        return bool(self.given("group", "generators", "rep"))
+
+    @property
+    def is_name(self) -> bool:
+        """Whether it says no more than the name of a group in the catalogue."""
+        return self.model_dump(exclude_none=True).keys() == {"group"}
+
+    @property
+    def known_group(self) -> Group | None:
+        """None if it takes the data's columns to build it."""
+        if self.rep is not None:
+            return Rep.from_json(self.rep).group
+        return None if self.group is None else named(self.group)
+
+    @property
+    def known_order(self) -> int | None:
+        return group.order if (group := self.known_group) else self.order
+
+    @property
+    def label(self) -> str | None:
+        """What it is called among the groups of a sweep."""
+        if (name := self.name or self.group) or (group := self.known_group) is None:
+            return name
+        return group.name or f"order {group.order}"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_short_forms(cls, given: object) -> object:
+        """A name, a `Group`, a `Rep` or a pair of them, alone or under the key `group`."""
+        table = dict(given) if isinstance(given, Mapping) else {"group": given}
+        match table.get("group"):
+            case Group() as group:
+                reps = [group.natural()]
+            case Rep() as rep:
+                reps = [rep]
+            case [Rep(), Rep()] as pair:
+                reps = list(pair)
+            case str():
+                return table
+            case _:
+                return given
+        del table["group"]
+        return table | dict(zip(("rep", "output_rep"), map(Rep.to_json, reps), strict=False))
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.group is not None and self.generators is not None:
+        if len(ways := self.given("group", "generators", "rep")) > 1:
             raise ValueError(
-                "give group or generators, not both. To say which columns a named group moves, "
+                f"give {ways[0]} or {ways[1]}, not both. To say which columns a named group moves, "
                 "use [[symmetry.actions]]"
             )
+        if self.output_rep is not None and Rep.from_json(self.output_rep).group != self.known_group:
+            raise ValueError("the inputs' and the outputs' Rep must be of one group")
         if self.actions is not None and self.group is None:
             raise ValueError('actions need a named group, such as group = "S3"')
         if self.order not in (None, 1) and not self.is_declared:

@@ -3,10 +3,12 @@
 Kinds, optimisers and implementations are checked against their own tables, once runs are made.
 """
 
+import json
 import math
 from itertools import filterfalse
 from typing import Annotated, Literal, Self
 
+import tomli_w
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from gequiv.config.data import MAX_SAMPLES, DataConfig
@@ -32,6 +34,20 @@ def _penalty(value: object) -> object:
     if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < math.inf:
         return float(value)
     raise ValueError('give a number of at least 0, "auto" or "theory"')
+
+
+def _option(value: object) -> object:
+    try:
+        json.dumps(value, allow_nan=False)
+        tomli_w.dumps({"value": value})
+    except (TypeError, ValueError):
+        raise ValueError(
+            "give finite numbers, text, true or false, or lists or tables of those"
+        ) from None
+    return value
+
+
+Option = Annotated[object, BeforeValidator(_option)]
 
 
 class OrbitConfig(Section):
@@ -62,6 +78,7 @@ class ModelConfig(Section):
     dtype: Literal["float32", "float64"] = "float32"
     precision: Literal["highest", "high", "default"] = "highest"
     implementation: str = "auto"
+    options: dict[str, Option] | None = None
 
 
 class TrainConfig(Section):
@@ -86,10 +103,12 @@ class TrainConfig(Section):
 
 
 class SweepPoint(ModelConfig, TrainConfig):
-    """The keys of `[model]` and `[train]`, and the two others that shape a run: a sweep's point."""
+    """The keys of `[model]` and `[train]`, and the others that shape a run: a sweep's point."""
 
     samples: int | None = Field(default=None, ge=1, le=MAX_SAMPLES)
     range: float | None = Field(default=None, gt=0)
+    group: SymmetryConfig | None = None
+    noise: float | None = Field(default=None, ge=0)
 
 
 SWEEPABLE = tuple(
@@ -141,7 +160,23 @@ class Config(Section):
         return self.model_copy(update={table: new})
 
     def grid(self) -> dict[str, list]:
-        """The values of every key that shapes a run. Swept keys come first, in their order."""
+        """The values of every key that shapes a run. Swept keys come first, in their order.
+
+        A group goes by its label. It and the noise are None unless they are swept.
+        """
         fixed = self.model.model_dump(exclude_none=True) | self.train.model_dump()
         fixed |= {"samples": self.data.samples, "range": self.molecule and self.molecule.range}
-        return self.sweep | {key: [fixed.get(key)] for key in SWEEPABLE if key not in self.sweep}
+        swept = self.sweep | ({"group": list(self.groups)} if "group" in self.sweep else {})
+        return swept | {key: [fixed.get(key)] for key in SWEEPABLE if key not in swept}
+
+    @property
+    def groups(self) -> dict[str, SymmetryConfig]:
+        """Those that are swept, by their labels."""
+        groups = map(SymmetryConfig.model_validate, self.sweep.get("group", ()))
+        return {str(group.name or group.group): group for group in groups}
+
+    def data_at(self, noise: float | None, options: Json) -> DataConfig:
+        """`[data]`, with a swept noise and swept options in the place of its own."""
+        changes: Json = {} if noise is None else {"noise": noise}
+        changes |= {"options": (self.data.options or {}) | options} if options else {}
+        return self.data.model_copy(update=changes)

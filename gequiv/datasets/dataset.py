@@ -221,6 +221,8 @@ def _synthetic(data: DataConfig, symmetry: SymmetryConfig, target: Target | None
         )
     elif declare is not None and declare(target.rep_in.dim) != target.rep_in:
         raise InputError("A Target brings its own symmetry, and [symmetry] differs. Remove it.")
+    elif data.noise is not None:
+        target = target._with_noise(data.noise)
     test, validation = (
         _draw(target, count, (data.seed, stream)) if count else None
         for stream, count in enumerate([data.test_samples, data.validation_samples])

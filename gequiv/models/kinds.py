@@ -26,7 +26,9 @@ class Kind:
     """Whether it divides by its width at depth 1, which sets the default learning rate."""
     augments: bool = False
     """Whether it is trained on rows that the group has moved."""
+    ignores_group: bool = False
     takes_orbits: bool = False
+    takes_options: bool = False
     lists_group: bool = True
     """Whether it needs the group's elements, unless it is given `orbits`."""
     residual_penalty: float | None = None
@@ -41,7 +43,7 @@ _plain = network(plain_net)
 _residual = network(residual_net, ResidualArchitecture)
 
 KINDS: dict[str, Kind] = {
-    "plain": Kind(_plain, mean_field=True, lists_group=False),
+    "plain": Kind(_plain, mean_field=True, ignores_group=True, lists_group=False),
     "augmented": Kind(_plain, mean_field=True, augments=True),
     "averaged": Kind(network(averaged_net), mean_field=True),
     "len": Kind(network(len_net), takes_orbits=True),
@@ -76,7 +78,7 @@ class KindTable:
 
 
 def _user_kind(build: Callable[[Run, DataSymmetry], Architecture]) -> Kind:
-    return Kind(build, pads=False, lists_group=False)
+    return Kind(build, pads=False, takes_options=True, lists_group=False)
 
 
 def _builder(name: str, factory: Factory) -> Callable[[Run, DataSymmetry], Architecture]:

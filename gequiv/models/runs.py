@@ -5,11 +5,12 @@ import json
 from collections.abc import Callable
 from pathlib import Path
 
-from gequiv.config.tables import DEFAULT_WIDTH, SEARCHED, Config
+from gequiv.config.sweep import MODEL_OPTIONS, TARGET_OPTIONS, options_in
+from gequiv.config.tables import DEFAULT_WIDTH, SEARCHED, SWEEPABLE, Config
 from gequiv.errors import InputError
 from gequiv.models.kinds import KindTable
 from gequiv.store.files import Json
-from gequiv.store.run_directory.runs import Run
+from gequiv.store.run_directory.runs import Options, Run
 from gequiv.train.settings import default_learning_rate
 from gequiv.train.solver_choice import leaves_choice
 from gequiv.train.solvers import solver_for
@@ -20,11 +21,13 @@ def runs_of(
     default_samples: int,
     kinds: KindTable,
     choose: Callable[[Run], str] = lambda run: "adam",
+    target_per_group: bool = False,
 ) -> list[Run]:
     """The product of the sweep's lists, without repeats.
 
     Where `optimizer = "auto"` has a choice, `choose` makes it, given the run under Adam. A run of
-    the kind "auto" has None for each setting that it is to choose.
+    the kind "auto" has None for each setting that it is to choose. Unless there is a
+    `target_per_group`, one run that ignores the group serves them all.
     """
     grid = config.grid()
     _check_grid(grid, config, kinds)
@@ -32,7 +35,13 @@ def runs_of(
     unset: Json = dict.fromkeys(itertools.filterfalse(config.sets, SEARCHED))
     schedule = config.sets("schedule") or None
 
-    def run_at(point: Json) -> Run:
+    def run_at(swept: Json) -> Run:
+        kind, point = kinds[swept["kind"]], {key: swept[key] for key in SWEEPABLE}
+        options = (point["options"] or {}) | options_in(swept, MODEL_OPTIONS)
+        point["options"] = Options(options if kind.takes_options else {})
+        point["target_options"] = Options(options_in(swept, TARGET_OPTIONS))
+        if kind.ignores_group and not target_per_group:
+            point["group"] = None
         if point["kind"] == "auto":
             rules: Json = {key: None for key in ("optimizer", "penalty") if point[key] == "auto"}
             orbits = point["orbits"] and json.dumps(point["orbits"])
@@ -63,6 +72,19 @@ def _check_grid(grid: dict[str, list], config: Config, kinds: KindTable) -> None
     if grid["residual_penalty"] != [None] and not has_residual:
         raise InputError(
             'residual_penalty is for a plain part. Set kind = "residual", or remove it.'
+        )
+    names = [*options_in(grid, MODEL_OPTIONS), *(name for o in grid["options"] for name in o or ())]
+    if names and not any(kinds[name].takes_options for name in grid["kind"]):
+        raise InputError(
+            f"The option {names[0]!r} is for a model of your own, and kind names none. Remove it, "
+            f'or sweep a target\'s option as "{TARGET_OPTIONS}{names[0]}".'
+        )
+    if config.groups and config.molecule:
+        raise InputError("A molecule's symmetry follows from its atoms. Remove sweep.group.")
+    if any(grid["init_from"]) and (config.groups or options_in(grid, TARGET_OPTIONS)):
+        raise InputError(
+            "The weights of init_from are for one symmetry and one set of inputs. Remove it, or "
+            "sweep neither the group nor the target's options."
         )
     if grid["range"] != [None] and config.molecule is None:
         raise InputError("range is that of a molecule's inputs. Add [molecule], or remove it.")

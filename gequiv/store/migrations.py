@@ -111,6 +111,7 @@ def _recorded_data(manifest: Json) -> Json:
     if not isinstance(data, dict):
         return manifest  # which is then refused as damaged
     absent = [] if manifest.pop("detailed_results", False) else list(_METRICS_OF_0_2)
+    absent.append("chosen")
     if not manifest.pop("records_objective", False):
         absent.append("objective")
     data |= {"read_by": "0.2", "exact_copies": True}

@@ -13,7 +13,7 @@ from gequiv.datasets.columns.moves import Move, declared_moves
 from gequiv.datasets.columns.schema import Schema
 from gequiv.datasets.io.table import element_names
 from gequiv.errors import InputError
-from gequiv.groups import Group, Rep, cyclic, named
+from gequiv.groups import Group, Rep, cyclic
 from gequiv.groups.generators import Generators
 from gequiv.groups.orbits import orbit_labels
 from gequiv.groups.rebuilding import refuse_new
@@ -38,9 +38,9 @@ def representations(
             )
         rep_in = _rep(inputs, order=symmetry.order)
         return rep_in, _output_rep(outputs, rep_in)
-    group = cyclic(1) if symmetry.group is None else named(symmetry.group)
+    group = symmetry.known_group or cyclic(1)
     if symmetry.order is not None and symmetry.order != group.order:
-        raise InputError(f"{symmetry.group} does not have order {symmetry.order}. Correct order.")
+        raise InputError(f"{symmetry.label} does not have order {symmetry.order}. Correct order.")
     actions = zip((move.factor for move in moves), coded.matrices, strict=True)
     for (first, a), (second, b) in itertools.combinations(actions, 2):
         if first != second and abs(a @ b - b @ a).max() > 1e-9:

@@ -12,8 +12,9 @@ from gequiv.config.symmetry import ActionConfig, GeneratorConfig, SymmetryConfig
 from gequiv.datasets.columns.labels import to_label
 from gequiv.datasets.io.table import Names, listed
 from gequiv.errors import InputError
-from gequiv.groups import named, named_action
-from gequiv.groups.generators import check_permutation
+from gequiv.groups import Rep, named, named_action
+from gequiv.groups.generators import Generators, check_permutation
+from gequiv.groups.group import require_real
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +74,8 @@ def declared_moves(
             _generator(generator, columns, f"symmetry.generators[{number}]")
             for number, generator in enumerate(symmetry.generators)
         ]
+    if symmetry.rep is not None:
+        return _rep_moves(symmetry.rep, symmetry.output_rep, columns)
     if symmetry.group is None:
         return [Move(sparse.eye_array(len(columns.all), format="csr"))]
     if symmetry.actions:
@@ -84,6 +87,24 @@ def declared_moves(
         raise InputError(f"{error} Or name its columns in [[symmetry.actions]].") from None
     rest = sparse.eye_array(len(targets))
     return [Move(sparse.block_diag([m, rest], format="csr")) for m in action.generators.matrices]
+
+
+def _rep_moves(rep: str, output_rep: str | None, columns: _ColumnIndex) -> list[Move]:
+    if output_rep is not None and columns.classify:
+        raise InputError(
+            "A Rep on the outputs is for regression. Move labels with classes, in "
+            "[[symmetry.generators]]."
+        )
+    rep_in, targets = Rep.from_json(rep), len(columns.all) - columns.split
+    rep_out = rep_in.group.trivial(targets) if output_rep is None else Rep.from_json(output_rep)
+    require_real(rep_in, rep_out)
+    for side, size, noun in ((rep_in, columns.split, "input"), (rep_out, targets, "target")):
+        if side.dim != size:
+            raise InputError(
+                f"{side!r} does not fit {size} {noun} column(s). Give a Rep with a feature for "
+                "each, counted before one-hot coding."
+            )
+    return list(map(Move, Generators.direct_sum([rep_in.generators, rep_out.generators]).matrices))
 
 
 def _refuse_repeats(names: Sequence[str], where: str) -> None:

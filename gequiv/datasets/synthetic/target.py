@@ -1,9 +1,11 @@
 """A known function as a source of data."""
 
+import copy
 import hashlib
 import math
 from collections.abc import Callable
 from functools import cached_property
+from typing import Self
 
 import jax
 import numpy as np
@@ -128,6 +130,12 @@ class Target:
         text = f"{self.rep_in.fingerprint} {self.rep_out.fingerprint} {self.noise!r}"
         digest = hashlib.sha256(text.encode() + _rounded(x) + _rounded(self._values(x)))
         return digest.hexdigest()[:16]
+
+    def _with_noise(self, noise: float) -> Self:
+        other = copy.copy(self)
+        other.noise = noise
+        vars(other).pop("fingerprint", None)
+        return other
 
     def _values(self, x: np.ndarray) -> np.ndarray:
         with jax.enable_x64():

@@ -40,6 +40,10 @@ class DataSymmetry:
     rep_out: Rep
     features: tuple[str, ...]
 
+    @property
+    def reps(self) -> tuple[Rep, Rep]:
+        return self.rep_in, self.rep_out
+
 
 class Architecture(ABC):
     """A model apart from the values of its weights."""

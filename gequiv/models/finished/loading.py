@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from gequiv.config.reading import read_config
-from gequiv.config.tables import SEARCHED, Config
+from gequiv.config.tables import SEARCHED, SWEEPABLE, Config
 from gequiv.datasets.columns.schema import Schema
 from gequiv.datasets.recorded import RecordedData
 from gequiv.datasets.scaling import Scaling
@@ -23,33 +23,55 @@ from gequiv.store.checkpoints import Checkpoints
 from gequiv.store.checkpoints.outcomes import Trained, outcomes_in, trained_at
 from gequiv.store.checkpoints.state import Weights
 from gequiv.store.files import Json, damaged
-from gequiv.store.run_directory.manifest import Manifest
+from gequiv.store.run_directory.manifest import CaseRecord, DataRecord, Manifest
 from gequiv.store.run_directory.paths import MANIFEST, pack_path
-from gequiv.store.run_directory.results import best_run, read_results
-from gequiv.store.run_directory.runs import Run
+from gequiv.store.run_directory.results import best_run, case_columns, read_results
+from gequiv.store.run_directory.runs import CaseKey, Run, case_key
 from gequiv.store.run_directory.splits import Split
 
 
-class RecordedSweep(NamedTuple):
-    """A manifest, with its plain values made into objects again."""
+class RecordedCase(NamedTuple):
+    """Some runs' data and symmetry, with the manifest's plain values made into objects again."""
 
-    manifest: Manifest
-    config: Config
+    data: DataRecord
     schema: Schema
     symmetry: DataSymmetry
 
-    def earlier(self, directory: Path) -> RecordedData:
-        """What was decided about the data, in the `directory` that this was read from."""
-        return RecordedData(
-            self.config.data, self.schema, self.manifest.data, Split.read(directory)
-        )
+    @classmethod
+    def of(cls, record: Manifest | CaseRecord, directory: Path) -> Self:
+        try:
+            schema = Schema.from_json(record.data.coding)
+            reps = record.group.representations()
+        except (LookupError, TypeError, ValueError) as error:
+            raise damaged(directory / MANIFEST, f"{error!r:.80}") from None
+        return cls(record.data, schema, DataSymmetry(*reps, tuple(schema.features)))
+
+
+class RecordedSweep(NamedTuple):
+    directory: Path
+    manifest: Manifest
+    config: Config
+    first: RecordedCase
+
+    def case(self, key: CaseKey) -> RecordedCase:
+        record = self.manifest.cases.get(str(key))
+        return RecordedCase.of(record, self.directory) if record else self.first
+
+    def earlier(self) -> RecordedData:
+        """What was decided about the data."""
+        split = Split.read(self.directory)
+        return RecordedData(self.config.data, self.first.schema, self.manifest.data, split)
 
     def runs(self, kinds: KindTable) -> list[Run]:
         """Those of results.csv."""
         manifest = self.manifest
         samples = self.config.data.samples or manifest.data.rows.get("available") or 0
         return runs_of(
-            self.config, samples, kinds, lambda run: manifest.solvers.get(run.id, "adam")
+            self.config,
+            samples,
+            kinds,
+            lambda run: manifest.solvers.get(run.id, "adam"),
+            manifest.target_per_group,
         )
 
     @property
@@ -63,13 +85,8 @@ def read_recorded(directory: Path) -> RecordedSweep:
     manifest = Manifest.read(directory)
     if absent := sorted({"config", "group", "packs"} - manifest.model_fields_set):
         raise damaged(directory / MANIFEST, f"it has no {absent[0]!r}")
-    try:
-        schema = Schema.from_json(manifest.data.coding)
-        reps = manifest.group.representations()
-    except (LookupError, TypeError, ValueError) as error:
-        raise damaged(directory / MANIFEST, f"{error!r:.80}") from None
-    symmetry = DataSymmetry(*reps, tuple(schema.features))
-    return RecordedSweep(manifest, read_config(manifest.config), schema, symmetry)
+    first = RecordedCase.of(manifest, directory)
+    return RecordedSweep(directory, manifest, read_config(manifest.config), first)
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,7 +130,7 @@ class FinishedRun:
 def read_run(directory: Path, run: str | None, kinds: KindTable) -> FinishedRun:
     """The run or the member of that id, or else the best run."""
     recorded = read_recorded(directory)
-    manifest, config, schema, symmetry = recorded
+    manifest = recorded.manifest
     if (trial := recorded.members.get(str(run))) is not None:
         name = trial.id
     else:
@@ -131,6 +148,7 @@ def read_run(directory: Path, run: str | None, kinds: KindTable) -> FinishedRun:
         )
     if outcomes[trial.id].status != "done":  # a member, which has no row to say so
         raise InputError(f"Run {name} diverged, so it has no model. Pick another.")
+    _, schema, symmetry = recorded.case(case_key(trial))
     members = [recorded.members[member] for member in saved[1].get("members", ())]
     architecture = _architecture(trial, members, symmetry, kinds)
     signatures = {listed.name: listed.signature for listed in manifest.packs}
@@ -138,7 +156,7 @@ def read_run(directory: Path, run: str | None, kinds: KindTable) -> FinishedRun:
     return FinishedRun(
         name=name,
         run=trial,
-        tables=_tables(config, trial),
+        tables=_tables(recorded, trial),
         schema=schema,
         symmetry=symmetry,
         kinds=kinds,
@@ -175,13 +193,22 @@ def _chosen(directory: Path, run: str | None) -> tuple[str, float]:
     return name, float(rows["penalty"].iloc[0])
 
 
-def _tables(config: Config, run: Run) -> Json:
-    tables, settings = config.as_dict(), run.as_dict()
+def _tables(recorded: RecordedSweep, run: Run) -> Json:
+    config = recorded.config
+    data = config.data_at(run.noise, run.target_options)
+    tables, settings = config.model_copy(update={"data": data}).as_dict(), run.as_dict()
+    swept = tables.pop("sweep", {})
+    if run.group:  # a subgroup stays under [sweep], beside the data's own symmetry
+        group = config.groups[run.group].model_dump(exclude_none=True)
+        is_own = recorded.manifest.target_per_group
+        tables |= {"symmetry": group} if is_own else {"sweep": {"group": [group]}}
+    settings["options"] = dict(run.options) or None
+    keys = [key for key in swept if key in SWEEPABLE and key not in case_columns(swept)]
     homes = "model", "train", "data", "molecule"
     resolved = ["width", "samples", "dtype", "penalty", "learning_rate", "optimizer"]
     if "auto" in config.grid()["kind"]:
         resolved += ["kind", *SEARCHED]
-    for key in (*tables.pop("sweep", ()), *resolved):
+    for key in (*keys, *resolved, "options"):
         home = next(name for name in homes if key in type(getattr(config, name)).model_fields)
         tables[home].pop(key, None)
         if (value := settings[key]) is not None:

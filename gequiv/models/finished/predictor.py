@@ -214,7 +214,7 @@ class Predictor:
 def recorded_data(predictor: Predictor) -> RecordedData:
     """How its run directory read and split the data."""
     directory = predictor._finished.directory
-    return read_recorded(directory).earlier(directory)
+    return read_recorded(directory).earlier()
 
 
 def _is_one_row(x: object) -> bool:

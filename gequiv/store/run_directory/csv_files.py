@@ -65,7 +65,7 @@ def read_csv(path: Path, required: Iterable[str], numeric: Container[str]) -> pd
     columns = {}
     for index, name in enumerate(header):
         cells = [row[index] for row in rows]
-        numbers = None if name in ("run", "kind") else _numbers(cells)
+        numbers = None if name in ("run", "kind", "group") else _numbers(cells)
         if numbers is None and name in numeric:
             raise damaged_table(path, f"column {name!r} must hold numbers")
         columns[name] = [cell or None for cell in cells] if numbers is None else numbers

@@ -131,6 +131,12 @@ class GroupRecord(BaseModel):
         return Rep(group, _generators(self.rep_in)), Rep(group, _generators(self.rep_out))
 
 
+class CaseRecord(BaseModel):
+    data: DataRecord
+    group: GroupRecord
+    """That of the models, which may be a subgroup of the data's."""
+
+
 class Manifest(BaseModel):
     """A report makes do with the defaults. Loading or resuming needs config, group and packs."""
 
@@ -149,6 +155,10 @@ class Manifest(BaseModel):
     config: Json = {}
     data: DataRecord
     group: GroupRecord = GroupRecord()
+    cases: dict[str, CaseRecord] = {}
+    """By their `CaseKey`, if any part of that is swept. `data` and `group` are then the first's."""
+    target_per_group: bool = False
+    """Whether each swept group has data of its own."""
     packs: list[Annotated[Pack, WrapSerializer(_without_nulls)]] = []
     solvers: dict[str, str] = {}
     """What `optimizer = "auto"` chose where it had a choice, by the run's id under Adam."""

@@ -211,8 +211,15 @@ def read_results(directory: PathLike) -> pd.DataFrame:
     if (manifest := path.with_name(MANIFEST)).exists():
         recorded = Manifest.read(manifest.parent)
         _require_every_run(path, results, recorded)
-        results.attrs["contradicted"] = recorded.is_contradicted
+        results.attrs |= choice_attributes(recorded)
+    if "chosen" in results:  # a spreadsheet saves it as TRUE
+        results["chosen"] = results["chosen"].astype(str).str.lower() == "true"
     return results
+
+
+def choice_attributes(manifest: Manifest) -> dict[str, bool]:
+    """What `best_run` reads in a table's `attrs`."""
+    return {"contradicted": manifest.is_contradicted, "target_per_group": manifest.target_per_group}
 
 
 def _require_every_run(path: Path, results: pd.DataFrame, manifest: Manifest) -> None:
@@ -250,7 +257,7 @@ def best_run(results: pd.DataFrame) -> str:
 
     Raises:
         InputError: If no run has the status "done", or there are several runs and no validation
-            loss to choose by.
+            loss to choose by. Also if they had different noises or targets.
 
     Example:
         >>> import pandas as pd
@@ -271,6 +278,12 @@ def best_run(results: pd.DataFrame) -> str:
         raise InputError("Every run diverged. Train again with a lower learning_rate.")
     if len(results) == 1:
         return str(done["run"].iloc[0])
+    for key in case_columns(done.columns):
+        if done[key].nunique() > 1 and (key != "group" or results.attrs.get("target_per_group")):
+            raise InputError(
+                f"The runs differ in {key}, and so in their data, and none is the best. Name one "
+                f"from results.csv, such as run={done['run'].iloc[0]!r} (or --run)."
+            )
     scored = done[done["val_loss"].notna()]
     if scored.empty:
         raise InputError(

@@ -5,8 +5,41 @@ import json
 from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
+from typing import Annotated, Any, NamedTuple, NoReturn
 
+from pydantic import AfterValidator
+
+from gequiv.errors import InputError, suggest
 from gequiv.store.files import Json
+
+
+class Options(dict[str, Any]):
+    """Settings that gequiv only passes on. Nothing changes them, so they can be hashed."""
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(json.dumps(self, sort_keys=True))
+
+    def __missing__(self, name: str) -> NoReturn:
+        raise InputError(
+            f"The model asks for run.options[{name!r}], which is not set. Set it under "
+            f"[model.options]. {suggest(name, self) if self else ''}".rstrip()
+        )
+
+
+NO_OPTIONS = Options()
+StoredOptions = Annotated[Json, AfterValidator(Options)]
+
+
+class CaseKey(NamedTuple):
+    """The settings that give a run its data and its symmetry."""
+
+    group: str | None
+    noise: float | None
+    target_options: Options
+
+    def __str__(self) -> str:
+        """As the manifest has it."""
+        return json.dumps(self, sort_keys=True)
 
 
 @dataclass(frozen=True)
@@ -52,6 +85,10 @@ class Run:
             for other kinds.
         fold: For a candidate of `kind = "auto"` under cross-validation, the number of the part of
             its rows that it leaves out. Otherwise None.
+        options: Your own model's own settings, from `[model.options]`, as a dict to read.
+        group: The label of a swept group, or None. A plain net that serves every group has none.
+        noise: A swept noise, or None for that of `[data]`.
+        target_options: A dict of the target's swept options.
 
     Example:
         >>> from flax import nnx
@@ -96,6 +133,10 @@ class Run:
     range: float | None = None
     residual_penalty: float | None = None
     fold: int | None = None
+    options: StoredOptions = NO_OPTIONS
+    group: str | None = None
+    noise: float | None = None
+    target_options: StoredOptions = NO_OPTIONS
 
     def as_dict(self) -> Json:
         """Return a dict of every setting, under its key in a config and column in results.csv."""
@@ -111,6 +152,10 @@ class Run:
         if self.init_from:  # by name, so that moving a project renames nothing
             settings["init_from"] = Path(self.init_from).name
         return "r" + hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:10]
+
+
+def case_key(run: Run) -> CaseKey:
+    return CaseKey(run.group, run.noise, Options(run.target_options))
 
 
 def telling_settings(run: Run) -> Json:

@@ -10,6 +10,7 @@ from gequiv.config.section import hashable
 from gequiv.errors import InputError
 from gequiv.models.finished.loading import RecordedSweep, read_recorded
 from gequiv.store.run_directory.manifest import Manifest
+from gequiv.store.run_directory.runs import case_key
 from gequiv.sweep.planning.sweep import Sweep
 
 
@@ -50,15 +51,20 @@ def _changed_keys(earlier: RecordedSweep, sweep: Sweep) -> str | None:
 
 
 def _changed_data(earlier: RecordedSweep, sweep: Sweep) -> str | None:
-    if earlier.schema.features != sweep.dataset.schema.features:
-        return "the data's columns or categories have changed"
-    if earlier.symmetry != sweep.symmetry:
-        return "the symmetry has changed"
-    if earlier.manifest.data.fingerprint != sweep.dataset.fingerprint:
-        return "the data have changed (their fingerprint differs)"
-    was, is_now = np.array(earlier.manifest.data.moments), sweep.dataset.moments
-    if was.size and not np.allclose(was, is_now, rtol=0, atol=1e-5 * np.abs(was).max()):
-        return "the data have changed (the target's values differ)"
+    """In a case that both have. One that the sweep lacks shows among its runs."""
+    recorded = earlier.manifest.cases
+    keys = [key for key in dict.fromkeys(map(case_key, sweep.runs)) if str(key) in recorded]
+    pairs = [(earlier.case(key), sweep.cases.at(key)) for key in keys]
+    for then, now in pairs if recorded else [(earlier.first, sweep.cases.first)]:
+        if then.schema.features != now.dataset.schema.features:
+            return "the data's columns or categories have changed"
+        if then.symmetry != now.symmetry:
+            return "the symmetry has changed"
+        if then.data.fingerprint != now.dataset.fingerprint:
+            return "the data have changed (their fingerprint differs)"
+        was, is_now = np.array(then.data.moments), now.dataset.moments
+        if was.size and not np.allclose(was, is_now, rtol=0, atol=1e-5 * np.abs(was).max()):
+            return "the data have changed (the target's values differ)"
     return None
 
 
@@ -68,6 +74,7 @@ def _changed_runs(earlier: RecordedSweep, sweep: Sweep) -> str | None:
     if all(run.id in kept for run in earlier.runs(sweep.kinds)):
         return None  # which allows a default to be written out, and then added to
     then, now = old.grid(), new.grid()
+    now = {key: [None] for key in then} | now  # an option may be swept no longer
     for grid in (then, now):  # a directory may move; `StartingWeights` compares its weights
         grid["init_from"] = [path and Path(path).name for path in grid["init_from"]]
     lost = [key for key in then if not {*map(hashable, then[key])} <= {*map(hashable, now[key])}]

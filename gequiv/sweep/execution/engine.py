@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import jax
@@ -58,7 +59,7 @@ class Engine:
         self._starts, self._callbacks, self._stop = starts, callbacks, stop
         self._hardware = Hardware.here()
         self._home = home_device()
-        self._evaluator = Evaluator(sweep.dataset)
+        self._evaluator = cache(Evaluator)
         self._lock = threading.Lock()
         self._saved = saved
         self._packs = [pack for pack in manifest.packs if not saved[pack.name].outcomes]

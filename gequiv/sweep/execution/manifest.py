@@ -5,7 +5,8 @@ from collections import defaultdict
 from pathlib import Path
 
 from gequiv.store.run_directory.manifest import GroupRecord, Manifest, Pack
-from gequiv.store.run_directory.runs import Run
+from gequiv.store.run_directory.results import case_columns
+from gequiv.store.run_directory.runs import Run, case_key
 from gequiv.store.version import FORMAT_VERSION
 from gequiv.sweep.planning.checks import data_warnings
 from gequiv.sweep.planning.costs import Hardware
@@ -41,6 +42,7 @@ def planned_manifest(
         contradictions = earlier.contradictions
     if contradictions is None and sweep.config.train.check_symmetry:
         contradictions = data_warnings(data)
+    keys = dict.fromkeys(map(case_key, sweep.runs if case_columns(sweep.config.sweep) else ()))
     return Manifest(
         format_version=FORMAT_VERSION,
         versions=library_versions(),
@@ -58,6 +60,8 @@ def planned_manifest(
         config=sweep.config.as_dict(),
         data=record,
         group=GroupRecord.of(data.rep_in, data.rep_out),
+        cases={str(key): sweep.cases.at(key).record() for key in keys},
+        target_per_group=sweep.cases.target_per_group,
         packs=packs,
         solvers=sweep.solvers,
         searches=sweep.searches,

@@ -8,7 +8,6 @@ import jax
 import numpy as np
 import scipy
 
-from gequiv.datasets.dataset import Dataset
 from gequiv.datasets.rows import CodedRows
 from gequiv.datasets.scaling import Scaling
 from gequiv.datasets.splitting.orbits import first_rows
@@ -21,6 +20,7 @@ from gequiv.store.checkpoints.state import Weights
 from gequiv.store.run_directory.results import target_column
 from gequiv.sweep.execution.augmentation import AugmentedRows
 from gequiv.sweep.execution.preparation import Preparation, row_chunks
+from gequiv.sweep.planning.cases import Case
 from gequiv.train.problem.batch import Batch
 
 PARITY_POINTS = 400
@@ -65,10 +65,10 @@ class TrainedModel(NamedTuple):
 
 
 class Evaluator:
-    """Measures the trained models of a sweep on its data."""
+    """Measures the trained models of one case on its data."""
 
-    def __init__(self, dataset: Dataset) -> None:
-        self._data = dataset
+    def __init__(self, case: Case) -> None:
+        self._data, self._reps = case.dataset, case.symmetry.reps
 
     @cached_property
     def _truth(self) -> np.ndarray | None:
@@ -105,7 +105,8 @@ class Evaluator:
         judged = list(encoded)[-1]  # the test rows, or else the best that there are
         probe = encoded[judged].x[:PROBE_ROWS]
         if not profile().has_cheap_calls:
-            probes = [data.rep_in.act(probe, g) for g in range(data.rep_in.group.num_generators)]
+            rep = self._reps[0]
+            probes = [rep.act(probe, g) for g in range(rep.group.num_generators)]
             predict = _foreseen(predict, [*(rows.x for rows in encoded.values()), probe, *probes])
         residuals: list[np.ndarray] = []
         for name, rows in encoded.items():
@@ -115,7 +116,7 @@ class Evaluator:
             if name == judged:
                 columns |= self._relative_errors(name, means, rows, scaling)
         if images:
-            moved = images.of(encoded["train"], data.rep_in, data.rep_out)
+            moved = images.of(encoded["train"], *self._reps)
             columns["train_loss"] = _loss(self._means(predict, moved, scaling))
         terms = {}
         for name, rows in raw.items():
@@ -126,7 +127,7 @@ class Evaluator:
             columns["train_loss"] += gradient_weight * term
         if "val" in terms:  # under one weight, so that runs with different ones can be compared
             columns["val_loss"] += model.preparation.balanced_weight(training) * terms["val"]
-        columns["equivariance_error"] = recorded_error(predict, data.rep_in, data.rep_out, probe)
+        columns["equivariance_error"] = recorded_error(predict, *self._reps, probe)
         if (part := model.architecture.plain_part(model.weights)) is not None:
             plain = model._replace(weights=part).predict
             columns["plain_share"] = _share(plain, predict, encoded[judged])
@@ -160,13 +161,12 @@ class Evaluator:
     ) -> tuple[float, float]:
         """The mean squared error in scaled units, and its root in the file's."""
         unit = model.preparation.gradient_unit(rows)
-        data = self._data
         rows = rows.at(images.numbers) if images else rows
 
         def of_rows(chunk: slice) -> Values:
             def move(batch: Batch) -> Batch:
                 assert images is not None
-                return batch.moved(images.elements[chunk], data.rep_in, data.rep_out)
+                return batch.moved(images.elements[chunk], *self._reps)
 
             errors = model.gradient_errors(rows.at(chunk), move if images else None)
             both = {"scaled": errors, "raw": errors * unit}

@@ -1,6 +1,7 @@
 """What came of each run of a trained pack."""
 
 import threading
+from collections.abc import Callable
 from dataclasses import astuple
 from operator import itemgetter
 
@@ -15,6 +16,7 @@ from gequiv.store.checkpoints.state import DONE, TrainState, Weights, state_arra
 from gequiv.sweep.execution.augmentation import augmented_rows
 from gequiv.sweep.execution.metrics import Evaluator, TrainedModel
 from gequiv.sweep.execution.prepared_pack import PreparedPack, PreparedRun
+from gequiv.sweep.planning.cases import Case
 from gequiv.train.problem.job import Job
 from gequiv.train.runtime.loop import BLOW_UP
 
@@ -26,7 +28,7 @@ def finish_pack(
     pack: PreparedPack,
     states: TrainState,
     checkpoints: Checkpoints,
-    evaluator: Evaluator,
+    evaluator_of: Callable[[Case], Evaluator],
     stop: threading.Event,
 ) -> dict[str, Outcome]:
     """Evaluate each run, and write the pack's last checkpoint. Gives the outcomes by id."""
@@ -36,6 +38,7 @@ def finish_pack(
             checkpoints.save(state_arrays(states), {})
             raise Interrupted
         job = jax.tree.map(itemgetter(number), pack.jobs)
+        evaluator = evaluator_of(pack.sweep.case(prepared.run))
         outcomes[prepared.run.id], calibration = _outcome(pack, prepared, state, job, evaluator)
         params, model_state = prepared.model.narrow.flattened(prepared.model.weights(state.result))
         scaling = astuple(prepared.preparation.scaling)
@@ -55,8 +58,7 @@ def _outcome(
     run, model, rows, preparation, gradient_weight = prepared
     sweep, images = pack.sweep, None
     if sweep.kinds[run.kind].augments:
-        rep_in, rep_out = sweep.symmetry.rep_in, sweep.symmetry.rep_out
-        images = augmented_rows(len(rows.x), rep_in, rep_out, sweep.rows(run))
+        images = augmented_rows(len(rows.x), *sweep.symmetry(run).reps, sweep.rows(run))
     weights = jax.device_put(job.effective(state.result))
     trained = TrainedModel(pack.wide, weights, preparation)
     with np.errstate(over="ignore", invalid="ignore"):

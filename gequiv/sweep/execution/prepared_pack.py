@@ -88,7 +88,7 @@ class PreparedPack:
         model = PaddedModel(self.sweep.architecture(run), self.wide, gain)
         rows, preparation = self._training_set(run)
         if run.fold is not None:  # it keeps the scaling of all, as the other candidates do
-            rows = rows.at(self.sweep.folds(run.samples, run.seed) != run.fold)
+            rows = rows.at(self.sweep.folds(run) != run.fold)
         gradient_weight = run.gradient_weight
         if gradient_weight is None:
             gradient_weight = preparation.balanced_weight(rows)
@@ -96,9 +96,9 @@ class PreparedPack:
 
     def _training_set(self, run: Run) -> tuple[CodedRows, Preparation]:
         """Runs with the same rows share them. Weights to start from bring their own scaling."""
-        key = run.samples, run.seed, run.range, run.init_from, run.init_run
+        data = self.sweep.data(run)
+        key = data, run.samples, run.seed, run.range, run.init_from, run.init_run
         if key not in self._training_sets:
-            data = self.sweep.dataset
             rows = data.training_rows(run.samples, run.seed)
             encoding = data.encoding(run.range)
             if start := self._starts.of(run):
@@ -117,7 +117,7 @@ class PreparedPack:
 
     def _job(self, prepared: PreparedRun) -> Job:
         run, model, rows, preparation, gradient_weight = prepared
-        sweep, validation = self.sweep, self.sweep.dataset.validation
+        sweep, validation = self.sweep, self.sweep.data(run).validation
         batch_of = partial(
             preparation.batch,
             dtype=run.dtype,
@@ -126,7 +126,7 @@ class PreparedPack:
         )
         batch = batch_of(rows)
         if sweep.rows(run) > run.samples:
-            batch = augmented_batch(batch, sweep.symmetry.rep_in, sweep.symmetry.rep_out)
+            batch = augmented_batch(batch, *sweep.symmetry(run).reps)
         if sweep.kinds[run.kind].pads:
             batch = _padded(batch, self._pack.rows)
         return make_job(

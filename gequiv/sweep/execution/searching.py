@@ -30,7 +30,8 @@ class Searcher:
     def __init__(self, sweep: Sweep, run: Run, saved: Mapping[str, SavedPack]) -> None:
         self._sweep, self._run, self._result = sweep, run, saved[run.id]
         self._search = sweep.searches[run.id]
-        self._rows = sweep.dataset.training_rows(run.samples, run.seed)
+        self._data = sweep.data(run)
+        self._rows = self._data.training_rows(run.samples, run.seed)
         self._outcomes: dict[str, Outcome] = {}
         self._models: dict[str, TrainedModel] = {}
         trials = {trial.id: trial for trial in self._search.trials}
@@ -83,7 +84,7 @@ class Searcher:
         self._result.outcomes.update(outcomes)
 
     def _outcome(self, members: list[CandidateRecord]) -> tuple[Outcome, Trained]:
-        data, search = self._sweep.dataset, self._search
+        data, search = self._data, self._search
         models = [self._models[member.run.id] for member in members]
         shares = np.array([member.share for member in members])
         if shares.any():  # a member may diverge only once it has all the rows
@@ -93,7 +94,8 @@ class Searcher:
         architecture = SumArchitecture([model.architecture for model in models])
         shift = rest * constant_outputs(data, self._rows, preparation)
         weights = architecture.joined([model.weights for model in models], shares, shift)
-        model, evaluator = TrainedModel(architecture, weights, preparation), Evaluator(data)
+        model = TrainedModel(architecture, weights, preparation)
+        evaluator = Evaluator(self._sweep.case(self._run))
         metrics, table = evaluator.measured(model, self._rows, None, 0)
         del metrics["train_loss"]
         metrics |= {
@@ -114,16 +116,16 @@ class Searcher:
 
     def _model(self, trial: Run, trained: Trained) -> TrainedModel:
         architecture = self._sweep.architecture(trial)
-        encoding = self._sweep.dataset.encoding(trial.range)
+        encoding = self._data.encoding(trial.range)
         weights = architecture.unflattened(trained.params, trained.state)
         return TrainedModel(architecture, weights, Preparation(encoding, Scaling(*trained.scaling)))
 
     @cached_property
     def _judge(self) -> Judge:
-        data, run = self._sweep.dataset, self._run
+        data = self._data
         parts = [data.validation] if data.validation else []
         if count := self._search.folds:
-            folds = self._sweep.folds(run.samples, run.seed)
+            folds = self._sweep.folds(self._run)
             parts = [self._rows.at(folds == fold) for fold in range(count)]
         return Judge(data, self._rows, parts, next(iter(self._models.values())).preparation)
 

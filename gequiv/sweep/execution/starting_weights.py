@@ -3,6 +3,7 @@
 import warnings
 from collections import defaultdict
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -82,16 +83,17 @@ class StartingWeights:
             )
 
     def _description(self, finished: FinishedRun) -> Json:
-        ours, theirs = self._sweep.symmetry, finished.symmetry
-        if (ours.rep_in, ours.rep_out) != (theirs.rep_in, theirs.rep_out):
+        ours, theirs = self._sweep.cases.first.symmetry, finished.symmetry
+        if ours.reps != theirs.reps:
             raise InputError("init_from was trained under another symmetry. Declare the same one.")
         if not self._sweep.dataset.schema.has_columns_of(finished.schema):
             raise InputError(
                 "init_from was trained on other columns. Use the same, in the same order."
             )
         settings = finished.run.as_dict()
+        here = replace(self._sweep.runs[0], range=finished.run.range)  # whose rows probe it
         return {key: settings[key] for key in _SAME} | {
-            "signature": self._sweep.signature(finished.architecture, finished.run)
+            "signature": self._sweep.signature(finished.architecture, here)
         }
 
     def _require_same_net(self, source: Json, run: Run) -> None:

@@ -1,5 +1,6 @@
 """The rows of results.csv and history.csv, from the outcomes so far."""
 
+import json
 import math
 from collections.abc import Iterator
 from contextlib import suppress
@@ -7,10 +8,12 @@ from pathlib import Path
 
 import pandas as pd
 
+from gequiv.config.sweep import MODEL_OPTIONS, TARGET_OPTIONS
 from gequiv.config.tables import DEFAULT_WIDTH
 from gequiv.datasets.dataset import Dataset
-from gequiv.errors import InputError
+from gequiv.errors import InputError, LimitError
 from gequiv.store.checkpoints.outcomes import Outcome
+from gequiv.store.files import Json
 from gequiv.store.run_directory import results
 from gequiv.store.run_directory.manifest import Manifest
 from gequiv.store.run_directory.runs import Run
@@ -30,10 +33,15 @@ def write_tables(
         row = run.as_dict() | {"run": run.id, "penalty": penalty, "penalty_rule": rule}
         if run.kind == "auto":  # whose other open settings stay empty
             row |= {"width": run.width or DEFAULT_WIDTH, "optimizer": run.optimizer or "auto"}
-        rows.append(row | {"status": outcome.status} | outcome.metrics)
+        rows.append(row | _case_cells(sweep, run) | {"status": outcome.status} | outcome.metrics)
         history += [(run.id, int(step), *losses) for step, *losses in outcome.history]
         if outcome.parity:
             parities[run.id] = outcome.parity
+    axes = [*results.AXES, *results.case_columns(sweep.config.sweep)]
+    table = pd.DataFrame(rows, columns=["run", "status", *axes, *results.COMMON_METRICS])
+    chosen = set(results.lowest_validation(table[table["val_loss"].notna()], axes))
+    for number, row in enumerate(rows):
+        row["chosen"] = number in chosen
     absent = manifest.absent_metrics
     columns = [name for name in _further_columns(sweep) if name.partition("[")[0] not in absent]
     results.write_history(directory, history)
@@ -41,8 +49,7 @@ def write_tables(
     if parities:
         shown = next(iter(parities))  # where there are no validation rows to choose on
         with suppress(InputError):
-            table = pd.DataFrame(rows, columns=["run", "kind", "status", *results.COMMON_METRICS])
-            table.attrs["contradicted"] = manifest.is_contradicted
+            table.attrs |= results.choice_attributes(manifest)
             shown = results.best_run(table)
         results.write_parity(directory, shown, parities[shown])
 
@@ -51,6 +58,8 @@ def _further_columns(sweep: Sweep) -> Iterator[str]:
     """Those of results.csv that depend on the sweep and its data, in their order."""
     data = sweep.dataset
     yield from (key for key in sweep.config.sweep if key not in results.SETTINGS)
+    if "group" in sweep.config.sweep:
+        yield from ("group_order", "delta") if data.target else ("group_order",)
     if any(isinstance(run.penalty, str) for run in sweep.runs):
         yield "penalty_rule"
     if data.target is not None:
@@ -64,7 +73,22 @@ def _further_columns(sweep: Sweep) -> Iterator[str]:
         yield from results.GRADIENT_METRICS
     if any(run.residual_penalty is not None for run in sweep.runs):
         yield "plain_share"
-    yield "objective"
+    yield from ("objective", "chosen")
+
+
+def _case_cells(sweep: Sweep, run: Run) -> Json:
+    """Its options, each under the key that sweeps it, and what is known of a swept group."""
+    cells = {MODEL_OPTIONS + name: value for name, value in run.options.items()}
+    cells |= {TARGET_OPTIONS + name: value for name, value in run.target_options.items()}
+    cells["options"] = run.options or None
+    cells = {k: json.dumps(v) if isinstance(v, list | dict) else v for k, v in cells.items()}
+    if run.group:
+        case = sweep.case(run)
+        with suppress(LimitError):
+            cells["group_order"] = case.symmetry.rep_in.group.order
+        if not sweep.kinds[run.kind].ignores_group:
+            cells["delta"] = case.delta(run.activation)
+    return cells
 
 
 def _target_columns(data: Dataset) -> list[str]:

@@ -49,7 +49,7 @@ def checked_before_training(sweep: Sweep) -> list[str]:
     if wrong := _gradient_warnings(sweep.dataset):
         raise InputError(f"{wrong[0]} If you mean it, set train.check_symmetry = false.")
     contradicted = _contradicted(sweep.dataset)
-    one_of_each_kind = {run.kind: run for run in sweep.runs}.values()
+    one_of_each_kind = {(run.kind, run.group): run for run in sweep.runs}.values()
     if contradicted and all(_relies_on_symmetry(sweep, run) for run in one_of_each_kind):
         raise InputError(
             f"{' '.join(contradicted)} Correct the declaration, and test it with `gequiv check`. A "
@@ -86,9 +86,11 @@ def _contradicted(data: Dataset) -> list[str]:
 
 def _relies_on_symmetry(sweep: Sweep, run: Run) -> bool:
     """A user's own model does if it is equivariant before training."""
+    if run.group and sweep.symmetry(run).reps != (sweep.data(run).rep_in, sweep.data(run).rep_out):
+        return False  # a subgroup may hold where the whole group does not
     if run.kind in KINDS:
         return run.kind in EQUIVARIANT or KINDS[run.kind].augments
-    architecture, data = sweep.architecture(run), sweep.dataset
+    architecture, data = sweep.architecture(run), sweep.data(run)
     with jax.enable_x64(run.dtype == "float64"):
         function = partial(architecture.outputs, architecture.first_weights(run.seed))
         x = np.random.RandomState(0).normal(size=(PROBE_ROWS, data.rep_in.dim))

@@ -68,7 +68,7 @@ class RunCosts:
     def __init__(self, sweep: Sweep, run: Run, wide: Architecture) -> None:
         self._sweep, self._run, self._wide = sweep, run, wide
         self._solver = solver_for(run.optimizer)
-        self._inputs = sweep.symmetry.rep_in.dim
+        self._inputs = sweep.symmetry(run).rep_in.dim
         self._row = sweep.row_values(run)
         self._passes = 1 + DERIVATIVE_PASSES if sweep.directions(run) else 1
         self._itemsize = np.dtype(run.dtype).itemsize

@@ -11,7 +11,18 @@ from gequiv.store.run_directory.runs import Run
 from gequiv.sweep.planning.costs import Hardware, RunCosts
 from gequiv.sweep.planning.sweep import Sweep
 
-_SHAPE = attrgetter("kind", "depth", "orbits", "optimizer", "dtype", "implementation", "batch_size")
+_SHAPE = attrgetter(
+    "kind",
+    "depth",
+    "orbits",
+    "optimizer",
+    "dtype",
+    "implementation",
+    "batch_size",
+    "options",
+    "group",
+    "target_options",
+)
 _ADVICE = "Lower its width, depth or batch_size, or data.samples, or give it shorter orbits."
 
 

@@ -108,7 +108,7 @@ def _seconds(sweep: Sweep, runs: Counter[Run], width: int, rows: int, hardware: 
     for run, copies in runs.items():
         batch = sweep.batch_size(run)
         step = costs.step_seconds(batch or sweep.rows(run), batch or rows, hardware)
-        total += copies * (run.steps * step + rows * sweep.symmetry.rep_in.dim * 2e-8)
+        total += copies * (run.steps * step + rows * sweep.symmetry(run).rep_in.dim * 2e-8)
     return total
 
 

@@ -1,6 +1,7 @@
 """Read a config's data, with what earlier run directories decided about them, into a sweep."""
 
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from gequiv.config.tables import Config
@@ -10,6 +11,7 @@ from gequiv.errors import InputError
 from gequiv.memory import within_memory
 from gequiv.models.finished.loading import read_recorded, read_run
 from gequiv.models.kinds import KindTable, Models
+from gequiv.sweep.planning.cases import Cases
 from gequiv.sweep.planning.searches import first_stage
 from gequiv.sweep.planning.sweep import Sweep
 
@@ -29,24 +31,21 @@ def plan(
     with suppress(InputError):
         if directory:
             recorded = read_recorded(directory)
-            earlier = recorded.earlier(directory)
+            earlier = recorded.earlier()
             config = _with_defaults_of(recorded.config, config)
             solvers, searches = recorded.manifest.solvers, recorded.manifest.searches
     config = _with_settings_of_start(config, kinds)
     cross_validates = "auto" in config.grid()["kind"] if earlier else _spares_validation(config)
     with within_memory():
-        starts = [] if earlier and earlier.split else _data_of_starts(config)
-        dataset = load_dataset(
-            config.data,
-            config.symmetry,
-            data,
-            earlier,
-            config.molecule,
-            starts,
-            cross_validates,
+        load = partial(
+            load_dataset,
+            earlier=earlier,
+            molecule=config.molecule,
+            starts=[] if earlier and earlier.split else _data_of_starts(config),
+            cross_validates=cross_validates,
             averages=not _has_only_short_orbits(config),
         )
-        sweep = Sweep(config, dataset, kinds, solvers)
+        sweep = Sweep(Cases(config, data, load), kinds, solvers)
         for run in (run for run in sweep.runs if run.kind == "auto"):
             sweep.adopt({run.id: searches.get(run.id) or first_stage(sweep, run)})
     return sweep
@@ -102,7 +101,7 @@ def _data_of_starts(config: Config) -> list[RecordedData]:
     for path in map(Path, filter(None, config.grid()["init_from"])):
         with suppress(InputError):
             recorded = read_recorded(path)
-            starts.append(earlier := recorded.earlier(path))
+            starts.append(earlier := recorded.earlier())
             if earlier.split is None and (then := recorded.config).data.path:
                 data = load_dataset(then.data, then.symmetry, None, earlier, then.molecule)
                 if data.fingerprint == earlier.record.fingerprint:

@@ -12,7 +12,7 @@ from gequiv.device.platform import all_devices, home_device
 from gequiv.jax_tools.types import Device
 from gequiv.store.files import Json
 from gequiv.store.run_directory.manifest import Pack
-from gequiv.store.run_directory.runs import Run
+from gequiv.store.run_directory.runs import NO_OPTIONS, Run
 from gequiv.sweep.planning.sweep import Sweep
 from gequiv.train.problem.batch import FullBatch, Minibatches
 from gequiv.train.problem.sharing import Sharing
@@ -33,8 +33,9 @@ def _compiled_in(sweep: Sweep, run: Run) -> Run:
     """The run, less its sizes and the settings that are data to its program."""
     data: Json = dict.fromkeys(("samples", "steps", "seed", "penalty", "weight_decay"), 0)
     data |= dict.fromkeys(
-        ("learning_rate", "barron_norm", "init_from", "init_run", "range", "fold")
+        ("learning_rate", "barron_norm", "init_from", "init_run", "range", "fold", "group", "noise")
     )
+    data["target_options"] = NO_OPTIONS
     data["gradient_weight"] = 1.0 if sweep.directions(run) else None
     patience = 1 if run.patience else None
     return replace(widened(run, 0), batch_size=sweep.batch_size(run), patience=patience, **data)
@@ -42,8 +43,9 @@ def _compiled_in(sweep: Sweep, run: Run) -> Run:
 
 def family(sweep: Sweep, run: Run) -> Hashable:
     """Equal for runs that differ only in data, in numbers, and in what padding can make up for."""
-    settings = _compiled_in(sweep, run)
-    if not sweep.kinds[run.kind].pads:
+    kind, reps = sweep.kinds[run.kind], sweep.symmetry(run).reps
+    settings = _compiled_in(sweep, run), *(rep.dim if kind.ignores_group else rep for rep in reps)
+    if not kind.pads:
         return settings, run.width, sweep.rows(run), sweep.architecture(run).behaviour
     return settings, *(orbit["count"] / run.width for orbit in json.loads(run.orbits or "[]"))
 
@@ -90,7 +92,7 @@ class ProgramSpec:
 
     def key(self, sweep: Sweep) -> str:
         """What a tuning file knows it by, on any machine."""
-        reps = sweep.symmetry.rep_in, sweep.symmetry.rep_out
+        reps = sweep.symmetry(self.run).reps
         sizes = self.width, self.rows, self.is_penalised, self.is_lone
         parts = _compiled_in(sweep, self.run).id, *sizes, *(rep.fingerprint for rep in reps)
         return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:16]
@@ -109,8 +111,7 @@ class ProgramSpec:
 
     def trainer(self, sweep: Sweep, sharing: Sharing | None) -> Trainer:
         run = self.tuned_run
-        reps = sweep.symmetry.rep_in, sweep.symmetry.rep_out
-        augmentation = reps if sweep.kinds[run.kind].augments else None
+        augmentation = sweep.symmetry(run).reps if sweep.kinds[run.kind].augments else None
         return Trainer(
             replace(sweep.problem(run, self.is_penalised, sharing), tile=self.tile),
             solver_for(run.optimizer),

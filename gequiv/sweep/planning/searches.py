@@ -38,7 +38,7 @@ def _trainable(sweep: Sweep, run: Run) -> list[Run]:
     refusals = []
     for is_thrifty in (True, False):  # short orbits cannot carry every kind of output
         kept = []
-        for net in candidates(run, sweep.symmetry, sweep.kinds, is_thrifty):
+        for net in candidates(run, sweep.symmetry(run), sweep.kinds, is_thrifty):
             try:
                 sweep.check(net)
                 sweep.require_sound([net])
@@ -59,7 +59,7 @@ def _judged_folds(sweep: Sweep, run: Run) -> int:
     )
     if suffices and not (data.pool and data.repeats_few_inputs(data.pool)):
         return 0
-    folds = int(sweep.folds(run.samples, run.seed).max()) + 1
+    folds = int(sweep.folds(run).max()) + 1
     if folds == 1:
         raise InputError(
             'kind = "auto" compares nets on rows that they did not train on, and the training rows '

@@ -7,7 +7,6 @@ from functools import lru_cache
 import jax
 import numpy as np
 
-from gequiv.config.tables import Config
 from gequiv.datasets.dataset import Dataset
 from gequiv.datasets.io.table import ARRAY_COLUMN, listed
 from gequiv.datasets.limits import check_shape
@@ -19,8 +18,9 @@ from gequiv.models.kinds import KINDS, KindTable
 from gequiv.models.runs import runs_of
 from gequiv.signature.probes import ROWS
 from gequiv.store.files import Json
-from gequiv.store.run_directory.runs import Run
+from gequiv.store.run_directory.runs import Run, case_key
 from gequiv.store.run_directory.searches import Search
+from gequiv.sweep.planning.cases import Case, Cases
 from gequiv.train.problem.batch import Batch
 from gequiv.train.problem.derivatives import Derivatives
 from gequiv.train.problem.problem import Problem, make_problem
@@ -39,27 +39,25 @@ SCALING_ROWS, STORED_VALUES = 256, 4096
 class Sweep:
     """Making one checks every run that it would train, but for those that it will `adopt`."""
 
-    def __init__(
-        self, config: Config, dataset: Dataset, kinds: KindTable, solvers: Mapping[str, str]
-    ) -> None:
-        self.config = config.model_copy(
-            update={"data": dataset.config, "molecule": dataset.molecule}
-        )
-        self.dataset, self.kinds = dataset, kinds
+    def __init__(self, cases: Cases, kinds: KindTable, solvers: Mapping[str, str]) -> None:
+        config, dataset = cases.config, cases.first.dataset
+        as_given = {"noise": config.data.noise} if "noise" in config.sweep else {}
+        data = dataset.config.model_copy(update=as_given | {"options": config.data.options})
+        self.config = config.model_copy(update={"data": data, "molecule": dataset.molecule})
+        self.cases, self.kinds = cases, kinds
+        self.dataset = dataset
+        """That of the first case. Others are synthetic too, and differ only in their targets."""
         self._is_scale_chosen = config.data.scale is not None
-        self.symmetry = DataSymmetry(
-            dataset.rep_in, dataset.rep_out, tuple(dataset.schema.features)
-        )
         self.loss = "cross_entropy" if dataset.task == "classification" else "mse"
         self._refusals: dict[Run, DegenerateError] = {}
         self.architecture = lru_cache(maxsize=16)(self._architecture)
-        self.folds = lru_cache(maxsize=16)(self._folds)
+        self._folds = lru_cache(maxsize=16)(_folds)
         self._suited_solver = lru_cache(maxsize=None)(self._estimated_solver)
         self.solvers = dict(solvers)
         """As in the manifest."""
         self.searches: dict[str, Search] = {}
         samples = dataset.config.samples or dataset.available or 0
-        self.runs = runs_of(self.config, samples, kinds, self._solver)
+        self.runs = runs_of(self.config, samples, kinds, self._solver, cases.target_per_group)
         """One for each row of results.csv."""
         self._check_rows()
         self.candidates = {
@@ -75,6 +73,15 @@ class Sweep:
         """Take these stages of its runs of the kind "auto", and check what they train."""
         self.searches |= searches
         self._add(trial for search in searches.values() for trial in search.trials)
+
+    def case(self, run: Run) -> Case:
+        return self.cases.at(case_key(run))
+
+    def data(self, run: Run) -> Dataset:
+        return self.case(run).dataset
+
+    def symmetry(self, run: Run) -> DataSymmetry:
+        return self.case(run).symmetry
 
     def _add(self, trials: Iterable[Run]) -> None:
         added = {trial.id: trial for trial in trials if trial.id not in self.trials}
@@ -92,9 +99,9 @@ class Sweep:
         rows = self.rows(run)
         return chosen_solver(self.demand(run, self.architecture(run), rows), rows)
 
-    def _folds(self, samples: int, seed: int) -> np.ndarray:
-        """(samples,): the fold of each training row of the runs with these settings."""
-        return self.dataset.folds(self.dataset.training_rows(samples, seed))
+    def folds(self, run: Run) -> np.ndarray:
+        """(samples,): the fold of each of its training rows."""
+        return self._folds(self.data(run), run.samples, run.seed)
 
     @property
     def notes(self) -> list[str]:
@@ -107,11 +114,11 @@ class Sweep:
     def _architecture(self, run: Run) -> Architecture:
         build = self.kinds[run.kind].build
         try:
-            return build(run, self.symmetry)
+            return build(run, self.symmetry(run))
         except DegenerateError as refusal:
             self._refusals[_checked_part(run)] = refusal
         with rebuilding():
-            return build(run, self.symmetry)
+            return build(run, self.symmetry(run))
 
     def require_sound(self, runs: Iterable[Run]) -> None:
         """Refuse new runs that would go wrong. Those that a directory holds still resume."""
@@ -131,13 +138,13 @@ class Sweep:
         """That of a user's own model, with the rows that it was probed on."""
         if not architecture.is_probed:
             return None
-        return architecture.signature(self._probe_rows(run.range)).to_json()
+        return architecture.signature(self._probe_rows(run)).to_json()
 
-    def _probe_rows(self, range_: float | None) -> np.ndarray:
+    def _probe_rows(self, run: Run) -> np.ndarray:
         """A few training rows, scaled much as a run's are. Wide ones are fewer, being stored."""
-        data = self.dataset
+        data = self.data(run)
         rows = data.training_rows(min(SCALING_ROWS, data.available or SCALING_ROWS), 0)
-        x = data.encoding(range_).inputs(rows.x)
+        x = data.encoding(run.range).inputs(rows.x)
         scaling = Scaling.fit(
             x, rows.y, data.rep_in, data.rep_out, str(data.config.scale), data.task
         )
@@ -171,7 +178,7 @@ class Sweep:
 
     def row_values(self, run: Run) -> int:
         """How many numbers the device holds for a row."""
-        inputs, outputs = self.symmetry.rep_in.dim, self.symmetry.rep_out.dim
+        inputs, outputs = self.symmetry(run).rep_in.dim, self.symmetry(run).rep_out.dim
         directions, tangents = self.directions(run), 0
         if directions and self.dataset.molecule:
             tangents = directions * inputs if self.reduces_forces(run) else directions + inputs
@@ -179,7 +186,7 @@ class Sweep:
 
     def problem(self, run: Run, penalised: bool, sharing: Sharing | None = None) -> Problem:
         architecture = self.architecture(run)
-        inputs, outputs = self.symmetry.rep_in.dim, self.symmetry.rep_out.dim
+        inputs, outputs = self.symmetry(run).rep_in.dim, self.symmetry(run).rep_out.dim
         batch = Batch(np.zeros((2, inputs), run.dtype), np.zeros((2, outputs), run.dtype))
         if directions := self.directions(run):
             targets = np.zeros((2, outputs, directions), run.dtype)
@@ -196,7 +203,7 @@ class Sweep:
             )
 
     def _all_rows(self, run: Run) -> int:
-        group = self.symmetry.rep_in.group
+        group = self.symmetry(run).rep_in.group
         return run.samples * (group.listing.order if self.kinds[run.kind].augments else 1)
 
     def _penalties(self, run: Run) -> tuple[float | str, ...]:
@@ -204,7 +211,7 @@ class Sweep:
             return AUTO_PENALTIES if run.penalty == "auto" else (run.penalty,)
         from gequiv.theory.barron.bounds import theory_penalty  # slow to import, and rarely needed
 
-        target, norm = self.dataset.target, run.barron_norm
+        target, norm = self.data(run).target, run.barron_norm
         if target and target.activation == run.activation and self.dataset.config.scale == "none":
             norm = norm or target.barron_norm
         if norm is None:
@@ -212,14 +219,14 @@ class Sweep:
                 f"The theory's penalty needs the target's Barron norm for {run.activation}, in "
                 "scaled units. Set train.barron_norm."
             )
-        is_simple = run.depth == 1 and self.loss == "mse" and self.symmetry.rep_out.dim == 1
+        is_simple = run.depth == 1 and self.loss == "mse" and self.symmetry(run).rep_out.dim == 1
         if not is_simple or self.directions(run):
             raise InputError(
                 'penalty = "theory" is for regression of one target with depth = 1, and without '
                 'gradients. Use "auto".'
             )
         exact = theory_penalty(
-            run.activation, norm, self.symmetry.rep_in.dim, run.samples, run.width
+            run.activation, norm, self.symmetry(run).rep_in.dim, run.samples, run.width
         )
         return (float(f"{exact:.6g}"),)  # the same on every machine, since it names the trial
 
@@ -227,7 +234,7 @@ class Sweep:
         """Of a step on this many rows. A penalty counts as one more row for each unit."""
         freedom = self.dataset.encoding().freedom(len(self.dataset.schema.inputs))
         rows *= 1 + min(self.directions(run), freedom)
-        residuals = (rows + (run.width if run.penalty else 0)) * self.symmetry.rep_out.dim
+        residuals = (rows + (run.width if run.penalty else 0)) * self.symmetry(run).rep_out.dim
         network, parameters = architecture.model.network, architecture.parameter_count
         return Demand(self.loss, network, parameters, residuals)
 
@@ -235,8 +242,9 @@ class Sweep:
         data, runs = self.dataset, self.runs
         most = max(run.samples for run in runs)
         if data.available is None:
-            check_shape(most, data.rep_in.dim, "The sample")
-            data.training_rows(min(most, PROBED_ROWS), 0)
+            for source in dict.fromkeys(map(self.data, runs)):
+                check_shape(most, source.rep_in.dim, "The sample")
+                source.training_rows(min(most, PROBED_ROWS), 0)
         elif most > data.available:
             data.training_rows(most, 0)  # which says why it cannot
         if data.validation is None and any(run.penalty == "auto" or run.patience for run in runs):
@@ -249,13 +257,13 @@ class Sweep:
         solver = solver_for(run.optimizer)
         check_device(solver, run.optimizer, run.dtype == "float64")
         needs_elements = kind.lists_group and not run.orbits
-        if needs_elements and not self.symmetry.rep_in.group.is_listable:
+        if needs_elements and not self.symmetry(run).rep_in.group.is_listable:
             raise LimitError(
                 f'kind = "{run.kind}" needs the group\'s elements listed, and there are too many. '
                 'Use kind = "len" with short orbits, such as orbits = [{ feature = '
-                f'"{self.symmetry.features[0]}", count = 16 }}], or declare a subgroup.'
+                f'"{self.symmetry(run).features[0]}", count = 16 }}], or declare a subgroup.'
             )
-        held = self.row_values(run) - self.symmetry.rep_out.dim
+        held = self.row_values(run) - self.symmetry(run).rep_out.dim
         if kind.augments and self.rows(run) * held > MAX_AUGMENTED_ENTRIES:
             raise LimitError(
                 f"A full batch of {self.rows(run):,} augmented rows is too large. Set batch_size, "
@@ -265,9 +273,13 @@ class Sweep:
         solver.check(self.demand(run, architecture, self.rows(run)))
         # Tracing takes time, and only a user's model or a named implementation can fail at it.
         if architecture.is_probed:
-            architecture.check(self._probe_rows(run.range))
+            architecture.check(self._probe_rows(run))
         if architecture.is_probed or run.implementation != "auto":
             self.problem(run, bool(run.penalty))
+
+
+def _folds(data: Dataset, samples: int, seed: int) -> np.ndarray:
+    return data.folds(data.training_rows(samples, seed))
 
 
 def _whole_inputs(data: Dataset) -> list[str]:

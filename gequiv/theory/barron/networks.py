@@ -77,6 +77,7 @@ class LoadedRun(NamedTuple):
         if given.rows is None or data.target:
             symmetry = SymmetryConfig(**tables.get("symmetry", {}))
             source = None if named else given.target
+            symmetry = SymmetryConfig() if source else symmetry  # a Target brings its own
             earlier = recorded_data(self.loaded)
             dataset = load_dataset(data, symmetry, source, earlier)
             if data.path and dataset.fingerprint != earlier.record.fingerprint:
