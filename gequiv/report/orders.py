@@ -26,7 +26,8 @@ def order_gains(study: Study, by_width: list[Gain]) -> list[OrderGain]:
     """By condition, kind, sample size and width, and then by rising order. Empty for one group."""
     if len(study.groups) < 2:
         return []
-    deltas = shared_deltas(study.chosen, ["variant", "kind", "width", "samples"]).to_dict()
+    runs = study.chosen.fillna({"delta": 0})  # a seed without one differs from those with one
+    deltas = shared_deltas(runs, ["variant", "kind", "width", "samples"]).to_dict()
     groups, conditions = (study.variants[name].to_dict() for name in ("group", "condition"))
     rank = {name: i for i, name in enumerate(dict.fromkeys(conditions.values()))}
 

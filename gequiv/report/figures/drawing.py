@@ -136,9 +136,9 @@ def _grid(
 def _x_scale(chart: Chart, width: float) -> Scale:
     """For a frame of this width in inches."""
     x = np.concatenate([line.x for line in chart.lines])
-    limits = ticks.limits(x, 0.3 if chart.log_x else 2, _X_MARGIN)
+    places = [group.place for group in chart.groups]
+    limits = ticks.limits(np.append(x, places), 0.3 if chart.log_x else 2, _X_MARGIN)
     if chart.groups:
-        places = [group.place for group in chart.groups]
         names = [(legible(clip(group.name, 16)), group.order) for group in chart.groups]
         texts = [f"{name}\n{order}" for name, order in names]
         halves = np.array([inches_of(text, 7) / 2 + 0.02 for text in texts])

@@ -87,14 +87,16 @@ def _by_order(
     held, other = ("width", "samples") if rows["width"].nunique() > 1 else ("samples", "width")
     rows, fixed = largest(rows, other)
     places = pd.Series(_side_by_side(orders.to_numpy()), orders.index)
+    drawn = places[places.index.isin(rows["group"])]
+    ticks = [GroupTick(x, group, whole(orders[group])) for group, x in drawn.items()]
     rows = rows.assign(x=rows["group"].map(places), variant=rows["condition"], group="")
     panels, caption = panels_of(rows, held, lines, fixed, guides)
+    if study.manifest.target_per_group:
+        caption += " Each group has a target of its own, and some are harder than others."
     if not np.allclose(places, orders):
         caption += " Groups of equal or nearly equal order are set side by side."
     if len(orders) < len(study.groups):
         caption += " Groups of unknown order are in the tables alone."
-    drawn = {x for panel in panels for line in panel.lines for x in line.x}
-    ticks = [GroupTick(x, group, whole(orders[group])) for group, x in places.items() if x in drawn]
     return Chart(name, caption, "group and its order", label, panels, groups=ticks)
 
 

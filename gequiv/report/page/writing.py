@@ -116,7 +116,8 @@ def _facts(study: Study) -> dict[str, str]:
         return ", ".join(f"{key} {value}" for key, value in values.items() if value is not None)
 
     programs = [f"{program}: {name}" for program, name in manifest.implementations.items()]
-    first = study.describe(study.results.index[:1], [k for k in study.cases if k != "group"])[0]
+    of_data = [key for key in study.cases if key != "group" or manifest.target_per_group]
+    first = study.describe(study.results.index[:1], of_data)[0]
     facts = {
         "Data": f"{data.source}, described here for {first}" if first else data.source,
         "Task": data.task,
