@@ -1,5 +1,6 @@
 """Save and restore an NNX model's state, together with the symmetry that it was made for."""
 
+from dataclasses import replace
 from typing import TypeVar
 
 import jax
@@ -18,6 +19,7 @@ from gequiv.store.checkpoints.arrays import filled, named
 from gequiv.store.files import PathLike, local_path, writing
 from gequiv.store.run_directory.paths import MANIFEST
 from gequiv.train.fitting.modes import is_switched, switch_to_eval
+from gequiv.train.fitting.restoring import fitted_state
 
 Model = TypeVar("Model", bound=nnx.Module)
 
@@ -67,7 +69,7 @@ def save_model(model: nnx.Module, path: PathLike) -> None:
 
 
 def restore_model(model: Model, path: PathLike) -> Model:
-    """Load what `save_model` wrote into a model, in place.
+    """Load what `save_model` wrote, or a checkpoint of `fit`, into a model, in place.
 
     Build the model as it was built before, and then call this to fill in its state. The model is
     never called, so what your own code does inside `__call__` is not checked. To open a run
@@ -76,11 +78,13 @@ def restore_model(model: Model, path: PathLike) -> Model:
     Args:
         model: An NNX module with the saved one's structure. It keeps its own dtypes, shardings and
             implementations, and may be abstract, as `nnx.eval_shape` makes it.
-        path: The directory that `save_model` wrote.
+        path: The directory that `save_model` wrote, or the `checkpoint_dir` of a `fit`. A fit need
+            not have finished: the model gets the weights that it would return at that point.
 
     Returns:
         The same object as `model`, which now holds the saved state. It keeps its own modes, unless
-        the saved model was in the `eval()` mode that `fit` returned it in. Then this one is too.
+        the state is a fit's, or was saved in the `eval()` mode that `fit` returned it in. Then this
+        one is in `eval()` mode too.
 
     Raises:
         InputError: If `path` holds no intact model, or the saved arrays do not fit this one.
@@ -101,19 +105,24 @@ def restore_model(model: Model, path: PathLike) -> Model:
     """
     require_module(model, "restore_model")
     directory = local_path(path)
-    if not (directory / MARKER).exists():
+    is_fit = not (directory / MARKER).exists()
+    if is_fit and not (directory / "fit").is_dir():
         advice = "gequiv.load opens it" if (directory / MANIFEST).exists() else "Check it"
-        raise InputError(f"{directory} holds no model saved by save_model. {advice}.")
-    if (saved := Checkpoints(directory).latest()) is None:
+        raise InputError(f"{directory} holds no model saved by save_model or by fit. {advice}.")
+    if (saved := Checkpoints(directory / "fit" if is_fit else directory).latest()) is None:
         raise InputError(f"The model in {directory} is damaged. Restore it from a backup.")
     arrays, note = saved
-    changes = Signature(**note["signature"]).changes(Signature.of(model))
+    # A fit's probes and traces need its rows and its functions.
+    signature = replace(Signature(**note["signature"]), probes={}, traces={})
+    changes = signature.changes(Signature.of(model))
     if "symmetry" in changes:
         raise InputError(
             f"The weights in {directory} were saved for other representations: "
             f"{changes['symmetry']}. Build the model from the same generators, in the same order, "
             "and with the same masks."
         )
+    if is_fit:
+        arrays = named(fitted_state(model, arrays, note, directory), "model")
     state = nnx.state(model)
     current = nnx.to_pure_dict(state)
     raw = jax.tree.map(_as_stored, current)
@@ -135,7 +144,7 @@ def restore_model(model: Model, path: PathLike) -> Model:
         )
     nnx.replace_by_pure_dict(state, jax.tree.map(_like, values, current))
     nnx.update(model, state)
-    if note.get("fitted"):
+    if is_fit or note.get("fitted"):
         switch_to_eval(model)
     return model
 

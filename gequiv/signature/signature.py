@@ -17,6 +17,7 @@ _CHANGES = {
     "model": "it computes another function",
     "loss": "it computes something else, or closes over other constants",
     "optimizer": "it takes other steps, as another rule, rate or schedule would",
+    "augment": "it changes the rows in another way",
 }
 
 
@@ -31,13 +32,13 @@ class Signature:
     training: Json = field(default_factory=dict)
     """Those that count only while it trains: modes, dropout rates, momenta and dtypes."""
     probes: dict[str, Sketch] = field(default_factory=dict)
-    """Results on real rows, for the "model", and for a user's own "loss" and "optimizer"."""
+    """Results on real rows, for the "model", and for each function of a user's own."""
     rows: list[list[float]] = field(default_factory=list)
     """Those rows, if the model will be compared where the data are not at hand."""
     skipped: int = 0
     """As `fixed_weights` takes it, for the weights of the probe."""
     traces: dict[str, str] = field(default_factory=dict)
-    """The fingerprints of a user's own "loss" and "optimizer"."""
+    """The fingerprints of a user's own "loss", "optimizer" and "augment"."""
     environment: dict[str, str] = field(default_factory=dict)
     """The versions that those hold for."""
 
@@ -52,7 +53,7 @@ class Signature:
         return dict(vars(self))
 
     def changes(self, now: "Signature", *, resuming: bool = False) -> dict[str, str]:
-        """How `now` differs, for each of "symmetry", "model", "loss" and "optimizer" that does.
+        """How `now` differs, for "symmetry" and for each part in `_CHANGES` that does.
 
         Only when `resuming` does it count how the model trains.
         """

@@ -96,6 +96,13 @@ def _signed_fit(note: Json) -> Json:
     return {"starts": []} | note | {"signature": signature, "matrices": False}
 
 
+def _plain_fit(note: Json) -> Json:
+    """A fit had no epochs, warm-up, running average, augmentation or metrics."""
+    if "fit" in note:
+        note["fit"] |= {"epochs": None, "warmup": 0, "ema": None, "augment": None, "metrics": []}
+    return note
+
+
 def _activations(layers: list[str], representations: Json) -> Json:
     """By path. `layers` has each module's class and activation, in the representations' order."""
     with_inputs = ("GroupAveragedMLP", "LEN", "LENLinear", "Conv", "InvariantPool", "Symmetrize")
@@ -150,5 +157,5 @@ def unmarked_figures(page: Path, names: Iterable[str], creator: str) -> dict[str
 
 _STEPS: dict[tuple[Kind, int], list[Callable[[Json], Json]]] = {
     ("manifest", 1): [_recorded_data, _signed_packs],
-    ("note", 1): [_signed_start, _signed_model, _signed_fit],
+    ("note", 1): [_signed_start, _signed_model, _signed_fit, _plain_fit],
 }

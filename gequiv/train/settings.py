@@ -22,6 +22,17 @@ SCHEDULES: dict[str, Callable[[Array, Array, Array], Array]] = {
 }
 
 
+def scheduled_rate(schedule: str, job: Job, step: Array) -> Array:
+    """It rises in equal parts through any warm-up, and the schedule spans the steps after that."""
+    real = job.learning_rate.dtype
+    step, steps = step.astype(real), job.steps.astype(real)
+    if job.warmup is None:
+        return SCHEDULES[schedule](job.learning_rate, step, steps)
+    warmup = job.warmup.astype(real)
+    later = SCHEDULES[schedule](job.learning_rate, step - warmup, jnp.maximum(steps - warmup, 1))
+    return jnp.where(step < warmup, job.learning_rate * (step + 1) / jnp.maximum(warmup, 1), later)
+
+
 class TrainingSettings(Protocol):
     """What a sweep's `Run` and the arguments of `fit` have in common."""
 
@@ -61,8 +72,14 @@ def make_job(
     penalty: float | None,
     scales: Params,
     mean_field_width: int | None,
+    epochs: int | None = None,
+    warmup: int | None = None,
+    ema: float | None = None,
 ) -> Job:
-    """Its numbers are in the widest float that JAX allows just now."""
+    """Its numbers are in the widest float that JAX allows just now.
+
+    With `epochs`, the settings' `steps` must be that many times `epoch_steps`.
+    """
     real = jax.dtypes.canonicalize_dtype(float)
     rate = settings.learning_rate
     rate = default_learning_rate(mean_field_width is not None) if rate is None else rate
@@ -76,4 +93,7 @@ def make_job(
         penalty=None if penalty is None else np.array(penalty, real),
         seed=np.array(settings.seed % 2**32, np.uint32),
         scales=scales,
+        epochs=None if epochs is None else np.array(epochs, np.int32),
+        warmup=None if warmup is None else np.array(warmup, np.int32),
+        average_rate=None if ema is None else np.array(1 - float(ema), real),
     )

@@ -1,5 +1,6 @@
 """Small models and rows for `fit`, and what its tests ask of any pair of fits."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -28,6 +29,10 @@ def stateful():
     rngs = nnx.Rngs(0)
     first = nnx.Linear(3, 8, use_bias=False, rngs=rngs), nnx.BatchNorm(8, rngs=rngs), jnp.tanh
     return nnx.Sequential(*first, nnx.Dropout(0.1, rngs=rngs), nnx.Linear(8, 1, rngs=rngs))
+
+
+def jitter(key, x, y):
+    return x + 0.1 * jax.random.normal(key, x.shape, x.dtype), y
 
 
 def weights_of(result):

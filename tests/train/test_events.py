@@ -1,12 +1,17 @@
+import pickle
 import struct
 import sys
 
 import jax.numpy as jnp
+import numpy as np
 import pytest
 
 import gequiv as gq
+from gequiv.train.runtime.replay import Replay
 from gequiv.train.settings import AUTO_PENALTIES
-from tests.train.cases import HELD_OUT, X, Y, assert_same_fit, averaged
+from tests import oracles
+from tests.train.cases import HELD_OUT, X, Y, assert_same_fit, averaged, stateful
+from tests.train.sources.test_sources import pairs
 
 
 def fit(**more):
@@ -77,6 +82,60 @@ def test_a_callback_that_exits_leaves_a_checkpoint(tmp_path):
 def test_callbacks_are_a_list_of_functions(callbacks):
     with pytest.raises(gq.InputError, match=r"as in \[print\]"):
         fit(callbacks=callbacks)
+
+
+def assert_has_its_loss(event):
+    """The validation loss was measured inside the program, on the weights of that step."""
+    error = np.mean((event.model(HELD_OUT[0]) - HELD_OUT[1]) ** 2)
+    np.testing.assert_allclose(error, event.val_loss, 1e-5)
+
+
+@pytest.mark.parametrize("spared_bytes", [2**28, 0])
+def test_an_events_model_is_that_of_a_fit_that_ends_there(spared_bytes, monkeypatch):
+    monkeypatch.setattr("gequiv.train.runtime.program.MAX_SPARED_BYTES", spared_bytes)
+    models = {}
+
+    def keep(event):
+        if event.step in (40, 50, 90):
+            models[event.step] = event.model
+
+    def fit(steps, **more):
+        options = {"batch_size": 8, "schedule": "constant", "ema": 0.9}
+        return gq.fit(stateful(), X, Y, steps=steps, **options, **more)
+
+    assert_same_fit(fit(100, callbacks=[keep]), fit(100))
+    for step in (40, 50, 90):
+        oracles.assert_close(models[step](X), fit(step).model(X), 0)
+
+
+@pytest.mark.costly
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"steps": 300, "patience": 16},  # more records than slots
+        {"steps": 30, "penalty": "auto"},
+        {"steps": 30, "optimizer": "lm"},
+        {"epochs": 5, "batch_size": 8, "x": pairs(), "y": None},
+    ],
+)
+@pytest.mark.parametrize("seconds", [0, 0.5])
+def test_every_events_model_has_its_loss(options, seconds, monkeypatch):
+    monkeypatch.setattr("gequiv.train.runtime.driver.CHUNK_SECONDS", seconds)
+    monkeypatch.setattr("gequiv.train.runtime.feed.WINDOW_ROWS", 100)
+    events = []
+    options = {"x": X, "y": Y, "validation": HELD_OUT} | options
+    result = gq.fit(averaged(), callbacks=[assert_has_its_loss, events.append], **options)
+    told = [event.step for event in events if event.penalty in (None, result.penalty)]
+    assert told == result.history["step"].tolist()
+
+
+def test_a_model_that_is_not_read_is_never_made(monkeypatch):
+    monkeypatch.delattr(Replay, "weights")
+    events = []
+    fit(callbacks=[events.append])
+    assert pickle.loads(pickle.dumps(events)) == events
+    with pytest.raises(gq.InputError, match="Read it inside the callback"):
+        _ = events[0].model
 
 
 def test_tensorboard_logs_are_those_that_its_library_writes(watched, tmp_path):

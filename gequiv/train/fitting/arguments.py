@@ -1,8 +1,8 @@
 """Checks of `fit`'s arguments, made before anything is compiled."""
 
 import numbers
-from dataclasses import dataclass
-from typing import TypeAlias
+from dataclasses import dataclass, replace
+from typing import Self, TypeAlias
 
 import jax
 import numpy as np
@@ -11,6 +11,9 @@ import optax
 from gequiv.errors import InputError, non_negative, suggest, whole_number
 from gequiv.losses.terms import Loss, named_loss
 from gequiv.store.files import Json
+from gequiv.train.problem.augmentation import Augment
+from gequiv.train.problem.problem import Metric
+from gequiv.train.problem.streams import epoch_steps
 from gequiv.train.settings import AUTO_PENALTIES, SCHEDULES
 from gequiv.train.solvers import solver_for
 
@@ -26,6 +29,7 @@ class FitArguments:
 
     optimizer: Optimizer
     steps: int
+    """With `epochs`, `for_rows` works it out."""
     penalty: float | str
     batch_size: int | None
     learning_rate: float | None
@@ -36,12 +40,22 @@ class FitArguments:
     plus_one: bool
     seed: int
     gradient_weight: float | None = None
+    epochs: int | None = None
+    warmup: int = 0
+    ema: float | None = None
+    augment: Augment | None = None
+    metrics: tuple[tuple[str, Metric], ...] = ()
 
     def __post_init__(self) -> None:
         if whole_number("steps", self.steps) >= 2**30:
             raise InputError(f"steps must be below {2**30:,}.")
         whole_number("seed", self.seed, 0)
-        for name in ("batch_size", "patience"):
+        whole_number("warmup", self.warmup, 0)
+        if self.ema is not None and not 0 < non_negative("ema", self.ema) < 1:
+            raise InputError(f"ema must lie between 0 and 1, as 0.999 does, and is {self.ema!r}.")
+        if self.augment is not None and not callable(self.augment):
+            raise InputError("augment takes a function f(key, x, y) that returns (x, y).")
+        for name in ("batch_size", "patience", "epochs"):
             if getattr(self, name) is not None:
                 whole_number(name, getattr(self, name))
         if self.penalty != "auto":
@@ -63,6 +77,28 @@ class FitArguments:
             raise InputError("This optimiser sets its own step size. Leave out learning_rate.")
         if self.batch_size is not None and not solver.takes_minibatches:
             raise InputError(f"{self.optimizer!r} takes the full batch. Leave out batch_size.")
+        if self.warmup and not solver.has_learning_rate:
+            raise InputError(
+                "This optimiser sets its own step size. Leave out warmup, or use 'adam'. An Optax "
+                "optimiser takes a warm-up in its own schedule."
+            )
+        for name in ("augment", "ema"):
+            if getattr(self, name) is not None and not solver.takes_minibatches:
+                raise InputError(
+                    f"{self.optimizer!r} searches for the minimum of one fixed objective, and "
+                    f"takes no {name}. Leave that out, or use an optimizer such as 'adam'."
+                )
+
+    def for_rows(self, rows: int) -> Self:
+        """With the steps that its epochs take on this many rows."""
+        steps = self.steps
+        if self.epochs is not None:
+            steps = int(self.epochs) * int(epoch_steps(rows, self.batch_size or rows))
+        if self.warmup > steps:
+            raise InputError(
+                f"warmup is {self.warmup:,} steps, and the whole fit has {steps:,}. Shorten it."
+            )
+        return replace(self, steps=steps)
 
     @property
     def penalties(self) -> tuple[float, ...]:
@@ -76,4 +112,5 @@ class FitArguments:
                 return float(value)  # type: ignore[arg-type]
             return value if value is None or isinstance(value, str) else "custom"
 
-        return {name: plain(value) for name, value in vars(self).items()}
+        metrics = [name for name, _ in self.metrics]
+        return {name: plain(value) for name, value in vars(self).items()} | {"metrics": metrics}

@@ -1,6 +1,6 @@
 """Train one model on a user's own data."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import replace
 
@@ -23,12 +23,17 @@ from gequiv.train.fitting.pack import make_pack, suited_solver
 from gequiv.train.fitting.result import FitResult, make_result
 from gequiv.train.fitting.resuming import Checkpointing
 from gequiv.train.fitting.training import train
+from gequiv.train.problem.augmentation import Augment
+from gequiv.train.problem.metrics import checked_metrics
+from gequiv.train.problem.problem import Metric
 from gequiv.train.problem.sharing import NO_MESH
 from gequiv.train.records.events import Callback, checked_callbacks
 from gequiv.train.runtime.signals import held_among_hosts
 from gequiv.train.solver_choice import leaves_choice
 from gequiv.train.solvers import solver_for
 from gequiv.train.sources.columns import RecordSource
+
+DEFAULT_STEPS = 2000
 
 
 def fit(
@@ -40,13 +45,18 @@ def fit(
     gradients: PyTree = None,
     gradient_weight: float | None = None,
     optimizer: str | optax.GradientTransformation = "auto",
-    steps: int = 2000,
+    steps: int | None = None,
+    epochs: int | None = None,
     penalty: float | str = 0.0,
     validation: tuple[PyTree, ...] | RecordSource | None = None,
     validation_gradients: PyTree = None,
+    metrics: Mapping[str, Metric] | None = None,
     batch_size: int | None = None,
+    augment: Augment | None = None,
     learning_rate: float | None = None,
     schedule: str | None = None,
+    warmup: int = 0,
+    ema: float | None = None,
     weight_decay: float = DEFAULT_WEIGHT_DECAY,
     loss: Loss = "mse",
     patience: int | None = None,
@@ -87,11 +97,13 @@ def fit(
             two-layer net under "mse"; and "exchange+lm", which polishes that net if its activation
             is smooth. "auto", the default, is the exchange if there is a `penalty`, and the
             exchange takes the model at no more than 30 times Adam's estimated cost. Otherwise it is
-            Adam, as it is whenever `batch_size`, `learning_rate` or `schedule` is given. A
-            checkpoint keeps the solver that it began with.
+            Adam, as it is whenever `batch_size`, `learning_rate`, `schedule`, `warmup`, `ema` or
+            `augment` is given. A checkpoint keeps the solver that it began with.
         steps: The most steps to take, 2,000 by default. L-BFGS and Levenberg-Marquardt stop sooner
             when they gain nothing more. If `checkpoint_dir` holds the same fit with fewer steps,
             the fit goes on from there.
+        epochs: In place of `steps`, the number of passes over the rows. Each takes every row once,
+            in a new order, and ends with a record. Without `batch_size`, an epoch is one step.
         penalty: The weight of the squared path norm, 0 by default. "auto" trains with 0 and with
             each power of ten from 1e-8 to 1e-3, and keeps the best model on `validation`.
         validation: Held-out rows, as `(x, y)`, `(x, y, weights)` or a source of pairs. Their loss
@@ -100,13 +112,24 @@ def fit(
             none.
         validation_gradients: The gradients of the held-out rows, in the form of `gradients`.
             Without them, the validation loss has no such term.
-        batch_size: The number of rows drawn, with replacement, for each step. By default every
-            step takes all the rows.
+        metrics: A dict of functions of the outputs and the targets, each of which gives a value for
+            each row. Their weighted means over `validation` are in the history, with `val_` before
+            their names. They are no part of the loss.
+        batch_size: The number of rows in each step. They are drawn with replacement, unless
+            `epochs` is given. By default every step takes all the rows.
+        augment: A JAX function `f(key, x, y)` that returns a changed `(x, y)` of the same shapes.
+            It is applied to each training batch, with a key that follows from `seed` and the step.
+            It needs a first-order optimiser, and cannot go with `gradients`.
         learning_rate: The first step size of "adam", "adamw" and "sgd". The default is 0.03 for a
             `GroupAveragedMLP`, and 0.01 otherwise. For such a net, Adam moves the output weights
             `a` eight times as far, and "sgd" multiplies the rate by the width.
         schedule: How that rate changes. "cosine" (the default) lowers it to 0 over `steps`, and
             "constant" keeps it.
+        warmup: The number of steps over which that rate rises linearly, 0 by default. The schedule
+            spans the remaining steps.
+        ema: The decay of a running average of the weights and batch statistics, such as 0.999. The
+            average is then what is validated and returned. The first weights have no part in it.
+            It needs a first-order optimiser. By default none is kept.
         weight_decay: The weight decay of "adamw", 1e-4 by default. Other optimisers ignore it.
         loss: "mse" (the default), "cross_entropy", or a function of the outputs and the targets, as
             in `risk`. A function may return a dict of named terms, whose means are summed. With
@@ -115,13 +138,15 @@ def fit(
             It needs `validation`. By default the last model is kept.
         plus_one: Whether the path norm in the penalty has its `+ 1`, as in `path_norm`. The default
             is True.
-        seed: The seed of the minibatches and of the exchange's new units, 0 by default.
+        seed: The seed of the minibatches, of `augment` and of the exchange's new units, 0 by
+            default.
         checkpoint_dir: A directory to save in and to resume from. SIGTERM or Ctrl-C then saves, and
             raises `Interrupted`. A checkpoint of another model, loss, optimiser or data is refused.
             By default nothing is saved.
         checkpoint_every: The seconds between checkpoints, 60 by default.
-        trust_checkpoint: Whether to resume even if the model, its first weights, or a loss or
-            optimiser of your own are not those of the checkpoint. The default is False.
+        trust_checkpoint: Whether to resume even if the model, its first weights, or a loss,
+            optimiser or `augment` of your own are not those of the checkpoint. The default is
+            False.
         callbacks: Functions of an `Event`, called on the host for each record of the history.
         progress: Whether to show progress on standard error. The default is True.
 
@@ -150,9 +175,11 @@ def fit(
         1.0
     """
     require_module(model, "fit")
+    if steps is not None and epochs is not None:
+        raise InputError("steps and epochs both set the length of the fit. Give one of them.")
     arguments = FitArguments(
         optimizer="adam" if optimizer == "auto" else optimizer,
-        steps=steps,
+        steps=DEFAULT_STEPS if steps is None else steps,
         penalty=penalty,
         batch_size=batch_size,
         learning_rate=learning_rate,
@@ -163,9 +190,20 @@ def fit(
         plus_one=plus_one,
         seed=seed,
         gradient_weight=gradient_weight,
+        epochs=epochs,
+        warmup=warmup,
+        ema=ema,
+        augment=augment,
+        metrics=checked_metrics(metrics),
     )
     if validation is None and (penalty == "auto" or patience is not None):
         raise InputError('penalty="auto" and patience need held-out rows. Pass validation=(x, y).')
+    if validation is None and metrics:
+        raise InputError("metrics are measured on held-out rows. Pass validation=(x, y).")
+    if augment is not None and gradients is not None:
+        raise InputError(
+            "augment changes x and y, and would leave gradients behind. Leave out one of them."
+        )
     callbacks = checked_callbacks(callbacks)
     checkpointing = None
     if checkpoint_dir is not None:
@@ -193,7 +231,9 @@ def fit(
         if checkpointing:
             stack.enter_context(held_among_hosts())
         fit_model, data = prepared(arguments)
-        if optimizer == "auto" and leaves_choice(penalty, batch_size, learning_rate, schedule):
+        arguments = arguments.for_rows(len(data.training))
+        adams_settings = batch_size, learning_rate, schedule, warmup or None, ema, augment
+        if optimizer == "auto" and leaves_choice(penalty, *adams_settings):
             began_with = checkpointing and checkpointing.solver()
             if (began_with or suited_solver(fit_model, arguments, data)) == "exchange":
                 arguments = replace(arguments, optimizer="exchange")

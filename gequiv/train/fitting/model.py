@@ -10,6 +10,7 @@ from jax.sharding import NamedSharding
 from gequiv.errors import InputError
 from gequiv.store.checkpoints.state import Weights
 from gequiv.train.fitting.arguments import FitArguments
+from gequiv.train.fitting.modes import switch_to_eval
 from gequiv.train.problem.module_model import ModuleModel
 from gequiv.train.problem.problem import shape_of
 from gequiv.train.runtime.devices import place
@@ -65,9 +66,18 @@ class FitModel:
         )
         return jax.tree.map(np.asarray, Weights(params, variables.state))
 
-    def module_with(self, weights: Weights) -> nnx.Module:
-        """A copy that holds these weights, on the devices that the module had its own on."""
+    def fitted(self, variables: Weights, *, alone: bool = False) -> nnx.Module:
+        """A copy in `eval()` mode that holds these, on the devices that the module was on.
+
+        If one host of several is to use it `alone`, it is on a device of that host.
+        """
+        weights = self.weights_of(variables)
         if self.sharing is None:
-            return self.pure.module(jax.device_put(weights, self.pure.device))
-        shardings = jax.tree.map(partial(NamedSharding, self.sharing.declared), self.sharing.specs)
-        return self.pure.module(place(weights, shardings))
+            weights = jax.device_put(weights, self.pure.device)
+        elif alone:
+            weights = jax.device_put(weights)
+        else:
+            on_mesh = partial(NamedSharding, self.sharing.declared)
+            weights = place(weights, jax.tree.map(on_mesh, self.sharing.specs))
+        switch_to_eval(module := self.pure.module(weights))
+        return module

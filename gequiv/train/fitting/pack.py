@@ -1,7 +1,7 @@
 """A fit as a pack of runs, with one for each penalty to try."""
 
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import jax
 import numpy as np
@@ -17,6 +17,7 @@ from gequiv.train.fitting.matrices import for_module
 from gequiv.train.fitting.model import FitModel
 from gequiv.train.problem.batch import Batch, Batches, FedMinibatches, FullBatch, Minibatches
 from gequiv.train.problem.job import Job
+from gequiv.train.problem.metrics import with_metrics
 from gequiv.train.problem.models import NetworkModel, guessed_neurons
 from gequiv.train.problem.problem import Problem, make_problem
 from gequiv.train.problem.sharing import NO_MESH, Sharing
@@ -61,6 +62,10 @@ class FitPack:
     def columns(self) -> dict[str, int]:
         return history.columns(self.problem, self.job.validation)
 
+    @property
+    def cadence(self) -> history.Cadence:
+        return history.Cadence.of(self.job, self.batches.size)
+
     def optimizer_for_matrices(self) -> Optimizer:
         """The one that was given, wrapped if it should see kernels as matrices."""
         optimizer = self.arguments.optimizer
@@ -76,6 +81,7 @@ class FitPack:
             self.batches,
             self.arguments.schedule,
             early_stopping=self.arguments.patience is not None,
+            augment=self.arguments.augment,
         )
         program = Program(trainer, [home_device()])
         variables = jax.tree.map(self._for_each_run, self.model.variables())
@@ -84,7 +90,7 @@ class FitPack:
     def best_run(self, states: TrainState) -> tuple[float, TrainState]:
         """The penalty and the state of the one with the lowest validation loss."""
         runs = zip(self.arguments.penalties, states.unstacked(), strict=True)
-        return min(runs, key=lambda run: _validation_loss(run[1]))
+        return min(runs, key=lambda run: validation_loss(run[1]))
 
     def _for_each_run(self, leaf: np.ndarray) -> np.ndarray:
         return np.broadcast_to(leaf, (len(self.arguments.penalties), *leaf.shape))
@@ -93,18 +99,23 @@ class FitPack:
 def make_pack(model: FitModel, arguments: FitArguments, data: FitData, stack: ExitStack) -> FitPack:
     """Refuse what cannot be trained, and then read the rows. It serves until `stack` closes."""
     rows = data.training
-    batch_size = arguments.batch_size if (arguments.batch_size or np.inf) < len(rows) else None
+    wanted = int(arguments.batch_size or len(rows))
+    batch_size = wanted if wanted < len(rows) else None
     step_rows = batch_size or len(rows)
     problem = _problem(model, arguments, data, step_rows)
+    problem = with_metrics(problem, arguments.metrics)
+    in_epochs = arguments.epochs is not None
+    if in_epochs and callable(arguments.loss):
+        problem = replace(problem, last_rows=len(rows) % step_rows)
     stack.enter_context(blas_threads([_checked_cost(model, arguments, problem, step_rows)]))
 
     batches: Batches
     if batch_size and not rows.in_memory:
-        batches = FedMinibatches(batch_size)
-        feed = Feed(rows, batch_size, arguments.steps, arguments.seed, problem.check_labels)
+        batches = FedMinibatches(batch_size, len(rows) if in_epochs else None)
+        feed = Feed(rows, batches, arguments.steps, arguments.seed, problem.check_labels)
         training = stack.enter_context(closing(feed)).blank()
     else:
-        batches = Minibatches(batch_size) if batch_size else FullBatch()
+        batches = Minibatches(batch_size, in_epochs=in_epochs) if batch_size else FullBatch()
         feed = None
         training = rows.whole()
         problem.check_labels(training)
@@ -121,6 +132,9 @@ def make_pack(model: FitModel, arguments: FitArguments, data: FitData, stack: Ex
         penalty=None,
         scales=model.scales,
         mean_field_width=model.pure.mean_field_width,
+        epochs=arguments.epochs,
+        warmup=arguments.warmup or None,
+        ema=arguments.ema,
     )
     return FitPack(model, arguments, data, problem, batches, job, feed)
 
@@ -165,7 +179,8 @@ def _checked_cost(
     solver.check(demand)
     cost = solver.cost(demand)
     itemsize = min(leaf.dtype.itemsize for leaf in jax.tree.leaves(model.variable_shapes().params))
-    values = demand.parameters * len(arguments.penalties) * (HOST_COPIES + cost.state_copies)
+    copies = HOST_COPIES + cost.state_copies + 2 * (arguments.ema is not None)
+    values = demand.parameters * len(arguments.penalties) * copies
     require_bytes(
         itemsize * int(values + (cost.scratch if profile().uses_host_memory else 0)),
         f"Training {demand.parameters:,} parameters with this optimizer",
@@ -174,7 +189,7 @@ def _checked_cost(
     return cost
 
 
-def _validation_loss(state: TrainState) -> float:
+def validation_loss(state: TrainState) -> float:
     """Infinity for a run that has none."""
     loss = state.best.loss if state.best else state.history[state.history_steps.argmax(), 1]
     return np.inf if state.status == DIVERGED or np.isnan(loss) else float(loss)

@@ -7,7 +7,7 @@ from typing import Generic
 import numpy as np
 
 from gequiv.store.checkpoints.state import DIVERGED, TrainState
-from gequiv.train.fitting.modes import Module, switch_to_eval
+from gequiv.train.fitting.modes import Module
 from gequiv.train.fitting.pack import FitPack
 from gequiv.train.fitting.unscaled import warn_if_unscaled
 from gequiv.train.problem.derivatives import VALUES
@@ -22,10 +22,10 @@ class FitResult(Generic[Module]):
     Attributes:
         model: A trained copy of the model, in `eval()` mode and in its original dtypes and
             shardings.
-        history: A dict of arrays of shape (records,), with up to 50 records. Its keys are "step",
-            "train_loss" and the name of each named term of the loss. Validation rows add
-            "val_loss", and each term with `val_` before its name. No loss here includes the
-            penalty.
+        history: A dict of arrays of shape (records,). A short fit has up to 50 records, a long one
+            up to one in 100 steps, and every epoch ends with one. Its keys are "step", "train_loss"
+            and the name of each named term of the loss. Validation rows add "val_loss", and each
+            term and metric with `val_` before its name. No loss here includes the penalty.
         status: "done", or "diverged" if the training blew up, as it does on a loss or a gradient
             that is not finite.
         penalty: The penalty that was given, or the one that "auto" chose.
@@ -71,11 +71,9 @@ def make_result(pack: FitPack, states: TrainState) -> FitResult:
     elif pack.arguments.loss == "mse" and targets:
         reached = losses.get(VALUES, losses["train_loss"]).min()
         warn_if_unscaled(reached, targets.y, targets.weight)
-    model = pack.model.module_with(pack.model.weights_of(state.result))
-    switch_to_eval(model)
     rows = pack.data.training
     return FitResult(
-        model,
+        pack.model.fitted(state.result),
         history={"step": np.asarray(state.history_steps[recorded])} | losses,
         status="diverged" if state.status == DIVERGED else "done",
         penalty=penalty,

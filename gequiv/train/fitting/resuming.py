@@ -13,7 +13,6 @@ from gequiv.signature.signature import Signature
 from gequiv.store.checkpoints import Checkpoints
 from gequiv.store.checkpoints.state import DONE, RUNNING, TrainState, restored_state, state_arrays
 from gequiv.store.files import Json
-from gequiv.train.fitting.arguments import FitArguments
 from gequiv.train.fitting.pack import FitPack
 from gequiv.train.fitting.signature import fit_signature
 from gequiv.train.records.history import respaced
@@ -79,6 +78,7 @@ def resume(
         "signature": signature.to_json(),
         "matrices": optimizer is not pack.arguments.optimizer,
         "starts": starts,
+        "paths": pack.model.pure.paths,
     }
     return program, states, steps, lambda states: series.save(state_arrays(states), note)
 
@@ -95,13 +95,16 @@ def _record(pack: FitPack) -> Json:
 
 
 def _require_same_record(directory: Path, then: Json, now: Json) -> None:
+    if (then.get("epochs") is None) != (now["epochs"] is None):
+        raise _other_arguments(directory, "epochs")
     for key, value in now.items():
-        if key != "steps" and then.get(key, value) != value:
+        if key not in ("steps", "epochs") and then.get(key, value) != value:
             raise _other_arguments(directory, "data" if key == "source" else key)
-    if now["steps"] < then["steps"]:
+    length = "steps" if now["epochs"] is None else "epochs"
+    if now[length] < then[length]:
         raise InputError(
-            f"{directory} holds a fit with a different `steps`, {then['steps']:,.0f}. Ask for that "
-            "many or more to continue it, or use a new checkpoint_dir."
+            f"{directory} holds a fit with a different `{length}`, {then[length]:,.0f}. Ask for "
+            "that many or more to continue it, or use a new checkpoint_dir."
         )
 
 
@@ -123,10 +126,12 @@ def _require_result(
         cause = "its first weights, batch statistics or random streams are others"
         raise _other_function(directory, "model", cause)
     if pack.arguments.steps == steps:
+        epochs = pack.arguments.epochs
         raise InputError(
-            f"This `model` is the result of the fit in {directory}, and `steps` counts from the "
-            f"start of that fit. Ask for more than {steps:,.0f} to continue it, or use a new "
-            "checkpoint_dir to begin another."
+            f"This `model` is the result of the fit in {directory}, and "
+            f"`{'epochs' if epochs else 'steps'}` counts from the start of that fit. Ask for more "
+            f"than {epochs or steps:,.0f} to continue it, or use a new checkpoint_dir to begin "
+            "another."
         )
 
 
@@ -145,10 +150,10 @@ def _other_function(directory: Path, name: str, cause: str) -> InputError:
     )
 
 
-def continued(state: TrainState, before: int, arguments: FitArguments) -> TrainState:
+def continued(state: TrainState, before: int, pack: FitPack) -> TrainState:
     """A state for more steps than `before`. Runs go on if only the lack of steps had ended them."""
     reopened = (state.status == DONE) & (state.step == before)
     if state.best is not None:
-        reopened &= state.step - state.best.step < (arguments.patience or 0)
+        reopened &= state.step - state.best.step < pack.job.patience
     status = np.where(reopened, RUNNING, state.status).astype(state.status.dtype)
-    return respaced(state._replace(status=status), arguments.steps)
+    return respaced(state._replace(status=status), pack.cadence)

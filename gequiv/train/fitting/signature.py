@@ -1,4 +1,4 @@
-"""The signature of a `fit`: its model, and a user's own loss and optimiser."""
+"""The signature of a `fit`: its model, and a user's own loss, optimiser and augmentation."""
 
 from contextlib import nullcontext
 from functools import partial
@@ -17,6 +17,8 @@ from gequiv.signature.traces import environment, fingerprint, with_gradient
 from gequiv.store.checkpoints.state import Weights
 from gequiv.train.fitting.arguments import Optimizer
 from gequiv.train.fitting.pack import FitPack
+from gequiv.train.problem.augmentation import augmented
+from gequiv.train.problem.batch import Batch
 from gequiv.train.problem.problem import shape_of
 from gequiv.train.runtime.devices import place
 
@@ -25,10 +27,14 @@ def fit_signature(pack: FitPack, optimizer: Optimizer) -> Signature:
     """`optimizer` is the one that takes the steps, which may wrap the one that was given."""
     problem, sharing = pack.problem, pack.problem.sharing
     weights = pack.model.variable_shapes()
-    rows = pack.data.training
-    # A user's module or loss may take no other number of rows than a step has.
-    count = ROWS if problem.is_tiled else pack.batches.size or len(rows)
+    rows, augment = pack.data.training, pack.arguments.augment
+    # A user's module or function may take no other number of rows than a step has.
+    count = ROWS if problem.is_tiled and augment is None else pack.batches.size or len(rows)
     batch = rows.take(slice(ROWS)).map_rows(lambda leaf: np.resize(leaf, (count, *leaf.shape[1:])))
+
+    def changed(x: PyTree, y: PyTree) -> PyTree:
+        assert augment is not None
+        return augmented(augment, Batch(x, y), jnp.uint32(0), jnp.int32(0))[:2]
 
     def results(weights: Weights, x: PyTree, y: PyTree) -> dict[str, PyTree]:
         outputs, _ = problem.outputs(weights, x, training=False)
@@ -37,6 +43,8 @@ def fit_signature(pack: FitPack, optimizer: Optimizer) -> Signature:
             computed["loss"] = problem.loss_terms(weights, outputs, y)
         if not isinstance(optimizer, str):
             computed["optimizer"] = _step_sizes(optimizer, weights.params)
+        if augment is not None:
+            computed["augment"] = changed(x, y)
         return computed
 
     traces, fixed = {}, fixed_weights(weights)
@@ -51,6 +59,8 @@ def fit_signature(pack: FitPack, optimizer: Optimizer) -> Signature:
             traces["loss"] = fingerprint(loss, jax.tree.map(shape_of, outputs), y)
         if not isinstance(optimizer, str):
             traces["optimizer"] = _optimizer_trace(optimizer, weights.params)
+        if augment is not None:
+            traces["augment"] = fingerprint(changed, *jax.tree.map(shape_of, (batch.x, batch.y)))
     return Signature.of(pack.model.module, probes=probes, traces=traces, environment=environment())
 
 

@@ -4,10 +4,10 @@ import math
 import threading
 from contextlib import ExitStack
 
-import numpy as np
+import jax
 
 from gequiv import hosts
-from gequiv.store.checkpoints.state import RUNNING, TrainState
+from gequiv.store.checkpoints.state import RUNNING, TrainState, Weights
 from gequiv.store.files import locked
 from gequiv.train.fitting.pack import FitPack
 from gequiv.train.fitting.resuming import Checkpointing, continued, resume
@@ -38,13 +38,18 @@ def train(
         hosts.barrier()  # all have read the checkpoint before any is written
         stop = stack.enter_context(stop_requests())
 
+    def model_of(run: int, variables: Weights) -> object:
+        return pack.model.fitted(variables, alone=jax.process_count() > 1)
+
     watcher = None
     if callbacks:
         tried = pack.arguments.penalties if pack.arguments.penalty == "auto" else [None]
-        watcher = Watcher(callbacks, [[(None, penalty)] for penalty in tried], pack.columns)
-        watcher.skip(states, np.full_like(jobs.steps, earlier_steps))
+        watcher = Watcher(
+            callbacks, [[(None, penalty)] for penalty in tried], pack.columns, model_of
+        )
+        watcher.skip(states)
     if earlier_steps < pack.arguments.steps:
-        states = continued(states, earlier_steps, pack.arguments)
+        states = continued(states, earlier_steps, pack)
     was_finished = not (states.status == RUNNING).any()
 
     with progress_bar("Training", progress and hosts.is_primary()) as show_progress:

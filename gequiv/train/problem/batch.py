@@ -12,6 +12,7 @@ from gequiv.jax_tools.types import Array, PyTree
 from gequiv.ops.averaging.actions import element_table
 from gequiv.ops.numerics import widened
 from gequiv.train.problem.derivatives import Derivatives
+from gequiv.train.problem.streams import deal, draw, rows_left
 
 
 class Batch(NamedTuple):
@@ -104,16 +105,22 @@ class FullBatch:
 
 @dataclass(frozen=True)
 class Minibatches:
-    """Drawn with replacement from rows that are all on the device."""
+    """Drawn from rows that are all on the device."""
 
     size: int
     augmentation: tuple[Rep, Rep] | None = None
     """Each row is moved by a random element, under these representations."""
+    in_epochs: bool = False
+    """Whether each row comes once an epoch. Otherwise they are drawn with replacement."""
 
     def __call__(self, rows: Batch, seed: Array, step: Array) -> Batch:
         order = 1 if self.augmentation is None else self.augmentation[0].group.order
         numbers, elements = draw(seed, step, self.size, rows.real, order)
-        batch = rows.map_rows(lambda leaf: leaf[numbers])
+        used = None
+        if self.in_epochs:
+            numbers = deal(seed, step, self.size, rows.real)
+            used = rows_left(step, self.size, rows.real)
+        batch = rows.map_rows(lambda leaf: leaf[numbers])._replace(used=used)
         return batch.moved(elements, *self.augmentation) if self.augmentation else batch
 
 
@@ -122,17 +129,13 @@ class FedMinibatches:
     """The same minibatches, drawn by the host, which sends rows as (a few steps, size, ...)."""
 
     size: int
+    epoch_rows: int | None = None
+    """How many the host holds, if each comes once an epoch."""
 
     def __call__(self, rows: Batch, seed: Array, step: Array) -> Batch:
-        return rows.map_rows(lambda leaf: leaf[step % len(leaf)])
+        used = rows_left(step, self.size, self.epoch_rows) if self.epoch_rows else None
+        return rows.map_rows(lambda leaf: leaf[step % len(leaf)])._replace(used=used)
 
 
 Batches = FullBatch | Minibatches | FedMinibatches
 """A step's rows follow from the seed and the step's number, and from nothing else."""
-
-
-def draw(seed: Array, step: Array, size: int, rows: Array | int, order: int = 1) -> jax.Array:
-    """(2, size): a step's row numbers and group elements. Stored runs rely on this stream."""
-    key = jax.random.fold_in(jax.random.key(seed, impl="threefry2x32"), step)
-    limits = jnp.array([[rows], [order]], jnp.int32)
-    return jax.random.randint(key, (2, size), 0, limits, jnp.int32)

@@ -24,6 +24,12 @@ class Job(NamedTuple):
     seed: Array
     scales: Params
     """Factors from the solver's variables to the model's parameters. They are 0 on padding."""
+    epochs: Array | None = None
+    """It divides `steps`. It and the next two are None for all of a program's runs, or for none."""
+    warmup: Array | None = None
+    """The steps before the schedule begins."""
+    average_rate: Array | None = None
+    """1 - ema, which keeps its digits in 32 bits."""
 
     def effective(self, weights: Weights) -> Weights:
         """The model's weights, from the solver's."""

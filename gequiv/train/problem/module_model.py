@@ -51,6 +51,21 @@ class ModuleModel:
         """The module's own, on the host."""
         return hosts.fetch(jax.tree.map(plain, self._as_weights(*self._states)))
 
+    def weight_shapes(self) -> Weights:
+        """Those of `first_weights`. The module may be abstract."""
+        return jax.eval_shape(lambda own: jax.tree.map(plain, own), self._as_weights(*self._states))
+
+    @property
+    def paths(self) -> list[str]:
+        """Of the module's variables."""
+        flat = (entry for state in self._states for entry in nnx.to_flat_state(state))
+        return [".".join(map(str, path)) for path, _ in flat]
+
+    def pure_dict(self, weights: Weights) -> PyTree:
+        """These weights, as they are, in the places that `nnx.to_pure_dict` gives them."""
+        states = jax.tree.unflatten(jax.tree.structure(self._states), jax.tree.leaves(weights))
+        return nnx.to_pure_dict(nnx.merge_state(*states))
+
     def scales(self, output_gain: float) -> Params:
         """A factor for each parameter, in its dtype: `output_gain` for an averaged net's `a`."""
         modules = nnx.iter_modules(self._module)

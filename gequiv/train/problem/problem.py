@@ -1,7 +1,7 @@
 """A model with its loss, and the one builder that checks that they fit the rows."""
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
@@ -22,6 +22,9 @@ from gequiv.train.problem.batch import Batch
 from gequiv.train.problem.derivatives import GRADIENTS, VALUES, Derivatives, tiled_total
 from gequiv.train.problem.models import Model, promotion_for
 from gequiv.train.problem.sharing import RowSum, Sharing
+
+Metric = Callable[[PyTree, PyTree], Array]
+"""From the outputs and the targets to a value for each row."""
 
 
 class Mode(NamedTuple):
@@ -51,6 +54,10 @@ class Problem:
     """The rows of a tile, in the place of the network's own choice."""
     row_derivatives: int = 0
     """How many targets for derivatives a training row has."""
+    metrics: tuple[tuple[str, Metric], ...] = ()
+    """By name. They are measured on the validation rows."""
+    last_rows: int = 0
+    """The real rows of an epoch's last batch, if that is padded and the loss is a user's."""
 
     @property
     def row_outputs(self) -> int:
@@ -86,6 +93,25 @@ class Problem:
         self, weights: Weights, outputs: PyTree, jacobian: jax.Array, batch: Batch
     ) -> jax.Array:
         """The same losses, from what `differentiated` gave for the batch."""
+        if not self.last_rows or batch.used is None:
+            return self._mean_terms(weights, outputs, jacobian, batch)
+        # Such a loss may take a mean or compare rows, so no mask could keep the padding out of it.
+        whole = outputs, jacobian, batch._replace(used=None)
+
+        def of_real_rows() -> jax.Array:
+            def cut(leaf: jax.Array) -> jax.Array:
+                return leaf[: self.last_rows] if jnp.shape(leaf)[:1] == (batch.size,) else leaf
+
+            real = jax.tree.map(cut, whole)
+            with blaming("The loss cannot take an epoch's last, shorter batch", real[0]):
+                return self._mean_terms(weights, *real)
+
+        is_last = batch.used < batch.size
+        return jax.lax.cond(is_last, of_real_rows, lambda: self._mean_terms(weights, *whole))
+
+    def _mean_terms(
+        self, weights: Weights, outputs: PyTree, jacobian: jax.Array, batch: Batch
+    ) -> jax.Array:
         terms = self.loss_terms(weights, outputs, batch.y)
         if batch.derivatives:
             terms[GRADIENTS] = batch.derivatives.losses(jacobian)

@@ -63,6 +63,7 @@ class WithinRun:
             weights=weights,
             solver_state=jax.tree.map_with_path(of_solver, state.solver_state),
             best=whole.best and whole.best._replace(weights=weights),
+            average=whole.average and weights,
         )
 
     def of_job(self, job: Job) -> Job:

@@ -5,6 +5,7 @@ import time
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from operator import itemgetter
 
 import jax
@@ -16,12 +17,15 @@ from gequiv.memory import is_out_of_memory
 from gequiv.store.checkpoints.state import RUNNING, TrainState, Weights
 from gequiv.train.problem.job import Job
 from gequiv.train.records.events import Watcher
+from gequiv.train.records.history import Cadence
 from gequiv.train.runtime.devices import place
 from gequiv.train.runtime.feed import Feed
 from gequiv.train.runtime.program import Program
+from gequiv.train.runtime.replay import Replay
 from gequiv.train.runtime.signals import Abandoned, await_array
 
 CHUNK_SECONDS = 0.5
+VOTES = 5
 
 
 @dataclass
@@ -77,10 +81,12 @@ class Driver:
         states, jobs = self.program.placed(self.state, self.jobs, runs, lanes)
         step = int(self.state.step[runs][self.state.status[runs] == RUNNING].min())
         jobs, limit = self._fed(jobs, step)
-        chunk = 1
+        cadences = self._cadences(runs) if self.watcher else []
+        chunk, pauses = 1, False
         while True:
             began, until = time.monotonic(), min(step + chunk, limit)
-            states = self._awaited(runs, states, advance(states, jobs, np.int32(until)))
+            after = self._awaited(runs, states, advance(states, jobs, np.int32(until)))
+            replay, states = Replay(advance, jobs, states, after, until), after
             growth = min(16, CHUNK_SECONDS / max(time.monotonic() - began, 1e-6))
             chunk = int(min(max(1, (until - step) * growth), 2**24))
             step = until
@@ -89,13 +95,16 @@ class Driver:
             is_running = bool((progress.status == RUNNING).any())
             try:  # users' code runs here, and whatever it raises must not cost the work done
                 if self.watcher:
-                    self.watcher(first, progress, np.asarray(self.jobs.steps))
+                    self.watcher(first, progress, cadences, partial(_asked, replay))
                 if is_running and step == limit:
                     jobs, limit = self._fed(jobs, step)
             except BaseException as error:
                 failure = error
+            if self.watcher and (pauses := pauses or replay.needs_pauses):
+                chunk = min([chunk, *_steps_to_records(progress, cadences)])
             is_due = time.monotonic() - self._saved_at >= self.checkpoint_every
-            votes = hosts.gather(chunk, is_running, is_due, self.stop.is_set(), bool(failure))
+            votes = _voted(replay, chunk, is_running, is_due, self.stop.is_set(), bool(failure))
+            del replay  # it holds a second state
             chunk = int(votes[:, 0].min())
             is_running, is_due, stopping, failed = votes[:, 1:].max(axis=0)
             if is_due or stopping or failed or not is_running:
@@ -111,6 +120,10 @@ class Driver:
                 raise Interrupted("Stopped on a signal, after saving a checkpoint.")
             if not is_running:
                 return
+
+    def _cadences(self, runs: slice) -> list[Cadence]:
+        jobs = (jax.tree.map(itemgetter(run), self.jobs) for run in range(runs.start, runs.stop))
+        return [self.program.trainer.cadence(job) for job in jobs]
 
     def _awaited(self, runs: slice, before: TrainState, after: TrainState) -> TrainState:
         """`after`, once it is computed. If a signal cannot wait for that, `before` is kept."""
@@ -134,7 +147,7 @@ class Driver:
 
     def _progress(self, runs: slice, states: TrainState) -> TrainState:
         """The small arrays of these runs' states, on the host. It moves the progress bar too."""
-        small = states._replace(weights=Weights(()), solver_state=(), best=None)
+        small = states._replace(weights=Weights(()), solver_state=(), best=None, average=None)
         small = jax.tree.map(itemgetter(slice(runs.stop - runs.start)), hosts.fetch(small))
         steps, status = np.array(self.state.step), np.array(self.state.status)
         steps[runs], status[runs] = small.step, small.status
@@ -146,3 +159,21 @@ class Driver:
             whole[runs] = part[: runs.stop - runs.start]
 
         jax.tree.map(assign, self.state, states)
+
+
+def _steps_to_records(states: TrainState, cadences: list[Cadence]) -> list[int]:
+    runs = zip(cadences, states.step, states.status, strict=True)
+    return [int(cadence.due(step) - step) for cadence, step, status in runs if status == RUNNING]
+
+
+def _asked(replay: Replay, step: int) -> Weights:
+    """For the primary's callbacks. The other hosts are waiting in `_voted`, and join in."""
+    hosts.gather(step, *[0] * VOTES)
+    return replay.weights(step)
+
+
+def _voted(replay: Replay, *votes: int) -> np.ndarray:
+    """(hosts, `VOTES`), once the primary's callbacks have asked for all the weights they want."""
+    while step := int((gathered := hosts.gather(0, *votes))[0, 0]):
+        replay.weights(step)
+    return gathered[:, 1:]

@@ -7,7 +7,8 @@ from functools import partial
 import jax
 import numpy as np
 
-from gequiv.train.problem.batch import Batch, draw
+from gequiv.train.problem.batch import Batch, FedMinibatches
+from gequiv.train.problem.streams import deal, draw
 from gequiv.train.sources.rows import UserRows
 
 WINDOW_BYTES = 2**25
@@ -19,14 +20,19 @@ class Feed:
     """Step s takes the rows that `Minibatches` would draw if they were all on the device."""
 
     def __init__(
-        self, rows: UserRows, batch_size: int, steps: int, seed: int, check: Callable[[Batch], None]
+        self,
+        rows: UserRows,
+        batches: FedMinibatches,
+        steps: int,
+        seed: int,
+        check: Callable[[Batch], None],
     ) -> None:
         self._rows, self._check = rows, check
-        self._batch_size = batch_size
+        self._batch_size, self._in_epochs = batches.size, bool(batches.epoch_rows)
         self._steps = steps
         self._seed = np.uint32(seed % 2**32)
         most = min(WINDOW_ROWS, WINDOW_BYTES // rows.row_bytes)
-        self._length = max(1, min(most // batch_size, steps))
+        self._length = max(1, min(most // batches.size, steps))
         self._reader = ThreadPoolExecutor(1)
         self._ahead: tuple[int, Future[Batch]] | None = None
         self.targets: Batch | None = None
@@ -49,7 +55,7 @@ class Feed:
 
     def _request(self, start: int) -> Future[Batch]:
         steps = np.arange(start, start + self._length, dtype=np.int32)
-        numbers = _numbers(self._seed, steps, self._batch_size, len(self._rows))
+        numbers = _numbers(self._seed, steps, self._batch_size, len(self._rows), self._in_epochs)
         return self._reader.submit(self._read, np.asarray(numbers)[: self._steps - start])
 
     def _read(self, numbers: np.ndarray) -> Batch:
@@ -61,6 +67,8 @@ class Feed:
         return batch.map_rows(lambda leaf: np.resize(leaf, (*shape, *leaf.shape[1:])))
 
 
-@partial(jax.jit, static_argnums=(2, 3))
-def _numbers(seed: jax.Array, steps: jax.Array, size: int, rows: int) -> jax.Array:
+@partial(jax.jit, static_argnums=(2, 3, 4))
+def _numbers(seed: jax.Array, steps: jax.Array, size: int, rows: int, in_epochs: bool) -> jax.Array:
+    if in_epochs:
+        return jax.vmap(lambda step: deal(seed, step, size, rows))(steps)
     return jax.vmap(lambda step: draw(seed, step, size, rows)[0])(steps)

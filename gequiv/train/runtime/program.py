@@ -19,6 +19,7 @@ from gequiv.signature.reuse import ReusedJit
 from gequiv.store.checkpoints.state import DONE, TrainState, Weights
 from gequiv.train.problem.batch import Batch
 from gequiv.train.problem.job import Job
+from gequiv.train.records.history import SLOTS, slots_for
 from gequiv.train.runtime.devices import OverRuns, WithinRun, place
 from gequiv.train.runtime.loop import Trainer
 from gequiv.train.runtime.signals import await_call
@@ -40,8 +41,8 @@ class Program:
         self.trainer, sharing = trainer, trainer.problem.sharing
         self.layout = WithinRun(sharing, trainer.batches) if sharing else OverRuns(devices)
         with jax.default_device(host_device()):
-            self._start = ReusedJit(_start_runs, trainer)
-        self._compiled: dict[int, Advance] = {}
+            self._starts = {slots: ReusedJit(_start_runs, trainer, slots) for slots in SLOTS}
+        self._compiled: dict[tuple[int, int], Advance] = {}
         self._lock = threading.Lock()
 
     def whole_lanes(self, lanes: int) -> int:
@@ -49,17 +50,18 @@ class Program:
         return -(-lanes // self.layout.multiple) * self.layout.multiple
 
     def state_shapes(self, weights: Weights, jobs: Job) -> TrainState:
-        return jax.eval_shape(partial(_start_runs, self.trainer), weights, jobs)
+        return jax.eval_shape(partial(_start_runs, self.trainer, slots_for(jobs)), weights, jobs)
 
     def start(self, weights: Weights, jobs: Job) -> TrainState:
         """The first state, on the host."""
         jobs = jobs._replace(rows=Batch(None, None), validation=None)
+        slots = slots_for(jobs)
         if isinstance(self.layout, WithinRun):  # the state may be too large for one device
             shardings = self.layout.of_state(self.state_shapes(weights, jobs))
-            start = ReusedJit(_start_runs, self.trainer, out_shardings=shardings)
+            start = ReusedJit(_start_runs, self.trainer, slots, out_shardings=shardings)
             return hosts.fetch(start(place(weights, shardings.weights), jobs))
         with jax.default_device(host_device()):
-            return jax.device_get(self._start(weights, jobs))
+            return jax.device_get(self._starts[slots](weights, jobs))
 
     def placed(
         self, states: TrainState, jobs: Job, runs: slice, lanes: int
@@ -74,10 +76,11 @@ class Program:
 
     def compiled(self, states: TrainState, jobs: Job, lanes: int) -> Advance:
         """`advance` for `lanes` runs shaped like these. Threads that ask together compile once."""
+        sizes = lanes, states.history.shape[1]
         with self._lock:
-            if lanes not in self._compiled:
-                self._compiled[lanes] = self._compile(states, jobs, lanes)
-            return self._compiled[lanes]
+            if sizes not in self._compiled:
+                self._compiled[sizes] = self._compile(states, jobs, lanes)
+            return self._compiled[sizes]
 
     def _compile(self, states: TrainState, jobs: Job, lanes: int) -> Advance:
         def build(lowered: jax.stages.Lowered) -> jax.stages.Compiled:
@@ -117,8 +120,8 @@ class Program:
         return advance, (states, jobs, jax.ShapeDtypeStruct((), np.int32))
 
 
-def _start_runs(trainer: Trainer, weights: Weights, jobs: Job) -> TrainState:
-    return jax.vmap(trainer.start)(weights, jobs)
+def _start_runs(trainer: Trainer, slots: int, weights: Weights, jobs: Job) -> TrainState:
+    return jax.vmap(partial(trainer.start, slots=slots))(weights, jobs)
 
 
 def _advance_runs(

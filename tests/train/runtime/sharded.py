@@ -70,13 +70,32 @@ def with_split_rows():
     ]
 
 
+def long_run():
+    from tests.train.cases import WEIGHTS, jitter
+
+    return {
+        "steps": None,
+        "epochs": 4,
+        "batch_size": 8,
+        "sample_weight": WEIGHTS,
+        "schedule": "constant",
+        "warmup": 3,
+        "ema": 0.9,
+        "augment": jitter,
+        "loss": lambda outputs, y: jnp.abs(outputs - y),
+        "metrics": {"gap": lambda outputs, y: outputs - y},
+    }
+
+
 def references():
     """The numbers that one device gives, for `check`."""
     cases = dict(enumerate(with_split_rows())) | {
         "wide": (lambda: Wide(False), {}),
         "stateless": (lambda: Wide(False, False), {"optimizer": "adamw"}),
+        "long": (lambda: Wide(False), long_run()),
     }
-    return {
+    shorter = fit(lambda: Wide(False), nullcontext(), **long_run() | {"epochs": 2}).model
+    return {"at step 12": np.asarray(shorter(np.ones((2, 3), np.float32)))} | {
         name: fit(model, nullcontext(), **options)[:2] for name, (model, options) in cases.items()
     }
 
@@ -136,6 +155,17 @@ def check(wanted, folder):
     hosts.barrier()
     oracles.assert_close(in_batches((2, 2), checkpoint_dir=folder / "same"), whole, 0)
     oracles.assert_close(in_batches((1, 4), checkpoint_dir=folder / "other"), whole, 2e-5)
+
+    models = {}
+
+    def watch(event):
+        if event.step % 12 == 0:  # from the middle of a chunk, and on one host alone
+            models[event.step] = np.asarray(event.model(np.ones((2, 3), np.float32)))
+
+    callbacks = [watch] if hosts.is_primary() else []
+    agreeing("long", lambda: Wide(True), mesh((2, 2)), callbacks=callbacks, **long_run())
+    if hosts.is_primary():
+        oracles.assert_close(models[12], wanted["at step 12"], 2e-5)
 
     if jax.process_count() > 1:
         agreeing("wide", lambda: Wide(False), nullcontext())  # each host on a device of its own
