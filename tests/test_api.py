@@ -20,7 +20,11 @@ RESULTS |= {
     "NormalForm",
 }
 """The manual gives their attributes, and never builds one."""
-NEW_DEFAULTS = {("gequiv.fit", "optimizer"): "'auto'", ("gequiv.fit", "schedule"): "None"}
+NEW_DEFAULTS = {
+    ("gequiv.fit", "steps"): "None",
+    ("gequiv.fit", "optimizer"): "'auto'",
+    ("gequiv.fit", "schedule"): "None",
+}
 HOOKS = {"set_view", "initialize_carry", "num_feature_axes", "implemented_properties", "calculate"}
 """Flax and ASE call these, and users do not."""
 

@@ -125,7 +125,7 @@ def _require_result(
     if not agree(sketch(pack.model.weights_of(best.result)), start):
         cause = "its first weights, batch statistics or random streams are others"
         raise _other_function(directory, "model", cause)
-    if pack.arguments.steps == steps:
+    if pack.arguments.steps == steps and not (states.status == RUNNING).any():
         epochs = pack.arguments.epochs
         raise InputError(
             f"This `model` is the result of the fit in {directory}, and "

@@ -48,7 +48,10 @@ def test_an_interrupted_fit_gives_its_best_or_latest(patience, tmp_path, monkeyp
     best = min(seen, key=lambda pair: pair[0])
     assert best is not seen[-1]
     wanted = best if patience else seen[-1]
-    oracles.assert_close(gq.restore_model(averaged(), tmp_path)(X), wanted[1], 0)
+    restored = gq.restore_model(averaged(), tmp_path)
+    oracles.assert_close(restored(X), wanted[1], 0)
+    resumed = gq.fit(restored, X, Y, checkpoint_dir=tmp_path, **options)
+    oracles.assert_close(resumed.model(X), gq.fit(averaged(), X, Y, **options).model(X), 0)
 
 
 @pytest.fixture(scope="module")
