@@ -20,10 +20,10 @@ from gequiv.train.solvers import solver_for
 
 def fitted_state(model: nnx.Module, arrays: Arrays, note: Json, directory: Path) -> PyTree:
     """What `fit` would return at this checkpoint, as a pure dict of `model`'s state on the host."""
-    graph, params, rest = nnx.split(model, nnx.Param, ...)
+    graph, params, *rest = nnx.split(model, nnx.Param, ...)
     # An abstract network cannot give its tree of parameters. These zeros take no memory.
     zeros = jax.tree.map(lambda leaf: np.broadcast_to(np.zeros((), leaf.dtype), leaf.shape), params)
-    pure = ModuleModel(nnx.merge(graph, zeros, rest), named="state.params.0" not in arrays)
+    pure = ModuleModel(nnx.merge(graph, zeros, *rest), named="state.params.0" not in arrays)
     # The arrays are stored by position. An earlier release did not note whose they are.
     if strange := sorted({*note.get("paths", pure.paths)} ^ {*pure.paths}):
         raise InputError(
