@@ -11,6 +11,8 @@ import pytest
 from hypothesis import settings
 from threadpoolctl import threadpool_limits
 
+pytest_plugins = ["tests.buckets"]
+
 # The workers, and the processes that tests start, share one GPU.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 

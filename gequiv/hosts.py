@@ -1,10 +1,15 @@
 """What the processes of a `jax.distributed` job must agree on. With one process, all is trivial."""
 
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
+
+from gequiv.errors import StorageError
 
 Tree = TypeVar("Tree")
 
@@ -25,9 +30,26 @@ def on_any(flag: bool) -> bool:
     return bool(gather(flag).any())
 
 
+def agree(text: str) -> bool:
+    """Whether it is the same on every process."""
+    return len(set(gather(zlib.crc32(text.encode()) >> 1).flat)) == 1
+
+
 def barrier() -> None:
     """Wait until every process is here."""
     gather(0)
+
+
+@contextmanager
+def together() -> Iterator[None]:
+    """Every process leaves this at once, and if one fails in it, all do."""
+    try:
+        yield
+    except BaseException:
+        on_any(True)
+        raise
+    if on_any(False):
+        raise StorageError("Another process could not use the directory. See its message.")
 
 
 def fetch(tree: Tree) -> Tree:

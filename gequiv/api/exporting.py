@@ -10,7 +10,7 @@ from gequiv.jax_tools.types import PyTree
 from gequiv.models.finished.exporting import write_function, write_matrices
 from gequiv.models.finished.loading import FinishedRun, read_run
 from gequiv.models.kinds import KindTable, Models
-from gequiv.store.files import PathLike, local_path
+from gequiv.store.files import PathLike, local_path, location
 from gequiv.store.outputs import output_path
 
 
@@ -77,7 +77,7 @@ def export(
         if example is not None:
             raise InputError("A run knows its own inputs, so leave out example=.")
         path = output_path(path, recorded=trained_on(directory))
-        _EXPORTS[path.suffix](read_run(local_path(directory), run, KindTable(models)), path, dtype)
+        _EXPORTS[path.suffix](read_run(location(directory), run, KindTable(models)), path, dtype)
         return
     from flax import linen  # which a run directory does without
 

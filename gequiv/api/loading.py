@@ -4,7 +4,7 @@ from gequiv.models.finished.loading import read_run
 from gequiv.models.finished.predictor import Predictor
 from gequiv.models.finished.surface import predictor_of
 from gequiv.models.kinds import KindTable, Models
-from gequiv.store.files import PathLike, local_path
+from gequiv.store.files import PathLike, location
 
 
 def load(directory: PathLike, run: str | None = None, *, models: Models | None = None) -> Predictor:
@@ -14,7 +14,7 @@ def load(directory: PathLike, run: str | None = None, *, models: Models | None =
     holds the weights, the scaling and the columns' names, so the data file is not needed.
 
     Args:
-        directory: The run directory.
+        directory: The run directory, as a path or a URL.
         run: An id from the column `run` of results.csv. The default is the run with the lowest
             validation loss, an equivariant or residual one if there is any, unless the data
             contradict the symmetry.
@@ -40,4 +40,4 @@ def load(directory: PathLike, run: str | None = None, *, models: Models | None =
         array([[1.],
                [1.]])
     """
-    return predictor_of(read_run(local_path(directory), run, KindTable(models)))
+    return predictor_of(read_run(location(directory), run, KindTable(models)))

@@ -13,7 +13,7 @@ from gequiv.errors import InputError
 from gequiv.models.kinds import Models
 from gequiv.report.page.seal import is_up_to_date
 from gequiv.report.page.writing import import_libraries, write_report
-from gequiv.store.files import PathLike, local_path
+from gequiv.store.files import PathLike, location
 from gequiv.store.outputs import owner
 from gequiv.store.run_directory.results import read_results
 from gequiv.sweep.execution.stages import train_directory
@@ -43,7 +43,8 @@ def run_sweep(
         config: The path of a TOML file, or a dict of its tables, which are "data", "symmetry",
             "molecule", "model", "train" and "sweep". A `Rep`, or a pair of them for the inputs and
             the outputs, may stand for "symmetry" and for each entry of the sweep's "group".
-        out: The run directory, which is made if it does not exist.
+        out: The run directory, which is made if it does not exist. It may be any URL of fsspec,
+            such as "s3://bucket/run". A process that is still working there stops at its next save.
         data: Data to use in place of the config's file or target. Give `(x, y)`, of shapes
             (rows, inputs) and (rows, outputs) or (rows,); a dict of arrays; a DataFrame; a
             `Target`; or a function that makes a `Target` from the `Rep` of each swept group. By
@@ -64,7 +65,8 @@ def run_sweep(
         InputError: If the config or the data are wrong, or the directory holds other work. Also if
             the data contradict their gradients, or a symmetry that every run relies on.
         LimitError: If the sweep is past a limit, or its largest run would not fit in memory.
-        StorageError: If a checkpoint cannot be read, or it or a result cannot be written.
+        StorageError: If a checkpoint cannot be read, or it or a result cannot be written. Also if
+            a newer process has taken the directory over.
         Interrupted: After SIGTERM or Ctrl-C, once all is saved. The same call continues the sweep.
 
     Example:
@@ -79,7 +81,7 @@ def run_sweep(
         >>> bool(results["test_relative_rmse"][0] < 0.2)
         True
     """
-    directory = local_path(out)
+    directory = location(out)
     listeners = checked_callbacks(callbacks)
     settings = config if isinstance(config, Config) else read_config(config)
     for file in data_files(settings):

@@ -3,7 +3,6 @@
 import sys
 from contextlib import nullcontext
 from importlib import resources
-from pathlib import Path
 from shlex import quote
 from typing import TYPE_CHECKING, Annotated
 
@@ -28,8 +27,8 @@ app = typer.Typer(
 )
 
 ConfigFile = Annotated[str, typer.Argument(metavar="CONFIG", help="A TOML file; see `init`.")]
-Directory = Annotated[str, typer.Argument(metavar="DIR", help="A run directory.")]
-Out = Annotated[str, typer.Option("--out", metavar="DIR", help="The run directory.")]
+Directory = Annotated[str, typer.Argument(metavar="DIR", help="A run directory, or its URL.")]
+Out = Annotated[str, typer.Option("--out", metavar="DIR", help="The run directory, or its URL.")]
 Overrides = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="TABLE.KEY=VALUE", help="Override a key; no value unsets it."),
@@ -283,13 +282,14 @@ def _train(
         from gequiv import hosts
 
         process.use_compilation_cache()
-        callbacks = [gequiv.TensorBoard(Path(out) / TENSORBOARD)] if tensorboard else []
+        folder = out.rstrip("/")  # a Path would spoil a URL
+        callbacks = [gequiv.TensorBoard(f"{folder}/{TENSORBOARD}")] if tensorboard else []
         results = gequiv.run_sweep(
             settings, out, models=imported_models(models), callbacks=callbacks
         )
     if hosts.is_primary():
         summary = gequiv.report.summarize(out)
-        print(summary, f"Report: {Path(out) / REPORT}", sep="\n")
+        print(summary, f"Report: {folder}/{REPORT}", sep="\n")
     if (results["status"] == "diverged").all():
         print("error: training diverged. Lower train.learning_rate.", file=sys.stderr)
         raise typer.Exit(FAILED)

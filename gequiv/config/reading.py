@@ -17,7 +17,7 @@ from gequiv.config.section import hashable, to_plain
 from gequiv.config.sweep import MODEL_OPTIONS, TARGET_OPTIONS, labelled_groups, with_dotted_keys
 from gequiv.config.tables import MAX_RUNS, SWEEPABLE, Config, SweepPoint
 from gequiv.errors import InputError, LimitError, suggest
-from gequiv.store.files import Json, expanded
+from gequiv.store.files import Json, expanded, is_url, location
 from gequiv.store.text import read_toml
 
 ConfigSource = str | os.PathLike[str] | Mapping[str, object]
@@ -40,8 +40,9 @@ def read_config(source: ConfigSource, overrides: Sequence[str] = ()) -> Config:
         tables = {name: to_plain(table) for name, table in source.items()}
         base = Path()
     elif isinstance(source, str | os.PathLike):
-        tables = read_toml(expanded(source))
-        base = expanded(source).parent
+        file = location(source) if is_url(source) else expanded(source)
+        tables = read_toml(file)
+        base = file.parent if isinstance(file, Path) else Path()
     else:
         raise InputError(f"A config is the path of a TOML file, or a dict; got {type(source)}.")
     if isinstance(tables.get("sweep"), dict):
@@ -64,12 +65,12 @@ def _limit_runs(lengths: Iterable[int]) -> None:
         raise LimitError(f"The sweep has {count:,} runs; the limit is {MAX_RUNS:,}. Split it.")
 
 
-def _absolute(value: object, base: Path) -> object:
+def _absolute(value: object, base: Path, may_be_url: bool) -> object:
     if isinstance(value, list):
-        return [_absolute(path, base) for path in value]
-    if not isinstance(value, str):
+        return [_absolute(path, base, may_be_url) for path in value]
+    if not isinstance(value, str) or (may_be_url and is_url(value)):
         return value
-    if "://" in value:
+    if is_url(value):
         raise InputError(f"{value} is a URL. Download it, and give the path of the copy.")
     path = _located(value, base)
     if "\\" in value and not os.path.lexists(path):  # written on Windows, and read elsewhere
@@ -95,7 +96,8 @@ def _anchor(tables: Json, base: Path, overridden: set[str]) -> None:
     places += [("train", "tuning"), ("train", "init_from"), ("sweep", "init_from")]
     for name, key in places:
         if isinstance(table := tables.get(name), dict) and key in table:
-            table[key] = _absolute(table[key], Path() if f"{name}.{key}" in overridden else base)
+            start = Path() if f"{name}.{key}" in overridden else base
+            table[key] = _absolute(table[key], start, may_be_url=key == "init_from")
 
 
 def _override(tables: Json, override: str) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Annotated, Self
 
+import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
 from gequiv.config.section import Section
@@ -44,6 +45,8 @@ class GeneratorConfig(Section):
     def _consistent(self) -> Self:
         if not self.given(*type(self).model_fields):
             raise ValueError("the generator is empty. Give cycles, negate, values, perm or matrix")
+        if self.matrix and len(set(map(len, self.matrix))) > 1:
+            raise ValueError("the rows of matrix differ in size. Give each an entry for each input")
         for side in ("", "output_"):
             others = self.given(f"{side}perm", f"{side}sign")
             if others and self.given(f"{side}matrix"):
@@ -98,6 +101,14 @@ class SymmetryConfig(Section):
     @property
     def known_order(self) -> int | None:
         return group.order if (group := self.known_group) else self.order
+
+    @property
+    def keeps_lengths(self) -> bool:
+        """Whether it moves the inputs by orthogonal matrices, as the catalogue's groups do."""
+        if self.rep is not None:
+            return Rep.from_json(self.rep).is_orthogonal
+        matrices = [np.array(g.matrix, float) for g in self.generators or () if g.matrix]
+        return all(np.allclose(matrix @ matrix.T, np.eye(len(matrix))) for matrix in matrices)
 
     @property
     def label(self) -> str | None:

@@ -15,7 +15,7 @@ from gequiv.models.finished.loading import read_run
 from gequiv.models.finished.predictor import Predictor
 from gequiv.models.finished.surface import Surface, predictor_of
 from gequiv.models.kinds import KindTable
-from gequiv.store.files import PathLike, local_path
+from gequiv.store.files import PathLike, location
 
 if TYPE_CHECKING:
     from ase import Atoms
@@ -73,7 +73,7 @@ class Calculator(calculator.Calculator):
         self._energy = unit_size("energy_unit", energy_unit, ENERGIES)
         self._length = unit_size("length_unit", length_unit, LENGTHS)
         if not isinstance(surface, Predictor):
-            surface = predictor_of(read_run(local_path(surface), None, KindTable()))
+            surface = predictor_of(read_run(location(surface), None, KindTable()))
         if not isinstance(surface, Surface) or surface.rep_out.dim > 1:
             raise InputError(
                 "A calculator needs a run whose config has a [molecule] table, and one target."

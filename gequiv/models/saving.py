@@ -1,5 +1,6 @@
 """Save and restore an NNX model's state, together with the symmetry that it was made for."""
 
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import TypeVar
 
@@ -16,8 +17,9 @@ from gequiv.signature.modules import require_module
 from gequiv.signature.signature import Signature
 from gequiv.store.checkpoints import Checkpoints
 from gequiv.store.checkpoints.arrays import filled, named
-from gequiv.store.files import PathLike, local_path, writing
+from gequiv.store.files import PathLike, entries, location, replace_file
 from gequiv.store.run_directory.paths import MANIFEST
+from gequiv.store.writers import Writer
 from gequiv.train.fitting.modes import is_switched, switch_to_eval
 from gequiv.train.fitting.restoring import fitted_state
 
@@ -35,8 +37,9 @@ def save_model(model: nnx.Module, path: PathLike) -> None:
 
     Args:
         model: Any NNX module. Its parameters, batch statistics and random streams are all saved.
-        path: The directory. An earlier model there is replaced once the new one is complete, and
-            files that were added beside it are kept. Any other directory must be new or empty.
+        path: The directory, or any URL of fsspec. An earlier model there is replaced once the new
+            one is complete, and files that were added beside it are kept. Any other directory must
+            be new or empty.
 
     Raises:
         InputError: If `path` holds something other than a saved model.
@@ -54,18 +57,20 @@ def save_model(model: nnx.Module, path: PathLike) -> None:
         True
     """
     require_module(model, "save_model")
-    directory = local_path(path)
-    occupied = directory.is_file() or (directory.is_dir() and any(directory.iterdir()))
+    directory = location(path)
+    occupied = directory.is_file() or entries(directory)
     if occupied and not (directory / MARKER).exists():
         raise InputError(f"{directory} exists and is not a saved model. Choose another path.")
     state = jax.tree.map(plain, nnx.to_pure_dict(nnx.state(model)))
     arrays = named(hosts.fetch(state), "model")
     note = {"signature": Signature.of(model).to_json(), "fitted": is_switched(model)}
-    with writing(directory):
-        directory.mkdir(parents=True, exist_ok=True)
-        (directory / MARKER).touch()
-    Checkpoints(directory).save(arrays, note)
-    hosts.barrier()
+    writer = Writer(directory)
+    with ExitStack() as stack:
+        with hosts.together():
+            if hosts.is_primary():
+                replace_file(directory / MARKER, b"")
+            stack.enter_context(writer.holding())
+        Checkpoints(directory, writer).save(arrays, note)
 
 
 def restore_model(model: Model, path: PathLike) -> Model:
@@ -104,7 +109,7 @@ def restore_model(model: Model, path: PathLike) -> Model:
         gequiv.errors.InputError: The weights in ... were saved for other representations: ...
     """
     require_module(model, "restore_model")
-    directory = local_path(path)
+    directory = location(path)
     is_fit = not (directory / MARKER).exists()
     if is_fit and not (directory / "fit").is_dir():
         advice = "gequiv.load opens it" if (directory / MANIFEST).exists() else "Check it"

@@ -1,22 +1,23 @@
-"""Paths, locks, and writes that never leave half a file."""
+"""Paths on a disk or in a bucket, and writes that never leave half a file."""
 
-import errno
 import os
+import re
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
-import filelock
-
 from gequiv.errors import InputError, StorageError
+from gequiv.store.urls import Url, opened
 
 PathLike = str | os.PathLike[str]
+Location = Path | Url
 Json = dict[str, Any]
 
 _NO_ROOM = ("No space", "quota", "too large", "EXHAUSTED")
-_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 
 
 def expanded(path: PathLike) -> Path:
@@ -25,34 +26,49 @@ def expanded(path: PathLike) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
-def local_path(path: PathLike) -> Path:
+def is_url(path: object) -> bool:
+    return isinstance(path, Url) or (isinstance(path, str) and "://" in path)
+
+
+def location(path: PathLike | Url) -> Location:
+    """A directory or file that a user has named: by a URL, or else as an absolute path."""
+    if isinstance(path, Url):
+        return path
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"Expected a path, as text or a Path, and got {path!r:.80}.")
-    if "://" in (text := os.fspath(path)) or text.startswith(("gs:/", "s3:/")):
+    if is_url(text := os.fspath(path)):
+        return opened(text)
+    if re.match("[a-z0-9]{2,}:/", text):
         raise InputError(
-            f"{text} is a URL, and this needs a directory. With several hosts, use one that they "
-            "all share (NFS, Lustre, Filestore), and copy it to the bucket afterwards."
+            f"{text} is a URL that has lost a slash, as a Path makes it. Give it as text, as in "
+            f"{text.replace(':/', '://', 1)!r}."
         )
     return expanded(path).absolute()
+
+
+def local_path(path: PathLike) -> Path:
+    if isinstance(place := None if is_url(path) else location(path), Path):
+        return place
+    raise InputError(f"{path} is a URL. Give a file on this machine, and copy it there afterwards.")
 
 
 def is_disk_full(error: Exception) -> bool:
     return any(word in str(error) for word in _NO_ROOM)
 
 
-def damaged(path: Path, cause: str) -> InputError:
+def damaged(path: Location, cause: str) -> InputError:
     return InputError(
         f"{path} is damaged: {cause}. Restore it from a copy, or train again in a new directory."
     )
 
 
-def unreadable(path: Path, error: BaseException) -> StorageError:
+def unreadable(path: Location, error: BaseException) -> StorageError:
     cause = getattr(error, "strerror", None) or f"{error!r:.200}"
     return StorageError(f"Could not read {path}: {cause}. Mend that, and retry.")
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
+def reading(path: Location) -> Iterator[None]:
     """Report a failed read as a `StorageError`, so that nothing takes it for damage or absence."""
     try:
         yield
@@ -63,7 +79,7 @@ def reading(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def writing(path: Path) -> Iterator[None]:
+def writing(path: Location) -> Iterator[None]:
     """Report a failed write as a `StorageError`. Orbax raises a `ValueError` for one."""
     try:
         yield
@@ -79,8 +95,13 @@ def writing(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Location) -> Iterator[Path]:
     """Gives a draft to write, which then replaces `path`. A reader sees one of the two, whole."""
+    if isinstance(path, Url):
+        with writing(path), TemporaryDirectory() as folder:
+            yield (draft := Path(folder, "draft"))
+            path.parent.upload({path.name: draft})
+        return
     draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -93,47 +114,56 @@ def replacing(path: Path) -> Iterator[Path]:
             draft.unlink(missing_ok=True)
 
 
-def lines_of(path: Path) -> list[str]:
-    """Of a file that gequiv may have written, for telling if it did. Empty if it is not there."""
-    with reading(path), suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError):
-        return path.read_text("utf-8", "replace").splitlines()
-    return []
-
-
-def replace_file(path: Path, content: bytes) -> None:
+def replace_file(path: Location, content: bytes) -> None:
     with replacing(path) as draft:
         draft.write_bytes(content)
 
 
+def move_files(folder: Path, destination: Location) -> None:
+    """Put what is in `folder` into `destination`, in no order and not at one stroke."""
+    with writing(destination):
+        if isinstance(destination, Url):
+            files = filter(Path.is_file, folder.rglob("*"))
+            destination.upload({file.relative_to(folder).as_posix(): file for file in files})
+        else:
+            for entry in list(folder.iterdir()):
+                entry.rename(destination / entry.name)
+
+
 @contextmanager
-def locked(directory: Path) -> Iterator[None]:
-    """Create the directory and hold it. The system lets go if the process dies."""
-    try:
-        directory.mkdir(parents=True, exist_ok=True)
-        # Locking empties the file, so one with anything in it belongs to someone else.
-        path = directory / ".lock"
-        is_taken = path.is_symlink() or (path.exists() and path.stat().st_size)
-        # A soft lock is a file with text in it, and one left on another host would block for good.
-        name = directory / ".gequiv.lock" if is_taken else path
-        lock = filelock.FileLock(name, fallback_to_soft=False)
-        lock.acquire(timeout=0)
-    except filelock.Timeout:
-        raise InputError(
-            f"Another process is working in {directory}. Wait for it, or use another directory."
-        ) from None
-    except OSError as error:
-        if error.errno in _NO_LOCKS:
-            raise InputError(
-                f"The file system of {directory} has no locks, so two jobs could overwrite each "
-                "other's work there. Choose a directory on another, or have it mounted with locks "
-                "(on Lustre, with the option flock)."
-            ) from None
-        if is_disk_full(error):
-            raise StorageError(f"Could not write in {directory}: the disk is full.") from None
-        raise InputError(
-            f"Cannot write in {directory}: {error.strerror}. Choose another."
-        ) from None
-    try:
-        yield
-    finally:
-        lock.release()
+def on_disk(folder: Location) -> Iterator[Path]:
+    """The folder itself, or else a copy of it, which is gone afterwards."""
+    if isinstance(folder, Path):
+        yield folder
+        return
+    with TemporaryDirectory() as copy:
+        with suppress(FileNotFoundError):  # its reader finds what is lacking
+            folder.download(Path(copy))
+        yield Path(copy)
+
+
+def remove(path: Location) -> None:
+    """With all that is below it."""
+    with suppress(FileNotFoundError):
+        if isinstance(path, Path) and path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
+
+
+def entries(directory: Location) -> list[Location]:
+    """Empty if it is not there. `glob` would take one that cannot be listed for an empty one."""
+    with reading(directory), suppress(FileNotFoundError, NotADirectoryError):
+        return list(directory.iterdir())
+    return []
+
+
+def is_taken(path: Location) -> bool:
+    return path.is_symlink() or path.exists()
+
+
+def lines_of(path: Location) -> list[str]:
+    """Of a file that gequiv may have written, for telling if it did. Empty if it is not there."""
+    with reading(path), suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError):
+        return path.read_bytes().decode(errors="replace").splitlines()
+    return []

@@ -15,12 +15,11 @@ To add a migration:
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
-from gequiv.store.files import Json, lines_of
+from gequiv.store.files import Json, Location, lines_of
 from gequiv.store.version import FORMAT_VERSION, require_known_format
 
 Kind = Literal["manifest", "note"]
@@ -39,7 +38,7 @@ _METRICS_OF_0_2 = (
 )
 
 
-def upgraded(kind: Kind, content: Json, where: Path) -> Json:
+def upgraded(kind: Kind, content: Json, where: Location) -> Json:
     """`content`, which was read from `where`, in the current format. A newer one is refused."""
     require_known_format(content["format_version"], where)
     for version in range(content["format_version"], FORMAT_VERSION):
@@ -132,19 +131,19 @@ def _recorded_data(manifest: Json) -> Json:
     return manifest | {"absent_metrics": absent}
 
 
-def is_unsigned_checkpoint(path: Path) -> bool:
+def is_unsigned_checkpoint(path: Location) -> bool:
     """Release 0.1 wrote no receipt. Its checkpoints are known by two arrays that each one has."""
     names = "".join(lines_of(path / "state" / "_METADATA"))
     return "('checksum',)" in names and "('note',)" in names
 
 
-def unsigned_entries(path: Path) -> list[str]:
+def unsigned_entries(path: Location) -> list[str]:
     """What may be deleted of such a checkpoint. One named like a date may be a user's copy."""
     entries = ["state", "_CHECKPOINT_METADATA", "commit_success.txt", "orbax.checkpoint"]
     return entries if path.name.startswith("0") else []
 
 
-def unmarked_figures(page: Path, names: Iterable[str], creator: str) -> dict[str, bytes]:
+def unmarked_figures(page: Location, names: Iterable[str], creator: str) -> dict[str, bytes]:
     """Those of `names` that a report of release 0.1 drew, each with a mark that its files hold.
 
     It named no `creator` in its page or its figures, but the page lists the figures.

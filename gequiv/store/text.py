@@ -6,13 +6,14 @@ import lzma
 import tomllib
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from io import BufferedIOBase
 from pathlib import Path
 
 from gequiv.errors import InputError, LimitError
 from gequiv.memory import require_bytes
-from gequiv.store.files import Json, PathLike
+from gequiv.store.files import Json, Location, PathLike
+from gequiv.store.urls import Url
 
 MAX_FILE_BYTES = 2**33
 PACKINGS: dict[str, Callable[[Path], BufferedIOBase]] = {
@@ -56,16 +57,16 @@ def opening(path: Path) -> Iterator[None]:
         raise InputError(f"{path} cannot be read: {reason}.") from None
 
 
-def read_text(path: PathLike) -> str:
+def read_text(path: PathLike | Url) -> str:
     return read_utf8(path).decode()
 
 
-def read_utf8(path: PathLike, encoding: str | None = None) -> bytes:
+def read_utf8(path: PathLike | Url, encoding: str | None = None) -> bytes:
     """A file's text, unpacked, with no byte-order marks and with "\\n" at the ends of lines.
 
     Without `encoding`, it is taken for UTF-8, UTF-16, UTF-32 or Windows-1252.
     """
-    path = Path(path)
+    path = path if isinstance(path, Url) else Path(path)
     raw = _unpacked(path).removesuffix(b"\x1a")  # DOS's end of file
     codec = encoding or _encoding_of(raw)
     damaged = f"{path} is not a text file, or is damaged. Save it again as UTF-8 text."
@@ -96,7 +97,11 @@ def _encoding_of(raw: bytes) -> str | None:
     return chardet.detect(raw, include_encodings=_ENCODINGS, max_bytes=MAX_FILE_BYTES)["encoding"]
 
 
-def _unpacked(path: Path) -> bytes:
+def _unpacked(path: Location) -> bytes:
+    if isinstance(path, Url):
+        with suppress(FileNotFoundError):
+            return path.read_bytes()
+        raise InputError(f"{path} does not exist. Check the URL.")
     unpack = PACKINGS.get(path.suffix.lower())
     with opening(path), unpack(path) if unpack else path.open("rb") as stream:
         size = stream.seek(MAX_FILE_BYTES + 1) if unpack else path.stat().st_size
@@ -106,7 +111,7 @@ def _unpacked(path: Path) -> bytes:
         return stream.read()
 
 
-def read_toml(path: Path) -> Json:
+def read_toml(path: Location) -> Json:
     try:
         return tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:

@@ -53,7 +53,7 @@ def test_from_a_file_to_predictions_and_an_export(gequiv):
     assert results.startswith(
         b"run,kind,width,depth,samples,activation,optimizer,steps,penalty,learning_rate,seed,status,"
         b"parameters,neurons,train_mse,val_mse,test_mse,test_relative_rmse,val_loss,path_norm,"
-        b"equivariance_error,objective\n"
+        b"equivariance_error,objective,chosen\n"
     )
 
     Path("t.csv").rename("elsewhere.csv")

@@ -6,8 +6,10 @@ import socket
 import subprocess
 import sys
 import time
+from collections import Counter
 
 import jax
+import numpy as np
 import pandas as pd
 import pytest
 import tomli_w
@@ -16,16 +18,19 @@ import gequiv as gq
 from tests.sweep.configs import config
 
 pytestmark = pytest.mark.slow
+RECEIPTS = "run/checkpoints/*/0*/gequiv-checkpoint"
 
-# Runs the command line, and dies inside its n-th save: after Orbax has written, before the rename.
+# Runs the command line, and dies inside its n-th save, when some of its files are in their place.
 DIES_IN_A_SAVE = """
 import os, pathlib, sys
 from gequiv.cli import main
 remaining, rename = int(sys.argv[1]), pathlib.Path.rename
 def dying(self, target):
     global remaining
-    remaining -= self.name == "new"
-    return rename(self, target) if remaining else os.kill(os.getpid(), 9)
+    rename(self, target)
+    remaining -= self.name == "state"
+    if not remaining:
+        os.kill(os.getpid(), 9)
 pathlib.Path.rename = dying
 main(sys.argv[2:])
 """
@@ -36,8 +41,9 @@ def start(tmp_path):
     processes = []
 
     def start(tables, out, *options, program=("-m", "gequiv"), devices=1, **environment):
+        out = out if "://" in out else tmp_path / out
         (path := tmp_path / f"{len(processes)}.toml").write_text(tomli_w.dumps(tables))
-        command = [sys.executable, *program, "sweep", path, "--out", tmp_path / out, *options]
+        command = [sys.executable, *program, "sweep", path, "--out", out, *options]
         environment |= {
             "JAX_NUM_CPU_DEVICES": str(devices),
             "JAX_PLATFORMS": "cpu",
@@ -66,7 +72,7 @@ def finish_here(tables, folder):
 
 def wait_for_a_checkpoint(process, folder):
     deadline = time.monotonic() + 600
-    while not any(folder.glob("checkpoints/*/0*")):
+    while not any(folder.glob("checkpoints/*/0*/gequiv-checkpoint")):
         assert process.poll() is None, process.communicate()
         assert time.monotonic() < deadline
         time.sleep(0.01)
@@ -89,14 +95,49 @@ def test_sigkill_at_any_moment_changes_no_byte(start, tmp_path):
         assert (tmp_path / "killed" / name).read_bytes() == (tmp_path / "calm" / name).read_bytes()
 
 
-def test_a_second_process_is_refused_and_ctrl_c_saves(start, tmp_path):
+def test_a_second_process_takes_over_and_ctrl_c_saves(start, tmp_path):
     tables = config(train={"steps": 10**9, "checkpoint_every": 1})
     first = start(tables, "run")
     wait_for_a_checkpoint(first, tmp_path / "run")
-    with pytest.raises(gq.InputError, match="Another process"):
-        finish_here(tables, tmp_path / "run")
-    first.send_signal(signal.SIGINT)
-    assert "everything saved" in finish(first, 75)
+    second = start(tables, "run")
+    (message,) = (line for line in finish(first, 1).splitlines() if "Training" not in line)
+    assert "A newer process has taken over" in message
+    before = set(tmp_path.glob(RECEIPTS))
+    while set(tmp_path.glob(RECEIPTS)) <= before:
+        assert second.poll() is None, second.communicate()
+        time.sleep(0.01)
+    second.send_signal(signal.SIGINT)
+    assert "everything saved" in finish(second, 75)
+
+
+def test_a_sweep_into_a_bucket_outlives_ten_kills(start, bucket, tmp_path):
+    """Each attempt has a disk of its own, and dies at a request drawn from those of its saves."""
+    train = {"steps": 3000, "batch_size": 16, "checkpoint_every": 0}
+    tables = config(
+        train=train, optimizer=["adam", "sgd", "adamw"], kind=["plain", "averaged"], seed=[0, 1]
+    )
+    finish(start(tables, "calm"))
+    cut_short = 0
+    for attempt, doom in enumerate(np.random.default_rng(0).integers(5, 80, 10)):
+        (disk := tmp_path / f"disk-{attempt}").mkdir()
+        process, requests = start(tables, bucket.url + "/run", TMPDIR=str(disk)), []
+
+        def kill(method, path, process=process, requests=requests, doom=doom, attempt=attempt):
+            requests.extend([path] * (method == "PUT"))
+            if len(requests) >= doom and (attempt or path.endswith("gequiv-checkpoint")):
+                process.kill()
+                return "500 Killed"
+            return None
+
+        bucket.on_request = kill
+        finish(process, -signal.SIGKILL)
+        bucket.on_request = lambda method, path: None
+        markers = Counter(name.rpartition("/")[2] for name in bucket.names())
+        cut_short += markers["gequiv-begun"] > markers["gequiv-checkpoint"]
+    assert (cut_short > 0, markers["gequiv-checkpoint"] > 0) == (True, True)
+    assert "damaged" not in finish(start(tables, bucket.url + "/run"))
+    for name in ("results.csv", "history.csv"):
+        assert bucket.read(f"run/{name}") == (tmp_path / "calm" / name).read_bytes()
 
 
 # Runs the command line, and is sent SIGTERM in a compilation that never ends.
@@ -137,7 +178,7 @@ def assert_same_results(*folders):
 def test_the_number_of_devices_may_change(devices, start, unbroken, tmp_path):
     killed = start(GRID, "run", program=("-c", DIES_IN_A_SAVE, "3"), devices=devices)
     finish(killed, -signal.SIGKILL)
-    assert any(tmp_path.glob("run/checkpoints/*/0*"))
+    assert any(tmp_path.glob(RECEIPTS))
     finish_here(GRID, tmp_path / "run")
     assert_same_results(tmp_path / "run", unbroken)
 
@@ -191,6 +232,28 @@ def test_two_hosts_of_which_one_is_killed(start, unbroken, tmp_path):
     for process in hosts("run", "run"):
         finish(process)
     assert_same_results(tmp_path / "run", unbroken)
+
+
+def test_two_hosts_share_only_a_bucket_and_fail_together(start, bucket, unbroken, tmp_path):
+    def hosts():
+        job = job_of_two() | {"devices": 2}
+        for number in "01":
+            (disk := tmp_path / number).mkdir(exist_ok=True)
+            own = {"JAX_PROCESS_ID": number, "TMPDIR": str(disk)}
+            yield start(GRID, bucket.url + "/run", "--distributed", **job, **own)
+
+    def refuse(method, path):
+        return method == "PUT" and "/00000002/" in path and "403 Forbidden"
+
+    bucket.on_request = refuse
+    first, second = hosts()
+    assert "Could not write s3://" in finish(first, 1)
+    assert "Another process could not" in finish(second, 1)
+    bucket.on_request = lambda method, path: None
+    for process in list(hosts()):
+        finish(process)
+    (tmp_path / "results.csv").write_bytes(bucket.read("run/results.csv"))
+    assert_same_results(tmp_path, unbroken)
 
 
 def test_two_hosts_search_together(start, tmp_path):

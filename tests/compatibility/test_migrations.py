@@ -90,4 +90,4 @@ def test_only_a_directory_of_an_older_reader_blames_it(tmp_path):
 
 def test_each_release_keeps_its_columns():
     assert "objective" in Manifest.read(FIXTURES / "run").absent_metrics
-    assert Manifest.read(FIXTURES.parent / "release-0.2/finished/own").absent_metrics == []
+    assert Manifest.read(FIXTURES.parent / "release-0.2/finished/own").absent_metrics == ["chosen"]

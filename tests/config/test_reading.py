@@ -99,7 +99,9 @@ def test_a_run_is_named_by_its_own_settings_alone():
         read_config(spelt_out | {"sweep": {"seed": [2, 0, 0], "samples": [100]}}), 7, KindTable()
     )
     assert [run.id == alone.id for run in crowd] == [False, True]
-    assert set(vars(alone)) - {"id"} == set(alone.as_dict()) == {*SWEEPABLE, "fold"}
+    assert (
+        set(vars(alone)) - {"id"} == set(alone.as_dict()) == {*SWEEPABLE, "fold", "target_options"}
+    )
 
 
 def test_every_setting_changes_a_runs_name():

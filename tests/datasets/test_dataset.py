@@ -111,8 +111,9 @@ def test_a_users_target():
     assert synthetic({"group": "S3"}, target, test_samples=5).target is target
     with pytest.raises(InputError, match="brings its own symmetry"):
         synthetic({"group": "C3"}, target)
-    with pytest.raises(InputError, match="data.noise is for a built-in target"):
-        synthetic(None, target, noise=0.1)
+    assert (synthetic(None, target, noise=0.1).target.noise, target.noise) == (0.1, 0)
+    with pytest.raises(InputError, match="data.options is for a built-in target"):
+        synthetic(None, target, options={"dim": 3})
     with pytest.raises(InputError, match="moves only its inputs"):
         synthetic({"generators": [{"sign": [1, -1], "output_sign": [-1]}]}, target="hexagon")
 

@@ -1,6 +1,5 @@
 import asyncio
 import errno
-import fcntl
 import os
 import resource
 import shutil
@@ -14,7 +13,6 @@ import pytest
 
 import gequiv as gq
 from gequiv.store.checkpoints import Checkpoints
-from gequiv.store.files import locked
 from tests.compatibility.cases import STOPPED
 
 
@@ -201,7 +199,7 @@ def test_writes_that_outlast_a_failed_save_leave_nothing(saved, tmp_path, monkey
             under_way.pop().mkdir(parents=True)
 
     monkeypatch.setattr(ocp, "save", fail)
-    monkeypatch.setattr("gequiv.store.checkpoints.orbax_io.time", mock.Mock(sleep=let_one_finish))
+    monkeypatch.setattr("gequiv.store.checkpoints.drafts.time", mock.Mock(sleep=let_one_finish))
     with pytest.raises(gq.StorageError):
         saved.save(numbers(3), {})
     assert not under_way
@@ -242,29 +240,7 @@ def test_the_releases_checkpoints_are_replaced_like_any(tmp_path):
     assert not any(path.exists() for path in released)
 
 
-def test_a_users_lock_file_keeps_its_text(tmp_path):
-    (tmp_path / ".lock").write_text("mine")
-    with locked(tmp_path), pytest.raises(gq.InputError, match="Another process"):
-        locked(tmp_path).__enter__()
-    assert (tmp_path / ".lock").read_text() == "mine"
-
-
-@pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK])
-def test_a_file_system_without_locks_is_refused(tmp_path, monkeypatch, code):
-    monkeypatch.setattr(fcntl, "flock", mock.Mock(side_effect=OSError(code, os.strerror(code))))
-    for _ in range(2):
-        with pytest.raises(gq.InputError, match="has no locks.*Choose"), locked(tmp_path):
-            pass
-
-
 def test_a_newer_format_is_refused_and_not_taken_for_damage(saved, tmp_path):
     saved.save(numbers(3), {"format_version": 99})
     with pytest.raises(gq.InputError, match="format version 99.*Upgrade"):
         Checkpoints(tmp_path).latest()
-
-
-def test_a_directory_is_held_by_one_at_a_time(tmp_path):
-    with locked(tmp_path), pytest.raises(gq.InputError, match="Another process"):
-        locked(tmp_path).__enter__()
-    with locked(tmp_path):
-        assert (tmp_path / ".lock").exists()

@@ -2,7 +2,8 @@
 # A sweep on a Slurm cluster that outlives time limits and preemption:
 #   gequiv launcher slurm > slurm.sh
 #   sbatch --nodes 2 --ntasks-per-node 4 --gpus-per-node 4 slurm.sh CONFIG DIR [--set ...]
-# Use one task for each GPU. `gequiv` must be on PATH, and DIR on a file system that all nodes share.
+# Use one task for each GPU. `gequiv` must be on PATH, and DIR a bucket's URL, or
+# on a file system that all nodes share.
 # `scancel` saves and ends the job. It also ends after GEQUIV_MAX_RESTARTS restarts (default 100).
 #SBATCH --job-name=gequiv
 #SBATCH --requeue
@@ -39,7 +40,7 @@ status=$?
 job=$(scontrol show job "$SLURM_JOB_ID")
 if $is_ending; then
   end "Slurm is ending the job"
-elif [ "$(checkpoints)" = "$before" ] && [[ $job != *PreemptTime=[0-9]* ]]; then
+elif [[ $directory != *://* && $(checkpoints) == "$before" && $job != *PreemptTime=[0-9]* ]]; then
   end "this attempt saved nothing, and needs a longer --time"
 elif [ "${SLURM_RESTART_COUNT:-0}" -ge "${GEQUIV_MAX_RESTARTS:-100}" ]; then
   end "the job has restarted ${SLURM_RESTART_COUNT:-0} times; see GEQUIV_MAX_RESTARTS"

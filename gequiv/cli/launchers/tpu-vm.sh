@@ -2,7 +2,7 @@
 # A sweep on every worker of a Cloud TPU VM. Run it again after a preemption, and it resumes:
 #   gequiv launcher tpu-vm > tpu-vm.sh
 #   bash tpu-vm.sh NAME ZONE CONFIG DIR [--set ...]
-# Each worker needs gequiv[tpu] installed, and CONFIG and DIR on a mount that they all share.
+# Each worker needs gequiv[tpu] installed, and any data file. CONFIG and DIR may be gs:// URLs.
 set -euo pipefail
 if [ $# -lt 4 ]; then
   echo "usage: $0 NAME ZONE CONFIG DIR [gequiv options]" >&2

@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import NamedTuple, Self
 
 from gequiv.config.reading import read_config
@@ -22,7 +21,7 @@ from gequiv.models.runs import runs_of
 from gequiv.store.checkpoints import Checkpoints
 from gequiv.store.checkpoints.outcomes import Trained, outcomes_in, trained_at
 from gequiv.store.checkpoints.state import Weights
-from gequiv.store.files import Json, damaged
+from gequiv.store.files import Json, Location, damaged
 from gequiv.store.run_directory.manifest import CaseRecord, DataRecord, Manifest
 from gequiv.store.run_directory.paths import MANIFEST, pack_path
 from gequiv.store.run_directory.results import best_run, case_columns, read_results
@@ -38,7 +37,7 @@ class RecordedCase(NamedTuple):
     symmetry: DataSymmetry
 
     @classmethod
-    def of(cls, record: Manifest | CaseRecord, directory: Path) -> Self:
+    def of(cls, record: Manifest | CaseRecord, directory: Location) -> Self:
         try:
             schema = Schema.from_json(record.data.coding)
             reps = record.group.representations()
@@ -48,7 +47,7 @@ class RecordedCase(NamedTuple):
 
 
 class RecordedSweep(NamedTuple):
-    directory: Path
+    directory: Location
     manifest: Manifest
     config: Config
     first: RecordedCase
@@ -81,7 +80,7 @@ class RecordedSweep(NamedTuple):
         return {member.run.id: member.run for search in searches for member in search.members}
 
 
-def read_recorded(directory: Path) -> RecordedSweep:
+def read_recorded(directory: Location) -> RecordedSweep:
     manifest = Manifest.read(directory)
     if absent := sorted({"config", "group", "packs"} - manifest.model_fields_set):
         raise damaged(directory / MANIFEST, f"it has no {absent[0]!r}")
@@ -102,8 +101,8 @@ class FinishedRun:
     kinds: KindTable
     architecture: Architecture
     trained: Trained
-    directory: Path
-    folder: Path
+    directory: Location
+    folder: Location
     """The one that holds its checkpoints."""
     members: Sequence[Run] = ()
     """For the kind "auto", the nets of its weighted sum."""
@@ -127,7 +126,7 @@ class FinishedRun:
 
 
 @rebuilding()
-def read_run(directory: Path, run: str | None, kinds: KindTable) -> FinishedRun:
+def read_run(directory: Location, run: str | None, kinds: KindTable) -> FinishedRun:
     """The run or the member of that id, or else the best run."""
     recorded = read_recorded(directory)
     manifest = recorded.manifest
@@ -178,7 +177,7 @@ def _architecture(
     return SumArchitecture(list(map(built, members))) if members else built(run)
 
 
-def _chosen(directory: Path, run: str | None) -> tuple[str, float]:
+def _chosen(directory: Location, run: str | None) -> tuple[str, float]:
     """A finished run's id, and the penalty that it ended up with."""
     results = read_results(directory)
     name = best_run(results) if run is None else str(run)

@@ -13,6 +13,7 @@ from gequiv.store.run_directory.paths import MANIFEST, RESULTS
 def model_files(directory: Path) -> dict[str, bytes]:
     """The files that loading it reads, by their paths in the directory."""
     folder = read_run(directory, None, KindTable()).folder
+    assert isinstance(folder, Path)
     paths = [directory / MANIFEST, directory / RESULTS, *filter(Path.is_file, folder.rglob("*"))]
     return {path.relative_to(directory).as_posix(): path.read_bytes() for path in paths}
 

@@ -1,12 +1,10 @@
 """The files in figures/. Users keep their own there too, and those are never touched."""
 
-import os
 import warnings
 from collections.abc import Mapping
-from pathlib import Path
 
 from gequiv.report.figures.charts import NAMES
-from gequiv.store.files import replace_file, writing
+from gequiv.store.files import Location, is_taken, replace_file, writing
 from gequiv.store.migrations import unmarked_figures
 from gequiv.store.run_directory.paths import FIGURES, REPORT
 
@@ -14,20 +12,19 @@ CREATOR = "gequiv report"
 """In the metadata of each figure, and of the page."""
 
 
-def figure_paths(directory: Path) -> list[Path]:
+def figure_paths(directory: Location) -> list[Location]:
     """All that a report may draw."""
     return [directory / FIGURES / f"{name}.{suffix}" for name in NAMES for suffix in ("png", "pdf")]
 
 
-def write_figures(directory: Path, files: Mapping[str, bytes]) -> None:
+def write_figures(directory: Location, files: Mapping[str, bytes]) -> None:
     """Write these, by name, and remove the others that an earlier report drew."""
     folder = directory / FIGURES
     with writing(folder):
-        folder.mkdir(exist_ok=True)
         unmarked = unmarked_figures(directory / REPORT, NAMES, CREATOR)
         for path in figure_paths(directory):
-            is_ours = _is_ours(path, unmarked.get(path.stem))
-            if path.name in files and (is_ours or not os.path.lexists(path)):
+            is_ours = _is_ours(path, unmarked.get(path.name.partition(".")[0]))
+            if path.name in files and (is_ours or not is_taken(path)):
                 replace_file(path, files[path.name])
             elif is_ours:
                 path.unlink()
@@ -39,7 +36,7 @@ def write_figures(directory: Path, files: Mapping[str, bytes]) -> None:
                 )
 
 
-def _is_ours(path: Path, other_mark: bytes | None) -> bool:
+def _is_ours(path: Location, other_mark: bytes | None) -> bool:
     if path.is_symlink() or not path.is_file():
         return False
     content = path.read_bytes()

@@ -2,7 +2,6 @@
 
 import base64
 from importlib import import_module, resources
-from pathlib import Path
 
 from gequiv.report.comparisons import gains, savings, slopes
 from gequiv.report.figures.charts import charts
@@ -16,12 +15,12 @@ from gequiv.report.study import Study
 from gequiv.report.text import findings, searches, tables, targets
 from gequiv.report.text.headlines import headlines, left_out
 from gequiv.report.text.notes import caveats
-from gequiv.store.files import PathLike, expanded, replace_file
+from gequiv.store.files import Location, PathLike, location, replace_file
 from gequiv.store.run_directory.paths import REPORT
 from gequiv.store.run_directory.results import read_history
 
 
-def write_report(directory: PathLike) -> Path:
+def write_report(directory: PathLike | Location) -> Location:
     """Write a run directory's report.html and figures/.
 
     Training ends by doing this. Call it yourself after `run_sweep(..., report=False)`, or to look
@@ -52,7 +51,7 @@ def write_report(directory: PathLike) -> Path:
 
     from gequiv.report.figures.drawing import draw
 
-    sources = sources_digest(expanded(directory))
+    sources = sources_digest(location(directory))
     study = Study(directory)
     history = read_history(study.directory, study.done["run"])
     by_width, by_neurons = gains(study, "width"), gains(study, "neurons")

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +12,7 @@ from gequiv.errors import InputError
 from gequiv.report.study.measures import ERROR_RATES, measure_of
 from gequiv.report.study.stalls import objectives, stalled_runs
 from gequiv.report.wording import setting
-from gequiv.store.files import PathLike, expanded
+from gequiv.store.files import Location, PathLike, location
 from gequiv.store.run_directory.manifest import Manifest
 from gequiv.store.run_directory.paths import (
     CONFIG,
@@ -69,8 +68,8 @@ class Study:
     logarithm that stands for an error of zero, if there is one.
     """
 
-    def __init__(self, directory: PathLike) -> None:
-        self.directory = expanded(directory)
+    def __init__(self, directory: PathLike | Location) -> None:
+        self.directory = location(directory)
         self.results = read_results(directory)
         self.manifest = Manifest.read(self.directory)
         self.config, swept = _read_config(self.directory)
@@ -219,7 +218,7 @@ class Study:
         return grids
 
 
-def _read_config(directory: Path) -> tuple[str, list[str]]:
+def _read_config(directory: Location) -> tuple[str, list[str]]:
     """The text of config.toml, and the keys that it sweeps."""
     path = required_file(directory / CONFIG)
     try:

@@ -4,11 +4,10 @@ A run has stalled if both its training and its held-out objective are more than 
 another run's, of the same case, kind, sample size and settings and of no greater width.
 """
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 
+from gequiv.store.files import Location
 from gequiv.store.run_directory.manifest import Manifest
 from gequiv.store.run_directory.results import last_training_losses
 
@@ -19,7 +18,7 @@ NEGLIGIBLE_WITHOUT_HELD_OUT = 2.5e-3
 """The same where no held-out loss shows how small a loss is worth having."""
 
 
-def objectives(directory: Path, done: pd.DataFrame, manifest: Manifest) -> pd.Series:
+def objectives(directory: Location, done: pd.DataFrame, manifest: Manifest) -> pd.Series:
     """Each finished run's training loss plus its penalty, from its history if none is recorded."""
     if "objective" in done:
         return done["objective"].astype(float)

@@ -4,22 +4,18 @@ import hashlib
 import json
 import logging
 import re
-import shutil
 import threading
-import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 
 import jax
 import numpy as np
 
-from gequiv import hosts
 from gequiv.errors import InputError, StorageError
 from gequiv.store.checkpoints.arrays import Arrays
-from gequiv.store.checkpoints.receipts import sign
-from gequiv.store.files import Json, reading, unreadable, writing
+from gequiv.store.files import Json, Location, on_disk, reading, unreadable
 from gequiv.store.migrations import upgraded
 from gequiv.store.version import FORMAT_VERSION
 
@@ -45,11 +41,11 @@ def import_orbax() -> ModuleType:
 
 
 @contextmanager
-def _orbax(*, alone: bool) -> Iterator[ModuleType]:
-    """Orbax, for all processes or for this one alone. Its saves are always collective."""
+def _orbax() -> Iterator[ModuleType]:
+    """Orbax, for this process alone, since the hosts of a job need share no disk."""
     ocp = import_orbax()
     context = ocp.Context()
-    if alone and jax.process_count() > 1:
+    if jax.process_count() > 1:
         context.multiprocessing.primary_host = jax.process_index()
         context.multiprocessing.active_processes = {jax.process_index()}
     with _orbax_lock, context:
@@ -76,29 +72,9 @@ def _is_no_error(record: logging.LogRecord) -> bool:
 
 
 def _is_not_abandoned(record: logging.LogRecord) -> bool:
-    """Such a task's error names Orbax's database, or the scratch directory of `write`."""
+    """Such a task's error names Orbax's database, or the folder of a `Draft`."""
     error = str(record.exc_info[1]) if record.exc_info else ""
     return "OCDBT database" not in error and ".partial/new" not in error
-
-
-@contextmanager
-def _scratch_directory(scratch: Path) -> Iterator[None]:
-    """An empty directory that is gone afterwards, though a failed save's writes make it again.
-
-    Orbax raises the first error, and has no way to wait for the writes that are under way.
-    """
-    shutil.rmtree(scratch, ignore_errors=True)
-    scratch.mkdir(parents=True)
-    try:
-        yield
-    except BaseException:
-        for _ in range(10):
-            shutil.rmtree(scratch, ignore_errors=True)
-            time.sleep(0.5)
-            if not scratch.exists():
-                break
-        raise
-    shutil.rmtree(scratch, ignore_errors=True)
 
 
 def _checksum(arrays: Arrays) -> np.ndarray:
@@ -110,31 +86,22 @@ def _checksum(arrays: Arrays) -> np.ndarray:
 
 
 def write(path: Path, arrays: Arrays, note: Json) -> None:
-    """Save to a new directory, which appears whole or not at all. Empty arrays are left out.
-
-    Every process must call this, with the same arrays.
-    """
+    """Save to a new directory. Empty arrays are left out."""
     text = json.dumps({"format_version": FORMAT_VERSION, **note})
     stored = {name: np.asarray(array) for name, array in arrays.items() if np.size(array)}
     stored["note"] = np.frombuffer(text.encode(), np.uint8)
-    scratch = path.with_name(f".{path.name}.partial")
-    with ExitStack() as cleanup, writing(path), _orbax(alone=False) as ocp, _quiet_tasks():
-        if hosts.is_primary():
-            cleanup.enter_context(_scratch_directory(scratch))
-        ocp.save(scratch / "new", {**stored, "checksum": _checksum(stored)})
-        if hosts.is_primary():
-            sign(scratch / "new", path.name)
-            (scratch / "new").rename(path)
+    with _orbax() as ocp, _quiet_tasks():
+        ocp.save(path, {**stored, "checksum": _checksum(stored)})
 
 
-def read(path: Path) -> tuple[Arrays, Json]:
+def read(path: Location) -> tuple[Arrays, Json]:
     """Raises `DamagedCheckpoint` if the stored bytes are at fault, and else a `StorageError`."""
-    with _orbax(alone=True) as ocp:
+    with on_disk(path) as folder, _orbax() as ocp:
         try:
             with _quiet_tasks():
-                arrays = {name: np.asarray(array) for name, array in ocp.load(path).items()}
+                arrays = {name: np.asarray(array) for name, array in ocp.load(folder).items()}
         except Exception as error:
-            _require_readable(path)
+            _require_readable(folder)
             if _shows_damage(error, ocp):
                 raise DamagedCheckpoint(
                     f"{path} is damaged, or was not saved by gequiv."

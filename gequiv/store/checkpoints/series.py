@@ -1,53 +1,66 @@
 """A series of checkpoints, of which the last two are kept."""
 
-import os
+import re
 import warnings
+from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import count
-from pathlib import Path
 
 from gequiv import hosts
 from gequiv.store.checkpoints.arrays import Arrays
-from gequiv.store.checkpoints.orbax_io import DamagedCheckpoint, read, write
-from gequiv.store.checkpoints.receipts import is_checkpoint, remove
-from gequiv.store.files import Json, reading
+from gequiv.store.checkpoints.drafts import Draft, discard_stale_drafts
+from gequiv.store.checkpoints.orbax_io import DamagedCheckpoint, read
+from gequiv.store.checkpoints.receipts import (
+    OPENING,
+    RECEIPT,
+    discard,
+    is_begun,
+    is_checkpoint,
+    sign,
+)
+from gequiv.store.files import Json, Location, entries, is_taken, move_files
+from gequiv.store.uploads import Uploads
+from gequiv.store.writers import Writer
 
 
 class Checkpoints:
-    """Numbered subdirectories of `directory`. With several processes, all save together.
+    """Numbered subdirectories of `directory`. With several processes, all call for a save together.
 
-    Whatever else is there, under any name, is neither read nor changed.
+    Whatever else is there, under any name, is neither read nor changed. Nothing is saved once the
+    `writer` has lost its directory to a newer one.
     """
 
-    def __init__(self, directory: Path) -> None:
+    def __init__(self, directory: Location, writer: Writer | None = None) -> None:
         self.directory = directory
-        self._good: Path | None = None
-        self._damaged: set[Path] = set()
+        self._require_newest = writer.require_newest if writer else lambda: None
+        self._good: Location | None = None
+        self._damaged: set[Location] = set()
+        self._seen: list[Location] = []
+        self._uploads = Uploads()
 
-    def _saved(self) -> list[Path]:
-        # `glob` would take a directory that cannot be listed for an empty one.
-        with reading(self.directory), suppress(FileNotFoundError, NotADirectoryError):
-            numbered = [path for path in self.directory.iterdir() if path.match("[0-9]" * 8)]
-            return sorted(filter(is_checkpoint, numbered), reverse=True)
-        return []
+    def _listed(self) -> tuple[list[Location], list[Location]]:
+        """The checkpoints, from the newest on, and the other entries that are named like one."""
+        numbered = [path for path in entries(self.directory) if re.fullmatch("[0-9]{8}", path.name)]
+        saved = sorted(filter(is_checkpoint, numbered), key=str, reverse=True)
+        return saved, [path for path in numbered if path not in saved]
 
-    def _after(self, saved: list[Path]) -> int:
-        return int(saved[0].name) + 1 if saved else 1
-
-    def _path(self, number: int) -> Path:
-        return self.directory / f"{number:08d}"
+    def _following(self, saved: list[Location]) -> Iterator[Location]:
+        first = int(saved[0].name) + 1 if saved else 1
+        return (self.directory / f"{number:08d}" for number in count(first))
 
     def newest(self) -> tuple[Arrays, Json] | None:
         """The newest one, or None if that is damaged, for a caller that no earlier one serves."""
         with suppress(DamagedCheckpoint):
-            return read(saved[0]) if (saved := self._saved()) else None
+            return read(saved[0]) if (saved := self._listed()[0]) else None
         return None
 
     def latest(self) -> tuple[Arrays, Json] | None:
         """The newest one that is intact. Each damaged one is mentioned once."""
-        saved = self._saved()
-        following = self._path(self._after(saved))
-        if following not in self._damaged and following.exists():
+        saved, others = self._listed()
+        self._seen = saved
+        following = next(self._following(saved))
+        if following in {*others} - self._damaged and not _is_cut_short(following):
             self._damaged.add(following)
             _warn(f"{following} is damaged, or was not saved by gequiv.", bool(saved))
         for path in saved:
@@ -56,6 +69,8 @@ class Checkpoints:
             try:
                 contents = read(path)
             except DamagedCheckpoint as error:
+                if not is_checkpoint(path):  # its writer has replaced it meanwhile
+                    return self.latest()
                 self._damaged.add(path)
                 _warn(str(error), path != saved[-1])
             else:
@@ -63,19 +78,53 @@ class Checkpoints:
                 return contents
         return None
 
+    def has_grown(self) -> bool:
+        """Whether another writer has saved one since `latest` was called."""
+        return self._listed()[0][:1] != self._seen[:1]
+
     def save(self, arrays: Arrays, note: Json) -> None:
-        earlier = self._saved() if hosts.is_primary() else []
-        free = next(n for n in count(self._after(earlier)) if not os.path.lexists(self._path(n)))
-        path = self._path(hosts.gather(free)[0, 0])  # the primary's
-        write(path, arrays, note)
-        for old in earlier:
-            with suppress(OSError):
+        self.start_save(arrays, note)
+        with hosts.together():
+            self.wait()
+
+    def start_save(self, arrays: Arrays, note: Json) -> None:
+        """Write a draft, which becomes a checkpoint in the background. `wait` for that.
+
+        It raises if an earlier one failed.
+        """
+        with hosts.together():
+            if hosts.is_primary():
+                self._uploads.start(partial(self._publish, Draft(self.directory, arrays, note)))
+
+    def wait(self) -> None:
+        self._uploads.wait()
+
+    def _publish(self, draft: Draft) -> None:
+        with draft:
+            self._require_newest()
+            earlier, others = self._listed()
+            path = next(path for path in self._following(earlier) if path not in others)
+            names = sorted(entry.name for entry in entries(draft.folder))
+            sign(path, OPENING, names)
+            self._require_newest()  # a writer that comes after this sees that the number is taken
+            move_files(draft.folder, path)
+            self._require_newest()
+            sign(path, RECEIPT, names)
+        with suppress(OSError):  # the next save tries again
+            discard_stale_drafts(self.directory)
+            for old in [*earlier, *filter(is_begun, others)]:
                 if old not in self._damaged:
                     if old != self._good:
-                        remove(old)
-                elif not os.path.lexists(aside := old.with_suffix(".damaged")):
-                    old.rename(aside)
+                        discard(old)
+                elif not is_taken(aside := old.with_name(f"{old.name}.damaged")):
+                    old.rename(aside)  # type: ignore[arg-type]
         self._good = path
+
+
+def _is_cut_short(path: Location) -> bool:
+    """Whether its writer never got to its end, which is no damage."""
+    names = {entry.name for entry in entries(path) if not entry.name.startswith(".")}
+    return RECEIPT not in names and (is_begun(path) or (path.is_dir() and not names))
 
 
 def _warn(fault: str, has_earlier: bool) -> None:

@@ -5,20 +5,19 @@ import csv
 import io
 import re
 from collections.abc import Container, Iterable
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from gequiv.errors import InputError
-from gequiv.store.files import replacing, unreadable
+from gequiv.store.files import Location, replacing, unreadable
 from gequiv.store.run_directory.paths import damaged_table, required_file
 from gequiv.store.text import read_text
 
 _SIGNED_NUMBER = re.compile(r"[+-](?:[\d.][\d.,]*(?:[ed][+-]?\d+)?|inf|infinity)", re.IGNORECASE)
 
 
-def write_csv(frame: pd.DataFrame, path: Path, separator: str = ",") -> None:
+def write_csv(frame: pd.DataFrame, path: Location, separator: str = ",") -> None:
     """Text that a spreadsheet would run as a formula gains a leading apostrophe."""
     frame = frame.copy(deep=False)
     for name, column in list(frame.items()):
@@ -34,13 +33,13 @@ def _inert(cell: object) -> object:
     return cell if _SIGNED_NUMBER.fullmatch(text) else f"'{cell}"
 
 
-def require_last_line(path: Path) -> None:
+def require_last_line(path: Location) -> None:
     """A table that was cut inside its last number would otherwise read as another number."""
     if not path.read_bytes().rstrip(b"\0").endswith((b"\n", b"\r")):
         raise damaged_table(path, "its last line is cut short")
 
 
-def read_csv(path: Path, required: Iterable[str], numeric: Container[str]) -> pd.DataFrame:
+def read_csv(path: Location, required: Iterable[str], numeric: Container[str]) -> pd.DataFrame:
     """A table with the `required` columns, in which those named in `numeric` hold numbers.
 
     pandas' own reader pads a row that was cut short, and in older versions rounds the last digit.

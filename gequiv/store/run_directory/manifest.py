@@ -6,7 +6,6 @@ The fields of the pydantic models here are the file's keys.
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Annotated, Self
 
 import numpy as np
@@ -16,7 +15,7 @@ from scipy import sparse
 
 from gequiv.groups import Group, Rep
 from gequiv.groups.generators import Generators
-from gequiv.store.files import Json, damaged, replace_file
+from gequiv.store.files import Json, Location, damaged, replace_file
 from gequiv.store.migrations import upgraded
 from gequiv.store.run_directory.paths import CONFIG, MANIFEST, required_file
 from gequiv.store.run_directory.searches import Search
@@ -182,7 +181,7 @@ class Manifest(BaseModel):
         return (self.contradictions or []) if is_wanted else []
 
     @classmethod
-    def read(cls, directory: Path) -> Self:
+    def read(cls, directory: Location) -> Self:
         path = required_file(directory / MANIFEST)
         try:
             content = json.loads(read_text(path))
@@ -197,7 +196,7 @@ class Manifest(BaseModel):
             place = ".".join(map(str, first["loc"])) or "its content"
             raise damaged(path, f"{place}: {first['msg'].lower()}") from None
 
-    def write(self, directory: Path) -> None:
+    def write(self, directory: Location) -> None:
         """Write it and config.toml, in an order that can be resumed from if it is cut short."""
         content = self.model_dump(by_alias=True)
         entries = (f" {json.dumps(key)}: {json.dumps(value)}" for key, value in content.items())

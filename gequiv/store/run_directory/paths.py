@@ -5,7 +5,7 @@ import shlex
 from pathlib import Path
 
 from gequiv.errors import InputError
-from gequiv.store.files import reading
+from gequiv.store.files import Location, entries, reading
 
 CONFIG = "config.toml"
 MANIFEST = "manifest.json"
@@ -18,17 +18,17 @@ TENSORBOARD = "tensorboard"
 CHECKPOINTS = "checkpoints"
 
 
-def pack_path(directory: Path, pack: str) -> Path:
+def pack_path(directory: Location, pack: str) -> Location:
     return directory / CHECKPOINTS / pack
 
 
-def start_path(directory: Path, init_from: str, init_run: str | None) -> Path:
+def start_path(directory: Location, init_from: str, init_run: str | None) -> Location:
     """For the copy of an earlier run's weights. Its source goes by name, so that it may move."""
     digest = hashlib.sha256(f"{Path(init_from).name} {init_run}".encode()).hexdigest()
     return directory / CHECKPOINTS / f"start-{digest[:10]}"
 
 
-def required_file(path: Path) -> Path:
+def required_file(path: Location) -> Location:
     with reading(path):
         if path.exists():
             return path
@@ -40,29 +40,29 @@ def required_file(path: Path) -> Path:
     )
 
 
-def damaged_table(path: Path, cause: str) -> InputError:
+def damaged_table(path: Location, cause: str) -> InputError:
     """For a file that follows from the manifest and the checkpoints."""
     return InputError(f"{path} is damaged: {cause}. {_mending(path)}")
 
 
-def restoring_config(directory: Path) -> str:
+def restoring_config(directory: Location) -> str:
     return (
         f"To go back to the config that was trained, delete {directory / CONFIG}: `gequiv resume "
         f"{shlex.quote(str(directory))}` then rewrites it."
     )
 
 
-def _mending(path: Path) -> str:
+def _mending(path: Location) -> str:
     return (
         f"`gequiv resume {shlex.quote(str(path.parent))}` rewrites it, as does the same call of "
         "run_sweep. No finished run is trained again."
     )
 
 
-def require_free(directory: Path) -> None:
+def require_free(directory: Location) -> None:
     """Refuse a place that holds anything but a run directory."""
     if directory.is_file():
         raise InputError(f"{directory} is a file. Give a directory for the results.")
-    is_foreign = directory.is_dir() and not (directory / MANIFEST).exists()
-    if is_foreign and any(not path.name.startswith(".") for path in directory.iterdir()):
+    is_foreign = not (directory / MANIFEST).exists()
+    if is_foreign and any(not path.name.startswith(".") for path in entries(directory)):
         raise InputError(f"{directory} holds other files. Choose a new or empty directory.")

@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from gequiv.errors import InputError
-from gequiv.store.files import PathLike, expanded
+from gequiv.store.files import Location, PathLike, location
 from gequiv.store.run_directory.csv_files import read_csv, require_last_line, write_csv
 from gequiv.store.run_directory.manifest import Manifest
 from gequiv.store.run_directory.paths import HISTORY, MANIFEST, PARITY, RESULTS, damaged_table
@@ -106,18 +105,18 @@ def lowest_validation(runs: pd.DataFrame, keys: Sequence[str]) -> pd.Index:
 
 
 def write_results(
-    directory: Path, rows: Sequence[Mapping[str, object]], more_columns: Iterable[str]
+    directory: Location, rows: Sequence[Mapping[str, object]], more_columns: Iterable[str]
 ) -> None:
     columns = ["run", *SETTINGS, "status", *COMMON_METRICS, *more_columns]
     write_csv(pd.DataFrame(rows, columns=columns, dtype=object), directory / RESULTS)
 
 
-def write_history(directory: Path, rows: Sequence[tuple]) -> None:
+def write_history(directory: Location, rows: Sequence[tuple]) -> None:
     write_csv(pd.DataFrame(rows, columns=["run", *LOSSES]), directory / HISTORY)
 
 
 def write_parity(
-    directory: Path, run: str, parity: Mapping[str, Sequence[Sequence[float]]]
+    directory: Location, run: str, parity: Mapping[str, Sequence[Sequence[float]]]
 ) -> None:
     rows = [
         (run, name, *pair) for name, sides in parity.items() for pair in zip(*sides, strict=True)
@@ -125,7 +124,7 @@ def write_parity(
     write_csv(pd.DataFrame(rows, columns=PARITY_COLUMNS), directory / PARITY)
 
 
-def read_parity(directory: Path) -> pd.DataFrame | None:
+def read_parity(directory: Location) -> pd.DataFrame | None:
     """parity.csv, if the directory has one."""
     if not (path := directory / PARITY).exists():
         return None
@@ -136,7 +135,7 @@ def read_parity(directory: Path) -> pd.DataFrame | None:
     return parity
 
 
-def read_history(directory: Path, finished: Iterable[str] = ()) -> pd.DataFrame:
+def read_history(directory: Location, finished: Iterable[str] = ()) -> pd.DataFrame:
     """history.csv, which must have rows for each of the `finished` runs."""
     path = directory / HISTORY
     history = read_csv(path, ["run", *LOSSES], LOSSES)
@@ -148,19 +147,20 @@ def read_history(directory: Path, finished: Iterable[str] = ()) -> pd.DataFrame:
     return history
 
 
-def last_training_losses(directory: Path) -> pd.Series:
+def last_training_losses(directory: Location) -> pd.Series:
     """Each run's last in history.csv, by id, without holding that table. Empty if it is damaged."""
     path, columns = directory / HISTORY, {"run": str, "train_loss": float}
     try:
         require_last_line(path)
-        with pd.read_csv(path, usecols=list(columns), dtype=columns, chunksize=2**18) as chunks:
+        with path.open("rb") as file:
+            chunks = pd.read_csv(file, usecols=list(columns), dtype=columns, chunksize=2**18)
             rows = pd.concat(chunk.drop_duplicates("run", keep="last") for chunk in chunks)
     except (InputError, OSError, ValueError):
         return pd.Series(dtype=float)
     return rows.drop_duplicates("run", keep="last").set_index("run")["train_loss"]
 
 
-def read_results(directory: PathLike) -> pd.DataFrame:
+def read_results(directory: PathLike | Location) -> pd.DataFrame:
     """Read a run directory's results.csv, and check that it is whole.
 
     Use it to analyse a sweep that was trained earlier or is still going. It gives the table that
@@ -188,7 +188,7 @@ def read_results(directory: PathLike) -> pd.DataFrame:
                kind  samples  parameters status
         0  averaged       72          32   done
     """
-    path = expanded(directory) / RESULTS
+    path = location(directory) / RESULTS
     filled = ["run", "kind", "status", "width", "samples", "seed"]
     numeric = ["width", "samples", "seed", "penalty", *METRICS]
     results = read_csv(path, [*filled, "penalty", "val_loss"], numeric)
@@ -222,7 +222,7 @@ def choice_attributes(manifest: Manifest) -> dict[str, bool]:
     return {"contradicted": manifest.is_contradicted, "target_per_group": manifest.target_per_group}
 
 
-def _require_every_run(path: Path, results: pd.DataFrame, manifest: Manifest) -> None:
+def _require_every_run(path: Location, results: pd.DataFrame, manifest: Manifest) -> None:
     planned = {name for runs in manifest.stored_runs.values() for name in runs}
     rules = results.reindex(columns=["penalty_rule"])["penalty_rule"]
     if planned and (strays := {*results["run"][rules.isna()]} - planned):

@@ -5,15 +5,14 @@ import zipfile
 import zlib
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from gequiv.store.files import reading, replace_file
+from gequiv.store.files import Location, reading, replace_file
 from gequiv.store.run_directory.paths import CHECKPOINTS
 
-SPLIT = Path(CHECKPOINTS, "split.npz")
+SPLIT = f"{CHECKPOINTS}/split.npz"
 PARTS = ("training", "validation", "test")
 
 
@@ -37,7 +36,7 @@ class Split(NamedTuple):
     """Of this directory's rows, and of those of each directory that its weights come from."""
 
     @classmethod
-    def read(cls, directory: Path) -> Self | None:
+    def read(cls, directory: Location) -> Self | None:
         """None if the directory has none that is whole. Its config then gives the split again."""
         path, faults = directory / SPLIT, (zipfile.BadZipFile, zlib.error, EOFError, ValueError)
         with reading(path), suppress(FileNotFoundError, KeyError, *faults):
@@ -47,7 +46,7 @@ class Split(NamedTuple):
             return cls([saved[part] for part in PARTS], marks)
         return None
 
-    def write(self, directory: Path) -> None:
+    def write(self, directory: Location) -> None:
         arrays = {part: rows.astype(np.int32) for part, rows in zip(PARTS, self.rows, strict=True)}
         for number, marks in enumerate(self.marks):
             arrays |= {f"{key}.{number}": array for key, array in marks._asdict().items()}

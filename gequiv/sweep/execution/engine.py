@@ -4,20 +4,20 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from functools import cache
-from pathlib import Path
 
 import jax
-import numpy as np
 
 from gequiv import hosts
 from gequiv.device.platform import home_device
 from gequiv.errors import Interrupted
 from gequiv.store.checkpoints.orbax_io import import_orbax
+from gequiv.store.checkpoints.outcomes import Outcome
 from gequiv.store.checkpoints.state import TrainState, state_arrays
 from gequiv.store.run_directory.manifest import Manifest, Pack
+from gequiv.store.writers import Writer
 from gequiv.sweep.execution.metrics import Evaluator
 from gequiv.sweep.execution.outcomes import finish_pack
 from gequiv.sweep.execution.prepared_pack import PreparedPack
@@ -48,14 +48,14 @@ class Engine:
     def __init__(
         self,
         sweep: Sweep,
-        directory: Path,
+        writer: Writer,
         manifest: Manifest,
         saved: Mapping[str, SavedPack],
         starts: StartingWeights,
         callbacks: Sequence[Callback],
         stop: threading.Event,
     ) -> None:
-        self._sweep, self._directory, self._manifest = sweep, directory, manifest
+        self._sweep, self._writer, self._manifest = sweep, writer, manifest
         self._starts, self._callbacks, self._stop = starts, callbacks, stop
         self._hardware = Hardware.here()
         self._home = home_device()
@@ -73,10 +73,13 @@ class Engine:
                 tried = float(trial.penalty) if run.penalty == "auto" else None
                 self._labels[trial.id].append((run.id, tried))
         self._tables_due = 0.0
+        self._recorder = ThreadPoolExecutor(1)
+        self._records: list[Future[None]] = []
 
     def run(self, progress: bool, imports: Sequence[Callable[[], object]] = ()) -> None:
         """A worker with no pack left calls the `imports`. Their errors wait for their first use."""
-        self._write_tables()
+        with hosts.together():
+            self._write_tables()
         if not self._packs:
             return
         packs = self._in_order()
@@ -91,6 +94,7 @@ class Engine:
             # Finished packs count too, so that a resumed sweep rounds as an unbroken one does.
             blas_threads(solver_cost(self._sweep, pack) for pack in self._manifest.packs),
             progress_bar(label, progress and hosts.is_primary()) as show,
+            self._recorder,
             ThreadPoolExecutor(workers) as pool,
         ):
             turns = [threading.Event() for _ in packs]
@@ -101,14 +105,17 @@ class Engine:
             pool.submit(self._import_ahead, [import_orbax, *imports])
             while wait(tasks, timeout=0.1).not_done:
                 pass  # a signal that another thread receives is handled only when this one wakes
-            errors = [error for task in tasks if (error := task.exception())]
+        errors = [error for task in tasks if (error := task.exception())]
         if real := [error for error in errors if not isinstance(error, Interrupted)]:
             with suppress(OSError):
                 self._write_tables()
             raise real[0]
-        self._write_tables()
+        with hosts.together():
+            for record in self._records:
+                record.result()
+            self._write_tables()
         if errors:
-            raise Interrupted(f"Stopped, with everything saved in {self._directory}.")
+            raise Interrupted(f"Stopped, with everything saved in {self._writer.directory}.")
 
     def _import_ahead(self, imports: Sequence[Callable[[], object]]) -> None:
         for load in imports:
@@ -150,6 +157,7 @@ class Engine:
                 self._finish(pack, prepared, states)
         except BaseException:
             self._stop.set()  # the other workers save, and stop too
+            self._record(pack, {})
             raise
         finally:
             turn.set()
@@ -165,7 +173,8 @@ class Engine:
                     if self._specs[other.name] == self._specs[pack.name]:
                         other.lanes = min(other.lanes, lanes)
                 if hosts.is_primary():
-                    self._manifest.write(self._directory)
+                    self._writer.require_newest()
+                    self._manifest.write(self._writer.directory)
 
         checkpoints = self._saved[pack.name].checkpoints
         first_state = prepared.resumed_state(checkpoints)
@@ -174,7 +183,7 @@ class Engine:
             prepared.jobs,
             first_state,
             lanes=pack.lanes,
-            save=lambda state: checkpoints.save(state_arrays(state), {}),
+            save=lambda state: checkpoints.start_save(state_arrays(state), {}),
             checkpoint_every=self._sweep.config.train.checkpoint_every,
             stop=self._stop,
             watcher=self._watcher(pack, prepared, first_state) if self._callbacks else None,
@@ -187,21 +196,34 @@ class Engine:
         labels = [self._labels.get(name, [(name, None)]) for name in pack.runs]
         columns = history.columns(prepared.program.trainer.problem, prepared.jobs.validation)
         watcher = Watcher(self._callbacks, labels, columns)
-        watcher.skip(state, np.asarray(prepared.jobs.steps))
+        watcher.skip(state)
         return watcher
 
     def _finish(self, pack: Pack, prepared: PreparedPack, states: TrainState) -> None:
         saved = self._saved[pack.name]
         outcomes = finish_pack(prepared, states, saved.checkpoints, self._evaluator, self._stop)
-        with self._lock:
-            saved.outcomes.update(outcomes)
-            if time.monotonic() >= self._tables_due:
-                self._write_tables()
+        self._record(pack, outcomes)
+
+    def _record(self, pack: Pack, outcomes: dict[str, Outcome]) -> None:
+        """Put these in the tables once the pack's checkpoints are saved. Training goes on."""
+
+        def record() -> None:
+            try:
+                self._saved[pack.name].checkpoints.wait()
+                self._saved[pack.name].outcomes.update(outcomes)
+                if outcomes and time.monotonic() >= self._tables_due:
+                    self._write_tables()
+            except BaseException:
+                self._stop.set()
+                raise
+
+        self._records.append(self._recorder.submit(record))
 
     def _write_tables(self) -> None:
         if hosts.is_primary():
             began = time.monotonic()
             packs = self._saved.values()
             outcomes = {run: outcome for pack in packs for run, outcome in pack.outcomes.items()}
-            write_tables(self._directory, self._sweep, outcomes, self._manifest)
+            self._writer.require_newest()
+            write_tables(self._writer.directory, self._sweep, outcomes, self._manifest)
             self._tables_due = began + 30 * (time.monotonic() - began)  # a few per cent of the time

@@ -2,8 +2,8 @@
 
 import warnings
 from collections import defaultdict
-from pathlib import Path
 
+from gequiv.store.files import Location
 from gequiv.store.run_directory.manifest import GroupRecord, Manifest, Pack
 from gequiv.store.run_directory.results import case_columns
 from gequiv.store.run_directory.runs import Run, case_key
@@ -23,7 +23,7 @@ def unplanned_runs(sweep: Sweep, packs: list[Pack]) -> list[Run]:
 
 
 def planned_manifest(
-    directory: Path, sweep: Sweep, earlier: Manifest | None, contradictions: list[str] | None
+    directory: Location, sweep: Sweep, earlier: Manifest | None, contradictions: list[str] | None
 ) -> Manifest:
     """`contradictions` are what the check of a new sweep held against it, if it was made."""
     hardware, data = Hardware.here(), sweep.dataset

@@ -1,20 +1,18 @@
 """Hold a run directory and record the plan there, on one host or several."""
 
-import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 from typing import NamedTuple, Self
 
 from gequiv import hosts
 from gequiv.errors import InputError, StorageError
-from gequiv.models.finished.loading import read_recorded
 from gequiv.store.checkpoints import Checkpoints
 from gequiv.store.checkpoints.outcomes import Outcome, Trained, outcomes_in, trained_at
-from gequiv.store.files import locked
+from gequiv.store.files import Location, lines_of
 from gequiv.store.run_directory.manifest import Manifest
 from gequiv.store.run_directory.paths import MANIFEST, pack_path, require_free
 from gequiv.store.run_directory.splits import Split
+from gequiv.store.writers import TOKEN, Writer
 from gequiv.sweep.execution.continuation import continued_manifest
 from gequiv.sweep.execution.manifest import planned_manifest, unplanned_runs
 from gequiv.sweep.planning.checks import checked_before_training
@@ -30,8 +28,8 @@ class SavedPack(NamedTuple):
     runs: list[str]
 
     @classmethod
-    def read(cls, directory: Path, name: str, runs: list[str]) -> Self:
-        checkpoints = Checkpoints(pack_path(directory, name))
+    def read(cls, writer: Writer, name: str, runs: list[str]) -> Self:
+        checkpoints = Checkpoints(pack_path(writer.directory, name), writer)
         latest = checkpoints.latest()
         return cls(checkpoints, outcomes_in(latest[1]) if latest else {}, runs)
 
@@ -43,69 +41,59 @@ class SavedPack(NamedTuple):
 
 
 def read_saved(
-    directory: Path, manifest: Manifest, known: Mapping[str, SavedPack]
+    writer: Writer, manifest: Manifest, known: Mapping[str, SavedPack]
 ) -> dict[str, SavedPack]:
     """What is saved of each pack, by name, and of each search's result, by its run's id."""
     return {
-        name: known.get(name) or SavedPack.read(directory, name, runs)
+        name: known.get(name) or SavedPack.read(writer, name, runs)
         for name, runs in manifest.stored_runs.items()
     }
 
 
 @contextmanager
-def claimed(directory: Path, sweep: Sweep) -> Iterator[tuple[Manifest, dict[str, SavedPack]]]:
-    """Hold the directory, with the plan written there. All hosts leave it together.
+def claimed(writer: Writer, sweep: Sweep) -> Iterator[tuple[Manifest, dict[str, SavedPack]]]:
+    """Take the directory over, and write the plan there. All hosts leave it together.
 
     It gives the manifest, and what is saved of each of its packs. Packs that an earlier attempt
     planned are kept as they are. A refusal changes no file, and nor does a checkpoint that cannot
     be read.
     """
+    directory = writer.directory
     with ExitStack() as stack:
-        token = 0
         saved: dict[str, SavedPack] = {}
-        try:
+        with hosts.together():
             if hosts.is_primary():
                 contradictions = _checked(directory, sweep)
-                stack.enter_context(locked(directory))
+                stack.enter_context(writer.holding())
                 earlier = None
-                if (directory / MANIFEST).exists():
+                if (directory / MANIFEST).exists():  # which its last writer may just have changed
                     earlier = continued_manifest(directory, sweep)
-                    saved = read_saved(directory, earlier, {})
+                    saved = read_saved(writer, earlier, {})
                 manifest = planned_manifest(directory, sweep, earlier, contradictions)
+                writer.require_newest()
                 manifest.write(directory)
                 if not Split.read(directory) and (split := sweep.dataset.split()):
                     split.write(directory)
-                token = _token(directory)
-        finally:
-            token = hosts.gather(token)[0, 0]
-        if not token:
-            raise InputError("The first process could not use the run directory. See its message.")
-        if hosts.on_any(_token(directory) != token):
+        if not hosts.agree("".join(lines_of(directory / TOKEN))):
             raise InputError(
-                f"The hosts do not see the same {directory}. Give a directory that they all share "
-                "(NFS, Lustre, Filestore)."
+                f"The hosts do not see the same {directory}. Give a bucket's URL, or a directory "
+                "that they all share (NFS, Lustre, Filestore)."
             )
         manifest = continued_manifest(directory, sweep)
-        yield manifest, read_saved(directory, manifest, saved)
+        yield manifest, read_saved(writer, manifest, saved)
         hosts.barrier()
 
 
-def _checked(directory: Path, sweep: Sweep) -> list[str] | None:
+def _checked(directory: Location, sweep: Sweep) -> list[str] | None:
     """Refuse what cannot be trained there. Gives what the data hold against a new sweep.
 
-    It comes before the lock, so that another program's manifest.json gets no lock file.
+    It comes before the takeover, so that a mistaken command stops no other process.
     """
     require_free(directory)
     is_begun = (directory / MANIFEST).exists()
-    new_runs = unplanned_runs(sweep, read_recorded(directory).manifest.packs if is_begun else [])
+    new_runs = unplanned_runs(sweep, continued_manifest(directory, sweep).packs if is_begun else [])
     sweep.require_sound(new_runs)
     require_room(sweep, new_runs, Hardware.here())
     if is_begun or not sweep.config.train.check_symmetry:
         return None
     return checked_before_training(sweep)
-
-
-def _token(directory: Path) -> int:
-    """A checksum of the manifest, which is 0 only if there is none."""
-    path = directory / MANIFEST
-    return zlib.crc32(path.read_bytes()) >> 1 | 1 if path.is_file() else 0

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 
 import numpy as np
 
@@ -10,7 +9,9 @@ from gequiv import hosts
 from gequiv.config.tables import Config
 from gequiv.memory import within_memory
 from gequiv.models.kinds import Models
+from gequiv.store.files import Location
 from gequiv.store.run_directory.manifest import Manifest
+from gequiv.store.writers import Writer
 from gequiv.sweep.execution.continuation import continued_manifest
 from gequiv.sweep.execution.engine import Engine
 from gequiv.sweep.execution.manifest import planned_manifest
@@ -25,7 +26,7 @@ from gequiv.train.runtime.signals import stop_requests
 
 def train_directory(
     config: Config,
-    directory: Path,
+    directory: Location,
     data: object,
     *,
     models: Models | None = None,
@@ -39,30 +40,31 @@ def train_directory(
     `imports` are as in `Engine.run`.
     """
     sweep = plan(config, data, models, directory)
-    starts = StartingWeights(sweep, directory)
-    with within_memory(), claimed(directory, sweep) as (manifest, saved):
+    writer = Writer(directory)
+    starts = StartingWeights(sweep, writer)
+    with within_memory(), claimed(writer, sweep) as (manifest, saved):
         starts.save()
         for note in [*sweep.dataset.notes, *sweep.notes, *manifest.alarms]:
             warnings.warn(note, stacklevel=3)
         with stop_requests() as stop:
             while True:
-                engine = Engine(sweep, directory, manifest, saved, starts, callbacks, stop)
+                engine = Engine(sweep, writer, manifest, saved, starts, callbacks, stop)
                 engine.run(progress, imports)
                 if all(saved[name].outcomes for name in sweep.searches):
                     break
-                manifest = _advanced(sweep, directory, manifest, saved)
-                saved = read_saved(directory, manifest, saved)
+                manifest = _advanced(sweep, writer, manifest, saved)
+                saved = read_saved(writer, manifest, saved)
         afterwards()
 
 
 def _advanced(
-    sweep: Sweep, directory: Path, manifest: Manifest, saved: Mapping[str, SavedPack]
+    sweep: Sweep, writer: Writer, manifest: Manifest, saved: Mapping[str, SavedPack]
 ) -> Manifest:
     """Finish each open search, or record its next stage before any of that is trained.
 
-    Every host does the work, since Orbax needs them all to read the same checkpoints.
+    Every host does the work, so that all know which searches are finished.
     """
-    stages = {}
+    stages, directory = {}, writer.directory
     with np.errstate(over="ignore", invalid="ignore"):
         for run in (run for run in sweep.runs if run.kind == "auto" and not saved[run.id].outcomes):
             searcher = Searcher(sweep, run, saved)
@@ -70,8 +72,10 @@ def _advanced(
                 searcher.finish()
             else:
                 stages[run.id] = searcher.next_stage()
-    if stages and hosts.is_primary():
-        sweep.adopt(stages)
-        planned_manifest(directory, sweep, manifest, None).write(directory)
-    hosts.barrier()
+    with hosts.together():
+        if stages and hosts.is_primary():
+            sweep.adopt(stages)
+            planned = planned_manifest(directory, sweep, manifest, None)
+            writer.require_newest()
+            planned.write(directory)
     return continued_manifest(directory, sweep)

@@ -4,7 +4,6 @@ import warnings
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,10 +12,11 @@ from gequiv.errors import InputError, StorageError
 from gequiv.models.finished.loading import FinishedRun, read_recorded, read_run
 from gequiv.store.checkpoints import Checkpoints
 from gequiv.store.checkpoints.outcomes import Trained, trained_arrays, trained_at
-from gequiv.store.files import Json
+from gequiv.store.files import Json, location
 from gequiv.store.run_directory.paths import start_path
 from gequiv.store.run_directory.results import best_run, read_results
 from gequiv.store.run_directory.runs import Run
+from gequiv.store.writers import Writer
 from gequiv.sweep.planning.sweep import Sweep
 
 _SAME = ("kind", "width", "depth", "orbits", "activation", "range")
@@ -25,11 +25,11 @@ _SAME = ("kind", "width", "depth", "orbits", "activation", "range")
 class StartingWeights:
     """The weights that a sweep's runs start from, if they name any.
 
-    They are read and checked when it is made, and written by `save`. `directory` may hold earlier
-    copies.
+    They are read and checked when it is made, and written by `save`. The `writer`'s directory
+    may hold earlier copies.
     """
 
-    def __init__(self, sweep: Sweep, directory: Path | None) -> None:
+    def __init__(self, sweep: Sweep, writer: Writer | None) -> None:
         self._sweep = sweep
         self._models: dict[tuple[str | None, str | None], Trained] = {}
         self._unsaved: list[tuple[Checkpoints, Trained, Json]] = []
@@ -38,7 +38,7 @@ class StartingWeights:
             if trial.init_from:
                 users[trial.init_from, trial.init_run].append(trial)
         for (path, name), trials in users.items():
-            copy = Checkpoints(start_path(directory, path, name)) if directory else None
+            copy = Checkpoints(start_path(writer.directory, path, name), writer) if writer else None
             self._models[path, name], source = self._read(path, name, copy)
             for trial in trials:
                 self._require_same_net(source, trial)
@@ -56,7 +56,7 @@ class StartingWeights:
             trained, source = trained_at(saved[0], 0), saved[1]
             self._require_same_weights(path, name, source["run"], trained)
             return trained, source
-        finished = read_run(Path(path), name, self._sweep.kinds)
+        finished = read_run(location(path), name, self._sweep.kinds)
         source = self._description(finished) | {"path": path, "run": finished.name}
         if copy:
             self._unsaved.append((copy, finished.trained, source))
@@ -66,8 +66,10 @@ class StartingWeights:
         """The copy serves while its source is gone or unreadable, but not if that has changed."""
         try:
             results = read_results(path)
-            is_listed = (results["run"] == used).any() or used in read_recorded(Path(path)).members
-            now = read_run(Path(path), used, self._sweep.kinds).trained if is_listed else None
+            is_listed = (results["run"] == used).any() or used in read_recorded(
+                location(path)
+            ).members
+            now = read_run(location(path), used, self._sweep.kinds).trained if is_listed else None
         except (InputError, StorageError):
             return
         if now is None or not all(map(np.array_equal, _numbers(now), _numbers(copy))):

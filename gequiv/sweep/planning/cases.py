@@ -70,6 +70,8 @@ class Cases:
         if self._groups and not self.target_per_group and (declared or not has_own_group):
             whole = largest(config.symmetry, self._groups.values())
             config = config.model_copy(update={"symmetry": whole})
+        if self.target_per_group and not self._is_made:
+            config = _with_one_domain(config)
         self.config = config
         """With the largest group under `[symmetry]`, if the others are its subgroups."""
         self.at = cache(self._case)
@@ -99,6 +101,15 @@ class Cases:
         if self._is_made:
             return self._load(data, SymmetryConfig(), _made_target(self._source, symmetry))
         return self._load(data, symmetry, self._source)
+
+
+def _with_one_domain(config: Config) -> Config:
+    """Each group's own default would set one on the cube against another on the ball."""
+    options = config.data.options or {}
+    is_open = "domain" not in options and f"{TARGET_OPTIONS}domain" not in config.sweep
+    if not is_open or not all(group.keeps_lengths for group in config.groups.values()):
+        return config
+    return config.model_copy(update={"data": config.data_at(None, {"domain": "ball"})})
 
 
 def _made_target(make: object, symmetry: SymmetryConfig) -> Target:

@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 
 from gequiv.config.tables import Config
 from gequiv.datasets.dataset import load_dataset
@@ -11,6 +10,7 @@ from gequiv.errors import InputError
 from gequiv.memory import within_memory
 from gequiv.models.finished.loading import read_recorded, read_run
 from gequiv.models.kinds import KindTable, Models
+from gequiv.store.files import Location, location
 from gequiv.sweep.planning.cases import Cases
 from gequiv.sweep.planning.searches import first_stage
 from gequiv.sweep.planning.sweep import Sweep
@@ -20,7 +20,7 @@ def plan(
     config: Config,
     data: object = None,
     models: Models | None = None,
-    directory: Path | None = None,
+    directory: Location | None = None,
 ) -> Sweep:
     """Read a config's data and check its runs, without writing anything.
 
@@ -86,8 +86,8 @@ def _with_settings_of_start(config: Config, kinds: KindTable) -> Config:
     takes_range = config.molecule and grid["range"] == [None]
     if (path := grid["init_from"][0]) and (config.molecule or not config.sets("kind")):
         with suppress(InputError):  # `StartingWeights` says what is wrong with them
-            start = read_run(Path(path), grid["init_run"][0], kinds).run
-            config = _with_exchanges_of(read_recorded(Path(path)).config, config)
+            start = read_run(location(path), grid["init_run"][0], kinds).run
+            config = _with_exchanges_of(read_recorded(location(path)).config, config)
             if takes_range:
                 config = config.with_defaults("molecule", range=start.range)
             if start.kind == "auto" and not config.sets("kind"):
@@ -98,7 +98,7 @@ def _with_settings_of_start(config: Config, kinds: KindTable) -> Config:
 def _data_of_starts(config: Config) -> list[RecordedData]:
     """What each directory in `init_from` knows of its rows. A faulty one is refused later."""
     starts = []
-    for path in map(Path, filter(None, config.grid()["init_from"])):
+    for path in map(location, filter(None, config.grid()["init_from"])):
         with suppress(InputError):
             recorded = read_recorded(path)
             starts.append(earlier := recorded.earlier())

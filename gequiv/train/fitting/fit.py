@@ -14,7 +14,7 @@ from gequiv.jax_tools.types import PyTree
 from gequiv.losses.terms import Loss
 from gequiv.memory import within_memory
 from gequiv.signature.modules import require_module
-from gequiv.store.files import PathLike, local_path
+from gequiv.store.files import PathLike, location
 from gequiv.train.fitting.arguments import FitArguments
 from gequiv.train.fitting.data import FitData, make_data
 from gequiv.train.fitting.model import FitModel
@@ -140,7 +140,9 @@ def fit(
             is True.
         seed: The seed of the minibatches, of `augment` and of the exchange's new units, 0 by
             default.
-        checkpoint_dir: A directory to save in and to resume from. SIGTERM or Ctrl-C then saves, and
+        checkpoint_dir: A directory to save in and to resume from, or any URL of fsspec, such as
+            "s3://bucket/run". A fit that is still working there stops at its next save.
+            SIGTERM or Ctrl-C then saves, and
             raises `Interrupted`. A checkpoint of another model, loss, optimiser or data is refused.
             By default nothing is saved.
         checkpoint_every: The seconds between checkpoints, 60 by default.
@@ -159,7 +161,7 @@ def fit(
         InputError: If the data hold NaN, infinity or masked values, or the optimiser cannot train
             this model with these arguments. Also for training in float64 on a TPU.
         LimitError: If the fit needs more memory than is free, or is too large for its optimiser.
-        StorageError: If a checkpoint cannot be written.
+        StorageError: If a checkpoint cannot be written, or a newer fit has taken `checkpoint_dir`.
         Interrupted: If a signal stopped a fit that has a `checkpoint_dir`.
 
     Example:
@@ -208,7 +210,7 @@ def fit(
     checkpointing = None
     if checkpoint_dir is not None:
         every = non_negative("checkpoint_every", checkpoint_every)
-        checkpointing = Checkpointing(local_path(checkpoint_dir), every, trust_checkpoint)
+        checkpointing = Checkpointing(location(checkpoint_dir), every, trust_checkpoint)
 
     def precision(arguments: FitArguments) -> AbstractContextManager:
         is_wide = solver_for(arguments.optimizer).needs_float64

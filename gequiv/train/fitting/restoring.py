@@ -1,7 +1,6 @@
 """The model that a `fit`'s checkpoint holds, read without its data or its solver."""
 
 import warnings
-from pathlib import Path
 
 import jax
 import numpy as np
@@ -12,13 +11,13 @@ from gequiv.errors import InputError
 from gequiv.jax_tools.types import PyTree
 from gequiv.store.checkpoints.arrays import Arrays
 from gequiv.store.checkpoints.state import DIVERGED, stored_runs
-from gequiv.store.files import Json
+from gequiv.store.files import Json, Location
 from gequiv.train.fitting.pack import validation_loss
 from gequiv.train.problem.module_model import ModuleModel
 from gequiv.train.solvers import solver_for
 
 
-def fitted_state(model: nnx.Module, arrays: Arrays, note: Json, directory: Path) -> PyTree:
+def fitted_state(model: nnx.Module, arrays: Arrays, note: Json, directory: Location) -> PyTree:
     """What `fit` would return at this checkpoint, as a pure dict of `model`'s state on the host."""
     graph, params, *rest = nnx.split(model, nnx.Param, ...)
     # An abstract network cannot give its tree of parameters. These zeros take no memory.

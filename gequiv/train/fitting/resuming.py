@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 
@@ -12,7 +11,8 @@ from gequiv.signature.probes import Sketch, agree, sketch
 from gequiv.signature.signature import Signature
 from gequiv.store.checkpoints import Checkpoints
 from gequiv.store.checkpoints.state import DONE, RUNNING, TrainState, restored_state, state_arrays
-from gequiv.store.files import Json
+from gequiv.store.files import Json, Location
+from gequiv.store.writers import Writer
 from gequiv.train.fitting.pack import FitPack
 from gequiv.train.fitting.signature import fit_signature
 from gequiv.train.records.history import respaced
@@ -22,17 +22,21 @@ from gequiv.train.sources.hashing import hash_long_sources, hash_values
 
 @dataclass(frozen=True)
 class Checkpointing:
-    directory: Path
+    directory: Location
     every: float
     """In seconds."""
     is_trusted: bool
     """Whether the caller vouches for the functions and the first weights."""
 
     @cached_property
+    def writer(self) -> Writer:
+        return Writer(self.directory)
+
+    @cached_property
     def series(self) -> Checkpoints:
         if (folder := self.directory / "fit").exists() and not folder.is_dir():
             raise InputError(f"{folder} is a file. Move it, or use another checkpoint_dir.")
-        return Checkpoints(folder)
+        return Checkpoints(folder, self.writer)
 
     def solver(self) -> str | None:
         """That of the saved fit, if there is one."""
@@ -80,7 +84,7 @@ def resume(
         "starts": starts,
         "paths": pack.model.pure.paths,
     }
-    return program, states, steps, lambda states: series.save(state_arrays(states), note)
+    return program, states, steps, lambda states: series.start_save(state_arrays(states), note)
 
 
 def _record(pack: FitPack) -> Json:
@@ -94,7 +98,7 @@ def _record(pack: FitPack) -> Json:
     }
 
 
-def _require_same_record(directory: Path, then: Json, now: Json) -> None:
+def _require_same_record(directory: Location, then: Json, now: Json) -> None:
     if (then.get("epochs") is None) != (now["epochs"] is None):
         raise _other_arguments(directory, "epochs")
     for key, value in now.items():
@@ -118,7 +122,7 @@ def _require_same_signature(checkpointing: Checkpointing, then: Signature, now: 
 
 
 def _require_result(
-    pack: FitPack, directory: Path, start: Sketch, states: TrainState, steps: int
+    pack: FitPack, directory: Location, start: Sketch, states: TrainState, steps: int
 ) -> None:
     """New first weights must be the saved fit's own result, given back to it for more steps."""
     _, best = pack.best_run(states)
@@ -135,14 +139,14 @@ def _require_result(
         )
 
 
-def _other_arguments(directory: Path, name: str) -> InputError:
+def _other_arguments(directory: Location, name: str) -> InputError:
     return InputError(
         f"{directory} holds a fit with a different `{name}`. Use the same arguments to resume it, "
         "or a new checkpoint_dir."
     )
 
 
-def _other_function(directory: Path, name: str, cause: str) -> InputError:
+def _other_function(directory: Location, name: str, cause: str) -> InputError:
     return InputError(
         f"{directory} holds a fit with a different `{name}`: {cause}. Use the same {name} to "
         "resume it, or a new checkpoint_dir. To go on from the saved state all the same, pass "

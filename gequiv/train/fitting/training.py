@@ -8,7 +8,6 @@ import jax
 
 from gequiv import hosts
 from gequiv.store.checkpoints.state import RUNNING, TrainState, Weights
-from gequiv.store.files import locked
 from gequiv.train.fitting.pack import FitPack
 from gequiv.train.fitting.resuming import Checkpointing, continued, resume
 from gequiv.train.records.events import Callback, Watcher
@@ -32,11 +31,15 @@ def train(
         save = None
         stop = threading.Event()
     else:
-        if hosts.is_primary():
-            stack.enter_context(locked(checkpointing.directory))
+        # A fit that is refused must not stop the one that is running there.
         program, states, earlier_steps, save = resume(pack, checkpointing)
-        hosts.barrier()  # all have read the checkpoint before any is written
+        with hosts.together():
+            stack.enter_context(checkpointing.writer.holding())
+        if hosts.on_any(checkpointing.series.has_grown()):
+            program, states, earlier_steps, save = resume(pack, checkpointing)
+            hosts.barrier()  # all have read the checkpoint before any is written
         stop = stack.enter_context(stop_requests())
+        stack.callback(checkpointing.series.wait)
 
     def model_of(run: int, variables: Weights) -> object:
         return pack.model.fitted(variables, alone=jax.process_count() > 1)
@@ -69,4 +72,7 @@ def train(
         states = driver.run()
     if save is not None and not was_finished:
         save(states)
+    if checkpointing:
+        with hosts.together():
+            checkpointing.series.wait()
     return states

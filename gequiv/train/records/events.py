@@ -104,8 +104,8 @@ class Watcher:
         self._model_of = model_of
         self._told = np.zeros(len(labels), int)
 
-    def skip(self, states: TrainState, steps: object = None) -> None:
-        """Take it that an earlier attempt has told of all up to these states, whatever `steps`."""
+    def skip(self, states: TrainState) -> None:
+        """Take it that an earlier attempt has told of all up to these states."""
         self._told[:] = states.step
 
     def __call__(

@@ -2,9 +2,13 @@
 
 import struct
 import time
+from collections import defaultdict
+from functools import partial
+from pathlib import Path
 
 from gequiv.errors import import_extra
-from gequiv.store.files import PathLike, local_path, writing
+from gequiv.store.files import Location, PathLike, location, replace_file, writing
+from gequiv.store.uploads import Uploads
 from gequiv.train.records.events import Event
 
 
@@ -15,8 +19,8 @@ class TensorBoard:
     a folder, and so does each value that `penalty="auto"` tries. It needs the extra `tensorboard`.
 
     Args:
-        directory: Where the logs go. It is made when the first event comes, and a resumed run adds
-            to the logs that are there.
+        directory: Where the logs go, as a path or a URL. It is made when the first event comes, and
+            a resumed run adds to the logs that are there.
 
     Raises:
         InputError: If the extra is not installed.
@@ -35,7 +39,10 @@ class TensorBoard:
 
     def __init__(self, directory: PathLike) -> None:
         import_extra("tensorboardX", "tensorboard", "Logging for TensorBoard")
-        self._directory = local_path(directory)
+        self._directory = location(directory)
+        self._remote: dict[Location, tuple[bytearray, Uploads]] = defaultdict(
+            lambda: (bytearray(), Uploads())
+        )
         self._name = f"events.out.tfevents.{time.time():.6f}.gequiv"
 
     def __call__(self, event: Event) -> None:
@@ -50,10 +57,18 @@ class TensorBoard:
                 record.summary.value.add(tag=tag, simple_value=value)
         body = record.SerializeToString()
         penalty = "" if event.penalty is None else f"penalty={event.penalty:g}"
-        folder = self._directory / (event.run or "") / penalty
+        file = self._directory / "/".join(filter(None, [event.run, penalty, self._name]))
+        parts = struct.pack("<Q", len(body)), body
+        framed = b"".join(part + struct.pack("<I", masked_crc32c(part)) for part in parts)
         # A SummaryWriter holds a thread and a file, and a sweep may have thousands of runs going.
-        with writing(folder):
-            folder.mkdir(parents=True, exist_ok=True)
-            with (folder / self._name).open("ab") as file:
-                parts = struct.pack("<Q", len(body)), body
-                file.write(b"".join(p + struct.pack("<I", masked_crc32c(p)) for p in parts))
+        if isinstance(file, Path):
+            with writing(file):
+                file.parent.mkdir(parents=True, exist_ok=True)
+                with file.open("ab") as log:
+                    log.write(framed)
+            return
+        content, uploads = self._remote[file]  # nothing can be appended in a bucket
+        content += framed
+        uploads.start(partial(replace_file, file, bytes(content)))
+        if event.is_last:
+            uploads.wait()

@@ -13,6 +13,7 @@ from gequiv.api import sweeping
 from gequiv.config.reading import read_config
 from gequiv.datasets.synthetic.target import Target
 from gequiv.models.architectures.base import Architecture
+from gequiv.store.writers import TOKEN
 from gequiv.sweep.execution import engine
 from gequiv.sweep.planning.costs import Hardware
 from gequiv.sweep.planning.plan import plan
@@ -32,7 +33,7 @@ def sweep(tables, folder, data=None):
 
 
 def contents(folder):
-    return {p: p.read_bytes() for p in folder.rglob("*") if p.is_file() and p.name != ".lock"}
+    return {p: p.read_bytes() for p in folder.rglob("*") if p.is_file() and p.name != TOKEN}
 
 
 def assert_same_runs(some, others):
@@ -217,13 +218,11 @@ def test_a_damaged_last_checkpoint_is_trained_again(grid, tmp_path):
     assert (tmp_path / "results.csv").read_bytes() == (folder / "results.csv").read_bytes()
 
 
-def test_other_files_and_buckets_are_refused(tmp_path):
+def test_other_files_are_refused(tmp_path):
     (tmp_path / "thesis.tex").write_text("mine")
     with pytest.raises(gq.InputError, match="holds other files"):
         sweep(config(), tmp_path)
     assert [path.name for path in tmp_path.iterdir()] == ["thesis.tex"]
-    with pytest.raises(gq.InputError, match="share"):
-        sweep(config(), "gs://bucket/run")
 
 
 def test_a_diverged_run_leaves_its_neighbours_alone(tmp_path):
@@ -233,7 +232,10 @@ def test_a_diverged_run_leaves_its_neighbours_alone(tmp_path):
 
     wild, calm = results("wild", 1e9), results("calm", 0.02)
     assert list(wild["status"]) == ["done", "done", "diverged", "diverged"]
-    pd.testing.assert_frame_equal(wild[:2], calm[:2], check_exact=True, check_dtype=False)
+    assert list(wild.pop("chosen")) == [True, True, False, False]
+    pd.testing.assert_frame_equal(
+        wild[:2], calm[wild.columns][:2], check_exact=True, check_dtype=False
+    )
     with pytest.raises(gq.InputError, match="diverged"):
         gq.load(tmp_path / "wild", wild.index[2])
 

@@ -1,5 +1,7 @@
 """What the kind "auto" sets out to train."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -101,10 +103,10 @@ def test_which_rows_judge(rows, data, held_out, folds):
 def test_a_fold_keeps_images_and_stretches_together():
     x = normal(50, 2)
     sweep, _, _ = planned(np.r_[x, x[:, ::-1]], {"group": "S2"}, {"test": 0})
-    folds = sweep.folds(100, 0)
+    folds = sweep.folds(replace(sweep.runs[0], samples=100))
     assert folds[:50].tolist() == folds[50:].tolist()
     assert np.bincount(folds).tolist() == [20] * 5
     sweep, _, _ = planned(normal(500, 2).cumsum(axis=0), data={"test": 0})
-    assert np.count_nonzero(np.diff(sweep.folds(500, 0))) <= 5
+    assert np.count_nonzero(np.diff(sweep.folds(replace(sweep.runs[0], samples=500)))) <= 5
     with pytest.raises(gq.InputError, match="1 sample"):
         planned(np.r_[x[:1], x[:1, ::-1]], {"group": "S2"}, {"test": 0})

@@ -36,7 +36,7 @@ def test_a_target_for_each_group_gives_the_runs_of_separate_sweeps(tmp_path):
     results = gq.run_sweep(barron(kind=KINDS, **swept), tmp_path / "all", report=False)
     assert len(results) == 16
     assert (results["group_order"] == results["group"].str[1:].astype(int)).all()
-    own = {"noise": 0.3, "options": {"atoms": 5}}
+    own = {"noise": 0.3, "options": {"atoms": 5, "domain": "ball"}}
     alone = gq.run_sweep(barron({"group": "C8"}, own, kind=KINDS), tmp_path / "one", report=False)
     same = results.query("group == 'C8' and noise == 0.3 and `data.options.atoms` == 5")
     for column in ("train_mse", "test_mse", "excess_risk"):
@@ -88,6 +88,13 @@ def test_a_chain_on_a_table_has_the_split_and_scaling_of_its_largest_group(tmp_p
     assert gq.load(tmp_path / "all").run in set(results["run"][1:])
     again = gq.run_sweep(tmp_path / "all" / "config.toml", tmp_path / "all", data, report=False)
     pd.testing.assert_frame_equal(again, results)
+
+
+def test_groups_with_a_target_each_share_one_domain():
+    sweep = plan(read_config(barron(group=["C4", "C8"])))
+    assert [sweep.data(run).target.domain.name for run in sweep.runs] == ["ball", "ball"]
+    skewed = gq.Rep.from_matrices([[[0, -1], [1, -1]]])
+    assert len(plan(read_config(barron(group=["C4", skewed]))).runs) == 2
 
 
 def test_a_name_is_sought_in_the_next_larger_group():
