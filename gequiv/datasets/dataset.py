@@ -19,7 +19,8 @@ from gequiv.datasets.limits import WORKING_COPIES, check_shape
 from gequiv.datasets.molecules.pairs import PairEncoding
 from gequiv.datasets.molecules.reading import default_range, geometry_orbits, read_molecule
 from gequiv.datasets.recorded import RecordedData
-from gequiv.datasets.rows import CodedRows, CodedTables, read_rows
+from gequiv.datasets.rows import CodedRows, CodedTables, read_rows, with_layout
+from gequiv.datasets.scaling import Scaling
 from gequiv.datasets.splitting.marks import earlier_use, marks_of
 from gequiv.datasets.splitting.orbits import row_orbits
 from gequiv.datasets.splitting.splits import chosen_split, fold_numbers, split_rows
@@ -70,6 +71,12 @@ class Dataset:
         if self.molecule is None:
             return Encoding()
         return PairEncoding(float(range_ or self.molecule.range or 0))
+
+    def scaling(self, rows: CodedRows, range_: float | None) -> Scaling:
+        """For a run with this range, which trains on these rows."""
+        layout, x = self.schema.layout, self.encoding(range_).inputs(rows.x)
+        sides = layout.inputs(x), layout.targets(rows.y)
+        return Scaling.fit(*sides, self.rep_in, self.rep_out, str(self.config.scale), self.task)
 
     @property
     def task(self) -> str:
@@ -189,6 +196,7 @@ def load_dataset(
         try:
             if molecule is None:
                 tables = read_rows(data, symmetry, source, earlier)
+                tables = with_layout(tables, data, [earlier] if earlier else starts)
             else:
                 chooses = averages and not (earlier or starts)
                 tables, molecule = read_molecule(data, symmetry, molecule, source, chooses)

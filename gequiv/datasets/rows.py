@@ -1,5 +1,6 @@
 """The rows of a config's tables, read and coded."""
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -18,18 +19,22 @@ from gequiv.datasets.columns.inference import (
     infer_columns,
     linked_columns,
 )
+from gequiv.datasets.columns.layout import RowLayout
 from gequiv.datasets.columns.moves import Move, declared_moves
 from gequiv.datasets.columns.schema import Schema
 from gequiv.datasets.columns.suspects import check_summary_rows, refuse_row_counters, unnamed_inputs
 from gequiv.datasets.io.arrays import as_table
 from gequiv.datasets.io.cells import is_numeric
 from gequiv.datasets.io.reading import is_xyz, read_table
-from gequiv.datasets.io.table import Request, Table, listed
+from gequiv.datasets.io.table import Request, Table, by_array, element_names, listed
 from gequiv.datasets.limits import WORKING_COPIES, check_shape
 from gequiv.datasets.recorded import RecordedData
 from gequiv.errors import InputError
 from gequiv.groups import Rep
 from gequiv.store.run_directory.manifest import FileRecord, SkippedLines
+
+MAX_ID = 2**24
+"""Token ids travel in float32, which holds every whole number up to this."""
 
 
 class CodedRows(NamedTuple):
@@ -69,6 +74,34 @@ def read_rows(
             "file writes one."
         )
     return code_tables(data, symmetry, main, request, earlier)
+
+
+def with_layout(coded: CodedTables, data: DataConfig, known: Sequence[RecordedData]) -> CodedTables:
+    """With that of the first `known` directory that has these columns, or else the arrays' own."""
+    schema, table = coded.schema, coded.tables["training"]
+    layout = next(
+        (then.schema.layout for then in known if schema.has_columns_of(then.schema)), None
+    )
+    if layout is None:
+        has_ids = (
+            data.scale == "none"
+            and schema.features == schema.inputs
+            and not schema.gradients
+            and all(_are_ids(rows.x) for rows in coded.parts.values())
+        )
+        layout = RowLayout(_shape(table, schema.features), _shape(table, schema.outputs), has_ids)
+    return coded._replace(schema=replace(schema, layout=layout))
+
+
+def _shape(table: Table, features: list[str]) -> tuple[int, ...]:
+    """Of one row, if they are the numbers of one whole array with more than two axes, in order."""
+    name = next(iter(by_array(features)))
+    shape = table.arrays[name].shape[1:] if name in table.arrays else ()
+    return shape if len(shape) > 1 and features == element_names(name, math.prod(shape)) else ()
+
+
+def _are_ids(x: np.ndarray) -> bool:
+    return bool(x.min() >= 0 and x.max() <= MAX_ID and not (x % 1).any())
 
 
 def main_table(

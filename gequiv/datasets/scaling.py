@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 
 from gequiv.chunks import chunks
 from gequiv.errors import InputError, suggest
@@ -70,9 +71,12 @@ class Scaling:
     ) -> Self:
         """Work out the scaling of some rows, together with all their images under the group.
 
+        The last axis of an array with more than two holds its channels, and all the entries of a
+        channel are scaled alike. The result is for its flattened rows.
+
         Args:
-            x: Finite inputs, of shape (rows, rep_in.dim).
-            y: Finite targets, of shape (rows, rep_out.dim), or (rows,) for one.
+            x: Finite inputs, of shape (rows, rep_in.dim), or (rows, ..., channels) with as many.
+            y: Finite targets, in the same way with rep_out.dim, or of shape (rows,) for one.
             rep_in: The group's action on the inputs, which must be real.
             rep_out: Its action on the targets, such as `rep_in.group.trivial()` for one invariant.
             mode: "standard" (the default) gives mean 0 and variance 1. "unit" puts the inputs that
@@ -86,10 +90,19 @@ class Scaling:
         if mode not in MODES:
             raise InputError(f"Unknown scaling {mode!r}. {suggest(mode, MODES)}")
         require_task(task)
+        (x, x_channels), (y, y_channels) = _flat("x", x), _flat("y", y)
         x, y = checked_rows(x, y, rep_in, rep_out)
         for_x = {"standard": standard_scaling, "unit": _unit_scaling, "none": _no_scaling}[mode]
         for_y = _no_scaling if mode == "none" or task == "classification" else standard_scaling
-        return cls(*for_x(x, rep_in), *for_y(y, rep_out))
+        return cls(*for_x(x, rep_in, x_channels), *for_y(y, rep_out, y_channels))
+
+
+def _flat(name: str, values: ArrayLike) -> tuple[np.ndarray, int | None]:
+    """An array with at most two axes, and the number of its channels if it had more."""
+    array = real_doubles(name, values)
+    if array.ndim <= 2 or not array.size:
+        return array, None
+    return array.reshape(len(array), -1), array.shape[-1]
 
 
 def require_task(task: str) -> None:
@@ -117,13 +130,15 @@ def checked_rows(
     return x, y
 
 
-def _no_scaling(x: np.ndarray, rep: Rep) -> tuple[np.ndarray, np.ndarray]:
+def _no_scaling(x: np.ndarray, rep: Rep, channels: int | None) -> tuple[np.ndarray, np.ndarray]:
     return np.zeros(rep.dim), np.ones(rep.dim)
 
 
-def standard_scaling(x: np.ndarray, rep: Rep) -> tuple[np.ndarray, np.ndarray]:
-    """The mean of the rows' images, and their deviation, pooled over each orbit of features."""
-    orbits, unit, shift = _centre(x, rep)
+def standard_scaling(
+    x: np.ndarray, rep: Rep, channels: int | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mean of the rows' images, and their deviation, pooled over each orbit and channel."""
+    orbits, unit, shift = _centre(x, rep, channels)
     squares = np.zeros(rep.dim)
     for rows in _row_chunks(x):
         z = (rows - shift) / unit
@@ -141,8 +156,8 @@ def column_scaling(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return standard_scaling(x, cyclic(1).trivial(x.shape[1]))
 
 
-def _unit_scaling(x: np.ndarray, rep: Rep) -> tuple[np.ndarray, np.ndarray]:
-    orbits, unit, shift = _centre(x, rep)
+def _unit_scaling(x: np.ndarray, rep: Rep, channels: int | None) -> tuple[np.ndarray, np.ndarray]:
+    orbits, unit, shift = _centre(x, rep, channels)
     low, high = -_orbit_max(-x.min(axis=0), orbits), _orbit_max(x.max(axis=0), orbits)
     reach = np.maximum(x.max(axis=0) - shift, shift - x.min(axis=0))
     for block in split_blocks(rep.generators):
@@ -159,16 +174,31 @@ def _unit_scaling(x: np.ndarray, rep: Rep) -> tuple[np.ndarray, np.ndarray]:
     return shift, _unless_constant(_orbit_max(reach, orbits), shift, orbits)
 
 
-def _centre(x: np.ndarray, rep: Rep) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _centre(
+    x: np.ndarray, rep: Rep, channels: int | None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each feature's orbit, a power of 2 near its size (squares of 1e200 overflow), and mean."""
-    orbits = _orbit_numbers(rep)
+    orbits = _orbit_numbers(rep, channels)
     peak = _orbit_max(np.maximum(x.max(axis=0), -x.min(axis=0)), orbits)
     unit = np.ldexp(1.0, np.frexp(peak)[1] - 1)
     offsets = sum(((rows - x[0]) / unit).sum(axis=0) for rows in _row_chunks(x))
-    return orbits, unit, group_mean(rep, x[0] / unit + offsets / len(x)) * unit + 0.0
+    mean = x[0] / unit + offsets / len(x)
+    if channels:  # those that the group only exchanges have one mean
+        pools = orbits if rep.is_permutation else np.arange(rep.dim) % channels
+        first = mean[np.unique(pools, return_index=True)[1]][pools]  # which keeps a constant exact
+        mean = first + (np.bincount(pools, mean - first) / np.bincount(pools))[pools]
+    return orbits, unit, group_mean(rep, mean) * unit + 0.0
 
 
-_orbit_numbers = lru_cache(maxsize=32)(orbit_numbers)
+@lru_cache(maxsize=32)
+def _orbit_numbers(rep: Rep, channels: int | None) -> np.ndarray:
+    """(dim,): of each feature's orbit. Orbits that meet the same channel count as one."""
+    orbits = orbit_numbers(rep)
+    if not channels:
+        return orbits
+    ends = orbits, orbits[np.arange(rep.dim) % channels]
+    links = sparse.coo_array((np.ones(rep.dim), ends), shape=(orbits.max() + 1,) * 2)
+    return sparse.csgraph.connected_components(links, directed=False)[1][orbits]
 
 
 def _row_chunks(x: np.ndarray) -> Iterator[np.ndarray]:

@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike
 from gequiv.config.data import Dialect
 from gequiv.datasets.columns.coding import Column, bad_cell, code, matched
 from gequiv.datasets.columns.labels import by_value
+from gequiv.datasets.columns.layout import RowLayout
 from gequiv.datasets.io.arrays import as_table, from_matrix
 from gequiv.datasets.io.cells import decimal_mark
 from gequiv.datasets.io.reading import read_table
@@ -41,6 +42,7 @@ class Schema:
     """For a molecule: the element of each atom. The input columns are then the positions."""
     late_points: bool = False
     """As in `Request`, for a file to predict. It is never written: training asks for the mark."""
+    layout: RowLayout = field(default_factory=RowLayout)
 
     @property
     def inputs(self) -> list[str]:
@@ -94,6 +96,7 @@ class Schema:
             "dialect": self.dialect.model_dump(exclude_none=True),
             **{key: list(names) for key, names in optional.items() if names},
             "found": self.found.model_dump(exclude_none=True),
+            **self.layout.to_json(),
         }
 
     @classmethod
@@ -107,6 +110,7 @@ class Schema:
             gradients=tuple(saved.get("gradients", ())),
             elements=tuple(saved.get("elements", ())),
             late_points=saved.get("late_points", False),
+            layout=RowLayout.from_json(saved),
         )
 
     def read_inputs(self, path: str | os.PathLike[str]) -> np.ndarray:

@@ -4,13 +4,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from gequiv.chunks import map_chunks
+from gequiv.datasets.columns.layout import RowLayout
+from gequiv.datasets.columns.schema import Schema
 from gequiv.device.compiling import compile_for_rows
 from gequiv.device.profile import profile
 from gequiv.groups import Rep
@@ -34,11 +36,16 @@ Factory = Callable[[Rep, Rep, Run, "nnx.Rngs"], "nnx.Module"]
 
 @dataclass(frozen=True)
 class DataSymmetry:
-    """How the group acts on a sweep's data, and the names of the coded inputs."""
+    """How the group acts on a sweep's data, the names of the coded inputs, and their layout."""
 
     rep_in: Rep
     rep_out: Rep
     features: tuple[str, ...]
+    layout: RowLayout
+
+    @classmethod
+    def of(cls, rep_in: Rep, rep_out: Rep, schema: Schema) -> Self:
+        return cls(rep_in, rep_out, tuple(schema.features), schema.layout)
 
     @property
     def reps(self) -> tuple[Rep, Rep]:

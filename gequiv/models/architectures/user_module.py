@@ -1,18 +1,20 @@
 """A user's own NNX module as an architecture."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import jax
 import numpy as np
 from flax import nnx
 
+from gequiv.datasets.columns.layout import RowLayout
 from gequiv.errors import InputError
 from gequiv.jax_tools.trees import described
 from gequiv.jax_tools.types import Params, PyTree
 from gequiv.models.architectures.base import Architecture, DataSymmetry, Factory
+from gequiv.models.architectures.shaped_model import ShapedModel
 from gequiv.signature.modules import set_eval
 from gequiv.signature.probes import fixed_weights, probe
 from gequiv.signature.signature import Signature
@@ -20,19 +22,24 @@ from gequiv.signature.traces import digest, fingerprint, with_gradient
 from gequiv.store.checkpoints.state import Weights
 from gequiv.store.files import Json
 from gequiv.store.run_directory.runs import Run
-from gequiv.train.problem.module_model import ModuleModel
 from gequiv.train.problem.problem import blaming
 
 
 class ModuleArchitecture(Architecture):
     """gequiv cannot read the user's code, so it knows the model by what it computes."""
 
-    model: ModuleModel
+    model: ShapedModel
     is_probed = True
 
     def __init__(self, factory: Factory, run: Run, symmetry: DataSymmetry) -> None:
         self._name, self._symmetry = run.kind, symmetry
         self.dtype = run.dtype
+        layout = symmetry.layout
+        run = replace(
+            run,
+            input_shape=layout.input_shape or (symmetry.rep_in.dim,),
+            output_shape=layout.target_shape or (symmetry.rep_out.dim,),
+        )
         with jax.enable_x64(run.dtype == "float64"):
             module = factory(symmetry.rep_in, symmetry.rep_out, run, nnx.Rngs(run.seed))
             if not isinstance(module, nnx.Module):
@@ -41,7 +48,7 @@ class ModuleArchitecture(Architecture):
                     f"{type(module).__name__}. Wrap a function in one, as nnx.Sequential does."
                 )
             self._module = module
-            self.model = ModuleModel(module, precision=run.precision)
+            self.model = ShapedModel(module, layout._replace(has_ids=False), run.precision)
             self._first = self.model.first_weights()
         if any(map(np.iscomplexobj, self._first.params)):
             raise InputError(
@@ -52,6 +59,8 @@ class ModuleArchitecture(Architecture):
             params = [leaf.astype(np.float64) for leaf in self._first.params]
             self._first = self._first._replace(params=params)
         self.shapes = jax.tree.map(lambda v: jax.ShapeDtypeStruct(v.shape, v.dtype), self._first)
+        if layout.has_ids and not self._takes(self.model.layout):  # so floats stay the rule
+            self.model = ShapedModel(module, layout, run.precision)
         neurons = getattr(module, "neurons", None)
         self.neurons = neurons if isinstance(neurons, int) else None
         self.mean_field_width = self.model.mean_field_width
@@ -110,34 +119,59 @@ class ModuleArchitecture(Architecture):
 
     def _results(self, weights: Weights, x: jax.Array) -> dict[str, PyTree]:
         """Without the run's precision, so that the caller's applies."""
-        return {"model": ModuleModel(self._module).outputs(weights, x, False)[0]}
+        return {"model": ShapedModel(self._module, self.model.layout).outputs(weights, x, False)[0]}
+
+    def _takes(self, layout: RowLayout) -> bool:
+        """Whether it gives the right number of outputs for rows in this form."""
+        x = jax.ShapeDtypeStruct((2, self._symmetry.rep_in.dim), self.dtype)
+        call = partial(ShapedModel(self._module, layout).outputs, training=False)
+        with jax.enable_x64(self.dtype == "float64"), suppress(Exception):  # `check` tells of it
+            return self._are_outputs(jax.eval_shape(call, self.shapes, x)[0], 2)
+        return False
+
+    def _are_outputs(self, out: PyTree, rows: int) -> bool:
+        shape, outputs = getattr(out, "shape", None), self._symmetry.rep_out.dim
+        return shape == (rows, outputs) or (shape, outputs) == ((rows,), 1)
 
     @contextmanager
     def _calling(self, x: np.ndarray) -> Iterator[None]:
         what = f"The model {self._name!r}, with parameters in {self.dtype}, cannot take the inputs"
-        with jax.enable_x64(self.dtype == "float64"), blaming(what, x):
+        with jax.enable_x64(self.dtype == "float64"), blaming(what, self.model.layout.inputs(x)):
             yield
 
     def check(self, rows: np.ndarray) -> None:
         x = rows.astype(self.dtype)
-        count, outputs = len(rows), self._symmetry.rep_out.dim
+        count, layout = len(rows), self.model.layout
+        if layout.input_shape and not self._takes(layout):
+            self._refuse_if_flat()
         with self._calling(x), jax.default_matmul_precision("highest"):
             weights = jax.device_put(fixed_weights(self.shapes))
             out, among_others = (
                 self._results(weights, jax.device_put(inputs))["model"]
                 for inputs in (x, np.vstack([x[:1], x[1:] + 1]))
             )
-        shape = getattr(out, "shape", None)
-        if shape != (count, outputs) and (shape, outputs) != ((count,), 1):
+        if not self._are_outputs(out, count):
+            wanted = count, *(layout.target_shape or [self._symmetry.rep_out.dim])
             raise InputError(
                 f"The model {self._name!r} returns shape {described(out)} for {count} rows, "
-                f"and the targets need {(count, outputs)}. Give it rep_out.dim outputs."
+                f"and the targets need {wanted}. Give it rep_out.dim outputs."
             )
         out, among_others = np.asarray(out, float), np.asarray(among_others, float)
         if not np.allclose(among_others[0], out[0], rtol=1e-3, atol=1e-5, equal_nan=True):
             raise InputError(
                 f"In eval() mode, the model {self._name!r} mixes the rows of a batch, so its "
                 "errors would depend on the batches. Use running statistics, as nnx.BatchNorm does."
+            )
+
+    def _refuse_if_flat(self) -> None:
+        shape, has_ids = self._symmetry.layout.input_shape, self._symmetry.layout.has_ids
+        flat = self._symmetry.layout._replace(input_shape=())
+        if any(self._takes(flat._replace(has_ids=ids)) for ids in {False, has_ids}):
+            raise InputError(
+                f"The model {self._name!r} takes flat rows of {self._symmetry.rep_in.dim:,} "
+                f"inputs, and gets each row in its own shape, {shape}. Begin the model with "
+                "x.reshape(len(x), -1), as in nnx.Sequential(lambda x: x.reshape(len(x), -1), "
+                "model), or flatten the data in that way."
             )
 
     def require_same(

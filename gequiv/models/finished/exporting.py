@@ -12,6 +12,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from gequiv.datasets.columns.layout import flattened
 from gequiv.datasets.molecules.pairs import PairEncoding
 from gequiv.errors import InputError
 from gequiv.models.architectures.base import Architecture
@@ -102,7 +103,9 @@ def _features(run: FinishedRun) -> dict[str, Any]:
 
 def _typical_rows(run: FinishedRun) -> np.ndarray:
     normal = np.random.RandomState(0).normal(size=(256, run.symmetry.rep_in.dim))
-    return normal * run.scaling.x_scale + run.scaling.x_shift
+    layout = run.schema.layout
+    rows = normal > 0 if layout.has_ids else normal  # any embedding has the ids 0 and 1
+    return layout.inputs(rows * run.scaling.x_scale + run.scaling.x_shift)
 
 
 def _enough_precision(run: FinishedRun) -> str:
@@ -117,7 +120,7 @@ def _enough_precision(run: FinishedRun) -> str:
     wanted = predictor(x)
     with jax.enable_x64(False), np.errstate(over="ignore"):
         gap = np.abs(np.asarray(jax.jit(predictor)(x.astype(np.float32))) - wanted).max(axis=0)
-    size = np.abs(wanted - run.scaling.y_shift).max(axis=0)
+    size = np.abs(wanted - run.schema.layout.targets(run.scaling.y_shift)).max(axis=0)
     if (gap <= FLOAT32_TOLERANCE * size).all():
         return "float32"
     warnings.warn(
@@ -135,10 +138,12 @@ def raw_function(
     dtype = dtype or _enough_precision(run)
     x_shift, x_scale, y_shift, y_scale = (part.astype(dtype)[None] for part in run.trained.scaling)
     scaled = _scaled_function(run.architecture, run.weights, dtype)
+    layout = run.schema.layout
 
     def forward(x: jax.Array) -> jax.Array:
         inputs = PairEncoding(run.run.range).features(x) if run.run.range else x
-        return scaled((inputs - x_shift) / x_scale) * y_scale + y_shift
+        out = scaled((flattened(inputs, layout.input_shape) - x_shift) / x_scale)
+        return layout.targets(out * y_scale + y_shift)
 
     if atoms := len(run.schema.elements):
         return forward, np.random.RandomState(0).normal(size=(16, atoms, 3)).astype(dtype)

@@ -12,6 +12,7 @@ import pandas as pd
 from jax.typing import ArrayLike
 
 from gequiv.chunks import power_of_two_for
+from gequiv.datasets.columns.layout import flattened
 from gequiv.datasets.columns.schema import Schema
 from gequiv.datasets.io.arrays import unmasked
 from gequiv.datasets.io.table import Names
@@ -80,7 +81,8 @@ class Predictor:
     def model(self) -> "nnx.Module":
         """The trained NNX module, which maps (rows, inputs) to (rows, outputs) in scaled units.
 
-        For the kind "auto" it is a weighted sum, whose nets are its `members`.
+        For the kind "auto" it is a weighted sum, whose nets are its `members`. A model of your own
+        takes rows in the shape that it was trained on.
         """
         with jax.ensure_compile_time_eval():
             return self._finished.architecture.module(self._finished.weights)
@@ -118,20 +120,29 @@ class Predictor:
 
         Args:
             x: An array of shape (..., inputs), whose last axis holds the coded `features` in order.
+                If the run's inputs were one array of shape (rows, *shape), it may be (..., *shape).
                 Or a DataFrame, a Series or a dict, whose columns are matched by name.
 
         Returns:
             An array of shape (..., outputs), in the data's units. For classification, the outputs
-            are the logits of `classes`.
+            are the logits of `classes`. If the run's targets were one array with more than two
+            axes, the outputs of a row have the shape that its targets had.
         """
+        return self.schema.layout.targets(self._flat_outputs(x))
+
+    def _flat_outputs(self, x: ArrayLike | Columns) -> Array:
+        shape = self.schema.layout.input_shape
         if (named := _named_columns(x, self.schema)) is not None:
             coded = self.schema.encode(named)
             x = coded[0] if _is_one_row(x) else coded
-        x = real_input(x)
+        else:
+            x = flattened(real_input(x), shape)
         if x.shape[-1:] != (self.rep_in.dim,):
+            shaped = f"(..., {', '.join(map(str, shape))}) or " if shape else ""
             raise InputError(
-                f"The input has shape {x.shape}, and the model takes (..., {self.rep_in.dim}): its "
-                "features, in order. To match columns by name, pass a DataFrame."
+                f"The input has shape {x.shape}, and the model takes {shaped}"
+                f"(..., {self.rep_in.dim}): its features, in order. To match columns by name, pass "
+                "a DataFrame."
             )
         if isinstance(x, jax.Array):
             return self._traced(x)
@@ -159,7 +170,8 @@ class Predictor:
 
         Args:
             table: A file, a DataFrame, a dict of columns or a Series, whose names are matched in
-                any order. Or an array with no names, of the `features` or of the input columns.
+                any order. Or an array with no names, of the `features` or of the input columns,
+                or in the shape that the run's inputs had.
             coverage: The share of new rows whose true value an interval should hold, such as 0.9.
                 Each target then gets the columns `<target>_low` and `<target>_high`. They are
                 conformal intervals, from the run's errors on its test rows, or else on the folds
@@ -200,14 +212,16 @@ class Predictor:
         if isinstance(table, str | os.PathLike):
             x = schema.read_inputs(table)
             kept = ~np.isnan(x[:, 0])
-            return _with_gaps(schema.decode(self(x[kept])), kept)
+            return _with_gaps(
+                schema.decode(self._flat_outputs(x[kept]).reshape(-1, self.rep_out.dim)), kept
+            )
         if _named_columns(table, schema) is None:
-            table = unmasked(table)
+            table = flattened(unmasked(table), schema.layout.input_shape)
             is_one_column = table.ndim == self.rep_in.dim == 1
             table = table.reshape(-1, 1) if is_one_column else np.atleast_2d(table)
             if table.shape[1:] == (len(schema.inputs),) != (self.rep_in.dim,):
                 table = schema.encode(table)
-        frame = schema.decode(self(table).reshape(-1, self.rep_out.dim))
+        frame = schema.decode(self._flat_outputs(table).reshape(-1, self.rep_out.dim))
         return frame.set_axis(table.index) if isinstance(table, pd.DataFrame) else frame
 
 

@@ -2,12 +2,12 @@
 
 import hashlib
 import json
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, NoReturn
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field
 
 from gequiv.errors import InputError, suggest
 from gequiv.store.files import Json
@@ -28,6 +28,7 @@ class Options(dict[str, Any]):
 
 NO_OPTIONS = Options()
 StoredOptions = Annotated[Json, AfterValidator(Options)]
+UnstoredShape = Annotated[tuple[int, ...], Field(exclude=True)]
 
 
 class CaseKey(NamedTuple):
@@ -89,6 +90,10 @@ class Run:
         group: The label of a swept group, or None. A plain net that serves every group has none.
         noise: A swept noise, or None for that of `[data]`.
         target_options: A dict of the target's swept options.
+        input_shape: The shape of one row as your own model gets it, such as (height, width,
+            channels), or (inputs,) for a table. It and the next follow from the data and are no
+            settings, so they are filled in only for the function that builds that model.
+        output_shape: The shape of one row of the targets, or (classes,) for a classifier.
 
     Example:
         >>> from flax import nnx
@@ -137,6 +142,8 @@ class Run:
     group: str | None = None
     noise: float | None = None
     target_options: StoredOptions = NO_OPTIONS
+    input_shape: UnstoredShape = field(default=(), compare=False)
+    output_shape: UnstoredShape = field(default=(), compare=False)
 
     def as_dict(self) -> Json:
         """Return a dict of every setting, under its key in a config and column in results.csv."""
@@ -163,5 +170,5 @@ def telling_settings(run: Run) -> Json:
     return {key: value for key, value in run.as_dict().items() if value != _DEFAULTS[key]}
 
 
-_DEFAULTS = {field.name: field.default for field in fields(Run)}
+_DEFAULTS = {setting.name: setting.default for setting in fields(Run) if setting.compare}
 """Of every setting. One that has none has `dataclasses.MISSING`, which equals no value."""

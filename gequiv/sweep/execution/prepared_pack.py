@@ -100,13 +100,9 @@ class PreparedPack:
         key = data, run.samples, run.seed, run.range, run.init_from, run.init_run
         if key not in self._training_sets:
             rows = data.training_rows(run.samples, run.seed)
-            encoding = data.encoding(run.range)
-            if start := self._starts.of(run):
-                scaling = Scaling(*start.scaling)
-            else:
-                x, scale = encoding.inputs(rows.x), str(data.config.scale)
-                scaling = Scaling.fit(x, rows.y, data.rep_in, data.rep_out, scale, data.task)
-            self._training_sets[key] = rows, Preparation(encoding, scaling)
+            start = self._starts.of(run)
+            scaling = Scaling(*start.scaling) if start else data.scaling(rows, run.range)
+            self._training_sets[key] = rows, Preparation(data.encoding(run.range), scaling)
         return self._training_sets[key]
 
     def _first_variables(self, prepared: PreparedRun) -> Weights:

@@ -91,7 +91,7 @@ class Cases:
             if action not in self._subgroups:
                 self._subgroups[action] = subgroup_actions(self._groups, action, data.schema)
             action = self._subgroups[action][key.group]
-        return Case(data, DataSymmetry(*action, tuple(data.schema.features)))
+        return Case(data, DataSymmetry.of(*action, data.schema))
 
     def _loaded(self, key: CaseKey) -> Dataset:
         data = self.config.data_at(key.noise, key.target_options)

@@ -10,7 +10,6 @@ import numpy as np
 from gequiv.datasets.dataset import Dataset
 from gequiv.datasets.io.table import ARRAY_COLUMN, listed
 from gequiv.datasets.limits import check_shape
-from gequiv.datasets.scaling import Scaling
 from gequiv.errors import InputError, LimitError
 from gequiv.groups.rebuilding import DegenerateError, rebuilding
 from gequiv.models.architectures.base import Architecture, DataSymmetry
@@ -144,10 +143,7 @@ class Sweep:
         """A few training rows, scaled much as a run's are. Wide ones are fewer, being stored."""
         data = self.data(run)
         rows = data.training_rows(min(SCALING_ROWS, data.available or SCALING_ROWS), 0)
-        x = data.encoding(run.range).inputs(rows.x)
-        scaling = Scaling.fit(
-            x, rows.y, data.rep_in, data.rep_out, str(data.config.scale), data.task
-        )
+        x, scaling = data.encoding(run.range).inputs(rows.x), data.scaling(rows, run.range)
         count = max(2, min(ROWS, STORED_VALUES // x.shape[1]))
         return (x[np.arange(count) % len(x)] - scaling.x_shift) / scaling.x_scale
 
