@@ -75,7 +75,7 @@ class ModelConfig(Section):
         default=None, min_length=1, max_length=MAX_ORBIT_ENTRIES
     )
     activation: Annotated[str, AfterValidator(canonical)] = "relu"
-    dtype: Literal["float32", "float64"] = "float32"
+    dtype: Literal["float32", "float64", "bfloat16"] = "float32"
     precision: Literal["highest", "high", "default"] = "highest"
     implementation: str = "auto"
     options: dict[str, Option] | None = None

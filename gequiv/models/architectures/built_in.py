@@ -18,7 +18,7 @@ from gequiv.models.architectures.pure_network import Net, NetworkArchitecture
 from gequiv.pure.deep_averaged import DeepAveraged
 from gequiv.pure.linear import MAX_WEIGHTS
 from gequiv.store.files import Json
-from gequiv.store.run_directory.runs import Run
+from gequiv.store.run_directory.runs import Run, stored_dtype
 
 MAX_NEURONS = 2**24
 
@@ -41,8 +41,10 @@ class Design(NamedTuple):
 
     @property
     def options(self) -> Json:
+        stored = stored_dtype(self.dtype)
         return {
-            "param_dtype": self.dtype,
+            "dtype": None if self.dtype == stored else self.dtype,
+            "param_dtype": stored,
             "precision": self.precision,
             "implementation": self.implementation,
         }
@@ -109,9 +111,10 @@ def _limit_neurons(neurons: int) -> None:
 def _limit_weights(design: Design, order: int) -> None:
     """Between layers of regular orbits. The layer would refuse too, after a long look at them."""
     if design.depth > 1 and (weights := design.width**2 * order) > MAX_WEIGHTS:
+        size = weights * np.dtype(stored_dtype(design.dtype)).itemsize
         raise LimitError(
             f"This width makes {weights:,} free weights a layer, which alone would need "
-            f"{weights * np.dtype(design.dtype).itemsize / 2**30:,.1f} GiB; the limit is "
+            f"{size / 2**30:,.1f} GiB; the limit is "
             f"{MAX_WEIGHTS:,}. Lower it to {math.isqrt(MAX_WEIGHTS // order):,} or less."
         )
 

@@ -21,7 +21,7 @@ from gequiv.signature.signature import Signature
 from gequiv.signature.traces import digest, fingerprint, with_gradient
 from gequiv.store.checkpoints.state import Weights
 from gequiv.store.files import Json
-from gequiv.store.run_directory.runs import Run
+from gequiv.store.run_directory.runs import Run, stored_dtype
 from gequiv.train.problem.problem import blaming
 
 
@@ -33,7 +33,7 @@ class ModuleArchitecture(Architecture):
 
     def __init__(self, factory: Factory, run: Run, symmetry: DataSymmetry) -> None:
         self._name, self._symmetry = run.kind, symmetry
-        self.dtype = run.dtype
+        self.dtype = stored_dtype(run.dtype)
         layout = symmetry.layout
         run = replace(
             run,
@@ -58,6 +58,8 @@ class ModuleArchitecture(Architecture):
         if run.dtype == "float64":
             params = [leaf.astype(np.float64) for leaf in self._first.params]
             self._first = self._first._replace(params=params)
+        if run.dtype == "bfloat16":  # even if it has made its arrays in that
+            self._first = jax.tree.map(_in_float32, self._first)
         self.shapes = jax.tree.map(lambda v: jax.ShapeDtypeStruct(v.shape, v.dtype), self._first)
         if layout.has_ids and not self._takes(self.model.layout):  # so floats stay the rule
             self.model = ShapedModel(module, layout, run.precision)
@@ -189,3 +191,7 @@ class ModuleArchitecture(Architecture):
                 "was then, or train the new one in a new directory. A label or counter may change "
                 "if its name begins with _."
             )
+
+
+def _in_float32(leaf: np.ndarray) -> np.ndarray:
+    return leaf.astype(np.float32) if leaf.dtype.name == "bfloat16" else leaf

@@ -68,7 +68,9 @@ class Run:
         seed: The seed of the training rows, the first weights and the minibatches.
         orbits: A LEN's kinds of hidden orbit as JSON text, with counts that add up to `width`. None
             means that all are regular.
-        dtype: "float32" or "float64". It is "float64" under a solver that needs that.
+        dtype: What the layers compute in, "float32", "float64" or "bfloat16". It is "float64" under
+            a solver that needs that. A model that trains in "bfloat16" is also built in "float32",
+            in which its weights are held, measured and loaded.
         precision: The precision of matrix products, "highest", "high" or "default".
         implementation: How the layers compute, or "auto" to let them choose.
         batch_size: The rows drawn for each step, or None for the full batch.
@@ -163,6 +165,11 @@ class Run:
 
 def case_key(run: Run) -> CaseKey:
     return CaseKey(run.group, run.noise, Options(run.target_options))
+
+
+def stored_dtype(dtype: str) -> str:
+    """That of the weights, the rows and the finished model of a run that trains in `dtype`."""
+    return "float32" if dtype == "bfloat16" else dtype
 
 
 def telling_settings(run: Run) -> Json:

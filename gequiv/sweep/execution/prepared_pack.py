@@ -116,7 +116,7 @@ class PreparedPack:
         sweep, validation = self.sweep, self.sweep.data(run).validation
         batch_of = partial(
             preparation.batch,
-            dtype=run.dtype,
+            dtype=self.wide.dtype,
             gradient_weight=gradient_weight,
             reduces_forces=sweep.reduces_forces(run),
         )

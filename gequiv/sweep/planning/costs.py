@@ -71,7 +71,7 @@ class RunCosts:
         self._inputs = sweep.symmetry(run).rep_in.dim
         self._row = sweep.row_values(run)
         self._passes = 1 + DERIVATIVE_PASSES if sweep.directions(run) else 1
-        self._itemsize = np.dtype(run.dtype).itemsize
+        self._itemsize = np.dtype(wide.dtype).itemsize  # a CPU widens what it takes in bfloat16
 
     def step_seconds(self, rows: int, padded_rows: int, hardware: Hardware) -> float:
         """One step on `rows` of `padded_rows`."""

@@ -29,7 +29,7 @@ _ADVICE = "Lower its width, depth or batch_size, or data.samples, or give it sho
 def require_room(sweep: Sweep, runs: Iterable[Run], hardware: Hardware) -> None:
     """Raise a `LimitError` with the size needed, if one of `runs` would not fit even alone."""
     for run in _largest(runs):
-        architecture = sweep.architecture(run)
+        architecture = sweep.in_training(run)
         with jax.enable_x64(run.dtype == "float64"):
             needed = RunCosts(sweep, run, architecture).peak_bytes(hardware)
         what = (

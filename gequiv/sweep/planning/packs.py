@@ -42,7 +42,7 @@ def _counted(alike: dict[Run, list[Run]]) -> Counter[Run]:
 
 
 def _costs(sweep: Sweep, run: Run, width: int) -> RunCosts:
-    return RunCosts(sweep, run, sweep.architecture(widened(run, width)))
+    return RunCosts(sweep, run, sweep.in_training(widened(run, width)))
 
 
 def _passes(sweep: Sweep, pack: Pack, hardware: Hardware) -> tuple[int, int]:

@@ -46,7 +46,7 @@ def family(sweep: Sweep, run: Run) -> Hashable:
     kind, reps = sweep.kinds[run.kind], sweep.symmetry(run).reps
     settings = _compiled_in(sweep, run), *(rep.dim if kind.ignores_group else rep for rep in reps)
     if not kind.pads:
-        return settings, run.width, sweep.rows(run), sweep.architecture(run).behaviour
+        return settings, run.width, sweep.rows(run), sweep.in_training(run).behaviour
     return settings, *(orbit["count"] / run.width for orbit in json.loads(run.orbits or "[]"))
 
 
@@ -105,7 +105,7 @@ class ProgramSpec:
 
     def implementation(self, sweep: Sweep) -> str:
         with jax.enable_x64(self.run.dtype == "float64"):
-            return sweep.architecture(self.tuned_run).implementation_for(
+            return sweep.in_training(self.tuned_run).implementation_for(
                 self.batch_size or self.rows
             )
 

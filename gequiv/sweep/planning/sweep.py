@@ -17,7 +17,7 @@ from gequiv.models.kinds import KINDS, KindTable
 from gequiv.models.runs import runs_of
 from gequiv.signature.probes import ROWS
 from gequiv.store.files import Json
-from gequiv.store.run_directory.runs import Run, case_key
+from gequiv.store.run_directory.runs import Run, case_key, stored_dtype
 from gequiv.store.run_directory.searches import Search
 from gequiv.sweep.planning.cases import Case, Cases
 from gequiv.train.problem.batch import Batch
@@ -49,7 +49,8 @@ class Sweep:
         self._is_scale_chosen = config.data.scale is not None
         self.loss = "cross_entropy" if dataset.task == "classification" else "mse"
         self._refusals: dict[Run, DegenerateError] = {}
-        self.architecture = lru_cache(maxsize=16)(self._architecture)
+        self.in_training = lru_cache(maxsize=32)(self._architecture)
+        """A run's model as its steps compute it."""
         self._folds = lru_cache(maxsize=16)(_folds)
         self._suited_solver = lru_cache(maxsize=None)(self._estimated_solver)
         self.solvers = dict(solvers)
@@ -109,6 +110,11 @@ class Sweep:
         from gequiv.theory.barron.bounds import THEORY_PENALTY_WARNING
 
         return [THEORY_PENALTY_WARNING]
+
+    def architecture(self, run: Run) -> Architecture:
+        """A run's model as it is drawn, measured and stored, which is never in bfloat16."""
+        dtype = stored_dtype(run.dtype)
+        return self.in_training(run if dtype == run.dtype else replace(run, dtype=dtype))
 
     def _architecture(self, run: Run) -> Architecture:
         build = self.kinds[run.kind].build
@@ -181,12 +187,12 @@ class Sweep:
         return inputs + outputs + directions * outputs + tangents
 
     def problem(self, run: Run, penalised: bool, sharing: Sharing | None = None) -> Problem:
-        architecture = self.architecture(run)
+        architecture, dtype = self.in_training(run), stored_dtype(run.dtype)
         inputs, outputs = self.symmetry(run).rep_in.dim, self.symmetry(run).rep_out.dim
-        batch = Batch(np.zeros((2, inputs), run.dtype), np.zeros((2, outputs), run.dtype))
+        batch = Batch(np.zeros((2, inputs), dtype), np.zeros((2, outputs), dtype))
         if directions := self.directions(run):
-            targets = np.zeros((2, outputs, directions), run.dtype)
-            batch = batch._replace(derivatives=Derivatives.weighted([targets], 1, run.dtype))
+            targets = np.zeros((2, outputs, directions), dtype)
+            batch = batch._replace(derivatives=Derivatives.weighted([targets], 1, dtype))
         with jax.enable_x64(run.dtype == "float64"):
             return make_problem(
                 architecture.model,
@@ -270,6 +276,11 @@ class Sweep:
         # Tracing takes time, and only a user's model or a named implementation can fail at it.
         if architecture.is_probed:
             architecture.check(self._probe_rows(run))
+            if self.in_training(run).shapes != architecture.shapes:
+                raise InputError(
+                    f"The model {run.kind!r} has other arrays in bfloat16 than in float32, in "
+                    "which they are held. Use run.dtype only as the dtype of its layers."
+                )
         if architecture.is_probed or run.implementation != "auto":
             self.problem(run, bool(run.penalty))
 

@@ -81,7 +81,7 @@ class Candidate:
 
     def reference(self) -> PyTree:
         """By the formulas as written, at full precision."""
-        architecture = self._sweep.architecture(self.spec.run)
+        architecture = self._sweep.in_training(self.spec.run)
         run = replace(
             self.spec.run, implementation=architecture.implementations[0], precision="highest"
         )
