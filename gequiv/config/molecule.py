@@ -53,7 +53,7 @@ def add_defaults(tables: Json) -> None:
     model |= {key: value for key, value in MODEL_DEFAULTS.items() if key not in given}
     if given.isdisjoint({"width", "orbits"}):
         model["width"] = DEFAULT_WIDTH
-    if given.isdisjoint({"optimizer", "batch_size", "learning_rate"}):
+    if given.isdisjoint({"optimizer", "batch_size", "learning_rate", "warmup", "ema"}):
         train["optimizer"] = "lm"
-    if train.get("optimizer") == "lm" and "steps" not in given:
+    if train.get("optimizer") == "lm" and given.isdisjoint({"steps", "epochs"}):
         train["steps"] = DEFAULT_STEPS

@@ -84,9 +84,12 @@ class ModelConfig(Section):
 class TrainConfig(Section):
     optimizer: str = "auto"
     steps: Count = 2000
+    epochs: Count | None = None
     batch_size: Count | None = None
     learning_rate: float | None = Field(default=None, gt=0)
     schedule: Literal["cosine", "constant"] = "cosine"
+    warmup: int | None = Field(default=None, ge=0, lt=2**30)
+    ema: float | None = Field(default=None, ge=0, lt=1)
     weight_decay: float = Field(default=DEFAULT_WEIGHT_DECAY, ge=0)
     penalty: Annotated[float | str, BeforeValidator(_penalty)] = 0.0
     residual_penalty: float | None = Field(default=None, ge=0)
@@ -141,10 +144,11 @@ class Config(Section):
     sweep: Json = Field(default_factory=dict)
 
     def as_dict(self) -> Json:
-        """What its TOML file holds. A key stays unset where that leaves a choice to "auto"."""
+        """What its TOML file holds. A key stays unset where "auto" or epochs decide it."""
         grid, tables = self.grid(), self.model_dump(exclude_none=True)
         open_keys = ["schedule"] if "auto" in grid["optimizer"] else []
         open_keys += SEARCHED if "auto" in grid["kind"] else ()
+        open_keys += ["steps"] if any(grid["epochs"]) else []
         for key in filterfalse(self.sets, open_keys):
             tables["model" if key in ModelConfig.model_fields else "train"].pop(key, None)
         return {name: table for name, table in tables.items() if table}

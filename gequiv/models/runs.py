@@ -3,6 +3,7 @@
 import itertools
 import json
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from gequiv.config.sweep import MODEL_OPTIONS, TARGET_OPTIONS, options_in
@@ -11,6 +12,7 @@ from gequiv.errors import InputError
 from gequiv.models.kinds import KindTable
 from gequiv.store.files import Json
 from gequiv.store.run_directory.runs import Options, Run
+from gequiv.train.problem.streams import epoch_steps
 from gequiv.train.settings import default_learning_rate
 from gequiv.train.solver_choice import leaves_choice
 from gequiv.train.solvers import solver_for
@@ -40,6 +42,7 @@ def runs_of(
         options = (point["options"] or {}) | options_in(swept, MODEL_OPTIONS)
         point["options"] = Options(options if kind.takes_options else {})
         point["target_options"] = Options(options_in(swept, TARGET_OPTIONS))
+        point |= {"warmup": point["warmup"] or 0, "ema": point["ema"] or 0.0}
         if kind.ignores_group and not target_per_group:
             point["group"] = None
         if point["kind"] == "auto":
@@ -50,7 +53,8 @@ def runs_of(
         if point["optimizer"] != "auto":
             return resolved(point, kinds)
         run = resolved(point | {"optimizer": "adam"}, kinds)
-        if leaves_choice(run.penalty, run.batch_size, point["learning_rate"], schedule):
+        adams = run.batch_size, run.warmup or None, run.ema or None
+        if leaves_choice(run.penalty, *adams, point["learning_rate"], schedule):
             return resolved(point | {"optimizer": choose(run)}, kinds)
         return run
 
@@ -62,10 +66,17 @@ def _check_grid(grid: dict[str, list], config: Config, kinds: KindTable) -> None
     """Refuse a setting that no run would use, or that leaves two runs with one id."""
     solvers = [solver_for("adam" if name == "auto" else name) for name in grid["optimizer"]]
     unused = f"does not apply to {grid['optimizer'][0]!r}, which"
+    if config.sets("steps") and any(grid["epochs"]):
+        raise InputError(
+            "steps and epochs both set the length of a run. Remove one, as --set train.steps= does."
+        )
     if grid["batch_size"] != [None] and not any(solver.takes_minibatches for solver in solvers):
         raise InputError(f"batch_size {unused} takes the full batch. Remove it.")
-    if grid["learning_rate"] != [None] and not any(solver.has_learning_rate for solver in solvers):
-        raise InputError(f"learning_rate {unused} sets its own step size. Remove it.")
+    if any(grid["ema"]) and not any(solver.takes_minibatches for solver in solvers):
+        raise InputError(f"ema {unused} seeks the minimum of one fixed objective. Remove it.")
+    for key in ("learning_rate", "warmup"):
+        if any(grid[key]) and not any(solver.has_learning_rate for solver in solvers):
+            raise InputError(f"{key} {unused} sets its own step size. Remove it.")
     if grid["orbits"] != [None] and not any(kinds[name].takes_orbits for name in grid["kind"]):
         raise InputError('orbits describes a LEN. Set kind = "len", or remove it.')
     has_residual = any(kinds[name].residual_penalty for name in grid["kind"])
@@ -122,14 +133,29 @@ def resolved(point: Json, kinds: KindTable) -> Run:
     if solver.needs_float64:
         point["dtype"] = "float64"
     if not solver.takes_minibatches:
-        del point["batch_size"]
+        del point["batch_size"], point["ema"]
     if not solver.has_learning_rate:
         point["learning_rate"] = None
-        del point["schedule"]
+        del point["schedule"], point["warmup"]
     elif point["learning_rate"] is None:
         point["learning_rate"] = default_learning_rate(kind.mean_field and point["depth"] == 1)
     if not solver.has_weight_decay:
         del point["weight_decay"]
     if point["penalty"] != "theory":
         del point["barron_norm"]
-    return Run(**point)
+    run = with_steps(Run(**point), point["samples"])
+    if run.steps >= 2**30:
+        raise InputError(f"{run.epochs:,} epochs come to {run.steps:,} steps. Stay below 2^30.")
+    if run.warmup > run.steps:
+        raise InputError(
+            f"warmup is {run.warmup:,} steps, and a run on {run.samples:,} rows has {run.steps:,} "
+            "in all. Shorten it, or set more steps or epochs."
+        )
+    return run
+
+
+def with_steps(run: Run, rows: int) -> Run:
+    """With those that any epochs take on this many rows, whose images do not count."""
+    if not run.epochs:
+        return run
+    return replace(run, steps=run.epochs * int(epoch_steps(rows, run.batch_size or rows)))

@@ -99,13 +99,14 @@ def test_a_run_is_named_by_its_own_settings_alone():
         read_config(spelt_out | {"sweep": {"seed": [2, 0, 0], "samples": [100]}}), 7, KindTable()
     )
     assert [run.id == alone.id for run in crowd] == [False, True]
-    assert set(vars(alone)) - {"id"} == set(alone.as_dict()) == {*SWEEPABLE, "fold"}
+    settings = set(vars(alone)) - {"id", "input_shape", "output_shape"}
+    assert settings == set(alone.as_dict()) == {*SWEEPABLE, "fold", "target_options"}
 
 
 def test_every_setting_changes_a_runs_name():
     """Two runs of one name would share one row of results and one set of weights."""
     (run,) = runs_of(read_config({}), 100, KindTable())
-    others = [replace(run, **{field.name: "other"}) for field in fields(run)]
+    others = [replace(run, **{field.name: "other"}) for field in fields(run) if field.compare]
     assert len({run.id, *(other.id for other in others)}) == 1 + len(others) > len(SWEEPABLE)
 
 

@@ -1,7 +1,7 @@
 """The shapes of images, tokens and sets, whose rows travel flat from a file to a model."""
 
 import math
-from typing import NamedTuple, Self, TypeVar
+from typing import NamedTuple, Self, TypeVar, cast
 
 from gequiv.jax_tools.types import Array
 from gequiv.store.files import Json
@@ -40,8 +40,8 @@ def flattened(values: Rows, shape: tuple[int, ...]) -> Rows:
     """(..., *shape) with one axis in the place of those. Any other array stays as it is."""
     if not shape or values.shape[-len(shape) :] != shape:
         return values
-    return values.reshape(*values.shape[: -len(shape)], math.prod(shape))
+    return cast(Rows, values.reshape(*values.shape[: -len(shape)], math.prod(shape)))
 
 
 def _shaped(values: Rows, shape: tuple[int, ...]) -> Rows:
-    return values.reshape(*values.shape[:-1], *shape) if shape else values
+    return cast(Rows, values.reshape(*values.shape[:-1], *shape)) if shape else values

@@ -62,7 +62,7 @@ class Run:
         samples: The number of training rows.
         activation: The name of the activation, such as "relu".
         optimizer: The name of the solver, such as "adam".
-        steps: The most steps to take.
+        steps: The most steps to take. With `epochs`, those that they come to.
         penalty: The weight of the squared path norm, or the rule "auto" or "theory" that sets it.
         learning_rate: The first step size, or None for a solver that sets its own.
         seed: The seed of the training rows, the first weights and the minibatches.
@@ -92,6 +92,9 @@ class Run:
         group: The label of a swept group, or None. A plain net that serves every group has none.
         noise: A swept noise, or None for that of `[data]`.
         target_options: A dict of the target's swept options.
+        epochs: The number of passes over the rows, or None if batches are drawn with replacement.
+        warmup: The steps over which the learning rate rises, before its schedule begins.
+        ema: The decay of the running average of the weights, or 0 if none is kept.
         input_shape: The shape of one row as your own model gets it, such as (height, width,
             channels), or (inputs,) for a table. It and the next follow from the data and are no
             settings, so they are filled in only for the function that builds that model.
@@ -144,6 +147,9 @@ class Run:
     group: str | None = None
     noise: float | None = None
     target_options: StoredOptions = NO_OPTIONS
+    epochs: int | None = None
+    warmup: int = 0
+    ema: float = 0.0
     input_shape: UnstoredShape = field(default=(), compare=False)
     output_shape: UnstoredShape = field(default=(), compare=False)
 
@@ -173,8 +179,11 @@ def stored_dtype(dtype: str) -> str:
 
 
 def telling_settings(run: Run) -> Json:
-    """Those that are not at their defaults."""
-    return {key: value for key, value in run.as_dict().items() if value != _DEFAULTS[key]}
+    """Those that are not at their defaults, less any steps that follow from epochs."""
+    settings = {key: value for key, value in run.as_dict().items() if value != _DEFAULTS[key]}
+    if run.epochs:
+        del settings["steps"]
+    return settings
 
 
 _DEFAULTS = {setting.name: setting.default for setting in fields(Run) if setting.compare}

@@ -1,7 +1,7 @@
 """A pack as its program takes it: the arrays of its runs, and their first or last state."""
 
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import jax
 import numpy as np
@@ -10,6 +10,7 @@ from gequiv import hosts
 from gequiv.datasets.rows import CodedRows
 from gequiv.datasets.scaling import Scaling
 from gequiv.jax_tools.types import PyTree
+from gequiv.models.runs import with_steps
 from gequiv.store.checkpoints import Checkpoints
 from gequiv.store.checkpoints.state import TrainState, Weights, restored_state
 from gequiv.store.run_directory.manifest import Pack
@@ -24,6 +25,9 @@ from gequiv.train.problem.batch import Batch
 from gequiv.train.problem.job import Job
 from gequiv.train.runtime.program import Program
 from gequiv.train.settings import make_job
+
+if TYPE_CHECKING:
+    from flax import nnx
 
 
 class PreparedRun(NamedTuple):
@@ -83,6 +87,12 @@ class PreparedPack:
         hosts.barrier()  # all have read the checkpoint before any is written
         return restored_state(self.first_state, saved[0]) if saved else self.first_state
 
+    def module(self, number: int, variables: Weights) -> "nnx.Module":
+        """The model of the run at this place, in scaled units, from its solver's variables."""
+        model = self.runs[number].model
+        flat = model.narrow.flattened(model.weights(variables))
+        return model.narrow.module(model.narrow.unflattened(*flat))
+
     def _prepared(self, run: Run) -> PreparedRun:
         gain = self.program.trainer.solver.output_gain
         model = PaddedModel(self.sweep.architecture(run), self.wide, gain)
@@ -126,13 +136,16 @@ class PreparedPack:
         if sweep.kinds[run.kind].pads:
             batch = _padded(batch, self._pack.rows)
         return make_job(
-            run,
+            with_steps(run, len(rows.x)),  # a fold has fewer
             self.program.trainer.solver,
             batch,
             batch_of(validation) if validation else None,
             penalty=float(run.penalty) * model.path_factor if self._spec.is_penalised else None,
             scales=model.scales(),
             mean_field_width=model.narrow.mean_field_width,
+            epochs=run.epochs,
+            warmup=run.warmup or None,
+            ema=run.ema or None,
         )
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import astuple, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -57,8 +57,9 @@ class Searcher:
             search.candidates += self._finalists(ranked)
             return search
         search.stage = "chosen"
-        # Steps that the config sets bind every member. Otherwise a brief run may well be the best.
-        if eligible := [c for c in ranked if self._run.steps in (None, c.run.steps)]:
+        # A length that the config sets binds every member. Otherwise a brief run may be the best.
+        is_bound = self._run.steps or self._run.epochs
+        if eligible := [c for c in ranked if not is_bound or c.run.steps == search.steps]:
             shares = self._judge.shares([answers[c.run] for c in eligible])
             for candidate, share in zip(eligible, shares.tolist(), strict=True):
                 candidate.share = share if share or candidate is eligible[0] else None
@@ -69,7 +70,12 @@ class Searcher:
         """The best of the brief runs, with the full steps."""
         steps, limit = self._search.steps, HOPELESS * min((c.loss or 0 for c in ranked), default=0)
         best = [c.run for c in ranked[:FINALISTS] if (c.loss or 0) <= limit]
-        return [CandidateRecord(run=replace(run, steps=steps)) for run in best if run.steps < steps]
+        full = partial(replace, steps=steps, epochs=self._run.epochs)
+        return [
+            CandidateRecord(run=full(run, warmup=run.warmup and self._run.warmup))
+            for run in best
+            if run.steps < steps
+        ]
 
     def finish(self) -> None:
         """Measure the weighted sum of the members, and save it as a finished pack of one run."""

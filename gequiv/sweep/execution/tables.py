@@ -33,6 +33,7 @@ def write_tables(
         row = run.as_dict() | {"run": run.id, "penalty": penalty, "penalty_rule": rule}
         if run.kind == "auto":  # whose other open settings stay empty
             row |= {"width": run.width or DEFAULT_WIDTH, "optimizer": run.optimizer or "auto"}
+            row |= {"steps": sweep.searches[run.id].steps} if run.epochs else {}
         rows.append(row | _case_cells(sweep, run) | {"status": outcome.status} | outcome.metrics)
         history += [(run.id, int(step), *losses) for step, *losses in outcome.history]
         if outcome.parity:

@@ -89,7 +89,7 @@ class RunCosts:
 
     def held_bytes(self, rows: int) -> int:
         """A run's rows and state, which the host holds too."""
-        state = (8 + self.of_solver(rows).state_copies) * self._wide.parameter_count
+        state = (8 + self._state_copies(rows)) * self._wide.parameter_count
         return (2 * rows * self._row + state) * self._itemsize
 
     def scratch_bytes(self, step_rows: int, held_out: int, tile: int | None) -> int:
@@ -114,7 +114,7 @@ class RunCosts:
         """Of main memory, for a lone run: its weights, its rows, and any step that runs there."""
         rows = self._sweep.rows(self._run)
         # Training and saving copy the state, and each weight has its place in the padding.
-        copies = PEAK_WEIGHT_COPIES + PEAK_STATE_COPIES * self.of_solver(0).state_copies
+        copies = PEAK_WEIGHT_COPIES + PEAK_STATE_COPIES * self._state_copies(0)
         total = self._wide.parameter_count * (copies * self._itemsize + 8)
         # The run's own rows are in float64, and those for the device are made of them.
         total += (8 * self._run.samples + 3 * self._itemsize * rows) * self._row
@@ -130,6 +130,9 @@ class RunCosts:
         entries = 2 * held * neurons + 3 * max(0, expanded)
         entries += 2 * step_rows * self._row
         return (entries + self.of_solver(step_rows).scratch) * self._itemsize
+
+    def _state_copies(self, rows: int) -> int:
+        return self.of_solver(rows).state_copies + bool(self._run.ema)
 
     def of_solver(self, rows: int) -> Cost:
         return self._solver.cost(self._sweep.demand(self._run, self._wide, rows))

@@ -19,6 +19,7 @@ _SHAPE = attrgetter(
     "dtype",
     "implementation",
     "batch_size",
+    "ema",
     "options",
     "group",
     "target_options",

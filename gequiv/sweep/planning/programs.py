@@ -37,8 +37,9 @@ def _compiled_in(sweep: Sweep, run: Run) -> Run:
     )
     data["target_options"] = NO_OPTIONS
     data["gradient_weight"] = 1.0 if sweep.directions(run) else None
-    patience = 1 if run.patience else None
-    return replace(widened(run, 0), batch_size=sweep.batch_size(run), patience=patience, **data)
+    # Only whether these are set is compiled in.
+    data |= {key: 1 for key in ("patience", "epochs", "warmup", "ema") if getattr(run, key)}
+    return replace(widened(run, 0), batch_size=sweep.batch_size(run), **data)
 
 
 def family(sweep: Sweep, run: Run) -> Hashable:
@@ -112,10 +113,11 @@ class ProgramSpec:
     def trainer(self, sweep: Sweep, sharing: Sharing | None) -> Trainer:
         run = self.tuned_run
         augmentation = sweep.symmetry(run).reps if sweep.kinds[run.kind].augments else None
+        size, in_epochs = self.batch_size, run.epochs is not None
         return Trainer(
             replace(sweep.problem(run, self.is_penalised, sharing), tile=self.tile),
             solver_for(run.optimizer),
-            Minibatches(self.batch_size, augmentation) if self.batch_size else FullBatch(),
+            Minibatches(size, augmentation, in_epochs) if size else FullBatch(),
             run.schedule,
             early_stopping=run.patience is not None,
         )

@@ -7,7 +7,7 @@ from gequiv.config.tables import SEARCHED, SWEEPABLE
 from gequiv.datasets.dataset import FEW_ROWS
 from gequiv.errors import InputError
 from gequiv.models.finished.loading import read_run
-from gequiv.models.runs import resolved
+from gequiv.models.runs import resolved, with_steps
 from gequiv.store.run_directory.runs import Run
 from gequiv.store.run_directory.searches import CandidateRecord, Search
 from gequiv.sweep.planning.candidates import candidates, given
@@ -22,15 +22,19 @@ def first_stage(sweep: Sweep, run: Run) -> Search:
     if run.init_from:
         return _with_earlier_members(sweep, run)
     nets = _trainable(sweep, run)
-    steps = nets[0].steps
-    brief = [replace(net, steps=-(-steps // SCREENING_DIVISOR)) for net in nets]
     return Search(
         stage="screening",
-        steps=steps,
-        bound=[key for key in SEARCHED if getattr(run, key) is not None],
+        steps=nets[0].steps,
+        bound=[key for key in (*SEARCHED, "epochs") if getattr(run, key) is not None],
         folds=_judged_folds(sweep, run),
-        candidates=[CandidateRecord(run=net) for net in brief],
+        candidates=[CandidateRecord(run=_brief(net)) for net in nets],
     )
+
+
+def _brief(net: Run) -> Run:
+    lengths = {key: getattr(net, key) for key in ("steps", "epochs", "warmup")}
+    shorter = {key: count and -(-count // SCREENING_DIVISOR) for key, count in lengths.items()}
+    return with_steps(replace(net, **shorter), net.samples)
 
 
 def _trainable(sweep: Sweep, run: Run) -> list[Run]:

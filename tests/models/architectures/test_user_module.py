@@ -4,7 +4,6 @@ import json
 import shutil
 from dataclasses import replace
 from functools import partial
-from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +14,8 @@ from flax import nnx
 
 import gequiv as gq
 from gequiv.config.reading import read_config
+from gequiv.datasets.columns.layout import RowLayout
+from gequiv.models.architectures.base import DataSymmetry
 from gequiv.models.architectures.user_module import ModuleArchitecture
 from gequiv.signature import traces
 from gequiv.sweep.planning.costs import Hardware
@@ -130,7 +131,7 @@ def test_the_probe_is_on_training_rows(grid):
 def architecture(factory=stateful, **options):
     run = gq.Run("mine", 4, 1, 70, "silu", "adam", 200, 0.0, 0.01, 0)
     rep = gq.groups.symmetric(2).natural()
-    symmetry = SimpleNamespace(rep_in=rep, rep_out=rep)
+    symmetry = DataSymmetry(rep, rep, ("a", "b"), RowLayout())
     return ModuleArchitecture(partial(factory, **options), run, symmetry)
 
 

@@ -9,13 +9,11 @@ from flax import nnx
 import gequiv as gq
 from gequiv.config.reading import read_config
 from gequiv.jax_tools.jaxprs import equations
-from gequiv.sweep.execution.prepared_pack import PreparedPack
-from gequiv.sweep.execution.starting_weights import StartingWeights
 from gequiv.sweep.planning.costs import Hardware
-from gequiv.sweep.planning.packs import make_packs, pack_bytes
+from gequiv.sweep.planning.packs import pack_bytes
 from gequiv.sweep.planning.plan import plan
-from gequiv.sweep.planning.programs import ProgramSpec
 from tests.sweep.configs import config
+from tests.sweep.packs import first_pack
 
 X = np.random.default_rng(0).normal(size=(80, 6))
 Y = np.sin(X).sum(axis=1)
@@ -41,17 +39,10 @@ def halved(train=(), **model):
     return config(model={"dtype": "bfloat16", **model}, train=train)
 
 
-def first_pack(tables, data=None):
-    sweep = plan(read_config(tables), data, MODELS)
-    (pack,) = make_packs(sweep, sweep.trials.values(), Hardware.here())
-    spec = ProgramSpec.of(sweep, pack)
-    return pack, PreparedPack(sweep, pack, spec, spec.program(sweep), StartingWeights(sweep, None))
-
-
 @pytest.mark.parametrize("kind", ["averaged", "len", "residual", "mixed", "short"])
 def test_only_the_layers_are_in_bfloat16(kind):
     tables = {"symmetry": {"group": "C6"}, "model": {"kind": kind, "width": 4, "dtype": "bfloat16"}}
-    pack, prepared = first_pack(tables, (X, Y))
+    pack, prepared = first_pack(tables, (X, Y), MODELS)
     state, job = jax.tree.map(lambda leaf: leaf[0], (prepared.first_state, prepared.jobs))
     assert {leaf.dtype.name for leaf in jax.tree.leaves((state, job))} <= {
         "float32",
