@@ -26,7 +26,7 @@ from gequiv.store.files import Json, damaged
 from gequiv.store.run_directory.manifest import CaseRecord, DataRecord, Manifest
 from gequiv.store.run_directory.paths import MANIFEST, pack_path
 from gequiv.store.run_directory.results import best_run, case_columns, read_results
-from gequiv.store.run_directory.runs import CaseKey, Run, case_key
+from gequiv.store.run_directory.runs import CaseKey, Run, case_key, stored_dtype
 from gequiv.store.run_directory.splits import Split
 
 
@@ -44,7 +44,7 @@ class RecordedCase(NamedTuple):
             reps = record.group.representations()
         except (LookupError, TypeError, ValueError) as error:
             raise damaged(directory / MANIFEST, f"{error!r:.80}") from None
-        return cls(record.data, schema, DataSymmetry(*reps, tuple(schema.features)))
+        return cls(record.data, schema, DataSymmetry.of(*reps, schema))
 
 
 class RecordedSweep(NamedTuple):
@@ -172,7 +172,8 @@ def _architecture(
     run: Run, members: Sequence[Run], symmetry: DataSymmetry, kinds: KindTable
 ) -> Architecture:
     def built(net: Run) -> Architecture:
-        net = replace(net, precision=run.precision, implementation="auto")
+        dtype = stored_dtype(net.dtype)
+        net = replace(net, dtype=dtype, precision=run.precision, implementation="auto")
         return kinds[net.kind].build(net, symmetry)
 
     return SumArchitecture(list(map(built, members))) if members else built(run)
@@ -202,12 +203,14 @@ def _tables(recorded: RecordedSweep, run: Run) -> Json:
         group = config.groups[run.group].model_dump(exclude_none=True)
         is_own = recorded.manifest.target_per_group
         tables |= {"symmetry": group} if is_own else {"sweep": {"group": [group]}}
+    settings["steps"] = None if run.epochs else run.steps
     settings["options"] = dict(run.options) or None
     keys = [key for key in swept if key in SWEEPABLE and key not in case_columns(swept)]
     homes = "model", "train", "data", "molecule"
     resolved = ["width", "samples", "dtype", "penalty", "learning_rate", "optimizer"]
     if "auto" in config.grid()["kind"]:
-        resolved += ["kind", *SEARCHED]
+        resolved += ["kind", *SEARCHED, "epochs"]
+        resolved += ["warmup"] if run.warmup else []
     for key in (*keys, *resolved, "options"):
         home = next(name for name in homes if key in type(getattr(config, name)).model_fields)
         tables[home].pop(key, None)
