@@ -2,12 +2,12 @@
 
 import hashlib
 import json
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, NoReturn
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field
 
 from gequiv.errors import InputError, suggest
 from gequiv.store.files import Json
@@ -28,6 +28,7 @@ class Options(dict[str, Any]):
 
 NO_OPTIONS = Options()
 StoredOptions = Annotated[Json, AfterValidator(Options)]
+UnstoredShape = Annotated[tuple[int, ...], Field(exclude=True)]
 
 
 class CaseKey(NamedTuple):
@@ -61,13 +62,15 @@ class Run:
         samples: The number of training rows.
         activation: The name of the activation, such as "relu".
         optimizer: The name of the solver, such as "adam".
-        steps: The most steps to take.
+        steps: The most steps to take. With `epochs`, those that they come to.
         penalty: The weight of the squared path norm, or the rule "auto" or "theory" that sets it.
         learning_rate: The first step size, or None for a solver that sets its own.
         seed: The seed of the training rows, the first weights and the minibatches.
         orbits: A LEN's kinds of hidden orbit as JSON text, with counts that add up to `width`. None
             means that all are regular.
-        dtype: "float32" or "float64". It is "float64" under a solver that needs that.
+        dtype: What the layers compute in, "float32", "float64" or "bfloat16". It is "float64" under
+            a solver that needs that. A model that trains in "bfloat16" is also built in "float32",
+            in which its weights are held, measured and loaded.
         precision: The precision of matrix products, "highest", "high" or "default".
         implementation: How the layers compute, or "auto" to let them choose.
         batch_size: The rows drawn for each step, or None for the full batch.
@@ -89,6 +92,13 @@ class Run:
         group: The label of a swept group, or None. A plain net that serves every group has none.
         noise: A swept noise, or None for that of `[data]`.
         target_options: A dict of the target's swept options.
+        epochs: The number of passes over the rows, or None if batches are drawn with replacement.
+        warmup: The steps over which the learning rate rises, before its schedule begins.
+        ema: The decay of the running average of the weights, or 0 if none is kept.
+        input_shape: The shape of one row as your own model gets it, such as (height, width,
+            channels), or (inputs,) for a table. It and the next follow from the data and are no
+            settings, so they are filled in only for the function that builds that model.
+        output_shape: The shape of one row of the targets, or (classes,) for a classifier.
 
     Example:
         >>> from flax import nnx
@@ -137,6 +147,11 @@ class Run:
     group: str | None = None
     noise: float | None = None
     target_options: StoredOptions = NO_OPTIONS
+    epochs: int | None = None
+    warmup: int = 0
+    ema: float = 0.0
+    input_shape: UnstoredShape = field(default=(), compare=False)
+    output_shape: UnstoredShape = field(default=(), compare=False)
 
     def as_dict(self) -> Json:
         """Return a dict of every setting, under its key in a config and column in results.csv."""
@@ -158,10 +173,18 @@ def case_key(run: Run) -> CaseKey:
     return CaseKey(run.group, run.noise, Options(run.target_options))
 
 
+def stored_dtype(dtype: str) -> str:
+    """That of the weights, the rows and the finished model of a run that trains in `dtype`."""
+    return "float32" if dtype == "bfloat16" else dtype
+
+
 def telling_settings(run: Run) -> Json:
-    """Those that are not at their defaults."""
-    return {key: value for key, value in run.as_dict().items() if value != _DEFAULTS[key]}
+    """Those that are not at their defaults, less any steps that follow from epochs."""
+    settings = {key: value for key, value in run.as_dict().items() if value != _DEFAULTS[key]}
+    if run.epochs:
+        del settings["steps"]
+    return settings
 
 
-_DEFAULTS = {field.name: field.default for field in fields(Run)}
+_DEFAULTS = {setting.name: setting.default for setting in fields(Run) if setting.compare}
 """Of every setting. One that has none has `dataclasses.MISSING`, which equals no value."""

@@ -37,8 +37,9 @@ def _compiled_in(sweep: Sweep, run: Run) -> Run:
     )
     data["target_options"] = NO_OPTIONS
     data["gradient_weight"] = 1.0 if sweep.directions(run) else None
-    patience = 1 if run.patience else None
-    return replace(widened(run, 0), batch_size=sweep.batch_size(run), patience=patience, **data)
+    # Only whether these are set is compiled in.
+    data |= {key: 1 for key in ("patience", "epochs", "warmup", "ema") if getattr(run, key)}
+    return replace(widened(run, 0), batch_size=sweep.batch_size(run), **data)
 
 
 def family(sweep: Sweep, run: Run) -> Hashable:
@@ -46,7 +47,7 @@ def family(sweep: Sweep, run: Run) -> Hashable:
     kind, reps = sweep.kinds[run.kind], sweep.symmetry(run).reps
     settings = _compiled_in(sweep, run), *(rep.dim if kind.ignores_group else rep for rep in reps)
     if not kind.pads:
-        return settings, run.width, sweep.rows(run), sweep.architecture(run).behaviour
+        return settings, run.width, sweep.rows(run), sweep.in_training(run).behaviour
     return settings, *(orbit["count"] / run.width for orbit in json.loads(run.orbits or "[]"))
 
 
@@ -105,17 +106,18 @@ class ProgramSpec:
 
     def implementation(self, sweep: Sweep) -> str:
         with jax.enable_x64(self.run.dtype == "float64"):
-            return sweep.architecture(self.tuned_run).implementation_for(
+            return sweep.in_training(self.tuned_run).implementation_for(
                 self.batch_size or self.rows
             )
 
     def trainer(self, sweep: Sweep, sharing: Sharing | None) -> Trainer:
         run = self.tuned_run
         augmentation = sweep.symmetry(run).reps if sweep.kinds[run.kind].augments else None
+        size, in_epochs = self.batch_size, run.epochs is not None
         return Trainer(
             replace(sweep.problem(run, self.is_penalised, sharing), tile=self.tile),
             solver_for(run.optimizer),
-            Minibatches(self.batch_size, augmentation) if self.batch_size else FullBatch(),
+            Minibatches(size, augmentation, in_epochs) if size else FullBatch(),
             run.schedule,
             early_stopping=run.patience is not None,
         )
