@@ -19,7 +19,7 @@ from gequiv.datasets.synthetic.barron import (
 )
 from gequiv.datasets.synthetic.domains import domain_for, stream, unit_ball
 from gequiv.datasets.synthetic.target import Target
-from gequiv.errors import InputError, LimitError, suggest, whole_number
+from gequiv.errors import InputError, LimitError, non_negative, suggest, whole_number
 from gequiv.groups import Rep, plane_rotations, symmetric
 from gequiv.ops.activations import Activation, canonical
 from gequiv.store.files import Json
@@ -48,7 +48,9 @@ def make_target(
     - "swirl" is a vector field on the unit disk that turns with its input under C4.
     - "barron" is a sum of random neurons, averaged over the declared group, with a root mean square
       near 1. It has no group of its own. Its options are `dim` (2), `domain`
-      (one that the group preserves), `atoms` (16), `activation` ("relu") and `seed` (0).
+      (one that the group preserves), `atoms` (16), `activation` ("relu"), `seed` (0) and
+      `rim` (0). Each neuron bends at a random input. `rim`, from 0 to below 1, moves that bend this
+      share of the way to the domain's edge, so that a ReLU's images overlap less.
 
     Args:
         name: One of the names above.
@@ -153,9 +155,12 @@ def _barron(
     atoms: int = 16,
     activation: Activation = "relu",
     seed: int = 0,
+    rim: float = 0.0,
 ) -> Target:
     """Random neurons, averaged over the declared group, with a root mean square near 1."""
     dim, atoms = whole_number("dim", dim), whole_number("atoms", atoms)
+    if (rim := non_negative("rim", rim)) >= 1:
+        raise InputError(f"rim must be below 1, where a ReLU is hardly ever active; got {rim:g}.")
     if max(atoms, _PROBES) * max(dim, _PROBES) > MAX_WEIGHTS:
         raise LimitError(
             f"A Barron target of {atoms:,} atoms and {dim:,} inputs is too large. Each may be up "
@@ -172,6 +177,7 @@ def _barron(
     w = rng.standard_normal((atoms, dim))
     w *= 2 / (x[:_PROBES] @ w.T).std(axis=0)[:, None]
     b = -(w * x[:atoms]).sum(axis=1)  # every neuron bends inside the domain
+    b = (1 - rim) * b - rim * (x[:_PROBES] @ w.T).max(axis=0)
     unit = BarronMeasure(1.0, w, b).symmetrized(rep)
     parts = responses(unit, canonical(activation), x[:_PROBES])
     neurons = np.concatenate([part.reshape(len(part), atoms, -1).mean(axis=2) for part in parts])

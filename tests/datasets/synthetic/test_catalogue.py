@@ -91,6 +91,21 @@ def test_a_random_barron_target_has_the_declared_group_and_varies(group, options
     assert other.fingerprint != target.fingerprint
 
 
+def test_neurons_near_the_rim_overlap_fewer_of_their_images():
+    wide, narrow = (
+        make_target("barron", options={"domain": "disk", "rim": rim}, declare=declaring("C4"))
+        for rim in (0, 0.9)
+    )
+    np.testing.assert_array_equal(narrow.measure.w, wide.measure.w)
+    x, y = narrow.sample(20_000)
+    active = (x @ narrow.measure.w.T + narrow.measure.b > 0).reshape(len(x), -1, 4)
+    assert active.any(axis=0).all()
+    assert active.sum(axis=2).max() == 1
+    assert y.std() == pytest.approx(1, abs=0.25)
+    assert gq.theory.delta(narrow).mean.value == pytest.approx(1 / 4)
+    assert gq.theory.delta(wide).mean.value > 0.4
+
+
 def test_a_subgroup_may_be_declared():
     assert make_target("hexagon", declare=declaring("C3")).rep_in.group.order == 3
 
@@ -106,6 +121,9 @@ def test_a_subgroup_may_be_declared():
         ("barron", {"options": {"noise": 3}}, "no option 'noise'"),
         ("barron", {"options": {"dim": 10**9}}, "too large"),
         ("barron", {"options": {"atoms": 0}}, "atoms must be"),
+        ("barron", {"options": {"rim": 1}}, "rim must be below 1"),
+        ("barron", {"options": {"rim": -0.1}}, "rim must be"),
+        ("barron", {"options": {"rim": "far"}}, "rim must be"),
         ("barron", {"options": {"activation": ["relu"]}}, "Unknown activation"),
         ("barron", {"declare": declaring("Oh")}, r"`dim` in \[data.options\]"),
         ("barron", {"declare": declaring("C8"), "options": {"domain": "cube"}}, "not preserve"),
