@@ -2,21 +2,28 @@
 
 import itertools
 from collections.abc import Iterator
-from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 
-from barron_parts.common import COLOURS, MARKERS, RAMPS, Preset, Results, ramp, slope
+from barron_parts.common import C4, C6, MIRROR, SWAP, Preset, Results, ramp, slope
 from gequiv.theory import BarronBounds, delta, sampling_error
 
 WIDTHS = (4, 16, 64, 256, 1024)
+RAMPS = {
+    "reflection": (MIRROR, [1.0], -1.0, 0.0),
+    "C4, square": (C4, [1.0, 1.0], -2.0, -1.0),
+    "C6, disk": (C6, [1.0, 0.0], -1.0, -np.cos(np.pi / 6)),
+    "swap, fixed w": (SWAP, [1.0, 1.0], -2.0, -1.0),
+    "reflection, overlapping": (MIRROR, [1.0], 1.0, 2.0),
+}
+LOOKS = {"plain": ("#D55E00", "s", 7), "averaged": ("#0072B2", "o", 4)}
 # The ratios of averaged to plain error, from exact integrals; C6's is by quadrature.
 EXACT = dict(zip(RAMPS, (2 / 7, 1 / 7, 0.0832018149, 1, 1 / 5), strict=True))
 
 
-def run(preset: Preset, sweeps: Path) -> Results:
+def run(preset: Preset) -> Results:
     cases = list(RAMPS)[: preset.share]
     points = pd.DataFrame(row for case in cases for row in measure(case, preset))
     yield "approximation_points", points
@@ -82,9 +89,9 @@ def draw(points: pd.DataFrame) -> plt.Figure:
     for ax, (case, rows) in zip(axes[0], cases, strict=True):
         for kind, curve in rows.groupby("kind", sort=False):
             means = curve.groupby("width")[["error", "bound"]].mean()
-            size = 7 if kind == "plain" else 4
-            ax.loglog(means.error, color=COLOURS[kind], marker=MARKERS[kind], ms=size, label=kind)
-            ax.loglog(means.bound, "--", color=COLOURS[kind], label=f"bound, {kind}")
+            colour, marker, size = LOOKS[kind]
+            ax.loglog(means.error, color=colour, marker=marker, ms=size, label=kind)
+            ax.loglog(means.bound, "--", color=colour, label=f"bound, {kind}")
         ax.set(title=case, xlabel="width m")
         ax.set_xticks(WIDTHS, np.array(WIDTHS))
         ax.minorticks_off()

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Iterator
-from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pandas as pd
@@ -23,7 +22,7 @@ LOOKS = [
 ]
 
 
-def run(preset: Preset, sweeps: Path) -> Results:
+def run(preset: Preset) -> Results:
     points = pd.DataFrame(measure(preset))
     plain = points[points.group == "none"].groupby(["setting", "samples"]).lower.mean()
     yield "complexity_points", points

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path
 
 import jax
 import matplotlib.pyplot as plt
@@ -18,7 +17,7 @@ from gequiv.theory import BarronMeasure, Delta, delta, disjoint_bias, subcube_im
 Case = tuple[str, int, str, float, Delta]  # family, its n or d, neurons, the expected supremum
 
 
-def run(preset: Preset, sweeps: Path) -> Results:
+def run(preset: Preset) -> Results:
     cases = [*intervals(preset), *rotations(preset), *permutations(preset)]
     table = pd.DataFrame(
         {"group": group, "n": n, "neurons": neurons, "expected": expected, **columns(factor)}

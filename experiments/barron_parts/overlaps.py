@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -16,7 +15,7 @@ from barron_parts.factors import product_bump
 Neuron = Callable[[np.ndarray], np.ndarray]
 
 
-def run(preset: Preset, sweeps: Path) -> Results:
+def run(preset: Preset) -> Results:
     figure, axes = plt.subplots(2, 4, figsize=(10.5, 5.4))
     panels = [
         ("1a: relu(x - 0.3)", MIRROR, "cube", partial(ridge, [1], -0.3)),
