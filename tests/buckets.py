@@ -1,5 +1,6 @@
 """An S3 server on 127.0.0.1, whose requests a test can watch, hold up or fail."""
 
+import io
 import logging
 import os
 import threading
@@ -33,6 +34,7 @@ def s3_server():
     pytest.importorskip("s3fs")
     moto = pytest.importorskip("moto.moto_server.werkzeug_app")
     from werkzeug.serving import make_server
+    from werkzeug.wsgi import get_input_stream
 
     buckets, one_at_a_time = {}, threading.Lock()
     s3 = moto.create_backend_app("s3")
@@ -40,8 +42,8 @@ def s3_server():
     def serve(request, respond):
         _, name, *path = request["PATH_INFO"].split("/", 2)
         bucket = buckets.get(name)
+        request["wsgi.input"] = io.BytesIO(get_input_stream(request).read())
         if status := bucket and bucket.on_request(request["REQUEST_METHOD"], "".join(path)):
-            request["wsgi.input"].read(int(request.get("CONTENT_LENGTH") or 0))
             respond(status, [("Content-Length", "0")])
             return []
         with one_at_a_time:  # moto's store is not made for threads

@@ -107,8 +107,10 @@ class Checkpoints:
             names = sorted(entry.name for entry in entries(draft.folder))
             sign(path, OPENING, names)
             self._require_newest()  # a writer that comes after this sees that the number is taken
-            move_files(draft.folder, path)
-            self._require_newest()
+            try:
+                move_files(draft.folder, path)
+            finally:  # a newer writer may have deleted what this one began
+                self._require_newest()
             sign(path, RECEIPT, names)
         with suppress(OSError):  # the next save tries again
             discard_stale_drafts(self.directory)

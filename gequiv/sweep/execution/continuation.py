@@ -9,12 +9,13 @@ from gequiv.config.reading import PATH_KEYS
 from gequiv.config.section import hashable
 from gequiv.errors import InputError
 from gequiv.models.finished.loading import RecordedSweep, read_recorded
+from gequiv.store.files import Location
 from gequiv.store.run_directory.manifest import Manifest
 from gequiv.store.run_directory.runs import case_key
 from gequiv.sweep.planning.sweep import Sweep
 
 
-def continued_manifest(directory: Path, sweep: Sweep) -> Manifest:
+def continued_manifest(directory: Location, sweep: Sweep) -> Manifest:
     """The directory's manifest, if the sweep continues or extends what that records.
 
     The sweep takes over its searches, as far as they have come.

@@ -195,7 +195,7 @@ class Engine:
         """It tells the callbacks of the records that come after `state`."""
         labels = [self._labels.get(name, [(name, None)]) for name in pack.runs]
         columns = history.columns(prepared.program.trainer.problem, prepared.jobs.validation)
-        watcher = Watcher(self._callbacks, labels, columns)
+        watcher = Watcher(self._callbacks, labels, columns, prepared.module)
         watcher.skip(state)
         return watcher
 

@@ -31,11 +31,11 @@ def finish_pack(
     evaluator_of: Callable[[Case], Evaluator],
     stop: threading.Event,
 ) -> dict[str, Outcome]:
-    """Evaluate each run, and write the pack's last checkpoint. Gives the outcomes by id."""
+    """Evaluate each run, and start to save the pack's last checkpoint. Gives the outcomes by id."""
     outcomes, trained = {}, []
     for number, (prepared, state) in enumerate(zip(pack.runs, states.unstacked(), strict=True)):
         if (number + 1) % RUNS_BETWEEN_STOPS == 0 and hosts.on_any(stop.is_set()):
-            checkpoints.save(state_arrays(states), {})
+            checkpoints.start_save(state_arrays(states), {})
             raise Interrupted
         job = jax.tree.map(itemgetter(number), pack.jobs)
         evaluator = evaluator_of(pack.sweep.case(prepared.run))
@@ -43,7 +43,7 @@ def finish_pack(
         params, model_state = prepared.model.narrow.flattened(prepared.model.weights(state.result))
         scaling = astuple(prepared.preparation.scaling)
         trained.append(Trained(params, model_state, scaling, calibration))
-    checkpoints.save(trained_arrays(trained), outcomes_note(outcomes))
+    checkpoints.start_save(trained_arrays(trained), outcomes_note(outcomes))
     return outcomes
 
 

@@ -4,7 +4,6 @@ import json
 import math
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
 
 import pandas as pd
 
@@ -13,7 +12,7 @@ from gequiv.config.tables import DEFAULT_WIDTH
 from gequiv.datasets.dataset import Dataset
 from gequiv.errors import InputError, LimitError
 from gequiv.store.checkpoints.outcomes import Outcome
-from gequiv.store.files import Json
+from gequiv.store.files import Json, Location
 from gequiv.store.run_directory import results
 from gequiv.store.run_directory.manifest import Manifest
 from gequiv.store.run_directory.runs import Run
@@ -23,7 +22,7 @@ UNFINISHED = Outcome("unfinished", {}, [])
 
 
 def write_tables(
-    directory: Path, sweep: Sweep, outcomes: dict[str, Outcome], manifest: Manifest
+    directory: Location, sweep: Sweep, outcomes: dict[str, Outcome], manifest: Manifest
 ) -> None:
     rows, history = [], []
     parities: dict[str, dict] = {}

@@ -1,13 +1,13 @@
 """How a run of the kind "auto" begins: with a list of candidates, or with earlier members."""
 
 from dataclasses import replace
-from pathlib import Path
 
 from gequiv.config.tables import SEARCHED, SWEEPABLE
 from gequiv.datasets.dataset import FEW_ROWS
 from gequiv.errors import InputError
 from gequiv.models.finished.loading import read_run
 from gequiv.models.runs import resolved, with_steps
+from gequiv.store.files import location
 from gequiv.store.run_directory.runs import Run
 from gequiv.store.run_directory.searches import CandidateRecord, Search
 from gequiv.sweep.planning.candidates import candidates, given
@@ -74,7 +74,7 @@ def _judged_folds(sweep: Sweep, run: Run) -> int:
 
 def _with_earlier_members(sweep: Sweep, run: Run) -> Search:
     """Each goes on from its own weights, with its own settings and share, but for those given."""
-    source = read_run(Path(str(run.init_from)), run.init_run, sweep.kinds)
+    source = read_run(location(str(run.init_from)), run.init_run, sweep.kinds)
     if source.run.kind not in ("auto", "averaged", "len"):
         raise InputError(
             f'init_from holds a net of the kind "{source.run.kind}". Set model.kind to that, or '

@@ -90,7 +90,6 @@ class Watcher:
 
     `labels` has a list for each run of the pack, since it may stand for several rows of results.
     `model_of` makes an event's `model`, from a run's number in the pack and its solver's variables.
-    Without it, that is None.
     """
 
     def __init__(
@@ -98,7 +97,7 @@ class Watcher:
         callbacks: Sequence[Callback],
         labels: Sequence[Sequence[Label]],
         columns: Mapping[str, int],
-        model_of: Callable[[int, Weights], object] | None = None,
+        model_of: Callable[[int, Weights], object],
     ) -> None:
         self._callbacks, self._labels, self._columns = callbacks, labels, columns
         self._model_of = model_of
@@ -125,8 +124,6 @@ class Watcher:
             return
 
         def model(lane: int, step: int) -> object:
-            if self._model_of is None:
-                return None
             weights = jax.tree.map(lambda leaf: np.array(leaf[lane]), weights_at(step))
             return self._model_of(first + lane, weights)
 
