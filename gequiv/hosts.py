@@ -1,6 +1,6 @@
 """What the processes of a `jax.distributed` job must agree on. With one process, all is trivial."""
 
-import zlib
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TypeVar
@@ -30,9 +30,11 @@ def on_any(flag: bool) -> bool:
     return bool(gather(flag).any())
 
 
-def agree(text: str) -> bool:
-    """Whether it is the same on every process."""
-    return len(set(gather(zlib.crc32(text.encode()) >> 1).flat)) == 1
+def of_primary(text: str) -> str:
+    """What the primary process has given."""
+    own = os.fsencode(text)
+    size = gather(len(own))[0, 0]
+    return os.fsdecode(bytes(gather(*own[:size].ljust(size))[0].tolist()))
 
 
 def barrier() -> None:

@@ -42,7 +42,7 @@ def s3_server():
     def serve(request, respond):
         _, name, *path = request["PATH_INFO"].split("/", 2)
         bucket = buckets.get(name)
-        request["wsgi.input"] = io.BytesIO(get_input_stream(request).read())
+        request["wsgi.input"] = io.BytesIO(get_input_stream(request).read())  # before any wait
         if status := bucket and bucket.on_request(request["REQUEST_METHOD"], "".join(path)):
             respond(status, [("Content-Length", "0")])
             return []

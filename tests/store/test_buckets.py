@@ -2,6 +2,7 @@
 
 import sys
 import threading
+from contextlib import ExitStack
 
 import jax
 import numpy as np
@@ -62,20 +63,20 @@ def test_a_writer_that_is_overtaken_anywhere_in_a_save_spoils_nothing(folder, ch
         look(writer)
         looks.append(writer)
         if writer is older and len(looks) == 3 + checks + 1:
-            held.append(newer.holding())
-            held[0].__enter__()
+            held.enter_context(newer.holding())
             series = Checkpoints(folder, newer)
             series.latest()
             save(series, 7)
 
-    held = []
     monkeypatch.setattr(Writer, "require_newest", overtake_after_looking)
-    with older.holding():
+    with ExitStack() as held:
+        held.enter_context(older.holding())
         series = Checkpoints(folder, older)
         save(series, 1)
         with pytest.raises(gq.StorageError, match="newer process has taken over"):
             [save(series, number) for number in (2, 3)]
-    assert (newest(folder), (folder / TOKEN).read_bytes()) == (7, newer.token.encode())
+        assert (folder / TOKEN).read_bytes() == newer.token.encode()
+    assert (newest(folder), TOKEN in names(folder)) == (7, False)
 
 
 def test_a_failed_upload_is_tried_again(bucket):

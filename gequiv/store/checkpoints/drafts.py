@@ -8,6 +8,7 @@ import uuid
 import weakref
 from pathlib import Path
 
+from gequiv import hosts
 from gequiv.store.checkpoints.arrays import Arrays
 from gequiv.store.checkpoints.orbax_io import write
 from gequiv.store.files import Json, Location, writing
@@ -19,20 +20,24 @@ class Draft:
     """Its files are deleted at the end of a `with`, or when a newer draft has taken its place.
 
     It lies in its series' `directory` if that is on a disk, so that its files are only moved.
+    Every process makes one, and the primary alone has its files.
     """
 
     def __init__(self, directory: Location, arrays: Arrays, note: Json) -> None:
         home = directory if isinstance(directory, Path) else Path(tempfile.gettempdir())
-        scratch = home / f".{_PROCESS}-{uuid.uuid4().hex[:8]}.partial"
+        name = f".{_PROCESS}-{uuid.uuid4().hex[:8]}.partial"
+        scratch = Path(hosts.of_primary(str(home / name)))
         self.folder = scratch / "new"
-        self._delete = weakref.finalize(self, shutil.rmtree, scratch, ignore_errors=True)
+        with hosts.together(), writing(home):
+            if hosts.is_primary():
+                scratch.mkdir(parents=True)
+                self._delete = weakref.finalize(self, shutil.rmtree, scratch, ignore_errors=True)
         try:
             with writing(home):
-                scratch.mkdir(parents=True)
                 write(self.folder, arrays, note)
         except BaseException:
             # Orbax raises its first error, and its other writes may yet make the folder again.
-            for _ in range(10):
+            for _ in range(10 if hosts.is_primary() else 0):
                 shutil.rmtree(scratch, ignore_errors=True)
                 time.sleep(0.5)
                 if not scratch.exists():

@@ -41,11 +41,11 @@ def import_orbax() -> ModuleType:
 
 
 @contextmanager
-def _orbax() -> Iterator[ModuleType]:
-    """Orbax, for this process alone, since the hosts of a job need share no disk."""
+def _orbax(*, alone: bool) -> Iterator[ModuleType]:
+    """Orbax, for all processes or for this one alone. Its saves are always collective."""
     ocp = import_orbax()
     context = ocp.Context()
-    if jax.process_count() > 1:
+    if alone and jax.process_count() > 1:
         context.multiprocessing.primary_host = jax.process_index()
         context.multiprocessing.active_processes = {jax.process_index()}
     with _orbax_lock, context:
@@ -86,17 +86,20 @@ def _checksum(arrays: Arrays) -> np.ndarray:
 
 
 def write(path: Path, arrays: Arrays, note: Json) -> None:
-    """Save to a new directory. Empty arrays are left out."""
+    """Save to a new directory. Empty arrays are left out.
+
+    Every process must call this, with the same path and arrays. The primary alone touches its disk.
+    """
     text = json.dumps({"format_version": FORMAT_VERSION, **note})
     stored = {name: np.asarray(array) for name, array in arrays.items() if np.size(array)}
     stored["note"] = np.frombuffer(text.encode(), np.uint8)
-    with _orbax() as ocp, _quiet_tasks():
+    with _orbax(alone=False) as ocp, _quiet_tasks():
         ocp.save(path, {**stored, "checksum": _checksum(stored)})
 
 
 def read(path: Location) -> tuple[Arrays, Json]:
     """Raises `DamagedCheckpoint` if the stored bytes are at fault, and else a `StorageError`."""
-    with on_disk(path) as folder, _orbax() as ocp:
+    with on_disk(path) as folder, _orbax(alone=True) as ocp:
         try:
             with _quiet_tasks():
                 arrays = {name: np.asarray(array) for name, array in ocp.load(folder).items()}

@@ -92,9 +92,10 @@ class Checkpoints:
 
         It raises if an earlier one failed.
         """
+        draft = Draft(self.directory, arrays, note)
         with hosts.together():
             if hosts.is_primary():
-                self._uploads.start(partial(self._publish, Draft(self.directory, arrays, note)))
+                self._uploads.start(partial(self._publish, draft))
 
     def wait(self) -> None:
         self._uploads.wait()

@@ -74,7 +74,10 @@ def claimed(writer: Writer, sweep: Sweep) -> Iterator[tuple[Manifest, dict[str, 
                 manifest.write(directory)
                 if not Split.read(directory) and (split := sweep.dataset.split()):
                     split.write(directory)
-        if not hosts.agree("".join(lines_of(directory / TOKEN))):
+        if hosts.on_any(lines_of(directory / TOKEN) != [hosts.of_primary(writer.token)]):
+            with hosts.together():
+                if hosts.is_primary():
+                    writer.require_newest()
             raise InputError(
                 f"The hosts do not see the same {directory}. Give a bucket's URL, or a directory "
                 "that they all share (NFS, Lustre, Filestore)."
