@@ -6,7 +6,8 @@ never be assumed. So all here rests on the calls that raise.
 
 import io
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -74,25 +75,39 @@ class Url:
 
     def download(self, folder: Path) -> None:
         """Copy the files below it into `folder`."""
-        keys = [key for key in self._ask("list", self.system.find, self.key) if key[-1] != "/"]
-        copies = [folder / Path(key).relative_to(self.key) for key in keys]
-        for copy in copies:
-            copy.parent.mkdir(parents=True, exist_ok=True)
-        if keys:
-            self._ask("read", self.system.get, keys, list(map(str, copies)))
+
+        def get(key: str) -> None:
+            (copy := folder / Path(key).relative_to(self.key)).parent.mkdir(
+                parents=True, exist_ok=True
+            )
+            self._ask("read", self.system.get_file, key, str(copy))
+
+        _side_by_side(get, self._files())
 
     def upload(self, files: dict[str, Path]) -> None:
-        """Copy these files to their paths below it, side by side."""
-        keys = [f"{self.key}/{name}" for name in files]
-        self._ask("write", self.system.put, list(map(str, files.values())), keys)
+        """Copy these files to their paths below it."""
+
+        def put(name: str) -> None:
+            self._ask("write", self.system.put_file, str(files[name]), f"{self.key}/{name}")
+
+        _side_by_side(put, files)
 
     def rename(self, other: "Url") -> None:
-        """By copying, so not at one stroke."""
-        self._ask("move", self.system.mv, self.key, other.key, recursive=True)
+        """Of a folder. Its files are copied, so this is not done at one stroke."""
+
+        def copy(key: str) -> None:
+            self._ask("copy", self.system.cp_file, key, other.key + key.removeprefix(self.key))
+
+        _side_by_side(copy, self._files())
+        self.unlink()
 
     def unlink(self) -> None:
         """With all that is below it."""
         self._ask("delete", self.system.rm, self.key, recursive=True)
+
+    def _files(self) -> list[str]:
+        """The keys of all below it, but for the empty objects that some tools make for folders."""
+        return [key for key in self._ask("list", self.system.find, self.key) if key[-1] != "/"]
 
     def _kind(self) -> str | None:
         with suppress(FileNotFoundError):
@@ -117,6 +132,11 @@ class Url:
         ) from failure
 
 
+def _side_by_side(request: Callable[[str], None], keys: Iterable[str]) -> None:
+    with ThreadPoolExecutor(16) as pool:
+        list(pool.map(request, keys))
+
+
 def opened(text: str) -> Url | Path:
     """What a URL stands for. One that begins with file:// is a `Path`."""
     import fsspec
@@ -132,4 +152,6 @@ def opened(text: str) -> Url | Path:
         raise InputError(f"Cannot open {text}: {error!s:.200}. Check the URL.") from error
     if "local" in system.protocol:
         return Path(key)
+    if {*key} & {*"*?["}:
+        raise InputError(f"fsspec takes *, ? and [ for wildcards, and {text} has one. Rename it.")
     return Url(text.rstrip("/"), key.rstrip("/"), system)

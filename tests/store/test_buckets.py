@@ -83,7 +83,7 @@ def test_a_failed_upload_is_tried_again(bucket):
     series, failed = Checkpoints(location(bucket.url)), set()
 
     def fail_once(method, path):
-        is_new = method == "PUT" and "ocdbt.process_0/d/" not in path and path not in failed
+        is_new = method == "PUT" and path not in failed
         failed.add(path if is_new else "")
         return REFUSED if is_new else None
 
@@ -229,5 +229,7 @@ def test_faulty_urls(monkeypatch, tmp_path):
         gq.load("gs://bucket/run")
     with pytest.raises(gq.InputError, match="Cannot open s4://a.*not known"):
         gq.save_model(net(), "s4://a")
+    with pytest.raises(gq.InputError, match="wildcards"):
+        gq.save_model(net(), "memory://run[1]")
     with pytest.raises(gq.InputError, match="lost a slash.*'s3://a/b'"):
         gq.load(type(tmp_path)("s3://a/b"))
