@@ -21,6 +21,8 @@ SUITES = {
     "sweep": "a cold sweep of 120 runs, or of 1,200 on an accelerator (minutes)",
     "policy": "a robot's narrow LEN, beside a plain MLP",
     "fit": "`fit` of a robot's LEN, beside one's own loop",
+    "study": "one sweep of groups and noises, beside a sweep for each (minutes)",
+    "uploads": "`fit` with checkpoints on a disk and in a slow store, beside none (minutes)",
     "resume": "sweeps that are killed and resumed, beside unbroken ones (minutes)",
     "determinism": "a step of training, with a GPU's repeatable kernels and with XLA's own choice",
     "scale": "sweeps of 500 and 5,000 runs (minutes)",

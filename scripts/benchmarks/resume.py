@@ -24,7 +24,7 @@ SWEEPS = {
 }
 """The arguments, and the most test relative RMSE that the best run on validation may have."""
 EXPERIMENTS = {"grid_stability": 0.18, "grid_stability_deep": 0.15, "bolt": 0.055}
-FATAL_CHECKPOINT = "checkpoints/*/00000002"
+FATAL_CHECKPOINT = "checkpoints/*/00000002/gequiv-checkpoint"
 
 
 def start(arguments: list[str], out: Path) -> subprocess.Popen:
