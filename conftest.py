@@ -165,14 +165,15 @@ def sigterm_after(monkeypatch):
 
     if platform() == "gpu":  # its first few chunks would already end a short run
         monkeypatch.setattr("gequiv.train.runtime.driver.CHUNK_SECONDS", 0)
-    save, remaining = Checkpoints.save, [0]
+    save, remaining = Checkpoints.start_save, [0]
 
-    def counted(*arguments):
-        save(*arguments)
+    def counted(series, *arguments):
+        save(series, *arguments)
+        series.wait()
         remaining[0] -= 1
         if remaining[0] == 0:
             os.kill(os.getpid(), signal.SIGTERM)
             time.sleep(0.3)  # handlers run in the main thread
 
-    monkeypatch.setattr(Checkpoints, "save", counted)
+    monkeypatch.setattr(Checkpoints, "start_save", counted)
     return lambda count: remaining.__setitem__(0, count)

@@ -14,7 +14,13 @@ from pydantic_core import ErrorDetails
 
 from gequiv.config.molecule import add_defaults
 from gequiv.config.section import hashable, to_plain
-from gequiv.config.sweep import MODEL_OPTIONS, TARGET_OPTIONS, labelled_groups, with_dotted_keys
+from gequiv.config.sweep import (
+    MODEL_OPTIONS,
+    TARGET_OPTIONS,
+    distinct_options,
+    labelled_groups,
+    with_dotted_keys,
+)
 from gequiv.config.tables import MAX_RUNS, SWEEPABLE, Config, SweepPoint
 from gequiv.errors import InputError, LimitError, suggest
 from gequiv.store.files import Json, expanded, is_url, location
@@ -144,7 +150,7 @@ def _swept(key: str, values: object) -> list:
     if is_option:
         prefix, _, name = key.partition(MODEL_OPTIONS)
         _validated(SweepPoint, {"options": {name: values}}, f"sweep.{prefix}")
-        return list({repr(value): value for value in values}.values())
+        return distinct_options(key, values)
     points = [_validated(SweepPoint, {key: value}, "sweep.") for value in values]
     if key == "group":
         return labelled_groups([point.group for point in points if point.group])

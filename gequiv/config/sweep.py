@@ -1,8 +1,11 @@
 """The keys of `[sweep]` that are no setting of a model or of its training."""
 
+import json
 from collections.abc import Mapping
+from contextlib import suppress
 
 from gequiv.config.symmetry import SymmetryConfig
+from gequiv.errors import InputError
 from gequiv.store.files import Json
 
 MODEL_OPTIONS, TARGET_OPTIONS = "options.", "data.options."
@@ -24,6 +27,20 @@ def with_dotted_keys(table: Mapping[str, object], prefix: str = "") -> Json:
 def options_in(point: Mapping[str, object], prefix: str) -> Json:
     """The options among some keys of a sweep, by their own names."""
     return {key.removeprefix(prefix): v for key, v in point.items() if key.startswith(prefix)}
+
+
+def distinct_options(key: str, values: list) -> list:
+    """Without repeats. Two that differ must also differ as cells of results.csv."""
+    by_cell: dict[object, object] = {}
+    for value in values:
+        cell: object = value if isinstance(value, str) else json.dumps(value)
+        with suppress(ValueError):
+            cell = float(str(cell))
+        if (first := by_cell.setdefault(cell, value)) != value:
+            raise InputError(
+                f"sweep.{key} has {first!r} and {value!r}, which look alike. Keep one."
+            )
+    return list(by_cell.values())
 
 
 def labelled_groups(groups: list[SymmetryConfig]) -> list[str | Json]:

@@ -1,6 +1,7 @@
 """The `[symmetry]` table of a config."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Annotated, Self
 
 import numpy as np
@@ -45,8 +46,6 @@ class GeneratorConfig(Section):
     def _consistent(self) -> Self:
         if not self.given(*type(self).model_fields):
             raise ValueError("the generator is empty. Give cycles, negate, values, perm or matrix")
-        if self.matrix and len(set(map(len, self.matrix))) > 1:
-            raise ValueError("the rows of matrix differ in size. Give each an entry for each input")
         for side in ("", "output_"):
             others = self.given(f"{side}perm", f"{side}sign")
             if others and self.given(f"{side}matrix"):
@@ -107,8 +106,10 @@ class SymmetryConfig(Section):
         """Whether it moves the inputs by orthogonal matrices, as the catalogue's groups do."""
         if self.rep is not None:
             return Rep.from_json(self.rep).is_orthogonal
-        matrices = [np.array(g.matrix, float) for g in self.generators or () if g.matrix]
-        return all(np.allclose(matrix @ matrix.T, np.eye(len(matrix))) for matrix in matrices)
+        matrices = [generator.matrix for generator in self.generators or () if generator.matrix]
+        with suppress(ValueError):  # ragged rows are refused later
+            return all(np.allclose(np.inner(m, m), np.eye(len(m))) for m in matrices)
+        return False
 
     @property
     def label(self) -> str | None:
@@ -131,6 +132,8 @@ class SymmetryConfig(Section):
                 reps = list(pair)
             case str():
                 return table
+            case int() if not isinstance(given, Mapping):
+                raise ValueError('give a name, such as "C4", or a table of keys')
             case _:
                 return given
         del table["group"]

@@ -13,6 +13,7 @@ from gequiv.config.data import DataConfig
 from gequiv.config.molecule import MoleculeConfig
 from gequiv.config.symmetry import SymmetryConfig
 from gequiv.datasets.columns.declaration import array_schema, synthetic_action
+from gequiv.datasets.columns.layout import RowLayout
 from gequiv.datasets.columns.schema import Schema
 from gequiv.datasets.encoding import Encoding
 from gequiv.datasets.limits import WORKING_COPIES, check_shape
@@ -72,9 +73,10 @@ class Dataset:
             return Encoding()
         return PairEncoding(float(range_ or self.molecule.range or 0))
 
-    def scaling(self, rows: CodedRows, range_: float | None) -> Scaling:
+    def scaling(self, rows: CodedRows, range_: float | None, by_channel: bool) -> Scaling:
         """For a run with this range, which trains on these rows."""
-        layout, x = self.schema.layout, self.encoding(range_).inputs(rows.x)
+        layout = self.schema.layout if by_channel else RowLayout()
+        x = self.encoding(range_).inputs(rows.x)
         sides = layout.inputs(x), layout.targets(rows.y)
         return Scaling.fit(*sides, self.rep_in, self.rep_out, str(self.config.scale), self.task)
 

@@ -19,7 +19,7 @@ from gequiv.datasets.columns.inference import (
     infer_columns,
     linked_columns,
 )
-from gequiv.datasets.columns.layout import RowLayout
+from gequiv.datasets.columns.layout import RowLayout, are_ids
 from gequiv.datasets.columns.moves import Move, declared_moves
 from gequiv.datasets.columns.schema import Schema
 from gequiv.datasets.columns.suspects import check_summary_rows, refuse_row_counters, unnamed_inputs
@@ -32,9 +32,6 @@ from gequiv.datasets.recorded import RecordedData
 from gequiv.errors import InputError
 from gequiv.groups import Rep
 from gequiv.store.run_directory.manifest import FileRecord, SkippedLines
-
-MAX_ID = 2**24
-"""Token ids travel in float32, which holds every whole number up to this."""
 
 
 class CodedRows(NamedTuple):
@@ -82,14 +79,21 @@ def with_layout(coded: CodedTables, data: DataConfig, known: Sequence[RecordedDa
     layout = next(
         (then.schema.layout for then in known if schema.has_columns_of(then.schema)), None
     )
+    shapes = _shape(table, schema.features), _shape(table, schema.outputs)
+    for then, now in zip(layout or (), shapes, strict=False):
+        if then and now and then != now:
+            raise InputError(
+                f"The rows have the shape {now}, and the earlier runs' had {then}. Give them in "
+                "that shape, or train afresh in a new directory."
+            )
     if layout is None:
         has_ids = (
             data.scale == "none"
             and schema.features == schema.inputs
             and not schema.gradients
-            and all(_are_ids(rows.x) for rows in coded.parts.values())
+            and all(are_ids(rows.x) for rows in coded.parts.values())
         )
-        layout = RowLayout(_shape(table, schema.features), _shape(table, schema.outputs), has_ids)
+        layout = RowLayout(*shapes, has_ids)
     return coded._replace(schema=replace(schema, layout=layout))
 
 
@@ -98,10 +102,6 @@ def _shape(table: Table, features: list[str]) -> tuple[int, ...]:
     name = next(iter(by_array(features)))
     shape = table.arrays[name].shape[1:] if name in table.arrays else ()
     return shape if len(shape) > 1 and features == element_names(name, math.prod(shape)) else ()
-
-
-def _are_ids(x: np.ndarray) -> bool:
-    return bool(x.min() >= 0 and x.max() <= MAX_ID and not (x % 1).any())
 
 
 def main_table(

@@ -1,7 +1,7 @@
 """The groups of a sweep, as subgroups of the one symmetry of its data."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection
 
 import numpy as np
 
@@ -11,50 +11,63 @@ from gequiv.datasets.columns.moves import declared_moves
 from gequiv.datasets.columns.schema import Schema
 from gequiv.errors import InputError
 from gequiv.groups import Group, Rep, named
-from gequiv.groups.enumerating.subgroups import MAX_SEARCH_ORDER
+from gequiv.groups.enumerating.subgroups import MAX_SEARCH_ORDER, words_for
 from gequiv.groups.generators import Generators
 
 Action = tuple[Rep, Rep]
 """On the inputs, and on the outputs."""
 
 
-def largest(declared: SymmetryConfig, swept: Iterable[SymmetryConfig]) -> SymmetryConfig:
+def largest(declared: SymmetryConfig, swept: Collection[SymmetryConfig]) -> SymmetryConfig:
     """The symmetry of the data. A bare name gives way to a larger group, as a swept key does."""
     if declared.is_declared and not declared.is_name:
         return declared
-    unknown = 0 if declared.is_declared else np.inf
-    candidates = [*swept, *([declared] if declared.is_declared else [])]
-    return max(reversed(candidates), key=lambda group: group.known_order or unknown)
+    if not declared.is_declared and any(g.is_declared and not g.known_order for g in swept):
+        raise InputError(
+            "The swept groups share the split and the scaling of the largest, and one that is "
+            "given by generators has no known order. Declare the largest under [symmetry]."
+        )
+    return max([declared, *swept], key=lambda group: group.known_order or 0)
 
 
-def subgroup_actions(
-    groups: Mapping[str, SymmetryConfig], whole: Action, schema: Schema
-) -> dict[str, Action]:
-    """By their labels. A name is sought in the smallest larger group that has such a subgroup."""
-    found = {
-        label: _declared(label, group, whole, schema)
-        for label, group in groups.items()
-        if not group.is_name
-    }
-    for label in sorted(groups.keys() - found, key=lambda name: (-named(name).order, name)):
-        larger = [*sorted(found.values(), key=lambda action: action[0].group.order), whole]
-        action = _only_subgroup(named(label), larger)
-        found[label] = action or _declared(label, groups[label], whole, schema)
-    return found
+def subgroup_action(label: str, group: SymmetryConfig, whole: Action, schema: Schema) -> Action:
+    """It follows from the group and the whole, whatever else is swept."""
+    if group.is_name:
+        if subgroup := _named_subgroup(named(label), whole[0].group):
+            return whole[0].restrict(subgroup), whole[1].restrict(subgroup)
+    else:
+        try:
+            moves = declared_moves(group, schema.inputs, schema.targets, bool(schema.classes))
+            action = representations(group, moves, schema)
+        except InputError as error:
+            raise type(error)(f"sweep.group, {label}: {error}") from None
+        if _contains(whole, action):
+            return action
+    fault = "names no single subgroup" if group.is_name else "is no subgroup"
+    name = whole[0].group.name or "as it is declared"
+    raise InputError(
+        f"sweep.group: {label} {fault} of the data's symmetry, {name}. Declare a group that "
+        "contains them all under [symmetry], or give this one by its generators, as in "
+        '{ name = "mirror", generators = [{ negate = ["x[0]"] }] }.'
+    )
 
 
-def _only_subgroup(wanted: Group, larger: Iterable[Action]) -> Action | None:
-    """None if there is none of this kind, or there are several that are not conjugate."""
-    for rep_in, rep_out in larger:
-        group = rep_in.group
-        if group == wanted:
-            return rep_in, rep_out
-        if group.has_at_most(MAX_SEARCH_ORDER) and group.order % wanted.order == 0:
-            sized = (sub for sub in group.subgroups() if sub.order == wanted.order)
-            if alike := [sub for sub in sized if _structure(sub) == _structure(wanted)]:
-                first, *others = alike
-                return None if others else (rep_in.restrict(first), rep_out.restrict(first))
-    return None
+def _named_subgroup(wanted: Group, whole: Group) -> Group | None:
+    """On the whole's first points; or else the only one of its kind, or the only normal one."""
+    if wanted == whole:
+        return whole
+    if (spare := whole.generators.dim - wanted.generators.dim) >= 0 and whole.is_listable:
+        rest = [Generators.identity(wanted.num_generators, spare)] if spare else []
+        first = Generators.direct_sum([wanted.generators, *rest])
+        if words := words_for(first, whole.generators, whole.listing):
+            return whole.subgroup(words)
+    if not whole.has_at_most(MAX_SEARCH_ORDER) or whole.order % wanted.order:
+        return None
+    sized = (subgroup for subgroup in whole.subgroups() if subgroup.order == wanted.order)
+    alike = [subgroup for subgroup in sized if _structure(subgroup) == _structure(wanted)]
+    if len(alike) > 1:  # a normal one fixes each of its cosets
+        alike = [sub for sub in alike if whole.cosets(sub).restrict(sub).is_trivial]
+    return alike[0] if len(alike) == 1 else None
 
 
 def _structure(group: Group) -> Counter[tuple[int, int]]:
@@ -66,26 +79,6 @@ def _structure(group: Group) -> Counter[tuple[int, int]]:
         orders += power > 0
         power = np.where(power > 0, table[power, elements], 0)
     return Counter(zip(orders.tolist(), (table == table.T).sum(axis=1).tolist(), strict=True))
-
-
-def _declared(label: str, group: SymmetryConfig, whole: Action, schema: Schema) -> Action:
-    """The action that this would be under `[symmetry]`."""
-    try:
-        moves = declared_moves(group, schema.inputs, schema.targets, bool(schema.classes))
-        action = representations(group, moves, schema)
-    except InputError as error:
-        if not group.is_name:
-            raise type(error)(f"sweep.group, {label}: {error}") from None
-    else:
-        if _contains(whole, action):
-            return action
-    fault = "names no single subgroup" if group.is_name else "is no subgroup"
-    name = whole[0].group.name or "as it is declared"
-    raise InputError(
-        f"sweep.group: {label} {fault} of the data's symmetry, {name}. Declare a group that "
-        "contains them all under [symmetry], or give this one by its "
-        'generators, as in { name = "mirror", generators = [{ negate = ["x[0]"] }] }.'
-    )
 
 
 def _contains(whole: Action, part: Action) -> bool:

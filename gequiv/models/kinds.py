@@ -28,7 +28,8 @@ class Kind:
     """Whether it is trained on rows that the group has moved."""
     ignores_group: bool = False
     takes_orbits: bool = False
-    takes_options: bool = False
+    is_users: bool = False
+    """Whether it is a user's own. It then gets `options`, and rows that are scaled by channel."""
     lists_group: bool = True
     """Whether it needs the group's elements, unless it is given `orbits`."""
     residual_penalty: float | None = None
@@ -78,7 +79,7 @@ class KindTable:
 
 
 def _user_kind(build: Callable[[Run, DataSymmetry], Architecture]) -> Kind:
-    return Kind(build, pads=False, takes_options=True, lists_group=False)
+    return Kind(build, pads=False, is_users=True, lists_group=False)
 
 
 def _builder(name: str, factory: Factory) -> Callable[[Run, DataSymmetry], Architecture]:

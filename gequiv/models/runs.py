@@ -12,8 +12,7 @@ from gequiv.errors import InputError
 from gequiv.models.kinds import KindTable
 from gequiv.store.files import Json
 from gequiv.store.run_directory.runs import Options, Run
-from gequiv.train.problem.streams import epoch_steps
-from gequiv.train.settings import default_learning_rate
+from gequiv.train.settings import default_learning_rate, run_length
 from gequiv.train.solver_choice import leaves_choice
 from gequiv.train.solvers import solver_for
 
@@ -40,7 +39,7 @@ def runs_of(
     def run_at(swept: Json) -> Run:
         kind, point = kinds[swept["kind"]], {key: swept[key] for key in SWEEPABLE}
         options = (point["options"] or {}) | options_in(swept, MODEL_OPTIONS)
-        point["options"] = Options(options if kind.takes_options else {})
+        point["options"] = Options(options if kind.is_users else {})
         point["target_options"] = Options(options_in(swept, TARGET_OPTIONS))
         point |= {"warmup": point["warmup"] or 0, "ema": point["ema"] or 0.0}
         if kind.ignores_group and not target_per_group:
@@ -85,7 +84,7 @@ def _check_grid(grid: dict[str, list], config: Config, kinds: KindTable) -> None
             'residual_penalty is for a plain part. Set kind = "residual", or remove it.'
         )
     names = [*options_in(grid, MODEL_OPTIONS), *(name for o in grid["options"] for name in o or ())]
-    if names and not any(kinds[name].takes_options for name in grid["kind"]):
+    if names and not any(kinds[name].is_users for name in grid["kind"]):
         raise InputError(
             f"The option {names[0]!r} is for a model of your own, and kind names none. Remove it, "
             f'or sweep a target\'s option as "{TARGET_OPTIONS}{names[0]}".'
@@ -143,19 +142,11 @@ def resolved(point: Json, kinds: KindTable) -> Run:
         del point["weight_decay"]
     if point["penalty"] != "theory":
         del point["barron_norm"]
-    run = with_steps(Run(**point), point["samples"])
-    if run.steps >= 2**30:
-        raise InputError(f"{run.epochs:,} epochs come to {run.steps:,} steps. Stay below 2^30.")
-    if run.warmup > run.steps:
-        raise InputError(
-            f"warmup is {run.warmup:,} steps, and a run on {run.samples:,} rows has {run.steps:,} "
-            "in all. Shorten it, or set more steps or epochs."
-        )
-    return run
+    run = Run(**point)
+    steps = run_length(run.steps, run.epochs, run.samples, run.batch_size, run.warmup)
+    return replace(run, steps=steps) if run.epochs else run
 
 
 def with_steps(run: Run, rows: int) -> Run:
     """With those that any epochs take on this many rows, whose images do not count."""
-    if not run.epochs:
-        return run
-    return replace(run, steps=run.epochs * int(epoch_steps(rows, run.batch_size or rows)))
+    return replace(run, steps=run_length(run.steps, run.epochs, rows, run.batch_size, warmup=0))

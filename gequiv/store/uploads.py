@@ -1,13 +1,17 @@
 """Writes that go on while training does."""
 
 import threading
+import warnings
 from collections.abc import Callable
+
+PATIENCE_SECONDS = 30
 
 
 class Uploads:
     """One at a time, in a thread. Each outdates the earlier ones, so the newest alone waits."""
 
-    def __init__(self) -> None:
+    def __init__(self, destination: object) -> None:
+        self._destination = destination
         self._lock = threading.Lock()
         self._waiting: Callable[[], None] | None = None
         self._idle = threading.Event()
@@ -24,7 +28,13 @@ class Uploads:
                 threading.Thread(target=self._work).start()
 
     def wait(self) -> None:
-        self._idle.wait()
+        if not self._idle.wait(PATIENCE_SECONDS):
+            warnings.warn(
+                f"Still saving to {self._destination}. What was saved before is intact, even if "
+                "this process is killed.",
+                stacklevel=2,
+            )
+            self._idle.wait()
         self._raise_failure()
 
     def _raise_failure(self) -> None:

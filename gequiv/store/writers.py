@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 from gequiv import hosts
 from gequiv.errors import InputError, StorageError
-from gequiv.store.files import Location, lines_of, remove, replace_file
+from gequiv.store.files import Location, is_url, lines_of, remove, replace_file
 
 TOKEN = ".gequiv-writer"
 
@@ -26,8 +26,8 @@ class Writer:
     def require_newest(self) -> None:
         if lines_of(self.directory / TOKEN) != [self.token]:
             raise StorageError(
-                f"A newer process has taken over {self.directory}, so this one has stopped, and "
-                "has overwritten nothing. Leave the work to that one, or use another directory."
+                f"A newer process has taken over {self.directory}, so this one has stopped. "
+                "Leave the work to that one, or use another directory."
             )
 
     @contextmanager
@@ -48,7 +48,7 @@ class Writer:
         try:
             yield
         except StorageError:
-            is_reachable = False  # and a token that is left does no harm
+            is_reachable = not is_url(self.directory)  # a token that is left does no harm
             raise
         finally:
             with suppress(OSError):

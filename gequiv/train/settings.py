@@ -12,6 +12,7 @@ from gequiv.errors import InputError
 from gequiv.jax_tools.types import Array, Params
 from gequiv.train.problem.batch import Batch
 from gequiv.train.problem.job import Job
+from gequiv.train.problem.streams import epoch_steps
 from gequiv.train.solvers.base import Solver
 
 AUTO_PENALTIES = (0.0, 1e-8, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3)
@@ -46,6 +47,22 @@ class TrainingSettings(Protocol):
     def weight_decay(self) -> float: ...
     @property
     def seed(self) -> int: ...
+
+
+def run_length(
+    steps: int, epochs: int | None, rows: int, batch_size: int | None, warmup: int
+) -> int:
+    """The steps that any `epochs` take on this many rows, or else `steps`."""
+    if epochs:
+        steps = int(epochs) * int(epoch_steps(rows, batch_size or rows))
+        if steps >= 2**30:
+            raise InputError(f"{epochs:,} epochs come to {steps:,} steps. Stay below 2^30.")
+    if warmup > steps:
+        raise InputError(
+            f"warmup is {warmup:,} steps, and a run on {rows:,} rows has {steps:,} in all. Shorten "
+            "it, or set more steps or epochs."
+        )
+    return steps
 
 
 def default_learning_rate(mean_field: bool) -> float:

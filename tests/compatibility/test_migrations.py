@@ -11,6 +11,7 @@ from gequiv.datasets import dataset
 from gequiv.datasets.splitting import orbits
 from gequiv.store.run_directory.manifest import Manifest
 from gequiv.store.run_directory.splits import SPLIT
+from gequiv.store.writers import Writer
 from gequiv.sweep.execution.run_directory import claimed
 from gequiv.sweep.planning.plan import plan
 from tests.compatibility.cases import FIXTURES
@@ -21,7 +22,7 @@ def claim(folder, data):
     tables = {"data": {"path": folder.parent / "t.csv", "targets": ["y"], **data}}
     tables |= {"train": {"check_symmetry": False, "steps": 1}}
     sweep = plan(read_config(tables), directory=folder)
-    with claimed(folder, sweep):
+    with claimed(Writer(folder), sweep):
         return sweep.dataset
 
 

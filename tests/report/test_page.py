@@ -62,7 +62,7 @@ def files(directory):
 
 
 def figures(directory):
-    return {path.stem for path in (directory / "figures").iterdir()}
+    return {path.stem for path in directory.glob("figures/*")}
 
 
 @pytest.mark.costly

@@ -209,6 +209,25 @@ def test_a_refused_sweep_does_not_stop_the_one_that_runs(folder):
     assert results["status"].tolist() == ["done"]
 
 
+@pytest.mark.costly
+def test_a_manifest_that_lands_late_is_not_matched_with_anothers_checkpoints(tmp_path):
+    for name, seed in (("older", 0), ("newer", 1)):
+        gq.run_sweep(config(seed=[seed]), tmp_path / name, report=False)
+    (tmp_path / "older/manifest.json").replace(tmp_path / "newer/manifest.json")
+    with pytest.raises(gq.InputError, match="holds other runs than the manifest lists"):
+        gq.run_sweep(config(seed=[0]), tmp_path / "newer")
+
+
+def test_a_long_wait_and_a_refused_deletion_are_mentioned(bucket, monkeypatch):
+    series = Checkpoints(location(bucket.url + "/a"))
+    monkeypatch.setattr("gequiv.store.uploads.PATIENCE_SECONDS", 0)
+    bucket.on_request = lambda method, path: method in ("POST", "DELETE") and "403 Forbidden"
+    with pytest.warns(UserWarning, match="Still saving to s3|Older checkpoints stay") as caught:
+        [save(series, number) for number in range(3)]
+    assert {str(warning.message)[:5] for warning in caught} == {"Still", "Older"}
+    assert newest(series.directory) == 2
+
+
 def test_tensorboard_logs(bucket, tmp_path, monkeypatch):
     pytest.importorskip("tensorboardX")
     monkeypatch.setattr("gequiv.train.records.tensorboard.time", type("", (), {"time": lambda: 1}))

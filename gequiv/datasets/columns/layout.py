@@ -3,10 +3,15 @@
 import math
 from typing import NamedTuple, Self, TypeVar, cast
 
+import numpy as np
+
 from gequiv.jax_tools.types import Array
 from gequiv.store.files import Json
 
 Rows = TypeVar("Rows", bound=Array)
+
+MAX_ID = 2**24
+"""Token ids travel in float32, which holds every whole number up to this."""
 
 
 class RowLayout(NamedTuple):
@@ -34,6 +39,10 @@ class RowLayout(NamedTuple):
     def from_json(cls, saved: Json) -> Self:
         inputs, targets = (tuple(saved.get(key, ())) for key in ("input_shape", "target_shape"))
         return cls(inputs, targets, saved.get("has_ids", False))
+
+
+def are_ids(x: np.ndarray) -> bool:
+    return bool(x.min(initial=0) >= 0 and x.max(initial=0) <= MAX_ID and not (x % 1).any())
 
 
 def flattened(values: Rows, shape: tuple[int, ...]) -> Rows:

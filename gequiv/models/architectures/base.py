@@ -64,6 +64,7 @@ class Architecture(ABC):
     """The hidden units evaluated for one row, if that is known."""
     mean_field_width: int | None
     """The width that it divides by, if it does."""
+    takes_ids = False
     is_probed = False
     """Whether it is a user's own, which gequiv knows only by what it computes on some rows."""
 

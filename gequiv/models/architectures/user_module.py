@@ -62,7 +62,7 @@ class ModuleArchitecture(Architecture):
             self._first = jax.tree.map(_in_float32, self._first)
         self.shapes = jax.tree.map(lambda v: jax.ShapeDtypeStruct(v.shape, v.dtype), self._first)
         if layout.has_ids and not self._takes(self.model.layout):  # so floats stay the rule
-            self.model = ShapedModel(module, layout, run.precision)
+            self.model, self.takes_ids = ShapedModel(module, layout, run.precision), True
         neurons = getattr(module, "neurons", None)
         self.neurons = neurons if isinstance(neurons, int) else None
         self.mean_field_width = self.model.mean_field_width

@@ -12,7 +12,7 @@ import pandas as pd
 from jax.typing import ArrayLike
 
 from gequiv.chunks import power_of_two_for
-from gequiv.datasets.columns.layout import flattened
+from gequiv.datasets.columns.layout import are_ids, flattened
 from gequiv.datasets.columns.schema import Schema
 from gequiv.datasets.io.arrays import unmasked
 from gequiv.datasets.io.table import Names
@@ -126,9 +126,12 @@ class Predictor:
         Returns:
             An array of shape (..., outputs), in the data's units. For classification, the outputs
             are the logits of `classes`. If the run's targets were one array with more than two
-            axes, the outputs of a row have the shape that its targets had.
+            axes, the outputs of a row have the shape that its targets had, unless inputs that had
+            a shape are given in another form than an array of it.
         """
-        return self.schema.layout.targets(self._flat_outputs(x))
+        outputs, shape = self._flat_outputs(x), self.schema.layout.input_shape
+        is_flat = shape and getattr(x, "shape", ())[-len(shape) :] != shape
+        return outputs if is_flat else self.schema.layout.targets(outputs)
 
     def _flat_outputs(self, x: ArrayLike | Columns) -> Array:
         shape = self.schema.layout.input_shape
@@ -146,6 +149,8 @@ class Predictor:
             )
         if isinstance(x, jax.Array):
             return self._traced(x)
+        if self._finished.architecture.takes_ids and not are_ids(x):
+            raise InputError("The model takes token ids. Give whole numbers of at least 0.")
         scaling = self.scaling
         rows = ((x - scaling.x_shift) / scaling.x_scale).reshape(-1, self.rep_in.dim)
         most = power_of_two_for(max(2, len(rows)))  # a user's module may squeeze a lone row away

@@ -3,6 +3,8 @@
 import json
 from typing import Any, NamedTuple
 
+import tomli_w
+
 from gequiv.report.study import Study
 from gequiv.report.text.tables import TextTable, table
 from gequiv.report.wording import clip, count, number, setting
@@ -12,7 +14,7 @@ from gequiv.store.run_directory.runs import Run, telling_settings
 from gequiv.store.run_directory.searches import Search
 
 _MODEL = ("kind", "width", "depth", "activation", "orbits", "dtype", "precision", "implementation")
-_NOT_OF_MODEL_OR_TRAIN = ("samples", "range")
+_NOT_OF_MODEL_OR_TRAIN = ("samples", "range", "group", "noise", "target_options")
 
 
 class Account(NamedTuple):
@@ -41,7 +43,9 @@ def account(study: Study) -> Account | None:
     advice = (
         f"The best single net loads as run {best.id}. To train it alone, use {place}these tables:"
     )
-    return Account(_chosen(name, search), _tried(search), advice, _config(best))
+    return Account(
+        _chosen(name, search), _tried(search), advice, _config(best) + _case(best, study)
+    )
 
 
 def _chosen(name: str, search: Search) -> str:
@@ -87,6 +91,8 @@ def _tried(search: Search) -> TextTable:
 
 def _config(run: Run) -> str:
     settings = {key: value for key, value in telling_settings(run).items() if value is not None}
+    if run.epochs:
+        del settings["steps"]
     if run.orbits:
         settings["orbits"] = json.loads(run.orbits)
     model = {key: settings.pop(key) for key in _MODEL if key in settings}
@@ -95,6 +101,18 @@ def _config(run: Run) -> str:
         train["weight_decay"] = run.weight_decay
     tables = {"model": model, "train": train}
     return "\n\n".join("\n".join([f"[{name}]", *_pairs(keys)]) for name, keys in tables.items())
+
+
+def _case(run: Run, study: Study) -> str:
+    """A sweep of its own group, noise and target alone, if those were swept."""
+    groups = study.manifest.config.get("sweep", {}).get("group", [])
+    swept = {
+        "group": [g for g in groups if run.group == (g if isinstance(g, str) else g["name"])],
+        "noise": [] if run.noise is None else [run.noise],
+        **{f"data.options.{name}": [value] for name, value in run.target_options.items()},
+    }
+    swept = {key: values for key, values in swept.items() if values}
+    return "\n\n" + tomli_w.dumps({"sweep": swept}).rstrip() if swept else ""
 
 
 def _pairs(keys: Json) -> list[str]:

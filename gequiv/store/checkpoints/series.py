@@ -37,7 +37,7 @@ class Checkpoints:
         self._good: Location | None = None
         self._damaged: set[Location] = set()
         self._seen: list[Location] = []
-        self._uploads = Uploads()
+        self._uploads = Uploads(directory)
 
     def _listed(self) -> tuple[list[Location], list[Location]]:
         """The checkpoints, from the newest on, and the other entries that are named like one."""
@@ -113,15 +113,21 @@ class Checkpoints:
             finally:  # a newer writer may have deleted what this one began
                 self._require_newest()
             sign(path, RECEIPT, names)
-        with suppress(OSError):  # the next save tries again
-            discard_stale_drafts(self.directory)
-            for old in [*earlier, *filter(is_begun, others)]:
-                if old not in self._damaged:
-                    if old != self._good:
-                        discard(old)
-                elif not is_taken(aside := old.with_name(f"{old.name}.damaged")):
-                    old.rename(aside)  # type: ignore[arg-type]
+        try:
+            self._discard([*earlier, *filter(is_begun, others)])
+        except OSError as error:  # the next save tries again
+            warnings.warn(f"Older checkpoints stay in {self.directory}. {error}", stacklevel=2)
         self._good = path
+
+    def _discard(self, older: list[Location]) -> None:
+        """All but the last good one. A damaged one is set aside."""
+        discard_stale_drafts(self.directory)
+        for path in older:
+            if path not in self._damaged:
+                if path != self._good:
+                    discard(path)
+            elif not is_taken(aside := path.with_name(f"{path.name}.damaged")):
+                path.rename(aside)  # type: ignore[arg-type]
 
 
 def _is_cut_short(path: Location) -> bool:

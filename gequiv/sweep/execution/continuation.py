@@ -11,6 +11,7 @@ from gequiv.errors import InputError
 from gequiv.models.finished.loading import RecordedSweep, read_recorded
 from gequiv.store.files import Location
 from gequiv.store.run_directory.manifest import Manifest
+from gequiv.store.run_directory.results import case_columns
 from gequiv.store.run_directory.runs import case_key
 from gequiv.sweep.planning.sweep import Sweep
 
@@ -43,6 +44,8 @@ def continued_manifest(directory: Location, sweep: Sweep) -> Manifest:
 
 def _changed_keys(earlier: RecordedSweep, sweep: Sweep) -> str | None:
     old, new = earlier.config, sweep.config
+    if keys := {*case_columns(old.sweep)} ^ {*case_columns(new.sweep)}:
+        return f"it has {'no ' if min(keys) in new.sweep else ''}sweep.{min(keys)}"
     free = {*PATH_KEYS, *Dialect.model_fields, "samples"}
     before, after = (config.data.model_dump(exclude=free) for config in (old, new))
     for key, value in before.items():

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 
 import jax
 
@@ -59,7 +59,7 @@ class Engine:
         self._starts, self._callbacks, self._stop = starts, callbacks, stop
         self._hardware = Hardware.here()
         self._home = home_device()
-        self._evaluator = cache(Evaluator)
+        self._evaluator = cache(partial(Evaluator, sweep))
         self._lock = threading.Lock()
         self._saved = saved
         self._packs = [pack for pack in manifest.packs if not saved[pack.name].outcomes]
@@ -183,7 +183,7 @@ class Engine:
             prepared.jobs,
             first_state,
             lanes=pack.lanes,
-            save=lambda state: checkpoints.start_save(state_arrays(state), {}),
+            save=lambda state: checkpoints.start_save(state_arrays(state), {"runs": pack.runs}),
             checkpoint_every=self._sweep.config.train.checkpoint_every,
             stop=self._stop,
             watcher=self._watcher(pack, prepared, first_state) if self._callbacks else None,

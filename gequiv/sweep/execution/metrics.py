@@ -21,6 +21,7 @@ from gequiv.store.run_directory.results import target_column
 from gequiv.sweep.execution.augmentation import AugmentedRows
 from gequiv.sweep.execution.preparation import Preparation, row_chunks
 from gequiv.sweep.planning.cases import Case
+from gequiv.sweep.planning.sweep import Sweep
 from gequiv.train.problem.batch import Batch
 
 PARITY_POINTS = 400
@@ -67,7 +68,9 @@ class TrainedModel(NamedTuple):
 class Evaluator:
     """Measures the trained models of one case on its data."""
 
-    def __init__(self, case: Case) -> None:
+    def __init__(self, sweep: Sweep, case: Case) -> None:
+        has_users = any(sweep.kinds[kind].is_users for kind in sweep.config.grid()["kind"])
+        self._compares_by_channel = has_users and bool(case.dataset.schema.layout.target_shape)
         self._data, self._reps = case.dataset, case.symmetry.reps
 
     @cached_property
@@ -113,6 +116,9 @@ class Evaluator:
             tested = (self._truth, residuals.append) if name == "test" else ()
             means = self._means(predict, rows, scaling, *tested)
             columns |= self._errors(name, means, scaling)
+            if name == "val" and self._compares_by_channel:  # so all kinds share one unit
+                unit = data.scaling(training, None, by_channel=True).y_scale
+                columns["val_loss"] = np.mean(means["error"] * (scaling.y_scale / unit) ** 2)
             if name == judged:
                 columns |= self._relative_errors(name, means, rows, scaling)
         if images:

@@ -35,7 +35,7 @@ def finish_pack(
     outcomes, trained = {}, []
     for number, (prepared, state) in enumerate(zip(pack.runs, states.unstacked(), strict=True)):
         if (number + 1) % RUNS_BETWEEN_STOPS == 0 and hosts.on_any(stop.is_set()):
-            checkpoints.start_save(state_arrays(states), {})
+            checkpoints.start_save(state_arrays(states), {"runs": [r.run.id for r in pack.runs]})
             raise Interrupted
         job = jax.tree.map(itemgetter(number), pack.jobs)
         evaluator = evaluator_of(pack.sweep.case(prepared.run))

@@ -106,12 +106,14 @@ class PreparedPack:
 
     def _training_set(self, run: Run) -> tuple[CodedRows, Preparation]:
         """Runs with the same rows share them. Weights to start from bring their own scaling."""
-        data = self.sweep.data(run)
-        key = data, run.samples, run.seed, run.range, run.init_from, run.init_run
+        data, by_channel = self.sweep.data(run), self.sweep.kinds[run.kind].is_users
+        key = data, by_channel, run.samples, run.seed, run.range, run.init_from, run.init_run
         if key not in self._training_sets:
             rows = data.training_rows(run.samples, run.seed)
             start = self._starts.of(run)
-            scaling = Scaling(*start.scaling) if start else data.scaling(rows, run.range)
+            scaling = (
+                Scaling(*start.scaling) if start else data.scaling(rows, run.range, by_channel)
+            )
             self._training_sets[key] = rows, Preparation(data.encoding(run.range), scaling)
         return self._training_sets[key]
 

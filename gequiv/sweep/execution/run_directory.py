@@ -30,8 +30,14 @@ class SavedPack(NamedTuple):
     @classmethod
     def read(cls, writer: Writer, name: str, runs: list[str]) -> Self:
         checkpoints = Checkpoints(pack_path(writer.directory, name), writer)
-        latest = checkpoints.latest()
-        return cls(checkpoints, outcomes_in(latest[1]) if latest else {}, runs)
+        _, note = checkpoints.latest() or ({}, {})
+        outcomes = outcomes_in(note)
+        if list(outcomes or note.get("runs", runs)) != runs:
+            raise InputError(
+                f"{checkpoints.directory} holds other runs than the manifest lists, as when two "
+                "different configs begin one directory at once. Train into a new --out."
+            )
+        return cls(checkpoints, outcomes, runs)
 
     def trained(self) -> dict[str, Trained]:
         """The models of a finished pack, by the runs' ids."""

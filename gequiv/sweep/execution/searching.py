@@ -101,7 +101,7 @@ class Searcher:
         shift = rest * constant_outputs(data, self._rows, preparation)
         weights = architecture.joined([model.weights for model in models], shares, shift)
         model = TrainedModel(architecture, weights, preparation)
-        evaluator = Evaluator(self._sweep.case(self._run))
+        evaluator = Evaluator(self._sweep, self._sweep.case(self._run))
         metrics, table = evaluator.measured(model, self._rows, None, 0)
         del metrics["train_loss"]
         metrics |= {

@@ -54,7 +54,10 @@ def train_directory(
                     break
                 manifest = _advanced(sweep, writer, manifest, saved)
                 saved = read_saved(writer, manifest, saved)
-        afterwards()
+        with hosts.together():
+            if hosts.is_primary():
+                writer.require_newest()
+            afterwards()
 
 
 def _advanced(

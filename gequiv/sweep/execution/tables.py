@@ -39,7 +39,8 @@ def write_tables(
             parities[run.id] = outcome.parity
     axes = [*results.AXES, *results.case_columns(sweep.config.sweep)]
     table = pd.DataFrame(rows, columns=["run", "status", *axes, *results.COMMON_METRICS])
-    chosen = set(results.lowest_validation(table[table["val_loss"].notna()], axes))
+    may_win = table["val_loss"].notna() | ~table.duplicated(axes, keep=False)
+    chosen = set(results.lowest_validation(table[may_win & (table["status"] == "done")], axes))
     for number, row in enumerate(rows):
         row["chosen"] = number in chosen
     absent = manifest.absent_metrics

@@ -10,7 +10,7 @@ from gequiv.config.sweep import MAX_CASES, TARGET_OPTIONS, options_in
 from gequiv.config.symmetry import SymmetryConfig
 from gequiv.config.tables import Config
 from gequiv.datasets.dataset import Dataset
-from gequiv.datasets.subgroups import Action, largest, subgroup_actions
+from gequiv.datasets.subgroups import largest, subgroup_action
 from gequiv.datasets.synthetic.barron import BarronTarget
 from gequiv.datasets.synthetic.target import Target
 from gequiv.errors import InputError, LimitError
@@ -67,6 +67,8 @@ class Cases:
         follows_group = self._is_made or config.data.target == "barron"
         self.target_per_group = bool(self._groups) and follows_group and not declared
         has_own_group = isinstance(source, Target) or config.data.target is not None
+        if not (has_own_group or self._is_made) and (others := {*keys} - {"group"}):
+            raise InputError(f"sweep.{min(others)} is for a synthetic target. Remove it.")
         if self._groups and not self.target_per_group and (declared or not has_own_group):
             whole = largest(config.symmetry, self._groups.values())
             config = config.model_copy(update={"symmetry": whole})
@@ -79,7 +81,6 @@ class Cases:
         group = next(iter(self._groups)) if self.target_per_group else None
         self._first = CaseKey(group, config.grid()["noise"][0], options)
         self._dataset = cache(self._loaded)
-        self._subgroups: dict[Action, dict[str, Action]] = {}
 
     @property
     def first(self) -> Case:
@@ -90,9 +91,7 @@ class Cases:
         data = self._dataset(key if self.target_per_group else key._replace(group=None))
         action = data.rep_in, data.rep_out
         if key.group and not self.target_per_group:
-            if action not in self._subgroups:
-                self._subgroups[action] = subgroup_actions(self._groups, action, data.schema)
-            action = self._subgroups[action][key.group]
+            action = subgroup_action(key.group, self._groups[key.group], action, data.schema)
         return Case(data, DataSymmetry.of(*action, data.schema))
 
     def _loaded(self, key: CaseKey) -> Dataset:

@@ -34,7 +34,8 @@ def first_stage(sweep: Sweep, run: Run) -> Search:
 def _brief(net: Run) -> Run:
     lengths = {key: getattr(net, key) for key in ("steps", "epochs", "warmup")}
     shorter = {key: count and -(-count // SCREENING_DIVISOR) for key, count in lengths.items()}
-    return with_steps(replace(net, **shorter), net.samples)
+    brief = with_steps(replace(net, **shorter), net.samples)
+    return brief if brief.steps < net.steps else net
 
 
 def _trainable(sweep: Sweep, run: Run) -> list[Run]:

@@ -149,7 +149,8 @@ class Sweep:
         """A few training rows, scaled much as a run's are. Wide ones are fewer, being stored."""
         data = self.data(run)
         rows = data.training_rows(min(SCALING_ROWS, data.available or SCALING_ROWS), 0)
-        x, scaling = data.encoding(run.range).inputs(rows.x), data.scaling(rows, run.range)
+        x = data.encoding(run.range).inputs(rows.x)
+        scaling = data.scaling(rows, run.range, by_channel=True)
         count = max(2, min(ROWS, STORED_VALUES // x.shape[1]))
         return (x[np.arange(count) % len(x)] - scaling.x_shift) / scaling.x_scale
 

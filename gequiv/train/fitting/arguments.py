@@ -13,8 +13,7 @@ from gequiv.losses.terms import Loss, named_loss
 from gequiv.store.files import Json
 from gequiv.train.problem.augmentation import Augment
 from gequiv.train.problem.problem import Metric
-from gequiv.train.problem.streams import epoch_steps
-from gequiv.train.settings import AUTO_PENALTIES, SCHEDULES
+from gequiv.train.settings import AUTO_PENALTIES, SCHEDULES, run_length
 from gequiv.train.solvers import solver_for
 
 Optimizer: TypeAlias = str | optax.GradientTransformation
@@ -91,13 +90,7 @@ class FitArguments:
 
     def for_rows(self, rows: int) -> Self:
         """With the steps that its epochs take on this many rows."""
-        steps = self.steps
-        if self.epochs is not None:
-            steps = int(self.epochs) * int(epoch_steps(rows, self.batch_size or rows))
-        if self.warmup > steps:
-            raise InputError(
-                f"warmup is {self.warmup:,} steps, and the whole fit has {steps:,}. Shorten it."
-            )
+        steps = run_length(self.steps, self.epochs, rows, self.batch_size, self.warmup)
         return replace(self, steps=steps)
 
     @property

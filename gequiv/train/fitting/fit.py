@@ -194,7 +194,7 @@ def fit(
         gradient_weight=gradient_weight,
         epochs=epochs,
         warmup=warmup,
-        ema=ema,
+        ema=ema or None,
         augment=augment,
         metrics=checked_metrics(metrics),
     )

@@ -29,7 +29,13 @@ def fitted_state(model: nnx.Module, arrays: Arrays, note: Json, directory: Locat
             f"Of this model and the one in {directory}, only one has {strange[0]}. Build it as "
             "before."
         )
-    state = min(stored_runs(pure.weight_shapes(), arrays), key=validation_loss)
+    try:
+        state = min(stored_runs(pure.weight_shapes(), arrays), key=validation_loss)
+    except InputError as error:  # which names an array by its position
+        raise InputError(
+            f"The arrays of the fit in {directory} do not have this model's shapes. Build it as "
+            "before."
+        ) from error
     if state.status == DIVERGED:
         warnings.warn(f"The fit in {directory} diverged by step {state.step}.", stacklevel=3)
     name = note["fit"]["optimizer"]

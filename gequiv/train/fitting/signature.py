@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jax.flatten_util import ravel_pytree
-from jax.sharding import NamedSharding
+from jax.sharding import NamedSharding, PartitionSpec
 
 from gequiv.jax_tools.types import Params, PyTree
 from gequiv.signature.probes import ROWS, fixed_weights, probe
@@ -50,8 +50,13 @@ def fit_signature(pack: FitPack, optimizer: Optimizer) -> Signature:
     traces, fixed = {}, fixed_weights(weights)
     if sharing and sharing.specs:
         fixed = place(fixed, jax.tree.map(partial(NamedSharding, sharing.mesh), sharing.specs))
+    given = batch.x, batch.y
+    if sharing:  # whole on each device, since their number need not divide the rows
+        given = place(
+            given, jax.tree.map(lambda _: NamedSharding(sharing.mesh, PartitionSpec()), given)
+        )
     with sharing.active() if sharing else nullcontext():
-        probes = probe(results, fixed, batch.x, batch.y)
+        probes = probe(results, fixed, *given)
         if callable(problem.loss):
             x, y = jax.tree.map(shape_of, (batch.x, batch.y))
             outputs, _ = jax.eval_shape(partial(problem.outputs, training=True), weights, x)

@@ -41,7 +41,7 @@ class TensorBoard:
         import_extra("tensorboardX", "tensorboard", "Logging for TensorBoard")
         self._directory = location(directory)
         self._remote: dict[Location, tuple[bytearray, Uploads]] = defaultdict(
-            lambda: (bytearray(), Uploads())
+            lambda: (bytearray(), Uploads(directory))
         )
         self._name = f"events.out.tfevents.{time.time():.6f}.gequiv"
 

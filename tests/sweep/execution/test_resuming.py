@@ -49,7 +49,7 @@ def test_a_damaged_table_names_the_command_that_mends_it(copy, monkeypatch, name
     path.write_bytes(damage(whole)) if damage else path.unlink()
     with pytest.raises(gq.InputError, match=f"{name} is .*`gequiv resume .*run.?` rewrites it"):
         gq.report.write_report(copy)
-    monkeypatch.delattr(Checkpoints, "save")  # nothing is trained again
+    monkeypatch.delattr(Checkpoints, "start_save")  # nothing is trained again
     sweep(copy / "config.toml", copy)
     assert path.read_bytes() == whole
 

@@ -148,7 +148,7 @@ def test_what_a_directory_decided_outlasts_new_defaults(finished, tmp_path, monk
     with pytest.raises(gq.InputError, match="missing or damaged"):
         gq.load(copy)
     train(BARE, copy)
-    monkeypatch.delattr(Checkpoints, "save")
+    monkeypatch.delattr(Checkpoints, "start_save")
     train(copy / "config.toml", copy)
     assert (copy / "results.csv").read_bytes() == (finished / "results.csv").read_bytes()
 

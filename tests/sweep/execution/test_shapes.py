@@ -76,7 +76,7 @@ def test_a_convolution_trains_as_fit_would_on_standardised_channels(tmp_path):
 def test_a_loaded_run_takes_and_gives_the_shapes(folder):
     predict = gq.load(folder, models=MODELS)
     wanted = predict(IMAGES[:6].reshape(6, -1))
-    assert wanted.shape == (6, 4, 3, 3)
+    assert wanted.shape == (6, 36)
     forms = {
         "rows": predict(IMAGES[:6]),
         "nested": predict(IMAGES[:6].reshape(2, 3, 4, 3, 2)),
@@ -103,6 +103,26 @@ def test_exports_take_and_give_the_shapes(folder, tmp_path):
     gq.export(folder, tmp_path / "f.onnx", models=MODELS)
     (got,) = runtime.InferenceSession(tmp_path / "f.onnx").run(None, {"x": x})
     np.testing.assert_allclose(got, wanted, atol=1e-3)
+
+
+@pytest.mark.costly
+def test_built_in_kinds_scale_each_feature_and_are_compared_by_channel(tmp_path):
+    sizes = np.array([1, 1e3, 1e-3, 1])[:, None, None]
+    x, y = IMAGES * sizes, MAPS * sizes
+    both = tables("plain") | {"sweep": {"kind": ["plain", "convolution"]}}
+    results = gq.run_sweep(both, tmp_path, (x, y), models=MODELS, report=False)
+    for run in results.itertuples():
+        predict = gq.load(tmp_path, run.run, models=MODELS)
+        errors = (predict(x[40:50]) - y[40:50]) / y[:40].std(axis=(0, 1, 2))
+        assert run.val_loss == pytest.approx(np.mean(errors**2), rel=1e-4)
+    scale = gq.load(tmp_path, results["run"][0]).scaling.x_scale
+    np.testing.assert_allclose(scale, x[:40].std(axis=0).ravel())
+
+
+def test_weights_to_start_from_refuse_another_shape(folder):
+    config = read_config(tables("plain", init_from=str(folder)))
+    with pytest.raises(gq.InputError, match=r"shape \(3, 4, 2\), and the earlier runs' had \(4, 3"):
+        plan(config, (IMAGES.transpose(0, 2, 1, 3), MAPS), MODELS)
 
 
 def test_a_model_of_flat_rows_is_told_the_fix():
@@ -156,6 +176,9 @@ def test_token_ids_reach_an_embedding_as_integers(tmp_path):
     wanted = gq.fit(net, TOKENS[:40], y[:40], steps=5).model(TOKENS)
     np.testing.assert_allclose(predict(TOKENS), wanted, atol=1e-5)
     np.testing.assert_allclose(predict(jnp.asarray(TOKENS)), wanted, atol=1e-5)
+    for wrong in (-TOKENS, TOKENS + 0.4):
+        with pytest.raises(gq.InputError, match="token ids"):
+            predict(wrong)
     gq.export(tmp_path, tmp_path / "f.jax", models=MODELS)
     function = jax.export.deserialize(bytearray((tmp_path / "f.jax").read_bytes()))
     np.testing.assert_allclose(function.call(np.float32(TOKENS)), wanted, atol=1e-5)

@@ -1,5 +1,8 @@
 """Sweeps of the group, the noise and options. Each run is held against a sweep of it alone."""
 
+import math
+import tomllib
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +11,8 @@ from flax import nnx
 import gequiv as gq
 from gequiv.config.reading import read_config
 from gequiv.errors import InputError, LimitError
+from gequiv.report.study import Study
+from gequiv.report.text import searches
 from gequiv.sweep.planning.plan import plan
 from tests.sweep.configs import config
 
@@ -97,12 +102,38 @@ def test_groups_with_a_target_each_share_one_domain():
     assert len(plan(read_config(barron(group=["C4", skewed]))).runs) == 2
 
 
-def test_a_name_is_sought_in_the_next_larger_group():
-    reps = model_reps(config({"target": "hexagon"}, group=["C1", "C2", "C6", "D6"]))
-    for order in (1, 2, 6):
-        assert matrices(reps[f"C{order}"]) == matrices(gq.groups.plane_rotations(order))
-    reps = model_reps({"sweep": {"group": ["S2", "S3", "S4"]}}, TABLE)
-    assert [sorted(map(len, rep.orbits())) for rep in reps.values()] == [[1, 1, 2], [1, 3], [4]]
+@pytest.mark.parametrize("order", [1, 2, 3, 6])
+def test_a_cyclic_name_is_the_turns_of_a_hexagon(order):
+    (rep,) = model_reps(config({"target": "hexagon"}, group=[f"C{order}"])).values()
+    assert matrices(rep) == matrices(gq.groups.plane_rotations(order))
+
+
+def test_a_symmetric_name_permutes_the_first_inputs():
+    x = np.random.default_rng(0).normal(size=(50, 7))
+    tables = {"model": {"kind": "averaged", "width": 1}, "sweep": {"group": ["S2", "S5", "S7"]}}
+    for size, rep in zip((2, 5, 7), model_reps(tables, (x, x.max(axis=1))).values(), strict=True):
+        assert (rep.orbits()[0].tolist(), len(rep.orbits())) == (list(range(size)), 8 - size)
+        assert rep.group.order == math.factorial(size)
+
+
+def test_equal_options_are_one():
+    assert read_config(barron(**{"options.p": [0, 0.0, True, 1]})).sweep["options.p"] == [
+        0,
+        True,
+        1,
+    ]
+
+
+@pytest.mark.costly
+def test_a_runs_config_trains_it_again_and_a_new_key_is_named(tmp_path):
+    tables = barron({"group": "D4"}, {"validation_samples": 0}, group=["C2", "C4"])
+    results = gq.run_sweep(tables, tmp_path / "a", report=False)
+    assert results["chosen"].all()
+    again = gq.run_sweep(gq.load(tmp_path / "a", results["run"][0]).config, tmp_path / "b")
+    assert again["test_mse"][0] == results["test_mse"][0]
+    tables["sweep"]["noise"] = [0.1, 0.2]
+    with pytest.raises(InputError, match="it has no sweep.noise"):
+        gq.run_sweep(tables, tmp_path / "a")
 
 
 def test_a_subgroup_moves_the_outputs_too():
@@ -169,6 +200,9 @@ def test_the_kind_auto_searches_under_each_group(tmp_path):
     tables = config(model={"kind": "auto", "depth": 1}, train={"penalty": 1e-5}, group=["C2", "C4"])
     results = gq.run_sweep(tables, tmp_path, report=False)
     assert [gq.load(tmp_path, run).rep_in.group.order for run in results["run"]] == [2, 4]
+    recipe = tomllib.loads(searches.account(Study(tmp_path)).config)
+    assert recipe["sweep"]["group"] in (["C2"], ["C4"])
+    assert len(plan(read_config({"data": tables["data"]} | recipe)).runs) == 1
 
 
 def test_an_override_takes_the_place_of_a_swept_list():
@@ -181,18 +215,20 @@ def test_an_override_takes_the_place_of_a_swept_list():
     ("tables", "data", "message"),
     [
         (config(group=["C3"]), None, "C3 names no single subgroup of the data's symmetry, C4"),
-        (config({"target": "hexagon"}, group=["C2"]), None, "C2 names no single subgroup.*D6"),
+        (config({"target": "hexagon"}, group=["D3"]), None, "D3 names no single subgroup.*D6"),
         (config(group=[{"generators": [{"perm": [1, 0]}]}]), None, "group 1 is no subgroup"),
         (config(group=[{"generators": [{"perm": [1]}]}]), None, "group 1: .*has size 1"),
         (config(group=["Q9"]), None, "Unknown group 'Q9'"),
-        (config(group=[4]), None, "sweep.group must be a table"),
+        (config(group=[4]), None, 'give a name, such as "C4"'),
         (config(noise=[-1]), None, "sweep.noise = -1"),
         (barron(**{"options.atoms": [1]}), None, 'as "data.options.atoms"'),
         (barron(**{"data.options.atom": [1]}), None, "no option 'atom'"),
         (barron(**{"options.p": [float("nan")]}), None, "give finite numbers"),
         (barron(dropout=[0.1]), None, '"options.NAME"'),
         (config(train={"init_from": "old"}, group=["C2"]), None, "for one symmetry"),
-        ({"sweep": {"noise": [0.1]}}, TABLE, "noise does not apply to a table"),
+        ({"sweep": {"noise": [0.1]}}, TABLE, "sweep.noise is for a synthetic target"),
+        ({"sweep": {"group": [{"generators": [{"negate": ["x"]}]}]}}, TABLE, "Declare the largest"),
+        (barron(**{"options.p": [1, "1"]}), None, "1 and '1', which look alike"),
         ({"symmetry": gq.groups.cyclic(3).natural()}, TABLE, "does not fit 4 input column"),
         ({"sweep": {"group": ["C2"]}}, lambda rep: X, "must return a Target with that group"),
         ({"model": {}}, lambda rep: X, "Give the groups as Reps"),

@@ -7,6 +7,7 @@ from flax import nnx
 
 import gequiv as gq
 from gequiv.config.reading import read_config
+from gequiv.store.writers import Writer
 from gequiv.sweep.execution.run_directory import claimed
 from gequiv.sweep.planning.plan import plan
 
@@ -18,7 +19,7 @@ MODELS = {"mine": lambda rep_in, rep_out, run, rngs: nnx.Linear(rep_in.dim, 1, r
 
 def begin(folder, arrays, kind="mine", **data):
     tables = {"data": {"targets": ["y"], **data}, "model": {"kind": kind}}
-    with claimed(folder, plan(read_config(tables), arrays | {"y": Y}, MODELS)):
+    with claimed(Writer(folder), plan(read_config(tables), arrays | {"y": Y}, MODELS)):
         pass
 
 

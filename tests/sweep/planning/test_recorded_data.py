@@ -11,6 +11,7 @@ from gequiv.config.reading import read_config
 from gequiv.datasets.io import delimited
 from gequiv.datasets.splitting import splits
 from gequiv.store.run_directory.splits import SPLIT
+from gequiv.store.writers import Writer
 from gequiv.sweep.execution.run_directory import claimed
 from gequiv.sweep.planning.plan import plan
 from tests.datasets.helpers import numbers
@@ -31,7 +32,7 @@ def begun(folder, frame, data=(), **train):
     """A directory that is claimed but not trained, and its rows."""
     frame.to_csv(path := folder.parent / "rows.csv", index=False)
     sweep = plan(read_config(config(path, data, **train)))
-    with claimed(folder, sweep):
+    with claimed(Writer(folder), sweep):
         return sweep.dataset
 
 

@@ -163,8 +163,8 @@ def measuring(metric, name="m", **more):
     [
         ({"epochs": 2, "steps": 2000}, "Give one of them"),
         ({"epochs": 1.5}, "epochs must be a whole number"),
-        ({"epochs": 2**29, "batch_size": 8}, "must be below"),
-        ({"epochs": 2, "batch_size": 30, "warmup": 5}, "the whole fit has 4"),
+        ({"epochs": 2**29, "batch_size": 8}, "Stay below"),
+        ({"epochs": 2, "batch_size": 30, "warmup": 5}, "has 4 in all"),
         ({"warmup": 0.1}, "warmup must be a whole number"),
         ({"warmup": 5, "optimizer": optax.adam(0.1)}, "Leave out warmup"),
         ({"ema": 1}, "between 0 and 1"),

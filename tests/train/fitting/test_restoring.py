@@ -65,7 +65,7 @@ def saved(tmp_path_factory):
     ("rep", "width", "activation", "message"),
     [
         (gq.groups.cyclic(3).natural(), 3, "silu", "other representations"),
-        (REP, 4, "silu", "of shape"),
+        (REP, 4, "silu", "this model.s shapes"),
         (REP, 3, "relu", "activation was silu"),
     ],
 )

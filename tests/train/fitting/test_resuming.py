@@ -1,5 +1,9 @@
 """A fit goes on from its checkpoint, after a signal or with more steps."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import optax
 import pytest
@@ -75,3 +79,21 @@ def test_a_fit_that_a_signal_stopped_ends_as_an_unbroken_one(optimizer, tmp_path
         fit(checkpoint_dir=tmp_path, checkpoint_every=0)
     got = fit(checkpoint_dir=tmp_path)
     oracles.assert_close((weights_of(got), got.history), (weights_of(wanted), wanted.history), 0)
+
+
+@pytest.mark.costly
+def test_a_checkpoint_on_devices_that_do_not_divide_the_batch(tmp_path):
+    script = f"""
+import jax, numpy as np
+from flax import nnx
+import gequiv as gq
+x = np.random.default_rng(0).normal(size=(40, 3))
+with jax.set_mesh(jax.make_mesh((4,), ("data",), (jax.sharding.AxisType.Auto,))):
+    saved, alone = (
+        gq.fit(nnx.Linear(3, 1, rngs=nnx.Rngs(0)), x, x[:, :1], steps=5, batch_size=10, **more)
+        for more in ({{"checkpoint_dir": {str(tmp_path)!r}}}, {{}})
+    )
+np.testing.assert_array_equal(saved.model.kernel[...], alone.model.kernel[...])
+"""
+    devices = {"JAX_NUM_CPU_DEVICES": "4", "JAX_PLATFORMS": "cpu"}
+    subprocess.run([sys.executable, "-c", script], env=os.environ | devices, check=True)
