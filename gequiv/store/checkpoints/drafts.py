@@ -30,7 +30,7 @@ class Draft:
         self.folder = scratch / "new"
         with hosts.together(), writing(home):
             if hosts.is_primary():
-                scratch.mkdir(parents=True)
+                scratch.mkdir(0o700, parents=True)  # a temporary folder is open to all users
                 self._delete = weakref.finalize(self, shutil.rmtree, scratch, ignore_errors=True)
         try:
             with writing(home):
