@@ -120,7 +120,7 @@ class Predictor:
 
         Args:
             x: An array of shape (..., inputs), whose last axis holds the coded `features` in order.
-                If the run's inputs were one array of shape (rows, *shape), it may be (..., *shape).
+                If the run's inputs were one array of images or tokens, it may end in their shape.
                 Or a DataFrame, a Series or a dict, whose columns are matched by name.
 
         Returns:
