@@ -162,6 +162,6 @@ def compiled(chip: Chip, case: Case) -> tuple[Compiled, int]:
             sweep.architecture(spec.run).shapes,
         )
         with chip.active():
-            states = jax.eval_shape(jax.vmap(program.trainer.start), weights, jobs)
+            states = program.state_shapes(weights, jobs)
             lowered = program.lowered(states, jobs, program.whole_lanes(pack.lanes))
         return compile_lowered(lowered, chip.is_gpu), planned

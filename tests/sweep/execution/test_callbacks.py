@@ -1,3 +1,4 @@
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -50,3 +51,18 @@ def test_a_chosen_penalty_is_told_of_under_the_runs_id(tmp_path):
     row = sweep(config(train={"penalty": "auto"}), tmp_path, events.append).iloc[0]
     assert sorted(event.penalty for event in events if event.is_last) == list(AUTO_PENALTIES)
     assert_are_the_history([event for event in events if event.penalty == row["penalty"]], tmp_path)
+
+
+@pytest.mark.costly
+def test_an_events_model_is_its_own_runs_without_the_padding(tmp_path):
+    models = {}
+
+    def keep(event):
+        if event.is_last:
+            models[event.run] = event.model
+
+    results = gq.run_sweep(config(width=[3, 4]), tmp_path, callbacks=[keep], report=False)
+    x = np.random.default_rng(0).normal(size=(5, 2)).astype(np.float32)
+    for run, width in zip(results["run"], (3, 4), strict=True):
+        assert len(models[run].b[...]) == width
+        np.testing.assert_allclose(models[run](x), gq.load(tmp_path, run).model(x), atol=1e-6)
