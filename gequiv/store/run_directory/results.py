@@ -26,8 +26,6 @@ SETTINGS = (
 )
 AXES = ("kind", "width", "samples", "seed")
 """The settings that a study varies, besides its cases. Validation chooses among all others."""
-DESCRIPTIONS = ("group_order", "delta", "chosen")
-"""Columns that follow from the settings or the errors, and are neither."""
 COMMON_METRICS = (
     "parameters",
     "neurons",
