@@ -24,7 +24,7 @@ class Writer:
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     def require_newest(self) -> None:
-        if lines_of(self.directory / TOKEN) != [self.token]:
+        if hosts.is_primary() and lines_of(self.directory / TOKEN) != [self.token]:
             raise StorageError(
                 f"A newer process has taken over {self.directory}, so this one has stopped. "
                 "Leave the work to that one, or use another directory."

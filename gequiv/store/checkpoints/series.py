@@ -84,8 +84,7 @@ class Checkpoints:
 
     def save(self, arrays: Arrays, note: Json) -> None:
         self.start_save(arrays, note)
-        with hosts.together():
-            self.wait()
+        self.finish()
 
     def start_save(self, arrays: Arrays, note: Json) -> None:
         """Write a draft, which becomes a checkpoint in the background. `wait` for that.
@@ -99,6 +98,11 @@ class Checkpoints:
 
     def wait(self) -> None:
         self._uploads.wait()
+
+    def finish(self) -> None:
+        """`wait` on every process together, so that all fail if the last save did."""
+        with hosts.together():
+            self.wait()
 
     def _publish(self, draft: Draft) -> None:
         with draft:

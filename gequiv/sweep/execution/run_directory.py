@@ -82,8 +82,7 @@ def claimed(writer: Writer, sweep: Sweep) -> Iterator[tuple[Manifest, dict[str, 
                     split.write(directory)
         if hosts.on_any(lines_of(directory / TOKEN) != [hosts.of_primary(writer.token)]):
             with hosts.together():
-                if hosts.is_primary():
-                    writer.require_newest()
+                writer.require_newest()
             raise InputError(
                 f"The hosts do not see the same {directory}. Give a bucket's URL, or a directory "
                 "that they all share (NFS, Lustre, Filestore)."

@@ -55,8 +55,7 @@ def train_directory(
                 manifest = _advanced(sweep, writer, manifest, saved)
                 saved = read_saved(writer, manifest, saved)
         with hosts.together():
-            if hosts.is_primary():
-                writer.require_newest()
+            writer.require_newest()
             afterwards()
 
 

@@ -65,11 +65,9 @@ class StartingWeights:
     def _require_same_weights(self, path: str, name: str | None, used: str, copy: Trained) -> None:
         """The copy serves while its source is gone or unreadable, but not if that has changed."""
         try:
-            results = read_results(path)
-            is_listed = (results["run"] == used).any() or used in read_recorded(
-                location(path)
-            ).members
-            now = read_run(location(path), used, self._sweep.kinds).trained if is_listed else None
+            results = read_results(source := location(path))
+            is_listed = (results["run"] == used).any() or used in read_recorded(source).members
+            now = read_run(source, used, self._sweep.kinds).trained if is_listed else None
         except (InputError, StorageError):
             return
         if now is None or not all(map(np.array_equal, _numbers(now), _numbers(copy))):

@@ -141,10 +141,9 @@ def fit(
         seed: The seed of the minibatches, of `augment` and of the exchange's new units, 0 by
             default.
         checkpoint_dir: A directory to save in and to resume from, or any URL of fsspec, such as
-            "s3://bucket/run". A fit that is still working there stops at its next save.
-            SIGTERM or Ctrl-C then saves, and
-            raises `Interrupted`. A checkpoint of another model, loss, optimiser or data is refused.
-            By default nothing is saved.
+            "s3://bucket/run". SIGTERM or Ctrl-C then saves, and raises `Interrupted`. A checkpoint
+            of another model, loss, optimiser or data is refused. A fit that is still working there
+            stops at its next save. By default nothing is saved.
         checkpoint_every: The seconds between checkpoints, 60 by default.
         trust_checkpoint: Whether to resume even if the model, its first weights, or a loss,
             optimiser or `augment` of your own are not those of the checkpoint. The default is

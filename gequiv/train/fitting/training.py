@@ -73,6 +73,5 @@ def train(
     if save is not None and not was_finished:
         save(states)
     if checkpointing:
-        with hosts.together():
-            checkpointing.series.wait()
+        checkpointing.series.finish()
     return states
