@@ -64,7 +64,7 @@ def test_no_two_classes_share_a_name():
     names = Counter(
         node.name.lstrip("_")
         for path in ROOT.rglob("*.py")
-        if path.relative_to(ROOT).parts[0] not in ("nn", "linen.py")
+        if path.relative_to(ROOT).parts[0] not in ("nn", "linen")
         for node in ast.walk(ast.parse(path.read_text()))
         if isinstance(node, ast.ClassDef)
     )
