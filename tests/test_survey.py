@@ -16,7 +16,8 @@ def survey(monkeypatch):
 
 
 def layers_named(survey, name):
-    return [feature for feature in survey.layers.LAYERS if feature.split(",")[0] == name]
+    features = survey.layers.LAYERS | survey.grids.GRID_LAYERS
+    return [feature for feature in features if feature.split(",")[0] == name]
 
 
 def test_every_layer_has_a_row_for_each_interface_and_size(survey):

@@ -23,10 +23,12 @@ Example:
 """
 
 from gequiv.linen.attention import MultiHeadAttention
-from gequiv.linen.conv import Conv
+from gequiv.linen.conv import Conv, ConvTranspose
 from gequiv.linen.networks import LEN, GroupAveragedMLP, LENLinear
 from gequiv.linen.norms import BatchNorm, LayerNorm, Normalizer, RMSNorm
 from gequiv.linen.orbitwise import Dropout, InvariantPool
+from gequiv.linen.positions import PositionEmbedding
+from gequiv.linen.resampling import Pool, Upsample
 from gequiv.linen.sets import SetLinear
 from gequiv.linen.symmetrize import Symmetrize
 
@@ -34,6 +36,7 @@ __all__ = [
     "LEN",
     "BatchNorm",
     "Conv",
+    "ConvTranspose",
     "Dropout",
     "GroupAveragedMLP",
     "InvariantPool",
@@ -41,7 +44,10 @@ __all__ = [
     "LayerNorm",
     "MultiHeadAttention",
     "Normalizer",
+    "Pool",
+    "PositionEmbedding",
     "RMSNorm",
     "SetLinear",
     "Symmetrize",
+    "Upsample",
 ]

@@ -14,7 +14,8 @@ from gequiv.pure.base import set_fields
 from gequiv.pure.initializers import Boxed, boxed_for
 from gequiv.pure.parameters import ParameterSpec
 
-_HASHABLE = ("mask", "hidden", "kernel_size", "strides", "kernel_init", "bias_init")
+_PER_AXIS = ("kernel_size", "kernel_dilation", "strides", "padding", "window", "factor", "shape")
+_HASHABLE = ("mask", "hidden", "kernel_init", "bias_init", *_PER_AXIS)
 """Arguments that may come as arrays or lists, and that the pure layer holds in a hashable form."""
 
 

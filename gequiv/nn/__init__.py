@@ -36,10 +36,12 @@ Example:
 """
 
 from gequiv.nn.attention import MultiHeadAttention
-from gequiv.nn.conv import Conv
+from gequiv.nn.conv import Conv, ConvTranspose
 from gequiv.nn.networks import LEN, GroupAveragedMLP, LENLinear
 from gequiv.nn.norms import BatchNorm, LayerNorm, Normalizer, RMSNorm
 from gequiv.nn.orbitwise import Dropout, InvariantPool
+from gequiv.nn.positions import PositionEmbedding
+from gequiv.nn.resampling import Pool, Upsample
 from gequiv.nn.sets import SetLinear
 from gequiv.nn.symmetrize import Symmetrize
 
@@ -47,6 +49,7 @@ __all__ = [
     "LEN",
     "BatchNorm",
     "Conv",
+    "ConvTranspose",
     "Dropout",
     "GroupAveragedMLP",
     "InvariantPool",
@@ -54,7 +57,10 @@ __all__ = [
     "LayerNorm",
     "MultiHeadAttention",
     "Normalizer",
+    "Pool",
+    "PositionEmbedding",
     "RMSNorm",
     "SetLinear",
     "Symmetrize",
+    "Upsample",
 ]

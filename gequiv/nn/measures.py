@@ -14,7 +14,7 @@ from gequiv.jax_tools.types import PyTree
 from gequiv.losses.named import require_known_labels
 from gequiv.losses.terms import Loss, loss_terms, output_arrays
 from gequiv.nn.base import NetworkModule
-from gequiv.nn.conv import Conv
+from gequiv.nn.conv import ConvolutionModule
 from gequiv.nn.symmetrize import Symmetrize
 from gequiv.nn.weighted_sum import WeightedSum
 from gequiv.ops.numerics import added
@@ -151,12 +151,13 @@ def to_dense(model: object) -> Dense:
     matrices can be far larger than the parameters. To ship a finished run, use `gequiv.export`.
 
     Args:
-        model: A `GroupAveragedMLP`, `LEN`, `LENLinear` or `Conv` from `gequiv.nn`.
+        model: A `GroupAveragedMLP`, `LEN`, `LENLinear`, `Conv` or `ConvTranspose` from
+            `gequiv.nn`.
 
     Returns:
         A list with a pair `(W, b)` for each layer, of shapes `(inputs, outputs)` and `(outputs,)`.
         The model is `x @ W + b` for each pair in turn, with its activation between them. For a
-        `Conv`, the one `W` is a plain kernel of shape `(*kernel_size, inputs, outputs)`.
+        convolution, the one `W` is a plain kernel of shape `(*kernel_size, inputs, outputs)`.
 
     Raises:
         InputError: If the model is of any other kind.
@@ -168,7 +169,7 @@ def to_dense(model: object) -> Dense:
         >>> [(W.shape, b.shape) for W, b in gq.to_dense(net)]
         [((2, 32), (32,)), ((32, 1), (1,))]
     """
-    if isinstance(model, Conv):
+    if isinstance(model, ConvolutionModule):
         return [model.to_dense()]
     net = _network(model, "to_dense", "Call it on each of those, or a Conv, in the model.")
     return net.pure.to_dense(net.params)

@@ -128,18 +128,23 @@ class LENLinear(NetworkModule):
         """
         return self.pure.to_dense(self.params)[0]
 
-    def set_dense(self, matrix: ArrayLike, bias: ArrayLike | None = None) -> None:
+    def set_dense(
+        self, matrix: ArrayLike, bias: ArrayLike | None = None, *, project: bool = False
+    ) -> None:
         """Set the parameters, in place, so that the layer computes `x @ matrix + bias`.
 
         Args:
             matrix: An equivariant matrix of shape `(rep_in.dim, rep_out.dim)`.
             bias: An invariant vector of shape `(rep_out.dim,)`. By default it is zero.
+            project: Whether to take the nearest matrix and bias that the layer can hold, in place
+                of refusing others. That converts pretrained weights.
 
         Raises:
-            InputError: If the map is not equivariant, or has a weight or a bias that this layer
-                lacks.
+            InputError: If the layer has no bias and is given one or, unless `project` is True, if
+                the map is not equivariant or has a weight that the mask removes.
         """
-        for name, value in cast(pure.LENLinear, self.pure).from_dense(matrix, bias).items():
+        layer = cast(pure.LENLinear, self.pure)
+        for name, value in layer.from_dense(matrix, bias, project=project).items():
             getattr(self, name)[...] = value
 
 

@@ -23,11 +23,13 @@ Example:
 from gequiv.pure.attention import MultiHeadAttention
 from gequiv.pure.averaged import GroupAveragedMLP
 from gequiv.pure.batch_norm import BatchNorm
-from gequiv.pure.conv import Conv
+from gequiv.pure.conv import Conv, ConvTranspose
 from gequiv.pure.len import LEN
 from gequiv.pure.linear import LENLinear
 from gequiv.pure.norms import LayerNorm, Normalizer, RMSNorm
 from gequiv.pure.orbitwise import Dropout, InvariantPool
+from gequiv.pure.positions import PositionEmbedding
+from gequiv.pure.resampling import Pool, Upsample
 from gequiv.pure.sets import SetLinear
 from gequiv.pure.symmetrize import Symmetrize
 
@@ -35,6 +37,7 @@ __all__ = [
     "LEN",
     "BatchNorm",
     "Conv",
+    "ConvTranspose",
     "Dropout",
     "GroupAveragedMLP",
     "InvariantPool",
@@ -42,7 +45,10 @@ __all__ = [
     "LayerNorm",
     "MultiHeadAttention",
     "Normalizer",
+    "Pool",
+    "PositionEmbedding",
     "RMSNorm",
     "SetLinear",
     "Symmetrize",
+    "Upsample",
 ]

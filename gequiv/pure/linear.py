@@ -78,19 +78,23 @@ class LENLinear(Network):
         """
         return [dense.plain(self._affine(params))]
 
-    def from_dense(self, matrix: ArrayLike, bias: ArrayLike | None = None) -> Params:
+    def from_dense(
+        self, matrix: ArrayLike, bias: ArrayLike | None = None, *, project: bool = False
+    ) -> Params:
         """Find the parameters with which the layer computes `x @ matrix + bias`.
 
         Args:
             matrix: An equivariant matrix of shape `(rep_in.dim, rep_out.dim)`.
             bias: An invariant vector of shape `(rep_out.dim,)`. By default it is zero.
+            project: Whether to take the nearest matrix and bias that the layer can hold, in place
+                of refusing others.
 
         Returns:
             The parameters, in the form that `init` gives.
 
         Raises:
-            InputError: If the map is not equivariant, or has a weight or a bias that this layer
-                lacks.
+            InputError: If the layer has no bias and is given one or, unless `project` is True, if
+                the map is not equivariant or has a weight that the mask removes.
         """
         shift = np.zeros(self.rep_out.dim) if bias is None else np.asarray(bias)
         if not self.use_bias and shift.any():
@@ -104,6 +108,8 @@ class LENLinear(Network):
             if full.shape != shape:
                 raise InputError(f"The dense {name} must have shape {shape}, not {full.shape}.")
             full = full.astype(inexact_type(full))
+            if not np.isfinite(full).all():
+                raise InputError(f"The dense {name} holds NaN or infinity. Give finite weights.")
             if not jnp.issubdtype(dtype, jnp.complexfloating):
                 if full.imag.any():
                     raise InputError(
@@ -112,14 +118,16 @@ class LENLinear(Network):
                     )
                 full = full.real
             weights, distance = dense.project(rep, self.rep_out, np.atleast_2d(full))
-            if not distance <= 1e-4 * np.linalg.norm(full):
+            if not project and distance > 1e-4 * np.linalg.norm(full):
                 raise InputError(
                     f"The dense {name} is not equivariant: the nearest one that is differs by "
                     f"{distance / np.linalg.norm(full):.1e} of its norm. Check the "
-                    "representations, and that the layer is x @ matrix + bias."
+                    "representations, and that the layer is x @ matrix + bias. To take that "
+                    "nearest one, pass project=True."
                 )
             if name == "kernel" and self._kept is not None:
-                if np.linalg.norm(full[~np.asarray(self.mask)]) > 1e-4 * np.linalg.norm(full):
+                hidden = np.linalg.norm(full[~np.asarray(self.mask)])
+                if not project and hidden > 1e-4 * np.linalg.norm(full):
                     raise InputError(
                         "The dense kernel has weights where the layer's mask is False. Multiply it "
                         "by the mask, or build the layer without one."

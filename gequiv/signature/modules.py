@@ -17,7 +17,6 @@ from gequiv.groups import Rep
 from gequiv.jax_tools.keys import is_key
 from gequiv.ops.activations import Activation, resolve
 from gequiv.ops.linear.masks import Mask
-from gequiv.pure.conv import Conv
 from gequiv.pure.network import Network
 from gequiv.pure.symmetrize import Averaging
 from gequiv.store.files import Json
@@ -67,8 +66,8 @@ def representations(model: nnx.Module) -> dict[str, str]:
             for name, tree in zip(("rep_in", "rep_out"), layer.trees, strict=True):
                 for keys, rep in tree.by_path.items():
                     fingerprints[_dotted(*path, name, *keys)] = rep.fingerprint
-        if isinstance(layer, Conv):
-            fingerprints[_dotted(*path, "space")] = layer.space.fingerprint
+        if isinstance(space := getattr(layer, "space", None), Rep):
+            fingerprints[_dotted(*path, "space")] = space.fingerprint
         if isinstance(mask := getattr(layer, "mask", None), Mask):
             fingerprints[_dotted(*path, "mask")] = mask.fingerprint
     return fingerprints

@@ -18,6 +18,7 @@ LAYERS = {
     "LEN": ((REP, [2 * G.regular()], G.natural()), (5,)),
     "GroupAveragedMLP": ((REP, 4), (5,)),
     "Conv": ((SQUARE, SQUARE, SQUARE.group.regular(), 3), (3, 3, 2)),
+    "ConvTranspose": ((SQUARE, SQUARE, SQUARE.group.regular(), 2, 2), (3, 3, 2)),
     "SetLinear": ((2, 4), (3, 2)),
     "MultiHeadAttention": ((2 * G.regular(), 2), (3, 16)),
 }

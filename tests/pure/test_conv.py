@@ -2,6 +2,7 @@
 
 import ast
 import re
+from functools import partial
 from itertools import product
 
 import jax
@@ -13,63 +14,46 @@ from jax.sharding import NamedSharding, PartitionSpec
 
 import gequiv as gq
 from tests import oracles
+from tests.pure.grids import (
+    ANTIDIAGONAL,
+    CHAIN,
+    CUBIC,
+    D4,
+    DIAGONAL,
+    HEXAGONAL,
+    LEFT_RIGHT,
+    ONE,
+    RECTANGLE,
+    SHEARED,
+    SQUARE,
+    UNFAITHFUL,
+    commutes,
+    group_average,
+    images,
+    mixed,
+    plain,
+)
 
 KEY = jax.random.key(0)
-CHAIN, RECTANGLE, SQUARE, HEXAGONAL, CUBIC = map(
-    gq.groups.grid, ("chain", "rectangle", "square", "hexagonal", "cubic")
-)
-D4 = SQUARE.group
-ONE = D4.trivial()
-DIAGONAL = gq.Rep.from_permutations([[1, 0]])
-ANTIDIAGONAL = gq.Rep.from_matrices([[[0, -1], [-1, 0]]])
-LEFT_RIGHT = gq.Rep.from_matrices([[[1, 0], [0, -1]]])
-SHEARED = gq.Rep.from_matrices([[[1, 1], [0, -1]]])
-UNFAITHFUL = gq.Rep.from_matrices([[[-1]], [[1]]], group=D4)
-
-
-def images(matrices, shape, cell, about):
-    """A cell under each matrix, or None where that is no cell. `about` is "centre" or "zero"."""
-    if about == "zero":
-        return [tuple(np.rint(m @ cell).astype(int) % shape) for m in matrices]
-    centre = (np.array(shape) - 1) / 2
-    places = matrices @ (cell - centre) + centre
-    lands = ((places % 1 == 0) & (places >= 0) & (places < shape)).all(axis=1)
-    return [tuple(p.astype(int)) if ok else None for p, ok in zip(places, lands, strict=True)]
-
-
-def moved(x, matrices, features, about="centre", chosen=slice(None)):
-    """g.x for each element, from (batch, *grid, features). Cells that can leave become zero."""
-    numbers, shape = np.arange(len(matrices))[chosen], x.shape[1:-1]
-    out = np.zeros((len(numbers), *x.shape), x.dtype)
-    for cell in np.ndindex(shape):
-        if None not in (places := images(matrices, shape, np.array(cell), about)):
-            for image, g in zip(out, numbers, strict=True):
-                image[:, *places[g]] = x[:, *cell] @ features[g].T
-    return out
-
-
-def plain(x, kernel, strides, padding):
-    """A cross-correlation, padded as Flax does."""
-    size, shape = kernel.shape[:-2], x.shape[1:-1]
-    if padding == "CIRCULAR":
-        x = np.pad(x, [(0, 0), *(((k - 1) // 2, k // 2) for k in size), (0, 0)], "wrap")
-    else:
-        x = np.pad(x, [(0, 0), *jax.lax.padtype_to_pads(shape, size, strides, padding), (0, 0)])
-    axes = range(1, len(size) + 1)
-    windows = np.lib.stride_tricks.sliding_window_view(x, size, tuple(axes))
-    windows = np.moveaxis(windows[:, *(slice(None, None, s) for s in strides)], len(size) + 1, -1)
-    return np.tensordot(windows, kernel, len(size) + 1)
 
 
 def averaged(layer, kernel, bias, x):
-    """The mean of g^-1 f(g.x), for the plain convolution f."""
-    matrices, ins, outs = oracles.elements(layer.space, layer.rep_in, layer.rep_out)
-    about, total = "zero" if layer.padding == "CIRCULAR" else "centre", 0
-    inverses = np.rint(np.linalg.inv(matrices)), np.linalg.inv(outs)
-    for g, image in enumerate(moved(x, matrices, ins, about)):
-        y = plain(image, kernel, layer.strides, layer.padding) + bias
-        total += moved(y, *inverses, about, [g])[0]
-    return total / len(matrices)
+    """The group average of the plain convolution."""
+
+    def convolved(x):
+        if isinstance(layer, gq.pure.ConvTranspose):
+            return transposed(x, kernel, layer.strides, layer.padding) + bias
+        return plain(x, kernel, layer.strides, layer.padding, layer.kernel_dilation) + bias
+
+    about = "zero" if layer.padding == "CIRCULAR" else "centre"
+    return group_average(convolved, x, layer.space, layer.rep_in, layer.rep_out, about)
+
+
+def transposed(x, kernel, strides, padding):
+    axes = "XYZ"[: len(strides)]
+    layout = f"N{axes}C", f"{axes}IO", f"N{axes}C"
+    options = {"dimension_numbers": layout, "precision": "highest"}
+    return np.asarray(jax.lax.conv_transpose(x, kernel, strides, padding, **options))
 
 
 def random_kernels(layer, rng):
@@ -86,11 +70,6 @@ def random_kernels(layer, rng):
     return (kernel, bias), (mean, (outs @ bias).mean(axis=0))
 
 
-def mixed(space, rng):
-    """Invariant, signed and non-orthogonal features."""
-    return space.group.trivial() + space.determinant() + oracles.skewed(space, rng)
-
-
 CASES = {
     "chain": (CHAIN, (7,), 5, {"strides": 2}),
     "unfaithful": (UNFAITHFUL, (6,), 3, {"padding": "CIRCULAR"}),
@@ -102,6 +81,24 @@ CASES = {
     "hexagonal torus": (HEXAGONAL, (4, 4), 3, {"padding": "CIRCULAR"}),
     "hexagon": (HEXAGONAL, (9, 9), 5, {"strides": 2, "mask_corners": True}),
     "cubic": (CUBIC, (3, 3, 3), 3, {"strides": 2}),
+    "oblong image": (SQUARE, (4, 6), 4, {"strides": 2, "padding": 1, "mask_corners": True}),
+    "oblong torus": (SQUARE, (3, 5), 3, {"padding": "CIRCULAR"}),
+    "oblong volume": (CUBIC, (2, 3, 4), 3, {"padding": "REFLECT"}),
+    "dilated": (SQUARE, (5, 6), 2, {"kernel_dilation": 2}),
+    "dilated hexagon": (HEXAGONAL, (7, 7), 3, {"kernel_dilation": 2, "mask_corners": True}),
+    "causal axis": (LEFT_RIGHT, (4, 5), 3, {"padding": [(2, 0), 1]}),
+    "pointwise": (SQUARE, (3, 5), 1, {"strides": 2}),
+    "padded pointwise": (SQUARE, (3, 4), 1, {"padding": 1}),
+    "transposed": (SQUARE, (2, 3), 4, {"strides": 2}),
+    "transposed chain": (CHAIN, (3,), 5, {"strides": 2, "padding": "VALID"}),
+    "transposed volume": (CUBIC, (1, 2, 3), 2, {"strides": 2}),
+    "transposed free axis": (LEFT_RIGHT, (3, 2), (2, 5), {"strides": 3}),
+    "transposed hexagon": (
+        HEXAGONAL,
+        (3, 3),
+        3,
+        {"strides": 2, "padding": "VALID", "mask_corners": True},
+    ),
 }
 
 
@@ -110,7 +107,8 @@ CASES = {
 def test_it_is_a_plain_convolution_averaged_over_the_group(case):
     (space, shape, size, options), rng = CASES[case], np.random.default_rng(0)
     rep_out = mixed(space, rng) + (D4.regular() if space.group == D4 else space)
-    layer = gq.pure.Conv(space, mixed(space, rng), rep_out, size, **options)
+    kind = gq.pure.ConvTranspose if "transposed" in case else gq.pure.Conv
+    layer = kind(space, mixed(space, rng), rep_out, size, **options)
     free, equivariant = random_kernels(layer, rng)
     params = layer.from_dense(*equivariant)
     x = rng.normal(size=(2, *shape, layer.rep_in.dim))
@@ -130,45 +128,57 @@ def test_the_support_and_the_number_of_free_weights(space, size, offsets):
     assert np.asarray(kernel).any(axis=(-2, -1)).sum() == offsets
 
 
-def is_equivariant(space, shape, size, strides, padding, masked, rng):
+def is_equivariant(space, shape, size, strides, padding, masked, dilation, rng):
     """Whether a plain convolution with a symmetric kernel commutes with the group here."""
     (matrices,) = oracles.elements(space)
-    ones = np.ones((len(matrices), 1, 1))
-    kernel = moved(rng.normal(size=(1, *size, 1)), matrices, ones).sum(axis=0)[0, ..., None]
-    if not kernel.any() or (padding == "VALID" and np.less(shape, size).any()):
-        return False
+    weights, kernel = rng.normal(size=size), np.zeros((*size, 1, 1))
+    for offset in np.ndindex(size):
+        if None not in (places := images(matrices, size, np.array(offset), "centre")):
+            kernel[offset] = sum(weights[place] for place in places)
     abouts = ["zero"] if padding == "CIRCULAR" else []
     if space.is_orthogonal or not abouts:
         abouts.append("centre")
-    for about in abouts:
-        x = rng.normal(size=(1, *shape, 1))
-        xs = moved(x, matrices, ones, about)
-        ys = np.array([plain(image, kernel, strides, padding) for image in xs])
-        wanted = moved(ys[0], matrices, ones, about)
-        if masked:
-            ys = ys * moved(np.ones_like(ys[0]), matrices, ones)
-        elif not (xs.all() and moved(np.ones_like(ys[0]), matrices, ones, about).all()):
-            return False
-        if not (wanted.any() and np.allclose(ys, wanted)):
-            return False
-    return True
+
+    def function(x):
+        return plain(x, kernel, strides, padding, dilation) + 1
+
+    return kernel.any() and all(commutes(function, space, shape, at, masked, rng) for at in abouts)
 
 
-def refusal(space, shape, size, strides, padding, masked):
-    plane = space.group.trivial()
+def refusal(space, shape, size, strides, padding, masked, dilation):
+    plane, options = space.group.trivial(), {"mask_corners": masked, "kernel_dilation": dilation}
     try:
-        layer = gq.pure.Conv(space, plane, plane, size, strides, padding, mask_corners=masked)
+        layer = gq.pure.Conv(space, plane, plane, size, strides, padding, **options)
         layer._windows.require_fitting(shape)
     except gq.InputError as error:
         return str(error)
     return None
 
 
-def test_a_chain_is_accepted_exactly_where_it_is_equivariant():
-    rng, paddings = np.random.default_rng(0), ("SAME", "VALID", "CIRCULAR")
-    for side, size, stride, padding in product(range(6, 13), range(1, 6), (1, 2, 3), paddings):
-        case = CHAIN, (side,), (size,), (stride,), padding, False
+@pytest.mark.parametrize("padding", ["SAME", "VALID", "CIRCULAR", "REFLECT", ((1, 1),), ((0, 1),)])
+def test_a_chain_is_accepted_exactly_where_it_is_equivariant(padding):
+    rng = np.random.default_rng(0)
+    for side, size, stride, dilation in product(range(9, 15), range(1, 6), (1, 2, 3), (1, 2)):
+        case = CHAIN, (side,), (size,), (stride,), padding, False, dilation
         assert (refusal(*case) is None) == is_equivariant(*case, rng), case
+
+
+@pytest.mark.costly
+@pytest.mark.parametrize("padding", ["SAME", "VALID"])
+def test_a_transposed_chain_is_accepted_exactly_where_it_is_equivariant(padding):
+    rng, one = np.random.default_rng(0), CHAIN.group.trivial()
+    for size, stride in product(range(1, 6), (1, 2, 3)):
+        half = rng.normal(size=(size, 1, 1))
+        function = partial(transposed, kernel=half + half[::-1], strides=(stride,), padding=padding)
+        build = partial(gq.pure.ConvTranspose, CHAIN, one, one, strides=stride, padding=padding)
+        if commutes(function, CHAIN, (4,), "centre", False, rng):
+            layer, x = build(size), rng.normal(size=(1, 4, 1))
+            y = layer.apply(layer.from_dense(half + half[::-1]), x)
+            oracles.assert_close(y, function(x), 1e-5)
+            continue
+        with pytest.raises(gq.InputError, match="half a cell") as refused:
+            build(size)
+        assert build(int(re.search(r"such as (\d)", str(refused.value))[1]))
 
 
 @pytest.mark.parametrize(
@@ -181,13 +191,18 @@ def test_whatever_is_accepted_or_advised_is_equivariant(space):
         first, second = rng.integers(1, stop, 2).tolist()
         return first, first if rng.random() < 0.7 else second
 
-    for _ in range(150):
-        padding = str(rng.choice(["SAME", "VALID", "CIRCULAR"]))
+    for _ in range(400):
+        paddings = "SAME", "VALID", "CIRCULAR", "REFLECT", tuple((n, n) for n in pair(3))
+        padding = paddings[rng.integers(len(paddings))]
         masked = not space.is_orthogonal and padding != "CIRCULAR" and rng.random() < 0.8
-        shape, options = pair(9), (pair(5), pair(4), padding, masked)
+        shape, options = pair(9), (pair(5), pair(4), padding, masked, pair(3))
         if (message := refusal(space, shape, *options)) is None:
             accepted += 1
         elif advice := re.search(r"shape (\([\d, ]*\)) would work", message):
+            if other := re.search(r"so would kernel_size=(\([\d, ]*\))", message):
+                widened = ast.literal_eval(other[1]), *options[1:]
+                assert refusal(space, shape, *widened) is None
+                assert is_equivariant(space, shape, *widened, rng), (shape, widened)
             shape, advised = ast.literal_eval(advice[1]), advised + 1
             assert refusal(space, shape, *options) is None
         else:
@@ -200,9 +215,15 @@ def test_whatever_is_accepted_or_advised_is_equivariant(space):
 @pytest.mark.parametrize(
     ("space", "shape", "size", "options", "message"),
     [
-        (SQUARE, (8, 8), 3, {"strides": 2}, r"nearer one end.*shape \(9, 9\) would work"),
-        (SQUARE, (5, 7), 3, {}, r"sides differ.*shape \(7, 7\) would work"),
-        (SQUARE, (4, 8), 3, {"padding": "CIRCULAR"}, "sides differ"),
+        (SQUARE, (8, 8), 3, {"strides": 2}, r"nearer one end.*\(9, 9\) would.*size=\(4, 4\)"),
+        (SQUARE, (8, 5), 3, {"strides": 2, "padding": 1}, r"shape \(9, 5\) would work\.$"),
+        (HEXAGONAL, (4, 8), 3, {"padding": "CIRCULAR"}, r"sides differ.*\(8, 8\) would work"),
+        (SQUARE, (5, 5), 3, {"kernel_dilation": (1, 2)}, r"as in kernel_dilation=\(2, 2\)"),
+        (SQUARE, (5, 5), 3, {"padding": (1, 2)}, "equal padding"),
+        (SQUARE, (5, 5), 3, {"padding": [(2, 0)] * 2}, "half a cell.*Pad evenly"),
+        (SQUARE, (5, 5), 3, {"padding": -1}, "padding must be a whole number of at least 0"),
+        (SQUARE, (5, 5), 3, {"padding": (1, 1, 1)}, "space has 2 coordinate"),
+        (HEXAGONAL, (5, 5), 3, {"padding": "REFLECT"}, "reflecting at them"),
         (SQUARE, (7, 7), (3, 5), {"padding": "VALID"}, "the output's. Use equal kernel sides"),
         (SQUARE, (2, 2), 3, {"padding": "VALID"}, r"no window fits.*\(3, 3\) would work"),
         (SQUARE, (5, 5), 3, {"strides": (1, 2)}, "their strides differ"),
@@ -355,7 +376,10 @@ def test_the_layout_is_pinned():
 
 
 @pytest.mark.costly
-@pytest.mark.parametrize(("padding", "strides"), [("SAME", 2), ("VALID", 2), ("CIRCULAR", 1)])
+@pytest.mark.parametrize(
+    ("padding", "strides"),
+    [("SAME", 2), ("VALID", 2), ("CIRCULAR", 1), ("REFLECT", 2), ([(0, 2), (1, 1)], 2)],
+)
 def test_the_fronts_and_flaxs_own_layer_agree(padding, strides):
     rng, arguments = np.random.default_rng(0), (LEFT_RIGHT, LEFT_RIGHT, LEFT_RIGHT, [4, 3])
     options = {"strides": [3, strides], "padding": padding}
@@ -381,6 +405,59 @@ def test_a_plain_kernel_must_be_equivariant():
     ]:
         with pytest.raises(gq.InputError, match=message):
             layer.from_dense(kernel[..., None, None])
+
+
+@pytest.mark.parametrize("kind", [gq.nn.Conv, gq.nn.ConvTranspose])
+@pytest.mark.parametrize("space", [SQUARE, HEXAGONAL])
+def test_projecting_takes_the_nearest_kernel(kind, space):
+    """Between permutations, that is the average over the group, and zero off the support."""
+    rng, rep = np.random.default_rng(0), space.group.regular() + space.group.trivial()
+    layer = kind(space, rep, rep, 3, rngs=nnx.Rngs(0))
+    (kernel, bias), nearest = random_kernels(layer, rng)
+    layer.set_dense(np.where(kernel == 0, 1, kernel), bias, project=True)
+    oracles.assert_close(layer.to_dense(), nearest, 1e-5)
+    with pytest.raises(gq.InputError, match="project=True"):
+        layer.set_dense(kernel, bias)
+    with pytest.raises(gq.InputError, match="NaN"):
+        layer.set_dense(kernel * np.nan, project=True)
+
+
+def test_projecting_a_matrix_leaves_a_remainder_orthogonal_to_all_that_the_layer_can_hold():
+    rng = np.random.default_rng(0)
+    rep, mask = mixed(SQUARE, rng) + D4.regular(), np.ones((12, 12), bool)
+    mask[:4, 4:] = False
+    layer = gq.nn.LENLinear(rep, rep, mask=mask, rngs=nnx.Rngs(0))
+    other, matrix = np.asarray(layer.to_dense()[0]), rng.normal(size=mask.shape)
+    layer.set_dense(matrix, project=True)
+    nearest = np.asarray(layer.to_dense()[0])
+    assert np.linalg.norm(nearest) > 1
+    np.testing.assert_allclose(
+        [np.vdot(matrix - nearest, w) for w in (other, nearest)], 0, atol=1e-4
+    )
+
+
+@pytest.mark.parametrize(("space", "shape", "size"), [(SQUARE, (5, 7), 3), (CHAIN, (5,), 1)])
+def test_a_depthwise_kernel_is_the_average_of_a_filter_for_each_feature(space, shape, size):
+    rng, rep = np.random.default_rng(0), 2 * space.group.regular() + space.group.trivial()
+    layer = gq.pure.Conv(space, rep, rep, size, 2, depthwise=True)
+    kernel, bias = rng.normal(size=(*layer.kernel_size, 1, rep.dim)), rng.normal(size=rep.dim)
+    x = rng.normal(size=(2, *shape, rep.dim))
+    y = layer.apply(layer.from_dense(kernel, bias, project=True), x)
+    oracles.assert_close(y, averaged(layer, kernel * np.eye(rep.dim), bias, x), 1e-5)
+    for ends in ((space, space), (rep, space.group.regular())):
+        with pytest.raises(gq.InputError, match="same permutation representation"):
+            gq.pure.Conv(space, *ends, 3, depthwise=True)
+
+
+def test_a_pointwise_kernel_takes_the_linear_implementations():
+    def operations(layer):
+        given = jax.eval_shape(layer.init, KEY), jax.ShapeDtypeStruct((8, 16, 16, rep.dim), "f4")
+        return jax.jit(layer.apply).lower(*given).cost_analysis()["flops"]
+
+    rep = 64 * D4.regular()
+    ours = operations(gq.pure.Conv(SQUARE, rep, rep, 1))
+    assert ours == operations(gq.pure.LENLinear(rep, rep))
+    assert 3 * ours < operations(gq.pure.LENLinear(rep, rep, implementation="dense"))
 
 
 def test_the_cells_move_as_the_catalogues_do():

@@ -80,7 +80,11 @@ def grid_cells(space: Rep, shape: int | Sequence[int], *, periodic: bool = False
     shape = per_axis("shape", shape, space.dim)
     require_size(math.prod(shape), len(matrices) * math.prod(shape))
     if fault := shape_fault(space, shape, periodic):
-        raise InputError(f"The group {fault}. Make those sides equal, and odd for a hexagon.")
+        odd = not (periodic or space.is_signed_permutation)
+        raise InputError(
+            f"The group {fault}. Make those sides equal, and odd for a hexagon, as in "
+            f"{tuple(side | odd for side in evened(space, shape))}."
+        )
     if periodic:
         images = matrices @ np.indices(shape).reshape(space.dim, -1)
         moves = np.array([np.ravel_multi_index(tuple(image), shape, "wrap") for image in images])
@@ -118,6 +122,14 @@ def per_axis(name: str, value: object, axes: int) -> Shape:
             "for each."
         )
     return tuple(whole_number(name, size) for size in values)
+
+
+def evened(space: Rep, sides: ArrayLike) -> Shape:
+    """Each axis gets the largest value among the axes that the group mixes it with."""
+    values = np.array(sides)
+    for axes in space.orbits():
+        values[axes] = values[axes].max()
+    return tuple(values.tolist())
 
 
 def box_moves(space: Rep, shape: Shape) -> np.ndarray:

@@ -6,6 +6,7 @@ from argparse import Namespace
 
 from benchmarks.survey import commands, frozen, interfaces, measures, runs, training
 from benchmarks.survey.entries import HAND_LIMIT, SIZES, Draw, Entry, Timing
+from benchmarks.survey.grids import LIMIT
 from benchmarks.timing import geometric_mean, print_row
 
 PARTS = interfaces, frozen, measures, training, runs, commands
@@ -40,7 +41,7 @@ def print_rows(rows: list[Row]) -> None:
         times = (f"{value:,.3f}" for value in (timing.ours, timing.other))
         print_row(*labels, *times, f"{timing.ratio:.2f}", str(entry.limit or "none"))
     print(f"\nOf {len(rows)} rows, {sum(excess(row) > 1 for row in rows)} are above their limit.")
-    if ratios := [timing.ratio for entry, _, timing in rows if entry.limit == HAND_LIMIT]:
+    if ratios := [timing.ratio for entry, _, timing in rows if entry.limit in (HAND_LIMIT, LIMIT)]:
         print(f"Beside hand-written code, the geometric mean is {geometric_mean(ratios):.2f}.")
 
 

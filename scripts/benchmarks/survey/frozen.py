@@ -9,7 +9,8 @@ import gequiv as gq
 from benchmarks import policy
 from benchmarks.survey.entries import Draw, Entry, Side, Timing, warm
 from benchmarks.survey.forms import of_gequiv
-from benchmarks.survey.layers import Case, convolution, label, plain_mlp
+from benchmarks.survey.grids import GRID_LAYERS
+from benchmarks.survey.layers import Case, label, plain_mlp
 from benchmarks.timing import require_close
 
 
@@ -22,7 +23,10 @@ def mirrored_policy(draw: Draw) -> Case:
     return Case(label(f"order {group.order}", *shape), shape, ours, plain)
 
 
-MODELS: dict[str, Callable[[Draw], Case]] = {"LEN, policy": mirrored_policy, "Conv": convolution}
+MODELS: dict[str, Callable[[Draw], Case]] = {
+    "LEN, policy": mirrored_policy,
+    "Conv": GRID_LAYERS["Conv"],
+}
 
 
 def checked_sides(draw: Draw) -> tuple[str, Side, Side]:

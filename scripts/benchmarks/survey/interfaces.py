@@ -7,8 +7,9 @@ from typing import Any
 import jax
 from flax import nnx
 
-from benchmarks.survey.entries import Draw, Entry, Side, Timing, warm
+from benchmarks.survey.entries import HAND_LIMIT, Draw, Entry, Side, Timing, warm
 from benchmarks.survey.forms import Forms
+from benchmarks.survey.grids import GRID_LAYERS, LIMIT
 from benchmarks.survey.layers import LAYERS, Case
 from benchmarks.timing import require_close
 
@@ -38,7 +39,7 @@ INTERFACES: dict[str, Callable[[Forms, jax.Array, Draw], Side]] = {
 
 @lru_cache(maxsize=1)
 def case_of(draw: Draw) -> Case:
-    return LAYERS[draw.feature](draw)
+    return (LAYERS | GRID_LAYERS)[draw.feature](draw)
 
 
 def checked_sides(interface: str, draw: Draw) -> tuple[Side, Side]:
@@ -56,4 +57,9 @@ def measure(interface: str, draw: Draw) -> Timing:
     return warm(case_of(draw).sizes, *checked_sides(interface, draw))
 
 
-ENTRIES = [Entry(layer, name, partial(measure, name)) for layer in LAYERS for name in INTERFACES]
+ENTRIES = [
+    Entry(layer, name, partial(measure, name), limit)
+    for layers, limit in ((LAYERS, HAND_LIMIT), (GRID_LAYERS, LIMIT))
+    for layer in layers
+    for name in INTERFACES
+]

@@ -107,19 +107,12 @@ def symmetrize(draw: Draw) -> Case:
     return Case(f"{label(name, *shape)}, 2 layers of {width}", shape, ours, plain)
 
 
-def images(draw: Draw, batch: tuple, width: tuple) -> tuple[gq.Rep, gq.Rep, tuple[int, ...]]:
+def images(draw: Draw, batch: tuple = (6, 12), width: tuple = (48, 96)) -> tuple:
     """The square grid, regular features, and the shape of one image or of a batch."""
-    space, side = gq.groups.grid("square"), draw.number("side", (7, 13), (15, 21))
+    space = gq.groups.grid("square")
+    sides = (2 * draw.number(side, (4, 7), (8, 14)) for side in ("rows", "columns"))
     rep = draw.number("width", (32, 64), width) // space.group.order * space.group.regular()
-    return space, rep, (draw.number("batch", (1, 1), batch), side, side, rep.dim)
-
-
-def convolution(draw: Draw) -> Case:
-    space, rep, shape = images(draw, (6, 12), (48, 96))
-    ours = of_gequiv("Conv", space, rep, rep, 3)
-    params = dict(zip(("kernel", "bias"), ours.nnx.to_dense(), strict=True))
-    modules = nnx.Conv(rep.dim, rep.dim, (3, 3), rngs=RNGS), linen.Conv(rep.dim, (3, 3))
-    return Case(label("D4", *shape), shape, ours, of_flax(*modules, params))
+    return space, rep, (draw.number("batch", (1, 1), batch), *sides, rep.dim)
 
 
 def attention(draw: Draw) -> Case:
@@ -238,7 +231,6 @@ LAYERS: dict[str, Callable[[Draw], Case]] = {
     "LENLinear": linear,
     "LEN": layer_wise,
     "Symmetrize": symmetrize,
-    "Conv": convolution,
     "MultiHeadAttention": attention,
     "SetLinear": set_linear,
     "RMSNorm": partial(row_norm, "RMSNorm"),
