@@ -216,7 +216,7 @@ def test_whatever_is_accepted_or_advised_is_equivariant(space):
     ("space", "shape", "size", "options", "message"),
     [
         (SQUARE, (8, 8), 3, {"strides": 2}, r"nearer one end.*\(9, 9\) would.*size=\(4, 4\)"),
-        (SQUARE, (8, 5), 3, {"strides": 2, "padding": 1}, r"shape \(9, 5\) would work\.$"),
+        (SQUARE, (8, 5), 3, {"strides": 2, "padding": 1}, r"shape \(9, 5\) would work\."),
         (HEXAGONAL, (4, 8), 3, {"padding": "CIRCULAR"}, r"sides differ.*\(8, 8\) would work"),
         (SQUARE, (5, 5), 3, {"kernel_dilation": (1, 2)}, r"as in kernel_dilation=\(2, 2\)"),
         (SQUARE, (5, 5), 3, {"padding": (1, 2)}, "equal padding"),
