@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from gequiv.api.tuning import tune
     from gequiv.datasets.synthetic.target import Target
     from gequiv.equivariance import assert_equivariant, equivariance_error
-    from gequiv.groups import Group, Rep, intertwiner_dim
+    from gequiv.groups import Field, Group, Rep, intertwiner_dim
     from gequiv.models.finished.predictor import Predictor
     from gequiv.models.finished.surface import Surface
     from gequiv.models.saving import restore_model, save_model
@@ -51,6 +51,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Event",
+    "Field",
     "FitResult",
     "Group",
     "InputError",
@@ -94,7 +95,7 @@ _HOMES = {
     "api.sweeping": ("run_sweep",),
     "api.tuning": ("tune",),
     "datasets.synthetic.target": ("Target",),
-    "groups": ("Group", "Rep", "intertwiner_dim"),
+    "groups": ("Field", "Group", "Rep", "intertwiner_dim"),
     "nn.freezing": ("freeze",),
     "nn.measures": ("path_norm", "risk", "to_dense"),
     "equivariance": ("assert_equivariant", "equivariance_error"),

@@ -43,6 +43,7 @@ from gequiv.groups.catalogue.families import (
 )
 from gequiv.groups.catalogue.grids import grid, grid_cells
 from gequiv.groups.catalogue.names import named, named_action
+from gequiv.groups.field import Field as Field
 from gequiv.groups.group import Group as Group
 from gequiv.groups.group import ProductGroup, Subgroup
 from gequiv.groups.group import Rep as Rep

@@ -7,13 +7,14 @@ import jax
 import numpy as np
 
 from gequiv.errors import InputError
-from gequiv.groups import Group, Rep
+from gequiv.groups import Field, Group, Rep
+from gequiv.groups.field import feature_rep, grid_axes
 from gequiv.groups.group import require_same_group
 from gequiv.jax_tools.trees import Path, described, path_of
 from gequiv.jax_tools.types import PyTree
 
 Reps: TypeAlias = Any
-"""A `Rep`, or a pytree of them. None stands for a part that the group leaves as it is."""
+"""A `Rep` or a `Field`, or a pytree of them. None stands for a part that stays as it is."""
 
 
 class RepTree:
@@ -21,9 +22,9 @@ class RepTree:
 
     def __init__(self, reps: Reps, name: str) -> None:
         entries = jax.tree.leaves_with_path(reps, is_leaf=lambda node: node is None)
-        self._reps: dict[Path, Rep | None] = {path_of(keys): rep for keys, rep in entries}
+        self._reps: dict[Path, Rep | Field | None] = {path_of(keys): rep for keys, rep in entries}
         self._given, self._name = reps, name
-        require_same_group(*self.reps)
+        require_same_group(*self.feature_reps)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, RepTree) and self._reps == other._reps
@@ -32,12 +33,20 @@ class RepTree:
         return hash(frozenset(self._reps.items()))
 
     @property
-    def by_path(self) -> dict[Path, Rep]:
+    def by_path(self) -> dict[Path, Rep | Field]:
         return {path: rep for path, rep in self._reps.items() if rep is not None}
 
     @property
-    def reps(self) -> list[Rep]:
+    def reps(self) -> list[Rep | Field]:
         return list(self.by_path.values())
+
+    @property
+    def feature_reps(self) -> list[Rep]:
+        return list(map(feature_rep, self.reps))
+
+    @property
+    def fields(self) -> list[Field]:
+        return [rep for rep in self.reps if isinstance(rep, Field)]
 
     @property
     def has_fixed_parts(self) -> bool:
@@ -55,16 +64,19 @@ class RepTree:
     def fits(self, tree: PyTree) -> bool:
         return self._fault(tree, None) is None
 
-    def of(self, tree: PyTree, what: str, rows: list[tuple] | None = None) -> list[Rep | None]:
+    def of(
+        self, tree: PyTree, what: str, rows: list[tuple] | None = None
+    ) -> list[Rep | Field | None]:
         """The representation of each leaf of a tree, which must match.
 
-        A leaf of one feature may leave that axis out, if its shape is then among `rows`.
+        A leaf of one feature may leave that axis out, if it then has one of these shapes of `rows`.
         """
         if (fault := self._fault(tree, rows)) is not None:
-            sizes = jax.tree.map(lambda rep: rep.dim, self._given)
+            sizes = jax.tree.map(lambda rep: feature_rep(rep).dim, self._given)
+            grid = ", after those of a Field's grid" if self.fields else ""
             raise InputError(
                 f"{self._name} has {sizes} features, but {what} {described(tree)}{fault}. Give one "
-                "array for each representation, with its features in the last axis."
+                f"array for each representation, with its features in the last axis{grid}."
             )
         return [self._reps.get(path_of(keys)) for keys, _ in jax.tree.leaves_with_path(tree)]
 
@@ -72,15 +84,31 @@ class RepTree:
         shapes = {path_of(keys): np.shape(leaf) for keys, leaf in jax.tree.leaves_with_path(tree)}
         for path, rep in self.by_path.items():
             shape = shapes.pop(path, None)
-            if shape is None or (
-                shape[-1:] != (rep.dim,) and not (rep.dim == 1 and shape in (rows or ()))
-            ):
+            if shape is None or not (_has_features(rep, shape) or is_bare(rep, shape, rows or [])):
                 cause = "is missing or no array" if shape is None else "has another size"
                 return f", in which {_spelt(path)} {cause}" if path else ""
         for path in shapes:
             if not any(path[:depth] in self._reps for depth in range(len(path) + 1)):
                 return f", in which {_spelt(path)} has no representation" if path else ""
         return None
+
+
+def row_shape(rep: Rep | Field, shape: tuple) -> tuple:
+    """The leading axes of an array, which the group does not move."""
+    return shape[: -1 - grid_axes(rep)]
+
+
+def is_bare(rep: Rep | Field | None, shape: tuple, rows: list[tuple]) -> bool:
+    """Whether an output leaves out the axis of its one feature. `rows` are those of the inputs."""
+    if rep is None or feature_rep(rep).dim != 1 or len(shape) < grid_axes(rep):
+        return False
+    if _has_features(rep, shape) and (isinstance(rep, Rep) or row_shape(rep, shape) in rows):
+        return False
+    return shape[: len(shape) - grid_axes(rep)] in rows
+
+
+def _has_features(rep: Rep | Field, shape: tuple) -> bool:
+    return len(shape) > grid_axes(rep) and shape[-1] == feature_rep(rep).dim
 
 
 def called(function: Callable[[PyTree], PyTree], x: PyTree) -> PyTree:

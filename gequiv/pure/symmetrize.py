@@ -9,7 +9,8 @@ from typing import Any
 import jax
 
 from gequiv.errors import InputError, suggest, whole_number
-from gequiv.groups import Rep
+from gequiv.groups import Field, Rep
+from gequiv.groups.field import feature_rep
 from gequiv.groups.group import require_same_group
 from gequiv.jax_tools import rep_trees
 from gequiv.jax_tools.conversion import as_array
@@ -84,12 +85,14 @@ class Averaging(PicklesFields):
         )
 
     def _inputs(self, x: PyTree) -> PyTree:
-        def ready(leaf: Any, rep: Rep | None) -> Any:
+        def ready(leaf: Any, rep: Rep | Field | None) -> Any:
             if rep is None:
                 return leaf
-            return as_array(leaf) if rep.is_signed_permutation else floating(as_array(leaf))
+            array = as_array(leaf)
+            return array if feature_rep(rep).is_signed_permutation else floating(array)
 
-        x = features(x, self.rep_in) if isinstance(self.rep_in, Rep) else x
+        if isinstance(self.rep_in, Rep | Field):
+            x = features(x, feature_rep(self.rep_in))
         reps = self.trees[0].of(x, "the input has the shapes")
         return jax.tree.unflatten(jax.tree.structure(x), map(ready, jax.tree.leaves(x), reps))
 
@@ -144,9 +147,10 @@ class Symmetrize(PicklesFields):
                 f"Unknown reduction {self.reduction!r}. {suggest(self.reduction, REDUCTIONS)}"
             )
         ins, outs = self._averaging.trees
-        require_same_group(*ins.reps, *outs.reps)
+        require_same_group(*ins.feature_reps, *outs.feature_reps)
         ins.group.listing  # noqa: B018  (refuses a group too large to average over)
-        if lacking := next(filter(None, map(REDUCTIONS[self.reduction].needs, outs.reps)), None):
+        needs = map(REDUCTIONS[self.reduction].needs, outs.feature_reps)
+        if lacking := next(filter(None, needs), None):
             raise InputError(
                 f"reduction={self.reduction!r} needs {lacking}. Use a character or a signed "
                 "permutation as rep_out, or reduction='mean'."

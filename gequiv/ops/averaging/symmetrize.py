@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple
 
 import jax
@@ -10,15 +10,20 @@ import jax.numpy as jnp
 import numpy as np
 
 from gequiv.device.profile import profile
-from gequiv.groups import Rep
-from gequiv.jax_tools.rep_trees import Reps, RepTree
+from gequiv.errors import InputError
+from gequiv.groups import Field, Rep
+from gequiv.groups.field import feature_rep
+from gequiv.jax_tools.rep_trees import Reps, RepTree, is_bare, row_shape
 from gequiv.jax_tools.trees import is_traced
-from gequiv.jax_tools.types import PyTree
+from gequiv.jax_tools.types import Array, PyTree
 from gequiv.ops.averaging.actions import ElementMaps, element_table, moved
+from gequiv.ops.averaging.cells import MAX_WRITTEN_OUT, alike_elements, image_shapes, on_cells
 from gequiv.ops.averaging.reductions import REDUCTIONS, Reduction
 
 MAX_EAGER_CHUNKS = 32
 """Outside `jit`, a `scan` compiles at every call, which takes longer than this many chunks do."""
+MAX_GRID_CHUNKS = 8
+"""On grids, the default chunks are written out: a loop would compute each twice for a gradient."""
 EAGER_CPU_ROWS = 2**15
 """Outside `jit`, each chunk pays for Python's calls, which outweighs fitting in a CPU's cache."""
 
@@ -33,54 +38,122 @@ def group_average(
 ) -> PyTree:
     """The mean over g of `rep_out(g)^-1 function(g.x)`, or another of the `REDUCTIONS`.
 
-    `function` always sees the shapes of `x`. Neither pass holds the work of more than `chunk_size`
-    elements.
+    `function` sees the shapes of `x`, but for the sides of a grid that an element exchanges.
+    Neither pass holds the work of more than `chunk_size` elements, if that is given.
     """
     ins, outs = RepTree(rep_in, "rep_in"), RepTree(rep_out, "rep_out")
     reducer = REDUCTIONS[reduction]
     leaves, tree = jax.tree.flatten(x)
     moving = {i: rep for i, rep in enumerate(ins.of(x, "the input has the shapes")) if rep}
-    rows = [leaves[i].shape[:-1] for i in moving]
+    rows = [row_shape(rep, leaves[i].shape) for i, rep in moving.items()]
     order = ins.group.listing.order
-    numbers = _chunks(order, chunk_size or _default_chunk_size(x, max(map(math.prod, rows))))
-    moves = {i: element_table(rep).take(numbers % order) for i, rep in moving.items()}
-    undo = [element_table(rep, "inverse").take(numbers % order) for rep in outs.reps]
-    # With a copy of `x` for each element, the gradient needs no atomic additions: see `gathers`.
-    once = not profile().has_cheap_scatters and numbers.shape[1] > 1
-    reps_out: list[Rep | None] = []
+    size = chunk_size or _default_chunk_size(
+        x, max(math.prod(leaves[i].shape[:-1]) for i in moving)
+    )
+    written_out = 1
+    if ins.fields and not chunk_size and order <= MAX_WRITTEN_OUT:
+        size, written_out = max(size, -(-order // MAX_GRID_CHUNKS)), order
+    returned = _Outputs(outs, rows)
 
-    def on_image(moved_leaves: dict[int, jax.Array]) -> PyTree:
-        out = function(jax.tree.unflatten(tree, (dict(enumerate(leaves)) | moved_leaves).values()))
-        reps_out[:] = outs.of(out, "the function returned", rows)
-        return out
+    def on_image(moved_leaves: dict[int, jax.Array]) -> list[jax.Array]:
+        image = jax.tree.unflatten(tree, (dict(enumerate(leaves)) | moved_leaves).values())
+        return returned.flattened(function(image))
 
-    def evaluated(chunk: tuple) -> tuple[list[_Total], jax.tree_util.PyTreeDef]:
-        move, undo, used = chunk
-        images = {i: _images(rep, once, move[i], leaves[i]) for i, rep in moving.items()}
-        outputs, structure = jax.tree.flatten(jax.vmap(on_image)(images))
-        backs: dict[Rep | None, ElementMaps] = dict(zip(outs.reps, undo, strict=True))
-        pairs = zip(reps_out, outputs, strict=True)
-        return [_total(reducer, rep, once, backs.get(rep), y, used) for rep, y in pairs], structure
-
-    def chunk(number: int) -> tuple:
-        return jax.tree.map(lambda table: table[number], chunks)
+    def evaluated(among: np.ndarray, chunk: _Chunk) -> list[_Total]:
+        # With a copy of `x` for each element, a gradient needs no atomic additions: see `gathers`.
+        once = not profile().has_cheap_scatters and len(chunk.elements) > 1
+        images = {}
+        for i, rep in moving.items():
+            if isinstance(rep, Field):
+                turned = on_cells(rep, leaves[i][None], chunk.elements, among)
+                images[i] = _each_moved(rep.rep, chunk.moves[i], turned)
+            else:
+                images[i] = _images(rep, once, chunk.moves[i], leaves[i])
+        outputs = jax.vmap(on_image)(images)
+        returned.require_one_shape(outputs, among)
+        backs = dict(zip(outs.reps, chunk.undo, strict=True))
+        totals = []
+        for rep, y in zip(returned.reps, outputs, strict=True):
+            back = rep and backs[rep]
+            if isinstance(rep, Field):
+                y = on_cells(rep, y, chunk.elements, among, inverse=True)
+                rep = None if rep.rep.is_trivial else rep.rep
+            totals.append(_total(reducer, rep, once, back, y, chunk.used))
+        return totals
 
     def merged(totals: list[_Total], others: list[_Total]) -> list[_Total]:
         return list(map(partial(_merged, reducer), totals, others))
 
-    chunks = (moves, undo, numbers < order)
-    totals, structure = evaluated(chunk(0))
-    if len(numbers) <= (1 if is_traced(totals) else MAX_EAGER_CHUNKS):
-        for number in range(1, len(numbers)):
-            totals = merged(totals, evaluated(chunk(number))[0])
-    else:
-        recomputed = jax.checkpoint(lambda chunk: evaluated(chunk)[0], prevent_cse=False)
+    def total_over(among: np.ndarray) -> list[_Total]:
+        places = _chunks(len(among), size)
+        elements = among[places % len(among)]
+        chunks = _Chunk(
+            elements,
+            {i: element_table(feature_rep(rep)).take(elements) for i, rep in moving.items()},
+            [element_table(rep, "inverse").take(elements) for rep in outs.feature_reps],
+            places < len(among),
+        )
+        totals = evaluated(among, chunks.at(0))
+        if len(places) <= max(written_out, 1 if is_traced(totals) else MAX_EAGER_CHUNKS):
+            for number in range(1, len(places)):
+                totals = merged(totals, evaluated(among, chunks.at(number)))
+            return totals
+        recomputed = jax.checkpoint(partial(evaluated, among), prevent_cse=False)
         # Only the types of the first totals are used.
         empty = [_Total(reducer.empty(total.sums), jnp.zeros_like(total.like)) for total in totals]
-        totals, _ = jax.lax.scan(
-            lambda a, chunk: (merged(a, recomputed(chunk)), None), empty, chunks
-        )
-    return jax.tree.unflatten(structure, [_average(reducer, order, total) for total in totals])
+        return jax.lax.scan(lambda a, chunk: (merged(a, recomputed(chunk)), None), empty, chunks)[0]
+
+    grids = [(rep, leaves[i].shape) for i, rep in moving.items() if isinstance(rep, Field)]
+    totals = reduce(merged, map(total_over, alike_elements(order, grids)))
+    return returned.unflattened([_average(reducer, order, total) for total in totals])
+
+
+class _Chunk(NamedTuple):
+    """The elements that are evaluated together. With one more axis, it holds many chunks."""
+
+    elements: Array
+    moves: dict[int, ElementMaps]
+    """On the features of each input that moves, by its place among the leaves."""
+    undo: list[ElementMaps]
+    used: Array
+    """False on the padding, which repeats elements."""
+
+    def at(self, number: int) -> "_Chunk":
+        return jax.tree.map(lambda table: table[number], self)
+
+
+class _Outputs:
+    """What the averaged function returns, as arrays that all have their axis of features."""
+
+    def __init__(self, declared: RepTree, rows: list[tuple]) -> None:
+        self._declared, self._rows = declared, rows
+        self._shapes: dict[int, np.ndarray] = {}
+
+    def flattened(self, out: PyTree) -> list[jax.Array]:
+        self.reps = self._declared.of(out, "the function returned", self._rows)
+        leaves, self._structure = jax.tree.flatten(out)
+        pairs = zip(self.reps, leaves, strict=True)
+        self._bare = [is_bare(rep, np.shape(y), self._rows) for rep, y in pairs]
+        pairs = zip(self._bare, leaves, strict=True)
+        return [jnp.expand_dims(y, -1) if bare else y for bare, y in pairs]
+
+    def unflattened(self, arrays: list[jax.Array]) -> PyTree:
+        pairs = zip(self._bare, arrays, strict=True)
+        return jax.tree.unflatten(self._structure, [y[..., 0] if bare else y for bare, y in pairs])
+
+    def require_one_shape(self, outputs: list[jax.Array], among: np.ndarray) -> None:
+        """Moved back, each of a chunk's outputs must be shaped as those of all other chunks."""
+        for i, (rep, y) in enumerate(zip(self.reps, outputs, strict=True)):
+            shapes = np.array([y.shape[1:]])
+            if isinstance(rep, Field):
+                shapes = image_shapes(rep, y.shape[1:], inverse=True)[among]
+            first = self._shapes.setdefault(i, shapes[0])
+            if other := next((s for s in shapes.tolist() if s != first.tolist()), None):
+                raise InputError(
+                    f"Moved back, an output has shape {tuple(first.tolist())} for one image of the "
+                    f"input and {tuple(other)} for another, so they have no average. Describe an "
+                    "output on a grid by a Field, and make its sides follow those of the input."
+                )
 
 
 def _default_chunk_size(x: PyTree, rows: int) -> int:
@@ -112,6 +185,11 @@ def _images(rep: Rep, once: bool, elements: ElementMaps, x: jax.Array) -> jax.Ar
     return jax.vmap(move, (0, None))(elements, x)
 
 
+@partial(jax.jit, static_argnums=0)
+def _each_moved(rep: Rep, elements: ElementMaps, copies: jax.Array) -> jax.Array:
+    return copies if rep.is_trivial else jax.vmap(partial(moved, rep, once=True))(elements, copies)
+
+
 @partial(jax.jit, static_argnums=(0, 1, 2))
 def _total(
     reducer: Reduction,
@@ -121,12 +199,7 @@ def _total(
     outputs: jax.Array,
     used: jax.Array,
 ) -> _Total:
-    def term(out: jax.Array, back: ElementMaps | None) -> tuple:
-        is_bare = rep is not None and out.shape[-1:] != (rep.dim,)
-        parts = reducer.term(out[..., None] if is_bare else out, rep, back, once)
-        return tuple(part[..., 0] if is_bare else part for part in parts)
-
-    terms = jax.vmap(term)(outputs, backs)
+    terms = jax.vmap(lambda out, back: reducer.term(out, rep, back, once))(outputs, backs)
     return _Total(reducer.total(terms, used), jnp.zeros((), terms[0].dtype))
 
 

@@ -12,6 +12,7 @@ from gequiv.errors import InputError
 from gequiv.groups import Rep
 from gequiv.groups.bases.averages import invariant_metric
 from gequiv.groups.blocks import Block
+from gequiv.groups.group import require_same_group
 from gequiv.jax_tools.conversion import as_array
 from gequiv.jax_tools.rep_trees import Reps, RepTree
 from gequiv.jax_tools.types import PyTree
@@ -55,6 +56,7 @@ def symmetrize_moments(rep: Reps, mean: PyTree, variance: PyTree) -> tuple[PyTre
         mean, variance = as_array(mean), as_array(variance)
     tree = RepTree(rep, "rep")
     tree.group  # noqa: B018  (refuses a tree without any representation)
+    require_same_group(*tree.reps)  # type: ignore[arg-type]  # refuses a Field
     reps = tree.of(mean, "the mean has the shapes")
     tree.of(variance, "the variance has the shapes")
     means = [as_array(leaf) for leaf in jax.tree.leaves(mean)]

@@ -98,8 +98,32 @@ def test_several_outputs_for_one_representation_are_refused():
 @pytest.mark.parametrize("check", [gq.equivariance_error, gq.assert_equivariant])
 def test_a_test_that_cannot_fail_is_refused(check):
     group = gq.groups.dihedral(4)
-    with pytest.raises(gq.InputError, match=r"moves nothing.*grid_cells"):
+    with pytest.raises(gq.InputError, match=r"moves nothing.*Field"):
         check(np.cumsum, group.trivial(), x=np.arange(18.0).reshape(2, 3, 3, 1))
     with pytest.raises(gq.InputError, match="moves nothing in this x"):
         check(lambda x: x[..., 0], group.natural(), x=np.ones((3, 4)))
     assert gq.equivariance_error(lambda x: x, group.trivial(), group.sign([1, -1])) == 2
+
+
+SQUARE = gq.groups.grid("square")
+PLANE = gq.Field(SQUARE, SQUARE.group.trivial())
+
+
+def test_the_error_on_a_rectangle_is_that_of_numpys_turns_and_flips():
+    def ramp(x):
+        return np.cumsum(x[..., 0], axis=1)[:, 1:-1, 1:-1]
+
+    x = np.random.default_rng(0).normal(size=(2, 5, 7, 1))
+    moves = (lambda x: np.rot90(x, -1, (1, 2)), lambda x: np.flip(x, 2))
+    gaps = [np.linalg.norm(ramp(move(x)) - move(ramp(x))) for move in moves]
+    wanted = max(gaps) / np.linalg.norm(ramp(x))
+    assert gq.equivariance_error(ramp, PLANE, PLANE, x) == pytest.approx(wanted)
+    gq.assert_equivariant(lambda x: x[:, 1:-1, 1:-1] ** 3, PLANE, PLANE, x)
+    gq.assert_equivariant(lambda x: np.where(x > 0, x, -np.inf), PLANE, PLANE, x)
+    gq.assert_equivariant(lambda x: x.max(axis=(1, 2, 3)), PLANE, PLANE.rep, x)
+    assert gq.equivariance_error(lambda x: x[:, :3, :4], PLANE, PLANE, x) == np.inf
+
+
+def test_no_size_of_grid_is_guessed():
+    with pytest.raises(gq.InputError, match=r"Give x, of shape \(rows, side, side, 1\)"):
+        gq.assert_equivariant(lambda x: x, PLANE, PLANE)

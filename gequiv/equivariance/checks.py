@@ -1,0 +1,147 @@
+"""The public checks of a function's symmetry."""
+
+from collections.abc import Callable
+
+import numpy as np
+from flax import nnx
+
+from gequiv.equivariance.blame import diagnosis
+from gequiv.equivariance.copies import nudged, perturbed, repeatable
+from gequiv.equivariance.gaps import relative_gap
+from gequiv.equivariance.measuring import Measurement
+from gequiv.groups import Rep
+from gequiv.jax_tools.rep_trees import Reps
+from gequiv.jax_tools.types import Array, PyTree
+
+ROUNDING_MARGIN = 4
+"""Under perturbed weights, an error of up to this many times the effect of rounding them passes."""
+
+
+def equivariance_error(
+    function: Callable[..., PyTree],
+    rep_in: Reps,
+    rep_out: Reps = None,
+    x: PyTree = None,
+) -> float:
+    """Measure how far a function is from equivariant, as a relative error.
+
+    Use it to see how well any model keeps a symmetry. In a test, `assert_equivariant` is more
+    convenient. The error is the largest, over the group's generators `g`, of::
+
+        ||f(g.x) - g.f(x)|| / ||g.f(x)||
+
+    The norms run over all rows and outputs together. The generators are enough, since a function
+    that commutes with them commutes with the whole group. The comparison runs in NumPy, so it
+    cannot be jitted, though the function may be.
+
+    Inputs and outputs may be complex. Infinite outputs, such as masked logits, count as exact where
+    both sides have the same one, and otherwise make the error infinite. A finite mask, such as
+    -1e9, is left out of the norm in the same way. Any NaN makes the error NaN.
+
+    An NNX module is measured with its weights as they are, on a copy whose dropout is switched off,
+    so nothing in it changes.
+
+    Args:
+        function: A model, or any function of an array of shape `(rows, inputs)`, or of grids.
+        rep_in: The group's action on the inputs, as a `Rep`, a `Field` or a tree of them, with None
+            for a part that stays as it is. The function gets the whole tree as one argument.
+        rep_out: The same for the outputs. By default they are invariant.
+        x: The inputs to test on, of shape `(..., inputs)`, or a tree of them. By default they are
+            64 fixed rows of standard normal values, or fewer if the rows are very long. It must be
+            given if a part of `rep_in` is None or a `Field`.
+
+    Returns:
+        The error as a Python float. For an equivariant function it is at the level of rounding,
+        typically below 1e-6 in float32.
+
+    Raises:
+        InputError: If the group moves neither `x` nor the outputs, so that any function would pass.
+
+    Example:
+        >>> import gequiv as gq
+        >>> pair = gq.groups.symmetric(2).natural()
+        >>> gq.equivariance_error(lambda x: x.sum(axis=-1), pair)
+        0.0
+        >>> gq.equivariance_error(lambda x: x[..., 0], pair, x=[[2.0, 3.0]])  # 3 in place of 2
+        0.5
+    """
+    return float(np.max(Measurement(rep_in, rep_out, x).errors(repeatable(function))))
+
+
+def recorded_error(function: Callable[..., PyTree], rep_in: Rep, rep_out: Rep, x: Array) -> float:
+    """`equivariance_error` for a table of results, in which a run with no symmetry has 0."""
+    return float(np.max(Measurement(rep_in, rep_out, x).errors(function, must_move=False)))
+
+
+def assert_equivariant(
+    function: Callable[..., PyTree],
+    rep_in: Reps,
+    rep_out: Reps = None,
+    x: PyTree = None,
+    *,
+    tolerance: float = 1e-5,
+) -> None:
+    """Check that a function is equivariant, and raise an `AssertionError` if it is not.
+
+    Use it in the tests of your own models. It compares the result of `equivariance_error` with a
+    tolerance, so call that function instead if you want the number.
+
+    An NNX module must also pass in evaluation with perturbed weights and running statistics, so
+    that a parameter that starts at zero or one hides nothing. All of this happens on copies, whose
+    dropout is switched off. Any other function, such as `lambda x: model(x)`, is checked as it is.
+
+    Args:
+        function: A model, or any function of an array of shape `(rows, inputs)`, or of grids.
+        rep_in: The group's action on the inputs, as a `Rep`, a `Field` or a tree of them, with None
+            for a part that stays as it is. The function gets the whole tree as one argument.
+        rep_out: The same for the outputs. By default they are invariant.
+        x: The inputs to test on, of shape `(..., inputs)`, or a tree of them. By default they are
+            the fixed random rows of `equivariance_error`. A `Field` needs them, since a model may
+            be exact on one size of grid and broken on another.
+        tolerance: The largest relative error that passes. The default, 1e-5, suits float32.
+
+    Raises:
+        AssertionError: If the error is above the tolerance, or is NaN. The message names the worst
+            generator by its index. For an NNX module it names the first of gequiv's layers whose
+            input or output does not move as declared, what ran before it, and the likely fix.
+        InputError: If the group moves neither `x` nor the outputs, so that any function would pass.
+
+    Example:
+        >>> import gequiv as gq
+        >>> pair = gq.groups.symmetric(2).natural()
+        >>> gq.assert_equivariant(lambda x: x**3, pair, pair)
+        >>> gq.assert_equivariant(lambda x: x[..., 0], pair)  # doctest: +ELLIPSIS
+        Traceback (most recent call last):
+            ...
+        AssertionError: Not equivariant under generator 0: the relative error is ...
+    """
+    measurement = Measurement(rep_in, rep_out, x)
+
+    def require(errors: list[float], model: Callable, limit: float, weights: str = "") -> None:
+        if (error := np.max(errors)) <= limit:
+            return
+        generator = int(np.argmax(errors))
+        lines = [
+            f"Not equivariant under generator {generator}: the relative error is {error:.2e}, and "
+            f"the tolerance {tolerance:.0e}.",
+            weights,
+        ]
+        if isinstance(model, nnx.Module) and not np.isnan(error):
+            lines += diagnosis(model, measurement, generator, limit, is_perturbed=bool(weights))
+        raise AssertionError("\n".join(filter(None, lines)))
+
+    require(measurement.errors(repeatable(function)), function, tolerance)
+    if not isinstance(function, nnx.Module):
+        return
+    errors = measurement.errors(repeatable(model := perturbed(function)))
+    if not np.max(errors) <= tolerance:
+        # Other weights may round far worse than the user's, for which the tolerance was chosen.
+        outputs = [measurement.outputs(repeatable(twin))[1] for twin in (nudged(model), model)]
+        limit = max(tolerance, ROUNDING_MARGIN * relative_gap(*outputs))
+        require(
+            errors,
+            model,
+            limit,
+            "It fails only under perturbed weights, so training would break the symmetry. To check "
+            "the present weights alone, give lambda x: model(x).",
+        )
