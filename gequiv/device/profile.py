@@ -97,6 +97,8 @@ class Profile:
     """Whether `xla_options` let small kernels run at the same time."""
     fuses_reshapes_badly: bool
     """Whether XLA folds a reshaping into a loop or a thin product, which is then slow."""
+    wants_features_last: bool
+    """Whether a convolution inside a loop is slow unless its features are the last axis."""
     miscompiles_joins: bool
     """Whether XLA can get a concatenation of three or more repeated parts wrong."""
     aborts_on_bfloat16_slices: bool
@@ -157,6 +159,7 @@ CPU = Profile(
     has_two_generators=True,
     overlaps_kernels=False,
     fuses_reshapes_badly=True,
+    wants_features_last=True,
     miscompiles_joins=True,
     aborts_on_bfloat16_slices=True,
 )
@@ -196,6 +199,7 @@ GPU = Profile(
     has_two_generators=False,
     overlaps_kernels=True,
     fuses_reshapes_badly=False,
+    wants_features_last=False,
     miscompiles_joins=False,
     aborts_on_bfloat16_slices=False,
 )

@@ -13,6 +13,7 @@ from gequiv import hosts
 from gequiv.device.compiling import compile_thriftily, temporary_bytes
 from gequiv.device.platform import host_device
 from gequiv.device.profile import profile
+from gequiv.jax_tools.convolutions import with_features_last
 from gequiv.jax_tools.types import Device
 from gequiv.memory import require_bytes
 from gequiv.signature.reuse import ReusedJit
@@ -137,9 +138,12 @@ def _advance_runs(
             out_specs=runs,
             check_vma=False,
         )(states, jobs, until)
+    advance: Callable = trainer.advance
+    if profile().wants_features_last:
+        advance = partial(with_features_last, advance)
     if len(jobs.steps) == 1:
         state, job = jax.tree.map(itemgetter(0), (states, jobs))
-        return jax.tree.map(lambda leaf: leaf[None], trainer.advance(state, job, until))
+        return jax.tree.map(lambda leaf: leaf[None], advance(state, job, until))
     if profile().trains_runs_in_turn:
-        return jax.lax.map(lambda run: trainer.advance(run[0], run[1], until), (states, jobs))
-    return jax.vmap(trainer.advance, (0, 0, None))(states, jobs, until)
+        return jax.lax.map(lambda run: advance(run[0], run[1], until), (states, jobs))
+    return jax.vmap(advance, (0, 0, None))(states, jobs, until)
