@@ -107,7 +107,7 @@ def test_choices_and_the_edges_of_functions(tmp_path):
     def function(given):
         x, y = given["x"], given["y"]
         picked = x.argmax(axis=1, keepdims=True), jnp.where(x > 0, x > 1, x > -1)
-        edges = jnp.log1p(y), jnp.expm1(y), x**-2
+        edges = jnp.log1p(y), jnp.expm1(y), x**-2, jnp.round(y + 3)
         return jnp.hstack([*(choice.astype(x.dtype) for choice in picked), *edges])
 
     given = {"x": rows(3, 4) * 2, "y": np.float32([[1e-8], [-0.5], [np.inf]])}

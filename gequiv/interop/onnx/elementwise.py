@@ -5,6 +5,7 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
+from jax.lax import RoundingMethod
 
 from gequiv.interop.onnx.graph import Graph, Value
 
@@ -58,6 +59,12 @@ def _select(f: Formula, which: Value, *cases: Value) -> str:
     return f("Where", which, cases[1], cases[0])
 
 
+def _round(f: Formula, x: Value, rounding_method: RoundingMethod) -> str:
+    if rounding_method != RoundingMethod.TO_NEAREST_EVEN:
+        raise NotImplementedError
+    return f("Round", x)
+
+
 def _same(operator: str) -> Callable[..., str]:
     return lambda f, *operands, **_: f(operator, *operands)
 
@@ -71,6 +78,7 @@ FORMULAS: dict[str, Callable[..., str]] = {
     "is_finite": lambda f, x: f("Less", f("Abs", x), np.inf),
     "log1p": _log1p,
     "ne": lambda f, x, y: f("Not", f("Equal", x, y)),
+    "round": _round,
     "rsqrt": lambda f, x, **_: f("Reciprocal", f("Sqrt", x)),
     "select_n": _select,
     "square": lambda f, x, **_: f("Mul", x, x),

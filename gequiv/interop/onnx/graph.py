@@ -1,5 +1,6 @@
 """An ONNX graph under construction, whose every tensor has the rows as its first axis."""
 
+import hashlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -52,7 +53,9 @@ class Graph:
     def _name(self, value: str | Value) -> str:
         if isinstance(value, np.ndarray):
             tensor_type(value.dtype)
-            self.constants[name := f"constant_{len(self.constants)}"] = value
+            content = f"{value.dtype} {value.shape}".encode() + value.tobytes()
+            name = f"constant_{hashlib.sha256(content).hexdigest()[:16]}"  # equal ones are shared
+            self.constants[name] = value
             return name
         return value if isinstance(value, str) else value.name
 
@@ -64,6 +67,16 @@ class Graph:
             return value
         name = self.node("Reshape", value, integers([-1, *shape]))
         return RowTensor(name, tuple(shape), value.dtype)
+
+    def transposed(self, value: Value, order: Sequence[int]) -> Any:
+        if isinstance(value, np.ndarray):
+            return value.transpose(order)
+        shape = tuple(value.shape[axis] for axis in order)
+        long = [axis for axis in order if value.shape[axis] > 1]
+        if long == sorted(long):
+            return self.reshaped(value, shape)
+        name = self.node("Transpose", value, perm=[0, *(int(axis) + 1 for axis in order)])
+        return RowTensor(name, shape, value.dtype)
 
     def aligned(self, value: Value, rank: int) -> Value:
         """With as many axes as an operand of that rank, so that it broadcasts against it."""
@@ -83,7 +96,8 @@ class Graph:
             return value
         rows = self.node("Shape", self._first_input, end=1)
         shape = self.node("Concat", rows, integers(value.shape), axis=0) if value.ndim else rows
-        return RowTensor(self.node("Expand", np.array(value), shape), value.shape, value.dtype)
+        name = self.node("Expand", self.aligned(value, value.ndim), shape)
+        return RowTensor(name, value.shape, value.dtype)
 
 
 def integers(values: ArrayLike) -> np.ndarray:

@@ -182,6 +182,10 @@ def test_token_ids_reach_an_embedding_as_integers(tmp_path):
     gq.export(tmp_path, tmp_path / "f.jax", models=MODELS)
     function = jax.export.deserialize(bytearray((tmp_path / "f.jax").read_bytes()))
     np.testing.assert_allclose(function.call(np.float32(TOKENS)), wanted, atol=1e-5)
+    runtime = pytest.importorskip("onnxruntime")
+    gq.export(tmp_path, tmp_path / "f.onnx", models=MODELS)
+    (got,) = runtime.InferenceSession(tmp_path / "f.onnx").run(None, {"x": np.float32(TOKENS)})
+    np.testing.assert_allclose(got, wanted, atol=1e-5)
 
 
 def test_a_model_that_takes_floats_gets_whole_numbers_as_floats():
