@@ -27,10 +27,13 @@ SUITES = {
     "determinism": "a step of training, with a GPU's repeatable kernels and with XLA's own choice",
     "scale": "sweeps of 500 and 5,000 runs (minutes)",
     "board": "loss and gradient of a 3x3 convolution on a 19x19 board, at a batch of 64",
+    "escnn": "a D4 network on images, beside escnn's, if that is installed",
     "survey": "every feature through each interface, beside hand-written code (minutes)",
     "choice_averaged": 'the averaged net\'s implementation under "auto", beside its best (minutes)',
     "choice_linear": "the same for a linear layer (minutes)",
 }
+MODULES = {"escnn": "steerable"}
+"""Suites whose modules have other names, so that they hide no package."""
 
 
 def main() -> None:
@@ -60,7 +63,7 @@ def main() -> None:
     )
     for name in options.suites or list(SUITES)[:4]:
         print(f"\n## {name}: {SUITES[name]}\n", flush=True)
-        importlib.import_module(f"benchmarks.{name}").run(options)
+        importlib.import_module(f"benchmarks.{MODULES.get(name, name)}").run(options)
 
 
 main()
