@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 
 import jax
 import jax.numpy as jnp
@@ -74,17 +74,14 @@ class Pool(PicklesFields):
         self._windows.require_fitting(x.shape[1:-1])
         x, margins = padded(self._windows, x)
         size, strides = self._windows.size, self._windows.strides
-        windows = (1, *size, 1), (1, *strides, 1), ((0, 0), *margins, (0, 0))
+        margins = (0, 0), *margins, (0, 0)
         if self.reduction == "mean":
+            windows = (1, *size, 1), (1, *strides, 1), margins
             y = jax.lax.reduce_window(widened(x), 0.0, jax.lax.add, *windows) / math.prod(size)
         elif jnp.iscomplexobj(x):
             raise InputError("Complex numbers have no maximum. Pool abs(x), or take the mean.")
-        elif size == strides and not np.any([*np.ravel(margins), *np.mod(x.shape[1:-1], size)]):
-            # Windows that tile the grid: the gradient of a plain maximum is far quicker.
-            tiles = np.ravel([np.floor_divide(x.shape[1:-1], size), size], "F")
-            y = x.reshape(len(x), *tiles, self.rep.dim).max(range(2, len(tiles) + 1, 2))
         else:
-            y = jax.lax.reduce_window(x, -np.inf, jax.lax.max, *windows)
+            y = _maxima(jnp.pad(x, margins, constant_values=-np.inf), size, strides)
         return y.astype(x.dtype).reshape(*batch, *y.shape[1:])
 
 
@@ -129,6 +126,18 @@ class Upsample(PicklesFields):
             for axis, factor in enumerate(factors.tolist(), 1):
                 x = jnp.repeat(x, factor, axis)
         return x.reshape(*batch, *x.shape[1:])
+
+
+def _maxima(x: jax.Array, size: Shape, strides: Shape) -> jax.Array:
+    """The gradient of `reduce_window` is slow on a CPU, and adds in no fixed order on a GPU."""
+    if size == strides and not np.mod(x.shape[1:-1], size).any():
+        tiles = np.ravel([np.floor_divide(x.shape[1:-1], size), size], "F")
+        return x.reshape(len(x), *tiles, x.shape[-1]).max(range(2, len(tiles) + 1, 2))
+    for axis, (side, stride) in enumerate(zip(size, strides, strict=True), 1):
+        starts = x.shape[axis] - side + 1
+        shifted = (jax.lax.slice_in_dim(x, i, i + starts, stride, axis) for i in range(side))
+        x = reduce(jnp.maximum, shifted)
+    return x
 
 
 def _box(space: Rep, name: str, sides: int | Sequence[int]) -> Shape:

@@ -45,7 +45,7 @@ class Net(NamedTuple):
 def in_gequiv(width: int, x: np.ndarray) -> Net:
     space, rngs, layers = gq.groups.grid("square"), nnx.Rngs(0), []
     hidden = width // space.group.order * space.group.regular()
-    pool = partial(nnx.max_pool, window_shape=(2, 2), strides=(2, 2))
+    pool = gq.nn.Pool(space, hidden, 2)
     for reps in pairwise([space.group.trivial(PLANES), *[hidden] * STAGES]):
         conv = gq.nn.Conv(space, *reps, 3, use_bias=False, rngs=rngs)
         layers += [conv, gq.nn.BatchNorm(hidden, momentum=0.9), jax.nn.relu, pool]
