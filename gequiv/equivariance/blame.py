@@ -9,7 +9,7 @@ from flax import nnx
 
 from gequiv.equivariance.advice import input_fix, module_fix, named, own_fix
 from gequiv.equivariance.gaps import Comparison, in_double
-from gequiv.equivariance.measuring import Measurement
+from gequiv.equivariance.measuring import Experiment
 from gequiv.equivariance.recording import LayerCall, declared, recorded_calls
 from gequiv.groups import Field
 from gequiv.groups.catalogue.grids import Shape, shape_fault
@@ -47,23 +47,23 @@ class _Before:
 
 
 def diagnosis(
-    model: nnx.Module, measurement: Measurement, generator: int, limit: float, *, is_perturbed: bool
+    model: nnx.Module, experiment: Experiment, generator: int, limit: float, *, is_perturbed: bool
 ) -> list[str]:
     """Lines for the message of a model that has failed the check under this generator."""
     try:
-        runs = [recorded_calls(model, measurement.x(g)) for g in (None, generator)]
+        runs = [recorded_calls(model, experiment.x(g)) for g in (None, generator)]
     except Exception as error:  # the failure of the check matters more
         return [f"No layer is named, since the model's calls could not be recorded: {error!r}"]
     if [call.path for call in runs[0]] != [call.path for call in runs[1]]:
         return ["No layer is named, since the model calls other layers on the moved input."]
-    before = _Before(measurement.ins)
+    before, fix = _Before(experiment.ins), None
     for call, twin in zip(*runs, strict=True):
-        if (reps := _for_this_group(call, measurement)) is None:
+        if (reps := _for_this_group(call, experiment)) is None:
             before.others.append(call)
             continue
         sides = {"input": (reps[0], call.x, twin.x), "output": (reps[1], call.y, twin.y)}
         for name, values in sides.items():
-            for readings in _readings(call, *values, measurement, generator):
+            for readings in _readings(call, *values, experiment, generator):
                 side = min(readings, key=lambda reading: reading.gap)
                 if side.gap > limit:
                     head = f"The {name} of {named(call)} does not move as declared: {side.gap:.2e}."
@@ -73,17 +73,18 @@ def diagnosis(
                     return [head, before.history(), f"Likely fix: {fix}"]
                 before.grid = side.grid or before.grid
         before = _Before(RepTree(reps[1], "rep_out"), call, before.grid)
+    fix = before.fix()
     if before.right is None:
         head = "No layer is named, since none of gequiv's was seen to run."
-        return [f"{head} {_UNSEEN}", f"Likely fix: {fix}" if (fix := before.fix()) else ""]
-    fix = before.fix() or "Look at the code after that layer, and check rep_out."
+        return [f"{head} {_UNSEEN}", f"Likely fix: {fix}"] if fix else [f"{head} {_UNSEEN}"]
+    fix = fix or "Look at the code after that layer, and check rep_out."
     head = f"Every layer seen moves as declared, so the break follows {named(before.right)}."
     return [head, before.history(), f"Likely fix: {fix}"]
 
 
-def _for_this_group(call: LayerCall, measurement: Measurement) -> tuple[Reps, Reps] | None:
+def _for_this_group(call: LayerCall, experiment: Experiment) -> tuple[Reps, Reps] | None:
     reps = declared(call.module)
-    return reps if reps and RepTree(reps[0], "rep_in").group == measurement.group else None
+    return reps if reps and RepTree(reps[0], "rep_in").group == experiment.group else None
 
 
 def _readings(
@@ -91,7 +92,7 @@ def _readings(
     reps: Reps,
     on_x: PyTree,
     on_image: PyTree,
-    measurement: Measurement,
+    experiment: Experiment,
     generator: int,
 ) -> Iterator[list[Comparison]]:
     """For each array that `reps` describes, the readings of which one must be right."""
@@ -105,7 +106,7 @@ def _readings(
         readings = [rep]
         if (space := getattr(call.module, "space", None)) is not None:
             # The check's own Fields say which point of the grid the group acts about.
-            about = {given.periodic for given in measurement.ins.fields} or {False, True}
+            about = {given.periodic for given in experiment.ins.fields} or {False, True}
             fields = [Field(space, feature_rep(rep), periodic=periodic) for periodic in about]
             readings = [each for each in fields if _acts_on(each, np.shape(arrays[0]))] or readings
         first, second = map(in_double, arrays)

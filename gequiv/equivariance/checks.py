@@ -1,6 +1,7 @@
 """The public checks of a function's symmetry."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from flax import nnx
@@ -8,7 +9,7 @@ from flax import nnx
 from gequiv.equivariance.blame import diagnosis
 from gequiv.equivariance.copies import nudged, perturbed, repeatable
 from gequiv.equivariance.gaps import relative_gap
-from gequiv.equivariance.measuring import Measurement
+from gequiv.equivariance.measuring import Experiment
 from gequiv.groups import Rep
 from gequiv.jax_tools.rep_trees import Reps
 from gequiv.jax_tools.types import Array, PyTree
@@ -65,12 +66,12 @@ def equivariance_error(
         >>> gq.equivariance_error(lambda x: x[..., 0], pair, x=[[2.0, 3.0]])  # 3 in place of 2
         0.5
     """
-    return float(np.max(Measurement(rep_in, rep_out, x).errors(repeatable(function))))
+    return float(np.max(Experiment(rep_in, rep_out, x).errors(repeatable(function))))
 
 
 def recorded_error(function: Callable[..., PyTree], rep_in: Rep, rep_out: Rep, x: Array) -> float:
     """`equivariance_error` for a table of results, in which a run with no symmetry has 0."""
-    return float(np.max(Measurement(rep_in, rep_out, x).errors(function, must_move=False)))
+    return float(np.max(Experiment(rep_in, rep_out, x).errors(function, must_move=False)))
 
 
 def assert_equivariant(
@@ -115,33 +116,32 @@ def assert_equivariant(
             ...
         AssertionError: Not equivariant under generator 0: the relative error is ...
     """
-    measurement = Measurement(rep_in, rep_out, x)
+    experiment = Experiment(rep_in, rep_out, x)
 
-    def require(errors: list[float], model: Callable, limit: float, weights: str = "") -> None:
-        if (error := np.max(errors)) <= limit:
+    def require(model: Any, *, is_perturbed: bool) -> None:
+        errors, limit = experiment.errors(repeatable(model)), tolerance
+        error, generator = np.max(errors), int(np.argmax(errors))
+        if is_perturbed and error > tolerance:
+            # These weights may round far worse than those for which the tolerance was chosen.
+            outputs = [experiment.outputs(repeatable(twin))[1] for twin in (nudged(model), model)]
+            limit = max(tolerance, ROUNDING_MARGIN * relative_gap(*outputs))
+        if error <= limit:
             return
-        generator = int(np.argmax(errors))
         lines = [
             f"Not equivariant under generator {generator}: the relative error is {error:.2e}, and "
-            f"the tolerance {tolerance:.0e}.",
-            weights,
+            f"the tolerance {tolerance:.0e}."
         ]
+        if is_perturbed:
+            lines.append(
+                "It fails only under perturbed weights, so training would break the symmetry. To "
+                "check the present weights alone, give lambda x: model(x)."
+            )
         if isinstance(model, nnx.Module) and not np.isnan(error):
-            lines += diagnosis(model, measurement, generator, limit, is_perturbed=bool(weights))
-        raise AssertionError("\n".join(filter(None, lines)))
+            lines += diagnosis(model, experiment, generator, limit, is_perturbed=is_perturbed)
+        raise AssertionError("\n".join(lines))
 
-    require(measurement.errors(repeatable(function)), function, tolerance)
-    if not isinstance(function, nnx.Module):
-        return
-    errors = measurement.errors(repeatable(model := perturbed(function)))
-    if not np.max(errors) <= tolerance:
-        # Other weights may round far worse than the user's, for which the tolerance was chosen.
-        outputs = [measurement.outputs(repeatable(twin))[1] for twin in (nudged(model), model)]
-        limit = max(tolerance, ROUNDING_MARGIN * relative_gap(*outputs))
-        require(
-            errors,
-            model,
-            limit,
-            "It fails only under perturbed weights, so training would break the symmetry. To check "
-            "the present weights alone, give lambda x: model(x).",
-        )
+    require(function, is_perturbed=False)
+    if isinstance(function, nnx.Module):
+        # In a deep net, random biases may drown the input, and with it an early layer's error.
+        for with_shifts in (False, True):
+            require(perturbed(function, with_shifts=with_shifts), is_perturbed=True)

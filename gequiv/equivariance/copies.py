@@ -11,7 +11,7 @@ from flax import nnx
 from gequiv import nn
 from gequiv.equivariance.gaps import in_double
 from gequiv.jax_tools.conversion import is_inexact
-from gequiv.jax_tools.trees import path_of
+from gequiv.jax_tools.trees import Path, path_of
 from gequiv.ops.statistics.moments import symmetrize_moments
 
 STRENGTH = 0.2
@@ -37,26 +37,35 @@ def without_dropout(model: nnx.Module) -> nnx.Module:
     return model
 
 
-def perturbed(model: nnx.Module) -> nnx.Module:
-    """A copy in evaluation, with weights and running statistics that training might give it."""
+def perturbed(model: nnx.Module, *, with_shifts: bool) -> nnx.Module:
+    """A copy in evaluation, with weights and running statistics that training might give it.
+
+    The shifts are its biases and running means.
+    """
     random = np.random.default_rng(0)
 
-    def shaken(values: np.ndarray, is_kernel: bool = False) -> np.ndarray:
+    def shaken(path: Path, values: np.ndarray) -> np.ndarray:
+        if not with_shifts and {"bias", "mean"} & set(path):
+            return values
         # Noise of size^(-1/4) gives a square matrix a gain of 1. What starts as a constant and is
         # no kernel, such as a bias, a scale or an embedding, meets features of order 1.
         is_constant = (values == values.flat[0]).all()
-        least = 1.0 if is_constant and not is_kernel else values.size**-0.25
+        least = 1.0 if is_constant and "kernel" not in path else values.size**-0.25
         size = max(least, np.sqrt(np.mean(np.abs(values) ** 2, where=np.isfinite(values))))
         noise = STRENGTH * size * random.normal(size=values.shape)
         # No sign changes, since a variance or a temperature must stay positive.
         return values + np.where(values.real * (values.real + noise) < 0, -noise, noise)
 
-    model = _with_parameters(model, lambda path, values, _: shaken(values, "kernel" in path))
+    model = _with_parameters(model, lambda path, values, _: shaken(path, values))
     for _, layer in nnx.iter_modules(model):
         _switch_on(layer, "use_running_average")
         if isinstance(layer, nnx.BatchNorm | nn.BatchNorm | nn.Normalizer):
-            stored = (layer.mean, layer.var if isinstance(layer, nnx.BatchNorm) else layer.variance)
-            moments = [jnp.asarray(shaken(in_double(old[...])), old[...].dtype) for old in stored]
+            names = "mean", "var" if isinstance(layer, nnx.BatchNorm) else "variance"
+            stored = [getattr(layer, name) for name in names]
+            moments = [
+                jnp.asarray(shaken((name,), in_double(old[...])), old[...].dtype)
+                for name, old in zip(names, stored, strict=True)
+            ]
             if not isinstance(layer, nnx.BatchNorm):  # as their own updates leave them
                 moments = list(symmetrize_moments(layer.rep, *moments))
             for old, new in zip(stored, moments, strict=True):
@@ -68,7 +77,7 @@ def nudged(model: nnx.Module) -> nnx.Module:
     """A copy whose parameters are off in their last bit, which shows how much rounding matters."""
     random = np.random.default_rng(0)
 
-    def off(_: tuple, values: np.ndarray, epsilon: float) -> np.ndarray:
+    def off(_: Path, values: np.ndarray, epsilon: float) -> np.ndarray:
         return values * (1 + epsilon * random.choice([-1, 1], values.shape))
 
     return _with_parameters(model, off)
@@ -80,7 +89,7 @@ def _switch_on(layer: nnx.Module, mode: str) -> None:
 
 
 def _with_parameters(
-    model: nnx.Module, change: Callable[[tuple, np.ndarray, float], np.ndarray]
+    model: nnx.Module, change: Callable[[Path, np.ndarray, float], np.ndarray]
 ) -> nnx.Module:
     """A copy. `change` gets each parameter's path, its values and the epsilon of its dtype."""
 

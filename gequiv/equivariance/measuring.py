@@ -19,7 +19,7 @@ from gequiv.jax_tools.types import Array, PyTree
 PROBE_ROWS, PROBE_ENTRIES = 64, 2**22
 
 
-class Measurement:
+class Experiment:
     """The inputs of a check, and the way in which they and the outputs should move."""
 
     def __init__(self, rep_in: Reps, rep_out: Reps, x: PyTree) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar, cast
 
 import jax
+import numpy as np
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal
 
 Value = TypeVar("Value")
@@ -59,6 +60,8 @@ def propagate(
             params = equation.params
             inner = params.get("jaxpr") or params.get("call") or params["call_jaxpr"]
             values = propagate(inner, values, constant, rule)
+        elif name == "cond" and isinstance(index := values[0], np.ndarray):  # a known branch
+            values = propagate(equation.params["branches"][index], values[1:], constant, rule)
         elif name not in _IDENTITIES:
             values = list(rule(equation, values))
         known.update(zip(equation.outvars, values, strict=True))

@@ -30,14 +30,15 @@ class Symmetrize(nnx.Module):
 
     Args:
         module: An NNX module, or a function of arrays of shape `(..., inputs)`.
-        rep_in: The group's action on the inputs, or a pytree of representations that matches them,
-            with None for a part that stays as it is. A tuple matches one argument that is a tuple,
-            or as many separate arguments.
+        rep_in: The group's action on the inputs, as a `Rep`, a `Field` for a grid, or a pytree of
+            those that matches them, with None for a part that stays as it is. A tuple matches one
+            argument that is a tuple, or as many separate arguments.
         rep_out: The same for the outputs. By default they are invariant, and may be any pytree. An
             output of one feature may leave out its last axis.
         chunk_size: How many elements of the group are evaluated together, which bounds the memory
             of both the forward and the backward pass. By default it is as many as make a few
-            thousand rows on a CPU, and more on an accelerator or outside `jit`.
+            thousand rows on a CPU, and more on an accelerator or outside `jit`. On a `Field` of a
+            group of up to 48 elements, the default is for speed, and bounds no gradient's memory.
         reduction: "mean" (the default), or "logmeanexp" if the module gives logarithms, which may
             have any size. Then it is `exp(f)` that is averaged and equivariant. A sign or a phase
             in `rep_out` makes the result complex, and an amplitude that cancels is 0 up to

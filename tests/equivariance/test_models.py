@@ -224,6 +224,13 @@ def test_depth_neither_hides_a_slip_nor_raises_an_alarm(activation, is_residual)
     assert "first (nnx.LayerNorm) ran before it" in message
 
 
+def test_a_bias_of_zero_hides_no_sign():
+    model = nnx.Sequential(linear(HIDDEN, odd := G.sign([1, -1])), linear(ONE, ONE))
+    message = failure(model, HIDDEN, odd)
+    assert PERTURBED in message
+    assert "The input of layers.1" in message
+
+
 def test_rounding_that_only_perturbed_weights_cause_is_no_alarm():
     def chaotic():
         first = linear(HIDDEN, HIDDEN, kernel_init=nnx.initializers.zeros)
@@ -284,7 +291,7 @@ def test_the_layers_inside_an_average_are_not_judged():
     inside = nnx.Sequential(jax.nn.relu, linear(SQUARE, SQUARE))
     averaged = gq.nn.Symmetrize(inside, SQUARE, SQUARE)
     gq.assert_equivariant(averaged, SQUARE, SQUARE)
-    message = failure(nnx.Sequential(averaged, jax.nn.relu, linear(SQUARE, ONE)), SQUARE)
+    message = failure(nnx.Sequential(averaged, jax.nn.relu, linear(SQUARE, SQUARE)), SQUARE, SQUARE)
     assert "The input of layers.2" in message
     assert "right is layers.0 (gq.nn.Symmetrize)" in message
 
@@ -305,20 +312,11 @@ def test_a_periodic_check_names_the_layer_that_pads_with_zeros():
     assert 'needs padding="CIRCULAR"' in message
 
 
-def scanned(call):
-    def step(module, x):
-        return call(module, x)
-
-    return lambda self, x: nnx.scan(step, in_axes=(None, nnx.Carry), out_axes=nnx.Carry, length=1)(
-        self, x
-    )
-
-
 TRANSFORMS = {
     "jit": nnx.jit,
     "remat": nnx.remat,
     "vmap": partial(nnx.vmap, in_axes=(None, 0)),
-    "scan": scanned,
+    "scan": partial(nnx.scan, in_axes=(None, nnx.Carry), out_axes=nnx.Carry, length=1),
     "closure": lambda call: lambda self, x: jax.lax.map(partial(call, self), x),
 }
 

@@ -155,13 +155,13 @@ def convolution(rep_in=PLANE):
 def test_it_trains_freezes_and_saves(tmp_path):
     model, x = convolution(), drawn(32, 4, 5, 1)
     before = gq.risk(model, x, 2 * x)
-    gq.fit(model, x, 2 * x, steps=100, learning_rate=0.1)
+    model = gq.fit(model, x, 2 * x, steps=100, learning_rate=0.1).model
     assert gq.risk(model, x, 2 * x) < before / 100
     assert np.allclose(gq.freeze(model, x)(x), model(x), atol=1e-5)
-    gq.save_model(tmp_path / "net", model)
-    assert np.allclose(gq.restore_model(tmp_path / "net", convolution())(x), model(x))
+    gq.save_model(model, tmp_path / "net")
+    assert np.allclose(gq.restore_model(convolution(), tmp_path / "net")(x), model(x))
     with pytest.raises(gq.InputError, match="rep_in"):
-        gq.restore_model(tmp_path / "net", convolution(gq.Field(SQUARE, G.sign([1, -1]))))
+        gq.restore_model(convolution(gq.Field(SQUARE, G.sign([1, -1]))), tmp_path / "net")
 
 
 @pytest.mark.costly

@@ -73,12 +73,12 @@ def group_average(
         returned.require_one_shape(outputs, among)
         backs = dict(zip(outs.reps, chunk.undo, strict=True))
         totals = []
-        for rep, y in zip(returned.reps, outputs, strict=True):
-            back = rep and backs[rep]
-            if isinstance(rep, Field):
-                y = on_cells(rep, y, chunk.elements, among, inverse=True)
-                rep = None if rep.rep.is_trivial else rep.rep
-            totals.append(_total(reducer, rep, once, back, y, chunk.used))
+        for action, y in zip(returned.reps, outputs, strict=True):
+            back = None if action is None else backs[action]
+            if isinstance(action, Field):
+                y = on_cells(action, y, chunk.elements, among, inverse=True)
+                action = None if action.rep.is_trivial else action.rep
+            totals.append(_total(reducer, action, once, back, y, chunk.used))
         return totals
 
     def merged(totals: list[_Total], others: list[_Total]) -> list[_Total]:
@@ -134,8 +134,8 @@ class _Outputs:
         leaves, self._structure = jax.tree.flatten(out)
         pairs = zip(self.reps, leaves, strict=True)
         self._bare = [is_bare(rep, np.shape(y), self._rows) for rep, y in pairs]
-        pairs = zip(self._bare, leaves, strict=True)
-        return [jnp.expand_dims(y, -1) if bare else y for bare, y in pairs]
+        marked = zip(self._bare, leaves, strict=True)
+        return [jnp.expand_dims(y, -1) if bare else y for bare, y in marked]
 
     def unflattened(self, arrays: list[jax.Array]) -> PyTree:
         pairs = zip(self._bare, arrays, strict=True)
