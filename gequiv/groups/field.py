@@ -110,16 +110,18 @@ def moved_cells(field: Field, x: Features, word: Word, *, inverse: bool = False)
         sources = np.argsort(sources) if inverse else sources
         return cells.take(sources, axis=first, mode="clip").reshape(x.shape)
     element = field.space.generators.evaluate([word])
-    axes, flips = element.perms[0], element.flips[0]
+    order = [*range(first), *(first + element.perms[0]).tolist(), x.ndim - 1]
+    axes = tuple((first + np.flatnonzero(element.flips[0])).tolist())
     if inverse:
-        axes = np.argsort(axes)
-        flips = flips[axes]
-    xp = x.__array_namespace__()
-    x = x.transpose(*range(first), *(first + axes).tolist(), x.ndim - 1)
-    if not (reversed_axes := tuple((first + np.flatnonzero(flips)).tolist())):
+        return _reversed(x, axes, field.periodic).transpose(np.argsort(order).tolist())
+    return _reversed(x.transpose(order), axes, field.periodic)
+
+
+def _reversed(x: Features, axes: tuple[int, ...], periodic: bool) -> Features:
+    if not axes:
         return x
-    x = xp.flip(x, reversed_axes)
-    return xp.roll(x, (1,) * len(reversed_axes), reversed_axes) if field.periodic else x
+    xp = x.__array_namespace__()
+    return xp.roll(xp.flip(x, axes), (1,) * len(axes), axes) if periodic else xp.flip(x, axes)
 
 
 @lru_cache(maxsize=16)

@@ -42,7 +42,7 @@ class Symmetrize(DeclaredModule, layer=pure.Symmetrize):
         """Average the module's outputs over all images of the input.
 
         Args:
-            x: An array of shape `(..., rep_in.dim)`, or a pytree that matches `rep_in`.
+            x: An array of shape `(..., features)`, or a pytree that matches `rep_in`.
             *args: Further arguments for the module. A tuple `rep_in` must describe those that
                 hold arrays.
             **kwargs: Keyword arguments for the module. A dict at the end of that tuple must

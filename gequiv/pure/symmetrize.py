@@ -192,7 +192,7 @@ class Symmetrize(PicklesFields):
 
         Args:
             params: The parameters of what is wrapped, which the group does not move.
-            x: An array of shape `(..., rep_in.dim)`, or a pytree that matches `rep_in`.
+            x: An array of shape `(..., features)`, or a pytree that matches `rep_in`.
             *args: Further arguments to pass on. A tuple `rep_in` must describe those that hold
                 arrays.
 

@@ -54,7 +54,7 @@ def test_every_front_takes_fields_outside_jit():
     assert (pure.rep_in, pure.rep_out) == (FLOW, FLOW)
     for y in (
         gq.pure.Symmetrize(lambda _, x: lopsided(x), FLOW, FLOW).apply({}, x),
-        gq.linen.Symmetrize(lopsided, FLOW, FLOW).apply({}, x),
+        gq.linen.Symmetrize(lopsided, FLOW, FLOW, chunk_size=1).apply({}, x),
     ):
         assert np.allclose(y, averaged(lopsided, x), atol=1e-6)
 

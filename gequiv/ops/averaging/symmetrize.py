@@ -69,7 +69,10 @@ def group_average(
                 images[i] = _each_moved(rep.rep, chunk.moves[i], turned)
             else:
                 images[i] = _images(rep, once, chunk.moves[i], leaves[i])
-        outputs = jax.vmap(on_image)(images)
+        if ins.fields and len(chunk.elements) == 1:  # outside `jit`, `vmap` would add copies
+            outputs = [jnp.expand_dims(y, 0) for y in on_image({i: images[i][0] for i in images})]
+        else:
+            outputs = jax.vmap(on_image)(images)
         returned.require_one_shape(outputs, among)
         backs = dict(zip(outs.reps, chunk.undo, strict=True))
         totals = []
