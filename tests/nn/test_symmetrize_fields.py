@@ -54,7 +54,7 @@ def test_every_front_takes_fields_outside_jit():
     assert (pure.rep_in, pure.rep_out) == (FLOW, FLOW)
     for y in (
         gq.pure.Symmetrize(lambda _, x: lopsided(x), FLOW, FLOW).apply({}, x),
-        gq.linen.Symmetrize(lopsided, FLOW, FLOW).apply({}, x),
+        gq.linen.Symmetrize(lopsided, FLOW, FLOW, chunk_size=1).apply({}, x),
     ):
         assert np.allclose(y, averaged(lopsided, x), atol=1e-6)
 
@@ -155,13 +155,13 @@ def convolution(rep_in=PLANE):
 def test_it_trains_freezes_and_saves(tmp_path):
     model, x = convolution(), drawn(32, 4, 5, 1)
     before = gq.risk(model, x, 2 * x)
-    gq.fit(model, x, 2 * x, steps=100, learning_rate=0.1)
+    model = gq.fit(model, x, 2 * x, steps=100, learning_rate=0.1).model
     assert gq.risk(model, x, 2 * x) < before / 100
     assert np.allclose(gq.freeze(model, x)(x), model(x), atol=1e-5)
-    gq.save_model(tmp_path / "net", model)
-    assert np.allclose(gq.restore_model(tmp_path / "net", convolution())(x), model(x))
+    gq.save_model(model, tmp_path / "net")
+    assert np.allclose(gq.restore_model(convolution(), tmp_path / "net")(x), model(x))
     with pytest.raises(gq.InputError, match="rep_in"):
-        gq.restore_model(tmp_path / "net", convolution(gq.Field(SQUARE, G.sign([1, -1]))))
+        gq.restore_model(convolution(gq.Field(SQUARE, G.sign([1, -1]))), tmp_path / "net")
 
 
 @pytest.mark.costly
