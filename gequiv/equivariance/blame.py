@@ -38,7 +38,7 @@ class _Before:
         text = f"It is the first of gequiv's layers, and {names} ran before it."
         if self.right:
             text = f"The last layer that was right is {named(self.right)}. After it, {names} ran."
-        has_parts = any(next(nnx.iter_children(call.module), None) for call in self.others)
+        has_parts = any(len(list(nnx.iter_modules(call.module))) > 1 for call in self.others)
         return f"{text} {_UNSEEN}" if has_parts else text
 
     def fix(self) -> str | None:

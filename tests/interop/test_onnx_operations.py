@@ -202,3 +202,22 @@ def test_a_files_size_does_not_grow_with_the_image(tmp_path):
 def test_other_indexing_by_the_inputs_is_refused(function, name, tmp_path):
     with pytest.raises(gq.InputError, match=f"applies JAX's '{name}'"):
         gq.export(function, tmp_path / "net.onnx", example=rows(2, 3))
+
+
+@pytest.mark.costly
+@GRIDS
+def test_the_layers_on_grids(axes, check):
+    space = gq.groups.grid(("chain", "square", "cubic")[axes - 1])
+    rep, rngs = gq.groups.grid_cells(space, 2), nnx.Rngs(0)
+    operations = [
+        gq.nn.Conv(space, rep, space, 1, rngs=rngs),
+        gq.nn.Conv(space, rep, rep, 3, 1, "REFLECT", kernel_dilation=2, depthwise=True, rngs=rngs),
+        gq.nn.ConvTranspose(space, rep, space, 4, 2, rngs=rngs),
+        gq.nn.Pool(space, rep, 2),
+        gq.nn.Pool(space, rep, 4, 2, padding="SAME"),
+        gq.nn.Pool(space, rep, 2, reduction="mean"),
+        gq.nn.Upsample(space, rep, 2),
+        gq.nn.Upsample(space, rep, 3, "linear"),
+        gq.nn.PositionEmbedding(space, 4, rep, rngs=rngs),
+    ]
+    check(operations, rows(3, *[4] * axes, rep.dim))
