@@ -15,6 +15,12 @@ def platform() -> str:
     return "gpu" if name in ("cuda", "rocm") else name
 
 
+def is_ampere_or_later() -> bool:
+    """Whether a GPU is NVIDIA's, from Ampere on, as an absent one is taken to be."""
+    major = str(getattr(home_device(), "compute_capability", 9)).partition(".")[0]
+    return major.isdigit() and int(major) >= 8
+
+
 def free_device_bytes() -> int | None:
     """What JAX may still allocate on the home device, if that keeps count."""
     stats = home_device().memory_stats() or {}

@@ -36,6 +36,8 @@ class Profile:
     skips_tiles: bool
     """Whether a loop may stop at the last tile that holds a real row, which only the data tell."""
     runs_pallas: bool
+    has_fused_attention: bool
+    """Whether JAX can hand attention to cuDNN, whose kernel stores no scores."""
     has_float64: bool
     has_cheap_calls: bool
     """Whether a call on few rows takes little time, so that joining calls gains nothing."""
@@ -127,6 +129,7 @@ CPU = Profile(
     has_cheap_scatters=True,
     skips_tiles=True,
     runs_pallas=False,
+    has_fused_attention=False,
     has_float64=True,
     has_cheap_calls=True,
     trains_runs_in_turn=True,
@@ -166,6 +169,7 @@ GPU = Profile(
     has_cheap_scatters=False,
     skips_tiles=False,
     runs_pallas=True,
+    has_fused_attention=True,
     has_float64=True,
     has_cheap_calls=False,
     trains_runs_in_turn=False,
@@ -203,6 +207,7 @@ GPU = Profile(
 TPU = replace(
     GPU,
     runs_pallas=False,
+    has_fused_attention=False,
     has_float64=False,
     shallow_tile_bytes=None,
     product_rates={16: 6, 32: 6, 64: 1 / 2},  # full precision takes six passes in bfloat16

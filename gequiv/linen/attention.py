@@ -1,17 +1,21 @@
 """Attention between tokens whose features the group acts on."""
 
+import dataclasses
+
 import jax
 from jax.typing import ArrayLike
 
 from gequiv import pure
 from gequiv.linen.base import LayerModule
+from gequiv.linen.dropping import dropout_key
 
 
 class MultiHeadAttention(LayerModule, layer=pure.MultiHeadAttention):
     """Attention between tokens whose features the group moves, as a Linen module.
 
     Its arguments are those of `gequiv.nn.MultiHeadAttention`, without `rngs`. It has the parameters
-    of a `LENLinear` under each of `query`, `key`, `value` and `out`.
+    of a `LENLinear` under each of `query`, `key`, `value` and `out`. With dropout, it takes
+    `deterministic` and its keys as `gequiv.linen.Dropout` does.
 
     Example:
         >>> import jax
@@ -24,6 +28,9 @@ class MultiHeadAttention(LayerModule, layer=pure.MultiHeadAttention):
         ((3, 8), ['key', 'out', 'query', 'value'])
     """
 
+    deterministic: bool | None = dataclasses.field(default=None, kw_only=True)
+    """Whether dropout is switched off, or None if each call says so."""
+
     def __call__(
         self,
         x: ArrayLike,
@@ -31,6 +38,8 @@ class MultiHeadAttention(LayerModule, layer=pure.MultiHeadAttention):
         values: ArrayLike | None = None,
         *,
         mask: ArrayLike | None = None,
+        bias: ArrayLike | None = None,
+        deterministic: bool | None = None,
     ) -> jax.Array:
         """Let each token of `x` attend to the keys, and gather their values.
 
@@ -42,8 +51,11 @@ class MultiHeadAttention(LayerModule, layer=pure.MultiHeadAttention):
                 `keys`.
             mask: Booleans that broadcast to `(..., num_heads, tokens, others)`, True where a query
                 may see a key.
+            bias: Numbers that broadcast to that shape, and are added to the scores.
+            deterministic: Whether to drop nothing. Give it only if the module was built without it.
 
         Returns:
             An array in the shape of `x`.
         """
-        return self.pure.apply(self._params, x, keys, values, mask=mask)
+        key = dropout_key(self, deterministic)
+        return self.pure.apply(self._params, x, keys, values, mask=mask, bias=bias, dropout_key=key)

@@ -6,12 +6,13 @@ from jax.typing import ArrayLike
 
 from gequiv.jax_tools.types import Params
 from gequiv.nn.base import LayerModule, declared_by, forwarded
+from gequiv.nn.dropping import DroppingModule
 from gequiv.nn.networks import LENLinear
 from gequiv.pure import attention
 from gequiv.pure.base import arguments
 
 
-class MultiHeadAttention(LayerModule):
+class MultiHeadAttention(LayerModule, DroppingModule):
     """Dot-product attention between tokens whose features the group moves.
 
     Use it where you would use `nnx.MultiHeadAttention`, such as over a window of observations. The
@@ -26,10 +27,17 @@ class MultiHeadAttention(LayerModule):
         num_heads: The number of heads.
         use_bias: Whether the maps add invariant vectors, as they do by default. The `key` map never
             does, since that would not change the attention weights.
-        head: The group's action on one head's features. By default a head gets an equal share,
-            rounded up, of the copies of each orbit in `rep`.
+        head: The group's action on one head's features. By default a head gets an equal share of
+            the copies of each kind of orbit in `rep`. With "rounded", that share is rounded up.
+        dropout_rate: The probability that an attention weight is dropped in training. Each
+            sequence and head gets its own mask, from the "dropout" stream of `rngs`.
+        deterministic: Whether dropout starts switched off, as after `eval()`.
+        implementation: That of the four maps, as `LENLinear` takes it.
         dtype, param_dtype, precision, kernel_init, bias_init, rngs: As for every layer; see
             `gequiv.nn`.
+
+    Raises:
+        InputError: If `head` is left out, and `num_heads` does not divide those copies.
 
     Example:
         >>> import jax.numpy as jnp
@@ -55,12 +63,17 @@ class MultiHeadAttention(LayerModule):
     rep = forwarded("rep")
     num_heads = forwarded("num_heads")
     head = forwarded("head")
+    dropout_rate = forwarded("dropout_rate")
 
     @declared_by(attention.MultiHeadAttention)
-    def __init__(self, layer: attention.MultiHeadAttention, *, rngs: nnx.Rngs) -> None:
+    def __init__(
+        self, layer: attention.MultiHeadAttention, *, deterministic: bool = False, rngs: nnx.Rngs
+    ) -> None:
         super().__init__(layer, {})
         for name, part in layer.parts.items():
             setattr(self, name, LENLinear(**arguments(part), rngs=rngs))
+        self.deterministic = deterministic
+        self.rngs = rngs["dropout"].fork() if layer.dropout_rate else None
 
     @property
     def params(self) -> Params:
@@ -74,6 +87,9 @@ class MultiHeadAttention(LayerModule):
         values: ArrayLike | None = None,
         *,
         mask: ArrayLike | None = None,
+        bias: ArrayLike | None = None,
+        deterministic: bool | None = None,
+        rngs: nnx.Rngs | None = None,
     ) -> jax.Array:
         """Let each token of `x` attend to the keys, and gather their values.
 
@@ -86,8 +102,13 @@ class MultiHeadAttention(LayerModule):
             mask: Booleans, True where a query may see a key. As in Flax, it broadcasts to
                 `(..., num_heads, tokens, others)`. A query that sees no key gets the output bias
                 alone.
+            bias: Numbers that broadcast to that shape, and are added to the scores. They must not
+                move with the group. An entry of `-inf` hides a key, as the mask does.
+            deterministic: Whether to drop nothing. By default the attribute of that name decides.
+            rngs: An `nnx.Rngs` whose "dropout" stream serves in place of the layer's own.
 
         Returns:
             An array in the shape of `x`.
         """
-        return self.pure.apply(self.params, x, keys, values, mask=mask)
+        key = self._dropout_key(self.dropout_rate, deterministic, rngs)
+        return self.pure.apply(self.params, x, keys, values, mask=mask, bias=bias, dropout_key=key)

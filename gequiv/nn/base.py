@@ -44,6 +44,8 @@ def declared_by(layer: type) -> Callable[[Callable[..., None]], Callable[..., No
 
 _FORWARDED_DOCS = {
     "activation": "The activation of the hidden units, as a name or a function.",
+    "depth": "The number of blocks.",
+    "dropout_rate": "The probability with which dropout drops a value in training.",
     "features_in": "The number of features of each element of the input.",
     "features_out": "The number of features of each element of the output.",
     "head": "The group's action on the features of one head.",
@@ -51,6 +53,7 @@ _FORWARDED_DOCS = {
     "implementation": "The implementation asked for. `implementation_for` gives the one chosen.",
     "kernel_size": "A tuple with the side of the kernel's box along each axis of the grid.",
     "mask": "The mask of allowed weights, which `numpy.asarray` turns into booleans, or None.",
+    "mlp_hidden": "The group's action on the hidden features of a block's MLP.",
     "neurons": "The number of hidden units that a call evaluates for each row.",
     "num_heads": "The number of heads.",
     "padding": 'The padding, which is "SAME", "VALID" or "CIRCULAR".',

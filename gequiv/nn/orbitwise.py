@@ -5,12 +5,12 @@ from flax import nnx
 from jax.typing import ArrayLike
 
 from gequiv import pure
-from gequiv.errors import InputError
 from gequiv.nn.base import declared_by, forwarded
+from gequiv.nn.dropping import DroppingModule
 from gequiv.pure.base import features
 
 
-class Dropout(nnx.Module):
+class Dropout(DroppingModule):
     """Drop whole orbits of features, so that the layer is equivariant for every random mask.
 
     Use it in place of `nnx.Dropout`, which drops single features and is equivariant only on
@@ -37,8 +37,6 @@ class Dropout(nnx.Module):
         [(0.0, 0.0), (2.0, 2.0)]
     """
 
-    deterministic: bool
-    """Whether the layer is switched off. `eval()` sets it, and `train()` clears it."""
     rep = forwarded("rep")
     rate = forwarded("rate")
 
@@ -50,7 +48,6 @@ class Dropout(nnx.Module):
         """The layer from `gequiv.pure` that does the work."""
         self.deterministic = deterministic
         self.rngs = nnx.data(None) if rngs is None else rngs["dropout"].fork()
-        """The layer's own stream of keys for masks, or None if it was given no `rngs`."""
 
     def __call__(
         self, x: ArrayLike, *, deterministic: bool | None = None, rngs: nnx.Rngs | None = None
@@ -69,17 +66,8 @@ class Dropout(nnx.Module):
         Raises:
             InputError: If a mask is needed, and neither the layer nor the call was given `rngs`.
         """
-        if self.rate == 0 or (self.deterministic if deterministic is None else deterministic):
-            return features(x, self.rep)
-        stream = self.rngs if rngs is None else rngs["dropout"]
-        if stream is None:
-            raise InputError("Dropout needs random keys. Pass rngs= to it, or call model.eval().")
-        return self.pure.apply(stream(), x)
-
-    def set_view(self, deterministic: bool | None = None) -> None:
-        """Set `deterministic`, unless it is None. `nnx.view` calls this."""
-        if deterministic is not None:
-            self.deterministic = deterministic
+        key = self._dropout_key(self.rate, deterministic, rngs)
+        return features(x, self.rep) if key is None else self.pure.apply(key, x)
 
 
 class InvariantPool(nnx.Module):

@@ -1,29 +1,39 @@
 """Attention between tokens whose features the group acts on."""
 
+import math
+from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
+from functools import partial
+from typing import Literal
 
 import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from gequiv.errors import InputError, whole_number
+from gequiv.errors import InputError, non_negative, whole_number
 from gequiv.groups import Rep
 from gequiv.groups.blocks import split_blocks
 from gequiv.groups.group import require_same_group
-from gequiv.jax_tools.conversion import as_array
+from gequiv.groups.rebuilding import refuse_new
 from gequiv.jax_tools.types import Params, Precision
-from gequiv.ops.numerics import Numerics, common_dtype, widened
-from gequiv.ops.statistics.padding import CallMask, is_finite, only, read_mask
+from gequiv.ops.attention.heads import attend
+from gequiv.ops.attention.visibility import Visibility, read_visibility
+from gequiv.ops.numerics import Numerics, common_dtype
+from gequiv.ops.statistics.padding import is_finite, only
 from gequiv.pure.base import Weighted, compiled, features, set_fields
 from gequiv.pure.linear import LENLinear
+
+Tokens = tuple[jax.Array, jax.Array, jax.Array]
+"""Those that give the queries, the keys and the values."""
 
 
 @dataclass(frozen=True)
 class MultiHeadAttention(Weighted):
     """Attention between tokens whose features the group moves, as a pure layer.
 
-    Its arguments are those of `gequiv.nn.MultiHeadAttention`, without `rngs`. Its parameters are a
-    dict with those of a `LENLinear` under each of "query", "key", "value" and "out".
+    Its arguments are those of `gequiv.nn.MultiHeadAttention`, without `rngs` and `deterministic`.
+    Its parameters are a dict with those of a `LENLinear` under each of "query", "key", "value" and
+    "out".
 
     Example:
         >>> import jax
@@ -40,7 +50,9 @@ class MultiHeadAttention(Weighted):
     num_heads: int
     use_bias: bool = True
     _: KW_ONLY
-    head: Rep = None  # type: ignore[assignment]
+    head: Rep | Literal["rounded"] | None = None
+    dropout_rate: float = 0.0
+    implementation: str = "auto"
     precision: Precision = "highest"
     parts: dict[str, LENLinear] = field(init=False, repr=False, compare=False)
     """The four `LENLinear` maps, under the keys "query", "key", "value" and "out"."""
@@ -48,10 +60,18 @@ class MultiHeadAttention(Weighted):
     def __post_init__(self) -> None:
         require_same_group(self.rep)
         heads = whole_number("num_heads", self.num_heads)
-        head = _share(self.rep, heads) if self.head is None else self.head
-        require_same_group(self.rep, head)
+        head = head_rep(self.rep, heads, self.head)
+        if (rate := non_negative("dropout_rate", self.dropout_rate)) > 1:
+            raise InputError(f"dropout_rate is the share that is dropped, from 0 to 1; got {rate}.")
         self._settle_weights(self.rep, head)
-        options = ("dtype", "param_dtype", "precision", "kernel_init", "bias_init")
+        options = (
+            "dtype",
+            "param_dtype",
+            "implementation",
+            "precision",
+            "kernel_init",
+            "bias_init",
+        )
         shared = {name: getattr(self, name) for name in options}
         # Keys move by the dual, so that their product with a query is invariant. A bias of theirs
         # would add the same to all of a query's scores.
@@ -61,7 +81,7 @@ class MultiHeadAttention(Weighted):
             "value": LENLinear(self.rep, heads * head, self.use_bias, **shared),
             "out": LENLinear(heads * head, self.rep, self.use_bias, **shared),
         }
-        set_fields(self, num_heads=heads, head=head, parts=parts)
+        set_fields(self, num_heads=heads, head=head, dropout_rate=rate, parts=parts)
 
     def parameter_specs(self) -> Params:
         """Describe the parameters, as their tree with a `ParameterSpec` in place of each array."""
@@ -75,6 +95,8 @@ class MultiHeadAttention(Weighted):
         values: ArrayLike | None = None,
         *,
         mask: ArrayLike | None = None,
+        bias: ArrayLike | None = None,
+        dropout_key: jax.Array | None = None,
     ) -> jax.Array:
         """Let each token of `x` attend to the keys, and gather their values.
 
@@ -87,6 +109,9 @@ class MultiHeadAttention(Weighted):
                 `keys`.
             mask: Booleans that broadcast to `(..., num_heads, tokens, others)`, True where a query
                 may see a key.
+            bias: Numbers that broadcast to that shape, and are added to the scores.
+            dropout_key: The random key for dropout. Without one nothing is dropped, as in
+                evaluation.
 
         Returns:
             An array in the shape of `x`.
@@ -103,70 +128,78 @@ class MultiHeadAttention(Weighted):
                 "leading axes and as many keys as values, and pass a mask by name."
             )
         scores = (*x.shape[:-2], self.num_heads, x.shape[-2], keys.shape[-2])
-        if mask is None:
-            return self._apply(params, x, keys, values, None)
-        return self._masked(params, x, keys, values, _allowed(mask, scores), is_self)
-
-    @compiled
-    def _masked(
-        self,
-        params: Params,
-        x: jax.Array,
-        keys: jax.Array,
-        values: jax.Array,
-        allowed: CallMask,
-        is_self: jax.Array,
-    ) -> jax.Array:
-        """A weight of 0 would not stop a NaN, so such tokens enter as zeros.
-
-        The NaN is then put back in the outputs that the mask lets it reach.
-        """
-        sees = allowed.where.any(axis=-3)
-        is_seen, is_sound = sees.any(axis=-2), is_finite(keys) & is_finite(values)
-        asks, is_sound_query = sees.any(axis=-1), is_finite(x)
-        # In self-attention, a token that none may see is padding.
-        is_real = asks & jnp.where(is_self, is_seen, True) if x.shape == keys.shape else asks
-        is_spoilt = (sees & ~is_sound[..., None, :]).any(axis=-1) | (is_real & ~is_sound_query)
-        keys, values = (only(is_seen & is_sound, tokens) for tokens in (keys, values))
-        y = self._apply(params, only(asks & is_sound_query, x), keys, values, allowed.where)
-        return allowed.vouched(y + jnp.where(is_spoilt, jnp.nan, 0.0)[..., None].astype(y.dtype))
+        visibility = read_visibility(mask, bias, scores)
+        dropout_key = dropout_key if self.dropout_rate else None
+        return self._apply(params, (x, keys, values), visibility, is_self, dropout_key)
 
     @compiled
     def _apply(
         self,
         params: Params,
-        x: jax.Array,
-        keys: jax.Array,
-        values: jax.Array,
-        allowed: jax.Array | None,
+        tokens: Tokens,
+        visibility: Visibility | None,
+        is_self: jax.Array,
+        dropout_key: jax.Array | None,
     ) -> jax.Array:
-        def heads(name: str, tokens: jax.Array) -> jax.Array:
-            mapped = self.parts[name].apply(params[name], tokens)
-            return mapped.reshape(*tokens.shape[:-1], self.num_heads, self.head.dim)
+        maps = {name: partial(part.apply, params[name]) for name, part in self.parts.items()}
+        if visibility is None:
+            return self._attended(maps, tokens, None, None, dropout_key)
+        x, keys, values = tokens
+        asks, is_sound_query = visibility.asks, is_finite(x)
+        is_seen, is_sound = visibility.is_seen, is_finite(keys) & is_finite(values)
+        # In self-attention, a token that none may see is padding.
+        is_real = asks & jnp.where(is_self, is_seen, True) if x.shape == keys.shape else asks
+        keys, values = (only(is_seen & is_sound, part) for part in (keys, values))
+        tokens = only(asks & is_sound_query, x), keys, values
+        y = self._attended(maps, tokens, visibility.allowed, visibility.finite_bias, dropout_key)
+        return visibility.marked(y, visibility.reached(~is_sound_query, ~is_sound, is_real))
 
-        query, key, value = heads("query", x), heads("key", keys), heads("value", values)
-        numerics = Numerics(common_dtype(query, key, value), self.precision)
-        scores = numerics.einsum("...qhd,...khd->...hqk", query * self.head.dim**-0.5, key)
-        weights = jax.nn.softmax(widened(scores.real), where=allowed)
-        mixed = numerics.einsum("...hqk,...khd->...qhd", weights, value)
-        return self.parts["out"].apply(params["out"], jax.lax.collapse(mixed, -2))
-
-
-def _share(rep: Rep, heads: int) -> Rep:
-    """One head's part of the copies of each block, rounded up."""
-    first, *others = (
-        -(-block.channels // heads) * Rep(rep.group, block.action)
-        for block in split_blocks(rep.generators)
-    )
-    return sum(others, first)
-
-
-def _allowed(mask: ArrayLike, scores: tuple[int, ...]) -> CallMask:
-    mask = as_array(mask)
-    sizes = zip(mask.shape[::-1], scores[::-1], strict=False)
-    if mask.ndim > len(scores) or any(given not in (1, size) for given, size in sizes):
-        raise InputError(
-            f"The mask has shape {mask.shape}, and must broadcast to (..., heads, queries, keys), "
-            f"here {scores}. For padding, give real[..., None, None, :]."
+    def _attended(
+        self,
+        maps: Mapping[str, Callable[[jax.Array], jax.Array]],
+        tokens: Tokens,
+        allowed: jax.Array | None,
+        bias: jax.Array | None,
+        dropout_key: jax.Array | None,
+    ) -> jax.Array:
+        """The layer's arithmetic, given a function for each of its `parts`."""
+        shape = self.num_heads, self.parts["query"].rep_out.dim // self.num_heads
+        query, key, value = (
+            maps[name](part).reshape(*part.shape[:-1], *shape)
+            for name, part in zip(("query", "key", "value"), tokens, strict=True)
         )
-    return read_mask(mask, "a query may see a key", len(scores))
+        mixed = attend(
+            query,
+            key,
+            value,
+            allowed,
+            bias,
+            numerics=Numerics(common_dtype(query, key, value), self.precision),
+            dropout_rate=self.dropout_rate,
+            dropout_key=dropout_key,
+        )
+        return maps["out"](jax.lax.collapse(mixed, -2))
+
+
+def head_rep(rep: Rep, num_heads: int, head: Rep | str | None) -> Rep:
+    """The `head` that was given, or else one head's share of the copies of each block of `rep`."""
+    heads = whole_number("num_heads", num_heads)
+    if isinstance(head, Rep):
+        require_same_group(rep, head)
+        return head
+    if not isinstance(head, str | None) or head not in (None, "rounded"):
+        raise InputError(f"head must be a representation, 'rounded' or None, not {head!r:.40}.")
+    blocks = split_blocks(rep.generators)
+    first, *others = (-(-b.channels // heads) * Rep(rep.group, b.action) for b in blocks)
+    share = sum(others, first)
+    if head is None and heads * share.dim != rep.dim:
+        common = math.gcd(*(block.channels for block in blocks))
+        counts = [count for count in range(1, common + 1) if common % count == 0]
+        refuse_new(
+            f"num_heads={heads} does not divide the copies of each kind of orbit in rep, which are "
+            f"{[block.channels for block in blocks]}. Take num_heads from {counts}, or give one "
+            "head's representation as head=. With head='rounded', each head's share is rounded up, "
+            f"as in release 0.2, and the heads are {heads * share.dim:,} wide in place of "
+            f"{rep.dim:,}."
+        )
+    return share

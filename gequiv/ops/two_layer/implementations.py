@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 
-from gequiv.device.platform import home_device, platform
+from gequiv.device.platform import is_ampere_or_later, platform
 from gequiv.device.profile import profile
 from gequiv.groups import Rep
 from gequiv.groups.structure.involutions import best_involutions
@@ -80,9 +80,8 @@ def _pallas_cost(case: TwoLayerCase) -> float:
 
 
 def _has_triton() -> bool:
-    """JAX may drop it. It needs an NVIDIA GPU from Ampere on, as an absent one is taken to be."""
-    major = str(getattr(home_device(), "compute_capability", 9)).partition(".")[0]
-    return major.isdigit() and int(major) >= 8 and bool(find_spec("jax.experimental.pallas.triton"))
+    """JAX may drop it."""
+    return is_ampere_or_later() and bool(find_spec("jax.experimental.pallas.triton"))
 
 
 def _spectral(net: Weights, case: TwoLayerCase) -> TiledNet:

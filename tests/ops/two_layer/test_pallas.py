@@ -7,7 +7,7 @@ import pytest
 
 import gequiv as gq
 from gequiv.ops.activations import ACTIVATIONS
-from gequiv.ops.two_layer import implementations, pallas
+from gequiv.ops.two_layer import pallas
 from gequiv.ops.two_layer.neurons import Neurons
 from tests import oracles
 from tests.devices import abstract_device, lowered
@@ -119,7 +119,7 @@ def test_auto_takes_it_only_for_a_first_order_step_of_a_narrow_net_with_a_named_
 )
 def test_auto_takes_it_only_on_a_card_that_triton_serves(capability, implementation, monkeypatch):
     card = SimpleNamespace(compute_capability=capability)
-    monkeypatch.setattr(implementations, "home_device", lambda: card)
+    monkeypatch.setattr("gequiv.device.platform.home_device", lambda: card)
     with abstract_device("cuda"):
         assert (
             gq.pure.GroupAveragedMLP(S4, 256).implementation_for(first_order=True) == implementation

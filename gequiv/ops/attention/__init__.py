@@ -1,0 +1,1 @@
+"""Dot-product attention between heads whose scores are invariant, and its masks."""
