@@ -29,6 +29,7 @@ from gequiv.linen.norms import BatchNorm, LayerNorm, Normalizer, RMSNorm
 from gequiv.linen.orbitwise import Dropout, InvariantPool
 from gequiv.linen.sets import SetLinear
 from gequiv.linen.symmetrize import Symmetrize
+from gequiv.linen.transformer import Transformer
 
 __all__ = [
     "LEN",
@@ -44,4 +45,5 @@ __all__ = [
     "RMSNorm",
     "SetLinear",
     "Symmetrize",
+    "Transformer",
 ]

@@ -42,6 +42,7 @@ from gequiv.nn.norms import BatchNorm, LayerNorm, Normalizer, RMSNorm
 from gequiv.nn.orbitwise import Dropout, InvariantPool
 from gequiv.nn.sets import SetLinear
 from gequiv.nn.symmetrize import Symmetrize
+from gequiv.nn.transformer import Transformer
 
 __all__ = [
     "LEN",
@@ -57,4 +58,5 @@ __all__ = [
     "RMSNorm",
     "SetLinear",
     "Symmetrize",
+    "Transformer",
 ]

@@ -30,6 +30,7 @@ from gequiv.pure.norms import LayerNorm, Normalizer, RMSNorm
 from gequiv.pure.orbitwise import Dropout, InvariantPool
 from gequiv.pure.sets import SetLinear
 from gequiv.pure.symmetrize import Symmetrize
+from gequiv.pure.transformer import Transformer
 
 __all__ = [
     "LEN",
@@ -45,4 +46,5 @@ __all__ = [
     "RMSNorm",
     "SetLinear",
     "Symmetrize",
+    "Transformer",
 ]

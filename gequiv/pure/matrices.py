@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from gequiv.chunks import chunks
 from gequiv.ops.indexing.reorder import take, undone
 from gequiv.ops.linear.layout import Grid, Piece
 
@@ -71,6 +72,32 @@ class Stacked(Matrices):
 
     def stored_axes(self, names: AxisNames) -> AxisNames:
         return names if len(names) == 3 else (None, *names)
+
+
+@dataclass(frozen=True)
+class Layered(Matrices):
+    """One parameter of several like layers, stored along a first axis."""
+
+    shape: tuple[int, ...]
+    each: Matrices | None
+    """Those of one layer, or None to show it as it is. A stack of biases is then no matrix."""
+
+    @property
+    def shapes(self) -> list[tuple[int, ...]]:
+        return (self.each.shapes if self.each else [self.shape[1:]]) * self.shape[0]
+
+    def split(self, stored: jax.Array) -> list[jax.Array]:
+        layers = list(jnp.unstack(stored))
+        return [part for x in layers for part in self.each.split(x)] if self.each else layers
+
+    def join(self, matrices: Sequence[jax.Array]) -> jax.Array:
+        if self.each is None:
+            return jnp.stack(list(matrices))
+        layers = chunks(len(matrices), len(self.each.shapes))
+        return jnp.stack([self.each.join(matrices[layer]) for layer in layers])
+
+    def stored_axes(self, names: AxisNames) -> AxisNames:
+        return (None, *(self.each.stored_axes(names) if self.each else names))
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,6 +11,7 @@ from gequiv.errors import InputError
 from gequiv.jax_tools.conversion import as_array, is_inexact
 from gequiv.jax_tools.trees import described
 from gequiv.jax_tools.types import DType, Params
+from gequiv.ops.numerics import per_feature
 from gequiv.ops.tiles import replicated
 from gequiv.pure.initializers import Boxed, Initializer, drawn
 from gequiv.pure.matrices import Matrices
@@ -42,7 +43,8 @@ class ParameterSpec:
             return drawn(self.initializer, key, self.shape, dtype, self.matrices)
         if not np.any(self.deviation):
             return jnp.full(self.shape, self.mean, dtype)
-        return self.mean + jax.random.normal(key, self.shape, dtype) * jnp.asarray(self.std, dtype)
+        noise = jax.random.normal(key, self.shape, dtype)
+        return self.mean + noise * per_feature(self.std, noise)
 
 
 def checked_parameters(params: Params, specs: Params, dtype: DType, layer: str) -> Params:

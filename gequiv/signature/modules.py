@@ -20,6 +20,7 @@ from gequiv.ops.linear.masks import Mask
 from gequiv.pure.conv import Conv
 from gequiv.pure.network import Network
 from gequiv.pure.symmetrize import Averaging
+from gequiv.pure.transformer import Transformer
 from gequiv.store.files import Json
 
 _NUMERICS = {"dtype", "param_dtype", "precision", "preferred_element_type"}
@@ -69,6 +70,9 @@ def representations(model: nnx.Module) -> dict[str, str]:
                     fingerprints[_dotted(*path, name, *keys)] = rep.fingerprint
         if isinstance(layer, Conv):
             fingerprints[_dotted(*path, "space")] = layer.space.fingerprint
+        if isinstance(layer, Transformer):
+            for name in ("head", "mlp_hidden"):
+                fingerprints[_dotted(*path, name)] = getattr(layer, name).fingerprint
         if isinstance(mask := getattr(layer, "mask", None), Mask):
             fingerprints[_dotted(*path, "mask")] = mask.fingerprint
     return fingerprints

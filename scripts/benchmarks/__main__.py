@@ -27,6 +27,7 @@ SUITES = {
     "determinism": "a step of training, with a GPU's repeatable kernels and with XLA's own choice",
     "scale": "sweeps of 500 and 5,000 runs (minutes)",
     "board": "loss and gradient of a 3x3 convolution on a 19x19 board, at a batch of 64",
+    "transformer": "a D4 transformer's training step and inference, beside Flax's (minutes)",
     "survey": "every feature through each interface, beside hand-written code (minutes)",
     "choice_averaged": 'the averaged net\'s implementation under "auto", beside its best (minutes)',
     "choice_linear": "the same for a linear layer (minutes)",

@@ -36,7 +36,8 @@ def by_modulus(z):
         (gq.pure.GroupAveragedMLP(MIXED, 3, PHASE + SITES, "silu"), MIXED, PHASE + SITES),
         (gq.pure.LayerNorm(MIXED), MIXED, MIXED),
         (gq.pure.BatchNorm(MIXED), MIXED, MIXED),
-        (gq.pure.MultiHeadAttention(MIXED, 2), MIXED, MIXED),
+        (gq.pure.MultiHeadAttention(MIXED, 2, head="rounded"), MIXED, MIXED),
+        (gq.pure.Transformer(MIXED, 2, 1, activation="tanh"), MIXED, MIXED),
     ],
     ids=lambda value: type(value).__name__,
 )

@@ -12,6 +12,7 @@ from flax import linen, nnx
 import gequiv as gq
 from benchmarks.survey.entries import Draw
 from benchmarks.survey.forms import Forms, Function, by_hand, of_flax, of_gequiv
+from benchmarks.transformer import plain_twin
 
 RNGS = nnx.Rngs(0)
 
@@ -139,6 +140,22 @@ def attention(draw: Draw) -> Case:
     return Case(f"{label(name, *shape)}, {heads} heads", shape, ours, plain)
 
 
+def transformer(draw: Draw) -> Case:
+    name, group = draw.group()
+    heads, depth = draw.number("heads", (2, 2), (3, 5)), draw.number("depth", (2, 2), (3, 4))
+    rep = heads * (draw.number("head", (16, 32), (32, 64)) // group.order) * group.regular()
+    shape = draw.number("batch", (1, 2), (6, 12)), draw.number("tokens", (8, 24), (48, 96)), rep.dim
+    ours = of_gequiv("Transformer", rep, depth, heads)
+    graph, state = nnx.split(plain_twin(ours.nnx))
+    leaves, tree = jax.tree.flatten(state)
+    arrays = {f"p{number}": leaf for number, leaf in enumerate(leaves)}
+
+    def plain(params: dict, x: jax.Array) -> jax.Array:
+        return nnx.merge(graph, jax.tree.unflatten(tree, [params[key] for key in arrays]))(x)
+
+    return Case(f"{label(name, *shape)}, {depth} blocks", shape, ours, by_hand(plain, **arrays))
+
+
 def deep_sets(params: dict, x: jax.Array) -> jax.Array:
     return x @ params["own"] + (x.mean(axis=-2, keepdims=True) @ params["shared"] + params["bias"])
 
@@ -240,6 +257,7 @@ LAYERS: dict[str, Callable[[Draw], Case]] = {
     "Symmetrize": symmetrize,
     "Conv": convolution,
     "MultiHeadAttention": attention,
+    "Transformer": transformer,
     "SetLinear": set_linear,
     "RMSNorm": partial(row_norm, "RMSNorm"),
     "LayerNorm": partial(row_norm, "LayerNorm"),
