@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import cache
 
-from compilation import chips, convolutions, linear, programs, two_layer
+from compilation import chips, convolutions, linear, programs, transformers, two_layer
 from compilation.findings import Findings
 
 CHIPS = {"h100": chips.h100, "tpu": chips.tpu}
@@ -13,7 +13,7 @@ CHIPS = {"h100": chips.h100, "tpu": chips.tpu}
 def all_checks(chip_name: str) -> dict[str, Callable[[], Findings]]:
     """The longest comes first and short ones last, so that the processes end together."""
     chip = CHIPS[chip_name]()
-    modules = two_layer, programs, linear, convolutions
+    modules = two_layer, programs, transformers, linear, convolutions
     return dict(check for module in modules for check in module.checks(chip))
 
 
