@@ -4,7 +4,6 @@ import jax
 import jax.numpy as jnp
 
 from gequiv.ops.attention import fused
-from gequiv.ops.indexing.memory_order import stored
 from gequiv.ops.numerics import Numerics, widened
 
 
@@ -28,12 +27,12 @@ def attend(
     if dropout_key is None and fused.fits(query, key):
         return fused.attend(query, key, value, allowed, bias)
     query = query * query.shape[-1] ** -0.5
-    query, key, value = (stored(part.swapaxes(-2, -3)) for part in (query, key, value))
-    scores = widened(stored(numerics.matmul(query, key.mT)).real)
+    query, key, value = (part.swapaxes(-2, -3) for part in (query, key, value))
+    scores = widened(numerics.matmul(query, key.mT).real)
     if bias is not None:
         scores += bias.astype(scores.dtype)
     weights = jax.nn.softmax(scores, where=allowed)
     if dropout_key is not None:
         kept = jax.random.bernoulli(dropout_key, 1 - dropout_rate, weights.shape)
         weights = jnp.where(kept, weights / (1 - dropout_rate or 1), 0)
-    return stored(numerics.matmul(stored(weights), value)).swapaxes(-2, -3)
+    return numerics.matmul(weights, value).swapaxes(-2, -3)
