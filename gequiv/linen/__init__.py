@@ -31,6 +31,7 @@ from gequiv.linen.positions import PositionEmbedding
 from gequiv.linen.resampling import Pool, Upsample
 from gequiv.linen.sets import SetLinear
 from gequiv.linen.symmetrize import Symmetrize
+from gequiv.linen.transformer import Transformer
 
 __all__ = [
     "LEN",
@@ -49,5 +50,6 @@ __all__ = [
     "RMSNorm",
     "SetLinear",
     "Symmetrize",
+    "Transformer",
     "Upsample",
 ]

@@ -44,6 +44,7 @@ from gequiv.nn.positions import PositionEmbedding
 from gequiv.nn.resampling import Pool, Upsample
 from gequiv.nn.sets import SetLinear
 from gequiv.nn.symmetrize import Symmetrize
+from gequiv.nn.transformer import Transformer
 
 __all__ = [
     "LEN",
@@ -62,5 +63,6 @@ __all__ = [
     "RMSNorm",
     "SetLinear",
     "Symmetrize",
+    "Transformer",
     "Upsample",
 ]

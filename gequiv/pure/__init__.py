@@ -32,6 +32,7 @@ from gequiv.pure.positions import PositionEmbedding
 from gequiv.pure.resampling import Pool, Upsample
 from gequiv.pure.sets import SetLinear
 from gequiv.pure.symmetrize import Symmetrize
+from gequiv.pure.transformer import Transformer
 
 __all__ = [
     "LEN",
@@ -50,5 +51,6 @@ __all__ = [
     "RMSNorm",
     "SetLinear",
     "Symmetrize",
+    "Transformer",
     "Upsample",
 ]

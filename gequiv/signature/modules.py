@@ -19,6 +19,7 @@ from gequiv.ops.activations import Activation, resolve
 from gequiv.ops.linear.masks import Mask
 from gequiv.pure.network import Network
 from gequiv.pure.symmetrize import Averaging
+from gequiv.pure.transformer import Transformer
 from gequiv.store.files import Json
 
 _NUMERICS = {"dtype", "param_dtype", "precision", "preferred_element_type"}
@@ -68,6 +69,9 @@ def representations(model: nnx.Module) -> dict[str, str]:
                     fingerprints[_dotted(*path, name, *keys)] = rep.fingerprint
         if isinstance(space := getattr(layer, "space", None), Rep):
             fingerprints[_dotted(*path, "space")] = space.fingerprint
+        if isinstance(layer, Transformer):
+            for name in ("head", "mlp_hidden"):
+                fingerprints[_dotted(*path, name)] = getattr(layer, name).fingerprint
         if isinstance(mask := getattr(layer, "mask", None), Mask):
             fingerprints[_dotted(*path, "mask")] = mask.fingerprint
     return fingerprints

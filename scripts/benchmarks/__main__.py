@@ -28,6 +28,7 @@ SUITES = {
     "scale": "sweeps of 500 and 5,000 runs (minutes)",
     "board": "loss and gradient of a 3x3 convolution on a 19x19 board, at a batch of 64",
     "escnn": "a D4 network on images, beside escnn's, if that is installed",
+    "transformer": "a D4 transformer's training step and inference, beside Flax's (minutes)",
     "survey": "every feature through each interface, beside hand-written code (minutes)",
     "choice_averaged": 'the averaged net\'s implementation under "auto", beside its best (minutes)',
     "choice_linear": "the same for a linear layer (minutes)",
