@@ -169,7 +169,8 @@ class Conv(Convolution):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        set_fields(self, kernel_dilation=self._windows.dilation)
+        steps = np.unique(self._windows.dilation).tolist()  # equal ones compare as one number
+        set_fields(self, kernel_dilation=steps[0] if len(steps) == 1 else self._windows.dilation)
         if self.depthwise and not (self.rep_in == self.rep_out and self.rep_in.is_permutation):
             raise InputError(
                 "A depthwise kernel filters each feature alone, so rep_in and rep_out must be the "

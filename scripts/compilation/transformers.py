@@ -1,5 +1,6 @@
 """A D4 `Transformer`'s training step, and the way from long sequences to cuDNN's kernel."""
 
+import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from unittest import mock
@@ -15,7 +16,7 @@ from compilation.findings import Check, Findings
 
 REP = 48 * gq.groups.dihedral(4).regular()
 DEPTH, HEADS, BATCH = 12, 6, 8
-TOKENS, LONG = 196, 4096
+TOKENS, LONG = 197, 4097
 KERNELS = ("__cudnn$fmhaScaleBiasSoftmax", "__cudnn$fmhaScaleBiasSoftmaxBackward")
 
 
@@ -61,5 +62,5 @@ def _lowered_step(chip: Chip) -> Findings:
     findings.note("lowered, and not compiled")
     for kernel in KERNELS:
         findings.require(f"@{kernel}(" in text, f"calls {kernel}")
-    findings.require(f"x{HEADS}x{LONG}x{LONG}x" not in text, "holds no head's scores")
+    findings.require(not re.search(rf"x{HEADS}x409\dx409\dx", text), "holds no head's scores")
     return findings

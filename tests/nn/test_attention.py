@@ -167,7 +167,8 @@ SHOWN = {"allowed": np.ones((1, 1, 1), bool), "bias": np.zeros((1, 1, 1), np.flo
         (jnp.float16, (256, 2, 8), SHOWN, True),
         (jnp.float32, (256, 2, 8), {}, False),
         (jnp.bfloat16, (254, 2, 8), {}, False),
-        (jnp.bfloat16, (257, 2, 8), {}, False),
+        (jnp.bfloat16, (257, 2, 8), {}, True),
+        (jnp.bfloat16, (257, 2, 8), SHOWN, True),
         (jnp.bfloat16, (256, 2, 12), {}, False),
         (jnp.bfloat16, (256, 2, 136), {}, False),
         (jnp.bfloat16, (256, 2, 8), {"dropout_key": jax.random.key(0)}, False),
@@ -185,9 +186,9 @@ def test_which_gradients_reach_the_fused_kernel(dtype, shape, call, is_fused, mo
 def test_the_kernel_is_given_the_same_problem_as_the_formula(monkeypatch):
     """JAX's own form stands in for cuDNN's. No finite bias may uncover a hidden key."""
     rng = np.random.default_rng(0)
-    queries = np.float32(rng.normal(size=(2, 2, 3, 4, 2, 8)))
-    allowed = rng.random((2, 1, 2, 4, 4)) < 0.4
-    bias = np.float32(rng.normal(size=(1, 3, 1, 1, 4)))
+    queries = np.float32(rng.normal(size=(2, 2, 3, 5, 2, 8)))
+    allowed = rng.random((2, 1, 2, 5, 5)) < 0.4
+    bias = np.float32(rng.normal(size=(1, 3, 1, 1, 5)))
     allowed[0, :, :, 0] = False
 
     def results(bias):
@@ -205,7 +206,7 @@ def test_the_kernel_is_given_the_same_problem_as_the_formula(monkeypatch):
 @pytest.mark.gpu
 @pytest.mark.parametrize("shared", [(1, 2), (2, 1)], ids=["by sequences", "by heads"])
 def test_the_fused_kernel_agrees_with_float32(shared):
-    rep, tokens, rng = 4 * D4.regular(), fused.MIN_TOKENS, np.random.default_rng(0)
+    rep, tokens, rng = 4 * D4.regular(), fused.MIN_TOKENS + 1, np.random.default_rng(0)
     x = np.float32(rng.normal(size=(2, tokens, rep.dim)))
     bias = np.float32(rng.normal(size=(*shared, tokens, tokens)))
 

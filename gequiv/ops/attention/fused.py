@@ -30,7 +30,7 @@ def fits(query: jax.Array, key: jax.Array) -> bool:
         and is_ampere_or_later()
         and query.dtype in (jnp.bfloat16, jnp.float16)
         and query.size > 0
-        and all(part.shape[-3] >= MIN_TOKENS and part.shape[-3] % 2 == 0 for part in (query, key))
+        and min(query.shape[-3], key.shape[-3]) >= MIN_TOKENS
         and features <= MAX_HEAD
         and features % 8 == 0
     )
@@ -51,8 +51,15 @@ def attend(
     shown = 0 if bias is None else jnp.clip(bias, HIDING_BIAS / 2, -HIDING_BIAS / 2)
     bias = jnp.where(allowed, shown, HIDING_BIAS).astype(query.dtype)
     bias = jnp.broadcast_to(bias, (*bias.shape[:-2], query.shape[-3], key.shape[-3]))
-    mixed = _kernel(*map(flattened, (query, key, value, bias))).reshape(query.shape)
-    return jnp.where(allowed.any(axis=-1).mT[..., None], mixed, 0)
+    tokens = (_even(flattened(part), (1,), 0) for part in (query, key, value))
+    mixed = _kernel(*tokens, _even(flattened(bias), (2, 3), HIDING_BIAS))[:, : query.shape[-3]]
+    return jnp.where(allowed.any(axis=-1).mT[..., None], mixed.reshape(query.shape), 0)
+
+
+def _even(array: jax.Array, axes: tuple[int, ...], filler: float) -> jax.Array:
+    """With a bias, the kernel's gradient takes only even numbers of tokens."""
+    margins = [(0, size % 2 if axis in axes else 0) for axis, size in enumerate(array.shape)]
+    return jnp.pad(array, margins, constant_values=filler)
 
 
 def _cudnn(*arrays: jax.Array) -> jax.Array:
