@@ -13,6 +13,11 @@ from gequiv.groups.field import feature_rep
 
 _REPLACEMENTS = {"GroupNorm": "LayerNorm", "InstanceNorm": "LayerNorm", "Linear": "LENLinear"}
 """For those of Flax's layers whose name gequiv does not have."""
+USUAL_CAUSES = (
+    "The usual causes are an activation on features that are not merely permuted; a split that "
+    "cuts an orbit; a pool or resize of your own, for which there are gq.nn.Pool and "
+    "gq.nn.Upsample; and a position embedding or a class token that is no gq.nn.PositionEmbedding."
+)
 
 
 def named(call: LayerCall) -> str:
@@ -29,18 +34,12 @@ def module_fix(call: LayerCall, features_move: bool) -> str | None:
     name = _REPLACEMENTS.get(kind.__name__, kind.__name__)
     is_harmless = name == "Dropout" or not (features_move or name.startswith("Conv"))
     if kind.__module__.startswith("flax.") and name in nn.__all__ and not is_harmless:
-        return f"Replace {named(call)} by gq.nn.{name}, which treats an orbit's features alike."
+        return f"Replace {named(call)} by gq.nn.{name}, unless it treats each orbit alike."
     return None
 
 
-def input_fix(wrong: Comparison, grid: Shape | None, limit: float, is_perturbed: bool) -> str:
+def input_fix(wrong: Comparison, grid: Shape | None, limit: float) -> str:
     """For a layer's input. `grid` has the sides of the last grid that was right."""
-    if is_perturbed:
-        return (
-            "A parameter that meets the features, such as a position embedding or a class token, "
-            "must be equivariant itself. Use gq.nn.PositionEmbedding, or pass invariant parameters "
-            "through a gq.nn.LENLinear."
-        )
     rep = feature_rep(wrong.rep)
     if wrong.grid and replace(wrong, rep=rep).gap <= limit:
         return (
@@ -51,19 +50,15 @@ def input_fix(wrong: Comparison, grid: Shape | None, limit: float, is_perturbed:
     if rep.is_orthogonal and gap_as_sets(lengths[0], lengths[1]) <= limit:
         return (
             "The features have the right lengths, but move in another way. Concatenate them in "
-            "the order that the layer declares, as a + b declares a first, and check rep_in."
+            "the order that the layer declares, as a + b declares a first, and check rep_in. Learn "
+            "a position embedding or a class token only as a gq.nn.PositionEmbedding."
         )
     if grid and wrong.grid and grid != wrong.grid:
         return (
-            f"The grid went from {grid} to {wrong.grid}, by a pool, resize or crop that may not "
-            "lie evenly about the centre at this size. Use gq.nn.Pool or gq.nn.Upsample, which "
-            "refuse such sizes."
+            f"The grid went from {grid} to {wrong.grid}, by a step that may not lie evenly about "
+            f"the centre at this size. {USUAL_CAUSES}"
         )
-    return (
-        "Look for an activation, a gate, a split or a constant that does not commute with the "
-        "group. Elementwise functions need features that are only permuted, such as G.regular(), "
-        "and a split must keep orbits whole. A pool or resize must lie evenly about the centre."
-    )
+    return USUAL_CAUSES
 
 
 def own_fix(call: LayerCall, wrong: Comparison) -> str:
@@ -72,6 +67,7 @@ def own_fix(call: LayerCall, wrong: Comparison) -> str:
     if is_periodic and getattr(call.module, "padding", None) != "CIRCULAR":
         return 'The check acts about cell 0, which needs padding="CIRCULAR" and no stride.'
     return (
-        "Check that the call's other arguments, such as a mask, move with the input. If the layer "
-        "computes in half precision or TF32, raise the tolerance."
+        "Look at the call's other arguments. A mask or a bias must be the same after the group has "
+        "permuted the tokens, as a function of their distance is. Without any, look at the "
+        "code of a subclass. A small error may be rounding."
     )

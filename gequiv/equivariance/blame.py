@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from flax import nnx
 
-from gequiv.equivariance.advice import input_fix, module_fix, named, own_fix
+from gequiv.equivariance.advice import USUAL_CAUSES, input_fix, module_fix, named, own_fix
 from gequiv.equivariance.gaps import Comparison, in_double
 from gequiv.equivariance.measuring import Experiment
 from gequiv.equivariance.recording import LayerCall, declared, recorded_calls
@@ -41,14 +41,14 @@ class _Before:
         has_parts = any(len(list(nnx.iter_modules(call.module))) > 1 for call in self.others)
         return f"{text} {_UNSEEN}" if has_parts else text
 
-    def fix(self) -> str | None:
+    def fixes(self) -> list[str]:
         features_move = not all(rep.is_trivial for rep in self.reps.feature_reps)
-        return next(filter(None, (module_fix(call, features_move) for call in self.others)), None)
+        return [
+            *filter(None, dict.fromkeys(module_fix(call, features_move) for call in self.others))
+        ]
 
 
-def diagnosis(
-    model: nnx.Module, experiment: Experiment, generator: int, limit: float, *, is_perturbed: bool
-) -> list[str]:
+def diagnosis(model: nnx.Module, experiment: Experiment, generator: int, limit: float) -> list[str]:
     """Lines for the message of a model that has failed the check under this generator."""
     try:
         runs = [recorded_calls(model, experiment.x(g)) for g in (None, generator)]
@@ -56,7 +56,7 @@ def diagnosis(
         return [f"No layer is named, since the model's calls could not be recorded: {error!r}"]
     if [call.path for call in runs[0]] != [call.path for call in runs[1]]:
         return ["No layer is named, since the model calls other layers on the moved input."]
-    before, fix = _Before(experiment.ins), None
+    before = _Before(experiment.ins)
     for call, twin in zip(*runs, strict=True):
         if (reps := _for_this_group(call, experiment)) is None:
             before.others.append(call)
@@ -68,18 +68,18 @@ def diagnosis(
                 if side.gap > limit:
                     head = f"The {name} of {named(call)} does not move as declared: {side.gap:.2e}."
                     if name == "output":
-                        return [head, f"Its input was right. Likely fix: {own_fix(call, side)}"]
-                    fix = before.fix() or input_fix(side, before.grid, limit, is_perturbed)
-                    return [head, before.history(), f"Likely fix: {fix}"]
+                        return [head, f"Its input was right. {own_fix(call, side)}"]
+                    fixes = *before.fixes(), input_fix(side, before.grid, limit)
+                    return [head, before.history(), *fixes]
                 before.grid = side.grid or before.grid
         before = _Before(RepTree(reps[1], "rep_out"), call, before.grid)
-    fix = before.fix()
     if before.right is None:
-        head = "No layer is named, since none of gequiv's was seen to run."
-        return [f"{head} {_UNSEEN}", f"Likely fix: {fix}"] if fix else [f"{head} {_UNSEEN}"]
-    fix = fix or "Look at the code after that layer, and check rep_out."
+        return [
+            f"No layer is named, since none of gequiv's was seen to run. {_UNSEEN}",
+            *before.fixes(),
+        ]
     head = f"Every layer seen moves as declared, so the break follows {named(before.right)}."
-    return [head, before.history(), f"Likely fix: {fix}"]
+    return [head, before.history(), *before.fixes(), f"Check rep_out. {USUAL_CAUSES}"]
 
 
 def _for_this_group(call: LayerCall, experiment: Experiment) -> tuple[Reps, Reps] | None:

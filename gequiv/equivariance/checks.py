@@ -1,21 +1,19 @@
 """The public checks of a function's symmetry."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
+import jax
 import numpy as np
 from flax import nnx
 
 from gequiv.equivariance.blame import diagnosis
-from gequiv.equivariance.copies import nudged, perturbed, repeatable
-from gequiv.equivariance.gaps import relative_gap
+from gequiv.equivariance.copies import as_module, doubled, in_float64, perturbed, repeatable
 from gequiv.equivariance.measuring import Experiment
 from gequiv.groups import Rep
 from gequiv.jax_tools.rep_trees import Reps
 from gequiv.jax_tools.types import Array, PyTree
-
-ROUNDING_MARGIN = 4
-"""Under perturbed weights, an error of up to this many times the effect of rounding them passes."""
 
 
 def equivariance_error(
@@ -39,8 +37,8 @@ def equivariance_error(
     both sides have the same one, and otherwise make the error infinite. A finite mask, such as
     -1e9, is left out of the norm in the same way. Any NaN makes the error NaN.
 
-    An NNX module is measured with its weights as they are, on a copy whose dropout is switched off,
-    so nothing in it changes.
+    An NNX module, or one of its methods, is measured with its weights as they are, on a copy whose
+    dropout is switched off, so nothing in it changes.
 
     Args:
         function: A model, or any function of an array of shape `(rows, inputs)`, or of grids.
@@ -66,7 +64,7 @@ def equivariance_error(
         >>> gq.equivariance_error(lambda x: x[..., 0], pair, x=[[2.0, 3.0]])  # 3 in place of 2
         0.5
     """
-    return float(np.max(Experiment(rep_in, rep_out, x).errors(repeatable(function))))
+    return float(np.max(Experiment(rep_in, rep_out, x).errors(repeatable(as_module(function)))))
 
 
 def recorded_error(function: Callable[..., PyTree], rep_in: Rep, rep_out: Rep, x: Array) -> float:
@@ -87,9 +85,10 @@ def assert_equivariant(
     Use it in the tests of your own models. It compares the result of `equivariance_error` with a
     tolerance, so call that function instead if you want the number.
 
-    An NNX module must also pass in evaluation with perturbed weights and running statistics, so
-    that a parameter that starts at zero or one hides nothing. All of this happens on copies, whose
-    dropout is switched off. Any other function, such as `lambda x: model(x)`, is checked as it is.
+    An NNX module, or one of its methods, must also pass in evaluation with perturbed weights and
+    running statistics, so that a parameter that starts at zero or one hides nothing. An error that
+    vanishes in float64 is rounding, and passes. All of this happens on copies, whose dropout is
+    switched off. Any other function, such as `lambda x: model(x)`, is checked as it is.
 
     Args:
         function: A model, or any function of an array of shape `(rows, inputs)`, or of grids.
@@ -116,32 +115,43 @@ def assert_equivariant(
             ...
         AssertionError: Not equivariant under generator 0: the relative error is ...
     """
-    experiment = Experiment(rep_in, rep_out, x)
+    model, experiment = as_module(function), Experiment(rep_in, rep_out, x)
 
     def require(model: Any, *, is_perturbed: bool) -> None:
-        errors, limit = experiment.errors(repeatable(model)), tolerance
-        error, generator = np.max(errors), int(np.argmax(errors))
-        if is_perturbed and error > tolerance:
-            # These weights may round far worse than those for which the tolerance was chosen.
-            outputs = [experiment.outputs(repeatable(twin))[1] for twin in (nudged(model), model)]
-            limit = max(tolerance, ROUNDING_MARGIN * relative_gap(*outputs))
-        if error <= limit:
+        errors = experiment.errors(repeatable(model))
+        if (error := np.max(errors)) <= tolerance:
             return
         lines = [
-            f"Not equivariant under generator {generator}: the relative error is {error:.2e}, and "
-            f"the tolerance {tolerance:.0e}."
+            f"Not equivariant under generator {np.argmax(errors)}: the relative error is "
+            f"{error:.2e}, and the tolerance {tolerance:.0e}."
         ]
         if is_perturbed:
             lines.append(
                 "It fails only under perturbed weights, so training would break the symmetry. To "
-                "check the present weights alone, give lambda x: model(x)."
+                "check the present weights alone, call model.eval() and give lambda x: model(x)."
             )
         if isinstance(model, nnx.Module) and not np.isnan(error):
-            lines += diagnosis(model, experiment, generator, limit, is_perturbed=is_perturbed)
+            if (causes := _beyond_rounding(model, experiment, errors, tolerance)) is None:
+                return
+            lines += causes
         raise AssertionError("\n".join(lines))
 
-    require(function, is_perturbed=False)
-    if isinstance(function, nnx.Module):
+    require(model, is_perturbed=False)
+    if isinstance(model, nnx.Module):
         # In a deep net, random biases may drown the input, and with it an early layer's error.
         for with_shifts in (False, True):
-            require(perturbed(function, with_shifts=with_shifts), is_perturbed=True)
+            require(perturbed(model, with_shifts=with_shifts), is_perturbed=True)
+
+
+def _beyond_rounding(
+    model: nnx.Module, experiment: Experiment, errors: list[float], tolerance: float
+) -> list[str] | None:
+    """Where a module that had these errors breaks, or None if they vanish in float64."""
+    # A model may insist on float32, as the carry of a loop does, and a device may have no other.
+    unable = suppress(TypeError, ValueError, jax.errors.JaxRuntimeError)
+    with unable, jax.enable_x64(True), jax.numpy_dtype_promotion("standard"):
+        wide, precise = in_float64(model), experiment.mapped(doubled)
+        if np.max(exact := precise.errors(repeatable(wide))) <= tolerance:  # type: ignore[arg-type]
+            return None
+        return diagnosis(wide, precise, int(np.argmax(exact)), tolerance)
+    return diagnosis(model, experiment, int(np.argmax(errors)), tolerance)

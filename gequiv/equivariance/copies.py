@@ -2,6 +2,8 @@
 
 import dataclasses
 from collections.abc import Callable
+from types import MethodType
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,10 +14,28 @@ from gequiv import nn
 from gequiv.equivariance.gaps import in_double
 from gequiv.jax_tools.conversion import is_inexact
 from gequiv.jax_tools.trees import Path, path_of
+from gequiv.jax_tools.types import PyTree
 from gequiv.ops.statistics.moments import symmetrize_moments
+from gequiv.pure.base import PicklesFields
 
 STRENGTH = 0.2
 """The noise on an array of weights, relative to their usual size."""
+
+
+class Method(nnx.Module):
+    """One method of a module, as a module."""
+
+    def __init__(self, method: MethodType) -> None:
+        self.owner, self.function = method.__self__, method.__func__
+
+    def __call__(self, x: PyTree) -> PyTree:
+        return self.function(self.owner, x)
+
+
+def as_module(function: Callable) -> Any:
+    """A module for a module's method, and anything else as it is."""
+    is_method = isinstance(function, MethodType) and isinstance(function.__self__, nnx.Module)
+    return Method(function) if is_method else function  # type: ignore[arg-type]
 
 
 def repeatable(function: Callable) -> Callable:
@@ -29,12 +49,27 @@ def without_dropout(model: nnx.Module) -> nnx.Module:
     """A copy. A random mask does not move with the input, so it would look like an error."""
     model = nnx.clone(model)
     for _, layer in nnx.iter_modules(model):
-        _switch_on(layer, "deterministic")
-        if isinstance(layer, nnx.Dropout):  # a call may overrule `deterministic`
-            layer.rate = 0.0
-        elif isinstance(layer, nn.Dropout):
-            layer.pure = dataclasses.replace(layer.pure, rate=0.0)
+        _change(layer, "deterministic", True)
+        # A call may overrule `deterministic`.
+        _change(
+            layer, "rate" if isinstance(layer, nnx.Dropout | nn.Dropout) else "dropout_rate", 0.0
+        )
     return model
+
+
+def in_float64(model: nnx.Module) -> nnx.Module:
+    """A copy that computes in double precision. Call this, and the copy, with x64 enabled."""
+    model = nnx.clone(model)
+    nnx.update(model, jax.tree.map(doubled, nnx.state(model)))
+    for _, layer in nnx.iter_modules(model):
+        if hasattr(layer, "pure") or type(layer).__module__.startswith("flax."):
+            _change(layer, "dtype", None)
+    return model
+
+
+def doubled(leaf: Any) -> Any:
+    is_array = isinstance(leaf, jax.Array | np.ndarray)
+    return jnp.asarray(in_double(leaf)) if is_array and is_inexact(leaf) else leaf
 
 
 def perturbed(model: nnx.Module, *, with_shifts: bool) -> nnx.Module:
@@ -56,9 +91,15 @@ def perturbed(model: nnx.Module, *, with_shifts: bool) -> nnx.Module:
         # No sign changes, since a variance or a temperature must stay positive.
         return values + np.where(values.real * (values.real + noise) < 0, -noise, noise)
 
-    model = _with_parameters(model, lambda path, values, _: shaken(path, values))
+    def changed(keys: tuple, leaf: jax.Array) -> jax.Array:
+        if not (is_inexact(leaf) and leaf.size):
+            return leaf
+        return jnp.asarray(shaken(path_of(keys), in_double(leaf)).astype(leaf.dtype))
+
+    model = nnx.clone(model)
+    nnx.update(model, jax.tree.map_with_path(changed, nnx.state(model, nnx.Param)))
     for _, layer in nnx.iter_modules(model):
-        _switch_on(layer, "use_running_average")
+        _change(layer, "use_running_average", True)
         if isinstance(layer, nnx.BatchNorm | nn.BatchNorm | nn.Normalizer):
             names = "mean", "var" if isinstance(layer, nnx.BatchNorm) else "variance"
             stored = [getattr(layer, name) for name in names]
@@ -73,32 +114,10 @@ def perturbed(model: nnx.Module, *, with_shifts: bool) -> nnx.Module:
     return model
 
 
-def nudged(model: nnx.Module) -> nnx.Module:
-    """A copy whose parameters are off in their last bit, which shows how much rounding matters."""
-    random = np.random.default_rng(0)
-
-    def off(_: Path, values: np.ndarray, epsilon: float) -> np.ndarray:
-        return values * (1 + epsilon * random.choice([-1, 1], values.shape))
-
-    return _with_parameters(model, off)
-
-
-def _switch_on(layer: nnx.Module, mode: str) -> None:
-    if mode in vars(layer):
-        setattr(layer, mode, True)
-
-
-def _with_parameters(
-    model: nnx.Module, change: Callable[[Path, np.ndarray, float], np.ndarray]
-) -> nnx.Module:
-    """A copy. `change` gets each parameter's path, its values and the epsilon of its dtype."""
-
-    def changed(keys: tuple, leaf: jax.Array) -> jax.Array:
-        if not (is_inexact(leaf) and leaf.size):
-            return leaf
-        values = change(path_of(keys), in_double(leaf), float(jnp.finfo(leaf.dtype).eps))
-        return jnp.asarray(values.astype(leaf.dtype))
-
-    model = nnx.clone(model)
-    nnx.update(model, jax.tree.map_with_path(changed, nnx.state(model, nnx.Param)))
-    return model
+def _change(layer: nnx.Module, setting: str, value: object) -> None:
+    """If a layer has this setting. Those of gequiv's layers are mostly their pure layers'."""
+    pure = vars(layer).get("pure")
+    if setting in vars(layer):
+        setattr(layer, setting, value)
+    elif isinstance(pure, PicklesFields) and getattr(pure, setting, value) != value:
+        layer.pure = dataclasses.replace(pure, **{setting: value})  # type: ignore[attr-defined, type-var]

@@ -1,6 +1,8 @@
 """A function's outputs on some inputs, beside those on the inputs' images."""
 
 from collections.abc import Callable
+from copy import copy
+from typing import Self
 
 import jax
 import jax.numpy as jnp
@@ -33,6 +35,12 @@ class Experiment:
         pairs = zip(self.ins.of(x, "x has the shapes"), leaves, strict=True)
         self._inputs = [(rep, _as_given(leaf) if rep else leaf) for rep, leaf in pairs]
         self._moving = [(rep, leaf) for rep, leaf in self._inputs if rep]
+
+    def mapped(self, change: Callable[[Array], Array]) -> Self:
+        """The same check, on inputs of the same shapes."""
+        other = copy(self)
+        other._inputs = [(rep, change(leaf)) for rep, leaf in self._inputs]
+        return other
 
     def x(self, generator: int | None = None) -> PyTree:
         """The inputs, or their image."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from flax import nnx
 
-from gequiv.equivariance.copies import without_dropout
+from gequiv.equivariance.copies import Method, without_dropout
 from gequiv.jax_tools.rep_trees import Reps, called
 from gequiv.jax_tools.trees import is_traced
 from gequiv.jax_tools.types import PyTree
@@ -48,7 +48,8 @@ def recorded_calls(model: nnx.Module, x: PyTree) -> list[LayerCall]:
     None is seen inside one of gequiv's layers, or under a transformation such as `jit`.
     """
     model = without_dropout(model)
-    modules = [(path, module) for path, module in nnx.iter_modules(model) if callable(module)]
+    root: Any = model.owner if isinstance(model, Method) else model
+    modules = [(path, module) for path, module in nnx.iter_modules(root) if callable(module)]
     recording = _Recording({id(module): ".".join(map(str, path)) for path, module in modules})
     for _, module in modules:
         object.__setattr__(module, "__class__", _watched(type(module)))

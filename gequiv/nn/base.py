@@ -46,11 +46,13 @@ _FORWARDED_DOCS = {
     "activation": "The activation of the hidden units, as a name or a function.",
     "depth": "The number of blocks.",
     "dropout_rate": "The probability with which dropout drops a value in training.",
+    "factor": "A tuple with what each side of the grid is multiplied by.",
     "features_in": "The number of features of each element of the input.",
     "features_out": "The number of features of each element of the output.",
     "head": "The group's action on the features of one head.",
     "hidden": "A tuple with the group's action on each hidden layer.",
     "implementation": "The implementation asked for. `implementation_for` gives the one chosen.",
+    "kernel_dilation": "The step between offsets, as a tuple if the axes have different ones.",
     "kernel_size": "A tuple with the side of the kernel's box along each axis of the grid.",
     "mask": "The mask of allowed weights, which `numpy.asarray` turns into booleans, or None.",
     "mlp_hidden": "The group's action on the hidden features of a block's MLP.",
@@ -65,6 +67,7 @@ _FORWARDED_DOCS = {
     "space": "The group's action on the grid's coordinates.",
     "strides": "A tuple with the step between windows along each axis of the grid.",
     "width": "The number of orbits of hidden units.",
+    "window": "A tuple with the side of the window along each axis of the grid.",
 }
 
 

@@ -106,6 +106,8 @@ class Conv(ConvolutionModule):
         ((5, 9, 9, 1), (3,), (3, 3, 1, 1))
     """
 
+    kernel_dilation = forwarded("kernel_dilation")
+
     @declared_by(conv.Conv)
     def __init__(self, layer: conv.Conv, *, rngs: nnx.Rngs) -> None:
         super().__init__(layer, first_parameters(layer, rngs))

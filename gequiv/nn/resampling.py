@@ -49,6 +49,8 @@ class Pool(ResamplingModule):
         (5, 3, 2, 8)
     """
 
+    window = forwarded("window")
+    strides = forwarded("strides")
     padding = forwarded("padding")
 
     @declared_by(pure.Pool)
@@ -80,6 +82,8 @@ class Upsample(ResamplingModule):
         >>> gq.nn.Upsample(space, space, 2, "linear")(jnp.ones((5, 3, 4, 2))).shape
         (5, 6, 8, 2)
     """
+
+    factor = forwarded("factor")
 
     @declared_by(pure.Upsample)
     def __init__(self, layer: pure.Upsample) -> None:

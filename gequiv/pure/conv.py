@@ -246,10 +246,10 @@ class ConvTranspose(Convolution):
         # Margins other than "SAME" ones would send the gradient down a CPU's slow path too.
         wider = jnp.pad(x, [(0, 0), *((count - 1, count - 1) for count in taps), (0, 0)])
         y = self._convolved(wider, kernel, window_strides=(1,) * axes, padding="VALID")
-        cells = y.shape[1:-1]
-        y = y.reshape(len(y), *cells, *strides, self.rep_out.dim)
+        y = y.reshape(*y.shape[:-1], *strides, self.rep_out.dim)
         y = y.transpose(0, *np.arange(1, 2 * axes + 1).reshape(2, -1).ravel("F"), -1)
-        y = y.reshape(len(y), *(cells * strides), self.rep_out.dim)
+        for axis in range(1, axes + 1):  # a sharded array is merged one axis at a time
+            y = jax.lax.collapse(y, axis, axis + 2)
         starts = size - 1 - np.array(windows.margins(x.shape[1:-1]))[:, 0]
         y = y[:, *map(slice, starts, starts + windows.outputs(np.array(x.shape[1:-1])))]
         return y + per_feature(bias, y) if "bias" in params else y

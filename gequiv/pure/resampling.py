@@ -55,6 +55,15 @@ class Pool(PicklesFields):
                 "features without changing signs or mixing them. Use reduction='mean'."
             )
         windows = self._windows
+        is_wide = (
+            not isinstance(windows.padding, str)
+            and (np.max(windows.padding, 1) >= windows.size).any()
+        )
+        if self.reduction == "max" and is_wide:
+            raise InputError(
+                f"With padding={self.padding!r}, a window could hold no cell, and so no maximum. "
+                "Pad each end by less than the window's side."
+            )
         set_fields(self, window=windows.size, strides=windows.strides, padding=windows.padding)
 
     @cached_property
@@ -131,8 +140,10 @@ class Upsample(PicklesFields):
 def _maxima(x: jax.Array, size: Shape, strides: Shape) -> jax.Array:
     """The gradient of `reduce_window` is slow on a CPU, and adds in no fixed order on a GPU."""
     if size == strides and not np.mod(x.shape[1:-1], size).any():
-        tiles = np.ravel([np.floor_divide(x.shape[1:-1], size), size], "F")
-        return x.reshape(len(x), *tiles, x.shape[-1]).max(range(2, len(tiles) + 1, 2))
+        for axis in range(len(size), 0, -1):  # a sharded array is split one axis at a time
+            split = x.shape[axis] // size[axis - 1], size[axis - 1]
+            x = x.reshape(*x.shape[:axis], *split, *x.shape[axis + 1 :])
+        return x.max(range(2, x.ndim - 1, 2))
     for axis, (side, stride) in enumerate(zip(size, strides, strict=True), 1):
         starts = x.shape[axis] - side + 1
         shifted = (jax.lax.slice_in_dim(x, i, i + starts, stride, axis) for i in range(side))

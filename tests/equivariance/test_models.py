@@ -92,7 +92,7 @@ SLIPS = {
         4,
         lambda: Sandwich(jax.nn.glu, 3 * G.regular(), G.regular() + G.cosets(G.subgroup([[1]]))),
         lambda: Sandwich(jax.nn.glu, HIDDEN, G.regular()),
-        "a split must keep orbits whole",
+        "a split that cuts an orbit",
     ),
     "ReLU on vectors": (
         4,
@@ -239,6 +239,65 @@ def test_rounding_that_only_perturbed_weights_cause_is_no_alarm():
     gq.assert_equivariant(chaotic(), HIDDEN, HIDDEN)
 
 
+@pytest.mark.costly
+@pytest.mark.parametrize("dtype", [None, jnp.bfloat16])
+@jax.numpy_dtype_promotion("standard")  # Flax relies on it for mixed dtypes
+def test_rounding_is_no_alarm_and_hides_nothing(dtype):
+    """The mean of many cells is almost invariant, so the vector that remains has few digits."""
+
+    def model(norm):
+        first, head = conv(ONE, HIDDEN, dtype=dtype), linear(HIDDEN, SQUARE, dtype=dtype)
+        return nnx.Sequential(first, norm, jax.nn.relu, partial(jnp.mean, axis=(1, 2)), head)
+
+    correct, x = model(gq.nn.LayerNorm(HIDDEN)), images(160, 160)
+    assert dtype or gq.equivariance_error(correct, PLANE, SQUARE, x) > 1e-6
+    gq.assert_equivariant(correct, PLANE, SQUARE, x, tolerance=1e-9)
+    assert "layers.1 (nnx.LayerNorm) ran" in failure(
+        model(flax_layer(nnx.LayerNorm)), PLANE, SQUARE, x
+    )
+
+
+def test_a_model_that_insists_on_float32_is_judged_in_it():
+    def narrow(x):
+        return jax.lax.add(x, np.ones(x.shape, np.float32))
+
+    model = nnx.Sequential(linear(SQUARE, SQUARE), narrow, linear(SQUARE, SQUARE))
+    assert "The input of layers.2" in failure(model, SQUARE, SQUARE)
+
+
+def test_a_method_is_checked_as_its_module_is():
+    class Parts(nnx.Module):
+        def __init__(self):
+            self.batch, self.norm = gq.nn.BatchNorm(HIDDEN), flax_layer(nnx.LayerNorm)
+
+        def encode(self, x):
+            return self.norm(self.batch(x))
+
+    model = Parts()
+    assert gq.equivariance_error(model.encode, HIDDEN, HIDDEN) < 1e-6
+    assert "Replace norm (nnx.LayerNorm)" in failure(model.encode, HIDDEN, HIDDEN)
+    assert not model.batch.mean[...].any()
+
+
+@pytest.mark.costly
+def test_attention_is_checked_without_dropout_and_with_its_bias():
+    class Tokens(nnx.Module):
+        def __init__(self, bias):
+            self.first, self.bias = conv(ONE, HIDDEN), nnx.Variable(bias)
+            self.blocks = gq.nn.Transformer(HIDDEN, 1, 2, dropout_rate=0.5, rngs=nnx.Rngs(0))
+
+        def __call__(self, x):
+            tokens = self.first(x).reshape(len(x), 4, -1)
+            y = self.blocks(tokens, bias=self.bias[...], deterministic=False)
+            return y.reshape(len(x), 2, 2, -1)
+
+    arguments = PLANE, gq.Field(SQUARE, HIDDEN), images(2, 2)
+    gq.assert_equivariant(Tokens(jnp.eye(4)), *arguments)
+    message = failure(Tokens(jnp.tri(4)), *arguments)
+    assert "The output of blocks" in message
+    assert "A mask or a bias" in message
+
+
 class Noisy(nnx.Module):
     def __init__(self):
         rngs = nnx.Rngs(0)
@@ -284,7 +343,8 @@ def test_what_follows_the_last_layer_is_blamed():
 def test_a_plain_layer_on_invariant_features_is_not_blamed():
     plain = nnx.Linear(1, 2, rngs=nnx.Rngs(0))
     message = failure(nnx.Sequential(linear(HIDDEN, ONE), plain), HIDDEN, SQUARE)
-    assert "check rep_out" in message
+    assert "Check rep_out" in message
+    assert "Replace" not in message
 
 
 def test_the_layers_inside_an_average_are_not_judged():

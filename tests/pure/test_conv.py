@@ -178,7 +178,7 @@ def test_a_transposed_chain_is_accepted_exactly_where_it_is_equivariant(padding)
             continue
         with pytest.raises(gq.InputError, match="half a cell") as refused:
             build(size)
-        assert build(int(re.search(r"such as (\d)", str(refused.value))[1]))
+        assert build(int(re.search(r"such as \((\d)", str(refused.value))[1]))
 
 
 @pytest.mark.parametrize(
@@ -228,7 +228,7 @@ def test_whatever_is_accepted_or_advised_is_equivariant(space):
         (SQUARE, (2, 2), 3, {"padding": "VALID"}, r"no window fits.*\(3, 3\) would work"),
         (SQUARE, (5, 5), 3, {"strides": (1, 2)}, "their strides differ"),
         (SQUARE, (8, 8), 3, {"strides": 2, "padding": "CIRCULAR"}, "cell 0.*Use strides=1"),
-        (SQUARE, (5, 5), 2, {}, "half a cell.*such as 3"),
+        (SQUARE, (5, 5), 2, {}, "half a cell.*such as .3, 3"),
         (SQUARE, (5, 5), (2, 3), {}, "would be empty"),
         (SQUARE, (5, 5), (3, 3, 3), {}, "space has 2 coordinate"),
         (SQUARE, (5, 5), 3, {"strides": 0}, "strides must be a whole number"),
@@ -249,6 +249,11 @@ def test_refusals_name_the_cause_and_the_fix(space, shape, size, options, messag
 
     with pytest.raises(gq.InputError, match=message):
         call()
+
+
+def test_a_hexagonal_transposed_kernel_is_advised_to_drop_its_padding():
+    with pytest.raises(gq.InputError, match='Use padding="VALID"'):
+        gq.pure.ConvTranspose(HEXAGONAL, HEXAGONAL, HEXAGONAL, 3, 2, mask_corners=True)
 
 
 def test_derivatives_and_vmap_match_the_oracle(x64):

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from flax import nnx
+from jax.sharding import NamedSharding, PartitionSpec
 from scipy import ndimage
 
 import gequiv as gq
@@ -183,6 +184,22 @@ def test_vmap_and_two_derivatives_match_differences(case, x64):
     (values, slopes), (forward, curvatures) = both(np.array([-1e-6, 0, 1e-6]))
     oracles.assert_close([slopes[1], forward[1]], [(values[2] - values[0]) / 2e-6] * 2, 1e-6)
     oracles.assert_close(curvatures[1], (slopes[2] - slopes[0]) / 2e-6, 1e-6)
+
+
+@pytest.mark.costly
+@pytest.mark.parametrize("case", LAYERS)
+def test_sharded_rows(case):
+    module, x = built(case), np.random.default_rng(0).normal(size=(2, 4, 4, 8))
+    both = jax.jit(jax.value_and_grad(lambda x: jnp.sin(module(x)).sum()))
+    wanted = both(x)
+    with jax.set_mesh(mesh := jax.make_mesh((min(2, jax.device_count()),), ("rows",))):
+        rows = jax.device_put(x, NamedSharding(mesh, PartitionSpec("rows")))
+        oracles.assert_close(both(rows), wanted, 1e-5)
+
+
+def test_a_maximum_needs_a_cell_in_every_window():
+    with pytest.raises(gq.InputError, match="no maximum. Pad each end by less"):
+        gq.pure.Pool(SQUARE, ONE, 2, padding=np.array([2, 2]))
 
 
 def test_complex_numbers_have_a_mean_and_no_maximum():

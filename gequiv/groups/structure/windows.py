@@ -38,6 +38,7 @@ def read_padding(padding: Padding, axes: int) -> str | Margins:
     """A name, or margins from any of the forms that Flax's `Conv` takes."""
     if isinstance(padding, str):
         return padding
+    padding = padding.tolist() if isinstance(padding, np.ndarray) else padding
     sides = padding if isinstance(padding, Sequence) else [padding] * axes
     pairs: list[Sequence] = [side if isinstance(side, Sequence) else (side, side) for side in sides]
     if [len(pair) for pair in pairs] != [2] * axes:
@@ -88,22 +89,34 @@ class Windows:
             self._check_reversed(axis)
 
     def _check_reversed(self, axis: int) -> None:
-        size, stride = self.size[axis], self.strides[axis]
+        stride = self.strides[axis]
         if self._is_periodic and stride > 1:
             raise InputError(
                 f"strides={self.strides} would break the symmetry of a periodic grid: no choice of "
                 f"cells along axis {axis} is symmetric both about cell 0 and about the centre. "
-                f"Use strides=1. If {stride} divides the side, slicing the output with ::{stride} "
-                "keeps the symmetry about cell 0 alone."
+                "Use strides=1. To coarsen the grid about its centre, follow that by a Pool or a "
+                "Conv whose window equals its stride, with no padding. To do so about cell 0, "
+                f"slice the output with ::{stride}."
             )
         # The drift repeats as a side grows by a stride.
         if all(self._drift(self._span + extra)[axis] for extra in range(stride)):
-            even = max(size, stride) + max(size - stride, 0) % 2
-            advice = f"Use a size such as {even}" if isinstance(self.padding, str) else "Pad evenly"
             raise InputError(
                 f"{self._settings} would break the symmetry: they shift the output by half a cell "
-                f"or more along axis {axis}, which the group reverses. {advice}."
+                f"or more along axis {axis}, which the group reverses. {self._centring}."
             )
+
+    @property
+    def _centring(self) -> str:
+        """Advice for windows that lie unevenly on every grid."""
+        if not isinstance(self.padding, str):
+            return "Pad evenly"
+        excess = np.subtract(self.size, self.strides).clip(0)
+        size = tuple(
+            np.where(self._is_reversed, self.strides + excess + excess % 2, self.size).tolist()
+        )
+        if kept_cells(self.space, size).any():
+            return f"Use a size such as {size}"
+        return 'Use padding="VALID", and an odd size that is at least the stride'
 
     @property
     def _settings(self) -> str:

@@ -46,7 +46,9 @@ def attend(
     """As `heads.attend`, without dropout. A `bias` comes only together with `allowed`."""
     flattened = partial(by_sequence, batch=query.shape[:-3])
     if allowed is None:
-        return _kernel(*map(flattened, (query, key, value))).reshape(query.shape)
+        if query.shape[-3] % 2 == key.shape[-3] % 2 == 0:
+            return _kernel(*map(flattened, (query, key, value))).reshape(query.shape)
+        allowed = jnp.ones((1,) * query.ndim, bool)
     # No visible key may sink as low as a hidden one.
     shown = 0 if bias is None else jnp.clip(bias, HIDING_BIAS / 2, -HIDING_BIAS / 2)
     bias = jnp.where(allowed, shown, HIDING_BIAS).astype(query.dtype)
@@ -57,7 +59,7 @@ def attend(
 
 
 def _even(array: jax.Array, axes: tuple[int, ...], filler: float) -> jax.Array:
-    """With a bias, the kernel's gradient takes only even numbers of tokens."""
+    """JAX takes the kernel's gradient only for even numbers of tokens."""
     margins = [(0, size % 2 if axis in axes else 0) for axis, size in enumerate(array.shape)]
     return jnp.pad(array, margins, constant_values=filler)
 

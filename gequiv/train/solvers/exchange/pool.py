@@ -34,7 +34,7 @@ def spare_count(units: Array | int, block: int) -> Array:
     return arrays.clip(units // 4, 4, candidate_count(block) // 2)
 
 
-class Pool(NamedTuple):
+class UnitPool(NamedTuple):
     """Each array has an axis of slots. Only hidden weights are held, since the others follow."""
 
     inner: jax.Array
@@ -42,7 +42,7 @@ class Pool(NamedTuple):
     live: jax.Array
 
     @classmethod
-    def empty(cls, form: Shallow) -> "Pool":
+    def empty(cls, form: Shallow) -> "UnitPool":
         slots = len(form.types) + int(spare_count(len(form.types), form.block))
         inner = jnp.zeros((slots, form.net.rep_in.dim + 1))
         return cls(inner, jnp.zeros(slots, int), jnp.zeros(slots, bool))
@@ -51,9 +51,9 @@ class Pool(NamedTuple):
         """The slots, with the live ones first and by type, as a model has them."""
         return jnp.argsort(jnp.where(self.live, self.types, len(self.live)))
 
-    def packed(self) -> "Pool":
+    def packed(self) -> "UnitPool":
         order = self.order()
-        return Pool(*(array[order] for array in self))
+        return UnitPool(*(array[order] for array in self))
 
 
 class FittedPool(NamedTuple):
@@ -82,15 +82,17 @@ class PoolSearch:
     def width(self) -> jax.Array:
         return self._in_use.sum()
 
-    def pool_of(self, params: Params) -> Pool:
+    def pool_of(self, params: Params) -> UnitPool:
         form = self.regression.form
-        empty = Pool.empty(self.regression.form)
+        empty = UnitPool.empty(self.regression.form)
         inner = form.units(self.objective.weights(params).params).inner
-        filled = Pool(inner, jnp.asarray(form.types), self._in_use)
-        pool = Pool(*(slots.at[: len(v)].set(v) for slots, v in zip(empty, filled, strict=True)))
+        filled = UnitPool(inner, jnp.asarray(form.types), self._in_use)
+        pool = UnitPool(
+            *(slots.at[: len(v)].set(v) for slots, v in zip(empty, filled, strict=True))
+        )
         return self.tidied(pool)
 
-    def params_of(self, pool: Pool, units: Units, like: Params) -> Params:
+    def params_of(self, pool: UnitPool, units: Units, like: Params) -> Params:
         """The solver's variables, for a pool that has no more live units than the model."""
         job, stretch = self.objective.job, jnp.ones(())
         if self._is_homogeneous and self.objective.problem.plus_one:
@@ -104,7 +106,7 @@ class PoolSearch:
 
         return jax.tree.map(variable, effective, job.scales)
 
-    def tidied(self, pool: Pool) -> Pool:
+    def tidied(self, pool: UnitPool) -> UnitPool:
         """With the weights that its types tie made equal, and homogeneous units of size 1."""
         inner = self.regression.form.tied_inner(pool.inner, pool.types)
         if self._is_homogeneous:
@@ -112,7 +114,7 @@ class PoolSearch:
             inner /= jnp.where(sizes > 0, sizes, 1)
         return pool._replace(inner=jnp.where(pool.live[:, None], inner, 0))
 
-    def fit(self, pool: Pool, equations: Equations) -> FittedPool:
+    def fit(self, pool: UnitPool, equations: Equations) -> FittedPool:
         outer = self._ridge(pool, equations).optimum(pool.live)
         units = self.regression.units(pool.inner, outer, equations)
         loss, slope = self.regression.slope(units)
@@ -123,7 +125,7 @@ class PoolSearch:
         gradient = self.regression.form.tied_inner(slope + charge_slope, pool.types)
         return FittedPool(units, loss, loss + charge, gradient)
 
-    def grown(self, pool: Pool, key: jax.Array) -> Pool:
+    def grown(self, pool: UnitPool, key: jax.Array) -> UnitPool:
         """With a random number of the candidates that lower the objective most."""
         form = self.regression.form
         pool = pool.packed()
@@ -132,16 +134,18 @@ class PoolSearch:
         count = 1 + _below(spare_count(width, form.block), jax.random.uniform(count_key))
         candidates = self._candidates(pool, key)
         most = len(pool.live) - len(form.types)
-        held = Pool(*(array[: len(form.types)] for array in pool))
-        both = Pool(*map(jnp.concatenate, zip(held, candidates, strict=True)))
+        held = UnitPool(*(array[: len(form.types)] for array in pool))
+        both = UnitPool(*map(jnp.concatenate, zip(held, candidates, strict=True)))
         ridge = self._ridge(both, self.regression.equations(both.inner))
         chosen = ridge.additions(held.live, count, most)
         number = jnp.arange(most)
         slots = jnp.where(number < count, width + number, len(pool.live))
         pairs = zip(pool, candidates, strict=True)
-        return Pool(*(array.at[slots].set(new[chosen], mode="drop") for array, new in pairs))
+        return UnitPool(*(array.at[slots].set(new[chosen], mode="drop") for array, new in pairs))
 
-    def pruned(self, pool: Pool, equations: Equations, key: jax.Array, noise: jax.Array) -> Pool:
+    def pruned(
+        self, pool: UnitPool, equations: Equations, key: jax.Array, noise: jax.Array
+    ) -> UnitPool:
         """Back at the model's width. Noise in the choice lets a round leave a local minimum."""
         types = self.regression.form.types
         surplus = jnp.zeros(types.max() + 1, int).at[pool.types].add(pool.live.astype(int))
@@ -150,7 +154,7 @@ class PoolSearch:
         live = self._ridge(pool, equations).survivors(pool.live, pool.types, surplus, bias)
         return pool._replace(live=live)
 
-    def _candidates(self, pool: Pool, key: jax.Array) -> Pool:
+    def _candidates(self, pool: UnitPool, key: jax.Array) -> UnitPool:
         """A quarter vary the pool's units or their mirror images. The rest bend at a data point."""
         form, keys = self.regression.form, jax.random.split(key)
         count = candidate_count(form.block)
@@ -164,9 +168,9 @@ class PoolSearch:
         varied = self.frame.varied(pool.inner[parents], normal, size)
         varied = jnp.where(number % 2 == 0, varied, -varied)
         inner = jnp.where(number < count // 4, varied, jnp.column_stack([w, b]))
-        return self.tidied(Pool(inner, types, jnp.ones(count, bool)))
+        return self.tidied(UnitPool(inner, types, jnp.ones(count, bool)))
 
-    def _ridge(self, pool: Pool, equations: Equations) -> Ridge:
+    def _ridge(self, pool: UnitPool, equations: Equations) -> Ridge:
         projectors = self.regression.form.outer_projectors(pool.types)
         return Ridge.of(equations, self._prices(pool.inner), projectors)
 

@@ -18,7 +18,7 @@ from gequiv.train.problem.problem import Problem
 from gequiv.train.problem.shallow import obstacle, shallow
 from gequiv.train.solvers.base import Cost, Demand, Solver, Step, either, when
 from gequiv.train.solvers.exchange.frame import StandardFrame, log_between
-from gequiv.train.solvers.exchange.pool import Pool, PoolSearch, candidate_count, spare_count
+from gequiv.train.solvers.exchange.pool import PoolSearch, UnitPool, candidate_count, spare_count
 
 MAX_UNKNOWNS = 4096
 CROWDED_STEPS, SETTLING_STEPS = 10, 20
@@ -43,7 +43,7 @@ class ExchangeState(NamedTuple):
     best_value: jax.Array
     best_loss: jax.Array
     frame: StandardFrame
-    pool: Pool
+    pool: UnitPool
     value: jax.Array
     """The pool's, before its last move."""
     moments: optax.OptState
@@ -57,7 +57,7 @@ class Exchange(Solver):
     is_tunable = False
 
     def init(self, problem: Problem, params: Params, job: Job) -> ExchangeState:
-        pool = Pool.empty(shallow(problem.model.network))
+        pool = UnitPool.empty(shallow(problem.model.network))
         unknown = jnp.full((), jnp.inf, float)
         frame = StandardFrame(pool.inner[0, 1:], pool.inner[0, 1:])
         step = jnp.zeros((), jnp.int32)
