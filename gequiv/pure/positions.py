@@ -11,6 +11,7 @@ from gequiv.groups import Rep
 from gequiv.groups.catalogue.grids import grid_cells, per_axis
 from gequiv.groups.group import require_same_group
 from gequiv.jax_tools.types import Params
+from gequiv.ops.indexing.memory_order import stored
 from gequiv.ops.linear import dense, layout
 from gequiv.ops.linear.features import as_given
 from gequiv.pure.base import Layer, compiled, set_fields
@@ -73,4 +74,5 @@ class PositionEmbedding(Layer):
             return x
         # The values are the rows of an equivariant map from a cell's number to its features.
         values = dense.matrix(as_given(self._cells), as_given(self.rep), params["embedding"])
-        return x + jax.lax.broadcast_to_rank(values.reshape(shape).astype(x.dtype), x.ndim)
+        values = stored(values).reshape(shape).astype(x.dtype)
+        return x + jax.lax.broadcast_to_rank(values, x.ndim)

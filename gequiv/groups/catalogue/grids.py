@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,7 +10,7 @@ from numpy.typing import ArrayLike
 from gequiv.errors import InputError, suggest, whole_number
 from gequiv.groups.catalogue.families import octahedral
 from gequiv.groups.generators import Generators
-from gequiv.groups.group import Group, Rep, require_real
+from gequiv.groups.group import Group, Rep, require_real, require_same_group
 from gequiv.groups.limits import require_size
 from gequiv.groups.orbits import inverses
 
@@ -76,6 +77,7 @@ def grid_cells(space: Rep, shape: int | Sequence[int], *, periodic: bool = False
         >>> gq.groups.grid_cells(gq.groups.grid("square", group=G), (5, 5)) == G.natural()
         True
     """
+    require_same_group(space)
     matrices = integer_matrices(space)
     shape = per_axis("shape", shape, space.dim)
     require_size(math.prod(shape), len(matrices) * math.prod(shape))
@@ -94,6 +96,7 @@ def grid_cells(space: Rep, shape: int | Sequence[int], *, periodic: bool = False
     return Rep(space.group, Generators.from_permutations(inverses(moves)))
 
 
+@lru_cache(maxsize=64)
 def integer_matrices(space: Rep) -> np.ndarray:
     """(generators, axes, axes), if `space` is an action on a grid's coordinates."""
     require_real(space)

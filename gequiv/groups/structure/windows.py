@@ -9,7 +9,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import product
 from typing import ClassVar
 
@@ -65,6 +65,10 @@ class Windows:
     """The layer's argument that gave `size`."""
 
     def __post_init__(self) -> None:
+        self._check()
+
+    @lru_cache(maxsize=256)  # noqa: B019  (Linen builds a layer again at every call)
+    def _check(self) -> None:
         if isinstance(self.padding, str) and self.padding not in self.PADDINGS:
             advice = suggest(self.padding, self.PADDINGS)
             raise InputError(f"Unknown padding {self.padding!r}. {advice}")
@@ -258,6 +262,7 @@ class TransposedWindows(Windows):
         return np.diff(self.margins(shape))[:, 0]
 
 
+@lru_cache(maxsize=256)
 def require_alike(space: Rep, name: str, values: Shape | int) -> None:
     """Refuse a setting that differs between axes which the group mixes."""
     given = tuple(np.broadcast_to(values, space.dim).tolist())
