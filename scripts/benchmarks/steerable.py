@@ -4,11 +4,13 @@ A stage is a 3x3 convolution to regular features, a batch norm, a ReLU and a 2x2
 training step is plain gradient descent on the squared error of the last stage's cells.
 """
 
+import sys
 import time
 from argparse import Namespace
 from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import jax
@@ -20,6 +22,8 @@ import gequiv as gq
 from benchmarks.timing import print_row
 from gequiv.device.timing import milliseconds, relative_gap
 
+# escnn imports this for rotations in space, which D4 never needs, and it is built for NumPy 1 alone.
+sys.modules["lie_learn.representations.SO3.wigner_d"] = SimpleNamespace(wigner_D_matrix=None)
 try:
     import escnn.gspaces
     import escnn.nn
@@ -154,7 +158,7 @@ def compare(width: int, repeats: int) -> None:
 
 def run(options: Namespace) -> None:
     if escnn is None or jax.default_backend() != "cpu":
-        print("Skipped: this suite runs on a CPU, and needs `pip install escnn`.")
+        print("Skipped: this suite runs on a CPU, and needs escnn. See docs/benchmarks.md.")
         return
     print(
         f"escnn {escnn.__version__} on torch {torch.__version__}; {STAGES} stages, on {BATCH} "
