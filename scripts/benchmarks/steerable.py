@@ -22,7 +22,7 @@ import gequiv as gq
 from benchmarks.timing import print_row
 from gequiv.device.timing import milliseconds, relative_gap
 
-# escnn imports this for rotations in space, which D4 never needs, and it is built for NumPy 1 alone.
+# escnn imports this for rotations in space, which D4 never needs. It is built for NumPy 1 alone.
 sys.modules["lie_learn.representations.SO3.wigner_d"] = SimpleNamespace(wigner_D_matrix=None)
 try:
     import escnn.gspaces
