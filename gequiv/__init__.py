@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from gequiv.api.sweeping import run_sweep
     from gequiv.api.tuning import tune
     from gequiv.datasets.synthetic.target import Target
-    from gequiv.equivariance import assert_equivariant, equivariance_error
+    from gequiv.equivariance.checks import assert_equivariant, equivariance_error
     from gequiv.groups import Field, Group, Rep, intertwiner_dim
     from gequiv.models.finished.predictor import Predictor
     from gequiv.models.finished.surface import Surface
@@ -98,7 +98,7 @@ _HOMES = {
     "groups": ("Field", "Group", "Rep", "intertwiner_dim"),
     "nn.freezing": ("freeze",),
     "nn.measures": ("path_norm", "risk", "to_dense"),
-    "equivariance": ("assert_equivariant", "equivariance_error"),
+    "equivariance.checks": ("assert_equivariant", "equivariance_error"),
     "ops.statistics.moments": ("symmetrize_moments",),
     "models.finished.predictor": ("Predictor",),
     "models.finished.surface": ("Surface",),

@@ -11,9 +11,8 @@ from flax import nnx
 from gequiv.equivariance.blame import diagnosis
 from gequiv.equivariance.copies import as_module, doubled, in_float64, perturbed, repeatable
 from gequiv.equivariance.measuring import Experiment
-from gequiv.groups import Rep
 from gequiv.jax_tools.rep_trees import Reps
-from gequiv.jax_tools.types import Array, PyTree
+from gequiv.jax_tools.types import PyTree
 
 
 def equivariance_error(
@@ -65,11 +64,6 @@ def equivariance_error(
         0.5
     """
     return float(np.max(Experiment(rep_in, rep_out, x).errors(repeatable(as_module(function)))))
-
-
-def recorded_error(function: Callable[..., PyTree], rep_in: Rep, rep_out: Rep, x: Array) -> float:
-    """`equivariance_error` for a table of results, in which a run with no symmetry has 0."""
-    return float(np.max(Experiment(rep_in, rep_out, x).errors(function, must_move=False)))
 
 
 def assert_equivariant(

@@ -111,6 +111,11 @@ class Experiment:
             )
 
 
+def recorded_error(function: Callable[..., PyTree], rep_in: Rep, rep_out: Rep, x: Array) -> float:
+    """`equivariance_error` for a table of results, in which a run with no symmetry has 0."""
+    return float(np.max(Experiment(rep_in, rep_out, x).errors(function, must_move=False)))
+
+
 def _as_given(x: ArrayLike) -> Array:
     if isinstance(x, jax.Array):
         return x

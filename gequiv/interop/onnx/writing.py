@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from flax import nnx
 
-from gequiv.equivariance import MASKED
+from gequiv.equivariance.gaps import MASKED
 from gequiv.errors import InputError, LimitError, import_extra
 from gequiv.groups import Rep
 from gequiv.interop.onnx.graph import Graph, RowTensor, onnx, tensor_type

@@ -12,7 +12,7 @@ from gequiv.datasets.rows import CodedRows
 from gequiv.datasets.scaling import Scaling
 from gequiv.datasets.splitting.orbits import first_rows
 from gequiv.device.profile import profile
-from gequiv.equivariance import PROBE_ROWS, recorded_error
+from gequiv.equivariance.measuring import PROBE_ROWS, recorded_error
 from gequiv.models.architectures.base import Architecture
 from gequiv.models.intervals import calibration
 from gequiv.ops.distances import PairTangents

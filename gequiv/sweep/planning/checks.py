@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from gequiv.datasets.dataset import Dataset
-from gequiv.equivariance import PROBE_ROWS, recorded_error
+from gequiv.equivariance.measuring import PROBE_ROWS, recorded_error
 from gequiv.errors import InputError
 from gequiv.models.kinds import KINDS
 from gequiv.store.run_directory.manifest import CONTRADICTED
