@@ -15,8 +15,8 @@ from pydantic_core import ErrorDetails
 from gequiv.config.molecule import add_defaults
 from gequiv.config.section import hashable, to_plain
 from gequiv.config.sweep import (
+    DATA_OPTIONS,
     MODEL_OPTIONS,
-    TARGET_OPTIONS,
     distinct_options,
     labelled_groups,
     with_dotted_keys,
@@ -135,11 +135,11 @@ def _override(tables: Json, override: str) -> str:
 
 
 def _swept(key: str, values: object) -> list:
-    is_option = key.startswith((MODEL_OPTIONS, TARGET_OPTIONS))
+    is_option = key.startswith((MODEL_OPTIONS, DATA_OPTIONS))
     if key not in SWEEPABLE and not is_option:
         raise InputError(
             f"sweep.{key} cannot be swept. {suggest(key, SWEEPABLE)} An option of a target is "
-            f'"{TARGET_OPTIONS}NAME", and one of your own model "{MODEL_OPTIONS}NAME".'
+            f'"{DATA_OPTIONS}NAME", and one of your own model "{MODEL_OPTIONS}NAME".'
         )
     if not isinstance(values, list) or not values:
         raise InputError(

@@ -8,7 +8,7 @@ from gequiv.config.symmetry import SymmetryConfig
 from gequiv.errors import InputError
 from gequiv.store.files import Json
 
-MODEL_OPTIONS, TARGET_OPTIONS = "options.", "data.options."
+MODEL_OPTIONS, DATA_OPTIONS = "options.", "data.options."
 """How a swept option's key begins."""
 MAX_CASES = 1000
 

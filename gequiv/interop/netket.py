@@ -111,7 +111,7 @@ class Wavefunction(linen.Module):
         mask: For each layer, which of its inputs and outputs are joined. None joins them all.
         activation: The activation between the layers, as a name or as a function.
         param_dtype: The dtype of the parameters.
-        centre: The value of a site that a flip leaves as it is, such as 0.5 for qubits. None stands
+        center: The value of a site that a flip leaves as it is, such as 0.5 for qubits. None stands
             for spins that were not declared as such.
 
     Example:
@@ -132,7 +132,7 @@ class Wavefunction(linen.Module):
     mask: tuple[Mask, ...] | None
     activation: Activation
     param_dtype: DType
-    centre: float | None = None
+    center: float | None = None
 
     @linen.compact
     def __call__(self, x: jax.Array) -> jax.Array:
@@ -142,9 +142,9 @@ class Wavefunction(linen.Module):
         options: Any = {"mask": self.mask, "param_dtype": self.param_dtype, "name": "net"}
         net = LEN(self.rep, hidden, last, sigma, **options)  # type: ignore[call-arg,arg-type]
         x = as_array(x)
-        logs = net(floating(x) - self.centre if self.centre else x)
+        logs = net(floating(x) - self.center if self.center else x)
         log_psi = log_weighted_sum(logs, np.tile(self.weights, self.features[-1]))
-        if self.centre is not None:
+        if self.center is not None:
             return log_psi
         is_counted = _are_occupations(x)
         if not isinstance(is_counted, jax.core.Tracer):
@@ -168,7 +168,7 @@ def _refuse_occupations(is_counted: ArrayLike) -> None:
         )
 
 
-def _centre(hilbert: Any, rep: Rep) -> float | None:
+def _center(hilbert: Any, rep: Rep) -> float | None:
     """The value that `rep` negates a site's about. Without a flip, the values are left alone."""
     if hilbert is None:
         return None
@@ -266,8 +266,8 @@ def wavefunction(
     counts = tuple(whole_number("Each of features", count) for count in features)
     weights = tuple(_weights(symmetries, rep, character, parity).astype(complex).tolist())
     masks = None if mask is None else _masks(rep, Mask(mask), counts)
-    centre = _centre(hilbert, rep)
-    return Wavefunction(rep, weights, counts, masks, canonical(activation), param_dtype, centre)
+    center = _center(hilbert, rep)
+    return Wavefunction(rep, weights, counts, masks, canonical(activation), param_dtype, center)
 
 
 def _elements(symmetries: Any, spin_flip: bool) -> tuple[np.ndarray, np.ndarray]:

@@ -9,6 +9,7 @@ from gequiv.errors import InputError
 from gequiv.groups import Rep
 
 MAX_LEVELS = 512
+_TEST_ROWS = "test rows (data.test, or data.test_samples for a synthetic target)"
 
 
 def calibration(residuals: np.ndarray, rep_out: Rep) -> np.ndarray:
@@ -38,13 +39,13 @@ def half_widths(table: np.ndarray | None, coverage: object) -> np.ndarray:
     if table is None:
         raise InputError(
             "Intervals come from a run's errors on test rows, and this run has none on record. "
-            "Train it into a new directory, with data.test or data.test_path."
+            f"Train it into a new directory, with {_TEST_ROWS}."
         )
     level, highest = float(coverage), table[-1, 0]
     if level > highest + 1e-12:
         raise InputError(
             f"A coverage of {level:g} needs {math.ceil(level / (1 - level) - 1e-6):,} held-out "
             f"rows, and this run has {round(highest / (1 - highest)):,}. Ask for "
-            f"{math.floor(1e6 * highest) / 1e6:g} or less, or train with a larger data.test."
+            f"{math.floor(1e6 * highest) / 1e6:g} or less, or train with more {_TEST_ROWS}."
         )
     return table[np.searchsorted(table[:, 0], level - 1e-12), 1:]

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from gequiv.config.sweep import MODEL_OPTIONS, TARGET_OPTIONS, options_in
+from gequiv.config.sweep import DATA_OPTIONS, MODEL_OPTIONS, options_in
 from gequiv.config.tables import DEFAULT_WIDTH, SEARCHED, SWEEPABLE, Config
 from gequiv.errors import InputError
 from gequiv.models.kinds import KindTable
@@ -40,7 +40,7 @@ def runs_of(
         kind, point = kinds[swept["kind"]], {key: swept[key] for key in SWEEPABLE}
         options = (point["options"] or {}) | options_in(swept, MODEL_OPTIONS)
         point["options"] = Options(options if kind.is_users else {})
-        point["target_options"] = Options(options_in(swept, TARGET_OPTIONS))
+        point["data_options"] = Options(options_in(swept, DATA_OPTIONS))
         point |= {"warmup": point["warmup"] or 0, "ema": point["ema"] or 0.0}
         if kind.ignores_group and not target_per_group:
             point["group"] = None
@@ -87,11 +87,11 @@ def _check_grid(grid: dict[str, list], config: Config, kinds: KindTable) -> None
     if names and not any(kinds[name].is_users for name in grid["kind"]):
         raise InputError(
             f"The option {names[0]!r} is for a model of your own, and kind names none. Remove it, "
-            f'or sweep a target\'s option as "{TARGET_OPTIONS}{names[0]}".'
+            f'or sweep a target\'s option as "{DATA_OPTIONS}{names[0]}".'
         )
     if config.groups and config.molecule:
         raise InputError("A molecule's symmetry follows from its atoms. Remove sweep.group.")
-    if any(grid["init_from"]) and (config.groups or options_in(grid, TARGET_OPTIONS)):
+    if any(grid["init_from"]) and (config.groups or options_in(grid, DATA_OPTIONS)):
         raise InputError(
             "The weights of init_from are for one symmetry and one set of inputs. Remove it, or "
             "sweep neither the group nor the target's options."

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import jax
+from flax import linen
 from flax.errors import TraceContextError
 from jax.extend.core import ClosedJaxpr, JaxprEqn, jaxpr_as_fun
 
@@ -41,6 +42,11 @@ def freeze(model: Callable[..., PyTree], *example: PyTree) -> Callable[..., PyTr
         >>> np.allclose(policy(x), net(x), atol=1e-6)
         True
     """
+    if not callable(model) or isinstance(model, linen.Module):
+        raise InputError(
+            "freeze takes an NNX module or a function of the inputs. For a Linen or pure model, "
+            "give lambda x: model.apply(variables, x)."
+        )
     if not example:
         raise InputError("freeze needs an example of the model's inputs, as in freeze(model, x).")
     try:

@@ -26,7 +26,7 @@ def order_gains(study: Study, by_width: list[Gain]) -> list[OrderGain]:
     """By condition, kind, sample size and width, and then by rising order. Empty for one group."""
     if len(study.groups) < 2:
         return []
-    runs = study.chosen.fillna({"delta": 0})  # a seed without one differs from those with one
+    runs = study.chosen.fillna({"delta_mean": 0})  # a seed without one differs from the others
     deltas = shared_deltas(runs, ["variant", "kind", "width", "samples"]).to_dict()
     groups, conditions = (study.variants[name].to_dict() for name in ("group", "condition"))
     rank = {name: i for i, name in enumerate(dict.fromkeys(conditions.values()))}
@@ -44,6 +44,6 @@ def order_gains(study: Study, by_width: list[Gain]) -> list[OrderGain]:
 
 def shared_deltas(runs: pd.DataFrame, keys: list[str]) -> pd.Series:
     """The delta of the runs with equal `keys`. It is NaN if they differ, as activations may."""
-    deltas = pd.to_numeric(runs["delta"], "coerce").groupby([runs[key] for key in keys])
+    deltas = pd.to_numeric(runs["delta_mean"], "coerce").groupby([runs[key] for key in keys])
     least = deltas.min()
     return least.where((least == deltas.max()) & (least > 0))

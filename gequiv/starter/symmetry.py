@@ -19,7 +19,7 @@ def symmetry_table(found: FoundSymmetry) -> str:
         parts = [comments("No symmetry was confirmed.")]
     for label, maps in ("Only rough", found.rough), ("A hint, not confirmed", found.hints):
         for near in maps:
-            lines = _generator(near.generator).split("\n")[:-1]
+            lines = _generator(near.declaration).split("\n")[:-1]
             parts.append(comments(f"{label}: {near.text}") + "".join(f"# {x}\n" for x in lines))
     notes = list(found.notes)
     if found.untested:

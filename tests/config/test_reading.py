@@ -100,7 +100,7 @@ def test_a_run_is_named_by_its_own_settings_alone():
     )
     assert [run.id == alone.id for run in crowd] == [False, True]
     settings = set(vars(alone)) - {"id", "input_shape", "output_shape"}
-    assert settings == set(alone.as_dict()) == {*SWEEPABLE, "fold", "target_options"}
+    assert settings == set(alone.as_dict()) == {*SWEEPABLE, "fold", "data_options"}
 
 
 def test_every_setting_changes_a_runs_name():

@@ -101,6 +101,12 @@ def test_a_model_that_maps_itself_over_devices_is_frozen():
     oracles.assert_close(gq.freeze(mapped, X)(X), net(X), 1e-5)
 
 
+@pytest.mark.parametrize("front", [gq.linen, gq.pure])
+def test_a_layer_without_its_weights_is_refused(front):
+    with pytest.raises(InputError, match=r"model\.apply"):
+        gq.freeze(front.LENLinear(REP, REP), X)
+
+
 def test_other_inputs_are_refused():
     with pytest.raises(InputError, match="needs an example"):
         gq.freeze(policy())

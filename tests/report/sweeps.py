@@ -176,7 +176,7 @@ def write_groups(directory, law=order_law, *, chain=False, delta=True, edit=None
         order, is_plain = ORDERS.get(row["group"]), row["kind"] == "plain"
         more = {"group_order": order, "excess_risk": row["test_mse"], "objective": row["train_mse"]}
         if delta:
-            more["delta"] = None if is_plain or not order else order**-0.5
+            more["delta_mean"] = None if is_plain or not order else order**-0.5
         if chain and is_plain:
             more |= {"group": None, "group_order": None}
         return more | (edit(row) if edit else {})

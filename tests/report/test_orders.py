@@ -111,7 +111,7 @@ def test_delta_is_left_out_where_the_chosen_activations_differ_in_it(tmp_path, o
     def edit(row):
         chosen = "tanh" if (row["group"], row["seed"]) == ("C4", 0) else "relu"
         delta = {"relu": 0.25, "tanh": other}[row["activation"]]
-        return {"val_loss": 1 + (row["activation"] != chosen), "delta": delta}
+        return {"val_loss": 1 + (row["activation"] != chosen), "delta_mean": delta}
 
     write_groups(tmp_path, edit=edit, **STUDY, activation=["relu", "tanh"])
     (guide,) = chart_of(tmp_path)["gain_order"].guides
@@ -140,7 +140,7 @@ def test_a_real_sweep_is_reported_from_the_runs_that_it_marks_as_chosen(tmp_path
     chart = chart_of(tmp_path)["gain_order"]
     gains = chosen.loc["plain", "excess_risk"] / chosen.loc["averaged", "excess_risk"]
     assert 10 ** chart.lines[0].y == pytest.approx(list(gains))
-    assert 10 ** chart.guides[0].y == pytest.approx(list(1 / chosen.loc["averaged", "delta"]))
+    assert 10 ** chart.guides[0].y == pytest.approx(list(1 / chosen.loc["averaged", "delta_mean"]))
     assert "a target of its own" in chart.caption
 
 

@@ -107,8 +107,8 @@ def test_a_rough_symmetry_is_left_out_with_its_gap():
     x = normal(2000, 3)
     y = pair(x) + 0.1 * x[:, 0]
     found = find_symmetry(x, y)
-    assert (found.symmetry, found.rough[0].generator) == ({}, SWAP)
-    assert found.rough[0].gap == pytest.approx(0.1 * 2**0.5 / y.std(), rel=0.2)
+    assert (found.symmetry, found.rough[0].declaration) == ({}, SWAP)
+    assert found.rough[0].strength == pytest.approx(0.1 * 2**0.5 / y.std(), rel=0.2)
     assert '# cycles = [["x[0]", "x[1]"]]' in symmetry_table(found)
 
 
@@ -124,7 +124,7 @@ def test_idle_columns_stay_unless_they_go_with_others():
 def test_images_outside_the_data_give_only_a_hint():
     x = normal(2000, 3) + np.array([1, 0, 0])
     found = find_symmetry(x, noisy(pair(x)))
-    assert (found.symmetry, found.hints[0].generator) == ({}, SWAP)
+    assert (found.symmetry, found.hints[0].declaration) == ({}, SWAP)
     assert "outside" in found.hints[0].text
 
 
@@ -166,6 +166,7 @@ def test_a_group_that_is_too_large_to_list():
         (normal(200, 2), np.ones(200), {"categorical": "suit"}, "'suit'"),
         (normal(200, 2), np.ones(200), {"task": "classify"}, "Did you mean"),
         (pd.DataFrame({"a": [1]}), pd.Series([1], name="a"), {}, "both x and y"),
+        (normal(200, 2), np.tile(["L", "R"], 100), {}, "task= and categorical= are arguments"),
         ([], [], {}, "x has no rows"),
     ],
 )

@@ -34,6 +34,7 @@ def test_a_narrow_nets_default_fit_reaches_the_minimiser():
     ("width", "train", "solver"),
     [
         (4, {}, "exchange"),
+        (4, {"ema": 0, "warmup": None}, "exchange"),
         (4, {"penalty": 0.0}, "adam"),
         (4, {"batch_size": 16}, "adam"),
         (4, {"learning_rate": 0.03}, "adam"),

@@ -195,7 +195,7 @@ def _chosen(directory: Location, run: str | None) -> tuple[str, float]:
 
 def _tables(recorded: RecordedSweep, run: Run) -> Json:
     config = recorded.config
-    data = config.data_at(run.noise, run.target_options)
+    data = config.data_at(run.noise, run.data_options)
     tables, settings = config.model_copy(update={"data": data}).as_dict(), run.as_dict()
     swept = tables.pop("sweep", {})
     if run.group:  # a subgroup stays under [sweep], beside the data's own symmetry

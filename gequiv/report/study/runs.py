@@ -80,7 +80,7 @@ class Study:
         done = self.results[self.results["status"] == "done"]
         self.validated = bool(done["val_loss"].notna().any())
         self.measure = measure_of(done, self.manifest.data)
-        runs = done.reindex(columns=["run", *AXES, "penalty", "delta", *METRICS]).assign(
+        runs = done.reindex(columns=["run", *AXES, "penalty", "delta_mean", *METRICS]).assign(
             objective=objectives(self.directory, done, self.manifest)
         )
         self.stalls = stalled_runs(runs, self.settings, self.manifest)

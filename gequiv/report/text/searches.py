@@ -14,7 +14,7 @@ from gequiv.store.run_directory.runs import Run, telling_settings
 from gequiv.store.run_directory.searches import Search
 
 _MODEL = ("kind", "width", "depth", "activation", "orbits", "dtype", "precision", "implementation")
-_NOT_OF_MODEL_OR_TRAIN = ("samples", "range", "group", "noise", "target_options")
+_NOT_OF_MODEL_OR_TRAIN = ("samples", "range", "group", "noise", "data_options")
 
 
 class Account(NamedTuple):
@@ -109,7 +109,7 @@ def _case(run: Run, study: Study) -> str:
     swept = {
         "group": [g for g in groups if run.group == (g if isinstance(g, str) else g["name"])],
         "noise": [] if run.noise is None else [run.noise],
-        **{f"data.options.{name}": [value] for name, value in run.target_options.items()},
+        **{f"data.options.{name}": [value] for name, value in run.data_options.items()},
     }
     swept = {key: values for key, values in swept.items() if values}
     return "\n\n" + tomli_w.dumps({"sweep": swept}).rstrip() if swept else ""

@@ -151,7 +151,7 @@ def choice_table(study: Study) -> TextTable:
 def _shown_as(column: str) -> Callable[[Any], str]:
     if column in ("group", "group_order"):  # which a shared baseline lacks
         return lambda value: ABSENT if pd.isna(value) else setting(value)
-    return number if column in (*METRICS, "delta") else setting
+    return number if column in (*METRICS, "delta_mean") else setting
 
 
 def run_table(study: Study) -> TextTable:

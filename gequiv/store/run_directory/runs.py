@@ -36,7 +36,7 @@ class CaseKey(NamedTuple):
 
     group: str | None
     noise: float | None
-    target_options: Options
+    data_options: Options
 
     def __str__(self) -> str:
         """As the manifest has it."""
@@ -91,7 +91,7 @@ class Run:
         options: Your own model's own settings, from `[model.options]`, as a dict to read.
         group: The label of a swept group, or None. A plain net that serves every group has none.
         noise: A swept noise, or None for that of `[data]`.
-        target_options: A dict of the target's swept options.
+        data_options: A dict of the target's swept options.
         epochs: The number of passes over the rows, or None if batches are drawn with replacement.
         warmup: The steps over which the learning rate rises, before its schedule begins.
         ema: The decay of the running average of the weights, or 0 if none is kept.
@@ -146,7 +146,7 @@ class Run:
     options: StoredOptions = NO_OPTIONS
     group: str | None = None
     noise: float | None = None
-    target_options: StoredOptions = NO_OPTIONS
+    data_options: StoredOptions = NO_OPTIONS
     epochs: int | None = None
     warmup: int = 0
     ema: float = 0.0
@@ -170,7 +170,7 @@ class Run:
 
 
 def case_key(run: Run) -> CaseKey:
-    return CaseKey(run.group, run.noise, Options(run.target_options))
+    return CaseKey(run.group, run.noise, Options(run.data_options))
 
 
 def stored_dtype(dtype: str) -> str:

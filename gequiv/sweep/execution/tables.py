@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import pandas as pd
 
-from gequiv.config.sweep import MODEL_OPTIONS, TARGET_OPTIONS
+from gequiv.config.sweep import DATA_OPTIONS, MODEL_OPTIONS
 from gequiv.config.tables import DEFAULT_WIDTH
 from gequiv.datasets.dataset import Dataset
 from gequiv.errors import InputError, LimitError
@@ -60,7 +60,7 @@ def _further_columns(sweep: Sweep) -> Iterator[str]:
     data = sweep.dataset
     yield from (key for key in sweep.config.sweep if key not in results.SETTINGS)
     if "group" in sweep.config.sweep:
-        yield from ("group_order", "delta") if data.target else ("group_order",)
+        yield from ("group_order", "delta_mean") if data.target else ("group_order",)
     if any(isinstance(run.penalty, str) for run in sweep.runs):
         yield "penalty_rule"
     if data.target is not None:
@@ -80,7 +80,7 @@ def _further_columns(sweep: Sweep) -> Iterator[str]:
 def _case_cells(sweep: Sweep, run: Run) -> Json:
     """Its options, each under the key that sweeps it, and what is known of a swept group."""
     cells = {MODEL_OPTIONS + name: value for name, value in run.options.items()}
-    cells |= {TARGET_OPTIONS + name: value for name, value in run.target_options.items()}
+    cells |= {DATA_OPTIONS + name: value for name, value in run.data_options.items()}
     cells["options"] = run.options or None
     cells = {k: json.dumps(v) if isinstance(v, list | dict) else v for k, v in cells.items()}
     if run.group:
@@ -88,7 +88,7 @@ def _case_cells(sweep: Sweep, run: Run) -> Json:
         with suppress(LimitError):
             cells["group_order"] = case.symmetry.rep_in.group.order
         if not sweep.kinds[run.kind].ignores_group:
-            cells["delta"] = case.delta(run.activation)
+            cells["delta_mean"] = case.delta(run.activation)
     return cells
 
 

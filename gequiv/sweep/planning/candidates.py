@@ -41,7 +41,7 @@ def candidates(run: Run, symmetry: DataSymmetry, kinds: KindTable, is_thrifty: b
 
 def given(run: Run) -> Json:
     """The settings of a run of the kind "auto" that bind its candidates."""
-    settings = {key: getattr(run, key) for key in (*SWEEPABLE, "target_options") if key != "kind"}
+    settings = {key: getattr(run, key) for key in (*SWEEPABLE, "data_options") if key != "kind"}
     settings["orbits"] = run.orbits and json.loads(run.orbits)
     return {k: value for k, value in settings.items() if value is not None or k not in SEARCHED}
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 
 from gequiv.config.data import DataConfig
-from gequiv.config.sweep import MAX_CASES, TARGET_OPTIONS, options_in
+from gequiv.config.sweep import DATA_OPTIONS, MAX_CASES, options_in
 from gequiv.config.symmetry import SymmetryConfig
 from gequiv.config.tables import Config
 from gequiv.datasets.dataset import Dataset
@@ -77,7 +77,7 @@ class Cases:
         self.config = config
         """With the largest group under `[symmetry]`, if the others are its subgroups."""
         self.at = cache(self._case)
-        options = Options(options_in({key: config.sweep[key][0] for key in keys}, TARGET_OPTIONS))
+        options = Options(options_in({key: config.sweep[key][0] for key in keys}, DATA_OPTIONS))
         group = next(iter(self._groups)) if self.target_per_group else None
         self._first = CaseKey(group, config.grid()["noise"][0], options)
         self._dataset = cache(self._loaded)
@@ -95,7 +95,7 @@ class Cases:
         return Case(data, DataSymmetry.of(*action, data.schema))
 
     def _loaded(self, key: CaseKey) -> Dataset:
-        data = self.config.data_at(key.noise, key.target_options)
+        data = self.config.data_at(key.noise, key.data_options)
         symmetry = self._groups[key.group] if key.group else self.config.symmetry
         if self._is_made:
             return self._load(data, SymmetryConfig(), _made_target(self._source, symmetry))
@@ -105,7 +105,7 @@ class Cases:
 def _with_one_domain(config: Config) -> Config:
     """Each group's own default would set one on the cube against another on the ball."""
     options = config.data.options or {}
-    is_open = "domain" not in options and f"{TARGET_OPTIONS}domain" not in config.sweep
+    is_open = "domain" not in options and f"{DATA_OPTIONS}domain" not in config.sweep
     if not is_open or not all(group.keeps_lengths for group in config.groups.values()):
         return config
     return config.model_copy(update={"data": config.data_at(None, {"domain": "ball"})})

@@ -22,7 +22,7 @@ _SHAPE = attrgetter(
     "ema",
     "options",
     "group",
-    "target_options",
+    "data_options",
 )
 _ADVICE = "Lower its width, depth or batch_size, or data.samples, or give it shorter orbits."
 

@@ -35,7 +35,7 @@ def _compiled_in(sweep: Sweep, run: Run) -> Run:
     data |= dict.fromkeys(
         ("learning_rate", "barron_norm", "init_from", "init_run", "range", "fold", "group", "noise")
     )
-    data["target_options"] = NO_OPTIONS
+    data["data_options"] = NO_OPTIONS
     data["gradient_weight"] = 1.0 if sweep.directions(run) else None
     # Only whether these are set is compiled in.
     data |= {key: 1 for key in ("patience", "epochs", "warmup", "ema") if getattr(run, key)}

@@ -20,9 +20,9 @@ class NearSymmetry:
     Attributes:
         rep_in: Its action on the inputs, as the one generator of a group.
         rep_out: Its action on the targets.
-        generator: The same by column name, as in a config's `[[symmetry.generators]]`.
-        gap: The estimated root mean square of `y(g.x) - g.y(x)`, in standard deviations of the
-            targets.
+        declaration: The same by column name, as in a config's `[[symmetry.generators]]`.
+        strength: The estimated root mean square of `y(g.x) - g.y(x)`, in standard deviations of
+            the targets, as in a `Verdict`.
         text: What the data say about it.
 
     Example:
@@ -30,14 +30,14 @@ class NearSymmetry:
         >>> import gequiv as gq
         >>> x = np.random.default_rng(0).normal(size=(600, 2))
         >>> near = gq.data.find_symmetry(x, np.exp(x / 2) @ [1, 1.1]).rough[0]
-        >>> near.generator, round(near.gap, 1)
+        >>> near.declaration, round(near.strength, 1)
         ({'cycles': [['x[0]', 'x[1]']]}, 0.1)
     """
 
     rep_in: Rep
     rep_out: Rep
-    generator: Json
-    gap: float
+    declaration: Json
+    strength: float
     text: str
 
 
@@ -49,7 +49,7 @@ class FoundSymmetry:
         rep_in: The action on the `features`. The group is trivial if none was found.
         rep_out: The action of the same group on the `outputs`.
         verdicts: A `Verdict` on each generator, from rows that the search never saw.
-        rough: Each `NearSymmetry` that holds only roughly, with its gap.
+        rough: Each `NearSymmetry` that holds only roughly.
         hints: Each `NearSymmetry` that the data neither confirm nor refute, as when its images lie
             outside them.
         untested: The columns that hardly affect the targets. No generator moves only these.

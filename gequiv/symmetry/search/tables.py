@@ -71,7 +71,13 @@ def find_symmetry(
             "categorical": sorted(labelled),
         }
     )
-    tables = read_rows(data, SymmetryConfig(), pd.concat([inputs, targets], axis=1), None)
+    try:
+        tables = read_rows(data, SymmetryConfig(), pd.concat([inputs, targets], axis=1), None)
+    except InputError as error:  # whose advice names the keys of a config
+        raise type(error)(
+            f"{error} Here, task= and categorical= are arguments, and you leave out a row or a "
+            "column by dropping it from x and y."
+        ) from None
     rows, schema = tables.parts["training"], tables.schema
     if has_class_columns:
         classes = tuple(name.removeprefix("y[").removesuffix("]") for name in targets)

@@ -192,7 +192,7 @@ def fit(
         seed=seed,
         gradient_weight=gradient_weight,
         epochs=epochs,
-        warmup=warmup,
+        warmup=warmup or 0,
         ema=ema or None,
         augment=augment,
         metrics=checked_metrics(metrics),
@@ -233,7 +233,7 @@ def fit(
             stack.enter_context(held_among_hosts())
         fit_model, data = prepared(arguments)
         arguments = arguments.for_rows(len(data.training))
-        adams_settings = batch_size, learning_rate, schedule, warmup or None, ema, augment
+        adams_settings = batch_size, learning_rate, schedule, warmup or None, ema or None, augment
         if optimizer == "auto" and leaves_choice(penalty, *adams_settings):
             began_with = checkpointing and checkpointing.solver()
             if (began_with or suited_solver(fit_model, arguments, data)) == "exchange":

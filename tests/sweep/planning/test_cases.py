@@ -75,7 +75,7 @@ def test_a_chain_has_one_target_and_one_baseline(tmp_path):
         a, w, b = target.measure.a, target.measure.w, target.measure.b
         neurons = np.stack([a * np.maximum(x[:4000] @ g.T @ w.T + b, 0) for g in turns.matrices()])
         ratio = np.mean(neurons.mean(axis=0) ** 2) / np.mean(neurons**2)
-        np.testing.assert_allclose(row.delta, ratio, rtol=0.03)
+        np.testing.assert_allclose(row.delta_mean, ratio, rtol=0.03)
 
 
 @pytest.mark.costly
