@@ -40,7 +40,7 @@ class Signature:
     traces: dict[str, str] = field(default_factory=dict)
     """The fingerprints of a user's own "loss", "optimizer" and "augment"."""
     environment: dict[str, str] = field(default_factory=dict)
-    """The versions that those hold for."""
+    """The versions that those hold for. Under others the probes decide, which outlast upgrades."""
 
     @classmethod
     def of(cls, model: nnx.Module, **more: Any) -> Self:

@@ -1,7 +1,9 @@
 """Which process may write in a directory: the one that came last.
 
 A bucket has no locks, and a process that seems dead may not be. So each writer leaves its token in
-the directory, and looks for it there before it changes anything.
+the directory, and looks for it there before it changes anything. The look and the write are two
+steps, so a file that is on its way during a takeover may land late. Resuming rewrites a late table,
+and refuses a late manifest of another config, since each checkpoint names its runs.
 """
 
 import uuid

@@ -5,6 +5,8 @@
 # Use one task for each GPU. `gequiv` must be on PATH, and DIR a bucket's URL, or
 # on a file system that all nodes share.
 # `scancel` saves and ends the job. It also ends after GEQUIV_MAX_RESTARTS restarts (default 100).
+# After a cancel or a sudden preemption, the tasks have Slurm's KillWait (30 s by default) to save.
+# An attempt that saves nothing ends the job too, but this script cannot see that in a bucket.
 #SBATCH --job-name=gequiv
 #SBATCH --requeue
 #SBATCH --signal=TERM@120

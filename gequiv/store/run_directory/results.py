@@ -171,7 +171,8 @@ def read_results(directory: PathLike | Location) -> pd.DataFrame:
         A DataFrame with a row for each run, and NaN for a value that is missing. `run` is the id,
         and `status` is "done", "diverged" or "unfinished". The other columns are settings, such as
         `kind`, `width` and `seed`, and measures. Among those, `test_mse` is in the data's units,
-        and `val_loss`, by which runs are chosen, is in scaled units.
+        and `val_loss`, by which runs are chosen, is in scaled units, as are `objective` and
+        `path_norm`. A classifier's MSE is that of its probabilities. Errors obey any row weights.
 
     Raises:
         InputError: If the file is missing or damaged.

@@ -80,17 +80,20 @@ def fit(
             and splits the rows along the mesh's other axes.
         x: Inputs of shape (rows, ...), or any tree of such arrays. A `np.memmap`, or a source with
             `__len__` and `__getitem__`, may stand for an array. With `batch_size`, it is then read
-            a few minibatches at a time.
+            a few minibatches at a time. A list of equally shaped arrays holds rows, and a tuple of
+            arrays is a tree. In memory, integers that are too wide for JAX become floats.
         y: Targets of shape (rows, ...), in the same forms. Leave it out only if `x` is a source of
             `(x, y)` pairs.
         sample_weight: Numbers of at least 0, of shape (rows,). The loss is then the weighted mean
-            over the rows. By default all rows count alike.
+            over the rows. A row of weight 0 is left out, and may hold NaN. Minibatches draw the
+            others with equal chances. By default all rows count alike.
         gradients: Targets for the derivatives of `y` in `x`, whose mean squared error joins the
             loss. They have the shape of `x` for one output, and (rows, outputs, inputs) for
             several. For a tree `x`, give the same tree, with None for an array that has none.
+            If the model mixes rows, as `BatchNorm` does, its derivative is that of the batch's sum.
         gradient_weight: The factor on the gradients' term, where 0 leaves them out. The default is
             the variance of `y` over the mean square of the gradients, which makes both terms equal
-            for the best constant.
+            for the best constant. Set it yourself if the loss is not a squared error.
         optimizer: "adam", "adamw", "sgd", or any Optax optimiser, which sees kernels as matrices,
             as under `with_matrices`. Four more take the full batch and compute in float64: "lbfgs";
             "lm", which is Levenberg-Marquardt; "exchange", which escapes the local minima of a
@@ -101,9 +104,12 @@ def fit(
             `augment` is given. A checkpoint keeps the solver that it began with.
         steps: The most steps to take, 2,000 by default. L-BFGS and Levenberg-Marquardt stop sooner
             when they gain nothing more. If `checkpoint_dir` holds the same fit with fewer steps,
-            the fit goes on from there.
+            the fit goes on from there, unless it had converged, diverged or run out of `patience`.
+            Steps count from the first call, and `model` may be that call's model or its result.
         epochs: In place of `steps`, the number of passes over the rows. Each takes every row once,
             in a new order, and ends with a record. Without `batch_size`, an epoch is one step.
+            A short last batch is filled up with the epoch's first rows, which the model and
+            `augment` get, and the loss does not.
         penalty: The weight of the squared path norm, 0 by default. "auto" trains with 0 and with
             each power of ten from 1e-8 to 1e-3, and keeps the best model on `validation`.
         validation: Held-out rows, as `(x, y)`, `(x, y, weights)` or a source of pairs. Their loss
@@ -129,7 +135,8 @@ def fit(
             spans the remaining steps.
         ema: The decay of a running average of the weights and batch statistics, such as 0.999. The
             average is then what is validated and returned. The first weights have no part in it.
-            It needs a first-order optimiser. By default none is kept.
+            It needs a first-order optimiser. In a fit of under `1 / (1 - ema)` steps it is nearly
+            the plain mean of them all, so use less there. By default none is kept.
         weight_decay: The weight decay of "adamw", 1e-4 by default. Other optimisers ignore it.
         loss: "mse" (the default), "cross_entropy", or a function of the outputs and the targets, as
             in `risk`. A function may return a dict of named terms, whose means are summed. With

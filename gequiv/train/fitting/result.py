@@ -25,7 +25,10 @@ class FitResult(Generic[Module]):
         history: A dict of arrays of shape (records,). A short fit has up to 50 records, a long one
             up to one in 100 steps, and every epoch ends with one. Its keys are "step", "train_loss"
             and the name of each named term of the loss. Validation rows add "val_loss", and each
-            term and metric with `val_` before its name. No loss here includes the penalty.
+            term and metric with `val_` before its name. No loss here includes the penalty. With
+            `gradients`, their weighted term is "gradients", and a loss that names none is "values".
+            A first-order optimiser's training losses are means since the record before, and are
+            never those of the `ema` average. The exchange's belong to its best net so far.
         status: "done", or "diverged" if the training blew up, as it does on a loss or a gradient
             that is not finite.
         penalty: The penalty that was given, or the one that "auto" chose.

@@ -24,6 +24,10 @@ class Event:
     the last step included. Use them to log or plot the training as it goes, or to evaluate `model`
     in your own way.
 
+    Callbacks run one at a time, on the first host alone, so with several hosts they must not call
+    `save_model`. If one raises, training saves any checkpoint and passes the exception on. A
+    resumed run tells only of the records that are newer than its checkpoint.
+
     Attributes:
         step: How many steps the run has taken.
         train_loss: The loss on the training rows, without the penalty. In a sweep, losses are in
@@ -59,6 +63,7 @@ class Event:
         """A copy of the model at this step, in `eval()` mode. Under `ema` it is the average.
 
         It is made when it is first read, which must be during the callback. It may then be kept.
+        The first reading may repeat half a second of training, which then pauses at every record.
         """
         if id(self) not in _models:
             raise InputError(

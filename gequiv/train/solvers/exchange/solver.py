@@ -1,4 +1,9 @@
-"""The rounds of the exchange: add units, let all move, delete as many, and let the rest settle."""
+"""The rounds of the exchange: add units, let all move, delete as many, and let the rest settle.
+
+A unit is a neuron with its images under the group. With the hidden weights fixed, the mean squared
+error plus `penalty * path_norm**2` is a ridge regression in the output weights, so only the hidden
+weights are searched for. The given net counts as the first best, so only rounding can end worse.
+"""
 
 from dataclasses import dataclass
 from functools import partial
