@@ -74,7 +74,10 @@ class Dataset:
         return PairEncoding(float(range_ or self.molecule.range or 0))
 
     def scaling(self, rows: CodedRows, range_: float | None, by_channel: bool) -> Scaling:
-        """For a run with this range, which trains on these rows."""
+        """For a run with this range, which trains on these rows. Row weights play no part.
+
+        The built-in kinds have a weight for each feature, so only others are scaled `by_channel`.
+        """
         layout = self.schema.layout if by_channel else RowLayout()
         x = self.encoding(range_).inputs(rows.x)
         sides = layout.inputs(x), layout.targets(rows.y)

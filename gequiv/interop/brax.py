@@ -193,7 +193,7 @@ def make_ppo_networks(
     if distribution_type == "normal":
         policy = _with_deviations(actor(actions), actions, init_noise_std)
         return ppo.PPONetworks(policy, value, distribution.NormalDistribution(actions.dim))
-    policy = actor(actions + actions.unsigned())
+    policy = actor(actions + actions.unsigned())  # a deviation never changes sign
     return ppo.PPONetworks(policy, value, distribution.NormalTanhDistribution(actions.dim))
 
 

@@ -49,7 +49,7 @@ def representation(symmetries: Any, *, spin_flip: bool = False) -> Rep:
             False. A model of qubits must then take `2 * x - 1`.
 
     Returns:
-        A `Rep` with one feature for each site.
+        A `Rep` with one feature for each site. It has no sign for the exchange of fermions.
 
     Example:
         >>> import netket as nk
@@ -222,7 +222,7 @@ def wavefunction(
             any dimension and of shape (elements,); or a `Rep`, by which `psi(g.x) = chi(g) psi(x)`.
             If `symmetries` is a `Rep`, this must be one too.
         hilbert: NetKet's Hilbert space, such as a `Qubit` or a `Fock`. By default the sites are
-            spins, and configurations of occupations are refused.
+            spins, and occupations are refused. Under `jit`, after the first call, they give NaN.
         parity: The eigenvalue, 1 or -1, under the flip that reverses each site's values: `x -> -x`
             for spins, and `x -> 1 - x` for qubits. By default that flip is no symmetry. It cannot
             be given if `symmetries` is a `Rep`.
@@ -231,7 +231,7 @@ def wavefunction(
             function, which gets the complex values. The default is "silu".
         mask: Booleans of shape (sites, sites), such as `graph.distances() <= 1`. Each layer then
             joins only those sites, with an element's features at the site to which it moves site 0.
-            By default all sites are joined.
+            That saves parameters, but no time. By default all sites are joined.
         param_dtype: The dtype of the parameters, `complex` by default. A real one is faster, and
             suits a state whose signs the symmetry alone sets.
 

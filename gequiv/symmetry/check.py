@@ -37,13 +37,15 @@ class Verdict:
         generator: The generator's number, counted from 0.
         outcome: "agrees" if no gap was found where a large one would have been, "disagrees" if the
             targets contradict the generator, or "cannot tell". The last means that the rows are too
-            few or too noisy, or that their images lie outside the data.
+            few or too noisy, that their images lie outside the data, or that the moved columns
+            hardly matter. A gap that is confined to rare rows may pass for an agreement.
         strength: The estimated root mean square of `y(g.x) - g.y(x)`, in standard deviations of
             the targets. It is 0 for an exact symmetry, 2 for a wrong sign, and None if the data
-            cannot tell.
+            cannot tell. It is too low for targets that a small network learns only in part.
         text: The evidence, and the likely fix if one was found.
         suspects: The columns of `y`, counted from 0, whose declared sign the data speak against,
             even where they cannot tell otherwise. The text names them, and weighs the evidence.
+            They are only a hint, and an empty tuple proves nothing. Keep a recording in its order.
 
     Example:
         >>> import gequiv as gq

@@ -124,7 +124,10 @@ class Images:
         return cycles if len(cycles) <= MAX_CYCLES else []
 
     def idle_strays(self) -> list[int]:
-        """Whole cycles of straying inputs that vary widely, and yet hardly affect the targets."""
+        """Whole cycles of straying inputs that vary widely, and yet hardly affect the targets.
+
+        Holding them still assumes that they have no effect outside their range either.
+        """
         strays, idle = set(self.strays()), []
         for cycle in (cycle for cycle in self.cycles if not strays.isdisjoint(cycle)):
             values = self.trial.x[:, cycle]

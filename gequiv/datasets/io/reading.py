@@ -1,4 +1,9 @@
-"""From a file to a table, by the format that its name gives."""
+"""From a file to a table, by the format that its name gives.
+
+A new format is an entry in `_READERS`, and must not match `_OTHER_FORMATS`. Its reader calls
+`check_bytes` on the unpacked size first. One of arrays ends in `from_arrays`. One of cells gives
+its first rows to `find_head` and the rest to a `CellGrid`, and so shares the rules of text files.
+"""
 
 import os
 import re

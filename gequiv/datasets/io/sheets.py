@@ -1,4 +1,4 @@
-"""Excel workbooks."""
+"""Excel workbooks. A formula counts by the value that was saved with it."""
 
 import itertools
 import warnings

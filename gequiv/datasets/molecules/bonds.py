@@ -1,4 +1,7 @@
-"""Which atoms are bonded, from geometries in any unit of length."""
+"""Which atoms are bonded, from geometries in any unit of length.
+
+Every exchange of like atoms is exact, so a misjudged bond only changes how many of them are used.
+"""
 
 from collections.abc import Sequence
 

@@ -12,7 +12,8 @@ def in_sequence(x: np.ndarray, y: np.ndarray, rows: np.ndarray, classes: np.ndar
 
     Only the `rows` of `x` count, and each is compared within its class. Sorting a table or listing
     a grid makes no sequence, since a row's neighbours then tell no more of it than others would.
-    Several recordings may take turns, as in a table with a row for each time and sensor.
+    Several recordings may take turns, as in a table with a row for each time and sensor. A table
+    that is sorted by one input passes for a recording if another input follows that one closely.
     """
     if _is_sorted_by_target(y):
         return False

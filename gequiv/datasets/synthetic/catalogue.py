@@ -50,7 +50,8 @@ def make_target(
       near 1. It has no group of its own. Its options are `dim` (2), `domain`
       (one that the group preserves), `atoms` (16), `activation` ("relu"), `seed` (0) and
       `rim` (0). Each neuron bends at a random input. `rim`, from 0 to below 1, moves that bend this
-      share of the way to the domain's edge, so that a ReLU's images overlap less.
+      share of the way to the domain's edge, so that a ReLU's images overlap less. The target is
+      then 0 on more of the domain, and its `barron_norm` is much larger.
 
     Args:
         name: One of the names above.

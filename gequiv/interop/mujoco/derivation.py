@@ -39,7 +39,7 @@ class Mirror:
         actuators: The `Rep` that acts on `ctrl`, of dimension nu. It is None if the model has no
             actuators.
         vectors: The `Rep` that acts on a vector in the world's frame, such as a velocity or
-            gravity.
+            gravity. It also suits the frame of a trunk whose axes are the world's at rest.
         origin: An array of shape (nq,). It is all zeros unless the plane misses the world's origin
             or the sides match only at the joints' `ref`.
         pairs: A dict for each plane, which takes the name of each hinge or slide to its partner's
@@ -107,7 +107,8 @@ def mirror(model: Any, *planes: str | ArrayLike, point: ArrayLike = (0, 0, 0)) -
     Use it to get the representations for a symmetric policy, without writing out permutations and
     signs. Joints are paired by their mirrored places and axes with all angles at zero, or else at
     their `ref`, and actuators by the forces that they put on them. Names play no part. Parameters
-    that differ between the sides give a warning, and are listed in the result.
+    that differ between the sides give a warning, and are listed in the result. So is a load on
+    one side, however heavy. Tendons and equality constraints are tested by the stepping alone.
 
     Args:
         model: An MJCF file, its text, an `MjModel`, or a Brax environment or system.

@@ -49,10 +49,11 @@ class FoundSymmetry:
         rep_in: The action on the `features`. The group is trivial if none was found.
         rep_out: The action of the same group on the `outputs`.
         verdicts: A `Verdict` on each generator, from rows that the search never saw.
-        rough: Each `NearSymmetry` that holds only roughly.
-        hints: Each `NearSymmetry` that the data neither confirm nor refute, as when its images lie
-            outside them.
-        untested: The columns that hardly affect the targets. No generator moves only these.
+        rough: A `NearSymmetry` for each of up to three maps that hold only roughly.
+        hints: The same for maps that the data neither confirm nor refute, as when their images lie
+            outside the data, the rows are too few, or the fit could be a coincidence.
+        untested: The columns that hardly affect the targets. No generator moves only these, and
+            they stay in place unless they are correlated with columns that move.
         symmetry: The `[symmetry]` table of a config, by column name, as a dict.
         features: The name of each input. A categorical column has one for each category, such as
             "suit=3", and is one-hot.

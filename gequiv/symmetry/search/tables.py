@@ -27,6 +27,10 @@ def find_symmetry(
     categories and of class labels. A generator is returned only if rows that the search never saw
     confirm it. This takes seconds to a minute, and the same data give the same result.
 
+    It uses at most 30,000 rows, and usually needs a thousand. It finds no other rotation, and no
+    mirror about a value other than 0. Two categorical columns are exchanged only if they hold the
+    same categories. True and false are numbers, unless their column is listed as categorical.
+
     Args:
         x: The inputs, as an array of shape (rows, columns) or a DataFrame. Give them unscaled, or
             all scaled alike. Columns of text, or of pandas' dtype `category`, hold categories.
