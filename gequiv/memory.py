@@ -21,7 +21,11 @@ _EXHAUSTED = re.compile(
 
 
 def available_bytes() -> int:
-    """The least that the machine, a container or cluster job, and `ulimit` have left."""
+    """The least that the machine, a container or cluster job, and `ulimit` have left.
+
+    `ulimit -v` also counts the gigabytes of address space that threads reserve and never use, which
+    `MALLOC_ARENA_MAX=2` reduces.
+    """
     process = psutil.Process()
     used = process.memory_info()
     left = [psutil.virtual_memory().available, *_left_in_cgroups(used.rss)]

@@ -26,16 +26,19 @@ def export(
     """Write a finished run, or a model, in a form that runs without gequiv.
 
     Use it to deploy a model. The exported run takes raw inputs and gives raw outputs, as `load`
-    does. The suffix of `out` chooses the form:
+    does on arrays: a text column is one input for each category, token ids are floats, and a
+    classifier gives logits. The suffix of `out` chooses the form:
 
     - ".npz" holds plain matrices `W0`, `b0`, `W1` and so on, with the scaling folded in. It needs
-      one of gequiv's own networks.
+      one of gequiv's own networks, and takes flattened rows. The nets of the kind "auto" stand
+      side by side in block-diagonal matrices, so the other forms take fewer operations for those.
     - ".jax" holds a serialised `jax.export` function of (rows, inputs), or of (rows, atoms, 3) for
       a molecule. It has two derivatives, in reverse mode. The file expires: JAX promises to load it
       only in versions up to six months newer than the one that wrote it, or three weeks older. Keep
       the run directory, and export again when you upgrade JAX.
     - ".onnx" holds the same function as an ONNX model, without derivatives. It is checked with
-      onnxruntime before it is written, and needs the extra `onnx`.
+      onnxruntime before it is written, and needs the extra `onnx`. For a run, its metadata list
+      the "inputs" and the "outputs" in JSON. onnxruntime runs no convolution in float64.
 
     Args:
         directory: A run directory. For ONNX it may also be an NNX module, which is taken as it is

@@ -17,7 +17,8 @@ def load(directory: PathLike, run: str | None = None, *, models: Models | None =
         directory: The run directory, as a path or a URL.
         run: An id from the column `run` of results.csv. The default is the run with the lowest
             validation loss, an equivariant or residual one if there is any, unless the data
-            contradict the symmetry.
+            contradict the symmetry. For the kind "auto", the id of the best single net, which the
+            summary gives, loads that net alone.
         models: The dict that `run_sweep` was given, if the run is of your own kind. No code is ever
             imported because a run directory names it.
 
@@ -27,7 +28,8 @@ def load(directory: PathLike, run: str | None = None, *, models: Models | None =
 
     Raises:
         InputError: If there is no such run, or it is unfinished, diverged or damaged. Also if `run`
-            is left out, and there are several runs but no validation rows to choose by.
+            is left out, and there are several runs but no validation rows to choose by, or they had
+            different noises or targets.
 
     Example:
         >>> import numpy as np

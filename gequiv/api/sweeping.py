@@ -51,9 +51,11 @@ def run_sweep(
             default the config says where the data are.
         models: A dict of your own kinds of model, under the names that the config's `kind` uses.
             Each is a function `(rep_in, rep_out, run, rngs)` that returns an NNX module from scaled
-            (rows, inputs) to (rows, outputs). Images and tokens keep their shapes. `Run` has an
-            example.
-        callbacks: Functions of an `Event`, called for each record of each run's history.
+            (rows, inputs) to (rows, outputs). Images and tokens keep their shapes. Matrix products
+            that name no precision take the run's, except in the backward rule of a `custom_vjp`.
+            `Run` has an example.
+        callbacks: Functions of an `Event`, called for each record of each run's history. Each
+            candidate of the kind "auto" has an id of its own there.
         report: Whether to write report.html and figures/ at the end, unless they are up to date.
             The default is True.
         progress: Whether to show progress on standard error. The default is True.

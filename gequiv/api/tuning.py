@@ -29,6 +29,10 @@ def tune(
     costs a compilation, so tuning pays only before a long sweep. A sweep takes the choices only if
     its config names the file in `train.tuning`.
 
+    An implementation or a tile must reproduce the reference objective and gradient, and a default
+    gives way only to a candidate that is 5 % faster. For a model of your own, and under "lm" and
+    the exchange, only the number of runs is tuned.
+
     Args:
         config: The path of a TOML file, or a dict of its tables, as in `run_sweep`.
         out: The JSON file to write. What it holds for other programs and other devices is kept.

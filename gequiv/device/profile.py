@@ -112,7 +112,11 @@ ONE_GRAPH: dict[str, Any] = {
     "xla_gpu_graph_min_graph_size": 1,
     "xla_gpu_command_buffer_scheduling_mode": "CONCURRENT",
 }
-"""A whole loop is one CUDA graph. Its steps never wait for the host, and small kernels overlap."""
+"""A whole loop is one CUDA graph. Its steps never wait for the host, and small kernels overlap.
+
+That needs a driver for CUDA 12.3 or later. The host still leads a loop that calls back to it, or
+that calls cuSOLVER, as "lm" and the exchange do.
+"""
 
 REPEATABLE_KERNELS: dict[str, Any] = {
     "xla_gpu_autotune_level": 0,
@@ -121,9 +125,10 @@ REPEATABLE_KERNELS: dict[str, Any] = {
 }
 """No kernel is picked by a timing, which differs between processes, and no library adds atomically.
 
-Scatters stay as they are. Of XLA's two repeatable forms, one is wrong for a subtraction and for a
-sum under `vmap`, and the other takes the indices one by one. Matrix products go to cuBLAS, since
-Triton's can be far slower untuned. Turning Triton off would also stop XLA from splitting long sums.
+Scatters stay as they are. Of XLA's two repeatable forms, one is wrong in jax 0.11.2 for a
+subtraction and for a sum under `vmap`, and the other takes the indices one by one. Matrix products
+go to cuBLAS, since Triton's can be far slower untuned. Turning Triton off would also stop XLA from
+splitting long sums.
 """
 
 CPU = Profile(

@@ -133,6 +133,7 @@ class EquivariantRegressor(base.MultiOutputMixin, base.RegressorMixin, _Estimato
 
     Attributes:
         predictor_: After `fit`, the model as a `gequiv.Predictor` of arrays, which gives intervals.
+            They are only approximate, or refused, unless `test` holds out some rows.
 
     Example:
         >>> import numpy as np

@@ -11,7 +11,8 @@ from gequiv.pure.residual import Residual
 from gequiv.store.checkpoints.state import Weights
 
 DEFAULT_PENALTY = 3e-3
-"""Under a tenth of this, the two nets often grow large and cancel each other."""
+"""Under a tenth of this, the two nets often grow large and cancel each other. Too heavy a penalty
+hides a real asymmetry."""
 
 
 class ResidualArchitecture(NetworkArchitecture):

@@ -81,8 +81,10 @@ class Predictor:
     def model(self) -> "nnx.Module":
         """The trained NNX module, which maps (rows, inputs) to (rows, outputs) in scaled units.
 
-        For the kind "auto" it is a weighted sum, whose nets are its `members`. A model of your own
-        takes rows in the shape that it was trained on.
+        For the kind "auto" it is a weighted sum, whose nets are its `members`, with the factors
+        `shares` and the constant `shift`. For "residual" it has the parts `equivariant` and
+        `plain`. A model of your own takes rows in the shape that it was trained on, and when it is
+        called directly its products have JAX's default precision.
         """
         with jax.ensure_compile_time_eval():
             return self._finished.architecture.module(self._finished.weights)
@@ -180,7 +182,9 @@ class Predictor:
             coverage: The share of new rows whose true value an interval should hold, such as 0.9.
                 Each target then gets the columns `<target>_low` and `<target>_high`. They are
                 conformal intervals, from the run's errors on its test rows, or else on the folds
-                of its cross-validation.
+                of its cross-validation. The share holds for each target alone, and takes no account
+                of row weights. From n rows, the share that one run attains varies by about
+                `sqrt(coverage * (1 - coverage) / n)`.
 
         Returns:
             A DataFrame with a row for each row of `table`, and columns named after the targets. A

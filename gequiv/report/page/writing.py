@@ -29,6 +29,9 @@ def write_report(directory: PathLike | Location) -> Location:
     Each file is replaced whole, and figures that an earlier report drew and this one does not are
     removed. A file in figures/ that gequiv did not draw is never replaced or removed.
 
+    If a journal refuses the Type 3 fonts of the PDF files, put `pdf.fonttype: 42` in your
+    matplotlibrc.
+
     Args:
         directory: The run directory.
 

@@ -1,7 +1,9 @@
 """The training objective, and the rule by which a run has stalled.
 
 A run has stalled if both its training and its held-out objective are more than twice both of
-another run's, of the same case, kind, sample size and settings and of no greater width.
+another run's, of the same case, kind, sample size and settings and of no greater width. The
+held-out objective keeps a hard draw of training rows, or a rival that only memorised its own, from
+raising the flag.
 """
 
 import numpy as np

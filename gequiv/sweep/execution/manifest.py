@@ -1,4 +1,7 @@
-"""The manifest of a sweep: the packs that its directory has, and new ones for its other runs."""
+"""The manifest of a sweep: the packs that its directory has, and new ones for its other runs.
+
+A run rounds differently in another pack, and training amplifies that, so no pack is planned twice.
+"""
 
 import warnings
 from collections import defaultdict

@@ -1,4 +1,8 @@
-"""Train a sweep. One with searches goes in stages, each of which is planned from the last."""
+"""Train a sweep. One with searches goes in stages, each of which is planned from the last.
+
+A resumed directory reads its stage from the manifest, so a release may change the candidates and
+the rules that choose among them. It may not change the folds, which are drawn again.
+"""
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
