@@ -92,7 +92,9 @@ def assert_equivariant(
         x: The inputs to test on, of shape `(..., inputs)`, or a tree of them. By default they are
             the fixed random rows of `equivariance_error`. A `Field` needs them, since a model may
             be exact on one size of grid and broken on another.
-        tolerance: The largest relative error that passes. The default, 1e-5, suits float32.
+        tolerance: The largest relative error that passes. The default, 1e-5, suits float32. For
+            half precision or TF32, raise it only if `function` is no NNX module, or casts to that
+            type itself. The outputs decide, so a break inside that moves them by less passes.
 
     Raises:
         AssertionError: If the error is above the tolerance, or is NaN. The message names the worst

@@ -385,7 +385,8 @@ class Rep(RepAlgebra):
 
         Args:
             perms: (generators, dim) permutations, counted from 0. A SymPy `Permutation` stands for
-                its `array_form`, and a `PermutationGroup` for its `generators`.
+                its `array_form`, so it moves values against its cycles, where `from_cycles` moves
+                them along. A `PermutationGroup` stands for its `generators`.
             signs: (generators, dim) entries of 1 or -1. Default: all 1.
             group: The group whose generators these are the images of, in order. They are checked to
                 obey its relations. Default: the group that they generate.
@@ -506,8 +507,8 @@ class Rep(RepAlgebra):
                 not listed.
             signs: (elements, dim) entries of 1 or -1, for permutations. Default: all 1.
             group: The group of an earlier `from_elements`. Then these are the images of the
-                elements that were listed there, in that order, and are checked to be so.
-                Default: the group that the list forms.
+                elements that were listed there, in that order, and are checked to be so. The other
+                constructors take such a list too. Default: the group that the list forms.
 
         Returns:
             A representation on `dim` features.

@@ -24,6 +24,14 @@ These keyword arguments mean the same in every layer that takes them:
   default, `None`, uses the layer's own.
 - `rngs` is the `nnx.Rngs` whose "params" stream draws the initial parameters.
 
+A kernel's matrices have one column for each orbit of outputs. So an initialiser that uses the
+fan-out gives larger weights than elsewhere, and `orthogonal()` does not make the layer orthogonal.
+A partitioned flat kernel is split along every mesh axis that is named, so their sizes must divide
+its length. Each device gathers it to use it.
+
+Integers give what the same floats give. Your own `jax.jit` cuts them to 32 bits before a layer sees
+them, so convert wider ones first.
+
 Example:
     >>> import jax.numpy as jnp
     >>> from flax import nnx

@@ -22,6 +22,11 @@ class MultiHeadAttention(LayerModule, DroppingModule):
     A call maps `(..., tokens, rep.dim)` to the same shape. The parameters are those of the four
     `LENLinear` modules `query`, `key`, `value` and `out`.
 
+    On a recent NVIDIA GPU, a call in half precision with at least 256 queries and keys may take
+    cuDNN's fused kernel. That has no `jvp` or `hessian`, and clips a finite bias to a size of
+    16,384. It stores no scores, but a mask, a bias or an odd number of tokens still takes an array
+    of queries by keys.
+
     Args:
         rep: The group's action on each token, in the input and in the output.
         num_heads: The number of heads.

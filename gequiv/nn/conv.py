@@ -61,8 +61,9 @@ class Conv(ConvolutionModule):
         (g.x)[M p] = rep(g) x[p]
 
     The position `p` is counted from the centre of the grid or, under "CIRCULAR" padding, from cell
-    0 as well. The sides of the grid may differ, and a quarter turn then exchanges them. The
-    kernel's support is those offsets of its box whose whole orbit stays in the box.
+    0 as well. A hexagonal group acts on a periodic grid about cell 0 alone. The sides of the grid
+    may differ, and a quarter turn then exchanges them. The kernel's support is those offsets of its
+    box whose whole orbit stays in the box.
 
     A call maps `(..., *grid, rep_in.dim)` to `(..., *new_grid, rep_out.dim)`, where the strides and
     the padding decide the new grid as they do for any convolution. The parameters `kernel` and
@@ -77,7 +78,8 @@ class Conv(ConvolutionModule):
         kernel_size: The kernel's box, as one side for all axes or one for each.
         strides: The step between windows, as one for all axes or one for each. By default it is 1.
         padding: "SAME" (the default), "VALID", "CIRCULAR" or "REFLECT", or the number of zeros to
-            add at each end. As for `nnx.Conv`, each axis may have its own number or pair.
+            add at each end. As for `nnx.Conv`, each axis may have its own number or pair. An axis
+            that the group leaves alone takes any, such as `(2, 0)` in place of "CAUSAL".
         use_bias: Whether to add a learnt invariant vector to each cell, as it does by default.
         mask_corners: Whether the cells whose orbit leaves the array are read and written as zero,
             as a hexagon that is stored in a box needs. By default they are not.

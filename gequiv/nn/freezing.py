@@ -19,7 +19,8 @@ from gequiv.jax_tools.types import PyTree
 def freeze(model: Callable[..., PyTree], *example: PyTree) -> Callable[..., PyTree]:
     """Compile a model for inference, with all that depends on its weights alone computed once.
 
-    A layer expands its shared weights at every call, which shows in the time of a small batch.
+    A layer expands its shared weights at every call, which shows in the time of a small batch. Here
+    they become constants of the compiled program, which suits small and middling models.
 
     Args:
         model: An NNX module, a `Predictor`, or any JAX function of inputs alone, such as

@@ -35,7 +35,9 @@ class GroupAveragedMLP(NetworkModule):
         activation: The name of an activation, by default "relu", or any elementwise function.
         kernel_init: One initialiser for both `w.T` and `a`, or a pair with one for each.
         bias_init: The initialiser for `b`.
-        implementation: "auto", "tiled", "parity", "spectral", "xla", "pallas" or "reference".
+        implementation: "auto", "tiled", "parity", "spectral", "xla", "pallas" or "reference". On a
+            GPU, "tiled" needs less memory than "xla" for the second derivatives of a net with few
+            inputs, as in a loss on forces.
         dtype, param_dtype, precision, rngs: As for every layer; see `gequiv.nn`.
 
     Raises:
@@ -86,7 +88,8 @@ class LENLinear(NetworkModule):
         mask: Booleans of shape `(rep_in.dim, rep_out.dim)`, True where the matrix may have a
             weight. It must be the same on all images of a pair of features. By default every weight
             is allowed.
-        implementation: "auto", "dense", "fourier", "lattice" or "pooling".
+        implementation: "auto", "dense", "fourier", "lattice" or "pooling". "fourier" hands over to
+            "lattice" where that is cheaper.
         dtype, param_dtype, precision, kernel_init, bias_init, rngs: As for every layer; see
             `gequiv.nn`.
 
@@ -163,7 +166,8 @@ class LEN(NetworkModule):
         hidden: A list with one representation for each hidden layer, such as `64 * G.regular()` or
             any sum of `G.cosets(H)`.
         rep_out: The group's action on the outputs. By default there is one invariant output.
-        activation: The name of an activation, by default "relu", or any elementwise function.
+        activation: The name of an activation, by default "relu", or any elementwise function. On
+            permuted hidden features, it may also be the function `jax.nn.softmax`.
         use_bias: Whether the layers have biases, as they do by default.
         mask: A list with one entry for each layer, which is a mask as `LENLinear` takes it, or
             None. By default no layer is masked.

@@ -33,7 +33,8 @@ class Pool(ResamplingModule):
         window: The window's box, as one side for all axes or one for each.
         strides: The step between windows, as one for all axes or one for each. By default it is
             the window's side, and not 1 as in Flax.
-        reduction: "max" (the default) for a permutation representation, or "mean" for any.
+        reduction: "max" (the default) for a permutation representation, or "mean" for any. Where
+            overlapping windows hold equal maxima, the gradient may favour one of them.
         padding: "VALID" (the default), or any other that `Conv` takes. Added cells that would be
             zeros there count as zeros in a mean, and never win a maximum.
 

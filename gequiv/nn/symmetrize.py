@@ -21,7 +21,8 @@ class Symmetrize(nnx.Module):
 
     A call takes and returns the shapes that the module does, and averaging adds no parameters.
     Every element sees the same dropout masks. The module's own state, such as batch statistics,
-    changes as in one call on `x`.
+    changes as in one call on `x`. Where an element exchanges two unequal sides of a grid, the
+    module must take both shapes.
 
     `rep_in` must describe every array in a call. For `f(x, c)`, give `(rep_x, rep_c)` if `c` moves
     too, as a mask of legal moves does, and `(rep_x, None)` if it stays. For `f(x, mask=m)`, give

@@ -21,7 +21,9 @@ class Transformer(LayerModule, DroppingModule):
 
     A call maps `(..., tokens, rep.dim)` to the same shape, and no norm follows the last block. The
     parameters are those of the five layers above, in a dict for each. Every array has a first axis
-    for the blocks, so a stack of any depth compiles one block.
+    for the blocks, so a stack of any depth compiles one block. An optimiser's mask such as
+    `ndim > 1` therefore takes the biases and scales for matrices, except under `gequiv.fit` or
+    `gequiv.with_matrices`.
 
     Args:
         rep: The group's action on each token, in the input and in the output.

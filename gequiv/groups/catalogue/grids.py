@@ -29,7 +29,9 @@ _GRIDS: dict[str, ArrayLike] = {
 def grid(kind: str, *, group: Group | None = None) -> Rep:
     """A grid's rotations and mirrors, acting on its coordinates.
 
-    Use it as the `space` of a `Conv`. `grid_cells` turns it into the action on the cells.
+    Use it as the `space` of a `Conv`. `grid_cells` turns it into the action on the cells. For any
+    other action, use `Rep.from_matrices(matrices, group=G)`, with the identity for a generator that
+    moves no cell, such as an exchange of two colours.
 
     Args:
         kind: "chain" (a mirror); "rectangle" or "square" (the generators of `board`, on row and

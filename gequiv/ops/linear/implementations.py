@@ -1,4 +1,7 @@
-"""The table of implementations for an equivariant linear map."""
+"""The table of implementations for an equivariant linear map.
+
+The planner knows them by name, so list a new one in `models/architectures/pure_network.py` too.
+"""
 
 import math
 from collections.abc import Callable, Sequence

@@ -55,7 +55,23 @@ class BarronBounds:
 
     Use it to study the formulas without a model; `guarantee` checks a model against their
     assumptions. Each method returns a `Bound`. P stands for a net's path norm. The arguments are
-    kept as attributes.
+    kept as attributes. With p for `failure` and lambda for the penalty, the formulas are::
+
+        C1 = kappa (B + 1) + 1          K = 2 B^2 + 1          z = pi^2 / 6
+        r = sqrt(log(2d + 2) / M)       s(t) = sqrt(2 log(2 t / p) / M)
+        Lambda = sqrt(M) s(z (sqrt(2) B + 1)^2) + 2
+        E = 2 lambda K + D K (Lambda - 2) / sqrt(M)
+        T = K Lambda + tau0 / lambda + 2
+
+        approximation       A = 3 kappa^2 delta B^2 / m
+        output(P)           kappa P
+        rademacher(Q)       4 gamma Q r
+        uniform_gap(Q)      C (Q + 1)^2 (r + s(1))
+        gap(P)              D (P^2 + 1) (r + s(z (P + 1)^2))
+        objective           tau0 + A + E
+        squared_path_norm   (tau0 + A) / lambda + K Lambda
+        min_penalty         max(D r, A)
+        excess_risk         A + E + D T s(2 z T)
 
     Args:
         activation: A name or a function that meets Assumption 2; see `activation_constants`.
@@ -69,7 +85,9 @@ class BarronBounds:
             Default: 0.0.
         failure: The probability, over training sets, with which a bound may fail. Default: 0.05.
         repaired: False uses the printed `C = max(8 gamma C1, 3 C1^2)` and `D = 4 C`. True uses 16
-            for the 8 and 5 for the 4, which are what the proofs support. Default: False.
+            for the 8 and 5 for the 4, which are what the proofs support: Proposition 2 drops a
+            factor of 2, and Proposition 3 uses `(P + 2)^2 <= 4 (P^2 + 1)`, which fails for
+            `0 < P < 4/3`. Default: False.
 
     Example:
         >>> import gequiv as gq
@@ -195,6 +213,9 @@ class BarronBounds:
 
         The fit is the net that minimises the objective with this `penalty`, which defaults to
         `min_penalty`. A smaller one raises an `InputError`.
+
+        With noise, the bound does not tend to 0 at `min_penalty`, where `tau0 / penalty` grows as
+        `sqrt(M)`. A penalty in proportion to `M^(-1/4)` gives the best rate, which is `M^(-1/4)`.
         """
         penalty = self._admitted(penalty, self.min_penalty, "Theorem 2")
         terms = self.objective(penalty).terms

@@ -61,7 +61,9 @@ def disjoint_bias(w: ArrayLike, rep: Rep, domain: Domain | str | None = None) ->
 def subcube_images(cell: Sequence[int]) -> int:
     """How many subcubes of a grid the permutations of the coordinates move one subcube to.
 
-    Under the symmetric group, a bump that fills that subcube has a delta of 1 over this count.
+    Under the symmetric group, a bump that fills that subcube has a delta of 1 over this count. A
+    neuron depends on `w . x` alone, so it is such a bump only in a corner. For `sigma >= 0`, its
+    supremum is at least `1 / binomial(d, floor(d / 2))`.
 
     Args:
         cell: (d,) positions of the subcube, one along each axis, counted from 0.

@@ -98,7 +98,8 @@ def to_len(net: ReluNet, rep_in: Rep) -> ReluNet:
 
     Returns:
         A `ReluNet` whose channel vectors the group permutes. With N boundary hyperplanes, its width
-        is at most `net.width + N`.
+        is at most `net.width + N`. The hyperplanes take at most 2N neurons, and the linear map two
+        for each unit of its rank, which is at most `(net.width - N) / 2`.
 
     Raises:
         InputError: If the net is not invariant on all of space. The message says why.

@@ -32,7 +32,9 @@ class ReluNet:
         output_bias: (outputs,) biases of the outputs. Default: zeros.
         tolerance: The relative gap below which the tools take two directions as equal, or a sum as
             zero, from 1e-14 to 0.1. The default follows the precision of the weights given: 1e-10
-            for float64, and 1e-5 for float32, even after a cast to float64.
+            for float64, and 1e-5 for float32, even after a cast to float64. Angles are taken where
+            the representation is orthogonal, so a basis whose condition number is about 1000 uses
+            the default up.
 
     Example:
         >>> import gequiv as gq
