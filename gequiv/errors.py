@@ -68,6 +68,9 @@ class Interrupted(KeyboardInterrupt):
     The same call continues the training. Like any `KeyboardInterrupt`, it passes through
     `except Exception`. The command line turns it into exit status 75.
 
+    XLA cannot be interrupted, so Python waits at its exit for a step that was abandoned. The
+    checkpoint is saved by then, and `os._exit` loses nothing.
+
     Example:
         A script can tell its job scheduler that it should be started again.
 

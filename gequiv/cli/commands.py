@@ -31,7 +31,11 @@ Directory = Annotated[str, typer.Argument(metavar="DIR", help="A run directory, 
 Out = Annotated[str, typer.Option("--out", metavar="DIR", help="The run directory, or its URL.")]
 Overrides = Annotated[
     list[str] | None,
-    typer.Option("--set", metavar="TABLE.KEY=VALUE", help="Override a key; no value unsets it."),
+    typer.Option(
+        "--set",
+        metavar="TABLE.KEY=VALUE",
+        help="Override a key and any swept list of it; no value unsets it.",
+    ),
 ]
 RunId = Annotated[
     str | None,
@@ -88,7 +92,10 @@ def init(
 
 @app.command()
 def find(config: ConfigFile, overrides: Overrides = None) -> None:
-    """Search the data for a symmetry, and print it as a [symmetry] table to paste."""
+    """Search the data for a symmetry, and print it as a [symmetry] table to paste.
+
+    It leaves out the test rows, and takes no hint from a declared symmetry.
+    """
     from gequiv.api.finding import symmetry_of
     from gequiv.config.reading import read_config
 

@@ -80,7 +80,7 @@ def _pallas_cost(case: TwoLayerCase) -> float:
 
 
 def _has_triton() -> bool:
-    """JAX may drop it."""
+    """JAX has deprecated Pallas's use of it, and may drop it."""
     return is_ampere_or_later() and bool(find_spec("jax.experimental.pallas.triton"))
 
 

@@ -34,7 +34,7 @@ def with_matrices(
     applies it for you. Free weights are stored as flat vectors, which Muon and masks such as
     `ndim > 1` take for biases. The wrapped optimiser sees a kernel as one matrix of shape
     (fan-in, outputs), or as a list with one for each kind of output orbit and each layer of a
-    stack.
+    stack. Its state for those matrices is not sharded.
 
     Args:
         optimizer: Any Optax transformation.

@@ -34,7 +34,8 @@ class Event:
             scaled units.
         val_loss: The loss on the validation rows, or None if there are none.
         terms: A dict of the loss's named terms and the metrics, under their names in the history.
-        run: The run's id in results.csv, or None under `fit`.
+        run: The run's id in results.csv, or None under `fit`. Each candidate of the kind "auto"
+            has an id of its own.
         penalty: The value being tried under `penalty="auto"`, and otherwise None.
         is_last: Whether the run ends with this record.
 

@@ -20,6 +20,7 @@ from gequiv.train.settings import scheduled_rate
 from gequiv.train.solvers.base import Solver, either
 
 BLOW_UP = 1e4
+"""A run has diverged if it ends at this many times its first loss, or times 1 if that is more."""
 
 
 @dataclass(frozen=True)
