@@ -29,7 +29,7 @@ def gain_by_order(study: Study, gains: list[OrderGain]) -> Chart | None:
         heights = (np.nan, *gain.by_seed) if gain.disagree else (value, low, high)
         if not gain.bound:
             points.append((condition, group, delta, *gain.place[1:], *heights))
-    columns = ["condition", "group", "delta", "kind", "width", "samples", "y", "low", "high"]
+    columns = ["condition", "group", "delta_mean", "kind", "width", "samples", "y", "low", "high"]
     rows = pd.DataFrame(points, columns=columns).astype({"low": float, "high": float})
     rows = rows.fillna({"low": rows["y"], "high": rows["y"]})
 
