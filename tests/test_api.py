@@ -18,13 +18,10 @@ RESULTS |= {
     "LENFit",
     "NetClass",
     "NormalForm",
+    "FoundSymmetry",
+    "NearSymmetry",
 }
 """The manual gives their attributes, and never builds one."""
-NEW_DEFAULTS = {
-    ("gequiv.fit", "steps"): "None",
-    ("gequiv.fit", "optimizer"): "'auto'",
-    ("gequiv.fit", "schedule"): "None",
-}
 HOOKS = {"set_view", "initialize_carry", "num_feature_axes", "implemented_properties", "calculate"}
 """Flax and ASE call these, and users do not."""
 
@@ -58,8 +55,7 @@ def test_every_documented_call_of_the_release_still_fits():
             if key not in defaults:
                 assert default is not None, f"{name} has a new required argument, {key}"
             elif defaults[key] is not None:
-                wanted = NEW_DEFAULTS.get((name, key), defaults[key])
-                assert default == wanted, f"{name} has another default for {key}"
+                assert default == defaults[key], f"{name} has another default for {key}"
 
 
 def test_every_public_name_is_in_the_reference():
