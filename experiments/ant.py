@@ -1,7 +1,7 @@
 """Brax's ant learns to run under PPO, with a mirror-symmetric policy and with a plain one.
 
 It needs the extras `brax` and `onnx`. docs/tutorials/robot.md explains it, and docs/results.md
-has its figures.
+has its figures. Training amplifies rounding, so another kind of CPU gives other returns.
 """
 
 import argparse

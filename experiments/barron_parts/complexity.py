@@ -1,4 +1,7 @@
-"""Proposition 1: the Rademacher complexity of the nets of path norm up to 1."""
+"""Proposition 1: the Rademacher complexity of the nets of path norm up to 1.
+
+An invariant class still holds the constants, so a larger group soon lowers it no further.
+"""
 
 import itertools
 from collections.abc import Iterator

@@ -1,4 +1,8 @@
-"""The least error that a GN, a GEN and a LEN of each width reach on Example 5.1."""
+"""The least error that a GN, a GEN and a LEN of each width reach on Example 5.1.
+
+A search gives the best net that it found, and no proof. The GEN's errors can be checked without
+one: an invariant net of up to two neurons is zero or `c |u . x|`, and that is a LEN.
+"""
 
 import matplotlib.pyplot as plt
 import pandas as pd

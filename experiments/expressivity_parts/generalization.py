@@ -73,6 +73,7 @@ def _draw(table: pd.DataFrame) -> Figure:
             right.plot(sizes, rows.over_len, **style)
             right.fill_between(sizes, rows.over_len_low, rows.over_len_high, **band)
     right.axhline(1, color=COLORS["LEN"], label="LEN")
+    # With many samples, each error is a multiple of a chi-squared variable of its dimension.
     limit = chi2.median(DIMENSIONS["GN"]) / chi2.median(DIMENSIONS["LEN"])
     right.axhline(limit, color="gray", ls="--", lw=1, label="GN, as samples grow")
     left.set(yscale="log", ylabel="Median test error above the noise")

@@ -1,4 +1,7 @@
-"""Time gequiv beside the textbook forms and NetKet, on the default JAX device."""
+"""Time gequiv beside the textbook forms and NetKet, on the default JAX device.
+
+For an accelerator, set GEQUIV_EXTRA to cuda13, cuda12 or tpu.
+"""
 
 import argparse
 import importlib

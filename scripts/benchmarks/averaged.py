@@ -1,4 +1,8 @@
-"""Loss and gradient of a group-averaged ReLU net with one output, under squared error."""
+"""Loss and gradient of a group-averaged ReLU net with one output, under squared error.
+
+The share of the product rate is the time that large matrix products would need for the plain
+form's operations, over gequiv's time. It can pass 100 %, since `parity` and `spectral` do fewer.
+"""
 
 from argparse import Namespace
 from collections.abc import Callable

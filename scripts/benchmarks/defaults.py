@@ -1,7 +1,7 @@
 """`gequiv train` on configs that name only the data and the symmetry, beside scikit-learn.
 
 The peers keep their defaults too, except that the MLP and both classifiers stop early. They get
-scaled rows, and the rows' images.
+scaled rows, and the rows' images. Ethanol has no peer, and its config sets a width and steps.
 """
 
 import os

@@ -1,4 +1,7 @@
-"""Loss and gradient of a LEN on a square lattice with its point group, beside NetKet's GCNN."""
+"""Loss and gradient of a LEN on a square lattice with its point group, beside NetKet's GCNN.
+
+The GCNN ends in a log-sum-exp and the LEN in a linear layer, so their values are not compared.
+"""
 
 from argparse import Namespace
 from functools import partial

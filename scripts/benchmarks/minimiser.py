@@ -1,4 +1,7 @@
-"""How close each solver gets to the minimiser of the penalised risk."""
+"""How close each solver gets to the minimiser of the penalised risk.
+
+Under ReLU, part of the exchange's lead comes from larger hidden weights, which lower the penalty.
+"""
 
 import time
 from argparse import Namespace

@@ -1,4 +1,4 @@
-"""The plain exchange method that W6 measures `optimizer="exchange"` against."""
+"""The plainest method that exchanges neurons, as a baseline for `optimizer="exchange"`."""
 
 from functools import partial
 

@@ -1,4 +1,9 @@
-"""Loss and gradient of LENs on sets, pairs and matrices, beside pooling written by hand."""
+"""Loss and gradient of LENs on sets, pairs and matrices, beside pooling written by hand.
+
+Both sides slow down faster than their work grows, since glibc returns large temporaries to the
+system, and the next call faults them in again. To stop that, set
+`MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=2000000000 MALLOC_ARENA_MAX=1`.
+"""
 
 from argparse import Namespace
 from collections.abc import Callable, Iterator

@@ -1,4 +1,8 @@
-"""`fit` on a mapped file, in a process of its own: what it allocates, and what reading costs."""
+"""`fit` on a mapped file, in a process of its own: what it allocates, and what reading costs.
+
+The file was just written, so the system usually has it cached, and the times leave out the disk.
+Checkpoints add one pass over it, for its fingerprint.
+"""
 
 import re
 import sys

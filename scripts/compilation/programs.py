@@ -119,6 +119,7 @@ def _findings(chip: Chip, case: Case) -> Findings:
     if not chip.is_gpu:  # the rest reads a GPU's program, and the planner is fitted to one
         return findings
     # cuBLAS's workspace is the same for any pack, and comes out of the memory that is not planned.
+    # It counts on both sides, so the ratio says little of a program that is smaller than it.
     ratio = (planned + WORKSPACE * (f"s8[{WORKSPACE}]" in program.text)) / program.memory
     findings.require(1 / MAX_MEMORY_RATIO <= ratio <= MAX_MEMORY_RATIO, f"planned x{ratio:.2f}")
     scatters = hlo.repeated_scatters(program.text)
