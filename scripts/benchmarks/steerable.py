@@ -24,6 +24,8 @@ from gequiv.device.timing import milliseconds, relative_gap
 
 # escnn imports this for rotations in space, which D4 never needs. It is built for NumPy 1 alone.
 sys.modules["lie_learn.representations.SO3.wigner_d"] = SimpleNamespace(wigner_D_matrix=None)
+# escnn would pass scikit-learn an np.matrix, which that refuses. Without it, escnn takes SciPy.
+sys.modules["sklearn.utils.extmath"] = None
 try:
     import escnn.gspaces
     import escnn.nn
