@@ -9,7 +9,7 @@ from gequiv.errors import InputError
 from gequiv.groups import Rep
 
 MAX_LEVELS = 512
-_TEST_ROWS = "test rows (data.test, or data.test_samples for a synthetic target)"
+_TEST_ROWS = "test rows (data.test or data.test_path, or data.test_samples for a synthetic target)"
 
 
 def calibration(residuals: np.ndarray, rep_out: Rep) -> np.ndarray:

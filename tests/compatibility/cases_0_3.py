@@ -1,6 +1,6 @@
 """The work behind the fixtures in `fixtures/release-0.3`, which release 0.3.0 wrote in format 2.
 
-They hold each stored form that it added, on made-up data. Each case in `stopped` got SIGTERM
+They hold the stored forms that it added, on made-up data. Each case in `stopped` got SIGTERM
 midway, and keeps its last checkpoints only. `finished` holds what the release gave when it was left
 to finish, and `expected.json` its outputs, and the records that it made after resuming. In text
 files, the folder that they were written in reads `/nowhere`. Never change a case, and never
@@ -29,6 +29,7 @@ def expected(name):
 SPACE = gq.groups.grid("square")
 SQUARE = SPACE.group
 PAIRS, IMAGES = made_up(60, 2), made_up(40, 2, 2, 3)
+_CELLS = gq.groups.grid_cells(SPACE, 2)
 TOKENS = np.random.RandomState(0).randint(0, 5, (40, 3))
 
 
@@ -65,7 +66,7 @@ SWEEPS = {
         _config(
             {"kind": "filtered", "options": {"gain": 0.5}},
             {"epochs": 4, "batch_size": 8, "warmup": 2, "ema": 0.75},
-            gq.groups.grid_cells(SPACE, 2).tensor(SQUARE.trivial(3)),
+            _CELLS.tensor(SQUARE.trivial(3)),
         ),
         (IMAGES, np.square(IMAGES).sum(axis=(1, 2, 3))),
     ),
@@ -75,6 +76,41 @@ SWEEPS = {
     ),
     # The default solver is the exchange here, and the directory records that.
     "penalised": (_config({"kind": "averaged"}, {"steps": 12, "penalty": 1e-4}), _on_pairs(40)),
+    "recording": (
+        _config(
+            {"kind": "len", "orbits": [{"count": 3, "feature": "x[0]", "signed": True}]},
+            {"steps": 12},
+            {"generators": [{"negate": ["x[0]"]}]},
+            {"split": "stretches"},
+        ),
+        (PAIRS, np.square(PAIRS).sum(axis=1)),
+    ),
+    "fields": (
+        _config({"kind": "pointwise"}, {"steps": 12}, 2 * (_CELLS.tensor(SQUARE.trivial(3)),)),
+        (IMAGES, np.square(IMAGES)),
+    ),
+    "classes": (
+        _config(
+            {"kind": "auto", "depth": 2},
+            {"steps": 40, "learning_rate": 0.125, "weight_decay": 0.125},
+            data={"task": "classification"},
+        ),
+        (PAIRS, np.where(PAIRS.sum(axis=1) > 0, "up", "down")),
+    ),
+    "targets": (
+        {
+            "data": {"target": "barron", "samples": 16, "validation_samples": 8, "test_samples": 8},
+            "model": {"kind": "averaged", "width": 2},
+            "train": {"steps": 12, "checkpoint_every": 0},
+            "sweep": {"group": ["C3", "C4"]},
+        },
+        None,
+    ),
+    # It starts from the finished sweep "penalised", which is no longer where the config says.
+    "continued": (
+        _config({"kind": "averaged"}, {"steps": 12, "init_from": "/nowhere/penalised"}),
+        _on_pairs(60),
+    ),
 }
 
 
@@ -95,7 +131,11 @@ class _Embedded(nnx.Module):
         return self.embed(x).sum(axis=(1, 2))[:, None]
 
 
-MODELS = {"filtered": _Filtered, "embedded": _Embedded}
+def _pointwise(rep_in, rep_out, run, rngs):
+    return nnx.Linear(run.input_shape[-1], run.output_shape[-1], rngs=rngs)
+
+
+MODELS = {"filtered": _Filtered, "embedded": _Embedded, "pointwise": _pointwise}
 
 
 def sweep(name, folder, **options):
@@ -104,12 +144,15 @@ def sweep(name, folder, **options):
 
 
 def outputs(name, folder):
-    """Of each run on a few rows, with intervals where it has the test rows for them."""
+    """Of each run on a few rows, with intervals for a regression."""
     _, data = SWEEPS[name]
     rows = PAIRS if data is None else data[0]
     runs = gq.report.read_results(folder)["run"]
     predictors = {run: gq.load(folder, run, models=MODELS) for run in runs}
-    return {run: p.predict(rows[:3], coverage=0.75).to_numpy() for run, p in predictors.items()}
+    return {
+        run: p(rows[:3]) if p.classes else p.predict(rows[:3], coverage=0.75).to_numpy()
+        for run, p in predictors.items()
+    }
 
 
 def started_from(directory, folder):
