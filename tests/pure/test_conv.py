@@ -258,7 +258,7 @@ def test_a_hexagonal_transposed_kernel_is_advised_to_drop_its_padding():
 
 def test_a_hexagonal_transposed_kernel_is_not_advised_a_padding_that_it_lacks():
     layer = gq.pure.ConvTranspose(HEXAGONAL, HEXAGONAL, HEXAGONAL, 3, 2, "VALID")
-    with pytest.raises(gq.InputError, match=r"(?m)mask_corners=True\.$"):
+    with pytest.raises(gq.InputError, match=r"symmetry\. For a hexagon stored"):
         jax.eval_shape(lambda: layer.apply(layer.init(KEY), jnp.ones((5, 5, 2))))
 
 

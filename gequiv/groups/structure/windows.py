@@ -179,11 +179,12 @@ class Windows:
     def require_fitting(self, shape: Shape) -> None:
         """Refuse a grid on which the layer would not be equivariant."""
         if not (self.space.is_signed_permutation or self._is_periodic or self.mask_corners):
-            periodic = ' For a periodic grid, use padding="CIRCULAR".'
+            periodic = 'For a periodic grid, use padding="CIRCULAR". '
             raise InputError(
                 "This group, like a hexagonal one, moves the corners of an array out of it, so "
-                f"padding={self.padding!r} would break the symmetry. For a hexagon stored in a "
-                f"box, pass mask_corners=True.{periodic if 'CIRCULAR' in self.PADDINGS else ''}"
+                f"padding={self.padding!r} would break the symmetry. "
+                f"{periodic if 'CIRCULAR' in self.PADDINGS else ''}"
+                "For a hexagon stored in a box, pass mask_corners=True."
             )
         if fault := self._fault(np.array(shape)):
             advice = ", and so would ".join(self._remedies(np.array(shape)))
