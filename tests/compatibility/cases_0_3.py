@@ -37,13 +37,12 @@ def _on_pairs(rows):
     return PAIRS[:rows], np.square(PAIRS[:rows]).sum(axis=1) + PAIRS[:rows].prod(axis=1)
 
 
-def _config(model, train, symmetry=None, data=(), **sweep):
+def _config(model, train, symmetry=None, data=()):
     return {
         "data": {"test": 10, **dict(data)},
         "symmetry": symmetry or {"group": "S2"},
         "model": {"width": 3, **model},
         "train": {"checkpoint_every": 0, **train},
-        "sweep": sweep,
     }
 
 

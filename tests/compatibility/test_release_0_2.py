@@ -18,6 +18,7 @@ from gequiv.store.text import read_toml
 from tests import oracles
 from tests.compatibility import cases_0_2 as cases
 from tests.compatibility.cases_0_2 import FIXTURES, MODELS, expected
+from tests.compatibility.exports import assert_same_arrays
 
 TOLERANCE = 1e-3  # a few steps of training, under another machine's rounding
 
@@ -151,13 +152,7 @@ def test_a_representation_opens_from_json(name):
 
 def test_a_molecule_exports_as_it_did(tmp_path, x64):
     gq.export(copied("finished/molecule", tmp_path), tmp_path / "now.npz")
-    then, now = np.load(FIXTURES / "exports" / "molecule.npz"), np.load(tmp_path / "now.npz")
-    assert then.files == now.files
-    for key in then:
-        if then[key].dtype.kind == "f":
-            np.testing.assert_allclose(now[key], then[key], rtol=1e-9, atol=1e-12)
-        else:
-            np.testing.assert_array_equal(now[key], then[key])
+    assert_same_arrays(tmp_path / "now.npz", FIXTURES / "exports" / "molecule.npz")
 
     (predicted,) = expected("outputs")["molecule"].values()
     energies, forces = np.hsplit(pd.DataFrame(predicted).to_numpy(), [1])

@@ -12,6 +12,7 @@ import gequiv as gq
 from tests import oracles
 from tests.compatibility import cases_0_3 as cases
 from tests.compatibility.cases_0_3 import FIXTURES, expected
+from tests.compatibility.exports import assert_same_arrays
 
 TOLERANCE = 1e-3  # a few steps of training, under another machine's rounding
 
@@ -57,13 +58,7 @@ def test_a_later_run_knows_the_rows_that_a_directory_has_met(tmp_path):
 
 def test_a_sum_of_nets_exports_as_it_did(tmp_path):
     gq.export(copied("finished/auto", tmp_path), tmp_path / "now.npz")
-    then, now = np.load(FIXTURES / "auto.npz"), np.load(tmp_path / "now.npz")
-    assert then.files == now.files
-    for key in then:
-        if then[key].dtype.kind == "f":
-            np.testing.assert_allclose(now[key], then[key], rtol=1e-9, atol=1e-12)
-        else:
-            np.testing.assert_array_equal(now[key], then[key])
+    assert_same_arrays(tmp_path / "now.npz", FIXTURES / "auto.npz")
 
 
 @pytest.mark.slow

@@ -17,6 +17,7 @@ from gequiv.store.checkpoints import Checkpoints
 from tests import oracles
 from tests.compatibility import cases
 from tests.compatibility.cases import FIXTURES, STOPPED
+from tests.compatibility.exports import assert_same_arrays
 
 EXPECTED = json.loads((STOPPED / "expected.json").read_text())
 TOLERANCE = 1e-3  # a few steps of training, under another machine's rounding
@@ -86,13 +87,7 @@ def test_a_finished_sweep_predicts_reports_and_exports_as_it_did(name, tmp_path)
     assert run in gq.report.write_report(folder).read_text()
 
     gq.export(folder, tmp_path / "now.npz", run)
-    then, now = np.load(FIXTURES / "exports" / f"{name}.npz"), np.load(tmp_path / "now.npz")
-    assert then.files == now.files
-    for key in then:
-        if then[key].dtype.kind == "f":
-            np.testing.assert_allclose(now[key], then[key], rtol=1e-9, atol=1e-12)
-        else:
-            np.testing.assert_array_equal(now[key], then[key])
+    assert_same_arrays(tmp_path / "now.npz", FIXTURES / "exports" / f"{name}.npz")
 
     exported = bytearray((FIXTURES / "exports" / f"{name}.jax").read_bytes())
     function, rows = jax.export.deserialize(exported), cases.table(name)[:3]
